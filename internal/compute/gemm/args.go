@@ -32,6 +32,8 @@ type tileArgs struct {
 	clamp    int            // if not 0, limit the result to [lo, hi]
 	lo, hi   float32
 
+	order unsafe.Pointer // for a narrow kernel, quadOrder
+
 	// The kernel asks the second-level cache for the memory at ahead, which it advances by aheadStep for every four
 	// rows of B. It need not be a valid address.
 	ahead     uintptr
@@ -43,6 +45,19 @@ type packArgs struct {
 	dst, src           unsafe.Pointer
 	rows, panels       int
 	srcStep, panelStep int
+}
+
+// quadArgs asks for count > 0 times four rows of cols numbers, srcStep bytes apart, as the B of a narrow kernel: a quad
+// for each column, in whole vectors. order is quadOrder.
+type quadArgs struct {
+	dst, src, order      unsafe.Pointer
+	srcStep, count, cols int
+}
+
+// pairArgs asks for n > 0 pairs, each of a number from first and one from second.
+type pairArgs struct {
+	dst, first, second unsafe.Pointer
+	n                  int
 }
 
 // dotArgs asks for the products of several rows with x, each of n > 0 numbers.

@@ -95,6 +95,9 @@ func (d *driver[T]) block(p *Product[T], b *operand, c *chain[T], top, bottom, l
 		t.aheadStep = d.span(tileRows) * min(128, ints.CeilDiv(4*b.step, rowTiles))
 	}
 
+	// One row of tiles is bound by memory, which is quickest read in order. A tall enough tile can keep to one panel.
+	oneStream := b.stream && rowTiles == 1 && bottom-top >= 4 && (to-from)*b.step <= 32<<10
+
 	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.
 	maxDown := 1
 	if right-left <= 4*panel && to-from < 256 && !resumes {
@@ -109,7 +112,7 @@ func (d *driver[T]) block(p *Product[T], b *operand, c *chain[T], top, bottom, l
 		}
 		for j, done := left, 0; j < right; {
 			panels, across := d.span(t.height), 1
-			if right-j < panels*panel {
+			if right-j < panels*panel || oneStream {
 				panels = 1
 			}
 			t.width = min(right-j, panels*panel)

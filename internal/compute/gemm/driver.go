@@ -15,6 +15,7 @@ type driver[T Number] struct {
 
 	planLoop              team.Loop[plan[T]]
 	dotLoop               team.Loop[plan[T]]
+	narrowLoop            team.Loop[narrowProduct[T]]
 	packLoop, compactLoop team.Loop[packing[T]]
 }
 
@@ -37,8 +38,13 @@ func newDriver[T Number]() *driver[T] {
 	return driverWith[T](append(setsFor[T](), portableKernels[T]()))
 }
 
+// driverWith returns nil if there are no kernels.
 func driverWith[T Number](runnable []*kernelSet) *driver[T] {
+	if len(runnable) == 0 {
+		return nil
+	}
 	d := &driver[T]{runnable: runnable}
+	d.narrowLoop.Body = (*narrowProduct[T]).rows
 	d.kernelSet = d.runnable[0]
 	d.planLoop.Body, d.dotLoop.Body = (*plan[T]).tasks, (*plan[T]).dotTasks
 	d.packLoop.Body, d.compactLoop.Body = (*packing[T]).columns, (*packing[T]).rows

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm/gemmtest"
@@ -117,7 +118,7 @@ func checkEveryTileShape[T realNumber](t *testing.T) {
 		r := g.Rand()
 		for m := range 15 {
 			for n := range 5*driverOf[T]().panel() + 2 {
-				for _, k := range []int{0, 1, 4, 7, 41} {
+				for _, k := range []int{0, 1, 4, 7, 36, 41} {
 					checkProduct[T](t, g, r, m, k, n)
 				}
 			}
@@ -131,7 +132,7 @@ func TestBlocking(t *testing.T) {
 		r := g.Rand()
 		for _, s := range [][3]int{
 			{1, 300, 700}, {5, 200, 500}, {700, 300, 1}, {20, 2100, 35}, {70, 90, 420}, {900, 20, 40}, {2, 4200, 3},
-			{300, 100, 3},
+			{300, 100, 3}, {200, 400, 11},
 		} {
 			for i := range 9 {
 				runtime.GOMAXPROCS(1 + i%3)
@@ -197,6 +198,38 @@ func checkComplex[T complex64 | complex128](t *testing.T, g *guardtest.Memory, r
 	}
 	if p.Run(); !slices.Equal(p.C.Data, want) {
 		t.Errorf("%dx%dx%d of %T is wrong: column strides %d and %d", m, k, n, sign, p.A.ColStride, p.B.ColStride)
+	}
+}
+
+func TestHalves(t *testing.T) {
+	defer func(saved *driver[float32]) { pairs = saved }(pairs)
+	for _, pairs = range []*driver[float32]{pairs, nil} {
+		guardtest.EachEdge(t, func(t *testing.T, g *guardtest.Memory) {
+			r := g.Rand()
+			side := func() int { return []int{0, 1, 1, 2, 3, 7, 40, 71, 1 + r.IntN(34)}[r.IntN(9)] }
+			for _, dtype := range []dense.DType{dense.Float16, dense.BFloat16} {
+				for range 400 {
+					checkHalves(t, g, r, dtype, side(), side(), side())
+				}
+				for _, s := range slices.Repeat([][3]int{{3, 75, 2500}, {300, 1100, 5}, {270, 531, 290}, {1, 1100, 130}}, 4) {
+					checkHalves(t, g, r, dtype, s[0], s[1], s[2])
+				}
+			}
+		})
+	}
+}
+
+func checkHalves(t *testing.T, g *guardtest.Memory, r *rand.Rand, dtype dense.DType, m, k, n int) {
+	g.Reset()
+	halves := func(m Matrix[float32]) Matrix[uint16] {
+		bits := dense.Of(m.Data).As(dtype).Bitcast(dense.Uint16, []int{len(m.Data)})
+		return Matrix[uint16]{guardtest.Copy(g, dense.Data[uint16](bits)), m.Rows, m.Cols, m.RowStride, m.ColStride}
+	}
+	a, b, c := randomView[float32](r, m, k, r.IntN(2) == 0), randomView[float32](r, k, n, r.IntN(2) == 0), randomView[float32](r, m, n, false)
+	p := HalfProduct{C: halves(c), A: halves(a), B: halves(b), DType: dtype}
+	p.Run()
+	if Mul(team.Never, c, a, b); !slices.Equal(p.C.Data, halves(c).Data) {
+		t.Errorf("%dx%dx%d of %v is wrong: column strides %d and %d", m, k, n, dtype, a.ColStride, b.ColStride)
 	}
 }
 

@@ -17,7 +17,8 @@ type group [MaxGroup]plan[float32]
 func RunGroup(products []Product[float32]) {
 	threads := team.Size()
 	alone := func(p Product[float32]) bool {
-		return p.Packed == nil || p.Serial || p.A.ColStride != 1 || p.C.Rows*p.A.Cols*p.C.Cols <= minTaskWork
+		return p.Packed == nil || p.Serial || p.A.ColStride != 1 || float32s.isNarrow(&p) ||
+			p.C.Rows*p.A.Cols*p.C.Cols <= minTaskWork
 	}
 	if threads == 1 || slices.ContainsFunc(products, alone) {
 		for i := range products {

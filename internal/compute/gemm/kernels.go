@@ -28,6 +28,11 @@ type kernelSet struct {
 	wide  []wideTile // by height-1, for the heights that have one
 	dots  func(*dotArgs)
 	pack  func(*packArgs)
+
+	// These may be absent.
+	narrow  [tileRows][narrowVectors]func(*tileArgs) // by height-1, then by vectors-1
+	toQuads func(*quadArgs)
+	toPairs func(*pairArgs)
 }
 
 // panel returns the number of columns in a panel of B.

@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
@@ -11,18 +12,21 @@ type Number interface {
 	float32 | float64 | int32 | int64 | complex64 | complex128
 }
 
+// Element is what a matrix holds: a Number, or the bits of a half.
+type Element interface{ Number | uint16 }
+
 // SizeOf returns the size of a T in bytes.
 func SizeOf[T Number]() int { return int(unsafe.Sizeof(T(0))) }
 
 // Matrix is a view whose element (i, j) is Data[i*RowStride+j*ColStride]. Strides are not negative.
-type Matrix[T Number] struct {
+type Matrix[T Element] struct {
 	Data                 []T
 	Rows, Cols           int
 	RowStride, ColStride int
 }
 
 // RowMajor views data as a dense matrix.
-func RowMajor[T Number](data []T, rows, cols int) Matrix[T] {
+func RowMajor[T Element](data []T, rows, cols int) Matrix[T] {
 	return Matrix[T]{data, rows, cols, cols, 1}
 }
 
@@ -40,6 +44,14 @@ func (m *Matrix[T]) extent() int {
 }
 
 func (m *Matrix[T]) hasContiguousRows() bool { return m.ColStride == 1 || m.Cols == 1 }
+
+// hasLongRows reports whether a striped matrix is best read by rows.
+func (m *Matrix[T]) hasLongRows() bool {
+	return m.hasContiguousRows() && (m.Cols > 1 || m.RowStride != 1)
+}
+
+// IsStriped reports whether the rows or the columns of m are contiguous.
+func (m *Matrix[T]) IsStriped() bool { return m.hasContiguousRows() || m.RowStride == 1 || m.Rows == 1 }
 
 // window returns rows [top, bottom) and columns [left, right) of m.
 func (m *Matrix[T]) window(top, bottom, left, right int) Matrix[T] {
@@ -60,17 +72,18 @@ func Add[T Number](dst, x []T) {
 
 // Copy copies m to rows of dst that lie stride apart.
 func Copy[T Number](dst []T, stride int, m Matrix[T]) {
-	if fast, ok := any(dst).([]float32); ok && m.RowStride == 1 && m.ColStride >= m.Rows {
-		data, _ := any(m.Data).([]float32)
-		vec.Transpose(fast, data, m.Cols, m.Rows, stride, m.ColStride)
-		return
-	}
-	const block = 16 // keeps the lines of a transposed matrix in cache until they are used up
-	for j := 0; j < m.Cols; j += block {
+	switch {
+	case m.hasContiguousRows() && m.Cols >= 8:
 		for i := range m.Rows {
-			row, from := dst[i*stride+j:][:min(block, m.Cols-j)], i*m.RowStride+j*m.ColStride
-			for x := range row {
-				row[x] = m.Data[from+x*m.ColStride]
+			copy(dst[i*stride:][:m.Cols], m.Data[i*m.RowStride:])
+		}
+	case m.RowStride == 1 && m.Rows > 1:
+		move.Transpose(dst, m.Data, m.Cols, m.Rows, stride, m.ColStride)
+	default:
+		for i := range m.Rows {
+			row := dst[i*stride:][:m.Cols]
+			for j := range row {
+				row[j] = m.Data[i*m.RowStride+j*m.ColStride]
 			}
 		}
 	}

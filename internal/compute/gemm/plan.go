@@ -1,6 +1,8 @@
 package gemm
 
 import (
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -47,17 +49,41 @@ func (d *driver[T]) multiply(p *Product[T]) {
 		q := *p
 		q.transpose()
 		d.multiply(&q)
+	case d.isNarrow(p):
+		d.runNarrow(p)
 	case d.fitsOneRow(p):
 		d.oneRow(p)
-	case m*k*n <= minTaskWork && k <= maxDepth && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
-		b := d.operandOf(p, 0, 0)
-		d.block(p, &b, &chain[T]{end: k}, 0, m, 0, n, 0, k)
-		p.activateRest(0, m, 0, n)
+	case m*k*n <= minTaskWork && k <= maxDepth:
+		d.runSmall(p)
 	case plain && n < d.lanes && n < m && p.A.RowStride == 1 && p.Bias == nil && p.Residual == nil:
 		d.runTransposed(p)
 	default:
 		d.runBlocked(p)
 	}
+}
+
+// runSmall computes a product as one block.
+func (d *driver[T]) runSmall(p *Product[T]) {
+	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
+	var b operand
+	if p.Packed != nil || p.B.hasContiguousRows() && (m <= 2*tileRows || !d.endsAtPage(&p.B)) {
+		b = d.operandOf(p, 0, 0)
+	} else {
+		panels, buffer := scratch.Get[T](k * ints.RoundUp(n, d.panel()))
+		defer buffer.Release()
+		pack(d.kernelSet, panels, p.B)
+		b = d.packedOperand(panels, k)
+	}
+	d.block(p, &b, &chain[T]{end: k}, 0, m, 0, n, 0, k)
+	p.activateRest(0, m, 0, n)
+}
+
+// endsAtPage reports whether the partial vector at the end of b reaches into the next page. If that is not mapped, a
+// masked load takes hundreds of cycles, and every row of tiles would pay them.
+func (d *driver[T]) endsAtPage(b *Matrix[T]) bool {
+	const page = 4096
+	spare := -b.Cols & (d.lanes - 1)
+	return int(uintptr(unsafe.Pointer(&b.Data[b.extent()-1]))%page)+spare*SizeOf[T]() >= page
 }
 
 // runTransposed computes the transpose of a narrow C, so that vectors run along the contiguous columns of A.
@@ -95,7 +121,8 @@ func (l *plan[T]) cut() {
 	ofA, ofB, ofC, small := blockOfA/SizeOf[T](), blockOfB/SizeOf[T](), blockOfC/SizeOf[T](), smallB/SizeOf[T]()
 	inPlace := l.B.ColStride == 1 || n == 1
 	streamed := l.Packed == nil && inPlace && m <= 2*tileRows && l.B.RowStride > 4*panel && l.B.extent() > 8*small
-	inPlace = inPlace && (m <= 2*tileRows || l.B.extent() <= small || l.B.RowStride <= 2*panel)
+	inPlace = inPlace && (m <= 2*tileRows ||
+		l.Packed == nil && (l.B.extent() <= small || l.B.RowStride <= 2*panel) && !l.driver.endsAtPage(&l.B))
 	l.repack = l.Packed == nil && !inPlace
 
 	run := 1

@@ -353,6 +353,63 @@ func tile6x2TailFloat32AVX512(args *tileArgs)
 func tile6x4Float32AVX512(args *tileArgs)
 
 //go:noescape
+func tile1x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x3QuadsFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func toQuadsFloat32AVX512(args *quadArgs)
+
+//go:noescape
 func dotsFloat32AVX512(args *dotArgs)
 
 //go:noescape
@@ -723,6 +780,66 @@ func tile6x2TailPairsAVX512(args *tileArgs)
 
 //go:noescape
 func tile6x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func toPairsAVX512(args *pairArgs)
+
+//go:noescape
+func tile1x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x3QuadsPairsAVX512(args *tileArgs)
+
+//go:noescape
+func toQuadsPairsAVX512(args *quadArgs)
 
 //go:noescape
 func dotsPairsAVX512(args *dotArgs)

@@ -59,7 +59,7 @@ TEXT ·tile1x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -100,7 +100,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -228,7 +228,7 @@ TEXT ·tile1x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -269,7 +269,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y2
 	VBROADCASTSS (DI)(R8*1), Y3
 	VFMADD231PS  Y2, Y3, Y1
@@ -430,7 +430,7 @@ TEXT ·tile1x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -474,7 +474,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
@@ -623,7 +623,7 @@ TEXT ·tile1x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -667,7 +667,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VBROADCASTSS (DI)(R8*1), Y5
@@ -839,7 +839,7 @@ TEXT ·tile1x8Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -903,7 +903,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R9)(R10*1), Y8
 	VMOVUPS      (R8), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -1174,7 +1174,7 @@ TEXT ·tile2x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1222,7 +1222,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSS (DI)(R9*1), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -1372,7 +1372,7 @@ TEXT ·tile2x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1421,7 +1421,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y3
 	VBROADCASTSS (DI)(R9*1), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -1601,7 +1601,7 @@ TEXT ·tile2x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1654,7 +1654,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VBROADCASTSS (DI)(R9*1), Y6
@@ -1839,7 +1839,7 @@ TEXT ·tile2x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1893,7 +1893,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VMASKMOVPS   32(SI), Y0, Y6
 	VBROADCASTSS (DI)(R9*1), Y7
@@ -2108,7 +2108,7 @@ TEXT ·tile2x4Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -2172,7 +2172,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R10*1), Y8
 	VBROADCASTSS (R9)(R10*1), Y9
 	VMOVUPS      (DI), Y10
@@ -2423,7 +2423,7 @@ TEXT ·tile3x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2478,7 +2478,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSS (DI)(R10*1), Y4
 	VFMADD231PS  Y3, Y4, Y0
@@ -2650,7 +2650,7 @@ TEXT ·tile3x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2707,7 +2707,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y4
 	VBROADCASTSS (DI)(R10*1), Y5
 	VFMADD231PS  Y4, Y5, Y1
@@ -2916,7 +2916,7 @@ TEXT ·tile3x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2978,7 +2978,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
 	VBROADCASTSS (DI)(R10*1), Y8
@@ -3199,7 +3199,7 @@ TEXT ·tile3x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3263,7 +3263,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y7
 	VMASKMOVPS   32(SI), Y0, Y8
 	VBROADCASTSS (DI)(R10*1), Y9
@@ -3521,7 +3521,7 @@ TEXT ·tile3x4Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -3598,7 +3598,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R11*1), Y12
 	VBROADCASTSS (R9)(R11*1), Y13
 	VBROADCASTSS (R10)(R11*1), Y14
@@ -3913,7 +3913,7 @@ TEXT ·tile4x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3975,7 +3975,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (DI)(R11*1), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -4169,7 +4169,7 @@ TEXT ·tile4x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4234,7 +4234,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSS (DI)(R11*1), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -4472,7 +4472,7 @@ TEXT ·tile4x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4547,7 +4547,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -4613,7 +4613,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -4870,7 +4870,7 @@ TEXT ·tile4x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4944,7 +4944,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y9
 	VMASKMOVPS   32(SI), Y0, Y10
 	VBROADCASTSS (DI)(R11*1), Y11
@@ -5245,7 +5245,7 @@ TEXT ·tile5x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5314,7 +5314,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (DI)(R12*1), Y6
 	VFMADD231PS  Y5, Y6, Y0
@@ -5530,7 +5530,7 @@ TEXT ·tile5x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5603,7 +5603,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSS (DI)(R12*1), Y7
 	VFMADD231PS  Y6, Y7, Y1
@@ -5870,7 +5870,7 @@ TEXT ·tile5x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5954,7 +5954,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -6032,7 +6032,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -6325,7 +6325,7 @@ TEXT ·tile5x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6409,7 +6409,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y11
 	VMASKMOVPS   32(SI), Y0, Y12
 	VBROADCASTSS (DI)(R12*1), Y13
@@ -6753,7 +6753,7 @@ TEXT ·tile6x1Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6829,7 +6829,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (DI)(R13*1), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -7067,7 +7067,7 @@ TEXT ·tile6x1TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7148,7 +7148,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSS (DI)(R13*1), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -7444,7 +7444,7 @@ TEXT ·tile6x2Float32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7537,7 +7537,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -7627,7 +7627,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -7956,7 +7956,7 @@ TEXT ·tile6x2TailFloat32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8050,7 +8050,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y13
 	VMASKMOVPS   32(SI), Y0, Y14
 	VBROADCASTSS (DI)(R13*1), Y15
@@ -8557,7 +8557,7 @@ TEXT ·tile1x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8598,7 +8598,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y1
 	VBROADCASTSD (DI)(R8*1), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -8699,7 +8699,7 @@ TEXT ·tile1x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8740,7 +8740,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y2
 	VBROADCASTSD (DI)(R8*1), Y3
 	VFMADD231PD  Y2, Y3, Y1
@@ -8856,7 +8856,7 @@ TEXT ·tile1x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8900,7 +8900,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VBROADCASTSD (DI)(R8*1), Y4
@@ -9016,7 +9016,7 @@ TEXT ·tile1x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9060,7 +9060,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VBROADCASTSD (DI)(R8*1), Y5
@@ -9191,7 +9191,7 @@ TEXT ·tile1x8Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -9255,7 +9255,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R9)(R10*1), Y8
 	VMOVUPS      (R8), Y9
 	VFMADD231PD  Y9, Y8, Y0
@@ -9457,7 +9457,7 @@ TEXT ·tile2x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9505,7 +9505,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSD (DI)(R9*1), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -9624,7 +9624,7 @@ TEXT ·tile2x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9673,7 +9673,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y3
 	VBROADCASTSD (DI)(R9*1), Y4
 	VFMADD231PD  Y3, Y4, Y1
@@ -9812,7 +9812,7 @@ TEXT ·tile2x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9865,7 +9865,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VBROADCASTSD (DI)(R9*1), Y6
@@ -10009,7 +10009,7 @@ TEXT ·tile2x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10063,7 +10063,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VMASKMOVPS   32(SI), Y0, Y6
 	VBROADCASTSD (DI)(R9*1), Y7
@@ -10227,7 +10227,7 @@ TEXT ·tile2x4Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -10291,7 +10291,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R10*1), Y8
 	VBROADCASTSD (R9)(R10*1), Y9
 	VMOVUPS      (DI), Y10
@@ -10481,7 +10481,7 @@ TEXT ·tile3x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10536,7 +10536,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSD (DI)(R10*1), Y4
 	VFMADD231PD  Y3, Y4, Y0
@@ -10673,7 +10673,7 @@ TEXT ·tile3x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10730,7 +10730,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y4
 	VBROADCASTSD (DI)(R10*1), Y5
 	VFMADD231PD  Y4, Y5, Y1
@@ -10892,7 +10892,7 @@ TEXT ·tile3x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10954,7 +10954,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
 	VBROADCASTSD (DI)(R10*1), Y8
@@ -11126,7 +11126,7 @@ TEXT ·tile3x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11190,7 +11190,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y7
 	VMASKMOVPS   32(SI), Y0, Y8
 	VBROADCASTSD (DI)(R10*1), Y9
@@ -11387,7 +11387,7 @@ TEXT ·tile3x4Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -11464,7 +11464,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R11*1), Y12
 	VBROADCASTSD (R9)(R11*1), Y13
 	VBROADCASTSD (R10)(R11*1), Y14
@@ -11702,7 +11702,7 @@ TEXT ·tile4x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11764,7 +11764,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSD (DI)(R11*1), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -11919,7 +11919,7 @@ TEXT ·tile4x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11984,7 +11984,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSD (DI)(R11*1), Y6
 	VFMADD231PD  Y5, Y6, Y1
@@ -12169,7 +12169,7 @@ TEXT ·tile4x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -12244,7 +12244,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSD (DI)(R11*1), Y10
@@ -12310,7 +12310,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSD (DI)(R11*1), Y10
@@ -12510,7 +12510,7 @@ TEXT ·tile4x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -12584,7 +12584,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y9
 	VMASKMOVPS   32(SI), Y0, Y10
 	VBROADCASTSD (DI)(R11*1), Y11
@@ -12814,7 +12814,7 @@ TEXT ·tile5x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -12883,7 +12883,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSD (DI)(R12*1), Y6
 	VFMADD231PD  Y5, Y6, Y0
@@ -13056,7 +13056,7 @@ TEXT ·tile5x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -13129,7 +13129,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSD (DI)(R12*1), Y7
 	VFMADD231PD  Y6, Y7, Y1
@@ -13337,7 +13337,7 @@ TEXT ·tile5x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -13421,7 +13421,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (DI)(R12*1), Y12
@@ -13499,7 +13499,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (DI)(R12*1), Y12
@@ -13727,7 +13727,7 @@ TEXT ·tile5x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -13811,7 +13811,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y11
 	VMASKMOVPS   32(SI), Y0, Y12
 	VBROADCASTSD (DI)(R12*1), Y13
@@ -14074,7 +14074,7 @@ TEXT ·tile6x1Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14150,7 +14150,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSD (DI)(R13*1), Y7
 	VFMADD231PD  Y6, Y7, Y0
@@ -14341,7 +14341,7 @@ TEXT ·tile6x1TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14422,7 +14422,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSD (DI)(R13*1), Y8
 	VFMADD231PD  Y7, Y8, Y1
@@ -14653,7 +14653,7 @@ TEXT ·tile6x2Float64AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14746,7 +14746,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSD (DI)(R13*1), Y14
@@ -14836,7 +14836,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSD (DI)(R13*1), Y14
@@ -15092,7 +15092,7 @@ TEXT ·tile6x2TailFloat64AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -15186,7 +15186,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y13
 	VMASKMOVPS   32(SI), Y0, Y14
 	VBROADCASTSD (DI)(R13*1), Y15
@@ -15586,7 +15586,7 @@ TEXT ·tile1x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -15627,7 +15627,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
 	VPMULLD      Y1, Y2, Y1
@@ -15733,7 +15733,7 @@ TEXT ·tile1x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -15774,7 +15774,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y2
 	VBROADCASTSS (DI)(R8*1), Y3
 	VPMULLD      Y2, Y3, Y2
@@ -15903,7 +15903,7 @@ TEXT ·tile1x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -15947,7 +15947,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSS (DI)(R8*1), Y3
 	VPMULLD      Y2, Y3, Y2
@@ -16078,7 +16078,7 @@ TEXT ·tile1x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -16122,7 +16122,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
 	VPMULLD      Y3, Y4, Y3
@@ -16276,7 +16276,7 @@ TEXT ·tile1x8Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -16340,7 +16340,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (R8), Y8
 	VBROADCASTSS (R9)(R10*1), Y9
 	VPMULLD      Y8, Y9, Y8
@@ -16617,7 +16617,7 @@ TEXT ·tile2x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -16665,7 +16665,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSS (DI)(R9*1), Y3
 	VPMULLD      Y2, Y3, Y3
@@ -16794,7 +16794,7 @@ TEXT ·tile2x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -16843,7 +16843,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y3
 	VBROADCASTSS (DI)(R9*1), Y4
 	VPMULLD      Y3, Y4, Y4
@@ -17002,7 +17002,7 @@ TEXT ·tile2x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -17055,7 +17055,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (DI)(R9*1), Y5
 	VPMULLD      Y4, Y5, Y5
@@ -17229,7 +17229,7 @@ TEXT ·tile2x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -17283,7 +17283,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (DI)(R9*1), Y6
 	VPMULLD      Y5, Y6, Y6
@@ -17487,7 +17487,7 @@ TEXT ·tile2x4Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -17551,7 +17551,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Y8
 	VBROADCASTSS (R8)(R10*1), Y9
 	VPMULLD      Y8, Y9, Y9
@@ -17811,7 +17811,7 @@ TEXT ·tile3x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -17866,7 +17866,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSS (DI)(R10*1), Y4
 	VPMULLD      Y3, Y4, Y4
@@ -18018,7 +18018,7 @@ TEXT ·tile3x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -18075,7 +18075,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y4
 	VBROADCASTSS (DI)(R10*1), Y5
 	VPMULLD      Y4, Y5, Y5
@@ -18264,7 +18264,7 @@ TEXT ·tile3x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -18326,7 +18326,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (DI)(R10*1), Y7
 	VPMULLD      Y6, Y7, Y7
@@ -18543,7 +18543,7 @@ TEXT ·tile3x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -18607,7 +18607,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y7
 	VBROADCASTSS (DI)(R10*1), Y8
 	VPMULLD      Y7, Y8, Y8
@@ -18861,7 +18861,7 @@ TEXT ·tile3x4Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -18938,7 +18938,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Y12
 	VBROADCASTSS (R8)(R11*1), Y13
 	VPMULLD      Y12, Y13, Y13
@@ -19281,7 +19281,7 @@ TEXT ·tile4x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -19343,7 +19343,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (DI)(R11*1), Y5
 	VPMULLD      Y4, Y5, Y5
@@ -19518,7 +19518,7 @@ TEXT ·tile4x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -19583,7 +19583,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSS (DI)(R11*1), Y6
 	VPMULLD      Y5, Y6, Y6
@@ -19802,7 +19802,7 @@ TEXT ·tile4x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -19877,7 +19877,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VBROADCASTSS (DI)(R11*1), Y9
 	VPMULLD      Y8, Y9, Y9
@@ -19991,7 +19991,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y8
 	VBROADCASTSS (DI)(R11*1), Y9
 	VPMULLD      Y8, Y9, Y9
@@ -20251,7 +20251,7 @@ TEXT ·tile4x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -20325,7 +20325,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
 	VPMULLD      Y9, Y10, Y10
@@ -20629,7 +20629,7 @@ TEXT ·tile5x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -20698,7 +20698,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (DI)(R12*1), Y6
 	VPMULLD      Y5, Y6, Y6
@@ -20896,7 +20896,7 @@ TEXT ·tile5x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -20969,7 +20969,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSS (DI)(R12*1), Y7
 	VPMULLD      Y6, Y7, Y7
@@ -21218,7 +21218,7 @@ TEXT ·tile5x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -21302,7 +21302,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VBROADCASTSS (DI)(R12*1), Y11
 	VPMULLD      Y10, Y11, Y11
@@ -21440,7 +21440,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y10
 	VBROADCASTSS (DI)(R12*1), Y11
 	VPMULLD      Y10, Y11, Y11
@@ -21743,7 +21743,7 @@ TEXT ·tile5x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -21827,7 +21827,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
 	VPMULLD      Y11, Y12, Y12
@@ -22181,7 +22181,7 @@ TEXT ·tile6x1Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -22257,7 +22257,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (DI)(R13*1), Y7
 	VPMULLD      Y6, Y7, Y7
@@ -22478,7 +22478,7 @@ TEXT ·tile6x1TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -22559,7 +22559,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSS (DI)(R13*1), Y8
 	VPMULLD      Y7, Y8, Y8
@@ -22838,7 +22838,7 @@ TEXT ·tile6x2Int32AVX2(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -22931,7 +22931,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VBROADCASTSS (DI)(R13*1), Y13
 	VPMULLD      Y12, Y13, Y13
@@ -23093,7 +23093,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y12
 	VBROADCASTSS (DI)(R13*1), Y13
 	VPMULLD      Y12, Y13, Y13
@@ -23439,7 +23439,7 @@ TEXT ·tile6x2TailInt32AVX2(SB), NOSPLIT, $72-8
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -23533,7 +23533,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
 	VPMULLD      Y13, Y14, Y14
@@ -24104,7 +24104,7 @@ TEXT ·tile1x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -24145,7 +24145,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -24273,7 +24273,7 @@ TEXT ·tile1x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -24314,7 +24314,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -24438,7 +24438,7 @@ TEXT ·tile1x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -24482,7 +24482,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -24631,7 +24631,7 @@ TEXT ·tile1x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -24675,7 +24675,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -24820,7 +24820,7 @@ TEXT ·tile1x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -24873,7 +24873,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -25060,7 +25060,7 @@ TEXT ·tile2x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -25108,7 +25108,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -25258,7 +25258,7 @@ TEXT ·tile2x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -25307,7 +25307,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -25453,7 +25453,7 @@ TEXT ·tile2x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -25506,7 +25506,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -25691,7 +25691,7 @@ TEXT ·tile2x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -25745,7 +25745,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS.Z    64(SI), K1, Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -25926,7 +25926,7 @@ TEXT ·tile2x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -25992,7 +25992,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R10*1), Z8
 	VBROADCASTSS (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -26243,7 +26243,7 @@ TEXT ·tile3x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -26298,7 +26298,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -26470,7 +26470,7 @@ TEXT ·tile3x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -26527,7 +26527,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -26695,7 +26695,7 @@ TEXT ·tile3x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -26757,7 +26757,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -26978,7 +26978,7 @@ TEXT ·tile3x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -27042,7 +27042,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS.Z    64(SI), K1, Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -27259,7 +27259,7 @@ TEXT ·tile3x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -27338,7 +27338,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R11*1), Z12
 	VBROADCASTSS (R9)(R11*1), Z13
 	VBROADCASTSS (R10)(R11*1), Z14
@@ -27653,7 +27653,7 @@ TEXT ·tile4x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -27715,7 +27715,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -27909,7 +27909,7 @@ TEXT ·tile4x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -27974,7 +27974,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -28164,7 +28164,7 @@ TEXT ·tile4x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -28239,7 +28239,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -28305,7 +28305,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -28562,7 +28562,7 @@ TEXT ·tile4x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -28636,7 +28636,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS.Z    64(SI), K1, Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -28889,7 +28889,7 @@ TEXT ·tile4x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -28985,7 +28985,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -29093,7 +29093,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -29472,7 +29472,7 @@ TEXT ·tile5x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -29541,7 +29541,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -29757,7 +29757,7 @@ TEXT ·tile5x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -29830,7 +29830,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -30042,7 +30042,7 @@ TEXT ·tile5x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -30126,7 +30126,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -30204,7 +30204,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -30497,7 +30497,7 @@ TEXT ·tile5x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -30581,7 +30581,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS.Z    64(SI), K1, Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -30870,7 +30870,7 @@ TEXT ·tile5x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -30979,7 +30979,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -31107,7 +31107,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -31550,7 +31550,7 @@ TEXT ·tile6x1Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -31626,7 +31626,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -31864,7 +31864,7 @@ TEXT ·tile6x1TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -31945,7 +31945,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -32179,7 +32179,7 @@ TEXT ·tile6x2Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -32272,7 +32272,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -32362,7 +32362,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -32691,7 +32691,7 @@ TEXT ·tile6x2TailFloat32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -32785,7 +32785,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS.Z    64(SI), K1, Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -33110,7 +33110,7 @@ TEXT ·tile6x4Float32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -33232,7 +33232,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -33380,7 +33380,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -33863,6 +33863,5246 @@ clamped:
 	VZEROUPPER
 	RET
 
+// func tile1x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	VFMADD231PS     Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	VFMADD231PS     Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	VFMADD231PS     Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	VFMADD231PS     Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	VFMADD231PS     Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z1
+	VUNPCKLPS Z0, Z0, Z2
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VUNPCKLPD Z0, Z0, Z2
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z1, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	VFMADD231PS     Z2, Z4, Z0
+	VFMADD231PS     Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	VFMADD231PS     Z2, Z4, Z0
+	VFMADD231PS     Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	VFMADD231PS     Z2, Z4, Z0
+	VFMADD231PS     Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	VFMADD231PS     Z2, Z4, Z0
+	VFMADD231PS     Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	VFMADD231PS     Z2, Z4, Z0
+	VFMADD231PS     Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z2
+	VUNPCKLPS Z1, Z0, Z3
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z2, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	VFMADD231PS     Z3, Z6, Z0
+	VFMADD231PS     Z4, Z6, Z1
+	VFMADD231PS     Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	VFMADD231PS     Z3, Z6, Z0
+	VFMADD231PS     Z4, Z6, Z1
+	VFMADD231PS     Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	VFMADD231PS     Z3, Z6, Z0
+	VFMADD231PS     Z4, Z6, Z1
+	VFMADD231PS     Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	VFMADD231PS     Z3, Z6, Z0
+	VFMADD231PS     Z4, Z6, Z1
+	VFMADD231PS     Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	VFMADD231PS     Z3, Z6, Z0
+	VFMADD231PS     Z4, Z6, Z1
+	VFMADD231PS     Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z3
+	VUNPCKLPS Z1, Z0, Z4
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z3, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	VFMADD231PS     Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z2
+	VUNPCKLPS Z0, Z0, Z3
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VUNPCKLPD Z0, Z0, Z3
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VPERMPS   Z0, Z2, Z0
+	VUNPCKLPS Z1, Z1, Z3
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VUNPCKLPD Z1, Z1, Z3
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z2, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z0
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z2
+	VFMADD231PS     Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z0
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z2
+	VFMADD231PS     Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z0
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z2
+	VFMADD231PS     Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z0
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z2
+	VFMADD231PS     Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z0
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	VFMADD231PS     Z4, Z6, Z2
+	VFMADD231PS     Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z4
+	VUNPCKLPS Z1, Z0, Z5
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z4, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z4, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VFMADD231PS     Z7, Z9, Z1
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z3
+	VFMADD231PS     Z7, Z9, Z4
+	VFMADD231PS     Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VFMADD231PS     Z7, Z9, Z1
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z3
+	VFMADD231PS     Z7, Z9, Z4
+	VFMADD231PS     Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VFMADD231PS     Z7, Z9, Z1
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z3
+	VFMADD231PS     Z7, Z9, Z4
+	VFMADD231PS     Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VFMADD231PS     Z7, Z9, Z1
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z3
+	VFMADD231PS     Z7, Z9, Z4
+	VFMADD231PS     Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z0
+	VFMADD231PS     Z7, Z9, Z1
+	VFMADD231PS     Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	VFMADD231PS     Z6, Z9, Z3
+	VFMADD231PS     Z7, Z9, Z4
+	VFMADD231PS     Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z1, Z0, Z7
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z6, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	VFMADD231PS     Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z3
+	VUNPCKLPS Z0, Z0, Z4
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VUNPCKLPD Z0, Z0, Z4
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VPERMPS   Z0, Z3, Z0
+	VUNPCKLPS Z1, Z1, Z4
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z4, Z1
+	VUNPCKLPD Z1, Z1, Z4
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z4, Z1
+	VPERMPS   Z1, Z3, Z1
+	VUNPCKLPS Z2, Z2, Z4
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VUNPCKLPD Z2, Z2, Z4
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z3, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z2
+	VFMADD231PS     Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z4
+	VFMADD231PS     Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z2
+	VFMADD231PS     Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z4
+	VFMADD231PS     Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z2
+	VFMADD231PS     Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z4
+	VFMADD231PS     Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z2
+	VFMADD231PS     Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z4
+	VFMADD231PS     Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z0
+	VFMADD231PS     Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z2
+	VFMADD231PS     Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	VFMADD231PS     Z6, Z8, Z4
+	VFMADD231PS     Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z1, Z0, Z7
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z6, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z6, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z0
+	VFMADD231PS     Z10, Z12, Z1
+	VFMADD231PS     Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z3
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z6
+	VFMADD231PS     Z10, Z12, Z7
+	VFMADD231PS     Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z0
+	VFMADD231PS     Z10, Z12, Z1
+	VFMADD231PS     Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z3
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z6
+	VFMADD231PS     Z10, Z12, Z7
+	VFMADD231PS     Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z0
+	VFMADD231PS     Z10, Z12, Z1
+	VFMADD231PS     Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z3
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z6
+	VFMADD231PS     Z10, Z12, Z7
+	VFMADD231PS     Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z0
+	VFMADD231PS     Z10, Z12, Z1
+	VFMADD231PS     Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z3
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z6
+	VFMADD231PS     Z10, Z12, Z7
+	VFMADD231PS     Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z0
+	VFMADD231PS     Z10, Z12, Z1
+	VFMADD231PS     Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z3
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	VFMADD231PS     Z9, Z12, Z6
+	VFMADD231PS     Z10, Z12, Z7
+	VFMADD231PS     Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z9
+	VUNPCKLPS Z1, Z0, Z10
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z10, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z9, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z9, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z9, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	VFMADD231PS     Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z4
+	VUNPCKLPS Z0, Z0, Z5
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VUNPCKLPD Z0, Z0, Z5
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VPERMPS   Z0, Z4, Z0
+	VUNPCKLPS Z1, Z1, Z5
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z5, Z1
+	VUNPCKLPD Z1, Z1, Z5
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z5, Z1
+	VPERMPS   Z1, Z4, Z1
+	VUNPCKLPS Z2, Z2, Z5
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z5, Z2
+	VUNPCKLPD Z2, Z2, Z5
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z5, Z2
+	VPERMPS   Z2, Z4, Z2
+	VUNPCKLPS Z3, Z3, Z5
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VUNPCKLPD Z3, Z3, Z5
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z4, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z0
+	VFMADD231PS     Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z2
+	VFMADD231PS     Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z4
+	VFMADD231PS     Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z6
+	VFMADD231PS     Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z0
+	VFMADD231PS     Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z2
+	VFMADD231PS     Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z4
+	VFMADD231PS     Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z6
+	VFMADD231PS     Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z0
+	VFMADD231PS     Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z2
+	VFMADD231PS     Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z4
+	VFMADD231PS     Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z6
+	VFMADD231PS     Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z0
+	VFMADD231PS     Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z2
+	VFMADD231PS     Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z4
+	VFMADD231PS     Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z6
+	VFMADD231PS     Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z0
+	VFMADD231PS     Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z2
+	VFMADD231PS     Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z4
+	VFMADD231PS     Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	VFMADD231PS     Z8, Z10, Z6
+	VFMADD231PS     Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z8
+	VUNPCKLPS Z1, Z0, Z9
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z9, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z8, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z8, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z8, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z8, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z0
+	VFMADD231PS     Z13, Z15, Z1
+	VFMADD231PS     Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z3
+	VFMADD231PS     Z13, Z15, Z4
+	VFMADD231PS     Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z6
+	VFMADD231PS     Z13, Z15, Z7
+	VFMADD231PS     Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z9
+	VFMADD231PS     Z13, Z15, Z10
+	VFMADD231PS     Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z0
+	VFMADD231PS     Z13, Z15, Z1
+	VFMADD231PS     Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z3
+	VFMADD231PS     Z13, Z15, Z4
+	VFMADD231PS     Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z6
+	VFMADD231PS     Z13, Z15, Z7
+	VFMADD231PS     Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z9
+	VFMADD231PS     Z13, Z15, Z10
+	VFMADD231PS     Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z0
+	VFMADD231PS     Z13, Z15, Z1
+	VFMADD231PS     Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z3
+	VFMADD231PS     Z13, Z15, Z4
+	VFMADD231PS     Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z6
+	VFMADD231PS     Z13, Z15, Z7
+	VFMADD231PS     Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z9
+	VFMADD231PS     Z13, Z15, Z10
+	VFMADD231PS     Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z0
+	VFMADD231PS     Z13, Z15, Z1
+	VFMADD231PS     Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z3
+	VFMADD231PS     Z13, Z15, Z4
+	VFMADD231PS     Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z6
+	VFMADD231PS     Z13, Z15, Z7
+	VFMADD231PS     Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z9
+	VFMADD231PS     Z13, Z15, Z10
+	VFMADD231PS     Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z0
+	VFMADD231PS     Z13, Z15, Z1
+	VFMADD231PS     Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z3
+	VFMADD231PS     Z13, Z15, Z4
+	VFMADD231PS     Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z6
+	VFMADD231PS     Z13, Z15, Z7
+	VFMADD231PS     Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	VFMADD231PS     Z12, Z15, Z9
+	VFMADD231PS     Z13, Z15, Z10
+	VFMADD231PS     Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z12
+	VUNPCKLPS Z1, Z0, Z13
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z13, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z12, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z12, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z12, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z12, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	VFMADD231PS     Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z5
+	VUNPCKLPS Z0, Z0, Z6
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z6, Z0
+	VUNPCKLPD Z0, Z0, Z6
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z6, Z0
+	VPERMPS   Z0, Z5, Z0
+	VUNPCKLPS Z1, Z1, Z6
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z6, Z1
+	VUNPCKLPD Z1, Z1, Z6
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z6, Z1
+	VPERMPS   Z1, Z5, Z1
+	VUNPCKLPS Z2, Z2, Z6
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z6, Z2
+	VUNPCKLPD Z2, Z2, Z6
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z6, Z2
+	VPERMPS   Z2, Z5, Z2
+	VUNPCKLPS Z3, Z3, Z6
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z6, Z3
+	VUNPCKLPD Z3, Z3, Z6
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z6, Z3
+	VPERMPS   Z3, Z5, Z3
+	VUNPCKLPS Z4, Z4, Z6
+	VUNPCKHPS Z4, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VUNPCKLPD Z4, Z4, Z6
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z5, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z0
+	VFMADD231PS     Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z2
+	VFMADD231PS     Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z0
+	VFMADD231PS     Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z2
+	VFMADD231PS     Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z0
+	VFMADD231PS     Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z2
+	VFMADD231PS     Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z0
+	VFMADD231PS     Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z2
+	VFMADD231PS     Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z0
+	VFMADD231PS     Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z2
+	VFMADD231PS     Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z4
+	VFMADD231PS     Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z6
+	VFMADD231PS     Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	VFMADD231PS     Z10, Z12, Z8
+	VFMADD231PS     Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z10
+	VUNPCKLPS Z1, Z0, Z11
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z11, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z10, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z10, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z10, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z10, Z3
+	VUNPCKLPS Z9, Z8, Z4
+	VUNPCKHPS Z9, Z8, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z4, Z5
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z5, Z4
+	VPERMPS   Z4, Z10, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z0
+	VFMADD231PS     Z16, Z18, Z1
+	VFMADD231PS     Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z3
+	VFMADD231PS     Z16, Z18, Z4
+	VFMADD231PS     Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z6
+	VFMADD231PS     Z16, Z18, Z7
+	VFMADD231PS     Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z9
+	VFMADD231PS     Z16, Z18, Z10
+	VFMADD231PS     Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z12
+	VFMADD231PS     Z16, Z18, Z13
+	VFMADD231PS     Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z0
+	VFMADD231PS     Z16, Z18, Z1
+	VFMADD231PS     Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z3
+	VFMADD231PS     Z16, Z18, Z4
+	VFMADD231PS     Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z6
+	VFMADD231PS     Z16, Z18, Z7
+	VFMADD231PS     Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z9
+	VFMADD231PS     Z16, Z18, Z10
+	VFMADD231PS     Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z12
+	VFMADD231PS     Z16, Z18, Z13
+	VFMADD231PS     Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z0
+	VFMADD231PS     Z16, Z18, Z1
+	VFMADD231PS     Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z3
+	VFMADD231PS     Z16, Z18, Z4
+	VFMADD231PS     Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z6
+	VFMADD231PS     Z16, Z18, Z7
+	VFMADD231PS     Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z9
+	VFMADD231PS     Z16, Z18, Z10
+	VFMADD231PS     Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z12
+	VFMADD231PS     Z16, Z18, Z13
+	VFMADD231PS     Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z0
+	VFMADD231PS     Z16, Z18, Z1
+	VFMADD231PS     Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z3
+	VFMADD231PS     Z16, Z18, Z4
+	VFMADD231PS     Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z6
+	VFMADD231PS     Z16, Z18, Z7
+	VFMADD231PS     Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z9
+	VFMADD231PS     Z16, Z18, Z10
+	VFMADD231PS     Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z12
+	VFMADD231PS     Z16, Z18, Z13
+	VFMADD231PS     Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z0
+	VFMADD231PS     Z16, Z18, Z1
+	VFMADD231PS     Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z3
+	VFMADD231PS     Z16, Z18, Z4
+	VFMADD231PS     Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z6
+	VFMADD231PS     Z16, Z18, Z7
+	VFMADD231PS     Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z9
+	VFMADD231PS     Z16, Z18, Z10
+	VFMADD231PS     Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	VFMADD231PS     Z15, Z18, Z12
+	VFMADD231PS     Z16, Z18, Z13
+	VFMADD231PS     Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z15
+	VUNPCKLPS Z1, Z0, Z16
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z16, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z15, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z15, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z15, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z15, Z3
+	VUNPCKLPS Z13, Z12, Z4
+	VUNPCKHPS Z13, Z12, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPS Z14, Z14, Z5
+	VUNPCKHPS Z14, Z14, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z15, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x1QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x1QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	VFMADD231PS     Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z0, Z0, Z7
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPD Z0, Z0, Z7
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z1, Z1, Z7
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z7, Z1
+	VUNPCKLPD Z1, Z1, Z7
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z7, Z1
+	VPERMPS   Z1, Z6, Z1
+	VUNPCKLPS Z2, Z2, Z7
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z7, Z2
+	VUNPCKLPD Z2, Z2, Z7
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z7, Z2
+	VPERMPS   Z2, Z6, Z2
+	VUNPCKLPS Z3, Z3, Z7
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z7, Z3
+	VUNPCKLPD Z3, Z3, Z7
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z7, Z3
+	VPERMPS   Z3, Z6, Z3
+	VUNPCKLPS Z4, Z4, Z7
+	VUNPCKHPS Z4, Z4, Z4
+	VADDPS    Z4, Z7, Z4
+	VUNPCKLPD Z4, Z4, Z7
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z7, Z4
+	VPERMPS   Z4, Z6, Z4
+	VUNPCKLPS Z5, Z5, Z7
+	VUNPCKHPS Z5, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VUNPCKLPD Z5, Z5, Z7
+	VUNPCKHPD Z5, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VPERMPS   Z5, Z6, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x2QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x2QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z0
+	VFMADD231PS     Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z2
+	VFMADD231PS     Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z4
+	VFMADD231PS     Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z6
+	VFMADD231PS     Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z8
+	VFMADD231PS     Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z10
+	VFMADD231PS     Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z0
+	VFMADD231PS     Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z2
+	VFMADD231PS     Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z4
+	VFMADD231PS     Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z6
+	VFMADD231PS     Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z8
+	VFMADD231PS     Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z10
+	VFMADD231PS     Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z0
+	VFMADD231PS     Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z2
+	VFMADD231PS     Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z4
+	VFMADD231PS     Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z6
+	VFMADD231PS     Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z8
+	VFMADD231PS     Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z10
+	VFMADD231PS     Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z0
+	VFMADD231PS     Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z2
+	VFMADD231PS     Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z4
+	VFMADD231PS     Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z6
+	VFMADD231PS     Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z8
+	VFMADD231PS     Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z10
+	VFMADD231PS     Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z0
+	VFMADD231PS     Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z2
+	VFMADD231PS     Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z4
+	VFMADD231PS     Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z6
+	VFMADD231PS     Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z8
+	VFMADD231PS     Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	VFMADD231PS     Z12, Z14, Z10
+	VFMADD231PS     Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z12
+	VUNPCKLPS Z1, Z0, Z13
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z13, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z12, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z12, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z12, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z12, Z3
+	VUNPCKLPS Z9, Z8, Z4
+	VUNPCKHPS Z9, Z8, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z4, Z5
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z5, Z4
+	VPERMPS   Z4, Z12, Z4
+	VUNPCKLPS Z11, Z10, Z5
+	VUNPCKHPS Z11, Z10, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z5, Z6
+	VUNPCKHPD Z5, Z5, Z5
+	VADDPS    Z5, Z6, Z5
+	VPERMPS   Z5, Z12, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x3QuadsFloat32AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x3QuadsFloat32AVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z0
+	VFMADD231PS     Z19, Z21, Z1
+	VFMADD231PS     Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z3
+	VFMADD231PS     Z19, Z21, Z4
+	VFMADD231PS     Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z6
+	VFMADD231PS     Z19, Z21, Z7
+	VFMADD231PS     Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z9
+	VFMADD231PS     Z19, Z21, Z10
+	VFMADD231PS     Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z12
+	VFMADD231PS     Z19, Z21, Z13
+	VFMADD231PS     Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z15
+	VFMADD231PS     Z19, Z21, Z16
+	VFMADD231PS     Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z0
+	VFMADD231PS     Z19, Z21, Z1
+	VFMADD231PS     Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z3
+	VFMADD231PS     Z19, Z21, Z4
+	VFMADD231PS     Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z6
+	VFMADD231PS     Z19, Z21, Z7
+	VFMADD231PS     Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z9
+	VFMADD231PS     Z19, Z21, Z10
+	VFMADD231PS     Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z12
+	VFMADD231PS     Z19, Z21, Z13
+	VFMADD231PS     Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z15
+	VFMADD231PS     Z19, Z21, Z16
+	VFMADD231PS     Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z0
+	VFMADD231PS     Z19, Z21, Z1
+	VFMADD231PS     Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z3
+	VFMADD231PS     Z19, Z21, Z4
+	VFMADD231PS     Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z6
+	VFMADD231PS     Z19, Z21, Z7
+	VFMADD231PS     Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z9
+	VFMADD231PS     Z19, Z21, Z10
+	VFMADD231PS     Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z12
+	VFMADD231PS     Z19, Z21, Z13
+	VFMADD231PS     Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z15
+	VFMADD231PS     Z19, Z21, Z16
+	VFMADD231PS     Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z0
+	VFMADD231PS     Z19, Z21, Z1
+	VFMADD231PS     Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z3
+	VFMADD231PS     Z19, Z21, Z4
+	VFMADD231PS     Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z6
+	VFMADD231PS     Z19, Z21, Z7
+	VFMADD231PS     Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z9
+	VFMADD231PS     Z19, Z21, Z10
+	VFMADD231PS     Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z12
+	VFMADD231PS     Z19, Z21, Z13
+	VFMADD231PS     Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z15
+	VFMADD231PS     Z19, Z21, Z16
+	VFMADD231PS     Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z0
+	VFMADD231PS     Z19, Z21, Z1
+	VFMADD231PS     Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z3
+	VFMADD231PS     Z19, Z21, Z4
+	VFMADD231PS     Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z6
+	VFMADD231PS     Z19, Z21, Z7
+	VFMADD231PS     Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z9
+	VFMADD231PS     Z19, Z21, Z10
+	VFMADD231PS     Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z12
+	VFMADD231PS     Z19, Z21, Z13
+	VFMADD231PS     Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	VFMADD231PS     Z18, Z21, Z15
+	VFMADD231PS     Z19, Z21, Z16
+	VFMADD231PS     Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z18
+	VUNPCKLPS Z1, Z0, Z19
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z19, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z18, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z18, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z18, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z18, Z3
+	VUNPCKLPS Z13, Z12, Z4
+	VUNPCKHPS Z13, Z12, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPS Z14, Z14, Z5
+	VUNPCKHPS Z14, Z14, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z18, Z4
+	VUNPCKLPS Z16, Z15, Z5
+	VUNPCKHPS Z16, Z15, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPS Z17, Z17, Z6
+	VUNPCKHPS Z17, Z17, Z7
+	VADDPS    Z7, Z6, Z6
+	VUNPCKLPD Z6, Z5, Z7
+	VUNPCKHPD Z6, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VPERMPS   Z5, Z18, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func toQuadsFloat32AVX512(args *quadArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·toQuadsFloat32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+	MOVQ    40(AX), DI
+	MOVQ    16(AX), AX
+	VMOVUPS (AX), Z0
+	MOVL    $-1, AX
+	BZHIL   DI, AX, AX
+	KMOVW   AX, K1
+
+quad:
+	VMOVUPS.Z (DX), K1, Z1
+	VPERMPS   Z1, Z0, Z1
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z2
+	VPERMPS   Z2, Z0, Z2
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z3
+	VPERMPS   Z3, Z0, Z3
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z4
+	VPERMPS   Z4, Z0, Z4
+	ADDQ      BX, DX
+	VUNPCKLPS Z2, Z1, Z5
+	VUNPCKLPS Z4, Z3, Z6
+	VUNPCKLPD Z6, Z5, Z5
+	VMOVUPS   Z5, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x04
+	JLE       stored
+	VUNPCKLPS Z2, Z1, Z5
+	VUNPCKLPS Z4, Z3, Z6
+	VUNPCKHPD Z6, Z5, Z5
+	VMOVUPS   Z5, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x08
+	JLE       stored
+	VUNPCKHPS Z2, Z1, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VUNPCKLPD Z2, Z1, Z1
+	VMOVUPS   Z1, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x0c
+	JLE       stored
+
+stored:
+	DECQ SI
+	JNE  quad
+	VZEROUPPER
+	RET
+
 // func dotsFloat32AVX512(args *dotArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·dotsFloat32AVX512(SB), NOSPLIT, $0-8
@@ -34023,7 +39263,7 @@ TEXT ·tile1x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -34064,7 +39304,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSD (DI)(R8*1), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -34165,7 +39405,7 @@ TEXT ·tile1x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -34206,7 +39446,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z1
 	VBROADCASTSD (DI)(R8*1), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -34303,7 +39543,7 @@ TEXT ·tile1x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -34347,7 +39587,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSD (DI)(R8*1), Z4
@@ -34463,7 +39703,7 @@ TEXT ·tile1x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -34507,7 +39747,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPD.Z    64(SI), K1, Z3
 	VBROADCASTSD (DI)(R8*1), Z4
@@ -34619,7 +39859,7 @@ TEXT ·tile1x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -34672,7 +39912,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -34814,7 +40054,7 @@ TEXT ·tile2x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -34862,7 +40102,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSD (DI)(R9*1), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -34981,7 +40221,7 @@ TEXT ·tile2x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -35030,7 +40270,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z2
 	VBROADCASTSD (DI)(R9*1), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -35145,7 +40385,7 @@ TEXT ·tile2x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -35198,7 +40438,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSD (DI)(R9*1), Z6
@@ -35342,7 +40582,7 @@ TEXT ·tile2x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -35396,7 +40636,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPD.Z    64(SI), K1, Z5
 	VBROADCASTSD (DI)(R9*1), Z6
@@ -35536,7 +40776,7 @@ TEXT ·tile2x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -35602,7 +40842,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R10*1), Z8
 	VBROADCASTSD (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -35792,7 +41032,7 @@ TEXT ·tile3x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -35847,7 +41087,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSD (DI)(R10*1), Z4
 	VFMADD231PD  Z3, Z4, Z0
@@ -35984,7 +41224,7 @@ TEXT ·tile3x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -36041,7 +41281,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z3
 	VBROADCASTSD (DI)(R10*1), Z4
 	VFMADD231PD  Z3, Z4, Z0
@@ -36174,7 +41414,7 @@ TEXT ·tile3x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -36236,7 +41476,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSD (DI)(R10*1), Z8
@@ -36408,7 +41648,7 @@ TEXT ·tile3x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -36472,7 +41712,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPD.Z    64(SI), K1, Z7
 	VBROADCASTSD (DI)(R10*1), Z8
@@ -36640,7 +41880,7 @@ TEXT ·tile3x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -36719,7 +41959,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R11*1), Z12
 	VBROADCASTSD (R9)(R11*1), Z13
 	VBROADCASTSD (R10)(R11*1), Z14
@@ -36957,7 +42197,7 @@ TEXT ·tile4x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -37019,7 +42259,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSD (DI)(R11*1), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -37174,7 +42414,7 @@ TEXT ·tile4x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -37239,7 +42479,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z4
 	VBROADCASTSD (DI)(R11*1), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -37390,7 +42630,7 @@ TEXT ·tile4x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -37465,7 +42705,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -37531,7 +42771,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -37731,7 +42971,7 @@ TEXT ·tile4x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -37805,7 +43045,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPD.Z    64(SI), K1, Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -38001,7 +43241,7 @@ TEXT ·tile4x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -38097,7 +43337,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -38205,7 +43445,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -38491,7 +43731,7 @@ TEXT ·tile5x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -38560,7 +43800,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSD (DI)(R12*1), Z6
 	VFMADD231PD  Z5, Z6, Z0
@@ -38733,7 +43973,7 @@ TEXT ·tile5x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -38806,7 +44046,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z5
 	VBROADCASTSD (DI)(R12*1), Z6
 	VFMADD231PD  Z5, Z6, Z0
@@ -38975,7 +44215,7 @@ TEXT ·tile5x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -39059,7 +44299,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -39137,7 +44377,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -39365,7 +44605,7 @@ TEXT ·tile5x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -39449,7 +44689,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPD.Z    64(SI), K1, Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -39673,7 +44913,7 @@ TEXT ·tile5x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -39782,7 +45022,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -39910,7 +45150,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -40244,7 +45484,7 @@ TEXT ·tile6x1Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -40320,7 +45560,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (DI)(R13*1), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -40511,7 +45751,7 @@ TEXT ·tile6x1TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -40592,7 +45832,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z6
 	VBROADCASTSD (DI)(R13*1), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -40779,7 +46019,7 @@ TEXT ·tile6x2Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -40872,7 +46112,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -40962,7 +46202,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -41218,7 +46458,7 @@ TEXT ·tile6x2TailFloat64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -41312,7 +46552,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPD.Z    64(SI), K1, Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -41564,7 +46804,7 @@ TEXT ·tile6x4Float64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -41686,7 +46926,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -41834,7 +47074,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -42336,7 +47576,7 @@ TEXT ·tile1x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -42377,7 +47617,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VPMULLD      Z1, Z2, Z1
@@ -42483,7 +47723,7 @@ TEXT ·tile1x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -42524,7 +47764,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VPMULLD      Z1, Z2, Z1
@@ -42626,7 +47866,7 @@ TEXT ·tile1x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -42670,7 +47910,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -42796,7 +48036,7 @@ TEXT ·tile1x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -42840,7 +48080,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -42962,7 +48202,7 @@ TEXT ·tile1x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -43015,7 +48255,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	VPMULLD      Z5, Z4, Z5
@@ -43177,7 +48417,7 @@ TEXT ·tile2x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -43225,7 +48465,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VPMULLD      Z2, Z3, Z3
@@ -43354,7 +48594,7 @@ TEXT ·tile2x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -43403,7 +48643,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VPMULLD      Z2, Z3, Z3
@@ -43528,7 +48768,7 @@ TEXT ·tile2x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -43581,7 +48821,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -43745,7 +48985,7 @@ TEXT ·tile2x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -43799,7 +49039,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS.Z    64(SI), K1, Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -43959,7 +49199,7 @@ TEXT ·tile2x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -44025,7 +49265,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R10*1), Z8
 	VBROADCASTSS (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -44255,7 +49495,7 @@ TEXT ·tile3x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -44310,7 +49550,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VPMULLD      Z3, Z4, Z4
@@ -44462,7 +49702,7 @@ TEXT ·tile3x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -44519,7 +49759,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VPMULLD      Z3, Z4, Z4
@@ -44667,7 +49907,7 @@ TEXT ·tile3x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -44729,7 +49969,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -44931,7 +50171,7 @@ TEXT ·tile3x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -44995,7 +50235,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS.Z    64(SI), K1, Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -45193,7 +50433,7 @@ TEXT ·tile3x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -45272,7 +50512,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R11*1), Z12
 	VBROADCASTSS (R9)(R11*1), Z13
 	VBROADCASTSS (R10)(R11*1), Z14
@@ -45570,7 +50810,7 @@ TEXT ·tile4x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -45632,7 +50872,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VPMULLD      Z4, Z5, Z5
@@ -45807,7 +51047,7 @@ TEXT ·tile4x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -45872,7 +51112,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VPMULLD      Z4, Z5, Z5
@@ -46043,7 +51283,7 @@ TEXT ·tile4x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -46118,7 +51358,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -46216,7 +51456,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -46456,7 +51696,7 @@ TEXT ·tile4x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -46530,7 +51770,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS.Z    64(SI), K1, Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -46766,7 +52006,7 @@ TEXT ·tile4x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -46862,7 +52102,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -47034,7 +52274,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -47400,7 +52640,7 @@ TEXT ·tile5x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -47469,7 +52709,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VPMULLD      Z5, Z6, Z6
@@ -47667,7 +52907,7 @@ TEXT ·tile5x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -47740,7 +52980,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VPMULLD      Z5, Z6, Z6
@@ -47934,7 +53174,7 @@ TEXT ·tile5x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -48018,7 +53258,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -48136,7 +53376,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -48414,7 +53654,7 @@ TEXT ·tile5x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -48498,7 +53738,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS.Z    64(SI), K1, Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -48772,7 +54012,7 @@ TEXT ·tile5x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -48881,7 +54121,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -49089,7 +54329,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -49523,7 +54763,7 @@ TEXT ·tile6x1Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -49599,7 +54839,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VPMULLD      Z6, Z7, Z7
@@ -49820,7 +55060,7 @@ TEXT ·tile6x1TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -49901,7 +55141,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VPMULLD      Z6, Z7, Z7
@@ -50118,7 +55358,7 @@ TEXT ·tile6x2Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -50211,7 +55451,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -50349,7 +55589,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -50665,7 +55905,7 @@ TEXT ·tile6x2TailInt32AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -50759,7 +55999,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS.Z    64(SI), K1, Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -51071,7 +56311,7 @@ TEXT ·tile6x4Int32AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -51193,7 +56433,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -51437,7 +56677,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -52091,7 +57331,7 @@ TEXT ·tile1x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -52132,7 +57372,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSD (DI)(R8*1), Z2
 	VPMULLQ      Z1, Z2, Z1
@@ -52238,7 +57478,7 @@ TEXT ·tile1x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -52279,7 +57519,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z1
 	VBROADCASTSD (DI)(R8*1), Z2
 	VPMULLQ      Z1, Z2, Z1
@@ -52381,7 +57621,7 @@ TEXT ·tile1x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -52425,7 +57665,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSD (DI)(R8*1), Z4
@@ -52551,7 +57791,7 @@ TEXT ·tile1x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -52595,7 +57835,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPD.Z    64(SI), K1, Z3
 	VBROADCASTSD (DI)(R8*1), Z4
@@ -52717,7 +57957,7 @@ TEXT ·tile1x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -52770,7 +58010,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	VPMULLQ      Z5, Z4, Z5
@@ -52932,7 +58172,7 @@ TEXT ·tile2x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -52980,7 +58220,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSD (DI)(R9*1), Z3
 	VPMULLQ      Z2, Z3, Z3
@@ -53109,7 +58349,7 @@ TEXT ·tile2x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -53158,7 +58398,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z2
 	VBROADCASTSD (DI)(R9*1), Z3
 	VPMULLQ      Z2, Z3, Z3
@@ -53283,7 +58523,7 @@ TEXT ·tile2x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -53336,7 +58576,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSD (DI)(R9*1), Z6
@@ -53500,7 +58740,7 @@ TEXT ·tile2x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -53554,7 +58794,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPD.Z    64(SI), K1, Z5
 	VBROADCASTSD (DI)(R9*1), Z6
@@ -53714,7 +58954,7 @@ TEXT ·tile2x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -53780,7 +59020,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R10*1), Z8
 	VBROADCASTSD (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -54010,7 +59250,7 @@ TEXT ·tile3x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -54065,7 +59305,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSD (DI)(R10*1), Z4
 	VPMULLQ      Z3, Z4, Z4
@@ -54217,7 +59457,7 @@ TEXT ·tile3x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -54274,7 +59514,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z3
 	VBROADCASTSD (DI)(R10*1), Z4
 	VPMULLQ      Z3, Z4, Z4
@@ -54422,7 +59662,7 @@ TEXT ·tile3x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -54484,7 +59724,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSD (DI)(R10*1), Z8
@@ -54686,7 +59926,7 @@ TEXT ·tile3x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -54750,7 +59990,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPD.Z    64(SI), K1, Z7
 	VBROADCASTSD (DI)(R10*1), Z8
@@ -54948,7 +60188,7 @@ TEXT ·tile3x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -55027,7 +60267,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSD (R8)(R11*1), Z12
 	VBROADCASTSD (R9)(R11*1), Z13
 	VBROADCASTSD (R10)(R11*1), Z14
@@ -55325,7 +60565,7 @@ TEXT ·tile4x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -55387,7 +60627,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSD (DI)(R11*1), Z5
 	VPMULLQ      Z4, Z5, Z5
@@ -55562,7 +60802,7 @@ TEXT ·tile4x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -55627,7 +60867,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z4
 	VBROADCASTSD (DI)(R11*1), Z5
 	VPMULLQ      Z4, Z5, Z5
@@ -55798,7 +61038,7 @@ TEXT ·tile4x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -55873,7 +61113,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -55971,7 +61211,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -56211,7 +61451,7 @@ TEXT ·tile4x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -56285,7 +61525,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPD.Z    64(SI), K1, Z9
 	VBROADCASTSD (DI)(R11*1), Z10
@@ -56521,7 +61761,7 @@ TEXT ·tile4x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -56617,7 +61857,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -56789,7 +62029,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -57155,7 +62395,7 @@ TEXT ·tile5x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -57224,7 +62464,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSD (DI)(R12*1), Z6
 	VPMULLQ      Z5, Z6, Z6
@@ -57422,7 +62662,7 @@ TEXT ·tile5x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -57495,7 +62735,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z5
 	VBROADCASTSD (DI)(R12*1), Z6
 	VPMULLQ      Z5, Z6, Z6
@@ -57689,7 +62929,7 @@ TEXT ·tile5x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -57773,7 +63013,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -57891,7 +63131,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -58169,7 +63409,7 @@ TEXT ·tile5x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -58253,7 +63493,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPD.Z    64(SI), K1, Z11
 	VBROADCASTSD (DI)(R12*1), Z12
@@ -58527,7 +63767,7 @@ TEXT ·tile5x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -58636,7 +63876,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -58844,7 +64084,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -59278,7 +64518,7 @@ TEXT ·tile6x1Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -59354,7 +64594,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (DI)(R13*1), Z7
 	VPMULLQ      Z6, Z7, Z7
@@ -59575,7 +64815,7 @@ TEXT ·tile6x1TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -59656,7 +64896,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPD.Z    (SI), K1, Z6
 	VBROADCASTSD (DI)(R13*1), Z7
 	VPMULLQ      Z6, Z7, Z7
@@ -59873,7 +65113,7 @@ TEXT ·tile6x2Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -59966,7 +65206,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -60104,7 +65344,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -60420,7 +65660,7 @@ TEXT ·tile6x2TailInt64AVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -60514,7 +65754,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPD.Z    64(SI), K1, Z13
 	VBROADCASTSD (DI)(R13*1), Z14
@@ -60826,7 +66066,7 @@ TEXT ·tile6x4Int64AVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -60948,7 +66188,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -61192,7 +66432,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -61830,7 +67070,7 @@ TEXT ·tile1x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -61871,7 +67111,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS    Z1, Z2, Z0
@@ -61999,7 +67239,7 @@ TEXT ·tile1x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -62040,7 +67280,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS    Z1, Z2, Z0
@@ -62164,7 +67404,7 @@ TEXT ·tile1x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -62208,7 +67448,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -62357,7 +67597,7 @@ TEXT ·tile1x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -62401,7 +67641,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -62546,7 +67786,7 @@ TEXT ·tile1x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -62599,7 +67839,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS    Z5, Z4, Z0
@@ -62786,7 +68026,7 @@ TEXT ·tile2x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -62834,7 +68074,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS    Z2, Z3, Z0
@@ -62984,7 +68224,7 @@ TEXT ·tile2x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -63033,7 +68273,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS    Z2, Z3, Z0
@@ -63179,7 +68419,7 @@ TEXT ·tile2x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -63232,7 +68472,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -63417,7 +68657,7 @@ TEXT ·tile2x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -63471,7 +68711,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS.Z    64(SI), K1, Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -63652,7 +68892,7 @@ TEXT ·tile2x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -63718,7 +68958,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R10*1), Z8
 	VBROADCASTSS (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -63969,7 +69209,7 @@ TEXT ·tile3x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -64024,7 +69264,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS    Z3, Z4, Z0
@@ -64196,7 +69436,7 @@ TEXT ·tile3x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -64253,7 +69493,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS    Z3, Z4, Z0
@@ -64421,7 +69661,7 @@ TEXT ·tile3x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -64483,7 +69723,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -64704,7 +69944,7 @@ TEXT ·tile3x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -64768,7 +70008,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS.Z    64(SI), K1, Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -64985,7 +70225,7 @@ TEXT ·tile3x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -65064,7 +70304,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VBROADCASTSS (R8)(R11*1), Z12
 	VBROADCASTSS (R9)(R11*1), Z13
 	VBROADCASTSS (R10)(R11*1), Z14
@@ -65379,7 +70619,7 @@ TEXT ·tile4x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -65441,7 +70681,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS    Z4, Z5, Z0
@@ -65635,7 +70875,7 @@ TEXT ·tile4x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -65700,7 +70940,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS    Z4, Z5, Z0
@@ -65890,7 +71130,7 @@ TEXT ·tile4x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -65965,7 +71205,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -66031,7 +71271,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -66288,7 +71528,7 @@ TEXT ·tile4x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -66362,7 +71602,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS.Z    64(SI), K1, Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -66615,7 +71855,7 @@ TEXT ·tile4x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -66711,7 +71951,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -66819,7 +72059,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -67198,7 +72438,7 @@ TEXT ·tile5x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -67267,7 +72507,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS    Z5, Z6, Z0
@@ -67483,7 +72723,7 @@ TEXT ·tile5x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -67556,7 +72796,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS    Z5, Z6, Z0
@@ -67768,7 +73008,7 @@ TEXT ·tile5x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -67852,7 +73092,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -67930,7 +73170,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -68223,7 +73463,7 @@ TEXT ·tile5x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -68307,7 +73547,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS.Z    64(SI), K1, Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -68596,7 +73836,7 @@ TEXT ·tile5x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -68705,7 +73945,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -68833,7 +74073,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -69276,7 +74516,7 @@ TEXT ·tile6x1PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -69352,7 +74592,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS    Z6, Z7, Z0
@@ -69590,7 +74830,7 @@ TEXT ·tile6x1TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -69671,7 +74911,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS.Z    (SI), K1, Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS    Z6, Z7, Z0
@@ -69905,7 +75145,7 @@ TEXT ·tile6x2PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -69998,7 +75238,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -70088,7 +75328,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -70417,7 +75657,7 @@ TEXT ·tile6x2TailPairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -70511,7 +75751,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS.Z    64(SI), K1, Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -70836,7 +76076,7 @@ TEXT ·tile6x4PairsAVX512(SB), NOSPLIT, $72-8
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 224(AX), CX
+	MOVQ 232(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -70958,7 +76198,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -71106,7 +76346,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         232(AX), CX
+	ADDQ         240(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -71586,6 +76826,5285 @@ clamped:
 	ADDQ    DI, 32(SP)
 	DECQ    40(SP)
 	JNE     tile
+	VZEROUPPER
+	RET
+
+// func toPairsAVX512(args *pairArgs)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·toPairsAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 16(AX), AX
+	JMP  test
+
+whole:
+	VMOVUPS   (BX), Y0
+	VPMOVZXWD Y0, Z0
+	VMOVUPS   (AX), Y1
+	VPMOVZXWD Y1, Z1
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      $0x40, CX
+	ADDQ      $0x20, BX
+	ADDQ      $0x20, AX
+	SUBQ      $0x10, DX
+
+test:
+	CMPQ        DX, $0x10
+	JGT         whole
+	MOVL        $-1, SI
+	BZHIL       DX, SI, SI
+	KMOVW       SI, K1
+	VMOVDQU16.Z (BX), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VORPS       Z1, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)
+	VZEROUPPER
+	RET
+
+// func tile1x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS       Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS       Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS       Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS       Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z1
+	VBROADCASTF32X4 (DI)(R8*1), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS       Z1, Z2, Z0
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z1
+	VUNPCKLPS Z0, Z0, Z2
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VUNPCKLPD Z0, Z0, Z2
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z1, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS       Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS       Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS       Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS       Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z2
+	VMOVUPS         64(SI), Z3
+	VBROADCASTF32X4 (DI)(R8*1), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS       Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z2
+	VUNPCKLPS Z1, Z0, Z3
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z2, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	LONG $0x484ef262; WORD $0xc352 // VDPBF16PS       Z3, Z6, Z0
+	LONG $0x484ef262; WORD $0xcc52 // VDPBF16PS       Z4, Z6, Z1
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	LONG $0x484ef262; WORD $0xc352 // VDPBF16PS       Z3, Z6, Z0
+	LONG $0x484ef262; WORD $0xcc52 // VDPBF16PS       Z4, Z6, Z1
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	LONG $0x484ef262; WORD $0xc352 // VDPBF16PS       Z3, Z6, Z0
+	LONG $0x484ef262; WORD $0xcc52 // VDPBF16PS       Z4, Z6, Z1
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	LONG $0x484ef262; WORD $0xc352 // VDPBF16PS       Z3, Z6, Z0
+	LONG $0x484ef262; WORD $0xcc52 // VDPBF16PS       Z4, Z6, Z1
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	SUBQ            $0x04, R9
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z3
+	VMOVUPS         64(SI), Z4
+	VMOVUPS         128(SI), Z5
+	VBROADCASTF32X4 (DI)(R8*1), Z6
+	LONG $0x484ef262; WORD $0xc352 // VDPBF16PS       Z3, Z6, Z0
+	LONG $0x484ef262; WORD $0xcc52 // VDPBF16PS       Z4, Z6, Z1
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	ADDQ            DX, R8
+	ADDQ            BX, SI
+	DECQ            R9
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z3
+	VUNPCKLPS Z1, Z0, Z4
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z3, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS       Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS       Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS       Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS       Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS       Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS       Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS       Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS       Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z2
+	VBROADCASTF32X4 (DI)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS       Z2, Z3, Z0
+	VBROADCASTF32X4 (R8)(R9*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS       Z2, Z3, Z1
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z2
+	VUNPCKLPS Z0, Z0, Z3
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VUNPCKLPD Z0, Z0, Z3
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z3, Z0
+	VPERMPS   Z0, Z2, Z0
+	VUNPCKLPS Z1, Z1, Z3
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VUNPCKLPD Z1, Z1, Z3
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z2, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS       Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS       Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS       Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS       Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS       Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS       Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS       Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS       Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z4
+	VMOVUPS         64(SI), Z5
+	VBROADCASTF32X4 (DI)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS       Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R8)(R9*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS       Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z4
+	VUNPCKLPS Z1, Z0, Z5
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z4, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z4, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xc652 // VDPBF16PS       Z6, Z9, Z0
+	LONG $0x4836f262; WORD $0xcf52 // VDPBF16PS       Z7, Z9, Z1
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS       Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xde52 // VDPBF16PS       Z6, Z9, Z3
+	LONG $0x4836f262; WORD $0xe752 // VDPBF16PS       Z7, Z9, Z4
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS       Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xc652 // VDPBF16PS       Z6, Z9, Z0
+	LONG $0x4836f262; WORD $0xcf52 // VDPBF16PS       Z7, Z9, Z1
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS       Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xde52 // VDPBF16PS       Z6, Z9, Z3
+	LONG $0x4836f262; WORD $0xe752 // VDPBF16PS       Z7, Z9, Z4
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS       Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xc652 // VDPBF16PS       Z6, Z9, Z0
+	LONG $0x4836f262; WORD $0xcf52 // VDPBF16PS       Z7, Z9, Z1
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS       Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xde52 // VDPBF16PS       Z6, Z9, Z3
+	LONG $0x4836f262; WORD $0xe752 // VDPBF16PS       Z7, Z9, Z4
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS       Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xc652 // VDPBF16PS       Z6, Z9, Z0
+	LONG $0x4836f262; WORD $0xcf52 // VDPBF16PS       Z7, Z9, Z1
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS       Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xde52 // VDPBF16PS       Z6, Z9, Z3
+	LONG $0x4836f262; WORD $0xe752 // VDPBF16PS       Z7, Z9, Z4
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS       Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	SUBQ            $0x04, R10
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VMOVUPS         128(SI), Z8
+	VBROADCASTF32X4 (DI)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xc652 // VDPBF16PS       Z6, Z9, Z0
+	LONG $0x4836f262; WORD $0xcf52 // VDPBF16PS       Z7, Z9, Z1
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS       Z8, Z9, Z2
+	VBROADCASTF32X4 (R8)(R9*1), Z9
+	LONG $0x4836f262; WORD $0xde52 // VDPBF16PS       Z6, Z9, Z3
+	LONG $0x4836f262; WORD $0xe752 // VDPBF16PS       Z7, Z9, Z4
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS       Z8, Z9, Z5
+	ADDQ            DX, R9
+	ADDQ            BX, SI
+	DECQ            R10
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z1, Z0, Z7
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z6, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z0, Z2, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS       Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xd352 // VDPBF16PS       Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS       Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xd352 // VDPBF16PS       Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS       Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xd352 // VDPBF16PS       Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS       Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xd352 // VDPBF16PS       Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z3
+	VBROADCASTF32X4 (DI)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xc352 // VDPBF16PS       Z3, Z4, Z0
+	VBROADCASTF32X4 (R8)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS       Z3, Z4, Z1
+	VBROADCASTF32X4 (R9)(R10*1), Z4
+	LONG $0x485ef262; WORD $0xd352 // VDPBF16PS       Z3, Z4, Z2
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z3
+	VUNPCKLPS Z0, Z0, Z4
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VUNPCKLPD Z0, Z0, Z4
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z4, Z0
+	VPERMPS   Z0, Z3, Z0
+	VUNPCKLPS Z1, Z1, Z4
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z4, Z1
+	VUNPCKLPD Z1, Z1, Z4
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z4, Z1
+	VPERMPS   Z1, Z3, Z1
+	VUNPCKLPS Z2, Z2, Z4
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VUNPCKLPD Z2, Z2, Z4
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z3, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xc652 // VDPBF16PS       Z6, Z8, Z0
+	LONG $0x483ef262; WORD $0xcf52 // VDPBF16PS       Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xd652 // VDPBF16PS       Z6, Z8, Z2
+	LONG $0x483ef262; WORD $0xdf52 // VDPBF16PS       Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xe652 // VDPBF16PS       Z6, Z8, Z4
+	LONG $0x483ef262; WORD $0xef52 // VDPBF16PS       Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xc652 // VDPBF16PS       Z6, Z8, Z0
+	LONG $0x483ef262; WORD $0xcf52 // VDPBF16PS       Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xd652 // VDPBF16PS       Z6, Z8, Z2
+	LONG $0x483ef262; WORD $0xdf52 // VDPBF16PS       Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xe652 // VDPBF16PS       Z6, Z8, Z4
+	LONG $0x483ef262; WORD $0xef52 // VDPBF16PS       Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xc652 // VDPBF16PS       Z6, Z8, Z0
+	LONG $0x483ef262; WORD $0xcf52 // VDPBF16PS       Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xd652 // VDPBF16PS       Z6, Z8, Z2
+	LONG $0x483ef262; WORD $0xdf52 // VDPBF16PS       Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xe652 // VDPBF16PS       Z6, Z8, Z4
+	LONG $0x483ef262; WORD $0xef52 // VDPBF16PS       Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xc652 // VDPBF16PS       Z6, Z8, Z0
+	LONG $0x483ef262; WORD $0xcf52 // VDPBF16PS       Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xd652 // VDPBF16PS       Z6, Z8, Z2
+	LONG $0x483ef262; WORD $0xdf52 // VDPBF16PS       Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xe652 // VDPBF16PS       Z6, Z8, Z4
+	LONG $0x483ef262; WORD $0xef52 // VDPBF16PS       Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VMOVUPS         64(SI), Z7
+	VBROADCASTF32X4 (DI)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xc652 // VDPBF16PS       Z6, Z8, Z0
+	LONG $0x483ef262; WORD $0xcf52 // VDPBF16PS       Z7, Z8, Z1
+	VBROADCASTF32X4 (R8)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xd652 // VDPBF16PS       Z6, Z8, Z2
+	LONG $0x483ef262; WORD $0xdf52 // VDPBF16PS       Z7, Z8, Z3
+	VBROADCASTF32X4 (R9)(R10*1), Z8
+	LONG $0x483ef262; WORD $0xe652 // VDPBF16PS       Z6, Z8, Z4
+	LONG $0x483ef262; WORD $0xef52 // VDPBF16PS       Z7, Z8, Z5
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z1, Z0, Z7
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z6, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z6, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xc152 // VDPBF16PS       Z9, Z12, Z0
+	LONG $0x481ed262; WORD $0xca52 // VDPBF16PS       Z10, Z12, Z1
+	LONG $0x481ed262; WORD $0xd352 // VDPBF16PS       Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xd952 // VDPBF16PS       Z9, Z12, Z3
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xf152 // VDPBF16PS       Z9, Z12, Z6
+	LONG $0x481ed262; WORD $0xfa52 // VDPBF16PS       Z10, Z12, Z7
+	LONG $0x481e5262; WORD $0xc352 // VDPBF16PS       Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xc152 // VDPBF16PS       Z9, Z12, Z0
+	LONG $0x481ed262; WORD $0xca52 // VDPBF16PS       Z10, Z12, Z1
+	LONG $0x481ed262; WORD $0xd352 // VDPBF16PS       Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xd952 // VDPBF16PS       Z9, Z12, Z3
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xf152 // VDPBF16PS       Z9, Z12, Z6
+	LONG $0x481ed262; WORD $0xfa52 // VDPBF16PS       Z10, Z12, Z7
+	LONG $0x481e5262; WORD $0xc352 // VDPBF16PS       Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xc152 // VDPBF16PS       Z9, Z12, Z0
+	LONG $0x481ed262; WORD $0xca52 // VDPBF16PS       Z10, Z12, Z1
+	LONG $0x481ed262; WORD $0xd352 // VDPBF16PS       Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xd952 // VDPBF16PS       Z9, Z12, Z3
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xf152 // VDPBF16PS       Z9, Z12, Z6
+	LONG $0x481ed262; WORD $0xfa52 // VDPBF16PS       Z10, Z12, Z7
+	LONG $0x481e5262; WORD $0xc352 // VDPBF16PS       Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xc152 // VDPBF16PS       Z9, Z12, Z0
+	LONG $0x481ed262; WORD $0xca52 // VDPBF16PS       Z10, Z12, Z1
+	LONG $0x481ed262; WORD $0xd352 // VDPBF16PS       Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xd952 // VDPBF16PS       Z9, Z12, Z3
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xf152 // VDPBF16PS       Z9, Z12, Z6
+	LONG $0x481ed262; WORD $0xfa52 // VDPBF16PS       Z10, Z12, Z7
+	LONG $0x481e5262; WORD $0xc352 // VDPBF16PS       Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	SUBQ            $0x04, R11
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z9
+	VMOVUPS         64(SI), Z10
+	VMOVUPS         128(SI), Z11
+	VBROADCASTF32X4 (DI)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xc152 // VDPBF16PS       Z9, Z12, Z0
+	LONG $0x481ed262; WORD $0xca52 // VDPBF16PS       Z10, Z12, Z1
+	LONG $0x481ed262; WORD $0xd352 // VDPBF16PS       Z11, Z12, Z2
+	VBROADCASTF32X4 (R8)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xd952 // VDPBF16PS       Z9, Z12, Z3
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R9)(R10*1), Z12
+	LONG $0x481ed262; WORD $0xf152 // VDPBF16PS       Z9, Z12, Z6
+	LONG $0x481ed262; WORD $0xfa52 // VDPBF16PS       Z10, Z12, Z7
+	LONG $0x481e5262; WORD $0xc352 // VDPBF16PS       Z11, Z12, Z8
+	ADDQ            DX, R10
+	ADDQ            BX, SI
+	DECQ            R11
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z9
+	VUNPCKLPS Z1, Z0, Z10
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z10, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z9, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z9, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z9, Z2
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z0, Z3, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VSUBPS    Z2, Z3, Z2
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS       Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS       Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS       Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS       Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS       Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS       Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS       Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS       Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS       Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS       Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS       Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS       Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS       Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS       Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS       Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS       Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z4
+	VBROADCASTF32X4 (DI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS       Z4, Z5, Z0
+	VBROADCASTF32X4 (R8)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS       Z4, Z5, Z1
+	VBROADCASTF32X4 (R9)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS       Z4, Z5, Z2
+	VBROADCASTF32X4 (R10)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS       Z4, Z5, Z3
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z4
+	VUNPCKLPS Z0, Z0, Z5
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VUNPCKLPD Z0, Z0, Z5
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z5, Z0
+	VPERMPS   Z0, Z4, Z0
+	VUNPCKLPS Z1, Z1, Z5
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z5, Z1
+	VUNPCKLPD Z1, Z1, Z5
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z5, Z1
+	VPERMPS   Z1, Z4, Z1
+	VUNPCKLPS Z2, Z2, Z5
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z5, Z2
+	VUNPCKLPD Z2, Z2, Z5
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z5, Z2
+	VPERMPS   Z2, Z4, Z2
+	VUNPCKLPS Z3, Z3, Z5
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VUNPCKLPD Z3, Z3, Z5
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z4, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS       Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS       Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS       Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS       Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS       Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS       Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS       Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS       Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS       Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS       Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS       Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS       Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS       Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS       Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS       Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS       Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS       Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS       Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS       Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS       Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS       Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS       Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS       Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS       Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS       Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS       Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS       Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS       Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS       Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS       Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS       Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS       Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z8
+	VMOVUPS         64(SI), Z9
+	VBROADCASTF32X4 (DI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS       Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS       Z9, Z10, Z1
+	VBROADCASTF32X4 (R8)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS       Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS       Z9, Z10, Z3
+	VBROADCASTF32X4 (R9)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS       Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS       Z9, Z10, Z5
+	VBROADCASTF32X4 (R10)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS       Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS       Z9, Z10, Z7
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z8
+	VUNPCKLPS Z1, Z0, Z9
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z9, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z8, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z8, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z8, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z8, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS       Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS       Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS       Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS       Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS       Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS       Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS       Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS       Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS       Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS       Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS       Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS       Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS       Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS       Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS       Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS       Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS       Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS       Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS       Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS       Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS       Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS       Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS       Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS       Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS       Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS       Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS       Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS       Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS       Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS       Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS       Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS       Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS       Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS       Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS       Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS       Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS       Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS       Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS       Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS       Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS       Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS       Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS       Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS       Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS       Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS       Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS       Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS       Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	SUBQ            $0x04, R12
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VMOVUPS         128(SI), Z14
+	VBROADCASTF32X4 (DI)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS       Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS       Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS       Z14, Z15, Z2
+	VBROADCASTF32X4 (R8)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS       Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS       Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS       Z14, Z15, Z5
+	VBROADCASTF32X4 (R9)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS       Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS       Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS       Z14, Z15, Z8
+	VBROADCASTF32X4 (R10)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS       Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS       Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS       Z14, Z15, Z11
+	ADDQ            DX, R11
+	ADDQ            BX, SI
+	DECQ            R12
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z12
+	VUNPCKLPS Z1, Z0, Z13
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z13, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z12, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z12, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z12, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z12, Z3
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z0, Z4, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z2, Z4, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VSUBPS    Z3, Z4, Z3
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS       Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xe552 // VDPBF16PS       Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS       Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xe552 // VDPBF16PS       Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS       Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xe552 // VDPBF16PS       Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS       Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xe552 // VDPBF16PS       Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z5
+	VBROADCASTF32X4 (DI)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xc552 // VDPBF16PS       Z5, Z6, Z0
+	VBROADCASTF32X4 (R8)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS       Z5, Z6, Z1
+	VBROADCASTF32X4 (R9)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xd552 // VDPBF16PS       Z5, Z6, Z2
+	VBROADCASTF32X4 (R10)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS       Z5, Z6, Z3
+	VBROADCASTF32X4 (R11)(R12*1), Z6
+	LONG $0x484ef262; WORD $0xe552 // VDPBF16PS       Z5, Z6, Z4
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z5
+	VUNPCKLPS Z0, Z0, Z6
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z6, Z0
+	VUNPCKLPD Z0, Z0, Z6
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z6, Z0
+	VPERMPS   Z0, Z5, Z0
+	VUNPCKLPS Z1, Z1, Z6
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z6, Z1
+	VUNPCKLPD Z1, Z1, Z6
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z6, Z1
+	VPERMPS   Z1, Z5, Z1
+	VUNPCKLPS Z2, Z2, Z6
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z6, Z2
+	VUNPCKLPD Z2, Z2, Z6
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z6, Z2
+	VPERMPS   Z2, Z5, Z2
+	VUNPCKLPS Z3, Z3, Z6
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z6, Z3
+	VUNPCKLPD Z3, Z3, Z6
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z6, Z3
+	VPERMPS   Z3, Z5, Z3
+	VUNPCKLPS Z4, Z4, Z6
+	VUNPCKHPS Z4, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VUNPCKLPD Z4, Z4, Z6
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z5, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z0
+	LONG $0x481ed262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xd252 // VDPBF16PS       Z10, Z12, Z2
+	LONG $0x481ed262; WORD $0xdb52 // VDPBF16PS       Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xf252 // VDPBF16PS       Z10, Z12, Z6
+	LONG $0x481ed262; WORD $0xfb52 // VDPBF16PS       Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	LONG $0x481e5262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z8
+	LONG $0x481e5262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z0
+	LONG $0x481ed262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xd252 // VDPBF16PS       Z10, Z12, Z2
+	LONG $0x481ed262; WORD $0xdb52 // VDPBF16PS       Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xf252 // VDPBF16PS       Z10, Z12, Z6
+	LONG $0x481ed262; WORD $0xfb52 // VDPBF16PS       Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	LONG $0x481e5262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z8
+	LONG $0x481e5262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z0
+	LONG $0x481ed262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xd252 // VDPBF16PS       Z10, Z12, Z2
+	LONG $0x481ed262; WORD $0xdb52 // VDPBF16PS       Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xf252 // VDPBF16PS       Z10, Z12, Z6
+	LONG $0x481ed262; WORD $0xfb52 // VDPBF16PS       Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	LONG $0x481e5262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z8
+	LONG $0x481e5262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z0
+	LONG $0x481ed262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xd252 // VDPBF16PS       Z10, Z12, Z2
+	LONG $0x481ed262; WORD $0xdb52 // VDPBF16PS       Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xf252 // VDPBF16PS       Z10, Z12, Z6
+	LONG $0x481ed262; WORD $0xfb52 // VDPBF16PS       Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	LONG $0x481e5262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z8
+	LONG $0x481e5262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z10
+	VMOVUPS         64(SI), Z11
+	VBROADCASTF32X4 (DI)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z0
+	LONG $0x481ed262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z1
+	VBROADCASTF32X4 (R8)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xd252 // VDPBF16PS       Z10, Z12, Z2
+	LONG $0x481ed262; WORD $0xdb52 // VDPBF16PS       Z11, Z12, Z3
+	VBROADCASTF32X4 (R9)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xe252 // VDPBF16PS       Z10, Z12, Z4
+	LONG $0x481ed262; WORD $0xeb52 // VDPBF16PS       Z11, Z12, Z5
+	VBROADCASTF32X4 (R10)(R12*1), Z12
+	LONG $0x481ed262; WORD $0xf252 // VDPBF16PS       Z10, Z12, Z6
+	LONG $0x481ed262; WORD $0xfb52 // VDPBF16PS       Z11, Z12, Z7
+	VBROADCASTF32X4 (R11)(R12*1), Z12
+	LONG $0x481e5262; WORD $0xc252 // VDPBF16PS       Z10, Z12, Z8
+	LONG $0x481e5262; WORD $0xcb52 // VDPBF16PS       Z11, Z12, Z9
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z10
+	VUNPCKLPS Z1, Z0, Z11
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z11, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z10, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z10, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z10, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z10, Z3
+	VUNPCKLPS Z9, Z8, Z4
+	VUNPCKHPS Z9, Z8, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z4, Z5
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z5, Z4
+	VPERMPS   Z4, Z10, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xc752 // VDPBF16PS       Z15, Z18, Z0
+	LONG $0x406eb262; WORD $0xc852 // VDPBF16PS       Z16, Z18, Z1
+	LONG $0x406eb262; WORD $0xd152 // VDPBF16PS       Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xdf52 // VDPBF16PS       Z15, Z18, Z3
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS       Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS       Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xf752 // VDPBF16PS       Z15, Z18, Z6
+	LONG $0x406eb262; WORD $0xf852 // VDPBF16PS       Z16, Z18, Z7
+	LONG $0x406e3262; WORD $0xc152 // VDPBF16PS       Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xcf52 // VDPBF16PS       Z15, Z18, Z9
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS       Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS       Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xe752 // VDPBF16PS       Z15, Z18, Z12
+	LONG $0x406e3262; WORD $0xe852 // VDPBF16PS       Z16, Z18, Z13
+	LONG $0x406e3262; WORD $0xf152 // VDPBF16PS       Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xc752 // VDPBF16PS       Z15, Z18, Z0
+	LONG $0x406eb262; WORD $0xc852 // VDPBF16PS       Z16, Z18, Z1
+	LONG $0x406eb262; WORD $0xd152 // VDPBF16PS       Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xdf52 // VDPBF16PS       Z15, Z18, Z3
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS       Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS       Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xf752 // VDPBF16PS       Z15, Z18, Z6
+	LONG $0x406eb262; WORD $0xf852 // VDPBF16PS       Z16, Z18, Z7
+	LONG $0x406e3262; WORD $0xc152 // VDPBF16PS       Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xcf52 // VDPBF16PS       Z15, Z18, Z9
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS       Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS       Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xe752 // VDPBF16PS       Z15, Z18, Z12
+	LONG $0x406e3262; WORD $0xe852 // VDPBF16PS       Z16, Z18, Z13
+	LONG $0x406e3262; WORD $0xf152 // VDPBF16PS       Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xc752 // VDPBF16PS       Z15, Z18, Z0
+	LONG $0x406eb262; WORD $0xc852 // VDPBF16PS       Z16, Z18, Z1
+	LONG $0x406eb262; WORD $0xd152 // VDPBF16PS       Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xdf52 // VDPBF16PS       Z15, Z18, Z3
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS       Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS       Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xf752 // VDPBF16PS       Z15, Z18, Z6
+	LONG $0x406eb262; WORD $0xf852 // VDPBF16PS       Z16, Z18, Z7
+	LONG $0x406e3262; WORD $0xc152 // VDPBF16PS       Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xcf52 // VDPBF16PS       Z15, Z18, Z9
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS       Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS       Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xe752 // VDPBF16PS       Z15, Z18, Z12
+	LONG $0x406e3262; WORD $0xe852 // VDPBF16PS       Z16, Z18, Z13
+	LONG $0x406e3262; WORD $0xf152 // VDPBF16PS       Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xc752 // VDPBF16PS       Z15, Z18, Z0
+	LONG $0x406eb262; WORD $0xc852 // VDPBF16PS       Z16, Z18, Z1
+	LONG $0x406eb262; WORD $0xd152 // VDPBF16PS       Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xdf52 // VDPBF16PS       Z15, Z18, Z3
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS       Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS       Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xf752 // VDPBF16PS       Z15, Z18, Z6
+	LONG $0x406eb262; WORD $0xf852 // VDPBF16PS       Z16, Z18, Z7
+	LONG $0x406e3262; WORD $0xc152 // VDPBF16PS       Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xcf52 // VDPBF16PS       Z15, Z18, Z9
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS       Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS       Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xe752 // VDPBF16PS       Z15, Z18, Z12
+	LONG $0x406e3262; WORD $0xe852 // VDPBF16PS       Z16, Z18, Z13
+	LONG $0x406e3262; WORD $0xf152 // VDPBF16PS       Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	SUBQ            $0x04, R13
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z15
+	VMOVUPS         64(SI), Z16
+	VMOVUPS         128(SI), Z17
+	VBROADCASTF32X4 (DI)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xc752 // VDPBF16PS       Z15, Z18, Z0
+	LONG $0x406eb262; WORD $0xc852 // VDPBF16PS       Z16, Z18, Z1
+	LONG $0x406eb262; WORD $0xd152 // VDPBF16PS       Z17, Z18, Z2
+	VBROADCASTF32X4 (R8)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xdf52 // VDPBF16PS       Z15, Z18, Z3
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS       Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS       Z17, Z18, Z5
+	VBROADCASTF32X4 (R9)(R12*1), Z18
+	LONG $0x406ed262; WORD $0xf752 // VDPBF16PS       Z15, Z18, Z6
+	LONG $0x406eb262; WORD $0xf852 // VDPBF16PS       Z16, Z18, Z7
+	LONG $0x406e3262; WORD $0xc152 // VDPBF16PS       Z17, Z18, Z8
+	VBROADCASTF32X4 (R10)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xcf52 // VDPBF16PS       Z15, Z18, Z9
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS       Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS       Z17, Z18, Z11
+	VBROADCASTF32X4 (R11)(R12*1), Z18
+	LONG $0x406e5262; WORD $0xe752 // VDPBF16PS       Z15, Z18, Z12
+	LONG $0x406e3262; WORD $0xe852 // VDPBF16PS       Z16, Z18, Z13
+	LONG $0x406e3262; WORD $0xf152 // VDPBF16PS       Z17, Z18, Z14
+	ADDQ            DX, R12
+	ADDQ            BX, SI
+	DECQ            R13
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z15
+	VUNPCKLPS Z1, Z0, Z16
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z16, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z15, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z15, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z15, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z15, Z3
+	VUNPCKLPS Z13, Z12, Z4
+	VUNPCKHPS Z13, Z12, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPS Z14, Z14, Z5
+	VUNPCKHPS Z14, Z14, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z15, Z4
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z0, Z5, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z2, Z5, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z3, Z5, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VSUBPS    Z4, Z5, Z4
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x1QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x1QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS       Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS       Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS       Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS       Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS       Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS       Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS       Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS       Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS       Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS       Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS       Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS       Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS       Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS       Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS       Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS       Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS       Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS       Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS       Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS       Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS       Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS       Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS       Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS       Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z6
+	VBROADCASTF32X4 (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS       Z6, Z7, Z0
+	VBROADCASTF32X4 (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS       Z6, Z7, Z1
+	VBROADCASTF32X4 (R9)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS       Z6, Z7, Z2
+	VBROADCASTF32X4 (R10)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS       Z6, Z7, Z3
+	VBROADCASTF32X4 (R11)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS       Z6, Z7, Z4
+	VBROADCASTF32X4 (R12)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS       Z6, Z7, Z5
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z6
+	VUNPCKLPS Z0, Z0, Z7
+	VUNPCKHPS Z0, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VUNPCKLPD Z0, Z0, Z7
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z7, Z0
+	VPERMPS   Z0, Z6, Z0
+	VUNPCKLPS Z1, Z1, Z7
+	VUNPCKHPS Z1, Z1, Z1
+	VADDPS    Z1, Z7, Z1
+	VUNPCKLPD Z1, Z1, Z7
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z7, Z1
+	VPERMPS   Z1, Z6, Z1
+	VUNPCKLPS Z2, Z2, Z7
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z7, Z2
+	VUNPCKLPD Z2, Z2, Z7
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z7, Z2
+	VPERMPS   Z2, Z6, Z2
+	VUNPCKLPS Z3, Z3, Z7
+	VUNPCKHPS Z3, Z3, Z3
+	VADDPS    Z3, Z7, Z3
+	VUNPCKLPD Z3, Z3, Z7
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z7, Z3
+	VPERMPS   Z3, Z6, Z3
+	VUNPCKLPS Z4, Z4, Z7
+	VUNPCKHPS Z4, Z4, Z4
+	VADDPS    Z4, Z7, Z4
+	VUNPCKLPD Z4, Z4, Z7
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z7, Z4
+	VPERMPS   Z4, Z6, Z4
+	VUNPCKLPS Z5, Z5, Z7
+	VUNPCKHPS Z5, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VUNPCKLPD Z5, Z5, Z7
+	VUNPCKHPD Z5, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VPERMPS   Z5, Z6, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x2QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x2QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS       Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS       Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS       Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS       Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS       Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS       Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS       Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS       Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS       Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS       Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS       Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS       Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS       Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS       Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS       Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS       Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z12
+	VMOVUPS         64(SI), Z13
+	VBROADCASTF32X4 (DI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z1
+	VBROADCASTF32X4 (R8)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z3
+	VBROADCASTF32X4 (R9)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS       Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS       Z13, Z14, Z5
+	VBROADCASTF32X4 (R10)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS       Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS       Z13, Z14, Z7
+	VBROADCASTF32X4 (R11)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS       Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS       Z13, Z14, Z9
+	VBROADCASTF32X4 (R12)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS       Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS       Z13, Z14, Z11
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z12
+	VUNPCKLPS Z1, Z0, Z13
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z13, Z0
+	VUNPCKLPD Z0, Z0, Z1
+	VUNPCKHPD Z0, Z0, Z0
+	VADDPS    Z0, Z1, Z0
+	VPERMPS   Z0, Z12, Z0
+	VUNPCKLPS Z3, Z2, Z1
+	VUNPCKHPS Z3, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z1, Z2
+	VUNPCKHPD Z1, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VPERMPS   Z1, Z12, Z1
+	VUNPCKLPS Z5, Z4, Z2
+	VUNPCKHPS Z5, Z4, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z2, Z3
+	VUNPCKHPD Z2, Z2, Z2
+	VADDPS    Z2, Z3, Z2
+	VPERMPS   Z2, Z12, Z2
+	VUNPCKLPS Z7, Z6, Z3
+	VUNPCKHPS Z7, Z6, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z3, Z4
+	VUNPCKHPD Z3, Z3, Z3
+	VADDPS    Z3, Z4, Z3
+	VPERMPS   Z3, Z12, Z3
+	VUNPCKLPS Z9, Z8, Z4
+	VUNPCKHPS Z9, Z8, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z4, Z5
+	VUNPCKHPD Z4, Z4, Z4
+	VADDPS    Z4, Z5, Z4
+	VPERMPS   Z4, Z12, Z4
+	VUNPCKLPS Z11, Z10, Z5
+	VUNPCKHPS Z11, Z10, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z5, Z6
+	VUNPCKHPD Z5, Z5, Z5
+	VADDPS    Z5, Z6, Z5
+	VPERMPS   Z5, Z12, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x3QuadsPairsAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x3QuadsPairsAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  168(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  192(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  192(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 232(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	ADDQ            240(AX), CX
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS       Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS       Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS       Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS       Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS       Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS       Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS       Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS       Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS       Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS       Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS       Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS       Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS       Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS       Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS       Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS       Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS       Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS       Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS       Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS       Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS       Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS       Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS       Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS       Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS       Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS       Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS       Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS       Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS       Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS       Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS       Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS       Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS       Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS       Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS       Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS       Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS       Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS       Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS       Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS       Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS       Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS       Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS       Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS       Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS       Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS       Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS       Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS       Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS       Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS       Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS       Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS       Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS       Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS       Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS       Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS       Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS       Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS       Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS       Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS       Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS       Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS       Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS       Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS       Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS       Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS       Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS       Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS       Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS       Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS       Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS       Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS       Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	SUBQ            $0x04, R14
+	JGE             strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS         (SI), Z18
+	VMOVUPS         64(SI), Z19
+	VMOVUPS         128(SI), Z20
+	VBROADCASTF32X4 (DI)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS       Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS       Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS       Z20, Z21, Z2
+	VBROADCASTF32X4 (R8)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS       Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS       Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS       Z20, Z21, Z5
+	VBROADCASTF32X4 (R9)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS       Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS       Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS       Z20, Z21, Z8
+	VBROADCASTF32X4 (R10)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS       Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS       Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS       Z20, Z21, Z11
+	VBROADCASTF32X4 (R11)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS       Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS       Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS       Z20, Z21, Z14
+	VBROADCASTF32X4 (R12)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS       Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS       Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS       Z20, Z21, Z17
+	ADDQ            DX, R13
+	ADDQ            BX, SI
+	DECQ            R14
+	JNE             single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	MOVQ      224(AX), SI
+	VMOVUPS   (SI), Z18
+	VUNPCKLPS Z1, Z0, Z19
+	VUNPCKHPS Z1, Z0, Z0
+	VADDPS    Z0, Z19, Z0
+	VUNPCKLPS Z2, Z2, Z1
+	VUNPCKHPS Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPD Z1, Z0, Z2
+	VUNPCKHPD Z1, Z0, Z0
+	VADDPS    Z0, Z2, Z0
+	VPERMPS   Z0, Z18, Z0
+	VUNPCKLPS Z4, Z3, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VUNPCKLPS Z5, Z5, Z2
+	VUNPCKHPS Z5, Z5, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPD Z2, Z1, Z3
+	VUNPCKHPD Z2, Z1, Z1
+	VADDPS    Z1, Z3, Z1
+	VPERMPS   Z1, Z18, Z1
+	VUNPCKLPS Z7, Z6, Z2
+	VUNPCKHPS Z7, Z6, Z3
+	VADDPS    Z3, Z2, Z2
+	VUNPCKLPS Z8, Z8, Z3
+	VUNPCKHPS Z8, Z8, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPD Z3, Z2, Z4
+	VUNPCKHPD Z3, Z2, Z2
+	VADDPS    Z2, Z4, Z2
+	VPERMPS   Z2, Z18, Z2
+	VUNPCKLPS Z10, Z9, Z3
+	VUNPCKHPS Z10, Z9, Z4
+	VADDPS    Z4, Z3, Z3
+	VUNPCKLPS Z11, Z11, Z4
+	VUNPCKHPS Z11, Z11, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS    Z3, Z5, Z3
+	VPERMPS   Z3, Z18, Z3
+	VUNPCKLPS Z13, Z12, Z4
+	VUNPCKHPS Z13, Z12, Z5
+	VADDPS    Z5, Z4, Z4
+	VUNPCKLPS Z14, Z14, Z5
+	VUNPCKHPS Z14, Z14, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS    Z4, Z6, Z4
+	VPERMPS   Z4, Z18, Z4
+	VUNPCKLPS Z16, Z15, Z5
+	VUNPCKHPS Z16, Z15, Z6
+	VADDPS    Z6, Z5, Z5
+	VUNPCKLPS Z17, Z17, Z6
+	VUNPCKHPS Z17, Z17, Z7
+	VADDPS    Z7, Z6, Z6
+	VUNPCKLPD Z6, Z5, Z7
+	VUNPCKHPD Z6, Z5, Z5
+	VADDPS    Z5, Z7, Z5
+	VPERMPS   Z5, Z18, Z5
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+biased:
+	CMPQ      176(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      184(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      184(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      192(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	CMPQ      200(AX), $0x00
+	JEQ       adding
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z0, Z6, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z1, Z6, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z2, Z6, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z3, Z6, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z4, Z6, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VSUBPS    Z5, Z6, Z5
+	JMP       added
+
+adding:
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         208(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 216(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         220(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 220(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func toQuadsPairsAVX512(args *quadArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·toQuadsPairsAVX512(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+	MOVQ    40(AX), DI
+	MOVQ    16(AX), AX
+	VMOVUPS (AX), Z0
+	MOVL    $-1, AX
+	BZHIL   DI, AX, AX
+	KMOVW   AX, K1
+
+quad:
+	VMOVUPS.Z (DX), K1, Z1
+	VPERMPS   Z1, Z0, Z1
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z2
+	VPERMPS   Z2, Z0, Z2
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z3
+	VPERMPS   Z3, Z0, Z3
+	ADDQ      BX, DX
+	VMOVUPS.Z (DX), K1, Z4
+	VPERMPS   Z4, Z0, Z4
+	ADDQ      BX, DX
+	VUNPCKLPS Z2, Z1, Z5
+	VUNPCKLPS Z4, Z3, Z6
+	VUNPCKLPD Z6, Z5, Z5
+	VMOVUPS   Z5, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x04
+	JLE       stored
+	VUNPCKLPS Z2, Z1, Z5
+	VUNPCKLPS Z4, Z3, Z6
+	VUNPCKHPD Z6, Z5, Z5
+	VMOVUPS   Z5, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x08
+	JLE       stored
+	VUNPCKHPS Z2, Z1, Z1
+	VUNPCKHPS Z4, Z3, Z2
+	VUNPCKLPD Z2, Z1, Z1
+	VMOVUPS   Z1, (CX)
+	ADDQ      $0x40, CX
+	CMPQ      DI, $0x0c
+	JLE       stored
+
+stored:
+	DECQ SI
+	JNE  quad
 	VZEROUPPER
 	RET
 

@@ -50,7 +50,7 @@ TEXT ·tile1x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -95,7 +95,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6981 // ldr q1, [x12,x15]
 	ADD $16, R15
@@ -230,7 +230,7 @@ TEXT ·tile1x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -282,7 +282,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R11
 	WORD $0x3cf369e2 // ldr q2, [x15,x19]
 	ADD $16, R19
@@ -474,7 +474,7 @@ TEXT ·tile1x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -522,7 +522,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6982 // ldr q2, [x12,x15]
 	ADD $16, R15
@@ -663,7 +663,7 @@ TEXT ·tile1x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -711,7 +711,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a2 // ldr q2, [x13,x16]
 	ADD $16, R16
@@ -855,7 +855,7 @@ TEXT ·tile1x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -906,7 +906,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6983 // ldr q3, [x12,x15]
 	ADD $16, R15
@@ -1068,7 +1068,7 @@ TEXT ·tile1x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -1119,7 +1119,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
 	ADD $16, R16
@@ -1278,7 +1278,7 @@ TEXT ·tile1x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -1332,7 +1332,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6984 // ldr q4, [x12,x15]
 	ADD $16, R15
@@ -1509,7 +1509,7 @@ TEXT ·tile1x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -1563,7 +1563,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a4 // ldr q4, [x13,x16]
 	ADD $16, R16
@@ -1743,7 +1743,7 @@ TEXT ·tile1x16Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -1835,7 +1835,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169d0 // ldr q16, [x14,x17]
 	ADD $16, R17
@@ -2240,7 +2240,7 @@ TEXT ·tile2x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2295,7 +2295,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06982 // ldr q2, [x12,x16]
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
@@ -2452,7 +2452,7 @@ TEXT ·tile2x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -2522,7 +2522,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R11
 	WORD $0x3cf469e3 // ldr q3, [x15,x20]
 	WORD $0x3cf46a04 // ldr q4, [x16,x20]
@@ -2756,7 +2756,7 @@ TEXT ·tile2x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2815,7 +2815,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06984 // ldr q4, [x12,x16]
 	WORD $0x3cf069a5 // ldr q5, [x13,x16]
@@ -2991,7 +2991,7 @@ TEXT ·tile2x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3051,7 +3051,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
 	WORD $0x3cf169c5 // ldr q5, [x14,x17]
@@ -3231,7 +3231,7 @@ TEXT ·tile2x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -3295,7 +3295,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06986 // ldr q6, [x12,x16]
 	WORD $0x3cf069a7 // ldr q7, [x13,x16]
@@ -3506,7 +3506,7 @@ TEXT ·tile2x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3570,7 +3570,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a6 // ldr q6, [x13,x17]
 	WORD $0x3cf169c7 // ldr q7, [x14,x17]
@@ -3778,7 +3778,7 @@ TEXT ·tile2x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -3846,7 +3846,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06988 // ldr q8, [x12,x16]
 	WORD $0x3cf069a9 // ldr q9, [x13,x16]
@@ -4085,7 +4085,7 @@ TEXT ·tile2x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -4154,7 +4154,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a8 // ldr q8, [x13,x17]
 	WORD $0x3cf169c9 // ldr q9, [x14,x17]
@@ -4397,7 +4397,7 @@ TEXT ·tile2x8Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -4484,7 +4484,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169b0 // ldr q16, [x13,x17]
 	WORD $0x3cf169d1 // ldr q17, [x14,x17]
@@ -4851,7 +4851,7 @@ TEXT ·tile3x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -4916,7 +4916,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16983 // ldr q3, [x12,x17]
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
@@ -5095,7 +5095,7 @@ TEXT ·tile3x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -5183,7 +5183,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R11
 	WORD $0x3cf569e4 // ldr q4, [x15,x21]
 	WORD $0x3cf56a05 // ldr q5, [x16,x21]
@@ -5459,7 +5459,7 @@ TEXT ·tile3x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -5529,7 +5529,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16986 // ldr q6, [x12,x17]
 	WORD $0x3cf169a7 // ldr q7, [x13,x17]
@@ -5740,7 +5740,7 @@ TEXT ·tile3x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -5812,7 +5812,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a6 // ldr q6, [x13,x19]
 	WORD $0x3cf369c7 // ldr q7, [x14,x19]
@@ -6028,7 +6028,7 @@ TEXT ·tile3x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -6105,7 +6105,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16989 // ldr q9, [x12,x17]
 	WORD $0x3cf169aa // ldr q10, [x13,x17]
@@ -6365,7 +6365,7 @@ TEXT ·tile3x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -6442,7 +6442,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
 	WORD $0x3cf369ca // ldr q10, [x14,x19]
@@ -6699,7 +6699,7 @@ TEXT ·tile3x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -6781,7 +6781,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf1698c // ldr q12, [x12,x17]
 	WORD $0x3cf169ad // ldr q13, [x13,x17]
@@ -7082,7 +7082,7 @@ TEXT ·tile3x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -7166,7 +7166,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369ac // ldr q12, [x13,x19]
 	WORD $0x3cf369cd // ldr q13, [x14,x19]
@@ -7472,7 +7472,7 @@ TEXT ·tile3x8Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -7579,7 +7579,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf369b8 // ldr q24, [x13,x19]
 	WORD $0x3cf369d9 // ldr q25, [x14,x19]
@@ -8062,7 +8062,7 @@ TEXT ·tile4x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -8137,7 +8137,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36984 // ldr q4, [x12,x19]
 	WORD $0x3cf369a5 // ldr q5, [x13,x19]
@@ -8338,7 +8338,7 @@ TEXT ·tile4x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -8444,7 +8444,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R11
 	WORD $0x3cf669e5 // ldr q5, [x15,x22]
 	WORD $0x3cf66a06 // ldr q6, [x16,x22]
@@ -8762,7 +8762,7 @@ TEXT ·tile4x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -8843,7 +8843,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36988 // ldr q8, [x12,x19]
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
@@ -9089,7 +9089,7 @@ TEXT ·tile4x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -9173,7 +9173,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a8 // ldr q8, [x13,x20]
 	WORD $0x3cf469c9 // ldr q9, [x14,x20]
@@ -9425,7 +9425,7 @@ TEXT ·tile4x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -9515,7 +9515,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf3698c // ldr q12, [x12,x19]
 	WORD $0x3cf369ad // ldr q13, [x13,x19]
@@ -9824,7 +9824,7 @@ TEXT ·tile4x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -9914,7 +9914,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469ac // ldr q12, [x13,x20]
 	WORD $0x3cf469cd // ldr q13, [x14,x20]
@@ -10220,7 +10220,7 @@ TEXT ·tile4x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -10316,7 +10316,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36990 // ldr q16, [x12,x19]
 	WORD $0x3cf369b1 // ldr q17, [x13,x19]
@@ -10679,7 +10679,7 @@ TEXT ·tile4x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -10778,7 +10778,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
 	WORD $0x3cf469d1 // ldr q17, [x14,x20]
@@ -11147,7 +11147,7 @@ TEXT ·tile5x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -11232,7 +11232,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46985 // ldr q5, [x12,x20]
 	WORD $0x3cf469a6 // ldr q6, [x13,x20]
@@ -11455,7 +11455,7 @@ TEXT ·tile5x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -11579,7 +11579,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R25
+	MOVD 240(R0), R25
 	ADD R25, R11
 	WORD $0x3cf769e6 // ldr q6, [x15,x23]
 	WORD $0x3cf76a07 // ldr q7, [x16,x23]
@@ -11939,7 +11939,7 @@ TEXT ·tile5x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -12031,7 +12031,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698a // ldr q10, [x12,x20]
 	WORD $0x3cf469ab // ldr q11, [x13,x20]
@@ -12312,7 +12312,7 @@ TEXT ·tile5x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -12408,7 +12408,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569aa // ldr q10, [x13,x21]
 	WORD $0x3cf569cb // ldr q11, [x14,x21]
@@ -12696,7 +12696,7 @@ TEXT ·tile5x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -12799,7 +12799,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698f // ldr q15, [x12,x20]
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
@@ -13157,7 +13157,7 @@ TEXT ·tile5x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -13260,7 +13260,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569af // ldr q15, [x13,x21]
 	WORD $0x3cf569d0 // ldr q16, [x14,x21]
@@ -13615,7 +13615,7 @@ TEXT ·tile5x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -13725,7 +13725,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46994 // ldr q20, [x12,x20]
 	WORD $0x3cf469b5 // ldr q21, [x13,x20]
@@ -14150,7 +14150,7 @@ TEXT ·tile5x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -14264,7 +14264,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569b4 // ldr q20, [x13,x21]
 	WORD $0x3cf569d5 // ldr q21, [x14,x21]
@@ -14696,7 +14696,7 @@ TEXT ·tile6x1Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -14791,7 +14791,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56986 // ldr q6, [x12,x21]
 	WORD $0x3cf569a7 // ldr q7, [x13,x21]
@@ -15036,7 +15036,7 @@ TEXT ·tile6x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -15178,7 +15178,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R26
+	MOVD 240(R0), R26
 	ADD R26, R11
 	WORD $0x3cf869e7 // ldr q7, [x15,x24]
 	WORD $0x3cf86a08 // ldr q8, [x16,x24]
@@ -15580,7 +15580,7 @@ TEXT ·tile6x2Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -15683,7 +15683,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf5698c // ldr q12, [x12,x21]
 	WORD $0x3cf569ad // ldr q13, [x13,x21]
@@ -15999,7 +15999,7 @@ TEXT ·tile6x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -16107,7 +16107,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669ac // ldr q12, [x13,x22]
 	WORD $0x3cf669cd // ldr q13, [x14,x22]
@@ -16431,7 +16431,7 @@ TEXT ·tile6x3Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -16547,7 +16547,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56992 // ldr q18, [x12,x21]
 	WORD $0x3cf569b3 // ldr q19, [x13,x21]
@@ -16954,7 +16954,7 @@ TEXT ·tile6x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -17070,7 +17070,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b2 // ldr q18, [x13,x22]
 	WORD $0x3cf669d3 // ldr q19, [x14,x22]
@@ -17474,7 +17474,7 @@ TEXT ·tile6x4Float32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -17598,7 +17598,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56998 // ldr q24, [x12,x21]
 	WORD $0x3cf569b9 // ldr q25, [x13,x21]
@@ -18085,7 +18085,7 @@ TEXT ·tile6x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -18214,7 +18214,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b8 // ldr q24, [x13,x22]
 	WORD $0x3cf669d9 // ldr q25, [x14,x22]
@@ -18898,7 +18898,7 @@ TEXT ·tile1x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -18943,7 +18943,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6981 // ldr q1, [x12,x15]
 	ADD $16, R15
@@ -19032,7 +19032,7 @@ TEXT ·tile1x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -19087,7 +19087,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a1 // ldr q1, [x13,x16]
 	ADD $16, R16
@@ -19253,7 +19253,7 @@ TEXT ·tile1x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -19301,7 +19301,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6982 // ldr q2, [x12,x15]
 	ADD $16, R15
@@ -19401,7 +19401,7 @@ TEXT ·tile1x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -19449,7 +19449,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a2 // ldr q2, [x13,x16]
 	ADD $16, R16
@@ -19552,7 +19552,7 @@ TEXT ·tile1x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -19603,7 +19603,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6983 // ldr q3, [x12,x15]
 	ADD $16, R15
@@ -19718,7 +19718,7 @@ TEXT ·tile1x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -19769,7 +19769,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
 	ADD $16, R16
@@ -19881,7 +19881,7 @@ TEXT ·tile1x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -19935,7 +19935,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6984 // ldr q4, [x12,x15]
 	ADD $16, R15
@@ -20059,7 +20059,7 @@ TEXT ·tile1x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -20113,7 +20113,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a4 // ldr q4, [x13,x16]
 	ADD $16, R16
@@ -20240,7 +20240,7 @@ TEXT ·tile1x16Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -20332,7 +20332,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169d0 // ldr q16, [x14,x17]
 	ADD $16, R17
@@ -20612,7 +20612,7 @@ TEXT ·tile2x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -20667,7 +20667,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06982 // ldr q2, [x12,x16]
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
@@ -20776,7 +20776,7 @@ TEXT ·tile2x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -20852,7 +20852,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a2 // ldr q2, [x13,x17]
 	WORD $0x3cf169c3 // ldr q3, [x14,x17]
@@ -21066,7 +21066,7 @@ TEXT ·tile2x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -21125,7 +21125,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06984 // ldr q4, [x12,x16]
 	WORD $0x3cf069a5 // ldr q5, [x13,x16]
@@ -21254,7 +21254,7 @@ TEXT ·tile2x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -21314,7 +21314,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
 	WORD $0x3cf169c5 // ldr q5, [x14,x17]
@@ -21447,7 +21447,7 @@ TEXT ·tile2x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -21511,7 +21511,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06986 // ldr q6, [x12,x16]
 	WORD $0x3cf069a7 // ldr q7, [x13,x16]
@@ -21665,7 +21665,7 @@ TEXT ·tile2x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -21729,7 +21729,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a6 // ldr q6, [x13,x17]
 	WORD $0x3cf169c7 // ldr q7, [x14,x17]
@@ -21880,7 +21880,7 @@ TEXT ·tile2x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -21948,7 +21948,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06988 // ldr q8, [x12,x16]
 	WORD $0x3cf069a9 // ldr q9, [x13,x16]
@@ -22120,7 +22120,7 @@ TEXT ·tile2x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -22189,7 +22189,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a8 // ldr q8, [x13,x17]
 	WORD $0x3cf169c9 // ldr q9, [x14,x17]
@@ -22365,7 +22365,7 @@ TEXT ·tile2x8Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -22452,7 +22452,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169b0 // ldr q16, [x13,x17]
 	WORD $0x3cf169d1 // ldr q17, [x14,x17]
@@ -22712,7 +22712,7 @@ TEXT ·tile3x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -22777,7 +22777,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16983 // ldr q3, [x12,x17]
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
@@ -22906,7 +22906,7 @@ TEXT ·tile3x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -23003,7 +23003,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a3 // ldr q3, [x13,x19]
 	WORD $0x3cf369c4 // ldr q4, [x14,x19]
@@ -23265,7 +23265,7 @@ TEXT ·tile3x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -23335,7 +23335,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16986 // ldr q6, [x12,x17]
 	WORD $0x3cf169a7 // ldr q7, [x13,x17]
@@ -23493,7 +23493,7 @@ TEXT ·tile3x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -23565,7 +23565,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a6 // ldr q6, [x13,x19]
 	WORD $0x3cf369c7 // ldr q7, [x14,x19]
@@ -23728,7 +23728,7 @@ TEXT ·tile3x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -23805,7 +23805,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16989 // ldr q9, [x12,x17]
 	WORD $0x3cf169aa // ldr q10, [x13,x17]
@@ -23998,7 +23998,7 @@ TEXT ·tile3x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -24075,7 +24075,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
 	WORD $0x3cf369ca // ldr q10, [x14,x19]
@@ -24265,7 +24265,7 @@ TEXT ·tile3x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -24347,7 +24347,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf1698c // ldr q12, [x12,x17]
 	WORD $0x3cf169ad // ldr q13, [x13,x17]
@@ -24567,7 +24567,7 @@ TEXT ·tile3x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -24651,7 +24651,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369ac // ldr q12, [x13,x19]
 	WORD $0x3cf369cd // ldr q13, [x14,x19]
@@ -24876,7 +24876,7 @@ TEXT ·tile3x8Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -24983,7 +24983,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf369b8 // ldr q24, [x13,x19]
 	WORD $0x3cf369d9 // ldr q25, [x14,x19]
@@ -25329,7 +25329,7 @@ TEXT ·tile4x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -25404,7 +25404,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36984 // ldr q4, [x12,x19]
 	WORD $0x3cf369a5 // ldr q5, [x13,x19]
@@ -25553,7 +25553,7 @@ TEXT ·tile4x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -25671,7 +25671,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a4 // ldr q4, [x13,x20]
 	WORD $0x3cf469c5 // ldr q5, [x14,x20]
@@ -25981,7 +25981,7 @@ TEXT ·tile4x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -26062,7 +26062,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36988 // ldr q8, [x12,x19]
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
@@ -26249,7 +26249,7 @@ TEXT ·tile4x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -26333,7 +26333,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a8 // ldr q8, [x13,x20]
 	WORD $0x3cf469c9 // ldr q9, [x14,x20]
@@ -26526,7 +26526,7 @@ TEXT ·tile4x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -26616,7 +26616,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf3698c // ldr q12, [x12,x19]
 	WORD $0x3cf369ad // ldr q13, [x13,x19]
@@ -26848,7 +26848,7 @@ TEXT ·tile4x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -26938,7 +26938,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469ac // ldr q12, [x13,x20]
 	WORD $0x3cf469cd // ldr q13, [x14,x20]
@@ -27167,7 +27167,7 @@ TEXT ·tile4x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -27263,7 +27263,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36990 // ldr q16, [x12,x19]
 	WORD $0x3cf369b1 // ldr q17, [x13,x19]
@@ -27531,7 +27531,7 @@ TEXT ·tile4x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -27630,7 +27630,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
 	WORD $0x3cf469d1 // ldr q17, [x14,x20]
@@ -27904,7 +27904,7 @@ TEXT ·tile5x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -27989,7 +27989,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46985 // ldr q5, [x12,x20]
 	WORD $0x3cf469a6 // ldr q6, [x13,x20]
@@ -28158,7 +28158,7 @@ TEXT ·tile5x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -28297,7 +28297,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569a5 // ldr q5, [x13,x21]
 	WORD $0x3cf569c6 // ldr q6, [x14,x21]
@@ -28655,7 +28655,7 @@ TEXT ·tile5x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -28747,7 +28747,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698a // ldr q10, [x12,x20]
 	WORD $0x3cf469ab // ldr q11, [x13,x20]
@@ -28963,7 +28963,7 @@ TEXT ·tile5x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -29059,7 +29059,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569aa // ldr q10, [x13,x21]
 	WORD $0x3cf569cb // ldr q11, [x14,x21]
@@ -29282,7 +29282,7 @@ TEXT ·tile5x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -29385,7 +29385,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698f // ldr q15, [x12,x20]
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
@@ -29656,7 +29656,7 @@ TEXT ·tile5x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -29759,7 +29759,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569af // ldr q15, [x13,x21]
 	WORD $0x3cf569d0 // ldr q16, [x14,x21]
@@ -30027,7 +30027,7 @@ TEXT ·tile5x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -30137,7 +30137,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46994 // ldr q20, [x12,x20]
 	WORD $0x3cf469b5 // ldr q21, [x13,x20]
@@ -30453,7 +30453,7 @@ TEXT ·tile5x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -30567,7 +30567,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569b4 // ldr q20, [x13,x21]
 	WORD $0x3cf569d5 // ldr q21, [x14,x21]
@@ -30890,7 +30890,7 @@ TEXT ·tile6x1Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -30985,7 +30985,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56986 // ldr q6, [x12,x21]
 	WORD $0x3cf569a7 // ldr q7, [x13,x21]
@@ -31174,7 +31174,7 @@ TEXT ·tile6x1TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -31334,7 +31334,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669a6 // ldr q6, [x13,x22]
 	WORD $0x3cf669c7 // ldr q7, [x14,x22]
@@ -31740,7 +31740,7 @@ TEXT ·tile6x2Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -31843,7 +31843,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf5698c // ldr q12, [x12,x21]
 	WORD $0x3cf569ad // ldr q13, [x13,x21]
@@ -32088,7 +32088,7 @@ TEXT ·tile6x2TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -32196,7 +32196,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669ac // ldr q12, [x13,x22]
 	WORD $0x3cf669cd // ldr q13, [x14,x22]
@@ -32449,7 +32449,7 @@ TEXT ·tile6x3Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -32565,7 +32565,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56992 // ldr q18, [x12,x21]
 	WORD $0x3cf569b3 // ldr q19, [x13,x21]
@@ -32875,7 +32875,7 @@ TEXT ·tile6x3TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -32991,7 +32991,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b2 // ldr q18, [x13,x22]
 	WORD $0x3cf669d3 // ldr q19, [x14,x22]
@@ -33298,7 +33298,7 @@ TEXT ·tile6x4Float64NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -33422,7 +33422,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56998 // ldr q24, [x12,x21]
 	WORD $0x3cf569b9 // ldr q25, [x13,x21]
@@ -33786,7 +33786,7 @@ TEXT ·tile6x4TailFloat64NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -33915,7 +33915,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b8 // ldr q24, [x13,x22]
 	WORD $0x3cf669d9 // ldr q25, [x14,x22]
@@ -34475,7 +34475,7 @@ TEXT ·tile1x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -34520,7 +34520,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6981 // ldr q1, [x12,x15]
 	ADD $16, R15
@@ -34617,7 +34617,7 @@ TEXT ·tile1x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -34669,7 +34669,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R11
 	WORD $0x3cf369e2 // ldr q2, [x15,x19]
 	ADD $16, R19
@@ -34809,7 +34809,7 @@ TEXT ·tile1x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -34857,7 +34857,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6982 // ldr q2, [x12,x15]
 	ADD $16, R15
@@ -34954,7 +34954,7 @@ TEXT ·tile1x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -35002,7 +35002,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a2 // ldr q2, [x13,x16]
 	ADD $16, R16
@@ -35102,7 +35102,7 @@ TEXT ·tile1x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -35153,7 +35153,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6983 // ldr q3, [x12,x15]
 	ADD $16, R15
@@ -35265,7 +35265,7 @@ TEXT ·tile1x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -35316,7 +35316,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
 	ADD $16, R16
@@ -35425,7 +35425,7 @@ TEXT ·tile1x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -35479,7 +35479,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R17
+	MOVD 240(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6984 // ldr q4, [x12,x15]
 	ADD $16, R15
@@ -35600,7 +35600,7 @@ TEXT ·tile1x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -35654,7 +35654,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a4 // ldr q4, [x13,x16]
 	ADD $16, R16
@@ -35778,7 +35778,7 @@ TEXT ·tile1x16Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -35870,7 +35870,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169d0 // ldr q16, [x14,x17]
 	ADD $16, R17
@@ -36147,7 +36147,7 @@ TEXT ·tile2x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -36202,7 +36202,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06982 // ldr q2, [x12,x16]
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
@@ -36317,7 +36317,7 @@ TEXT ·tile2x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -36387,7 +36387,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R11
 	WORD $0x3cf469e3 // ldr q3, [x15,x20]
 	WORD $0x3cf46a04 // ldr q4, [x16,x20]
@@ -36565,7 +36565,7 @@ TEXT ·tile2x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -36624,7 +36624,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06984 // ldr q4, [x12,x16]
 	WORD $0x3cf069a5 // ldr q5, [x13,x16]
@@ -36748,7 +36748,7 @@ TEXT ·tile2x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -36808,7 +36808,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
 	WORD $0x3cf169c5 // ldr q5, [x14,x17]
@@ -36936,7 +36936,7 @@ TEXT ·tile2x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -37000,7 +37000,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06986 // ldr q6, [x12,x16]
 	WORD $0x3cf069a7 // ldr q7, [x13,x16]
@@ -37149,7 +37149,7 @@ TEXT ·tile2x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -37213,7 +37213,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a6 // ldr q6, [x13,x17]
 	WORD $0x3cf169c7 // ldr q7, [x14,x17]
@@ -37359,7 +37359,7 @@ TEXT ·tile2x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -37427,7 +37427,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R19
+	MOVD 240(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06988 // ldr q8, [x12,x16]
 	WORD $0x3cf069a9 // ldr q9, [x13,x16]
@@ -37594,7 +37594,7 @@ TEXT ·tile2x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -37663,7 +37663,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a8 // ldr q8, [x13,x17]
 	WORD $0x3cf169c9 // ldr q9, [x14,x17]
@@ -37834,7 +37834,7 @@ TEXT ·tile2x8Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -37921,7 +37921,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169b0 // ldr q16, [x13,x17]
 	WORD $0x3cf169d1 // ldr q17, [x14,x17]
@@ -38176,7 +38176,7 @@ TEXT ·tile3x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -38241,7 +38241,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16983 // ldr q3, [x12,x17]
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
@@ -38374,7 +38374,7 @@ TEXT ·tile3x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -38462,7 +38462,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R11
 	WORD $0x3cf569e4 // ldr q4, [x15,x21]
 	WORD $0x3cf56a05 // ldr q5, [x16,x21]
@@ -38678,7 +38678,7 @@ TEXT ·tile3x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -38748,7 +38748,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16986 // ldr q6, [x12,x17]
 	WORD $0x3cf169a7 // ldr q7, [x13,x17]
@@ -38899,7 +38899,7 @@ TEXT ·tile3x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -38971,7 +38971,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a6 // ldr q6, [x13,x19]
 	WORD $0x3cf369c7 // ldr q7, [x14,x19]
@@ -39127,7 +39127,7 @@ TEXT ·tile3x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -39204,7 +39204,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16989 // ldr q9, [x12,x17]
 	WORD $0x3cf169aa // ldr q10, [x13,x17]
@@ -39390,7 +39390,7 @@ TEXT ·tile3x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -39467,7 +39467,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
 	WORD $0x3cf369ca // ldr q10, [x14,x19]
@@ -39650,7 +39650,7 @@ TEXT ·tile3x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -39732,7 +39732,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R20
+	MOVD 240(R0), R20
 	ADD R20, R8
 	WORD $0x3cf1698c // ldr q12, [x12,x17]
 	WORD $0x3cf169ad // ldr q13, [x13,x17]
@@ -39945,7 +39945,7 @@ TEXT ·tile3x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -40029,7 +40029,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369ac // ldr q12, [x13,x19]
 	WORD $0x3cf369cd // ldr q13, [x14,x19]
@@ -40247,7 +40247,7 @@ TEXT ·tile3x8Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -40354,7 +40354,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf369b8 // ldr q24, [x13,x19]
 	WORD $0x3cf369d9 // ldr q25, [x14,x19]
@@ -40693,7 +40693,7 @@ TEXT ·tile4x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -40768,7 +40768,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36984 // ldr q4, [x12,x19]
 	WORD $0x3cf369a5 // ldr q5, [x13,x19]
@@ -40919,7 +40919,7 @@ TEXT ·tile4x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -41025,7 +41025,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R11
 	WORD $0x3cf669e5 // ldr q5, [x15,x22]
 	WORD $0x3cf66a06 // ldr q6, [x16,x22]
@@ -41279,7 +41279,7 @@ TEXT ·tile4x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -41360,7 +41360,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36988 // ldr q8, [x12,x19]
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
@@ -41538,7 +41538,7 @@ TEXT ·tile4x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -41622,7 +41622,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a8 // ldr q8, [x13,x20]
 	WORD $0x3cf469c9 // ldr q9, [x14,x20]
@@ -41806,7 +41806,7 @@ TEXT ·tile4x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -41896,7 +41896,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf3698c // ldr q12, [x12,x19]
 	WORD $0x3cf369ad // ldr q13, [x13,x19]
@@ -42119,7 +42119,7 @@ TEXT ·tile4x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -42209,7 +42209,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469ac // ldr q12, [x13,x20]
 	WORD $0x3cf469cd // ldr q13, [x14,x20]
@@ -42429,7 +42429,7 @@ TEXT ·tile4x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -42525,7 +42525,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R21
+	MOVD 240(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36990 // ldr q16, [x12,x19]
 	WORD $0x3cf369b1 // ldr q17, [x13,x19]
@@ -42784,7 +42784,7 @@ TEXT ·tile4x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -42883,7 +42883,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
 	WORD $0x3cf469d1 // ldr q17, [x14,x20]
@@ -43148,7 +43148,7 @@ TEXT ·tile5x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -43233,7 +43233,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46985 // ldr q5, [x12,x20]
 	WORD $0x3cf469a6 // ldr q6, [x13,x20]
@@ -43402,7 +43402,7 @@ TEXT ·tile5x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -43526,7 +43526,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R25
+	MOVD 240(R0), R25
 	ADD R25, R11
 	WORD $0x3cf769e6 // ldr q6, [x15,x23]
 	WORD $0x3cf76a07 // ldr q7, [x16,x23]
@@ -43818,7 +43818,7 @@ TEXT ·tile5x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -43910,7 +43910,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698a // ldr q10, [x12,x20]
 	WORD $0x3cf469ab // ldr q11, [x13,x20]
@@ -44115,7 +44115,7 @@ TEXT ·tile5x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -44211,7 +44211,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569aa // ldr q10, [x13,x21]
 	WORD $0x3cf569cb // ldr q11, [x14,x21]
@@ -44423,7 +44423,7 @@ TEXT ·tile5x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -44526,7 +44526,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698f // ldr q15, [x12,x20]
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
@@ -44786,7 +44786,7 @@ TEXT ·tile5x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -44889,7 +44889,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569af // ldr q15, [x13,x21]
 	WORD $0x3cf569d0 // ldr q16, [x14,x21]
@@ -45146,7 +45146,7 @@ TEXT ·tile5x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -45256,7 +45256,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R22
+	MOVD 240(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46994 // ldr q20, [x12,x20]
 	WORD $0x3cf469b5 // ldr q21, [x13,x20]
@@ -45561,7 +45561,7 @@ TEXT ·tile5x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -45675,7 +45675,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569b4 // ldr q20, [x13,x21]
 	WORD $0x3cf569d5 // ldr q21, [x14,x21]
@@ -45987,7 +45987,7 @@ TEXT ·tile6x1Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -46082,7 +46082,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56986 // ldr q6, [x12,x21]
 	WORD $0x3cf569a7 // ldr q7, [x13,x21]
@@ -46269,7 +46269,7 @@ TEXT ·tile6x1TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 224(R0), R11
+	MOVD 232(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -46411,7 +46411,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 232(R0), R26
+	MOVD 240(R0), R26
 	ADD R26, R11
 	WORD $0x3cf869e7 // ldr q7, [x15,x24]
 	WORD $0x3cf86a08 // ldr q8, [x16,x24]
@@ -46741,7 +46741,7 @@ TEXT ·tile6x2Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -46844,7 +46844,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf5698c // ldr q12, [x12,x21]
 	WORD $0x3cf569ad // ldr q13, [x13,x21]
@@ -47076,7 +47076,7 @@ TEXT ·tile6x2TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -47184,7 +47184,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669ac // ldr q12, [x13,x22]
 	WORD $0x3cf669cd // ldr q13, [x14,x22]
@@ -47424,7 +47424,7 @@ TEXT ·tile6x3Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -47540,7 +47540,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56992 // ldr q18, [x12,x21]
 	WORD $0x3cf569b3 // ldr q19, [x13,x21]
@@ -47837,7 +47837,7 @@ TEXT ·tile6x3TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -47953,7 +47953,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b2 // ldr q18, [x13,x22]
 	WORD $0x3cf669d3 // ldr q19, [x14,x22]
@@ -48247,7 +48247,7 @@ TEXT ·tile6x4Int32NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 224(R0), R8
+	MOVD 232(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -48371,7 +48371,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 232(R0), R23
+	MOVD 240(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56998 // ldr q24, [x12,x21]
 	WORD $0x3cf569b9 // ldr q25, [x13,x21]
@@ -48722,7 +48722,7 @@ TEXT ·tile6x4TailInt32NEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 224(R0), R9
+	MOVD 232(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -48851,7 +48851,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 232(R0), R24
+	MOVD 240(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b8 // ldr q24, [x13,x22]
 	WORD $0x3cf669d9 // ldr q25, [x14,x22]

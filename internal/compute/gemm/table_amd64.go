@@ -11,6 +11,15 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512, element: float32(0),
 		lanes: 16, columns: 32, dots: dotsFloat32AVX512, pack: packAVX512,
+		toQuads: toQuadsFloat32AVX512,
+		narrow: [tileRows][narrowVectors]func(*tileArgs){
+			{tile1x1QuadsFloat32AVX512, tile1x2QuadsFloat32AVX512, tile1x3QuadsFloat32AVX512},
+			{tile2x1QuadsFloat32AVX512, tile2x2QuadsFloat32AVX512, tile2x3QuadsFloat32AVX512},
+			{tile3x1QuadsFloat32AVX512, tile3x2QuadsFloat32AVX512, tile3x3QuadsFloat32AVX512},
+			{tile4x1QuadsFloat32AVX512, tile4x2QuadsFloat32AVX512, tile4x3QuadsFloat32AVX512},
+			{tile5x1QuadsFloat32AVX512, tile5x2QuadsFloat32AVX512, tile5x3QuadsFloat32AVX512},
+			{tile6x1QuadsFloat32AVX512, tile6x2QuadsFloat32AVX512, tile6x3QuadsFloat32AVX512},
+		},
 		tiles: [tileRows][tileShapes]func(*tileArgs){
 			{tile1x1Float32AVX512, tile1x1TailFloat32AVX512, tile1x2Float32AVX512, tile1x2TailFloat32AVX512},
 			{tile2x1Float32AVX512, tile2x1TailFloat32AVX512, tile2x2Float32AVX512, tile2x2TailFloat32AVX512},
@@ -91,6 +100,16 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512 | cpu.BF16, element: pair(0),
 		lanes: 16, columns: 32, dots: dotsPairsAVX512, pack: packAVX512,
+		toPairs: toPairsAVX512,
+		toQuads: toQuadsPairsAVX512,
+		narrow: [tileRows][narrowVectors]func(*tileArgs){
+			{tile1x1QuadsPairsAVX512, tile1x2QuadsPairsAVX512, tile1x3QuadsPairsAVX512},
+			{tile2x1QuadsPairsAVX512, tile2x2QuadsPairsAVX512, tile2x3QuadsPairsAVX512},
+			{tile3x1QuadsPairsAVX512, tile3x2QuadsPairsAVX512, tile3x3QuadsPairsAVX512},
+			{tile4x1QuadsPairsAVX512, tile4x2QuadsPairsAVX512, tile4x3QuadsPairsAVX512},
+			{tile5x1QuadsPairsAVX512, tile5x2QuadsPairsAVX512, tile5x3QuadsPairsAVX512},
+			{tile6x1QuadsPairsAVX512, tile6x2QuadsPairsAVX512, tile6x3QuadsPairsAVX512},
+		},
 		tiles: [tileRows][tileShapes]func(*tileArgs){
 			{tile1x1PairsAVX512, tile1x1TailPairsAVX512, tile1x2PairsAVX512, tile1x2TailPairsAVX512},
 			{tile2x1PairsAVX512, tile2x1TailPairsAVX512, tile2x2PairsAVX512, tile2x2TailPairsAVX512},

@@ -19,7 +19,7 @@ func init() {
 // contractionDef defines Einsum or a batched matrix product, which is Einsum with a fixed equation.
 func contractionDef(grad func(*op.Backward)) op.Def {
 	return op.Def{
-		SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: grad,
+		SelfChecking: true, Widen: op.NarrowInts, Saves: op.SavesInputs, Grad: grad,
 		Shape: func(s *op.Infer) error {
 			shapes := make([][]int, s.NumInputs())
 			for i := range shapes {
@@ -97,12 +97,28 @@ func (e *einsum[T]) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	tensors := [3]dense.Tensor{out: c.NewOutput(0, s.output...)}
+	y := c.NewOutput(0, s.output...)
+	switch {
+	case !y.DType().IsHalf():
+		e.contract(c, s, y)
+	case s.takesHalves(c.In, y.DType()):
+		contractHalves(c, s, y)
+	default:
+		wide := c.Temp(dense.Float32, s.output...)
+		e.contract(c, s, wide)
+		dense.Convert(y, wide)
+	}
+	return nil
+}
+
+// contract sets y, which holds Ts, and converts the inputs to match.
+func (e *einsum[T]) contract(c *op.Call, s *schedule, y dense.Tensor) {
+	tensors := [3]dense.Tensor{out: y}
 	if s.empty || s.sparse {
 		tensors[out].Zero()
 	}
 	if s.empty {
-		return nil
+		return
 	}
 	for i, t := range c.In {
 		tensors[i] = c.Convert(t, tensors[out].DType())
@@ -113,9 +129,9 @@ func (e *einsum[T]) run(c *op.Call) error {
 		if len(c.In) > 1 {
 			other = dense.Data[T](tensors[right])
 		}
-		x, y := conjugated(c, dense.Data[T](tensors[left]), e.conjugate[left]), conjugated(c, other, e.conjugate[right])
-		accumulate(c.Stop(), dense.Data[T](tensors[out]), x, y, s.plain)
-		return nil
+		x, other := conjugated(c, dense.Data[T](tensors[left]), e.conjugate[left]), conjugated(c, other, e.conjugate[right])
+		accumulate(c.Stop(), dense.Data[T](tensors[out]), x, other, s.plain)
+		return
 	}
 	b := batch[T]{schedule: s, conjugate: e.conjugate, stop: c.Stop()}
 	if s.swapped {
@@ -133,19 +149,53 @@ func (e *einsum[T]) run(c *op.Call) error {
 		}
 	}
 	if s.copies[right].size == 0 && !slices.ContainsFunc(s.batch, func(a axis) bool { return a.strides[right] != 0 }) {
-		shared := gemm.Product[T]{A: b.matrix(left, 0, s.m, s.k), B: b.matrix(right, 0, s.k, s.n)}
+		shared := gemm.Product[T]{A: matrixOf(b.data[left], left, s.m, s.k), B: matrixOf(b.data[right], right, s.k, s.n)}
 		b.packed = product.Packed(&tensors[right], &shared)
 	}
-	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
-	if b.serial = count > 1 && (work < 1<<20 || count >= 4*team.Size()); b.serial {
-		e.loop.Run(b.stop, count, team.Grain(work/8+64), b)
+	var count, grain int
+	if count, grain, b.serial = s.share(); b.serial {
+		e.loop.Run(b.stop, count, grain, b)
 	} else {
 		b.products(0, count)
 	}
 	if via := s.copies[out]; via.size > 0 {
 		accumulate(c.Stop(), dense.Data[T](tensors[out]), b.data[out], one[:], via.axes)
 	}
-	return nil
+}
+
+// takesHalves reports whether the inputs have that dtype, and products can read and write everything where it lies.
+func (s *schedule) takesHalves(in []dense.Tensor, dtype dense.DType) bool {
+	if s.empty || s.sparse || s.copies[left].size+s.copies[right].size > 0 || in[0].DType() != dtype || in[1].DType() != dtype {
+		return false
+	}
+	a, b := matrixOf[uint16](nil, left, s.m, s.k), matrixOf[uint16](nil, right, s.k, s.n)
+	return a.IsStriped() && b.IsStriped() && s.m.size*s.k.size*s.n.size >= minHalfWork
+}
+
+// minHalfWork is the fewest multiplications for which converting each matrix by itself is no slower than all at once.
+const minHalfWork = 1 << 15
+
+func contractHalves(c *op.Call, s *schedule, y dense.Tensor) {
+	data := [3][]uint16{dense.Data[uint16](c.In[0]), dense.Data[uint16](c.In[1]), dense.Data[uint16](y)}
+	if s.swapped {
+		data[left], data[right] = data[right], data[left]
+	}
+	count, grain, serial := s.share()
+	products := func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			at := s.offsets(i)
+			p := gemm.HalfProduct{
+				A: matrixOf(data[left][at.left:], left, s.m, s.k), B: matrixOf(data[right][at.right:], right, s.k, s.n),
+				C: matrixOf(data[out][at.out:], out, s.m, s.n), DType: y.DType(), Serial: serial, Stop: c.Stop(),
+			}
+			p.Run()
+		}
+	}
+	if serial {
+		c.For(count, grain, products)
+	} else {
+		products(0, count)
+	}
 }
 
 // conjugated returns x, or if asked the conjugates of its complex numbers.
@@ -178,27 +228,19 @@ type batch[T gemm.Number] struct {
 	stop      team.Stop
 }
 
-func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
+func matrixOf[T gemm.Element](data []T, operand int, rows, cols axis) gemm.Matrix[T] {
 	return gemm.Matrix[T]{
-		Data: b.data[operand][offset:], Rows: rows.size, Cols: cols.size,
-		RowStride: rows.strides[operand], ColStride: cols.strides[operand],
+		Data: data, Rows: rows.size, Cols: cols.size, RowStride: rows.strides[operand], ColStride: cols.strides[operand],
 	}
 }
 
 func (b *batch[T]) products(lo, hi int) {
 	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial, Stop: b.stop}
 	p.ConjugateA, p.ConjugateB = b.conjugate[left], b.conjugate[right]
+	p.A, p.B, p.C = matrixOf[T](nil, left, b.m, b.k), matrixOf[T](nil, right, b.k, b.n), matrixOf[T](nil, out, b.m, b.n)
 	for i := lo; i < hi; i++ {
-		var at [3]int
-		for rest, j := i, len(b.batch)-1; rest > 0; j-- {
-			a := &b.batch[j]
-			for operand, stride := range a.strides {
-				at[operand] += rest % a.size * stride
-			}
-			rest /= a.size
-		}
-		p.A, p.B = b.matrix(left, at[left], b.m, b.k), b.matrix(right, at[right], b.k, b.n)
-		p.C = b.matrix(out, at[out], b.m, b.n)
+		at := b.offsets(i)
+		p.A.Data, p.B.Data, p.C.Data = b.data[left][at.left:], b.data[right][at.right:], b.data[out][at.out:]
 		p.Run()
 	}
 }

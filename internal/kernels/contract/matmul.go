@@ -13,19 +13,22 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// widen leaves the dtypes that gemm takes. Integer products wrap alike at every width.
+// widen leaves the dtypes that every product takes. Integer products wrap alike at every width.
 const widen = op.Halves | op.NarrowInts
 
 func init() {
 	matMul := op.Def{
-		Shape: matMulShape, SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: matMulGrad,
+		Shape: matMulShape, SelfChecking: true, Widen: op.NarrowInts, Saves: op.SavesInputs, Grad: matMulGrad,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
+			if n.OutTypes[0].IsHalf() {
+				return halfMatMulKernel(n), nil
+			}
 			return byType(n, matMulKernel32, matMulKernel[float64], matMulKernel[int32], matMulKernel[int64],
 				matMulKernel[complex64], matMulKernel[complex128])
 		},
 	}
 	op.Define("MatMul", matMul)
-	matMul.Kernel = func(*op.Node) (op.Kernel, error) { return sparseMatMul, nil }
+	matMul.Widen, matMul.Kernel = widen, func(*op.Node) (op.Kernel, error) { return sparseMatMul, nil }
 	op.Define("SparseMatMul", matMul)
 }
 
@@ -56,10 +59,10 @@ func sparseMatMul(c *op.Call) error {
 	return nil
 }
 
-// byType makes the kernel for the node's widened output dtype.
+// byType makes the kernel for the node's widened output dtype. Halves are summed in float32.
 func byType(n *op.Node, f32, f64, i32, i64, c64, c128 func(*op.Node) op.Kernel) (op.Kernel, error) {
 	switch n.OutTypes[0] {
-	case dense.Float32:
+	case dense.Float32, dense.Float16, dense.BFloat16:
 		return f32(n), nil
 	case dense.Float64:
 		return f64(n), nil
@@ -120,6 +123,23 @@ func (t transposes[T]) run(c *op.Call) error {
 	p.Packed = product.Packed(&c.In[1], &p)
 	p.Run()
 	return nil
+}
+
+func halfMatMulKernel(n *op.Node) op.Kernel {
+	transposeA, transposeB := n.Bool("transpose_a"), n.Bool("transpose_b")
+	return func(c *op.Call) error {
+		a, b := c.In[0], c.In[1]
+		m, n, err := product.Dims(a.Shape(), b.Shape(), transposeA, transposeB)
+		if err != nil {
+			return err
+		}
+		p := gemm.HalfProduct{DType: a.DType(), Stop: c.Stop()}
+		product.View(&p.A, dense.Data[uint16](a), a.Dim(0), a.Dim(1), transposeA)
+		product.View(&p.B, dense.Data[uint16](b), b.Dim(0), b.Dim(1), transposeB)
+		product.View(&p.C, dense.Data[uint16](c.NewOutput(0, m, n)), m, n, false)
+		p.Run()
+		return nil
+	}
 }
 
 // productGrads emits the gradients of the product of a and b, with flags that say which of them is transposed.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
 // The operands of a contraction.
@@ -119,6 +120,24 @@ func newSchedule(b *binding, shapes [][]int) *schedule {
 	s.m, axes = take(axes, rowRole, func(a axis) int { return a.size })
 	s.k, s.batch = take(axes, sumRole, func(a axis) int { return a.size })
 	return s
+}
+
+// share returns the number of products, and whether threads share out those, in tiles of grain, or else each product.
+func (s *schedule) share() (count, grain int, whole bool) {
+	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
+	return count, team.Grain(work/8 + 64), count > 1 && (work < 1<<20 || count >= 4*team.Size())
+}
+
+// offsets returns where each operand of product i begins.
+func (s *schedule) offsets(i int) (at struct{ left, right, out int }) {
+	for j := len(s.batch) - 1; i > 0; j-- {
+		a, index := &s.batch[j], i
+		if i = 0; index >= a.size {
+			i, index = index/a.size, index%a.size
+		}
+		at.left, at.right, at.out = at.left+index*a.strides[left], at.right+index*a.strides[right], at.out+index*a.strides[out]
+	}
+	return at
 }
 
 func with(axes []axis, r role) []axis {

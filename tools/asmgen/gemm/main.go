@@ -40,19 +40,24 @@ func (s set) emit() string {
 	for rows := 1; rows <= maxRows; rows++ {
 		tiles += "{"
 		for vectors := 1; vectors <= panelVectors(s.ISA); vectors++ {
-			tiles += tile{s, rows, vectors, false}.emit() + ", " + tile{s, rows, vectors, true}.emit() + ", "
+			tiles += tile{set: s, rows: rows, vectors: vectors}.emit() + ", "
+			tiles += tile{set: s, rows: rows, vectors: vectors, masked: true}.emit() + ", "
 		}
 		tiles += "},\n"
 		if panels := widePanels(s.ISA); rows <= len(panels) {
-			wide += fmt.Sprintf("{%d, %s},\n", panels[rows-1], tile{s, rows, panels[rows-1] * panelVectors(s.ISA), false}.emit())
+			kernel := tile{set: s, rows: rows, vectors: panels[rows-1] * panelVectors(s.ISA)}.emit()
+			wide += fmt.Sprintf("{%d, %s},\n", panels[rows-1], kernel)
 		}
 	}
-	features, element := "cpu."+s.Suffix, s.Type.Go()
+	features, element, more := "cpu."+s.Suffix, s.Type.Go(), ""
 	if s.pairs {
-		features, element = features+" | cpu.BF16", "pair"
+		features, element, more = features+" | cpu.BF16", "pair", "toPairs: "+s.toPairs()+",\n"
+	}
+	if s.Type == isa.Float32 && s.Lanes == quad*quad {
+		more += s.narrow()
 	}
 	return fmt.Sprintf("Features: %s, element: %s(0),\nlanes: %d, columns: %d, dots: %s, pack: pack%s,\n",
-		features, element, s.Lanes, panelVectors(s.ISA)*s.Lanes, s.dots(), s.Suffix) +
+		features, element, s.Lanes, panelVectors(s.ISA)*s.Lanes, s.dots(), s.Suffix) + more +
 		"tiles: [tileRows][tileShapes]func(*tileArgs){\n" + tiles + "},\nwide: []wideTile{\n" + wide + "},"
 }
 

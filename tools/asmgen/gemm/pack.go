@@ -30,3 +30,28 @@ func pack(a *isa.ISA, file params.File) {
 	a.CountDown(rows, "row")
 	a.Return()
 }
+
+// toPairs emits the kernel that interleaves two rows of bfloat16 numbers, and returns its name.
+func (s set) toPairs() string {
+	args, name := s.begin("to", "pairArgs")
+	a, dst, n := s.As(isa.Uint32), args.Load("dst"), args.Load("n")
+	first, second := args.Load("first"), args.Load("second")
+	pairs := func(tail *isa.Mask) isa.Vec {
+		low, high := a.LoadAs(isa.Uint16, isa.Mem{Base: first}, tail), a.LoadAs(isa.Uint16, isa.Mem{Base: second}, tail)
+		return a.Do(isa.Or, low, a.Shifted(high, 16))
+	}
+	a.Jump(isa.Always, "test")
+	a.Label("whole")
+	a.Move(isa.Mem{Base: dst}, pairs(nil))
+	a.Add(dst, isa.Imm(a.Bytes()))
+	a.Add(first, isa.Imm(a.Bytes()/2))
+	a.Add(second, isa.Imm(a.Bytes()/2))
+	a.Sub(n, isa.Imm(a.Lanes))
+	a.Label("test")
+	a.Compare(n, isa.Imm(a.Lanes))
+	a.Jump(isa.Greater, "whole")
+	mask := a.TailMask(n)
+	a.StoreTail(isa.Mem{Base: dst}, pairs(&mask), mask)
+	a.Return()
+	return name
+}

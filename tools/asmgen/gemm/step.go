@@ -76,6 +76,8 @@ func (k *kernel) loadB(v, past int) isa.Vec {
 func (k *kernel) product(aPast, bPast int) {
 	var held []isa.Vec
 	switch {
+	case k.quads:
+		k.quadProduct()
 	case !k.Type.IsFloat() && k.Registers < 32: // each product needs a register of its own, so none is left to hold A
 		for v := range k.vectors {
 			y := k.loadB(v, bPast)

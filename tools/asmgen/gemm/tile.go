@@ -34,6 +34,7 @@ type tile struct {
 	set
 	rows, vectors int
 	masked        bool
+	quads         bool // it is a narrow kernel
 }
 
 // kernel is a tile being emitted.
@@ -58,7 +59,9 @@ type kernel struct {
 // emit emits the kernel, and returns its name.
 func (t tile) emit() string {
 	name := fmt.Sprintf("tile%dx%d", t.rows, t.vectors)
-	if t.masked {
+	if t.quads {
+		name += "Quads"
+	} else if t.masked {
 		name += "Tail"
 	}
 	k := kernel{tile: t}
@@ -82,7 +85,7 @@ func (t tile) emit() string {
 	k.args.If("residual", "measured", func() { t.Sub(k.toResidual, k.args.Load("c")) })
 	ahead := k.args.Load("ahead")
 	k.aStep, k.bStep = k.args.Load("aStep"), k.args.Load("bStep")
-	if t.vectors > panelVectors(t.ISA) {
+	if t.vectors > panelVectors(t.ISA) && !t.quads {
 		k.onePanel = k.args.Load("panelStep")
 	}
 	if t.vectors > 2*panelVectors(t.ISA) {
@@ -99,6 +102,9 @@ func (t tile) emit() string {
 	}
 	k.b = t.Copy(at["b"])
 	k.multiply(ahead)
+	if t.quads {
+		k.addQuads(at["bias"])
+	}
 	if t.Type == isa.Float32 {
 		k.rescale(at["bias"])
 	}
@@ -135,6 +141,22 @@ func (k *kernel) start(bias, c isa.Operand) {
 	for range k.rows {
 		k.sums = append(k.sums, k.Vecs(k.vectors))
 	}
+	if k.quads {
+		for _, sum := range slices.Concat(k.sums...) {
+			k.ClearVec(sum)
+		}
+	} else {
+		k.startFromBias(bias)
+	}
+	row := k.Copy(c)
+	k.Add(row, k.toResidual)
+	for range k.rows {
+		k.Prefetch(isa.Mem{Base: row}, 1)
+		k.Add(row, k.args.At("cStep"))
+	}
+}
+
+func (k *kernel) startFromBias(bias isa.Operand) {
 	for _, sum := range k.sums[0] {
 		k.ClearVec(sum)
 	}
@@ -162,12 +184,6 @@ func (k *kernel) start(bias, c isa.Operand) {
 			}
 		}
 	})
-	row := k.Copy(c)
-	k.Add(row, k.toResidual)
-	for range k.rows {
-		k.Prefetch(isa.Mem{Base: row}, 1)
-		k.Add(row, k.args.At("cStep"))
-	}
 }
 
 // multiply adds the products of every run to the sums.
@@ -205,6 +221,9 @@ func (k *kernel) multiply(ahead isa.Int) {
 // linesAhead returns the cache lines to fetch in a turn of the loop: two for each panel of the set's largest tile, if
 // this one is as wide.
 func (k *kernel) linesAhead() int {
+	if k.quads {
+		return 0
+	}
 	if wide := widePanels(k.ISA); len(wide) == maxRows && k.vectors > panelVectors(k.ISA) {
 		return 2 * wide[maxRows-1]
 	}

@@ -31,7 +31,7 @@ func swapIf(swap bool, a, b int) (int, int) {
 }
 
 // View makes m a view of a row-major matrix, or of its transpose.
-func View[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed bool) {
+func View[T gemm.Element](m *gemm.Matrix[T], data []T, rows, cols int, transposed bool) {
 	m.Data = data
 	m.Rows, m.Cols = swapIf(transposed, rows, cols)
 	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
