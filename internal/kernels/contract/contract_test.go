@@ -38,6 +38,22 @@ func TestKnownProducts(t *testing.T) {
 	optest.Close(t, optest.Run(t, "MatMul", nil, f32(2, 0), f32(0, 3))[0], dense.New(dense.Float32, 2, 3), 0)
 }
 
+func TestHalvesAreSummedInFloat32(t *testing.T) {
+	whole := func(dims ...int) dense.Tensor {
+		return optest.Run(t, "Round", nil, optest.Run(t, "Mul", nil, f32(dims...), dense.Scalar(float32(9)))...)[0]
+	}
+	for _, dtype := range []dense.DType{dense.Float16, dense.BFloat16} {
+		for equation, in := range map[string][2]dense.Tensor{
+			"bij,bjk->bik": {whole(3, 40, 33), whole(3, 33, 50)}, "bji,bkj->bki": {whole(3, 33, 40), whole(3, 50, 33)},
+			"aecd,abcd->acbe": {whole(2, 40, 3, 32), whole(2, 35, 3, 32)}, "ijb,jkb->bik": {whole(40, 33, 2), whole(33, 50, 2)},
+		} {
+			attrs := op.Attrs{"equation": equation}
+			got := optest.Run(t, "Einsum", attrs, in[0].As(dtype), in[1].As(dtype))[0]
+			optest.Close(t, got, optest.Run(t, "Einsum", attrs, in[:]...)[0].As(dtype), 0)
+		}
+	}
+}
+
 func TestSparseOperandsHaveNoZeros(t *testing.T) {
 	inf := float32(math.Inf(1))
 	sparse, other := dense.Of([]float32{0, 2, 1, 0}, 2, 2), dense.Of([]float32{inf, 3, 4, 5}, 2, 2)
