@@ -16,6 +16,7 @@ type Packed struct {
 	data       unsafe.Pointer
 	rows, cols int
 	sweeps     atomic.Uint32 // counts the products that alternate their direction; see plan.backwards
+	finite     atomic.Uint32 // see isFinite
 }
 
 func panelsOf[T Number](p *Packed) []T {
@@ -39,6 +40,7 @@ func PackInto[T Number](p *Packed, memory []T, b Matrix[T]) {
 	d := driverOf[T]()
 	memory = memory[:PackedLen[T](b.Rows, b.Cols)]
 	p.kernels, p.data, p.rows, p.cols = d.kernelSet, unsafe.Pointer(unsafe.SliceData(memory)), b.Rows, b.Cols
+	p.finite.Store(0)
 	if b.Rows > 0 {
 		grain := ints.RoundUp(team.Grain(b.Rows), 4*d.panel())
 		d.packLoop.Run(team.Never, b.Cols, grain, packing[T]{d.kernelSet, memory, b})

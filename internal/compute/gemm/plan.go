@@ -58,7 +58,9 @@ func (d *driver[T]) multiply(p *Product[T]) {
 	case plain && n < d.lanes && n < m && p.A.RowStride == 1 && p.Bias == nil && p.Residual == nil:
 		d.runTransposed(p)
 	default:
-		d.runBlocked(p)
+		if q, floats := any(p).(*Product[float32]); !floats || !runSparse(q) {
+			d.runBlocked(p)
+		}
 	}
 }
 
