@@ -29,6 +29,7 @@ func General(g *graph.Graph, settings Settings) (*graph.Graph, error) {
 		}
 		o.general()
 		if o.on(Remap) && o.on(Fold) {
+			o.Apply(fuse.Flushing())
 			o.Apply(fuse.Packing(&o.Engine))
 		}
 		return nil

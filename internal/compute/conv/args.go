@@ -19,9 +19,9 @@ type spanArgs struct {
 	w               unsafe.Pointer
 	wRowStep, wStep int
 
-	y, residual unsafe.Pointer // laid out alike; residual may be nil
-	yStep       int
-	pixels      int // that are stored of each span
+	y, residual  unsafe.Pointer // laid out alike; residual may be nil
+	yStep, yNext int            // between pixels and spans
+	pixels       int            // that are stored of each span
 
 	bias         unsafe.Pointer // may be nil
 	channelBytes int

@@ -15,7 +15,15 @@ type spanner struct {
 	vector, rest func(*spanArgs) // for whole vectors of channels, and for the channels that remain
 	vectorBytes  int
 	pixelBytes   int
+	downwards    bool // a call goes down some rows, a few channels at a time, rather than across one
 }
+
+// Going down keeps the rows that windows share in the first-level cache, where they are too long to stay there whole. It
+// is slower for an image that has to be streamed from beyond the second level.
+const (
+	downRows, downChannelBytes = 16, 256
+	longRows, cachedImage      = 20 << 10, 640 << 10 // bytes
+)
 
 // newSpanner returns the spanner for a window, and false if the window has no kernel of its own.
 func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
@@ -37,23 +45,36 @@ func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
 }
 
 func (s *spanner) run(a *spanArgs) {
-	if a.channelBytes = s.vectorBytes; a.channelBytes > 0 {
+	chunk := s.vectorBytes
+	if s.downwards {
+		chunk = downChannelBytes
+	}
+	if a.channelBytes = s.vectorBytes; 0 < s.vectorBytes && s.vectorBytes <= chunk {
 		s.vector(scratch.OnStack(a))
-	}
-	if s.vectorBytes < s.pixelBytes {
-		rest := *a
-		kernel, first := s.rest, s.vectorBytes
-		if s.vectorBytes > 0 && a.residual != a.y { // a last vector may overlap the others, and compute some sums again
-			kernel, first = s.vector, s.pixelBytes-4*kernels.lanes
+	} else {
+		for first := 0; first < s.vectorBytes; first += chunk {
+			a.runChannels(s.vector, first, min(first+chunk, s.vectorBytes))
 		}
-		rest.channelBytes = s.pixelBytes - first
-		for _, p := range []*unsafe.Pointer{&rest.x, &rest.w, &rest.y, &rest.residual, &rest.bias} {
-			if *p != nil {
-				*p = unsafe.Add(*p, first)
-			}
-		}
-		kernel(scratch.OnStack(&rest))
 	}
+	switch {
+	case s.vectorBytes == s.pixelBytes:
+	case s.vectorBytes > 0 && a.residual != a.y: // a last vector may overlap the others, and compute some sums again
+		a.runChannels(s.vector, s.pixelBytes-4*kernels.lanes, s.pixelBytes)
+	default:
+		a.runChannels(s.rest, s.vectorBytes, s.pixelBytes)
+	}
+}
+
+// runChannels runs a kernel on the bytes [lo, hi) of each pixel.
+func (a *spanArgs) runChannels(kernel func(*spanArgs), lo, hi int) {
+	part := *a
+	part.channelBytes = hi - lo
+	for _, p := range [...]*unsafe.Pointer{&part.x, &part.w, &part.y, &part.residual, &part.bias} {
+		if *p != nil {
+			*p = unsafe.Add(*p, lo)
+		}
+	}
+	kernel(scratch.OnStack(&part))
 }
 
 // depthwiseArgs is a depthwise convolution with a multiplier of 1. A window without a kernel of its own is summed
@@ -75,7 +96,11 @@ func depthwise[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[
 		return
 	}
 	a := newDepthwiseArgs(stop, s, y, x, w, e)
-	depthwiseLoop.Run(stop, s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8), a)
+	rows, grain := s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8)
+	if a.downwards {
+		grain = max(grain, min(downRows, ints.CeilDiv(rows, team.Size())))
+	}
+	depthwiseLoop.Run(stop, rows, grain, a)
 }
 
 // fewChannels fills up a vector with channels of zeros, which is much quicker than doing without vectors.
@@ -112,6 +137,8 @@ func newDepthwiseArgs[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Ep
 		a.taps = 1
 		a.spanner, _ = newSpanner[T](s.OutChannels, 1, 1)
 	}
+	h := &s.Height
+	a.downwards = h.Window > h.Stride && h.Window*s.Width.In*a.pixelBytes > longRows && s.inPixels()*a.pixelBytes <= cachedImage
 	return a
 }
 
@@ -122,22 +149,31 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 	h, w, pixel := &d.height, &d.width, d.pixelBytes
 	a := spanArgs{
 		xRowStep: h.Dilation * w.In * pixel, xNext: spanPixels * w.Stride * pixel, wRowStep: w.Window * pixel,
-		wStep: pixel, yStep: pixel, taps: d.taps, stride: w.Stride, lo: d.activation.Alpha, hi: d.activation.Beta,
+		wStep: pixel, yStep: pixel, yNext: spanPixels * pixel, taps: d.taps, stride: w.Stride,
+		lo: d.activation.Alpha, hi: d.activation.Beta,
 	}
-	columnStep := 1
+	columnStep, most := 1, 1
 	if d.taps == 1 {
 		columnStep, a.stride = w.Stride, 1
 	}
+	if d.downwards {
+		most, a.xNext, a.yNext = downRows, h.Stride*w.In*pixel, w.Out*pixel
+	}
 	a.xStep = columnStep * pixel
-	for r := lo; r < hi; r++ {
+	for r, down := lo, 0; r < hi; r += down {
 		image, row := r/h.Out, r%h.Out
 		top, bottom := h.taps(row)
+		for down = 1; down < min(most, hi-r, h.Out-row); down++ {
+			if first, end := h.taps(row + down); first != top || end != bottom {
+				break
+			}
+		}
 		if a.rows = max(0, bottom-top); a.rows == 0 {
 			top, a.x = 0, nil
 		} else {
 			a.x = pointer(d.x[(image*h.In+row*h.Stride+top*h.Dilation-h.Pad)*w.In*pixel:])
 		}
-		y := d.y[r*w.Out*pixel:][:w.Out*pixel]
+		y := d.y[r*w.Out*pixel:][:down*w.Out*pixel]
 		residual := from(d.residual, r*w.Out*pixel)
 		a.bias, a.clamp = pointer(d.bias), 0
 		for tap := 0; tap < w.Window; tap += d.taps {
@@ -146,7 +182,7 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 				a.clamp = 1
 			}
 			a.w = pointer(d.w[(top*w.Window+tap)*pixel:])
-			d.spans(&a, y, residual, tap*w.Dilation-w.Pad, columnStep)
+			d.spans(&a, y, residual, tap*w.Dilation-w.Pad, columnStep, down)
 			a.bias, residual = nil, y
 		}
 		if d.activation.Kind > vec.KindClamp {
@@ -156,20 +192,20 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 	}
 }
 
-// spans computes a row of output, whose kernel's columns are input pixels origin, origin+step and so on.
-func (d *depthwiseArgs) spans(a *spanArgs, y, residual []byte, origin, step int) {
+// spans computes so many rows of output, whose kernel's columns are input pixels origin, origin+step and so on.
+func (d *depthwiseArgs) spans(a *spanArgs, y, residual []byte, origin, step, rows int) {
 	begin, end := max(0, -origin), max(0, d.width.In-origin) // the columns that exist
 	if step > 1 {
 		begin, end = ints.CeilDiv(begin, step), ints.CeilDiv(end, step)
 	}
-	for p := 0; p < d.width.Out; p += a.count * spanPixels {
-		a.pixels, a.count = min(spanPixels, d.width.Out-p), 1
+	for p, n := 0, 0; p < d.width.Out; p += n * spanPixels {
+		a.pixels, n = min(spanPixels, d.width.Out-p), 1
 		first, columns := p*a.stride, (a.pixels-1)*a.stride+a.taps
 		lo, hi := min(max(0, begin-first), columns), min(max(0, end-first), columns)
-		for lo == 0 && p+(a.count+1)*spanPixels <= d.width.Out && first+a.count*spanPixels*a.stride+columns <= end {
-			a.count++
+		for !d.downwards && lo == 0 && p+(n+1)*spanPixels <= d.width.Out && first+n*spanPixels*a.stride+columns <= end {
+			n++
 		}
-		a.columns, a.xStart = (1<<hi-1)&^(1<<lo-1), (origin+first*step)*d.pixelBytes
+		a.count, a.columns, a.xStart = n*rows, (1<<hi-1)&^(1<<lo-1), (origin+first*step)*d.pixelBytes
 		a.y, a.residual = pointer(y[p*d.pixelBytes:]), pointer(from(residual, p*d.pixelBytes))
 		d.run(a)
 	}

@@ -15,8 +15,8 @@ func eachGuardedSet(t *testing.T, f func(*testing.T, *guardtest.Memory)) {
 	eachKernelSet(t, func(t *testing.T) { guardtest.EachEdge(t, f) })
 }
 
-// mostChannels is beyond two of the widest vectors.
-const mostChannels = 33
+// mostChannels is beyond three of the widest vectors.
+const mostChannels = 49
 
 // operands makes guarded operands, and remembers them.
 type operands struct {

@@ -39,9 +39,10 @@ func spanPortable[T Number](a *spanArgs) {
 		if pixel >= a.pixels {
 			continue
 		}
-		y := numbers[T](a.y, p*a.yStep, a.channelBytes)
+		at := span*a.yNext + pixel*a.yStep
+		y := numbers[T](a.y, at, a.channelBytes)
 		if a.residual != nil {
-			copy(y, numbers[T](a.residual, p*a.yStep, a.channelBytes))
+			copy(y, numbers[T](a.residual, at, a.channelBytes))
 		} else {
 			clear(y)
 		}

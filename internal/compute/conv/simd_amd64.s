@@ -8,7 +8,7 @@
 // Requires: AVX, FMA3
 TEXT ·span1Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -23,16 +23,16 @@ TEXT ·span1Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -43,9 +43,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -149,9 +149,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -160,9 +160,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -205,15 +205,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -221,7 +221,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span3Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -236,16 +236,16 @@ TEXT ·span3Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -256,9 +256,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -394,9 +394,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -405,9 +405,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -450,15 +450,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -466,7 +466,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span3Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -481,16 +481,16 @@ TEXT ·span3Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -501,9 +501,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -681,9 +681,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -692,9 +692,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -737,15 +737,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -753,7 +753,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span5Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -768,16 +768,16 @@ TEXT ·span5Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -788,9 +788,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -958,9 +958,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -969,9 +969,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1014,15 +1014,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -1030,7 +1030,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span5Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -1045,16 +1045,16 @@ TEXT ·span5Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -1065,9 +1065,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -1277,9 +1277,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -1288,9 +1288,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1333,15 +1333,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -1349,7 +1349,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span7Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -1364,16 +1364,16 @@ TEXT ·span7Stride1AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -1384,9 +1384,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -1586,9 +1586,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -1597,9 +1597,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1642,15 +1642,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -1658,7 +1658,7 @@ stored:
 // Requires: AVX, FMA3
 TEXT ·span7Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -1673,16 +1673,16 @@ TEXT ·span7Stride2AVX2(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
 
 channel:
 	VXORPS  Y0, Y0, Y0
-	CMPQ    104(AX), $0x00
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Y0
 
 biased:
@@ -1693,9 +1693,9 @@ biased:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -1937,9 +1937,9 @@ summed:
 	VADDPS (R8)(DI*1), Y7, Y7
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Y8
+	VBROADCASTSS 168(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -1948,9 +1948,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 164(AX), Y8
+	VBROADCASTSS 172(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1993,15 +1993,15 @@ clamped:
 	VMOVUPS Y7, (R8)(DI*1)
 
 stored:
-	ADDQ   $0x20, DI
-	CMPQ   DI, 112(AX)
-	JLT    channel
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -6696,7 +6696,7 @@ channel:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -6711,7 +6711,7 @@ TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -6719,82 +6719,108 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z0
+	VFMADD231PS Z19, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z2
+	VFMADD231PS Z19, Z17, Z3
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z4
+	VFMADD231PS Z19, Z17, Z5
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z6
+	VFMADD231PS Z19, Z17, Z7
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z8
+	VFMADD231PS Z19, Z17, Z9
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z10
+	VFMADD231PS Z19, Z17, Z11
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z12
+	VFMADD231PS Z19, Z17, Z13
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z9
-	VFMADD231PS Z9, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PS Z18, Z16, Z14
+	VFMADD231PS Z19, Z17, Z15
 
 column7:
 	ADDQ 16(AX), R9
@@ -6808,39 +6834,257 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z7
+
+column7Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -6849,9 +7093,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -6861,55 +7105,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -6921,9 +7162,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -7035,9 +7276,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -7046,9 +7287,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -7092,12 +7333,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -7105,7 +7346,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span3Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -7120,7 +7361,7 @@ TEXT ·span3Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -7128,114 +7369,160 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z16, Z0
+	VFMADD231PS Z23, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z0
-	VFMADD231PS Z11, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z0
+	VFMADD231PS Z22, Z16, Z2
+	VFMADD231PS Z23, Z19, Z1
+	VFMADD231PS Z23, Z17, Z3
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z0
-	VFMADD231PS Z11, Z9, Z1
-	VFMADD231PS Z11, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z0
+	VFMADD231PS Z22, Z18, Z2
+	VFMADD231PS Z22, Z16, Z4
+	VFMADD231PS Z23, Z21, Z1
+	VFMADD231PS Z23, Z19, Z3
+	VFMADD231PS Z23, Z17, Z5
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z1
-	VFMADD231PS Z11, Z9, Z2
-	VFMADD231PS Z11, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z2
+	VFMADD231PS Z22, Z18, Z4
+	VFMADD231PS Z22, Z16, Z6
+	VFMADD231PS Z23, Z21, Z3
+	VFMADD231PS Z23, Z19, Z5
+	VFMADD231PS Z23, Z17, Z7
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z2
-	VFMADD231PS Z11, Z9, Z3
-	VFMADD231PS Z11, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z4
+	VFMADD231PS Z22, Z18, Z6
+	VFMADD231PS Z22, Z16, Z8
+	VFMADD231PS Z23, Z21, Z5
+	VFMADD231PS Z23, Z19, Z7
+	VFMADD231PS Z23, Z17, Z9
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z3
-	VFMADD231PS Z11, Z9, Z4
-	VFMADD231PS Z11, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z6
+	VFMADD231PS Z22, Z18, Z8
+	VFMADD231PS Z22, Z16, Z10
+	VFMADD231PS Z23, Z21, Z7
+	VFMADD231PS Z23, Z19, Z9
+	VFMADD231PS Z23, Z17, Z11
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z4
-	VFMADD231PS Z11, Z9, Z5
-	VFMADD231PS Z11, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z8
+	VFMADD231PS Z22, Z18, Z10
+	VFMADD231PS Z22, Z16, Z12
+	VFMADD231PS Z23, Z21, Z9
+	VFMADD231PS Z23, Z19, Z11
+	VFMADD231PS Z23, Z17, Z13
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z5
-	VFMADD231PS Z11, Z9, Z6
-	VFMADD231PS Z11, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z10
+	VFMADD231PS Z22, Z18, Z12
+	VFMADD231PS Z22, Z16, Z14
+	VFMADD231PS Z23, Z21, Z11
+	VFMADD231PS Z23, Z19, Z13
+	VFMADD231PS Z23, Z17, Z15
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z10, Z6
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z21, Z13
+	VFMADD231PS Z17, Z19, Z15
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z21, Z15
 
 column9:
 	ADDQ 16(AX), R9
@@ -7249,39 +7536,289 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z9, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z9, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z9, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z9, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z9, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column9Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -7290,9 +7827,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -7302,55 +7839,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -7362,9 +7896,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -7508,9 +8042,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -7519,9 +8053,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -7565,12 +8099,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -7578,7 +8112,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span3Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -7593,7 +8127,7 @@ TEXT ·span3Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -7601,156 +8135,209 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z16, Z0
+	VFMADD231PS Z23, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z0
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z0
+	VFMADD231PS Z23, Z19, Z1
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z0
-	VFMADD231PS Z11, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z0
+	VFMADD231PS Z22, Z16, Z2
+	VFMADD231PS Z23, Z21, Z1
+	VFMADD231PS Z23, Z17, Z3
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z1
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z2
+	VFMADD231PS Z23, Z19, Z3
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z1
-	VFMADD231PS Z11, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z2
+	VFMADD231PS Z22, Z16, Z4
+	VFMADD231PS Z23, Z21, Z3
+	VFMADD231PS Z23, Z17, Z5
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z2
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z4
+	VFMADD231PS Z23, Z19, Z5
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z2
-	VFMADD231PS Z11, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z4
+	VFMADD231PS Z22, Z16, Z6
+	VFMADD231PS Z23, Z21, Z5
+	VFMADD231PS Z23, Z17, Z7
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z3
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z6
+	VFMADD231PS Z23, Z19, Z7
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z3
-	VFMADD231PS Z11, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z6
+	VFMADD231PS Z22, Z16, Z8
+	VFMADD231PS Z23, Z21, Z7
+	VFMADD231PS Z23, Z17, Z9
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z4
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z8
+	VFMADD231PS Z23, Z19, Z9
 
 column9:
 	ADDQ        DX, R11
 	TESTL       $0x00000400, CX
 	JEQ         column10
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z4
-	VFMADD231PS Z11, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z8
+	VFMADD231PS Z22, Z16, Z10
+	VFMADD231PS Z23, Z21, Z9
+	VFMADD231PS Z23, Z17, Z11
 
 column10:
 	ADDQ        DX, R11
 	TESTL       $0x00000800, CX
 	JEQ         column11
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z5
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z10
+	VFMADD231PS Z23, Z19, Z11
 
 column11:
 	ADDQ        DX, R11
 	TESTL       $0x00001000, CX
 	JEQ         column12
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z5
-	VFMADD231PS Z11, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z10
+	VFMADD231PS Z22, Z16, Z12
+	VFMADD231PS Z23, Z21, Z11
+	VFMADD231PS Z23, Z17, Z13
 
 column12:
 	ADDQ        DX, R11
 	TESTL       $0x00002000, CX
 	JEQ         column13
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z9, Z6
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z18, Z12
+	VFMADD231PS Z23, Z19, Z13
 
 column13:
 	ADDQ        DX, R11
 	TESTL       $0x00004000, CX
 	JEQ         column14
-	VMOVUPS     (R11)(DI*1), Z11
-	VFMADD231PS Z11, Z10, Z6
-	VFMADD231PS Z11, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PS Z22, Z20, Z12
+	VFMADD231PS Z22, Z16, Z14
+	VFMADD231PS Z23, Z21, Z13
+	VFMADD231PS Z23, Z17, Z15
 
 column14:
 	ADDQ        DX, R11
 	TESTL       $0x00008000, CX
 	JEQ         column15
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z19, Z15
 
 column15:
 	ADDQ        DX, R11
 	TESTL       $0x00010000, CX
 	JEQ         column16
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z21, Z15
 
 column16:
 	ADDQ 16(AX), R9
@@ -7764,39 +8351,331 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z0
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z1
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z2
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z3
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z4
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z5
+
+column11Single:
+	ADDQ        DX, R12
+	TESTL       $0x00001000, CX
+	JEQ         column12Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column12Single:
+	ADDQ        DX, R12
+	TESTL       $0x00002000, CX
+	JEQ         column13Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z6
+
+column13Single:
+	ADDQ        DX, R12
+	TESTL       $0x00004000, CX
+	JEQ         column14Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column14Single:
+	ADDQ        DX, R12
+	TESTL       $0x00008000, CX
+	JEQ         column15Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z9, Z7
+
+column15Single:
+	ADDQ        DX, R12
+	TESTL       $0x00010000, CX
+	JEQ         column16Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column16Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -7805,9 +8684,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -7817,55 +8696,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -7877,9 +8753,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -8065,9 +8941,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -8076,9 +8952,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -8122,12 +8998,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -8135,7 +9011,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span5Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -8150,7 +9026,7 @@ TEXT ·span5Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -8158,146 +9034,212 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z11
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z12
+	VMOVUPS     (R11)(DI*1), Z24
+	VMOVUPS     64(R11)(DI*1), Z25
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z16, Z0
+	VFMADD231PS Z27, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z9, Z0
-	VFMADD231PS Z13, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z18, Z0
+	VFMADD231PS Z26, Z16, Z2
+	VFMADD231PS Z27, Z19, Z1
+	VFMADD231PS Z27, Z17, Z3
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z10, Z0
-	VFMADD231PS Z13, Z9, Z1
-	VFMADD231PS Z13, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z20, Z0
+	VFMADD231PS Z26, Z18, Z2
+	VFMADD231PS Z26, Z16, Z4
+	VFMADD231PS Z27, Z21, Z1
+	VFMADD231PS Z27, Z19, Z3
+	VFMADD231PS Z27, Z17, Z5
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z0
-	VFMADD231PS Z13, Z10, Z1
-	VFMADD231PS Z13, Z9, Z2
-	VFMADD231PS Z13, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z0
+	VFMADD231PS Z26, Z20, Z2
+	VFMADD231PS Z26, Z18, Z4
+	VFMADD231PS Z26, Z16, Z6
+	VFMADD231PS Z27, Z23, Z1
+	VFMADD231PS Z27, Z21, Z3
+	VFMADD231PS Z27, Z19, Z5
+	VFMADD231PS Z27, Z17, Z7
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z0
-	VFMADD231PS Z13, Z11, Z1
-	VFMADD231PS Z13, Z10, Z2
-	VFMADD231PS Z13, Z9, Z3
-	VFMADD231PS Z13, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z0
+	VFMADD231PS Z26, Z22, Z2
+	VFMADD231PS Z26, Z20, Z4
+	VFMADD231PS Z26, Z18, Z6
+	VFMADD231PS Z26, Z16, Z8
+	VFMADD231PS Z27, Z25, Z1
+	VFMADD231PS Z27, Z23, Z3
+	VFMADD231PS Z27, Z21, Z5
+	VFMADD231PS Z27, Z19, Z7
+	VFMADD231PS Z27, Z17, Z9
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z1
-	VFMADD231PS Z13, Z11, Z2
-	VFMADD231PS Z13, Z10, Z3
-	VFMADD231PS Z13, Z9, Z4
-	VFMADD231PS Z13, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z2
+	VFMADD231PS Z26, Z22, Z4
+	VFMADD231PS Z26, Z20, Z6
+	VFMADD231PS Z26, Z18, Z8
+	VFMADD231PS Z26, Z16, Z10
+	VFMADD231PS Z27, Z25, Z3
+	VFMADD231PS Z27, Z23, Z5
+	VFMADD231PS Z27, Z21, Z7
+	VFMADD231PS Z27, Z19, Z9
+	VFMADD231PS Z27, Z17, Z11
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z2
-	VFMADD231PS Z13, Z11, Z3
-	VFMADD231PS Z13, Z10, Z4
-	VFMADD231PS Z13, Z9, Z5
-	VFMADD231PS Z13, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z4
+	VFMADD231PS Z26, Z22, Z6
+	VFMADD231PS Z26, Z20, Z8
+	VFMADD231PS Z26, Z18, Z10
+	VFMADD231PS Z26, Z16, Z12
+	VFMADD231PS Z27, Z25, Z5
+	VFMADD231PS Z27, Z23, Z7
+	VFMADD231PS Z27, Z21, Z9
+	VFMADD231PS Z27, Z19, Z11
+	VFMADD231PS Z27, Z17, Z13
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z3
-	VFMADD231PS Z13, Z11, Z4
-	VFMADD231PS Z13, Z10, Z5
-	VFMADD231PS Z13, Z9, Z6
-	VFMADD231PS Z13, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z6
+	VFMADD231PS Z26, Z22, Z8
+	VFMADD231PS Z26, Z20, Z10
+	VFMADD231PS Z26, Z18, Z12
+	VFMADD231PS Z26, Z16, Z14
+	VFMADD231PS Z27, Z25, Z7
+	VFMADD231PS Z27, Z23, Z9
+	VFMADD231PS Z27, Z21, Z11
+	VFMADD231PS Z27, Z19, Z13
+	VFMADD231PS Z27, Z17, Z15
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z4
-	VFMADD231PS Z8, Z11, Z5
-	VFMADD231PS Z8, Z10, Z6
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z8
+	VFMADD231PS Z16, Z22, Z10
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z25, Z9
+	VFMADD231PS Z17, Z23, Z11
+	VFMADD231PS Z17, Z21, Z13
+	VFMADD231PS Z17, Z19, Z15
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z5
-	VFMADD231PS Z8, Z11, Z6
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z10
+	VFMADD231PS Z16, Z22, Z12
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z25, Z11
+	VFMADD231PS Z17, Z23, Z13
+	VFMADD231PS Z17, Z21, Z15
 
 column9:
 	ADDQ        DX, R11
 	TESTL       $0x00000400, CX
 	JEQ         column10
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z6
-	VFMADD231PS Z8, Z11, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z12
+	VFMADD231PS Z16, Z22, Z14
+	VFMADD231PS Z17, Z25, Z13
+	VFMADD231PS Z17, Z23, Z15
 
 column10:
 	ADDQ        DX, R11
 	TESTL       $0x00000800, CX
 	JEQ         column11
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z14
+	VFMADD231PS Z17, Z25, Z15
 
 column11:
 	ADDQ 16(AX), R9
@@ -8311,39 +9253,321 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z11
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z12
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z9, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z9, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z9, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z9, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z9, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column11Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -8352,9 +9576,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -8364,55 +9588,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -8424,9 +9645,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -8602,9 +9823,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -8613,9 +9834,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -8659,12 +9880,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -8672,7 +9893,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span5Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -8687,7 +9908,7 @@ TEXT ·span5Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -8695,188 +9916,261 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z11
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z12
+	VMOVUPS     (R11)(DI*1), Z24
+	VMOVUPS     64(R11)(DI*1), Z25
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z16, Z0
+	VFMADD231PS Z27, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z9, Z0
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z18, Z0
+	VFMADD231PS Z27, Z19, Z1
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z10, Z0
-	VFMADD231PS Z13, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z20, Z0
+	VFMADD231PS Z26, Z16, Z2
+	VFMADD231PS Z27, Z21, Z1
+	VFMADD231PS Z27, Z17, Z3
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z0
-	VFMADD231PS Z13, Z9, Z1
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z0
+	VFMADD231PS Z26, Z18, Z2
+	VFMADD231PS Z27, Z23, Z1
+	VFMADD231PS Z27, Z19, Z3
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z0
-	VFMADD231PS Z13, Z10, Z1
-	VFMADD231PS Z13, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z0
+	VFMADD231PS Z26, Z20, Z2
+	VFMADD231PS Z26, Z16, Z4
+	VFMADD231PS Z27, Z25, Z1
+	VFMADD231PS Z27, Z21, Z3
+	VFMADD231PS Z27, Z17, Z5
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z1
-	VFMADD231PS Z13, Z9, Z2
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z2
+	VFMADD231PS Z26, Z18, Z4
+	VFMADD231PS Z27, Z23, Z3
+	VFMADD231PS Z27, Z19, Z5
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z1
-	VFMADD231PS Z13, Z10, Z2
-	VFMADD231PS Z13, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z2
+	VFMADD231PS Z26, Z20, Z4
+	VFMADD231PS Z26, Z16, Z6
+	VFMADD231PS Z27, Z25, Z3
+	VFMADD231PS Z27, Z21, Z5
+	VFMADD231PS Z27, Z17, Z7
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z2
-	VFMADD231PS Z13, Z9, Z3
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z4
+	VFMADD231PS Z26, Z18, Z6
+	VFMADD231PS Z27, Z23, Z5
+	VFMADD231PS Z27, Z19, Z7
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z2
-	VFMADD231PS Z13, Z10, Z3
-	VFMADD231PS Z13, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z4
+	VFMADD231PS Z26, Z20, Z6
+	VFMADD231PS Z26, Z16, Z8
+	VFMADD231PS Z27, Z25, Z5
+	VFMADD231PS Z27, Z21, Z7
+	VFMADD231PS Z27, Z17, Z9
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z3
-	VFMADD231PS Z13, Z9, Z4
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z6
+	VFMADD231PS Z26, Z18, Z8
+	VFMADD231PS Z27, Z23, Z7
+	VFMADD231PS Z27, Z19, Z9
 
 column9:
 	ADDQ        DX, R11
 	TESTL       $0x00000400, CX
 	JEQ         column10
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z3
-	VFMADD231PS Z13, Z10, Z4
-	VFMADD231PS Z13, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z6
+	VFMADD231PS Z26, Z20, Z8
+	VFMADD231PS Z26, Z16, Z10
+	VFMADD231PS Z27, Z25, Z7
+	VFMADD231PS Z27, Z21, Z9
+	VFMADD231PS Z27, Z17, Z11
 
 column10:
 	ADDQ        DX, R11
 	TESTL       $0x00000800, CX
 	JEQ         column11
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z4
-	VFMADD231PS Z13, Z9, Z5
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z8
+	VFMADD231PS Z26, Z18, Z10
+	VFMADD231PS Z27, Z23, Z9
+	VFMADD231PS Z27, Z19, Z11
 
 column11:
 	ADDQ        DX, R11
 	TESTL       $0x00001000, CX
 	JEQ         column12
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z4
-	VFMADD231PS Z13, Z10, Z5
-	VFMADD231PS Z13, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z8
+	VFMADD231PS Z26, Z20, Z10
+	VFMADD231PS Z26, Z16, Z12
+	VFMADD231PS Z27, Z25, Z9
+	VFMADD231PS Z27, Z21, Z11
+	VFMADD231PS Z27, Z17, Z13
 
 column12:
 	ADDQ        DX, R11
 	TESTL       $0x00002000, CX
 	JEQ         column13
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z11, Z5
-	VFMADD231PS Z13, Z9, Z6
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z22, Z10
+	VFMADD231PS Z26, Z18, Z12
+	VFMADD231PS Z27, Z23, Z11
+	VFMADD231PS Z27, Z19, Z13
 
 column13:
 	ADDQ        DX, R11
 	TESTL       $0x00004000, CX
 	JEQ         column14
-	VMOVUPS     (R11)(DI*1), Z13
-	VFMADD231PS Z13, Z12, Z5
-	VFMADD231PS Z13, Z10, Z6
-	VFMADD231PS Z13, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
+	VFMADD231PS Z26, Z24, Z10
+	VFMADD231PS Z26, Z20, Z12
+	VFMADD231PS Z26, Z16, Z14
+	VFMADD231PS Z27, Z25, Z11
+	VFMADD231PS Z27, Z21, Z13
+	VFMADD231PS Z27, Z17, Z15
 
 column14:
 	ADDQ        DX, R11
 	TESTL       $0x00008000, CX
 	JEQ         column15
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z11, Z6
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z22, Z12
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z23, Z13
+	VFMADD231PS Z17, Z19, Z15
 
 column15:
 	ADDQ        DX, R11
 	TESTL       $0x00010000, CX
 	JEQ         column16
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z6
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z12
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z25, Z13
+	VFMADD231PS Z17, Z21, Z15
 
 column16:
 	ADDQ        DX, R11
 	TESTL       $0x00020000, CX
 	JEQ         column17
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z11, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z22, Z14
+	VFMADD231PS Z17, Z23, Z15
 
 column17:
 	ADDQ        DX, R11
 	TESTL       $0x00040000, CX
 	JEQ         column18
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z12, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z24, Z14
+	VFMADD231PS Z17, Z25, Z15
 
 column18:
 	ADDQ 16(AX), R9
@@ -8890,39 +10184,363 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z11
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z12
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z9, Z0
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z9, Z1
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z9, Z2
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z9, Z3
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z9, Z4
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z9, Z5
+
+column11Single:
+	ADDQ        DX, R12
+	TESTL       $0x00001000, CX
+	JEQ         column12Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column12Single:
+	ADDQ        DX, R12
+	TESTL       $0x00002000, CX
+	JEQ         column13Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z5
+	VFMADD231PS Z13, Z9, Z6
+
+column13Single:
+	ADDQ        DX, R12
+	TESTL       $0x00004000, CX
+	JEQ         column14Single
+	VMOVUPS     (R12)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z5
+	VFMADD231PS Z13, Z10, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column14Single:
+	ADDQ        DX, R12
+	TESTL       $0x00008000, CX
+	JEQ         column15Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15Single:
+	ADDQ        DX, R12
+	TESTL       $0x00010000, CX
+	JEQ         column16Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16Single:
+	ADDQ        DX, R12
+	TESTL       $0x00020000, CX
+	JEQ         column17Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z11, Z7
+
+column17Single:
+	ADDQ        DX, R12
+	TESTL       $0x00040000, CX
+	JEQ         column18Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column18Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -8931,9 +10549,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -8943,55 +10561,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -9003,9 +10618,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -9223,9 +10838,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -9234,9 +10849,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -9280,12 +10895,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -9293,7 +10908,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span7Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -9308,7 +10923,7 @@ TEXT ·span7Stride1AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -9316,178 +10931,264 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z11
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z12
+	VMOVUPS     (R11)(DI*1), Z24
+	VMOVUPS     64(R11)(DI*1), Z25
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z13
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z14
+	VMOVUPS     (R11)(DI*1), Z28
+	VMOVUPS     64(R11)(DI*1), Z29
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z16, Z0
+	VFMADD231PS Z31, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z9, Z0
-	VFMADD231PS Z15, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z18, Z0
+	VFMADD231PS Z30, Z16, Z2
+	VFMADD231PS Z31, Z19, Z1
+	VFMADD231PS Z31, Z17, Z3
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z10, Z0
-	VFMADD231PS Z15, Z9, Z1
-	VFMADD231PS Z15, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z20, Z0
+	VFMADD231PS Z30, Z18, Z2
+	VFMADD231PS Z30, Z16, Z4
+	VFMADD231PS Z31, Z21, Z1
+	VFMADD231PS Z31, Z19, Z3
+	VFMADD231PS Z31, Z17, Z5
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z11, Z0
-	VFMADD231PS Z15, Z10, Z1
-	VFMADD231PS Z15, Z9, Z2
-	VFMADD231PS Z15, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z22, Z0
+	VFMADD231PS Z30, Z20, Z2
+	VFMADD231PS Z30, Z18, Z4
+	VFMADD231PS Z30, Z16, Z6
+	VFMADD231PS Z31, Z23, Z1
+	VFMADD231PS Z31, Z21, Z3
+	VFMADD231PS Z31, Z19, Z5
+	VFMADD231PS Z31, Z17, Z7
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z12, Z0
-	VFMADD231PS Z15, Z11, Z1
-	VFMADD231PS Z15, Z10, Z2
-	VFMADD231PS Z15, Z9, Z3
-	VFMADD231PS Z15, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z22, Z2
+	VFMADD231PS Z30, Z20, Z4
+	VFMADD231PS Z30, Z18, Z6
+	VFMADD231PS Z30, Z16, Z8
+	VFMADD231PS Z31, Z25, Z1
+	VFMADD231PS Z31, Z23, Z3
+	VFMADD231PS Z31, Z21, Z5
+	VFMADD231PS Z31, Z19, Z7
+	VFMADD231PS Z31, Z17, Z9
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z0
-	VFMADD231PS Z15, Z12, Z1
-	VFMADD231PS Z15, Z11, Z2
-	VFMADD231PS Z15, Z10, Z3
-	VFMADD231PS Z15, Z9, Z4
-	VFMADD231PS Z15, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z0
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z22, Z4
+	VFMADD231PS Z30, Z20, Z6
+	VFMADD231PS Z30, Z18, Z8
+	VFMADD231PS Z30, Z16, Z10
+	VFMADD231PS Z31, Z27, Z1
+	VFMADD231PS Z31, Z25, Z3
+	VFMADD231PS Z31, Z23, Z5
+	VFMADD231PS Z31, Z21, Z7
+	VFMADD231PS Z31, Z19, Z9
+	VFMADD231PS Z31, Z17, Z11
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z0
-	VFMADD231PS Z15, Z13, Z1
-	VFMADD231PS Z15, Z12, Z2
-	VFMADD231PS Z15, Z11, Z3
-	VFMADD231PS Z15, Z10, Z4
-	VFMADD231PS Z15, Z9, Z5
-	VFMADD231PS Z15, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z0
+	VFMADD231PS Z30, Z26, Z2
+	VFMADD231PS Z30, Z24, Z4
+	VFMADD231PS Z30, Z22, Z6
+	VFMADD231PS Z30, Z20, Z8
+	VFMADD231PS Z30, Z18, Z10
+	VFMADD231PS Z30, Z16, Z12
+	VFMADD231PS Z31, Z29, Z1
+	VFMADD231PS Z31, Z27, Z3
+	VFMADD231PS Z31, Z25, Z5
+	VFMADD231PS Z31, Z23, Z7
+	VFMADD231PS Z31, Z21, Z9
+	VFMADD231PS Z31, Z19, Z11
+	VFMADD231PS Z31, Z17, Z13
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z1
-	VFMADD231PS Z15, Z13, Z2
-	VFMADD231PS Z15, Z12, Z3
-	VFMADD231PS Z15, Z11, Z4
-	VFMADD231PS Z15, Z10, Z5
-	VFMADD231PS Z15, Z9, Z6
-	VFMADD231PS Z15, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z2
+	VFMADD231PS Z30, Z26, Z4
+	VFMADD231PS Z30, Z24, Z6
+	VFMADD231PS Z30, Z22, Z8
+	VFMADD231PS Z30, Z20, Z10
+	VFMADD231PS Z30, Z18, Z12
+	VFMADD231PS Z30, Z16, Z14
+	VFMADD231PS Z31, Z29, Z3
+	VFMADD231PS Z31, Z27, Z5
+	VFMADD231PS Z31, Z25, Z7
+	VFMADD231PS Z31, Z23, Z9
+	VFMADD231PS Z31, Z21, Z11
+	VFMADD231PS Z31, Z19, Z13
+	VFMADD231PS Z31, Z17, Z15
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z2
-	VFMADD231PS Z8, Z13, Z3
-	VFMADD231PS Z8, Z12, Z4
-	VFMADD231PS Z8, Z11, Z5
-	VFMADD231PS Z8, Z10, Z6
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z4
+	VFMADD231PS Z16, Z26, Z6
+	VFMADD231PS Z16, Z24, Z8
+	VFMADD231PS Z16, Z22, Z10
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z29, Z5
+	VFMADD231PS Z17, Z27, Z7
+	VFMADD231PS Z17, Z25, Z9
+	VFMADD231PS Z17, Z23, Z11
+	VFMADD231PS Z17, Z21, Z13
+	VFMADD231PS Z17, Z19, Z15
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z3
-	VFMADD231PS Z8, Z13, Z4
-	VFMADD231PS Z8, Z12, Z5
-	VFMADD231PS Z8, Z11, Z6
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z6
+	VFMADD231PS Z16, Z26, Z8
+	VFMADD231PS Z16, Z24, Z10
+	VFMADD231PS Z16, Z22, Z12
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z29, Z7
+	VFMADD231PS Z17, Z27, Z9
+	VFMADD231PS Z17, Z25, Z11
+	VFMADD231PS Z17, Z23, Z13
+	VFMADD231PS Z17, Z21, Z15
 
 column9:
 	ADDQ        DX, R11
 	TESTL       $0x00000400, CX
 	JEQ         column10
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z4
-	VFMADD231PS Z8, Z13, Z5
-	VFMADD231PS Z8, Z12, Z6
-	VFMADD231PS Z8, Z11, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z8
+	VFMADD231PS Z16, Z26, Z10
+	VFMADD231PS Z16, Z24, Z12
+	VFMADD231PS Z16, Z22, Z14
+	VFMADD231PS Z17, Z29, Z9
+	VFMADD231PS Z17, Z27, Z11
+	VFMADD231PS Z17, Z25, Z13
+	VFMADD231PS Z17, Z23, Z15
 
 column10:
 	ADDQ        DX, R11
 	TESTL       $0x00000800, CX
 	JEQ         column11
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z5
-	VFMADD231PS Z8, Z13, Z6
-	VFMADD231PS Z8, Z12, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z10
+	VFMADD231PS Z16, Z26, Z12
+	VFMADD231PS Z16, Z24, Z14
+	VFMADD231PS Z17, Z29, Z11
+	VFMADD231PS Z17, Z27, Z13
+	VFMADD231PS Z17, Z25, Z15
 
 column11:
 	ADDQ        DX, R11
 	TESTL       $0x00001000, CX
 	JEQ         column12
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z6
-	VFMADD231PS Z8, Z13, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z12
+	VFMADD231PS Z16, Z26, Z14
+	VFMADD231PS Z17, Z29, Z13
+	VFMADD231PS Z17, Z27, Z15
 
 column12:
 	ADDQ        DX, R11
 	TESTL       $0x00002000, CX
 	JEQ         column13
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z14
+	VFMADD231PS Z17, Z29, Z15
 
 column13:
 	ADDQ 16(AX), R9
@@ -9501,39 +11202,353 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z11
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z12
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z13
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z14
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z9, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z9, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z9, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z2
+	VFMADD231PS Z8, Z13, Z3
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z3
+	VFMADD231PS Z8, Z13, Z4
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z4
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column11Single:
+	ADDQ        DX, R12
+	TESTL       $0x00001000, CX
+	JEQ         column12Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z13, Z7
+
+column12Single:
+	ADDQ        DX, R12
+	TESTL       $0x00002000, CX
+	JEQ         column13Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column13Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -9542,9 +11557,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -9554,55 +11569,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -9614,9 +11626,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -9824,9 +11836,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -9835,9 +11847,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -9881,12 +11893,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -9894,7 +11906,7 @@ channelDone:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span7Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
-	MOVQ 128(AX), CX
+	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
 	MOVQ (AX), CX
 	MOVQ CX, 8(SP)
@@ -9909,7 +11921,7 @@ TEXT ·span7Stride2AVX512(SB), NOSPLIT, $32-8
 	MOVQ 40(AX), CX
 	MOVQ 24(AX), DX
 	MOVQ 88(AX), BX
-	MOVQ 96(AX), SI
+	MOVQ 104(AX), SI
 
 span:
 	XORQ DI, DI
@@ -9917,220 +11929,313 @@ span:
 
 channel:
 	VXORPS  Z0, Z0, Z0
-	CMPQ    104(AX), $0x00
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
 	JEQ     biased
-	MOVQ    104(AX), R8
+	MOVQ    112(AX), R8
 	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
 
 biased:
-	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
-	VMOVAPS Z0, Z5
+	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
-	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
 	JEQ     summed
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
 row:
 	MOVQ        R10, R11
-	VMOVUPS     (R11)(DI*1), Z8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z9
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z10
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z11
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z12
+	VMOVUPS     (R11)(DI*1), Z24
+	VMOVUPS     64(R11)(DI*1), Z25
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z13
+	VMOVUPS     (R11)(DI*1), Z26
+	VMOVUPS     64(R11)(DI*1), Z27
 	ADDQ        64(AX), R11
-	VMOVUPS     (R11)(DI*1), Z14
+	VMOVUPS     (R11)(DI*1), Z28
+	VMOVUPS     64(R11)(DI*1), Z29
 	MOVQ        R9, R11
 	TESTL       $0x00000001, CX
 	JEQ         column0
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z8, Z0
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z16, Z0
+	VFMADD231PS Z31, Z17, Z1
 
 column0:
 	ADDQ        DX, R11
 	TESTL       $0x00000002, CX
 	JEQ         column1
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z9, Z0
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z18, Z0
+	VFMADD231PS Z31, Z19, Z1
 
 column1:
 	ADDQ        DX, R11
 	TESTL       $0x00000004, CX
 	JEQ         column2
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z10, Z0
-	VFMADD231PS Z15, Z8, Z1
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z20, Z0
+	VFMADD231PS Z30, Z16, Z2
+	VFMADD231PS Z31, Z21, Z1
+	VFMADD231PS Z31, Z17, Z3
 
 column2:
 	ADDQ        DX, R11
 	TESTL       $0x00000008, CX
 	JEQ         column3
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z11, Z0
-	VFMADD231PS Z15, Z9, Z1
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z22, Z0
+	VFMADD231PS Z30, Z18, Z2
+	VFMADD231PS Z31, Z23, Z1
+	VFMADD231PS Z31, Z19, Z3
 
 column3:
 	ADDQ        DX, R11
 	TESTL       $0x00000010, CX
 	JEQ         column4
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z12, Z0
-	VFMADD231PS Z15, Z10, Z1
-	VFMADD231PS Z15, Z8, Z2
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z20, Z2
+	VFMADD231PS Z30, Z16, Z4
+	VFMADD231PS Z31, Z25, Z1
+	VFMADD231PS Z31, Z21, Z3
+	VFMADD231PS Z31, Z17, Z5
 
 column4:
 	ADDQ        DX, R11
 	TESTL       $0x00000020, CX
 	JEQ         column5
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z0
-	VFMADD231PS Z15, Z11, Z1
-	VFMADD231PS Z15, Z9, Z2
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z0
+	VFMADD231PS Z30, Z22, Z2
+	VFMADD231PS Z30, Z18, Z4
+	VFMADD231PS Z31, Z27, Z1
+	VFMADD231PS Z31, Z23, Z3
+	VFMADD231PS Z31, Z19, Z5
 
 column5:
 	ADDQ        DX, R11
 	TESTL       $0x00000040, CX
 	JEQ         column6
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z0
-	VFMADD231PS Z15, Z12, Z1
-	VFMADD231PS Z15, Z10, Z2
-	VFMADD231PS Z15, Z8, Z3
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z0
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z20, Z4
+	VFMADD231PS Z30, Z16, Z6
+	VFMADD231PS Z31, Z29, Z1
+	VFMADD231PS Z31, Z25, Z3
+	VFMADD231PS Z31, Z21, Z5
+	VFMADD231PS Z31, Z17, Z7
 
 column6:
 	ADDQ        DX, R11
 	TESTL       $0x00000080, CX
 	JEQ         column7
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z1
-	VFMADD231PS Z15, Z11, Z2
-	VFMADD231PS Z15, Z9, Z3
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z2
+	VFMADD231PS Z30, Z22, Z4
+	VFMADD231PS Z30, Z18, Z6
+	VFMADD231PS Z31, Z27, Z3
+	VFMADD231PS Z31, Z23, Z5
+	VFMADD231PS Z31, Z19, Z7
 
 column7:
 	ADDQ        DX, R11
 	TESTL       $0x00000100, CX
 	JEQ         column8
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z1
-	VFMADD231PS Z15, Z12, Z2
-	VFMADD231PS Z15, Z10, Z3
-	VFMADD231PS Z15, Z8, Z4
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z2
+	VFMADD231PS Z30, Z24, Z4
+	VFMADD231PS Z30, Z20, Z6
+	VFMADD231PS Z30, Z16, Z8
+	VFMADD231PS Z31, Z29, Z3
+	VFMADD231PS Z31, Z25, Z5
+	VFMADD231PS Z31, Z21, Z7
+	VFMADD231PS Z31, Z17, Z9
 
 column8:
 	ADDQ        DX, R11
 	TESTL       $0x00000200, CX
 	JEQ         column9
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z2
-	VFMADD231PS Z15, Z11, Z3
-	VFMADD231PS Z15, Z9, Z4
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z4
+	VFMADD231PS Z30, Z22, Z6
+	VFMADD231PS Z30, Z18, Z8
+	VFMADD231PS Z31, Z27, Z5
+	VFMADD231PS Z31, Z23, Z7
+	VFMADD231PS Z31, Z19, Z9
 
 column9:
 	ADDQ        DX, R11
 	TESTL       $0x00000400, CX
 	JEQ         column10
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z2
-	VFMADD231PS Z15, Z12, Z3
-	VFMADD231PS Z15, Z10, Z4
-	VFMADD231PS Z15, Z8, Z5
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z4
+	VFMADD231PS Z30, Z24, Z6
+	VFMADD231PS Z30, Z20, Z8
+	VFMADD231PS Z30, Z16, Z10
+	VFMADD231PS Z31, Z29, Z5
+	VFMADD231PS Z31, Z25, Z7
+	VFMADD231PS Z31, Z21, Z9
+	VFMADD231PS Z31, Z17, Z11
 
 column10:
 	ADDQ        DX, R11
 	TESTL       $0x00000800, CX
 	JEQ         column11
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z3
-	VFMADD231PS Z15, Z11, Z4
-	VFMADD231PS Z15, Z9, Z5
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z6
+	VFMADD231PS Z30, Z22, Z8
+	VFMADD231PS Z30, Z18, Z10
+	VFMADD231PS Z31, Z27, Z7
+	VFMADD231PS Z31, Z23, Z9
+	VFMADD231PS Z31, Z19, Z11
 
 column11:
 	ADDQ        DX, R11
 	TESTL       $0x00001000, CX
 	JEQ         column12
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z3
-	VFMADD231PS Z15, Z12, Z4
-	VFMADD231PS Z15, Z10, Z5
-	VFMADD231PS Z15, Z8, Z6
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z6
+	VFMADD231PS Z30, Z24, Z8
+	VFMADD231PS Z30, Z20, Z10
+	VFMADD231PS Z30, Z16, Z12
+	VFMADD231PS Z31, Z29, Z7
+	VFMADD231PS Z31, Z25, Z9
+	VFMADD231PS Z31, Z21, Z11
+	VFMADD231PS Z31, Z17, Z13
 
 column12:
 	ADDQ        DX, R11
 	TESTL       $0x00002000, CX
 	JEQ         column13
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z13, Z4
-	VFMADD231PS Z15, Z11, Z5
-	VFMADD231PS Z15, Z9, Z6
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z26, Z8
+	VFMADD231PS Z30, Z22, Z10
+	VFMADD231PS Z30, Z18, Z12
+	VFMADD231PS Z31, Z27, Z9
+	VFMADD231PS Z31, Z23, Z11
+	VFMADD231PS Z31, Z19, Z13
 
 column13:
 	ADDQ        DX, R11
 	TESTL       $0x00004000, CX
 	JEQ         column14
-	VMOVUPS     (R11)(DI*1), Z15
-	VFMADD231PS Z15, Z14, Z4
-	VFMADD231PS Z15, Z12, Z5
-	VFMADD231PS Z15, Z10, Z6
-	VFMADD231PS Z15, Z8, Z7
+	VMOVUPS     (R11)(DI*1), Z30
+	VMOVUPS     64(R11)(DI*1), Z31
+	VFMADD231PS Z30, Z28, Z8
+	VFMADD231PS Z30, Z24, Z10
+	VFMADD231PS Z30, Z20, Z12
+	VFMADD231PS Z30, Z16, Z14
+	VFMADD231PS Z31, Z29, Z9
+	VFMADD231PS Z31, Z25, Z11
+	VFMADD231PS Z31, Z21, Z13
+	VFMADD231PS Z31, Z17, Z15
 
 column14:
 	ADDQ        DX, R11
 	TESTL       $0x00008000, CX
 	JEQ         column15
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z13, Z5
-	VFMADD231PS Z8, Z11, Z6
-	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z26, Z10
+	VFMADD231PS Z16, Z22, Z12
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z27, Z11
+	VFMADD231PS Z17, Z23, Z13
+	VFMADD231PS Z17, Z19, Z15
 
 column15:
 	ADDQ        DX, R11
 	TESTL       $0x00010000, CX
 	JEQ         column16
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z5
-	VFMADD231PS Z8, Z12, Z6
-	VFMADD231PS Z8, Z10, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z10
+	VFMADD231PS Z16, Z24, Z12
+	VFMADD231PS Z16, Z20, Z14
+	VFMADD231PS Z17, Z29, Z11
+	VFMADD231PS Z17, Z25, Z13
+	VFMADD231PS Z17, Z21, Z15
 
 column16:
 	ADDQ        DX, R11
 	TESTL       $0x00020000, CX
 	JEQ         column17
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z13, Z6
-	VFMADD231PS Z8, Z11, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z26, Z12
+	VFMADD231PS Z16, Z22, Z14
+	VFMADD231PS Z17, Z27, Z13
+	VFMADD231PS Z17, Z23, Z15
 
 column17:
 	ADDQ        DX, R11
 	TESTL       $0x00040000, CX
 	JEQ         column18
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z6
-	VFMADD231PS Z8, Z12, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z12
+	VFMADD231PS Z16, Z24, Z14
+	VFMADD231PS Z17, Z29, Z13
+	VFMADD231PS Z17, Z25, Z15
 
 column18:
 	ADDQ        DX, R11
 	TESTL       $0x00080000, CX
 	JEQ         column19
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z13, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z26, Z14
+	VFMADD231PS Z17, Z27, Z15
 
 column19:
 	ADDQ        DX, R11
 	TESTL       $0x00100000, CX
 	JEQ         column20
-	VMOVUPS     (R11)(DI*1), Z8
-	VFMADD231PS Z8, Z14, Z7
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PS Z16, Z28, Z14
+	VFMADD231PS Z17, Z29, Z15
 
 column20:
 	ADDQ 16(AX), R9
@@ -10144,39 +12249,395 @@ summed:
 	MOVQ   16(SP), R8
 	ADDQ   24(SP), R8
 	VADDPS (R8)(DI*1), Z0, Z0
+	VADDPS 64(R8)(DI*1), Z1, Z1
 	CMPQ   SI, $0x01
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z1, Z1
+	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS 64(R8)(DI*1), Z3, Z3
 	CMPQ   SI, $0x02
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z2, Z2
+	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS 64(R8)(DI*1), Z5, Z5
 	CMPQ   SI, $0x03
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z3, Z3
+	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS 64(R8)(DI*1), Z7, Z7
 	CMPQ   SI, $0x04
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z4, Z4
+	VADDPS (R8)(DI*1), Z8, Z8
+	VADDPS 64(R8)(DI*1), Z9, Z9
 	CMPQ   SI, $0x05
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z5, Z5
+	VADDPS (R8)(DI*1), Z10, Z10
+	VADDPS 64(R8)(DI*1), Z11, Z11
 	CMPQ   SI, $0x06
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z6, Z6
+	VADDPS (R8)(DI*1), Z12, Z12
+	VADDPS 64(R8)(DI*1), Z13, Z13
 	CMPQ   SI, $0x07
 	JEQ    added
 	ADDQ   BX, R8
-	VADDPS (R8)(DI*1), Z7, Z7
+	VADDPS (R8)(DI*1), Z14, Z14
+	VADDPS 64(R8)(DI*1), Z15, Z15
 
 added:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         172(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 172(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z11
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z12
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z13
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z14
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z9, Z0
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z9, Z1
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z9, Z2
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z9, Z3
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z9, Z4
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z9, Z5
+
+column11Single:
+	ADDQ        DX, R12
+	TESTL       $0x00001000, CX
+	JEQ         column12Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z3
+	VFMADD231PS Z15, Z12, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column12Single:
+	ADDQ        DX, R12
+	TESTL       $0x00002000, CX
+	JEQ         column13Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z11, Z5
+	VFMADD231PS Z15, Z9, Z6
+
+column13Single:
+	ADDQ        DX, R12
+	TESTL       $0x00004000, CX
+	JEQ         column14Single
+	VMOVUPS     (R12)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z4
+	VFMADD231PS Z15, Z12, Z5
+	VFMADD231PS Z15, Z10, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column14Single:
+	ADDQ        DX, R12
+	TESTL       $0x00008000, CX
+	JEQ         column15Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15Single:
+	ADDQ        DX, R12
+	TESTL       $0x00010000, CX
+	JEQ         column16Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16Single:
+	ADDQ        DX, R12
+	TESTL       $0x00020000, CX
+	JEQ         column17Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column17Single:
+	ADDQ        DX, R12
+	TESTL       $0x00040000, CX
+	JEQ         column18Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column18Single:
+	ADDQ        DX, R12
+	TESTL       $0x00080000, CX
+	JEQ         column19Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z7
+
+column19Single:
+	ADDQ        DX, R12
+	TESTL       $0x00100000, CX
+	JEQ         column20Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column20Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPS (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPS (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	CMPQ         160(AX), $0x00
+	JEQ          clampedSingle
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -10185,9 +12646,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
-	JEQ          clamped
-	VBROADCASTSS 164(AX), Z8
+	CMPL         172(AX), $0x7f800000
+	JEQ          clampedSingle
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -10197,55 +12658,52 @@ added:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
-clamped:
-	MOVQ    16(SP), R8
-	VMOVUPS Z0, (R8)(DI*1)
+clampedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
 	CMPQ    SI, $0x01
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z1, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
 	CMPQ    SI, $0x02
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z2, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
 	CMPQ    SI, $0x03
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z3, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
 	CMPQ    SI, $0x04
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z4, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
 	CMPQ    SI, $0x05
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z5, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
 	CMPQ    SI, $0x06
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z6, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
 	CMPQ    SI, $0x07
-	JEQ     stored
-	ADDQ    BX, R8
-	VMOVUPS Z7, (R8)(DI*1)
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
 
-stored:
+storedSingle:
 	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
 
-channelTest:
-	MOVQ      112(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
 	VXORPS    Z0, Z0, Z0
-	CMPQ      104(AX), $0x00
+	CMPQ      112(AX), $0x00
 	JEQ       biasedTail
-	MOVQ      104(AX), R8
+	MOVQ      112(AX), R8
 	VMOVUPS.Z (R8)(DI*1), K1, Z0
 	VMOVUPS   Z0, Z0
 
@@ -10257,9 +12715,9 @@ biasedTail:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	CMPQ    120(AX), $0x00
+	CMPQ    128(AX), $0x00
 	JEQ     summedTail
-	MOVQ    120(AX), R8
+	MOVQ    128(AX), R8
 	MOVQ    8(SP), R9
 	MOVQ    48(AX), R10
 
@@ -10509,9 +12967,9 @@ summedTail:
 	VADDPS    Z8, Z7, Z7
 
 addedTail:
-	CMPQ         152(AX), $0x00
+	CMPQ         160(AX), $0x00
 	JEQ          clampedTail
-	VBROADCASTSS 160(AX), Z8
+	VBROADCASTSS 168(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -10520,9 +12978,9 @@ addedTail:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         164(AX), $0x7f800000
+	CMPL         172(AX), $0x7f800000
 	JEQ          clampedTail
-	VBROADCASTSS 164(AX), Z8
+	VBROADCASTSS 172(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -10566,12 +13024,12 @@ clampedTail:
 
 storedTail:
 channelDone:
-	MOVQ   32(AX), DI
-	ADDQ   DI, 8(SP)
-	IMUL3Q $0x08, BX, DI
-	ADDQ   DI, 16(SP)
-	DECQ   (SP)
-	JNE    span
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
 	VZEROUPPER
 	RET
 
@@ -18434,18 +20892,35 @@ pixel:
 
 channel:
 	VMOVUPS (CX)(SI*1), Z3
+	VMOVUPS 64(CX)(SI*1), Z4
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (DX)(SI*1)
+	VMOVUPS Z4, 64(DX)(SI*1)
+	ADDQ    $0x80, SI
+
+channelTest:
+	MOVQ    40(AX), DI
+	SUBQ    SI, DI
+	JEQ     channelDone
+	CMPQ    DI, $0x80
+	JGE     channel
+	CMPQ    DI, $0x40
+	JLT     channelLast
+	VMOVUPS (CX)(SI*1), Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (DX)(SI*1)
 	ADDQ    $0x40, SI
+	SUBQ    $0x40, DI
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), DI
-	SUBQ      SI, DI
-	JEQ       channelDone
-	CMPQ      DI, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, DI
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
@@ -18482,19 +20957,38 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VSUBPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VSUBPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VSUBPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -18533,19 +21027,38 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VMULPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMULPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VMULPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -18585,6 +21098,30 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VMULPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VSUBPS  64(CX)(R8*1), Z4, Z4
+	VMULPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VSUBPS  (CX)(R8*1), Z3, Z3
 	VMULPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -18592,13 +21129,10 @@ channel:
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -18639,19 +21173,38 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VADDPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VADDPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -18691,6 +21244,30 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VSUBPS  64(CX)(R8*1), Z4, Z4
+	VADDPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VSUBPS  (CX)(R8*1), Z3, Z3
 	VADDPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -18698,13 +21275,10 @@ channel:
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -18746,6 +21320,30 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VMULPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMULPS  64(CX)(R8*1), Z4, Z4
+	VADDPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VMULPS  (CX)(R8*1), Z3, Z3
 	VADDPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -18753,13 +21351,10 @@ channel:
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -18802,6 +21397,32 @@ pixel:
 
 channel:
 	VMOVUPS (SI)(R9*1), Z3
+	VMOVUPS 64(SI)(R9*1), Z4
+	VSUBPS  (CX)(R9*1), Z3, Z3
+	VMULPS  (DX)(R9*1), Z3, Z3
+	VADDPS  (BX)(R9*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VSUBPS  64(CX)(R9*1), Z4, Z4
+	VMULPS  64(DX)(R9*1), Z4, Z4
+	VADDPS  64(BX)(R9*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (DI)(R9*1)
+	VMOVUPS Z4, 64(DI)(R9*1)
+	ADDQ    $0x80, R9
+
+channelTest:
+	MOVQ    40(AX), R10
+	SUBQ    R9, R10
+	JEQ     channelDone
+	CMPQ    R10, $0x80
+	JGE     channel
+	CMPQ    R10, $0x40
+	JLT     channelLast
+	VMOVUPS (SI)(R9*1), Z3
 	VSUBPS  (CX)(R9*1), Z3, Z3
 	VMULPS  (DX)(R9*1), Z3, Z3
 	VADDPS  (BX)(R9*1), Z3, Z3
@@ -18810,13 +21431,10 @@ channel:
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (DI)(R9*1)
 	ADDQ    $0x40, R9
+	SUBQ    $0x40, R10
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R10
-	SUBQ      R9, R10
-	JEQ       channelDone
-	CMPQ      R10, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R10
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
@@ -18858,19 +21476,38 @@ pixel:
 
 channel:
 	VMOVUPS (CX)(SI*1), Z3
+	VMOVUPS 64(CX)(SI*1), Z4
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (DX)(SI*1), Z3, Z3
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(DX)(SI*1), Z4, Z4
+	VMOVUPS Z3, (DX)(SI*1)
+	VMOVUPS Z4, 64(DX)(SI*1)
+	ADDQ    $0x80, SI
+
+channelTest:
+	MOVQ    40(AX), DI
+	SUBQ    SI, DI
+	JEQ     channelDone
+	CMPQ    DI, $0x80
+	JGE     channel
+	CMPQ    DI, $0x40
+	JLT     channelLast
+	VMOVUPS (CX)(SI*1), Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
 	VMULPS  Z2, Z3, Z3
 	VADDPS  (DX)(SI*1), Z3, Z3
 	VMOVUPS Z3, (DX)(SI*1)
 	ADDQ    $0x40, SI
+	SUBQ    $0x40, DI
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), DI
-	SUBQ      SI, DI
-	JEQ       channelDone
-	CMPQ      DI, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, DI
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
@@ -18909,6 +21546,30 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VSUBPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VSUBPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(BX)(DI*1), Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VSUBPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
@@ -18916,13 +21577,10 @@ channel:
 	VADDPS  (BX)(DI*1), Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -18963,6 +21621,30 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VMULPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VMULPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(BX)(DI*1), Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VMULPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
@@ -18970,13 +21652,10 @@ channel:
 	VADDPS  (BX)(DI*1), Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -19018,6 +21697,32 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VMULPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VSUBPS  64(CX)(R8*1), Z4, Z4
+	VMULPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(SI)(R8*1), Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VSUBPS  (CX)(R8*1), Z3, Z3
 	VMULPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -19026,13 +21731,10 @@ channel:
 	VADDPS  (SI)(R8*1), Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -19075,6 +21777,30 @@ pixel:
 
 channel:
 	VMOVUPS (DX)(DI*1), Z3
+	VMOVUPS 64(DX)(DI*1), Z4
+	VADDPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VADDPS  64(CX)(DI*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(BX)(DI*1), Z4, Z4
+	VMOVUPS Z3, (BX)(DI*1)
+	VMOVUPS Z4, 64(BX)(DI*1)
+	ADDQ    $0x80, DI
+
+channelTest:
+	MOVQ    40(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VMOVUPS (DX)(DI*1), Z3
 	VADDPS  (CX)(DI*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
 	VMINPS  Z3, Z1, Z3
@@ -19082,13 +21808,10 @@ channel:
 	VADDPS  (BX)(DI*1), Z3, Z3
 	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R8
-	SUBQ      DI, R8
-	JEQ       channelDone
-	CMPQ      R8, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R8
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
@@ -19130,6 +21853,32 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VSUBPS  64(CX)(R8*1), Z4, Z4
+	VADDPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(SI)(R8*1), Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VSUBPS  (CX)(R8*1), Z3, Z3
 	VADDPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -19138,13 +21887,10 @@ channel:
 	VADDPS  (SI)(R8*1), Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -19188,6 +21934,32 @@ pixel:
 
 channel:
 	VMOVUPS (BX)(R8*1), Z3
+	VMOVUPS 64(BX)(R8*1), Z4
+	VMULPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VMULPS  64(CX)(R8*1), Z4, Z4
+	VADDPS  64(DX)(R8*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(SI)(R8*1), Z4, Z4
+	VMOVUPS Z3, (SI)(R8*1)
+	VMOVUPS Z4, 64(SI)(R8*1)
+	ADDQ    $0x80, R8
+
+channelTest:
+	MOVQ    40(AX), R9
+	SUBQ    R8, R9
+	JEQ     channelDone
+	CMPQ    R9, $0x80
+	JGE     channel
+	CMPQ    R9, $0x40
+	JLT     channelLast
+	VMOVUPS (BX)(R8*1), Z3
 	VMULPS  (CX)(R8*1), Z3, Z3
 	VADDPS  (DX)(R8*1), Z3, Z3
 	VMAXPS  Z3, Z0, Z3
@@ -19196,13 +21968,10 @@ channel:
 	VADDPS  (SI)(R8*1), Z3, Z3
 	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R9
-	SUBQ      R8, R9
-	JEQ       channelDone
-	CMPQ      R9, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R9
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
@@ -19247,6 +22016,34 @@ pixel:
 
 channel:
 	VMOVUPS (SI)(R9*1), Z3
+	VMOVUPS 64(SI)(R9*1), Z4
+	VSUBPS  (CX)(R9*1), Z3, Z3
+	VMULPS  (DX)(R9*1), Z3, Z3
+	VADDPS  (BX)(R9*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (DI)(R9*1), Z3, Z3
+	VSUBPS  64(CX)(R9*1), Z4, Z4
+	VMULPS  64(DX)(R9*1), Z4, Z4
+	VADDPS  64(BX)(R9*1), Z4, Z4
+	VMAXPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VADDPS  64(DI)(R9*1), Z4, Z4
+	VMOVUPS Z3, (DI)(R9*1)
+	VMOVUPS Z4, 64(DI)(R9*1)
+	ADDQ    $0x80, R9
+
+channelTest:
+	MOVQ    40(AX), R10
+	SUBQ    R9, R10
+	JEQ     channelDone
+	CMPQ    R10, $0x80
+	JGE     channel
+	CMPQ    R10, $0x40
+	JLT     channelLast
+	VMOVUPS (SI)(R9*1), Z3
 	VSUBPS  (CX)(R9*1), Z3, Z3
 	VMULPS  (DX)(R9*1), Z3, Z3
 	VADDPS  (BX)(R9*1), Z3, Z3
@@ -19256,13 +22053,10 @@ channel:
 	VADDPS  (DI)(R9*1), Z3, Z3
 	VMOVUPS Z3, (DI)(R9*1)
 	ADDQ    $0x40, R9
+	SUBQ    $0x40, R10
+	JEQ     channelDone
 
-channelTest:
-	MOVQ      40(AX), R10
-	SUBQ      R9, R10
-	JEQ       channelDone
-	CMPQ      R10, $0x40
-	JGE       channel
+channelLast:
 	SHRQ      $0x02, R10
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11

@@ -6,7 +6,7 @@
 
 TEXT ·span1Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -17,7 +17,7 @@ TEXT ·span1Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -25,10 +25,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -47,10 +47,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -198,10 +198,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -219,10 +219,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -283,13 +283,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -297,7 +296,7 @@ stored:
 
 TEXT ·span3Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -308,7 +307,7 @@ TEXT ·span3Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -316,10 +315,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -338,10 +337,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -541,10 +540,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -562,10 +561,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -626,13 +625,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -640,7 +638,7 @@ stored:
 
 TEXT ·span3Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -651,7 +649,7 @@ TEXT ·span3Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -659,10 +657,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -681,10 +679,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -926,10 +924,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -947,10 +945,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -1011,13 +1009,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -1025,7 +1022,7 @@ stored:
 
 TEXT ·span5Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -1036,7 +1033,7 @@ TEXT ·span5Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -1044,10 +1041,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -1066,10 +1063,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -1321,10 +1318,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -1342,10 +1339,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -1406,13 +1403,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -1420,7 +1416,7 @@ stored:
 
 TEXT ·span5Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -1431,7 +1427,7 @@ TEXT ·span5Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -1439,10 +1435,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -1461,10 +1457,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -1758,10 +1754,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -1779,10 +1775,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -1843,13 +1839,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -1857,7 +1852,7 @@ stored:
 
 TEXT ·span7Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -1868,7 +1863,7 @@ TEXT ·span7Stride1NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -1876,10 +1871,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -1898,10 +1893,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -2205,10 +2200,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -2226,10 +2221,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -2290,13 +2285,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span
@@ -2304,7 +2298,7 @@ stored:
 
 TEXT ·span7Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 128(R0), R1
+	MOVD 136(R0), R1
 	MOVD (R0), R2
 	MOVD 72(R0), R3
 	MOVD 8(R0), R4
@@ -2315,7 +2309,7 @@ TEXT ·span7Stride2NEON(SB), NOSPLIT, $0-8
 	MOVD 40(R0), R5
 	MOVD 24(R0), R6
 	MOVD 88(R0), R7
-	MOVD 96(R0), R8
+	MOVD 104(R0), R8
 
 span:
 	MOVD ZR, R9
@@ -2323,10 +2317,10 @@ span:
 channel:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	CMP $0, R10
 	BEQ biased
-	MOVD 104(R0), R10
+	MOVD 112(R0), R10
 	ADD R9<<0, R10, R10
 	FLDPQ (R10), (F0, F1)
 
@@ -2345,10 +2339,10 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	CMP $0, R10
 	BEQ summed
-	MOVD 120(R0), R10
+	MOVD 128(R0), R10
 	MOVD R2, R11
 	MOVD 48(R0), R12
 
@@ -2694,10 +2688,10 @@ summed:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 152(R0), R10
+	MOVD 160(R0), R10
 	CMP $0, R10
 	BEQ clamped
-	ADD $160, R0, R10
+	ADD $168, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -2715,10 +2709,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 164(R0), R10
+	MOVWU 172(R0), R10
 	CMPW $0x7f800000, R10
 	BEQ clamped
-	ADD $164, R0, R10
+	ADD $172, R0, R10
 	VLD1R (R10), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -2779,13 +2773,12 @@ clamped:
 
 stored:
 	ADD $32, R9
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	CMP R10, R9
 	BLT channel
 	MOVD 32(R0), R9
 	ADD R9, R2
-	MOVD $8, R9
-	MUL R9, R7, R9
+	MOVD 96(R0), R9
 	ADD R9, R3
 	SUBS $1, R1
 	BNE span

@@ -8,15 +8,16 @@ import (
 // channels are the vectors of a pixel that one turn of a kernel's loop covers.
 type channels struct {
 	*isa.ISA
-	loop   string // tells apart the loops of a function
-	offset isa.Int
-	tail   *isa.Mask // set in a last, partial turn
+	turn    string // tells apart the copies of the loop's body
+	offset  isa.Int
+	vectors int
+	tail    *isa.Mask // set in a last, partial turn
 }
 
 // eachChannel emits a loop that covers the field channelBytes, so many vectors at a time. With mask registers it emits
-// body a second time, for a partial vector.
+// body again for what remains of at most two: a whole vector, and a partial one.
 func eachChannel(a *isa.ISA, args params.Struct, loop string, vectors int, body func(channels)) {
-	c, step := channels{ISA: a, loop: loop, offset: a.Int()}, isa.Imm(vectors*a.Bytes())
+	c, step := channels{ISA: a, offset: a.Int(), vectors: vectors}, isa.Imm(vectors*a.Bytes())
 	masker, partial := a.Machine.(isa.Masker)
 	a.Clear(c.offset)
 	if partial {
@@ -36,17 +37,24 @@ func eachChannel(a *isa.ISA, args params.Struct, loop string, vectors int, body 
 	a.Jump(isa.Equal, loop+"Done")
 	a.Compare(left, step)
 	a.Jump(isa.AtLeast, loop)
-	c.tail = new(masker.ByteMask(left))
+	if vectors > 1 {
+		a.Compare(left, isa.Imm(a.Bytes()))
+		a.Jump(isa.Less, loop+"Last")
+		c.turn, c.vectors = "Single", 1
+		body(c)
+		a.Add(c.offset, isa.Imm(a.Bytes()))
+		a.Sub(left, isa.Imm(a.Bytes()))
+		a.Jump(isa.Equal, loop+"Done")
+		a.Label(loop + "Last")
+	}
+	c.turn, c.tail = "Tail", new(masker.ByteMask(left))
 	body(c)
 	a.Label(loop + "Done")
 }
 
-// label tells apart the labels of the two bodies.
+// label tells apart the labels of the bodies.
 func (c channels) label(name string) string {
-	if c.tail != nil {
-		return name + "Tail"
-	}
-	return name
+	return name + c.turn
 }
 
 func (c channels) address(pixel isa.Int, vector int) isa.Mem {
@@ -69,12 +77,13 @@ func (c channels) load(pixel isa.Int, vector int) isa.Vec {
 	return c.Load(src)
 }
 
-// loadGroup returns the first Group vectors.
+// loadGroup returns the vectors of a pixel.
 func (c channels) loadGroup(pixel isa.Int) []isa.Vec {
-	if c.tail != nil {
-		return []isa.Vec{c.load(pixel, 0)}
+	vs := make([]isa.Vec, c.vectors)
+	for i := range vs {
+		vs[i] = c.load(pixel, i)
 	}
-	return c.LoadGroup(c.address(pixel, 0))
+	return vs
 }
 
 func (c channels) store(pixel isa.Int, vs ...isa.Vec) {

@@ -28,7 +28,7 @@ func gather(a *isa.ISA, file params.File, steps int) string {
 	x, y, pixels := args.Load("x"), args.Load("y"), args.Load("pixels")
 	lo, hi, share := a.Broadcast(args.At("lo")), a.Broadcast(args.At("hi")), a.Broadcast(args.At("share"))
 	a.Label("pixel")
-	eachChannel(a, args, "channel", a.Group, func(c channels) {
+	eachChannel(a, args, "channel", a.Registers/16, func(c channels) {
 		values := c.loadGroup(x)
 		for i, v := range values {
 			for _, s := range taken {

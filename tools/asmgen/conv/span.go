@@ -29,21 +29,19 @@ func span(a *isa.ISA, file params.File, taps, stride int) {
 	a.Sub(s.toResidual, args.Load("y"))
 	s.columns, s.xStep, s.yStep = args.Load("columns"), args.Load("xStep"), args.Load("yStep")
 	s.pixels = args.Load("pixels")
-	for range int(file.Const("spanPixels")) {
-		s.sums = append(s.sums, a.Vecs(a.Group))
-	}
 
 	a.Label("span")
-	eachChannel(a, args, "channel", a.Group, func(c channels) {
-		s.channels = c
+	eachChannel(a, args, "channel", a.Registers/16, func(c channels) { // half the registers hold sums
+		s.channels, s.sums = c, nil
+		for range int(file.Const("spanPixels")) {
+			s.sums = append(s.sums, a.Vecs(c.vectors))
+		}
 		s.start()
 		args.If("rows", c.label("summed"), s.addRows)
 		s.finish()
 	})
 	a.Add(s.x, args.Load("xNext"))
-	yNext := a.Int()
-	a.Multiply(yNext, s.yStep, isa.Imm(len(s.sums)))
-	a.Add(s.y, yNext)
+	a.Add(s.y, args.Load("yNext"))
 	a.CountDown(count, "span")
 	a.Return()
 }
@@ -60,7 +58,7 @@ func (s *spanner) start() {
 		}
 	})
 	for i, sum := range slices.Concat(s.sums[1:]...) {
-		s.MoveAligned(sum, s.sums[0][i%s.Group])
+		s.MoveAligned(sum, s.sums[0][i%s.vectors])
 	}
 }
 

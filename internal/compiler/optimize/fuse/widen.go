@@ -64,6 +64,9 @@ func (w widener) widen(r *rewriter, n *node) []edge {
 	if n.Op == "Cast" && n.OutTypes[0] == dense.Float32 && w.narrowed[n.In[0]].Node != nil {
 		return []edge{w.narrowed[n.In[0]]}
 	}
+	if out := w.rectifyFirst(r, n); out != nil {
+		return out
+	}
 	if !slices.ContainsFunc(n.InTypes, dense.DType.IsHalf) || !n.Is(products...) && !n.Is(betweenLayers...) {
 		return nil
 	}
@@ -86,6 +89,20 @@ func (w widener) widen(r *rewriter, n *node) []edge {
 		}
 		w.afterLayer[e.Node], w.afterLayer[out[i].Node] = true, true
 	}
+	return out
+}
+
+// rectifyFirst moves a ReLU before a narrowing Cast of the graph's own, where a layer can take it in.
+func (w widener) rectifyFirst(r *rewriter, n *node) []edge {
+	if !n.Is("Relu", "Relu6") || !n.OutTypes[0].IsHalf() || w.narrowed[n.In[0]].Node != nil {
+		return nil
+	}
+	cast := r.Sole(n.In[0], "Cast")
+	if cast == nil || cast.InTypes[0] != dense.Float32 {
+		return nil
+	}
+	out := r.Again(cast, r.Op(n.Op, cast.In[0]))
+	w.afterLayer[out[0].Node] = true
 	return out
 }
 
