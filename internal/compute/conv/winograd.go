@@ -23,6 +23,9 @@ const (
 	// What a weight costs, in multiplications, to fetch from memory and to prepare.
 	fetchCost   = 12
 	prepareCost = 40
+
+	// From this many weights in a plane on, fetching them hardly overlaps with the multiplications.
+	streamedPlane = 128 << 10
 )
 
 // zeros stands for a missing bias.
@@ -78,7 +81,11 @@ func (s *Shape) winogradMethod(weightCost float64) Method {
 			continue
 		}
 		tiles := float64(m.tiles(s))
-		if cost := (max(tiles, fetchCost) + tiles*transforms + weightCost) * float64(m.planes()); cost < 0.9*least {
+		products := max(tiles, fetchCost)
+		if s.terms()*s.OutChannels >= streamedPlane {
+			products = tiles + fetchCost
+		}
+		if cost := (products + tiles*transforms + weightCost) * float64(m.planes()); cost < 0.9*least {
 			best, least = m, cost
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // first-level cache.
 
 const (
-	sparseBlockOfB = 36 << 10 // bytes
+	sparseBlockOfB = 32 << 10 // bytes
 	maxSparseRows  = 256      // of a task
 	minSparseRows  = 16       // that repay bringing a block of B into the cache
 	minSparseWork  = 1 << 19  // multiplications that repay looking for zeros

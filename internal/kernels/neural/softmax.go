@@ -209,6 +209,10 @@ func broadcastMatrix(c *op.Call, t dense.Tensor, dims []int) dense.Tensor {
 }
 
 func softmaxRows[T dense.Float](a *rows[T], lo, hi int) {
+	if short, ok := any(a).(*rows[float32]); ok && a.width <= maxShortRow && len(a.x) >= 32*a.width {
+		softmaxShortRows(short.y[lo*a.width:hi*a.width], short.x[lo*a.width:], a.width)
+		return
+	}
 	for r := lo; r < hi; r++ {
 		a.softmax(a.row(r))
 	}
