@@ -3273,7 +3273,7 @@ column0:
 	MOVD R2, R7
 	TBZ $0, R6, weigh0Row0
 	WORD $0x3ce568e8 // ldr q8, [x7,x5]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
 	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
@@ -3281,7 +3281,7 @@ weigh0Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh0Row1
 	WORD $0x3ce568e8 // ldr q8, [x7,x5]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
 	WORD $0x4e26cd03 // fmla v3.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
@@ -3289,7 +3289,7 @@ weigh0Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh0Row2
 	WORD $0x3ce568e8 // ldr q8, [x7,x5]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
 	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
@@ -3297,7 +3297,7 @@ weigh0Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh0Row3
 	WORD $0x3ce568e8 // ldr q8, [x7,x5]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
 	WORD $0x4e26cd05 // fmla v5.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
@@ -3328,7 +3328,7 @@ column1:
 	MOVD R2, R7
 	TBZ $0, R6, weigh1Row0
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -3336,7 +3336,7 @@ weigh1Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh1Row1
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -3344,7 +3344,7 @@ weigh1Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh1Row2
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -3352,7 +3352,7 @@ weigh1Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh1Row3
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -3383,7 +3383,7 @@ column2:
 	MOVD R2, R7
 	TBZ $0, R6, weigh2Row0
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -3391,7 +3391,7 @@ weigh2Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh2Row1
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -3399,7 +3399,7 @@ weigh2Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh2Row2
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -3407,7 +3407,7 @@ weigh2Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh2Row3
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -3438,7 +3438,7 @@ column3:
 	MOVD R2, R7
 	TBZ $0, R6, weigh3Row0
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -3446,7 +3446,7 @@ weigh3Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh3Row1
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -3454,7 +3454,7 @@ weigh3Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh3Row2
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -3462,7 +3462,7 @@ weigh3Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh3Row3
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -3505,7 +3505,7 @@ weigh3Row3:
 	FMOVQ F0, 124(R0)
 	RET
 
-TEXT ·input6NEON(SB), $592-8
+TEXT ·input6NEON(SB), $400-8
 	VMOVQ $0xc0290000c0290000, $0xc0290000c0290000, V0
 	VMOVQ $0x3f6100003f610000, $0x3f6100003f610000, V1
 	VMOVQ $0xc0100000c0100000, $0xc0100000c0100000, V2
@@ -3568,30 +3568,30 @@ load0Row5:
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
 	VMOV V12.B16, V8.B16
 	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
 	VMOV V11.B16, V15.B16
 	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
 	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), (R2)
-	FSTPQ (F8, F15), 32(R2)
-	FSTPQ (F12, F13), 64(R2)
+	WORD $0x4e23cd2b // fmla v11.4s, v9.4s, v3.4s
+	VMOV V8.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V12.B16, V10.B16
+	WORD $0x4e26cd6a // fmla v10.4s, v11.4s, v6.4s
+	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
+	FMOVQ F8, (R2)
+	FMOVQ F10, 96(R2)
+	FMOVQ F12, 192(R2)
+	FMOVQ F13, 288(R2)
 	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
 	MOVD 40(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load1Row0
@@ -3600,58 +3600,58 @@ load0Row5:
 load1Row0:
 	ADD R1, R8
 	TBZ $1, R7, load1Row1
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
 
 load1Row1:
 	ADD R1, R8
 	TBZ $2, R7, load1Row2
-	WORD $0x3ce4690a // ldr q10, [x8,x4]
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
 
 load1Row2:
 	ADD R1, R8
 	TBZ $3, R7, load1Row3
-	WORD $0x3ce4690b // ldr q11, [x8,x4]
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
 
 load1Row3:
 	ADD R1, R8
 	TBZ $4, R7, load1Row4
-	WORD $0x3ce4690c // ldr q12, [x8,x4]
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
 
 load1Row4:
 	ADD R1, R8
 	TBZ $5, R7, load1Row5
-	WORD $0x3ce4690d // ldr q13, [x8,x4]
+	WORD $0x3ce4690f // ldr q15, [x8,x4]
 
 load1Row5:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V13.B16, V16.B16
+	WORD $0x4e20cd70 // fmla v16.4s, v11.4s, v0.4s
+	WORD $0x4e21cd10 // fmla v16.4s, v8.4s, v1.4s
+	WORD $0x4e20cd8f // fmla v15.4s, v12.4s, v0.4s
+	WORD $0x4e21cd4f // fmla v15.4s, v10.4s, v1.4s
+	VMOV V13.B16, V8.B16
+	WORD $0x4e22cd68 // fmla v8.4s, v11.4s, v2.4s
+	VMOV V12.B16, V17.B16
+	WORD $0x4e22cd51 // fmla v17.4s, v10.4s, v2.4s
+	WORD $0x4e23cd6d // fmla v13.4s, v11.4s, v3.4s
 	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 96(R2)
-	FSTPQ (F8, F15), 128(R2)
-	FSTPQ (F12, F13), 160(R2)
+	VMOV V8.B16, V10.B16
+	WORD $0x4e24ce2a // fmla v10.4s, v17.4s, v4.4s
+	WORD $0x4e25ce28 // fmla v8.4s, v17.4s, v5.4s
+	VMOV V13.B16, V11.B16
+	WORD $0x4e26cd8b // fmla v11.4s, v12.4s, v6.4s
+	WORD $0x4e27cd8d // fmla v13.4s, v12.4s, v7.4s
+	FMOVQ F8, 16(R2)
+	FMOVQ F11, 112(R2)
+	FMOVQ F13, 208(R2)
+	FMOVQ F15, 304(R2)
 	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V17.B16
 	MOVD 48(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load2Row0
@@ -3660,58 +3660,58 @@ load1Row5:
 load2Row0:
 	ADD R1, R8
 	TBZ $1, R7, load2Row1
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
 
 load2Row1:
 	ADD R1, R8
 	TBZ $2, R7, load2Row2
-	WORD $0x3ce4690a // ldr q10, [x8,x4]
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
 
 load2Row2:
 	ADD R1, R8
 	TBZ $3, R7, load2Row3
-	WORD $0x3ce4690b // ldr q11, [x8,x4]
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
 
 load2Row3:
 	ADD R1, R8
 	TBZ $4, R7, load2Row4
-	WORD $0x3ce4690c // ldr q12, [x8,x4]
+	WORD $0x3ce4690f // ldr q15, [x8,x4]
 
 load2Row4:
 	ADD R1, R8
 	TBZ $5, R7, load2Row5
-	WORD $0x3ce4690d // ldr q13, [x8,x4]
+	WORD $0x3ce46911 // ldr q17, [x8,x4]
 
 load2Row5:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 192(R2)
-	FSTPQ (F8, F15), 224(R2)
-	FSTPQ (F12, F13), 256(R2)
+	VMOV V15.B16, V18.B16
+	WORD $0x4e20cd92 // fmla v18.4s, v12.4s, v0.4s
+	WORD $0x4e21cd12 // fmla v18.4s, v8.4s, v1.4s
+	WORD $0x4e20cdb1 // fmla v17.4s, v13.4s, v0.4s
+	WORD $0x4e21cd71 // fmla v17.4s, v11.4s, v1.4s
+	VMOV V15.B16, V8.B16
+	WORD $0x4e22cd88 // fmla v8.4s, v12.4s, v2.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e22cd73 // fmla v19.4s, v11.4s, v2.4s
+	WORD $0x4e23cd8f // fmla v15.4s, v12.4s, v3.4s
+	WORD $0x4e23cd6d // fmla v13.4s, v11.4s, v3.4s
+	VMOV V8.B16, V11.B16
+	WORD $0x4e24ce6b // fmla v11.4s, v19.4s, v4.4s
+	WORD $0x4e25ce68 // fmla v8.4s, v19.4s, v5.4s
+	VMOV V15.B16, V12.B16
+	WORD $0x4e26cdac // fmla v12.4s, v13.4s, v6.4s
+	WORD $0x4e27cdaf // fmla v15.4s, v13.4s, v7.4s
+	FMOVQ F8, 32(R2)
+	FMOVQ F12, 128(R2)
+	FMOVQ F15, 224(R2)
+	FMOVQ F17, 320(R2)
 	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V19.B16
 	MOVD 56(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load3Row0
@@ -3720,58 +3720,58 @@ load2Row5:
 load3Row0:
 	ADD R1, R8
 	TBZ $1, R7, load3Row1
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
 
 load3Row1:
 	ADD R1, R8
 	TBZ $2, R7, load3Row2
-	WORD $0x3ce4690a // ldr q10, [x8,x4]
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
 
 load3Row2:
 	ADD R1, R8
 	TBZ $3, R7, load3Row3
-	WORD $0x3ce4690b // ldr q11, [x8,x4]
+	WORD $0x3ce4690f // ldr q15, [x8,x4]
 
 load3Row3:
 	ADD R1, R8
 	TBZ $4, R7, load3Row4
-	WORD $0x3ce4690c // ldr q12, [x8,x4]
+	WORD $0x3ce46911 // ldr q17, [x8,x4]
 
 load3Row4:
 	ADD R1, R8
 	TBZ $5, R7, load3Row5
-	WORD $0x3ce4690d // ldr q13, [x8,x4]
+	WORD $0x3ce46913 // ldr q19, [x8,x4]
 
 load3Row5:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 288(R2)
-	FSTPQ (F8, F15), 320(R2)
-	FSTPQ (F12, F13), 352(R2)
+	VMOV V17.B16, V20.B16
+	WORD $0x4e20cdb4 // fmla v20.4s, v13.4s, v0.4s
+	WORD $0x4e21cd14 // fmla v20.4s, v8.4s, v1.4s
+	WORD $0x4e20cdf3 // fmla v19.4s, v15.4s, v0.4s
+	WORD $0x4e21cd93 // fmla v19.4s, v12.4s, v1.4s
+	VMOV V17.B16, V8.B16
+	WORD $0x4e22cda8 // fmla v8.4s, v13.4s, v2.4s
+	VMOV V15.B16, V21.B16
+	WORD $0x4e22cd95 // fmla v21.4s, v12.4s, v2.4s
+	WORD $0x4e23cdb1 // fmla v17.4s, v13.4s, v3.4s
+	WORD $0x4e23cd8f // fmla v15.4s, v12.4s, v3.4s
+	VMOV V8.B16, V12.B16
+	WORD $0x4e24ceac // fmla v12.4s, v21.4s, v4.4s
+	WORD $0x4e25cea8 // fmla v8.4s, v21.4s, v5.4s
+	VMOV V17.B16, V13.B16
+	WORD $0x4e26cded // fmla v13.4s, v15.4s, v6.4s
+	WORD $0x4e27cdf1 // fmla v17.4s, v15.4s, v7.4s
+	FMOVQ F8, 48(R2)
+	FMOVQ F13, 144(R2)
+	FMOVQ F17, 240(R2)
+	FMOVQ F19, 336(R2)
 	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V21.B16
 	MOVD 64(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load4Row0
@@ -3780,58 +3780,58 @@ load3Row5:
 load4Row0:
 	ADD R1, R8
 	TBZ $1, R7, load4Row1
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
 
 load4Row1:
 	ADD R1, R8
 	TBZ $2, R7, load4Row2
-	WORD $0x3ce4690a // ldr q10, [x8,x4]
+	WORD $0x3ce4690f // ldr q15, [x8,x4]
 
 load4Row2:
 	ADD R1, R8
 	TBZ $3, R7, load4Row3
-	WORD $0x3ce4690b // ldr q11, [x8,x4]
+	WORD $0x3ce46911 // ldr q17, [x8,x4]
 
 load4Row3:
 	ADD R1, R8
 	TBZ $4, R7, load4Row4
-	WORD $0x3ce4690c // ldr q12, [x8,x4]
+	WORD $0x3ce46913 // ldr q19, [x8,x4]
 
 load4Row4:
 	ADD R1, R8
 	TBZ $5, R7, load4Row5
-	WORD $0x3ce4690d // ldr q13, [x8,x4]
+	WORD $0x3ce46915 // ldr q21, [x8,x4]
 
 load4Row5:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 384(R2)
-	FSTPQ (F8, F15), 416(R2)
-	FSTPQ (F12, F13), 448(R2)
+	VMOV V19.B16, V22.B16
+	WORD $0x4e20cdf6 // fmla v22.4s, v15.4s, v0.4s
+	WORD $0x4e21cd16 // fmla v22.4s, v8.4s, v1.4s
+	WORD $0x4e20ce35 // fmla v21.4s, v17.4s, v0.4s
+	WORD $0x4e21cdb5 // fmla v21.4s, v13.4s, v1.4s
+	VMOV V19.B16, V8.B16
+	WORD $0x4e22cde8 // fmla v8.4s, v15.4s, v2.4s
+	VMOV V17.B16, V23.B16
+	WORD $0x4e22cdb7 // fmla v23.4s, v13.4s, v2.4s
+	WORD $0x4e23cdf3 // fmla v19.4s, v15.4s, v3.4s
+	WORD $0x4e23cdb1 // fmla v17.4s, v13.4s, v3.4s
+	VMOV V8.B16, V13.B16
+	WORD $0x4e24ceed // fmla v13.4s, v23.4s, v4.4s
+	WORD $0x4e25cee8 // fmla v8.4s, v23.4s, v5.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4e26ce2f // fmla v15.4s, v17.4s, v6.4s
+	WORD $0x4e27ce33 // fmla v19.4s, v17.4s, v7.4s
+	FMOVQ F8, 64(R2)
+	FMOVQ F15, 160(R2)
+	FMOVQ F19, 256(R2)
+	FMOVQ F21, 352(R2)
 	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V23.B16
 	MOVD 72(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load5Row0
@@ -3840,264 +3840,234 @@ load4Row5:
 load5Row0:
 	ADD R1, R8
 	TBZ $1, R7, load5Row1
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690f // ldr q15, [x8,x4]
 
 load5Row1:
 	ADD R1, R8
 	TBZ $2, R7, load5Row2
-	WORD $0x3ce4690a // ldr q10, [x8,x4]
+	WORD $0x3ce46911 // ldr q17, [x8,x4]
 
 load5Row2:
 	ADD R1, R8
 	TBZ $3, R7, load5Row3
-	WORD $0x3ce4690b // ldr q11, [x8,x4]
+	WORD $0x3ce46913 // ldr q19, [x8,x4]
 
 load5Row3:
 	ADD R1, R8
 	TBZ $4, R7, load5Row4
-	WORD $0x3ce4690c // ldr q12, [x8,x4]
+	WORD $0x3ce46915 // ldr q21, [x8,x4]
 
 load5Row4:
 	ADD R1, R8
 	TBZ $5, R7, load5Row5
-	WORD $0x3ce4690d // ldr q13, [x8,x4]
+	WORD $0x3ce46917 // ldr q23, [x8,x4]
 
 load5Row5:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 480(R2)
-	FSTPQ (F8, F15), 512(R2)
-	FSTPQ (F12, F13), 544(R2)
-	FMOVQ (R2), F8
-	FMOVQ 96(R2), F9
-	FMOVQ 192(R2), F10
-	FMOVQ 288(R2), F11
-	FMOVQ 384(R2), F12
-	FMOVQ 480(R2), F13
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R3, R5
-	WORD $0x3ca468ae // str q14, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
+	VMOV V21.B16, V24.B16
+	WORD $0x4e20ce38 // fmla v24.4s, v17.4s, v0.4s
+	WORD $0x4e21cd18 // fmla v24.4s, v8.4s, v1.4s
+	WORD $0x4e20ce77 // fmla v23.4s, v19.4s, v0.4s
+	WORD $0x4e21cdf7 // fmla v23.4s, v15.4s, v1.4s
+	VMOV V21.B16, V8.B16
+	WORD $0x4e22ce28 // fmla v8.4s, v17.4s, v2.4s
+	VMOV V19.B16, V25.B16
+	WORD $0x4e22cdf9 // fmla v25.4s, v15.4s, v2.4s
+	WORD $0x4e23ce35 // fmla v21.4s, v17.4s, v3.4s
+	WORD $0x4e23cdf3 // fmla v19.4s, v15.4s, v3.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x4e24cf2f // fmla v15.4s, v25.4s, v4.4s
+	WORD $0x4e25cf28 // fmla v8.4s, v25.4s, v5.4s
+	VMOV V21.B16, V17.B16
+	WORD $0x4e26ce71 // fmla v17.4s, v19.4s, v6.4s
+	WORD $0x4e27ce75 // fmla v21.4s, v19.4s, v7.4s
+	FMOVQ F8, 80(R2)
+	FMOVQ F17, 176(R2)
+	FMOVQ F21, 272(R2)
+	FMOVQ F23, 368(R2)
+	VMOV V22.B16, V8.B16
+	WORD $0x4e20ce48 // fmla v8.4s, v18.4s, v0.4s
+	WORD $0x4e21cdc8 // fmla v8.4s, v14.4s, v1.4s
+	WORD $0x4e20ce98 // fmla v24.4s, v20.4s, v0.4s
+	WORD $0x4e21ce18 // fmla v24.4s, v16.4s, v1.4s
+	VMOV V22.B16, V14.B16
+	WORD $0x4e22ce4e // fmla v14.4s, v18.4s, v2.4s
+	VMOV V20.B16, V17.B16
+	WORD $0x4e22ce11 // fmla v17.4s, v16.4s, v2.4s
+	WORD $0x4e23ce56 // fmla v22.4s, v18.4s, v3.4s
+	WORD $0x4e23ce14 // fmla v20.4s, v16.4s, v3.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x4e24ce30 // fmla v16.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2e // fmla v14.4s, v17.4s, v5.4s
+	VMOV V22.B16, V17.B16
+	WORD $0x4e26ce91 // fmla v17.4s, v20.4s, v6.4s
+	WORD $0x4e27ce96 // fmla v22.4s, v20.4s, v7.4s
 	ADD R3, R5
 	WORD $0x3ca468a8 // str q8, [x5,x4]
 	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b1 // str q17, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b6 // str q22, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b8 // str q24, [x5,x4]
+	VMOV V13.B16, V8.B16
+	WORD $0x4e20cd68 // fmla v8.4s, v11.4s, v0.4s
+	WORD $0x4e21cd28 // fmla v8.4s, v9.4s, v1.4s
+	WORD $0x4e20cd8f // fmla v15.4s, v12.4s, v0.4s
+	WORD $0x4e21cd4f // fmla v15.4s, v10.4s, v1.4s
+	VMOV V13.B16, V9.B16
+	WORD $0x4e22cd69 // fmla v9.4s, v11.4s, v2.4s
+	VMOV V12.B16, V14.B16
+	WORD $0x4e22cd4e // fmla v14.4s, v10.4s, v2.4s
+	WORD $0x4e23cd6d // fmla v13.4s, v11.4s, v3.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	VMOV V9.B16, V10.B16
+	WORD $0x4e24cdca // fmla v10.4s, v14.4s, v4.4s
+	WORD $0x4e25cdc9 // fmla v9.4s, v14.4s, v5.4s
+	VMOV V13.B16, V11.B16
+	WORD $0x4e26cd8b // fmla v11.4s, v12.4s, v6.4s
+	WORD $0x4e27cd8d // fmla v13.4s, v12.4s, v7.4s
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	ADD R3, R5
 	WORD $0x3ca468af // str q15, [x5,x4]
+	FLDPQ (R2), (F8, F9)
+	FLDPQ 32(R2), (F10, F11)
+	FLDPQ 64(R2), (F12, F13)
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	VMOV V12.B16, V8.B16
+	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	WORD $0x4e23cd2b // fmla v11.4s, v9.4s, v3.4s
+	VMOV V8.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V12.B16, V10.B16
+	WORD $0x4e26cd6a // fmla v10.4s, v11.4s, v6.4s
+	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ac // str q12, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ad // str q13, [x5,x4]
-	FMOVQ 16(R2), F8
-	FMOVQ 112(R2), F9
-	FMOVQ 208(R2), F10
-	FMOVQ 304(R2), F11
-	FMOVQ 400(R2), F12
-	FMOVQ 496(R2), F13
+	FLDPQ 96(R2), (F8, F9)
+	FLDPQ 128(R2), (F10, F11)
+	FLDPQ 160(R2), (F12, F13)
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
 	VMOV V12.B16, V8.B16
 	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
 	VMOV V11.B16, V15.B16
 	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
 	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	WORD $0x4e23cd2b // fmla v11.4s, v9.4s, v3.4s
+	VMOV V8.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V12.B16, V10.B16
+	WORD $0x4e26cd6a // fmla v10.4s, v11.4s, v6.4s
+	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
 	ADD R3, R5
 	WORD $0x3ca468ae // str q14, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
+	WORD $0x3ca468a9 // str q9, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468a8 // str q8, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468af // str q15, [x5,x4]
+	WORD $0x3ca468aa // str q10, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ac // str q12, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ad // str q13, [x5,x4]
-	FMOVQ 32(R2), F8
-	FMOVQ 128(R2), F9
-	FMOVQ 224(R2), F10
-	FMOVQ 320(R2), F11
-	FMOVQ 416(R2), F12
-	FMOVQ 512(R2), F13
+	FLDPQ 192(R2), (F8, F9)
+	FLDPQ 224(R2), (F10, F11)
+	FLDPQ 256(R2), (F12, F13)
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
 	VMOV V12.B16, V8.B16
 	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
 	VMOV V11.B16, V15.B16
 	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
 	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	WORD $0x4e23cd2b // fmla v11.4s, v9.4s, v3.4s
+	VMOV V8.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V12.B16, V10.B16
+	WORD $0x4e26cd6a // fmla v10.4s, v11.4s, v6.4s
+	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
 	ADD R3, R5
 	WORD $0x3ca468ae // str q14, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
+	WORD $0x3ca468a9 // str q9, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468a8 // str q8, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468af // str q15, [x5,x4]
+	WORD $0x3ca468aa // str q10, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ac // str q12, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ad // str q13, [x5,x4]
-	FMOVQ 48(R2), F8
-	FMOVQ 144(R2), F9
-	FMOVQ 240(R2), F10
-	FMOVQ 336(R2), F11
-	FMOVQ 432(R2), F12
-	FMOVQ 528(R2), F13
+	FLDPQ 288(R2), (F8, F9)
+	FLDPQ 320(R2), (F10, F11)
+	FLDPQ 352(R2), (F12, F13)
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
 	VMOV V12.B16, V8.B16
 	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
 	VMOV V11.B16, V15.B16
 	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
 	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	WORD $0x4e23cd2b // fmla v11.4s, v9.4s, v3.4s
+	VMOV V8.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	VMOV V12.B16, V10.B16
+	WORD $0x4e26cd6a // fmla v10.4s, v11.4s, v6.4s
+	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
 	ADD R3, R5
 	WORD $0x3ca468ae // str q14, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
+	WORD $0x3ca468a9 // str q9, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468a8 // str q8, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ca468af // str q15, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ac // str q12, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ad // str q13, [x5,x4]
-	FMOVQ 64(R2), F8
-	FMOVQ 160(R2), F9
-	FMOVQ 256(R2), F10
-	FMOVQ 352(R2), F11
-	FMOVQ 448(R2), F12
-	FMOVQ 544(R2), F13
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R3, R5
-	WORD $0x3ca468ae // str q14, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a8 // str q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468af // str q15, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ac // str q12, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ad // str q13, [x5,x4]
-	FMOVQ 80(R2), F8
-	FMOVQ 176(R2), F9
-	FMOVQ 272(R2), F10
-	FMOVQ 368(R2), F11
-	FMOVQ 464(R2), F12
-	FMOVQ 560(R2), F13
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R3, R5
-	WORD $0x3ca468ae // str q14, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468b0 // str q16, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a8 // str q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468af // str q15, [x5,x4]
+	WORD $0x3ca468aa // str q10, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468ac // str q12, [x5,x4]
 	ADD R3, R5
@@ -4108,11 +4078,11 @@ load5Row5:
 	BLT channel
 	RET
 
-TEXT ·gradient4Of3NEON(SB), $400-8
+TEXT ·gradient4Of3NEON(SB), $208-8
 	VMOVQ $0x3ec800003ec80000, $0x3ec800003ec80000, V0
-	VMOVQ $0x4010000040100000, $0x4010000040100000, V1
-	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V2
-	VMOVQ $0xbf200000bf200000, $0xbf200000bf200000, V3
+	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V1
+	VMOVQ $0xbf200000bf200000, $0xbf200000bf200000, V2
+	VMOVQ $0x4010000040100000, $0x4010000040100000, V3
 	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V4
 	VMOVQ $0xbfc00000bfc00000, $0xbfc00000bfc00000, V5
 	MOVD args+0(FP), R0
@@ -4159,160 +4129,233 @@ load0Row3:
 	VMOV V7.B16, V11.B16
 	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
 	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x4e22cd6a // fmla v10.4s, v11.4s, v2.4s
 	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	WORD $0x4e23cd0b // fmla v11.4s, v8.4s, v3.4s
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), (R2)
-	FSTPQ (F10, F8), 32(R2)
-	FSTPQ (F11, F9), 64(R2)
-	VMOVI $0, V6.B16
+	FMOVQ F8, (R2)
+	FMOVQ F11, 64(R2)
+	FMOVQ F9, 128(R2)
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
+	VMOVI $0, V11.B16
 	MOVD 40(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load1Row0
-	WORD $0x3ce46906 // ldr q6, [x8,x4]
+	WORD $0x3ce46907 // ldr q7, [x8,x4]
 
 load1Row0:
 	ADD R1, R8
 	TBZ $1, R7, load1Row1
-	WORD $0x3ce46907 // ldr q7, [x8,x4]
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
 
 load1Row1:
 	ADD R1, R8
 	TBZ $2, R7, load1Row2
-	WORD $0x3ce46908 // ldr q8, [x8,x4]
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
 
 load1Row2:
 	ADD R1, R8
 	TBZ $3, R7, load1Row3
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
 
 load1Row3:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 96(R2)
-	FSTPQ (F10, F8), 128(R2)
-	FSTPQ (F11, F9), 160(R2)
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	VMOV V7.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V8.B16, V14.B16
+	WORD $0x4e20cd6e // fmla v14.4s, v11.4s, v0.4s
+	VMOV V13.B16, V15.B16
+	WORD $0x4e21cdcf // fmla v15.4s, v14.4s, v1.4s
+	WORD $0x4e22cdcd // fmla v13.4s, v14.4s, v2.4s
+	VMOV V7.B16, V14.B16
+	WORD $0x4e23cd2e // fmla v14.4s, v9.4s, v3.4s
+	WORD $0x4e23cd68 // fmla v8.4s, v11.4s, v3.4s
+	VMOV V14.B16, V9.B16
+	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
+	WORD $0x4e25cd0e // fmla v14.4s, v8.4s, v5.4s
+	FMOVQ F9, 16(R2)
+	FMOVQ F14, 80(R2)
+	FMOVQ F11, 144(R2)
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V14.B16
 	MOVD 48(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load2Row0
-	WORD $0x3ce46906 // ldr q6, [x8,x4]
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
 
 load2Row0:
 	ADD R1, R8
 	TBZ $1, R7, load2Row1
-	WORD $0x3ce46907 // ldr q7, [x8,x4]
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
 
 load2Row1:
 	ADD R1, R8
 	TBZ $2, R7, load2Row2
-	WORD $0x3ce46908 // ldr q8, [x8,x4]
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
 
 load2Row2:
 	ADD R1, R8
 	TBZ $3, R7, load2Row3
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce4690e // ldr q14, [x8,x4]
 
 load2Row3:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 192(R2)
-	FSTPQ (F10, F8), 224(R2)
-	FSTPQ (F11, F9), 256(R2)
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
+	VMOV V8.B16, V16.B16
+	WORD $0x4e20cd70 // fmla v16.4s, v11.4s, v0.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e20cdd1 // fmla v17.4s, v14.4s, v0.4s
+	VMOV V16.B16, V18.B16
+	WORD $0x4e21ce32 // fmla v18.4s, v17.4s, v1.4s
+	WORD $0x4e22ce30 // fmla v16.4s, v17.4s, v2.4s
+	VMOV V8.B16, V17.B16
+	WORD $0x4e23cd71 // fmla v17.4s, v11.4s, v3.4s
+	WORD $0x4e23cdc9 // fmla v9.4s, v14.4s, v3.4s
+	VMOV V17.B16, V11.B16
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4e25cd31 // fmla v17.4s, v9.4s, v5.4s
+	FMOVQ F11, 32(R2)
+	FMOVQ F17, 96(R2)
+	FMOVQ F14, 160(R2)
 	VMOVI $0, V9.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V17.B16
 	MOVD 56(R0), R7
 	MOVD R6, R8
 	TBZ $0, R7, load3Row0
-	WORD $0x3ce46906 // ldr q6, [x8,x4]
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
 
 load3Row0:
 	ADD R1, R8
 	TBZ $1, R7, load3Row1
-	WORD $0x3ce46907 // ldr q7, [x8,x4]
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
 
 load3Row1:
 	ADD R1, R8
 	TBZ $2, R7, load3Row2
-	WORD $0x3ce46908 // ldr q8, [x8,x4]
+	WORD $0x3ce4690e // ldr q14, [x8,x4]
 
 load3Row2:
 	ADD R1, R8
 	TBZ $3, R7, load3Row3
-	WORD $0x3ce46909 // ldr q9, [x8,x4]
+	WORD $0x3ce46911 // ldr q17, [x8,x4]
 
 load3Row3:
 	MOVD 24(R0), R7
 	ADD R7, R6
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	VMOV V9.B16, V19.B16
+	WORD $0x4e20cdd3 // fmla v19.4s, v14.4s, v0.4s
+	VMOV V11.B16, V20.B16
+	WORD $0x4e20ce34 // fmla v20.4s, v17.4s, v0.4s
+	VMOV V19.B16, V21.B16
+	WORD $0x4e21ce95 // fmla v21.4s, v20.4s, v1.4s
+	WORD $0x4e22ce93 // fmla v19.4s, v20.4s, v2.4s
+	VMOV V9.B16, V20.B16
+	WORD $0x4e23cdd4 // fmla v20.4s, v14.4s, v3.4s
+	WORD $0x4e23ce2b // fmla v11.4s, v17.4s, v3.4s
+	VMOV V20.B16, V14.B16
+	WORD $0x4e24cd6e // fmla v14.4s, v11.4s, v4.4s
+	WORD $0x4e25cd74 // fmla v20.4s, v11.4s, v5.4s
+	FMOVQ F14, 48(R2)
+	FMOVQ F20, 112(R2)
+	FMOVQ F17, 176(R2)
 	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
+	WORD $0x4e20cd0b // fmla v11.4s, v8.4s, v0.4s
+	VMOV V7.B16, V14.B16
+	WORD $0x4e20cd2e // fmla v14.4s, v9.4s, v0.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e21cdd1 // fmla v17.4s, v14.4s, v1.4s
+	WORD $0x4e22cdcb // fmla v11.4s, v14.4s, v2.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e23cd0e // fmla v14.4s, v8.4s, v3.4s
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
+	VMOV V14.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 288(R2)
-	FSTPQ (F10, F8), 320(R2)
-	FSTPQ (F11, F9), 352(R2)
-	FMOVQ (R2), F6
-	FMOVQ 96(R2), F7
-	FMOVQ 192(R2), F8
-	FMOVQ 288(R2), F9
+	WORD $0x4e25ccee // fmla v14.4s, v7.4s, v5.4s
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b1 // str q17, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	VMOV V12.B16, V6.B16
+	WORD $0x4e20ce46 // fmla v6.4s, v18.4s, v0.4s
+	VMOV V15.B16, V7.B16
+	WORD $0x4e20cea7 // fmla v7.4s, v21.4s, v0.4s
+	VMOV V6.B16, V8.B16
+	WORD $0x4e21cce8 // fmla v8.4s, v7.4s, v1.4s
+	WORD $0x4e22cce6 // fmla v6.4s, v7.4s, v2.4s
+	VMOV V12.B16, V7.B16
+	WORD $0x4e23ce47 // fmla v7.4s, v18.4s, v3.4s
+	WORD $0x4e23ceaf // fmla v15.4s, v21.4s, v3.4s
+	VMOV V7.B16, V9.B16
+	WORD $0x4e24cde9 // fmla v9.4s, v15.4s, v4.4s
+	WORD $0x4e25cde7 // fmla v7.4s, v15.4s, v5.4s
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a7 // str q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b5 // str q21, [x5,x4]
+	VMOV V10.B16, V6.B16
+	WORD $0x4e20ce06 // fmla v6.4s, v16.4s, v0.4s
+	VMOV V13.B16, V7.B16
+	WORD $0x4e20ce67 // fmla v7.4s, v19.4s, v0.4s
+	VMOV V6.B16, V8.B16
+	WORD $0x4e21cce8 // fmla v8.4s, v7.4s, v1.4s
+	WORD $0x4e22cce6 // fmla v6.4s, v7.4s, v2.4s
+	VMOV V10.B16, V7.B16
+	WORD $0x4e23ce07 // fmla v7.4s, v16.4s, v3.4s
+	WORD $0x4e23ce6d // fmla v13.4s, v19.4s, v3.4s
+	VMOV V7.B16, V9.B16
+	WORD $0x4e24cda9 // fmla v9.4s, v13.4s, v4.4s
+	WORD $0x4e25cda7 // fmla v7.4s, v13.4s, v5.4s
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a7 // str q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b3 // str q19, [x5,x4]
+	FLDPQ (R2), (F6, F7)
+	FLDPQ 32(R2), (F8, F9)
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
 	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
 	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x4e22cd6a // fmla v10.4s, v11.4s, v2.4s
 	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	WORD $0x4e23cd0b // fmla v11.4s, v8.4s, v3.4s
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
@@ -4328,20 +4371,18 @@ load3Row3:
 	WORD $0x3ca468ab // str q11, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468a9 // str q9, [x5,x4]
-	FMOVQ 16(R2), F6
-	FMOVQ 112(R2), F7
-	FMOVQ 208(R2), F8
-	FMOVQ 304(R2), F9
+	FLDPQ 64(R2), (F6, F7)
+	FLDPQ 96(R2), (F8, F9)
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
 	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
 	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x4e22cd6a // fmla v10.4s, v11.4s, v2.4s
 	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	WORD $0x4e23cd0b // fmla v11.4s, v8.4s, v3.4s
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
@@ -4357,107 +4398,18 @@ load3Row3:
 	WORD $0x3ca468ab // str q11, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ca468a9 // str q9, [x5,x4]
-	FMOVQ 32(R2), F6
-	FMOVQ 128(R2), F7
-	FMOVQ 224(R2), F8
-	FMOVQ 320(R2), F9
+	FLDPQ 128(R2), (F6, F7)
+	FLDPQ 160(R2), (F8, F9)
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
 	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
 	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x4e22cd6a // fmla v10.4s, v11.4s, v2.4s
 	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R3, R5
-	WORD $0x3ca468a6 // str q6, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ac // str q12, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468aa // str q10, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a8 // str q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ab // str q11, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a9 // str q9, [x5,x4]
-	FMOVQ 48(R2), F6
-	FMOVQ 144(R2), F7
-	FMOVQ 240(R2), F8
-	FMOVQ 336(R2), F9
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R3, R5
-	WORD $0x3ca468a6 // str q6, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ac // str q12, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468aa // str q10, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a8 // str q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ab // str q11, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a9 // str q9, [x5,x4]
-	FMOVQ 64(R2), F6
-	FMOVQ 160(R2), F7
-	FMOVQ 256(R2), F8
-	FMOVQ 352(R2), F9
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R3, R5
-	WORD $0x3ca468a6 // str q6, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ac // str q12, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468aa // str q10, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a8 // str q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468ab // str q11, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ca468a9 // str q9, [x5,x4]
-	FMOVQ 80(R2), F6
-	FMOVQ 176(R2), F7
-	FMOVQ 272(R2), F8
-	FMOVQ 368(R2), F9
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	WORD $0x4e23cd0b // fmla v11.4s, v8.4s, v3.4s
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
@@ -4479,7 +4431,7 @@ load3Row3:
 	BLT channel
 	RET
 
-TEXT ·output4Of3NEON(SB), $400-8
+TEXT ·output4Of3NEON(SB), $208-8
 	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V0
 	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V1
 	VMOVQ $0x3ec800003ec80000, $0x3ec800003ec80000, V2
@@ -4522,10 +4474,8 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), (R2)
-	FSTPQ (F12, F11), 32(R2)
-	ADD R3, R5
-	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	FMOVQ F12, (R2)
+	FMOVQ F11, 96(R2)
 	ADD R3, R5
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	ADD R3, R5
@@ -4533,151 +4483,147 @@ channel:
 	ADD R3, R5
 	WORD $0x3ce468a9 // ldr q9, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468aa // ldr q10, [x5,x4]
-	ADD R3, R5
 	WORD $0x3ce468ab // ldr q11, [x5,x4]
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 64(R2)
-	FSTPQ (F12, F11), 96(R2)
 	ADD R3, R5
-	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	WORD $0x3ce468ac // ldr q12, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	WORD $0x3ce468ad // ldr q13, [x5,x4]
+	WORD $0x4e29d50e // fadd v14.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2cd569 // fadd v9.4s, v11.4s, v12.4s
+	WORD $0x4eacd56b // fsub v11.4s, v11.4s, v12.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x6e20dd0c // fmul v12.4s, v8.4s, v0.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x4e23cd2e // fmla v14.4s, v9.4s, v3.4s
+	WORD $0x4e24cd0d // fmla v13.4s, v8.4s, v4.4s
+	WORD $0x4e25cd6d // fmla v13.4s, v11.4s, v5.4s
+	FMOVQ F14, 16(R2)
+	FMOVQ F13, 112(R2)
 	ADD R3, R5
 	WORD $0x3ce468a8 // ldr q8, [x5,x4]
 	ADD R3, R5
 	WORD $0x3ce468a9 // ldr q9, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468aa // ldr q10, [x5,x4]
-	ADD R3, R5
 	WORD $0x3ce468ab // ldr q11, [x5,x4]
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 128(R2)
-	FSTPQ (F12, F11), 160(R2)
 	ADD R3, R5
-	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	WORD $0x3ce468ad // ldr q13, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	WORD $0x3ce468ae // ldr q14, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	WORD $0x3ce468af // ldr q15, [x5,x4]
+	WORD $0x4e2bd530 // fadd v16.4s, v9.4s, v11.4s
+	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
+	WORD $0x4e2ed5ab // fadd v11.4s, v13.4s, v14.4s
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	WORD $0x6e20dd2e // fmul v14.4s, v9.4s, v0.4s
+	WORD $0x4e21cdae // fmla v14.4s, v13.4s, v1.4s
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	WORD $0x4e23cd70 // fmla v16.4s, v11.4s, v3.4s
+	WORD $0x4e24cd2f // fmla v15.4s, v9.4s, v4.4s
+	WORD $0x4e25cdaf // fmla v15.4s, v13.4s, v5.4s
+	FMOVQ F16, 32(R2)
+	FMOVQ F15, 128(R2)
 	ADD R3, R5
 	WORD $0x3ce468a9 // ldr q9, [x5,x4]
 	ADD R3, R5
-	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ad // ldr q13, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468af // ldr q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b0 // ldr q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b1 // ldr q17, [x5,x4]
+	WORD $0x4e2dd572 // fadd v18.4s, v11.4s, v13.4s
+	WORD $0x4eadd56b // fsub v11.4s, v11.4s, v13.4s
+	WORD $0x4e30d5ed // fadd v13.4s, v15.4s, v16.4s
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x6e20dd70 // fmul v16.4s, v11.4s, v0.4s
+	WORD $0x4e21cdf0 // fmla v16.4s, v15.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x4e23cdb2 // fmla v18.4s, v13.4s, v3.4s
+	WORD $0x4e24cd71 // fmla v17.4s, v11.4s, v4.4s
+	WORD $0x4e25cdf1 // fmla v17.4s, v15.4s, v5.4s
+	FMOVQ F18, 48(R2)
+	FMOVQ F17, 144(R2)
 	ADD R3, R5
 	WORD $0x3ce468ab // ldr q11, [x5,x4]
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
+	ADD R3, R5
+	WORD $0x3ce468ad // ldr q13, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468af // ldr q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b1 // ldr q17, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b2 // ldr q18, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b3 // ldr q19, [x5,x4]
+	WORD $0x4e2fd5b4 // fadd v20.4s, v13.4s, v15.4s
+	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
+	WORD $0x4e32d62f // fadd v15.4s, v17.4s, v18.4s
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x6e20ddb2 // fmul v18.4s, v13.4s, v0.4s
+	WORD $0x4e21ce32 // fmla v18.4s, v17.4s, v1.4s
+	WORD $0x6e22de94 // fmul v20.4s, v20.4s, v2.4s
+	WORD $0x4e23cdf4 // fmla v20.4s, v15.4s, v3.4s
+	WORD $0x4e24cdb3 // fmla v19.4s, v13.4s, v4.4s
+	WORD $0x4e25ce33 // fmla v19.4s, v17.4s, v5.4s
+	FMOVQ F20, 64(R2)
+	FMOVQ F19, 160(R2)
+	ADD R3, R5
+	WORD $0x3ce468ad // ldr q13, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468af // ldr q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b1 // ldr q17, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b3 // ldr q19, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b4 // ldr q20, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468b5 // ldr q21, [x5,x4]
+	WORD $0x4e31d5f6 // fadd v22.4s, v15.4s, v17.4s
+	WORD $0x4eb1d5ef // fsub v15.4s, v15.4s, v17.4s
+	WORD $0x4e34d671 // fadd v17.4s, v19.4s, v20.4s
+	WORD $0x4eb4d673 // fsub v19.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x6e20ddf4 // fmul v20.4s, v15.4s, v0.4s
+	WORD $0x4e21ce74 // fmla v20.4s, v19.4s, v1.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x4e23ce36 // fmla v22.4s, v17.4s, v3.4s
+	WORD $0x4e24cdf5 // fmla v21.4s, v15.4s, v4.4s
+	WORD $0x4e25ce75 // fmla v21.4s, v19.4s, v5.4s
+	FMOVQ F22, 80(R2)
+	FMOVQ F21, 176(R2)
+	WORD $0x4e28d4ef // fadd v15.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2bd528 // fadd v8.4s, v9.4s, v11.4s
+	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 192(R2)
-	FSTPQ (F12, F11), 224(R2)
-	ADD R3, R5
-	WORD $0x3ce468a6 // ldr q6, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a8 // ldr q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a9 // ldr q9, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468aa // ldr q10, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468ab // ldr q11, [x5,x4]
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 256(R2)
-	FSTPQ (F12, F11), 288(R2)
-	ADD R3, R5
-	WORD $0x3ce468a6 // ldr q6, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a8 // ldr q8, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468a9 // ldr q9, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468aa // ldr q10, [x5,x4]
-	ADD R3, R5
-	WORD $0x3ce468ab // ldr q11, [x5,x4]
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 320(R2)
-	FSTPQ (F12, F11), 352(R2)
-	FMOVQ (R2), F6
-	FMOVQ 64(R2), F7
-	FMOVQ 128(R2), F8
-	FMOVQ 192(R2), F9
-	FMOVQ 256(R2), F10
-	FMOVQ 320(R2), F11
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x6e20dceb // fmul v11.4s, v7.4s, v0.4s
+	WORD $0x4e21cd2b // fmla v11.4s, v9.4s, v1.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x4e23cd0f // fmla v15.4s, v8.4s, v3.4s
+	WORD $0x4e24cced // fmla v13.4s, v7.4s, v4.4s
+	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	MOVD 240(R0), R5
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
 	MOVD 248(R0), R5
 	CMP $0, R5
 	BEQ added0
@@ -4695,19 +4641,19 @@ add0Row0:
 	ADD R1, R5
 	TBZ $1, R7, add0Row1
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 add0Row1:
 	ADD R1, R5
 	TBZ $2, R7, add0Row2
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
 
 add0Row2:
 	ADD R1, R5
 	TBZ $3, R7, add0Row3
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
 
 add0Row3:
 
@@ -4718,18 +4664,18 @@ added0:
 	ADD $264, R0, R5
 	VLD1R (R5), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
-	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
-	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
+	WORD $0x4e2ff4ef // fmax v15.4s, v7.4s, v15.4s
+	WORD $0x4e2df4ed // fmax v13.4s, v7.4s, v13.4s
 	MOVWU 268(R0), R5
 	CMPW $0x7f800000, R5
 	BEQ clamped0
 	ADD $268, R0, R5
 	VLD1R (R5), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
-	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
-	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
+	WORD $0x4eaff4ef // fmin v15.4s, v7.4s, v15.4s
+	WORD $0x4eadf4ed // fmin v13.4s, v7.4s, v13.4s
 
 clamped0:
 	MOVD 32(R0), R5
@@ -4740,45 +4686,39 @@ clamped0:
 store0Row0:
 	ADD R1, R7
 	TBZ $1, R5, store0Row1
-	WORD $0x3ca468ea // str q10, [x7,x4]
+	WORD $0x3ca468eb // str q11, [x7,x4]
 
 store0Row1:
 	ADD R1, R7
 	TBZ $2, R5, store0Row2
-	WORD $0x3ca468ec // str q12, [x7,x4]
+	WORD $0x3ca468ef // str q15, [x7,x4]
 
 store0Row2:
 	ADD R1, R7
 	TBZ $3, R5, store0Row3
-	WORD $0x3ca468eb // str q11, [x7,x4]
+	WORD $0x3ca468ed // str q13, [x7,x4]
 
 store0Row3:
 	MOVD 24(R0), R5
 	ADD R5, R6
-	FMOVQ 16(R2), F6
-	FMOVQ 80(R2), F7
-	FMOVQ 144(R2), F8
-	FMOVQ 208(R2), F9
-	FMOVQ 272(R2), F10
-	FMOVQ 336(R2), F11
-	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e2ed586 // fadd v6.4s, v12.4s, v14.4s
+	WORD $0x4eaed587 // fsub v7.4s, v12.4s, v14.4s
+	WORD $0x4e32d608 // fadd v8.4s, v16.4s, v18.4s
+	WORD $0x4eb2d609 // fsub v9.4s, v16.4s, v18.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	WORD $0x4e28d54a // fadd v10.4s, v10.4s, v8.4s
+	WORD $0x6e20dceb // fmul v11.4s, v7.4s, v0.4s
+	WORD $0x4e21cd2b // fmla v11.4s, v9.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
+	WORD $0x4e24ccf4 // fmla v20.4s, v7.4s, v4.4s
+	WORD $0x4e25cd34 // fmla v20.4s, v9.4s, v5.4s
 	MOVD 240(R0), R5
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
 	MOVD 248(R0), R5
 	CMP $0, R5
 	BEQ added1
@@ -4790,25 +4730,25 @@ store0Row3:
 	MOVD 40(R0), R7
 	TBZ $0, R7, add1Row0
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 
 add1Row0:
 	ADD R1, R5
 	TBZ $1, R7, add1Row1
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 add1Row1:
 	ADD R1, R5
 	TBZ $2, R7, add1Row2
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 
 add1Row2:
 	ADD R1, R5
 	TBZ $3, R7, add1Row3
 	WORD $0x3ce468a7 // ldr q7, [x5,x4]
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
 
 add1Row3:
 
@@ -4818,50 +4758,47 @@ added1:
 	BEQ clamped1
 	ADD $264, R0, R5
 	VLD1R (R5), [V7.S4]
-	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
-	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
+	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
+	WORD $0x4e34f4f4 // fmax v20.4s, v7.4s, v20.4s
 	MOVWU 268(R0), R5
 	CMPW $0x7f800000, R5
 	BEQ clamped1
 	ADD $268, R0, R5
 	VLD1R (R5), [V7.S4]
-	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
-	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
+	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
+	WORD $0x4eb4f4f4 // fmin v20.4s, v7.4s, v20.4s
 
 clamped1:
 	MOVD 40(R0), R5
 	MOVD R6, R7
 	TBZ $0, R5, store1Row0
-	WORD $0x3ca468e6 // str q6, [x7,x4]
+	WORD $0x3ca468ea // str q10, [x7,x4]
 
 store1Row0:
 	ADD R1, R7
 	TBZ $1, R5, store1Row1
-	WORD $0x3ca468ea // str q10, [x7,x4]
+	WORD $0x3ca468eb // str q11, [x7,x4]
 
 store1Row1:
 	ADD R1, R7
 	TBZ $2, R5, store1Row2
-	WORD $0x3ca468ec // str q12, [x7,x4]
+	WORD $0x3ca468e6 // str q6, [x7,x4]
 
 store1Row2:
 	ADD R1, R7
 	TBZ $3, R5, store1Row3
-	WORD $0x3ca468eb // str q11, [x7,x4]
+	WORD $0x3ca468f4 // str q20, [x7,x4]
 
 store1Row3:
 	MOVD 24(R0), R5
 	ADD R5, R6
-	FMOVQ 32(R2), F6
-	FMOVQ 96(R2), F7
-	FMOVQ 160(R2), F8
-	FMOVQ 224(R2), F9
-	FMOVQ 288(R2), F10
-	FMOVQ 352(R2), F11
+	FLDPQ (R2), (F6, F7)
+	FLDPQ 32(R2), (F8, F9)
+	FLDPQ 64(R2), (F10, F11)
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4957,12 +4894,9 @@ store2Row2:
 store2Row3:
 	MOVD 24(R0), R5
 	ADD R5, R6
-	FMOVQ 48(R2), F6
-	FMOVQ 112(R2), F7
-	FMOVQ 176(R2), F8
-	FMOVQ 240(R2), F9
-	FMOVQ 304(R2), F10
-	FMOVQ 368(R2), F11
+	FLDPQ 96(R2), (F6, F7)
+	FLDPQ 128(R2), (F8, F9)
+	FLDPQ 160(R2), (F10, F11)
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -5064,7 +4998,7 @@ store3Row3:
 	BLT channel
 	RET
 
-TEXT ·weigh4Of3NEON(SB), $400-8
+TEXT ·weigh4Of3NEON(SB), $208-8
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
@@ -5090,7 +5024,7 @@ column0:
 	MOVD R2, R8
 	TBZ $0, R7, weigh0Row0
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5098,7 +5032,7 @@ weigh0Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh0Row1
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5106,7 +5040,7 @@ weigh0Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh0Row2
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5114,7 +5048,7 @@ weigh0Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh0Row3
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5122,7 +5056,7 @@ weigh0Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh0Row4
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5130,7 +5064,7 @@ weigh0Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh0Row5
 	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5146,545 +5080,501 @@ weigh0Row5:
 	ADD R6, R2
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, (R3)
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 16(R3)
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 32(R3)
+	FMOVQ F4, (R3)
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 48(R3)
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
+	FMOVQ F5, 96(R3)
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
 	MOVD ZR, R6
 
 column1:
-	WORD $0x3ce668a8 // ldr q8, [x5,x6]
-	VMOVI $0, V9.B16
+	WORD $0x3ce668aa // ldr q10, [x5,x6]
+	VMOVI $0, V11.B16
 	MOVD 40(R0), R7
 	MOVD R2, R8
 	TBZ $0, R7, weigh1Row0
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd84 // fmla v4.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh1Row1
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd85 // fmla v5.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh1Row2
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh1Row3
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh1Row4
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh1Row5
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690c // ldr q12, [x8,x6]
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
 weigh1Row5:
-	WORD $0x3ce66888 // ldr q8, [x4,x6]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x3ce6688a // ldr q10, [x4,x6]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x4e2bf421 // fmax v1.4s, v1.4s, v11.4s
 	ADD $16, R6
 	MOVD 96(R0), R7
 	CMP R7, R6
 	BLT column1
 	MOVD 24(R0), R6
 	ADD R6, R2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 64(R3)
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 80(R3)
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 96(R3)
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 112(R3)
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 16(R3)
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ F7, 112(R3)
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
 	MOVD ZR, R6
 
 column2:
-	WORD $0x3ce668a8 // ldr q8, [x5,x6]
-	VMOVI $0, V9.B16
+	WORD $0x3ce668ac // ldr q12, [x5,x6]
+	VMOVI $0, V13.B16
 	MOVD 48(R0), R7
 	MOVD R2, R8
 	TBZ $0, R7, weigh2Row0
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdc6 // fmla v6.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh2Row1
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdc7 // fmla v7.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh2Row2
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh2Row3
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh2Row4
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh2Row5
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce6690e // ldr q14, [x8,x6]
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
 weigh2Row5:
-	WORD $0x3ce66888 // ldr q8, [x4,x6]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x3ce6688c // ldr q12, [x4,x6]
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4e2df421 // fmax v1.4s, v1.4s, v13.4s
 	ADD $16, R6
 	MOVD 96(R0), R7
 	CMP R7, R6
 	BLT column2
 	MOVD 24(R0), R6
 	ADD R6, R2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R3)
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 144(R3)
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 160(R3)
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 176(R3)
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 32(R3)
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	FMOVQ F9, 128(R3)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
 	MOVD ZR, R6
 
 column3:
-	WORD $0x3ce668a8 // ldr q8, [x5,x6]
-	VMOVI $0, V9.B16
+	WORD $0x3ce668ae // ldr q14, [x5,x6]
+	VMOVI $0, V15.B16
 	MOVD 56(R0), R7
 	MOVD R2, R8
 	TBZ $0, R7, weigh3Row0
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh3Row1
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece09 // fmla v9.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh3Row2
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece0a // fmla v10.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh3Row3
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece0b // fmla v11.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh3Row4
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece0c // fmla v12.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh3Row5
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66910 // ldr q16, [x8,x6]
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
+	WORD $0x4e2ece0d // fmla v13.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
 weigh3Row5:
-	WORD $0x3ce66888 // ldr q8, [x4,x6]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x3ce6688e // ldr q14, [x4,x6]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x4e2ff421 // fmax v1.4s, v1.4s, v15.4s
 	ADD $16, R6
 	MOVD 96(R0), R7
 	CMP R7, R6
 	BLT column3
 	MOVD 24(R0), R6
 	ADD R6, R2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 192(R3)
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 208(R3)
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 224(R3)
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 240(R3)
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	FMOVQ F10, 48(R3)
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	FMOVQ F11, 144(R3)
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
 	MOVD ZR, R6
 
 column4:
-	WORD $0x3ce668a8 // ldr q8, [x5,x6]
-	VMOVI $0, V9.B16
+	WORD $0x3ce668b0 // ldr q16, [x5,x6]
+	VMOVI $0, V17.B16
 	MOVD 64(R0), R7
 	MOVD R2, R8
 	TBZ $0, R7, weigh4Row0
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4a // fmla v10.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh4Row1
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4b // fmla v11.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh4Row2
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4c // fmla v12.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh4Row3
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4d // fmla v13.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh4Row4
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh4Row5
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66912 // ldr q18, [x8,x6]
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
+	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
 weigh4Row5:
-	WORD $0x3ce66888 // ldr q8, [x4,x6]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x3ce66890 // ldr q16, [x4,x6]
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x4e31f421 // fmax v1.4s, v1.4s, v17.4s
 	ADD $16, R6
 	MOVD 96(R0), R7
 	CMP R7, R6
 	BLT column4
 	MOVD 24(R0), R6
 	ADD R6, R2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 256(R3)
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 272(R3)
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 288(R3)
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 304(R3)
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	FMOVQ F12, 64(R3)
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	FMOVQ F13, 160(R3)
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
 	MOVD ZR, R6
 
 column5:
-	WORD $0x3ce668a8 // ldr q8, [x5,x6]
-	VMOVI $0, V9.B16
+	WORD $0x3ce668b2 // ldr q18, [x5,x6]
+	VMOVI $0, V19.B16
 	MOVD 72(R0), R7
 	MOVD R2, R8
 	TBZ $0, R7, weigh5Row0
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce8c // fmla v12.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row0:
 	ADD R1, R8
 	TBZ $1, R7, weigh5Row1
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce8d // fmla v13.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row1:
 	ADD R1, R8
 	TBZ $2, R7, weigh5Row2
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row2:
 	ADD R1, R8
 	TBZ $3, R7, weigh5Row3
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce8f // fmla v15.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row3:
 	ADD R1, R8
 	TBZ $4, R7, weigh5Row4
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce90 // fmla v16.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row4:
 	ADD R1, R8
 	TBZ $5, R7, weigh5Row5
-	WORD $0x3ce6690a // ldr q10, [x8,x6]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce66914 // ldr q20, [x8,x6]
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
+	WORD $0x4e32ce91 // fmla v17.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
 weigh5Row5:
-	WORD $0x3ce66888 // ldr q8, [x4,x6]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x3ce66892 // ldr q18, [x4,x6]
+	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
+	WORD $0x4e33f421 // fmax v1.4s, v1.4s, v19.4s
 	ADD $16, R6
 	MOVD 96(R0), R7
 	CMP R7, R6
 	BLT column5
 	MOVD 24(R0), R1
 	ADD R1, R2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 320(R3)
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 336(R3)
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ F4, 352(R3)
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 368(R3)
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	FMOVQ F14, 80(R3)
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+	FMOVQ F15, 176(R3)
 	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
 	FMOVS F1, 120(R0)
-	FMOVQ (R3), F0
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FLDPQ (R3), (F0, F1)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 32(R3), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FLDPQ 96(R3), (F1, F14)
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	FMOVQ 128(R3), F14
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	WORD $0x4e83384e // zip1 v14.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d5c2 // fadd v2.4s, v14.4s, v2.4s
+	WORD $0x4e813803 // zip1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	WORD $0x4ec03841 // zip1 v1.2d, v2.2d, v0.2d
+	WORD $0x4ec07840 // zip2 v0.2d, v2.2d, v0.2d
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVQ F0, 124(R0)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FLDPQ 16(R3), (F0, F1)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 48(R3), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FLDPQ 112(R3), (F1, F2)
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 144(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e853882 // zip1 v2.4s, v4.4s, v5.4s
+	WORD $0x4e857883 // zip2 v3.4s, v4.4s, v5.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e813803 // zip1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	WORD $0x4ec03841 // zip1 v1.2d, v2.2d, v0.2d
+	WORD $0x4ec07840 // zip2 v0.2d, v2.2d, v0.2d
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVQ F0, 140(R0)
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FLDPQ 32(R3), (F0, F1)
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	FMOVQ 64(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 128(R3), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 16(R3), F1
-	FMOVQ 80(R3), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 144(R3), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 32(R3), F2
-	FMOVQ 96(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 160(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 48(R3), F3
-	FMOVQ 112(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 176(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
-	FMOVQ F0, 124(R0)
-	FMOVQ 64(R3), F0
-	FMOVQ 128(R3), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 192(R3), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 80(R3), F1
-	FMOVQ 144(R3), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 208(R3), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 96(R3), F2
-	FMOVQ 160(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 224(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 112(R3), F3
-	FMOVQ 176(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 240(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
-	FMOVQ F0, 140(R0)
-	FMOVQ 128(R3), F0
-	FMOVQ 192(R3), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 256(R3), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 144(R3), F1
-	FMOVQ 208(R3), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 272(R3), F2
+	FLDPQ 128(R3), (F1, F2)
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	FMOVQ 160(R3), F2
-	FMOVQ 224(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 288(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 176(R3), F3
-	FMOVQ 240(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 304(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x4e8738c2 // zip1 v2.4s, v6.4s, v7.4s
+	WORD $0x4e8778c3 // zip2 v3.4s, v6.4s, v7.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e813803 // zip1 v3.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	WORD $0x4ec03841 // zip1 v1.2d, v2.2d, v0.2d
+	WORD $0x4ec07840 // zip2 v0.2d, v2.2d, v0.2d
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVQ F0, 156(R0)
-	FMOVQ 192(R3), F0
-	FMOVQ 256(R3), F1
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	FLDPQ 48(R3), (F0, F1)
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 320(R3), F1
+	FMOVQ 80(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 208(R3), F1
-	FMOVQ 272(R3), F2
+	FLDPQ 144(R3), (F1, F2)
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 336(R3), F2
+	FMOVQ 176(R3), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ 224(R3), F2
-	FMOVQ 288(R3), F3
+	WORD $0x4e893902 // zip1 v2.4s, v8.4s, v9.4s
+	WORD $0x4e897903 // zip2 v3.4s, v8.4s, v9.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 352(R3), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 240(R3), F3
-	FMOVQ 304(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 368(R3), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e813803 // zip1 v3.4s, v0.4s, v1.4s
 	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
-	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	WORD $0x4ec03841 // zip1 v1.2d, v2.2d, v0.2d
+	WORD $0x4ec07840 // zip2 v0.2d, v2.2d, v0.2d
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVQ F0, 172(R0)
 	RET
 
@@ -5979,7 +5869,7 @@ column0:
 	MOVD R2, R7
 	TBZ $0, R6, weigh0Row0
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5987,7 +5877,7 @@ weigh0Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh0Row1
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -5995,7 +5885,7 @@ weigh0Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh0Row2
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -6003,7 +5893,7 @@ weigh0Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh0Row3
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -6011,7 +5901,7 @@ weigh0Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh0Row4
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -6019,7 +5909,7 @@ weigh0Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh0Row5
 	WORD $0x3ce568ea // ldr q10, [x7,x5]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2a1c0a // and v10.16b, v0.16b, v10.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
@@ -6056,7 +5946,7 @@ column1:
 	MOVD R2, R7
 	TBZ $0, R6, weigh1Row0
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd84 // fmla v4.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6064,7 +5954,7 @@ weigh1Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh1Row1
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd85 // fmla v5.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6072,7 +5962,7 @@ weigh1Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh1Row2
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6080,7 +5970,7 @@ weigh1Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh1Row3
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6088,7 +5978,7 @@ weigh1Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh1Row4
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6096,7 +5986,7 @@ weigh1Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh1Row5
 	WORD $0x3ce568ec // ldr q12, [x7,x5]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2c1c0c // and v12.16b, v0.16b, v12.16b
 	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
@@ -6133,7 +6023,7 @@ column2:
 	MOVD R2, R7
 	TBZ $0, R6, weigh2Row0
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc6 // fmla v6.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6141,7 +6031,7 @@ weigh2Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh2Row1
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc7 // fmla v7.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6149,7 +6039,7 @@ weigh2Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh2Row2
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6157,7 +6047,7 @@ weigh2Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh2Row3
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6165,7 +6055,7 @@ weigh2Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh2Row4
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6173,7 +6063,7 @@ weigh2Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh2Row5
 	WORD $0x3ce568ee // ldr q14, [x7,x5]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2e1c0e // and v14.16b, v0.16b, v14.16b
 	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 
@@ -6210,7 +6100,7 @@ column3:
 	MOVD R2, R7
 	TBZ $0, R6, weigh3Row0
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6218,7 +6108,7 @@ weigh3Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh3Row1
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece09 // fmla v9.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6226,7 +6116,7 @@ weigh3Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh3Row2
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece0a // fmla v10.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6234,7 +6124,7 @@ weigh3Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh3Row3
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece0b // fmla v11.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6242,7 +6132,7 @@ weigh3Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh3Row4
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece0c // fmla v12.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6250,7 +6140,7 @@ weigh3Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh3Row5
 	WORD $0x3ce568f0 // ldr q16, [x7,x5]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e301c10 // and v16.16b, v0.16b, v16.16b
 	WORD $0x4e2ece0d // fmla v13.4s, v16.4s, v14.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 
@@ -6287,7 +6177,7 @@ column4:
 	MOVD R2, R7
 	TBZ $0, R6, weigh4Row0
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4a // fmla v10.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6295,7 +6185,7 @@ weigh4Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh4Row1
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4b // fmla v11.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6303,7 +6193,7 @@ weigh4Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh4Row2
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4c // fmla v12.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6311,7 +6201,7 @@ weigh4Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh4Row3
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4d // fmla v13.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6319,7 +6209,7 @@ weigh4Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh4Row4
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6327,7 +6217,7 @@ weigh4Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh4Row5
 	WORD $0x3ce568f2 // ldr q18, [x7,x5]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e321c12 // and v18.16b, v0.16b, v18.16b
 	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 
@@ -6364,7 +6254,7 @@ column5:
 	MOVD R2, R7
 	TBZ $0, R6, weigh5Row0
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce8c // fmla v12.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
@@ -6372,7 +6262,7 @@ weigh5Row0:
 	ADD R1, R7
 	TBZ $1, R6, weigh5Row1
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce8d // fmla v13.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
@@ -6380,7 +6270,7 @@ weigh5Row1:
 	ADD R1, R7
 	TBZ $2, R6, weigh5Row2
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
@@ -6388,7 +6278,7 @@ weigh5Row2:
 	ADD R1, R7
 	TBZ $3, R6, weigh5Row3
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce8f // fmla v15.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
@@ -6396,7 +6286,7 @@ weigh5Row3:
 	ADD R1, R7
 	TBZ $4, R6, weigh5Row4
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce90 // fmla v16.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 
@@ -6404,7 +6294,7 @@ weigh5Row4:
 	ADD R1, R7
 	TBZ $5, R6, weigh5Row5
 	WORD $0x3ce568f4 // ldr q20, [x7,x5]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e341c14 // and v20.16b, v0.16b, v20.16b
 	WORD $0x4e32ce91 // fmla v17.4s, v20.4s, v18.4s
 	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
 

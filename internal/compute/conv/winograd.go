@@ -144,7 +144,7 @@ func (b *block) blockTiles() int { return b.sharedBlockTiles(1) }
 
 // sharedBlockTiles is blockTiles for a number of blocks that so many threads can share evenly.
 func (b *block) sharedBlockTiles(threads int) int {
-	const cached = 96 << 10
+	const cached = 64 << 10
 	tiles, limit := b.method.tiles(&b.Shape), max(24, cached/b.method.planes()/(b.terms()+b.OutChannels))
 	if b.terms()*b.OutChannels > 64*128 {
 		limit = 96
@@ -224,7 +224,7 @@ func (b *block) locate(a *patchArgs, image []float32, at place, side, height, wi
 	a.rowStep, a.columnStep, a.channelBytes = down*width*pixel, across*pixel, pixel
 	rows, columns := existing(at.top, down, side, height), existing(at.left, across, side, width)
 	for i := range a.present {
-		a.present[i] = rows * (columns >> i & 1)
+		a.present[i], columns = rows&-(columns&1), columns>>1
 	}
 }
 
@@ -253,28 +253,33 @@ func (b *block) locateOutput(a *patchArgs, image []float32, at place) {
 func (b *block) transforms() *transforms { return &kernels.winograd[b.method-methodWinograd2] }
 
 func (b *block) input(lo, hi int) {
-	g, k, channels := &b.filter.guard, b.transforms(), b.InChannels
 	a := patchArgs{planeStep: 4 * b.in.step}
 	windows := a.windows[:b.method.side()*b.method.side()]
 	for tile := lo; tile < hi; tile++ {
 		at := b.placeOf(tile)
-		for tap := range b.Depth.Window {
+		b.inputLayer(&a, tile, at, 0)
+		for tap := 1; tap < b.Depth.Window; tap++ {
 			peak, earlier := a.peak, a.windows
-			b.locateInput(&a, b.x, at, tap)
-			a.planes = pointer(b.in.data[tile*b.in.channels+tap*channels:])
-			a.upper, a.lower = pointer(g.upper[tap*channels:][:channels]), pointer(g.lower[tap*channels:][:channels])
-			k.input(scratch.OnStack(&a))
-			if k.weigh(scratch.OnStack(&a)); tap > 0 {
-				a.peak = max(a.peak, peak)
-				for i := range windows {
-					windows[i] += earlier[i]
-				}
+			b.inputLayer(&a, tile, at, tap)
+			a.peak = max(a.peak, peak)
+			for i := range windows {
+				windows[i] += earlier[i]
 			}
 		}
 		if b.refused[tile] = refusals(a.peak, windows); b.refused[tile] != 0 {
 			b.refused[tile] &= b.outputs(at)
 		}
 	}
+}
+
+// inputLayer transforms and weighs the patch that a tile reads through one layer of the window.
+func (b *block) inputLayer(a *patchArgs, tile int, at place, tap int) {
+	g, k, first := &b.filter.guard, b.transforms(), tap*b.InChannels
+	b.locateInput(a, b.x, at, tap)
+	a.planes = pointer(b.in.data[tile*b.in.channels+first:])
+	a.upper, a.lower = pointer(g.upper[first:][:b.InChannels]), pointer(g.lower[first:][:b.InChannels])
+	k.weigh(scratch.OnStack(a)) // first, so that its results are ready when the transform ends
+	k.input(scratch.OnStack(a))
 }
 
 // outputs has a bit set for each pixel of a tile, in column-major order, that is in the image.
@@ -299,12 +304,9 @@ func (b *block) toPlanes(a *patchArgs, kernel func(*patchArgs), to *planes, imag
 }
 
 func (b *block) multiply(lo, hi int) {
-	p := gemm.Product[float32]{Serial: true, Stop: b.stop}
+	p := gemm.Product[float32]{C: b.out.matrix(lo, b.tiles), A: b.in.matrix(lo, b.tiles), Stop: b.stop}
 	p.Scale = b.Scale // which commutes with the output's transform
-	for i := lo; i < hi; i++ {
-		p.C, p.A, p.Packed = b.out.matrix(i, b.tiles), b.in.matrix(i, b.tiles), &b.filter.parts[i]
-		p.Run()
-	}
+	gemm.RunStack(p, b.filter.parts[lo:hi], b.out.step, b.in.step)
 }
 
 func (b *block) output(lo, hi int) {

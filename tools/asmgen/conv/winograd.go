@@ -17,9 +17,10 @@ type winograd struct {
 	file         params.File
 	side, window int
 
-	args    params.Struct
-	c       channels
-	rowStep isa.Int
+	args      params.Struct
+	c         channels
+	rowStep   isa.Int
+	constants map[float64]vector
 }
 
 func (w *winograd) patch() int { return w.side + w.window - 1 }
@@ -40,13 +41,15 @@ func (w *winograd) input() string {
 		if w.patch() == 4 {
 			return []vector{w.sub(d[2], d[0]), w.add(d[2], d[1]), w.sub(d[2], d[1]), w.sub(d[3], d[1])}
 		}
-		end := func(d []vector) vector { return w.addTimes(w.addTimes(d[4], d[2], -a*a-b*b), d[0], a*a*b*b) }
-		out := []vector{end(d)}
-		for _, p := range [][2]float64{{a, b * b}, {b, a * a}} {
-			even, odd := w.addTimes(d[4], d[2], -p[1]), w.addTimes(d[3], d[1], -p[1])
-			out = append(out, w.addTimes(even, odd, p[0]), w.addTimes(even, odd, -p[0]))
+		outer, inner := a*a*b*b, -a*a-b*b
+		first := w.gain(w.addTimes(d[4], d[2], inner), d[0], outer)
+		last := w.gain(w.gain(d[5], d[3], inner), d[1], outer)
+		nearEven, nearOdd := w.addTimes(d[4], d[2], -b*b), w.addTimes(d[3], d[1], -b*b)
+		farEven, farOdd := w.gain(d[4], d[2], -a*a), w.gain(d[3], d[1], -a*a)
+		return []vector{
+			first, w.addTimes(nearEven, nearOdd, a), w.gain(nearEven, nearOdd, -a),
+			w.addTimes(farEven, farOdd, b), w.gain(farEven, farOdd, -b), last,
 		}
-		return append(out, end(d[1:]))
 	})
 }
 
@@ -62,7 +65,7 @@ func (w *winograd) gradient() string {
 		out := []vector{g[0]}
 		for _, p := range []float64{w.file.Const("nearPoint"), w.file.Const("farPoint")} {
 			even, odd := w.addTimes(g[0], g[2], p*p), w.addTimes(g[1], g[3], p*p)
-			out = append(out, w.addTimes(even, odd, p), w.addTimes(even, odd, -p))
+			out = append(out, w.addTimes(even, odd, p), w.gain(even, odd, -p))
 		}
 		return append(out, g[3])
 	})
@@ -78,13 +81,13 @@ func (w *winograd) output() string {
 		}
 		farSum, farDifference := w.add(m[3], m[4]), w.sub(m[3], m[4])
 		if w.side == 2 {
-			return []vector{w.add(w.add(m[0], sum), farSum), w.addTimes(w.addTimes(m[5], difference, a), farDifference, b)}
+			return []vector{w.add(w.add(m[0], sum), farSum), w.gain(w.gain(m[5], difference, a), farDifference, b)}
 		}
 		return []vector{
 			w.add(w.add(m[0], sum), farSum),
-			w.addTimes(w.times(difference, a), farDifference, b),
-			w.addTimes(w.times(sum, a*a), farSum, b*b),
-			w.addTimes(w.addTimes(m[5], difference, a*a*a), farDifference, b*b*b),
+			w.gain(w.times(difference, a), farDifference, b),
+			w.gain(w.times(sum, a*a), farSum, b*b),
+			w.gain(w.gain(m[5], difference, a*a*a), farDifference, b*b*b),
 		}
 	}
 	return w.transform(w.name("output"), w.patch(), w.side, line, func(next func() isa.Int) passes {
@@ -140,9 +143,8 @@ func (w *winograd) eachPresent(label string, first isa.Int, column, rows int, do
 // weigh emits the kernel that weighs a patch of input pixels. It sums each column's pixels over their channels, and
 // adds up windows while they are still vectors.
 func (w *winograd) weigh() string {
-	const magnitude = 1<<31 - 1
 	w.begin(w.name("weigh"))
-	peak, first := w.Zero(), w.corner()
+	peak, first, magnitude := w.Zero(), w.corner(), w.Load(w.Bits(1<<31-1))
 	slot, upper, lower := w.slots(w.patch(), w.side), w.args.Load("upper"), w.args.Load("lower")
 	for column := range w.patch() {
 		sums := make([]vector, w.patch())
@@ -153,8 +155,8 @@ func (w *winograd) weigh() string {
 			w.c = c
 			weight, largest := c.load(lower, 0), w.Zero()
 			w.eachPresent("weigh", first, column, len(sums), func(row int, pixel isa.Int) {
-				x := c.load(pixel, 0)
-				w.Apply(isa.And, x, x, w.Bits(magnitude))
+				x := w.Vec()
+				w.Apply(isa.And, x, magnitude, c.operand(pixel, 0))
 				w.Apply(isa.Accumulate, sums[row], x, weight)
 				w.Apply(isa.Max, largest, largest, x)
 			})
@@ -245,7 +247,7 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 	slot := w.slots(from, to)
 	step := w.args.Load("planeStep")
 	eachChannel(w.ISA, w.args, "channel", 1, func(c channels) {
-		w.c = c
+		w.c, w.constants = c, map[float64]vector{}
 		plane := w.args.Load("planes")
 		w.Sub(plane, step)
 		p := access(func() isa.Int {
@@ -270,16 +272,25 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 	return name + w.Suffix
 }
 
-// slots returns the places of the square between the passes: registers if it leaves enough for a line, else the stack.
+// slots returns the places of the square between the passes: the registers that a line and its constants leave, and then
+// the stack.
 func (w *winograd) slots(rows, cols int) func(i, j int) isa.Operand {
-	const working = 12
-	if rows*cols+working <= w.Registers {
-		held := w.Vecs(rows * cols)
-		return func(i, j int) isa.Operand { return held[i*cols+j] }
+	working := 12
+	if w.patch() > 4 {
+		working = 20
 	}
-	w.CheckStack()
-	frame := w.Frame(rows * cols)
-	return func(i, j int) isa.Operand { return isa.Mem{Base: frame, Disp: (i*cols + j) * w.Bytes()} }
+	held := w.Vecs(min(rows*cols, max(0, w.Registers-working)/rows*rows))
+	var frame isa.Int
+	if rest := rows*cols - len(held); rest > 0 {
+		w.CheckStack()
+		frame = w.Frame(rest)
+	}
+	return func(i, j int) isa.Operand {
+		if slot := j*rows + i; slot >= len(held) {
+			return isa.Mem{Base: frame, Disp: (slot - len(held)) * w.Bytes()}
+		}
+		return held[j*rows+i]
+	}
 }
 
 func (w *winograd) add(x, y vector) vector {
@@ -296,13 +307,29 @@ func (w *winograd) sub(x, y vector) vector {
 
 func (w *winograd) times(x vector, c float64) vector {
 	out := w.Vec()
-	w.Apply(isa.Mul, out, x, w.Const(float32(c)))
+	w.Apply(isa.Mul, out, x, w.constant(c))
 	return out
 }
 
 // addTimes returns x + y*c.
 func (w *winograd) addTimes(x, y vector, c float64) vector {
-	out := w.Load(x)
-	w.Apply(isa.Accumulate, out, y, w.Const(float32(c)))
-	return out
+	return w.gain(w.Load(x), y, c)
+}
+
+// gain is addTimes in the register of x.
+func (w *winograd) gain(x, y vector, c float64) vector {
+	w.Apply(isa.Accumulate, x, y, w.constant(c))
+	return x
+}
+
+// constant returns c, in a register that keeps it for the rest of the loop's body if there are enough. A load for each
+// use would take longer than the arithmetic.
+func (w *winograd) constant(c float64) isa.Operand {
+	if w.Registers < 32 {
+		return w.Const(float32(c))
+	}
+	if w.constants[c] == nil {
+		w.constants[c] = w.Load(w.Const(float32(c)))
+	}
+	return w.constants[c]
 }
