@@ -17,7 +17,9 @@ import (
 //go:generate go -C ../../../tools run ./asmgen/conv
 
 // Number is an element type.
-type Number interface{ float32 | float64 | int32 | int64 }
+type Number interface {
+	float32 | float64 | int32 | int64
+}
 
 // Axis is one spatial dimension: tap t of output o reads input o*Stride+t*Dilation-Pad, or zero if there is none.
 type Axis struct{ In, Out, Window, Stride, Dilation, Pad int }
