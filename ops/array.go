@@ -26,6 +26,20 @@ var (
 	opPad          = eager.Op{Name: "Pad"}
 	opSlice        = eager.Op{Name: "Slice"}
 	opGatherV2     = eager.Op{Name: "GatherV2"}
+	opConcatV2     = eager.Op{Name: "ConcatV2"}
+	opOneHot       = eager.Op{Name: "OneHot"}
+	opSqueezeAll   = eager.Op{Name: "Squeeze"}
+
+	casts      = eager.ByAttr[dense.DType]("Cast", "DstT")
+	rowGathers = eager.ByAttr[dense.DType]("ResourceGather", "dtype")
+	packs      = eager.ByAttr[int]("Pack", "axis")
+	splits     = eager.ByAttr[int]("Split", "num_split")
+	squeezes   = eager.Variants[int]{Name: "Squeeze", Attrs: func(axis int) op.Attrs {
+		return op.Attrs{"squeeze_dims": []int{axis}}
+	}}
+	unpacks = eager.Variants[[2]int]{Name: "Unpack", Attrs: func(key [2]int) op.Attrs {
+		return op.Attrs{"axis": key[0], "num": key[1]}
+	}}
 )
 
 // Identity returns x as a tensor on the scope's device.
@@ -41,7 +55,7 @@ func Cast[A Operand](s *runnel.Scope, x A, to runnel.DType) *runnel.Tensor {
 	if dtypeOf(x) == dense.DType(to) {
 		return Identity(s, x)
 	}
-	return unary(s, with("Cast", op.Attrs{"DstT": dense.DType(to)}), x)
+	return unary(s, casts.Of(dense.DType(to)), x)
 }
 
 // Shape returns the shape of x as an int32 vector, which has a value even where a trace leaves sizes open.
@@ -75,21 +89,33 @@ func ExpandDims[A Operand](s *runnel.Scope, x A, axis int) *runnel.Tensor {
 
 // Squeeze removes the given axes, which have size 1, or else all such axes.
 func Squeeze[A Operand](s *runnel.Scope, x A, axes ...int) *runnel.Tensor {
-	return unary(s, with("Squeeze", op.Attrs{"squeeze_dims": axes}), x)
+	switch len(axes) {
+	case 0:
+		return unary(s, &opSqueezeAll, x)
+	case 1:
+		return unary(s, squeezes.Of(axes[0]), x)
+	}
+	return unary(s, with("Squeeze", op.Attrs{"squeeze_dims": slices.Clone(axes)}), x)
 }
 
 // Transpose makes axis order[i] of x its axis i. With no order it reverses the axes.
 func Transpose[A Operand](s *runnel.Scope, x A, order ...int) *runnel.Tensor {
-	if order == nil {
-		return unary(s, &opTranspose, x, raw.ReverseV2(s, allAxes(s, x), ints(0)))
-	}
-	order = slices.Clone(order)
-	for i, axis := range order {
+	axes := append(make([]int, 0, 8), order...)
+	for i, axis := range axes {
 		if axis < 0 {
-			order[i] += len(order)
+			axes[i] += len(axes)
 		}
 	}
-	return unary(s, &opTranspose, x, ints(order...))
+	if order == nil {
+		rank := rankOf(x)
+		if rank == op.Unknown {
+			return unary(s, &opTranspose, x, raw.ReverseV2(s, allAxes(s, x), ints(0)))
+		}
+		for i := range rank {
+			axes = append(axes, rank-1-i)
+		}
+	}
+	return unary(s, &opTranspose, x, ints(axes...))
 }
 
 // BroadcastTo repeats x along new axes, and along those of size 1, to the given shape.
@@ -104,7 +130,7 @@ func Tile[A Operand](s *runnel.Scope, x A, times ...int) *runnel.Tensor {
 
 // Pad surrounds x with zeros: for each axis, so many before and so many after.
 func Pad[A Operand](s *runnel.Scope, x A, widths ...[2]int) *runnel.Tensor {
-	var flat []int
+	flat := make([]int, 0, 16)
 	for _, w := range widths {
 		flat = append(flat, w[:]...)
 	}
@@ -120,14 +146,23 @@ func Slice[A Operand](s *runnel.Scope, x A, begin, size []int) *runnel.Tensor {
 // sparse, and it reads only those rows of a variable.
 func Gather[A, I Operand](s *runnel.Scope, x A, indices I, axis int) *runnel.Tensor {
 	if v, ok := any(x).(*runnel.Variable); ok && axis == 0 {
-		return raw.ResourceGather(s, v.Handle(), tensorOf(s, indices), v.DType())
+		return issue(s, rowGathers.Of(dense.DType(v.DType())), v.Handle(), tensorOf(s, indices))
 	}
 	return unary(s, &opGatherV2, x, tensorOf(s, indices), integer(axis))
 }
 
 // OneHot adds a last axis of the given depth, with a one at each index and zeros elsewhere.
 func OneHot[A Operand](s *runnel.Scope, indices A, depth int, dtype runnel.DType) *runnel.Tensor {
-	return raw.OneHot(s, tensorOf(s, indices), integer(depth), Cast(s, 1, dtype), Cast(s, 0, dtype))
+	return issue(s, &opOneHot, tensorOf(s, indices), integer(depth), castInteger(s, 1, dtype), castInteger(s, 0, dtype))
+}
+
+// castInteger is Cast for a small integer, with no op where the dtype is a common one.
+func castInteger(s *runnel.Scope, n int, dtype runnel.DType) *runnel.Tensor {
+	x := examine(n)
+	if h := x.quickly(dense.DType(dtype)); h != nil {
+		return (*runnel.Tensor)(h)
+	}
+	return Cast(s, n, dtype)
 }
 
 // Concat joins tensors along an axis.
@@ -135,20 +170,20 @@ func Concat(s *runnel.Scope, axis int, list ...*runnel.Tensor) *runnel.Tensor {
 	if len(list) == 1 {
 		return Identity(s, list[0])
 	}
-	return raw.ConcatV2(s, list, integer(axis))
+	return issue(s, &opConcatV2, append(append(make([]*runnel.Tensor, 0, 8), list...), integer(axis))...)
 }
 
 // Stack joins tensors of one shape along a new axis.
 func Stack(s *runnel.Scope, axis int, list ...*runnel.Tensor) *runnel.Tensor {
-	return raw.Pack(s, list, runnel.Attrs{"axis": axis})
+	return issue(s, packs.Of(axis), list...)
 }
 
 // Split cuts x into n equal parts along an axis.
 func Split[A Operand](s *runnel.Scope, x A, axis, n int) []*runnel.Tensor {
-	return raw.Split(s, integer(axis), tensorOf(s, x), n)
+	return issueMany(s, splits.Of(n), n, integer(axis), tensorOf(s, x))
 }
 
 // Unstack undoes [Stack] for an axis of size n.
 func Unstack[A Operand](s *runnel.Scope, x A, axis, n int) []*runnel.Tensor {
-	return raw.Unpack(s, tensorOf(s, x), n, runnel.Attrs{"axis": axis})
+	return issueMany(s, unpacks.Of([2]int{axis, n}), n, tensorOf(s, x))
 }

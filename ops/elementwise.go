@@ -14,6 +14,7 @@ var (
 	opRealDiv           = eager.Op{Name: "RealDiv"}
 	opDiv               = eager.Op{Name: "Div"}
 	opComplexAbs        = eager.Op{Name: "ComplexAbs"}
+	opComplexAbs128     = eager.Op{Name: "ComplexAbs", Attrs: op.Attrs{"Tout": dense.Float64}}
 	opSelectV2          = eager.Op{Name: "SelectV2"}
 	opSub               = eager.Op{Name: "Sub"}
 	opMul               = eager.Op{Name: "Mul"}
@@ -71,6 +72,9 @@ func Add[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
 // Div returns a / b. Integers of 32 and 64 bits, such as counts and indices, are divided as in Go, towards zero.
 // Narrower ones are mostly pixels or samples, which that would ruin, so they are refused: use [Cast] or [FloorDiv].
 func Div[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
+	if dtypeOf(a).IsFloat() && dtypeOf(b).IsFloat() {
+		return binary(s, &opRealDiv, a, b)
+	}
 	operands := []operand{examine(a), examine(b)}
 	dtype := commonType(operands)
 	if !dtype.IsInteger() {
@@ -82,7 +86,7 @@ func Div[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
 	}
 	for _, x := range operands {
 		if x.kind == isNumber && x.dtype().IsFloat() {
-			err = floatBesideInteger(x.number, dtype)
+			err = floatBesideInteger(x.number(), dtype)
 		}
 	}
 	if err != nil {
@@ -176,7 +180,7 @@ func Abs[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
 	case dense.Complex64:
 		return unary(s, &opComplexAbs, x)
 	case dense.Complex128:
-		return unary(s, with("ComplexAbs", op.Attrs{"Tout": dense.Float64}), x)
+		return unary(s, &opComplexAbs128, x)
 	}
 	return unary(s, &opAbs, x)
 }

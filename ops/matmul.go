@@ -19,6 +19,7 @@ func TransposeB() MatMulOption { return 2 }
 var (
 	matMuls      = byTransposes("MatMul", "transpose_a", "transpose_b")
 	batchMatMuls = byTransposes("BatchMatMulV2", "adj_x", "adj_y")
+	einsums      = eager.ByAttr[string]("Einsum", "equation")
 )
 
 func byTransposes(name, a, b string) (ops [4]*eager.Op) {
@@ -52,5 +53,5 @@ func MatMul[A, B Operand](s *runnel.Scope, a A, b B, options ...MatMulOption) *r
 
 // Einsum contracts one or two tensors by an equation such as "bij,bjk->bik", which must have the arrow.
 func Einsum(s *runnel.Scope, equation string, operands ...*runnel.Tensor) *runnel.Tensor {
-	return raw.Einsum(s, operands, equation)
+	return issue(s, einsums.Of(equation), operands...)
 }

@@ -30,8 +30,12 @@ type Operand interface {
 type operand struct {
 	tensor   *tensor.Handle
 	variable *eager.Variable
-	number   dense.Tensor
 	kind     kind
+
+	// A number has the dtype of its Go type, and is in integer if it is one or a bool.
+	numberType dense.DType
+	integer    int64
+	real, imag float64
 }
 
 type kind uint8
@@ -43,28 +47,40 @@ const (
 )
 
 func examine[A Operand](a A) operand {
-	var number dense.Tensor
 	switch v := any(a).(type) {
 	case *runnel.Tensor:
 		return operand{tensor: (*tensor.Handle)(v)}
 	case *runnel.Variable:
 		return operand{variable: (*eager.Variable)(v), kind: isVariable}
 	case int:
-		number = dense.Scalar(int64(v))
+		return operand{kind: isNumber, numberType: dense.Int64, integer: int64(v)}
 	case int32:
-		number = dense.Scalar(v)
+		return operand{kind: isNumber, numberType: dense.Int32, integer: int64(v)}
 	case int64:
-		number = dense.Scalar(v)
+		return operand{kind: isNumber, numberType: dense.Int64, integer: v}
 	case float32:
-		number = dense.Scalar(v)
+		return operand{kind: isNumber, numberType: dense.Float32, real: float64(v)}
 	case float64:
-		number = dense.Scalar(v)
+		return operand{kind: isNumber, numberType: dense.Float64, real: v}
 	case complex128:
-		number = dense.Scalar(v)
-	case bool:
-		number = dense.Scalar(v)
+		return operand{kind: isNumber, numberType: dense.Complex128, real: real(v), imag: imag(v)}
 	}
-	return operand{number: number, kind: isNumber}
+	x := operand{kind: isNumber, numberType: dense.Bool}
+	if any(a).(bool) {
+		x.integer = 1
+	}
+	return x
+}
+
+// number returns a number as a scalar of its own dtype.
+func (x *operand) number() dense.Tensor {
+	switch {
+	case x.numberType.IsComplex():
+		return dense.Scalar(complex(x.real, x.imag))
+	case x.numberType.IsFloat():
+		return dense.Scalar(x.real).As(x.numberType)
+	}
+	return dense.Scalar(x.integer).As(x.numberType)
 }
 
 func (x *operand) dtype() dense.DType {
@@ -72,7 +88,7 @@ func (x *operand) dtype() dense.DType {
 	case isVariable:
 		return x.variable.DType()
 	case isNumber:
-		return x.number.DType()
+		return x.numberType
 	}
 	return x.tensor.DType()
 }
@@ -86,9 +102,34 @@ func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *tensor.Handle {
 		x.tensor = x.variable.Read(s)
 		return x.tensor
 	case !dtype.Valid():
-		return tensor.Literal(x.number)
+		dtype = x.numberType
 	}
-	return convert(x.number, dtype)
+	if h := x.quickly(dtype); h != nil {
+		return h
+	}
+	return convert(x.number(), dtype)
+}
+
+// quickly is convert for the common dtypes, where the number plainly fits, and otherwise returns nil.
+func (x *operand) quickly(dtype dense.DType) *tensor.Handle {
+	const exact = 1 << 24 // in a float32
+	value := x.real
+	if x.numberType.IsInteger() && -exact <= x.integer && x.integer <= exact {
+		value = float64(x.integer)
+	} else if !x.numberType.IsFloat() {
+		return nil
+	}
+	switch size := math.Abs(value); {
+	case dtype == dense.Float32 && (size == 0 || math.SmallestNonzeroFloat32 <= size && size <= math.MaxFloat32):
+		return tensor.Number(dtype, float32(value))
+	case dtype == dense.Float64:
+		return tensor.Number(dtype, value)
+	case dtype == dense.Int32 && x.numberType.IsInteger():
+		return tensor.Number(dtype, int32(x.integer))
+	case dtype == dense.Int64 && x.numberType.IsInteger():
+		return tensor.Number(dtype, x.integer)
+	}
+	return nil
 }
 
 // done lets go of a value that was read, so that the variable's next update need not copy it.
@@ -168,10 +209,25 @@ func apply(
 	return (*runnel.Tensor)(out)
 }
 
+// issue is apply for tensors alone.
+func issue(s *runnel.Scope, o *eager.Op, in ...*runnel.Tensor) *runnel.Tensor {
+	return (*runnel.Tensor)((*eager.Scope)(s).One(o, tensor.Cast[tensor.Handle](in)...))
+}
+
+// issueMany is issue for an op with n outputs.
+func issueMany(s *runnel.Scope, o *eager.Op, n int, in ...*runnel.Tensor) []*runnel.Tensor {
+	n = eager.ListLength(n)
+	out, err := (*eager.Scope)(s).Run(o, make([]*tensor.Handle, 0, n), tensor.Cast[tensor.Handle](in)...)
+	for len(out) < n {
+		out = append(out, tensor.Failed(dense.Invalid, err))
+	}
+	return tensor.Cast[runnel.Tensor](out)
+}
+
 // unary issues an op on an operand and any further tensors.
 func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor) *runnel.Tensor {
-	if t, ok := any(x).(*runnel.Tensor); ok && after == nil {
-		return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*tensor.Handle)(t)))
+	if t, ok := any(x).(*runnel.Tensor); ok {
+		return issue(s, o, append(append(make([]*runnel.Tensor, 0, 3), t), after...)...)
 	}
 	return apply(s, o, nil, []operand{examine(x)}, after...)
 }
@@ -179,7 +235,7 @@ func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor
 func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor {
 	if x, ok := any(a).(*runnel.Tensor); ok {
 		if y, ok := any(b).(*runnel.Tensor); ok {
-			return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*tensor.Handle)(x), (*tensor.Handle)(y)))
+			return issue(s, o, x, y)
 		}
 	}
 	return apply(s, o, nil, []operand{examine(a), examine(b)})
@@ -187,6 +243,9 @@ func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor
 
 // tensorOf returns an operand as a tensor that may be used more than once.
 func tensorOf[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
+	if t, ok := any(x).(*runnel.Tensor); ok {
+		return t
+	}
 	examined := examine(x)
 	return (*runnel.Tensor)(examined.resolve((*eager.Scope)(s), dense.Invalid))
 }
@@ -206,6 +265,9 @@ func rankOf[A Operand](x A) int {
 }
 
 func dtypeOf[A Operand](x A) dense.DType {
+	if t, ok := any(x).(*runnel.Tensor); ok {
+		return (*tensor.Handle)(t).DType()
+	}
 	examined := examine(x)
 	return examined.dtype()
 }
@@ -213,21 +275,13 @@ func dtypeOf[A Operand](x A) dense.DType {
 // with returns an op whose attributes vary from call to call.
 func with(name string, attrs op.Attrs) *eager.Op { return &eager.Op{Name: name, Attrs: attrs} }
 
-// ints returns a constant vector of sizes or axes: of int32, as most ops prefer, if that holds them.
+// ints returns a constant vector of sizes or axes.
 func ints(values ...int) *runnel.Tensor { return literal(values, []int{len(values)}) }
 
 // integer is ints for a scalar.
 func integer(value int) *runnel.Tensor { return literal([]int{value}, nil) }
 
-func literal(values, shape []int) *runnel.Tensor {
-	dtype := dense.Int32
-	for _, v := range values {
-		if int(int32(v)) != v {
-			dtype = dense.Int64
-		}
-	}
-	return (*runnel.Tensor)(tensor.Literal(dense.OfInts(dtype, values).Reshape(shape)))
-}
+func literal(values, shape []int) *runnel.Tensor { return (*runnel.Tensor)(tensor.Ints(values, shape)) }
 
 func invalid(format string, args ...any) *runnel.Tensor {
 	return runnel.Poison(status.Invalidf(format, args...))

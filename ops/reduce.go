@@ -36,9 +36,13 @@ var (
 	opArgMax = eager.Op{Name: "ArgMax"}
 	opArgMin = eager.Op{Name: "ArgMin"}
 	opCumsum = eager.Op{Name: "Cumsum"}
+	opAddN   = eager.Op{Name: "AddN"}
 )
 
 func reduce[A Operand](s *runnel.Scope, o *reducer, x A, options []ReduceOption) *runnel.Tensor {
+	if len(options) == 0 {
+		return unary(s, &o.dropping, x, allAxes(s, x))
+	}
 	var r reduction
 	if err := status.Apply(&r, options); err != nil {
 		return runnel.Poison(err)
@@ -57,9 +61,9 @@ func allAxes[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
 	if rank == op.Unknown {
 		return raw.Range(s, integer(0), raw.Rank(s, tensorOf(s, x)), integer(1))
 	}
-	axes := make([]int, rank)
-	for i := range axes {
-		axes[i] = i
+	axes := make([]int, 0, 8)
+	for i := range rank {
+		axes = append(axes, i)
 	}
 	return ints(axes...)
 }
@@ -120,4 +124,4 @@ func TopK[A Operand](s *runnel.Scope, x A, k int) (values, indices *runnel.Tenso
 }
 
 // AddN returns the sum of tensors of one shape.
-func AddN(s *runnel.Scope, list ...*runnel.Tensor) *runnel.Tensor { return raw.AddN(s, list) }
+func AddN(s *runnel.Scope, list ...*runnel.Tensor) *runnel.Tensor { return issue(s, &opAddN, list...) }

@@ -2,7 +2,6 @@ package op
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -88,18 +87,32 @@ func (a Attrs) Only(names ...string) Attrs {
 // AppendKey appends bytes that are equal for two sets of bound attributes only if they mean the same. Tensors are
 // written out in full.
 func (a Attrs) AppendKey(key []byte) []byte {
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		key = append(appendValue(append(appendValue(key, name), '='), a[name]), ';')
+	names := make([]string, 0, 8)
+	for name := range a {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		key = append(appendValue(append(appendText(key, name), '='), a[name]), ';')
 	}
 	return key
+}
+
+func appendText(key []byte, text string) []byte {
+	return append(append(strconv.AppendInt(key, int64(len(text)), 10), '"'), text...)
 }
 
 func appendValue(key []byte, value any) []byte {
 	switch v := value.(type) {
 	case string:
-		return append(append(strconv.AppendInt(key, int64(len(v)), 10), '"'), v...)
+		return appendText(key, v)
 	case int:
 		return strconv.AppendInt(key, int64(v), 10)
+	case []int:
+		for _, n := range v {
+			key = append(strconv.AppendInt(key, int64(n), 10), ',')
+		}
+		return key
 	case bool:
 		return strconv.AppendBool(key, v)
 	case dense.DType:

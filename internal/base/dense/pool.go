@@ -198,10 +198,14 @@ func (p *Pool) Trim(limit int) {
 	}
 }
 
-// Cell is room for a small tensor's shape and elements inside another object, so that both take one allocation.
+// CellBytes is the most bytes of elements that a Cell holds. Up to there, copying them costs less than counting
+// references to them.
+const CellBytes = 1 << 10
+
+// Cell is room for a small tensor's shape and elements, which is used again once they have been copied out.
 type Cell struct {
-	dims [3]int
-	data [8]uint64
+	data [CellBytes / 8]uint64
+	dims [5]int
 }
 
 // New returns a tensor inside the cell, with a copy of shape, or false if it does not fit or c is nil. A cell serves
@@ -212,13 +216,13 @@ func (c *Cell) New(dtype DType, shape []int) (Tensor, bool) {
 	}
 	n := 1
 	for i, d := range shape {
-		if uint(d) > uint(unsafe.Sizeof(c.data)) {
+		if uint(d) > CellBytes {
 			return Tensor{}, false
 		}
 		c.dims[i] = d
 		n *= d
 	}
-	if n*dtype.Size() > int(unsafe.Sizeof(c.data)) {
+	if n*dtype.Size() > CellBytes {
 		return Tensor{}, false
 	}
 	return Tensor{data: unsafe.Pointer(&c.data)}.view(dtype, c.dims[:len(shape)], n), true

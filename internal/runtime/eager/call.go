@@ -90,7 +90,7 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*tenso
 	}
 	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which Adopt copies
 	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}
-	err := b.plan.Call(&env, tensors[:len(args)], out, &spare.cell, nil)
+	err := b.plan.Call(&env, tensors[:len(args)], out, spare.cell, nil)
 	tensor.UnpinAll(args)
 	if err != nil {
 		frames.Put(spare)

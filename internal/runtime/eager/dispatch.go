@@ -39,12 +39,12 @@ func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
 
 // Execute is Run for an op that is not worth keeping.
 func (s *Scope) Execute(name string, attrs op.Attrs, in ...*tensor.Handle) ([]*tensor.Handle, error) {
-	return s.Run(&Op{Name: name, Attrs: attrs}, nil, in...)
+	return s.Run(opNamed(name, attrs), nil, in...)
 }
 
 // Apply is Execute for an op with one output.
 func (s *Scope) Apply(name string, attrs op.Attrs, in ...*tensor.Handle) *tensor.Handle {
-	return s.One(&Op{Name: name, Attrs: attrs}, in...)
+	return s.One(opNamed(name, attrs), in...)
 }
 
 // issue is the general way of an op, for whatever the fast path declines. It keeps in.

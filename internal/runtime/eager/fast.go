@@ -18,6 +18,12 @@ func (s *Scope) fast(b *binding, in []*tensor.Handle) bool {
 		(!tensor.Watching() && s.executor.bodies.Load() == 0 || s.unwatched(b, in))
 }
 
+// Immediate reports whether an op on the handles would be computed at once by a native kernel, with nothing to record
+// it. A caller may then issue one op of Runnel's own in place of several that any device, tape or file could take.
+func (s *Scope) Immediate(in ...*tensor.Handle) bool {
+	return s != nil && s.direct && s.rt.config.PreferFallback == nil && tensor.AllPlain(in) && len(s.Lineage(in)) == 0
+}
+
 // callable reports whether calling b's kernel on the values of the handles is all there is to computing the op.
 func (b *binding) callable(in []*tensor.Handle) bool {
 	dtypes := b.node.InTypes
@@ -55,10 +61,10 @@ func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handl
 type frame struct {
 	call    op.Call
 	in, out []dense.Tensor
-	cell    dense.Cell
+	cell    *dense.Cell // apart from the frame, so that it is aligned and the collector need not scan it
 }
 
-var frames = sync.Pool{New: func() any { return new(frame) }}
+var frames = sync.Pool{New: func() any { return &frame{cell: new(dense.Cell)} }}
 
 // prepare returns the call of a node, whose inputs the caller must fill in.
 func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
@@ -103,7 +109,7 @@ func (s *Scope) callKernel(b *binding, in []*tensor.Handle) (first *tensor.Handl
 	if !small {
 		return s.callPinned(f, b, in)
 	}
-	c.Cell = &f.cell
+	c.Cell = f.cell
 	if err := c.Run(b.kernel); err != nil {
 		f.recycle()
 		return nil, nil, err
@@ -128,7 +134,7 @@ func (s *Scope) callPinned(
 	}
 	c := &f.call
 	if b.transient {
-		c.Cell = &f.cell
+		c.Cell = f.cell
 	}
 	if err = c.Run(b.kernel); err == nil && len(c.Out) > 0 {
 		first = tensor.Adopt(c.Out[0])

@@ -2,7 +2,6 @@ package eager
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -29,21 +28,11 @@ type VariableOptions struct {
 
 // The ops on variables, by dtype.
 var (
-	readOps   = opsByType("ReadVariableOp")
-	assignOps = opsByType("AssignVariableOp")
-	addOps    = opsByType("AssignAddVariableOp")
-	subOps    = opsByType("AssignSubVariableOp")
+	readOps   = ByAttr[dense.DType]("ReadVariableOp", "dtype")
+	assignOps = ByAttr[dense.DType]("AssignVariableOp", "dtype")
+	addOps    = ByAttr[dense.DType]("AssignAddVariableOp", "dtype")
+	subOps    = ByAttr[dense.DType]("AssignSubVariableOp", "dtype")
 )
-
-func opsByType(name string) func(dense.DType) *Op {
-	var ops [dense.Uint64 + 1]atomic.Pointer[Op]
-	return func(dtype dense.DType) *Op {
-		if ops[dtype].Load() == nil {
-			ops[dtype].CompareAndSwap(nil, &Op{Name: name, Attrs: op.Attrs{"dtype": dtype}})
-		}
-		return ops[dtype].Load()
-	}
-}
 
 // NewVariable creates a variable on the scope's device, and waits until it has its initial value. A shared variable
 // that has a value already keeps it.
@@ -129,7 +118,7 @@ func (v *Variable) DType() dense.DType { return v.orNone().dtype }
 func (v *Variable) Shape() op.Shape { return v.orNone().shape }
 
 // Read returns the present value.
-func (v *Variable) Read(s *Scope) *tensor.Handle { return s.One(readOps(v.DType()), v.Handle()) }
+func (v *Variable) Read(s *Scope) *tensor.Handle { return s.One(readOps.Of(v.DType()), v.Handle()) }
 
 // Assign replaces the value.
 func (v *Variable) Assign(s *Scope, x *tensor.Handle) error { return v.update(s, assignOps, x) }
@@ -140,7 +129,7 @@ func (v *Variable) AssignAdd(s *Scope, x *tensor.Handle) error { return v.update
 // AssignSub subtracts from the value.
 func (v *Variable) AssignSub(s *Scope, x *tensor.Handle) error { return v.update(s, subOps, x) }
 
-func (v *Variable) update(s *Scope, ops func(dense.DType) *Op, x *tensor.Handle) error {
-	_, err := s.Run(ops(v.DType()), nil, v.Handle(), x)
+func (v *Variable) update(s *Scope, ops *Variants[dense.DType], x *tensor.Handle) error {
+	_, err := s.Run(ops.Of(v.DType()), nil, v.Handle(), x)
 	return err
 }

@@ -23,9 +23,8 @@ type box struct {
 }
 
 const (
-	boxed     = 0xff // a Handle.rank that no tensor has
-	maxInline = 64   // bytes of elements, as in a dense.Cell
-	wordSize  = 8
+	boxed    = 0xff // a Handle.rank that no tensor has
+	wordSize = 8
 )
 
 // Plain reports whether h is a ready tensor on the host CPU, which nil, a zero value or a copy is not.
@@ -59,7 +58,7 @@ func (h *Handle) Value() dense.Tensor {
 }
 
 func fitsInline(dtype dense.DType, n int) bool {
-	return n*dtype.Size() <= maxInline && !dtype.IsBoxed()
+	return n*dtype.Size() <= dense.CellBytes && !dtype.IsBoxed()
 }
 
 // newInline returns a handle to n elements that fit inline, and where they are. It is never inlined, so that its result
@@ -151,5 +150,32 @@ func AllPlain(list []*Handle) bool {
 	return true
 }
 
-// Int32 returns a Literal scalar.
-func Int32(n int) *Handle { return Literal(dense.Scalar(int32(n))) }
+// Number returns a Literal scalar.
+func Number[T int32 | int64 | float32 | float64](dtype dense.DType, value T) *Handle {
+	h, room := newInline(dtype, nil, 1)
+	*(*T)(room) = value
+	h.state.Store(literal)
+	return h
+}
+
+// Int32 is Number for an index or a size.
+func Int32(n int) *Handle { return Number(dense.Int32, int32(n)) }
+
+// Ints returns a Literal of sizes or axes, with the given shape: of int32, as most ops prefer, if that holds them.
+func Ints(values, shape []int) *Handle {
+	dtype := dense.Int32
+	for _, v := range values {
+		if int(int32(v)) != v {
+			dtype = dense.Int64
+		}
+	}
+	if dtype != dense.Int32 || !fitsInline(dtype, len(values)) {
+		return Literal(dense.OfInts(dtype, slices.Clone(values)).Reshape(slices.Clone(shape)))
+	}
+	h, room := newInline(dtype, shape, len(values))
+	for i, v := range values {
+		*(*int32)(unsafe.Add(room, 4*i)) = int32(v)
+	}
+	h.state.Store(literal)
+	return h
+}
