@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/ops"
 )
@@ -138,5 +141,41 @@ func TestGeneratorMatchesTensorFlow(t *testing.T) {
 		g.Integers(s, runnel.Int32, -5, 100, 3), g.State().Read(s))
 	if want := "[438 -534] [1631 8] 0.6805072 [55 -5 6] [2049 0 0]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// On a synchronous scope some functions issue one op in place of several, which an asynchronous one always issues.
+func TestShortcutsAgreeWithTheirParts(t *testing.T) {
+	direct := runnel.New().Scope(t.Context())
+	inf := float32(math.Inf(1))
+	x := runnel.FromSlice([]float32{-inf, -30, -1.5, 0, 0.25, 3, 40, inf})
+	results := func(s *runnel.Scope) (all []float64) {
+		g := ops.NewGenerator(s, 7)
+		for _, result := range []*runnel.Tensor{
+			ops.Swish(s, x), ops.Gelu(s, x), g.Uniform(s, runnel.Float32, 2, 3), g.Normal(s, runnel.Float64, 5),
+			g.TruncatedNormal(s, runnel.Float32, 9), g.Integers(s, runnel.Int32, -4, 90, 6), g.UniformLike(s, x),
+			g.State().Read(s),
+		} {
+			values, err := runnel.Data[float64](ops.Cast(s, result, runnel.Float64))
+			if err != nil {
+				t.Fatal(err)
+			}
+			all = append(all, values...)
+		}
+		return all
+	}
+	near := cmp.Options{cmpopts.EquateApprox(1e-6, 1e-7), cmpopts.EquateNaNs()}
+	if diff := cmp.Diff(results(direct.Async()), results(direct), near); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAttributesMayChangeFromCallToCall(t *testing.T) {
+	s, x := runnel.New().Scope(t.Context()), runnel.Scalar[float32](-1)
+	for i := range 60 {
+		slope := float32(i * 7 % 20)
+		if got, err := runnel.Item[float32](ops.LeakyRelu(s, x, slope)); got != -slope || err != nil {
+			t.Fatalf("a slope of %v gives %v, %v", slope, got, err)
+		}
 	}
 }

@@ -83,9 +83,16 @@ func (g *Backward) Run() (grads []Gradient, err error) {
 		return nil, status.Errorf(status.NotFound, "op %s has no gradient", g.Node.Op)
 	}
 	defer status.Catch(&err)
-	g.grads = make([]Gradient, len(g.Inputs))
+	g.grads = append(g.grads[:0], make([]Gradient, len(g.Inputs))...)
 	g.Def.Grad(g)
 	return g.grads, nil
+}
+
+// Reset empties g for another op. It keeps the memory of Upstreams, of Wanted and of what Run returned.
+func (g *Backward) Reset() {
+	clear(g.Upstreams)
+	clear(g.grads)
+	*g = Backward{Upstreams: g.Upstreams[:0], Wanted: g.Wanted[:0], grads: g.grads[:0]}
 }
 
 // NoGradient is the gradient function of an op through which, by design, no gradient flows.

@@ -23,7 +23,8 @@ type Recording struct {
 	tape     tape
 	watch    *tensor.Watch
 	sources  []*tensor.Handle
-	deferred bool // its backward pass is traced now, to become part of later ones
+	ids      []uint64 // of the sources
+	deferred bool     // its backward pass is traced now, to become part of later ones
 
 	mu     sync.RWMutex
 	spent  bool
@@ -47,7 +48,7 @@ func Record(
 	s *eager.Scope, sources []*tensor.Handle, f func(*eager.Scope, *Recording) []*tensor.Handle,
 ) ([]*tensor.Handle, *Recording) {
 	ids := xslices.Map(sources, tapeID)
-	r := &Recording{watch: tensor.StartWatch(ids), sources: sources}
+	r := &Recording{watch: tensor.StartWatch(ids), sources: sources, ids: ids}
 	defer r.watch.End()
 	defer r.tape.Stop()
 	for _, id := range ids {
@@ -89,9 +90,12 @@ func (r *Recording) Backward(
 		pass = "pass" + strconv.FormatUint(lastPass.Add(1), 10)
 	}
 	s = s.InPass(pass)
-	followed := append(xslices.Map(r.sources, tapeID), xslices.Map(r.strays, func(t stray) uint64 { return t.id })...)
+	followed := slices.Clip(r.ids)
+	for _, t := range r.strays {
+		followed = append(followed, t.id)
+	}
 	sums := r.tape.Backward(s, ids, seeds, followed, keep)
-	if i := slices.IndexFunc(sums[len(grads):], func(u *sum) bool { return u != nil }); i >= 0 {
+	if i := slices.IndexFunc(sums[len(grads):], func(u *sum) bool { return !u.Empty() }); i >= 0 {
 		err = r.strays[i].err()
 	}
 	for i, source := range r.sources {
@@ -100,8 +104,8 @@ func (r *Recording) Backward(
 			grads[i] = tensor.Failed(dense.Invalid, err)
 		case source.Failure() != nil:
 			grads[i] = tensor.Failed(source.DType(), source.Failure())
-		case u != nil:
-			grads[i] = s.Alias(u.Total())
+		case !u.Empty():
+			grads[i] = s.Alias(u.Total(s))
 		case unconnected == Zeros:
 			grads[i] = vjp.Zeros(s, source)
 		case unconnected == Poison:
@@ -111,9 +115,7 @@ func (r *Recording) Backward(
 		}
 	}
 	for _, u := range sums {
-		if u != nil {
-			u.Release()
-		}
+		u.Release()
 	}
 	return grads
 }
@@ -180,8 +182,7 @@ func (r *Recording) Op(_ *eager.Scope, n eager.Node, in, out []*tensor.Handle) (
 
 func (r *Recording) record(n *op.Node, in, out []*tensor.Handle) {
 	if eager.HasGradient(n) {
-		from, to := xslices.Map(in, tapeID), xslices.Map(out, tapeID)
-		r.tape.Record(from, to, func() *vjp.Step { return vjp.NewStep(n, in, out) })
+		r.tape.Record(n, in, out)
 	}
 }
 

@@ -22,31 +22,32 @@ var (
 // sum adds up the partial gradients of one tensor as they arrive.
 // It holds one dense partial sum, pinned, and sparse parts for as long as they are smaller than that would be.
 type sum struct {
-	scope  *eager.Scope
 	dense  *tensor.Handle
 	sparse []*tensor.Handle
 	rows   int // in the sparse parts, as far as is known
+
+	ofSource bool // it outlasts the op that made its tensor
 }
 
 // maxSparseParts bounds the handles that a sum holds, and the inputs of the op that joins them.
 const maxSparseParts = 256
 
-func (u *sum) Add(g *tensor.Handle) {
+func (u *sum) Add(s *eager.Scope, g *tensor.Handle) {
 	if eager.SparseOf(g) == nil {
-		u.addDense(g)
+		u.addDense(s, g)
 		return
 	}
 	u.sparse = append(u.sparse, g)
 	u.rows += max(dense.Count(eager.SparseOf(g).Indices.Shape().Dims), 0)
 	switch shape := g.Shape(); {
 	case len(u.sparse) > 1 && shape.Rank() > 0 && shape.Dims[0] != op.Unknown && u.rows > 2*shape.Dims[0]:
-		u.flush()
+		u.flush(s)
 	case len(u.sparse) == maxSparseParts:
-		u.join()
+		u.join(s)
 	}
 }
 
-func (u *sum) addDense(g *tensor.Handle) {
+func (u *sum) addDense(s *eager.Scope, g *tensor.Handle) {
 	if !g.Pin() {
 		g = tensor.Failed(g.DType(), tensor.ErrReleased)
 	}
@@ -55,7 +56,7 @@ func (u *sum) addDense(g *tensor.Handle) {
 		if g.DType() == dense.Variant {
 			add = addN
 		}
-		total := u.scope.One(add, u.dense, g)
+		total := s.One(add, u.dense, g)
 		total.Pin()
 		total.Disown()
 		g.Unpin()
@@ -66,11 +67,11 @@ func (u *sum) addDense(g *tensor.Handle) {
 }
 
 // join replaces the sparse parts by one.
-func (u *sum) join() {
+func (u *sum) join(s *eager.Scope) {
 	if len(u.sparse) < 2 {
 		return
 	}
-	s, first := u.scope, u.sparse[0]
+	first := u.sparse[0]
 	values := xslices.Map(u.sparse, func(h *tensor.Handle) *tensor.Handle { return eager.SparseOf(h).Values })
 	indices := xslices.Map(u.sparse, func(h *tensor.Handle) *tensor.Handle { return eager.SparseOf(h).Indices })
 	if slices.ContainsFunc(indices, func(h *tensor.Handle) bool { return h.DType() != indices[0].DType() }) {
@@ -82,28 +83,34 @@ func (u *sum) join() {
 		s.One(concatV2, append(values, zero)...), s.One(concatV2, append(indices, zero)...),
 		eager.SparseOf(first).Rows, first.Shape())}
 	if eager.SparseOf(u.sparse[0]) == nil {
-		u.flush()
+		u.flush(s)
 	}
 }
 
 // flush moves the sparse parts into the dense sum.
-func (u *sum) flush() {
-	u.join()
+func (u *sum) flush(s *eager.Scope) {
+	u.join(s)
 	if len(u.sparse) > 0 {
-		g := u.scope.Densify(u.sparse[0])
+		g := s.Densify(u.sparse[0])
 		u.sparse, u.rows = nil, 0
-		u.addDense(g)
+		u.addDense(s, g)
 		g.Disown()
 	}
 }
 
-// Total returns the sum, which is valid until Release.
-func (u *sum) Total() *tensor.Handle {
-	u.join()
+// Empty reports whether nothing was added.
+func (u *sum) Empty() bool { return u.dense == nil && len(u.sparse) == 0 }
+
+// Total returns the sum, which is valid until Release, or nil if it is empty.
+func (u *sum) Total(s *eager.Scope) *tensor.Handle {
+	if len(u.sparse) == 0 {
+		return u.dense
+	}
+	u.join(s)
 	if u.dense == nil {
 		return u.sparse[0]
 	}
-	u.flush()
+	u.flush(s)
 	return u.dense
 }
 

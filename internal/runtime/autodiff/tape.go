@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/internal/runtime/vjp"
@@ -14,27 +15,30 @@ import (
 type slot = int32
 
 type entry struct {
-	step    *vjp.Step
+	step    vjp.Step
 	in, out []slot
 }
+
+// slotsOf are the slots of one ID: its latest, and the one that it has as a source.
+type slotsOf struct{ latest, source slot }
 
 // tape lists the ops that depend on its sources. It holds no tensor itself: it knows them by ID, with zero for one
 // that cannot have a gradient, and each step keeps only what its own gradient needs. It is safe for concurrent use.
 type tape struct {
 	mu      sync.Mutex
-	slots   map[uint64]slot
-	sources map[uint64]slot
+	slots   map[uint64]slotsOf
 	count   slot
 	entries []entry
+	spare   []slot // room for entries' slots
 	stopped bool
 }
 
 func (t *tape) track(id uint64) slot {
 	if t.slots == nil {
-		t.slots, t.sources = map[uint64]slot{}, map[uint64]slot{}
+		t.slots, t.entries = map[uint64]slotsOf{}, make([]entry, 0, 4)
 	}
 	t.count++
-	t.slots[id] = t.count
+	t.slots[id] = slotsOf{t.count, t.slots[id].source}
 	return t.count
 }
 
@@ -42,47 +46,55 @@ func (t *tape) track(id uint64) slot {
 func (t *tape) Watch(id uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if id == 0 || t.sources[id] != 0 {
+	if id == 0 || t.slots[id].source != 0 {
 		return
 	}
-	s := t.slots[id]
+	s := t.slots[id].latest
 	if s == 0 {
 		s = t.track(id)
 	}
-	t.sources[id] = s
+	t.slots[id] = slotsOf{s, s}
 }
 
 // Tracks reports whether the tape is recording and the tensor depends on a source.
 func (t *tape) Tracks(id uint64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !t.stopped && t.slots[id] != 0
+	return !t.stopped && t.slots[id].latest != 0
 }
 
 // Knows is Tracks for a tape that may have stopped.
 func (t *tape) Knows(id uint64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.slots[id] != 0
+	return t.slots[id].latest != 0
 }
 
-// Record adds an op if one of its inputs depends on a source, and only then calls save.
-func (t *tape) Record(in, out []uint64, save func() *vjp.Step) {
+// Record adds an op if one of its inputs depends on a source.
+func (t *tape) Record(n *op.Node, in, out []*tensor.Handle) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stopped || !slices.ContainsFunc(in, func(id uint64) bool { return t.slots[id] != 0 }) {
+	if t.stopped {
 		return
 	}
-	slots := make([]slot, len(in)+len(out))
-	for i, id := range in {
-		slots[i] = t.slots[id]
+	slots := t.spare[:0]
+	if need := len(in) + len(out); cap(slots) < need {
+		slots = make([]slot, 0, max(need, 16))
 	}
-	for i, id := range out {
-		if id != 0 {
-			slots[len(in)+i] = t.track(id)
+	for _, h := range in {
+		slots = append(slots, t.slots[tapeID(h)].latest)
+	}
+	if !slices.ContainsFunc(slots, func(s slot) bool { return s != 0 }) {
+		t.spare = slots
+		return
+	}
+	for _, h := range out {
+		if slots = append(slots, 0); tapeID(h) != 0 {
+			slots[len(slots)-1] = t.track(h.ID())
 		}
 	}
-	t.entries = append(t.entries, entry{save(), slots[:len(in)], slots[len(in):]})
+	t.entries = append(t.entries, entry{vjp.NewStep(n, in, out), slots[:len(in)], slots[len(in):]})
+	t.spare = slots[len(slots):]
 }
 
 // Stop ends the recording.
@@ -96,69 +108,61 @@ func (t *tape) Stop() {
 func (t *tape) Release() {
 	t.Stop()
 	for _, e := range t.entries {
-		if e.step != nil {
-			e.step.Release()
-		}
+		e.step.Release()
 	}
-	t.entries, t.slots, t.sources = nil, nil, nil
+	t.entries, t.slots = nil, nil
 }
 
-// Backward stops the tape, sends each seed back from its target, and returns the sum that reaches each source, or nil.
+// Backward stops the tape, sends each seed back from its target, and returns the sum that reaches each source.
 // Unless keep is set it releases each step as soon as it has passed it, and the tape with the last. With keep, passes
 // may run concurrently.
 func (t *tape) Backward(
 	scope *eager.Scope, targets []uint64, seeds []*tensor.Handle, sources []uint64, keep bool,
 ) []*sum {
 	t.Stop()
-	sums := make([]*sum, t.count+1)
-	add := func(s slot, g *tensor.Handle) {
-		if s == 0 {
-			return
-		}
-		if sums[s] == nil {
-			sums[s] = &sum{scope: scope}
-		}
-		sums[s].Add(g)
-	}
+	sums := make([]sum, t.count+1)
 	for i, id := range targets {
-		add(t.slots[id], seeds[i])
+		if s := t.slots[id].latest; s != 0 {
+			sums[s].Add(scope, seeds[i])
+		}
 	}
-	isSource := make([]bool, len(sums))
 	for _, id := range sources {
-		isSource[t.sources[id]] = true
+		sums[t.slots[id].source].ofSource = true
 	}
-	for i, e := range slices.Backward(t.entries) {
-		e.backward(scope, sums, add)
+	for i := len(t.entries) - 1; i >= 0; i-- {
+		e := &t.entries[i]
+		e.backward(scope, sums)
 		for _, s := range e.out {
-			if sums[s] != nil && !isSource[s] {
+			if !sums[s].ofSource {
 				sums[s].Release()
-				sums[s] = nil
 			}
 		}
 		if !keep {
 			e.step.Release()
-			t.entries[i] = entry{}
+			*e = entry{}
 		}
 	}
-	found := xslices.Map(sources, func(id uint64) *sum { return sums[t.sources[id]] })
+	found := xslices.Map(sources, func(id uint64) *sum { return &sums[t.slots[id].source] })
 	if !keep {
 		t.Release()
 	}
 	return found
 }
 
-func (e entry) backward(scope *eager.Scope, sums []*sum, add func(slot, *tensor.Handle)) {
-	if !slices.ContainsFunc(e.out, func(s slot) bool { return sums[s] != nil }) {
+func (e *entry) backward(scope *eager.Scope, sums []sum) {
+	if !slices.ContainsFunc(e.out, func(s slot) bool { return !sums[s].Empty() }) {
 		return
 	}
-	upstream, wanted := make([]*tensor.Handle, len(e.out)), make([]bool, len(e.in))
-	for i, s := range e.out {
-		if sums[s] != nil {
-			upstream[i] = sums[s].Total()
+	upstream, wanted := make([]*tensor.Handle, 0, 4), make([]bool, 0, 8)
+	for _, s := range e.out {
+		upstream = append(upstream, sums[s].Total(scope))
+	}
+	for _, s := range e.in {
+		wanted = append(wanted, s != 0)
+	}
+	e.step.Backward(scope, upstream, wanted, func(input int, g *tensor.Handle) {
+		if s := e.in[input]; s != 0 {
+			sums[s].Add(scope, g)
 		}
-	}
-	for i, s := range e.in {
-		wanted[i] = s != 0
-	}
-	e.step.Backward(scope, upstream, wanted, func(input int, g *tensor.Handle) { add(e.in[input], g) })
+	})
 }

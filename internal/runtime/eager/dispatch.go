@@ -22,13 +22,17 @@ func (s *Scope) Run(o *Op, dst []*tensor.Handle, in ...*tensor.Handle) ([]*tenso
 
 // One is Run for an op with one output.
 func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
-	if b := o.last(in); s.fast(b, in) && len(b.node.OutTypes) == 1 {
+	b := o.last(in)
+	if s.fast(b, in) && len(b.node.OutTypes) == 1 {
 		h, _, err := s.callKernel(b, in)
 		if err != nil {
 			out, _ := s.fail(b, Locate(err, b.node.Op, in))
 			return out[0]
 		}
 		return h
+	}
+	if s.fastOnTape(b, in) && len(b.node.OutTypes) == 1 {
+		return s.runOnTape(b, in)
 	}
 	out, err := s.issue(o, slices.Clone(in))
 	if len(out) == 0 {
@@ -39,12 +43,12 @@ func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
 
 // Execute is Run for an op that is not worth keeping.
 func (s *Scope) Execute(name string, attrs op.Attrs, in ...*tensor.Handle) ([]*tensor.Handle, error) {
-	return s.Run(opNamed(name, attrs), nil, in...)
+	return s.Run(OpNamed(name, attrs), nil, in...)
 }
 
 // Apply is Execute for an op with one output.
 func (s *Scope) Apply(name string, attrs op.Attrs, in ...*tensor.Handle) *tensor.Handle {
-	return s.One(opNamed(name, attrs), in...)
+	return s.One(OpNamed(name, attrs), in...)
 }
 
 // issue is the general way of an op, for whatever the fast path declines. It keeps in.

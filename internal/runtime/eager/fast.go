@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -12,10 +13,34 @@ import (
 // allocation for the first output's handle, shape and elements. What is left of its time is mostly the collector's, so
 // it allocates few bytes and stores few pointers.
 
-// fast reports whether an op can take the fast path with b, which may be nil or stale. It is the only guard of that.
+// fast reports whether an op can take the fast path with b, which may be nil or stale.
 func (s *Scope) fast(b *binding, in []*tensor.Handle) bool {
 	return s != nil && s.direct && b != nil && b.epoch == s.rt.epoch.Load() && b.callable(in) &&
 		(!tensor.Watching() && s.executor.bodies.Load() == 0 || s.unwatched(b, in))
+}
+
+// fastOnTape is fast for a scope that would be direct but for its tapes.
+func (s *Scope) fastOnTape(b *binding, in []*tensor.Handle) bool {
+	return s != nil && s.taped && b != nil && b.epoch == s.rt.epoch.Load() && b.function == nil && b.callable(in) &&
+		s.executor.bodies.Load() == 0
+}
+
+// runOnTape computes an op with one output, and records it.
+func (s *Scope) runOnTape(b *binding, in []*tensor.Handle) *tensor.Handle {
+	all := append(make([]*tensor.Handle, 0, len(in)+1), in...)
+	out, err := all[len(in):], tensor.ErrReleased
+	if tensor.PinAll(in, s.allowReleased) {
+		if out, err = s.runDirect(b, out, in); err != nil {
+			tensor.UnpinAll(in)
+			return out[0]
+		}
+		out, err = s.record(b, slices.Clip(all), out)
+		tensor.UnpinAll(in)
+	}
+	if err != nil {
+		out, _ = s.fail(b, Locate(err, b.node.Op, in))
+	}
+	return out[0]
 }
 
 // Immediate reports whether an op on the handles would be computed at once by a native kernel, with nothing to record

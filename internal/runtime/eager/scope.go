@@ -31,6 +31,7 @@ type Scope struct {
 
 	policy        Policy
 	direct        bool // nothing stands between an op and its kernel
+	taped         bool // nothing but tapes does
 	cancellable   bool
 	allowReleased bool // accepts released tensors that are still pinned
 	copying       bool // exempt from the placement policy
@@ -63,8 +64,9 @@ func (s *Scope) settle() *Scope {
 		s.env.Context, s.err = context.Background(), status.Nil("context")
 	}
 	s.cancellable = s.env.Context.Done() != nil
-	s.direct = s.err == nil && !s.executor.Async() && len(s.recorders) == 0 && !s.observed() &&
-		s.switches == nil && (s.device == nil || s.device == s.rt.host)
+	local := s.err == nil && !s.executor.Async() && s.tracer == nil && !s.observed() && s.switches == nil &&
+		(s.device == nil || s.device == s.rt.host)
+	s.direct, s.taped = local && len(s.recorders) == 0, local && len(s.recorders) > 0
 	return s
 }
 

@@ -42,8 +42,8 @@ func (vs *Variants[K]) Of(key K) *Op {
 // bareOps holds the Op without attributes of each op that has been asked for by name.
 var bareOps sync.Map
 
-// opNamed returns an Op, which is one that has run before if there are no attributes.
-func opNamed(name string, attrs op.Attrs) *Op {
+// OpNamed returns an Op, which is one that has run before if there are no attributes.
+func OpNamed(name string, attrs op.Attrs) *Op {
 	if len(attrs) > 0 {
 		return &Op{Name: name, Attrs: attrs}
 	}

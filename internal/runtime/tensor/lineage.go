@@ -22,6 +22,7 @@ type Watch struct {
 	serial  uint64
 	sources []uint64
 	ended   atomic.Bool
+	alone   Lineage // of this watch only, which most tensors share
 }
 
 // Lineage is an immutable set of watches, oldest first.
@@ -38,6 +39,7 @@ var watches struct {
 // StartWatch opens a watch on the tensors with the given IDs. Zero stands for none.
 func StartWatch(sources []uint64) *Watch {
 	w := &Watch{serial: lastID.Add(1), sources: sources}
+	w.alone = Lineage{w}
 	watches.open.Add(1)
 	w.update()
 	return w
@@ -60,10 +62,9 @@ func (w *Watch) End() {
 func (w *Watch) update() {
 	watches.mu.Lock()
 	defer watches.mu.Unlock()
-	own := Lineage{w}
 	for _, id := range w.sources {
-		if l := Lineage(nil).union(asSource(id), 0).union(own, 0); len(l) > 0 && id != 0 {
-			watches.sources.Store(id, l)
+		if l := Lineage(nil).union(asSource(id), 0).union(w.alone, 0); len(l) > 0 && id != 0 {
+			watches.sources.Store(id, l.shared())
 		} else {
 			watches.sources.Delete(id)
 		}
@@ -71,9 +72,18 @@ func (w *Watch) update() {
 }
 
 func asSource(id uint64) Lineage {
-	found, _ := watches.sources.Load(id)
-	l, _ := found.(Lineage)
-	return l
+	if found, ok := watches.sources.Load(id); ok {
+		return *found.(*Lineage)
+	}
+	return nil
+}
+
+// shared returns a pointer to a lineage that is not empty.
+func (l Lineage) shared() *Lineage {
+	if len(l) == 1 {
+		return &l[0].alone
+	}
+	return new(l)
 }
 
 func (l Lineage) find(w *Watch) (int, bool) {
@@ -83,6 +93,9 @@ func (l Lineage) find(w *Watch) (int, bool) {
 // union returns l with those of other that are open, and not older than since.
 func (l Lineage) union(other Lineage, since uint64) Lineage {
 	ignored := func(w *Watch) bool { return w.serial < since || w.ended.Load() }
+	if len(other) == 0 || len(l) == 1 && len(other) == 1 && l[0] == other[0] {
+		return l
+	}
 	if len(l) == 0 && !slices.ContainsFunc(other, ignored) {
 		return other
 	}
@@ -143,7 +156,7 @@ func (l Lineage) Mark(out []*Handle) {
 	if len(l) == 0 {
 		return
 	}
-	shared := new(l)
+	shared := l.shared()
 	for i, h := range out {
 		if !Differentiable(h.dtype) {
 			continue

@@ -3,6 +3,7 @@ package vjp
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -14,33 +15,40 @@ import (
 
 // Step is a recorded op, with the values that its gradient reads pinned, and only the shapes of the others.
 type Step struct {
-	node    *op.Node
-	in, out []op.Value
+	node   *op.Node
+	values []op.Value // the inputs, and then the outputs
 }
 
 // NewStep saves what the gradient of an op needs.
-func NewStep(n *op.Node, in, out []*tensor.Handle) *Step {
+func NewStep(n *op.Node, in, out []*tensor.Handle) Step {
 	saves := op.SavesNothing
 	if n.Def != nil {
 		saves = n.Def.Saves
 	}
 	values := make([]op.Value, 0, len(in)+len(out))
-	for i, h := range slices.Concat(in, out) {
-		needed := i < len(in) && saves.Input(h.DType()) || i >= len(in) && saves.Outputs()
-		// A resource costs nothing to keep, and the shape of a variant says nothing of what is in it.
-		if shape := h.Shape(); needed || !shape.Known() || h.DType().IsOpaque() {
-			h.Pin()
-			values = append(values, h)
-		} else {
-			values = append(values, op.Dropped{Type: h.DType(), Dims: slices.Clone(shape.Dims)})
+	for _, h := range in {
+		values = append(values, save(h, saves.Input(h.DType())))
+	}
+	for _, h := range out {
+		values = append(values, save(h, saves.Outputs()))
+	}
+	return Step{n, values}
+}
+
+func save(h *tensor.Handle, needed bool) op.Value {
+	// A resource costs nothing to keep, and the shape of a variant says nothing of what is in it.
+	if !needed && !h.DType().IsOpaque() {
+		if shape := h.Shape(); shape.Known() {
+			return op.Dropped{Type: h.DType(), Dims: shape.Dims}
 		}
 	}
-	return &Step{n, values[:len(in)], values[len(in):]}
+	h.Pin()
+	return h
 }
 
 // Release drops what the step saved.
-func (st *Step) Release() {
-	for _, v := range slices.Concat(st.in, st.out) {
+func (st Step) Release() {
+	for _, v := range st.values {
 		if h, ok := v.(*tensor.Handle); ok {
 			h.Unpin()
 		}
@@ -48,39 +56,53 @@ func (st *Step) Release() {
 }
 
 // Backward calls add with the gradient of each wanted input that has one.
-func (st *Step) Backward(s *eager.Scope, upstream []*tensor.Handle, wanted []bool, add func(int, *tensor.Handle)) {
+func (st Step) Backward(s *eager.Scope, upstream []*tensor.Handle, wanted []bool, add func(int, *tensor.Handle)) {
 	if name := st.node.Op; name == "Identity" || name == "ReadVariableOp" {
 		add(0, upstream[0]) // as it is, so that a sparse gradient stays so
 		return
 	}
-	b := &builder{scope: s}
-	defer b.release()
-	grads, err := st.run(b, upstream, wanted)
-	for i, input := range st.in {
+	b := builders.Get().(*builder)
+	b.scope = s
+	grads, err := b.run(st, upstream, wanted)
+	for i, want := range wanted {
 		switch {
-		case !wanted[i]:
+		case !want:
 		case err != nil:
 			add(i, tensor.Failed(dense.Invalid, err))
 		case grads[i].Indices != nil:
-			add(i, b.sparse(grads[i].Values.(*tensor.Handle), grads[i].Indices.(*tensor.Handle), input))
+			add(i, b.sparse(grads[i].Values.(*tensor.Handle), grads[i].Indices.(*tensor.Handle), st.values[i]))
 		case grads[i].Values != nil:
 			add(i, grads[i].Values.(*tensor.Handle))
 		}
 	}
+	b.recycle()
 }
 
-func (st *Step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.Gradient, error) {
-	g := &op.Backward{Node: st.node, Builder: b, Inputs: st.in, Outputs: st.out, Wanted: wanted, Pass: b.scope.Pass()}
-	g.Upstreams = make([]op.Value, len(upstream))
-	for i, h := range upstream {
-		if h == nil {
-			continue
+// builder issues the ops of one gradient function, and owns their outputs until that is done. It is then used again,
+// with the memory of its slices.
+type builder struct {
+	scope    *eager.Scope
+	backward op.Backward
+	fresh    []*tensor.Handle
+	values   []op.Value // the same handles, as Emit returned them
+}
+
+var builders = sync.Pool{New: func() any { return new(builder) }}
+
+func (b *builder) run(st Step, upstream []*tensor.Handle, wanted []bool) ([]op.Gradient, error) {
+	g := &b.backward
+	g.Node, g.Builder, g.Pass = st.node, b, b.scope.Pass()
+	g.Inputs, g.Outputs, g.Wanted = slices.Clip(st.values[:len(wanted)]), st.values[len(wanted):], append(g.Wanted, wanted...)
+	for _, h := range upstream {
+		var dy op.Value
+		if h != nil {
+			h = b.scope.Densify(h)
+			if err := h.Failure(); err != nil {
+				return nil, err
+			}
+			dy = h
 		}
-		h = b.scope.Densify(h)
-		if err := h.Failure(); err != nil {
-			return nil, err
-		}
-		g.Upstreams[i] = h
+		g.Upstreams = append(g.Upstreams, dy)
 	}
 	grads, err := g.Run()
 	if err != nil {
@@ -89,17 +111,18 @@ func (st *Step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.
 	return grads, nil
 }
 
-// builder issues the ops of one gradient function, and owns their outputs until that is done.
-type builder struct {
-	scope *eager.Scope
-	fresh []*tensor.Handle
-}
-
 // Emit implements op.Builder.
-func (b *builder) Emit(name string, attrs op.Attrs, inputs ...op.Value) ([]op.Value, error) {
-	out, err := b.scope.Execute(name, attrs, handlesOf(inputs)...)
-	b.fresh = append(b.fresh, out...)
-	return xslices.Map(out, func(h *tensor.Handle) op.Value { return h }), err
+func (b *builder) Emit(name string, attrs op.Attrs, inputs ...op.Value) (_ []op.Value, err error) {
+	in, made := make([]*tensor.Handle, 0, 8), len(b.fresh)
+	for _, v := range inputs {
+		h, _ := v.(*tensor.Handle)
+		in = append(in, h)
+	}
+	b.fresh, err = b.scope.Run(eager.OpNamed(name, attrs), b.fresh, in...)
+	for _, h := range b.fresh[made:] {
+		b.values = append(b.values, h)
+	}
+	return slices.Clip(b.values[made:]), err
 }
 
 // Const implements op.Builder.
@@ -108,10 +131,15 @@ func (b *builder) Const(t dense.Tensor) op.Value { return tensor.Literal(t.Retai
 // Constant implements op.Builder.
 func (b *builder) Constant(v op.Value) (dense.Tensor, bool) { return v.(*tensor.Handle).Constant() }
 
-func (b *builder) release() {
+func (b *builder) recycle() {
 	for _, h := range b.fresh {
 		h.Disown()
 	}
+	clear(b.fresh)
+	clear(b.values)
+	b.scope, b.fresh, b.values = nil, b.fresh[:0], b.values[:0]
+	b.backward.Reset()
+	builders.Put(b)
 }
 
 // handlesOf gives nil for a value that is absent or was not saved.
