@@ -18,12 +18,13 @@ import (
 // An Op combines two numbers.
 type Op uint8
 
-// The ops. Those after Min are for [Scatter] alone.
+// The ops. Those after Squares are for [Scatter] alone.
 const (
 	Sum Op = iota
 	Prod
 	Max
 	Min
+	Squares // adds the square of the second
 	Minus
 	Over
 	MaxOrNew
@@ -31,10 +32,18 @@ const (
 	ops
 )
 
-// Identity returns the result of Sum, Prod, Max or Min over no numbers.
+// Merging returns the op that combines results of op.
+func (op Op) Merging() Op {
+	if op == Squares {
+		return Sum
+	}
+	return op
+}
+
+// Identity returns the result of a reduction over no numbers.
 func Identity[T dense.Real](op Op) T {
 	switch k := kindOf[T](); {
-	case op == Sum:
+	case op == Sum || op == Squares:
 		return 0
 	case op == Prod:
 		return 1
@@ -67,6 +76,8 @@ const (
 	kindUint16
 	kindUint32
 	kindUint64
+	kindFloat16
+	kindBFloat16
 	kinds
 )
 
@@ -107,7 +118,7 @@ type (
 type table[Kernel any] [ops][kinds]Kernel
 
 func (t *table[Kernel]) find(op Op, k kind) Kernel {
-	if k >= kindUint8 && (op <= Prod || op == Minus) {
+	if k >= kindUint8 && k <= kindUint64 && (op <= Prod || op == Squares || op == Minus) {
 		k -= kindUint8 - kindInt8
 	}
 	return t[op][k]
@@ -132,6 +143,9 @@ var portable kernels
 func runnable() []*kernels { return cpu.Runnable(append(simdKernels, &portable)) }
 
 var active = runnable()[0]
+
+// Vectors reports whether this processor has kernels in assembly.
+func Vectors() bool { return active != &portable }
 
 // maxCall is the most elements that a function for slices of any length gives a kernel.
 const maxCall = 1 << 16

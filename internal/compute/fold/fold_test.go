@@ -22,6 +22,7 @@ func TestEveryKernel(t *testing.T) {
 				} {
 					check(t, m)
 				}
+				checkHalves(t, m)
 			})
 		})
 	}
@@ -59,7 +60,7 @@ func (c trial[T]) combine(x []T, n, stride int) (acc T, best int64) {
 	record := acc
 	for i := range n {
 		v := x[i*stride]
-		acc = [...]T{Sum: acc + v, Prod: acc * v, Max: max(acc, v), Min: min(acc, v)}[c.op]
+		acc = [...]T{Sum: acc + v, Prod: acc * v, Max: max(acc, v), Min: min(acc, v), Squares: acc + v*v}[c.op]
 		if c.op == Max && v > record || c.op == Min && v < record {
 			record, best = v, int64(i)
 		}
@@ -78,7 +79,7 @@ func checkType[T dense.Real](t *testing.T, m *guardtest.Memory) {
 	for n := 1; n*sizeOf[T]() < 600; n += 1 + n/70*6 {
 		for c.op = range ops {
 			m.Reset()
-			if c.op <= Min {
+			if c.op <= Squares {
 				c.checkRows(n)
 				c.checkColumns(n, 3, n+2)
 				c.checkColumns(n, 1+300/n, n)
@@ -96,7 +97,7 @@ func (c trial[T]) checkRows(n int) {
 	x, got, want := c.numbers(3*n), c.numbers(3), make([]T, 3)
 	for i := range want {
 		var best int64
-		if want[i], best = c.combine(x[i*n:], n, 1); c.op >= Max && ArgRow(c.op, x[i*n:][:n]) != int(best) {
+		if want[i], best = c.combine(x[i*n:], n, 1); (c.op == Max || c.op == Min) && ArgRow(c.op, x[i*n:][:n]) != int(best) {
 			c.Fatalf("ArgRow by op %d of %v is not %d", c.op, x[i*n:][:n], best)
 		}
 	}
@@ -111,7 +112,7 @@ func (c trial[T]) checkColumns(width, n, stride int) {
 	}
 	Columns(c.op, got, x, n, stride)
 	c.same("columns", got, want)
-	if indices := guardtest.Copy(c.memory, make([]int64, width)); c.op >= Max {
+	if indices := guardtest.Copy(c.memory, make([]int64, width)); c.op == Max || c.op == Min {
 		if ArgColumns(c.op, indices, x, n, stride); !slices.Equal(indices, best) {
 			c.Fatalf("ArgColumns by op %d of %T:\n got %v\nwant %v", c.op, x, indices, best)
 		}
@@ -156,6 +157,29 @@ func (c trial[T]) checkBag(width int) {
 		}
 		Bag(got, table, width+1, rows, weights)
 		c.same("bag", got, want)
+	}
+}
+
+func checkHalves(t *testing.T, m *guardtest.Memory) {
+	c, rows := trial[float32]{T: t, memory: m, random: m.Rand()}, []int64{1, -1, 0, 2, 1}
+	for _, dtype := range []dense.DType{dense.Float16, dense.BFloat16} {
+		halves := func(x []float32) []uint16 { return guardtest.Copy(m, dense.Data[uint16](dense.Of(x).As(dtype))) }
+		wide := func(x []uint16) []float32 {
+			return dense.Data[float32](dense.Of(x).Bitcast(dtype, []int{len(x)}).As(dense.Float32))
+		}
+		for width := 1; width < 70; width++ {
+			for op := range ops {
+				m.Reset()
+				x, got := halves(c.numbers(len(rows)*width)), halves(c.numbers(2*width))
+				want := wide(got)
+				for i := range rows {
+					Scatter(op, want, wide(x)[i*width:], Placement{rows[i : i+1], width, 0, 0})
+					want = wide(halves(want))
+				}
+				ScatterHalves(op, dtype, got, x, Placement{rows, width, width, 0})
+				c.same(fmt.Sprint("scatter of ", dtype, " by ", op), wide(got), want)
+			}
+		}
 	}
 }
 

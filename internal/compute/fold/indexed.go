@@ -41,35 +41,55 @@ type Placement struct {
 // Scatter combines row i of x into row Rows[i] of the table, in order, and skips the rows that the table lacks. Where
 // either value is NaN, Max and Min keep the old one, and MaxOrNew and MinOrNew take the new one.
 func Scatter[T dense.Real](op Op, table, x []T, p Placement) {
-	if len(table) == 0 || len(p.Rows) == 0 {
-		return
-	}
 	if kindOf[T]() >= kindInt8 && op >= MaxOrNew {
 		op -= MaxOrNew - Max
 	}
-	k, size, limit := active.scatter.find(op, kindOf[T]()), sizeOf[T](), len(table)/p.Width
-	switch {
-	case p.Width == 1 && op == Sum:
+	if p.Width == 1 && op == Sum {
 		for i, row := range p.Rows {
 			if at := uint64(row - p.First); at < uint64(len(table)) {
 				table[at] += x[i*p.Step]
 			}
 		}
-	case p.Width > maxCall:
-		for i, row := range p.Rows {
-			for at, done := uint64(row-p.First), 0; at < uint64(limit) && done < p.Width; done += maxCall {
-				n := min(maxCall, p.Width-done)
-				Scatter(op, table[int(at)*p.Width+done:][:n], x[i*p.Step+done:], Placement{p.Rows[i : i+1], n, 0, row})
-			}
+		return
+	}
+	scatter(active.scatter.find(op, kindOf[T]()), table, x, p, func(dst, x []T) { update(op, dst, x) })
+}
+
+// ScatterHalves is [Scatter] for the bits of float16 or bfloat16, which it rounds after each update.
+func ScatterHalves(op Op, dtype dense.DType, table, x []uint16, p Placement) {
+	k, round := kindFloat16, func(v float32) uint16 { return uint16(dense.ToF16(v)) }
+	widen := func(h uint16) float32 { return dense.F16(h).Float32() }
+	if dtype == dense.BFloat16 {
+		k, round = kindBFloat16, func(v float32) uint16 { return uint16(dense.ToBF16(v)) }
+		widen = func(h uint16) float32 { return dense.BF16(h).Float32() }
+	}
+	scatter(active.scatter.find(op, k), table, x, p, func(dst, x []uint16) {
+		for i, h := range dst {
+			pair := [2]float32{widen(h), widen(x[i])}
+			update(op, pair[:1], pair[1:])
+			dst[i] = round(pair[0])
 		}
-	case k != nil:
-		n := len(p.Rows)
+	})
+}
+
+// scatter calls update for each row if k is nil.
+func scatter[T any](k scatterKernel, table, x []T, p Placement, update func(dst, x []T)) {
+	if len(table) == 0 || len(p.Rows) == 0 {
+		return
+	}
+	size, limit, n := sizeOf[T](), len(table)/p.Width, len(p.Rows)
+	if k != nil && p.Width <= maxCall {
 		k(first(table, 1), first(x, (n-1)*p.Step+p.Width), &p.Rows[0], p.Step*size, n, p.Width, p.Width*size,
 			int(p.First), limit)
-	default:
-		for i, row := range p.Rows {
-			if at := uint64(row - p.First); at < uint64(limit) {
-				update(op, table[int(at)*p.Width:][:p.Width], x[i*p.Step:])
+		return
+	}
+	for i, row := range p.Rows {
+		for at, done := uint64(row-p.First), 0; at < uint64(limit) && done < p.Width; done += maxCall {
+			dst, x := table[int(at)*p.Width+done:][:min(maxCall, p.Width-done)], x[i*p.Step+done:]
+			if k == nil {
+				update(dst, x)
+			} else {
+				scatter(k, dst, x, Placement{p.Rows[i : i+1], len(dst), 0, row}, nil)
 			}
 		}
 	}
@@ -91,6 +111,10 @@ func update[T dense.Real](op Op, dst, x []T) {
 				continue
 			}
 			dst[i] = v
+		}
+	case Squares:
+		for i, v := range x {
+			dst[i] += T(v * v) // not fused
 		}
 	default:
 		Arithmetic(op, dst, x)

@@ -16,7 +16,7 @@ func All[T dense.Real](op Op, x []T) T {
 		return Identity[T](op)
 	case len(x) > maxCall:
 		pair = [2]T{All(op, x[:len(x)/2]), All(op, x[len(x)/2:])}
-		x = scratch.OnStack(&pair)[:]
+		op, x = op.Merging(), scratch.OnStack(&pair)[:]
 	}
 	Rows(op, scratch.OnStack(&pair)[:1], x, len(x))
 	return pair[0]
@@ -34,6 +34,11 @@ func Rows[T dense.Real](op Op, dst, x []T, n int) {
 		case Sum:
 			for _, v := range rest {
 				acc += v
+			}
+		case Squares:
+			acc *= acc
+			for _, v := range rest {
+				acc += T(v * v) // not fused
 			}
 		case Prod:
 			for _, v := range rest {
@@ -69,16 +74,18 @@ func Columns[T dense.Real](op Op, dst, x []T, n, stride int) {
 		var room [wide]T
 		each := wide / width
 		partial := scratch.OnStack(&room)[:each*width]
-		combineRows(op, partial, x, x[len(partial):], n/each-1, len(partial))
-		combineRows(op, dst, partial, partial[width:], each-1, width)
+		Columns(op, partial, x, n/each, len(partial))
+		combineRows(op.Merging(), dst, partial, partial[width:], each-1, width)
 		Accumulate(op, dst, x[n/each*len(partial):], n%each, width)
+	} else if op == Squares {
+		clear(dst)
+		Accumulate(op, dst, x, n, stride)
 	} else {
 		combineRows(op, dst, x, x[min(stride, len(x)):], n-1, stride)
 	}
 }
 
-// Accumulate combines x[i], x[stride+i], ..., n in all, into dst[i], in that order. dst must not overlap x,
-// unless it is the only row.
+// Accumulate combines x[i], x[stride+i], ..., n in all, into dst[i], in that order. dst must not overlap x.
 func Accumulate[T dense.Real](op Op, dst, x []T, n, stride int) {
 	combineRows(op, dst, dst, x, n, stride)
 }
@@ -89,7 +96,7 @@ func combineRows[T dense.Real](op Op, dst, seed, x []T, n, stride int) {
 		copy(dst, seed[:width])
 		for r := range n {
 			update(op, dst, x[r*stride:][:width])
-			for i := 0; op >= Max && i < width; i++ {
+			for i := 0; (op == Max || op == Min) && i < width; i++ {
 				if v := x[r*stride+i]; isNaN(v) {
 					dst[i] = v
 				}

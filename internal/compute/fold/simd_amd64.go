@@ -101,6 +101,24 @@ func rowsMinUint32AVX2(dst *byte, x *byte, count int, n int)
 func rowsMinUint64AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
+func rowsSquaresFloat32AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresFloat64AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt8AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt16AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt32AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt64AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
 func columnsSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
@@ -195,6 +213,24 @@ func columnsMinUint32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step
 
 //go:noescape
 func columnsMinUint64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -377,10 +413,22 @@ func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, wid
 func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -419,6 +467,12 @@ func scatterMaxUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, wi
 func scatterMaxUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMaxFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -449,10 +503,22 @@ func scatterMinUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, wi
 func scatterMinUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMinFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -467,10 +533,22 @@ func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n i
 func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func rowsSumFloat32AVX512(dst *byte, x *byte, count int, n int)
@@ -569,6 +647,24 @@ func rowsMinUint32AVX512(dst *byte, x *byte, count int, n int)
 func rowsMinUint64AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
+func rowsSquaresFloat32AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresFloat64AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt8AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt16AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt32AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsSquaresInt64AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
 func columnsSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
@@ -663,6 +759,24 @@ func columnsMinUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, st
 
 //go:noescape
 func columnsMinUint64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsSquaresInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -845,10 +959,22 @@ func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, w
 func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -887,6 +1013,12 @@ func scatterMaxUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, 
 func scatterMaxUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMaxFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -917,10 +1049,22 @@ func scatterMinUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, 
 func scatterMinUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMinFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -935,7 +1079,19 @@ func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n
 func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)

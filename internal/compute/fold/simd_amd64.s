@@ -4984,6 +4984,944 @@ l382:
 	VZEROUPPER
 	RET
 
+// func rowsSquaresFloat32AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, MMX+
+TEXT ·rowsSquaresFloat32AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-8, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*4), Y0
+	ANDQ    $-8, SI
+	IMUL3Q  $0x04, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	IMUL3Q  $0x04, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l393
+
+l395:
+	VMOVUPS Y1, Y2
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l398
+
+l397:
+	VMOVUPS (CX)(DI*1), Y3
+	VMULPS  Y3, Y3, Y3
+	VADDPS  Y2, Y3, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l397
+
+l398:
+	CMPQ       R8, $0x08
+	JEQ        l396
+	VMASKMOVPS (CX)(DI*1), Y0, Y3
+	VMULPS     Y3, Y3, Y3
+	VADDPS     Y2, Y3, Y2
+
+l396:
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VADDPS     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VADDPS     Y2, Y3, Y2
+	VPERMILPS  $0xb1, Y2, Y3
+	VADDPS     Y3, Y2, Y3
+	VMOVSS     X3, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l395
+	JMP        l394
+
+l393:
+l399:
+	VMOVUPS Y1, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS Y1, Y4
+	VMOVUPS Y1, Y5
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l402
+
+l401:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y6
+	VMOVUPS    32(CX)(DI*1), Y7
+	VMOVUPS    64(CX)(DI*1), Y8
+	VMOVUPS    96(CX)(DI*1), Y9
+	VMULPS     Y6, Y6, Y6
+	VADDPS     Y2, Y6, Y2
+	VMULPS     Y7, Y7, Y6
+	VADDPS     Y3, Y6, Y3
+	VMULPS     Y8, Y8, Y6
+	VADDPS     Y4, Y6, Y4
+	VMULPS     Y9, Y9, Y6
+	VADDPS     Y5, Y6, Y5
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l401
+
+l402:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l404
+
+l403:
+	VMOVUPS (CX)(DI*1), Y6
+	VMULPS  Y6, Y6, Y6
+	VADDPS  Y2, Y6, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l403
+
+l404:
+	CMPQ       R8, $0x08
+	JEQ        l400
+	VMASKMOVPS (CX)(DI*1), Y0, Y6
+	VMULPS     Y6, Y6, Y6
+	VADDPS     Y2, Y6, Y2
+
+l400:
+	VADDPS     Y4, Y2, Y2
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y3, Y2, Y2
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VADDPS     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VADDPS     Y2, Y3, Y2
+	VPERMILPS  $0xb1, Y2, Y3
+	VADDPS     Y3, Y2, Y3
+	VMOVSS     X3, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l399
+
+l394:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresFloat64AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, MMX+
+TEXT ·rowsSquaresFloat64AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-4, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*8), Y0
+	ANDQ    $-4, SI
+	IMUL3Q  $0x08, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	IMUL3Q  $0x08, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l405
+
+l407:
+	VMOVUPS Y1, Y2
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l410
+
+l409:
+	VMOVUPS (CX)(DI*1), Y3
+	VMULPD  Y3, Y3, Y3
+	VADDPD  Y2, Y3, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l409
+
+l410:
+	CMPQ       R8, $0x04
+	JEQ        l408
+	VMASKMOVPS (CX)(DI*1), Y0, Y3
+	VMULPD     Y3, Y3, Y3
+	VADDPD     Y2, Y3, Y2
+
+l408:
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VADDPD     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VADDPD     Y2, Y3, Y2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l407
+	JMP        l406
+
+l405:
+l411:
+	VMOVUPS Y1, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS Y1, Y4
+	VMOVUPS Y1, Y5
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l414
+
+l413:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y6
+	VMOVUPS    32(CX)(DI*1), Y7
+	VMOVUPS    64(CX)(DI*1), Y8
+	VMOVUPS    96(CX)(DI*1), Y9
+	VMULPD     Y6, Y6, Y6
+	VADDPD     Y2, Y6, Y2
+	VMULPD     Y7, Y7, Y6
+	VADDPD     Y3, Y6, Y3
+	VMULPD     Y8, Y8, Y6
+	VADDPD     Y4, Y6, Y4
+	VMULPD     Y9, Y9, Y6
+	VADDPD     Y5, Y6, Y5
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l413
+
+l414:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l416
+
+l415:
+	VMOVUPS (CX)(DI*1), Y6
+	VMULPD  Y6, Y6, Y6
+	VADDPD  Y2, Y6, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l415
+
+l416:
+	CMPQ       R8, $0x04
+	JEQ        l412
+	VMASKMOVPS (CX)(DI*1), Y0, Y6
+	VMULPD     Y6, Y6, Y6
+	VADDPD     Y2, Y6, Y2
+
+l412:
+	VADDPD     Y4, Y2, Y2
+	VADDPD     Y5, Y3, Y3
+	VADDPD     Y3, Y2, Y2
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VADDPD     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VADDPD     Y2, Y3, Y2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l411
+
+l406:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt8AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowsSquaresInt8AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-32, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*1), Y0
+	ANDQ    $-32, SI
+	IMUL3Q  $0x01, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	IMUL3Q  $0x01, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l417
+
+l419:
+	VMOVUPS Y0, Y1
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l422
+
+l421:
+	VMOVUPS (CX)(DI*1), Y2
+	VPSRLW  $0x08, Y2, Y3
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPMULLW Y2, Y2, Y2
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y2, Y2
+	VORPS   Y3, Y2, Y2
+	VMOVUPS Y2, Y2
+	VPADDB  Y1, Y2, Y1
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l421
+
+l422:
+	CMPQ   R8, $0x20
+	JEQ    l420
+	LEAQ   (CX)(DI*1), DI
+	MOVQ   R8, R9
+	VXORPS Y2, Y2, Y2
+
+lane25:
+	VPBROADCASTB -1(DI)(R9*1), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0f, Y3, Y2, Y2
+	DECQ         R9
+	JNE          lane25
+	VPSRLW       $0x08, Y2, Y3
+	VANDPS       splatff00ff00AVX2<>+0(SB), Y2, Y4
+	VPMULLW      Y4, Y3, Y3
+	VPMULLW      Y2, Y2, Y2
+	VANDPS       splat00ff00ffAVX2<>+0(SB), Y2, Y2
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      Y2, Y2
+	VPADDB       Y1, Y2, Y1
+
+l420:
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPADDB     Y2, Y1, Y2
+	VPERMILPS  $0x4e, Y2, Y1
+	VPADDB     Y1, Y2, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VPADDB     Y2, Y1, Y2
+	VPSLLD     $0x10, Y2, Y1
+	VPSRLD     $0x10, Y2, Y3
+	VORPS      Y3, Y1, Y1
+	VPADDB     Y1, Y2, Y1
+	VPSLLW     $0x08, Y1, Y2
+	VPSRLW     $0x08, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VPADDB     Y2, Y1, Y2
+	VPEXTRB    $0x00, X2, (AX)
+	ADDQ       $0x01, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l419
+	JMP        l418
+
+l417:
+l423:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l426
+
+l425:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y5
+	VMOVUPS    32(CX)(DI*1), Y6
+	VMOVUPS    64(CX)(DI*1), Y7
+	VMOVUPS    96(CX)(DI*1), Y8
+	VPSRLW     $0x08, Y5, Y9
+	VANDPS     splatff00ff00AVX2<>+0(SB), Y5, Y10
+	VPMULLW    Y10, Y9, Y9
+	VPMULLW    Y5, Y5, Y5
+	VANDPS     splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS      Y9, Y5, Y5
+	VMOVUPS    Y5, Y5
+	VPADDB     Y1, Y5, Y1
+	VPSRLW     $0x08, Y6, Y5
+	VANDPS     splatff00ff00AVX2<>+0(SB), Y6, Y9
+	VPMULLW    Y9, Y5, Y5
+	VPMULLW    Y6, Y6, Y6
+	VANDPS     splat00ff00ffAVX2<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    Y5, Y5
+	VPADDB     Y2, Y5, Y2
+	VPSRLW     $0x08, Y7, Y5
+	VANDPS     splatff00ff00AVX2<>+0(SB), Y7, Y6
+	VPMULLW    Y6, Y5, Y5
+	VPMULLW    Y7, Y7, Y6
+	VANDPS     splat00ff00ffAVX2<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    Y5, Y5
+	VPADDB     Y3, Y5, Y3
+	VPSRLW     $0x08, Y8, Y5
+	VANDPS     splatff00ff00AVX2<>+0(SB), Y8, Y6
+	VPMULLW    Y6, Y5, Y5
+	VPMULLW    Y8, Y8, Y6
+	VANDPS     splat00ff00ffAVX2<>+0(SB), Y6, Y6
+	VORPS      Y5, Y6, Y5
+	VMOVUPS    Y5, Y5
+	VPADDB     Y4, Y5, Y4
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l425
+
+l426:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l428
+
+l427:
+	VMOVUPS (CX)(DI*1), Y5
+	VPSRLW  $0x08, Y5, Y6
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y5, Y7
+	VPMULLW Y7, Y6, Y6
+	VPMULLW Y5, Y5, Y5
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS   Y6, Y5, Y5
+	VMOVUPS Y5, Y5
+	VPADDB  Y1, Y5, Y1
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l427
+
+l428:
+	CMPQ   R8, $0x20
+	JEQ    l424
+	LEAQ   (CX)(DI*1), DI
+	MOVQ   R8, R9
+	VXORPS Y5, Y5, Y5
+
+lane26:
+	VPBROADCASTB -1(DI)(R9*1), Y6
+	VINSERTI128  $0x01, X5, Y6, Y6
+	VPALIGNR     $0x0f, Y6, Y5, Y5
+	DECQ         R9
+	JNE          lane26
+	VPSRLW       $0x08, Y5, Y6
+	VANDPS       splatff00ff00AVX2<>+0(SB), Y5, Y7
+	VPMULLW      Y7, Y6, Y6
+	VPMULLW      Y5, Y5, Y5
+	VANDPS       splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS        Y6, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VPADDB       Y1, Y5, Y1
+
+l424:
+	VPADDB     Y3, Y1, Y1
+	VPADDB     Y4, Y2, Y2
+	VPADDB     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPADDB     Y2, Y1, Y2
+	VPERMILPS  $0x4e, Y2, Y1
+	VPADDB     Y1, Y2, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VPADDB     Y2, Y1, Y2
+	VPSLLD     $0x10, Y2, Y1
+	VPSRLD     $0x10, Y2, Y3
+	VORPS      Y3, Y1, Y1
+	VPADDB     Y1, Y2, Y1
+	VPSLLW     $0x08, Y1, Y2
+	VPSRLW     $0x08, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VPADDB     Y2, Y1, Y2
+	VPEXTRB    $0x00, X2, (AX)
+	ADDQ       $0x01, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l423
+
+l418:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt16AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowsSquaresInt16AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-16, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*2), Y0
+	ANDQ    $-16, SI
+	IMUL3Q  $0x02, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	IMUL3Q  $0x02, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l429
+
+l431:
+	VMOVUPS Y0, Y1
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l434
+
+l433:
+	VMOVUPS (CX)(DI*1), Y2
+	VPMULLW Y2, Y2, Y2
+	VPADDW  Y1, Y2, Y1
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l433
+
+l434:
+	CMPQ   R8, $0x10
+	JEQ    l432
+	LEAQ   (CX)(DI*1), DI
+	MOVQ   R8, R9
+	VXORPS Y2, Y2, Y2
+
+lane27:
+	VPBROADCASTW -2(DI)(R9*2), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0e, Y3, Y2, Y2
+	DECQ         R9
+	JNE          lane27
+	VPMULLW      Y2, Y2, Y2
+	VPADDW       Y1, Y2, Y1
+
+l432:
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPADDW     Y2, Y1, Y2
+	VPERMILPS  $0x4e, Y2, Y1
+	VPADDW     Y1, Y2, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VPADDW     Y2, Y1, Y2
+	VPSLLD     $0x10, Y2, Y1
+	VPSRLD     $0x10, Y2, Y3
+	VORPS      Y3, Y1, Y1
+	VPADDW     Y1, Y2, Y1
+	VPEXTRW    $0x00, X1, (AX)
+	ADDQ       $0x02, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l431
+	JMP        l430
+
+l429:
+l435:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l438
+
+l437:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y5
+	VMOVUPS    32(CX)(DI*1), Y6
+	VMOVUPS    64(CX)(DI*1), Y7
+	VMOVUPS    96(CX)(DI*1), Y8
+	VPMULLW    Y5, Y5, Y5
+	VPADDW     Y1, Y5, Y1
+	VPMULLW    Y6, Y6, Y5
+	VPADDW     Y2, Y5, Y2
+	VPMULLW    Y7, Y7, Y5
+	VPADDW     Y3, Y5, Y3
+	VPMULLW    Y8, Y8, Y5
+	VPADDW     Y4, Y5, Y4
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l437
+
+l438:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l440
+
+l439:
+	VMOVUPS (CX)(DI*1), Y5
+	VPMULLW Y5, Y5, Y5
+	VPADDW  Y1, Y5, Y1
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l439
+
+l440:
+	CMPQ   R8, $0x10
+	JEQ    l436
+	LEAQ   (CX)(DI*1), DI
+	MOVQ   R8, R9
+	VXORPS Y5, Y5, Y5
+
+lane28:
+	VPBROADCASTW -2(DI)(R9*2), Y6
+	VINSERTI128  $0x01, X5, Y6, Y6
+	VPALIGNR     $0x0e, Y6, Y5, Y5
+	DECQ         R9
+	JNE          lane28
+	VPMULLW      Y5, Y5, Y5
+	VPADDW       Y1, Y5, Y1
+
+l436:
+	VPADDW     Y3, Y1, Y1
+	VPADDW     Y4, Y2, Y2
+	VPADDW     Y2, Y1, Y1
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPADDW     Y2, Y1, Y2
+	VPERMILPS  $0x4e, Y2, Y1
+	VPADDW     Y1, Y2, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VPADDW     Y2, Y1, Y2
+	VPSLLD     $0x10, Y2, Y1
+	VPSRLD     $0x10, Y2, Y3
+	VORPS      Y3, Y1, Y1
+	VPADDW     Y1, Y2, Y1
+	VPEXTRW    $0x00, X1, (AX)
+	ADDQ       $0x02, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l435
+
+l430:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt32AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowsSquaresInt32AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-8, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*4), Y0
+	ANDQ    $-8, SI
+	IMUL3Q  $0x04, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	IMUL3Q  $0x04, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l441
+
+l443:
+	VMOVUPS Y1, Y2
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l446
+
+l445:
+	VMOVUPS (CX)(DI*1), Y3
+	VPMULLD Y3, Y3, Y3
+	VPADDD  Y2, Y3, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l445
+
+l446:
+	CMPQ       R8, $0x08
+	JEQ        l444
+	VMASKMOVPS (CX)(DI*1), Y0, Y3
+	VPMULLD    Y3, Y3, Y3
+	VPADDD     Y2, Y3, Y2
+
+l444:
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VPADDD     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VPADDD     Y2, Y3, Y2
+	VPERMILPS  $0xb1, Y2, Y3
+	VPADDD     Y3, Y2, Y3
+	VMOVSS     X3, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l443
+	JMP        l442
+
+l441:
+l447:
+	VMOVUPS Y1, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS Y1, Y4
+	VMOVUPS Y1, Y5
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l450
+
+l449:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y6
+	VMOVUPS    32(CX)(DI*1), Y7
+	VMOVUPS    64(CX)(DI*1), Y8
+	VMOVUPS    96(CX)(DI*1), Y9
+	VPMULLD    Y6, Y6, Y6
+	VPADDD     Y2, Y6, Y2
+	VPMULLD    Y7, Y7, Y6
+	VPADDD     Y3, Y6, Y3
+	VPMULLD    Y8, Y8, Y6
+	VPADDD     Y4, Y6, Y4
+	VPMULLD    Y9, Y9, Y6
+	VPADDD     Y5, Y6, Y5
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l449
+
+l450:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l452
+
+l451:
+	VMOVUPS (CX)(DI*1), Y6
+	VPMULLD Y6, Y6, Y6
+	VPADDD  Y2, Y6, Y2
+	LEAQ    32(DI), DI
+	CMPQ    DI, R9
+	JLE     l451
+
+l452:
+	CMPQ       R8, $0x08
+	JEQ        l448
+	VMASKMOVPS (CX)(DI*1), Y0, Y6
+	VPMULLD    Y6, Y6, Y6
+	VPADDD     Y2, Y6, Y2
+
+l448:
+	VPADDD     Y4, Y2, Y2
+	VPADDD     Y5, Y3, Y3
+	VPADDD     Y3, Y2, Y2
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VPADDD     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VPADDD     Y2, Y3, Y2
+	VPERMILPS  $0xb1, Y2, Y3
+	VPADDD     Y3, Y2, Y3
+	VMOVSS     X3, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l447
+
+l442:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt64AVX2(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowsSquaresInt64AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVQ    BX, SI
+	LEAQ    -1(SI), DI
+	ANDQ    $-4, DI
+	MOVQ    SI, R8
+	SUBQ    DI, R8
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    R8, R9
+	NEGQ    R9
+	VMOVUPS 32(DI)(R9*8), Y0
+	ANDQ    $-4, SI
+	IMUL3Q  $0x08, SI, SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	IMUL3Q  $0x08, BX, BX
+	CMPQ    SI, $0x60
+	JGT     l453
+
+l455:
+	VMOVUPS Y1, Y2
+	XORQ    DI, DI
+	LEAQ    -32(SI), R9
+	CMPQ    DI, R9
+	JGT     l458
+
+l457:
+	VMOVUPS  (CX)(DI*1), Y3
+	VPSRLQ   $0x20, Y3, Y4
+	VPMULUDQ Y3, Y4, Y4
+	VPSRLQ   $0x20, Y3, Y5
+	VPMULUDQ Y5, Y3, Y5
+	VPADDQ   Y5, Y4, Y4
+	VPSLLQ   $0x20, Y4, Y4
+	VPMULUDQ Y3, Y3, Y3
+	VPADDQ   Y3, Y4, Y3
+	VMOVUPS  Y3, Y3
+	VPADDQ   Y2, Y3, Y2
+	LEAQ     32(DI), DI
+	CMPQ     DI, R9
+	JLE      l457
+
+l458:
+	CMPQ       R8, $0x04
+	JEQ        l456
+	VMASKMOVPS (CX)(DI*1), Y0, Y3
+	VPSRLQ     $0x20, Y3, Y4
+	VPMULUDQ   Y3, Y4, Y4
+	VPSRLQ     $0x20, Y3, Y5
+	VPMULUDQ   Y5, Y3, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPSLLQ     $0x20, Y4, Y4
+	VPMULUDQ   Y3, Y3, Y3
+	VPADDQ     Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VPADDQ     Y2, Y3, Y2
+
+l456:
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VPADDQ     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VPADDQ     Y2, Y3, Y2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l455
+	JMP        l454
+
+l453:
+l459:
+	VMOVUPS Y1, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS Y1, Y4
+	VMOVUPS Y1, Y5
+	XORQ    DI, DI
+	LEAQ    -128(SI), R9
+	CMPQ    DI, R9
+	JGT     l462
+
+l461:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y6
+	VMOVUPS    32(CX)(DI*1), Y7
+	VMOVUPS    64(CX)(DI*1), Y8
+	VMOVUPS    96(CX)(DI*1), Y9
+	VPSRLQ     $0x20, Y6, Y10
+	VPMULUDQ   Y6, Y10, Y10
+	VPSRLQ     $0x20, Y6, Y11
+	VPMULUDQ   Y11, Y6, Y11
+	VPADDQ     Y11, Y10, Y10
+	VPSLLQ     $0x20, Y10, Y10
+	VPMULUDQ   Y6, Y6, Y6
+	VPADDQ     Y6, Y10, Y6
+	VMOVUPS    Y6, Y6
+	VPADDQ     Y2, Y6, Y2
+	VPSRLQ     $0x20, Y7, Y6
+	VPMULUDQ   Y7, Y6, Y6
+	VPSRLQ     $0x20, Y7, Y10
+	VPMULUDQ   Y10, Y7, Y10
+	VPADDQ     Y10, Y6, Y6
+	VPSLLQ     $0x20, Y6, Y6
+	VPMULUDQ   Y7, Y7, Y7
+	VPADDQ     Y7, Y6, Y6
+	VMOVUPS    Y6, Y6
+	VPADDQ     Y3, Y6, Y3
+	VPSRLQ     $0x20, Y8, Y6
+	VPMULUDQ   Y8, Y6, Y6
+	VPSRLQ     $0x20, Y8, Y7
+	VPMULUDQ   Y7, Y8, Y7
+	VPADDQ     Y7, Y6, Y6
+	VPSLLQ     $0x20, Y6, Y6
+	VPMULUDQ   Y8, Y8, Y7
+	VPADDQ     Y7, Y6, Y6
+	VMOVUPS    Y6, Y6
+	VPADDQ     Y4, Y6, Y4
+	VPSRLQ     $0x20, Y9, Y6
+	VPMULUDQ   Y9, Y6, Y6
+	VPSRLQ     $0x20, Y9, Y7
+	VPMULUDQ   Y7, Y9, Y7
+	VPADDQ     Y7, Y6, Y6
+	VPSLLQ     $0x20, Y6, Y6
+	VPMULUDQ   Y9, Y9, Y7
+	VPADDQ     Y7, Y6, Y6
+	VMOVUPS    Y6, Y6
+	VPADDQ     Y5, Y6, Y5
+	LEAQ       128(DI), DI
+	CMPQ       DI, R9
+	JLE        l461
+
+l462:
+	LEAQ -32(SI), R9
+	CMPQ DI, R9
+	JGT  l464
+
+l463:
+	VMOVUPS  (CX)(DI*1), Y6
+	VPSRLQ   $0x20, Y6, Y7
+	VPMULUDQ Y6, Y7, Y7
+	VPSRLQ   $0x20, Y6, Y8
+	VPMULUDQ Y8, Y6, Y8
+	VPADDQ   Y8, Y7, Y7
+	VPSLLQ   $0x20, Y7, Y7
+	VPMULUDQ Y6, Y6, Y6
+	VPADDQ   Y6, Y7, Y6
+	VMOVUPS  Y6, Y6
+	VPADDQ   Y2, Y6, Y2
+	LEAQ     32(DI), DI
+	CMPQ     DI, R9
+	JLE      l463
+
+l464:
+	CMPQ       R8, $0x04
+	JEQ        l460
+	VMASKMOVPS (CX)(DI*1), Y0, Y6
+	VPSRLQ     $0x20, Y6, Y7
+	VPMULUDQ   Y6, Y7, Y7
+	VPSRLQ     $0x20, Y6, Y8
+	VPMULUDQ   Y8, Y6, Y8
+	VPADDQ     Y8, Y7, Y7
+	VPSLLQ     $0x20, Y7, Y7
+	VPMULUDQ   Y6, Y6, Y6
+	VPADDQ     Y6, Y7, Y6
+	VMOVUPS    Y6, Y6
+	VPADDQ     Y2, Y6, Y2
+
+l460:
+	VPADDQ     Y4, Y2, Y2
+	VPADDQ     Y5, Y3, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VPADDQ     Y3, Y2, Y3
+	VPERMILPS  $0x4e, Y3, Y2
+	VPADDQ     Y2, Y3, Y2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l459
+
+l454:
+	VZEROUPPER
+	RET
+
 // func columnsSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX
 TEXT ·columnsSumFloat32AVX2(SB), NOSPLIT, $0-48
@@ -5001,9 +5939,9 @@ TEXT ·columnsSumFloat32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l395
+	JGT     l467
 
-l394:
+l466:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5014,7 +5952,7 @@ l394:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l396:
+l468:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5025,7 +5963,7 @@ l396:
 	VADDPS  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l396
+	JNE     l468
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5033,14 +5971,14 @@ l396:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l394
+	JLE     l466
 
-l395:
+l467:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l398
+	JGT  l470
 
-l397:
+l469:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5048,21 +5986,21 @@ l397:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l399:
+l471:
 	VMOVUPS (BX), Y2
 	VADDPS  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l399
+	JNE     l471
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l397
+	JLE     l469
 
-l398:
+l470:
 	CMPQ       DX, $0x08
-	JEQ        l393
+	JEQ        l465
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5070,16 +6008,16 @@ l398:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l400:
+l472:
 	VMASKMOVPS (AX), Y0, Y2
 	VADDPS     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l400
+	JNE        l472
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l393:
+l465:
 	VZEROUPPER
 	RET
 
@@ -5100,9 +6038,9 @@ TEXT ·columnsSumFloat64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l403
+	JGT     l475
 
-l402:
+l474:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5113,7 +6051,7 @@ l402:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l404:
+l476:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5124,7 +6062,7 @@ l404:
 	VADDPD  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l404
+	JNE     l476
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5132,14 +6070,14 @@ l404:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l402
+	JLE     l474
 
-l403:
+l475:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l406
+	JGT  l478
 
-l405:
+l477:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5147,21 +6085,21 @@ l405:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l407:
+l479:
 	VMOVUPS (BX), Y2
 	VADDPD  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l407
+	JNE     l479
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l405
+	JLE     l477
 
-l406:
+l478:
 	CMPQ       DX, $0x04
-	JEQ        l401
+	JEQ        l473
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5169,16 +6107,16 @@ l406:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l408:
+l480:
 	VMASKMOVPS (AX), Y0, Y2
 	VADDPD     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l408
+	JNE        l480
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l401:
+l473:
 	VZEROUPPER
 	RET
 
@@ -5199,9 +6137,9 @@ TEXT ·columnsSumInt8AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l411
+	JGT     l483
 
-l410:
+l482:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -5212,7 +6150,7 @@ l410:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l412:
+l484:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
@@ -5223,7 +6161,7 @@ l412:
 	VPADDB  Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l412
+	JNE     l484
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -5231,14 +6169,14 @@ l412:
 	VMOVUPS Y3, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l410
+	JLE     l482
 
-l411:
+l483:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l414
+	JGT  l486
 
-l413:
+l485:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    x+16(FP), BX
@@ -5246,66 +6184,66 @@ l413:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l415:
+l487:
 	VMOVUPS (BX), Y1
 	VPADDB  Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l415
+	JNE     l487
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y0, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l413
+	JLE     l485
 
-l414:
+l486:
 	CMPQ   DX, $0x20
-	JEQ    l409
+	JEQ    l481
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane25:
+lane29:
 	VPBROADCASTB -1(AX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane25
+	JNE          lane29
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
 	MOVQ         n+32(FP), SI
 
-l416:
+l488:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane26:
+lane30:
 	VPBROADCASTB -1(DI)(R8*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane26
+	JNE          lane30
 	VPADDB       Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l416
+	JNE          l488
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane27:
+lane31:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane27
+	JNE        lane31
 
-l409:
+l481:
 	VZEROUPPER
 	RET
 
@@ -5326,9 +6264,9 @@ TEXT ·columnsSumInt16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l419
+	JGT     l491
 
-l418:
+l490:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -5339,7 +6277,7 @@ l418:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l420:
+l492:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
@@ -5350,7 +6288,7 @@ l420:
 	VPADDW  Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l420
+	JNE     l492
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -5358,14 +6296,14 @@ l420:
 	VMOVUPS Y3, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l418
+	JLE     l490
 
-l419:
+l491:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l422
+	JGT  l494
 
-l421:
+l493:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    x+16(FP), BX
@@ -5373,66 +6311,66 @@ l421:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l423:
+l495:
 	VMOVUPS (BX), Y1
 	VPADDW  Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l423
+	JNE     l495
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y0, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l421
+	JLE     l493
 
-l422:
+l494:
 	CMPQ   DX, $0x10
-	JEQ    l417
+	JEQ    l489
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane28:
+lane32:
 	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane28
+	JNE          lane32
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
 	MOVQ         n+32(FP), SI
 
-l424:
+l496:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane29:
+lane33:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane29
+	JNE          lane33
 	VPADDW       Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l424
+	JNE          l496
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane30:
+lane34:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane30
+	JNE        lane34
 
-l417:
+l489:
 	VZEROUPPER
 	RET
 
@@ -5453,9 +6391,9 @@ TEXT ·columnsSumInt32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l427
+	JGT     l499
 
-l426:
+l498:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5466,7 +6404,7 @@ l426:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l428:
+l500:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5477,7 +6415,7 @@ l428:
 	VPADDD  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l428
+	JNE     l500
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5485,14 +6423,14 @@ l428:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l426
+	JLE     l498
 
-l427:
+l499:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l430
+	JGT  l502
 
-l429:
+l501:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5500,21 +6438,21 @@ l429:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l431:
+l503:
 	VMOVUPS (BX), Y2
 	VPADDD  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l431
+	JNE     l503
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l429
+	JLE     l501
 
-l430:
+l502:
 	CMPQ       DX, $0x08
-	JEQ        l425
+	JEQ        l497
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5522,16 +6460,16 @@ l430:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l432:
+l504:
 	VMASKMOVPS (AX), Y0, Y2
 	VPADDD     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l432
+	JNE        l504
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l425:
+l497:
 	VZEROUPPER
 	RET
 
@@ -5552,9 +6490,9 @@ TEXT ·columnsSumInt64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l435
+	JGT     l507
 
-l434:
+l506:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5565,7 +6503,7 @@ l434:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l436:
+l508:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5576,7 +6514,7 @@ l436:
 	VPADDQ  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l436
+	JNE     l508
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5584,14 +6522,14 @@ l436:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l434
+	JLE     l506
 
-l435:
+l507:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l438
+	JGT  l510
 
-l437:
+l509:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5599,21 +6537,21 @@ l437:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l439:
+l511:
 	VMOVUPS (BX), Y2
 	VPADDQ  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l439
+	JNE     l511
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l437
+	JLE     l509
 
-l438:
+l510:
 	CMPQ       DX, $0x04
-	JEQ        l433
+	JEQ        l505
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5621,16 +6559,16 @@ l438:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l440:
+l512:
 	VMASKMOVPS (AX), Y0, Y2
 	VPADDQ     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l440
+	JNE        l512
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l433:
+l505:
 	VZEROUPPER
 	RET
 
@@ -5651,9 +6589,9 @@ TEXT ·columnsProdFloat32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l443
+	JGT     l515
 
-l442:
+l514:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5664,7 +6602,7 @@ l442:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l444:
+l516:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5675,7 +6613,7 @@ l444:
 	VMULPS  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l444
+	JNE     l516
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5683,14 +6621,14 @@ l444:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l442
+	JLE     l514
 
-l443:
+l515:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l446
+	JGT  l518
 
-l445:
+l517:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5698,21 +6636,21 @@ l445:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l447:
+l519:
 	VMOVUPS (BX), Y2
 	VMULPS  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l447
+	JNE     l519
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l445
+	JLE     l517
 
-l446:
+l518:
 	CMPQ       DX, $0x08
-	JEQ        l441
+	JEQ        l513
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5720,16 +6658,16 @@ l446:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l448:
+l520:
 	VMASKMOVPS (AX), Y0, Y2
 	VMULPS     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l448
+	JNE        l520
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l441:
+l513:
 	VZEROUPPER
 	RET
 
@@ -5750,9 +6688,9 @@ TEXT ·columnsProdFloat64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l451
+	JGT     l523
 
-l450:
+l522:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -5763,7 +6701,7 @@ l450:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l452:
+l524:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -5774,7 +6712,7 @@ l452:
 	VMULPD  Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l452
+	JNE     l524
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -5782,14 +6720,14 @@ l452:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l450
+	JLE     l522
 
-l451:
+l523:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l454
+	JGT  l526
 
-l453:
+l525:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -5797,21 +6735,21 @@ l453:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l455:
+l527:
 	VMOVUPS (BX), Y2
 	VMULPD  Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l455
+	JNE     l527
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l453
+	JLE     l525
 
-l454:
+l526:
 	CMPQ       DX, $0x04
-	JEQ        l449
+	JEQ        l521
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -5819,16 +6757,16 @@ l454:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l456:
+l528:
 	VMASKMOVPS (AX), Y0, Y2
 	VMULPD     Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l456
+	JNE        l528
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l449:
+l521:
 	VZEROUPPER
 	RET
 
@@ -5849,9 +6787,9 @@ TEXT ·columnsProdInt8AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l459
+	JGT     l531
 
-l458:
+l530:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -5862,7 +6800,7 @@ l458:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l460:
+l532:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
@@ -5897,7 +6835,7 @@ l460:
 	VMOVUPS Y3, Y3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l460
+	JNE     l532
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -5905,14 +6843,14 @@ l460:
 	VMOVUPS Y3, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l458
+	JLE     l530
 
-l459:
+l531:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l462
+	JGT  l534
 
-l461:
+l533:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    x+16(FP), BX
@@ -5920,7 +6858,7 @@ l461:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l463:
+l535:
 	VMOVUPS (BX), Y1
 	VPSRLW  $0x08, Y1, Y2
 	VANDPS  splatff00ff00AVX2<>+0(SB), Y0, Y3
@@ -5931,43 +6869,43 @@ l463:
 	VMOVUPS Y0, Y0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l463
+	JNE     l535
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y0, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l461
+	JLE     l533
 
-l462:
+l534:
 	CMPQ   DX, $0x20
-	JEQ    l457
+	JEQ    l529
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane31:
+lane35:
 	VPBROADCASTB -1(AX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane31
+	JNE          lane35
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
 	MOVQ         n+32(FP), SI
 
-l464:
+l536:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane32:
+lane36:
 	VPBROADCASTB -1(DI)(R8*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane32
+	JNE          lane36
 	VPSRLW       $0x08, Y1, Y2
 	VANDPS       splatff00ff00AVX2<>+0(SB), Y0, Y3
 	VPMULLW      Y3, Y2, Y2
@@ -5977,21 +6915,21 @@ lane32:
 	VMOVUPS      Y0, Y0
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l464
+	JNE          l536
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane33:
+lane37:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane33
+	JNE        lane37
 
-l457:
+l529:
 	VZEROUPPER
 	RET
 
@@ -6012,9 +6950,9 @@ TEXT ·columnsProdInt16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l467
+	JGT     l539
 
-l466:
+l538:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -6025,7 +6963,7 @@ l466:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l468:
+l540:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
@@ -6036,7 +6974,7 @@ l468:
 	VPMULLW Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l468
+	JNE     l540
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -6044,14 +6982,14 @@ l468:
 	VMOVUPS Y3, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l466
+	JLE     l538
 
-l467:
+l539:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l470
+	JGT  l542
 
-l469:
+l541:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    x+16(FP), BX
@@ -6059,66 +6997,66 @@ l469:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l471:
+l543:
 	VMOVUPS (BX), Y1
 	VPMULLW Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l471
+	JNE     l543
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y0, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l469
+	JLE     l541
 
-l470:
+l542:
 	CMPQ   DX, $0x10
-	JEQ    l465
+	JEQ    l537
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane34:
+lane38:
 	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane34
+	JNE          lane38
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
 	MOVQ         n+32(FP), SI
 
-l472:
+l544:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane35:
+lane39:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane35
+	JNE          lane39
 	VPMULLW      Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l472
+	JNE          l544
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane36:
+lane40:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane36
+	JNE        lane40
 
-l465:
+l537:
 	VZEROUPPER
 	RET
 
@@ -6139,9 +7077,9 @@ TEXT ·columnsProdInt32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l475
+	JGT     l547
 
-l474:
+l546:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -6152,7 +7090,7 @@ l474:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l476:
+l548:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -6163,7 +7101,7 @@ l476:
 	VPMULLD Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l476
+	JNE     l548
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -6171,14 +7109,14 @@ l476:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l474
+	JLE     l546
 
-l475:
+l547:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l478
+	JGT  l550
 
-l477:
+l549:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -6186,21 +7124,21 @@ l477:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l479:
+l551:
 	VMOVUPS (BX), Y2
 	VPMULLD Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l479
+	JNE     l551
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l477
+	JLE     l549
 
-l478:
+l550:
 	CMPQ       DX, $0x08
-	JEQ        l473
+	JEQ        l545
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -6208,16 +7146,16 @@ l478:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l480:
+l552:
 	VMASKMOVPS (AX), Y0, Y2
 	VPMULLD    Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l480
+	JNE        l552
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l473:
+l545:
 	VZEROUPPER
 	RET
 
@@ -6238,9 +7176,9 @@ TEXT ·columnsProdInt64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l483
+	JGT     l555
 
-l482:
+l554:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -6251,7 +7189,7 @@ l482:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l484:
+l556:
 	VMOVUPS  (SI), Y5
 	VMOVUPS  32(SI), Y6
 	VMOVUPS  64(SI), Y7
@@ -6294,7 +7232,7 @@ l484:
 	VMOVUPS  Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l484
+	JNE      l556
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y1, (SI)(CX*1)
 	VMOVUPS  Y2, 32(SI)(CX*1)
@@ -6302,14 +7240,14 @@ l484:
 	VMOVUPS  Y4, 96(SI)(CX*1)
 	LEAQ     128(CX), CX
 	CMPQ     CX, BX
-	JLE      l482
+	JLE      l554
 
-l483:
+l555:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l486
+	JGT  l558
 
-l485:
+l557:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -6317,7 +7255,7 @@ l485:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l487:
+l559:
 	VMOVUPS  (BX), Y2
 	VPSRLQ   $0x20, Y2, Y3
 	VPMULUDQ Y1, Y3, Y3
@@ -6330,16 +7268,16 @@ l487:
 	VMOVUPS  Y1, Y1
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l487
+	JNE      l559
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l485
+	JLE      l557
 
-l486:
+l558:
 	CMPQ       DX, $0x04
-	JEQ        l481
+	JEQ        l553
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -6347,7 +7285,7 @@ l486:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l488:
+l560:
 	VMASKMOVPS (AX), Y0, Y2
 	VPSRLQ     $0x20, Y2, Y3
 	VPMULUDQ   Y1, Y3, Y3
@@ -6360,11 +7298,11 @@ l488:
 	VMOVUPS    Y1, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l488
+	JNE        l560
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l481:
+l553:
 	VZEROUPPER
 	RET
 
@@ -6385,9 +7323,9 @@ TEXT ·columnsMaxFloat32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l491
+	JGT     l563
 
-l490:
+l562:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -6402,7 +7340,7 @@ l490:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l492:
+l564:
 	VMOVUPS   (SI), Y9
 	VMOVUPS   32(SI), Y10
 	VMOVUPS   64(SI), Y11
@@ -6421,1082 +7359,11 @@ l492:
 	VORPS     Y9, Y8, Y8
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l492
+	JNE       l564
 	VBLENDVPS Y5, splat7fc00000AVX2<>+0(SB), Y1, Y1
 	VBLENDVPS Y6, splat7fc00000AVX2<>+0(SB), Y2, Y2
 	VBLENDVPS Y7, splat7fc00000AVX2<>+0(SB), Y3, Y3
 	VBLENDVPS Y8, splat7fc00000AVX2<>+0(SB), Y4, Y4
-	MOVQ      dst+0(FP), SI
-	VMOVUPS   Y1, (SI)(CX*1)
-	VMOVUPS   Y2, 32(SI)(CX*1)
-	VMOVUPS   Y3, 64(SI)(CX*1)
-	VMOVUPS   Y4, 96(SI)(CX*1)
-	LEAQ      128(CX), CX
-	CMPQ      CX, BX
-	JLE       l490
-
-l491:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l494
-
-l493:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	VXORPS  Y2, Y2, Y2
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l495:
-	VMOVUPS   (BX), Y3
-	VMAXPS    Y1, Y3, Y1
-	VCMPPS    $0x03, Y3, Y3, Y3
-	VORPS     Y3, Y2, Y2
-	ADDQ      SI, BX
-	DECQ      DI
-	JNE       l495
-	VBLENDVPS Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
-	MOVQ      dst+0(FP), BX
-	VMOVUPS   Y1, (BX)(CX*1)
-	LEAQ      32(CX), CX
-	CMPQ      CX, AX
-	JLE       l493
-
-l494:
-	CMPQ       DX, $0x08
-	JEQ        l489
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	VXORPS     Y2, Y2, Y2
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l496:
-	VMASKMOVPS (AX), Y0, Y3
-	VMAXPS     Y1, Y3, Y1
-	VCMPPS     $0x03, Y3, Y3, Y3
-	VORPS      Y3, Y2, Y2
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l496
-	VBLENDVPS  Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l489:
-	VZEROUPPER
-	RET
-
-// func columnsMaxFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX
-TEXT ·columnsMaxFloat64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l499
-
-l498:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l500:
-	VMOVUPS   (SI), Y9
-	VMOVUPS   32(SI), Y10
-	VMOVUPS   64(SI), Y11
-	VMOVUPS   96(SI), Y12
-	VMAXPD    Y1, Y9, Y1
-	VCMPPD    $0x03, Y9, Y9, Y9
-	VORPD     Y9, Y5, Y5
-	VMAXPD    Y2, Y10, Y2
-	VCMPPD    $0x03, Y10, Y10, Y9
-	VORPD     Y9, Y6, Y6
-	VMAXPD    Y3, Y11, Y3
-	VCMPPD    $0x03, Y11, Y11, Y9
-	VORPD     Y9, Y7, Y7
-	VMAXPD    Y4, Y12, Y4
-	VCMPPD    $0x03, Y12, Y12, Y9
-	VORPD     Y9, Y8, Y8
-	ADDQ      DI, SI
-	DECQ      R8
-	JNE       l500
-	VBLENDVPD Y5, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	VBLENDVPD Y6, splat7ff8000000000001AVX2<>+0(SB), Y2, Y2
-	VBLENDVPD Y7, splat7ff8000000000001AVX2<>+0(SB), Y3, Y3
-	VBLENDVPD Y8, splat7ff8000000000001AVX2<>+0(SB), Y4, Y4
-	MOVQ      dst+0(FP), SI
-	VMOVUPS   Y1, (SI)(CX*1)
-	VMOVUPS   Y2, 32(SI)(CX*1)
-	VMOVUPS   Y3, 64(SI)(CX*1)
-	VMOVUPS   Y4, 96(SI)(CX*1)
-	LEAQ      128(CX), CX
-	CMPQ      CX, BX
-	JLE       l498
-
-l499:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l502
-
-l501:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	VXORPS  Y2, Y2, Y2
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l503:
-	VMOVUPS   (BX), Y3
-	VMAXPD    Y1, Y3, Y1
-	VCMPPD    $0x03, Y3, Y3, Y3
-	VORPD     Y3, Y2, Y2
-	ADDQ      SI, BX
-	DECQ      DI
-	JNE       l503
-	VBLENDVPD Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	MOVQ      dst+0(FP), BX
-	VMOVUPS   Y1, (BX)(CX*1)
-	LEAQ      32(CX), CX
-	CMPQ      CX, AX
-	JLE       l501
-
-l502:
-	CMPQ       DX, $0x04
-	JEQ        l497
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	VXORPS     Y2, Y2, Y2
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l504:
-	VMASKMOVPS (AX), Y0, Y3
-	VMAXPD     Y1, Y3, Y1
-	VCMPPD     $0x03, Y3, Y3, Y3
-	VORPD      Y3, Y2, Y2
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l504
-	VBLENDVPD  Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l497:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxInt8AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l507
-
-l506:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l508:
-	VMOVUPS (SI), Y4
-	VMOVUPS 32(SI), Y5
-	VMOVUPS 64(SI), Y6
-	VMOVUPS 96(SI), Y7
-	VPMAXSB Y0, Y4, Y0
-	VPMAXSB Y1, Y5, Y1
-	VPMAXSB Y2, Y6, Y2
-	VPMAXSB Y3, Y7, Y3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l508
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
-	VMOVUPS Y2, 64(SI)(CX*1)
-	VMOVUPS Y3, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l506
-
-l507:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l510
-
-l509:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l511:
-	VMOVUPS (BX), Y1
-	VPMAXSB Y0, Y1, Y0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l511
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y0, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l509
-
-l510:
-	CMPQ   DX, $0x20
-	JEQ    l505
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane37:
-	VPBROADCASTB -1(AX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane37
-	MOVQ         x+16(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         n+32(FP), SI
-
-l512:
-	LEAQ   (AX), DI
-	MOVQ   DX, R8
-	VXORPS Y1, Y1, Y1
-
-lane38:
-	VPBROADCASTB -1(DI)(R8*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R8
-	JNE          lane38
-	VPMAXSB      Y0, Y1, Y0
-	ADDQ         BX, AX
-	DECQ         SI
-	JNE          l512
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         DX, CX
-	VMOVUPS      Y0, Y0
-
-lane39:
-	VPEXTRB    $0x00, X0, (AX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, AX
-	DECQ       CX
-	JNE        lane39
-
-l505:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxInt16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l515
-
-l514:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l516:
-	VMOVUPS (SI), Y4
-	VMOVUPS 32(SI), Y5
-	VMOVUPS 64(SI), Y6
-	VMOVUPS 96(SI), Y7
-	VPMAXSW Y0, Y4, Y0
-	VPMAXSW Y1, Y5, Y1
-	VPMAXSW Y2, Y6, Y2
-	VPMAXSW Y3, Y7, Y3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l516
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
-	VMOVUPS Y2, 64(SI)(CX*1)
-	VMOVUPS Y3, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l514
-
-l515:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l518
-
-l517:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l519:
-	VMOVUPS (BX), Y1
-	VPMAXSW Y0, Y1, Y0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l519
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y0, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l517
-
-l518:
-	CMPQ   DX, $0x10
-	JEQ    l513
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane40:
-	VPBROADCASTW -2(AX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane40
-	MOVQ         x+16(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         n+32(FP), SI
-
-l520:
-	LEAQ   (AX), DI
-	MOVQ   DX, R8
-	VXORPS Y1, Y1, Y1
-
-lane41:
-	VPBROADCASTW -2(DI)(R8*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R8
-	JNE          lane41
-	VPMAXSW      Y0, Y1, Y0
-	ADDQ         BX, AX
-	DECQ         SI
-	JNE          l520
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         DX, CX
-	VMOVUPS      Y0, Y0
-
-lane42:
-	VPEXTRW    $0x00, X0, (AX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, AX
-	DECQ       CX
-	JNE        lane42
-
-l513:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxInt32AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l523
-
-l522:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l524:
-	VMOVUPS (SI), Y5
-	VMOVUPS 32(SI), Y6
-	VMOVUPS 64(SI), Y7
-	VMOVUPS 96(SI), Y8
-	VPMAXSD Y1, Y5, Y1
-	VPMAXSD Y2, Y6, Y2
-	VPMAXSD Y3, Y7, Y3
-	VPMAXSD Y4, Y8, Y4
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l524
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y1, (SI)(CX*1)
-	VMOVUPS Y2, 32(SI)(CX*1)
-	VMOVUPS Y3, 64(SI)(CX*1)
-	VMOVUPS Y4, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l522
-
-l523:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l526
-
-l525:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l527:
-	VMOVUPS (BX), Y2
-	VPMAXSD Y1, Y2, Y1
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l527
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y1, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l525
-
-l526:
-	CMPQ       DX, $0x08
-	JEQ        l521
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l528:
-	VMASKMOVPS (AX), Y0, Y2
-	VPMAXSD    Y1, Y2, Y1
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l528
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l521:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxInt64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l531
-
-l530:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l532:
-	VMOVUPS   (SI), Y5
-	VMOVUPS   32(SI), Y6
-	VMOVUPS   64(SI), Y7
-	VMOVUPS   96(SI), Y8
-	VPCMPGTQ  Y1, Y5, Y9
-	VBLENDVPD Y9, Y5, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VPCMPGTQ  Y2, Y6, Y5
-	VBLENDVPD Y5, Y6, Y2, Y2
-	VMOVUPS   Y2, Y2
-	VPCMPGTQ  Y3, Y7, Y5
-	VBLENDVPD Y5, Y7, Y3, Y3
-	VMOVUPS   Y3, Y3
-	VPCMPGTQ  Y4, Y8, Y5
-	VBLENDVPD Y5, Y8, Y4, Y4
-	VMOVUPS   Y4, Y4
-	ADDQ      DI, SI
-	DECQ      R8
-	JNE       l532
-	MOVQ      dst+0(FP), SI
-	VMOVUPS   Y1, (SI)(CX*1)
-	VMOVUPS   Y2, 32(SI)(CX*1)
-	VMOVUPS   Y3, 64(SI)(CX*1)
-	VMOVUPS   Y4, 96(SI)(CX*1)
-	LEAQ      128(CX), CX
-	CMPQ      CX, BX
-	JLE       l530
-
-l531:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l534
-
-l533:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l535:
-	VMOVUPS   (BX), Y2
-	VPCMPGTQ  Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
-	ADDQ      SI, BX
-	DECQ      DI
-	JNE       l535
-	MOVQ      dst+0(FP), BX
-	VMOVUPS   Y1, (BX)(CX*1)
-	LEAQ      32(CX), CX
-	CMPQ      CX, AX
-	JLE       l533
-
-l534:
-	CMPQ       DX, $0x04
-	JEQ        l529
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l536:
-	VMASKMOVPS (AX), Y0, Y2
-	VPCMPGTQ   Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l536
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l529:
-	VZEROUPPER
-	RET
-
-// func columnsMaxUint8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxUint8AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l539
-
-l538:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l540:
-	VMOVUPS (SI), Y4
-	VMOVUPS 32(SI), Y5
-	VMOVUPS 64(SI), Y6
-	VMOVUPS 96(SI), Y7
-	VPMAXUB Y0, Y4, Y0
-	VPMAXUB Y1, Y5, Y1
-	VPMAXUB Y2, Y6, Y2
-	VPMAXUB Y3, Y7, Y3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l540
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
-	VMOVUPS Y2, 64(SI)(CX*1)
-	VMOVUPS Y3, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l538
-
-l539:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l542
-
-l541:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l543:
-	VMOVUPS (BX), Y1
-	VPMAXUB Y0, Y1, Y0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l543
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y0, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l541
-
-l542:
-	CMPQ   DX, $0x20
-	JEQ    l537
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane43:
-	VPBROADCASTB -1(AX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane43
-	MOVQ         x+16(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         n+32(FP), SI
-
-l544:
-	LEAQ   (AX), DI
-	MOVQ   DX, R8
-	VXORPS Y1, Y1, Y1
-
-lane44:
-	VPBROADCASTB -1(DI)(R8*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R8
-	JNE          lane44
-	VPMAXUB      Y0, Y1, Y0
-	ADDQ         BX, AX
-	DECQ         SI
-	JNE          l544
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         DX, CX
-	VMOVUPS      Y0, Y0
-
-lane45:
-	VPEXTRB    $0x00, X0, (AX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, AX
-	DECQ       CX
-	JNE        lane45
-
-l537:
-	VZEROUPPER
-	RET
-
-// func columnsMaxUint16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxUint16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l547
-
-l546:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l548:
-	VMOVUPS (SI), Y4
-	VMOVUPS 32(SI), Y5
-	VMOVUPS 64(SI), Y6
-	VMOVUPS 96(SI), Y7
-	VPMAXUW Y0, Y4, Y0
-	VPMAXUW Y1, Y5, Y1
-	VPMAXUW Y2, Y6, Y2
-	VPMAXUW Y3, Y7, Y3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l548
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
-	VMOVUPS Y2, 64(SI)(CX*1)
-	VMOVUPS Y3, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l546
-
-l547:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l550
-
-l549:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l551:
-	VMOVUPS (BX), Y1
-	VPMAXUW Y0, Y1, Y0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l551
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y0, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l549
-
-l550:
-	CMPQ   DX, $0x10
-	JEQ    l545
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane46:
-	VPBROADCASTW -2(AX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane46
-	MOVQ         x+16(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         n+32(FP), SI
-
-l552:
-	LEAQ   (AX), DI
-	MOVQ   DX, R8
-	VXORPS Y1, Y1, Y1
-
-lane47:
-	VPBROADCASTW -2(DI)(R8*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R8
-	JNE          lane47
-	VPMAXUW      Y0, Y1, Y0
-	ADDQ         BX, AX
-	DECQ         SI
-	JNE          l552
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         DX, CX
-	VMOVUPS      Y0, Y0
-
-lane48:
-	VPEXTRW    $0x00, X0, (AX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, AX
-	DECQ       CX
-	JNE        lane48
-
-l545:
-	VZEROUPPER
-	RET
-
-// func columnsMaxUint32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxUint32AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l555
-
-l554:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l556:
-	VMOVUPS (SI), Y5
-	VMOVUPS 32(SI), Y6
-	VMOVUPS 64(SI), Y7
-	VMOVUPS 96(SI), Y8
-	VPMAXUD Y1, Y5, Y1
-	VPMAXUD Y2, Y6, Y2
-	VPMAXUD Y3, Y7, Y3
-	VPMAXUD Y4, Y8, Y4
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l556
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y1, (SI)(CX*1)
-	VMOVUPS Y2, 32(SI)(CX*1)
-	VMOVUPS Y3, 64(SI)(CX*1)
-	VMOVUPS Y4, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l554
-
-l555:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l558
-
-l557:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l559:
-	VMOVUPS (BX), Y2
-	VPMAXUD Y1, Y2, Y1
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l559
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y1, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l557
-
-l558:
-	CMPQ       DX, $0x08
-	JEQ        l553
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l560:
-	VMASKMOVPS (AX), Y0, Y2
-	VPMAXUD    Y1, Y2, Y1
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l560
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l553:
-	VZEROUPPER
-	RET
-
-// func columnsMaxUint64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMaxUint64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l563
-
-l562:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l564:
-	VMOVUPS   (SI), Y5
-	VMOVUPS   32(SI), Y6
-	VMOVUPS   64(SI), Y7
-	VMOVUPS   96(SI), Y8
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y9
-	VXORPD    Y9, Y5, Y10
-	VXORPD    Y9, Y1, Y9
-	VPCMPGTQ  Y9, Y10, Y9
-	VMOVUPS   Y9, Y9
-	VBLENDVPD Y9, Y5, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD    Y5, Y6, Y9
-	VXORPD    Y5, Y2, Y5
-	VPCMPGTQ  Y5, Y9, Y5
-	VMOVUPS   Y5, Y5
-	VBLENDVPD Y5, Y6, Y2, Y2
-	VMOVUPS   Y2, Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD    Y5, Y7, Y6
-	VXORPD    Y5, Y3, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VMOVUPS   Y5, Y5
-	VBLENDVPD Y5, Y7, Y3, Y3
-	VMOVUPS   Y3, Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD    Y5, Y8, Y6
-	VXORPD    Y5, Y4, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VMOVUPS   Y5, Y5
-	VBLENDVPD Y5, Y8, Y4, Y4
-	VMOVUPS   Y4, Y4
-	ADDQ      DI, SI
-	DECQ      R8
-	JNE       l564
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y1, (SI)(CX*1)
 	VMOVUPS   Y2, 32(SI)(CX*1)
@@ -7514,23 +7381,21 @@ l563:
 l565:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
+	VXORPS  Y2, Y2, Y2
 	MOVQ    x+16(FP), BX
 	LEAQ    (BX)(CX*1), BX
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
 l567:
-	VMOVUPS   (BX), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y2, Y4
-	VXORPD    Y3, Y1, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
+	VMOVUPS   (BX), Y3
+	VMAXPS    Y1, Y3, Y1
+	VCMPPS    $0x03, Y3, Y3, Y3
+	VORPS     Y3, Y2, Y2
 	ADDQ      SI, BX
 	DECQ      DI
 	JNE       l567
+	VBLENDVPS Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y1, (BX)(CX*1)
 	LEAQ      32(CX), CX
@@ -7538,27 +7403,25 @@ l567:
 	JLE       l565
 
 l566:
-	CMPQ       DX, $0x04
+	CMPQ       DX, $0x08
 	JEQ        l561
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	VXORPS     Y2, Y2, Y2
 	MOVQ       x+16(FP), AX
 	LEAQ       (AX)(CX*1), AX
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
 l568:
-	VMASKMOVPS (AX), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y2, Y4
-	VXORPD     Y3, Y1, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
+	VMASKMOVPS (AX), Y0, Y3
+	VMAXPS     Y1, Y3, Y1
+	VCMPPS     $0x03, Y3, Y3, Y3
+	VORPS      Y3, Y2, Y2
 	ADDQ       DX, AX
 	DECQ       BX
 	JNE        l568
+	VBLENDVPS  Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
@@ -7566,20 +7429,20 @@ l561:
 	VZEROUPPER
 	RET
 
-// func columnsMinFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX
-TEXT ·columnsMinFloat32AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxFloat64AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-4, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
@@ -7605,25 +7468,25 @@ l572:
 	VMOVUPS   32(SI), Y10
 	VMOVUPS   64(SI), Y11
 	VMOVUPS   96(SI), Y12
-	VMINPS    Y1, Y9, Y1
-	VCMPPS    $0x03, Y9, Y9, Y9
-	VORPS     Y9, Y5, Y5
-	VMINPS    Y2, Y10, Y2
-	VCMPPS    $0x03, Y10, Y10, Y9
-	VORPS     Y9, Y6, Y6
-	VMINPS    Y3, Y11, Y3
-	VCMPPS    $0x03, Y11, Y11, Y9
-	VORPS     Y9, Y7, Y7
-	VMINPS    Y4, Y12, Y4
-	VCMPPS    $0x03, Y12, Y12, Y9
-	VORPS     Y9, Y8, Y8
+	VMAXPD    Y1, Y9, Y1
+	VCMPPD    $0x03, Y9, Y9, Y9
+	VORPD     Y9, Y5, Y5
+	VMAXPD    Y2, Y10, Y2
+	VCMPPD    $0x03, Y10, Y10, Y9
+	VORPD     Y9, Y6, Y6
+	VMAXPD    Y3, Y11, Y3
+	VCMPPD    $0x03, Y11, Y11, Y9
+	VORPD     Y9, Y7, Y7
+	VMAXPD    Y4, Y12, Y4
+	VCMPPD    $0x03, Y12, Y12, Y9
+	VORPD     Y9, Y8, Y8
 	ADDQ      DI, SI
 	DECQ      R8
 	JNE       l572
-	VBLENDVPS Y5, splat7fc00000AVX2<>+0(SB), Y1, Y1
-	VBLENDVPS Y6, splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VBLENDVPS Y7, splat7fc00000AVX2<>+0(SB), Y3, Y3
-	VBLENDVPS Y8, splat7fc00000AVX2<>+0(SB), Y4, Y4
+	VBLENDVPD Y5, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
+	VBLENDVPD Y6, splat7ff8000000000001AVX2<>+0(SB), Y2, Y2
+	VBLENDVPD Y7, splat7ff8000000000001AVX2<>+0(SB), Y3, Y3
+	VBLENDVPD Y8, splat7ff8000000000001AVX2<>+0(SB), Y4, Y4
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y1, (SI)(CX*1)
 	VMOVUPS   Y2, 32(SI)(CX*1)
@@ -7649,13 +7512,13 @@ l573:
 
 l575:
 	VMOVUPS   (BX), Y3
-	VMINPS    Y1, Y3, Y1
-	VCMPPS    $0x03, Y3, Y3, Y3
-	VORPS     Y3, Y2, Y2
+	VMAXPD    Y1, Y3, Y1
+	VCMPPD    $0x03, Y3, Y3, Y3
+	VORPD     Y3, Y2, Y2
 	ADDQ      SI, BX
 	DECQ      DI
 	JNE       l575
-	VBLENDVPS Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VBLENDVPD Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y1, (BX)(CX*1)
 	LEAQ      32(CX), CX
@@ -7663,7 +7526,7 @@ l575:
 	JLE       l573
 
 l574:
-	CMPQ       DX, $0x08
+	CMPQ       DX, $0x04
 	JEQ        l569
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
@@ -7675,13 +7538,13 @@ l574:
 
 l576:
 	VMASKMOVPS (AX), Y0, Y3
-	VMINPS     Y1, Y3, Y1
-	VCMPPS     $0x03, Y3, Y3, Y3
-	VORPS      Y3, Y2, Y2
+	VMAXPD     Y1, Y3, Y1
+	VCMPPD     $0x03, Y3, Y3, Y3
+	VORPD      Y3, Y2, Y2
 	ADDQ       DX, AX
 	DECQ       BX
 	JNE        l576
-	VBLENDVPS  Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VBLENDVPD  Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
@@ -7689,132 +7552,9 @@ l569:
 	VZEROUPPER
 	RET
 
-// func columnsMinFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX
-TEXT ·columnsMinFloat64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l579
-
-l578:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l580:
-	VMOVUPS   (SI), Y9
-	VMOVUPS   32(SI), Y10
-	VMOVUPS   64(SI), Y11
-	VMOVUPS   96(SI), Y12
-	VMINPD    Y1, Y9, Y1
-	VCMPPD    $0x03, Y9, Y9, Y9
-	VORPD     Y9, Y5, Y5
-	VMINPD    Y2, Y10, Y2
-	VCMPPD    $0x03, Y10, Y10, Y9
-	VORPD     Y9, Y6, Y6
-	VMINPD    Y3, Y11, Y3
-	VCMPPD    $0x03, Y11, Y11, Y9
-	VORPD     Y9, Y7, Y7
-	VMINPD    Y4, Y12, Y4
-	VCMPPD    $0x03, Y12, Y12, Y9
-	VORPD     Y9, Y8, Y8
-	ADDQ      DI, SI
-	DECQ      R8
-	JNE       l580
-	VBLENDVPD Y5, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	VBLENDVPD Y6, splat7ff8000000000001AVX2<>+0(SB), Y2, Y2
-	VBLENDVPD Y7, splat7ff8000000000001AVX2<>+0(SB), Y3, Y3
-	VBLENDVPD Y8, splat7ff8000000000001AVX2<>+0(SB), Y4, Y4
-	MOVQ      dst+0(FP), SI
-	VMOVUPS   Y1, (SI)(CX*1)
-	VMOVUPS   Y2, 32(SI)(CX*1)
-	VMOVUPS   Y3, 64(SI)(CX*1)
-	VMOVUPS   Y4, 96(SI)(CX*1)
-	LEAQ      128(CX), CX
-	CMPQ      CX, BX
-	JLE       l578
-
-l579:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l582
-
-l581:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	VXORPS  Y2, Y2, Y2
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l583:
-	VMOVUPS   (BX), Y3
-	VMINPD    Y1, Y3, Y1
-	VCMPPD    $0x03, Y3, Y3, Y3
-	VORPD     Y3, Y2, Y2
-	ADDQ      SI, BX
-	DECQ      DI
-	JNE       l583
-	VBLENDVPD Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	MOVQ      dst+0(FP), BX
-	VMOVUPS   Y1, (BX)(CX*1)
-	LEAQ      32(CX), CX
-	CMPQ      CX, AX
-	JLE       l581
-
-l582:
-	CMPQ       DX, $0x04
-	JEQ        l577
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	VXORPS     Y2, Y2, Y2
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l584:
-	VMASKMOVPS (AX), Y0, Y3
-	VMINPD     Y1, Y3, Y1
-	VCMPPD     $0x03, Y3, Y3, Y3
-	VORPD      Y3, Y2, Y2
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l584
-	VBLENDVPD  Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l577:
-	VZEROUPPER
-	RET
-
-// func columnsMinInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX2
-TEXT ·columnsMinInt8AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt8AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
@@ -7826,6 +7566,133 @@ TEXT ·columnsMinInt8AVX2(SB), NOSPLIT, $0-48
 	VMOVUPS 32(CX)(BX*1), Y0
 	ANDQ    $-32, AX
 	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l579
+
+l578:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l580:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMAXSB Y0, Y4, Y0
+	VPMAXSB Y1, Y5, Y1
+	VPMAXSB Y2, Y6, Y2
+	VPMAXSB Y3, Y7, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l580
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l578
+
+l579:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l582
+
+l581:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l583:
+	VMOVUPS (BX), Y1
+	VPMAXSB Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l583
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l581
+
+l582:
+	CMPQ   DX, $0x20
+	JEQ    l577
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane41:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane41
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l584:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane42:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane42
+	VPMAXSB      Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l584
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane43:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane43
+
+l577:
+	VZEROUPPER
+	RET
+
+// func columnsMaxInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMaxInt16AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
@@ -7847,10 +7714,10 @@ l588:
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
 	VMOVUPS 96(SI), Y7
-	VPMINSB Y0, Y4, Y0
-	VPMINSB Y1, Y5, Y1
-	VPMINSB Y2, Y6, Y2
-	VPMINSB Y3, Y7, Y3
+	VPMAXSW Y0, Y4, Y0
+	VPMAXSW Y1, Y5, Y1
+	VPMAXSW Y2, Y6, Y2
+	VPMAXSW Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l588
@@ -7878,7 +7745,7 @@ l589:
 
 l591:
 	VMOVUPS (BX), Y1
-	VPMINSB Y0, Y1, Y0
+	VPMAXSW Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l591
@@ -7889,19 +7756,19 @@ l591:
 	JLE     l589
 
 l590:
-	CMPQ   DX, $0x20
+	CMPQ   DX, $0x10
 	JEQ    l585
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane49:
-	VPBROADCASTB -1(AX)(BX*1), Y1
+lane44:
+	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
+	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane49
+	JNE          lane44
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
@@ -7912,13 +7779,13 @@ l592:
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane50:
-	VPBROADCASTB -1(DI)(R8*1), Y2
+lane45:
+	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
+	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane50
-	VPMINSB      Y0, Y1, Y0
+	JNE          lane45
+	VPMAXSW      Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
 	JNE          l592
@@ -7927,148 +7794,21 @@ lane50:
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane51:
-	VPEXTRB    $0x00, X0, (AX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, AX
-	DECQ       CX
-	JNE        lane51
-
-l585:
-	VZEROUPPER
-	RET
-
-// func columnsMinInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMinInt16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l595
-
-l594:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l596:
-	VMOVUPS (SI), Y4
-	VMOVUPS 32(SI), Y5
-	VMOVUPS 64(SI), Y6
-	VMOVUPS 96(SI), Y7
-	VPMINSW Y0, Y4, Y0
-	VPMINSW Y1, Y5, Y1
-	VPMINSW Y2, Y6, Y2
-	VPMINSW Y3, Y7, Y3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l596
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
-	VMOVUPS Y2, 64(SI)(CX*1)
-	VMOVUPS Y3, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l594
-
-l595:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l598
-
-l597:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l599:
-	VMOVUPS (BX), Y1
-	VPMINSW Y0, Y1, Y0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l599
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y0, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l597
-
-l598:
-	CMPQ   DX, $0x10
-	JEQ    l593
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane52:
-	VPBROADCASTW -2(AX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane52
-	MOVQ         x+16(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         n+32(FP), SI
-
-l600:
-	LEAQ   (AX), DI
-	MOVQ   DX, R8
-	VXORPS Y1, Y1, Y1
-
-lane53:
-	VPBROADCASTW -2(DI)(R8*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R8
-	JNE          lane53
-	VPMINSW      Y0, Y1, Y0
-	ADDQ         BX, AX
-	DECQ         SI
-	JNE          l600
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         DX, CX
-	VMOVUPS      Y0, Y0
-
-lane54:
+lane46:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane54
+	JNE        lane46
 
-l593:
+l585:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX2
-TEXT ·columnsMinInt32AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt32AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
@@ -8080,6 +7820,105 @@ TEXT ·columnsMinInt32AVX2(SB), NOSPLIT, $0-48
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
 	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l595
+
+l594:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l596:
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VPMAXSD Y1, Y5, Y1
+	VPMAXSD Y2, Y6, Y2
+	VPMAXSD Y3, Y7, Y3
+	VPMAXSD Y4, Y8, Y4
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l596
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l594
+
+l595:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l598
+
+l597:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l599:
+	VMOVUPS (BX), Y2
+	VPMAXSD Y1, Y2, Y1
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l599
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l597
+
+l598:
+	CMPQ       DX, $0x08
+	JEQ        l593
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l600:
+	VMASKMOVPS (AX), Y0, Y2
+	VPMAXSD    Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l600
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l593:
+	VZEROUPPER
+	RET
+
+// func columnsMaxInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMaxInt64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
@@ -8097,25 +7936,33 @@ l602:
 	MOVQ    n+32(FP), R8
 
 l604:
-	VMOVUPS (SI), Y5
-	VMOVUPS 32(SI), Y6
-	VMOVUPS 64(SI), Y7
-	VMOVUPS 96(SI), Y8
-	VPMINSD Y1, Y5, Y1
-	VPMINSD Y2, Y6, Y2
-	VPMINSD Y3, Y7, Y3
-	VPMINSD Y4, Y8, Y4
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l604
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Y1, (SI)(CX*1)
-	VMOVUPS Y2, 32(SI)(CX*1)
-	VMOVUPS Y3, 64(SI)(CX*1)
-	VMOVUPS Y4, 96(SI)(CX*1)
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l602
+	VMOVUPS   (SI), Y5
+	VMOVUPS   32(SI), Y6
+	VMOVUPS   64(SI), Y7
+	VMOVUPS   96(SI), Y8
+	VPCMPGTQ  Y1, Y5, Y9
+	VBLENDVPD Y9, Y5, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VPCMPGTQ  Y2, Y6, Y5
+	VBLENDVPD Y5, Y6, Y2, Y2
+	VMOVUPS   Y2, Y2
+	VPCMPGTQ  Y3, Y7, Y5
+	VBLENDVPD Y5, Y7, Y3, Y3
+	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y4, Y8, Y5
+	VBLENDVPD Y5, Y8, Y4, Y4
+	VMOVUPS   Y4, Y4
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l604
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l602
 
 l603:
 	LEAQ -32(AX), AX
@@ -8131,19 +7978,21 @@ l605:
 	MOVQ    n+32(FP), DI
 
 l607:
-	VMOVUPS (BX), Y2
-	VPMINSD Y1, Y2, Y1
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l607
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Y1, (BX)(CX*1)
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l605
+	VMOVUPS   (BX), Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l607
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l605
 
 l606:
-	CMPQ       DX, $0x08
+	CMPQ       DX, $0x04
 	JEQ        l601
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
@@ -8154,7 +8003,9 @@ l606:
 
 l608:
 	VMASKMOVPS (AX), Y0, Y2
-	VPMINSD    Y1, Y2, Y1
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
 	ADDQ       DX, AX
 	DECQ       BX
 	JNE        l608
@@ -8165,120 +8016,9 @@ l601:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxUint8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX2
-TEXT ·columnsMinInt64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l611
-
-l610:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l612:
-	VMOVUPS   (SI), Y5
-	VMOVUPS   32(SI), Y6
-	VMOVUPS   64(SI), Y7
-	VMOVUPS   96(SI), Y8
-	VPCMPGTQ  Y1, Y5, Y9
-	VBLENDVPD Y9, Y1, Y5, Y1
-	VMOVUPS   Y1, Y1
-	VPCMPGTQ  Y2, Y6, Y5
-	VBLENDVPD Y5, Y2, Y6, Y2
-	VMOVUPS   Y2, Y2
-	VPCMPGTQ  Y3, Y7, Y5
-	VBLENDVPD Y5, Y3, Y7, Y3
-	VMOVUPS   Y3, Y3
-	VPCMPGTQ  Y4, Y8, Y5
-	VBLENDVPD Y5, Y4, Y8, Y4
-	VMOVUPS   Y4, Y4
-	ADDQ      DI, SI
-	DECQ      R8
-	JNE       l612
-	MOVQ      dst+0(FP), SI
-	VMOVUPS   Y1, (SI)(CX*1)
-	VMOVUPS   Y2, 32(SI)(CX*1)
-	VMOVUPS   Y3, 64(SI)(CX*1)
-	VMOVUPS   Y4, 96(SI)(CX*1)
-	LEAQ      128(CX), CX
-	CMPQ      CX, BX
-	JLE       l610
-
-l611:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l614
-
-l613:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l615:
-	VMOVUPS   (BX), Y2
-	VPCMPGTQ  Y1, Y2, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
-	ADDQ      SI, BX
-	DECQ      DI
-	JNE       l615
-	MOVQ      dst+0(FP), BX
-	VMOVUPS   Y1, (BX)(CX*1)
-	LEAQ      32(CX), CX
-	CMPQ      CX, AX
-	JLE       l613
-
-l614:
-	CMPQ       DX, $0x04
-	JEQ        l609
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l616:
-	VMASKMOVPS (AX), Y0, Y2
-	VPCMPGTQ   Y1, Y2, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l616
-	MOVQ       dst+0(FP), AX
-	VMASKMOVPS Y1, Y0, (AX)(CX*1)
-
-l609:
-	VZEROUPPER
-	RET
-
-// func columnsMinUint8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·columnsMinUint8AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint8AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
@@ -8290,6 +8030,133 @@ TEXT ·columnsMinUint8AVX2(SB), NOSPLIT, $0-48
 	VMOVUPS 32(CX)(BX*1), Y0
 	ANDQ    $-32, AX
 	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l611
+
+l610:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l612:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMAXUB Y0, Y4, Y0
+	VPMAXUB Y1, Y5, Y1
+	VPMAXUB Y2, Y6, Y2
+	VPMAXUB Y3, Y7, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l612
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l610
+
+l611:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l614
+
+l613:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l615:
+	VMOVUPS (BX), Y1
+	VPMAXUB Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l615
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l613
+
+l614:
+	CMPQ   DX, $0x20
+	JEQ    l609
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane47:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane47
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l616:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane48:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane48
+	VPMAXUB      Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l616
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane49:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane49
+
+l609:
+	VZEROUPPER
+	RET
+
+// func columnsMaxUint16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMaxUint16AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
@@ -8311,10 +8178,10 @@ l620:
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
 	VMOVUPS 96(SI), Y7
-	VPMINUB Y0, Y4, Y0
-	VPMINUB Y1, Y5, Y1
-	VPMINUB Y2, Y6, Y2
-	VPMINUB Y3, Y7, Y3
+	VPMAXUW Y0, Y4, Y0
+	VPMAXUW Y1, Y5, Y1
+	VPMAXUW Y2, Y6, Y2
+	VPMAXUW Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l620
@@ -8342,7 +8209,7 @@ l621:
 
 l623:
 	VMOVUPS (BX), Y1
-	VPMINUB Y0, Y1, Y0
+	VPMAXUW Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l623
@@ -8353,19 +8220,19 @@ l623:
 	JLE     l621
 
 l622:
-	CMPQ   DX, $0x20
+	CMPQ   DX, $0x10
 	JEQ    l617
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane55:
-	VPBROADCASTB -1(AX)(BX*1), Y1
+lane50:
+	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
+	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane55
+	JNE          lane50
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
@@ -8376,13 +8243,13 @@ l624:
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane56:
-	VPBROADCASTB -1(DI)(R8*1), Y2
+lane51:
+	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
+	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane56
-	VPMINUB      Y0, Y1, Y0
+	JNE          lane51
+	VPMAXUW      Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
 	JNE          l624
@@ -8391,15 +8258,1086 @@ lane56:
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane57:
+lane52:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane52
+
+l617:
+	VZEROUPPER
+	RET
+
+// func columnsMaxUint32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMaxUint32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l627
+
+l626:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l628:
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VPMAXUD Y1, Y5, Y1
+	VPMAXUD Y2, Y6, Y2
+	VPMAXUD Y3, Y7, Y3
+	VPMAXUD Y4, Y8, Y4
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l628
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l626
+
+l627:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l630
+
+l629:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l631:
+	VMOVUPS (BX), Y2
+	VPMAXUD Y1, Y2, Y1
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l631
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l629
+
+l630:
+	CMPQ       DX, $0x08
+	JEQ        l625
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l632:
+	VMASKMOVPS (AX), Y0, Y2
+	VPMAXUD    Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l632
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l625:
+	VZEROUPPER
+	RET
+
+// func columnsMaxUint64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMaxUint64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l635
+
+l634:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l636:
+	VMOVUPS   (SI), Y5
+	VMOVUPS   32(SI), Y6
+	VMOVUPS   64(SI), Y7
+	VMOVUPS   96(SI), Y8
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y9
+	VXORPD    Y9, Y5, Y10
+	VXORPD    Y9, Y1, Y9
+	VPCMPGTQ  Y9, Y10, Y9
+	VMOVUPS   Y9, Y9
+	VBLENDVPD Y9, Y5, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
+	VXORPD    Y5, Y6, Y9
+	VXORPD    Y5, Y2, Y5
+	VPCMPGTQ  Y5, Y9, Y5
+	VMOVUPS   Y5, Y5
+	VBLENDVPD Y5, Y6, Y2, Y2
+	VMOVUPS   Y2, Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
+	VXORPD    Y5, Y7, Y6
+	VXORPD    Y5, Y3, Y5
+	VPCMPGTQ  Y5, Y6, Y5
+	VMOVUPS   Y5, Y5
+	VBLENDVPD Y5, Y7, Y3, Y3
+	VMOVUPS   Y3, Y3
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
+	VXORPD    Y5, Y8, Y6
+	VXORPD    Y5, Y4, Y5
+	VPCMPGTQ  Y5, Y6, Y5
+	VMOVUPS   Y5, Y5
+	VBLENDVPD Y5, Y8, Y4, Y4
+	VMOVUPS   Y4, Y4
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l636
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l634
+
+l635:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l638
+
+l637:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l639:
+	VMOVUPS   (BX), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y2, Y4
+	VXORPD    Y3, Y1, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l639
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l637
+
+l638:
+	CMPQ       DX, $0x04
+	JEQ        l633
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l640:
+	VMASKMOVPS (AX), Y0, Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y1, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l640
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l633:
+	VZEROUPPER
+	RET
+
+// func columnsMinFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·columnsMinFloat32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l643
+
+l642:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l644:
+	VMOVUPS   (SI), Y9
+	VMOVUPS   32(SI), Y10
+	VMOVUPS   64(SI), Y11
+	VMOVUPS   96(SI), Y12
+	VMINPS    Y1, Y9, Y1
+	VCMPPS    $0x03, Y9, Y9, Y9
+	VORPS     Y9, Y5, Y5
+	VMINPS    Y2, Y10, Y2
+	VCMPPS    $0x03, Y10, Y10, Y9
+	VORPS     Y9, Y6, Y6
+	VMINPS    Y3, Y11, Y3
+	VCMPPS    $0x03, Y11, Y11, Y9
+	VORPS     Y9, Y7, Y7
+	VMINPS    Y4, Y12, Y4
+	VCMPPS    $0x03, Y12, Y12, Y9
+	VORPS     Y9, Y8, Y8
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l644
+	VBLENDVPS Y5, splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VBLENDVPS Y6, splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VBLENDVPS Y7, splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VBLENDVPS Y8, splat7fc00000AVX2<>+0(SB), Y4, Y4
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l642
+
+l643:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l646
+
+l645:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l647:
+	VMOVUPS   (BX), Y3
+	VMINPS    Y1, Y3, Y1
+	VCMPPS    $0x03, Y3, Y3, Y3
+	VORPS     Y3, Y2, Y2
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l647
+	VBLENDVPS Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l645
+
+l646:
+	CMPQ       DX, $0x08
+	JEQ        l641
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l648:
+	VMASKMOVPS (AX), Y0, Y3
+	VMINPS     Y1, Y3, Y1
+	VCMPPS     $0x03, Y3, Y3, Y3
+	VORPS      Y3, Y2, Y2
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l648
+	VBLENDVPS  Y2, splat7fc00000AVX2<>+0(SB), Y1, Y1
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l641:
+	VZEROUPPER
+	RET
+
+// func columnsMinFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·columnsMinFloat64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l651
+
+l650:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l652:
+	VMOVUPS   (SI), Y9
+	VMOVUPS   32(SI), Y10
+	VMOVUPS   64(SI), Y11
+	VMOVUPS   96(SI), Y12
+	VMINPD    Y1, Y9, Y1
+	VCMPPD    $0x03, Y9, Y9, Y9
+	VORPD     Y9, Y5, Y5
+	VMINPD    Y2, Y10, Y2
+	VCMPPD    $0x03, Y10, Y10, Y9
+	VORPD     Y9, Y6, Y6
+	VMINPD    Y3, Y11, Y3
+	VCMPPD    $0x03, Y11, Y11, Y9
+	VORPD     Y9, Y7, Y7
+	VMINPD    Y4, Y12, Y4
+	VCMPPD    $0x03, Y12, Y12, Y9
+	VORPD     Y9, Y8, Y8
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l652
+	VBLENDVPD Y5, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
+	VBLENDVPD Y6, splat7ff8000000000001AVX2<>+0(SB), Y2, Y2
+	VBLENDVPD Y7, splat7ff8000000000001AVX2<>+0(SB), Y3, Y3
+	VBLENDVPD Y8, splat7ff8000000000001AVX2<>+0(SB), Y4, Y4
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l650
+
+l651:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l654
+
+l653:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l655:
+	VMOVUPS   (BX), Y3
+	VMINPD    Y1, Y3, Y1
+	VCMPPD    $0x03, Y3, Y3, Y3
+	VORPD     Y3, Y2, Y2
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l655
+	VBLENDVPD Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l653
+
+l654:
+	CMPQ       DX, $0x04
+	JEQ        l649
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l656:
+	VMASKMOVPS (AX), Y0, Y3
+	VMINPD     Y1, Y3, Y1
+	VCMPPD     $0x03, Y3, Y3, Y3
+	VORPD      Y3, Y2, Y2
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l656
+	VBLENDVPD  Y2, splat7ff8000000000001AVX2<>+0(SB), Y1, Y1
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l649:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMinInt8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l659
+
+l658:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l660:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMINSB Y0, Y4, Y0
+	VPMINSB Y1, Y5, Y1
+	VPMINSB Y2, Y6, Y2
+	VPMINSB Y3, Y7, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l660
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l658
+
+l659:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l662
+
+l661:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l663:
+	VMOVUPS (BX), Y1
+	VPMINSB Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l663
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l661
+
+l662:
+	CMPQ   DX, $0x20
+	JEQ    l657
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane53:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane53
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l664:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane54:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane54
+	VPMINSB      Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l664
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane55:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane57
+	JNE        lane55
 
-l617:
+l657:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMinInt16AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l667
+
+l666:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l668:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMINSW Y0, Y4, Y0
+	VPMINSW Y1, Y5, Y1
+	VPMINSW Y2, Y6, Y2
+	VPMINSW Y3, Y7, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l668
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l666
+
+l667:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l670
+
+l669:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l671:
+	VMOVUPS (BX), Y1
+	VPMINSW Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l671
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l669
+
+l670:
+	CMPQ   DX, $0x10
+	JEQ    l665
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane56:
+	VPBROADCASTW -2(AX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane56
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l672:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane57:
+	VPBROADCASTW -2(DI)(R8*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane57
+	VPMINSW      Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l672
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane58:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane58
+
+l665:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMinInt32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l675
+
+l674:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l676:
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VPMINSD Y1, Y5, Y1
+	VPMINSD Y2, Y6, Y2
+	VPMINSD Y3, Y7, Y3
+	VPMINSD Y4, Y8, Y4
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l676
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l674
+
+l675:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l678
+
+l677:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l679:
+	VMOVUPS (BX), Y2
+	VPMINSD Y1, Y2, Y1
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l679
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l677
+
+l678:
+	CMPQ       DX, $0x08
+	JEQ        l673
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l680:
+	VMASKMOVPS (AX), Y0, Y2
+	VPMINSD    Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l680
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l673:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMinInt64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l683
+
+l682:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l684:
+	VMOVUPS   (SI), Y5
+	VMOVUPS   32(SI), Y6
+	VMOVUPS   64(SI), Y7
+	VMOVUPS   96(SI), Y8
+	VPCMPGTQ  Y1, Y5, Y9
+	VBLENDVPD Y9, Y1, Y5, Y1
+	VMOVUPS   Y1, Y1
+	VPCMPGTQ  Y2, Y6, Y5
+	VBLENDVPD Y5, Y2, Y6, Y2
+	VMOVUPS   Y2, Y2
+	VPCMPGTQ  Y3, Y7, Y5
+	VBLENDVPD Y5, Y3, Y7, Y3
+	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y4, Y8, Y5
+	VBLENDVPD Y5, Y4, Y8, Y4
+	VMOVUPS   Y4, Y4
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l684
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l682
+
+l683:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l686
+
+l685:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l687:
+	VMOVUPS   (BX), Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l687
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l685
+
+l686:
+	CMPQ       DX, $0x04
+	JEQ        l681
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l688:
+	VMASKMOVPS (AX), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l688
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l681:
+	VZEROUPPER
+	RET
+
+// func columnsMinUint8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsMinUint8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l691
+
+l690:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l692:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMINUB Y0, Y4, Y0
+	VPMINUB Y1, Y5, Y1
+	VPMINUB Y2, Y6, Y2
+	VPMINUB Y3, Y7, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l692
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l690
+
+l691:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l694
+
+l693:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l695:
+	VMOVUPS (BX), Y1
+	VPMINUB Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l695
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l693
+
+l694:
+	CMPQ   DX, $0x20
+	JEQ    l689
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane59:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane59
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l696:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane60:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane60
+	VPMINUB      Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l696
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane61:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane61
+
+l689:
 	VZEROUPPER
 	RET
 
@@ -8420,9 +9358,9 @@ TEXT ·columnsMinUint16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l627
+	JGT     l699
 
-l626:
+l698:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -8433,7 +9371,7 @@ l626:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l628:
+l700:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
@@ -8444,7 +9382,7 @@ l628:
 	VPMINUW Y3, Y7, Y3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l628
+	JNE     l700
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -8452,14 +9390,14 @@ l628:
 	VMOVUPS Y3, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l626
+	JLE     l698
 
-l627:
+l699:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l630
+	JGT  l702
 
-l629:
+l701:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    x+16(FP), BX
@@ -8467,66 +9405,66 @@ l629:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l631:
+l703:
 	VMOVUPS (BX), Y1
 	VPMINUW Y0, Y1, Y0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l631
+	JNE     l703
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y0, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l629
+	JLE     l701
 
-l630:
+l702:
 	CMPQ   DX, $0x10
-	JEQ    l625
+	JEQ    l697
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane58:
+lane62:
 	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane58
+	JNE          lane62
 	MOVQ         x+16(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
 	MOVQ         n+32(FP), SI
 
-l632:
+l704:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y1, Y1, Y1
 
-lane59:
+lane63:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane59
+	JNE          lane63
 	VPMINUW      Y0, Y1, Y0
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l632
+	JNE          l704
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y0, Y0
 
-lane60:
+lane64:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane60
+	JNE        lane64
 
-l625:
+l697:
 	VZEROUPPER
 	RET
 
@@ -8547,9 +9485,9 @@ TEXT ·columnsMinUint32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l635
+	JGT     l707
 
-l634:
+l706:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -8560,7 +9498,7 @@ l634:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l636:
+l708:
 	VMOVUPS (SI), Y5
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 64(SI), Y7
@@ -8571,7 +9509,7 @@ l636:
 	VPMINUD Y4, Y8, Y4
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l636
+	JNE     l708
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y1, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
@@ -8579,14 +9517,14 @@ l636:
 	VMOVUPS Y4, 96(SI)(CX*1)
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l634
+	JLE     l706
 
-l635:
+l707:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l638
+	JGT  l710
 
-l637:
+l709:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -8594,21 +9532,21 @@ l637:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l639:
+l711:
 	VMOVUPS (BX), Y2
 	VPMINUD Y1, Y2, Y1
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l639
+	JNE     l711
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l637
+	JLE     l709
 
-l638:
+l710:
 	CMPQ       DX, $0x08
-	JEQ        l633
+	JEQ        l705
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -8616,16 +9554,16 @@ l638:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l640:
+l712:
 	VMASKMOVPS (AX), Y0, Y2
 	VPMINUD    Y1, Y2, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l640
+	JNE        l712
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l633:
+l705:
 	VZEROUPPER
 	RET
 
@@ -8646,9 +9584,9 @@ TEXT ·columnsMinUint64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l643
+	JGT     l715
 
-l642:
+l714:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -8659,7 +9597,7 @@ l642:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l644:
+l716:
 	VMOVUPS   (SI), Y5
 	VMOVUPS   32(SI), Y6
 	VMOVUPS   64(SI), Y7
@@ -8694,7 +9632,7 @@ l644:
 	VMOVUPS   Y4, Y4
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l644
+	JNE       l716
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y1, (SI)(CX*1)
 	VMOVUPS   Y2, 32(SI)(CX*1)
@@ -8702,14 +9640,14 @@ l644:
 	VMOVUPS   Y4, 96(SI)(CX*1)
 	LEAQ      128(CX), CX
 	CMPQ      CX, BX
-	JLE       l642
+	JLE       l714
 
-l643:
+l715:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l646
+	JGT  l718
 
-l645:
+l717:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    x+16(FP), BX
@@ -8717,7 +9655,7 @@ l645:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l647:
+l719:
 	VMOVUPS   (BX), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
 	VXORPD    Y3, Y2, Y4
@@ -8728,16 +9666,16 @@ l647:
 	VMOVUPS   Y1, Y1
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l647
+	JNE       l719
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y1, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l645
+	JLE       l717
 
-l646:
+l718:
 	CMPQ       DX, $0x04
-	JEQ        l641
+	JEQ        l713
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       x+16(FP), AX
@@ -8745,7 +9683,7 @@ l646:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l648:
+l720:
 	VMASKMOVPS (AX), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
 	VXORPD     Y3, Y2, Y4
@@ -8756,913 +9694,17 @@ l648:
 	VMOVUPS    Y1, Y1
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l648
+	JNE        l720
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l641:
-	VZEROUPPER
-	RET
-
-// func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX
-TEXT ·runningSumFloat32AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l651
-
-l650:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l652:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VADDPS  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l652
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l650
-
-l651:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l654
-
-l653:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l655:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VADDPS  Y3, Y1, Y1
-	VADDPS  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l655
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l653
-
-l654:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l657
-
-l656:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l658:
-	VMOVUPS (DI), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l658
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l656
-
-l657:
-	CMPQ       DX, $0x08
-	JEQ        l649
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
-
-l659:
-	VMASKMOVPS (CX), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l659
-
-l649:
-	VZEROUPPER
-	RET
-
-// func runningSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX
-TEXT ·runningSumFloat64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l662
-
-l661:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l663:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VADDPD  Y5, Y1, Y1
-	VADDPD  Y6, Y2, Y2
-	VADDPD  Y7, Y3, Y3
-	VADDPD  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l663
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l661
-
-l662:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l665
-
-l664:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l666:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VADDPD  Y3, Y1, Y1
-	VADDPD  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l666
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l664
-
-l665:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l668
-
-l667:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l669:
-	VMOVUPS (DI), Y2
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l669
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l667
-
-l668:
-	CMPQ       DX, $0x04
-	JEQ        l660
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
-
-l670:
-	VMASKMOVPS (CX), Y0, Y2
-	VADDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l670
-
-l660:
-	VZEROUPPER
-	RET
-
-// func runningSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·runningSumInt8AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l673
-
-l672:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l674:
-	VMOVUPS (R8), Y4
-	VMOVUPS 32(R8), Y5
-	VMOVUPS 64(R8), Y6
-	VMOVUPS 96(R8), Y7
-	VPADDB  Y4, Y0, Y0
-	VPADDB  Y5, Y1, Y1
-	VPADDB  Y6, Y2, Y2
-	VPADDB  Y7, Y3, Y3
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l674
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l672
-
-l673:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l676
-
-l675:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l677:
-	VMOVUPS (R8), Y2
-	VMOVUPS 32(R8), Y3
-	VPADDB  Y2, Y0, Y0
-	VPADDB  Y3, Y1, Y1
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l677
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l675
-
-l676:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l679
-
-l678:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l680:
-	VMOVUPS (DI), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVUPS Y0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l680
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l678
-
-l679:
-	CMPQ   DX, $0x20
-	JEQ    l671
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane61:
-	VPBROADCASTB -1(AX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane61
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         x+16(FP), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         step+40(FP), SI
-	MOVQ         n+32(FP), DI
-
-l681:
-	LEAQ   (CX), R8
-	MOVQ   DX, R9
-	VXORPS Y1, Y1, Y1
-
-lane62:
-	VPBROADCASTB -1(R8)(R9*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R9
-	JNE          lane62
-	VPADDB       Y1, Y0, Y0
-	LEAQ         (AX), R8
-	MOVQ         DX, R9
-	VMOVUPS      Y0, Y1
-
-lane63:
-	VPEXTRB    $0x00, X1, (R8)
-	VPERM2F128 $0x01, Y1, Y1, Y2
-	VPALIGNR   $0x01, Y1, Y2, Y1
-	ADDQ       $0x01, R8
-	DECQ       R9
-	JNE        lane63
-	ADDQ       BX, AX
-	ADDQ       SI, CX
-	DECQ       DI
-	JNE        l681
-
-l671:
-	VZEROUPPER
-	RET
-
-// func runningSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·runningSumInt16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l684
-
-l683:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	VMOVUPS 64(SI)(CX*1), Y2
-	VMOVUPS 96(SI)(CX*1), Y3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l685:
-	VMOVUPS (R8), Y4
-	VMOVUPS 32(R8), Y5
-	VMOVUPS 64(R8), Y6
-	VMOVUPS 96(R8), Y7
-	VPADDW  Y4, Y0, Y0
-	VPADDW  Y5, Y1, Y1
-	VPADDW  Y6, Y2, Y2
-	VPADDW  Y7, Y3, Y3
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l685
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l683
-
-l684:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l687
-
-l686:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y0
-	VMOVUPS 32(SI)(CX*1), Y1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l688:
-	VMOVUPS (R8), Y2
-	VMOVUPS 32(R8), Y3
-	VPADDW  Y2, Y0, Y0
-	VPADDW  Y3, Y1, Y1
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l688
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l686
-
-l687:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l690
-
-l689:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l691:
-	VMOVUPS (DI), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVUPS Y0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l691
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l689
-
-l690:
-	CMPQ   DX, $0x10
-	JEQ    l682
-	MOVQ   seed+8(FP), AX
-	LEAQ   (AX)(CX*1), AX
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-
-lane64:
-	VPBROADCASTW -2(AX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane64
-	MOVQ         dst+0(FP), AX
-	LEAQ         (AX)(CX*1), AX
-	MOVQ         step+40(FP), BX
-	MOVQ         x+16(FP), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         step+40(FP), SI
-	MOVQ         n+32(FP), DI
-
-l692:
-	LEAQ   (CX), R8
-	MOVQ   DX, R9
-	VXORPS Y1, Y1, Y1
-
-lane65:
-	VPBROADCASTW -2(R8)(R9*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R9
-	JNE          lane65
-	VPADDW       Y1, Y0, Y0
-	LEAQ         (AX), R8
-	MOVQ         DX, R9
-	VMOVUPS      Y0, Y1
-
-lane66:
-	VPEXTRW    $0x00, X1, (R8)
-	VPERM2F128 $0x01, Y1, Y1, Y2
-	VPALIGNR   $0x02, Y1, Y2, Y1
-	ADDQ       $0x02, R8
-	DECQ       R9
-	JNE        lane66
-	ADDQ       BX, AX
-	ADDQ       SI, CX
-	DECQ       DI
-	JNE        l692
-
-l682:
-	VZEROUPPER
-	RET
-
-// func runningSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·runningSumInt32AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l695
-
-l694:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l696:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VPADDD  Y5, Y1, Y1
-	VPADDD  Y6, Y2, Y2
-	VPADDD  Y7, Y3, Y3
-	VPADDD  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l696
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l694
-
-l695:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l698
-
-l697:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l699:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VPADDD  Y3, Y1, Y1
-	VPADDD  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l699
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l697
-
-l698:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l701
-
-l700:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l702:
-	VMOVUPS (DI), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l702
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l700
-
-l701:
-	CMPQ       DX, $0x08
-	JEQ        l693
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
-
-l703:
-	VMASKMOVPS (CX), Y0, Y2
-	VPADDD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l703
-
-l693:
-	VZEROUPPER
-	RET
-
-// func runningSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX2
-TEXT ·runningSumInt64AVX2(SB), NOSPLIT, $0-48
-	MOVQ    width+24(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	XORQ    CX, CX
-	LEAQ    -128(AX), BX
-	CMPQ    CX, BX
-	JGT     l706
-
-l705:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l707:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VPADDQ  Y5, Y1, Y1
-	VPADDQ  Y6, Y2, Y2
-	VPADDQ  Y7, Y3, Y3
-	VPADDQ  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l707
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l705
-
-l706:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l709
-
-l708:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l710:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VPADDQ  Y3, Y1, Y1
-	VPADDQ  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l710
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l708
-
-l709:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l712
-
-l711:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
 l713:
-	VMOVUPS (DI), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l713
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
-	JLE     l711
-
-l712:
-	CMPQ       DX, $0x04
-	JEQ        l704
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
-
-l714:
-	VMASKMOVPS (CX), Y0, Y2
-	VPADDQ     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l714
-
-l704:
 	VZEROUPPER
 	RET
 
-// func runningProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX
-TEXT ·runningProdFloat32AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat32AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
@@ -9677,132 +9719,97 @@ TEXT ·runningProdFloat32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l717
-
-l716:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l718:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VMULPS  Y5, Y1, Y1
-	VMULPS  Y6, Y2, Y2
-	VMULPS  Y7, Y3, Y3
-	VMULPS  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l718
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l716
-
-l717:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l720
-
-l719:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l721:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VMULPS  Y3, Y1, Y1
-	VMULPS  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l721
-	LEAQ    64(CX), CX
-	CMPQ    CX, BX
-	JLE     l719
-
-l720:
-	LEAQ -32(AX), AX
-	CMPQ CX, AX
-	JGT  l723
+	JGT     l723
 
 l722:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
 
 l724:
-	VMOVUPS (DI), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VMULPS  Y5, Y5, Y5
+	VADDPS  Y1, Y5, Y1
+	VMULPS  Y6, Y6, Y5
+	VADDPS  Y2, Y5, Y2
+	VMULPS  Y7, Y7, Y5
+	VADDPS  Y3, Y5, Y3
+	VMULPS  Y8, Y8, Y5
+	VADDPS  Y4, Y5, Y4
+	ADDQ    DI, SI
+	DECQ    R8
 	JNE     l724
-	LEAQ    32(CX), CX
-	CMPQ    CX, AX
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
 	JLE     l722
 
 l723:
-	CMPQ       DX, $0x08
-	JEQ        l715
-	MOVQ       seed+8(FP), AX
-	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l726
 
 l725:
-	VMASKMOVPS (CX), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l725
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
 
-l715:
+l727:
+	VMOVUPS (BX), Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y1, Y2, Y1
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l727
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l725
+
+l726:
+	CMPQ       DX, $0x08
+	JEQ        l721
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l728:
+	VMASKMOVPS (AX), Y0, Y2
+	VMULPS     Y2, Y2, Y2
+	VADDPS     Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l728
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l721:
 	VZEROUPPER
 	RET
 
-// func runningProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX
-TEXT ·runningProdFloat64AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat64AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
@@ -9817,72 +9824,41 @@ TEXT ·runningProdFloat64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l728
-
-l727:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Y1
-	VMOVUPS 32(SI)(CX*1), Y2
-	VMOVUPS 64(SI)(CX*1), Y3
-	VMOVUPS 96(SI)(CX*1), Y4
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l729:
-	VMOVUPS (R8), Y5
-	VMOVUPS 32(R8), Y6
-	VMOVUPS 64(R8), Y7
-	VMOVUPS 96(R8), Y8
-	VMULPD  Y5, Y1, Y1
-	VMULPD  Y6, Y2, Y2
-	VMULPD  Y7, Y3, Y3
-	VMULPD  Y8, Y4, Y4
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	VMOVUPS Y3, 64(SI)
-	VMOVUPS Y4, 96(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l729
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l727
-
-l728:
-	LEAQ -64(AX), BX
-	CMPQ CX, BX
-	JGT  l731
+	JGT     l731
 
 l730:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
-	MOVQ    dst+0(FP), SI
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
+	MOVQ    n+32(FP), R8
 
 l732:
-	VMOVUPS (R8), Y3
-	VMOVUPS 32(R8), Y4
-	VMULPD  Y3, Y1, Y1
-	VMULPD  Y4, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VMULPD  Y5, Y5, Y5
+	VADDPD  Y1, Y5, Y1
+	VMULPD  Y6, Y6, Y5
+	VADDPD  Y2, Y5, Y2
+	VMULPD  Y7, Y7, Y5
+	VADDPD  Y3, Y5, Y3
+	VMULPD  Y8, Y8, Y5
+	VADDPD  Y4, Y5, Y4
 	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
+	DECQ    R8
 	JNE     l732
-	LEAQ    64(CX), CX
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
 	CMPQ    CX, BX
 	JLE     l730
 
@@ -9894,55 +9870,51 @@ l731:
 l733:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
-	MOVQ    dst+0(FP), BX
+	MOVQ    x+16(FP), BX
 	LEAQ    (BX)(CX*1), BX
 	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
+	MOVQ    n+32(FP), DI
 
 l735:
-	VMOVUPS (DI), Y2
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
+	VMOVUPS (BX), Y2
+	VMULPD  Y2, Y2, Y2
+	VADDPD  Y1, Y2, Y1
 	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
+	DECQ    DI
 	JNE     l735
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
 	JLE     l733
 
 l734:
 	CMPQ       DX, $0x04
-	JEQ        l726
+	JEQ        l729
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
-	MOVQ       dst+0(FP), AX
+	MOVQ       x+16(FP), AX
 	LEAQ       (AX)(CX*1), AX
 	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
+	MOVQ       n+32(FP), BX
 
 l736:
-	VMASKMOVPS (CX), Y0, Y2
-	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS (AX), Y0, Y2
+	VMULPD     Y2, Y2, Y2
+	VADDPD     Y1, Y2, Y1
 	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
+	DECQ       BX
 	JNE        l736
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
 
-l726:
+l729:
 	VZEROUPPER
 	RET
 
-// func runningProdInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX2
-TEXT ·runningProdInt8AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresInt8AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
@@ -9965,6 +9937,566 @@ l738:
 	VMOVUPS 32(SI)(CX*1), Y1
 	VMOVUPS 64(SI)(CX*1), Y2
 	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l740:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPSRLW  $0x08, Y4, Y8
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y4, Y9
+	VPMULLW Y9, Y8, Y8
+	VPMULLW Y4, Y4, Y4
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y4, Y4
+	VORPS   Y8, Y4, Y4
+	VMOVUPS Y4, Y4
+	VPADDB  Y0, Y4, Y0
+	VPSRLW  $0x08, Y5, Y4
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y5, Y8
+	VPMULLW Y8, Y4, Y4
+	VPMULLW Y5, Y5, Y5
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS   Y4, Y5, Y4
+	VMOVUPS Y4, Y4
+	VPADDB  Y1, Y4, Y1
+	VPSRLW  $0x08, Y6, Y4
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y6, Y5
+	VPMULLW Y5, Y4, Y4
+	VPMULLW Y6, Y6, Y5
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS   Y4, Y5, Y4
+	VMOVUPS Y4, Y4
+	VPADDB  Y2, Y4, Y2
+	VPSRLW  $0x08, Y7, Y4
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y7, Y5
+	VPMULLW Y5, Y4, Y4
+	VPMULLW Y7, Y7, Y5
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y5, Y5
+	VORPS   Y4, Y5, Y4
+	VMOVUPS Y4, Y4
+	VPADDB  Y3, Y4, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l740
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l738
+
+l739:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l742
+
+l741:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l743:
+	VMOVUPS (BX), Y1
+	VPSRLW  $0x08, Y1, Y2
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW Y3, Y2, Y2
+	VPMULLW Y1, Y1, Y1
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y1, Y1
+	VORPS   Y2, Y1, Y1
+	VMOVUPS Y1, Y1
+	VPADDB  Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l743
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l741
+
+l742:
+	CMPQ   DX, $0x20
+	JEQ    l737
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane65:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane65
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l744:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane66:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane66
+	VPSRLW       $0x08, Y1, Y2
+	VANDPS       splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW      Y3, Y2, Y2
+	VPMULLW      Y1, Y1, Y1
+	VANDPS       splat00ff00ffAVX2<>+0(SB), Y1, Y1
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VPADDB       Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l744
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane67:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane67
+
+l737:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsSquaresInt16AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l747
+
+l746:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l748:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VPMULLW Y4, Y4, Y4
+	VPADDW  Y0, Y4, Y0
+	VPMULLW Y5, Y5, Y4
+	VPADDW  Y1, Y4, Y1
+	VPMULLW Y6, Y6, Y4
+	VPADDW  Y2, Y4, Y2
+	VPMULLW Y7, Y7, Y4
+	VPADDW  Y3, Y4, Y3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l748
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	VMOVUPS Y2, 64(SI)(CX*1)
+	VMOVUPS Y3, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l746
+
+l747:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l750
+
+l749:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l751:
+	VMOVUPS (BX), Y1
+	VPMULLW Y1, Y1, Y1
+	VPADDW  Y0, Y1, Y0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l751
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y0, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l749
+
+l750:
+	CMPQ   DX, $0x10
+	JEQ    l745
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane68:
+	VPBROADCASTW -2(AX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane68
+	MOVQ         x+16(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         n+32(FP), SI
+
+l752:
+	LEAQ   (AX), DI
+	MOVQ   DX, R8
+	VXORPS Y1, Y1, Y1
+
+lane69:
+	VPBROADCASTW -2(DI)(R8*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane69
+	VPMULLW      Y1, Y1, Y1
+	VPADDW       Y0, Y1, Y0
+	ADDQ         BX, AX
+	DECQ         SI
+	JNE          l752
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         DX, CX
+	VMOVUPS      Y0, Y0
+
+lane70:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane70
+
+l745:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsSquaresInt32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l755
+
+l754:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l756:
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	VPMULLD Y5, Y5, Y5
+	VPADDD  Y1, Y5, Y1
+	VPMULLD Y6, Y6, Y5
+	VPADDD  Y2, Y5, Y2
+	VPMULLD Y7, Y7, Y5
+	VPADDD  Y3, Y5, Y3
+	VPMULLD Y8, Y8, Y5
+	VPADDD  Y4, Y5, Y4
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l756
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Y1, (SI)(CX*1)
+	VMOVUPS Y2, 32(SI)(CX*1)
+	VMOVUPS Y3, 64(SI)(CX*1)
+	VMOVUPS Y4, 96(SI)(CX*1)
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l754
+
+l755:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l758
+
+l757:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l759:
+	VMOVUPS (BX), Y2
+	VPMULLD Y2, Y2, Y2
+	VPADDD  Y1, Y2, Y1
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l759
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Y1, (BX)(CX*1)
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l757
+
+l758:
+	CMPQ       DX, $0x08
+	JEQ        l753
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l760:
+	VMASKMOVPS (AX), Y0, Y2
+	VPMULLD    Y2, Y2, Y2
+	VPADDD     Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l760
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l753:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·columnsSquaresInt64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l763
+
+l762:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l764:
+	VMOVUPS  (SI), Y5
+	VMOVUPS  32(SI), Y6
+	VMOVUPS  64(SI), Y7
+	VMOVUPS  96(SI), Y8
+	VPSRLQ   $0x20, Y5, Y9
+	VPMULUDQ Y5, Y9, Y9
+	VPSRLQ   $0x20, Y5, Y10
+	VPMULUDQ Y10, Y5, Y10
+	VPADDQ   Y10, Y9, Y9
+	VPSLLQ   $0x20, Y9, Y9
+	VPMULUDQ Y5, Y5, Y5
+	VPADDQ   Y5, Y9, Y5
+	VMOVUPS  Y5, Y5
+	VPADDQ   Y1, Y5, Y1
+	VPSRLQ   $0x20, Y6, Y5
+	VPMULUDQ Y6, Y5, Y5
+	VPSRLQ   $0x20, Y6, Y9
+	VPMULUDQ Y9, Y6, Y9
+	VPADDQ   Y9, Y5, Y5
+	VPSLLQ   $0x20, Y5, Y5
+	VPMULUDQ Y6, Y6, Y6
+	VPADDQ   Y6, Y5, Y5
+	VMOVUPS  Y5, Y5
+	VPADDQ   Y2, Y5, Y2
+	VPSRLQ   $0x20, Y7, Y5
+	VPMULUDQ Y7, Y5, Y5
+	VPSRLQ   $0x20, Y7, Y6
+	VPMULUDQ Y6, Y7, Y6
+	VPADDQ   Y6, Y5, Y5
+	VPSLLQ   $0x20, Y5, Y5
+	VPMULUDQ Y7, Y7, Y6
+	VPADDQ   Y6, Y5, Y5
+	VMOVUPS  Y5, Y5
+	VPADDQ   Y3, Y5, Y3
+	VPSRLQ   $0x20, Y8, Y5
+	VPMULUDQ Y8, Y5, Y5
+	VPSRLQ   $0x20, Y8, Y6
+	VPMULUDQ Y6, Y8, Y6
+	VPADDQ   Y6, Y5, Y5
+	VPSLLQ   $0x20, Y5, Y5
+	VPMULUDQ Y8, Y8, Y6
+	VPADDQ   Y6, Y5, Y5
+	VMOVUPS  Y5, Y5
+	VPADDQ   Y4, Y5, Y4
+	ADDQ     DI, SI
+	DECQ     R8
+	JNE      l764
+	MOVQ     dst+0(FP), SI
+	VMOVUPS  Y1, (SI)(CX*1)
+	VMOVUPS  Y2, 32(SI)(CX*1)
+	VMOVUPS  Y3, 64(SI)(CX*1)
+	VMOVUPS  Y4, 96(SI)(CX*1)
+	LEAQ     128(CX), CX
+	CMPQ     CX, BX
+	JLE      l762
+
+l763:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l766
+
+l765:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l767:
+	VMOVUPS  (BX), Y2
+	VPSRLQ   $0x20, Y2, Y3
+	VPMULUDQ Y2, Y3, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y4, Y2, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y2, Y2
+	VPADDQ   Y2, Y3, Y2
+	VMOVUPS  Y2, Y2
+	VPADDQ   Y1, Y2, Y1
+	ADDQ     SI, BX
+	DECQ     DI
+	JNE      l767
+	MOVQ     dst+0(FP), BX
+	VMOVUPS  Y1, (BX)(CX*1)
+	LEAQ     32(CX), CX
+	CMPQ     CX, AX
+	JLE      l765
+
+l766:
+	CMPQ       DX, $0x04
+	JEQ        l761
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l768:
+	VMASKMOVPS (AX), Y0, Y2
+	VPSRLQ     $0x20, Y2, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y2, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y2, Y2
+	VPADDQ     Y2, Y3, Y2
+	VMOVUPS    Y2, Y2
+	VPADDQ     Y1, Y2, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l768
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l761:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·runningSumFloat32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l771
+
+l770:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
 	MOVQ    dst+0(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
@@ -9973,7 +10505,1183 @@ l738:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l740:
+l772:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l772
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l770
+
+l771:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l774
+
+l773:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l775:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l775
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l773
+
+l774:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l777
+
+l776:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l778:
+	VMOVUPS (DI), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l778
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l776
+
+l777:
+	CMPQ       DX, $0x08
+	JEQ        l769
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l779:
+	VMASKMOVPS (CX), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l779
+
+l769:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·runningSumFloat64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l782
+
+l781:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l783:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VADDPD  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l783
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l781
+
+l782:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l785
+
+l784:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l786:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VADDPD  Y3, Y1, Y1
+	VADDPD  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l786
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l784
+
+l785:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l788
+
+l787:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l789:
+	VMOVUPS (DI), Y2
+	VADDPD  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l789
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l787
+
+l788:
+	CMPQ       DX, $0x04
+	JEQ        l780
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l790:
+	VMASKMOVPS (CX), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l790
+
+l780:
+	VZEROUPPER
+	RET
+
+// func runningSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·runningSumInt8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l793
+
+l792:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l794:
+	VMOVUPS (R8), Y4
+	VMOVUPS 32(R8), Y5
+	VMOVUPS 64(R8), Y6
+	VMOVUPS 96(R8), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l794
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l792
+
+l793:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l796
+
+l795:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l797:
+	VMOVUPS (R8), Y2
+	VMOVUPS 32(R8), Y3
+	VPADDB  Y2, Y0, Y0
+	VPADDB  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l797
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l795
+
+l796:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l799
+
+l798:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l800:
+	VMOVUPS (DI), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l800
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l798
+
+l799:
+	CMPQ   DX, $0x20
+	JEQ    l791
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane71:
+	VPBROADCASTB -1(AX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane71
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         x+16(FP), SI
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         step+40(FP), SI
+	MOVQ         n+32(FP), DI
+
+l801:
+	LEAQ   (CX), R8
+	MOVQ   DX, R9
+	VXORPS Y1, Y1, Y1
+
+lane72:
+	VPBROADCASTB -1(R8)(R9*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R9
+	JNE          lane72
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (AX), R8
+	MOVQ         DX, R9
+	VMOVUPS      Y0, Y1
+
+lane73:
+	VPEXTRB    $0x00, X1, (R8)
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPALIGNR   $0x01, Y1, Y2, Y1
+	ADDQ       $0x01, R8
+	DECQ       R9
+	JNE        lane73
+	ADDQ       BX, AX
+	ADDQ       SI, CX
+	DECQ       DI
+	JNE        l801
+
+l791:
+	VZEROUPPER
+	RET
+
+// func runningSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·runningSumInt16AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l804
+
+l803:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l805:
+	VMOVUPS (R8), Y4
+	VMOVUPS 32(R8), Y5
+	VMOVUPS 64(R8), Y6
+	VMOVUPS 96(R8), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l805
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l803
+
+l804:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l807
+
+l806:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l808:
+	VMOVUPS (R8), Y2
+	VMOVUPS 32(R8), Y3
+	VPADDW  Y2, Y0, Y0
+	VPADDW  Y3, Y1, Y1
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l808
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l806
+
+l807:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l810
+
+l809:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l811:
+	VMOVUPS (DI), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS Y0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l811
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l809
+
+l810:
+	CMPQ   DX, $0x10
+	JEQ    l802
+	MOVQ   seed+8(FP), AX
+	LEAQ   (AX)(CX*1), AX
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+
+lane74:
+	VPBROADCASTW -2(AX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane74
+	MOVQ         dst+0(FP), AX
+	LEAQ         (AX)(CX*1), AX
+	MOVQ         step+40(FP), BX
+	MOVQ         x+16(FP), SI
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         step+40(FP), SI
+	MOVQ         n+32(FP), DI
+
+l812:
+	LEAQ   (CX), R8
+	MOVQ   DX, R9
+	VXORPS Y1, Y1, Y1
+
+lane75:
+	VPBROADCASTW -2(R8)(R9*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R9
+	JNE          lane75
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (AX), R8
+	MOVQ         DX, R9
+	VMOVUPS      Y0, Y1
+
+lane76:
+	VPEXTRW    $0x00, X1, (R8)
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPALIGNR   $0x02, Y1, Y2, Y1
+	ADDQ       $0x02, R8
+	DECQ       R9
+	JNE        lane76
+	ADDQ       BX, AX
+	ADDQ       SI, CX
+	DECQ       DI
+	JNE        l812
+
+l802:
+	VZEROUPPER
+	RET
+
+// func runningSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·runningSumInt32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l815
+
+l814:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l816:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l816
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l814
+
+l815:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l818
+
+l817:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l819:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VPADDD  Y3, Y1, Y1
+	VPADDD  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l819
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l817
+
+l818:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l821
+
+l820:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l822:
+	VMOVUPS (DI), Y2
+	VPADDD  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l822
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l820
+
+l821:
+	CMPQ       DX, $0x08
+	JEQ        l813
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l823:
+	VMASKMOVPS (CX), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l823
+
+l813:
+	VZEROUPPER
+	RET
+
+// func runningSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·runningSumInt64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l826
+
+l825:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l827:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VPADDQ  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l827
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l825
+
+l826:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l829
+
+l828:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l830:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VPADDQ  Y3, Y1, Y1
+	VPADDQ  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l830
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l828
+
+l829:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l832
+
+l831:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l833:
+	VMOVUPS (DI), Y2
+	VPADDQ  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l833
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l831
+
+l832:
+	CMPQ       DX, $0x04
+	JEQ        l824
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l834:
+	VMASKMOVPS (CX), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l834
+
+l824:
+	VZEROUPPER
+	RET
+
+// func runningProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·runningProdFloat32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l837
+
+l836:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l838:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VMULPS  Y5, Y1, Y1
+	VMULPS  Y6, Y2, Y2
+	VMULPS  Y7, Y3, Y3
+	VMULPS  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l838
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l836
+
+l837:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l840
+
+l839:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l841:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VMULPS  Y3, Y1, Y1
+	VMULPS  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l841
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l839
+
+l840:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l843
+
+l842:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l844:
+	VMOVUPS (DI), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l844
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l842
+
+l843:
+	CMPQ       DX, $0x08
+	JEQ        l835
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l845:
+	VMASKMOVPS (CX), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l845
+
+l835:
+	VZEROUPPER
+	RET
+
+// func runningProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·runningProdFloat64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l848
+
+l847:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l849:
+	VMOVUPS (R8), Y5
+	VMOVUPS 32(R8), Y6
+	VMOVUPS 64(R8), Y7
+	VMOVUPS 96(R8), Y8
+	VMULPD  Y5, Y1, Y1
+	VMULPD  Y6, Y2, Y2
+	VMULPD  Y7, Y3, Y3
+	VMULPD  Y8, Y4, Y4
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	VMOVUPS Y3, 64(SI)
+	VMOVUPS Y4, 96(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l849
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l847
+
+l848:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l851
+
+l850:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l852:
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VMULPD  Y3, Y1, Y1
+	VMULPD  Y4, Y2, Y2
+	VMOVUPS Y1, (SI)
+	VMOVUPS Y2, 32(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l852
+	LEAQ    64(CX), CX
+	CMPQ    CX, BX
+	JLE     l850
+
+l851:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l854
+
+l853:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l855:
+	VMOVUPS (DI), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS Y1, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l855
+	LEAQ    32(CX), CX
+	CMPQ    CX, AX
+	JLE     l853
+
+l854:
+	CMPQ       DX, $0x04
+	JEQ        l846
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l856:
+	VMASKMOVPS (CX), Y0, Y2
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l856
+
+l846:
+	VZEROUPPER
+	RET
+
+// func runningProdInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX2
+TEXT ·runningProdInt8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l859
+
+l858:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y0
+	VMOVUPS 32(SI)(CX*1), Y1
+	VMOVUPS 64(SI)(CX*1), Y2
+	VMOVUPS 96(SI)(CX*1), Y3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l860:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -10013,17 +11721,17 @@ l740:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l740
+	JNE     l860
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l738
+	JLE     l858
 
-l739:
+l859:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l742
+	JGT  l862
 
-l741:
+l861:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10035,7 +11743,7 @@ l741:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l743:
+l863:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPSRLW  $0x08, Y0, Y4
@@ -10057,17 +11765,17 @@ l743:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l743
+	JNE     l863
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l741
+	JLE     l861
 
-l742:
+l862:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l745
+	JGT  l865
 
-l744:
+l864:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -10078,7 +11786,7 @@ l744:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l746:
+l866:
 	VMOVUPS (DI), Y1
 	VPSRLW  $0x08, Y0, Y2
 	VANDPS  splatff00ff00AVX2<>+0(SB), Y1, Y3
@@ -10091,25 +11799,25 @@ l746:
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l746
+	JNE     l866
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l744
+	JLE     l864
 
-l745:
+l865:
 	CMPQ   DX, $0x20
-	JEQ    l737
+	JEQ    l857
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane67:
+lane77:
 	VPBROADCASTB -1(AX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane67
+	JNE          lane77
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
@@ -10118,17 +11826,17 @@ lane67:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l747:
+l867:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
 
-lane68:
+lane78:
 	VPBROADCASTB -1(R8)(R9*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R9
-	JNE          lane68
+	JNE          lane78
 	VPSRLW       $0x08, Y0, Y2
 	VANDPS       splatff00ff00AVX2<>+0(SB), Y1, Y3
 	VPMULLW      Y3, Y2, Y2
@@ -10140,19 +11848,19 @@ lane68:
 	MOVQ         DX, R9
 	VMOVUPS      Y0, Y1
 
-lane69:
+lane79:
 	VPEXTRB    $0x00, X1, (R8)
 	VPERM2F128 $0x01, Y1, Y1, Y2
 	VPALIGNR   $0x01, Y1, Y2, Y1
 	ADDQ       $0x01, R8
 	DECQ       R9
-	JNE        lane69
+	JNE        lane79
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l747
+	JNE        l867
 
-l737:
+l857:
 	VZEROUPPER
 	RET
 
@@ -10173,9 +11881,9 @@ TEXT ·runningProdInt16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l750
+	JGT     l870
 
-l749:
+l869:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10189,7 +11897,7 @@ l749:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l751:
+l871:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -10205,17 +11913,17 @@ l751:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l751
+	JNE     l871
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l749
+	JLE     l869
 
-l750:
+l870:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l753
+	JGT  l873
 
-l752:
+l872:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10227,7 +11935,7 @@ l752:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l754:
+l874:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPMULLW Y2, Y0, Y0
@@ -10237,17 +11945,17 @@ l754:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l754
+	JNE     l874
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l752
+	JLE     l872
 
-l753:
+l873:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l756
+	JGT  l876
 
-l755:
+l875:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -10258,32 +11966,32 @@ l755:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l757:
+l877:
 	VMOVUPS (DI), Y1
 	VPMULLW Y1, Y0, Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l757
+	JNE     l877
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l755
+	JLE     l875
 
-l756:
+l876:
 	CMPQ   DX, $0x10
-	JEQ    l748
+	JEQ    l868
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 
-lane70:
+lane80:
 	VPBROADCASTW -2(AX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane70
+	JNE          lane80
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         step+40(FP), BX
@@ -10292,35 +12000,35 @@ lane70:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l758:
+l878:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
 
-lane71:
+lane81:
 	VPBROADCASTW -2(R8)(R9*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R9
-	JNE          lane71
+	JNE          lane81
 	VPMULLW      Y1, Y0, Y0
 	LEAQ         (AX), R8
 	MOVQ         DX, R9
 	VMOVUPS      Y0, Y1
 
-lane72:
+lane82:
 	VPEXTRW    $0x00, X1, (R8)
 	VPERM2F128 $0x01, Y1, Y1, Y2
 	VPALIGNR   $0x02, Y1, Y2, Y1
 	ADDQ       $0x02, R8
 	DECQ       R9
-	JNE        lane72
+	JNE        lane82
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l758
+	JNE        l878
 
-l748:
+l868:
 	VZEROUPPER
 	RET
 
@@ -10341,9 +12049,9 @@ TEXT ·runningProdInt32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l761
+	JGT     l881
 
-l760:
+l880:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10357,7 +12065,7 @@ l760:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l762:
+l882:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -10373,17 +12081,17 @@ l762:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l762
+	JNE     l882
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l760
+	JLE     l880
 
-l761:
+l881:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l764
+	JGT  l884
 
-l763:
+l883:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10395,7 +12103,7 @@ l763:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l765:
+l885:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VPMULLD Y3, Y1, Y1
@@ -10405,17 +12113,17 @@ l765:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l765
+	JNE     l885
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l763
+	JLE     l883
 
-l764:
+l884:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l767
+	JGT  l887
 
-l766:
+l886:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -10426,21 +12134,21 @@ l766:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l768:
+l888:
 	VMOVUPS (DI), Y2
 	VPMULLD Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l768
+	JNE     l888
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l766
+	JLE     l886
 
-l767:
+l887:
 	CMPQ       DX, $0x08
-	JEQ        l759
+	JEQ        l879
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -10451,16 +12159,16 @@ l767:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l769:
+l889:
 	VMASKMOVPS (CX), Y0, Y2
 	VPMULLD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l769
+	JNE        l889
 
-l759:
+l879:
 	VZEROUPPER
 	RET
 
@@ -10481,9 +12189,9 @@ TEXT ·runningProdInt64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l772
+	JGT     l892
 
-l771:
+l891:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10497,7 +12205,7 @@ l771:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l773:
+l893:
 	VMOVUPS  (R8), Y5
 	VMOVUPS  32(R8), Y6
 	VMOVUPS  64(R8), Y7
@@ -10545,17 +12253,17 @@ l773:
 	ADDQ     DI, SI
 	ADDQ     R9, R8
 	DECQ     R10
-	JNE      l773
+	JNE      l893
 	LEAQ     128(CX), CX
 	CMPQ     CX, BX
-	JLE      l771
+	JLE      l891
 
-l772:
+l892:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l775
+	JGT  l895
 
-l774:
+l894:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10567,7 +12275,7 @@ l774:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l776:
+l896:
 	VMOVUPS  (R8), Y3
 	VMOVUPS  32(R8), Y4
 	VPSRLQ   $0x20, Y1, Y5
@@ -10593,17 +12301,17 @@ l776:
 	ADDQ     DI, SI
 	ADDQ     R9, R8
 	DECQ     R10
-	JNE      l776
+	JNE      l896
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l774
+	JLE      l894
 
-l775:
+l895:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l778
+	JGT  l898
 
-l777:
+l897:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -10614,7 +12322,7 @@ l777:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l779:
+l899:
 	VMOVUPS  (DI), Y2
 	VPSRLQ   $0x20, Y1, Y3
 	VPMULUDQ Y2, Y3, Y3
@@ -10629,14 +12337,14 @@ l779:
 	ADDQ     SI, BX
 	ADDQ     R8, DI
 	DECQ     R9
-	JNE      l779
+	JNE      l899
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l777
+	JLE      l897
 
-l778:
+l898:
 	CMPQ       DX, $0x04
-	JEQ        l770
+	JEQ        l890
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -10647,7 +12355,7 @@ l778:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l780:
+l900:
 	VMASKMOVPS (CX), Y0, Y2
 	VPSRLQ     $0x20, Y1, Y3
 	VPMULUDQ   Y2, Y3, Y3
@@ -10662,9 +12370,9 @@ l780:
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l780
+	JNE        l900
 
-l770:
+l890:
 	VZEROUPPER
 	RET
 
@@ -10685,9 +12393,9 @@ TEXT ·argColumnsMaxFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l783
+	JGT     l903
 
-l782:
+l902:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -10699,7 +12407,7 @@ l782:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l784:
+l904:
 	VMOVUPS (SI), Y7
 	VCMPPS  $0x1e, Y1, Y7, Y8
 	VANDPS  Y5, Y8, Y8
@@ -10713,20 +12421,20 @@ l784:
 	VPADDD  Y6, Y5, Y5
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l784
+	JNE     l904
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y3, (SI)(CX*1)
 	VMOVUPS Y4, 32(SI)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l782
+	JLE     l902
 
-l783:
+l903:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l786
+	JGT  l906
 
-l785:
+l905:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -10736,7 +12444,7 @@ l785:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l787:
+l907:
 	VMOVUPS (BX), Y5
 	VCMPPS  $0x1e, Y1, Y5, Y6
 	VANDPS  Y3, Y6, Y6
@@ -10745,16 +12453,16 @@ l787:
 	VPADDD  Y4, Y3, Y3
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l787
+	JNE     l907
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y2, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l785
+	JLE     l905
 
-l786:
+l906:
 	CMPQ    DX, $0x08
-	JEQ     l781
+	JEQ     l901
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -10764,7 +12472,7 @@ l786:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l788:
+l908:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPS     $0x1e, Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -10773,11 +12481,11 @@ l788:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l788
+	JNE        l908
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l781:
+l901:
 	VZEROUPPER
 	RET
 
@@ -10798,9 +12506,9 @@ TEXT ·argColumnsMaxFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l791
+	JGT     l911
 
-l790:
+l910:
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -10812,7 +12520,7 @@ l790:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l792:
+l912:
 	VMOVUPS   (SI), Y7
 	VCMPPD    $0x1e, Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -10838,20 +12546,20 @@ l792:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l792
+	JNE       l912
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l790
+	JLE       l910
 
-l791:
+l911:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l794
+	JGT  l914
 
-l793:
+l913:
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -10861,7 +12569,7 @@ l793:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l795:
+l915:
 	VMOVUPS   (BX), Y5
 	VCMPPD    $0x1e, Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -10876,16 +12584,16 @@ l795:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l795
+	JNE       l915
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l793
+	JLE       l913
 
-l794:
+l914:
 	CMPQ    DX, $0x04
-	JEQ     l789
+	JEQ     l909
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -10895,7 +12603,7 @@ l794:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l796:
+l916:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPD     $0x1e, Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -10910,11 +12618,11 @@ l796:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l796
+	JNE        l916
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l789:
+l909:
 	VZEROUPPER
 	RET
 
@@ -10935,9 +12643,9 @@ TEXT ·argColumnsMaxInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l799
+	JGT     l919
 
-l798:
+l918:
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VMOVUPS splat80808080AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -10949,7 +12657,7 @@ l798:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l800:
+l920:
 	VMOVUPS  (SI), Y6
 	VPCMPGTB Y0, Y6, Y7
 	VANDPS   Y4, Y7, Y7
@@ -10963,20 +12671,20 @@ l800:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l800
+	JNE      l920
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l798
+	JLE      l918
 
-l799:
+l919:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l802
+	JGT  l922
 
-l801:
+l921:
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -10986,7 +12694,7 @@ l801:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l803:
+l923:
 	VMOVUPS  (BX), Y4
 	VPCMPGTB Y0, Y4, Y5
 	VANDPS   Y2, Y5, Y5
@@ -10995,16 +12703,16 @@ l803:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l803
+	JNE      l923
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l801
+	JLE      l921
 
-l802:
+l922:
 	CMPQ    DX, $0x20
-	JEQ     l797
+	JEQ     l917
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11014,17 +12722,17 @@ l802:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l804:
+l924:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane73:
+lane83:
 	VPBROADCASTB -1(DI)(R8*1), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0f, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane73
+	JNE          lane83
 	VPCMPGTB     Y0, Y4, Y5
 	VANDPS       Y2, Y5, Y5
 	VPMAXUB      Y5, Y1, Y1
@@ -11032,21 +12740,21 @@ lane73:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l804
+	JNE          l924
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane74:
+lane84:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane74
+	JNE        lane84
 
-l797:
+l917:
 	VZEROUPPER
 	RET
 
@@ -11067,9 +12775,9 @@ TEXT ·argColumnsMaxInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l807
+	JGT     l927
 
-l806:
+l926:
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VMOVUPS splat80008000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -11081,7 +12789,7 @@ l806:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l808:
+l928:
 	VMOVUPS  (SI), Y6
 	VPCMPGTW Y0, Y6, Y7
 	VANDPS   Y4, Y7, Y7
@@ -11095,20 +12803,20 @@ l808:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l808
+	JNE      l928
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l806
+	JLE      l926
 
-l807:
+l927:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l810
+	JGT  l930
 
-l809:
+l929:
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11118,7 +12826,7 @@ l809:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l811:
+l931:
 	VMOVUPS  (BX), Y4
 	VPCMPGTW Y0, Y4, Y5
 	VANDPS   Y2, Y5, Y5
@@ -11127,16 +12835,16 @@ l811:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l811
+	JNE      l931
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l809
+	JLE      l929
 
-l810:
+l930:
 	CMPQ    DX, $0x10
-	JEQ     l805
+	JEQ     l925
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11146,17 +12854,17 @@ l810:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l812:
+l932:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane75:
+lane85:
 	VPBROADCASTW -2(DI)(R8*2), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0e, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane75
+	JNE          lane85
 	VPCMPGTW     Y0, Y4, Y5
 	VANDPS       Y2, Y5, Y5
 	VPMAXUW      Y5, Y1, Y1
@@ -11164,21 +12872,21 @@ lane75:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l812
+	JNE          l932
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane76:
+lane86:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane76
+	JNE        lane86
 
-l805:
+l925:
 	VZEROUPPER
 	RET
 
@@ -11199,9 +12907,9 @@ TEXT ·argColumnsMaxInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l815
+	JGT     l935
 
-l814:
+l934:
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VMOVUPS splat80000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -11213,7 +12921,7 @@ l814:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l816:
+l936:
 	VMOVUPS  (SI), Y7
 	VPCMPGTD Y1, Y7, Y8
 	VANDPS   Y5, Y8, Y8
@@ -11227,20 +12935,20 @@ l816:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l816
+	JNE      l936
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l814
+	JLE      l934
 
-l815:
+l935:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l818
+	JGT  l938
 
-l817:
+l937:
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11250,7 +12958,7 @@ l817:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l819:
+l939:
 	VMOVUPS  (BX), Y5
 	VPCMPGTD Y1, Y5, Y6
 	VANDPS   Y3, Y6, Y6
@@ -11259,16 +12967,16 @@ l819:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l819
+	JNE      l939
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l817
+	JLE      l937
 
-l818:
+l938:
 	CMPQ    DX, $0x08
-	JEQ     l813
+	JEQ     l933
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11278,7 +12986,7 @@ l818:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l820:
+l940:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTD   Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -11287,11 +12995,11 @@ l820:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l820
+	JNE        l940
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l813:
+l933:
 	VZEROUPPER
 	RET
 
@@ -11312,9 +13020,9 @@ TEXT ·argColumnsMaxInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l823
+	JGT     l943
 
-l822:
+l942:
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -11326,7 +13034,7 @@ l822:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l824:
+l944:
 	VMOVUPS   (SI), Y7
 	VPCMPGTQ  Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -11356,20 +13064,20 @@ l824:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l824
+	JNE       l944
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l822
+	JLE       l942
 
-l823:
+l943:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l826
+	JGT  l946
 
-l825:
+l945:
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11379,7 +13087,7 @@ l825:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l827:
+l947:
 	VMOVUPS   (BX), Y5
 	VPCMPGTQ  Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -11396,16 +13104,16 @@ l827:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l827
+	JNE       l947
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l825
+	JLE       l945
 
-l826:
+l946:
 	CMPQ    DX, $0x04
-	JEQ     l821
+	JEQ     l941
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11415,7 +13123,7 @@ l826:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l828:
+l948:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTQ   Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -11432,11 +13140,11 @@ l828:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l828
+	JNE        l948
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l821:
+l941:
 	VZEROUPPER
 	RET
 
@@ -11457,9 +13165,9 @@ TEXT ·argColumnsMaxUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l831
+	JGT     l951
 
-l830:
+l950:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -11471,7 +13179,7 @@ l830:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l832:
+l952:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y6, Y8
@@ -11493,20 +13201,20 @@ l832:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l832
+	JNE      l952
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l830
+	JLE      l950
 
-l831:
+l951:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l834
+	JGT  l954
 
-l833:
+l953:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11516,7 +13224,7 @@ l833:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l835:
+l955:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y4, Y6
@@ -11529,16 +13237,16 @@ l835:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l835
+	JNE      l955
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l833
+	JLE      l953
 
-l834:
+l954:
 	CMPQ    DX, $0x20
-	JEQ     l829
+	JEQ     l949
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11548,17 +13256,17 @@ l834:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l836:
+l956:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane77:
+lane87:
 	VPBROADCASTB -1(DI)(R8*1), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0f, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane77
+	JNE          lane87
 	VMOVUPS      splat80808080AVX2<>+0(SB), Y5
 	VXORPS       Y5, Y4, Y6
 	VXORPS       Y5, Y0, Y5
@@ -11570,21 +13278,21 @@ lane77:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l836
+	JNE          l956
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane78:
+lane88:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane78
+	JNE        lane88
 
-l829:
+l949:
 	VZEROUPPER
 	RET
 
@@ -11605,9 +13313,9 @@ TEXT ·argColumnsMaxUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l839
+	JGT     l959
 
-l838:
+l958:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -11619,7 +13327,7 @@ l838:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l840:
+l960:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y6, Y8
@@ -11641,20 +13349,20 @@ l840:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l840
+	JNE      l960
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l838
+	JLE      l958
 
-l839:
+l959:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l842
+	JGT  l962
 
-l841:
+l961:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11664,7 +13372,7 @@ l841:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l843:
+l963:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y4, Y6
@@ -11677,16 +13385,16 @@ l843:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l843
+	JNE      l963
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l841
+	JLE      l961
 
-l842:
+l962:
 	CMPQ    DX, $0x10
-	JEQ     l837
+	JEQ     l957
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -11696,17 +13404,17 @@ l842:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l844:
+l964:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane79:
+lane89:
 	VPBROADCASTW -2(DI)(R8*2), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0e, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane79
+	JNE          lane89
 	VMOVUPS      splat80008000AVX2<>+0(SB), Y5
 	VXORPS       Y5, Y4, Y6
 	VXORPS       Y5, Y0, Y5
@@ -11718,21 +13426,21 @@ lane79:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l844
+	JNE          l964
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane80:
+lane90:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane80
+	JNE        lane90
 
-l837:
+l957:
 	VZEROUPPER
 	RET
 
@@ -11753,9 +13461,9 @@ TEXT ·argColumnsMaxUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l847
+	JGT     l967
 
-l846:
+l966:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -11767,7 +13475,7 @@ l846:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l848:
+l968:
 	VMOVUPS  (SI), Y7
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y8
 	VXORPS   Y8, Y7, Y9
@@ -11789,20 +13497,20 @@ l848:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l848
+	JNE      l968
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l846
+	JLE      l966
 
-l847:
+l967:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l850
+	JGT  l970
 
-l849:
+l969:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11812,7 +13520,7 @@ l849:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l851:
+l971:
 	VMOVUPS  (BX), Y5
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y6
 	VXORPS   Y6, Y5, Y7
@@ -11825,16 +13533,16 @@ l851:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l851
+	JNE      l971
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l849
+	JLE      l969
 
-l850:
+l970:
 	CMPQ    DX, $0x08
-	JEQ     l845
+	JEQ     l965
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11844,7 +13552,7 @@ l850:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l852:
+l972:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat80000000AVX2<>+0(SB), Y6
 	VXORPS     Y6, Y5, Y7
@@ -11857,11 +13565,11 @@ l852:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l852
+	JNE        l972
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l845:
+l965:
 	VZEROUPPER
 	RET
 
@@ -11882,9 +13590,9 @@ TEXT ·argColumnsMaxUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l855
+	JGT     l975
 
-l854:
+l974:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -11896,7 +13604,7 @@ l854:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l856:
+l976:
 	VMOVUPS   (SI), Y7
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y8
 	VXORPD    Y8, Y7, Y9
@@ -11942,20 +13650,20 @@ l856:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l856
+	JNE       l976
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l854
+	JLE       l974
 
-l855:
+l975:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l858
+	JGT  l978
 
-l857:
+l977:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -11965,7 +13673,7 @@ l857:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l859:
+l979:
 	VMOVUPS   (BX), Y5
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD    Y6, Y5, Y7
@@ -11990,16 +13698,16 @@ l859:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l859
+	JNE       l979
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l857
+	JLE       l977
 
-l858:
+l978:
 	CMPQ    DX, $0x04
-	JEQ     l853
+	JEQ     l973
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12009,7 +13717,7 @@ l858:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l860:
+l980:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD     Y6, Y5, Y7
@@ -12034,11 +13742,11 @@ l860:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l860
+	JNE        l980
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l853:
+l973:
 	VZEROUPPER
 	RET
 
@@ -12059,9 +13767,9 @@ TEXT ·argColumnsMinFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l863
+	JGT     l983
 
-l862:
+l982:
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12073,7 +13781,7 @@ l862:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l864:
+l984:
 	VMOVUPS (SI), Y7
 	VCMPPS  $0x11, Y1, Y7, Y8
 	VANDPS  Y5, Y8, Y8
@@ -12087,20 +13795,20 @@ l864:
 	VPADDD  Y6, Y5, Y5
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l864
+	JNE     l984
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y3, (SI)(CX*1)
 	VMOVUPS Y4, 32(SI)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l862
+	JLE     l982
 
-l863:
+l983:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l866
+	JGT  l986
 
-l865:
+l985:
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12110,7 +13818,7 @@ l865:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l867:
+l987:
 	VMOVUPS (BX), Y5
 	VCMPPS  $0x11, Y1, Y5, Y6
 	VANDPS  Y3, Y6, Y6
@@ -12119,16 +13827,16 @@ l867:
 	VPADDD  Y4, Y3, Y3
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l867
+	JNE     l987
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y2, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l865
+	JLE     l985
 
-l866:
+l986:
 	CMPQ    DX, $0x08
-	JEQ     l861
+	JEQ     l981
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12138,7 +13846,7 @@ l866:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l868:
+l988:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPS     $0x11, Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -12147,11 +13855,11 @@ l868:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l868
+	JNE        l988
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l861:
+l981:
 	VZEROUPPER
 	RET
 
@@ -12172,9 +13880,9 @@ TEXT ·argColumnsMinFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l871
+	JGT     l991
 
-l870:
+l990:
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12186,7 +13894,7 @@ l870:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l872:
+l992:
 	VMOVUPS   (SI), Y7
 	VCMPPD    $0x11, Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -12212,20 +13920,20 @@ l872:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l872
+	JNE       l992
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l870
+	JLE       l990
 
-l871:
+l991:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l874
+	JGT  l994
 
-l873:
+l993:
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12235,7 +13943,7 @@ l873:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l875:
+l995:
 	VMOVUPS   (BX), Y5
 	VCMPPD    $0x11, Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -12250,16 +13958,16 @@ l875:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l875
+	JNE       l995
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l873
+	JLE       l993
 
-l874:
+l994:
 	CMPQ    DX, $0x04
-	JEQ     l869
+	JEQ     l989
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12269,7 +13977,7 @@ l874:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l876:
+l996:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPD     $0x11, Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -12284,11 +13992,11 @@ l876:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l876
+	JNE        l996
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l869:
+l989:
 	VZEROUPPER
 	RET
 
@@ -12309,9 +14017,9 @@ TEXT ·argColumnsMinInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l879
+	JGT     l999
 
-l878:
+l998:
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -12323,7 +14031,7 @@ l878:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l880:
+l1000:
 	VMOVUPS  (SI), Y6
 	VPCMPGTB Y6, Y0, Y7
 	VMOVUPS  Y7, Y7
@@ -12339,20 +14047,20 @@ l880:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l880
+	JNE      l1000
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l878
+	JLE      l998
 
-l879:
+l999:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l882
+	JGT  l1002
 
-l881:
+l1001:
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12362,7 +14070,7 @@ l881:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l883:
+l1003:
 	VMOVUPS  (BX), Y4
 	VPCMPGTB Y4, Y0, Y5
 	VMOVUPS  Y5, Y5
@@ -12372,16 +14080,16 @@ l883:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l883
+	JNE      l1003
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l881
+	JLE      l1001
 
-l882:
+l1002:
 	CMPQ    DX, $0x20
-	JEQ     l877
+	JEQ     l997
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12391,17 +14099,17 @@ l882:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l884:
+l1004:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane81:
+lane91:
 	VPBROADCASTB -1(DI)(R8*1), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0f, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane81
+	JNE          lane91
 	VPCMPGTB     Y4, Y0, Y5
 	VMOVUPS      Y5, Y5
 	VANDPS       Y2, Y5, Y5
@@ -12410,21 +14118,21 @@ lane81:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l884
+	JNE          l1004
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane82:
+lane92:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane82
+	JNE        lane92
 
-l877:
+l997:
 	VZEROUPPER
 	RET
 
@@ -12445,9 +14153,9 @@ TEXT ·argColumnsMinInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l887
+	JGT     l1007
 
-l886:
+l1006:
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -12459,7 +14167,7 @@ l886:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l888:
+l1008:
 	VMOVUPS  (SI), Y6
 	VPCMPGTW Y6, Y0, Y7
 	VMOVUPS  Y7, Y7
@@ -12475,20 +14183,20 @@ l888:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l888
+	JNE      l1008
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l886
+	JLE      l1006
 
-l887:
+l1007:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l890
+	JGT  l1010
 
-l889:
+l1009:
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12498,7 +14206,7 @@ l889:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l891:
+l1011:
 	VMOVUPS  (BX), Y4
 	VPCMPGTW Y4, Y0, Y5
 	VMOVUPS  Y5, Y5
@@ -12508,16 +14216,16 @@ l891:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l891
+	JNE      l1011
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l889
+	JLE      l1009
 
-l890:
+l1010:
 	CMPQ    DX, $0x10
-	JEQ     l885
+	JEQ     l1005
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12527,17 +14235,17 @@ l890:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l892:
+l1012:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane83:
+lane93:
 	VPBROADCASTW -2(DI)(R8*2), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0e, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane83
+	JNE          lane93
 	VPCMPGTW     Y4, Y0, Y5
 	VMOVUPS      Y5, Y5
 	VANDPS       Y2, Y5, Y5
@@ -12546,21 +14254,21 @@ lane83:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l892
+	JNE          l1012
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane84:
+lane94:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane84
+	JNE        lane94
 
-l885:
+l1005:
 	VZEROUPPER
 	RET
 
@@ -12581,9 +14289,9 @@ TEXT ·argColumnsMinInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l895
+	JGT     l1015
 
-l894:
+l1014:
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12595,7 +14303,7 @@ l894:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l896:
+l1016:
 	VMOVUPS  (SI), Y7
 	VPCMPGTD Y7, Y1, Y8
 	VMOVUPS  Y8, Y8
@@ -12611,20 +14319,20 @@ l896:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l896
+	JNE      l1016
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l894
+	JLE      l1014
 
-l895:
+l1015:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l898
+	JGT  l1018
 
-l897:
+l1017:
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12634,7 +14342,7 @@ l897:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l899:
+l1019:
 	VMOVUPS  (BX), Y5
 	VPCMPGTD Y5, Y1, Y6
 	VMOVUPS  Y6, Y6
@@ -12644,16 +14352,16 @@ l899:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l899
+	JNE      l1019
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l897
+	JLE      l1017
 
-l898:
+l1018:
 	CMPQ    DX, $0x08
-	JEQ     l893
+	JEQ     l1013
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12663,7 +14371,7 @@ l898:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l900:
+l1020:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTD   Y5, Y1, Y6
 	VMOVUPS    Y6, Y6
@@ -12673,11 +14381,11 @@ l900:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l900
+	JNE        l1020
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l893:
+l1013:
 	VZEROUPPER
 	RET
 
@@ -12698,9 +14406,9 @@ TEXT ·argColumnsMinInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l903
+	JGT     l1023
 
-l902:
+l1022:
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12712,7 +14420,7 @@ l902:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l904:
+l1024:
 	VMOVUPS   (SI), Y7
 	VPCMPGTQ  Y7, Y1, Y8
 	VMOVUPS   Y8, Y8
@@ -12744,20 +14452,20 @@ l904:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l904
+	JNE       l1024
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l902
+	JLE       l1022
 
-l903:
+l1023:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l906
+	JGT  l1026
 
-l905:
+l1025:
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12767,7 +14475,7 @@ l905:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l907:
+l1027:
 	VMOVUPS   (BX), Y5
 	VPCMPGTQ  Y5, Y1, Y6
 	VMOVUPS   Y6, Y6
@@ -12785,16 +14493,16 @@ l907:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l907
+	JNE       l1027
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l905
+	JLE       l1025
 
-l906:
+l1026:
 	CMPQ    DX, $0x04
-	JEQ     l901
+	JEQ     l1021
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12804,7 +14512,7 @@ l906:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l908:
+l1028:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTQ   Y5, Y1, Y6
 	VMOVUPS    Y6, Y6
@@ -12822,11 +14530,11 @@ l908:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l908
+	JNE        l1028
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l901:
+l1021:
 	VZEROUPPER
 	RET
 
@@ -12847,9 +14555,9 @@ TEXT ·argColumnsMinUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l911
+	JGT     l1031
 
-l910:
+l1030:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -12861,7 +14569,7 @@ l910:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l912:
+l1032:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y0, Y8
@@ -12885,20 +14593,20 @@ l912:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l912
+	JNE      l1032
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l910
+	JLE      l1030
 
-l911:
+l1031:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l914
+	JGT  l1034
 
-l913:
+l1033:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12908,7 +14616,7 @@ l913:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l915:
+l1035:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y0, Y6
@@ -12922,16 +14630,16 @@ l915:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l915
+	JNE      l1035
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l913
+	JLE      l1033
 
-l914:
+l1034:
 	CMPQ    DX, $0x20
-	JEQ     l909
+	JEQ     l1029
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12941,17 +14649,17 @@ l914:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l916:
+l1036:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane85:
+lane95:
 	VPBROADCASTB -1(DI)(R8*1), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0f, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane85
+	JNE          lane95
 	VMOVUPS      splat80808080AVX2<>+0(SB), Y5
 	VXORPS       Y5, Y0, Y6
 	VXORPS       Y5, Y4, Y5
@@ -12964,21 +14672,21 @@ lane85:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l916
+	JNE          l1036
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane86:
+lane96:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane86
+	JNE        lane96
 
-l909:
+l1029:
 	VZEROUPPER
 	RET
 
@@ -12999,9 +14707,9 @@ TEXT ·argColumnsMinUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l919
+	JGT     l1039
 
-l918:
+l1038:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -13013,7 +14721,7 @@ l918:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l920:
+l1040:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y0, Y8
@@ -13037,20 +14745,20 @@ l920:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l920
+	JNE      l1040
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l918
+	JLE      l1038
 
-l919:
+l1039:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l922
+	JGT  l1042
 
-l921:
+l1041:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13060,7 +14768,7 @@ l921:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l923:
+l1043:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y0, Y6
@@ -13074,16 +14782,16 @@ l923:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l923
+	JNE      l1043
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l921
+	JLE      l1041
 
-l922:
+l1042:
 	CMPQ    DX, $0x10
-	JEQ     l917
+	JEQ     l1037
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13093,17 +14801,17 @@ l922:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l924:
+l1044:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
 
-lane87:
+lane97:
 	VPBROADCASTW -2(DI)(R8*2), Y5
 	VINSERTI128  $0x01, X4, Y5, Y5
 	VPALIGNR     $0x0e, Y5, Y4, Y4
 	DECQ         R8
-	JNE          lane87
+	JNE          lane97
 	VMOVUPS      splat80008000AVX2<>+0(SB), Y5
 	VXORPS       Y5, Y0, Y6
 	VXORPS       Y5, Y4, Y5
@@ -13116,21 +14824,21 @@ lane87:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l924
+	JNE          l1044
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
 	VMOVUPS      Y1, Y0
 
-lane88:
+lane98:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane88
+	JNE        lane98
 
-l917:
+l1037:
 	VZEROUPPER
 	RET
 
@@ -13151,9 +14859,9 @@ TEXT ·argColumnsMinUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l927
+	JGT     l1047
 
-l926:
+l1046:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13165,7 +14873,7 @@ l926:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l928:
+l1048:
 	VMOVUPS  (SI), Y7
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y8
 	VXORPS   Y8, Y1, Y9
@@ -13189,20 +14897,20 @@ l928:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l928
+	JNE      l1048
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l926
+	JLE      l1046
 
-l927:
+l1047:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l930
+	JGT  l1050
 
-l929:
+l1049:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13212,7 +14920,7 @@ l929:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l931:
+l1051:
 	VMOVUPS  (BX), Y5
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y6
 	VXORPS   Y6, Y1, Y7
@@ -13226,16 +14934,16 @@ l931:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l931
+	JNE      l1051
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l929
+	JLE      l1049
 
-l930:
+l1050:
 	CMPQ    DX, $0x08
-	JEQ     l925
+	JEQ     l1045
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13245,7 +14953,7 @@ l930:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l932:
+l1052:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat80000000AVX2<>+0(SB), Y6
 	VXORPS     Y6, Y1, Y7
@@ -13259,11 +14967,11 @@ l932:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l932
+	JNE        l1052
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l925:
+l1045:
 	VZEROUPPER
 	RET
 
@@ -13284,9 +14992,9 @@ TEXT ·argColumnsMinUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l935
+	JGT     l1055
 
-l934:
+l1054:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13298,7 +15006,7 @@ l934:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l936:
+l1056:
 	VMOVUPS   (SI), Y7
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y8
 	VXORPD    Y8, Y1, Y9
@@ -13346,20 +15054,20 @@ l936:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l936
+	JNE       l1056
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l934
+	JLE       l1054
 
-l935:
+l1055:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l938
+	JGT  l1058
 
-l937:
+l1057:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13369,7 +15077,7 @@ l937:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l939:
+l1059:
 	VMOVUPS   (BX), Y5
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD    Y6, Y1, Y7
@@ -13395,16 +15103,16 @@ l939:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l939
+	JNE       l1059
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l937
+	JLE       l1057
 
-l938:
+l1058:
 	CMPQ    DX, $0x04
-	JEQ     l933
+	JEQ     l1053
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13414,7 +15122,7 @@ l938:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l940:
+l1060:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD     Y6, Y1, Y7
@@ -13440,11 +15148,11 @@ l940:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l940
+	JNE        l1060
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l933:
+l1053:
 	VZEROUPPER
 	RET
 
@@ -13458,9 +15166,9 @@ TEXT ·skipMaxFloat32AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l943
+	JGT          l1063
 
-l942:
+l1062:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPS  $0x1e, Y0, Y1, Y1
 	VMOVUPS 32(AX)(DX*1), Y2
@@ -13473,34 +15181,34 @@ l942:
 	VCMPPS  $0x1e, Y0, Y2, Y2
 	VORPS   Y2, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l944
-	JMP     l941
+	JEQ     l1064
+	JMP     l1061
 
-l944:
+l1064:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l942
+	JLE  l1062
 
-l943:
-l941:
+l1063:
+l1061:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l947
+	JGT  l1067
 
-l946:
+l1066:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPS  $0x1e, Y0, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l948
-	JMP     l945
+	JEQ     l1068
+	JMP     l1065
 
-l948:
+l1068:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l946
+	JLE  l1066
 
-l947:
-l945:
+l1067:
+l1065:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -13515,9 +15223,9 @@ TEXT ·skipMaxFloat64AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l951
+	JGT          l1071
 
-l950:
+l1070:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x1e, Y0, Y1, Y1
 	VMOVUPS 32(AX)(DX*1), Y2
@@ -13530,34 +15238,34 @@ l950:
 	VCMPPD  $0x1e, Y0, Y2, Y2
 	VORPD   Y2, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l952
-	JMP     l949
+	JEQ     l1072
+	JMP     l1069
 
-l952:
+l1072:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l950
+	JLE  l1070
 
-l951:
-l949:
+l1071:
+l1069:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l955
+	JGT  l1075
 
-l954:
+l1074:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x1e, Y0, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l956
-	JMP     l953
+	JEQ     l1076
+	JMP     l1073
 
-l956:
+l1076:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l954
+	JLE  l1074
 
-l955:
-l953:
+l1075:
+l1073:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -13572,1019 +15280,19 @@ TEXT ·skipMaxInt8AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l959
-
-l958:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l960
-	JMP      l957
-
-l960:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l958
-
-l959:
-l957:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l963
-
-l962:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l964
-	JMP      l961
-
-l964:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l962
-
-l963:
-l961:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l967
-
-l966:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l968
-	JMP      l965
-
-l968:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l966
-
-l967:
-l965:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l971
-
-l970:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l972
-	JMP      l969
-
-l972:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l970
-
-l971:
-l969:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l975
-
-l974:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l976
-	JMP      l973
-
-l976:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l974
-
-l975:
-l973:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l979
-
-l978:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l980
-	JMP      l977
-
-l980:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l978
-
-l979:
-l977:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt64AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l983
-
-l982:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l984
-	JMP      l981
-
-l984:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l982
-
-l983:
-l981:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l987
-
-l986:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l988
-	JMP      l985
-
-l988:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l986
-
-l987:
-l985:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint8AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxUint8AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l991
-
-l990:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTB Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l992
-	JMP      l989
-
-l992:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l990
-
-l991:
-l989:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l995
-
-l994:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTB Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l996
-	JMP      l993
-
-l996:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l994
-
-l995:
-l993:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxUint16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l999
-
-l998:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTW Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1000
-	JMP      l997
-
-l1000:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l998
-
-l999:
-l997:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1003
-
-l1002:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTW Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1004
-	JMP      l1001
-
-l1004:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1002
-
-l1003:
-l1001:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxUint32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1007
-
-l1006:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTD Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1008
-	JMP      l1005
-
-l1008:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1006
-
-l1007:
-l1005:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1011
-
-l1010:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTD Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1012
-	JMP      l1009
-
-l1012:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1010
-
-l1011:
-l1009:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint64AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxUint64AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1015
-
-l1014:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD   Y2, Y1, Y1
-	VXORPD   Y2, Y0, Y2
-	VPCMPGTQ Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1016
-	JMP      l1013
-
-l1016:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1014
-
-l1015:
-l1013:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1019
-
-l1018:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD   Y2, Y1, Y1
-	VXORPD   Y2, Y0, Y2
-	VPCMPGTQ Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1020
-	JMP      l1017
-
-l1020:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1018
-
-l1019:
-l1017:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinFloat32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX
-TEXT ·skipMinFloat32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1023
-
-l1022:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPS  $0x11, Y0, Y1, Y1
-	VMOVUPS 32(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 96(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1024
-	JMP     l1021
-
-l1024:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1022
-
-l1023:
-l1021:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1027
-
-l1026:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPS  $0x11, Y0, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1028
-	JMP     l1025
-
-l1028:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1026
-
-l1027:
-l1025:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinFloat64AVX2(x *byte, value *byte, size int) int
-// Requires: AVX
-TEXT ·skipMinFloat64AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1031
-
-l1030:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPD  $0x11, Y0, Y1, Y1
-	VMOVUPS 32(AX)(DX*1), Y2
-	VCMPPD  $0x11, Y0, Y2, Y2
-	VORPD   Y2, Y1, Y1
-	VMOVUPS 64(AX)(DX*1), Y2
-	VCMPPD  $0x11, Y0, Y2, Y2
-	VORPD   Y2, Y1, Y1
-	VMOVUPS 96(AX)(DX*1), Y2
-	VCMPPD  $0x11, Y0, Y2, Y2
-	VORPD   Y2, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1032
-	JMP     l1029
-
-l1032:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1030
-
-l1031:
-l1029:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1035
-
-l1034:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPD  $0x11, Y0, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1036
-	JMP     l1033
-
-l1036:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1034
-
-l1035:
-l1033:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt8AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt8AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1039
-
-l1038:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1040
-	JMP      l1037
-
-l1040:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1038
-
-l1039:
-l1037:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1043
-
-l1042:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1044
-	JMP      l1041
-
-l1044:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1042
-
-l1043:
-l1041:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1047
-
-l1046:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1048
-	JMP      l1045
-
-l1048:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1046
-
-l1047:
-l1045:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1051
-
-l1050:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1052
-	JMP      l1049
-
-l1052:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1050
-
-l1051:
-l1049:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1055
-
-l1054:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1056
-	JMP      l1053
-
-l1056:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1054
-
-l1055:
-l1053:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1059
-
-l1058:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1060
-	JMP      l1057
-
-l1060:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1058
-
-l1059:
-l1057:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt64AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1063
-
-l1062:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1064
-	JMP      l1061
-
-l1064:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1062
-
-l1063:
-l1061:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1067
-
-l1066:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1068
-	JMP      l1065
-
-l1068:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1066
-
-l1067:
-l1065:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinUint8AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinUint8AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1071
-
-l1070:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTB Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1072
-	JMP      l1069
-
-l1072:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1070
-
-l1071:
-l1069:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1075
-
-l1074:
-	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTB Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1076
-	JMP      l1073
-
-l1076:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1074
-
-l1075:
-l1073:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinUint16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinUint16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
 	JGT          l1079
 
 l1078:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTW Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTB Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1080
@@ -14603,12 +15311,7 @@ l1077:
 
 l1082:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTW Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTB Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1084
 	JMP      l1081
@@ -14624,13 +15327,13 @@ l1081:
 	VZEROUPPER
 	RET
 
-// func skipMinUint32AVX2(x *byte, value *byte, size int) int
+// func skipMaxInt16AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTW (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -14638,35 +15341,15 @@ TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
 
 l1086:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTD Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTW Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTW Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTW Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTW Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1088
@@ -14685,12 +15368,7 @@ l1085:
 
 l1090:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTD Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTW Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1092
 	JMP      l1089
@@ -14706,6 +15384,1036 @@ l1089:
 	VZEROUPPER
 	RET
 
+// func skipMaxInt32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxInt32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1095
+
+l1094:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTD Y0, Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTD Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTD Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTD Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1096
+	JMP      l1093
+
+l1096:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1094
+
+l1095:
+l1093:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1099
+
+l1098:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTD Y0, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1100
+	JMP      l1097
+
+l1100:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1098
+
+l1099:
+l1097:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxInt64AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxInt64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1103
+
+l1102:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTQ Y0, Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1104
+	JMP      l1101
+
+l1104:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1102
+
+l1103:
+l1101:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1107
+
+l1106:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTQ Y0, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1108
+	JMP      l1105
+
+l1108:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1106
+
+l1107:
+l1105:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint8AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint8AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1111
+
+l1110:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTB Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTB Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTB Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTB Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1112
+	JMP      l1109
+
+l1112:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1110
+
+l1111:
+l1109:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1115
+
+l1114:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTB Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1116
+	JMP      l1113
+
+l1116:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1114
+
+l1115:
+l1113:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint16AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint16AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1119
+
+l1118:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTW Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1120
+	JMP      l1117
+
+l1120:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1118
+
+l1119:
+l1117:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1123
+
+l1122:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTW Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1124
+	JMP      l1121
+
+l1124:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1122
+
+l1123:
+l1121:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1127
+
+l1126:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTD Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1128
+	JMP      l1125
+
+l1128:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1126
+
+l1127:
+l1125:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1131
+
+l1130:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTD Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1132
+	JMP      l1129
+
+l1132:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1130
+
+l1131:
+l1129:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint64AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1135
+
+l1134:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD   Y2, Y1, Y1
+	VXORPD   Y2, Y0, Y2
+	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1136
+	JMP      l1133
+
+l1136:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1134
+
+l1135:
+l1133:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1139
+
+l1138:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD   Y2, Y1, Y1
+	VXORPD   Y2, Y0, Y2
+	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1140
+	JMP      l1137
+
+l1140:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1138
+
+l1139:
+l1137:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinFloat32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX
+TEXT ·skipMinFloat32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1143
+
+l1142:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPS  $0x11, Y0, Y1, Y1
+	VMOVUPS 32(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVUPS 64(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVUPS 96(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1144
+	JMP     l1141
+
+l1144:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1142
+
+l1143:
+l1141:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1147
+
+l1146:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPS  $0x11, Y0, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1148
+	JMP     l1145
+
+l1148:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1146
+
+l1147:
+l1145:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinFloat64AVX2(x *byte, value *byte, size int) int
+// Requires: AVX
+TEXT ·skipMinFloat64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1151
+
+l1150:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPD  $0x11, Y0, Y1, Y1
+	VMOVUPS 32(AX)(DX*1), Y2
+	VCMPPD  $0x11, Y0, Y2, Y2
+	VORPD   Y2, Y1, Y1
+	VMOVUPS 64(AX)(DX*1), Y2
+	VCMPPD  $0x11, Y0, Y2, Y2
+	VORPD   Y2, Y1, Y1
+	VMOVUPS 96(AX)(DX*1), Y2
+	VCMPPD  $0x11, Y0, Y2, Y2
+	VORPD   Y2, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1152
+	JMP     l1149
+
+l1152:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1150
+
+l1151:
+l1149:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1155
+
+l1154:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPD  $0x11, Y0, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1156
+	JMP     l1153
+
+l1156:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1154
+
+l1155:
+l1153:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt8AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinInt8AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1159
+
+l1158:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTB Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTB Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTB Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTB Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1160
+	JMP      l1157
+
+l1160:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1158
+
+l1159:
+l1157:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1163
+
+l1162:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTB Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1164
+	JMP      l1161
+
+l1164:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1162
+
+l1163:
+l1161:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt16AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinInt16AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1167
+
+l1166:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTW Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTW Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTW Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTW Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1168
+	JMP      l1165
+
+l1168:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1166
+
+l1167:
+l1165:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1171
+
+l1170:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTW Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1172
+	JMP      l1169
+
+l1172:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1170
+
+l1171:
+l1169:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinInt32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1175
+
+l1174:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTD Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTD Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTD Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTD Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1176
+	JMP      l1173
+
+l1176:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1174
+
+l1175:
+l1173:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1179
+
+l1178:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTD Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1180
+	JMP      l1177
+
+l1180:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1178
+
+l1179:
+l1177:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt64AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinInt64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1183
+
+l1182:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTQ Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VPCMPGTQ Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VPCMPGTQ Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VPCMPGTQ Y2, Y0, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1184
+	JMP      l1181
+
+l1184:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1182
+
+l1183:
+l1181:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1187
+
+l1186:
+	VMOVUPS  (AX)(DX*1), Y1
+	VPCMPGTQ Y1, Y0, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1188
+	JMP      l1185
+
+l1188:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1186
+
+l1187:
+l1185:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint8AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinUint8AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1191
+
+l1190:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTB Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTB Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTB Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTB Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1192
+	JMP      l1189
+
+l1192:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1190
+
+l1191:
+l1189:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1195
+
+l1194:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTB Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1196
+	JMP      l1193
+
+l1196:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1194
+
+l1195:
+l1193:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint16AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinUint16AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1199
+
+l1198:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTW Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1200
+	JMP      l1197
+
+l1200:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1198
+
+l1199:
+l1197:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1203
+
+l1202:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTW Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1204
+	JMP      l1201
+
+l1204:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1202
+
+l1203:
+l1201:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1207
+
+l1206:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTD Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1208
+	JMP      l1205
+
+l1208:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1206
+
+l1207:
+l1205:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1211
+
+l1210:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTD Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1212
+	JMP      l1209
+
+l1212:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1210
+
+l1211:
+l1209:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
 // func skipMinUint64AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
 TEXT ·skipMinUint64AVX2(SB), NOSPLIT, $0-32
@@ -14716,9 +16424,9 @@ TEXT ·skipMinUint64AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1095
+	JGT          l1215
 
-l1094:
+l1214:
 	VMOVUPS  (AX)(DX*1), Y1
 	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD   Y2, Y0, Y3
@@ -14751,21 +16459,21 @@ l1094:
 	VMOVUPS  Y2, Y2
 	VORPD    Y2, Y1, Y1
 	VPTEST   Y1, Y1
-	JEQ      l1096
-	JMP      l1093
+	JEQ      l1216
+	JMP      l1213
 
-l1096:
+l1216:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l1094
+	JLE  l1214
 
-l1095:
-l1093:
+l1215:
+l1213:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l1099
+	JGT  l1219
 
-l1098:
+l1218:
 	VMOVUPS  (AX)(DX*1), Y1
 	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD   Y2, Y0, Y3
@@ -14774,16 +16482,16 @@ l1098:
 	VMOVUPS  Y1, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
-	JEQ      l1100
-	JMP      l1097
+	JEQ      l1220
+	JMP      l1217
 
-l1100:
+l1220:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l1098
+	JLE  l1218
 
-l1099:
-l1097:
+l1219:
+l1217:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -14805,9 +16513,9 @@ TEXT ·bagSumFloat32AVX2(SB), NOSPLIT, $0-64
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l1103
+	JGT     l1223
 
-l1102:
+l1222:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -14821,7 +16529,7 @@ l1102:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1104:
+l1224:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -14837,7 +16545,7 @@ l1104:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1104
+	JNE          l1224
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
@@ -14845,14 +16553,14 @@ l1104:
 	VMOVUPS      Y4, 96(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1102
+	JLE          l1222
 
-l1103:
+l1223:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l1106
+	JGT  l1226
 
-l1105:
+l1225:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -14864,7 +16572,7 @@ l1105:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1107:
+l1227:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -14876,20 +16584,20 @@ l1107:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1107
+	JNE          l1227
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, BX
-	JLE          l1105
+	JLE          l1225
 
-l1106:
+l1226:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1109
+	JGT  l1229
 
-l1108:
+l1228:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    table+8(FP), BX
@@ -14900,7 +16608,7 @@ l1108:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1110:
+l1230:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -14910,16 +16618,16 @@ l1110:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1110
+	JNE          l1230
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Y1, (BX)(CX*1)
 	LEAQ         32(CX), CX
 	CMPQ         CX, AX
-	JLE          l1108
+	JLE          l1228
 
-l1109:
+l1229:
 	CMPQ       DX, $0x08
-	JEQ        l1101
+	JEQ        l1221
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       table+8(FP), AX
@@ -14930,7 +16638,7 @@ l1109:
 	MOVQ       weightStep+32(FP), DI
 	MOVQ       n+40(FP), R8
 
-l1111:
+l1231:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -14940,11 +16648,11 @@ l1111:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1111
+	JNE          l1231
 	MOVQ         dst+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
 
-l1101:
+l1221:
 	VZEROUPPER
 	RET
 
@@ -14965,9 +16673,9 @@ TEXT ·bagSumFloat64AVX2(SB), NOSPLIT, $0-64
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l1114
+	JGT     l1234
 
-l1113:
+l1233:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -14981,7 +16689,7 @@ l1113:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1115:
+l1235:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -14997,7 +16705,7 @@ l1115:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1115
+	JNE          l1235
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
@@ -15005,14 +16713,14 @@ l1115:
 	VMOVUPS      Y4, 96(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1113
+	JLE          l1233
 
-l1114:
+l1234:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l1117
+	JGT  l1237
 
-l1116:
+l1236:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -15024,7 +16732,7 @@ l1116:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1118:
+l1238:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -15036,20 +16744,20 @@ l1118:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1118
+	JNE          l1238
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, BX
-	JLE          l1116
+	JLE          l1236
 
-l1117:
+l1237:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1120
+	JGT  l1240
 
-l1119:
+l1239:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    table+8(FP), BX
@@ -15060,7 +16768,7 @@ l1119:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1121:
+l1241:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -15070,16 +16778,16 @@ l1121:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1121
+	JNE          l1241
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Y1, (BX)(CX*1)
 	LEAQ         32(CX), CX
 	CMPQ         CX, AX
-	JLE          l1119
+	JLE          l1239
 
-l1120:
+l1240:
 	CMPQ       DX, $0x04
-	JEQ        l1112
+	JEQ        l1232
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       table+8(FP), AX
@@ -15090,7 +16798,7 @@ l1120:
 	MOVQ       weightStep+32(FP), DI
 	MOVQ       n+40(FP), R8
 
-l1122:
+l1242:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -15100,18 +16808,47 @@ l1122:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1122
+	JNE          l1242
 	MOVQ         dst+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
 
-l1112:
+l1232:
 	VZEROUPPER
 	RET
 
 // func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterSumFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1243
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1245:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1246
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, (BX)
+
+l1246:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1245
+	JMP  l1244
+
+l1243:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -15126,77 +16863,100 @@ TEXT ·scatterSumFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1123:
+l1247:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1124
+	JCC   l1248
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1127
+	JGT   l1251
 
-l1126:
+l1250:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPS  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VADDPS  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VADDPS  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VADDPS  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1126
+	JLE     l1250
 
-l1127:
+l1251:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1129
+	JGT  l1253
 
-l1128:
+l1252:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1128
+	JLE     l1252
 
-l1129:
+l1253:
 	CMPQ       DX, $0x08
-	JEQ        l1125
+	JEQ        l1249
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1125:
-l1124:
+l1249:
+l1248:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1123
+	JNE  l1247
+
+l1244:
 	VZEROUPPER
 	RET
 
 // func scatterSumFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterSumFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1254
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1256:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1257
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1257:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1256
+	JMP  l1255
+
+l1254:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -15211,77 +16971,100 @@ TEXT ·scatterSumFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1130:
+l1258:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1131
+	JCC   l1259
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1134
+	JGT   l1262
 
-l1133:
+l1261:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPD  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VADDPD  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VADDPD  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VADDPD  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1133
+	JLE     l1261
 
-l1134:
+l1262:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1136
+	JGT  l1264
 
-l1135:
+l1263:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1135
+	JLE     l1263
 
-l1136:
+l1264:
 	CMPQ       DX, $0x04
-	JEQ        l1132
+	JEQ        l1260
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1132:
-l1131:
+l1260:
+l1259:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1130
+	JNE  l1258
+
+l1255:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
 TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1265
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1267:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1268
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPADDB       Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1268:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1267
+	JMP  l1266
+
+l1265:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -15296,105 +17079,128 @@ TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1137:
+l1269:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1138
+	JCC   l1270
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1141
+	JGT   l1273
 
-l1140:
+l1272:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
 	VPADDB  Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPADDB  Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPADDB  Y4, Y3, Y3
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1140
+	JLE     l1272
 
-l1141:
+l1273:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1143
+	JGT  l1275
 
-l1142:
+l1274:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1142
+	JLE     l1274
 
-l1143:
+l1275:
 	CMPQ   DX, $0x20
-	JEQ    l1139
+	JEQ    l1271
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
-lane89:
+lane99:
 	VPBROADCASTB -1(R9)(R10*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         R10
-	JNE          lane89
+	JNE          lane99
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
-lane90:
+lane100:
 	VPBROADCASTB -1(R9)(R10*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane90
+	JNE          lane100
 	VPADDB       Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
-lane91:
+lane101:
 	VPEXTRB    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, DI
 	DECQ       R8
-	JNE        lane91
+	JNE        lane101
 
-l1139:
-l1138:
+l1271:
+l1270:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1137
+	JNE  l1269
+
+l1266:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
 TEXT ·scatterSumInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1276
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1278:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1279
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPADDW       Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1279:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1278
+	JMP  l1277
+
+l1276:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -15409,2093 +17215,128 @@ TEXT ·scatterSumInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1144:
+l1280:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1145
+	JCC   l1281
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1148
+	JGT   l1284
 
-l1147:
+l1283:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
 	VPADDW  Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPADDW  Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPADDW  Y4, Y3, Y3
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1147
+	JLE     l1283
 
-l1148:
+l1284:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1150
+	JGT  l1286
 
-l1149:
+l1285:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1149
+	JLE     l1285
 
-l1150:
+l1286:
 	CMPQ   DX, $0x10
-	JEQ    l1146
+	JEQ    l1282
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
-lane92:
+lane102:
 	VPBROADCASTW -2(R9)(R10*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
-	JNE          lane92
+	JNE          lane102
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
-lane93:
+lane103:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane93
+	JNE          lane103
 	VPADDW       Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
-lane94:
+lane104:
 	VPEXTRW    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, DI
 	DECQ       R8
-	JNE        lane94
+	JNE        lane104
 
-l1146:
-l1145:
+l1282:
+l1281:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1144
+	JNE  l1280
+
+l1277:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
 TEXT ·scatterSumInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1151:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1152
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1155
-
-l1154:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPADDD  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPADDD  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPADDD  Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1154
-
-l1155:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1157
-
-l1156:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1156
-
-l1157:
-	CMPQ       DX, $0x08
-	JEQ        l1153
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPADDD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1153:
-l1152:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1151
-	VZEROUPPER
-	RET
-
-// func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterSumInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1158:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1159
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1162
-
-l1161:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPADDQ  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPADDQ  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPADDQ  Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1161
-
-l1162:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1164
-
-l1163:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1163
-
-l1164:
-	CMPQ       DX, $0x04
-	JEQ        l1160
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPADDQ     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1160:
-l1159:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1158
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterProdFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1165:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1166
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1169
-
-l1168:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VMULPS  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VMULPS  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VMULPS  Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1168
-
-l1169:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1171
-
-l1170:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1170
-
-l1171:
-	CMPQ       DX, $0x08
-	JEQ        l1167
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1167:
-l1166:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1165
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterProdFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1172:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1173
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1176
-
-l1175:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VMULPD  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VMULPD  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VMULPD  Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1175
-
-l1176:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1178
-
-l1177:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1177
-
-l1178:
-	CMPQ       DX, $0x04
-	JEQ        l1174
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1174:
-l1173:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1172
-	VZEROUPPER
-	RET
-
-// func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterProdInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1179:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1180
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1183
-
-l1182:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMULLD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMULLD Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPMULLD Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPMULLD Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1182
-
-l1183:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1185
-
-l1184:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMULLD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1184
-
-l1185:
-	CMPQ       DX, $0x08
-	JEQ        l1181
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMULLD    Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1181:
-l1180:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1179
-	VZEROUPPER
-	RET
-
-// func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterProdInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1186:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1187
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1190
-
-l1189:
-	VMOVUPS  (DI)(R8*1), Y1
-	VMOVUPS  (CX)(R8*1), Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y2, Y3, Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y4, Y1, Y4
-	VPADDQ   Y4, Y3, Y3
-	VPSLLQ   $0x20, Y3, Y3
-	VPMULUDQ Y2, Y1, Y1
-	VPADDQ   Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(DI)(R8*1), Y2
-	VMOVUPS  32(CX)(R8*1), Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y3, Y4, Y4
-	VPSRLQ   $0x20, Y3, Y5
-	VPMULUDQ Y5, Y2, Y5
-	VPADDQ   Y5, Y4, Y4
-	VPSLLQ   $0x20, Y4, Y4
-	VPMULUDQ Y3, Y2, Y2
-	VPADDQ   Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  64(DI)(R8*1), Y3
-	VMOVUPS  64(CX)(R8*1), Y4
-	VPSRLQ   $0x20, Y3, Y5
-	VPMULUDQ Y4, Y5, Y5
-	VPSRLQ   $0x20, Y4, Y6
-	VPMULUDQ Y6, Y3, Y6
-	VPADDQ   Y6, Y5, Y5
-	VPSLLQ   $0x20, Y5, Y5
-	VPMULUDQ Y4, Y3, Y3
-	VPADDQ   Y3, Y5, Y3
-	VMOVUPS  Y3, Y3
-	VMOVUPS  96(DI)(R8*1), Y4
-	VMOVUPS  96(CX)(R8*1), Y5
-	VPSRLQ   $0x20, Y4, Y6
-	VPMULUDQ Y5, Y6, Y6
-	VPSRLQ   $0x20, Y5, Y7
-	VPMULUDQ Y7, Y4, Y7
-	VPADDQ   Y7, Y6, Y6
-	VPSLLQ   $0x20, Y6, Y6
-	VPMULUDQ Y5, Y4, Y4
-	VPADDQ   Y4, Y6, Y4
-	VMOVUPS  Y4, Y4
-	VMOVUPS  Y1, (DI)(R8*1)
-	VMOVUPS  Y2, 32(DI)(R8*1)
-	VMOVUPS  Y3, 64(DI)(R8*1)
-	VMOVUPS  Y4, 96(DI)(R8*1)
-	LEAQ     128(R8), R8
-	CMPQ     R8, R9
-	JLE      l1189
-
-l1190:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1192
-
-l1191:
-	VMOVUPS  (DI)(R8*1), Y1
-	VMOVUPS  (CX)(R8*1), Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y2, Y3, Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y4, Y1, Y4
-	VPADDQ   Y4, Y3, Y3
-	VPSLLQ   $0x20, Y3, Y3
-	VPMULUDQ Y2, Y1, Y1
-	VPADDQ   Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, (DI)(R8*1)
-	LEAQ     32(R8), R8
-	CMPQ     R8, R9
-	JLE      l1191
-
-l1192:
-	CMPQ       DX, $0x04
-	JEQ        l1188
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPSRLQ     $0x20, Y1, Y3
-	VPMULUDQ   Y2, Y3, Y3
-	VPSRLQ     $0x20, Y2, Y4
-	VPMULUDQ   Y4, Y1, Y4
-	VPADDQ     Y4, Y3, Y3
-	VPSLLQ     $0x20, Y3, Y3
-	VPMULUDQ   Y2, Y1, Y1
-	VPADDQ     Y1, Y3, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1188:
-l1187:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1186
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1193:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1194
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1197
-
-l1196:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x1e, Y2, Y3, Y4
-	VBLENDVPS Y4, Y3, Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPS    $0x1e, Y3, Y4, Y5
-	VBLENDVPS Y5, Y4, Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPS    $0x1e, Y4, Y5, Y6
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1196
-
-l1197:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1199
-
-l1198:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1198
-
-l1199:
-	CMPQ       DX, $0x08
-	JEQ        l1195
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x1e, Y1, Y2, Y3
-	VBLENDVPS  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1195:
-l1194:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1193
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1200:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1201
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1204
-
-l1203:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x1e, Y2, Y3, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPD    $0x1e, Y3, Y4, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPD    $0x1e, Y4, Y5, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1203
-
-l1204:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1206
-
-l1205:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1205
-
-l1206:
-	CMPQ       DX, $0x04
-	JEQ        l1202
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x1e, Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1202:
-l1201:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1200
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1207:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1208
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1211
-
-l1210:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXSB Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMAXSB Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMAXSB Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1210
-
-l1211:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1213
-
-l1212:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1212
-
-l1213:
-	CMPQ   DX, $0x20
-	JEQ    l1209
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane95:
-	VPBROADCASTB -1(R9)(R10*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane95
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane96:
-	VPBROADCASTB -1(R9)(R10*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane96
-	VPMAXSB      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane97:
-	VPEXTRB    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
-	DECQ       R8
-	JNE        lane97
-
-l1209:
-l1208:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1207
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1214:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1215
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1218
-
-l1217:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXSW Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMAXSW Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMAXSW Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1217
-
-l1218:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1220
-
-l1219:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1219
-
-l1220:
-	CMPQ   DX, $0x10
-	JEQ    l1216
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane98:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane98
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane99:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane99
-	VPMAXSW      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane100:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane100
-
-l1216:
-l1215:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1214
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1221:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1222
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1225
-
-l1224:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMAXSD Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPMAXSD Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPMAXSD Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1224
-
-l1225:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1227
-
-l1226:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1226
-
-l1227:
-	CMPQ       DX, $0x08
-	JEQ        l1223
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMAXSD    Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1223:
-l1222:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1221
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1228:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1229
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1232
-
-l1231:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VPCMPGTQ  Y5, Y4, Y6
-	VBLENDVPD Y6, Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1231
-
-l1232:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1234
-
-l1233:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1233
-
-l1234:
-	CMPQ       DX, $0x04
-	JEQ        l1230
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPCMPGTQ   Y2, Y1, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1230:
-l1229:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1228
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxUint8AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1235:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1236
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1239
-
-l1238:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXUB Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMAXUB Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMAXUB Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1238
-
-l1239:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1241
-
-l1240:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1240
-
-l1241:
-	CMPQ   DX, $0x20
-	JEQ    l1237
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane101:
-	VPBROADCASTB -1(R9)(R10*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane101
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane102:
-	VPBROADCASTB -1(R9)(R10*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane102
-	VPMAXUB      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane103:
-	VPEXTRB    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
-	DECQ       R8
-	JNE        lane103
-
-l1237:
-l1236:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1235
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxUint16AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1242:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1243
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1246
-
-l1245:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXUW Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMAXUW Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMAXUW Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1245
-
-l1246:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1248
-
-l1247:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1247
-
-l1248:
-	CMPQ   DX, $0x10
-	JEQ    l1244
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane104:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane104
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane105:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane105
-	VPMAXUW      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane106:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane106
-
-l1244:
-l1243:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1242
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxUint32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1249:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1250
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1253
-
-l1252:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXUD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMAXUD Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPMAXUD Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPMAXUD Y5, Y4, Y4
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1252
-
-l1253:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1255
-
-l1254:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXUD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1254
-
-l1255:
-	CMPQ       DX, $0x08
-	JEQ        l1251
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMAXUD    Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1251:
-l1250:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1249
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxUint64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1256:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1257
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1260
-
-l1259:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD    Y4, Y2, Y5
-	VXORPD    Y4, Y3, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD    Y5, Y3, Y6
-	VXORPD    Y5, Y4, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VMOVUPS   Y5, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
-	VXORPD    Y6, Y4, Y7
-	VXORPD    Y6, Y5, Y6
-	VPCMPGTQ  Y6, Y7, Y6
-	VMOVUPS   Y6, Y6
-	VBLENDVPD Y6, Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1259
-
-l1260:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1262
-
-l1261:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1261
-
-l1262:
-	CMPQ       DX, $0x04
-	JEQ        l1258
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y1, Y4
-	VXORPD     Y3, Y2, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1258:
-l1257:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1256
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1263:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1264
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1267
-
-l1266:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x11, Y2, Y3, Y4
-	VBLENDVPS Y4, Y3, Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPS    $0x11, Y3, Y4, Y5
-	VBLENDVPS Y5, Y4, Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPS    $0x11, Y4, Y5, Y6
-	VBLENDVPS Y6, Y5, Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1266
-
-l1267:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1269
-
-l1268:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1268
-
-l1269:
-	CMPQ       DX, $0x08
-	JEQ        l1265
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x11, Y1, Y2, Y3
-	VBLENDVPS  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1265:
-l1264:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1263
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1270:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1271
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1274
-
-l1273:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x11, Y2, Y3, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPD    $0x11, Y3, Y4, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPD    $0x11, Y4, Y5, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1273
-
-l1274:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1276
-
-l1275:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1275
-
-l1276:
-	CMPQ       DX, $0x04
-	JEQ        l1272
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x11, Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1272:
-l1271:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1270
-	VZEROUPPER
-	RET
-
-// func scatterMinInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1277:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1278
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1281
-
-l1280:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINSB Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMINSB Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMINSB Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1280
-
-l1281:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1283
-
-l1282:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1282
-
-l1283:
-	CMPQ   DX, $0x20
-	JEQ    l1279
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane107:
-	VPBROADCASTB -1(R9)(R10*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane107
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane108:
-	VPBROADCASTB -1(R9)(R10*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane108
-	VPMINSB      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane109:
-	VPEXTRB    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
-	DECQ       R8
-	JNE        lane109
-
-l1279:
-l1278:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1277
-	VZEROUPPER
-	RET
-
-// func scatterMinInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1284:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1285
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1288
-
-l1287:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINSW Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMINSW Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMINSW Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1287
-
-l1288:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1290
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1287
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
 
 l1289:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1289
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1290
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPADDD Y1, Y0, Y0
+	VMOVSS X0, (BX)
 
 l1290:
-	CMPQ   DX, $0x10
-	JEQ    l1286
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1289
+	JMP  l1288
 
-lane110:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane110
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane111:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane111
-	VPMINSW      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane112:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane112
-
-l1286:
-l1285:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1284
-	VZEROUPPER
-	RET
-
-// func scatterMinInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+l1287:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17521,28 +17362,20 @@ l1291:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1295
 
 l1294:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINSD Y2, Y1, Y1
+	VPADDD  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPMINSD Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPMINSD Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPMINSD Y5, Y4, Y4
+	VPADDD  Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1294
 
@@ -17554,7 +17387,7 @@ l1295:
 l1296:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINSD Y2, Y1, Y1
+	VPADDD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -17565,7 +17398,7 @@ l1297:
 	JEQ        l1293
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMINSD    Y2, Y1, Y1
+	VPADDD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1293:
@@ -17574,13 +17407,44 @@ l1292:
 	ADDQ $0x08, BX
 	DECQ SI
 	JNE  l1291
+
+l1288:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+TEXT ·scatterSumInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1298
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1300:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1301
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPADDQ Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1301:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1300
+	JMP  l1299
+
+l1298:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -17595,315 +17459,474 @@ TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1298:
+l1302:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1299
+	JCC   l1303
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1302
-
-l1301:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VPCMPGTQ  Y5, Y4, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVUPS   Y4, Y4
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1301
-
-l1302:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1304
-
-l1303:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1303
-
-l1304:
-	CMPQ       DX, $0x04
-	JEQ        l1300
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPCMPGTQ   Y2, Y1, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1300:
-l1299:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1298
-	VZEROUPPER
-	RET
-
-// func scatterMinUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinUint8AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
+	JGT   l1306
 
 l1305:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1306
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1309
-
-l1308:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINUB Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMINUB Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMINUB Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDQ  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPADDQ  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1308
+	JLE     l1305
 
-l1309:
+l1306:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1311
-
-l1310:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1310
-
-l1311:
-	CMPQ   DX, $0x20
-	JEQ    l1307
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane113:
-	VPBROADCASTB -1(R9)(R10*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane113
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane114:
-	VPBROADCASTB -1(R9)(R10*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane114
-	VPMINUB      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane115:
-	VPEXTRB    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
-	DECQ       R8
-	JNE        lane115
+	JGT  l1308
 
 l1307:
-l1306:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDQ  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1307
+
+l1308:
+	CMPQ       DX, $0x04
+	JEQ        l1304
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1304:
+l1303:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1305
+	JNE  l1302
+
+l1299:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinUint16AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+// func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterSumFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1309
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1311:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1312
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1312:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1311
+	JMP  l1310
+
+l1309:
 	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
+	ANDQ    $-8, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
 	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1312:
+l1313:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1313
+	JCC   l1314
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1316
-
-l1315:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINUW Y2, Y1, Y1
-	VMOVUPS 64(DI)(R8*1), Y2
-	VMOVUPS 64(CX)(R8*1), Y3
-	VPMINUW Y3, Y2, Y2
-	VMOVUPS 96(DI)(R8*1), Y3
-	VMOVUPS 96(CX)(R8*1), Y4
-	VPMINUW Y4, Y3, Y3
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	VMOVUPS Y2, 64(DI)(R8*1)
-	VMOVUPS Y3, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1315
+	JGT   l1317
 
 l1316:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1318
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1316
 
 l1317:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1317
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1319
 
 l1318:
-	CMPQ   DX, $0x10
-	JEQ    l1314
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1318
+
+l1319:
+	CMPQ   DX, $0x08
+	JEQ    l1315
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
-lane116:
+lane105:
 	VPBROADCASTW -2(R9)(R10*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
-	JNE          lane116
+	JNE          lane105
+	VCVTPH2PS    X0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
-lane117:
+lane106:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane117
-	VPMINUW      Y1, Y0, Y0
+	JNE          lane106
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
-lane118:
+lane107:
 	VPEXTRW    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, DI
 	DECQ       R8
-	JNE        lane118
+	JNE        lane107
 
+l1315:
 l1314:
-l1313:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1312
+	JNE  l1313
+
+l1310:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterSumBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+TEXT ·scatterSumBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1320
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1322:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1323
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1323:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1322
+	JMP  l1321
+
+l1320:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1324:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1325
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1328
+
+l1327:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VADDPS    Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1327
+
+l1328:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1330
+
+l1329:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1329
+
+l1330:
+	CMPQ   DX, $0x08
+	JEQ    l1326
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane108:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane108
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane109:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane109
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane110:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane110
+
+l1326:
+l1325:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1324
+
+l1321:
+	VZEROUPPER
+	RET
+
+DATA splat00007fffAVX2<>+0(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+8(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+16(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+24(SB)/8, $0x00007fff00007fff
+GLOBL splat00007fffAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA narrow4to2AVX2<>+0(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+8(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+16(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+24(SB)/8, $0x0d0c090805040100
+GLOBL narrow4to2AVX2<>(SB), RODATA|NOPTR, $32
+
+// func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterProdFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1331
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1333:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1334
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VMULPS Y1, Y0, Y0
+	VMOVSS X0, (BX)
+
+l1334:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1333
+	JMP  l1332
+
+l1331:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17918,77 +17941,100 @@ TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1319:
+l1335:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1320
+	JCC   l1336
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1323
+	JGT   l1339
 
-l1322:
+l1338:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINUD Y2, Y1, Y1
+	VMULPS  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPMINUD Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPMINUD Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPMINUD Y5, Y4, Y4
+	VMULPS  Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1322
+	JLE     l1338
 
-l1323:
+l1339:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1325
+	JGT  l1341
 
-l1324:
+l1340:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINUD Y2, Y1, Y1
+	VMULPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1324
+	JLE     l1340
 
-l1325:
+l1341:
 	CMPQ       DX, $0x08
-	JEQ        l1321
+	JEQ        l1337
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMINUD    Y2, Y1, Y1
+	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1321:
-l1320:
+l1337:
+l1336:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1319
+	JNE  l1335
+
+l1332:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+// func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterProdFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1342
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1344:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1345
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VMULPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1345:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1344
+	JMP  l1343
+
+l1342:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18003,22 +18049,3472 @@ TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1326:
+l1346:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1327
+	JCC   l1347
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1330
+	JGT   l1350
 
-l1329:
+l1349:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VMULPD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1349
+
+l1350:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1352
+
+l1351:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1351
+
+l1352:
+	CMPQ       DX, $0x04
+	JEQ        l1348
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1348:
+l1347:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1346
+
+l1343:
+	VZEROUPPER
+	RET
+
+// func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterProdFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1353
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1355:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1356
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1356:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1355
+	JMP  l1354
+
+l1353:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1357:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1358
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1361
+
+l1360:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VMULPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1360
+
+l1361:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1363
+
+l1362:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1362
+
+l1363:
+	CMPQ   DX, $0x08
+	JEQ    l1359
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane111:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane111
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane112:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane112
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane113:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane113
+
+l1359:
+l1358:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1357
+
+l1354:
+	VZEROUPPER
+	RET
+
+// func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1364
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1366:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1367
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1367:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1366
+	JMP  l1365
+
+l1364:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1368:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1369
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1372
+
+l1371:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMULPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMULPS    Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1371
+
+l1372:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1374
+
+l1373:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMULPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1373
+
+l1374:
+	CMPQ   DX, $0x08
+	JEQ    l1370
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane114:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane114
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane115:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane115
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane116:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane116
+
+l1370:
+l1369:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1368
+
+l1365:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1375
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1377:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1378
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMULLD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1378:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1377
+	JMP  l1376
+
+l1375:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1379:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1380
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1383
+
+l1382:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMULLD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMULLD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1382
+
+l1383:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1385
+
+l1384:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMULLD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1384
+
+l1385:
+	CMPQ       DX, $0x08
+	JEQ        l1381
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMULLD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1381:
+l1380:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1379
+
+l1376:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1386
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1388:
+	MOVQ     (CX), BX
+	SUBQ     first+56(FP), BX
+	MOVQ     limit+64(FP), SI
+	CMPQ     BX, SI
+	JCC      l1389
+	MOVQ     table+0(FP), SI
+	MOVQ     size+48(FP), DI
+	IMULQ    DI, BX
+	ADDQ     SI, BX
+	VMOVSD   (BX), X0
+	VMOVSD   (AX), X1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y3, Y0, Y3
+	VPADDQ   Y3, Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y0, Y2, Y0
+	VMOVUPS  Y0, Y0
+	VMOVSD   X0, (BX)
+
+l1389:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1388
+	JMP  l1387
+
+l1386:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1390:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1391
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1394
+
+l1393:
+	VMOVUPS  (DI)(R8*1), Y1
+	VMOVUPS  (CX)(R8*1), Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y2, Y3, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y4, Y1, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y1, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(DI)(R8*1), Y2
+	VMOVUPS  32(CX)(R8*1), Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y3, Y4, Y4
+	VPSRLQ   $0x20, Y3, Y5
+	VPMULUDQ Y5, Y2, Y5
+	VPADDQ   Y5, Y4, Y4
+	VPSLLQ   $0x20, Y4, Y4
+	VPMULUDQ Y3, Y2, Y2
+	VPADDQ   Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y1, (DI)(R8*1)
+	VMOVUPS  Y2, 32(DI)(R8*1)
+	LEAQ     64(R8), R8
+	CMPQ     R8, R9
+	JLE      l1393
+
+l1394:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1396
+
+l1395:
+	VMOVUPS  (DI)(R8*1), Y1
+	VMOVUPS  (CX)(R8*1), Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y2, Y3, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y4, Y1, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y1, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, (DI)(R8*1)
+	LEAQ     32(R8), R8
+	CMPQ     R8, R9
+	JLE      l1395
+
+l1396:
+	CMPQ       DX, $0x04
+	JEQ        l1392
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPADDQ     Y1, Y3, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1392:
+l1391:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1390
+
+l1387:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1397
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1399:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1400
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVSS    X0, (BX)
+
+l1400:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1399
+	JMP  l1398
+
+l1397:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1401:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1402
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1405
+
+l1404:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x1e, Y2, Y3, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1404
+
+l1405:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1407
+
+l1406:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1406
+
+l1407:
+	CMPQ       DX, $0x08
+	JEQ        l1403
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPS     $0x1e, Y1, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1403:
+l1402:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1401
+
+l1398:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1408
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1410:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1411
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1411:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1410
+	JMP  l1409
+
+l1408:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1412:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1413
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1416
+
+l1415:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x1e, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPD    $0x1e, Y2, Y3, Y4
+	VBLENDVPD Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1415
+
+l1416:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1418
+
+l1417:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x1e, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1417
+
+l1418:
+	CMPQ       DX, $0x04
+	JEQ        l1414
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPD     $0x1e, Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1414:
+l1413:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1412
+
+l1409:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxInt8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1419
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1421:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1422
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXSB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1422:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1421
+	JMP  l1420
+
+l1419:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1423:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1424
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1427
+
+l1426:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXSB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1426
+
+l1427:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1429
+
+l1428:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1428
+
+l1429:
+	CMPQ   DX, $0x20
+	JEQ    l1425
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane117:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane117
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane118:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane118
+	VPMAXSB      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane119:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane119
+
+l1425:
+l1424:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1423
+
+l1420:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxInt16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1430
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1432:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1433
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMAXSW      Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1433:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1432
+	JMP  l1431
+
+l1430:
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1434:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1435
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1438
+
+l1437:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXSW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1437
+
+l1438:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1440
+
+l1439:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1439
+
+l1440:
+	CMPQ   DX, $0x10
+	JEQ    l1436
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane120:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane120
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane121:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane121
+	VPMAXSW      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane122:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane122
+
+l1436:
+l1435:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1434
+
+l1431:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1441
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1443:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1444
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXSD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1444:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1443
+	JMP  l1442
+
+l1441:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1445:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1446
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1449
+
+l1448:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXSD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMAXSD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1448
+
+l1449:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1451
+
+l1450:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXSD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1450
+
+l1451:
+	CMPQ       DX, $0x08
+	JEQ        l1447
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1447:
+l1446:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1445
+
+l1442:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1452
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1454:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1455
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1455:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1454
+	JMP  l1453
+
+l1452:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1456:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1457
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1460
+
+l1459:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VPCMPGTQ  Y3, Y2, Y4
+	VBLENDVPD Y4, Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1459
+
+l1460:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1462
+
+l1461:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1461
+
+l1462:
+	CMPQ       DX, $0x04
+	JEQ        l1458
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1458:
+l1457:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1456
+
+l1453:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1463
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1465:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1466
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXUB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1466:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1465
+	JMP  l1464
+
+l1463:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1467:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1468
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1471
+
+l1470:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXUB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1470
+
+l1471:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1473
+
+l1472:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1472
+
+l1473:
+	CMPQ   DX, $0x20
+	JEQ    l1469
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane123:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane123
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane124:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane124
+	VPMAXUB      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane125:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane125
+
+l1469:
+l1468:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1467
+
+l1464:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1474
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1476:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1477
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMAXUW      Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1477:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1476
+	JMP  l1475
+
+l1474:
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1478:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1479
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1482
+
+l1481:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXUW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1481
+
+l1482:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1484
+
+l1483:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1483
+
+l1484:
+	CMPQ   DX, $0x10
+	JEQ    l1480
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane126:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane126
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane127:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane127
+	VPMAXUW      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane128:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane128
+
+l1480:
+l1479:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1478
+
+l1475:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1485
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1487:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1488
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXUD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1488:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1487
+	JMP  l1486
+
+l1485:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1489:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1490
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1493
+
+l1492:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMAXUD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1492
+
+l1493:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1495
+
+l1494:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1494
+
+l1495:
+	CMPQ       DX, $0x08
+	JEQ        l1491
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1491:
+l1490:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1489
+
+l1486:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1496
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1498:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1499
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y0, Y3
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1499:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1498
+	JMP  l1497
+
+l1496:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1500:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1501
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1504
+
+l1503:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD    Y4, Y2, Y5
+	VXORPD    Y4, Y3, Y4
+	VPCMPGTQ  Y4, Y5, Y4
+	VMOVUPS   Y4, Y4
+	VBLENDVPD Y4, Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1503
+
+l1504:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1506
+
+l1505:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1505
+
+l1506:
+	CMPQ       DX, $0x04
+	JEQ        l1502
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y1, Y4
+	VXORPD     Y3, Y2, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1502:
+l1501:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1500
+
+l1497:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMaxFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1507
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1509:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1510
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1510:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1509
+	JMP  l1508
+
+l1507:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1511:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1512
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1515
+
+l1514:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1514
+
+l1515:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1517
+
+l1516:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1516
+
+l1517:
+	CMPQ   DX, $0x08
+	JEQ    l1513
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane129:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane129
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane130:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane130
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane131:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane131
+
+l1513:
+l1512:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1511
+
+l1508:
+	VZEROUPPER
+	RET
+
+// func scatterMaxBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1518
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1520:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1521
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1521:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1520
+	JMP  l1519
+
+l1518:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1522:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1523
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1526
+
+l1525:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1525
+
+l1526:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1528
+
+l1527:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1527
+
+l1528:
+	CMPQ   DX, $0x08
+	JEQ    l1524
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane132:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane132
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane133:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane133
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane134:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane134
+
+l1524:
+l1523:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1522
+
+l1519:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1529
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1531:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1532
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVSS    X0, (BX)
+
+l1532:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1531
+	JMP  l1530
+
+l1529:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1533:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1534
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1537
+
+l1536:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x11, Y2, Y3, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1536
+
+l1537:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1539
+
+l1538:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1538
+
+l1539:
+	CMPQ       DX, $0x08
+	JEQ        l1535
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPS     $0x11, Y1, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1535:
+l1534:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1533
+
+l1530:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1540
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1542:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1543
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1543:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1542
+	JMP  l1541
+
+l1540:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1544:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1545
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1548
+
+l1547:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x11, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPD    $0x11, Y2, Y3, Y4
+	VBLENDVPD Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1547
+
+l1548:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1550
+
+l1549:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x11, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1549
+
+l1550:
+	CMPQ       DX, $0x04
+	JEQ        l1546
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPD     $0x11, Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1546:
+l1545:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1544
+
+l1541:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinInt8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1551
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1553:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1554
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINSB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1554:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1553
+	JMP  l1552
+
+l1551:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1555:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1556
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1559
+
+l1558:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINSB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1558
+
+l1559:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1561
+
+l1560:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1560
+
+l1561:
+	CMPQ   DX, $0x20
+	JEQ    l1557
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane135:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane135
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane136:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane136
+	VPMINSB      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane137:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane137
+
+l1557:
+l1556:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1555
+
+l1552:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinInt16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1562
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1564:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1565
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMINSW      Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1565:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1564
+	JMP  l1563
+
+l1562:
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1566:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1567
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1570
+
+l1569:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINSW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1569
+
+l1570:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1572
+
+l1571:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1571
+
+l1572:
+	CMPQ   DX, $0x10
+	JEQ    l1568
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane138:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane138
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane139:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane139
+	VPMINSW      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane140:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane140
+
+l1568:
+l1567:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1566
+
+l1563:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1573
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1575:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1576
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINSD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1576:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1575
+	JMP  l1574
+
+l1573:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1577:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1578
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1581
+
+l1580:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMINSD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMINSD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1580
+
+l1581:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1583
+
+l1582:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMINSD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1582
+
+l1583:
+	CMPQ       DX, $0x08
+	JEQ        l1579
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMINSD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1579:
+l1578:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1577
+
+l1574:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1584
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1586:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1587
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1587:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1586
+	JMP  l1585
+
+l1584:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1588:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1589
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1592
+
+l1591:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VPCMPGTQ  Y3, Y2, Y4
+	VBLENDVPD Y4, Y3, Y2, Y2
+	VMOVUPS   Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1591
+
+l1592:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1594
+
+l1593:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1593
+
+l1594:
+	CMPQ       DX, $0x04
+	JEQ        l1590
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1590:
+l1589:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1588
+
+l1585:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1595
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1597:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1598
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINUB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1598:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1597
+	JMP  l1596
+
+l1595:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1599:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1600
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1603
+
+l1602:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINUB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1602
+
+l1603:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1605
+
+l1604:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1604
+
+l1605:
+	CMPQ   DX, $0x20
+	JEQ    l1601
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane141:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane141
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane142:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane142
+	VPMINUB      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane143:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane143
+
+l1601:
+l1600:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1599
+
+l1596:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1606
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1608:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1609
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMINUW      Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1609:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1608
+	JMP  l1607
+
+l1606:
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1610:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1611
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1614
+
+l1613:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINUW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1613
+
+l1614:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1616
+
+l1615:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1615
+
+l1616:
+	CMPQ   DX, $0x10
+	JEQ    l1612
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane144:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane144
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane145:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane145
+	VPMINUW      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane146:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane146
+
+l1612:
+l1611:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1610
+
+l1607:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1617
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1619:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1620
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINUD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1620:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1619
+	JMP  l1618
+
+l1617:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1621:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1622
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1625
+
+l1624:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMINUD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMINUD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1624
+
+l1625:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1627
+
+l1626:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMINUD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1626
+
+l1627:
+	CMPQ       DX, $0x08
+	JEQ        l1623
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMINUD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1623:
+l1622:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1621
+
+l1618:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1628
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1630:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1631
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y0, Y3
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVSD    X0, (BX)
+
+l1631:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1630
+	JMP  l1629
+
+l1628:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1632:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1633
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1636
+
+l1635:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -18037,38 +21533,18 @@ l1329:
 	VMOVUPS   Y4, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMOVUPS   Y2, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD    Y5, Y3, Y6
-	VXORPD    Y5, Y4, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VMOVUPS   Y5, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   Y3, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
-	VXORPD    Y6, Y4, Y7
-	VXORPD    Y6, Y5, Y6
-	VPCMPGTQ  Y6, Y7, Y6
-	VMOVUPS   Y6, Y6
-	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVUPS   Y4, Y4
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
+	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1329
+	JLE       l1635
 
-l1330:
+l1636:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1332
+	JGT  l1638
 
-l1331:
+l1637:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -18081,11 +21557,11 @@ l1331:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1331
+	JLE       l1637
 
-l1332:
+l1638:
 	CMPQ       DX, $0x04
-	JEQ        l1328
+	JEQ        l1634
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
@@ -18097,19 +21573,422 @@ l1332:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1328:
-l1327:
+l1634:
+l1633:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1326
+	JNE  l1632
+
+l1629:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMinFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1639
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1641:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1642
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1642:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1641
+	JMP  l1640
+
+l1639:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1643:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1644
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1647
+
+l1646:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1646
+
+l1647:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1649
+
+l1648:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1648
+
+l1649:
+	CMPQ   DX, $0x08
+	JEQ    l1645
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane147:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane147
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane148:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane148
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane149:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane149
+
+l1645:
+l1644:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1643
+
+l1640:
+	VZEROUPPER
+	RET
+
+// func scatterMinBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1650
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1652:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1653
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1653:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1652
+	JMP  l1651
+
+l1650:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1654:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1655
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1658
+
+l1657:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1657
+
+l1658:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1660
+
+l1659:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1659
+
+l1660:
+	CMPQ   DX, $0x08
+	JEQ    l1656
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane150:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane150
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane151:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane151
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane152:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane152
+
+l1656:
+l1655:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1654
+
+l1651:
 	VZEROUPPER
 	RET
 
 // func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1661
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1663:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1664
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VSUBPS Y1, Y0, Y0
+	VMOVSS X0, (BX)
+
+l1664:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1663
+	JMP  l1662
+
+l1661:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18124,77 +22003,100 @@ TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1333:
+l1665:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1334
+	JCC   l1666
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1337
+	JGT   l1669
 
-l1336:
+l1668:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPS  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VSUBPS  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VSUBPS  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VSUBPS  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1336
+	JLE     l1668
 
-l1337:
+l1669:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1339
+	JGT  l1671
 
-l1338:
+l1670:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1338
+	JLE     l1670
 
-l1339:
+l1671:
 	CMPQ       DX, $0x08
-	JEQ        l1335
+	JEQ        l1667
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1335:
-l1334:
+l1667:
+l1666:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1333
+	JNE  l1665
+
+l1662:
 	VZEROUPPER
 	RET
 
 // func scatterMinusFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1672
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1674:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1675
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VSUBPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1675:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1674
+	JMP  l1673
+
+l1672:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18209,77 +22111,462 @@ TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1340:
+l1676:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1341
+	JCC   l1677
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1344
+	JGT   l1680
 
-l1343:
+l1679:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPD  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VSUBPD  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VSUBPD  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VSUBPD  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1343
+	JLE     l1679
 
-l1344:
+l1680:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1346
+	JGT  l1682
 
-l1345:
+l1681:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1345
+	JLE     l1681
 
-l1346:
+l1682:
 	CMPQ       DX, $0x04
-	JEQ        l1342
+	JEQ        l1678
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VSUBPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1342:
-l1341:
+l1678:
+l1677:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1340
+	JNE  l1676
+
+l1673:
+	VZEROUPPER
+	RET
+
+// func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMinusFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1683
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1685:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1686
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1686:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1685
+	JMP  l1684
+
+l1683:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1687:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1688
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1691
+
+l1690:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VSUBPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1690
+
+l1691:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1693
+
+l1692:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1692
+
+l1693:
+	CMPQ   DX, $0x08
+	JEQ    l1689
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane153:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane153
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane154:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane154
+	VCVTPH2PS    X1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane155:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane155
+
+l1689:
+l1688:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1687
+
+l1684:
+	VZEROUPPER
+	RET
+
+// func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinusBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1694
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1696:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1697
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1697:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1696
+	JMP  l1695
+
+l1694:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1698:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1699
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1702
+
+l1701:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VSUBPS    Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1701
+
+l1702:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1704
+
+l1703:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1703
+
+l1704:
+	CMPQ   DX, $0x08
+	JEQ    l1700
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane156:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane156
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane157:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane157
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane158:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane158
+
+l1700:
+l1699:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1698
+
+l1695:
 	VZEROUPPER
 	RET
 
 // func scatterMinusInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
 TEXT ·scatterMinusInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1705
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1707:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1708
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPSUBD Y1, Y0, Y0
+	VMOVSS X0, (BX)
+
+l1708:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1707
+	JMP  l1706
+
+l1705:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18294,77 +22581,100 @@ TEXT ·scatterMinusInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1347:
+l1709:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1348
+	JCC   l1710
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1351
+	JGT   l1713
 
-l1350:
+l1712:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBD  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VPSUBD  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPSUBD  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPSUBD  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1350
+	JLE     l1712
 
-l1351:
+l1713:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1353
+	JGT  l1715
 
-l1352:
+l1714:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1352
+	JLE     l1714
 
-l1353:
+l1715:
 	CMPQ       DX, $0x08
-	JEQ        l1349
+	JEQ        l1711
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPSUBD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1349:
-l1348:
+l1711:
+l1710:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1347
+	JNE  l1709
+
+l1706:
 	VZEROUPPER
 	RET
 
 // func scatterMinusInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
 TEXT ·scatterMinusInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1716
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1718:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1719
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPSUBQ Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1719:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1718
+	JMP  l1717
+
+l1716:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18379,77 +22689,101 @@ TEXT ·scatterMinusInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1354:
+l1720:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1355
+	JCC   l1721
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1358
+	JGT   l1724
 
-l1357:
+l1723:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBQ  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
 	VPSUBQ  Y3, Y2, Y2
-	VMOVUPS 64(DI)(R8*1), Y3
-	VMOVUPS 64(CX)(R8*1), Y4
-	VPSUBQ  Y4, Y3, Y3
-	VMOVUPS 96(DI)(R8*1), Y4
-	VMOVUPS 96(CX)(R8*1), Y5
-	VPSUBQ  Y5, Y4, Y4
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
-	VMOVUPS Y3, 64(DI)(R8*1)
-	VMOVUPS Y4, 96(DI)(R8*1)
-	LEAQ    128(R8), R8
+	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1357
+	JLE     l1723
 
-l1358:
+l1724:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1360
+	JGT  l1726
 
-l1359:
+l1725:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBQ  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1359
+	JLE     l1725
 
-l1360:
+l1726:
 	CMPQ       DX, $0x04
-	JEQ        l1356
+	JEQ        l1722
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPSUBQ     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1356:
-l1355:
+l1722:
+l1721:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1354
+	JNE  l1720
+
+l1717:
 	VZEROUPPER
 	RET
 
 // func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1727
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1729:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1730
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVSS    X0, (BX)
+
+l1730:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1729
+	JMP  l1728
+
+l1727:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18464,22 +22798,22 @@ TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1361:
+l1731:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1362
+	JCC   l1732
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1365
+	JGT   l1735
 
-l1364:
+l1734:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y2, Y1, Y3
@@ -18488,28 +22822,18 @@ l1364:
 	VMOVUPS   32(CX)(R8*1), Y3
 	VCMPPS    $0x1e, Y3, Y2, Y4
 	VBLENDVPS Y4, Y2, Y3, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPS    $0x1e, Y4, Y3, Y5
-	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPS    $0x1e, Y5, Y4, Y6
-	VBLENDVPS Y6, Y4, Y5, Y4
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
+	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1364
+	JLE       l1734
 
-l1365:
+l1735:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1367
+	JGT  l1737
 
-l1366:
+l1736:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y2, Y1, Y3
@@ -18517,30 +22841,62 @@ l1366:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1366
+	JLE       l1736
 
-l1367:
+l1737:
 	CMPQ       DX, $0x08
-	JEQ        l1363
+	JEQ        l1733
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x1e, Y2, Y1, Y3
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1363:
-l1362:
+l1733:
+l1732:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1361
+	JNE  l1731
+
+l1728:
 	VZEROUPPER
 	RET
 
 // func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1738
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1740:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1741
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVSD    X0, (BX)
+
+l1741:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1740
+	JMP  l1739
+
+l1738:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18555,22 +22911,22 @@ TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1368:
+l1742:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1369
+	JCC   l1743
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1372
+	JGT   l1746
 
-l1371:
+l1745:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y2, Y1, Y3
@@ -18579,28 +22935,18 @@ l1371:
 	VMOVUPS   32(CX)(R8*1), Y3
 	VCMPPD    $0x1e, Y3, Y2, Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPD    $0x1e, Y4, Y3, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPD    $0x1e, Y5, Y4, Y6
-	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
+	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1371
+	JLE       l1745
 
-l1372:
+l1746:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1374
+	JGT  l1748
 
-l1373:
+l1747:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y2, Y1, Y3
@@ -18608,30 +22954,434 @@ l1373:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1373
+	JLE       l1747
 
-l1374:
+l1748:
 	CMPQ       DX, $0x04
-	JEQ        l1370
+	JEQ        l1744
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x1e, Y2, Y1, Y3
 	VBLENDVPD  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1370:
-l1369:
+l1744:
+l1743:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1368
+	JNE  l1742
+
+l1739:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMaxOrNewFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1749
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1751:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1752
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1752:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1751
+	JMP  l1750
+
+l1749:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1753:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1754
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1757
+
+l1756:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1756
+
+l1757:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1759
+
+l1758:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1758
+
+l1759:
+	CMPQ   DX, $0x08
+	JEQ    l1755
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane159:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane159
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane160:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane160
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane161:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane161
+
+l1755:
+l1754:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1753
+
+l1750:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1760
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1762:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1763
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1763:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1762
+	JMP  l1761
+
+l1760:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1764:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1765
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1768
+
+l1767:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1767
+
+l1768:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1770
+
+l1769:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1769
+
+l1770:
+	CMPQ   DX, $0x08
+	JEQ    l1766
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane162:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane162
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane163:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane163
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane164:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane164
+
+l1766:
+l1765:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1764
+
+l1761:
 	VZEROUPPER
 	RET
 
 // func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1771
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1773:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1774
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVSS    X0, (BX)
+
+l1774:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1773
+	JMP  l1772
+
+l1771:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18646,22 +23396,22 @@ TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1375:
+l1775:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1376
+	JCC   l1776
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1379
+	JGT   l1779
 
-l1378:
+l1778:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y2, Y1, Y3
@@ -18670,28 +23420,18 @@ l1378:
 	VMOVUPS   32(CX)(R8*1), Y3
 	VCMPPS    $0x11, Y3, Y2, Y4
 	VBLENDVPS Y4, Y2, Y3, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPS    $0x11, Y4, Y3, Y5
-	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPS    $0x11, Y5, Y4, Y6
-	VBLENDVPS Y6, Y4, Y5, Y4
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
+	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1378
+	JLE       l1778
 
-l1379:
+l1779:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1381
+	JGT  l1781
 
-l1380:
+l1780:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y2, Y1, Y3
@@ -18699,30 +23439,62 @@ l1380:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1380
+	JLE       l1780
 
-l1381:
+l1781:
 	CMPQ       DX, $0x08
-	JEQ        l1377
+	JEQ        l1777
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x11, Y2, Y1, Y3
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1377:
-l1376:
+l1777:
+l1776:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1375
+	JNE  l1775
+
+l1772:
 	VZEROUPPER
 	RET
 
 // func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX
 TEXT ·scatterMinOrNewFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ    width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1782
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1784:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1785
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVSD    X0, (BX)
+
+l1785:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1784
+	JMP  l1783
+
+l1782:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18737,22 +23509,22 @@ TEXT ·scatterMinOrNewFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1382:
+l1786:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1383
+	JCC   l1787
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -128(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1386
+	JGT   l1790
 
-l1385:
+l1789:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y2, Y1, Y3
@@ -18761,28 +23533,18 @@ l1385:
 	VMOVUPS   32(CX)(R8*1), Y3
 	VCMPPD    $0x11, Y3, Y2, Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   64(DI)(R8*1), Y3
-	VMOVUPS   64(CX)(R8*1), Y4
-	VCMPPD    $0x11, Y4, Y3, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   96(DI)(R8*1), Y4
-	VMOVUPS   96(CX)(R8*1), Y5
-	VCMPPD    $0x11, Y5, Y4, Y6
-	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
-	VMOVUPS   Y3, 64(DI)(R8*1)
-	VMOVUPS   Y4, 96(DI)(R8*1)
-	LEAQ      128(R8), R8
+	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1385
+	JLE       l1789
 
-l1386:
+l1790:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1388
+	JGT  l1792
 
-l1387:
+l1791:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y2, Y1, Y3
@@ -18790,23 +23552,397 @@ l1387:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1387
+	JLE       l1791
 
-l1388:
+l1792:
 	CMPQ       DX, $0x04
-	JEQ        l1384
+	JEQ        l1788
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x11, Y2, Y1, Y3
 	VBLENDVPD  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1384:
-l1383:
+l1788:
+l1787:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1382
+	JNE  l1786
+
+l1783:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMinOrNewFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1793
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1795:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1796
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1796:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1795
+	JMP  l1794
+
+l1793:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1797:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1798
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1801
+
+l1800:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1800
+
+l1801:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1803
+
+l1802:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1802
+
+l1803:
+	CMPQ   DX, $0x08
+	JEQ    l1799
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane165:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane165
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane166:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane166
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane167:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane167
+
+l1799:
+l1798:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1797
+
+l1794:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1804
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1806:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1807
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1807:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1806
+	JMP  l1805
+
+l1804:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1808:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1809
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1812
+
+l1811:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1811
+
+l1812:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1814
+
+l1813:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1813
+
+l1814:
+	CMPQ   DX, $0x08
+	JEQ    l1810
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane168:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane168
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane169:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane169
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane170:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane170
+
+l1810:
+l1809:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1808
+
+l1805:
 	VZEROUPPER
 	RET
 
@@ -23492,6 +28628,890 @@ l382:
 DATA wordffffffffffffffff<>+0(SB)/8, $0xffffffffffffffff
 GLOBL wordffffffffffffffff<>(SB), RODATA|NOPTR, $8
 
+// func rowsSquaresFloat32AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresFloat32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-16, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVL         $-1, DI
+	BZHIL        R8, DI, DI
+	KMOVW        DI, K1
+	ANDQ         $-16, SI
+	IMUL3Q       $0x04, SI, SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	IMUL3Q       $0x04, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l393
+
+l395:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l398
+
+l397:
+	VMOVUPS (CX)(DI*1), Z2
+	VMULPS  Z2, Z2, Z2
+	VADDPS  Z1, Z2, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l397
+
+l398:
+	CMPQ      R8, $0x10
+	JEQ       l396
+	VMOVUPS.Z (CX)(DI*1), K1, Z2
+	VMULPS    Z2, Z2, Z2
+	VADDPS    Z1, Z2, Z1
+
+l396:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPS     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VMOVSS     X1, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l395
+	JMP        l394
+
+l393:
+l399:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l402
+
+l401:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	PREFETCHT0 1152(CX)(DI*1)
+	PREFETCHT0 1216(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z5
+	VMOVUPS    64(CX)(DI*1), Z6
+	VMOVUPS    128(CX)(DI*1), Z7
+	VMOVUPS    192(CX)(DI*1), Z8
+	VMULPS     Z5, Z5, Z5
+	VADDPS     Z1, Z5, Z1
+	VMULPS     Z6, Z6, Z5
+	VADDPS     Z2, Z5, Z2
+	VMULPS     Z7, Z7, Z5
+	VADDPS     Z3, Z5, Z3
+	VMULPS     Z8, Z8, Z5
+	VADDPS     Z4, Z5, Z4
+	LEAQ       256(DI), DI
+	CMPQ       DI, R9
+	JLE        l401
+
+l402:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l404
+
+l403:
+	VMOVUPS (CX)(DI*1), Z5
+	VMULPS  Z5, Z5, Z5
+	VADDPS  Z1, Z5, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l403
+
+l404:
+	CMPQ      R8, $0x10
+	JEQ       l400
+	VMOVUPS.Z (CX)(DI*1), K1, Z5
+	VMULPS    Z5, Z5, Z5
+	VADDPS    Z1, Z5, Z1
+
+l400:
+	VADDPS     Z3, Z1, Z1
+	VADDPS     Z4, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPS     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VADDPS     Z1, Z2, Z1
+	VMOVSS     X1, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l399
+
+l394:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresFloat64AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresFloat64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-8, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVL         $-1, DI
+	BZHIL        R8, DI, DI
+	KMOVW        DI, K1
+	ANDQ         $-8, SI
+	IMUL3Q       $0x08, SI, SI
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	IMUL3Q       $0x08, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l405
+
+l407:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l410
+
+l409:
+	VMOVUPS (CX)(DI*1), Z2
+	VMULPD  Z2, Z2, Z2
+	VADDPD  Z1, Z2, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l409
+
+l410:
+	CMPQ      R8, $0x08
+	JEQ       l408
+	VMOVUPD.Z (CX)(DI*1), K1, Z2
+	VMULPD    Z2, Z2, Z2
+	VADDPD    Z1, Z2, Z1
+
+l408:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPD     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VADDPD     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPD     Z2, Z1, Z2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l407
+	JMP        l406
+
+l405:
+l411:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l414
+
+l413:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	PREFETCHT0 1152(CX)(DI*1)
+	PREFETCHT0 1216(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z5
+	VMOVUPS    64(CX)(DI*1), Z6
+	VMOVUPS    128(CX)(DI*1), Z7
+	VMOVUPS    192(CX)(DI*1), Z8
+	VMULPD     Z5, Z5, Z5
+	VADDPD     Z1, Z5, Z1
+	VMULPD     Z6, Z6, Z5
+	VADDPD     Z2, Z5, Z2
+	VMULPD     Z7, Z7, Z5
+	VADDPD     Z3, Z5, Z3
+	VMULPD     Z8, Z8, Z5
+	VADDPD     Z4, Z5, Z4
+	LEAQ       256(DI), DI
+	CMPQ       DI, R9
+	JLE        l413
+
+l414:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l416
+
+l415:
+	VMOVUPS (CX)(DI*1), Z5
+	VMULPD  Z5, Z5, Z5
+	VADDPD  Z1, Z5, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l415
+
+l416:
+	CMPQ      R8, $0x08
+	JEQ       l412
+	VMOVUPD.Z (CX)(DI*1), K1, Z5
+	VMULPD    Z5, Z5, Z5
+	VADDPD    Z1, Z5, Z1
+
+l412:
+	VADDPD     Z3, Z1, Z1
+	VADDPD     Z4, Z2, Z2
+	VADDPD     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPD     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VADDPD     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPD     Z2, Z1, Z2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l411
+
+l406:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt8AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresInt8AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-64, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVQ         $-1, DI
+	BZHIQ        R8, DI, DI
+	KMOVQ        DI, K1
+	ANDQ         $-64, SI
+	IMUL3Q       $0x01, SI, SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	IMUL3Q       $0x01, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l417
+
+l419:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l422
+
+l421:
+	VMOVUPS      (CX)(DI*1), Z2
+	VPSRLW       $0x08, Z2, Z3
+	VBROADCASTSS wordff00ff00<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VPMULLW      Z4, Z3, Z3
+	VPMULLW      Z2, Z2, Z2
+	VBROADCASTSS word00ff00ff<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VORPS        Z3, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VPADDB       Z1, Z2, Z1
+	LEAQ         64(DI), DI
+	CMPQ         DI, R9
+	JLE          l421
+
+l422:
+	CMPQ         R8, $0x40
+	JEQ          l420
+	VMOVDQU8.Z   (CX)(DI*1), K1, Z2
+	VPSRLW       $0x08, Z2, Z3
+	VBROADCASTSS wordff00ff00<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VPMULLW      Z4, Z3, Z3
+	VPMULLW      Z2, Z2, Z2
+	VBROADCASTSS word00ff00ff<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VORPS        Z3, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VPADDB       Z1, Z2, Z1
+
+l420:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDB     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDB     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDB     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDB     Z1, Z2, Z1
+	VPSLLD     $0x10, Z1, Z2
+	VPSRLD     $0x10, Z1, Z3
+	VORPS      Z3, Z2, Z2
+	VPADDB     Z2, Z1, Z2
+	VPSLLW     $0x08, Z2, Z1
+	VPSRLW     $0x08, Z2, Z3
+	VORPS      Z3, Z1, Z1
+	VPADDB     Z1, Z2, Z1
+	VPEXTRB    $0x00, X1, (AX)
+	ADDQ       $0x01, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l419
+	JMP        l418
+
+l417:
+l423:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l426
+
+l425:
+	PREFETCHT0   1024(CX)(DI*1)
+	PREFETCHT0   1088(CX)(DI*1)
+	PREFETCHT0   1152(CX)(DI*1)
+	PREFETCHT0   1216(CX)(DI*1)
+	VMOVUPS      (CX)(DI*1), Z5
+	VMOVUPS      64(CX)(DI*1), Z6
+	VMOVUPS      128(CX)(DI*1), Z7
+	VMOVUPS      192(CX)(DI*1), Z8
+	VPSRLW       $0x08, Z5, Z9
+	VBROADCASTSS wordff00ff00<>+0(SB), Z10
+	VANDPS       Z10, Z5, Z10
+	VPMULLW      Z10, Z9, Z9
+	VPMULLW      Z5, Z5, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z10
+	VANDPS       Z10, Z5, Z5
+	VORPS        Z9, Z5, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z1, Z5, Z1
+	VPSRLW       $0x08, Z6, Z5
+	VBROADCASTSS wordff00ff00<>+0(SB), Z9
+	VANDPS       Z9, Z6, Z9
+	VPMULLW      Z9, Z5, Z5
+	VPMULLW      Z6, Z6, Z6
+	VBROADCASTSS word00ff00ff<>+0(SB), Z9
+	VANDPS       Z9, Z6, Z6
+	VORPS        Z5, Z6, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z2, Z5, Z2
+	VPSRLW       $0x08, Z7, Z5
+	VBROADCASTSS wordff00ff00<>+0(SB), Z6
+	VANDPS       Z6, Z7, Z6
+	VPMULLW      Z6, Z5, Z5
+	VPMULLW      Z7, Z7, Z6
+	VBROADCASTSS word00ff00ff<>+0(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z5, Z6, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z3, Z5, Z3
+	VPSRLW       $0x08, Z8, Z5
+	VBROADCASTSS wordff00ff00<>+0(SB), Z6
+	VANDPS       Z6, Z8, Z6
+	VPMULLW      Z6, Z5, Z5
+	VPMULLW      Z8, Z8, Z6
+	VBROADCASTSS word00ff00ff<>+0(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VORPS        Z5, Z6, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z4, Z5, Z4
+	LEAQ         256(DI), DI
+	CMPQ         DI, R9
+	JLE          l425
+
+l426:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l428
+
+l427:
+	VMOVUPS      (CX)(DI*1), Z5
+	VPSRLW       $0x08, Z5, Z6
+	VBROADCASTSS wordff00ff00<>+0(SB), Z7
+	VANDPS       Z7, Z5, Z7
+	VPMULLW      Z7, Z6, Z6
+	VPMULLW      Z5, Z5, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z7
+	VANDPS       Z7, Z5, Z5
+	VORPS        Z6, Z5, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z1, Z5, Z1
+	LEAQ         64(DI), DI
+	CMPQ         DI, R9
+	JLE          l427
+
+l428:
+	CMPQ         R8, $0x40
+	JEQ          l424
+	VMOVDQU8.Z   (CX)(DI*1), K1, Z5
+	VPSRLW       $0x08, Z5, Z6
+	VBROADCASTSS wordff00ff00<>+0(SB), Z7
+	VANDPS       Z7, Z5, Z7
+	VPMULLW      Z7, Z6, Z6
+	VPMULLW      Z5, Z5, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z7
+	VANDPS       Z7, Z5, Z5
+	VORPS        Z6, Z5, Z5
+	VMOVUPS      Z5, Z5
+	VPADDB       Z1, Z5, Z1
+
+l424:
+	VPADDB     Z3, Z1, Z1
+	VPADDB     Z4, Z2, Z2
+	VPADDB     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDB     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDB     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDB     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDB     Z1, Z2, Z1
+	VPSLLD     $0x10, Z1, Z2
+	VPSRLD     $0x10, Z1, Z3
+	VORPS      Z3, Z2, Z2
+	VPADDB     Z2, Z1, Z2
+	VPSLLW     $0x08, Z2, Z1
+	VPSRLW     $0x08, Z2, Z3
+	VORPS      Z3, Z1, Z1
+	VPADDB     Z1, Z2, Z1
+	VPEXTRB    $0x00, X1, (AX)
+	ADDQ       $0x01, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l423
+
+l418:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt16AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresInt16AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-32, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVQ         $-1, DI
+	BZHIQ        R8, DI, DI
+	KMOVQ        DI, K1
+	ANDQ         $-32, SI
+	IMUL3Q       $0x02, SI, SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	IMUL3Q       $0x02, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l429
+
+l431:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l434
+
+l433:
+	VMOVUPS (CX)(DI*1), Z2
+	VPMULLW Z2, Z2, Z2
+	VPADDW  Z1, Z2, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l433
+
+l434:
+	CMPQ        R8, $0x20
+	JEQ         l432
+	VMOVDQU16.Z (CX)(DI*1), K1, Z2
+	VPMULLW     Z2, Z2, Z2
+	VPADDW      Z1, Z2, Z1
+
+l432:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDW     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDW     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDW     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDW     Z1, Z2, Z1
+	VPSLLD     $0x10, Z1, Z2
+	VPSRLD     $0x10, Z1, Z3
+	VORPS      Z3, Z2, Z2
+	VPADDW     Z2, Z1, Z2
+	VPEXTRW    $0x00, X2, (AX)
+	ADDQ       $0x02, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l431
+	JMP        l430
+
+l429:
+l435:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l438
+
+l437:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	PREFETCHT0 1152(CX)(DI*1)
+	PREFETCHT0 1216(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z5
+	VMOVUPS    64(CX)(DI*1), Z6
+	VMOVUPS    128(CX)(DI*1), Z7
+	VMOVUPS    192(CX)(DI*1), Z8
+	VPMULLW    Z5, Z5, Z5
+	VPADDW     Z1, Z5, Z1
+	VPMULLW    Z6, Z6, Z5
+	VPADDW     Z2, Z5, Z2
+	VPMULLW    Z7, Z7, Z5
+	VPADDW     Z3, Z5, Z3
+	VPMULLW    Z8, Z8, Z5
+	VPADDW     Z4, Z5, Z4
+	LEAQ       256(DI), DI
+	CMPQ       DI, R9
+	JLE        l437
+
+l438:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l440
+
+l439:
+	VMOVUPS (CX)(DI*1), Z5
+	VPMULLW Z5, Z5, Z5
+	VPADDW  Z1, Z5, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l439
+
+l440:
+	CMPQ        R8, $0x20
+	JEQ         l436
+	VMOVDQU16.Z (CX)(DI*1), K1, Z5
+	VPMULLW     Z5, Z5, Z5
+	VPADDW      Z1, Z5, Z1
+
+l436:
+	VPADDW     Z3, Z1, Z1
+	VPADDW     Z4, Z2, Z2
+	VPADDW     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDW     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDW     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDW     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDW     Z1, Z2, Z1
+	VPSLLD     $0x10, Z1, Z2
+	VPSRLD     $0x10, Z1, Z3
+	VORPS      Z3, Z2, Z2
+	VPADDW     Z2, Z1, Z2
+	VPEXTRW    $0x00, X2, (AX)
+	ADDQ       $0x02, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l435
+
+l430:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt32AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresInt32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-16, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVL         $-1, DI
+	BZHIL        R8, DI, DI
+	KMOVW        DI, K1
+	ANDQ         $-16, SI
+	IMUL3Q       $0x04, SI, SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	IMUL3Q       $0x04, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l441
+
+l443:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l446
+
+l445:
+	VMOVUPS (CX)(DI*1), Z2
+	VPMULLD Z2, Z2, Z2
+	VPADDD  Z1, Z2, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l445
+
+l446:
+	CMPQ      R8, $0x10
+	JEQ       l444
+	VMOVUPS.Z (CX)(DI*1), K1, Z2
+	VPMULLD   Z2, Z2, Z2
+	VPADDD    Z1, Z2, Z1
+
+l444:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDD     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDD     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDD     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDD     Z1, Z2, Z1
+	VMOVSS     X1, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l443
+	JMP        l442
+
+l441:
+l447:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l450
+
+l449:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	PREFETCHT0 1152(CX)(DI*1)
+	PREFETCHT0 1216(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z5
+	VMOVUPS    64(CX)(DI*1), Z6
+	VMOVUPS    128(CX)(DI*1), Z7
+	VMOVUPS    192(CX)(DI*1), Z8
+	VPMULLD    Z5, Z5, Z5
+	VPADDD     Z1, Z5, Z1
+	VPMULLD    Z6, Z6, Z5
+	VPADDD     Z2, Z5, Z2
+	VPMULLD    Z7, Z7, Z5
+	VPADDD     Z3, Z5, Z3
+	VPMULLD    Z8, Z8, Z5
+	VPADDD     Z4, Z5, Z4
+	LEAQ       256(DI), DI
+	CMPQ       DI, R9
+	JLE        l449
+
+l450:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l452
+
+l451:
+	VMOVUPS (CX)(DI*1), Z5
+	VPMULLD Z5, Z5, Z5
+	VPADDD  Z1, Z5, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l451
+
+l452:
+	CMPQ      R8, $0x10
+	JEQ       l448
+	VMOVUPS.Z (CX)(DI*1), K1, Z5
+	VPMULLD   Z5, Z5, Z5
+	VPADDD    Z1, Z5, Z1
+
+l448:
+	VPADDD     Z3, Z1, Z1
+	VPADDD     Z4, Z2, Z2
+	VPADDD     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDD     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDD     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDD     Z2, Z1, Z2
+	VPERMILPS  $0xb1, Z2, Z1
+	VPADDD     Z1, Z2, Z1
+	VMOVSS     X1, (AX)
+	ADDQ       $0x04, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l447
+
+l442:
+	VZEROUPPER
+	RET
+
+// func rowsSquaresInt64AVX512(dst *byte, x *byte, count int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·rowsSquaresInt64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         n+24(FP), BX
+	MOVQ         BX, SI
+	LEAQ         -1(SI), DI
+	ANDQ         $-8, DI
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	MOVL         $-1, DI
+	BZHIL        R8, DI, DI
+	KMOVW        DI, K1
+	ANDQ         $-8, SI
+	IMUL3Q       $0x08, SI, SI
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	IMUL3Q       $0x08, BX, BX
+	CMPQ         SI, $0xc0
+	JGT          l453
+
+l455:
+	VMOVUPS Z0, Z1
+	XORQ    DI, DI
+	LEAQ    -64(SI), R9
+	CMPQ    DI, R9
+	JGT     l458
+
+l457:
+	VMOVUPS (CX)(DI*1), Z2
+	VPMULLQ Z2, Z2, Z2
+	VPADDQ  Z1, Z2, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l457
+
+l458:
+	CMPQ      R8, $0x08
+	JEQ       l456
+	VMOVUPD.Z (CX)(DI*1), K1, Z2
+	VPMULLQ   Z2, Z2, Z2
+	VPADDQ    Z1, Z2, Z1
+
+l456:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDQ     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDQ     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDQ     Z2, Z1, Z2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l455
+	JMP        l454
+
+l453:
+l459:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	XORQ    DI, DI
+	LEAQ    -256(SI), R9
+	CMPQ    DI, R9
+	JGT     l462
+
+l461:
+	PREFETCHT0 1024(CX)(DI*1)
+	PREFETCHT0 1088(CX)(DI*1)
+	PREFETCHT0 1152(CX)(DI*1)
+	PREFETCHT0 1216(CX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z5
+	VMOVUPS    64(CX)(DI*1), Z6
+	VMOVUPS    128(CX)(DI*1), Z7
+	VMOVUPS    192(CX)(DI*1), Z8
+	VPMULLQ    Z5, Z5, Z5
+	VPADDQ     Z1, Z5, Z1
+	VPMULLQ    Z6, Z6, Z5
+	VPADDQ     Z2, Z5, Z2
+	VPMULLQ    Z7, Z7, Z5
+	VPADDQ     Z3, Z5, Z3
+	VPMULLQ    Z8, Z8, Z5
+	VPADDQ     Z4, Z5, Z4
+	LEAQ       256(DI), DI
+	CMPQ       DI, R9
+	JLE        l461
+
+l462:
+	LEAQ -64(SI), R9
+	CMPQ DI, R9
+	JGT  l464
+
+l463:
+	VMOVUPS (CX)(DI*1), Z5
+	VPMULLQ Z5, Z5, Z5
+	VPADDQ  Z1, Z5, Z1
+	LEAQ    64(DI), DI
+	CMPQ    DI, R9
+	JLE     l463
+
+l464:
+	CMPQ      R8, $0x08
+	JEQ       l460
+	VMOVUPD.Z (CX)(DI*1), K1, Z5
+	VPMULLQ   Z5, Z5, Z5
+	VPADDQ    Z1, Z5, Z1
+
+l460:
+	VPADDQ     Z3, Z1, Z1
+	VPADDQ     Z4, Z2, Z2
+	VPADDQ     Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPADDQ     Z2, Z1, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z1
+	VPADDQ     Z1, Z2, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VPADDQ     Z2, Z1, Z2
+	VMOVSD     X2, (AX)
+	ADDQ       $0x08, AX
+	ADDQ       BX, CX
+	DECQ       DX
+	JNE        l459
+
+l454:
+	VZEROUPPER
+	RET
+
 // func columnsSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·columnsSumFloat32AVX512(SB), NOSPLIT, $0-48
@@ -23508,9 +29528,9 @@ TEXT ·columnsSumFloat32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l395
+	JGT    l467
 
-l394:
+l466:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -23521,7 +29541,7 @@ l394:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l396:
+l468:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -23532,7 +29552,7 @@ l396:
 	VADDPS  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l396
+	JNE     l468
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -23540,14 +29560,14 @@ l396:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l394
+	JLE     l466
 
-l395:
+l467:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l398
+	JGT  l470
 
-l397:
+l469:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -23555,21 +29575,21 @@ l397:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l399:
+l471:
 	VMOVUPS (BX), Z1
 	VADDPS  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l399
+	JNE     l471
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l397
+	JLE     l469
 
-l398:
+l470:
 	CMPQ      DX, $0x10
-	JEQ       l393
+	JEQ       l465
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -23577,16 +29597,16 @@ l398:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l400:
+l472:
 	VMOVUPS.Z (AX), K1, Z1
 	VADDPS    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l400
+	JNE       l472
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z0, K1, (AX)(CX*1)
 
-l393:
+l465:
 	VZEROUPPER
 	RET
 
@@ -23606,9 +29626,9 @@ TEXT ·columnsSumFloat64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l403
+	JGT    l475
 
-l402:
+l474:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -23619,7 +29639,7 @@ l402:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l404:
+l476:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -23630,7 +29650,7 @@ l404:
 	VADDPD  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l404
+	JNE     l476
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -23638,14 +29658,14 @@ l404:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l402
+	JLE     l474
 
-l403:
+l475:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l406
+	JGT  l478
 
-l405:
+l477:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -23653,21 +29673,21 @@ l405:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l407:
+l479:
 	VMOVUPS (BX), Z1
 	VADDPD  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l407
+	JNE     l479
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l405
+	JLE     l477
 
-l406:
+l478:
 	CMPQ      DX, $0x08
-	JEQ       l401
+	JEQ       l473
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -23675,16 +29695,16 @@ l406:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l408:
+l480:
 	VMOVUPD.Z (AX), K1, Z1
 	VADDPD    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l408
+	JNE       l480
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z0, K1, (AX)(CX*1)
 
-l401:
+l473:
 	VZEROUPPER
 	RET
 
@@ -23704,9 +29724,9 @@ TEXT ·columnsSumInt8AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l411
+	JGT    l483
 
-l410:
+l482:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -23717,7 +29737,7 @@ l410:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l412:
+l484:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -23728,7 +29748,7 @@ l412:
 	VPADDB  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l412
+	JNE     l484
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -23736,14 +29756,14 @@ l412:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l410
+	JLE     l482
 
-l411:
+l483:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l414
+	JGT  l486
 
-l413:
+l485:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -23751,21 +29771,21 @@ l413:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l415:
+l487:
 	VMOVUPS (BX), Z1
 	VPADDB  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l415
+	JNE     l487
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l413
+	JLE     l485
 
-l414:
+l486:
 	CMPQ       DX, $0x40
-	JEQ        l409
+	JEQ        l481
 	MOVQ       seed+8(FP), AX
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       x+16(FP), AX
@@ -23773,16 +29793,16 @@ l414:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l416:
+l488:
 	VMOVDQU8.Z (AX), K1, Z1
 	VPADDB     Z0, Z1, Z0
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l416
+	JNE        l488
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z0, K1, (AX)(CX*1)
 
-l409:
+l481:
 	VZEROUPPER
 	RET
 
@@ -23802,9 +29822,9 @@ TEXT ·columnsSumInt16AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l419
+	JGT    l491
 
-l418:
+l490:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -23815,7 +29835,7 @@ l418:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l420:
+l492:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -23826,7 +29846,7 @@ l420:
 	VPADDW  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l420
+	JNE     l492
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -23834,14 +29854,14 @@ l420:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l418
+	JLE     l490
 
-l419:
+l491:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l422
+	JGT  l494
 
-l421:
+l493:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -23849,21 +29869,21 @@ l421:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l423:
+l495:
 	VMOVUPS (BX), Z1
 	VPADDW  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l423
+	JNE     l495
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l421
+	JLE     l493
 
-l422:
+l494:
 	CMPQ        DX, $0x20
-	JEQ         l417
+	JEQ         l489
 	MOVQ        seed+8(FP), AX
 	VMOVDQU16.Z (AX)(CX*1), K1, Z0
 	MOVQ        x+16(FP), AX
@@ -23871,16 +29891,16 @@ l422:
 	MOVQ        step+40(FP), DX
 	MOVQ        n+32(FP), BX
 
-l424:
+l496:
 	VMOVDQU16.Z (AX), K1, Z1
 	VPADDW      Z0, Z1, Z0
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l424
+	JNE         l496
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z0, K1, (AX)(CX*1)
 
-l417:
+l489:
 	VZEROUPPER
 	RET
 
@@ -23900,9 +29920,9 @@ TEXT ·columnsSumInt32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l427
+	JGT    l499
 
-l426:
+l498:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -23913,7 +29933,7 @@ l426:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l428:
+l500:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -23924,7 +29944,7 @@ l428:
 	VPADDD  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l428
+	JNE     l500
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -23932,14 +29952,14 @@ l428:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l426
+	JLE     l498
 
-l427:
+l499:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l430
+	JGT  l502
 
-l429:
+l501:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -23947,21 +29967,21 @@ l429:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l431:
+l503:
 	VMOVUPS (BX), Z1
 	VPADDD  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l431
+	JNE     l503
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l429
+	JLE     l501
 
-l430:
+l502:
 	CMPQ      DX, $0x10
-	JEQ       l425
+	JEQ       l497
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -23969,16 +29989,16 @@ l430:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l432:
+l504:
 	VMOVUPS.Z (AX), K1, Z1
 	VPADDD    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l432
+	JNE       l504
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z0, K1, (AX)(CX*1)
 
-l425:
+l497:
 	VZEROUPPER
 	RET
 
@@ -23998,9 +30018,9 @@ TEXT ·columnsSumInt64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l435
+	JGT    l507
 
-l434:
+l506:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -24011,7 +30031,7 @@ l434:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l436:
+l508:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -24022,7 +30042,7 @@ l436:
 	VPADDQ  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l436
+	JNE     l508
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -24030,14 +30050,14 @@ l436:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l434
+	JLE     l506
 
-l435:
+l507:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l438
+	JGT  l510
 
-l437:
+l509:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -24045,21 +30065,21 @@ l437:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l439:
+l511:
 	VMOVUPS (BX), Z1
 	VPADDQ  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l439
+	JNE     l511
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l437
+	JLE     l509
 
-l438:
+l510:
 	CMPQ      DX, $0x08
-	JEQ       l433
+	JEQ       l505
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -24067,16 +30087,16 @@ l438:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l440:
+l512:
 	VMOVUPD.Z (AX), K1, Z1
 	VPADDQ    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l440
+	JNE       l512
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z0, K1, (AX)(CX*1)
 
-l433:
+l505:
 	VZEROUPPER
 	RET
 
@@ -24096,9 +30116,9 @@ TEXT ·columnsProdFloat32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l443
+	JGT    l515
 
-l442:
+l514:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -24109,7 +30129,7 @@ l442:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l444:
+l516:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -24120,7 +30140,7 @@ l444:
 	VMULPS  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l444
+	JNE     l516
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -24128,14 +30148,14 @@ l444:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l442
+	JLE     l514
 
-l443:
+l515:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l446
+	JGT  l518
 
-l445:
+l517:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -24143,21 +30163,21 @@ l445:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l447:
+l519:
 	VMOVUPS (BX), Z1
 	VMULPS  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l447
+	JNE     l519
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l445
+	JLE     l517
 
-l446:
+l518:
 	CMPQ      DX, $0x10
-	JEQ       l441
+	JEQ       l513
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -24165,16 +30185,16 @@ l446:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l448:
+l520:
 	VMOVUPS.Z (AX), K1, Z1
 	VMULPS    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l448
+	JNE       l520
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z0, K1, (AX)(CX*1)
 
-l441:
+l513:
 	VZEROUPPER
 	RET
 
@@ -24194,9 +30214,9 @@ TEXT ·columnsProdFloat64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l451
+	JGT    l523
 
-l450:
+l522:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -24207,7 +30227,7 @@ l450:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l452:
+l524:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -24218,7 +30238,7 @@ l452:
 	VMULPD  Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l452
+	JNE     l524
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -24226,14 +30246,14 @@ l452:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l450
+	JLE     l522
 
-l451:
+l523:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l454
+	JGT  l526
 
-l453:
+l525:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -24241,21 +30261,21 @@ l453:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l455:
+l527:
 	VMOVUPS (BX), Z1
 	VMULPD  Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l455
+	JNE     l527
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l453
+	JLE     l525
 
-l454:
+l526:
 	CMPQ      DX, $0x08
-	JEQ       l449
+	JEQ       l521
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -24263,16 +30283,16 @@ l454:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l456:
+l528:
 	VMOVUPD.Z (AX), K1, Z1
 	VMULPD    Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l456
+	JNE       l528
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z0, K1, (AX)(CX*1)
 
-l449:
+l521:
 	VZEROUPPER
 	RET
 
@@ -24292,9 +30312,9 @@ TEXT ·columnsProdInt8AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l459
+	JGT    l531
 
-l458:
+l530:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -24305,7 +30325,7 @@ l458:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l460:
+l532:
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VMOVUPS      128(SI), Z6
@@ -24348,7 +30368,7 @@ l460:
 	VMOVUPS      Z3, Z3
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l460
+	JNE          l532
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
@@ -24356,14 +30376,14 @@ l460:
 	VMOVUPS      Z3, 192(SI)(CX*1)
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l458
+	JLE          l530
 
-l459:
+l531:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l462
+	JGT  l534
 
-l461:
+l533:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -24371,7 +30391,7 @@ l461:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l463:
+l535:
 	VMOVUPS      (BX), Z1
 	VPSRLW       $0x08, Z1, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -24384,16 +30404,16 @@ l463:
 	VMOVUPS      Z0, Z0
 	ADDQ         SI, BX
 	DECQ         DI
-	JNE          l463
+	JNE          l535
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Z0, (BX)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l461
+	JLE          l533
 
-l462:
+l534:
 	CMPQ       DX, $0x40
-	JEQ        l457
+	JEQ        l529
 	MOVQ       seed+8(FP), AX
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       x+16(FP), AX
@@ -24401,7 +30421,7 @@ l462:
 	MOVQ       step+40(FP), DX
 	MOVQ       n+32(FP), BX
 
-l464:
+l536:
 	VMOVDQU8.Z   (AX), K1, Z1
 	VPSRLW       $0x08, Z1, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -24414,11 +30434,11 @@ l464:
 	VMOVUPS      Z0, Z0
 	ADDQ         DX, AX
 	DECQ         BX
-	JNE          l464
+	JNE          l536
 	MOVQ         dst+0(FP), AX
 	VMOVDQU8     Z0, K1, (AX)(CX*1)
 
-l457:
+l529:
 	VZEROUPPER
 	RET
 
@@ -24435,960 +30455,6 @@ TEXT ·columnsProdInt16AVX512(SB), NOSPLIT, $0-48
 	KMOVQ  CX, K1
 	ANDQ   $-32, AX
 	IMUL3Q $0x02, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l467
-
-l466:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l468:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMULLW Z0, Z4, Z0
-	VPMULLW Z1, Z5, Z1
-	VPMULLW Z2, Z6, Z2
-	VPMULLW Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l468
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l466
-
-l467:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l470
-
-l469:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l471:
-	VMOVUPS (BX), Z1
-	VPMULLW Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l471
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l469
-
-l470:
-	CMPQ        DX, $0x20
-	JEQ         l465
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        x+16(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        n+32(FP), BX
-
-l472:
-	VMOVDQU16.Z (AX), K1, Z1
-	VPMULLW     Z0, Z1, Z0
-	ADDQ        DX, AX
-	DECQ        BX
-	JNE         l472
-	MOVQ        dst+0(FP), AX
-	VMOVDQU16   Z0, K1, (AX)(CX*1)
-
-l465:
-	VZEROUPPER
-	RET
-
-// func columnsProdInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsProdInt32AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l475
-
-l474:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l476:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMULLD Z0, Z4, Z0
-	VPMULLD Z1, Z5, Z1
-	VPMULLD Z2, Z6, Z2
-	VPMULLD Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l476
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l474
-
-l475:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l478
-
-l477:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l479:
-	VMOVUPS (BX), Z1
-	VPMULLD Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l479
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l477
-
-l478:
-	CMPQ      DX, $0x10
-	JEQ       l473
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l480:
-	VMOVUPS.Z (AX), K1, Z1
-	VPMULLD   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l480
-	MOVQ      dst+0(FP), AX
-	VMOVUPS   Z0, K1, (AX)(CX*1)
-
-l473:
-	VZEROUPPER
-	RET
-
-// func columnsProdInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·columnsProdInt64AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l483
-
-l482:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l484:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMULLQ Z0, Z4, Z0
-	VPMULLQ Z1, Z5, Z1
-	VPMULLQ Z2, Z6, Z2
-	VPMULLQ Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l484
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l482
-
-l483:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l486
-
-l485:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l487:
-	VMOVUPS (BX), Z1
-	VPMULLQ Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l487
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l485
-
-l486:
-	CMPQ      DX, $0x08
-	JEQ       l481
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l488:
-	VMOVUPD.Z (AX), K1, Z1
-	VPMULLQ   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l488
-	MOVQ      dst+0(FP), AX
-	VMOVUPD   Z0, K1, (AX)(CX*1)
-
-l481:
-	VZEROUPPER
-	RET
-
-// func columnsMaxFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·columnsMaxFloat32AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l491
-
-l490:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l492:
-	VMOVUPS        (SI), Z8
-	VMOVUPS        64(SI), Z9
-	VMOVUPS        128(SI), Z10
-	VMOVUPS        192(SI), Z11
-	VMAXPS         Z0, Z8, Z0
-	VCMPPS         $0x03, Z8, Z8, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z4, Z4
-	VMAXPS         Z1, Z9, Z1
-	VCMPPS         $0x03, Z9, Z9, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z5, Z5
-	VMAXPS         Z2, Z10, Z2
-	VCMPPS         $0x03, Z10, Z10, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z6, Z6
-	VMAXPS         Z3, Z11, Z3
-	VCMPPS         $0x03, Z11, Z11, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z7, Z7
-	ADDQ           DI, SI
-	DECQ           R8
-	JNE            l492
-	VPMOVD2M       Z4, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
-	VPMOVD2M       Z5, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z1, K2, Z1
-	VPMOVD2M       Z6, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z2, K2, Z2
-	VPMOVD2M       Z7, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z3, K2, Z3
-	MOVQ           dst+0(FP), SI
-	VMOVUPS        Z0, (SI)(CX*1)
-	VMOVUPS        Z1, 64(SI)(CX*1)
-	VMOVUPS        Z2, 128(SI)(CX*1)
-	VMOVUPS        Z3, 192(SI)(CX*1)
-	LEAQ           256(CX), CX
-	CMPQ           CX, BX
-	JLE            l490
-
-l491:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l494
-
-l493:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	VXORPS  Z1, Z1, Z1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l495:
-	VMOVUPS        (BX), Z2
-	VMAXPS         Z0, Z2, Z0
-	VCMPPS         $0x03, Z2, Z2, K2
-	VPMOVM2D       K2, Z2
-	VORPS          Z2, Z1, Z1
-	ADDQ           SI, BX
-	DECQ           DI
-	JNE            l495
-	VPMOVD2M       Z1, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), BX
-	VMOVUPS        Z0, (BX)(CX*1)
-	LEAQ           64(CX), CX
-	CMPQ           CX, AX
-	JLE            l493
-
-l494:
-	CMPQ      DX, $0x10
-	JEQ       l489
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l496:
-	VMOVUPS.Z      (AX), K1, Z2
-	VMAXPS         Z0, Z2, Z0
-	VCMPPS         $0x03, Z2, Z2, K2
-	VPMOVM2D       K2, Z2
-	VORPS          Z2, Z1, Z1
-	ADDQ           DX, AX
-	DECQ           BX
-	JNE            l496
-	VPMOVD2M       Z1, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), AX
-	VMOVUPS        Z0, K1, (AX)(CX*1)
-
-l489:
-	VZEROUPPER
-	RET
-
-// func columnsMaxFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·columnsMaxFloat64AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l499
-
-l498:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l500:
-	VMOVUPS        (SI), Z8
-	VMOVUPS        64(SI), Z9
-	VMOVUPS        128(SI), Z10
-	VMOVUPS        192(SI), Z11
-	VMAXPD         Z0, Z8, Z0
-	VCMPPD         $0x03, Z8, Z8, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z4, Z4
-	VMAXPD         Z1, Z9, Z1
-	VCMPPD         $0x03, Z9, Z9, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z5, Z5
-	VMAXPD         Z2, Z10, Z2
-	VCMPPD         $0x03, Z10, Z10, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z6, Z6
-	VMAXPD         Z3, Z11, Z3
-	VCMPPD         $0x03, Z11, Z11, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z7, Z7
-	ADDQ           DI, SI
-	DECQ           R8
-	JNE            l500
-	VPMOVQ2M       Z4, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	VPMOVQ2M       Z5, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z1, K2, Z1
-	VPMOVQ2M       Z6, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z2, K2, Z2
-	VPMOVQ2M       Z7, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z3, K2, Z3
-	MOVQ           dst+0(FP), SI
-	VMOVUPS        Z0, (SI)(CX*1)
-	VMOVUPS        Z1, 64(SI)(CX*1)
-	VMOVUPS        Z2, 128(SI)(CX*1)
-	VMOVUPS        Z3, 192(SI)(CX*1)
-	LEAQ           256(CX), CX
-	CMPQ           CX, BX
-	JLE            l498
-
-l499:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l502
-
-l501:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	VXORPS  Z1, Z1, Z1
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l503:
-	VMOVUPS        (BX), Z2
-	VMAXPD         Z0, Z2, Z0
-	VCMPPD         $0x03, Z2, Z2, K2
-	VPMOVM2Q       K2, Z2
-	VORPD          Z2, Z1, Z1
-	ADDQ           SI, BX
-	DECQ           DI
-	JNE            l503
-	VPMOVQ2M       Z1, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), BX
-	VMOVUPS        Z0, (BX)(CX*1)
-	LEAQ           64(CX), CX
-	CMPQ           CX, AX
-	JLE            l501
-
-l502:
-	CMPQ      DX, $0x08
-	JEQ       l497
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l504:
-	VMOVUPD.Z      (AX), K1, Z2
-	VMAXPD         Z0, Z2, Z0
-	VCMPPD         $0x03, Z2, Z2, K2
-	VPMOVM2Q       K2, Z2
-	VORPD          Z2, Z1, Z1
-	ADDQ           DX, AX
-	DECQ           BX
-	JNE            l504
-	VPMOVQ2M       Z1, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), AX
-	VMOVUPD        Z0, K1, (AX)(CX*1)
-
-l497:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMaxInt8AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l507
-
-l506:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l508:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMAXSB Z0, Z4, Z0
-	VPMAXSB Z1, Z5, Z1
-	VPMAXSB Z2, Z6, Z2
-	VPMAXSB Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l508
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l506
-
-l507:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l510
-
-l509:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l511:
-	VMOVUPS (BX), Z1
-	VPMAXSB Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l511
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l509
-
-l510:
-	CMPQ       DX, $0x40
-	JEQ        l505
-	MOVQ       seed+8(FP), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z0
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
-
-l512:
-	VMOVDQU8.Z (AX), K1, Z1
-	VPMAXSB    Z0, Z1, Z0
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l512
-	MOVQ       dst+0(FP), AX
-	VMOVDQU8   Z0, K1, (AX)(CX*1)
-
-l505:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMaxInt16AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l515
-
-l514:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l516:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMAXSW Z0, Z4, Z0
-	VPMAXSW Z1, Z5, Z1
-	VPMAXSW Z2, Z6, Z2
-	VPMAXSW Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l516
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l514
-
-l515:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l518
-
-l517:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l519:
-	VMOVUPS (BX), Z1
-	VPMAXSW Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l519
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l517
-
-l518:
-	CMPQ        DX, $0x20
-	JEQ         l513
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        x+16(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        n+32(FP), BX
-
-l520:
-	VMOVDQU16.Z (AX), K1, Z1
-	VPMAXSW     Z0, Z1, Z0
-	ADDQ        DX, AX
-	DECQ        BX
-	JNE         l520
-	MOVQ        dst+0(FP), AX
-	VMOVDQU16   Z0, K1, (AX)(CX*1)
-
-l513:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMaxInt32AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l523
-
-l522:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l524:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMAXSD Z0, Z4, Z0
-	VPMAXSD Z1, Z5, Z1
-	VPMAXSD Z2, Z6, Z2
-	VPMAXSD Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l524
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l522
-
-l523:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l526
-
-l525:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l527:
-	VMOVUPS (BX), Z1
-	VPMAXSD Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l527
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l525
-
-l526:
-	CMPQ      DX, $0x10
-	JEQ       l521
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l528:
-	VMOVUPS.Z (AX), K1, Z1
-	VPMAXSD   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l528
-	MOVQ      dst+0(FP), AX
-	VMOVUPS   Z0, K1, (AX)(CX*1)
-
-l521:
-	VZEROUPPER
-	RET
-
-// func columnsMaxInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMaxInt64AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l531
-
-l530:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    x+16(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    n+32(FP), R8
-
-l532:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMAXSQ Z0, Z4, Z0
-	VPMAXSQ Z1, Z5, Z1
-	VPMAXSQ Z2, Z6, Z2
-	VPMAXSQ Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l532
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l530
-
-l531:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l534
-
-l533:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    x+16(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    n+32(FP), DI
-
-l535:
-	VMOVUPS (BX), Z1
-	VPMAXSQ Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l535
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l533
-
-l534:
-	CMPQ      DX, $0x08
-	JEQ       l529
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
-
-l536:
-	VMOVUPD.Z (AX), K1, Z1
-	VPMAXSQ   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l536
-	MOVQ      dst+0(FP), AX
-	VMOVUPD   Z0, K1, (AX)(CX*1)
-
-l529:
-	VZEROUPPER
-	RET
-
-// func columnsMaxUint8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMaxUint8AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25410,10 +30476,10 @@ l540:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMAXUB Z0, Z4, Z0
-	VPMAXUB Z1, Z5, Z1
-	VPMAXUB Z2, Z6, Z2
-	VPMAXUB Z3, Z7, Z3
+	VPMULLW Z0, Z4, Z0
+	VPMULLW Z1, Z5, Z1
+	VPMULLW Z2, Z6, Z2
+	VPMULLW Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l540
@@ -25441,7 +30507,7 @@ l541:
 
 l543:
 	VMOVUPS (BX), Z1
-	VPMAXUB Z0, Z1, Z0
+	VPMULLW Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l543
@@ -25452,41 +30518,41 @@ l543:
 	JLE     l541
 
 l542:
-	CMPQ       DX, $0x40
-	JEQ        l537
-	MOVQ       seed+8(FP), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z0
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
+	CMPQ        DX, $0x20
+	JEQ         l537
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
 
 l544:
-	VMOVDQU8.Z (AX), K1, Z1
-	VPMAXUB    Z0, Z1, Z0
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l544
-	MOVQ       dst+0(FP), AX
-	VMOVDQU8   Z0, K1, (AX)(CX*1)
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMULLW     Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l544
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
 
 l537:
 	VZEROUPPER
 	RET
 
-// func columnsMaxUint16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMaxUint16AVX512(SB), NOSPLIT, $0-48
+// func columnsProdInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsProdInt32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25508,10 +30574,10 @@ l548:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMAXUW Z0, Z4, Z0
-	VPMAXUW Z1, Z5, Z1
-	VPMAXUW Z2, Z6, Z2
-	VPMAXUW Z3, Z7, Z3
+	VPMULLD Z0, Z4, Z0
+	VPMULLD Z1, Z5, Z1
+	VPMULLD Z2, Z6, Z2
+	VPMULLD Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l548
@@ -25539,7 +30605,7 @@ l549:
 
 l551:
 	VMOVUPS (BX), Z1
-	VPMAXUW Z0, Z1, Z0
+	VPMULLD Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l551
@@ -25550,41 +30616,41 @@ l551:
 	JLE     l549
 
 l550:
-	CMPQ        DX, $0x20
-	JEQ         l545
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        x+16(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        n+32(FP), BX
+	CMPQ      DX, $0x10
+	JEQ       l545
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
 
 l552:
-	VMOVDQU16.Z (AX), K1, Z1
-	VPMAXUW     Z0, Z1, Z0
-	ADDQ        DX, AX
-	DECQ        BX
-	JNE         l552
-	MOVQ        dst+0(FP), AX
-	VMOVDQU16   Z0, K1, (AX)(CX*1)
+	VMOVUPS.Z (AX), K1, Z1
+	VPMULLD   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l552
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
 
 l545:
 	VZEROUPPER
 	RET
 
-// func columnsMaxUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMaxUint32AVX512(SB), NOSPLIT, $0-48
+// func columnsProdInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsProdInt64AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-8, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25606,10 +30672,10 @@ l556:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMAXUD Z0, Z4, Z0
-	VPMAXUD Z1, Z5, Z1
-	VPMAXUD Z2, Z6, Z2
-	VPMAXUD Z3, Z7, Z3
+	VPMULLQ Z0, Z4, Z0
+	VPMULLQ Z1, Z5, Z1
+	VPMULLQ Z2, Z6, Z2
+	VPMULLQ Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l556
@@ -25637,7 +30703,7 @@ l557:
 
 l559:
 	VMOVUPS (BX), Z1
-	VPMAXUD Z0, Z1, Z0
+	VPMULLQ Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l559
@@ -25648,41 +30714,41 @@ l559:
 	JLE     l557
 
 l558:
-	CMPQ      DX, $0x10
+	CMPQ      DX, $0x08
 	JEQ       l553
 	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
 	LEAQ      (AX)(CX*1), AX
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
 l560:
-	VMOVUPS.Z (AX), K1, Z1
-	VPMAXUD   Z0, Z1, Z0
+	VMOVUPD.Z (AX), K1, Z1
+	VPMULLQ   Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
 	JNE       l560
 	MOVQ      dst+0(FP), AX
-	VMOVUPS   Z0, K1, (AX)(CX*1)
+	VMOVUPD   Z0, K1, (AX)(CX*1)
 
 l553:
 	VZEROUPPER
 	RET
 
-// func columnsMaxUint64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMaxUint64AVX512(SB), NOSPLIT, $0-48
+// func columnsMaxFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsMaxFloat32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25694,31 +30760,55 @@ l562:
 	VMOVUPS 64(SI)(CX*1), Z1
 	VMOVUPS 128(SI)(CX*1), Z2
 	VMOVUPS 192(SI)(CX*1), Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
 	MOVQ    x+16(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
 l564:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VPMAXUQ Z0, Z4, Z0
-	VPMAXUQ Z1, Z5, Z1
-	VPMAXUQ Z2, Z6, Z2
-	VPMAXUQ Z3, Z7, Z3
-	ADDQ    DI, SI
-	DECQ    R8
-	JNE     l564
-	MOVQ    dst+0(FP), SI
-	VMOVUPS Z0, (SI)(CX*1)
-	VMOVUPS Z1, 64(SI)(CX*1)
-	VMOVUPS Z2, 128(SI)(CX*1)
-	VMOVUPS Z3, 192(SI)(CX*1)
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l562
+	VMOVUPS        (SI), Z8
+	VMOVUPS        64(SI), Z9
+	VMOVUPS        128(SI), Z10
+	VMOVUPS        192(SI), Z11
+	VMAXPS         Z0, Z8, Z0
+	VCMPPS         $0x03, Z8, Z8, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z4, Z4
+	VMAXPS         Z1, Z9, Z1
+	VCMPPS         $0x03, Z9, Z9, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z5, Z5
+	VMAXPS         Z2, Z10, Z2
+	VCMPPS         $0x03, Z10, Z10, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z6, Z6
+	VMAXPS         Z3, Z11, Z3
+	VCMPPS         $0x03, Z11, Z11, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z7, Z7
+	ADDQ           DI, SI
+	DECQ           R8
+	JNE            l564
+	VPMOVD2M       Z4, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	VPMOVD2M       Z5, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z1, K2, Z1
+	VPMOVD2M       Z6, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z2, K2, Z2
+	VPMOVD2M       Z7, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z3, K2, Z3
+	MOVQ           dst+0(FP), SI
+	VMOVUPS        Z0, (SI)(CX*1)
+	VMOVUPS        Z1, 64(SI)(CX*1)
+	VMOVUPS        Z2, 128(SI)(CX*1)
+	VMOVUPS        Z3, 192(SI)(CX*1)
+	LEAQ           256(CX), CX
+	CMPQ           CX, BX
+	JLE            l562
 
 l563:
 	LEAQ -64(AX), AX
@@ -25728,59 +30818,71 @@ l563:
 l565:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
+	VXORPS  Z1, Z1, Z1
 	MOVQ    x+16(FP), BX
 	LEAQ    (BX)(CX*1), BX
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
 l567:
-	VMOVUPS (BX), Z1
-	VPMAXUQ Z0, Z1, Z0
-	ADDQ    SI, BX
-	DECQ    DI
-	JNE     l567
-	MOVQ    dst+0(FP), BX
-	VMOVUPS Z0, (BX)(CX*1)
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l565
+	VMOVUPS        (BX), Z2
+	VMAXPS         Z0, Z2, Z0
+	VCMPPS         $0x03, Z2, Z2, K2
+	VPMOVM2D       K2, Z2
+	VORPS          Z2, Z1, Z1
+	ADDQ           SI, BX
+	DECQ           DI
+	JNE            l567
+	VPMOVD2M       Z1, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), BX
+	VMOVUPS        Z0, (BX)(CX*1)
+	LEAQ           64(CX), CX
+	CMPQ           CX, AX
+	JLE            l565
 
 l566:
-	CMPQ      DX, $0x08
+	CMPQ      DX, $0x10
 	JEQ       l561
 	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	VXORPS    Z1, Z1, Z1
 	MOVQ      x+16(FP), AX
 	LEAQ      (AX)(CX*1), AX
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
 l568:
-	VMOVUPD.Z (AX), K1, Z1
-	VPMAXUQ   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l568
-	MOVQ      dst+0(FP), AX
-	VMOVUPD   Z0, K1, (AX)(CX*1)
+	VMOVUPS.Z      (AX), K1, Z2
+	VMAXPS         Z0, Z2, Z0
+	VCMPPS         $0x03, Z2, Z2, K2
+	VPMOVM2D       K2, Z2
+	VORPS          Z2, Z1, Z1
+	ADDQ           DX, AX
+	DECQ           BX
+	JNE            l568
+	VPMOVD2M       Z1, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), AX
+	VMOVUPS        Z0, K1, (AX)(CX*1)
 
 l561:
 	VZEROUPPER
 	RET
 
-// func columnsMinFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·columnsMinFloat32AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxFloat64AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-8, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25806,33 +30908,33 @@ l572:
 	VMOVUPS        64(SI), Z9
 	VMOVUPS        128(SI), Z10
 	VMOVUPS        192(SI), Z11
-	VMINPS         Z0, Z8, Z0
-	VCMPPS         $0x03, Z8, Z8, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z4, Z4
-	VMINPS         Z1, Z9, Z1
-	VCMPPS         $0x03, Z9, Z9, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z5, Z5
-	VMINPS         Z2, Z10, Z2
-	VCMPPS         $0x03, Z10, Z10, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z6, Z6
-	VMINPS         Z3, Z11, Z3
-	VCMPPS         $0x03, Z11, Z11, K2
-	VPMOVM2D       K2, Z8
-	VORPS          Z8, Z7, Z7
+	VMAXPD         Z0, Z8, Z0
+	VCMPPD         $0x03, Z8, Z8, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z4, Z4
+	VMAXPD         Z1, Z9, Z1
+	VCMPPD         $0x03, Z9, Z9, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z5, Z5
+	VMAXPD         Z2, Z10, Z2
+	VCMPPD         $0x03, Z10, Z10, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z6, Z6
+	VMAXPD         Z3, Z11, Z3
+	VCMPPD         $0x03, Z11, Z11, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z7, Z7
 	ADDQ           DI, SI
 	DECQ           R8
 	JNE            l572
-	VPMOVD2M       Z4, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
-	VPMOVD2M       Z5, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z1, K2, Z1
-	VPMOVD2M       Z6, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z2, K2, Z2
-	VPMOVD2M       Z7, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z3, K2, Z3
+	VPMOVQ2M       Z4, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
+	VPMOVQ2M       Z5, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z1, K2, Z1
+	VPMOVQ2M       Z6, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z2, K2, Z2
+	VPMOVQ2M       Z7, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z3, K2, Z3
 	MOVQ           dst+0(FP), SI
 	VMOVUPS        Z0, (SI)(CX*1)
 	VMOVUPS        Z1, 64(SI)(CX*1)
@@ -25858,15 +30960,15 @@ l573:
 
 l575:
 	VMOVUPS        (BX), Z2
-	VMINPS         Z0, Z2, Z0
-	VCMPPS         $0x03, Z2, Z2, K2
-	VPMOVM2D       K2, Z2
-	VORPS          Z2, Z1, Z1
+	VMAXPD         Z0, Z2, Z0
+	VCMPPD         $0x03, Z2, Z2, K2
+	VPMOVM2Q       K2, Z2
+	VORPD          Z2, Z1, Z1
 	ADDQ           SI, BX
 	DECQ           DI
 	JNE            l575
-	VPMOVD2M       Z1, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	VPMOVQ2M       Z1, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
 	MOVQ           dst+0(FP), BX
 	VMOVUPS        Z0, (BX)(CX*1)
 	LEAQ           64(CX), CX
@@ -25874,10 +30976,10 @@ l575:
 	JLE            l573
 
 l574:
-	CMPQ      DX, $0x10
+	CMPQ      DX, $0x08
 	JEQ       l569
 	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	VXORPS    Z1, Z1, Z1
 	MOVQ      x+16(FP), AX
 	LEAQ      (AX)(CX*1), AX
@@ -25885,36 +30987,36 @@ l574:
 	MOVQ      n+32(FP), BX
 
 l576:
-	VMOVUPS.Z      (AX), K1, Z2
-	VMINPS         Z0, Z2, Z0
-	VCMPPS         $0x03, Z2, Z2, K2
-	VPMOVM2D       K2, Z2
-	VORPS          Z2, Z1, Z1
+	VMOVUPD.Z      (AX), K1, Z2
+	VMAXPD         Z0, Z2, Z0
+	VCMPPD         $0x03, Z2, Z2, K2
+	VPMOVM2Q       K2, Z2
+	VORPD          Z2, Z1, Z1
 	ADDQ           DX, AX
 	DECQ           BX
 	JNE            l576
-	VPMOVD2M       Z1, K2
-	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	VPMOVQ2M       Z1, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
 	MOVQ           dst+0(FP), AX
-	VMOVUPS        Z0, K1, (AX)(CX*1)
+	VMOVUPD        Z0, K1, (AX)(CX*1)
 
 l569:
 	VZEROUPPER
 	RET
 
-// func columnsMinFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·columnsMinFloat64AVX512(SB), NOSPLIT, $0-48
+// func columnsMaxInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMaxInt8AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -25926,55 +31028,31 @@ l578:
 	VMOVUPS 64(SI)(CX*1), Z1
 	VMOVUPS 128(SI)(CX*1), Z2
 	VMOVUPS 192(SI)(CX*1), Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
 	MOVQ    x+16(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
 l580:
-	VMOVUPS        (SI), Z8
-	VMOVUPS        64(SI), Z9
-	VMOVUPS        128(SI), Z10
-	VMOVUPS        192(SI), Z11
-	VMINPD         Z0, Z8, Z0
-	VCMPPD         $0x03, Z8, Z8, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z4, Z4
-	VMINPD         Z1, Z9, Z1
-	VCMPPD         $0x03, Z9, Z9, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z5, Z5
-	VMINPD         Z2, Z10, Z2
-	VCMPPD         $0x03, Z10, Z10, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z6, Z6
-	VMINPD         Z3, Z11, Z3
-	VCMPPD         $0x03, Z11, Z11, K2
-	VPMOVM2Q       K2, Z8
-	VORPD          Z8, Z7, Z7
-	ADDQ           DI, SI
-	DECQ           R8
-	JNE            l580
-	VPMOVQ2M       Z4, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	VPMOVQ2M       Z5, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z1, K2, Z1
-	VPMOVQ2M       Z6, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z2, K2, Z2
-	VPMOVQ2M       Z7, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z3, K2, Z3
-	MOVQ           dst+0(FP), SI
-	VMOVUPS        Z0, (SI)(CX*1)
-	VMOVUPS        Z1, 64(SI)(CX*1)
-	VMOVUPS        Z2, 128(SI)(CX*1)
-	VMOVUPS        Z3, 192(SI)(CX*1)
-	LEAQ           256(CX), CX
-	CMPQ           CX, BX
-	JLE            l578
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMAXSB Z0, Z4, Z0
+	VPMAXSB Z1, Z5, Z1
+	VPMAXSB Z2, Z6, Z2
+	VPMAXSB Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l580
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l578
 
 l579:
 	LEAQ -64(AX), AX
@@ -25984,71 +31062,59 @@ l579:
 l581:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
-	VXORPS  Z1, Z1, Z1
 	MOVQ    x+16(FP), BX
 	LEAQ    (BX)(CX*1), BX
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
 l583:
-	VMOVUPS        (BX), Z2
-	VMINPD         Z0, Z2, Z0
-	VCMPPD         $0x03, Z2, Z2, K2
-	VPMOVM2Q       K2, Z2
-	VORPD          Z2, Z1, Z1
-	ADDQ           SI, BX
-	DECQ           DI
-	JNE            l583
-	VPMOVQ2M       Z1, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), BX
-	VMOVUPS        Z0, (BX)(CX*1)
-	LEAQ           64(CX), CX
-	CMPQ           CX, AX
-	JLE            l581
+	VMOVUPS (BX), Z1
+	VPMAXSB Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l583
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l581
 
 l582:
-	CMPQ      DX, $0x08
-	JEQ       l577
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
+	CMPQ       DX, $0x40
+	JEQ        l577
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
 
 l584:
-	VMOVUPD.Z      (AX), K1, Z2
-	VMINPD         Z0, Z2, Z0
-	VCMPPD         $0x03, Z2, Z2, K2
-	VPMOVM2Q       K2, Z2
-	VORPD          Z2, Z1, Z1
-	ADDQ           DX, AX
-	DECQ           BX
-	JNE            l584
-	VPMOVQ2M       Z1, K2
-	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
-	MOVQ           dst+0(FP), AX
-	VMOVUPD        Z0, K1, (AX)(CX*1)
+	VMOVDQU8.Z (AX), K1, Z1
+	VPMAXSB    Z0, Z1, Z0
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l584
+	MOVQ       dst+0(FP), AX
+	VMOVDQU8   Z0, K1, (AX)(CX*1)
 
 l577:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMinInt8AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt16AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
+	ANDQ   $-32, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVQ   $-1, CX
 	BZHIQ  DX, CX, CX
 	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26070,10 +31136,10 @@ l588:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINSB Z0, Z4, Z0
-	VPMINSB Z1, Z5, Z1
-	VPMINSB Z2, Z6, Z2
-	VPMINSB Z3, Z7, Z3
+	VPMAXSW Z0, Z4, Z0
+	VPMAXSW Z1, Z5, Z1
+	VPMAXSW Z2, Z6, Z2
+	VPMAXSW Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l588
@@ -26101,7 +31167,7 @@ l589:
 
 l591:
 	VMOVUPS (BX), Z1
-	VPMINSB Z0, Z1, Z0
+	VPMAXSW Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l591
@@ -26112,41 +31178,41 @@ l591:
 	JLE     l589
 
 l590:
-	CMPQ       DX, $0x40
-	JEQ        l585
-	MOVQ       seed+8(FP), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z0
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
+	CMPQ        DX, $0x20
+	JEQ         l585
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
 
 l592:
-	VMOVDQU8.Z (AX), K1, Z1
-	VPMINSB    Z0, Z1, Z0
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l592
-	MOVQ       dst+0(FP), AX
-	VMOVDQU8   Z0, K1, (AX)(CX*1)
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMAXSW     Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l592
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
 
 l585:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMinInt16AVX512(SB), NOSPLIT, $0-48
+// func columnsMaxInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsMaxInt32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26168,10 +31234,10 @@ l596:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINSW Z0, Z4, Z0
-	VPMINSW Z1, Z5, Z1
-	VPMINSW Z2, Z6, Z2
-	VPMINSW Z3, Z7, Z3
+	VPMAXSD Z0, Z4, Z0
+	VPMAXSD Z1, Z5, Z1
+	VPMAXSD Z2, Z6, Z2
+	VPMAXSD Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l596
@@ -26199,7 +31265,7 @@ l597:
 
 l599:
 	VMOVUPS (BX), Z1
-	VPMINSW Z0, Z1, Z0
+	VPMAXSD Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l599
@@ -26210,41 +31276,41 @@ l599:
 	JLE     l597
 
 l598:
-	CMPQ        DX, $0x20
-	JEQ         l593
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        x+16(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        n+32(FP), BX
+	CMPQ      DX, $0x10
+	JEQ       l593
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
 
 l600:
-	VMOVDQU16.Z (AX), K1, Z1
-	VPMINSW     Z0, Z1, Z0
-	ADDQ        DX, AX
-	DECQ        BX
-	JNE         l600
-	MOVQ        dst+0(FP), AX
-	VMOVDQU16   Z0, K1, (AX)(CX*1)
+	VMOVUPS.Z (AX), K1, Z1
+	VPMAXSD   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l600
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
 
 l593:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMinInt32AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt64AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-8, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26266,10 +31332,10 @@ l604:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINSD Z0, Z4, Z0
-	VPMINSD Z1, Z5, Z1
-	VPMINSD Z2, Z6, Z2
-	VPMINSD Z3, Z7, Z3
+	VPMAXSQ Z0, Z4, Z0
+	VPMAXSQ Z1, Z5, Z1
+	VPMAXSQ Z2, Z6, Z2
+	VPMAXSQ Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l604
@@ -26297,7 +31363,7 @@ l605:
 
 l607:
 	VMOVUPS (BX), Z1
-	VPMINSD Z0, Z1, Z0
+	VPMAXSQ Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l607
@@ -26308,41 +31374,41 @@ l607:
 	JLE     l605
 
 l606:
-	CMPQ      DX, $0x10
+	CMPQ      DX, $0x08
 	JEQ       l601
 	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
 	LEAQ      (AX)(CX*1), AX
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
 l608:
-	VMOVUPS.Z (AX), K1, Z1
-	VPMINSD   Z0, Z1, Z0
+	VMOVUPD.Z (AX), K1, Z1
+	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
 	JNE       l608
 	MOVQ      dst+0(FP), AX
-	VMOVUPS   Z0, K1, (AX)(CX*1)
+	VMOVUPD   Z0, K1, (AX)(CX*1)
 
 l601:
 	VZEROUPPER
 	RET
 
-// func columnsMinInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMinInt64AVX512(SB), NOSPLIT, $0-48
+// func columnsMaxUint8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMaxUint8AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26364,10 +31430,10 @@ l612:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINSQ Z0, Z4, Z0
-	VPMINSQ Z1, Z5, Z1
-	VPMINSQ Z2, Z6, Z2
-	VPMINSQ Z3, Z7, Z3
+	VPMAXUB Z0, Z4, Z0
+	VPMAXUB Z1, Z5, Z1
+	VPMAXUB Z2, Z6, Z2
+	VPMAXUB Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l612
@@ -26395,7 +31461,7 @@ l613:
 
 l615:
 	VMOVUPS (BX), Z1
-	VPMINSQ Z0, Z1, Z0
+	VPMAXUB Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l615
@@ -26406,41 +31472,41 @@ l615:
 	JLE     l613
 
 l614:
-	CMPQ      DX, $0x08
-	JEQ       l609
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      x+16(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      n+32(FP), BX
+	CMPQ       DX, $0x40
+	JEQ        l609
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
 
 l616:
-	VMOVUPD.Z (AX), K1, Z1
-	VPMINSQ   Z0, Z1, Z0
-	ADDQ      DX, AX
-	DECQ      BX
-	JNE       l616
-	MOVQ      dst+0(FP), AX
-	VMOVUPD   Z0, K1, (AX)(CX*1)
+	VMOVDQU8.Z (AX), K1, Z1
+	VPMAXUB    Z0, Z1, Z0
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l616
+	MOVQ       dst+0(FP), AX
+	VMOVDQU8   Z0, K1, (AX)(CX*1)
 
 l609:
 	VZEROUPPER
 	RET
 
-// func columnsMinUint8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxUint16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMinUint8AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint16AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
+	ANDQ   $-32, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVQ   $-1, CX
 	BZHIQ  DX, CX, CX
 	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26462,10 +31528,10 @@ l620:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINUB Z0, Z4, Z0
-	VPMINUB Z1, Z5, Z1
-	VPMINUB Z2, Z6, Z2
-	VPMINUB Z3, Z7, Z3
+	VPMAXUW Z0, Z4, Z0
+	VPMAXUW Z1, Z5, Z1
+	VPMAXUW Z2, Z6, Z2
+	VPMAXUW Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l620
@@ -26493,7 +31559,7 @@ l621:
 
 l623:
 	VMOVUPS (BX), Z1
-	VPMINUB Z0, Z1, Z0
+	VPMAXUW Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l623
@@ -26504,41 +31570,41 @@ l623:
 	JLE     l621
 
 l622:
-	CMPQ       DX, $0x40
-	JEQ        l617
-	MOVQ       seed+8(FP), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z0
-	MOVQ       x+16(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       n+32(FP), BX
+	CMPQ        DX, $0x20
+	JEQ         l617
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
 
 l624:
-	VMOVDQU8.Z (AX), K1, Z1
-	VPMINUB    Z0, Z1, Z0
-	ADDQ       DX, AX
-	DECQ       BX
-	JNE        l624
-	MOVQ       dst+0(FP), AX
-	VMOVDQU8   Z0, K1, (AX)(CX*1)
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMAXUW     Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l624
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
 
 l617:
 	VZEROUPPER
 	RET
 
-// func columnsMinUint16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·columnsMinUint16AVX512(SB), NOSPLIT, $0-48
+// func columnsMaxUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsMaxUint32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26560,10 +31626,10 @@ l628:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINUW Z0, Z4, Z0
-	VPMINUW Z1, Z5, Z1
-	VPMINUW Z2, Z6, Z2
-	VPMINUW Z3, Z7, Z3
+	VPMAXUD Z0, Z4, Z0
+	VPMAXUD Z1, Z5, Z1
+	VPMAXUD Z2, Z6, Z2
+	VPMAXUD Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l628
@@ -26591,7 +31657,7 @@ l629:
 
 l631:
 	VMOVUPS (BX), Z1
-	VPMINUW Z0, Z1, Z0
+	VPMAXUD Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l631
@@ -26602,41 +31668,41 @@ l631:
 	JLE     l629
 
 l630:
-	CMPQ        DX, $0x20
-	JEQ         l625
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        x+16(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        n+32(FP), BX
+	CMPQ      DX, $0x10
+	JEQ       l625
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
 
 l632:
-	VMOVDQU16.Z (AX), K1, Z1
-	VPMINUW     Z0, Z1, Z0
-	ADDQ        DX, AX
-	DECQ        BX
-	JNE         l632
-	MOVQ        dst+0(FP), AX
-	VMOVDQU16   Z0, K1, (AX)(CX*1)
+	VMOVUPS.Z (AX), K1, Z1
+	VPMAXUD   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l632
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
 
 l625:
 	VZEROUPPER
 	RET
 
-// func columnsMinUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsMaxUint64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·columnsMinUint32AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint64AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-8, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
@@ -26658,10 +31724,10 @@ l636:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VPMINUD Z0, Z4, Z0
-	VPMINUD Z1, Z5, Z1
-	VPMINUD Z2, Z6, Z2
-	VPMINUD Z3, Z7, Z3
+	VPMAXUQ Z0, Z4, Z0
+	VPMAXUQ Z1, Z5, Z1
+	VPMAXUQ Z2, Z6, Z2
+	VPMAXUQ Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
 	JNE     l636
@@ -26689,7 +31755,7 @@ l637:
 
 l639:
 	VMOVUPS (BX), Z1
-	VPMINUD Z0, Z1, Z0
+	VPMAXUQ Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
 	JNE     l639
@@ -26700,8 +31766,570 @@ l639:
 	JLE     l637
 
 l638:
-	CMPQ      DX, $0x10
+	CMPQ      DX, $0x08
 	JEQ       l633
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l640:
+	VMOVUPD.Z (AX), K1, Z1
+	VPMAXUQ   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l640
+	MOVQ      dst+0(FP), AX
+	VMOVUPD   Z0, K1, (AX)(CX*1)
+
+l633:
+	VZEROUPPER
+	RET
+
+// func columnsMinFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsMinFloat32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l643
+
+l642:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l644:
+	VMOVUPS        (SI), Z8
+	VMOVUPS        64(SI), Z9
+	VMOVUPS        128(SI), Z10
+	VMOVUPS        192(SI), Z11
+	VMINPS         Z0, Z8, Z0
+	VCMPPS         $0x03, Z8, Z8, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z4, Z4
+	VMINPS         Z1, Z9, Z1
+	VCMPPS         $0x03, Z9, Z9, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z5, Z5
+	VMINPS         Z2, Z10, Z2
+	VCMPPS         $0x03, Z10, Z10, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z6, Z6
+	VMINPS         Z3, Z11, Z3
+	VCMPPS         $0x03, Z11, Z11, K2
+	VPMOVM2D       K2, Z8
+	VORPS          Z8, Z7, Z7
+	ADDQ           DI, SI
+	DECQ           R8
+	JNE            l644
+	VPMOVD2M       Z4, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	VPMOVD2M       Z5, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z1, K2, Z1
+	VPMOVD2M       Z6, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z2, K2, Z2
+	VPMOVD2M       Z7, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z3, K2, Z3
+	MOVQ           dst+0(FP), SI
+	VMOVUPS        Z0, (SI)(CX*1)
+	VMOVUPS        Z1, 64(SI)(CX*1)
+	VMOVUPS        Z2, 128(SI)(CX*1)
+	VMOVUPS        Z3, 192(SI)(CX*1)
+	LEAQ           256(CX), CX
+	CMPQ           CX, BX
+	JLE            l642
+
+l643:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l646
+
+l645:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	VXORPS  Z1, Z1, Z1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l647:
+	VMOVUPS        (BX), Z2
+	VMINPS         Z0, Z2, Z0
+	VCMPPS         $0x03, Z2, Z2, K2
+	VPMOVM2D       K2, Z2
+	VORPS          Z2, Z1, Z1
+	ADDQ           SI, BX
+	DECQ           DI
+	JNE            l647
+	VPMOVD2M       Z1, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), BX
+	VMOVUPS        Z0, (BX)(CX*1)
+	LEAQ           64(CX), CX
+	CMPQ           CX, AX
+	JLE            l645
+
+l646:
+	CMPQ      DX, $0x10
+	JEQ       l641
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l648:
+	VMOVUPS.Z      (AX), K1, Z2
+	VMINPS         Z0, Z2, Z0
+	VCMPPS         $0x03, Z2, Z2, K2
+	VPMOVM2D       K2, Z2
+	VORPS          Z2, Z1, Z1
+	ADDQ           DX, AX
+	DECQ           BX
+	JNE            l648
+	VPMOVD2M       Z1, K2
+	VBLENDMPS.BCST word7fc00000<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), AX
+	VMOVUPS        Z0, K1, (AX)(CX*1)
+
+l641:
+	VZEROUPPER
+	RET
+
+// func columnsMinFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsMinFloat64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l651
+
+l650:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l652:
+	VMOVUPS        (SI), Z8
+	VMOVUPS        64(SI), Z9
+	VMOVUPS        128(SI), Z10
+	VMOVUPS        192(SI), Z11
+	VMINPD         Z0, Z8, Z0
+	VCMPPD         $0x03, Z8, Z8, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z4, Z4
+	VMINPD         Z1, Z9, Z1
+	VCMPPD         $0x03, Z9, Z9, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z5, Z5
+	VMINPD         Z2, Z10, Z2
+	VCMPPD         $0x03, Z10, Z10, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z6, Z6
+	VMINPD         Z3, Z11, Z3
+	VCMPPD         $0x03, Z11, Z11, K2
+	VPMOVM2Q       K2, Z8
+	VORPD          Z8, Z7, Z7
+	ADDQ           DI, SI
+	DECQ           R8
+	JNE            l652
+	VPMOVQ2M       Z4, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
+	VPMOVQ2M       Z5, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z1, K2, Z1
+	VPMOVQ2M       Z6, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z2, K2, Z2
+	VPMOVQ2M       Z7, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z3, K2, Z3
+	MOVQ           dst+0(FP), SI
+	VMOVUPS        Z0, (SI)(CX*1)
+	VMOVUPS        Z1, 64(SI)(CX*1)
+	VMOVUPS        Z2, 128(SI)(CX*1)
+	VMOVUPS        Z3, 192(SI)(CX*1)
+	LEAQ           256(CX), CX
+	CMPQ           CX, BX
+	JLE            l650
+
+l651:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l654
+
+l653:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	VXORPS  Z1, Z1, Z1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l655:
+	VMOVUPS        (BX), Z2
+	VMINPD         Z0, Z2, Z0
+	VCMPPD         $0x03, Z2, Z2, K2
+	VPMOVM2Q       K2, Z2
+	VORPD          Z2, Z1, Z1
+	ADDQ           SI, BX
+	DECQ           DI
+	JNE            l655
+	VPMOVQ2M       Z1, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), BX
+	VMOVUPS        Z0, (BX)(CX*1)
+	LEAQ           64(CX), CX
+	CMPQ           CX, AX
+	JLE            l653
+
+l654:
+	CMPQ      DX, $0x08
+	JEQ       l649
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l656:
+	VMOVUPD.Z      (AX), K1, Z2
+	VMINPD         Z0, Z2, Z0
+	VCMPPD         $0x03, Z2, Z2, K2
+	VPMOVM2Q       K2, Z2
+	VORPD          Z2, Z1, Z1
+	ADDQ           DX, AX
+	DECQ           BX
+	JNE            l656
+	VPMOVQ2M       Z1, K2
+	VBLENDMPD.BCST word7ff8000000000001<>+0(SB), Z0, K2, Z0
+	MOVQ           dst+0(FP), AX
+	VMOVUPD        Z0, K1, (AX)(CX*1)
+
+l649:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMinInt8AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l659
+
+l658:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l660:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINSB Z0, Z4, Z0
+	VPMINSB Z1, Z5, Z1
+	VPMINSB Z2, Z6, Z2
+	VPMINSB Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l660
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l658
+
+l659:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l662
+
+l661:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l663:
+	VMOVUPS (BX), Z1
+	VPMINSB Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l663
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l661
+
+l662:
+	CMPQ       DX, $0x40
+	JEQ        l657
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l664:
+	VMOVDQU8.Z (AX), K1, Z1
+	VPMINSB    Z0, Z1, Z0
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l664
+	MOVQ       dst+0(FP), AX
+	VMOVDQU8   Z0, K1, (AX)(CX*1)
+
+l657:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMinInt16AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l667
+
+l666:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l668:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINSW Z0, Z4, Z0
+	VPMINSW Z1, Z5, Z1
+	VPMINSW Z2, Z6, Z2
+	VPMINSW Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l668
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l666
+
+l667:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l670
+
+l669:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l671:
+	VMOVUPS (BX), Z1
+	VPMINSW Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l671
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l669
+
+l670:
+	CMPQ        DX, $0x20
+	JEQ         l665
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
+
+l672:
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMINSW     Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l672
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
+
+l665:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsMinInt32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l675
+
+l674:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l676:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINSD Z0, Z4, Z0
+	VPMINSD Z1, Z5, Z1
+	VPMINSD Z2, Z6, Z2
+	VPMINSD Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l676
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l674
+
+l675:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l678
+
+l677:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l679:
+	VMOVUPS (BX), Z1
+	VPMINSD Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l679
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l677
+
+l678:
+	CMPQ      DX, $0x10
+	JEQ       l673
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -26709,16 +32337,408 @@ l638:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l640:
+l680:
+	VMOVUPS.Z (AX), K1, Z1
+	VPMINSD   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l680
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
+
+l673:
+	VZEROUPPER
+	RET
+
+// func columnsMinInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsMinInt64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l683
+
+l682:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l684:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINSQ Z0, Z4, Z0
+	VPMINSQ Z1, Z5, Z1
+	VPMINSQ Z2, Z6, Z2
+	VPMINSQ Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l684
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l682
+
+l683:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l686
+
+l685:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l687:
+	VMOVUPS (BX), Z1
+	VPMINSQ Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l687
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l685
+
+l686:
+	CMPQ      DX, $0x08
+	JEQ       l681
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l688:
+	VMOVUPD.Z (AX), K1, Z1
+	VPMINSQ   Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l688
+	MOVQ      dst+0(FP), AX
+	VMOVUPD   Z0, K1, (AX)(CX*1)
+
+l681:
+	VZEROUPPER
+	RET
+
+// func columnsMinUint8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMinUint8AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l691
+
+l690:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l692:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINUB Z0, Z4, Z0
+	VPMINUB Z1, Z5, Z1
+	VPMINUB Z2, Z6, Z2
+	VPMINUB Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l692
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l690
+
+l691:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l694
+
+l693:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l695:
+	VMOVUPS (BX), Z1
+	VPMINUB Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l695
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l693
+
+l694:
+	CMPQ       DX, $0x40
+	JEQ        l689
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l696:
+	VMOVDQU8.Z (AX), K1, Z1
+	VPMINUB    Z0, Z1, Z0
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l696
+	MOVQ       dst+0(FP), AX
+	VMOVDQU8   Z0, K1, (AX)(CX*1)
+
+l689:
+	VZEROUPPER
+	RET
+
+// func columnsMinUint16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsMinUint16AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l699
+
+l698:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l700:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINUW Z0, Z4, Z0
+	VPMINUW Z1, Z5, Z1
+	VPMINUW Z2, Z6, Z2
+	VPMINUW Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l700
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l698
+
+l699:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l702
+
+l701:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l703:
+	VMOVUPS (BX), Z1
+	VPMINUW Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l703
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l701
+
+l702:
+	CMPQ        DX, $0x20
+	JEQ         l697
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
+
+l704:
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMINUW     Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l704
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
+
+l697:
+	VZEROUPPER
+	RET
+
+// func columnsMinUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsMinUint32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l707
+
+l706:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l708:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMINUD Z0, Z4, Z0
+	VPMINUD Z1, Z5, Z1
+	VPMINUD Z2, Z6, Z2
+	VPMINUD Z3, Z7, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l708
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l706
+
+l707:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l710
+
+l709:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l711:
+	VMOVUPS (BX), Z1
+	VPMINUD Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l711
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l709
+
+l710:
+	CMPQ      DX, $0x10
+	JEQ       l705
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l712:
 	VMOVUPS.Z (AX), K1, Z1
 	VPMINUD   Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l640
+	JNE       l712
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z0, K1, (AX)(CX*1)
 
-l633:
+l705:
 	VZEROUPPER
 	RET
 
@@ -26738,9 +32758,9 @@ TEXT ·columnsMinUint64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l643
+	JGT    l715
 
-l642:
+l714:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -26751,7 +32771,7 @@ l642:
 	MOVQ    step+40(FP), DI
 	MOVQ    n+32(FP), R8
 
-l644:
+l716:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -26762,7 +32782,7 @@ l644:
 	VPMINUQ Z3, Z7, Z3
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l644
+	JNE     l716
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -26770,14 +32790,14 @@ l644:
 	VMOVUPS Z3, 192(SI)(CX*1)
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l642
+	JLE     l714
 
-l643:
+l715:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l646
+	JGT  l718
 
-l645:
+l717:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    x+16(FP), BX
@@ -26785,21 +32805,21 @@ l645:
 	MOVQ    step+40(FP), SI
 	MOVQ    n+32(FP), DI
 
-l647:
+l719:
 	VMOVUPS (BX), Z1
 	VPMINUQ Z0, Z1, Z0
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l647
+	JNE     l719
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l645
+	JLE     l717
 
-l646:
+l718:
 	CMPQ      DX, $0x08
-	JEQ       l641
+	JEQ       l713
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      x+16(FP), AX
@@ -26807,856 +32827,22 @@ l646:
 	MOVQ      step+40(FP), DX
 	MOVQ      n+32(FP), BX
 
-l648:
+l720:
 	VMOVUPD.Z (AX), K1, Z1
 	VPMINUQ   Z0, Z1, Z0
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l648
+	JNE       l720
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z0, K1, (AX)(CX*1)
 
-l641:
-	VZEROUPPER
-	RET
-
-// func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·runningSumFloat32AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l651
-
-l650:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l652:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l652
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l650
-
-l651:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l654
-
-l653:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l655:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l655
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l653
-
-l654:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l657
-
-l656:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l658:
-	VMOVUPS (DI), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l658
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l656
-
-l657:
-	CMPQ      DX, $0x10
-	JEQ       l649
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
-
-l659:
-	VMOVUPS.Z (CX), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)
-	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
-	JNE       l659
-
-l649:
-	VZEROUPPER
-	RET
-
-// func runningSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·runningSumFloat64AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l662
-
-l661:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l663:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VADDPD  Z4, Z0, Z0
-	VADDPD  Z5, Z1, Z1
-	VADDPD  Z6, Z2, Z2
-	VADDPD  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l663
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l661
-
-l662:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l665
-
-l664:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l666:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VADDPD  Z2, Z0, Z0
-	VADDPD  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l666
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l664
-
-l665:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l668
-
-l667:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l669:
-	VMOVUPS (DI), Z1
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l669
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l667
-
-l668:
-	CMPQ      DX, $0x08
-	JEQ       l660
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
-
-l670:
-	VMOVUPD.Z (CX), K1, Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (AX)
-	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
-	JNE       l670
-
-l660:
-	VZEROUPPER
-	RET
-
-// func runningSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·runningSumInt8AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l673
-
-l672:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l674:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VPADDB  Z4, Z0, Z0
-	VPADDB  Z5, Z1, Z1
-	VPADDB  Z6, Z2, Z2
-	VPADDB  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l674
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l672
-
-l673:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l676
-
-l675:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l677:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VPADDB  Z2, Z0, Z0
-	VPADDB  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l677
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l675
-
-l676:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l679
-
-l678:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l680:
-	VMOVUPS (DI), Z1
-	VPADDB  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l680
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l678
-
-l679:
-	CMPQ       DX, $0x40
-	JEQ        l671
-	MOVQ       seed+8(FP), AX
-	VMOVDQU8.Z (AX)(CX*1), K1, Z0
-	MOVQ       dst+0(FP), AX
-	LEAQ       (AX)(CX*1), AX
-	MOVQ       step+40(FP), DX
-	MOVQ       x+16(FP), BX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       step+40(FP), BX
-	MOVQ       n+32(FP), SI
-
-l681:
-	VMOVDQU8.Z (CX), K1, Z1
-	VPADDB     Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (AX)
-	ADDQ       DX, AX
-	ADDQ       BX, CX
-	DECQ       SI
-	JNE        l681
-
-l671:
-	VZEROUPPER
-	RET
-
-// func runningSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·runningSumInt16AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l684
-
-l683:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l685:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VPADDW  Z4, Z0, Z0
-	VPADDW  Z5, Z1, Z1
-	VPADDW  Z6, Z2, Z2
-	VPADDW  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l685
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l683
-
-l684:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l687
-
-l686:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l688:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VPADDW  Z2, Z0, Z0
-	VPADDW  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l688
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l686
-
-l687:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l690
-
-l689:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l691:
-	VMOVUPS (DI), Z1
-	VPADDW  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l691
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l689
-
-l690:
-	CMPQ        DX, $0x20
-	JEQ         l682
-	MOVQ        seed+8(FP), AX
-	VMOVDQU16.Z (AX)(CX*1), K1, Z0
-	MOVQ        dst+0(FP), AX
-	LEAQ        (AX)(CX*1), AX
-	MOVQ        step+40(FP), DX
-	MOVQ        x+16(FP), BX
-	LEAQ        (BX)(CX*1), CX
-	MOVQ        step+40(FP), BX
-	MOVQ        n+32(FP), SI
-
-l692:
-	VMOVDQU16.Z (CX), K1, Z1
-	VPADDW      Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (AX)
-	ADDQ        DX, AX
-	ADDQ        BX, CX
-	DECQ        SI
-	JNE         l692
-
-l682:
-	VZEROUPPER
-	RET
-
-// func runningSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·runningSumInt32AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l695
-
-l694:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l696:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VPADDD  Z4, Z0, Z0
-	VPADDD  Z5, Z1, Z1
-	VPADDD  Z6, Z2, Z2
-	VPADDD  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l696
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l694
-
-l695:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l698
-
-l697:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l699:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VPADDD  Z2, Z0, Z0
-	VPADDD  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l699
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l697
-
-l698:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l701
-
-l700:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
-l702:
-	VMOVUPS (DI), Z1
-	VPADDD  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l702
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l700
-
-l701:
-	CMPQ      DX, $0x10
-	JEQ       l693
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
-
-l703:
-	VMOVUPS.Z (CX), K1, Z1
-	VPADDD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)
-	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
-	JNE       l703
-
-l693:
-	VZEROUPPER
-	RET
-
-// func runningSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·runningSumInt64AVX512(SB), NOSPLIT, $0-48
-	MOVQ   width+24(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	XORQ   CX, CX
-	LEAQ   -256(AX), BX
-	CMPQ   CX, BX
-	JGT    l706
-
-l705:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l707:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VPADDQ  Z4, Z0, Z0
-	VPADDQ  Z5, Z1, Z1
-	VPADDQ  Z6, Z2, Z2
-	VPADDQ  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l707
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l705
-
-l706:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l709
-
-l708:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l710:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VPADDQ  Z2, Z0, Z0
-	VPADDQ  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l710
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l708
-
-l709:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l712
-
-l711:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
-
 l713:
-	VMOVUPS (DI), Z1
-	VPADDQ  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
-	JNE     l713
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
-	JLE     l711
-
-l712:
-	CMPQ      DX, $0x08
-	JEQ       l704
-	MOVQ      seed+8(FP), AX
-	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
-
-l714:
-	VMOVUPD.Z (CX), K1, Z1
-	VPADDQ    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (AX)
-	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
-	JNE       l714
-
-l704:
 	VZEROUPPER
 	RET
 
-// func runningProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·runningProdFloat32AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
@@ -27670,132 +32856,97 @@ TEXT ·runningProdFloat32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l717
-
-l716:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l718:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VMULPS  Z4, Z0, Z0
-	VMULPS  Z5, Z1, Z1
-	VMULPS  Z6, Z2, Z2
-	VMULPS  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l718
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l716
-
-l717:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l720
-
-l719:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l721:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VMULPS  Z2, Z0, Z0
-	VMULPS  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l721
-	LEAQ    128(CX), CX
-	CMPQ    CX, BX
-	JLE     l719
-
-l720:
-	LEAQ -64(AX), AX
-	CMPQ CX, AX
-	JGT  l723
+	JGT    l723
 
 l722:
-	MOVQ    seed+8(FP), BX
-	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
-	LEAQ    (BX)(CX*1), BX
-	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
 
 l724:
-	VMOVUPS (DI), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VMULPS  Z4, Z4, Z4
+	VADDPS  Z0, Z4, Z0
+	VMULPS  Z5, Z5, Z4
+	VADDPS  Z1, Z4, Z1
+	VMULPS  Z6, Z6, Z4
+	VADDPS  Z2, Z4, Z2
+	VMULPS  Z7, Z7, Z4
+	VADDPS  Z3, Z4, Z3
+	ADDQ    DI, SI
+	DECQ    R8
 	JNE     l724
-	LEAQ    64(CX), CX
-	CMPQ    CX, AX
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
 	JLE     l722
 
 l723:
-	CMPQ      DX, $0x10
-	JEQ       l715
-	MOVQ      seed+8(FP), AX
-	VMOVUPS.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
-	LEAQ      (AX)(CX*1), AX
-	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l726
 
 l725:
-	VMOVUPS.Z (CX), K1, Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)
-	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
-	JNE       l725
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
 
-l715:
+l727:
+	VMOVUPS (BX), Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l727
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l725
+
+l726:
+	CMPQ      DX, $0x10
+	JEQ       l721
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l728:
+	VMOVUPS.Z (AX), K1, Z1
+	VMULPS    Z1, Z1, Z1
+	VADDPS    Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l728
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
+
+l721:
 	VZEROUPPER
 	RET
 
-// func runningProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·runningProdFloat64AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat64AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
@@ -27809,72 +32960,41 @@ TEXT ·runningProdFloat64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l728
-
-l727:
-	MOVQ    seed+8(FP), SI
-	VMOVUPS (SI)(CX*1), Z0
-	VMOVUPS 64(SI)(CX*1), Z1
-	VMOVUPS 128(SI)(CX*1), Z2
-	VMOVUPS 192(SI)(CX*1), Z3
-	MOVQ    dst+0(FP), SI
-	LEAQ    (SI)(CX*1), SI
-	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
-
-l729:
-	VMOVUPS (R8), Z4
-	VMOVUPS 64(R8), Z5
-	VMOVUPS 128(R8), Z6
-	VMOVUPS 192(R8), Z7
-	VMULPD  Z4, Z0, Z0
-	VMULPD  Z5, Z1, Z1
-	VMULPD  Z6, Z2, Z2
-	VMULPD  Z7, Z3, Z3
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
-	JNE     l729
-	LEAQ    256(CX), CX
-	CMPQ    CX, BX
-	JLE     l727
-
-l728:
-	LEAQ -128(AX), BX
-	CMPQ CX, BX
-	JGT  l731
+	JGT    l731
 
 l730:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
-	MOVQ    dst+0(FP), SI
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
-	MOVQ    x+16(FP), R8
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    step+40(FP), R9
-	MOVQ    n+32(FP), R10
+	MOVQ    n+32(FP), R8
 
 l732:
-	VMOVUPS (R8), Z2
-	VMOVUPS 64(R8), Z3
-	VMULPD  Z2, Z0, Z0
-	VMULPD  Z3, Z1, Z1
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VMULPD  Z4, Z4, Z4
+	VADDPD  Z0, Z4, Z0
+	VMULPD  Z5, Z5, Z4
+	VADDPD  Z1, Z4, Z1
+	VMULPD  Z6, Z6, Z4
+	VADDPD  Z2, Z4, Z2
+	VMULPD  Z7, Z7, Z4
+	VADDPD  Z3, Z4, Z3
 	ADDQ    DI, SI
-	ADDQ    R9, R8
-	DECQ    R10
+	DECQ    R8
 	JNE     l732
-	LEAQ    128(CX), CX
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
 	CMPQ    CX, BX
 	JLE     l730
 
@@ -27886,55 +33006,51 @@ l731:
 l733:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
-	MOVQ    dst+0(FP), BX
+	MOVQ    x+16(FP), BX
 	LEAQ    (BX)(CX*1), BX
 	MOVQ    step+40(FP), SI
-	MOVQ    x+16(FP), DI
-	LEAQ    (DI)(CX*1), DI
-	MOVQ    step+40(FP), R8
-	MOVQ    n+32(FP), R9
+	MOVQ    n+32(FP), DI
 
 l735:
-	VMOVUPS (DI), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (BX)
+	VMOVUPS (BX), Z1
+	VMULPD  Z1, Z1, Z1
+	VADDPD  Z0, Z1, Z0
 	ADDQ    SI, BX
-	ADDQ    R8, DI
-	DECQ    R9
+	DECQ    DI
 	JNE     l735
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
 	JLE     l733
 
 l734:
 	CMPQ      DX, $0x08
-	JEQ       l726
+	JEQ       l729
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
-	MOVQ      dst+0(FP), AX
+	MOVQ      x+16(FP), AX
 	LEAQ      (AX)(CX*1), AX
 	MOVQ      step+40(FP), DX
-	MOVQ      x+16(FP), BX
-	LEAQ      (BX)(CX*1), CX
-	MOVQ      step+40(FP), BX
-	MOVQ      n+32(FP), SI
+	MOVQ      n+32(FP), BX
 
 l736:
-	VMOVUPD.Z (CX), K1, Z1
-	VMULPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (AX)
+	VMOVUPD.Z (AX), K1, Z1
+	VMULPD    Z1, Z1, Z1
+	VADDPD    Z0, Z1, Z0
 	ADDQ      DX, AX
-	ADDQ      BX, CX
-	DECQ      SI
+	DECQ      BX
 	JNE       l736
+	MOVQ      dst+0(FP), AX
+	VMOVUPD   Z0, K1, (AX)(CX*1)
 
-l726:
+l729:
 	VZEROUPPER
 	RET
 
-// func runningProdInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsSquaresInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·runningProdInt8AVX512(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresInt8AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
@@ -27956,6 +33072,470 @@ l738:
 	VMOVUPS 64(SI)(CX*1), Z1
 	VMOVUPS 128(SI)(CX*1), Z2
 	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l740:
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      128(SI), Z6
+	VMOVUPS      192(SI), Z7
+	VPSRLW       $0x08, Z4, Z8
+	VBROADCASTSS wordff00ff00<>+0(SB), Z9
+	VANDPS       Z9, Z4, Z9
+	VPMULLW      Z9, Z8, Z8
+	VPMULLW      Z4, Z4, Z4
+	VBROADCASTSS word00ff00ff<>+0(SB), Z9
+	VANDPS       Z9, Z4, Z4
+	VORPS        Z8, Z4, Z4
+	VMOVUPS      Z4, Z4
+	VPADDB       Z0, Z4, Z0
+	VPSRLW       $0x08, Z5, Z4
+	VBROADCASTSS wordff00ff00<>+0(SB), Z8
+	VANDPS       Z8, Z5, Z8
+	VPMULLW      Z8, Z4, Z4
+	VPMULLW      Z5, Z5, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z8
+	VANDPS       Z8, Z5, Z5
+	VORPS        Z4, Z5, Z4
+	VMOVUPS      Z4, Z4
+	VPADDB       Z1, Z4, Z1
+	VPSRLW       $0x08, Z6, Z4
+	VBROADCASTSS wordff00ff00<>+0(SB), Z5
+	VANDPS       Z5, Z6, Z5
+	VPMULLW      Z5, Z4, Z4
+	VPMULLW      Z6, Z6, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z6
+	VANDPS       Z6, Z5, Z5
+	VORPS        Z4, Z5, Z4
+	VMOVUPS      Z4, Z4
+	VPADDB       Z2, Z4, Z2
+	VPSRLW       $0x08, Z7, Z4
+	VBROADCASTSS wordff00ff00<>+0(SB), Z5
+	VANDPS       Z5, Z7, Z5
+	VPMULLW      Z5, Z4, Z4
+	VPMULLW      Z7, Z7, Z5
+	VBROADCASTSS word00ff00ff<>+0(SB), Z6
+	VANDPS       Z6, Z5, Z5
+	VORPS        Z4, Z5, Z4
+	VMOVUPS      Z4, Z4
+	VPADDB       Z3, Z4, Z3
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l740
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	VMOVUPS      Z2, 128(SI)(CX*1)
+	VMOVUPS      Z3, 192(SI)(CX*1)
+	LEAQ         256(CX), CX
+	CMPQ         CX, BX
+	JLE          l738
+
+l739:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l742
+
+l741:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l743:
+	VMOVUPS      (BX), Z1
+	VPSRLW       $0x08, Z1, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z1, Z1
+	VBROADCASTSS word00ff00ff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VORPS        Z2, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VPADDB       Z0, Z1, Z0
+	ADDQ         SI, BX
+	DECQ         DI
+	JNE          l743
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Z0, (BX)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, AX
+	JLE          l741
+
+l742:
+	CMPQ       DX, $0x40
+	JEQ        l737
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l744:
+	VMOVDQU8.Z   (AX), K1, Z1
+	VPSRLW       $0x08, Z1, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z1, Z1
+	VBROADCASTSS word00ff00ff<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VORPS        Z2, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VPADDB       Z0, Z1, Z0
+	ADDQ         DX, AX
+	DECQ         BX
+	JNE          l744
+	MOVQ         dst+0(FP), AX
+	VMOVDQU8     Z0, K1, (AX)(CX*1)
+
+l737:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·columnsSquaresInt16AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l747
+
+l746:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l748:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMULLW Z4, Z4, Z4
+	VPADDW  Z0, Z4, Z0
+	VPMULLW Z5, Z5, Z4
+	VPADDW  Z1, Z4, Z1
+	VPMULLW Z6, Z6, Z4
+	VPADDW  Z2, Z4, Z2
+	VPMULLW Z7, Z7, Z4
+	VPADDW  Z3, Z4, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l748
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l746
+
+l747:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l750
+
+l749:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l751:
+	VMOVUPS (BX), Z1
+	VPMULLW Z1, Z1, Z1
+	VPADDW  Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l751
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l749
+
+l750:
+	CMPQ        DX, $0x20
+	JEQ         l745
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        x+16(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        n+32(FP), BX
+
+l752:
+	VMOVDQU16.Z (AX), K1, Z1
+	VPMULLW     Z1, Z1, Z1
+	VPADDW      Z0, Z1, Z0
+	ADDQ        DX, AX
+	DECQ        BX
+	JNE         l752
+	MOVQ        dst+0(FP), AX
+	VMOVDQU16   Z0, K1, (AX)(CX*1)
+
+l745:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·columnsSquaresInt32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l755
+
+l754:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l756:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMULLD Z4, Z4, Z4
+	VPADDD  Z0, Z4, Z0
+	VPMULLD Z5, Z5, Z4
+	VPADDD  Z1, Z4, Z1
+	VPMULLD Z6, Z6, Z4
+	VPADDD  Z2, Z4, Z2
+	VPMULLD Z7, Z7, Z4
+	VPADDD  Z3, Z4, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l756
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l754
+
+l755:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l758
+
+l757:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l759:
+	VMOVUPS (BX), Z1
+	VPMULLD Z1, Z1, Z1
+	VPADDD  Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l759
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l757
+
+l758:
+	CMPQ      DX, $0x10
+	JEQ       l753
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l760:
+	VMOVUPS.Z (AX), K1, Z1
+	VPMULLD   Z1, Z1, Z1
+	VPADDD    Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l760
+	MOVQ      dst+0(FP), AX
+	VMOVUPS   Z0, K1, (AX)(CX*1)
+
+l753:
+	VZEROUPPER
+	RET
+
+// func columnsSquaresInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsSquaresInt64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l763
+
+l762:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l764:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VPMULLQ Z4, Z4, Z4
+	VPADDQ  Z0, Z4, Z0
+	VPMULLQ Z5, Z5, Z4
+	VPADDQ  Z1, Z4, Z1
+	VPMULLQ Z6, Z6, Z4
+	VPADDQ  Z2, Z4, Z2
+	VPMULLQ Z7, Z7, Z4
+	VPADDQ  Z3, Z4, Z3
+	ADDQ    DI, SI
+	DECQ    R8
+	JNE     l764
+	MOVQ    dst+0(FP), SI
+	VMOVUPS Z0, (SI)(CX*1)
+	VMOVUPS Z1, 64(SI)(CX*1)
+	VMOVUPS Z2, 128(SI)(CX*1)
+	VMOVUPS Z3, 192(SI)(CX*1)
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l762
+
+l763:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l766
+
+l765:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l767:
+	VMOVUPS (BX), Z1
+	VPMULLQ Z1, Z1, Z1
+	VPADDQ  Z0, Z1, Z0
+	ADDQ    SI, BX
+	DECQ    DI
+	JNE     l767
+	MOVQ    dst+0(FP), BX
+	VMOVUPS Z0, (BX)(CX*1)
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l765
+
+l766:
+	CMPQ      DX, $0x08
+	JEQ       l761
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l768:
+	VMOVUPD.Z (AX), K1, Z1
+	VPMULLQ   Z1, Z1, Z1
+	VPADDQ    Z0, Z1, Z0
+	ADDQ      DX, AX
+	DECQ      BX
+	JNE       l768
+	MOVQ      dst+0(FP), AX
+	VMOVUPD   Z0, K1, (AX)(CX*1)
+
+l761:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningSumFloat32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l771
+
+l770:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
 	MOVQ    dst+0(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
@@ -27964,7 +33544,1119 @@ l738:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l740:
+l772:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l772
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l770
+
+l771:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l774
+
+l773:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l775:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l775
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l773
+
+l774:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l777
+
+l776:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l778:
+	VMOVUPS (DI), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l778
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l776
+
+l777:
+	CMPQ      DX, $0x10
+	JEQ       l769
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l779:
+	VMOVUPS.Z (CX), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l779
+
+l769:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningSumFloat64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l782
+
+l781:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l783:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l783
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l781
+
+l782:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l785
+
+l784:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l786:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VADDPD  Z2, Z0, Z0
+	VADDPD  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l786
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l784
+
+l785:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l788
+
+l787:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l789:
+	VMOVUPS (DI), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l789
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l787
+
+l788:
+	CMPQ      DX, $0x08
+	JEQ       l780
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l790:
+	VMOVUPD.Z (CX), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l790
+
+l780:
+	VZEROUPPER
+	RET
+
+// func runningSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·runningSumInt8AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l793
+
+l792:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l794:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VPADDB  Z4, Z0, Z0
+	VPADDB  Z5, Z1, Z1
+	VPADDB  Z6, Z2, Z2
+	VPADDB  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l794
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l792
+
+l793:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l796
+
+l795:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l797:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l797
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l795
+
+l796:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l799
+
+l798:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l800:
+	VMOVUPS (DI), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l800
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l798
+
+l799:
+	CMPQ       DX, $0x40
+	JEQ        l791
+	MOVQ       seed+8(FP), AX
+	VMOVDQU8.Z (AX)(CX*1), K1, Z0
+	MOVQ       dst+0(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       x+16(FP), BX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       step+40(FP), BX
+	MOVQ       n+32(FP), SI
+
+l801:
+	VMOVDQU8.Z (CX), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (AX)
+	ADDQ       DX, AX
+	ADDQ       BX, CX
+	DECQ       SI
+	JNE        l801
+
+l791:
+	VZEROUPPER
+	RET
+
+// func runningSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·runningSumInt16AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l804
+
+l803:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l805:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l805
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l803
+
+l804:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l807
+
+l806:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l808:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VPADDW  Z2, Z0, Z0
+	VPADDW  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l808
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l806
+
+l807:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l810
+
+l809:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l811:
+	VMOVUPS (DI), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l811
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l809
+
+l810:
+	CMPQ        DX, $0x20
+	JEQ         l802
+	MOVQ        seed+8(FP), AX
+	VMOVDQU16.Z (AX)(CX*1), K1, Z0
+	MOVQ        dst+0(FP), AX
+	LEAQ        (AX)(CX*1), AX
+	MOVQ        step+40(FP), DX
+	MOVQ        x+16(FP), BX
+	LEAQ        (BX)(CX*1), CX
+	MOVQ        step+40(FP), BX
+	MOVQ        n+32(FP), SI
+
+l812:
+	VMOVDQU16.Z (CX), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (AX)
+	ADDQ        DX, AX
+	ADDQ        BX, CX
+	DECQ        SI
+	JNE         l812
+
+l802:
+	VZEROUPPER
+	RET
+
+// func runningSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningSumInt32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l815
+
+l814:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l816:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l816
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l814
+
+l815:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l818
+
+l817:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l819:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VPADDD  Z2, Z0, Z0
+	VPADDD  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l819
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l817
+
+l818:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l821
+
+l820:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l822:
+	VMOVUPS (DI), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l822
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l820
+
+l821:
+	CMPQ      DX, $0x10
+	JEQ       l813
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l823:
+	VMOVUPS.Z (CX), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l823
+
+l813:
+	VZEROUPPER
+	RET
+
+// func runningSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningSumInt64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l826
+
+l825:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l827:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l827
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l825
+
+l826:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l829
+
+l828:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l830:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VPADDQ  Z2, Z0, Z0
+	VPADDQ  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l830
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l828
+
+l829:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l832
+
+l831:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l833:
+	VMOVUPS (DI), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l833
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l831
+
+l832:
+	CMPQ      DX, $0x08
+	JEQ       l824
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l834:
+	VMOVUPD.Z (CX), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l834
+
+l824:
+	VZEROUPPER
+	RET
+
+// func runningProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningProdFloat32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l837
+
+l836:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l838:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VMULPS  Z4, Z0, Z0
+	VMULPS  Z5, Z1, Z1
+	VMULPS  Z6, Z2, Z2
+	VMULPS  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l838
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l836
+
+l837:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l840
+
+l839:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l841:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VMULPS  Z2, Z0, Z0
+	VMULPS  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l841
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l839
+
+l840:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l843
+
+l842:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l844:
+	VMOVUPS (DI), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l844
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l842
+
+l843:
+	CMPQ      DX, $0x10
+	JEQ       l835
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l845:
+	VMOVUPS.Z (CX), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l845
+
+l835:
+	VZEROUPPER
+	RET
+
+// func runningProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningProdFloat64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l848
+
+l847:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l849:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VMULPD  Z4, Z0, Z0
+	VMULPD  Z5, Z1, Z1
+	VMULPD  Z6, Z2, Z2
+	VMULPD  Z7, Z3, Z3
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l849
+	LEAQ    256(CX), CX
+	CMPQ    CX, BX
+	JLE     l847
+
+l848:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l851
+
+l850:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l852:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VMULPD  Z2, Z0, Z0
+	VMULPD  Z3, Z1, Z1
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    DI, SI
+	ADDQ    R9, R8
+	DECQ    R10
+	JNE     l852
+	LEAQ    128(CX), CX
+	CMPQ    CX, BX
+	JLE     l850
+
+l851:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l854
+
+l853:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    dst+0(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    x+16(FP), DI
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    step+40(FP), R8
+	MOVQ    n+32(FP), R9
+
+l855:
+	VMOVUPS (DI), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    SI, BX
+	ADDQ    R8, DI
+	DECQ    R9
+	JNE     l855
+	LEAQ    64(CX), CX
+	CMPQ    CX, AX
+	JLE     l853
+
+l854:
+	CMPQ      DX, $0x08
+	JEQ       l846
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      dst+0(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      x+16(FP), BX
+	LEAQ      (BX)(CX*1), CX
+	MOVQ      step+40(FP), BX
+	MOVQ      n+32(FP), SI
+
+l856:
+	VMOVUPD.Z (CX), K1, Z1
+	VMULPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)
+	ADDQ      DX, AX
+	ADDQ      BX, CX
+	DECQ      SI
+	JNE       l856
+
+l846:
+	VZEROUPPER
+	RET
+
+// func runningProdInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·runningProdInt8AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l859
+
+l858:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    dst+0(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    x+16(FP), R8
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    step+40(FP), R9
+	MOVQ    n+32(FP), R10
+
+l860:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VMOVUPS      128(R8), Z6
@@ -28012,17 +34704,17 @@ l740:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l740
+	JNE          l860
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l738
+	JLE          l858
 
-l739:
+l859:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l742
+	JGT  l862
 
-l741:
+l861:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28034,7 +34726,7 @@ l741:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l743:
+l863:
 	VMOVUPS      (R8), Z2
 	VMOVUPS      64(R8), Z3
 	VPSRLW       $0x08, Z0, Z4
@@ -28060,17 +34752,17 @@ l743:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l743
+	JNE          l863
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l741
+	JLE          l861
 
-l742:
+l862:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l745
+	JGT  l865
 
-l744:
+l864:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -28081,7 +34773,7 @@ l744:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l746:
+l866:
 	VMOVUPS      (DI), Z1
 	VPSRLW       $0x08, Z0, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -28096,14 +34788,14 @@ l746:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R9
-	JNE          l746
+	JNE          l866
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l744
+	JLE          l864
 
-l745:
+l865:
 	CMPQ       DX, $0x40
-	JEQ        l737
+	JEQ        l857
 	MOVQ       seed+8(FP), AX
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       dst+0(FP), AX
@@ -28114,7 +34806,7 @@ l745:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l747:
+l867:
 	VMOVDQU8.Z   (CX), K1, Z1
 	VPSRLW       $0x08, Z0, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -28129,9 +34821,9 @@ l747:
 	ADDQ         DX, AX
 	ADDQ         BX, CX
 	DECQ         SI
-	JNE          l747
+	JNE          l867
 
-l737:
+l857:
 	VZEROUPPER
 	RET
 
@@ -28151,9 +34843,9 @@ TEXT ·runningProdInt16AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l750
+	JGT    l870
 
-l749:
+l869:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28167,7 +34859,7 @@ l749:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l751:
+l871:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -28183,17 +34875,17 @@ l751:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l751
+	JNE     l871
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l749
+	JLE     l869
 
-l750:
+l870:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l753
+	JGT  l873
 
-l752:
+l872:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28205,7 +34897,7 @@ l752:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l754:
+l874:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLW Z2, Z0, Z0
@@ -28215,17 +34907,17 @@ l754:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l754
+	JNE     l874
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l752
+	JLE     l872
 
-l753:
+l873:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l756
+	JGT  l876
 
-l755:
+l875:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -28236,21 +34928,21 @@ l755:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l757:
+l877:
 	VMOVUPS (DI), Z1
 	VPMULLW Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l757
+	JNE     l877
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l755
+	JLE     l875
 
-l756:
+l876:
 	CMPQ        DX, $0x20
-	JEQ         l748
+	JEQ         l868
 	MOVQ        seed+8(FP), AX
 	VMOVDQU16.Z (AX)(CX*1), K1, Z0
 	MOVQ        dst+0(FP), AX
@@ -28261,16 +34953,16 @@ l756:
 	MOVQ        step+40(FP), BX
 	MOVQ        n+32(FP), SI
 
-l758:
+l878:
 	VMOVDQU16.Z (CX), K1, Z1
 	VPMULLW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        DX, AX
 	ADDQ        BX, CX
 	DECQ        SI
-	JNE         l758
+	JNE         l878
 
-l748:
+l868:
 	VZEROUPPER
 	RET
 
@@ -28290,9 +34982,9 @@ TEXT ·runningProdInt32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l761
+	JGT    l881
 
-l760:
+l880:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28306,7 +34998,7 @@ l760:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l762:
+l882:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -28322,17 +35014,17 @@ l762:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l762
+	JNE     l882
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l760
+	JLE     l880
 
-l761:
+l881:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l764
+	JGT  l884
 
-l763:
+l883:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28344,7 +35036,7 @@ l763:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l765:
+l885:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLD Z2, Z0, Z0
@@ -28354,17 +35046,17 @@ l765:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l765
+	JNE     l885
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l763
+	JLE     l883
 
-l764:
+l884:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l767
+	JGT  l887
 
-l766:
+l886:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -28375,21 +35067,21 @@ l766:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l768:
+l888:
 	VMOVUPS (DI), Z1
 	VPMULLD Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l768
+	JNE     l888
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l766
+	JLE     l886
 
-l767:
+l887:
 	CMPQ      DX, $0x10
-	JEQ       l759
+	JEQ       l879
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -28400,16 +35092,16 @@ l767:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l769:
+l889:
 	VMOVUPS.Z (CX), K1, Z1
 	VPMULLD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l769
+	JNE       l889
 
-l759:
+l879:
 	VZEROUPPER
 	RET
 
@@ -28429,9 +35121,9 @@ TEXT ·runningProdInt64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l772
+	JGT    l892
 
-l771:
+l891:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28445,7 +35137,7 @@ l771:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l773:
+l893:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -28461,17 +35153,17 @@ l773:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l773
+	JNE     l893
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l771
+	JLE     l891
 
-l772:
+l892:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l775
+	JGT  l895
 
-l774:
+l894:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -28483,7 +35175,7 @@ l774:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l776:
+l896:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLQ Z2, Z0, Z0
@@ -28493,17 +35185,17 @@ l776:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l776
+	JNE     l896
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l774
+	JLE     l894
 
-l775:
+l895:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l778
+	JGT  l898
 
-l777:
+l897:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -28514,21 +35206,21 @@ l777:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l779:
+l899:
 	VMOVUPS (DI), Z1
 	VPMULLQ Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l779
+	JNE     l899
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l777
+	JLE     l897
 
-l778:
+l898:
 	CMPQ      DX, $0x08
-	JEQ       l770
+	JEQ       l890
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -28539,16 +35231,16 @@ l778:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l780:
+l900:
 	VMOVUPD.Z (CX), K1, Z1
 	VPMULLQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l780
+	JNE       l900
 
-l770:
+l890:
 	VZEROUPPER
 	RET
 
@@ -28568,9 +35260,9 @@ TEXT ·argColumnsMaxFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l783
+	JGT    l903
 
-l782:
+l902:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -28586,7 +35278,7 @@ l782:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l784:
+l904:
 	VMOVUPS  (SI), Z10
 	VCMPPS   $0x1e, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -28614,7 +35306,7 @@ l784:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l784
+	JNE      l904
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -28622,14 +35314,14 @@ l784:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l782
+	JLE      l902
 
-l783:
+l903:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l786
+	JGT  l906
 
-l785:
+l905:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28639,7 +35331,7 @@ l785:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l787:
+l907:
 	VMOVUPS  (BX), Z4
 	VCMPPS   $0x1e, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -28649,16 +35341,16 @@ l787:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l787
+	JNE      l907
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l785
+	JLE      l905
 
-l786:
+l906:
 	CMPQ         DX, $0x10
-	JEQ          l781
+	JEQ          l901
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28668,7 +35360,7 @@ l786:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l788:
+l908:
 	VMOVUPS.Z (AX), K1, Z4
 	VCMPPS    $0x1e, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -28678,11 +35370,11 @@ l788:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l788
+	JNE       l908
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l781:
+l901:
 	VZEROUPPER
 	RET
 
@@ -28702,9 +35394,9 @@ TEXT ·argColumnsMaxFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l791
+	JGT    l911
 
-l790:
+l910:
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z1
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z2
@@ -28720,7 +35412,7 @@ l790:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l792:
+l912:
 	VMOVUPS  (SI), Z10
 	VCMPPD   $0x1e, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -28748,7 +35440,7 @@ l792:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l792
+	JNE      l912
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -28756,14 +35448,14 @@ l792:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l790
+	JLE      l910
 
-l791:
+l911:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l794
+	JGT  l914
 
-l793:
+l913:
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28773,7 +35465,7 @@ l793:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l795:
+l915:
 	VMOVUPS  (BX), Z4
 	VCMPPD   $0x1e, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -28783,16 +35475,16 @@ l795:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l795
+	JNE      l915
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l793
+	JLE      l913
 
-l794:
+l914:
 	CMPQ         DX, $0x08
-	JEQ          l789
+	JEQ          l909
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28802,7 +35494,7 @@ l794:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l796:
+l916:
 	VMOVUPD.Z (AX), K1, Z4
 	VCMPPD    $0x1e, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -28812,11 +35504,11 @@ l796:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l796
+	JNE       l916
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l789:
+l909:
 	VZEROUPPER
 	RET
 
@@ -28836,9 +35528,9 @@ TEXT ·argColumnsMaxInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l799
+	JGT    l919
 
-l798:
+l918:
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	VBROADCASTSS word80808080<>+0(SB), Z2
@@ -28854,7 +35546,7 @@ l798:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l800:
+l920:
 	VMOVUPS  (SI), Z10
 	VPCMPB   $0x06, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -28882,7 +35574,7 @@ l800:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l800
+	JNE      l920
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -28890,14 +35582,14 @@ l800:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l798
+	JLE      l918
 
-l799:
+l919:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l802
+	JGT  l922
 
-l801:
+l921:
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28907,7 +35599,7 @@ l801:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l803:
+l923:
 	VMOVUPS  (BX), Z4
 	VPCMPB   $0x06, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -28917,16 +35609,16 @@ l803:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l803
+	JNE      l923
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l801
+	JLE      l921
 
-l802:
+l922:
 	CMPQ         DX, $0x40
-	JEQ          l797
+	JEQ          l917
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -28936,7 +35628,7 @@ l802:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l804:
+l924:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPB     $0x06, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -28946,11 +35638,11 @@ l804:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l804
+	JNE        l924
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l797:
+l917:
 	VZEROUPPER
 	RET
 
@@ -28970,9 +35662,9 @@ TEXT ·argColumnsMaxInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l807
+	JGT    l927
 
-l806:
+l926:
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	VBROADCASTSS word80008000<>+0(SB), Z2
@@ -28988,7 +35680,7 @@ l806:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l808:
+l928:
 	VMOVUPS  (SI), Z10
 	VPCMPW   $0x06, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -29016,7 +35708,7 @@ l808:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l808
+	JNE      l928
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29024,14 +35716,14 @@ l808:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l806
+	JLE      l926
 
-l807:
+l927:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l810
+	JGT  l930
 
-l809:
+l929:
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29041,7 +35733,7 @@ l809:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l811:
+l931:
 	VMOVUPS  (BX), Z4
 	VPCMPW   $0x06, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -29051,16 +35743,16 @@ l811:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l811
+	JNE      l931
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l809
+	JLE      l929
 
-l810:
+l930:
 	CMPQ         DX, $0x20
-	JEQ          l805
+	JEQ          l925
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29070,7 +35762,7 @@ l810:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l812:
+l932:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPW      $0x06, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -29080,11 +35772,11 @@ l812:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l812
+	JNE         l932
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l805:
+l925:
 	VZEROUPPER
 	RET
 
@@ -29104,9 +35796,9 @@ TEXT ·argColumnsMaxInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l815
+	JGT    l935
 
-l814:
+l934:
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	VBROADCASTSS word80000000<>+0(SB), Z2
@@ -29122,7 +35814,7 @@ l814:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l816:
+l936:
 	VMOVUPS  (SI), Z10
 	VPCMPD   $0x06, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -29150,7 +35842,7 @@ l816:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l816
+	JNE      l936
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29158,14 +35850,14 @@ l816:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l814
+	JLE      l934
 
-l815:
+l935:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l818
+	JGT  l938
 
-l817:
+l937:
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29175,7 +35867,7 @@ l817:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l819:
+l939:
 	VMOVUPS  (BX), Z4
 	VPCMPD   $0x06, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -29185,16 +35877,16 @@ l819:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l819
+	JNE      l939
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l817
+	JLE      l937
 
-l818:
+l938:
 	CMPQ         DX, $0x10
-	JEQ          l813
+	JEQ          l933
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29204,7 +35896,7 @@ l818:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l820:
+l940:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPD    $0x06, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -29214,11 +35906,11 @@ l820:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l820
+	JNE       l940
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l813:
+l933:
 	VZEROUPPER
 	RET
 
@@ -29238,9 +35930,9 @@ TEXT ·argColumnsMaxInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l823
+	JGT    l943
 
-l822:
+l942:
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	VBROADCASTSD word8000000000000000<>+0(SB), Z2
@@ -29256,7 +35948,7 @@ l822:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l824:
+l944:
 	VMOVUPS  (SI), Z10
 	VPCMPQ   $0x06, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -29284,7 +35976,7 @@ l824:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l824
+	JNE      l944
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29292,14 +35984,14 @@ l824:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l822
+	JLE      l942
 
-l823:
+l943:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l826
+	JGT  l946
 
-l825:
+l945:
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29309,7 +36001,7 @@ l825:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l827:
+l947:
 	VMOVUPS  (BX), Z4
 	VPCMPQ   $0x06, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -29319,16 +36011,16 @@ l827:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l827
+	JNE      l947
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l825
+	JLE      l945
 
-l826:
+l946:
 	CMPQ         DX, $0x08
-	JEQ          l821
+	JEQ          l941
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29338,7 +36030,7 @@ l826:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l828:
+l948:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPQ    $0x06, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -29348,11 +36040,11 @@ l828:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l828
+	JNE       l948
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l821:
+l941:
 	VZEROUPPER
 	RET
 
@@ -29372,9 +36064,9 @@ TEXT ·argColumnsMaxUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l831
+	JGT    l951
 
-l830:
+l950:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -29390,7 +36082,7 @@ l830:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l832:
+l952:
 	VMOVUPS  (SI), Z10
 	VPCMPUB  $0x06, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -29418,7 +36110,7 @@ l832:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l832
+	JNE      l952
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29426,14 +36118,14 @@ l832:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l830
+	JLE      l950
 
-l831:
+l951:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l834
+	JGT  l954
 
-l833:
+l953:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29443,7 +36135,7 @@ l833:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l835:
+l955:
 	VMOVUPS  (BX), Z4
 	VPCMPUB  $0x06, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -29453,16 +36145,16 @@ l835:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l835
+	JNE      l955
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l833
+	JLE      l953
 
-l834:
+l954:
 	CMPQ         DX, $0x40
-	JEQ          l829
+	JEQ          l949
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29472,7 +36164,7 @@ l834:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l836:
+l956:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPUB    $0x06, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -29482,11 +36174,11 @@ l836:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l836
+	JNE        l956
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l829:
+l949:
 	VZEROUPPER
 	RET
 
@@ -29506,9 +36198,9 @@ TEXT ·argColumnsMaxUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l839
+	JGT    l959
 
-l838:
+l958:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -29524,7 +36216,7 @@ l838:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l840:
+l960:
 	VMOVUPS  (SI), Z10
 	VPCMPUW  $0x06, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -29552,7 +36244,7 @@ l840:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l840
+	JNE      l960
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29560,14 +36252,14 @@ l840:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l838
+	JLE      l958
 
-l839:
+l959:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l842
+	JGT  l962
 
-l841:
+l961:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29577,7 +36269,7 @@ l841:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l843:
+l963:
 	VMOVUPS  (BX), Z4
 	VPCMPUW  $0x06, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -29587,16 +36279,16 @@ l843:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l843
+	JNE      l963
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l841
+	JLE      l961
 
-l842:
+l962:
 	CMPQ         DX, $0x20
-	JEQ          l837
+	JEQ          l957
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29606,7 +36298,7 @@ l842:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l844:
+l964:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPUW     $0x06, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -29616,11 +36308,11 @@ l844:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l844
+	JNE         l964
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l837:
+l957:
 	VZEROUPPER
 	RET
 
@@ -29640,9 +36332,9 @@ TEXT ·argColumnsMaxUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l847
+	JGT    l967
 
-l846:
+l966:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -29658,7 +36350,7 @@ l846:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l848:
+l968:
 	VMOVUPS  (SI), Z10
 	VPCMPUD  $0x06, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -29686,7 +36378,7 @@ l848:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l848
+	JNE      l968
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29694,14 +36386,14 @@ l848:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l846
+	JLE      l966
 
-l847:
+l967:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l850
+	JGT  l970
 
-l849:
+l969:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29711,7 +36403,7 @@ l849:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l851:
+l971:
 	VMOVUPS  (BX), Z4
 	VPCMPUD  $0x06, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -29721,16 +36413,16 @@ l851:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l851
+	JNE      l971
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l849
+	JLE      l969
 
-l850:
+l970:
 	CMPQ         DX, $0x10
-	JEQ          l845
+	JEQ          l965
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29740,7 +36432,7 @@ l850:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l852:
+l972:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPUD   $0x06, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -29750,11 +36442,11 @@ l852:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l852
+	JNE       l972
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l845:
+l965:
 	VZEROUPPER
 	RET
 
@@ -29774,9 +36466,9 @@ TEXT ·argColumnsMaxUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l855
+	JGT    l975
 
-l854:
+l974:
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -29792,7 +36484,7 @@ l854:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l856:
+l976:
 	VMOVUPS  (SI), Z10
 	VPCMPUQ  $0x06, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -29820,7 +36512,7 @@ l856:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l856
+	JNE      l976
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29828,14 +36520,14 @@ l856:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l854
+	JLE      l974
 
-l855:
+l975:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l858
+	JGT  l978
 
-l857:
+l977:
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29845,7 +36537,7 @@ l857:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l859:
+l979:
 	VMOVUPS  (BX), Z4
 	VPCMPUQ  $0x06, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -29855,16 +36547,16 @@ l859:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l859
+	JNE      l979
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l857
+	JLE      l977
 
-l858:
+l978:
 	CMPQ         DX, $0x08
-	JEQ          l853
+	JEQ          l973
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29874,7 +36566,7 @@ l858:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l860:
+l980:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPUQ   $0x06, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -29884,11 +36576,11 @@ l860:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l860
+	JNE       l980
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l853:
+l973:
 	VZEROUPPER
 	RET
 
@@ -29908,9 +36600,9 @@ TEXT ·argColumnsMinFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l863
+	JGT    l983
 
-l862:
+l982:
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VBROADCASTSS word7f800000<>+0(SB), Z1
 	VBROADCASTSS word7f800000<>+0(SB), Z2
@@ -29926,7 +36618,7 @@ l862:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l864:
+l984:
 	VMOVUPS  (SI), Z10
 	VCMPPS   $0x11, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -29954,7 +36646,7 @@ l864:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l864
+	JNE      l984
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -29962,14 +36654,14 @@ l864:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l862
+	JLE      l982
 
-l863:
+l983:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l866
+	JGT  l986
 
-l865:
+l985:
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -29979,7 +36671,7 @@ l865:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l867:
+l987:
 	VMOVUPS  (BX), Z4
 	VCMPPS   $0x11, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -29989,16 +36681,16 @@ l867:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l867
+	JNE      l987
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l865
+	JLE      l985
 
-l866:
+l986:
 	CMPQ         DX, $0x10
-	JEQ          l861
+	JEQ          l981
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30008,7 +36700,7 @@ l866:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l868:
+l988:
 	VMOVUPS.Z (AX), K1, Z4
 	VCMPPS    $0x11, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -30018,11 +36710,11 @@ l868:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l868
+	JNE       l988
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l861:
+l981:
 	VZEROUPPER
 	RET
 
@@ -30042,9 +36734,9 @@ TEXT ·argColumnsMinFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l871
+	JGT    l991
 
-l870:
+l990:
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z1
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z2
@@ -30060,7 +36752,7 @@ l870:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l872:
+l992:
 	VMOVUPS  (SI), Z10
 	VCMPPD   $0x11, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -30088,7 +36780,7 @@ l872:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l872
+	JNE      l992
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30096,14 +36788,14 @@ l872:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l870
+	JLE      l990
 
-l871:
+l991:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l874
+	JGT  l994
 
-l873:
+l993:
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30113,7 +36805,7 @@ l873:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l875:
+l995:
 	VMOVUPS  (BX), Z4
 	VCMPPD   $0x11, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -30123,16 +36815,16 @@ l875:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l875
+	JNE      l995
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l873
+	JLE      l993
 
-l874:
+l994:
 	CMPQ         DX, $0x08
-	JEQ          l869
+	JEQ          l989
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30142,7 +36834,7 @@ l874:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l876:
+l996:
 	VMOVUPD.Z (AX), K1, Z4
 	VCMPPD    $0x11, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -30152,11 +36844,11 @@ l876:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l876
+	JNE       l996
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l869:
+l989:
 	VZEROUPPER
 	RET
 
@@ -30176,9 +36868,9 @@ TEXT ·argColumnsMinInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l879
+	JGT    l999
 
-l878:
+l998:
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z1
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z2
@@ -30194,7 +36886,7 @@ l878:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l880:
+l1000:
 	VMOVUPS  (SI), Z10
 	VPCMPB   $0x01, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -30222,7 +36914,7 @@ l880:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l880
+	JNE      l1000
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30230,14 +36922,14 @@ l880:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l878
+	JLE      l998
 
-l879:
+l999:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l882
+	JGT  l1002
 
-l881:
+l1001:
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30247,7 +36939,7 @@ l881:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l883:
+l1003:
 	VMOVUPS  (BX), Z4
 	VPCMPB   $0x01, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -30257,16 +36949,16 @@ l883:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l883
+	JNE      l1003
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l881
+	JLE      l1001
 
-l882:
+l1002:
 	CMPQ         DX, $0x40
-	JEQ          l877
+	JEQ          l997
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30276,7 +36968,7 @@ l882:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l884:
+l1004:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPB     $0x01, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -30286,11 +36978,11 @@ l884:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l884
+	JNE        l1004
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l877:
+l997:
 	VZEROUPPER
 	RET
 
@@ -30310,9 +37002,9 @@ TEXT ·argColumnsMinInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l887
+	JGT    l1007
 
-l886:
+l1006:
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VBROADCASTSS word7fff7fff<>+0(SB), Z1
 	VBROADCASTSS word7fff7fff<>+0(SB), Z2
@@ -30328,7 +37020,7 @@ l886:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l888:
+l1008:
 	VMOVUPS  (SI), Z10
 	VPCMPW   $0x01, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -30356,7 +37048,7 @@ l888:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l888
+	JNE      l1008
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30364,14 +37056,14 @@ l888:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l886
+	JLE      l1006
 
-l887:
+l1007:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l890
+	JGT  l1010
 
-l889:
+l1009:
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30381,7 +37073,7 @@ l889:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l891:
+l1011:
 	VMOVUPS  (BX), Z4
 	VPCMPW   $0x01, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -30391,16 +37083,16 @@ l891:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l891
+	JNE      l1011
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l889
+	JLE      l1009
 
-l890:
+l1010:
 	CMPQ         DX, $0x20
-	JEQ          l885
+	JEQ          l1005
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30410,7 +37102,7 @@ l890:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l892:
+l1012:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPW      $0x01, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -30420,11 +37112,11 @@ l892:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l892
+	JNE         l1012
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l885:
+l1005:
 	VZEROUPPER
 	RET
 
@@ -30444,9 +37136,9 @@ TEXT ·argColumnsMinInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l895
+	JGT    l1015
 
-l894:
+l1014:
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VBROADCASTSS word7fffffff<>+0(SB), Z1
 	VBROADCASTSS word7fffffff<>+0(SB), Z2
@@ -30462,7 +37154,7 @@ l894:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l896:
+l1016:
 	VMOVUPS  (SI), Z10
 	VPCMPD   $0x01, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -30490,7 +37182,7 @@ l896:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l896
+	JNE      l1016
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30498,14 +37190,14 @@ l896:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l894
+	JLE      l1014
 
-l895:
+l1015:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l898
+	JGT  l1018
 
-l897:
+l1017:
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30515,7 +37207,7 @@ l897:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l899:
+l1019:
 	VMOVUPS  (BX), Z4
 	VPCMPD   $0x01, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -30525,16 +37217,16 @@ l899:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l899
+	JNE      l1019
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l897
+	JLE      l1017
 
-l898:
+l1018:
 	CMPQ         DX, $0x10
-	JEQ          l893
+	JEQ          l1013
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30544,7 +37236,7 @@ l898:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l900:
+l1020:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPD    $0x01, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -30554,11 +37246,11 @@ l900:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l900
+	JNE       l1020
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l893:
+l1013:
 	VZEROUPPER
 	RET
 
@@ -30578,9 +37270,9 @@ TEXT ·argColumnsMinInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l903
+	JGT    l1023
 
-l902:
+l1022:
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z1
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z2
@@ -30596,7 +37288,7 @@ l902:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l904:
+l1024:
 	VMOVUPS  (SI), Z10
 	VPCMPQ   $0x01, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -30624,7 +37316,7 @@ l904:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l904
+	JNE      l1024
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30632,14 +37324,14 @@ l904:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l902
+	JLE      l1022
 
-l903:
+l1023:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l906
+	JGT  l1026
 
-l905:
+l1025:
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30649,7 +37341,7 @@ l905:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l907:
+l1027:
 	VMOVUPS  (BX), Z4
 	VPCMPQ   $0x01, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -30659,16 +37351,16 @@ l907:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l907
+	JNE      l1027
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l905
+	JLE      l1025
 
-l906:
+l1026:
 	CMPQ         DX, $0x08
-	JEQ          l901
+	JEQ          l1021
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30678,7 +37370,7 @@ l906:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l908:
+l1028:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPQ    $0x01, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -30688,11 +37380,11 @@ l908:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l908
+	JNE       l1028
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l901:
+l1021:
 	VZEROUPPER
 	RET
 
@@ -30712,9 +37404,9 @@ TEXT ·argColumnsMinUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l911
+	JGT    l1031
 
-l910:
+l1030:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -30730,7 +37422,7 @@ l910:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l912:
+l1032:
 	VMOVUPS  (SI), Z10
 	VPCMPUB  $0x01, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -30758,7 +37450,7 @@ l912:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l912
+	JNE      l1032
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30766,14 +37458,14 @@ l912:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l910
+	JLE      l1030
 
-l911:
+l1031:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l914
+	JGT  l1034
 
-l913:
+l1033:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30783,7 +37475,7 @@ l913:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l915:
+l1035:
 	VMOVUPS  (BX), Z4
 	VPCMPUB  $0x01, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -30793,16 +37485,16 @@ l915:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l915
+	JNE      l1035
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l913
+	JLE      l1033
 
-l914:
+l1034:
 	CMPQ         DX, $0x40
-	JEQ          l909
+	JEQ          l1029
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30812,7 +37504,7 @@ l914:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l916:
+l1036:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPUB    $0x01, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -30822,11 +37514,11 @@ l916:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l916
+	JNE        l1036
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l909:
+l1029:
 	VZEROUPPER
 	RET
 
@@ -30846,9 +37538,9 @@ TEXT ·argColumnsMinUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l919
+	JGT    l1039
 
-l918:
+l1038:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -30864,7 +37556,7 @@ l918:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l920:
+l1040:
 	VMOVUPS  (SI), Z10
 	VPCMPUW  $0x01, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -30892,7 +37584,7 @@ l920:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l920
+	JNE      l1040
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -30900,14 +37592,14 @@ l920:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l918
+	JLE      l1038
 
-l919:
+l1039:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l922
+	JGT  l1042
 
-l921:
+l1041:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30917,7 +37609,7 @@ l921:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l923:
+l1043:
 	VMOVUPS  (BX), Z4
 	VPCMPUW  $0x01, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -30927,16 +37619,16 @@ l923:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l923
+	JNE      l1043
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l921
+	JLE      l1041
 
-l922:
+l1042:
 	CMPQ         DX, $0x20
-	JEQ          l917
+	JEQ          l1037
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -30946,7 +37638,7 @@ l922:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l924:
+l1044:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPUW     $0x01, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -30956,11 +37648,11 @@ l924:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l924
+	JNE         l1044
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l917:
+l1037:
 	VZEROUPPER
 	RET
 
@@ -30980,9 +37672,9 @@ TEXT ·argColumnsMinUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l927
+	JGT    l1047
 
-l926:
+l1046:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -30998,7 +37690,7 @@ l926:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l928:
+l1048:
 	VMOVUPS  (SI), Z10
 	VPCMPUD  $0x01, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -31026,7 +37718,7 @@ l928:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l928
+	JNE      l1048
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -31034,14 +37726,14 @@ l928:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l926
+	JLE      l1046
 
-l927:
+l1047:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l930
+	JGT  l1050
 
-l929:
+l1049:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -31051,7 +37743,7 @@ l929:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l931:
+l1051:
 	VMOVUPS  (BX), Z4
 	VPCMPUD  $0x01, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -31061,16 +37753,16 @@ l931:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l931
+	JNE      l1051
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l929
+	JLE      l1049
 
-l930:
+l1050:
 	CMPQ         DX, $0x10
-	JEQ          l925
+	JEQ          l1045
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -31080,7 +37772,7 @@ l930:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l932:
+l1052:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPUD   $0x01, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -31090,11 +37782,11 @@ l932:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l932
+	JNE       l1052
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l925:
+l1045:
 	VZEROUPPER
 	RET
 
@@ -31114,9 +37806,9 @@ TEXT ·argColumnsMinUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l935
+	JGT    l1055
 
-l934:
+l1054:
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z2
@@ -31132,7 +37824,7 @@ l934:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l936:
+l1056:
 	VMOVUPS  (SI), Z10
 	VPCMPUQ  $0x01, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -31160,7 +37852,7 @@ l936:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l936
+	JNE      l1056
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -31168,14 +37860,14 @@ l936:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l934
+	JLE      l1054
 
-l935:
+l1055:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l938
+	JGT  l1058
 
-l937:
+l1057:
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -31185,7 +37877,7 @@ l937:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l939:
+l1059:
 	VMOVUPS  (BX), Z4
 	VPCMPUQ  $0x01, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -31195,16 +37887,16 @@ l939:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l939
+	JNE      l1059
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l937
+	JLE      l1057
 
-l938:
+l1058:
 	CMPQ         DX, $0x08
-	JEQ          l933
+	JEQ          l1053
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -31214,7 +37906,7 @@ l938:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l940:
+l1060:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPUQ   $0x01, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -31224,11 +37916,11 @@ l940:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l940
+	JNE       l1060
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l933:
+l1053:
 	VZEROUPPER
 	RET
 
@@ -31242,985 +37934,25 @@ TEXT ·skipMaxFloat32AVX512(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
-	JGT          l943
-
-l942:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x1e, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l944
-	JMP      l941
-
-l944:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l942
-
-l943:
-l941:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l947
-
-l946:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x1e, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l948
-	JMP      l945
-
-l948:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l946
-
-l947:
-l945:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxFloat64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l951
-
-l950:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x1e, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l952
-	JMP      l949
-
-l952:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l950
-
-l951:
-l949:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l955
-
-l954:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x1e, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l956
-	JMP      l953
-
-l956:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l954
-
-l955:
-l953:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt8AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l959
-
-l958:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l960
-	JMP      l957
-
-l960:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l958
-
-l959:
-l957:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l963
-
-l962:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l964
-	JMP      l961
-
-l964:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l962
-
-l963:
-l961:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt16AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l967
-
-l966:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l968
-	JMP      l965
-
-l968:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l966
-
-l967:
-l965:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l971
-
-l970:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l972
-	JMP      l969
-
-l972:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l970
-
-l971:
-l969:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt32AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l975
-
-l974:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l976
-	JMP      l973
-
-l976:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l974
-
-l975:
-l973:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l979
-
-l978:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l980
-	JMP      l977
-
-l980:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l978
-
-l979:
-l977:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l983
-
-l982:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l984
-	JMP      l981
-
-l984:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l982
-
-l983:
-l981:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l987
-
-l986:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l988
-	JMP      l985
-
-l988:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l986
-
-l987:
-l985:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint8AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint8AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l991
-
-l990:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l992
-	JMP      l989
-
-l992:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l990
-
-l991:
-l989:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l995
-
-l994:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l996
-	JMP      l993
-
-l996:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l994
-
-l995:
-l993:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint16AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint16AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l999
-
-l998:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1000
-	JMP      l997
-
-l1000:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l998
-
-l999:
-l997:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1003
-
-l1002:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1004
-	JMP      l1001
-
-l1004:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1002
-
-l1003:
-l1001:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint32AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint32AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1007
-
-l1006:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1008
-	JMP      l1005
-
-l1008:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1006
-
-l1007:
-l1005:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1011
-
-l1010:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1012
-	JMP      l1009
-
-l1012:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1010
-
-l1011:
-l1009:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxUint64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1015
-
-l1014:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1016
-	JMP      l1013
-
-l1016:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1014
-
-l1015:
-l1013:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1019
-
-l1018:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1020
-	JMP      l1017
-
-l1020:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1018
-
-l1019:
-l1017:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinFloat32AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinFloat32AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1023
-
-l1022:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x11, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1024
-	JMP      l1021
-
-l1024:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1022
-
-l1023:
-l1021:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1027
-
-l1026:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x11, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1028
-	JMP      l1025
-
-l1028:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1026
-
-l1027:
-l1025:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinFloat64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1031
-
-l1030:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x11, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1032
-	JMP      l1029
-
-l1032:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1030
-
-l1031:
-l1029:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1035
-
-l1034:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x11, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1036
-	JMP      l1033
-
-l1036:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1034
-
-l1035:
-l1033:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt8AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1039
-
-l1038:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1040
-	JMP      l1037
-
-l1040:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1038
-
-l1039:
-l1037:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1043
-
-l1042:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1044
-	JMP      l1041
-
-l1044:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1042
-
-l1043:
-l1041:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt16AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1047
-
-l1046:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1048
-	JMP      l1045
-
-l1048:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1046
-
-l1047:
-l1045:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1051
-
-l1050:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1052
-	JMP      l1049
-
-l1052:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1050
-
-l1051:
-l1049:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt32AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1055
-
-l1054:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1056
-	JMP      l1053
-
-l1056:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1054
-
-l1055:
-l1053:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1059
-
-l1058:
-	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1060
-	JMP      l1057
-
-l1060:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1058
-
-l1059:
-l1057:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
 	JGT          l1063
 
 l1062:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VCMPPS   $0x1e, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1064
 	JMP      l1061
@@ -32238,9 +37970,9 @@ l1061:
 
 l1066:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VCMPPS   $0x1e, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1068
 	JMP      l1065
@@ -32256,13 +37988,13 @@ l1065:
 	VZEROUPPER
 	RET
 
-// func skipMinUint8AVX512(x *byte, value *byte, size int) int
+// func skipMaxFloat64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxFloat64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
+	VBROADCASTSD (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -32270,21 +38002,21 @@ TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
 
 l1070:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
+	VCMPPD   $0x1e, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1072
 	JMP      l1069
@@ -32302,9 +38034,9 @@ l1069:
 
 l1074:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
+	VCMPPD   $0x1e, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1076
 	JMP      l1073
@@ -32320,13 +38052,13 @@ l1073:
 	VZEROUPPER
 	RET
 
-// func skipMinUint16AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt8AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt8AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
+	VPBROADCASTB (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -32334,21 +38066,21 @@ TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
 
 l1078:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
+	VPCMPB   $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1080
 	JMP      l1077
@@ -32366,9 +38098,9 @@ l1077:
 
 l1082:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
+	VPCMPB   $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1084
 	JMP      l1081
@@ -32384,13 +38116,13 @@ l1081:
 	VZEROUPPER
 	RET
 
-// func skipMinUint32AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt16AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTW (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -32398,21 +38130,21 @@ TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
 
 l1086:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
+	VPCMPW   $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1088
 	JMP      l1085
@@ -32430,9 +38162,9 @@ l1085:
 
 l1090:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
+	VPCMPW   $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1092
 	JMP      l1089
@@ -32448,13 +38180,13 @@ l1089:
 	VZEROUPPER
 	RET
 
-// func skipMinUint64AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt32AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt32AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
+	VBROADCASTSS (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -32462,21 +38194,21 @@ TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
 
 l1094:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VPCMPD   $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1096
 	JMP      l1093
@@ -32494,9 +38226,9 @@ l1093:
 
 l1098:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPD   $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1100
 	JMP      l1097
@@ -32508,6 +38240,966 @@ l1100:
 
 l1099:
 l1097:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxInt64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMaxInt64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1103
+
+l1102:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPQ   $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1104
+	JMP      l1101
+
+l1104:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1102
+
+l1103:
+l1101:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1107
+
+l1106:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPQ   $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1108
+	JMP      l1105
+
+l1108:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1106
+
+l1107:
+l1105:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint8AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMaxUint8AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1111
+
+l1110:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUB  $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1112
+	JMP      l1109
+
+l1112:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1110
+
+l1111:
+l1109:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1115
+
+l1114:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUB  $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1116
+	JMP      l1113
+
+l1116:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1114
+
+l1115:
+l1113:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint16AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMaxUint16AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1119
+
+l1118:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUW  $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1120
+	JMP      l1117
+
+l1120:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1118
+
+l1119:
+l1117:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1123
+
+l1122:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUW  $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1124
+	JMP      l1121
+
+l1124:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1122
+
+l1123:
+l1121:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint32AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMaxUint32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1127
+
+l1126:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUD  $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUD  $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUD  $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1128
+	JMP      l1125
+
+l1128:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1126
+
+l1127:
+l1125:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1131
+
+l1130:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1132
+	JMP      l1129
+
+l1132:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1130
+
+l1131:
+l1129:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMaxUint64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1135
+
+l1134:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUQ  $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUQ  $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUQ  $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1136
+	JMP      l1133
+
+l1136:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1134
+
+l1135:
+l1133:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1139
+
+l1138:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1140
+	JMP      l1137
+
+l1140:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1138
+
+l1139:
+l1137:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinFloat32AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinFloat32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1143
+
+l1142:
+	VMOVUPS  (AX)(DX*1), Z1
+	VCMPPS   $0x11, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1144
+	JMP      l1141
+
+l1144:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1142
+
+l1143:
+l1141:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1147
+
+l1146:
+	VMOVUPS  (AX)(DX*1), Z1
+	VCMPPS   $0x11, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1148
+	JMP      l1145
+
+l1148:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1146
+
+l1147:
+l1145:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinFloat64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinFloat64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1151
+
+l1150:
+	VMOVUPS  (AX)(DX*1), Z1
+	VCMPPD   $0x11, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1152
+	JMP      l1149
+
+l1152:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1150
+
+l1151:
+l1149:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1155
+
+l1154:
+	VMOVUPS  (AX)(DX*1), Z1
+	VCMPPD   $0x11, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1156
+	JMP      l1153
+
+l1156:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1154
+
+l1155:
+l1153:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt8AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinInt8AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1159
+
+l1158:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPB   $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1160
+	JMP      l1157
+
+l1160:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1158
+
+l1159:
+l1157:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1163
+
+l1162:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPB   $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1164
+	JMP      l1161
+
+l1164:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1162
+
+l1163:
+l1161:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt16AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinInt16AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1167
+
+l1166:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPW   $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1168
+	JMP      l1165
+
+l1168:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1166
+
+l1167:
+l1165:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1171
+
+l1170:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPW   $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1172
+	JMP      l1169
+
+l1172:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1170
+
+l1171:
+l1169:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt32AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinInt32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1175
+
+l1174:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPD   $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1176
+	JMP      l1173
+
+l1176:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1174
+
+l1175:
+l1173:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1179
+
+l1178:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPD   $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1180
+	JMP      l1177
+
+l1180:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1178
+
+l1179:
+l1177:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinInt64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinInt64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1183
+
+l1182:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPQ   $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1184
+	JMP      l1181
+
+l1184:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1182
+
+l1183:
+l1181:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1187
+
+l1186:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPQ   $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1188
+	JMP      l1185
+
+l1188:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1186
+
+l1187:
+l1185:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint8AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTB (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1191
+
+l1190:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUB  $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1192
+	JMP      l1189
+
+l1192:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1190
+
+l1191:
+l1189:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1195
+
+l1194:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUB  $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1196
+	JMP      l1193
+
+l1196:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1194
+
+l1195:
+l1193:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint16AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1199
+
+l1198:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUW  $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1200
+	JMP      l1197
+
+l1200:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1198
+
+l1199:
+l1197:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1203
+
+l1202:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUW  $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1204
+	JMP      l1201
+
+l1204:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1202
+
+l1203:
+l1201:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint32AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1207
+
+l1206:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1208
+	JMP      l1205
+
+l1208:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1206
+
+l1207:
+l1205:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1211
+
+l1210:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1212
+	JMP      l1209
+
+l1212:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1210
+
+l1211:
+l1209:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1215
+
+l1214:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1216
+	JMP      l1213
+
+l1216:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1214
+
+l1215:
+l1213:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1219
+
+l1218:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1220
+	JMP      l1217
+
+l1220:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1218
+
+l1219:
+l1217:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -32528,9 +39220,9 @@ TEXT ·bagSumFloat32AVX512(SB), NOSPLIT, $0-64
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1103
+	JGT    l1223
 
-l1102:
+l1222:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -32544,7 +39236,7 @@ l1102:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1104:
+l1224:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -32560,7 +39252,7 @@ l1104:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1104
+	JNE          l1224
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
@@ -32568,14 +39260,14 @@ l1104:
 	VMOVUPS      Z3, 192(SI)(CX*1)
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l1102
+	JLE          l1222
 
-l1103:
+l1223:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l1106
+	JGT  l1226
 
-l1105:
+l1225:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -32587,7 +39279,7 @@ l1105:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1107:
+l1227:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -32599,20 +39291,20 @@ l1107:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1107
+	JNE          l1227
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1105
+	JLE          l1225
 
-l1106:
+l1226:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1109
+	JGT  l1229
 
-l1108:
+l1228:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    table+8(FP), BX
@@ -32623,7 +39315,7 @@ l1108:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1110:
+l1230:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -32633,16 +39325,16 @@ l1110:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1110
+	JNE          l1230
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Z0, (BX)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l1108
+	JLE          l1228
 
-l1109:
+l1229:
 	CMPQ      DX, $0x10
-	JEQ       l1101
+	JEQ       l1221
 	MOVQ      dst+0(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      table+8(FP), AX
@@ -32653,7 +39345,7 @@ l1109:
 	MOVQ      weightStep+32(FP), DI
 	MOVQ      n+40(FP), R8
 
-l1111:
+l1231:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -32663,11 +39355,11 @@ l1111:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1111
+	JNE          l1231
 	MOVQ         dst+0(FP), AX
 	VMOVUPS      Z0, K1, (AX)(CX*1)
 
-l1101:
+l1221:
 	VZEROUPPER
 	RET
 
@@ -32687,9 +39379,9 @@ TEXT ·bagSumFloat64AVX512(SB), NOSPLIT, $0-64
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1114
+	JGT    l1234
 
-l1113:
+l1233:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -32703,7 +39395,7 @@ l1113:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1115:
+l1235:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -32719,7 +39411,7 @@ l1115:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1115
+	JNE          l1235
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
@@ -32727,14 +39419,14 @@ l1115:
 	VMOVUPS      Z3, 192(SI)(CX*1)
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l1113
+	JLE          l1233
 
-l1114:
+l1234:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l1117
+	JGT  l1237
 
-l1116:
+l1236:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -32746,7 +39438,7 @@ l1116:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1118:
+l1238:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -32758,20 +39450,20 @@ l1118:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1118
+	JNE          l1238
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1116
+	JLE          l1236
 
-l1117:
+l1237:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1120
+	JGT  l1240
 
-l1119:
+l1239:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    table+8(FP), BX
@@ -32782,7 +39474,7 @@ l1119:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1121:
+l1241:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -32792,16 +39484,16 @@ l1121:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1121
+	JNE          l1241
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Z0, (BX)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l1119
+	JLE          l1239
 
-l1120:
+l1240:
 	CMPQ      DX, $0x08
-	JEQ       l1112
+	JEQ       l1232
 	MOVQ      dst+0(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      table+8(FP), AX
@@ -32812,7 +39504,7 @@ l1120:
 	MOVQ      weightStep+32(FP), DI
 	MOVQ      n+40(FP), R8
 
-l1122:
+l1242:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -32822,18 +39514,47 @@ l1122:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1122
+	JNE          l1242
 	MOVQ         dst+0(FP), AX
 	VMOVUPD      Z0, K1, (AX)(CX*1)
 
-l1112:
+l1232:
 	VZEROUPPER
 	RET
 
 // func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·scatterSumFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1243
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1245:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1246
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
+
+l1246:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1245
+	JMP  l1244
+
+l1243:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -32847,77 +39568,100 @@ TEXT ·scatterSumFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1123:
+l1247:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1124
+	JCC   l1248
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1127
+	JGT   l1251
 
-l1126:
+l1250:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
 	VADDPS  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VADDPS  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VADDPS  Z4, Z3, Z3
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1126
+	JLE     l1250
 
-l1127:
+l1251:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1129
+	JGT  l1253
 
-l1128:
+l1252:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1128
+	JLE     l1252
 
-l1129:
+l1253:
 	CMPQ      DX, $0x10
-	JEQ       l1125
+	JEQ       l1249
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1125:
-l1124:
+l1249:
+l1248:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1123
+	JNE  l1247
+
+l1244:
 	VZEROUPPER
 	RET
 
 // func scatterSumFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·scatterSumFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1254
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1256:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1257
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1257:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1256
+	JMP  l1255
+
+l1254:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -32931,77 +39675,100 @@ TEXT ·scatterSumFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1130:
+l1258:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1131
+	JCC   l1259
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1134
+	JGT   l1262
 
-l1133:
+l1261:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPD  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
 	VADDPD  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VADDPD  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VADDPD  Z4, Z3, Z3
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1133
+	JLE     l1261
 
-l1134:
+l1262:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1136
+	JGT  l1264
 
-l1135:
+l1263:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1135
+	JLE     l1263
 
-l1136:
+l1264:
 	CMPQ      DX, $0x08
-	JEQ       l1132
+	JEQ       l1260
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1132:
-l1131:
+l1260:
+l1259:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1130
+	JNE  l1258
+
+l1255:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
 TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1265
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1267:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1268
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPADDB       Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1268:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1267
+	JMP  l1266
+
+l1265:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -33015,77 +39782,100 @@ TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1137:
+l1269:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1138
+	JCC   l1270
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1141
+	JGT   l1273
 
-l1140:
+l1272:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
 	VPADDB  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPADDB  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPADDB  Z4, Z3, Z3
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1140
+	JLE     l1272
 
-l1141:
+l1273:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1143
+	JGT  l1275
 
-l1142:
+l1274:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1142
+	JLE     l1274
 
-l1143:
+l1275:
 	CMPQ       DX, $0x40
-	JEQ        l1139
+	JEQ        l1271
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPADDB     Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1139:
-l1138:
+l1271:
+l1270:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1137
+	JNE  l1269
+
+l1266:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
 TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1276
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1278:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1279
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPADDW       Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1279:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1278
+	JMP  l1277
+
+l1276:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -33099,1829 +39889,100 @@ TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1144:
+l1280:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1145
+	JCC   l1281
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1148
+	JGT   l1284
 
-l1147:
+l1283:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDW  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
 	VPADDW  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPADDW  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPADDW  Z4, Z3, Z3
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1147
+	JLE     l1283
 
-l1148:
+l1284:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1150
+	JGT  l1286
 
-l1149:
+l1285:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDW  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1149
+	JLE     l1285
 
-l1150:
+l1286:
 	CMPQ        DX, $0x20
-	JEQ         l1146
+	JEQ         l1282
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPADDW      Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1146:
-l1145:
+l1282:
+l1281:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1144
+	JNE  l1280
+
+l1277:
 	VZEROUPPER
 	RET
 
 // func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·scatterSumInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1151:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1152
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1155
-
-l1154:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPADDD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDD  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPADDD  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPADDD  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1154
-
-l1155:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1157
-
-l1156:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPADDD  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1156
-
-l1157:
-	CMPQ      DX, $0x10
-	JEQ       l1153
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPADDD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1153:
-l1152:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1151
-	VZEROUPPER
-	RET
-
-// func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1158:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1159
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1162
-
-l1161:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPADDQ  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDQ  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPADDQ  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPADDQ  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1161
-
-l1162:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1164
-
-l1163:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPADDQ  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1163
-
-l1164:
-	CMPQ      DX, $0x08
-	JEQ       l1160
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPADDQ    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1160:
-l1159:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1158
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1165:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1166
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1169
-
-l1168:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VMULPS  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VMULPS  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VMULPS  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1168
-
-l1169:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1171
-
-l1170:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1170
-
-l1171:
-	CMPQ      DX, $0x10
-	JEQ       l1167
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1167:
-l1166:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1165
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1172:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1173
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1176
-
-l1175:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VMULPD  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VMULPD  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VMULPD  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1175
-
-l1176:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1178
-
-l1177:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1177
-
-l1178:
-	CMPQ      DX, $0x08
-	JEQ       l1174
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VMULPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1174:
-l1173:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1172
-	VZEROUPPER
-	RET
-
-// func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1179:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1180
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1183
-
-l1182:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMULLD Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMULLD Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMULLD Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1182
-
-l1183:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1185
-
-l1184:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1184
-
-l1185:
-	CMPQ      DX, $0x10
-	JEQ       l1181
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMULLD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1181:
-l1180:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1179
-	VZEROUPPER
-	RET
-
-// func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterProdInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1186:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1187
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1190
-
-l1189:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMULLQ Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMULLQ Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMULLQ Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1189
-
-l1190:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1192
-
-l1191:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1191
-
-l1192:
-	CMPQ      DX, $0x08
-	JEQ       l1188
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMULLQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1188:
-l1187:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1186
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1193:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1194
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1197
-
-l1196:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1196
-
-l1197:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1199
-
-l1198:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1198
-
-l1199:
-	CMPQ      DX, $0x10
-	JEQ       l1195
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z8
-	VMOVUPS   Z8, K1, (DI)(R8*1)
-
-l1195:
-l1194:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1193
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1200:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1201
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1204
-
-l1203:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1203
-
-l1204:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1206
-
-l1205:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1205
-
-l1206:
-	CMPQ      DX, $0x08
-	JEQ       l1202
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z8
-	VMOVUPD   Z8, K1, (DI)(R8*1)
-
-l1202:
-l1201:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1200
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxInt8AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1207:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1208
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1211
-
-l1210:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSB Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSB Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXSB Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXSB Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1210
-
-l1211:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1213
-
-l1212:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSB Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1212
-
-l1213:
-	CMPQ       DX, $0x40
-	JEQ        l1209
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMAXSB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
-
-l1209:
-l1208:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1207
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxInt16AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1214:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1215
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1218
-
-l1217:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSW Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXSW Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXSW Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1217
-
-l1218:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1220
-
-l1219:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1219
-
-l1220:
-	CMPQ        DX, $0x20
-	JEQ         l1216
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMAXSW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
-
-l1216:
-l1215:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1214
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1221:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1222
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1225
-
-l1224:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSD Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXSD Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXSD Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1224
-
-l1225:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1227
-
-l1226:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1226
-
-l1227:
-	CMPQ      DX, $0x10
-	JEQ       l1223
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMAXSD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1223:
-l1222:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1221
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1228:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1229
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1232
-
-l1231:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSQ Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXSQ Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXSQ Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1231
-
-l1232:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1234
-
-l1233:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1233
-
-l1234:
-	CMPQ      DX, $0x08
-	JEQ       l1230
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMAXSQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1230:
-l1229:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1228
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxUint8AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1235:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1236
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1239
-
-l1238:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUB Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUB Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXUB Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXUB Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1238
-
-l1239:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1241
-
-l1240:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUB Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1240
-
-l1241:
-	CMPQ       DX, $0x40
-	JEQ        l1237
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMAXUB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
-
-l1237:
-l1236:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1235
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxUint16AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1242:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1243
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1246
-
-l1245:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUW Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXUW Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXUW Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1245
-
-l1246:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1248
-
-l1247:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1247
-
-l1248:
-	CMPQ        DX, $0x20
-	JEQ         l1244
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMAXUW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
-
-l1244:
-l1243:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1242
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxUint32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1249:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1250
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1253
-
-l1252:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUD Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXUD Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXUD Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1252
-
-l1253:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1255
-
-l1254:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1254
-
-l1255:
-	CMPQ      DX, $0x10
-	JEQ       l1251
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMAXUD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1251:
-l1250:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1249
-	VZEROUPPER
-	RET
-
-// func scatterMaxUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxUint64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1256:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1257
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1260
-
-l1259:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUQ Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMAXUQ Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMAXUQ Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1259
-
-l1260:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1262
-
-l1261:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1261
-
-l1262:
-	CMPQ      DX, $0x08
-	JEQ       l1258
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMAXUQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1258:
-l1257:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1256
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1263:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1264
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1267
-
-l1266:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1266
-
-l1267:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1269
-
-l1268:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1268
-
-l1269:
-	CMPQ      DX, $0x10
-	JEQ       l1265
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z8
-	VMOVUPS   Z8, K1, (DI)(R8*1)
-
-l1265:
-l1264:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1263
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1270:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1271
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1274
-
-l1273:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1273
-
-l1274:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1276
-
-l1275:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1275
-
-l1276:
-	CMPQ      DX, $0x08
-	JEQ       l1272
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z8
-	VMOVUPD   Z8, K1, (DI)(R8*1)
-
-l1272:
-l1271:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1270
-	VZEROUPPER
-	RET
-
-// func scatterMinInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinInt8AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1277:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1278
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1281
-
-l1280:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSB Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSB Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINSB Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINSB Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1280
-
-l1281:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1283
-
-l1282:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSB Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1282
-
-l1283:
-	CMPQ       DX, $0x40
-	JEQ        l1279
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMINSB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
-
-l1279:
-l1278:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1277
-	VZEROUPPER
-	RET
-
-// func scatterMinInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinInt16AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1284:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1285
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1288
-
-l1287:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSW Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINSW Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINSW Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1287
-
-l1288:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1290
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1287
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
 
 l1289:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1289
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1290
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPADDD Z1, Z0, Z0
+	VMOVSS X0, (BX)
 
 l1290:
-	CMPQ        DX, $0x20
-	JEQ         l1286
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMINSW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1289
+	JMP  l1288
 
-l1286:
-l1285:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1284
-	VZEROUPPER
-	RET
-
-// func scatterMinInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+l1287:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -34946,28 +40007,20 @@ l1291:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1295
 
 l1294:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINSD Z1, Z0, Z0
+	VPADDD  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSD Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINSD Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINSD Z4, Z3, Z3
+	VPADDD  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
 	JLE     l1294
 
@@ -34979,7 +40032,7 @@ l1295:
 l1296:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINSD Z1, Z0, Z0
+	VPADDD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -34990,7 +40043,7 @@ l1297:
 	JEQ       l1293
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMINSD   Z1, Z0, Z0
+	VPADDD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1293:
@@ -34999,13 +40052,44 @@ l1292:
 	ADDQ $0x08, BX
 	DECQ SI
 	JNE  l1291
+
+l1288:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1298
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1300:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1301
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPADDQ Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1301:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1300
+	JMP  l1299
+
+l1298:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -35019,413 +40103,412 @@ TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1298:
+l1302:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1299
+	JCC   l1303
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1302
-
-l1301:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSQ Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINSQ Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINSQ Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1301
-
-l1302:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1304
-
-l1303:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1303
-
-l1304:
-	CMPQ      DX, $0x08
-	JEQ       l1300
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMINSQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1300:
-l1299:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1298
-	VZEROUPPER
-	RET
-
-// func scatterMinUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinUint8AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
+	JGT   l1306
 
 l1305:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1306
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1309
-
-l1308:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUB Z1, Z0, Z0
+	VPADDQ  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUB Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINUB Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINUB Z4, Z3, Z3
+	VPADDQ  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1308
+	JLE     l1305
 
-l1309:
+l1306:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1311
+	JGT  l1308
 
-l1310:
+l1307:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUB Z1, Z0, Z0
+	VPADDQ  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1310
+	JLE     l1307
 
-l1311:
-	CMPQ       DX, $0x40
-	JEQ        l1307
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMINUB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
+l1308:
+	CMPQ      DX, $0x08
+	JEQ       l1304
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1307:
-l1306:
+l1304:
+l1303:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1305
+	JNE  l1302
+
+l1299:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinUint16AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+// func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterSumFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1309
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1311:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1312
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VADDPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1312:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1311
+	JMP  l1310
+
+l1309:
 	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
 	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1312:
+l1313:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1313
+	JCC   l1314
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1316
-
-l1315:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUW Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINUW Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINUW Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1315
+	JGT   l1317
 
 l1316:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1318
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   32(DI)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   32(CX)(R8*1), Y2
+	VCVTPH2PS Y2, Z2
+	VADDPS    Z2, Z1, Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1316
 
 l1317:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1317
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1319
 
 l1318:
-	CMPQ        DX, $0x20
-	JEQ         l1314
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMINUW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
-
-l1314:
-l1313:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1312
-	VZEROUPPER
-	RET
-
-// func scatterMinUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinUint32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1318
 
 l1319:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1320
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1323
+	CMPQ        DX, $0x10
+	JEQ         l1315
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1322:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUD Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINUD Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINUD Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1322
-
-l1323:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1325
-
-l1324:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1324
-
-l1325:
-	CMPQ      DX, $0x10
-	JEQ       l1321
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMINUD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1321:
-l1320:
+l1315:
+l1314:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1319
+	JNE  l1313
+
+l1310:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinUint64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+// func scatterSumBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterSumBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1320
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1322:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1323
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VADDPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
+	VPADDD       Z2, Z3, Z2
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z3, Z2, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1323:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1322
+	JMP  l1321
+
+l1320:
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1326:
+l1324:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1327
+	JCC   l1325
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1330
+	JGT   l1328
 
-l1329:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUQ Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPMINUQ Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPMINUQ Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1329
-
-l1330:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1332
-
-l1331:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINUQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1331
-
-l1332:
-	CMPQ      DX, $0x08
-	JEQ       l1328
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMINUQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
+l1327:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VADDPS      Z5, Z0, Z0
+	VMOVUPS     32(DI)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     32(CX)(R8*1), Y6
+	VPMOVZXWD   Y6, Z6
+	VPSLLD      $0x10, Z6, Z6
+	VADDPS      Z6, Z5, Z5
+	VPSRLD      $0x10, Z0, Z6
+	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
+	VPADDD      Z6, Z7, Z6
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z7, Z6, K2, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
+	VPADDD      Z0, Z6, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z5
+	VPMOVD2M    Z5, K2
+	VBLENDMPS   Z6, Z0, K2, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1327
 
 l1328:
-l1327:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1330
+
+l1329:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VADDPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1329
+
+l1330:
+	CMPQ        DX, $0x10
+	JEQ         l1326
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VADDPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1326:
+l1325:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1326
+	JNE  l1324
+
+l1321:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+DATA word00007fff<>+0(SB)/4, $0x00007fff
+GLOBL word00007fff<>(SB), RODATA|NOPTR, $4
+
+// func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+TEXT ·scatterProdFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1331
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1333:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1334
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VMULPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
+
+l1334:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1333
+	JMP  l1332
+
+l1331:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -35439,245 +40522,100 @@ TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1333:
+l1335:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1334
+	JCC   l1336
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1337
-
-l1336:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VSUBPS  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VSUBPS  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VSUBPS  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1336
-
-l1337:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1339
+	JGT   l1339
 
 l1338:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPS  Z1, Z0, Z0
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
 	JLE     l1338
 
 l1339:
-	CMPQ      DX, $0x10
-	JEQ       l1335
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1335:
-l1334:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1333
-	VZEROUPPER
-	RET
-
-// func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1341
 
 l1340:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1341
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1344
-
-l1343:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VSUBPD  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VSUBPD  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VSUBPD  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1343
-
-l1344:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1346
-
-l1345:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VSUBPD  Z1, Z0, Z0
+	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1345
+	JLE     l1340
 
-l1346:
-	CMPQ      DX, $0x08
-	JEQ       l1342
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VSUBPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1342:
 l1341:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1340
-	VZEROUPPER
-	RET
-
-// func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1347:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1348
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -256(AX), R9
-	CMPQ  R8, R9
-	JGT   l1351
-
-l1350:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPSUBD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPSUBD  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPSUBD  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPSUBD  Z4, Z3, Z3
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
-	CMPQ    R8, R9
-	JLE     l1350
-
-l1351:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1353
-
-l1352:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPSUBD  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1352
-
-l1353:
 	CMPQ      DX, $0x10
-	JEQ       l1349
+	JEQ       l1337
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPSUBD    Z1, Z0, Z0
+	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1349:
-l1348:
+l1337:
+l1336:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1347
+	JNE  l1335
+
+l1332:
 	VZEROUPPER
 	RET
 
-// func scatterMinusInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+TEXT ·scatterProdFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1342
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1344:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1345
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VMULPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1345:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1344
+	JMP  l1343
+
+l1342:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -35691,77 +40629,103 @@ TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1354:
+l1346:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1355
+	JCC   l1347
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1358
+	JGT   l1350
 
-l1357:
+l1349:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBQ  Z1, Z0, Z0
+	VMULPD  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPSUBQ  Z2, Z1, Z1
-	VMOVUPS 128(DI)(R8*1), Z2
-	VMOVUPS 128(CX)(R8*1), Z3
-	VPSUBQ  Z3, Z2, Z2
-	VMOVUPS 192(DI)(R8*1), Z3
-	VMOVUPS 192(CX)(R8*1), Z4
-	VPSUBQ  Z4, Z3, Z3
+	VMULPD  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
-	VMOVUPS Z2, 128(DI)(R8*1)
-	VMOVUPS Z3, 192(DI)(R8*1)
-	LEAQ    256(R8), R8
+	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1357
+	JLE     l1349
 
-l1358:
+l1350:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1360
+	JGT  l1352
 
-l1359:
+l1351:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBQ  Z1, Z0, Z0
+	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1359
+	JLE     l1351
 
-l1360:
+l1352:
 	CMPQ      DX, $0x08
-	JEQ       l1356
+	JEQ       l1348
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPSUBQ    Z1, Z0, Z0
+	VMULPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1356:
-l1355:
+l1348:
+l1347:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1354
+	JNE  l1346
+
+l1343:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+// func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterProdFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1353
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1355:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1356
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1356:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1355
+	JMP  l1354
+
+l1353:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -35770,109 +40734,142 @@ TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
 	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1361:
+l1357:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1362
+	JCC   l1358
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1365
+	JGT   l1361
 
-l1364:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1364
-
-l1365:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1367
-
-l1366:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
+l1360:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   32(DI)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   32(CX)(R8*1), Y2
+	VCVTPH2PS Y2, Z2
+	VMULPS    Z2, Z1, Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1366
+	JLE       l1360
 
-l1367:
-	CMPQ      DX, $0x10
-	JEQ       l1363
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z8
-	VMOVUPS   Z8, K1, (DI)(R8*1)
+l1361:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1363
+
+l1362:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1362
 
 l1363:
-l1362:
+	CMPQ        DX, $0x10
+	JEQ         l1359
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1359:
+l1358:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1361
+	JNE  l1357
+
+l1354:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+// func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterProdBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1364
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1366:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1367
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VMULPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
+	VPADDD       Z2, Z3, Z2
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z3, Z2, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1367:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1366
+	JMP  l1365
+
+l1364:
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
 	MOVL   $-1, CX
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -35888,70 +40885,108 @@ l1368:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1372
 
 l1371:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1371
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMULPS      Z5, Z0, Z0
+	VMOVUPS     32(DI)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     32(CX)(R8*1), Y6
+	VPMOVZXWD   Y6, Z6
+	VPSLLD      $0x10, Z6, Z6
+	VMULPS      Z6, Z5, Z5
+	VPSRLD      $0x10, Z0, Z6
+	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
+	VPADDD      Z6, Z7, Z6
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z7, Z6, K2, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
+	VPADDD      Z0, Z6, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z5
+	VPMOVD2M    Z5, K2
+	VBLENDMPS   Z6, Z0, K2, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1371
 
 l1372:
-	LEAQ -64(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1374
 
 l1373:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1373
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMULPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1373
 
 l1374:
-	CMPQ      DX, $0x08
-	JEQ       l1370
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z8
-	VMOVUPD   Z8, K1, (DI)(R8*1)
+	CMPQ        DX, $0x10
+	JEQ         l1370
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMULPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1370:
 l1369:
@@ -35959,13 +40994,44 @@ l1369:
 	ADDQ $0x08, BX
 	DECQ SI
 	JNE  l1368
+
+l1365:
 	VZEROUPPER
 	RET
 
-// func scatterMinOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinOrNewFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+// func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterProdInt32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1375
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1377:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1378
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMULLD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1378:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1377
+	JMP  l1376
+
+l1375:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -35979,95 +41045,100 @@ TEXT ·scatterMinOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1375:
+l1379:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1376
+	JCC   l1380
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1379
+	JGT   l1383
 
-l1378:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z6
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
-	CMPQ      R8, R9
-	JLE       l1378
+l1382:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMULLD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1382
 
-l1379:
+l1383:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1381
+	JGT  l1385
 
-l1380:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1380
+l1384:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1384
 
-l1381:
+l1385:
 	CMPQ      DX, $0x10
-	JEQ       l1377
+	JEQ       l1381
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x11, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z8
-	VMOVUPS   Z8, K1, (DI)(R8*1)
+	VPMULLD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1377:
-l1376:
+l1381:
+l1380:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1375
+	JNE  l1379
+
+l1376:
 	VZEROUPPER
 	RET
 
-// func scatterMinOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinOrNewFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ   width+40(FP), AX
+TEXT ·scatterProdInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1386
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1388:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1389
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMULLQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1389:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1388
+	JMP  l1387
+
+l1386:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -36081,22 +41152,4452 @@ TEXT ·scatterMinOrNewFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1382:
+l1390:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1383
+	JCC   l1391
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -256(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1386
+	JGT   l1394
 
-l1385:
+l1393:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMULLQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1393
+
+l1394:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1396
+
+l1395:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1395
+
+l1396:
+	CMPQ      DX, $0x08
+	JEQ       l1392
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMULLQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1392:
+l1391:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1390
+
+l1387:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1397
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1399:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1400
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Z0, Z1, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z3
+	VMOVSS    X3, (BX)
+
+l1400:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1399
+	JMP  l1398
+
+l1397:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1401:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1402
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1405
+
+l1404:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1404
+
+l1405:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1407
+
+l1406:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1406
+
+l1407:
+	CMPQ      DX, $0x10
+	JEQ       l1403
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
+
+l1403:
+l1402:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1401
+
+l1398:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1408
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1410:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1411
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Z0, Z1, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z1, Z0, K1, Z3
+	VMOVSD    X3, (BX)
+
+l1411:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1410
+	JMP  l1409
+
+l1408:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1412:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1413
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1416
+
+l1415:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1415
+
+l1416:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1418
+
+l1417:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1417
+
+l1418:
+	CMPQ      DX, $0x08
+	JEQ       l1414
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
+
+l1414:
+l1413:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1412
+
+l1409:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxInt8AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1419
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1421:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1422
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXSB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1422:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1421
+	JMP  l1420
+
+l1419:
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1423:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1424
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1427
+
+l1426:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXSB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1426
+
+l1427:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1429
+
+l1428:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1428
+
+l1429:
+	CMPQ       DX, $0x40
+	JEQ        l1425
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMAXSB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
+
+l1425:
+l1424:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1423
+
+l1420:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxInt16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1430
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1432:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1433
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMAXSW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1433:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1432
+	JMP  l1431
+
+l1430:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1434:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1435
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1438
+
+l1437:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXSW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1437
+
+l1438:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1440
+
+l1439:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1439
+
+l1440:
+	CMPQ        DX, $0x20
+	JEQ         l1436
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMAXSW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1436:
+l1435:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1434
+
+l1431:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1441
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1443:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1444
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXSD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1444:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1443
+	JMP  l1442
+
+l1441:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1445:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1446
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1449
+
+l1448:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXSD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1448
+
+l1449:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1451
+
+l1450:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1450
+
+l1451:
+	CMPQ      DX, $0x10
+	JEQ       l1447
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMAXSD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1447:
+l1446:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1445
+
+l1442:
+	VZEROUPPER
+	RET
+
+// func scatterMaxInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1452
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1454:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1455
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMAXSQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1455:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1454
+	JMP  l1453
+
+l1452:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1456:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1457
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1460
+
+l1459:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXSQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1459
+
+l1460:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1462
+
+l1461:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXSQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1461
+
+l1462:
+	CMPQ      DX, $0x08
+	JEQ       l1458
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMAXSQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1458:
+l1457:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1456
+
+l1453:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxUint8AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1463
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1465:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1466
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXUB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1466:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1465
+	JMP  l1464
+
+l1463:
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1467:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1468
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1471
+
+l1470:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1470
+
+l1471:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1473
+
+l1472:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1472
+
+l1473:
+	CMPQ       DX, $0x40
+	JEQ        l1469
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
+
+l1469:
+l1468:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1467
+
+l1464:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxUint16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1474
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1476:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1477
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMAXUW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1477:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1476
+	JMP  l1475
+
+l1474:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1478:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1479
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1482
+
+l1481:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1481
+
+l1482:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1484
+
+l1483:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1483
+
+l1484:
+	CMPQ        DX, $0x20
+	JEQ         l1480
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMAXUW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1480:
+l1479:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1478
+
+l1475:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxUint32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1485
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1487:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1488
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXUD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1488:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1487
+	JMP  l1486
+
+l1485:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1489:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1490
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1493
+
+l1492:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1492
+
+l1493:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1495
+
+l1494:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1494
+
+l1495:
+	CMPQ      DX, $0x10
+	JEQ       l1491
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMAXUD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1491:
+l1490:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1489
+
+l1486:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxUint64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1496
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1498:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1499
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1499:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1498
+	JMP  l1497
+
+l1496:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1500:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1501
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1504
+
+l1503:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1503
+
+l1504:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1506
+
+l1505:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1505
+
+l1506:
+	CMPQ      DX, $0x08
+	JEQ       l1502
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMAXUQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1502:
+l1501:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1500
+
+l1497:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1507
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1509:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1510
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x1e, Z0, Z2, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1510:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1509
+	JMP  l1508
+
+l1507:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1511:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1512
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1515
+
+l1514:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z1
+	VMOVUPS   32(DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z2
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1514
+
+l1515:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1517
+
+l1516:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z3
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1516
+
+l1517:
+	CMPQ        DX, $0x10
+	JEQ         l1513
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VCVTPH2PS   Y5, Z5
+	VCMPPS      $0x1e, Z0, Z5, K2
+	VPMOVM2D    K2, Z6
+	VPMOVD2M    Z6, K2
+	VBLENDMPS   Z5, Z0, K2, Z4
+	VCVTPS2PH   $0x00, Z4, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1513:
+l1512:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1511
+
+l1508:
+	VZEROUPPER
+	RET
+
+// func scatterMaxBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1518
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1520:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1521
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VCMPPS       $0x1e, Z0, Z3, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
+	VPADDD       Z0, Z3, Z0
+	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1521:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1520
+	JMP  l1519
+
+l1518:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1522:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1523
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1526
+
+l1525:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z1
+	VMOVUPS     32(DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z2
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z1, Z1, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z2, Z2, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1525
+
+l1526:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1528
+
+l1527:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1527
+
+l1528:
+	CMPQ        DX, $0x10
+	JEQ         l1524
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z7, Z7, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z8
+	VPSRLD      $0x10, Z8, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1524:
+l1523:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1522
+
+l1519:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1529
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1531:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1532
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Z0, Z1, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z3
+	VMOVSS    X3, (BX)
+
+l1532:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1531
+	JMP  l1530
+
+l1529:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1533:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1534
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1537
+
+l1536:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1536
+
+l1537:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1539
+
+l1538:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1538
+
+l1539:
+	CMPQ      DX, $0x10
+	JEQ       l1535
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
+
+l1535:
+l1534:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1533
+
+l1530:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1540
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1542:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1543
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Z0, Z1, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z1, Z0, K1, Z3
+	VMOVSD    X3, (BX)
+
+l1543:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1542
+	JMP  l1541
+
+l1540:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1544:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1545
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1548
+
+l1547:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1547
+
+l1548:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1550
+
+l1549:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1549
+
+l1550:
+	CMPQ      DX, $0x08
+	JEQ       l1546
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
+
+l1546:
+l1545:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1544
+
+l1541:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinInt8AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1551
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1553:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1554
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINSB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1554:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1553
+	JMP  l1552
+
+l1551:
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1555:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1556
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1559
+
+l1558:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINSB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1558
+
+l1559:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1561
+
+l1560:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1560
+
+l1561:
+	CMPQ       DX, $0x40
+	JEQ        l1557
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMINSB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
+
+l1557:
+l1556:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1555
+
+l1552:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinInt16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1562
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1564:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1565
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMINSW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1565:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1564
+	JMP  l1563
+
+l1562:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1566:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1567
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1570
+
+l1569:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINSW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1569
+
+l1570:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1572
+
+l1571:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1571
+
+l1572:
+	CMPQ        DX, $0x20
+	JEQ         l1568
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMINSW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1568:
+l1567:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1566
+
+l1563:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1573
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1575:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1576
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINSD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1576:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1575
+	JMP  l1574
+
+l1573:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1577:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1578
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1581
+
+l1580:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINSD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1580
+
+l1581:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1583
+
+l1582:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1582
+
+l1583:
+	CMPQ      DX, $0x10
+	JEQ       l1579
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMINSD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1579:
+l1578:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1577
+
+l1574:
+	VZEROUPPER
+	RET
+
+// func scatterMinInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1584
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1586:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1587
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMINSQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1587:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1586
+	JMP  l1585
+
+l1584:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1588:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1589
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1592
+
+l1591:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINSQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1591
+
+l1592:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1594
+
+l1593:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINSQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1593
+
+l1594:
+	CMPQ      DX, $0x08
+	JEQ       l1590
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMINSQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1590:
+l1589:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1588
+
+l1585:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinUint8AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1595
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1597:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1598
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINUB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1598:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1597
+	JMP  l1596
+
+l1595:
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1599:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1600
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1603
+
+l1602:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1602
+
+l1603:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1605
+
+l1604:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1604
+
+l1605:
+	CMPQ       DX, $0x40
+	JEQ        l1601
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMINUB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
+
+l1601:
+l1600:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1599
+
+l1596:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinUint16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1606
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1608:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1609
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMINUW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1609:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1608
+	JMP  l1607
+
+l1606:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1610:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1611
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1614
+
+l1613:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1613
+
+l1614:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1616
+
+l1615:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1615
+
+l1616:
+	CMPQ        DX, $0x20
+	JEQ         l1612
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMINUW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1612:
+l1611:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1610
+
+l1607:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinUint32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1617
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1619:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1620
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINUD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1620:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1619
+	JMP  l1618
+
+l1617:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1621:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1622
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1625
+
+l1624:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1624
+
+l1625:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1627
+
+l1626:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1626
+
+l1627:
+	CMPQ      DX, $0x10
+	JEQ       l1623
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMINUD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1623:
+l1622:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1621
+
+l1618:
+	VZEROUPPER
+	RET
+
+// func scatterMinUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinUint64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1628
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1630:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1631
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMINUQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1631:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1630
+	JMP  l1629
+
+l1628:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1632:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1633
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1636
+
+l1635:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1635
+
+l1636:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1638
+
+l1637:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1637
+
+l1638:
+	CMPQ      DX, $0x08
+	JEQ       l1634
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMINUQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1634:
+l1633:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1632
+
+l1629:
+	VZEROUPPER
+	RET
+
+// func scatterMinFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1639
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1641:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1642
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1642:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1641
+	JMP  l1640
+
+l1639:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1643:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1644
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1647
+
+l1646:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z1
+	VMOVUPS   32(DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z2
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1646
+
+l1647:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1649
+
+l1648:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z3
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1648
+
+l1649:
+	CMPQ        DX, $0x10
+	JEQ         l1645
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VCVTPH2PS   Y5, Z5
+	VCMPPS      $0x11, Z0, Z5, K2
+	VPMOVM2D    K2, Z6
+	VPMOVD2M    Z6, K2
+	VBLENDMPS   Z5, Z0, K2, Z4
+	VCVTPS2PH   $0x00, Z4, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1645:
+l1644:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1643
+
+l1640:
+	VZEROUPPER
+	RET
+
+// func scatterMinBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1650
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1652:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1653
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VCMPPS       $0x11, Z0, Z3, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
+	VPADDD       Z0, Z3, Z0
+	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1653:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1652
+	JMP  l1651
+
+l1650:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1654:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1655
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1658
+
+l1657:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z1
+	VMOVUPS     32(DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z2
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z1, Z1, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z2, Z2, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1657
+
+l1658:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1660
+
+l1659:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1659
+
+l1660:
+	CMPQ        DX, $0x10
+	JEQ         l1656
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z7, Z7, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z8
+	VPSRLD      $0x10, Z8, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1656:
+l1655:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1654
+
+l1651:
+	VZEROUPPER
+	RET
+
+// func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1661
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1663:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1664
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VSUBPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
+
+l1664:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1663
+	JMP  l1662
+
+l1661:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1665:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1666
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1669
+
+l1668:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1668
+
+l1669:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1671
+
+l1670:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1670
+
+l1671:
+	CMPQ      DX, $0x10
+	JEQ       l1667
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1667:
+l1666:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1665
+
+l1662:
+	VZEROUPPER
+	RET
+
+// func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1672
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1674:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1675
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VSUBPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1675:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1674
+	JMP  l1673
+
+l1672:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1676:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1677
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1680
+
+l1679:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VSUBPD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1679
+
+l1680:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1682
+
+l1681:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1681
+
+l1682:
+	CMPQ      DX, $0x08
+	JEQ       l1678
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VSUBPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1678:
+l1677:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1676
+
+l1673:
+	VZEROUPPER
+	RET
+
+// func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinusFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1683
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1685:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1686
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1686:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1685
+	JMP  l1684
+
+l1683:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1687:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1688
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1691
+
+l1690:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   32(DI)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   32(CX)(R8*1), Y2
+	VCVTPH2PS Y2, Z2
+	VSUBPS    Z2, Z1, Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1690
+
+l1691:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1693
+
+l1692:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1692
+
+l1693:
+	CMPQ        DX, $0x10
+	JEQ         l1689
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1689:
+l1688:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1687
+
+l1684:
+	VZEROUPPER
+	RET
+
+// func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinusBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1694
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1696:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1697
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VSUBPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
+	VPADDD       Z2, Z3, Z2
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z3, Z2, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1697:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1696
+	JMP  l1695
+
+l1694:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1698:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1699
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1702
+
+l1701:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VMOVUPS     32(DI)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     32(CX)(R8*1), Y6
+	VPMOVZXWD   Y6, Z6
+	VPSLLD      $0x10, Z6, Z6
+	VSUBPS      Z6, Z5, Z5
+	VPSRLD      $0x10, Z0, Z6
+	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
+	VPADDD      Z6, Z7, Z6
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z7, Z6, K2, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
+	VPADDD      Z0, Z6, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z5
+	VPMOVD2M    Z5, K2
+	VBLENDMPS   Z6, Z0, K2, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1701
+
+l1702:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1704
+
+l1703:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1703
+
+l1704:
+	CMPQ        DX, $0x10
+	JEQ         l1700
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1700:
+l1699:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1698
+
+l1695:
+	VZEROUPPER
+	RET
+
+// func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusInt32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1705
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1707:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1708
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPSUBD Z1, Z0, Z0
+	VMOVSS X0, (BX)
+
+l1708:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1707
+	JMP  l1706
+
+l1705:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1709:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1710
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1713
+
+l1712:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1712
+
+l1713:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1715
+
+l1714:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1714
+
+l1715:
+	CMPQ      DX, $0x10
+	JEQ       l1711
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPSUBD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1711:
+l1710:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1709
+
+l1706:
+	VZEROUPPER
+	RET
+
+// func scatterMinusInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1716
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1718:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1719
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPSUBQ Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1719:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1718
+	JMP  l1717
+
+l1716:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1720:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1721
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1724
+
+l1723:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBQ  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBQ  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1723
+
+l1724:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1726
+
+l1725:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBQ  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1725
+
+l1726:
+	CMPQ      DX, $0x08
+	JEQ       l1722
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPSUBQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1722:
+l1721:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1720
+
+l1717:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1727
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1729:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1730
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Z1, Z0, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVSS    X3, (BX)
+
+l1730:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1729
+	JMP  l1728
+
+l1727:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1731:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1732
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1735
+
+l1734:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1734
+
+l1735:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1737
+
+l1736:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1736
+
+l1737:
+	CMPQ      DX, $0x10
+	JEQ       l1733
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
+
+l1733:
+l1732:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1731
+
+l1728:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1738
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1740:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1741
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Z1, Z0, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z0, Z1, K1, Z3
+	VMOVSD    X3, (BX)
+
+l1741:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1740
+	JMP  l1739
+
+l1738:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1742:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1743
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1746
+
+l1745:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1745
+
+l1746:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1748
+
+l1747:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1747
+
+l1748:
+	CMPQ      DX, $0x08
+	JEQ       l1744
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
+
+l1744:
+l1743:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1742
+
+l1739:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1749
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1751:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1752
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z0, Z2, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1752:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1751
+	JMP  l1750
+
+l1749:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1753:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1754
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1757
+
+l1756:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z1
+	VMOVUPS   32(DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z2
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1756
+
+l1757:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1759
+
+l1758:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x1e, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z3
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1758
+
+l1759:
+	CMPQ        DX, $0x10
+	JEQ         l1755
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VCVTPH2PS   Y5, Z5
+	VCMPPS      $0x1e, Z5, Z0, K2
+	VPMOVM2D    K2, Z6
+	VPMOVD2M    Z6, K2
+	VBLENDMPS   Z0, Z5, K2, Z4
+	VCVTPS2PH   $0x00, Z4, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1755:
+l1754:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1753
+
+l1750:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1760
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1762:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1763
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VCMPPS       $0x1e, Z3, Z0, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z0, Z3, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
+	VPADDD       Z0, Z3, Z0
+	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1763:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1762
+	JMP  l1761
+
+l1760:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1764:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1765
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1768
+
+l1767:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z1
+	VMOVUPS     32(DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z2
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z1, Z1, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z2, Z2, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1767
+
+l1768:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1770
+
+l1769:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1769
+
+l1770:
+	CMPQ        DX, $0x10
+	JEQ         l1766
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x1e, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z7, Z7, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z8
+	VPSRLD      $0x10, Z8, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1766:
+l1765:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1764
+
+l1761:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinOrNewFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1771
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1773:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1774
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Z1, Z0, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVSS    X3, (BX)
+
+l1774:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1773
+	JMP  l1772
+
+l1771:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1775:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1776
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1779
+
+l1778:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1778
+
+l1779:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1781
+
+l1780:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1780
+
+l1781:
+	CMPQ      DX, $0x10
+	JEQ       l1777
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
+
+l1777:
+l1776:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1775
+
+l1772:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinOrNewFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1782
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1784:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1785
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Z1, Z0, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z0, Z1, K1, Z3
+	VMOVSD    X3, (BX)
+
+l1785:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1784
+	JMP  l1783
+
+l1782:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1786:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1787
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1790
+
+l1789:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -36109,59 +45610,386 @@ l1385:
 	VPMOVM2Q  K2, Z2
 	VPMOVQ2M  Z2, K2
 	VBLENDMPD Z0, Z1, K2, Z4
-	VMOVUPS   128(DI)(R8*1), Z0
-	VMOVUPS   128(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z5
-	VMOVUPS   192(DI)(R8*1), Z0
-	VMOVUPS   192(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z6
 	VMOVUPS   Z3, (DI)(R8*1)
 	VMOVUPS   Z4, 64(DI)(R8*1)
-	VMOVUPS   Z5, 128(DI)(R8*1)
-	VMOVUPS   Z6, 192(DI)(R8*1)
-	LEAQ      256(R8), R8
+	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1385
+	JLE       l1789
 
-l1386:
+l1790:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1388
+	JGT  l1792
 
-l1387:
+l1791:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
 	VPMOVM2Q  K2, Z2
 	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z7
-	VMOVUPS   Z7, (DI)(R8*1)
+	VBLENDMPD Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1387
+	JLE       l1791
 
-l1388:
+l1792:
 	CMPQ      DX, $0x08
-	JEQ       l1384
+	JEQ       l1788
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x11, Z1, Z0, K2
 	VPMOVM2Q  K2, Z2
 	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z8
-	VMOVUPD   Z8, K1, (DI)(R8*1)
+	VBLENDMPD Z0, Z1, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1384:
-l1383:
+l1788:
+l1787:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1382
+	JNE  l1786
+
+l1783:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinOrNewFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1793
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1795:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1796
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z0, Z2, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1796:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1795
+	JMP  l1794
+
+l1793:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1797:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1798
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1801
+
+l1800:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z1
+	VMOVUPS   32(DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z2
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1800
+
+l1801:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1803
+
+l1802:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z5, Z0, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z0, Z5, K2, Z3
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1802
+
+l1803:
+	CMPQ        DX, $0x10
+	JEQ         l1799
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VCVTPH2PS   Y5, Z5
+	VCMPPS      $0x11, Z5, Z0, K2
+	VPMOVM2D    K2, Z6
+	VPMOVD2M    Z6, K2
+	VBLENDMPS   Z0, Z5, K2, Z4
+	VCVTPS2PH   $0x00, Z4, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1799:
+l1798:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1797
+
+l1794:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1804
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1806:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1807
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z0, Z3, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
+	VPADDD       Z0, Z3, Z0
+	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1807:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1806
+	JMP  l1805
+
+l1804:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1808:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1809
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1812
+
+l1811:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z1
+	VMOVUPS     32(DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z2
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z1, Z1, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z2, Z2, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1811
+
+l1812:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1814
+
+l1813:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1813
+
+l1814:
+	CMPQ        DX, $0x10
+	JEQ         l1810
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z9, Z0, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z0, Z9, K2, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z7, Z7, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z8
+	VPSRLD      $0x10, Z8, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1810:
+l1809:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1808
+
+l1805:
 	VZEROUPPER
 	RET

@@ -101,6 +101,24 @@ func rowsMinUint32NEON(dst, x *byte, count, n int)
 func rowsMinUint64NEON(dst, x *byte, count, n int)
 
 //go:noescape
+func rowsSquaresFloat32NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsSquaresFloat64NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsSquaresInt8NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsSquaresInt16NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsSquaresInt32NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsSquaresInt64NEON(dst, x *byte, count, n int)
+
+//go:noescape
 func columnsSumFloat32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
@@ -195,6 +213,24 @@ func columnsMinUint32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
 func columnsMinUint64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresFloat32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresFloat64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresInt8NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresInt16NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresInt32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsSquaresInt64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
 func runningSumFloat32NEON(dst, seed, x *byte, width, n, step int)
@@ -377,10 +413,22 @@ func scatterSumInt32NEON(table, x *byte, rows *int64, step, n, width, size, firs
 func scatterSumInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
+func scatterSumFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
 func scatterProdFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterProdFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterProdFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterProdBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterProdInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
@@ -419,6 +467,12 @@ func scatterMaxUint32NEON(table, x *byte, rows *int64, step, n, width, size, fir
 func scatterMaxUint64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
+func scatterMaxFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
 func scatterMinFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
@@ -449,10 +503,22 @@ func scatterMinUint32NEON(table, x *byte, rows *int64, step, n, width, size, fir
 func scatterMinUint64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
+func scatterMinFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
 func scatterMinusFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinusFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinusFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinusBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinusInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
@@ -467,7 +533,19 @@ func scatterMaxOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, siz
 func scatterMaxOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
+func scatterMaxOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
 func scatterMinOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)

@@ -4882,6 +4882,986 @@ l380:
 l374:
 	RET
 
+TEXT ·rowsSquaresFloat32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l385
+
+l387:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l390
+
+l389:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l389
+
+l390:
+	CMP $4, R6
+	BEQ l388
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+
+l388:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l387
+	B l386
+
+l385:
+
+l391:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l394
+
+l393:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x6e27dce6 // fmul v6.4s, v7.4s, v7.4s
+	WORD $0x4e23d4c3 // fadd v3.4s, v6.4s, v3.4s
+	WORD $0x6e28dd06 // fmul v6.4s, v8.4s, v8.4s
+	WORD $0x4e24d4c4 // fadd v4.4s, v6.4s, v4.4s
+	WORD $0x6e29dd26 // fmul v6.4s, v9.4s, v9.4s
+	WORD $0x4e25d4c5 // fadd v5.4s, v6.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l393
+
+l394:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l396
+
+l395:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l395
+
+l396:
+	CMP $4, R6
+	BEQ l392
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+
+l392:
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l391
+
+l386:
+	RET
+
+TEXT ·rowsSquaresFloat64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l397
+
+l399:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l402
+
+l401:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l401
+
+l402:
+	CMP $2, R6
+	BEQ l400
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane35:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane35
+	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+
+l400:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l399
+	B l398
+
+l397:
+
+l403:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l406
+
+l405:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x6e66dcc5 // fmul v5.2d, v6.2d, v6.2d
+	WORD $0x4e62d4a2 // fadd v2.2d, v5.2d, v2.2d
+	WORD $0x6e67dce5 // fmul v5.2d, v7.2d, v7.2d
+	WORD $0x4e63d4a3 // fadd v3.2d, v5.2d, v3.2d
+	WORD $0x6e68dd05 // fmul v5.2d, v8.2d, v8.2d
+	WORD $0x4e64d4a4 // fadd v4.2d, v5.2d, v4.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l405
+
+l406:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l408
+
+l407:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l407
+
+l408:
+	CMP $2, R6
+	BEQ l404
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane97:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane97
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+
+l404:
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l403
+
+l398:
+	RET
+
+TEXT ·rowsSquaresInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l409
+
+l411:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l414
+
+l413:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l413
+
+l414:
+	CMP $16, R6
+	BEQ l412
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane35:
+	VLD1R (R5), [V3.B16]
+	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane35
+	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+
+l412:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l411
+	B l410
+
+l409:
+
+l415:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l418
+
+l417:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	WORD $0x4e269cc5 // mul v5.16b, v6.16b, v6.16b
+	WORD $0x4e2284a2 // add v2.16b, v5.16b, v2.16b
+	WORD $0x4e279ce5 // mul v5.16b, v7.16b, v7.16b
+	WORD $0x4e2384a3 // add v3.16b, v5.16b, v3.16b
+	WORD $0x4e289d05 // mul v5.16b, v8.16b, v8.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l417
+
+l418:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l420
+
+l419:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l419
+
+l420:
+	CMP $16, R6
+	BEQ l416
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane108:
+	VLD1R (R5), [V6.B16]
+	WORD $0x6e0578c5 // ext v5.16b, v6.16b, v5.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane108
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+
+l416:
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0x4e248442 // add v2.16b, v2.16b, v4.16b
+	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l415
+
+l410:
+	RET
+
+TEXT ·rowsSquaresInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l421
+
+l423:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l426
+
+l425:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l425
+
+l426:
+	CMP $8, R6
+	BEQ l424
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane35:
+	VLD1R (R5), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane35
+	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+
+l424:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l423
+	B l422
+
+l421:
+
+l427:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l430
+
+l429:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	WORD $0x4e669cc5 // mul v5.8h, v6.8h, v6.8h
+	WORD $0x4e6284a2 // add v2.8h, v5.8h, v2.8h
+	WORD $0x4e679ce5 // mul v5.8h, v7.8h, v7.8h
+	WORD $0x4e6384a3 // add v3.8h, v5.8h, v3.8h
+	WORD $0x4e689d05 // mul v5.8h, v8.8h, v8.8h
+	WORD $0x4e6484a4 // add v4.8h, v5.8h, v4.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l429
+
+l430:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l432
+
+l431:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l431
+
+l432:
+	CMP $8, R6
+	BEQ l428
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane104:
+	VLD1R (R5), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane104
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+
+l428:
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0x4e648442 // add v2.8h, v2.8h, v4.8h
+	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l427
+
+l422:
+	RET
+
+TEXT ·rowsSquaresInt32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l433
+
+l435:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l438
+
+l437:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l437
+
+l438:
+	CMP $4, R6
+	BEQ l436
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+
+l436:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l435
+	B l434
+
+l433:
+
+l439:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l442
+
+l441:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4ea79ce6 // mul v6.4s, v7.4s, v7.4s
+	WORD $0x4ea384c3 // add v3.4s, v6.4s, v3.4s
+	WORD $0x4ea89d06 // mul v6.4s, v8.4s, v8.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4ea99d26 // mul v6.4s, v9.4s, v9.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l441
+
+l442:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l444
+
+l443:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l443
+
+l444:
+	CMP $4, R6
+	BEQ l440
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+
+l440:
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l439
+
+l434:
+	RET
+
+TEXT ·rowsSquaresInt64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l445
+
+l447:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l450
+
+l449:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x6f600443 // ushr v3.2d, v2.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12845 // xtn v5.2s, v2.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c082 // umull v2.2d, v4.2s, v2.2s
+	WORD $0x4ee28462 // add v2.2d, v3.2d, v2.2d
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l449
+
+l450:
+	CMP $2, R6
+	BEQ l448
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane49:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane49
+	WORD $0x6f600443 // ushr v3.2d, v2.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12845 // xtn v5.2s, v2.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c082 // umull v2.2d, v4.2s, v2.2s
+	WORD $0x4ee28462 // add v2.2d, v3.2d, v2.2d
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+
+l448:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l447
+	B l446
+
+l445:
+
+l451:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l454
+
+l453:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x6f6004a9 // ushr v9.2d, v5.2d, #32
+	WORD $0x0ea12929 // xtn v9.2s, v9.2d
+	WORD $0x0ea128aa // xtn v10.2s, v5.2d
+	WORD $0x2eaac129 // umull v9.2d, v9.2s, v10.2s
+	WORD $0x6f6004aa // ushr v10.2d, v5.2d, #32
+	WORD $0x0ea128ab // xtn v11.2s, v5.2d
+	WORD $0x0ea1294a // xtn v10.2s, v10.2d
+	WORD $0x2eaac16a // umull v10.2d, v11.2s, v10.2s
+	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
+	WORD $0x4f605529 // shl v9.2d, v9.2d, #32
+	WORD $0x0ea128aa // xtn v10.2s, v5.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c145 // umull v5.2d, v10.2s, v5.2s
+	WORD $0x4ee58525 // add v5.2d, v9.2d, v5.2d
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	WORD $0x6f6004c5 // ushr v5.2d, v6.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea128c9 // xtn v9.2s, v6.2d
+	WORD $0x2ea9c0a5 // umull v5.2d, v5.2s, v9.2s
+	WORD $0x6f6004c9 // ushr v9.2d, v6.2d, #32
+	WORD $0x0ea128ca // xtn v10.2s, v6.2d
+	WORD $0x0ea12929 // xtn v9.2s, v9.2d
+	WORD $0x2ea9c149 // umull v9.2d, v10.2s, v9.2s
+	WORD $0x4ee984a5 // add v5.2d, v5.2d, v9.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea128c9 // xtn v9.2s, v6.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c126 // umull v6.2d, v9.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee284a2 // add v2.2d, v5.2d, v2.2d
+	WORD $0x6f6004e5 // ushr v5.2d, v7.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x6f6004e6 // ushr v6.2d, v7.2d, #32
+	WORD $0x0ea128e9 // xtn v9.2s, v7.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c126 // umull v6.2d, v9.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	WORD $0x0ea128e7 // xtn v7.2s, v7.2d
+	WORD $0x2ea7c0c6 // umull v6.2d, v6.2s, v7.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee384a3 // add v3.2d, v5.2d, v3.2d
+	WORD $0x6f600505 // ushr v5.2d, v8.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x6f600506 // ushr v6.2d, v8.2d, #32
+	WORD $0x0ea12907 // xtn v7.2s, v8.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c0e6 // umull v6.2d, v7.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	WORD $0x0ea12907 // xtn v7.2s, v8.2d
+	WORD $0x2ea7c0c6 // umull v6.2d, v6.2s, v7.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee484a4 // add v4.2d, v5.2d, v4.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l453
+
+l454:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l456
+
+l455:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x6f6004a6 // ushr v6.2d, v5.2d, #32
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x0ea128a7 // xtn v7.2s, v5.2d
+	WORD $0x2ea7c0c6 // umull v6.2d, v6.2s, v7.2s
+	WORD $0x6f6004a7 // ushr v7.2d, v5.2d, #32
+	WORD $0x0ea128a8 // xtn v8.2s, v5.2d
+	WORD $0x0ea128e7 // xtn v7.2s, v7.2d
+	WORD $0x2ea7c107 // umull v7.2d, v8.2s, v7.2s
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	WORD $0x4f6054c6 // shl v6.2d, v6.2d, #32
+	WORD $0x0ea128a7 // xtn v7.2s, v5.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c0e5 // umull v5.2d, v7.2s, v5.2s
+	WORD $0x4ee584c5 // add v5.2d, v6.2d, v5.2d
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l455
+
+l456:
+	CMP $2, R6
+	BEQ l452
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane195:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane195
+	WORD $0x6f6004a6 // ushr v6.2d, v5.2d, #32
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x0ea128a7 // xtn v7.2s, v5.2d
+	WORD $0x2ea7c0c6 // umull v6.2d, v6.2s, v7.2s
+	WORD $0x6f6004a7 // ushr v7.2d, v5.2d, #32
+	WORD $0x0ea128a8 // xtn v8.2s, v5.2d
+	WORD $0x0ea128e7 // xtn v7.2s, v7.2d
+	WORD $0x2ea7c107 // umull v7.2d, v8.2s, v7.2s
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	WORD $0x4f6054c6 // shl v6.2d, v6.2d, #32
+	WORD $0x0ea128a7 // xtn v7.2s, v5.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c0e5 // umull v5.2d, v7.2s, v5.2s
+	WORD $0x4ee584c5 // add v5.2d, v6.2d, v5.2d
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+
+l452:
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	WORD $0x4ee48442 // add v2.2d, v2.2d, v4.2d
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l451
+
+l446:
+	RET
+
 TEXT ·columnsSumFloat32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
@@ -4905,9 +5885,9 @@ TEXT ·columnsSumFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l387
+	BGT l459
 
-l386:
+l458:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -4917,7 +5897,7 @@ l386:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l388:
+l460:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
@@ -4926,21 +5906,21 @@ l388:
 	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l388
+	BNE l460
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l386
+	BLE l458
 
-l387:
+l459:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l390
+	BGT l462
 
-l389:
+l461:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -4948,21 +5928,21 @@ l389:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l391:
+l463:
 	FMOVQ (R6), F2
 	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l391
+	BNE l463
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l389
+	BLE l461
 
-l390:
+l462:
 	CMP $4, R2
-	BEQ l385
+	BEQ l457
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -4978,7 +5958,7 @@ l390:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l392:
+l464:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -4990,7 +5970,7 @@ l392:
 	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l392
+	BNE l464
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -5001,7 +5981,7 @@ l392:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l385:
+l457:
 	RET
 
 TEXT ·columnsSumFloat64NEON(SB), NOSPLIT, $0-48
@@ -5016,9 +5996,9 @@ TEXT ·columnsSumFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l395
+	BGT l467
 
-l394:
+l466:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5028,7 +6008,7 @@ l394:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l396:
+l468:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
@@ -5037,21 +6017,21 @@ l396:
 	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l396
+	BNE l468
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l394
+	BLE l466
 
-l395:
+l467:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l398
+	BGT l470
 
-l397:
+l469:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5059,21 +6039,21 @@ l397:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l399:
+l471:
 	FMOVQ (R3), F1
 	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l399
+	BNE l471
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l397
+	BLE l469
 
-l398:
+l470:
 	CMP $2, R2
-	BEQ l393
+	BEQ l465
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5092,7 +6072,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l400:
+l472:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -5107,7 +6087,7 @@ lane81:
 	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l400
+	BNE l472
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5118,7 +6098,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l393:
+l465:
 	RET
 
 TEXT ·columnsSumInt8NEON(SB), NOSPLIT, $0-48
@@ -5133,9 +6113,9 @@ TEXT ·columnsSumInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l403
+	BGT l475
 
-l402:
+l474:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5145,7 +6125,7 @@ l402:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l404:
+l476:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
@@ -5154,21 +6134,21 @@ l404:
 	WORD $0x4e2384e3 // add v3.16b, v7.16b, v3.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l404
+	BNE l476
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l402
+	BLE l474
 
-l403:
+l475:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l406
+	BGT l478
 
-l405:
+l477:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5176,21 +6156,21 @@ l405:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l407:
+l479:
 	FMOVQ (R3), F1
 	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l407
+	BNE l479
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l405
+	BLE l477
 
-l406:
+l478:
 	CMP $16, R2
-	BEQ l401
+	BEQ l473
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5209,7 +6189,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l408:
+l480:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -5224,7 +6204,7 @@ lane81:
 	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l408
+	BNE l480
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5236,7 +6216,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l401:
+l473:
 	RET
 
 TEXT ·columnsSumInt16NEON(SB), NOSPLIT, $0-48
@@ -5251,9 +6231,9 @@ TEXT ·columnsSumInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l411
+	BGT l483
 
-l410:
+l482:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5263,7 +6243,7 @@ l410:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l412:
+l484:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
@@ -5272,21 +6252,21 @@ l412:
 	WORD $0x4e6384e3 // add v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l412
+	BNE l484
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l410
+	BLE l482
 
-l411:
+l483:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l414
+	BGT l486
 
-l413:
+l485:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5294,21 +6274,21 @@ l413:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l415:
+l487:
 	FMOVQ (R3), F1
 	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l415
+	BNE l487
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l413
+	BLE l485
 
-l414:
+l486:
 	CMP $8, R2
-	BEQ l409
+	BEQ l481
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5327,7 +6307,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l416:
+l488:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -5342,7 +6322,7 @@ lane81:
 	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l416
+	BNE l488
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5354,7 +6334,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l409:
+l481:
 	RET
 
 TEXT ·columnsSumInt32NEON(SB), NOSPLIT, $0-48
@@ -5380,9 +6360,9 @@ TEXT ·columnsSumInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l419
+	BGT l491
 
-l418:
+l490:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -5392,7 +6372,7 @@ l418:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l420:
+l492:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
@@ -5401,21 +6381,21 @@ l420:
 	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l420
+	BNE l492
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l418
+	BLE l490
 
-l419:
+l491:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l422
+	BGT l494
 
-l421:
+l493:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -5423,21 +6403,21 @@ l421:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l423:
+l495:
 	FMOVQ (R6), F2
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l423
+	BNE l495
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l421
+	BLE l493
 
-l422:
+l494:
 	CMP $4, R2
-	BEQ l417
+	BEQ l489
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -5453,7 +6433,7 @@ l422:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l424:
+l496:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -5465,7 +6445,7 @@ l424:
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l424
+	BNE l496
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -5476,7 +6456,7 @@ l424:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l417:
+l489:
 	RET
 
 TEXT ·columnsSumInt64NEON(SB), NOSPLIT, $0-48
@@ -5491,9 +6471,9 @@ TEXT ·columnsSumInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l427
+	BGT l499
 
-l426:
+l498:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5503,7 +6483,7 @@ l426:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l428:
+l500:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4ee08480 // add v0.2d, v4.2d, v0.2d
@@ -5512,21 +6492,21 @@ l428:
 	WORD $0x4ee384e3 // add v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l428
+	BNE l500
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l426
+	BLE l498
 
-l427:
+l499:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l430
+	BGT l502
 
-l429:
+l501:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5534,21 +6514,21 @@ l429:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l431:
+l503:
 	FMOVQ (R3), F1
 	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l431
+	BNE l503
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l429
+	BLE l501
 
-l430:
+l502:
 	CMP $2, R2
-	BEQ l425
+	BEQ l497
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5567,7 +6547,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l432:
+l504:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -5582,7 +6562,7 @@ lane81:
 	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l432
+	BNE l504
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5593,7 +6573,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l425:
+l497:
 	RET
 
 TEXT ·columnsProdFloat32NEON(SB), NOSPLIT, $0-48
@@ -5619,9 +6599,9 @@ TEXT ·columnsProdFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l435
+	BGT l507
 
-l434:
+l506:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -5631,7 +6611,7 @@ l434:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l436:
+l508:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
@@ -5640,21 +6620,21 @@ l436:
 	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l436
+	BNE l508
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l434
+	BLE l506
 
-l435:
+l507:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l438
+	BGT l510
 
-l437:
+l509:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -5662,21 +6642,21 @@ l437:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l439:
+l511:
 	FMOVQ (R6), F2
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l439
+	BNE l511
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l437
+	BLE l509
 
-l438:
+l510:
 	CMP $4, R2
-	BEQ l433
+	BEQ l505
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -5692,7 +6672,7 @@ l438:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l440:
+l512:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -5704,7 +6684,7 @@ l440:
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l440
+	BNE l512
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -5715,7 +6695,7 @@ l440:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l433:
+l505:
 	RET
 
 TEXT ·columnsProdFloat64NEON(SB), NOSPLIT, $0-48
@@ -5730,9 +6710,9 @@ TEXT ·columnsProdFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l443
+	BGT l515
 
-l442:
+l514:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5742,7 +6722,7 @@ l442:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l444:
+l516:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x6e60dc80 // fmul v0.2d, v4.2d, v0.2d
@@ -5751,21 +6731,21 @@ l444:
 	WORD $0x6e63dce3 // fmul v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l444
+	BNE l516
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l442
+	BLE l514
 
-l443:
+l515:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l446
+	BGT l518
 
-l445:
+l517:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5773,21 +6753,21 @@ l445:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l447:
+l519:
 	FMOVQ (R3), F1
 	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l447
+	BNE l519
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l445
+	BLE l517
 
-l446:
+l518:
 	CMP $2, R2
-	BEQ l441
+	BEQ l513
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5806,7 +6786,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l448:
+l520:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -5821,7 +6801,7 @@ lane81:
 	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l448
+	BNE l520
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5832,7 +6812,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l441:
+l513:
 	RET
 
 TEXT ·columnsProdInt8NEON(SB), NOSPLIT, $0-48
@@ -5847,9 +6827,9 @@ TEXT ·columnsProdInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l451
+	BGT l523
 
-l450:
+l522:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5859,7 +6839,7 @@ l450:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l452:
+l524:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e209c80 // mul v0.16b, v4.16b, v0.16b
@@ -5868,21 +6848,21 @@ l452:
 	WORD $0x4e239ce3 // mul v3.16b, v7.16b, v3.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l452
+	BNE l524
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l450
+	BLE l522
 
-l451:
+l523:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l454
+	BGT l526
 
-l453:
+l525:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -5890,21 +6870,21 @@ l453:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l455:
+l527:
 	FMOVQ (R3), F1
 	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l455
+	BNE l527
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l453
+	BLE l525
 
-l454:
+l526:
 	CMP $16, R2
-	BEQ l449
+	BEQ l521
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -5923,7 +6903,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l456:
+l528:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -5938,7 +6918,7 @@ lane81:
 	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l456
+	BNE l528
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -5950,7 +6930,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l449:
+l521:
 	RET
 
 TEXT ·columnsProdInt16NEON(SB), NOSPLIT, $0-48
@@ -5965,9 +6945,9 @@ TEXT ·columnsProdInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l459
+	BGT l531
 
-l458:
+l530:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -5977,7 +6957,7 @@ l458:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l460:
+l532:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e609c80 // mul v0.8h, v4.8h, v0.8h
@@ -5986,21 +6966,21 @@ l460:
 	WORD $0x4e639ce3 // mul v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l460
+	BNE l532
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l458
+	BLE l530
 
-l459:
+l531:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l462
+	BGT l534
 
-l461:
+l533:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -6008,21 +6988,21 @@ l461:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l463:
+l535:
 	FMOVQ (R3), F1
 	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l463
+	BNE l535
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l461
+	BLE l533
 
-l462:
+l534:
 	CMP $8, R2
-	BEQ l457
+	BEQ l529
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -6041,7 +7021,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l464:
+l536:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -6056,7 +7036,7 @@ lane81:
 	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l464
+	BNE l536
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -6068,7 +7048,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l457:
+l529:
 	RET
 
 TEXT ·columnsProdInt32NEON(SB), NOSPLIT, $0-48
@@ -6094,9 +7074,9 @@ TEXT ·columnsProdInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l467
+	BGT l539
 
-l466:
+l538:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -6106,7 +7086,7 @@ l466:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l468:
+l540:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x4ea19ca1 // mul v1.4s, v5.4s, v1.4s
@@ -6115,21 +7095,21 @@ l468:
 	WORD $0x4ea49d04 // mul v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l468
+	BNE l540
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l466
+	BLE l538
 
-l467:
+l539:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l470
+	BGT l542
 
-l469:
+l541:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -6137,21 +7117,21 @@ l469:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l471:
+l543:
 	FMOVQ (R6), F2
 	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l471
+	BNE l543
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l469
+	BLE l541
 
-l470:
+l542:
 	CMP $4, R2
-	BEQ l465
+	BEQ l537
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -6167,7 +7147,7 @@ l470:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l472:
+l544:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -6179,7 +7159,7 @@ l472:
 	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l472
+	BNE l544
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -6190,7 +7170,7 @@ l472:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l465:
+l537:
 	RET
 
 TEXT ·columnsProdInt64NEON(SB), NOSPLIT, $0-48
@@ -6205,9 +7185,9 @@ TEXT ·columnsProdInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l475
+	BGT l547
 
-l474:
+l546:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -6217,7 +7197,7 @@ l474:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l476:
+l548:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x6f600488 // ushr v8.2d, v4.2d, #32
@@ -6282,21 +7262,21 @@ l476:
 	VMOV V4.B16, V3.B16
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l476
+	BNE l548
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l474
+	BLE l546
 
-l475:
+l547:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l478
+	BGT l550
 
-l477:
+l549:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -6304,7 +7284,7 @@ l477:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l479:
+l551:
 	FMOVQ (R3), F1
 	WORD $0x6f600422 // ushr v2.2d, v1.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -6323,16 +7303,16 @@ l479:
 	VMOV V1.B16, V0.B16
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l479
+	BNE l551
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l477
+	BLE l549
 
-l478:
+l550:
 	CMP $2, R2
-	BEQ l473
+	BEQ l545
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -6351,7 +7331,7 @@ lane136:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l480:
+l552:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -6380,7 +7360,7 @@ lane151:
 	VMOV V1.B16, V0.B16
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l480
+	BNE l552
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -6391,7 +7371,7 @@ lane180:
 	SUBS $1, R2
 	BNE lane180
 
-l473:
+l545:
 	RET
 
 TEXT ·columnsMaxFloat32NEON(SB), NOSPLIT, $0-48
@@ -6417,9 +7397,9 @@ TEXT ·columnsMaxFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l483
+	BGT l555
 
-l482:
+l554:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -6429,7 +7409,7 @@ l482:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l484:
+l556:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
@@ -6438,21 +7418,21 @@ l484:
 	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l484
+	BNE l556
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l482
+	BLE l554
 
-l483:
+l555:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l486
+	BGT l558
 
-l485:
+l557:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -6460,21 +7440,21 @@ l485:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l487:
+l559:
 	FMOVQ (R6), F2
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l487
+	BNE l559
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l485
+	BLE l557
 
-l486:
+l558:
 	CMP $4, R2
-	BEQ l481
+	BEQ l553
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -6490,7 +7470,7 @@ l486:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l488:
+l560:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -6502,7 +7482,7 @@ l488:
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l488
+	BNE l560
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -6513,7 +7493,7 @@ l488:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l481:
+l553:
 	RET
 
 TEXT ·columnsMaxFloat64NEON(SB), NOSPLIT, $0-48
@@ -6528,9 +7508,9 @@ TEXT ·columnsMaxFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l491
+	BGT l563
 
-l490:
+l562:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -6540,7 +7520,7 @@ l490:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l492:
+l564:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x4e60f480 // fmax v0.2d, v4.2d, v0.2d
@@ -6549,21 +7529,21 @@ l492:
 	WORD $0x4e63f4e3 // fmax v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l492
+	BNE l564
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l490
+	BLE l562
 
-l491:
+l563:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l494
+	BGT l566
 
-l493:
+l565:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -6571,21 +7551,21 @@ l493:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l495:
+l567:
 	FMOVQ (R3), F1
 	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l495
+	BNE l567
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l493
+	BLE l565
 
-l494:
+l566:
 	CMP $2, R2
-	BEQ l489
+	BEQ l561
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -6604,7 +7584,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l496:
+l568:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -6619,7 +7599,7 @@ lane81:
 	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l496
+	BNE l568
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -6630,7 +7610,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l489:
+l561:
 	RET
 
 TEXT ·columnsMaxInt8NEON(SB), NOSPLIT, $0-48
@@ -6641,1102 +7621,6 @@ TEXT ·columnsMaxInt8NEON(SB), NOSPLIT, $0-48
 	SUB R1, R2
 	AND $-16, R0
 	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l499
-
-l498:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l500:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e206480 // smax v0.16b, v4.16b, v0.16b
-	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
-	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
-	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l500
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l498
-
-l499:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l502
-
-l501:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l503:
-	FMOVQ (R3), F1
-	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l503
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l501
-
-l502:
-	CMP $16, R2
-	BEQ l497
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l504:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l504
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l497:
-	RET
-
-TEXT ·columnsMaxInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l507
-
-l506:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l508:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e606480 // smax v0.8h, v4.8h, v0.8h
-	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
-	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
-	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l508
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l506
-
-l507:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l510
-
-l509:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l511:
-	FMOVQ (R3), F1
-	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l511
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l509
-
-l510:
-	CMP $8, R2
-	BEQ l505
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l512:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l512
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l505:
-	RET
-
-TEXT ·columnsMaxInt32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l515
-
-l514:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l516:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea164a1 // smax v1.4s, v5.4s, v1.4s
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l516
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l514
-
-l515:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l518
-
-l517:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l519:
-	FMOVQ (R6), F2
-	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l519
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l517
-
-l518:
-	CMP $4, R2
-	BEQ l513
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l520:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l520
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l513:
-	RET
-
-TEXT ·columnsMaxInt64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l523
-
-l522:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l524:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
-	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
-	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
-	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
-	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l524
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l522
-
-l523:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l526
-
-l525:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l527:
-	FMOVQ (R3), F1
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l527
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l525
-
-l526:
-	CMP $2, R2
-	BEQ l521
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane86
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l528:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane101
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l528
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane120
-
-l521:
-	RET
-
-TEXT ·columnsMaxUint8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l531
-
-l530:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l532:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e206480 // umax v0.16b, v4.16b, v0.16b
-	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
-	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
-	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l532
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l530
-
-l531:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l534
-
-l533:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l535:
-	FMOVQ (R3), F1
-	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l535
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l533
-
-l534:
-	CMP $16, R2
-	BEQ l529
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l536:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l536
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l529:
-	RET
-
-TEXT ·columnsMaxUint16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l539
-
-l538:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l540:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e606480 // umax v0.8h, v4.8h, v0.8h
-	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
-	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
-	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l540
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l538
-
-l539:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l542
-
-l541:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l543:
-	FMOVQ (R3), F1
-	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l543
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l541
-
-l542:
-	CMP $8, R2
-	BEQ l537
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l544:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l544
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l537:
-	RET
-
-TEXT ·columnsMaxUint32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l547
-
-l546:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l548:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6ea164a1 // umax v1.4s, v5.4s, v1.4s
-	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
-	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
-	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l548
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l546
-
-l547:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l550
-
-l549:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l551:
-	FMOVQ (R6), F2
-	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l551
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l549
-
-l550:
-	CMP $4, R2
-	BEQ l545
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l552:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l552
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l545:
-	RET
-
-TEXT ·columnsMaxUint64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l555
-
-l554:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l556:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
-	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
-	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
-	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
-	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l556
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l554
-
-l555:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l558
-
-l557:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l559:
-	FMOVQ (R3), F1
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l559
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l557
-
-l558:
-	CMP $2, R2
-	BEQ l553
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane86
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l560:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane101
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l560
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane120
-
-l553:
-	RET
-
-TEXT ·columnsMinFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l563
-
-l562:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l564:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l564
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l562
-
-l563:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l566
-
-l565:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l567:
-	FMOVQ (R6), F2
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l567
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l565
-
-l566:
-	CMP $4, R2
-	BEQ l561
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l568:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l568
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l561:
-	RET
-
-TEXT ·columnsMinFloat64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -7756,10 +7640,10 @@ l570:
 l572:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee0f480 // fmin v0.2d, v4.2d, v0.2d
-	WORD $0x4ee1f4a1 // fmin v1.2d, v5.2d, v1.2d
-	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
-	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
+	WORD $0x4e206480 // smax v0.16b, v4.16b, v0.16b
+	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
+	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
+	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l572
@@ -7786,7 +7670,7 @@ l573:
 
 l575:
 	FMOVQ (R3), F1
-	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l575
@@ -7797,19 +7681,19 @@ l575:
 	BLE l573
 
 l574:
-	CMP $2, R2
+	CMP $16, R2
 	BEQ l569
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
 	MOVD R2, R3
 
 lane66:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
 	SUBS $1, R3
 	BNE lane66
 	MOVD x+16(FP), R0
@@ -7819,17 +7703,17 @@ lane66:
 
 l576:
 	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
 	MOVD R2, R6
 
 lane81:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l576
@@ -7837,23 +7721,24 @@ lane81:
 	ADD R1<<0, R0, R0
 
 lane96:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
 	SUBS $1, R2
 	BNE lane96
 
 l569:
 	RET
 
-TEXT ·columnsMinInt8NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
+	AND $-8, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -7873,10 +7758,10 @@ l578:
 l580:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e206c80 // smin v0.16b, v4.16b, v0.16b
-	WORD $0x4e216ca1 // smin v1.16b, v5.16b, v1.16b
-	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
-	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
+	WORD $0x4e606480 // smax v0.8h, v4.8h, v0.8h
+	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
+	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
+	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l580
@@ -7903,7 +7788,7 @@ l581:
 
 l583:
 	FMOVQ (R3), F1
-	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
+	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l583
@@ -7914,126 +7799,8 @@ l583:
 	BLE l581
 
 l582:
-	CMP $16, R2
-	BEQ l577
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l584:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l584
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l577:
-	RET
-
-TEXT ·columnsMinInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l587
-
-l586:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l588:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e606c80 // smin v0.8h, v4.8h, v0.8h
-	WORD $0x4e616ca1 // smin v1.8h, v5.8h, v1.8h
-	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
-	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l588
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l586
-
-l587:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l590
-
-l589:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l591:
-	FMOVQ (R3), F1
-	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l591
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l589
-
-l590:
 	CMP $8, R2
-	BEQ l585
+	BEQ l577
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -8052,7 +7819,7 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l592:
+l584:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -8064,10 +7831,10 @@ lane81:
 	ADD $-2, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
+	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l592
+	BNE l584
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -8079,10 +7846,10 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l585:
+l577:
 	RET
 
-TEXT ·columnsMinInt32NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -8105,9 +7872,9 @@ TEXT ·columnsMinInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l595
+	BGT l587
 
-l594:
+l586:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -8117,30 +7884,30 @@ l594:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l596:
+l588:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea16ca1 // smin v1.4s, v5.4s, v1.4s
-	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
+	WORD $0x4ea164a1 // smax v1.4s, v5.4s, v1.4s
+	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
+	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l596
+	BNE l588
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l594
+	BLE l586
 
-l595:
+l587:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l598
+	BGT l590
 
-l597:
+l589:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -8148,21 +7915,21 @@ l597:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l599:
+l591:
 	FMOVQ (R6), F2
-	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l599
+	BNE l591
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l597
+	BLE l589
 
-l598:
+l590:
 	CMP $4, R2
-	BEQ l593
+	BEQ l585
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -8178,7 +7945,7 @@ l598:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l600:
+l592:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -8187,10 +7954,10 @@ l600:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l600
+	BNE l592
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -8201,10 +7968,10 @@ l600:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l593:
+l585:
 	RET
 
-TEXT ·columnsMinInt64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -8212,6 +7979,135 @@ TEXT ·columnsMinInt64NEON(SB), NOSPLIT, $0-48
 	SUB R1, R2
 	AND $-2, R0
 	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l595
+
+l594:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l596:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
+	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
+	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
+	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
+	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l596
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l594
+
+l595:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l598
+
+l597:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l599:
+	FMOVQ (R3), F1
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l599
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l597
+
+l598:
+	CMP $2, R2
+	BEQ l593
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane86
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l600:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane101
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l600
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane120
+
+l593:
+	RET
+
+TEXT ·columnsMaxUint8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -8231,18 +8127,10 @@ l602:
 l604:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
-	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
-	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
-	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
-	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
-	VMOV V4.B16, V3.B16
+	WORD $0x6e206480 // umax v0.16b, v4.16b, v0.16b
+	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
+	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
+	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l604
@@ -8269,9 +8157,7 @@ l605:
 
 l607:
 	FMOVQ (R3), F1
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
+	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l607
@@ -8282,21 +8168,21 @@ l607:
 	BLE l605
 
 l606:
-	CMP $2, R2
+	CMP $16, R2
 	BEQ l601
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
 	MOVD R2, R3
 
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
 	SUBS $1, R3
-	BNE lane86
+	BNE lane66
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
@@ -8304,43 +8190,42 @@ lane86:
 
 l608:
 	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
 	MOVD R2, R6
 
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
 	SUBS $1, R6
-	BNE lane101
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
+	BNE lane81
+	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l608
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
 	SUBS $1, R2
-	BNE lane120
+	BNE lane96
 
 l601:
 	RET
 
-TEXT ·columnsMinUint8NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
+	AND $-8, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -8360,10 +8245,10 @@ l610:
 l612:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e206c80 // umin v0.16b, v4.16b, v0.16b
-	WORD $0x6e216ca1 // umin v1.16b, v5.16b, v1.16b
-	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
-	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
+	WORD $0x6e606480 // umax v0.8h, v4.8h, v0.8h
+	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
+	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
+	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l612
@@ -8390,7 +8275,7 @@ l613:
 
 l615:
 	FMOVQ (R3), F1
-	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
+	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l615
@@ -8401,126 +8286,8 @@ l615:
 	BLE l613
 
 l614:
-	CMP $16, R2
-	BEQ l609
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l616:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l616
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l609:
-	RET
-
-TEXT ·columnsMinUint16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l619
-
-l618:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l620:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e606c80 // umin v0.8h, v4.8h, v0.8h
-	WORD $0x6e616ca1 // umin v1.8h, v5.8h, v1.8h
-	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
-	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l620
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l618
-
-l619:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l622
-
-l621:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l623:
-	FMOVQ (R3), F1
-	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l623
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l621
-
-l622:
 	CMP $8, R2
-	BEQ l617
+	BEQ l609
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -8539,7 +8306,1220 @@ lane66:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
+l616:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l616
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l609:
+	RET
+
+TEXT ·columnsMaxUint32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l619
+
+l618:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l620:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6ea164a1 // umax v1.4s, v5.4s, v1.4s
+	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
+	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
+	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l620
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l618
+
+l619:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l622
+
+l621:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l623:
+	FMOVQ (R6), F2
+	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l623
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l621
+
+l622:
+	CMP $4, R2
+	BEQ l617
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
 l624:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l624
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l617:
+	RET
+
+TEXT ·columnsMaxUint64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l627
+
+l626:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l628:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
+	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
+	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
+	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
+	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l628
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l626
+
+l627:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l630
+
+l629:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l631:
+	FMOVQ (R3), F1
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l631
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l629
+
+l630:
+	CMP $2, R2
+	BEQ l625
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane86
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l632:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane101
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l632
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane120
+
+l625:
+	RET
+
+TEXT ·columnsMinFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l635
+
+l634:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l636:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l636
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l634
+
+l635:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l638
+
+l637:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l639:
+	FMOVQ (R6), F2
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l639
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l637
+
+l638:
+	CMP $4, R2
+	BEQ l633
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l640:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l640
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l633:
+	RET
+
+TEXT ·columnsMinFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l643
+
+l642:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l644:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee0f480 // fmin v0.2d, v4.2d, v0.2d
+	WORD $0x4ee1f4a1 // fmin v1.2d, v5.2d, v1.2d
+	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
+	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l644
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l642
+
+l643:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l646
+
+l645:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l647:
+	FMOVQ (R3), F1
+	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l647
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l645
+
+l646:
+	CMP $2, R2
+	BEQ l641
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l648:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l648
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l641:
+	RET
+
+TEXT ·columnsMinInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l651
+
+l650:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l652:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e206c80 // smin v0.16b, v4.16b, v0.16b
+	WORD $0x4e216ca1 // smin v1.16b, v5.16b, v1.16b
+	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
+	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l652
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l650
+
+l651:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l654
+
+l653:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l655:
+	FMOVQ (R3), F1
+	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l655
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l653
+
+l654:
+	CMP $16, R2
+	BEQ l649
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l656:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l656
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l649:
+	RET
+
+TEXT ·columnsMinInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l659
+
+l658:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l660:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e606c80 // smin v0.8h, v4.8h, v0.8h
+	WORD $0x4e616ca1 // smin v1.8h, v5.8h, v1.8h
+	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
+	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l660
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l658
+
+l659:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l662
+
+l661:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l663:
+	FMOVQ (R3), F1
+	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l663
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l661
+
+l662:
+	CMP $8, R2
+	BEQ l657
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l664:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l664
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l657:
+	RET
+
+TEXT ·columnsMinInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l667
+
+l666:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l668:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea16ca1 // smin v1.4s, v5.4s, v1.4s
+	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l668
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l666
+
+l667:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l670
+
+l669:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l671:
+	FMOVQ (R6), F2
+	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l671
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l669
+
+l670:
+	CMP $4, R2
+	BEQ l665
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l672:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l672
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l665:
+	RET
+
+TEXT ·columnsMinInt64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l675
+
+l674:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l676:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
+	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
+	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
+	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
+	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
+	VMOV V4.B16, V3.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l676
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l674
+
+l675:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l678
+
+l677:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l679:
+	FMOVQ (R3), F1
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l679
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l677
+
+l678:
+	CMP $2, R2
+	BEQ l673
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane86
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l680:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane101
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l680
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane120
+
+l673:
+	RET
+
+TEXT ·columnsMinUint8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l683
+
+l682:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l684:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e206c80 // umin v0.16b, v4.16b, v0.16b
+	WORD $0x6e216ca1 // umin v1.16b, v5.16b, v1.16b
+	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
+	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l684
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l682
+
+l683:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l686
+
+l685:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l687:
+	FMOVQ (R3), F1
+	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l687
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l685
+
+l686:
+	CMP $16, R2
+	BEQ l681
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l688:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l688
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l681:
+	RET
+
+TEXT ·columnsMinUint16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l691
+
+l690:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l692:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e606c80 // umin v0.8h, v4.8h, v0.8h
+	WORD $0x6e616ca1 // umin v1.8h, v5.8h, v1.8h
+	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
+	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l692
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l690
+
+l691:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l694
+
+l693:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l695:
+	FMOVQ (R3), F1
+	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l695
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l693
+
+l694:
+	CMP $8, R2
+	BEQ l689
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l696:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -8554,7 +9534,7 @@ lane81:
 	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l624
+	BNE l696
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -8566,7 +9546,7 @@ lane96:
 	SUBS $1, R2
 	BNE lane96
 
-l617:
+l689:
 	RET
 
 TEXT ·columnsMinUint32NEON(SB), NOSPLIT, $0-48
@@ -8592,9 +9572,9 @@ TEXT ·columnsMinUint32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l627
+	BGT l699
 
-l626:
+l698:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -8604,7 +9584,7 @@ l626:
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
-l628:
+l700:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
 	WORD $0x6ea16ca1 // umin v1.4s, v5.4s, v1.4s
@@ -8613,21 +9593,21 @@ l628:
 	WORD $0x6ea46d04 // umin v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l628
+	BNE l700
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l626
+	BLE l698
 
-l627:
+l699:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l630
+	BGT l702
 
-l629:
+l701:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
@@ -8635,21 +9615,21 @@ l629:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l631:
+l703:
 	FMOVQ (R6), F2
 	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l631
+	BNE l703
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l629
+	BLE l701
 
-l630:
+l702:
 	CMP $4, R2
-	BEQ l625
+	BEQ l697
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -8665,7 +9645,7 @@ l630:
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
-l632:
+l704:
 	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V2.S[1]
@@ -8677,7 +9657,7 @@ l632:
 	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l632
+	BNE l704
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -8688,7 +9668,7 @@ l632:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l625:
+l697:
 	RET
 
 TEXT ·columnsMinUint64NEON(SB), NOSPLIT, $0-48
@@ -8703,9 +9683,9 @@ TEXT ·columnsMinUint64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l635
+	BGT l707
 
-l634:
+l706:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -8715,7 +9695,7 @@ l634:
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
-l636:
+l708:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
@@ -8732,21 +9712,21 @@ l636:
 	VMOV V4.B16, V3.B16
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l636
+	BNE l708
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l634
+	BLE l706
 
-l635:
+l707:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l638
+	BGT l710
 
-l637:
+l709:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -8754,23 +9734,23 @@ l637:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l639:
+l711:
 	FMOVQ (R3), F1
 	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	VMOV V2.B16, V0.B16
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l639
+	BNE l711
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l637
+	BLE l709
 
-l638:
+l710:
 	CMP $2, R2
-	BEQ l633
+	BEQ l705
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -8789,7 +9769,7 @@ lane86:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l640:
+l712:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -8806,7 +9786,7 @@ lane101:
 	VMOV V2.B16, V0.B16
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l640
+	BNE l712
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -8817,7 +9797,835 @@ lane120:
 	SUBS $1, R2
 	BNE lane120
 
-l633:
+l705:
+	RET
+
+TEXT ·columnsSquaresFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l715
+
+l714:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l716:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x6e26dcc5 // fmul v5.4s, v6.4s, v6.4s
+	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
+	WORD $0x6e27dce5 // fmul v5.4s, v7.4s, v7.4s
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	WORD $0x6e28dd05 // fmul v5.4s, v8.4s, v8.4s
+	WORD $0x4e24d4a4 // fadd v4.4s, v5.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l716
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l714
+
+l715:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l718
+
+l717:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l719:
+	FMOVQ (R6), F2
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l719
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l717
+
+l718:
+	CMP $4, R2
+	BEQ l713
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l720:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l720
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l713:
+	RET
+
+TEXT ·columnsSquaresFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l723
+
+l722:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l724:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e64dc84 // fmul v4.2d, v4.2d, v4.2d
+	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
+	WORD $0x6e65dca4 // fmul v4.2d, v5.2d, v5.2d
+	WORD $0x4e61d481 // fadd v1.2d, v4.2d, v1.2d
+	WORD $0x6e66dcc4 // fmul v4.2d, v6.2d, v6.2d
+	WORD $0x4e62d482 // fadd v2.2d, v4.2d, v2.2d
+	WORD $0x6e67dce4 // fmul v4.2d, v7.2d, v7.2d
+	WORD $0x4e63d483 // fadd v3.2d, v4.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l724
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l722
+
+l723:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l726
+
+l725:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l727:
+	FMOVQ (R3), F1
+	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l727
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l725
+
+l726:
+	CMP $2, R2
+	BEQ l721
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane71:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane71
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l728:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane86:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane86
+	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l728
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane102:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane102
+
+l721:
+	RET
+
+TEXT ·columnsSquaresInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l731
+
+l730:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l732:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e249c84 // mul v4.16b, v4.16b, v4.16b
+	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
+	WORD $0x4e259ca4 // mul v4.16b, v5.16b, v5.16b
+	WORD $0x4e218481 // add v1.16b, v4.16b, v1.16b
+	WORD $0x4e269cc4 // mul v4.16b, v6.16b, v6.16b
+	WORD $0x4e228482 // add v2.16b, v4.16b, v2.16b
+	WORD $0x4e279ce4 // mul v4.16b, v7.16b, v7.16b
+	WORD $0x4e238483 // add v3.16b, v4.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l732
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l730
+
+l731:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l734
+
+l733:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l735:
+	FMOVQ (R3), F1
+	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l735
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l733
+
+l734:
+	CMP $16, R2
+	BEQ l729
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane71:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane71
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l736:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane86:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane86
+	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l736
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane102:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane102
+
+l729:
+	RET
+
+TEXT ·columnsSquaresInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l739
+
+l738:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l740:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e649c84 // mul v4.8h, v4.8h, v4.8h
+	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
+	WORD $0x4e659ca4 // mul v4.8h, v5.8h, v5.8h
+	WORD $0x4e618481 // add v1.8h, v4.8h, v1.8h
+	WORD $0x4e669cc4 // mul v4.8h, v6.8h, v6.8h
+	WORD $0x4e628482 // add v2.8h, v4.8h, v2.8h
+	WORD $0x4e679ce4 // mul v4.8h, v7.8h, v7.8h
+	WORD $0x4e638483 // add v3.8h, v4.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l740
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l738
+
+l739:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l742
+
+l741:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l743:
+	FMOVQ (R3), F1
+	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l743
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l741
+
+l742:
+	CMP $8, R2
+	BEQ l737
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane71:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane71
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l744:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane86:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane86
+	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l744
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane102:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane102
+
+l737:
+	RET
+
+TEXT ·columnsSquaresInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l747
+
+l746:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l748:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea59ca5 // mul v5.4s, v5.4s, v5.4s
+	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
+	WORD $0x4ea69cc5 // mul v5.4s, v6.4s, v6.4s
+	WORD $0x4ea284a2 // add v2.4s, v5.4s, v2.4s
+	WORD $0x4ea79ce5 // mul v5.4s, v7.4s, v7.4s
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x4ea89d05 // mul v5.4s, v8.4s, v8.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l748
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l746
+
+l747:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l750
+
+l749:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l751:
+	FMOVQ (R6), F2
+	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l751
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l749
+
+l750:
+	CMP $4, R2
+	BEQ l745
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l752:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l752
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l745:
+	RET
+
+TEXT ·columnsSquaresInt64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l755
+
+l754:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l756:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6f600488 // ushr v8.2d, v4.2d, #32
+	WORD $0x0ea12908 // xtn v8.2s, v8.2d
+	WORD $0x0ea12889 // xtn v9.2s, v4.2d
+	WORD $0x2ea9c108 // umull v8.2d, v8.2s, v9.2s
+	WORD $0x6f600489 // ushr v9.2d, v4.2d, #32
+	WORD $0x0ea1288a // xtn v10.2s, v4.2d
+	WORD $0x0ea12929 // xtn v9.2s, v9.2d
+	WORD $0x2ea9c149 // umull v9.2d, v10.2s, v9.2s
+	WORD $0x4ee98508 // add v8.2d, v8.2d, v9.2d
+	WORD $0x4f605508 // shl v8.2d, v8.2d, #32
+	WORD $0x0ea12889 // xtn v9.2s, v4.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c124 // umull v4.2d, v9.2s, v4.2s
+	WORD $0x4ee48504 // add v4.2d, v8.2d, v4.2d
+	WORD $0x4ee08480 // add v0.2d, v4.2d, v0.2d
+	WORD $0x6f6004a4 // ushr v4.2d, v5.2d, #32
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x0ea128a8 // xtn v8.2s, v5.2d
+	WORD $0x2ea8c084 // umull v4.2d, v4.2s, v8.2s
+	WORD $0x6f6004a8 // ushr v8.2d, v5.2d, #32
+	WORD $0x0ea128a9 // xtn v9.2s, v5.2d
+	WORD $0x0ea12908 // xtn v8.2s, v8.2d
+	WORD $0x2ea8c128 // umull v8.2d, v9.2s, v8.2s
+	WORD $0x4ee88484 // add v4.2d, v4.2d, v8.2d
+	WORD $0x4f605484 // shl v4.2d, v4.2d, #32
+	WORD $0x0ea128a8 // xtn v8.2s, v5.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c105 // umull v5.2d, v8.2s, v5.2s
+	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
+	WORD $0x4ee18481 // add v1.2d, v4.2d, v1.2d
+	WORD $0x6f6004c4 // ushr v4.2d, v6.2d, #32
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x0ea128c5 // xtn v5.2s, v6.2d
+	WORD $0x2ea5c084 // umull v4.2d, v4.2s, v5.2s
+	WORD $0x6f6004c5 // ushr v5.2d, v6.2d, #32
+	WORD $0x0ea128c8 // xtn v8.2s, v6.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c105 // umull v5.2d, v8.2s, v5.2s
+	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
+	WORD $0x4f605484 // shl v4.2d, v4.2d, #32
+	WORD $0x0ea128c5 // xtn v5.2s, v6.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
+	WORD $0x4ee28482 // add v2.2d, v4.2d, v2.2d
+	WORD $0x6f6004e4 // ushr v4.2d, v7.2d, #32
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x0ea128e5 // xtn v5.2s, v7.2d
+	WORD $0x2ea5c084 // umull v4.2d, v4.2s, v5.2s
+	WORD $0x6f6004e5 // ushr v5.2d, v7.2d, #32
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c0c5 // umull v5.2d, v6.2s, v5.2s
+	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
+	WORD $0x4f605484 // shl v4.2d, v4.2d, #32
+	WORD $0x0ea128e5 // xtn v5.2s, v7.2d
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
+	WORD $0x4ee38483 // add v3.2d, v4.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l756
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l754
+
+l755:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l758
+
+l757:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l759:
+	FMOVQ (R3), F1
+	WORD $0x6f600422 // ushr v2.2d, v1.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12824 // xtn v4.2s, v1.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c061 // umull v1.2d, v3.2s, v1.2s
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l759
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l757
+
+l758:
+	CMP $2, R2
+	BEQ l753
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane141:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane141
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l760:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane156:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane156
+	WORD $0x6f600422 // ushr v2.2d, v1.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12824 // xtn v4.2s, v1.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c061 // umull v1.2d, v3.2s, v1.2s
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l760
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane186:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane186
+
+l753:
 	RET
 
 TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
@@ -8843,9 +10651,9 @@ TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l643
+	BGT l763
 
-l642:
+l762:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -8858,7 +10666,7 @@ l642:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l644:
+l764:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
@@ -8870,17 +10678,17 @@ l644:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l644
+	BNE l764
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l642
+	BLE l762
 
-l643:
+l763:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l646
+	BGT l766
 
-l645:
+l765:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -8892,7 +10700,7 @@ l645:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l647:
+l767:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
@@ -8900,17 +10708,17 @@ l647:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l647
+	BNE l767
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l645
+	BLE l765
 
-l646:
+l766:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l649
+	BGT l769
 
-l648:
+l768:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -8921,21 +10729,21 @@ l648:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l650:
+l770:
 	FMOVQ (R8), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l650
+	BNE l770
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l648
+	BLE l768
 
-l649:
+l769:
 	CMP $4, R2
-	BEQ l641
+	BEQ l761
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -8954,7 +10762,7 @@ l649:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l651:
+l771:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -8974,9 +10782,9 @@ l651:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l651
+	BNE l771
 
-l641:
+l761:
 	RET
 
 TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
@@ -8991,9 +10799,9 @@ TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l654
+	BGT l774
 
-l653:
+l773:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9006,7 +10814,7 @@ l653:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l655:
+l775:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
@@ -9018,17 +10826,17 @@ l655:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l655
+	BNE l775
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l653
+	BLE l773
 
-l654:
+l774:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l657
+	BGT l777
 
-l656:
+l776:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9040,7 +10848,7 @@ l656:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l658:
+l778:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
 	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
@@ -9048,17 +10856,17 @@ l658:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l658
+	BNE l778
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l656
+	BLE l776
 
-l657:
+l777:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l660
+	BGT l780
 
-l659:
+l779:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -9069,21 +10877,21 @@ l659:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l661:
+l781:
 	FMOVQ (R5), F1
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l661
+	BNE l781
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l659
+	BLE l779
 
-l660:
+l780:
 	CMP $2, R2
-	BEQ l652
+	BEQ l772
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -9105,7 +10913,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l662:
+l782:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -9131,9 +10939,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l662
+	BNE l782
 
-l652:
+l772:
 	RET
 
 TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
@@ -9148,9 +10956,9 @@ TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l665
+	BGT l785
 
-l664:
+l784:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9163,7 +10971,7 @@ l664:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l666:
+l786:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
@@ -9175,17 +10983,17 @@ l666:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l666
+	BNE l786
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l664
+	BLE l784
 
-l665:
+l785:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l668
+	BGT l788
 
-l667:
+l787:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9197,7 +11005,7 @@ l667:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l669:
+l789:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
 	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
@@ -9205,17 +11013,17 @@ l669:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l669
+	BNE l789
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l667
+	BLE l787
 
-l668:
+l788:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l671
+	BGT l791
 
-l670:
+l790:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -9226,21 +11034,21 @@ l670:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l672:
+l792:
 	FMOVQ (R5), F1
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l672
+	BNE l792
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l670
+	BLE l790
 
-l671:
+l791:
 	CMP $16, R2
-	BEQ l663
+	BEQ l783
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -9262,7 +11070,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l673:
+l793:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R1, R6
 	ADD $-1, R6, R6
@@ -9289,9 +11097,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l673
+	BNE l793
 
-l663:
+l783:
 	RET
 
 TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
@@ -9306,9 +11114,9 @@ TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l676
+	BGT l796
 
-l675:
+l795:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9321,7 +11129,7 @@ l675:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l677:
+l797:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
@@ -9333,17 +11141,17 @@ l677:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l677
+	BNE l797
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l675
+	BLE l795
 
-l676:
+l796:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l679
+	BGT l799
 
-l678:
+l798:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9355,7 +11163,7 @@ l678:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l680:
+l800:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
 	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
@@ -9363,17 +11171,17 @@ l680:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l680
+	BNE l800
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l678
+	BLE l798
 
-l679:
+l799:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l682
+	BGT l802
 
-l681:
+l801:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -9384,21 +11192,21 @@ l681:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l683:
+l803:
 	FMOVQ (R5), F1
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l683
+	BNE l803
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l681
+	BLE l801
 
-l682:
+l802:
 	CMP $8, R2
-	BEQ l674
+	BEQ l794
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -9420,7 +11228,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l684:
+l804:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R1, R6
 	ADD $-2, R6, R6
@@ -9447,9 +11255,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l684
+	BNE l804
 
-l674:
+l794:
 	RET
 
 TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
@@ -9475,9 +11283,9 @@ TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l687
+	BGT l807
 
-l686:
+l806:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -9490,7 +11298,7 @@ l686:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l688:
+l808:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
@@ -9502,17 +11310,17 @@ l688:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l688
+	BNE l808
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l686
+	BLE l806
 
-l687:
+l807:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l690
+	BGT l810
 
-l689:
+l809:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -9524,7 +11332,7 @@ l689:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l691:
+l811:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
 	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
@@ -9532,17 +11340,17 @@ l691:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l691
+	BNE l811
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l689
+	BLE l809
 
-l690:
+l810:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l693
+	BGT l813
 
-l692:
+l812:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -9553,21 +11361,21 @@ l692:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l694:
+l814:
 	FMOVQ (R8), F2
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l694
+	BNE l814
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l692
+	BLE l812
 
-l693:
+l813:
 	CMP $4, R2
-	BEQ l685
+	BEQ l805
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -9586,7 +11394,7 @@ l693:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l695:
+l815:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -9606,9 +11414,9 @@ l695:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l695
+	BNE l815
 
-l685:
+l805:
 	RET
 
 TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
@@ -9623,9 +11431,9 @@ TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l698
+	BGT l818
 
-l697:
+l817:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9638,7 +11446,7 @@ l697:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l699:
+l819:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
@@ -9650,17 +11458,17 @@ l699:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l699
+	BNE l819
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l697
+	BLE l817
 
-l698:
+l818:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l701
+	BGT l821
 
-l700:
+l820:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9672,7 +11480,7 @@ l700:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l702:
+l822:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
 	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
@@ -9680,17 +11488,17 @@ l702:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l702
+	BNE l822
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l700
+	BLE l820
 
-l701:
+l821:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l704
+	BGT l824
 
-l703:
+l823:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -9701,21 +11509,21 @@ l703:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l705:
+l825:
 	FMOVQ (R5), F1
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l705
+	BNE l825
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l703
+	BLE l823
 
-l704:
+l824:
 	CMP $2, R2
-	BEQ l696
+	BEQ l816
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -9737,7 +11545,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l706:
+l826:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -9763,9 +11571,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l706
+	BNE l826
 
-l696:
+l816:
 	RET
 
 TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
@@ -9791,9 +11599,9 @@ TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l709
+	BGT l829
 
-l708:
+l828:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -9806,7 +11614,7 @@ l708:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l710:
+l830:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
@@ -9818,17 +11626,17 @@ l710:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l710
+	BNE l830
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l708
+	BLE l828
 
-l709:
+l829:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l712
+	BGT l832
 
-l711:
+l831:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -9840,7 +11648,7 @@ l711:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l713:
+l833:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
@@ -9848,17 +11656,17 @@ l713:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l713
+	BNE l833
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l711
+	BLE l831
 
-l712:
+l832:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l715
+	BGT l835
 
-l714:
+l834:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -9869,21 +11677,21 @@ l714:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l716:
+l836:
 	FMOVQ (R8), F2
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l716
+	BNE l836
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l714
+	BLE l834
 
-l715:
+l835:
 	CMP $4, R2
-	BEQ l707
+	BEQ l827
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -9902,7 +11710,7 @@ l715:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l717:
+l837:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -9922,9 +11730,9 @@ l717:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l717
+	BNE l837
 
-l707:
+l827:
 	RET
 
 TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
@@ -9939,9 +11747,9 @@ TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l720
+	BGT l840
 
-l719:
+l839:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9954,7 +11762,7 @@ l719:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l721:
+l841:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x6e64dc00 // fmul v0.2d, v0.2d, v4.2d
@@ -9966,17 +11774,17 @@ l721:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l721
+	BNE l841
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l719
+	BLE l839
 
-l720:
+l840:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l723
+	BGT l843
 
-l722:
+l842:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -9988,7 +11796,7 @@ l722:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l724:
+l844:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
 	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
@@ -9996,17 +11804,17 @@ l724:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l724
+	BNE l844
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l722
+	BLE l842
 
-l723:
+l843:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l726
+	BGT l846
 
-l725:
+l845:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -10017,21 +11825,21 @@ l725:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l727:
+l847:
 	FMOVQ (R5), F1
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l727
+	BNE l847
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l725
+	BLE l845
 
-l726:
+l846:
 	CMP $2, R2
-	BEQ l718
+	BEQ l838
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10053,7 +11861,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l728:
+l848:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -10079,9 +11887,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l728
+	BNE l848
 
-l718:
+l838:
 	RET
 
 TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
@@ -10096,9 +11904,9 @@ TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l731
+	BGT l851
 
-l730:
+l850:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10111,7 +11919,7 @@ l730:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l732:
+l852:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e249c00 // mul v0.16b, v0.16b, v4.16b
@@ -10123,17 +11931,17 @@ l732:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l732
+	BNE l852
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l730
+	BLE l850
 
-l731:
+l851:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l734
+	BGT l854
 
-l733:
+l853:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10145,7 +11953,7 @@ l733:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l735:
+l855:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
 	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
@@ -10153,17 +11961,17 @@ l735:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l735
+	BNE l855
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l733
+	BLE l853
 
-l734:
+l854:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l737
+	BGT l857
 
-l736:
+l856:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -10174,21 +11982,21 @@ l736:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l738:
+l858:
 	FMOVQ (R5), F1
 	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l738
+	BNE l858
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l736
+	BLE l856
 
-l737:
+l857:
 	CMP $16, R2
-	BEQ l729
+	BEQ l849
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10210,7 +12018,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l739:
+l859:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R1, R6
 	ADD $-1, R6, R6
@@ -10237,9 +12045,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l739
+	BNE l859
 
-l729:
+l849:
 	RET
 
 TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
@@ -10254,9 +12062,9 @@ TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l742
+	BGT l862
 
-l741:
+l861:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10269,7 +12077,7 @@ l741:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l743:
+l863:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e649c00 // mul v0.8h, v0.8h, v4.8h
@@ -10281,17 +12089,17 @@ l743:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l743
+	BNE l863
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l741
+	BLE l861
 
-l742:
+l862:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l745
+	BGT l865
 
-l744:
+l864:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10303,7 +12111,7 @@ l744:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l746:
+l866:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
 	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
@@ -10311,17 +12119,17 @@ l746:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l746
+	BNE l866
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l744
+	BLE l864
 
-l745:
+l865:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l748
+	BGT l868
 
-l747:
+l867:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -10332,21 +12140,21 @@ l747:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l749:
+l869:
 	FMOVQ (R5), F1
 	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l749
+	BNE l869
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l747
+	BLE l867
 
-l748:
+l868:
 	CMP $8, R2
-	BEQ l740
+	BEQ l860
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10368,7 +12176,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l750:
+l870:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R1, R6
 	ADD $-2, R6, R6
@@ -10395,9 +12203,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l750
+	BNE l870
 
-l740:
+l860:
 	RET
 
 TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
@@ -10423,9 +12231,9 @@ TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l753
+	BGT l873
 
-l752:
+l872:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -10438,7 +12246,7 @@ l752:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l754:
+l874:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4ea59c21 // mul v1.4s, v1.4s, v5.4s
@@ -10450,17 +12258,17 @@ l754:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l754
+	BNE l874
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l752
+	BLE l872
 
-l753:
+l873:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l756
+	BGT l876
 
-l755:
+l875:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -10472,7 +12280,7 @@ l755:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l757:
+l877:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
 	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
@@ -10480,17 +12288,17 @@ l757:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l757
+	BNE l877
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l755
+	BLE l875
 
-l756:
+l876:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l759
+	BGT l879
 
-l758:
+l878:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -10501,21 +12309,21 @@ l758:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l760:
+l880:
 	FMOVQ (R8), F2
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l760
+	BNE l880
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l758
+	BLE l878
 
-l759:
+l879:
 	CMP $4, R2
-	BEQ l751
+	BEQ l871
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -10534,7 +12342,7 @@ l759:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l761:
+l881:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -10554,9 +12362,9 @@ l761:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l761
+	BNE l881
 
-l751:
+l871:
 	RET
 
 TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
@@ -10571,9 +12379,9 @@ TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l764
+	BGT l884
 
-l763:
+l883:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10586,7 +12394,7 @@ l763:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l765:
+l885:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x6f600408 // ushr v8.2d, v0.2d, #32
@@ -10654,17 +12462,17 @@ l765:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l765
+	BNE l885
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l763
+	BLE l883
 
-l764:
+l884:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l767
+	BGT l887
 
-l766:
+l886:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10676,7 +12484,7 @@ l766:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l768:
+l888:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x6f600404 // ushr v4.2d, v0.2d, #32
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
@@ -10712,17 +12520,17 @@ l768:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l768
+	BNE l888
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l766
+	BLE l886
 
-l767:
+l887:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l770
+	BGT l890
 
-l769:
+l889:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -10733,7 +12541,7 @@ l769:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l771:
+l891:
 	FMOVQ (R5), F1
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -10754,14 +12562,14 @@ l771:
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l771
+	BNE l891
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l769
+	BLE l889
 
-l770:
+l890:
 	CMP $2, R2
-	BEQ l762
+	BEQ l882
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10783,7 +12591,7 @@ lane196:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l772:
+l892:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -10823,9 +12631,9 @@ lane239:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l772
+	BNE l892
 
-l762:
+l882:
 	RET
 
 TEXT ·argColumnsMaxFloat32NEON(SB), NOSPLIT, $0-40
@@ -10853,9 +12661,9 @@ TEXT ·argColumnsMaxFloat32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l775
+	BGT l895
 
-l774:
+l894:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -10870,7 +12678,7 @@ l774:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l776:
+l896:
 	FMOVQ (R7), F12
 	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -10898,21 +12706,21 @@ l776:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l776
+	BNE l896
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l774
+	BLE l894
 
-l775:
+l895:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l778
+	BGT l898
 
-l777:
+l897:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -10921,7 +12729,7 @@ l777:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l779:
+l899:
 	FMOVQ (R6), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -10931,16 +12739,16 @@ l779:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l779
+	BNE l899
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l777
+	BLE l897
 
-l778:
+l898:
 	CMP $4, R2
-	BEQ l773
+	BEQ l893
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -10948,7 +12756,7 @@ l778:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l780:
+l900:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -10965,7 +12773,7 @@ l780:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l780
+	BNE l900
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -10976,7 +12784,7 @@ l780:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l773:
+l893:
 	RET
 
 TEXT ·argColumnsMaxFloat64NEON(SB), NOSPLIT, $0-40
@@ -10993,9 +12801,9 @@ TEXT ·argColumnsMaxFloat64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l783
+	BGT l903
 
-l782:
+l902:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11010,7 +12818,7 @@ l782:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l784:
+l904:
 	FMOVQ (R4), F11
 	WORD $0x6ee2e56c // fcmgt v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11046,21 +12854,21 @@ l784:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l784
+	BNE l904
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l782
+	BLE l902
 
-l783:
+l903:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l786
+	BGT l906
 
-l785:
+l905:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11069,7 +12877,7 @@ l785:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l787:
+l907:
 	FMOVQ (R3), F5
 	WORD $0x6ee2e4a6 // fcmgt v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11081,16 +12889,16 @@ l787:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l787
+	BNE l907
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l785
+	BLE l905
 
-l786:
+l906:
 	CMP $2, R2
-	BEQ l781
+	BEQ l901
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11098,7 +12906,7 @@ l786:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l788:
+l908:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -11120,7 +12928,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l788
+	BNE l908
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -11131,7 +12939,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l781:
+l901:
 	RET
 
 TEXT ·argColumnsMaxInt8NEON(SB), NOSPLIT, $0-40
@@ -11148,9 +12956,9 @@ TEXT ·argColumnsMaxInt8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l791
+	BGT l911
 
-l790:
+l910:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11165,7 +12973,7 @@ l790:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l792:
+l912:
 	FMOVQ (R4), F11
 	WORD $0x4e22356c // cmgt v12.16b, v11.16b, v2.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11193,21 +13001,21 @@ l792:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l792
+	BNE l912
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l790
+	BLE l910
 
-l791:
+l911:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l794
+	BGT l914
 
-l793:
+l913:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11216,7 +13024,7 @@ l793:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l795:
+l915:
 	FMOVQ (R3), F5
 	WORD $0x4e2234a6 // cmgt v6.16b, v5.16b, v2.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11226,16 +13034,16 @@ l795:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l795
+	BNE l915
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l793
+	BLE l913
 
-l794:
+l914:
 	CMP $16, R2
-	BEQ l789
+	BEQ l909
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11243,7 +13051,7 @@ l794:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l796:
+l916:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -11263,7 +13071,7 @@ lane110:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l796
+	BNE l916
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -11275,7 +13083,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l789:
+l909:
 	RET
 
 TEXT ·argColumnsMaxInt16NEON(SB), NOSPLIT, $0-40
@@ -11292,9 +13100,9 @@ TEXT ·argColumnsMaxInt16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l799
+	BGT l919
 
-l798:
+l918:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11309,7 +13117,7 @@ l798:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l800:
+l920:
 	FMOVQ (R4), F11
 	WORD $0x4e62356c // cmgt v12.8h, v11.8h, v2.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11337,21 +13145,21 @@ l800:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l800
+	BNE l920
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l798
+	BLE l918
 
-l799:
+l919:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l802
+	BGT l922
 
-l801:
+l921:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11360,7 +13168,7 @@ l801:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l803:
+l923:
 	FMOVQ (R3), F5
 	WORD $0x4e6234a6 // cmgt v6.8h, v5.8h, v2.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11370,16 +13178,16 @@ l803:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l803
+	BNE l923
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l801
+	BLE l921
 
-l802:
+l922:
 	CMP $8, R2
-	BEQ l797
+	BEQ l917
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11387,7 +13195,7 @@ l802:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l804:
+l924:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -11407,7 +13215,7 @@ lane110:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l804
+	BNE l924
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -11419,7 +13227,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l797:
+l917:
 	RET
 
 TEXT ·argColumnsMaxInt32NEON(SB), NOSPLIT, $0-40
@@ -11447,9 +13255,9 @@ TEXT ·argColumnsMaxInt32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l807
+	BGT l927
 
-l806:
+l926:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -11464,7 +13272,7 @@ l806:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l808:
+l928:
 	FMOVQ (R7), F12
 	WORD $0x4ea3358d // cmgt v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -11492,21 +13300,21 @@ l808:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l808
+	BNE l928
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l806
+	BLE l926
 
-l807:
+l927:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l810
+	BGT l930
 
-l809:
+l929:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -11515,7 +13323,7 @@ l809:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l811:
+l931:
 	FMOVQ (R6), F6
 	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -11525,16 +13333,16 @@ l811:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l811
+	BNE l931
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l809
+	BLE l929
 
-l810:
+l930:
 	CMP $4, R2
-	BEQ l805
+	BEQ l925
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -11542,7 +13350,7 @@ l810:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l812:
+l932:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -11559,7 +13367,7 @@ l812:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l812
+	BNE l932
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -11570,7 +13378,7 @@ l812:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l805:
+l925:
 	RET
 
 TEXT ·argColumnsMaxInt64NEON(SB), NOSPLIT, $0-40
@@ -11587,9 +13395,9 @@ TEXT ·argColumnsMaxInt64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l815
+	BGT l935
 
-l814:
+l934:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11604,7 +13412,7 @@ l814:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l816:
+l936:
 	FMOVQ (R4), F11
 	WORD $0x4ee2356c // cmgt v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11640,21 +13448,21 @@ l816:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l816
+	BNE l936
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l814
+	BLE l934
 
-l815:
+l935:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l818
+	BGT l938
 
-l817:
+l937:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11663,7 +13471,7 @@ l817:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l819:
+l939:
 	FMOVQ (R3), F5
 	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11675,16 +13483,16 @@ l819:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l819
+	BNE l939
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l817
+	BLE l937
 
-l818:
+l938:
 	CMP $2, R2
-	BEQ l813
+	BEQ l933
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11692,7 +13500,7 @@ l818:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l820:
+l940:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -11714,7 +13522,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l820
+	BNE l940
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -11725,7 +13533,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l813:
+l933:
 	RET
 
 TEXT ·argColumnsMaxUint8NEON(SB), NOSPLIT, $0-40
@@ -11742,9 +13550,9 @@ TEXT ·argColumnsMaxUint8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l823
+	BGT l943
 
-l822:
+l942:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11759,7 +13567,7 @@ l822:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l824:
+l944:
 	FMOVQ (R4), F11
 	WORD $0x6e22356c // cmhi v12.16b, v11.16b, v2.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11787,21 +13595,21 @@ l824:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l824
+	BNE l944
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l822
+	BLE l942
 
-l823:
+l943:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l826
+	BGT l946
 
-l825:
+l945:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11810,7 +13618,7 @@ l825:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l827:
+l947:
 	FMOVQ (R3), F5
 	WORD $0x6e2234a6 // cmhi v6.16b, v5.16b, v2.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11820,16 +13628,16 @@ l827:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l827
+	BNE l947
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l825
+	BLE l945
 
-l826:
+l946:
 	CMP $16, R2
-	BEQ l821
+	BEQ l941
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11837,7 +13645,7 @@ l826:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l828:
+l948:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -11857,7 +13665,7 @@ lane110:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l828
+	BNE l948
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -11869,7 +13677,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l821:
+l941:
 	RET
 
 TEXT ·argColumnsMaxUint16NEON(SB), NOSPLIT, $0-40
@@ -11886,9 +13694,9 @@ TEXT ·argColumnsMaxUint16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l831
+	BGT l951
 
-l830:
+l950:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -11903,7 +13711,7 @@ l830:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l832:
+l952:
 	FMOVQ (R4), F11
 	WORD $0x6e62356c // cmhi v12.8h, v11.8h, v2.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -11931,21 +13739,21 @@ l832:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l832
+	BNE l952
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l830
+	BLE l950
 
-l831:
+l951:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l834
+	BGT l954
 
-l833:
+l953:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -11954,7 +13762,7 @@ l833:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l835:
+l955:
 	FMOVQ (R3), F5
 	WORD $0x6e6234a6 // cmhi v6.8h, v5.8h, v2.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -11964,16 +13772,16 @@ l835:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l835
+	BNE l955
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l833
+	BLE l953
 
-l834:
+l954:
 	CMP $8, R2
-	BEQ l829
+	BEQ l949
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -11981,7 +13789,7 @@ l834:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l836:
+l956:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -12001,7 +13809,7 @@ lane110:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l836
+	BNE l956
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12013,7 +13821,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l829:
+l949:
 	RET
 
 TEXT ·argColumnsMaxUint32NEON(SB), NOSPLIT, $0-40
@@ -12041,9 +13849,9 @@ TEXT ·argColumnsMaxUint32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l839
+	BGT l959
 
-l838:
+l958:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -12058,7 +13866,7 @@ l838:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l840:
+l960:
 	FMOVQ (R7), F12
 	WORD $0x6ea3358d // cmhi v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -12086,21 +13894,21 @@ l840:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l840
+	BNE l960
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l838
+	BLE l958
 
-l839:
+l959:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l842
+	BGT l962
 
-l841:
+l961:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -12109,7 +13917,7 @@ l841:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l843:
+l963:
 	FMOVQ (R6), F6
 	WORD $0x6ea334c7 // cmhi v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -12119,16 +13927,16 @@ l843:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l843
+	BNE l963
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l841
+	BLE l961
 
-l842:
+l962:
 	CMP $4, R2
-	BEQ l837
+	BEQ l957
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -12136,7 +13944,7 @@ l842:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l844:
+l964:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -12153,7 +13961,7 @@ l844:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l844
+	BNE l964
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -12164,7 +13972,7 @@ l844:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l837:
+l957:
 	RET
 
 TEXT ·argColumnsMaxUint64NEON(SB), NOSPLIT, $0-40
@@ -12181,9 +13989,9 @@ TEXT ·argColumnsMaxUint64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l847
+	BGT l967
 
-l846:
+l966:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12198,7 +14006,7 @@ l846:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l848:
+l968:
 	FMOVQ (R4), F11
 	WORD $0x6ee2356c // cmhi v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -12234,21 +14042,21 @@ l848:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l848
+	BNE l968
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l846
+	BLE l966
 
-l847:
+l967:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l850
+	BGT l970
 
-l849:
+l969:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -12257,7 +14065,7 @@ l849:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l851:
+l971:
 	FMOVQ (R3), F5
 	WORD $0x6ee234a6 // cmhi v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -12269,16 +14077,16 @@ l851:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l851
+	BNE l971
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l849
+	BLE l969
 
-l850:
+l970:
 	CMP $2, R2
-	BEQ l845
+	BEQ l965
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -12286,7 +14094,7 @@ l850:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l852:
+l972:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -12308,7 +14116,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l852
+	BNE l972
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12319,7 +14127,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l845:
+l965:
 	RET
 
 TEXT ·argColumnsMinFloat32NEON(SB), NOSPLIT, $0-40
@@ -12347,9 +14155,9 @@ TEXT ·argColumnsMinFloat32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l855
+	BGT l975
 
-l854:
+l974:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -12364,7 +14172,7 @@ l854:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l856:
+l976:
 	FMOVQ (R7), F12
 	WORD $0x6eace46d // fcmgt v13.4s, v3.4s, v12.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -12392,21 +14200,21 @@ l856:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l856
+	BNE l976
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l854
+	BLE l974
 
-l855:
+l975:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l858
+	BGT l978
 
-l857:
+l977:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -12415,7 +14223,7 @@ l857:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l859:
+l979:
 	FMOVQ (R6), F6
 	WORD $0x6ea6e467 // fcmgt v7.4s, v3.4s, v6.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -12425,16 +14233,16 @@ l859:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l859
+	BNE l979
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l857
+	BLE l977
 
-l858:
+l978:
 	CMP $4, R2
-	BEQ l853
+	BEQ l973
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -12442,7 +14250,7 @@ l858:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l860:
+l980:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -12459,7 +14267,7 @@ l860:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l860
+	BNE l980
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -12470,7 +14278,7 @@ l860:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l853:
+l973:
 	RET
 
 TEXT ·argColumnsMinFloat64NEON(SB), NOSPLIT, $0-40
@@ -12487,9 +14295,9 @@ TEXT ·argColumnsMinFloat64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l863
+	BGT l983
 
-l862:
+l982:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12504,7 +14312,7 @@ l862:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l864:
+l984:
 	FMOVQ (R4), F11
 	WORD $0x6eebe44c // fcmgt v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -12540,21 +14348,21 @@ l864:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l864
+	BNE l984
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l862
+	BLE l982
 
-l863:
+l983:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l866
+	BGT l986
 
-l865:
+l985:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -12563,7 +14371,7 @@ l865:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l867:
+l987:
 	FMOVQ (R3), F5
 	WORD $0x6ee5e446 // fcmgt v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -12575,16 +14383,16 @@ l867:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l867
+	BNE l987
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l865
+	BLE l985
 
-l866:
+l986:
 	CMP $2, R2
-	BEQ l861
+	BEQ l981
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -12592,7 +14400,7 @@ l866:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l868:
+l988:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -12614,7 +14422,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l868
+	BNE l988
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12625,7 +14433,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l861:
+l981:
 	RET
 
 TEXT ·argColumnsMinInt8NEON(SB), NOSPLIT, $0-40
@@ -12642,9 +14450,9 @@ TEXT ·argColumnsMinInt8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l871
+	BGT l991
 
-l870:
+l990:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12659,7 +14467,7 @@ l870:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l872:
+l992:
 	FMOVQ (R4), F11
 	WORD $0x4e2b344c // cmgt v12.16b, v2.16b, v11.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -12687,21 +14495,21 @@ l872:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l872
+	BNE l992
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l870
+	BLE l990
 
-l871:
+l991:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l874
+	BGT l994
 
-l873:
+l993:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -12710,7 +14518,7 @@ l873:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l875:
+l995:
 	FMOVQ (R3), F5
 	WORD $0x4e253446 // cmgt v6.16b, v2.16b, v5.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -12720,16 +14528,16 @@ l875:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l875
+	BNE l995
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l873
+	BLE l993
 
-l874:
+l994:
 	CMP $16, R2
-	BEQ l869
+	BEQ l989
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -12737,7 +14545,7 @@ l874:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l876:
+l996:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -12757,7 +14565,7 @@ lane115:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l876
+	BNE l996
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12769,7 +14577,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l869:
+l989:
 	RET
 
 TEXT ·argColumnsMinInt16NEON(SB), NOSPLIT, $0-40
@@ -12786,9 +14594,9 @@ TEXT ·argColumnsMinInt16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l879
+	BGT l999
 
-l878:
+l998:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12803,7 +14611,7 @@ l878:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l880:
+l1000:
 	FMOVQ (R4), F11
 	WORD $0x4e6b344c // cmgt v12.8h, v2.8h, v11.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -12831,21 +14639,21 @@ l880:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l880
+	BNE l1000
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l878
+	BLE l998
 
-l879:
+l999:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l882
+	BGT l1002
 
-l881:
+l1001:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -12854,7 +14662,7 @@ l881:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l883:
+l1003:
 	FMOVQ (R3), F5
 	WORD $0x4e653446 // cmgt v6.8h, v2.8h, v5.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -12864,16 +14672,16 @@ l883:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l883
+	BNE l1003
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l881
+	BLE l1001
 
-l882:
+l1002:
 	CMP $8, R2
-	BEQ l877
+	BEQ l997
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -12881,7 +14689,7 @@ l882:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l884:
+l1004:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -12901,7 +14709,7 @@ lane115:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l884
+	BNE l1004
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12913,7 +14721,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l877:
+l997:
 	RET
 
 TEXT ·argColumnsMinInt32NEON(SB), NOSPLIT, $0-40
@@ -12941,9 +14749,9 @@ TEXT ·argColumnsMinInt32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l887
+	BGT l1007
 
-l886:
+l1006:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -12958,7 +14766,7 @@ l886:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l888:
+l1008:
 	FMOVQ (R7), F12
 	WORD $0x4eac346d // cmgt v13.4s, v3.4s, v12.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -12986,21 +14794,21 @@ l888:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l888
+	BNE l1008
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l886
+	BLE l1006
 
-l887:
+l1007:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l890
+	BGT l1010
 
-l889:
+l1009:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -13009,7 +14817,7 @@ l889:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l891:
+l1011:
 	FMOVQ (R6), F6
 	WORD $0x4ea63467 // cmgt v7.4s, v3.4s, v6.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -13019,16 +14827,16 @@ l891:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l891
+	BNE l1011
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l889
+	BLE l1009
 
-l890:
+l1010:
 	CMP $4, R2
-	BEQ l885
+	BEQ l1005
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -13036,7 +14844,7 @@ l890:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l892:
+l1012:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -13053,7 +14861,7 @@ l892:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l892
+	BNE l1012
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -13064,7 +14872,7 @@ l892:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l885:
+l1005:
 	RET
 
 TEXT ·argColumnsMinInt64NEON(SB), NOSPLIT, $0-40
@@ -13081,9 +14889,9 @@ TEXT ·argColumnsMinInt64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l895
+	BGT l1015
 
-l894:
+l1014:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13098,7 +14906,7 @@ l894:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l896:
+l1016:
 	FMOVQ (R4), F11
 	WORD $0x4eeb344c // cmgt v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13134,21 +14942,21 @@ l896:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l896
+	BNE l1016
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l894
+	BLE l1014
 
-l895:
+l1015:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l898
+	BGT l1018
 
-l897:
+l1017:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13157,7 +14965,7 @@ l897:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l899:
+l1019:
 	FMOVQ (R3), F5
 	WORD $0x4ee53446 // cmgt v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13169,16 +14977,16 @@ l899:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l899
+	BNE l1019
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l897
+	BLE l1017
 
-l898:
+l1018:
 	CMP $2, R2
-	BEQ l893
+	BEQ l1013
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13186,7 +14994,7 @@ l898:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l900:
+l1020:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -13208,7 +15016,7 @@ lane135:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l900
+	BNE l1020
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13219,7 +15027,7 @@ lane161:
 	SUBS $1, R2
 	BNE lane161
 
-l893:
+l1013:
 	RET
 
 TEXT ·argColumnsMinUint8NEON(SB), NOSPLIT, $0-40
@@ -13236,9 +15044,9 @@ TEXT ·argColumnsMinUint8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l903
+	BGT l1023
 
-l902:
+l1022:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13253,7 +15061,7 @@ l902:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l904:
+l1024:
 	FMOVQ (R4), F11
 	WORD $0x6e2b344c // cmhi v12.16b, v2.16b, v11.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13281,21 +15089,21 @@ l904:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l904
+	BNE l1024
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l902
+	BLE l1022
 
-l903:
+l1023:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l906
+	BGT l1026
 
-l905:
+l1025:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13304,7 +15112,7 @@ l905:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l907:
+l1027:
 	FMOVQ (R3), F5
 	WORD $0x6e253446 // cmhi v6.16b, v2.16b, v5.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13314,16 +15122,16 @@ l907:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l907
+	BNE l1027
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l905
+	BLE l1025
 
-l906:
+l1026:
 	CMP $16, R2
-	BEQ l901
+	BEQ l1021
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13331,7 +15139,7 @@ l906:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l908:
+l1028:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -13351,7 +15159,7 @@ lane115:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l908
+	BNE l1028
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13363,7 +15171,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l901:
+l1021:
 	RET
 
 TEXT ·argColumnsMinUint16NEON(SB), NOSPLIT, $0-40
@@ -13380,9 +15188,9 @@ TEXT ·argColumnsMinUint16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l911
+	BGT l1031
 
-l910:
+l1030:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13397,7 +15205,7 @@ l910:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l912:
+l1032:
 	FMOVQ (R4), F11
 	WORD $0x6e6b344c // cmhi v12.8h, v2.8h, v11.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13425,21 +15233,21 @@ l912:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l912
+	BNE l1032
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l910
+	BLE l1030
 
-l911:
+l1031:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l914
+	BGT l1034
 
-l913:
+l1033:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13448,7 +15256,7 @@ l913:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l915:
+l1035:
 	FMOVQ (R3), F5
 	WORD $0x6e653446 // cmhi v6.8h, v2.8h, v5.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13458,16 +15266,16 @@ l915:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l915
+	BNE l1035
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l913
+	BLE l1033
 
-l914:
+l1034:
 	CMP $8, R2
-	BEQ l909
+	BEQ l1029
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13475,7 +15283,7 @@ l914:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l916:
+l1036:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -13495,7 +15303,7 @@ lane115:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l916
+	BNE l1036
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13507,7 +15315,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l909:
+l1029:
 	RET
 
 TEXT ·argColumnsMinUint32NEON(SB), NOSPLIT, $0-40
@@ -13535,9 +15343,9 @@ TEXT ·argColumnsMinUint32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l919
+	BGT l1039
 
-l918:
+l1038:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -13552,7 +15360,7 @@ l918:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l920:
+l1040:
 	FMOVQ (R7), F12
 	WORD $0x6eac346d // cmhi v13.4s, v3.4s, v12.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -13580,21 +15388,21 @@ l920:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l920
+	BNE l1040
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l918
+	BLE l1038
 
-l919:
+l1039:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l922
+	BGT l1042
 
-l921:
+l1041:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -13603,7 +15411,7 @@ l921:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l923:
+l1043:
 	FMOVQ (R6), F6
 	WORD $0x6ea63467 // cmhi v7.4s, v3.4s, v6.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -13613,16 +15421,16 @@ l923:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l923
+	BNE l1043
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l921
+	BLE l1041
 
-l922:
+l1042:
 	CMP $4, R2
-	BEQ l917
+	BEQ l1037
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -13630,7 +15438,7 @@ l922:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l924:
+l1044:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -13647,7 +15455,7 @@ l924:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l924
+	BNE l1044
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -13658,7 +15466,7 @@ l924:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l917:
+l1037:
 	RET
 
 TEXT ·argColumnsMinUint64NEON(SB), NOSPLIT, $0-40
@@ -13675,9 +15483,9 @@ TEXT ·argColumnsMinUint64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l927
+	BGT l1047
 
-l926:
+l1046:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13692,7 +15500,7 @@ l926:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l928:
+l1048:
 	FMOVQ (R4), F11
 	WORD $0x6eeb344c // cmhi v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13728,21 +15536,21 @@ l928:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l928
+	BNE l1048
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l926
+	BLE l1046
 
-l927:
+l1047:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l930
+	BGT l1050
 
-l929:
+l1049:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13751,7 +15559,7 @@ l929:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l931:
+l1051:
 	FMOVQ (R3), F5
 	WORD $0x6ee53446 // cmhi v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13763,16 +15571,16 @@ l931:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l931
+	BNE l1051
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l929
+	BLE l1049
 
-l930:
+l1050:
 	CMP $2, R2
-	BEQ l925
+	BEQ l1045
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13780,7 +15588,7 @@ l930:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l932:
+l1052:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -13802,7 +15610,7 @@ lane135:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l932
+	BNE l1052
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13813,7 +15621,7 @@ lane161:
 	SUBS $1, R2
 	BNE lane161
 
-l925:
+l1045:
 	RET
 
 TEXT ·skipMaxFloat32NEON(SB), NOSPLIT, $0-32
@@ -13824,905 +15632,20 @@ TEXT ·skipMaxFloat32NEON(SB), NOSPLIT, $0-32
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
-	BGT l935
-
-l934:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l936
-	B l933
-
-l936:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l934
-
-l935:
-
-l933:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l939
-
-l938:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l940
-	B l937
-
-l940:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l938
-
-l939:
-
-l937:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxFloat64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l943
-
-l942:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l944
-	B l941
-
-l944:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l942
-
-l943:
-
-l941:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l947
-
-l946:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l948
-	B l945
-
-l948:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l946
-
-l947:
-
-l945:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxInt8NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l951
-
-l950:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l952
-	B l949
-
-l952:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l950
-
-l951:
-
-l949:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l955
-
-l954:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l956
-	B l953
-
-l956:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l954
-
-l955:
-
-l953:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxInt16NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l959
-
-l958:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l960
-	B l957
-
-l960:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l958
-
-l959:
-
-l957:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l963
-
-l962:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l964
-	B l961
-
-l964:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l962
-
-l963:
-
-l961:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxInt32NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l967
-
-l966:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l968
-	B l965
-
-l968:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l966
-
-l967:
-
-l965:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l971
-
-l970:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l972
-	B l969
-
-l972:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l970
-
-l971:
-
-l969:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxInt64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l975
-
-l974:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l976
-	B l973
-
-l976:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l974
-
-l975:
-
-l973:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l979
-
-l978:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l980
-	B l977
-
-l980:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l978
-
-l979:
-
-l977:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxUint8NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l983
-
-l982:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l984
-	B l981
-
-l984:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l982
-
-l983:
-
-l981:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l987
-
-l986:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l988
-	B l985
-
-l988:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l986
-
-l987:
-
-l985:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxUint16NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l991
-
-l990:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l992
-	B l989
-
-l992:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l990
-
-l991:
-
-l989:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l995
-
-l994:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l996
-	B l993
-
-l996:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l994
-
-l995:
-
-l993:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxUint32NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l999
-
-l998:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1000
-	B l997
-
-l1000:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l998
-
-l999:
-
-l997:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1003
-
-l1002:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1004
-	B l1001
-
-l1004:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1002
-
-l1003:
-
-l1001:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxUint64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1007
-
-l1006:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1008
-	B l1005
-
-l1008:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1006
-
-l1007:
-
-l1005:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1011
-
-l1010:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1012
-	B l1009
-
-l1012:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1010
-
-l1011:
-
-l1009:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinFloat32NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1015
-
-l1014:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1016
-	B l1013
-
-l1016:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1014
-
-l1015:
-
-l1013:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1019
-
-l1018:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1020
-	B l1017
-
-l1020:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1018
-
-l1019:
-
-l1017:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinFloat64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1023
-
-l1022:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1024
-	B l1021
-
-l1024:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1022
-
-l1023:
-
-l1021:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1027
-
-l1026:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1028
-	B l1025
-
-l1028:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1026
-
-l1027:
-
-l1025:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinInt8NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1031
-
-l1030:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1032
-	B l1029
-
-l1032:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1030
-
-l1031:
-
-l1029:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1035
-
-l1034:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1036
-	B l1033
-
-l1036:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1034
-
-l1035:
-
-l1033:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinInt16NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1039
-
-l1038:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1040
-	B l1037
-
-l1040:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1038
-
-l1039:
-
-l1037:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1043
-
-l1042:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1044
-	B l1041
-
-l1044:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1042
-
-l1043:
-
-l1041:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinInt32NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1047
-
-l1046:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1048
-	B l1045
-
-l1048:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1046
-
-l1047:
-
-l1045:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1051
-
-l1050:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1052
-	B l1049
-
-l1052:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1050
-
-l1051:
-
-l1049:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMinInt64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
 	BGT l1055
 
 l1054:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -14743,7 +15666,7 @@ l1053:
 
 l1058:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1060
@@ -14760,11 +15683,11 @@ l1057:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxFloat64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
+	VLD1R (R2), [V0.D2]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -14772,16 +15695,16 @@ TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
 
 l1062:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -14802,7 +15725,7 @@ l1061:
 
 l1066:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1068
@@ -14819,11 +15742,11 @@ l1065:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt8NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
+	VLD1R (R2), [V0.B16]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -14831,16 +15754,16 @@ TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
 
 l1070:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -14861,7 +15784,7 @@ l1069:
 
 l1074:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1076
@@ -14878,11 +15801,11 @@ l1073:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
+	VLD1R (R2), [V0.H8]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -14890,16 +15813,16 @@ TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
 
 l1078:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -14920,7 +15843,7 @@ l1077:
 
 l1082:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1084
@@ -14937,11 +15860,11 @@ l1081:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt32NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
+	VLD1R (R2), [V0.S4]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -14949,16 +15872,16 @@ TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
 
 l1086:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -14979,7 +15902,7 @@ l1085:
 
 l1090:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1092
@@ -14993,6 +15916,891 @@ l1092:
 l1091:
 
 l1089:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMaxInt64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1095
+
+l1094:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1096
+	B l1093
+
+l1096:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1094
+
+l1095:
+
+l1093:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1099
+
+l1098:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1100
+	B l1097
+
+l1100:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1098
+
+l1099:
+
+l1097:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMaxUint8NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.B16]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1103
+
+l1102:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1104
+	B l1101
+
+l1104:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1102
+
+l1103:
+
+l1101:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1107
+
+l1106:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1108
+	B l1105
+
+l1108:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1106
+
+l1107:
+
+l1105:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMaxUint16NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.H8]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1111
+
+l1110:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1112
+	B l1109
+
+l1112:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1110
+
+l1111:
+
+l1109:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1115
+
+l1114:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1116
+	B l1113
+
+l1116:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1114
+
+l1115:
+
+l1113:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMaxUint32NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.S4]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1119
+
+l1118:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1120
+	B l1117
+
+l1120:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1118
+
+l1119:
+
+l1117:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1123
+
+l1122:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1124
+	B l1121
+
+l1124:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1122
+
+l1123:
+
+l1121:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMaxUint64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1127
+
+l1126:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1128
+	B l1125
+
+l1128:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1126
+
+l1127:
+
+l1125:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1131
+
+l1130:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1132
+	B l1129
+
+l1132:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1130
+
+l1131:
+
+l1129:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinFloat32NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.S4]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1135
+
+l1134:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1136
+	B l1133
+
+l1136:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1134
+
+l1135:
+
+l1133:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1139
+
+l1138:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1140
+	B l1137
+
+l1140:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1138
+
+l1139:
+
+l1137:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinFloat64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1143
+
+l1142:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1144
+	B l1141
+
+l1144:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1142
+
+l1143:
+
+l1141:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1147
+
+l1146:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1148
+	B l1145
+
+l1148:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1146
+
+l1147:
+
+l1145:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinInt8NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.B16]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1151
+
+l1150:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1152
+	B l1149
+
+l1152:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1150
+
+l1151:
+
+l1149:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1155
+
+l1154:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1156
+	B l1153
+
+l1156:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1154
+
+l1155:
+
+l1153:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinInt16NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.H8]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1159
+
+l1158:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1160
+	B l1157
+
+l1160:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1158
+
+l1159:
+
+l1157:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1163
+
+l1162:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1164
+	B l1161
+
+l1164:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1162
+
+l1163:
+
+l1161:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinInt32NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.S4]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1167
+
+l1166:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1168
+	B l1165
+
+l1168:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1166
+
+l1167:
+
+l1165:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1171
+
+l1170:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1172
+	B l1169
+
+l1172:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1170
+
+l1171:
+
+l1169:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinInt64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1175
+
+l1174:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1176
+	B l1173
+
+l1176:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1174
+
+l1175:
+
+l1173:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1179
+
+l1178:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1180
+	B l1177
+
+l1180:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1178
+
+l1179:
+
+l1177:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.B16]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1183
+
+l1182:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1184
+	B l1181
+
+l1184:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1182
+
+l1183:
+
+l1181:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1187
+
+l1186:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1188
+	B l1185
+
+l1188:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1186
+
+l1187:
+
+l1185:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.H8]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1191
+
+l1190:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1192
+	B l1189
+
+l1192:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1190
+
+l1191:
+
+l1189:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1195
+
+l1194:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1196
+	B l1193
+
+l1196:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1194
+
+l1195:
+
+l1193:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.S4]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1199
+
+l1198:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1200
+	B l1197
+
+l1200:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1198
+
+l1199:
+
+l1197:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1203
+
+l1202:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1204
+	B l1201
+
+l1204:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1202
+
+l1203:
+
+l1201:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1207
+
+l1206:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1208
+	B l1205
+
+l1208:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1206
+
+l1207:
+
+l1205:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1211
+
+l1210:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1212
+	B l1209
+
+l1212:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1210
+
+l1211:
+
+l1209:
 	MOVD R2, ret+24(FP)
 	RET
 
@@ -15019,9 +16827,9 @@ TEXT ·bagSumFloat32NEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l1095
+	BGT l1215
 
-l1094:
+l1214:
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -15034,7 +16842,7 @@ l1094:
 	MOVD weightStep+32(FP), R11
 	MOVD n+40(FP), R12
 
-l1096:
+l1216:
 	MOVD (R9), R13
 	MUL R8, R13
 	ADD R7, R13
@@ -15048,21 +16856,21 @@ l1096:
 	ADD $8, R9
 	ADD R11, R10
 	SUBS $1, R12
-	BNE l1096
+	BNE l1216
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l1094
+	BLE l1214
 
-l1095:
+l1215:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l1098
+	BGT l1218
 
-l1097:
+l1217:
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -15074,7 +16882,7 @@ l1097:
 	MOVD weightStep+32(FP), R11
 	MOVD n+40(FP), R12
 
-l1099:
+l1219:
 	MOVD (R9), R13
 	MUL R8, R13
 	ADD R7, R13
@@ -15085,20 +16893,20 @@ l1099:
 	ADD $8, R9
 	ADD R11, R10
 	SUBS $1, R12
-	BNE l1099
+	BNE l1219
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l1097
+	BLE l1217
 
-l1098:
+l1218:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l1101
+	BGT l1221
 
-l1100:
+l1220:
 	MOVD dst+0(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD table+8(FP), R6
@@ -15109,7 +16917,7 @@ l1100:
 	MOVD weightStep+32(FP), R10
 	MOVD n+40(FP), R11
 
-l1102:
+l1222:
 	MOVD (R8), R12
 	MUL R7, R12
 	ADD R6, R12
@@ -15119,16 +16927,16 @@ l1102:
 	ADD $8, R8
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l1102
+	BNE l1222
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l1100
+	BLE l1220
 
-l1101:
+l1221:
 	CMP $4, R2
-	BEQ l1093
+	BEQ l1213
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -15147,7 +16955,7 @@ l1101:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1103:
+l1223:
 	MOVD (R6), R10
 	MUL R2, R10
 	ADD R0, R10
@@ -15164,7 +16972,7 @@ l1103:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1103
+	BNE l1223
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -15175,7 +16983,7 @@ l1103:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l1093:
+l1213:
 	RET
 
 TEXT ·bagSumFloat64NEON(SB), NOSPLIT, $0-64
@@ -15190,9 +16998,9 @@ TEXT ·bagSumFloat64NEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1106
+	BGT l1226
 
-l1105:
+l1225:
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -15205,7 +17013,7 @@ l1105:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1107:
+l1227:
 	MOVD (R6), R10
 	MUL R5, R10
 	ADD R4, R10
@@ -15219,21 +17027,21 @@ l1107:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1107
+	BNE l1227
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1105
+	BLE l1225
 
-l1106:
+l1226:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l1109
+	BGT l1229
 
-l1108:
+l1228:
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -15245,7 +17053,7 @@ l1108:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1110:
+l1230:
 	MOVD (R6), R10
 	MUL R5, R10
 	ADD R4, R10
@@ -15256,20 +17064,20 @@ l1110:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1110
+	BNE l1230
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l1108
+	BLE l1228
 
-l1109:
+l1229:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1112
+	BGT l1232
 
-l1111:
+l1231:
 	MOVD dst+0(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD table+8(FP), R3
@@ -15280,7 +17088,7 @@ l1111:
 	MOVD weightStep+32(FP), R7
 	MOVD n+40(FP), R8
 
-l1113:
+l1233:
 	MOVD (R5), R9
 	MUL R4, R9
 	ADD R3, R9
@@ -15290,16 +17098,16 @@ l1113:
 	ADD $8, R5
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l1113
+	BNE l1233
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1111
+	BLE l1231
 
-l1112:
+l1232:
 	CMP $2, R2
-	BEQ l1104
+	BEQ l1224
 	MOVD dst+0(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -15321,7 +17129,7 @@ lane115:
 	MOVD weightStep+32(FP), R6
 	MOVD n+40(FP), R7
 
-l1114:
+l1234:
 	MOVD (R4), R8
 	MUL R3, R8
 	ADD R0, R8
@@ -15341,7 +17149,7 @@ lane137:
 	ADD $8, R4
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l1114
+	BNE l1234
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -15352,12 +17160,43 @@ lane153:
 	SUBS $1, R2
 	BNE lane153
 
-l1104:
+l1224:
 	RET
 
 TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1235
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1237:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1238
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1238:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1237
+	B l1236
+
+l1235:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -15379,23 +17218,23 @@ TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1115:
+l1239:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1116
+	BHS l1240
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1119
+	BGT l1243
 
-l1118:
+l1242:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
@@ -15404,35 +17243,28 @@ l1118:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1118
+	BLE l1242
 
-l1119:
+l1243:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1121
+	BGT l1245
 
-l1120:
+l1244:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1120
+	BLE l1244
 
-l1121:
+l1245:
 	CMP $4, R2
-	BEQ l1117
+	BEQ l1241
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -15460,18 +17292,51 @@ l1121:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1117:
+l1241:
 
-l1116:
+l1240:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1115
+	BNE l1239
+
+l1236:
 	RET
 
 TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1246
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1248:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1249
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1249:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1248
+	B l1247
+
+l1246:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -15483,23 +17348,23 @@ TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1122:
+l1250:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1123
+	BHS l1251
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1126
+	BGT l1254
 
-l1125:
+l1253:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
@@ -15508,82 +17373,109 @@ l1125:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1125
+	BLE l1253
 
-l1126:
+l1254:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1128
+	BGT l1256
 
-l1127:
+l1255:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1127
+	BLE l1255
 
-l1128:
+l1256:
 	CMP $2, R2
-	BEQ l1124
+	BEQ l1252
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane95
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane106:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane106
 
-l1124:
+l1252:
 
-l1123:
+l1251:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1122
+	BNE l1250
+
+l1247:
 	RET
 
 TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1257
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1259:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1260
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1260:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1259
+	B l1258
+
+l1257:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -15595,23 +17487,23 @@ TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1129:
+l1261:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1130
+	BHS l1262
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1133
+	BGT l1265
 
-l1132:
+l1264:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
@@ -15620,83 +17512,110 @@ l1132:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e238442 // add v2.16b, v2.16b, v3.16b
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e248463 // add v3.16b, v3.16b, v4.16b
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1132
+	BLE l1264
 
-l1133:
+l1265:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1135
+	BGT l1267
 
-l1134:
+l1266:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1134
+	BLE l1266
 
-l1135:
+l1267:
 	CMP $16, R2
-	BEQ l1131
+	BEQ l1263
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.B[0], R7
 	MOVB R7, (R5)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1131:
+l1263:
 
-l1130:
+l1262:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1129
+	BNE l1261
+
+l1258:
 	RET
 
 TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1268
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1270:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1271
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1271:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1270
+	B l1269
+
+l1268:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -15708,23 +17627,23 @@ TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1136:
+l1272:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1137
+	BHS l1273
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1140
+	BGT l1276
 
-l1139:
+l1275:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
@@ -15733,84 +17652,110 @@ l1139:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e638442 // add v2.8h, v2.8h, v3.8h
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e648463 // add v3.8h, v3.8h, v4.8h
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1139
+	BLE l1275
 
-l1140:
+l1276:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1142
+	BGT l1278
 
-l1141:
+l1277:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1141
+	BLE l1277
 
-l1142:
+l1278:
 	CMP $8, R2
-	BEQ l1138
+	BEQ l1274
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1138:
+l1274:
 
-l1137:
+l1273:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1136
+	BNE l1272
+
+l1269:
 	RET
 
 TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1279
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1281:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1282
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1282:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1281
+	B l1280
+
+l1279:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -15832,23 +17777,23 @@ TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1143:
+l1283:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1144
+	BHS l1284
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1147
+	BGT l1287
 
-l1146:
+l1286:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
@@ -15857,35 +17802,28 @@ l1146:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1146
+	BLE l1286
 
-l1147:
+l1287:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1149
+	BGT l1289
 
-l1148:
+l1288:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1148
+	BLE l1288
 
-l1149:
+l1289:
 	CMP $4, R2
-	BEQ l1145
+	BEQ l1285
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -15913,18 +17851,51 @@ l1149:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1145:
+l1285:
 
-l1144:
+l1284:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1143
+	BNE l1283
+
+l1280:
 	RET
 
 TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1290
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1292:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1293
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1293:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1292
+	B l1291
+
+l1290:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -15936,23 +17907,23 @@ TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1150:
+l1294:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1151
+	BHS l1295
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1154
+	BGT l1298
 
-l1153:
+l1297:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
@@ -15961,83 +17932,511 @@ l1153:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1153
+	BLE l1297
 
-l1154:
+l1298:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1156
+	BGT l1300
 
-l1155:
+l1299:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1155
+	BLE l1299
 
-l1156:
+l1300:
 	CMP $2, R2
-	BEQ l1152
+	BEQ l1296
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane95
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane106:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane106
 
-l1152:
+l1296:
 
-l1151:
+l1295:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1150
+	BNE l1294
+
+l1291:
+	RET
+
+TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1301
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1303:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1304
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1304:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1303
+	B l1302
+
+l1301:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1305:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1306
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1309
+
+l1308:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1308
+
+l1309:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1311
+
+l1310:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1310
+
+l1311:
+	CMP $4, R2
+	BEQ l1307
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1307:
+
+l1306:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1305
+
+l1302:
+	RET
+
+TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1312
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1314:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1315
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1315:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1314
+	B l1313
+
+l1312:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1316:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1317
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1320
+
+l1319:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1319
+
+l1320:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1322
+
+l1321:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1321
+
+l1322:
+	CMP $4, R2
+	BEQ l1318
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1318:
+
+l1317:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1316
+
+l1313:
 	RET
 
 TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1323
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1325:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1326
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1326:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1325
+	B l1324
+
+l1323:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -16059,23 +18458,23 @@ TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1157:
+l1327:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1158
+	BHS l1328
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1161
+	BGT l1331
 
-l1160:
+l1330:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
@@ -16084,35 +18483,28 @@ l1160:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1160
+	BLE l1330
 
-l1161:
+l1331:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1163
+	BGT l1333
 
-l1162:
+l1332:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1162
+	BLE l1332
 
-l1163:
+l1333:
 	CMP $4, R2
-	BEQ l1159
+	BEQ l1329
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -16140,18 +18532,51 @@ l1163:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1159:
+l1329:
 
-l1158:
+l1328:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1157
+	BNE l1327
+
+l1324:
 	RET
 
 TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1334
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1336:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1337
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1337:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1336
+	B l1335
+
+l1334:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -16163,23 +18588,23 @@ TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1164:
+l1338:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1165
+	BHS l1339
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1168
+	BGT l1342
 
-l1167:
+l1341:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
@@ -16188,83 +18613,511 @@ l1167:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6e62dc21 // fmul v1.2d, v1.2d, v2.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6e64dc63 // fmul v3.2d, v3.2d, v4.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1167
+	BLE l1341
 
-l1168:
+l1342:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1170
+	BGT l1344
 
-l1169:
+l1343:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1169
+	BLE l1343
 
-l1170:
+l1344:
 	CMP $2, R2
-	BEQ l1166
+	BEQ l1340
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane95
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane106:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane106
 
-l1166:
+l1340:
 
-l1165:
+l1339:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1164
+	BNE l1338
+
+l1335:
+	RET
+
+TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1345
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1347:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1348
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1348:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1347
+	B l1346
+
+l1345:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1349:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1350
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1353
+
+l1352:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1352
+
+l1353:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1355
+
+l1354:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1354
+
+l1355:
+	CMP $4, R2
+	BEQ l1351
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1351:
+
+l1350:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1349
+
+l1346:
+	RET
+
+TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1356
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1358:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1359
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1359:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1358
+	B l1357
+
+l1356:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1360:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1361
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1364
+
+l1363:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1363
+
+l1364:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1366
+
+l1365:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1365
+
+l1366:
+	CMP $4, R2
+	BEQ l1362
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1362:
+
+l1361:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1360
+
+l1357:
 	RET
 
 TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1367
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1369:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1370
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1370:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1369
+	B l1368
+
+l1367:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -16286,23 +19139,23 @@ TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1171:
+l1371:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1172
+	BHS l1372
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1175
+	BGT l1375
 
-l1174:
+l1374:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
@@ -16311,35 +19164,28 @@ l1174:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4ea49c63 // mul v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4ea59c84 // mul v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1174
+	BLE l1374
 
-l1175:
+l1375:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1177
+	BGT l1377
 
-l1176:
+l1376:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1176
+	BLE l1376
 
-l1177:
+l1377:
 	CMP $4, R2
-	BEQ l1173
+	BEQ l1373
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -16367,18 +19213,64 @@ l1177:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1173:
+l1373:
 
-l1172:
+l1372:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1171
+	BNE l1371
+
+l1368:
 	RET
 
 TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1378
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1380:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1381
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	FMOVD F0, (R4)
+
+l1381:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1380
+	B l1379
+
+l1378:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -16390,23 +19282,23 @@ TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1178:
+l1382:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1179
+	BHS l1383
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1182
+	BGT l1386
 
-l1181:
+l1385:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
@@ -16441,50 +19333,17 @@ l1181:
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
 	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
 	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
-	WORD $0x0ea12884 // xtn v4.2s, v4.2d
-	WORD $0x0ea12865 // xtn v5.2s, v3.2d
-	WORD $0x2ea5c084 // umull v4.2d, v4.2s, v5.2s
-	WORD $0x6f600465 // ushr v5.2d, v3.2d, #32
-	WORD $0x0ea12846 // xtn v6.2s, v2.2d
-	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
-	WORD $0x2ea5c0c5 // umull v5.2d, v6.2s, v5.2s
-	WORD $0x4ee58484 // add v4.2d, v4.2d, v5.2d
-	WORD $0x4f605484 // shl v4.2d, v4.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x4ee28482 // add v2.2d, v4.2d, v2.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6f600465 // ushr v5.2d, v3.2d, #32
-	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
-	WORD $0x0ea12886 // xtn v6.2s, v4.2d
-	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
-	WORD $0x6f600486 // ushr v6.2d, v4.2d, #32
-	WORD $0x0ea12867 // xtn v7.2s, v3.2d
-	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
-	WORD $0x2ea6c0e6 // umull v6.2d, v7.2s, v6.2s
-	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
-	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x0ea12884 // xtn v4.2s, v4.2d
-	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
-	WORD $0x4ee384a3 // add v3.2d, v5.2d, v3.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1181
+	BLE l1385
 
-l1182:
+l1386:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1184
+	BGT l1388
 
-l1183:
+l1387:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
@@ -16504,35 +19363,35 @@ l1183:
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1183
+	BLE l1387
 
-l1184:
+l1388:
 	CMP $2, R2
-	BEQ l1180
+	BEQ l1384
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane133:
+lane140:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane133
+	BNE lane140
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane144:
+lane151:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane144
+	BNE lane151
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
 	WORD $0x0ea12823 // xtn v3.2s, v1.2d
@@ -16550,26 +19409,60 @@ lane144:
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane169:
+lane176:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane169
+	BNE lane176
 
-l1180:
+l1384:
 
-l1179:
+l1383:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1178
+	BNE l1382
+
+l1379:
 	RET
 
 TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1389
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1391:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1392
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVS F3, (R4)
+
+l1392:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1391
+	B l1390
+
+l1389:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -16591,23 +19484,23 @@ TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1185:
+l1393:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1186
+	BHS l1394
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1189
+	BGT l1397
 
-l1188:
+l1396:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -16618,26 +19511,17 @@ l1188:
 	FMOVQ 16(R12), F2
 	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
 	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
-	FMOVQ 32(R11), F1
-	FMOVQ 32(R12), F2
-	WORD $0x6ea1e445 // fcmgt v5.4s, v2.4s, v1.4s
-	WORD $0x6e611c45 // bsl v5.16b, v2.16b, v1.16b
-	FMOVQ 48(R11), F1
-	FMOVQ 48(R12), F2
-	WORD $0x6ea1e446 // fcmgt v6.4s, v2.4s, v1.4s
-	WORD $0x6e611c46 // bsl v6.16b, v2.16b, v1.16b
 	FSTPQ (F3, F4), (R11)
-	FSTPQ (F5, F6), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1188
+	BLE l1396
 
-l1189:
+l1397:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1191
+	BGT l1399
 
-l1190:
+l1398:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -16645,11 +19529,11 @@ l1190:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1190
+	BLE l1398
 
-l1191:
+l1399:
 	CMP $4, R2
-	BEQ l1187
+	BEQ l1395
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -16678,18 +19562,52 @@ l1191:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1187:
+l1395:
 
-l1186:
+l1394:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1185
+	BNE l1393
+
+l1390:
 	RET
 
 TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1400
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1402:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1403
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
+
+l1403:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1402
+	B l1401
+
+l1400:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -16701,23 +19619,23 @@ TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1192:
+l1404:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1193
+	BHS l1405
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1196
+	BGT l1408
 
-l1195:
+l1407:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -16728,26 +19646,17 @@ l1195:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee0e424 // fcmgt v4.2d, v1.2d, v0.2d
-	WORD $0x6e601c24 // bsl v4.16b, v1.16b, v0.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee0e425 // fcmgt v5.2d, v1.2d, v0.2d
-	WORD $0x6e601c25 // bsl v5.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1195
+	BLE l1407
 
-l1196:
+l1408:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1198
+	BGT l1410
 
-l1197:
+l1409:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -16755,59 +19664,93 @@ l1197:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1197
+	BLE l1409
 
-l1198:
+l1410:
 	CMP $2, R2
-	BEQ l1194
+	BEQ l1406
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane78:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane78
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane89:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane89
+	BNE lane107
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane103:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane103
+	BNE lane121
 
-l1194:
+l1406:
 
-l1193:
+l1405:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1192
+	BNE l1404
+
+l1401:
 	RET
 
 TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1411
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1413:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1414
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1414:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1413
+	B l1412
+
+l1411:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -16819,23 +19762,23 @@ TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1199:
+l1415:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1200
+	BHS l1416
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1203
+	BGT l1419
 
-l1202:
+l1418:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
@@ -16844,83 +19787,110 @@ l1202:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e226421 // smax v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e236442 // smax v2.16b, v2.16b, v3.16b
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e246463 // smax v3.16b, v3.16b, v4.16b
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1202
+	BLE l1418
 
-l1203:
+l1419:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1205
+	BGT l1421
 
-l1204:
+l1420:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1204
+	BLE l1420
 
-l1205:
+l1421:
 	CMP $16, R2
-	BEQ l1201
+	BEQ l1417
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.B[0], R7
 	MOVB R7, (R5)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1201:
+l1417:
 
-l1200:
+l1416:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1199
+	BNE l1415
+
+l1412:
 	RET
 
 TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1422
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1424:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1425
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1425:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1424
+	B l1423
+
+l1422:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -16932,23 +19902,23 @@ TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1206:
+l1426:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1207
+	BHS l1427
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1210
+	BGT l1430
 
-l1209:
+l1429:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
@@ -16957,84 +19927,110 @@ l1209:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e626421 // smax v1.8h, v1.8h, v2.8h
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e636442 // smax v2.8h, v2.8h, v3.8h
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e646463 // smax v3.8h, v3.8h, v4.8h
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1209
+	BLE l1429
 
-l1210:
+l1430:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1212
+	BGT l1432
 
-l1211:
+l1431:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1211
+	BLE l1431
 
-l1212:
+l1432:
 	CMP $8, R2
-	BEQ l1208
+	BEQ l1428
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1208:
+l1428:
 
-l1207:
+l1427:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1206
+	BNE l1426
+
+l1423:
 	RET
 
 TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1433
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1435:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1436
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1436:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1435
+	B l1434
+
+l1433:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17056,23 +20052,23 @@ TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1213:
+l1437:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1214
+	BHS l1438
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1217
+	BGT l1441
 
-l1216:
+l1440:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
@@ -17081,35 +20077,28 @@ l1216:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4ea46463 // smax v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1216
+	BLE l1440
 
-l1217:
+l1441:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1219
+	BGT l1443
 
-l1218:
+l1442:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1218
+	BLE l1442
 
-l1219:
+l1443:
 	CMP $4, R2
-	BEQ l1215
+	BEQ l1439
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17137,18 +20126,52 @@ l1219:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1215:
+l1439:
 
-l1214:
+l1438:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1213
+	BNE l1437
+
+l1434:
 	RET
 
 TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1444
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1446:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1447
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
+
+l1447:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1446
+	B l1445
+
+l1444:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17160,23 +20183,23 @@ TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1220:
+l1448:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1221
+	BHS l1449
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1224
+	BGT l1452
 
-l1223:
+l1451:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -17187,26 +20210,17 @@ l1223:
 	FMOVQ 16(R9), F1
 	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x4ee13404 // cmgt v4.2d, v0.2d, v1.2d
-	WORD $0x6e611c04 // bsl v4.16b, v0.16b, v1.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x4ee13405 // cmgt v5.2d, v0.2d, v1.2d
-	WORD $0x6e611c05 // bsl v5.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1223
+	BLE l1451
 
-l1224:
+l1452:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1226
+	BGT l1454
 
-l1225:
+l1453:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -17214,59 +20228,93 @@ l1225:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1225
+	BLE l1453
 
-l1226:
+l1454:
 	CMP $2, R2
-	BEQ l1222
+	BEQ l1450
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane83:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane83
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane94:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane94
+	BNE lane111
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane109:
+lane126:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane109
+	BNE lane126
 
-l1222:
+l1450:
 
-l1221:
+l1449:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1220
+	BNE l1448
+
+l1445:
 	RET
 
 TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1455
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1457:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1458
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1458:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1457
+	B l1456
+
+l1455:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -17278,23 +20326,23 @@ TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1227:
+l1459:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1228
+	BHS l1460
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1231
+	BGT l1463
 
-l1230:
+l1462:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
@@ -17303,83 +20351,110 @@ l1230:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6e226421 // umax v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6e236442 // umax v2.16b, v2.16b, v3.16b
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6e246463 // umax v3.16b, v3.16b, v4.16b
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1230
+	BLE l1462
 
-l1231:
+l1463:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1233
+	BGT l1465
 
-l1232:
+l1464:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1232
+	BLE l1464
 
-l1233:
+l1465:
 	CMP $16, R2
-	BEQ l1229
+	BEQ l1461
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.B[0], R7
 	MOVB R7, (R5)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1229:
+l1461:
 
-l1228:
+l1460:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1227
+	BNE l1459
+
+l1456:
 	RET
 
 TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1466
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1468:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1469
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1469:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1468
+	B l1467
+
+l1466:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -17391,23 +20466,23 @@ TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1234:
+l1470:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1235
+	BHS l1471
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1238
+	BGT l1474
 
-l1237:
+l1473:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
@@ -17416,84 +20491,110 @@ l1237:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6e626421 // umax v1.8h, v1.8h, v2.8h
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6e636442 // umax v2.8h, v2.8h, v3.8h
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6e646463 // umax v3.8h, v3.8h, v4.8h
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1237
+	BLE l1473
 
-l1238:
+l1474:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1240
+	BGT l1476
 
-l1239:
+l1475:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1239
+	BLE l1475
 
-l1240:
+l1476:
 	CMP $8, R2
-	BEQ l1236
+	BEQ l1472
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1236:
+l1472:
 
-l1235:
+l1471:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1234
+	BNE l1470
+
+l1467:
 	RET
 
 TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1477
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1479:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1480
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1480:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1479
+	B l1478
+
+l1477:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17515,23 +20616,23 @@ TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1241:
+l1481:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1242
+	BHS l1482
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1245
+	BGT l1485
 
-l1244:
+l1484:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
@@ -17540,35 +20641,28 @@ l1244:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x6ea46463 // umax v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x6ea56484 // umax v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1244
+	BLE l1484
 
-l1245:
+l1485:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1247
+	BGT l1487
 
-l1246:
+l1486:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1246
+	BLE l1486
 
-l1247:
+l1487:
 	CMP $4, R2
-	BEQ l1243
+	BEQ l1483
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17596,18 +20690,52 @@ l1247:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1243:
+l1483:
 
-l1242:
+l1482:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1241
+	BNE l1481
+
+l1478:
 	RET
 
 TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1488
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1490:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1491
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
+
+l1491:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1490
+	B l1489
+
+l1488:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17619,23 +20747,23 @@ TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1248:
+l1492:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1249
+	BHS l1493
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1252
+	BGT l1496
 
-l1251:
+l1495:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -17646,26 +20774,17 @@ l1251:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
 	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee13404 // cmhi v4.2d, v0.2d, v1.2d
-	WORD $0x6e611c04 // bsl v4.16b, v0.16b, v1.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee13405 // cmhi v5.2d, v0.2d, v1.2d
-	WORD $0x6e611c05 // bsl v5.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1251
+	BLE l1495
 
-l1252:
+l1496:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1254
+	BGT l1498
 
-l1253:
+l1497:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -17673,60 +20792,506 @@ l1253:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1253
+	BLE l1497
 
-l1254:
+l1498:
 	CMP $2, R2
-	BEQ l1250
+	BEQ l1494
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane83:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane83
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane94:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane94
+	BNE lane111
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane109:
+lane126:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane109
+	BNE lane126
 
-l1250:
+l1494:
 
-l1249:
+l1493:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1248
+	BNE l1492
+
+l1489:
+	RET
+
+TEXT ·scatterMaxFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1499
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1501:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1502
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1502:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1501
+	B l1500
+
+l1499:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1503:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1504
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1507
+
+l1506:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1506
+
+l1507:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1509
+
+l1508:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1508
+
+l1509:
+	CMP $4, R2
+	BEQ l1505
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane151
+
+l1505:
+
+l1504:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1503
+
+l1500:
+	RET
+
+TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1510
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1512:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1513
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1513:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1512
+	B l1511
+
+l1510:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1514:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1515
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1518
+
+l1517:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1517
+
+l1518:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1520
+
+l1519:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1519
+
+l1520:
+	CMP $4, R2
+	BEQ l1516
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane241:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane241
+
+l1516:
+
+l1515:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1514
+
+l1511:
 	RET
 
 TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1521
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1523:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1524
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVS F3, (R4)
+
+l1524:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1523
+	B l1522
+
+l1521:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17748,23 +21313,23 @@ TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1255:
+l1525:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1256
+	BHS l1526
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1259
+	BGT l1529
 
-l1258:
+l1528:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -17775,26 +21340,17 @@ l1258:
 	FMOVQ 16(R12), F2
 	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
 	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
-	FMOVQ 32(R11), F1
-	FMOVQ 32(R12), F2
-	WORD $0x6ea2e425 // fcmgt v5.4s, v1.4s, v2.4s
-	WORD $0x6e611c45 // bsl v5.16b, v2.16b, v1.16b
-	FMOVQ 48(R11), F1
-	FMOVQ 48(R12), F2
-	WORD $0x6ea2e426 // fcmgt v6.4s, v1.4s, v2.4s
-	WORD $0x6e611c46 // bsl v6.16b, v2.16b, v1.16b
 	FSTPQ (F3, F4), (R11)
-	FSTPQ (F5, F6), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1258
+	BLE l1528
 
-l1259:
+l1529:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1261
+	BGT l1531
 
-l1260:
+l1530:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -17802,11 +21358,11 @@ l1260:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1260
+	BLE l1530
 
-l1261:
+l1531:
 	CMP $4, R2
-	BEQ l1257
+	BEQ l1527
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17835,18 +21391,52 @@ l1261:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1257:
+l1527:
 
-l1256:
+l1526:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1255
+	BNE l1525
+
+l1522:
 	RET
 
 TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1532
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1534:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1535
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
+
+l1535:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1534
+	B l1533
+
+l1532:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17858,23 +21448,23 @@ TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1262:
+l1536:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1263
+	BHS l1537
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1266
+	BGT l1540
 
-l1265:
+l1539:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -17885,26 +21475,17 @@ l1265:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee1e404 // fcmgt v4.2d, v0.2d, v1.2d
-	WORD $0x6e601c24 // bsl v4.16b, v1.16b, v0.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee1e405 // fcmgt v5.2d, v0.2d, v1.2d
-	WORD $0x6e601c25 // bsl v5.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1265
+	BLE l1539
 
-l1266:
+l1540:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1268
+	BGT l1542
 
-l1267:
+l1541:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -17912,59 +21493,93 @@ l1267:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1267
+	BLE l1541
 
-l1268:
+l1542:
 	CMP $2, R2
-	BEQ l1264
+	BEQ l1538
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane78:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane78
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane89:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane89
+	BNE lane107
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane103:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane103
+	BNE lane121
 
-l1264:
+l1538:
 
-l1263:
+l1537:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1262
+	BNE l1536
+
+l1533:
 	RET
 
 TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1543
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1545:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1546
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1546:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1545
+	B l1544
+
+l1543:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -17976,23 +21591,23 @@ TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1269:
+l1547:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1270
+	BHS l1548
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1273
+	BGT l1551
 
-l1272:
+l1550:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
@@ -18001,83 +21616,110 @@ l1272:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e226c21 // smin v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e236c42 // smin v2.16b, v2.16b, v3.16b
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e246c63 // smin v3.16b, v3.16b, v4.16b
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1272
+	BLE l1550
 
-l1273:
+l1551:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1275
+	BGT l1553
 
-l1274:
+l1552:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1274
+	BLE l1552
 
-l1275:
+l1553:
 	CMP $16, R2
-	BEQ l1271
+	BEQ l1549
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.B[0], R7
 	MOVB R7, (R5)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1271:
+l1549:
 
-l1270:
+l1548:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1269
+	BNE l1547
+
+l1544:
 	RET
 
 TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1554
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1556:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1557
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1557:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1556
+	B l1555
+
+l1554:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -18089,23 +21731,23 @@ TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1276:
+l1558:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1277
+	BHS l1559
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1280
+	BGT l1562
 
-l1279:
+l1561:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
@@ -18114,84 +21756,110 @@ l1279:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4e626c21 // smin v1.8h, v1.8h, v2.8h
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4e636c42 // smin v2.8h, v2.8h, v3.8h
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4e646c63 // smin v3.8h, v3.8h, v4.8h
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1279
+	BLE l1561
 
-l1280:
+l1562:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1282
+	BGT l1564
 
-l1281:
+l1563:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1281
+	BLE l1563
 
-l1282:
+l1564:
 	CMP $8, R2
-	BEQ l1278
+	BEQ l1560
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1278:
+l1560:
 
-l1277:
+l1559:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1276
+	BNE l1558
+
+l1555:
 	RET
 
 TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1565
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1567:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1568
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1568:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1567
+	B l1566
+
+l1565:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18213,23 +21881,23 @@ TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1283:
+l1569:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1284
+	BHS l1570
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1287
+	BGT l1573
 
-l1286:
+l1572:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
@@ -18238,35 +21906,28 @@ l1286:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4ea46c63 // smin v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1286
+	BLE l1572
 
-l1287:
+l1573:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1289
+	BGT l1575
 
-l1288:
+l1574:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1288
+	BLE l1574
 
-l1289:
+l1575:
 	CMP $4, R2
-	BEQ l1285
+	BEQ l1571
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -18294,18 +21955,52 @@ l1289:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1285:
+l1571:
 
-l1284:
+l1570:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1283
+	BNE l1569
+
+l1566:
 	RET
 
 TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1576
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1578:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1579
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
+
+l1579:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1578
+	B l1577
+
+l1576:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -18317,23 +22012,23 @@ TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1290:
+l1580:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1291
+	BHS l1581
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1294
+	BGT l1584
 
-l1293:
+l1583:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -18344,26 +22039,17 @@ l1293:
 	FMOVQ 16(R9), F1
 	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x4ee13404 // cmgt v4.2d, v0.2d, v1.2d
-	WORD $0x6e601c24 // bsl v4.16b, v1.16b, v0.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x4ee13405 // cmgt v5.2d, v0.2d, v1.2d
-	WORD $0x6e601c25 // bsl v5.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1293
+	BLE l1583
 
-l1294:
+l1584:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1296
+	BGT l1586
 
-l1295:
+l1585:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -18371,59 +22057,93 @@ l1295:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1295
+	BLE l1585
 
-l1296:
+l1586:
 	CMP $2, R2
-	BEQ l1292
+	BEQ l1582
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane83:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane83
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane94:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane94
+	BNE lane111
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane109:
+lane126:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane109
+	BNE lane126
 
-l1292:
+l1582:
 
-l1291:
+l1581:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1290
+	BNE l1580
+
+l1577:
 	RET
 
 TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1587
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1589:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1590
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1590:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1589
+	B l1588
+
+l1587:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -18435,23 +22155,23 @@ TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1297:
+l1591:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1298
+	BHS l1592
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1301
+	BGT l1595
 
-l1300:
+l1594:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
@@ -18460,83 +22180,110 @@ l1300:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6e226c21 // umin v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6e236c42 // umin v2.16b, v2.16b, v3.16b
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6e246c63 // umin v3.16b, v3.16b, v4.16b
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1300
+	BLE l1594
 
-l1301:
+l1595:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1303
+	BGT l1597
 
-l1302:
+l1596:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1302
+	BLE l1596
 
-l1303:
+l1597:
 	CMP $16, R2
-	BEQ l1299
+	BEQ l1593
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<0, R7, R7
 	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.B[0], R7
 	MOVB R7, (R5)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1299:
+l1593:
 
-l1298:
+l1592:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1297
+	BNE l1591
+
+l1588:
 	RET
 
 TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1598
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1600:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1601
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1601:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1600
+	B l1599
+
+l1598:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -18548,23 +22295,23 @@ TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1304:
+l1602:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1305
+	BHS l1603
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1308
+	BGT l1606
 
-l1307:
+l1605:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
@@ -18573,84 +22320,110 @@ l1307:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6e626c21 // umin v1.8h, v1.8h, v2.8h
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6e636c42 // umin v2.8h, v2.8h, v3.8h
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6e646c63 // umin v3.8h, v3.8h, v4.8h
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1307
+	BLE l1605
 
-l1308:
+l1606:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1310
+	BGT l1608
 
-l1309:
+l1607:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1309
+	BLE l1607
 
-l1310:
+l1608:
 	CMP $8, R2
-	BEQ l1306
+	BEQ l1604
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane85:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane96:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane96
 	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane107:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane107
 
-l1306:
+l1604:
 
-l1305:
+l1603:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1304
+	BNE l1602
+
+l1599:
 	RET
 
 TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1609
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1611:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1612
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1612:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1611
+	B l1610
+
+l1609:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18672,23 +22445,23 @@ TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1311:
+l1613:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1312
+	BHS l1614
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1315
+	BGT l1617
 
-l1314:
+l1616:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
@@ -18697,35 +22470,28 @@ l1314:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x6ea46c63 // umin v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x6ea56c84 // umin v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1314
+	BLE l1616
 
-l1315:
+l1617:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1317
+	BGT l1619
 
-l1316:
+l1618:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1316
+	BLE l1618
 
-l1317:
+l1619:
 	CMP $4, R2
-	BEQ l1313
+	BEQ l1615
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -18753,18 +22519,52 @@ l1317:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1313:
+l1615:
 
-l1312:
+l1614:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1311
+	BNE l1613
+
+l1610:
 	RET
 
 TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1620
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1622:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1623
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
+
+l1623:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1622
+	B l1621
+
+l1620:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -18776,23 +22576,23 @@ TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1318:
+l1624:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1319
+	BHS l1625
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1322
+	BGT l1628
 
-l1321:
+l1627:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -18803,26 +22603,17 @@ l1321:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee13404 // cmhi v4.2d, v0.2d, v1.2d
-	WORD $0x6e601c24 // bsl v4.16b, v1.16b, v0.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee13405 // cmhi v5.2d, v0.2d, v1.2d
-	WORD $0x6e601c25 // bsl v5.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1321
+	BLE l1627
 
-l1322:
+l1628:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1324
+	BGT l1630
 
-l1323:
+l1629:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -18830,60 +22621,505 @@ l1323:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1323
+	BLE l1629
 
-l1324:
+l1630:
 	CMP $2, R2
-	BEQ l1320
+	BEQ l1626
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane83:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane83
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane94:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane94
+	BNE lane111
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane109:
+lane126:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane109
+	BNE lane126
 
-l1320:
+l1626:
 
-l1319:
+l1625:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1318
+	BNE l1624
+
+l1621:
+	RET
+
+TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1631
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1633:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1634
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1634:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1633
+	B l1632
+
+l1631:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1635:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1636
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1639
+
+l1638:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1638
+
+l1639:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1641
+
+l1640:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1640
+
+l1641:
+	CMP $4, R2
+	BEQ l1637
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane151
+
+l1637:
+
+l1636:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1635
+
+l1632:
+	RET
+
+TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1642
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1644:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1645
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1645:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1644
+	B l1643
+
+l1642:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1646:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1647
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1650
+
+l1649:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1649
+
+l1650:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1652
+
+l1651:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1651
+
+l1652:
+	CMP $4, R2
+	BEQ l1648
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane241:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane241
+
+l1648:
+
+l1647:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1646
+
+l1643:
 	RET
 
 TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1653
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1655:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1656
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1656:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1655
+	B l1654
+
+l1653:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18905,23 +23141,23 @@ TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1325:
+l1657:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1326
+	BHS l1658
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1329
+	BGT l1661
 
-l1328:
+l1660:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -18930,35 +23166,28 @@ l1328:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1328
+	BLE l1660
 
-l1329:
+l1661:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1331
+	BGT l1663
 
-l1330:
+l1662:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1330
+	BLE l1662
 
-l1331:
+l1663:
 	CMP $4, R2
-	BEQ l1327
+	BEQ l1659
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -18986,18 +23215,51 @@ l1331:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1327:
+l1659:
 
-l1326:
+l1658:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1325
+	BNE l1657
+
+l1654:
 	RET
 
 TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1664
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1666:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1667
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1667:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1666
+	B l1665
+
+l1664:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19009,23 +23271,23 @@ TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1332:
+l1668:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1333
+	BHS l1669
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1336
+	BGT l1672
 
-l1335:
+l1671:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
@@ -19034,83 +23296,511 @@ l1335:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1335
+	BLE l1671
 
-l1336:
+l1672:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1338
+	BGT l1674
 
-l1337:
+l1673:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1337
+	BLE l1673
 
-l1338:
+l1674:
 	CMP $2, R2
-	BEQ l1334
+	BEQ l1670
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane95
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane106:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane106
 
-l1334:
+l1670:
 
-l1333:
+l1669:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1332
+	BNE l1668
+
+l1665:
+	RET
+
+TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1675
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1677:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1678
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1678:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1677
+	B l1676
+
+l1675:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1679:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1680
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1683
+
+l1682:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1682
+
+l1683:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1685
+
+l1684:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1684
+
+l1685:
+	CMP $4, R2
+	BEQ l1681
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1681:
+
+l1680:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1679
+
+l1676:
+	RET
+
+TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1686
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1688:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1689
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1689:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1688
+	B l1687
+
+l1686:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1690:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1691
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1694
+
+l1693:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1693
+
+l1694:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1696
+
+l1695:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1695
+
+l1696:
+	CMP $4, R2
+	BEQ l1692
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1692:
+
+l1691:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1690
+
+l1687:
 	RET
 
 TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1697
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1699:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1700
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1700:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1699
+	B l1698
+
+l1697:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -19132,23 +23822,23 @@ TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1339:
+l1701:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1340
+	BHS l1702
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1343
+	BGT l1705
 
-l1342:
+l1704:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
@@ -19157,35 +23847,28 @@ l1342:
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
 	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	FMOVQ 32(R11), F3
-	FMOVQ 32(R12), F4
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R11), F4
-	FMOVQ 48(R12), F5
-	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
 	FSTPQ (F1, F2), (R11)
-	FSTPQ (F3, F4), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1342
+	BLE l1704
 
-l1343:
+l1705:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1345
+	BGT l1707
 
-l1344:
+l1706:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1344
+	BLE l1706
 
-l1345:
+l1707:
 	CMP $4, R2
-	BEQ l1341
+	BEQ l1703
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -19213,18 +23896,51 @@ l1345:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1341:
+l1703:
 
-l1340:
+l1702:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1339
+	BNE l1701
+
+l1698:
 	RET
 
 TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1708
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1710:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1711
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1711:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1710
+	B l1709
+
+l1708:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19236,23 +23952,23 @@ TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1346:
+l1712:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1347
+	BHS l1713
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1350
+	BGT l1716
 
-l1349:
+l1715:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
@@ -19261,83 +23977,110 @@ l1349:
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
 	WORD $0x6ee28421 // sub v1.2d, v1.2d, v2.2d
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R9), F3
-	WORD $0x6ee38442 // sub v2.2d, v2.2d, v3.2d
-	FMOVQ 48(R8), F3
-	FMOVQ 48(R9), F4
-	WORD $0x6ee48463 // sub v3.2d, v3.2d, v4.2d
 	FSTPQ (F0, F1), (R8)
-	FSTPQ (F2, F3), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1349
+	BLE l1715
 
-l1350:
+l1716:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1352
+	BGT l1718
 
-l1351:
+l1717:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1351
+	BLE l1717
 
-l1352:
+l1718:
 	CMP $2, R2
-	BEQ l1348
+	BEQ l1714
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane63:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane63
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane74:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane74
+	BNE lane95
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane85:
+lane106:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane85
+	BNE lane106
 
-l1348:
+l1714:
 
-l1347:
+l1713:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1346
+	BNE l1712
+
+l1709:
 	RET
 
 TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1719
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1721:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1722
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	FMOVS F3, (R4)
+
+l1722:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1721
+	B l1720
+
+l1719:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -19359,23 +24102,23 @@ TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1353:
+l1723:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1354
+	BHS l1724
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1357
+	BGT l1727
 
-l1356:
+l1726:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -19386,26 +24129,17 @@ l1356:
 	FMOVQ 16(R12), F2
 	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
 	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	FMOVQ 32(R11), F1
-	FMOVQ 32(R12), F2
-	WORD $0x6ea2e425 // fcmgt v5.4s, v1.4s, v2.4s
-	WORD $0x6e621c25 // bsl v5.16b, v1.16b, v2.16b
-	FMOVQ 48(R11), F1
-	FMOVQ 48(R12), F2
-	WORD $0x6ea2e426 // fcmgt v6.4s, v1.4s, v2.4s
-	WORD $0x6e621c26 // bsl v6.16b, v1.16b, v2.16b
 	FSTPQ (F3, F4), (R11)
-	FSTPQ (F5, F6), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1356
+	BLE l1726
 
-l1357:
+l1727:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1359
+	BGT l1729
 
-l1358:
+l1728:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -19413,11 +24147,11 @@ l1358:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1358
+	BLE l1728
 
-l1359:
+l1729:
 	CMP $4, R2
-	BEQ l1355
+	BEQ l1725
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -19446,18 +24180,52 @@ l1359:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1355:
+l1725:
 
-l1354:
+l1724:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1353
+	BNE l1723
+
+l1720:
 	RET
 
 TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1730
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1732:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1733
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
+
+l1733:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1732
+	B l1731
+
+l1730:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19469,23 +24237,23 @@ TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1360:
+l1734:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1361
+	BHS l1735
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1364
+	BGT l1738
 
-l1363:
+l1737:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -19496,26 +24264,17 @@ l1363:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee1e404 // fcmgt v4.2d, v0.2d, v1.2d
-	WORD $0x6e611c04 // bsl v4.16b, v0.16b, v1.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee1e405 // fcmgt v5.2d, v0.2d, v1.2d
-	WORD $0x6e611c05 // bsl v5.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1363
+	BLE l1737
 
-l1364:
+l1738:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1366
+	BGT l1740
 
-l1365:
+l1739:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -19523,60 +24282,506 @@ l1365:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1365
+	BLE l1739
 
-l1366:
+l1740:
 	CMP $2, R2
-	BEQ l1362
+	BEQ l1736
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane78:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane78
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane89:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane89
+	BNE lane107
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane103:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane103
+	BNE lane121
 
-l1362:
+l1736:
 
-l1361:
+l1735:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1360
+	BNE l1734
+
+l1731:
+	RET
+
+TEXT ·scatterMaxOrNewFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1741
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1743:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1744
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1744:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1743
+	B l1742
+
+l1741:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1745:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1746
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1749
+
+l1748:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1748
+
+l1749:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1751
+
+l1750:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1750
+
+l1751:
+	CMP $4, R2
+	BEQ l1747
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane151
+
+l1747:
+
+l1746:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1745
+
+l1742:
+	RET
+
+TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1752
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1754:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1755
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1755:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1754
+	B l1753
+
+l1752:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1756:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1757
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1760
+
+l1759:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
+	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1759
+
+l1760:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1762
+
+l1761:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1761
+
+l1762:
+	CMP $4, R2
+	BEQ l1758
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane241:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane241
+
+l1758:
+
+l1757:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1756
+
+l1753:
 	RET
 
 TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1763
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1765:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1766
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	FMOVS F3, (R4)
+
+l1766:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1765
+	B l1764
+
+l1763:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -19598,23 +24803,23 @@ TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1367:
+l1767:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1368
+	BHS l1768
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
 	ADD R9, R8
 	MOVD ZR, R9
-	ADD $-64, R0, R10
+	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1371
+	BGT l1771
 
-l1370:
+l1770:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -19625,26 +24830,17 @@ l1370:
 	FMOVQ 16(R12), F2
 	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
 	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	FMOVQ 32(R11), F1
-	FMOVQ 32(R12), F2
-	WORD $0x6ea1e445 // fcmgt v5.4s, v2.4s, v1.4s
-	WORD $0x6e621c25 // bsl v5.16b, v1.16b, v2.16b
-	FMOVQ 48(R11), F1
-	FMOVQ 48(R12), F2
-	WORD $0x6ea1e446 // fcmgt v6.4s, v2.4s, v1.4s
-	WORD $0x6e621c26 // bsl v6.16b, v1.16b, v2.16b
 	FSTPQ (F3, F4), (R11)
-	FSTPQ (F5, F6), 32(R11)
-	ADD $64, R9, R9
+	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1370
+	BLE l1770
 
-l1371:
+l1771:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1373
+	BGT l1773
 
-l1372:
+l1772:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -19652,11 +24848,11 @@ l1372:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1372
+	BLE l1772
 
-l1373:
+l1773:
 	CMP $4, R2
-	BEQ l1369
+	BEQ l1769
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -19685,18 +24881,52 @@ l1373:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1369:
+l1769:
 
-l1368:
+l1768:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1367
+	BNE l1767
+
+l1764:
 	RET
 
 TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1774
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1776:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1777
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
+
+l1777:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1776
+	B l1775
+
+l1774:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19708,23 +24938,23 @@ TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1374:
+l1778:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1375
+	BHS l1779
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-64, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1378
+	BGT l1782
 
-l1377:
+l1781:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -19735,26 +24965,17 @@ l1377:
 	FMOVQ 16(R9), F1
 	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
 	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R9), F1
-	WORD $0x6ee0e424 // fcmgt v4.2d, v1.2d, v0.2d
-	WORD $0x6e611c04 // bsl v4.16b, v0.16b, v1.16b
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R9), F1
-	WORD $0x6ee0e425 // fcmgt v5.2d, v1.2d, v0.2d
-	WORD $0x6e611c05 // bsl v5.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
-	FSTPQ (F4, F5), 32(R8)
-	ADD $64, R6, R6
+	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1377
+	BLE l1781
 
-l1378:
+l1782:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1380
+	BGT l1784
 
-l1379:
+l1783:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -19762,53 +24983,467 @@ l1379:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1379
+	BLE l1783
 
-l1380:
+l1784:
 	CMP $2, R2
-	BEQ l1376
+	BEQ l1780
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane78:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane78
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane89:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane89
+	BNE lane107
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane103:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane103
+	BNE lane121
 
-l1376:
+l1780:
 
-l1375:
+l1779:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1374
+	BNE l1778
+
+l1775:
+	RET
+
+TEXT ·scatterMinOrNewFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1785
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1787:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1788
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1788:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1787
+	B l1786
+
+l1785:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1789:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1790
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1793
+
+l1792:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1792
+
+l1793:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1795
+
+l1794:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1794
+
+l1795:
+	CMP $4, R2
+	BEQ l1791
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane151
+
+l1791:
+
+l1790:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1789
+
+l1786:
+	RET
+
+TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1796
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1798:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1799
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1799:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1798
+	B l1797
+
+l1796:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1800:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1801
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1804
+
+l1803:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
+	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1803
+
+l1804:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1806
+
+l1805:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1805
+
+l1806:
+	CMP $4, R2
+	BEQ l1802
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane241:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane241
+
+l1802:
+
+l1801:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1800
+
+l1797:
 	RET

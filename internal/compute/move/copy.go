@@ -75,9 +75,10 @@ type copyJob struct {
 	rows, cols Axis
 	cell       int
 
-	// method copies a block of a plane. Once the job is cut, the last two axes enumerate the blocks.
+	// method copies a block of a plane. Once the job is cut, two of the axes enumerate the blocks.
 	method               func(j *copyJob, dst *byte, src span, rows, cols int)
 	blockRows, blockCols int
+	rowsAxis, colsAxis   int
 	copyRows             rowsKernel
 	pattern              *pattern
 }
@@ -121,22 +122,35 @@ func (j *copyJob) chooseMethod(total int, boxed bool) {
 		j.cell, j.cols = j.cols.N*j.cell, j.take(j.rank-1)
 	}
 	near, packed := j.nearest(), !boxed && j.cols.Dst == j.cell
-	short := j.cols.N*j.cell < 32 && total > 4096
+	// A short row, or a small plane, does not repay a call if there is a long axis to walk instead.
+	long := j.longest()
+	short := long >= 0 && j.cols.N <= fewCols && j.cell < 64 && j.axes[long].N > 4*j.cols.N
 	switch {
-	case packed && j.cols.Src == 0 && isPowerUpTo(j.cell, 8) && !short:
+	case packed && j.cols.Src == 0 && isPowerUpTo(j.cell, 8) && (j.cols.N*j.cell >= 32 || total <= 4096):
 		j.method = (*copyJob).fillRuns
-	case packed && near >= 0 && j.axes[near].Src == j.cell && transposer(j.cell, j.cols.N, j.axes[near].N) != nil:
+	case packed && near >= 0 && j.axes[near].Src == j.cell && transposerOf(j.cell, j.cols.N, j.axes[near].N) != nil &&
+		(!short || j.axes[near].N > fewCols && j.cols.N*j.cell >= 32):
 		j.method = (*copyJob).transposeCells
 	case packed && total >= minPicked*j.cell && j.choosePattern():
 		j.method, near = (*copyJob).pickCells, j.nearest()
-	default:
-		j.method, j.rows = (*copyJob).copyCells, j.take(near)
-		if j.cols.N <= fewCols && j.rows.N > j.cols.N && j.cell < 64 { // too few to repay a call
-			j.rows, j.cols = j.cols, j.rows
-		}
+	case short:
+		j.method, j.rows, j.cols = (*copyJob).copyCells, j.cols, j.take(long)
 		return
+	default:
+		j.method = (*copyJob).copyCells
 	}
 	j.rows = j.take(near)
+}
+
+// longest returns the axis of most steps, or -1 if there is none.
+func (j *copyJob) longest() int {
+	best := j.rank - 1
+	for i, a := range j.axes[:j.rank] {
+		if a.N > j.axes[best].N {
+			best = i
+		}
+	}
+	return best
 }
 
 // choosePattern makes a cell of as many inner axes as fit in a vector, if a pattern can copy such cells.
@@ -157,19 +171,30 @@ func (j *copyJob) choosePattern() bool {
 	return true
 }
 
-// cut appends the axes that enumerate the blocks of a plane. It returns the number of blocks, and of those in a tile.
+// cut adds the axes that enumerate the blocks of a plane. It returns the number of blocks, and of those in a tile.
 func (j *copyJob) cut() (blocks, grain int) {
 	cells, together := max(tileBytes/j.cell, 1), 1 // the rows that should be in one block
 	if step := abs(j.rows.Src); step != 0 && step < abs(j.cols.Src) {
 		together = min(j.rows.N, max(transposedBytes/step, 1))
-	} else if abs(j.rows.Dst) < abs(j.cols.Dst) {
-		together = min(j.rows.N, 16)
 	}
-	j.blockCols = evenly(j.cols.N, max(cells/together, 1))
+	most := max(cells/together, 1)
+	j.colsAxis = j.rank + 1
+	if step := abs(j.cols.Dst); step > abs(j.rows.Dst) && j.rows.N > 1 {
+		// The columns are an outer axis. A block of them stays in cache while the axes inside it are walked.
+		most, together = max(tileBytes/4/step, min(most, 64)), min(j.rows.N, 16)
+		for j.colsAxis--; j.colsAxis > 0 && abs(j.axes[j.colsAxis-1].Dst) < step; {
+			j.colsAxis--
+		}
+	}
+	j.blockCols = evenly(j.cols.N, most)
 	j.blockRows = evenly(j.rows.N, max(cells/j.blockCols, together))
 	j.axes[j.rank] = Axis{team.Tiles(j.rows.N, j.blockRows), j.blockRows * j.rows.Dst, j.blockRows * j.rows.Src}
-	j.axes[j.rank+1] = Axis{team.Tiles(j.cols.N, j.blockCols), j.blockCols * j.cols.Dst, j.blockCols * j.cols.Src}
-	j.rank += 2
+	j.rowsAxis, j.rank = j.rank+1, j.rank+2
+	if j.colsAxis == j.rowsAxis {
+		j.rowsAxis--
+	}
+	copy(j.axes[j.colsAxis+1:j.rank], j.axes[j.colsAxis:])
+	j.axes[j.colsAxis] = Axis{team.Tiles(j.cols.N, j.blockCols), j.blockCols * j.cols.Dst, j.blockCols * j.cols.Src}
 	blocks = 1
 	for _, a := range j.axes[:j.rank] {
 		blocks *= a.N
@@ -194,7 +219,8 @@ func (j *copyJob) run(lo, hi int) {
 		to, from = to+at[i]*j.axes[i].Dst, from+at[i]*j.axes[i].Src
 	}
 	for range hi - lo {
-		rows, cols := min(j.blockRows, j.rows.N-at[last-1]*j.blockRows), min(j.blockCols, j.cols.N-at[last]*j.blockCols)
+		rows := min(j.blockRows, j.rows.N-at[j.rowsAxis]*j.blockRows)
+		cols := min(j.blockCols, j.cols.N-at[j.colsAxis]*j.blockCols)
 		j.method(j, add(j.dst.first, to), j.src.from(from), rows, cols)
 		for i := last; i >= 0; i-- {
 			a := &j.axes[i]

@@ -2,6 +2,7 @@ package move
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
@@ -42,18 +43,49 @@ type gatherJob struct {
 var gatherLoop = team.Loop[gatherJob]{Body: (*gatherJob).run}
 
 func (j *gatherJob) run(lo, hi int) {
+	const fewRows = 32
 	n := len(j.rows) / j.Batches
+	if n < fewRows && hi-lo > 2*n {
+		j.runShort(lo, hi, n)
+		return
+	}
 	for table, first := lo/n, lo%n; lo < hi; table, first = table+1, 0 {
 		rows := j.rows[table/j.Outer*n+first:][:min(n-first, hi-lo)]
-		switch to, from, size := lo*j.Width, table*j.Limit*j.Width, j.dst.DType().Size(); {
-		case j.dst.DType() == dense.String:
-			gatherEach(dense.Data[string](j.dst)[to:], dense.Data[string](j.src)[from:][:j.Limit*j.Width], rows, j.Width)
-		case j.dst.DType().IsBoxed():
-			gatherEach(dense.Data[any](j.dst)[to:], dense.Data[any](j.src)[from:][:j.Limit*j.Width], rows, j.Width)
-		default:
-			gatherBytes(j.dst.Bytes()[to*size:], j.src.Bytes()[from*size:][:j.Limit*j.Width*size], rows, j.Width*size)
-		}
+		j.gather(lo, table, 1, rows)
 		lo += len(rows)
+	}
+}
+
+// runShort takes the tables for one, since n rows from each do not repay a call.
+func (j *gatherJob) runShort(lo, hi, n int) {
+	var room [256]int64
+	table, i := lo/n, lo%n
+	for batch, outer, start := table/j.Outer*n, table%j.Outer, int64(table*j.Limit); lo < hi; lo += len(room) {
+		rows := scratch.OnStack(&room)[:min(len(room), hi-lo)]
+		for at := range rows {
+			row := j.rows[batch+i]
+			rows[at] = row + start&^(row>>63)
+			if i++; i == n {
+				i, start = 0, start+int64(j.Limit)
+				if outer++; outer == j.Outer {
+					batch, outer = batch+n, 0
+				}
+			}
+		}
+		j.gather(lo, 0, j.Batches*j.Outer, rows)
+	}
+}
+
+// gather fills dst from a row on with rows of some tables.
+func (j *gatherJob) gather(row, table, tables int, rows []int64) {
+	switch to, from, n := row*j.Width, table*j.Limit*j.Width, tables*j.Limit*j.Width; {
+	case j.dst.DType() == dense.String:
+		gatherEach(dense.Data[string](j.dst)[to:], dense.Data[string](j.src)[from:][:n], rows, j.Width)
+	case j.dst.DType().IsBoxed():
+		gatherEach(dense.Data[any](j.dst)[to:], dense.Data[any](j.src)[from:][:n], rows, j.Width)
+	default:
+		size := j.dst.DType().Size()
+		gatherBytes(j.dst.Bytes()[to*size:], j.src.Bytes()[from*size:][:n*size], rows, j.Width*size)
 	}
 }
 

@@ -34,20 +34,23 @@ type kernels struct {
 	fillRows                [4]rowsKernel // by the logarithm of the size of the one element that a row of src has
 	gatherRows, scatterRows indexedKernel
 
-	band      int
-	transpose [5]bandKernel // by the logarithm of the size of an element
+	transposers []transposer // the widest first
 
 	pickSize int                  // or 0, if picking gains nothing
 	pick     [maxLoads]pickKernel // by the number of sources, less one
 }
 
+type transposer struct {
+	band   int
+	bySize [5]bandKernel // by the logarithm of the size of an element
+}
+
 func (k *kernels) Present() bool { return (k.Features | k.also).Present() }
 
-var (
-	// runnable lists the implementations that this processor runs, best first.
-	runnable = cpu.Runnable(append(simdKernels, &portable))
-	active   = runnable[0]
-)
+// runnable lists the implementations that this processor runs, best first.
+func runnable() []*kernels { return cpu.Runnable(append(simdKernels, &portable)) }
+
+var active = runnable()[0]
 
 func log2(size int) int { return bits.TrailingZeros(uint(size)) }
 

@@ -11,10 +11,8 @@ import (
 
 // eachSet runs f as if each runnable implementation were the best, with operands flush against guard pages.
 func eachSet(t *testing.T, f func(t *testing.T, m *guardtest.Memory)) {
-	all := runnable
-	defer func() { runnable, active = all, all[0] }()
-	for i := range all {
-		runnable, active = all[i:], all[i]
+	defer func(best *kernels) { active = best }(active)
+	for _, active = range runnable() {
 		t.Run(active.String(), func(t *testing.T) { guardtest.EachEdge(t, f) })
 	}
 }

@@ -62,7 +62,7 @@ func TestCopy(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for _, shape := range [][]int{
 		{}, {1}, {5}, {70001}, {3, 0, 2}, {17, 9}, {301, 259}, {3, 2, 5, 4}, {7, 61, 3, 67},
-		{2, 3, 2, 2, 3, 2, 2, 2, 3, 2, 2},
+		{2, 3, 2, 2, 3, 2, 2, 2, 3, 2, 2}, {2, 700, 6, 5}, {9000, 3, 2},
 	} {
 		for _, dtype := range widths {
 			src := numbered(dtype, dense.Count(shape))

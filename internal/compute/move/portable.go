@@ -13,11 +13,10 @@ var portable = kernels{
 	scatterRows: func(rows, table *byte, indices *int64, step, count, size, limit, _ int) int {
 		return indexedPortable(rows, table, unsafe.Slice(indices, count), step, size, limit, true)
 	},
-	band: portableBand,
-	transpose: [...]bandKernel{
+	transposers: []transposer{{portableBand, [...]bandKernel{
 		transposePortable[[1]byte], transposePortable[[2]byte], transposePortable[[4]byte], transposePortable[[8]byte],
 		transposePortable[[16]byte],
-	},
+	}}},
 }
 
 const portableBand = 16

@@ -2,7 +2,6 @@ package move
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
@@ -97,7 +96,7 @@ func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
 	case how == Assign:
 		assign(dst, src, from, p)
 	case dtype.IsHalf():
-		scatterHalves(how.Op(), dst, src, from, p)
+		fold.ScatterHalves(how.Op(), dtype, dense.Data[uint16](dst), dense.Data[uint16](src)[from:], p)
 	case dtype == dense.Bool && how == Add:
 		scatterReals[uint8](fold.Max, dst, src, from, p)
 	case dtype == dense.String:
@@ -148,23 +147,6 @@ func assign(dst, src dense.Tensor, from int, p fold.Placement) {
 			i += active.scatterRows.run(src.Bytes()[(from+i*p.Step)*size:], dst.Bytes(), p.Rows[i:], p.Step*size, p.Width*size)
 		} else if at := int(p.Rows[i]-p.First) * p.Width; p.Rows[i] >= p.First && at < dst.Len() {
 			dense.Copy(dst, at, src, from+i*p.Step, p.Width)
-		}
-	}
-}
-
-// scatterHalves rounds after each update, as arithmetic in the dtype does.
-func scatterHalves(op fold.Op, dst, src dense.Tensor, from int, p fold.Placement) {
-	room, buffer := scratch.Get[float32](p.Width + len(p.Rows)*p.Step + p.Width)
-	defer buffer.Release()
-	old, news := room[:p.Width], room[p.Width:][:(len(p.Rows)-1)*p.Step+p.Width]
-	dense.Convert(FlatOf(news), Flat(src, from, len(news)))
-	wide, only := FlatOf(old), fold.Placement{Rows: []int64{0}, Width: p.Width}
-	for i, row := range p.Rows {
-		if at := int(row-p.First) * p.Width; row >= p.First && at < dst.Len() {
-			target := Flat(dst, at, p.Width)
-			dense.Convert(wide, target)
-			fold.Scatter(op, old, news[i*p.Step:], only)
-			dense.Convert(target, wide)
 		}
 	}
 }

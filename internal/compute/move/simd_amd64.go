@@ -26,19 +26,34 @@ func fillRows4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, si
 func fillRows8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 
 //go:noescape
-func transpose1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose32by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose32by2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose32by4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose32by8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose32by16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+
+//go:noescape
+func transpose16by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+
+//go:noescape
+func transpose16by2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+
+//go:noescape
+func transpose16by4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+
+//go:noescape
+func transpose16by8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+
+//go:noescape
+func transpose16by16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
 func pick1AVX2(dst *byte, sources **byte, steps *int, tables *byte, dstStep int, count int)
@@ -86,19 +101,19 @@ func fillRows4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, 
 func fillRows8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 
 //go:noescape
-func transpose1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose64by1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose2AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose64by2AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose64by4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose64by8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
-func transpose16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+func transpose64by16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
 func pick1AVX512(dst *byte, sources **byte, steps *int, tables *byte, dstStep int, count int)

@@ -1575,9 +1575,9 @@ l165:
 	VZEROUPPER
 	RET
 
-// func transpose1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose32by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·transpose1AVX2(SB), NOSPLIT, $0-40
+TEXT ·transpose32by1AVX2(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -1805,9 +1805,9 @@ l182:
 	VZEROUPPER
 	RET
 
-// func transpose2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose32by2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·transpose2AVX2(SB), NOSPLIT, $0-40
+TEXT ·transpose32by2AVX2(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -1896,9 +1896,9 @@ l183:
 	VZEROUPPER
 	RET
 
-// func transpose4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose32by4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, MMX+
-TEXT ·transpose4AVX2(SB), NOSPLIT, $0-40
+TEXT ·transpose32by4AVX2(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -1947,9 +1947,9 @@ l184:
 	VZEROUPPER
 	RET
 
-// func transpose8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose32by8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, MMX+
-TEXT ·transpose8AVX2(SB), NOSPLIT, $0-40
+TEXT ·transpose32by8AVX2(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -1980,9 +1980,9 @@ l185:
 	VZEROUPPER
 	RET
 
-// func transpose16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose32by16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, MMX+
-TEXT ·transpose16AVX2(SB), NOSPLIT, $0-40
+TEXT ·transpose32by16AVX2(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -2005,6 +2005,389 @@ l186:
 	VZEROUPPER
 	RET
 
+// func transpose16by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·transpose16by1AVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+8(FP), CX
+	MOVQ   dstStep+16(FP), DX
+	MOVQ   srcStep+24(FP), BX
+	IMUL3Q $0x10, BX, SI
+	LEAQ   (SI)(SI*2), SI
+	MOVQ   count+32(FP), SI
+
+l187:
+	MOVQ       CX, DI
+	LEAQ       (CX)(BX*8), R8
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X1
+	ADDQ       BX, R8
+	VPUNPCKLBW Y1, Y0, Y0
+	VMOVUPS    (DI), X1
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X2
+	ADDQ       BX, R8
+	VPUNPCKLBW Y2, Y1, Y1
+	VMOVUPS    (DI), X2
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X3
+	ADDQ       BX, R8
+	VPUNPCKLBW Y3, Y2, Y2
+	VMOVUPS    (DI), X3
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X4
+	ADDQ       BX, R8
+	VPUNPCKLBW Y4, Y3, Y3
+	VMOVUPS    (DI), X4
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X5
+	ADDQ       BX, R8
+	VPUNPCKLBW Y5, Y4, Y4
+	VMOVUPS    (DI), X5
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X6
+	ADDQ       BX, R8
+	VPUNPCKLBW Y6, Y5, Y5
+	VMOVUPS    (DI), X6
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X7
+	ADDQ       BX, R8
+	VPUNPCKLBW Y7, Y6, Y6
+	VMOVUPS    (DI), X7
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X8
+	ADDQ       BX, R8
+	VPUNPCKLBW Y8, Y7, Y7
+	VPUNPCKLBW Y4, Y0, Y8
+	VPUNPCKHBW Y4, Y0, Y0
+	VPUNPCKLBW Y5, Y1, Y4
+	VPUNPCKHBW Y5, Y1, Y1
+	VPUNPCKLBW Y6, Y2, Y5
+	VPUNPCKHBW Y6, Y2, Y2
+	VPUNPCKLBW Y7, Y3, Y6
+	VPUNPCKHBW Y7, Y3, Y3
+	VPUNPCKLBW Y5, Y8, Y7
+	VPUNPCKHBW Y5, Y8, Y5
+	VPUNPCKLBW Y2, Y0, Y8
+	VPUNPCKHBW Y2, Y0, Y0
+	VPUNPCKLBW Y6, Y4, Y2
+	VPUNPCKHBW Y6, Y4, Y4
+	VPUNPCKLBW Y3, Y1, Y6
+	VPUNPCKHBW Y3, Y1, Y1
+	VPUNPCKLBW Y2, Y7, Y3
+	VPUNPCKHBW Y2, Y7, Y2
+	VPUNPCKLBW Y4, Y5, Y7
+	VPUNPCKHBW Y4, Y5, Y4
+	VPUNPCKLBW Y6, Y8, Y5
+	VPUNPCKHBW Y6, Y8, Y6
+	VPUNPCKLBW Y1, Y0, Y8
+	VPUNPCKHBW Y1, Y0, Y0
+	PREFETCHT0 128(AX)
+	VMOVUPS    X3, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X2, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X7, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X4, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X5, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X6, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X8, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	MOVQ       CX, DI
+	LEAQ       (CX)(BX*8), R8
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X1
+	ADDQ       BX, R8
+	VPUNPCKHBW Y1, Y0, Y0
+	VMOVUPS    (DI), X1
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X2
+	ADDQ       BX, R8
+	VPUNPCKHBW Y2, Y1, Y1
+	VMOVUPS    (DI), X2
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X3
+	ADDQ       BX, R8
+	VPUNPCKHBW Y3, Y2, Y2
+	VMOVUPS    (DI), X3
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X4
+	ADDQ       BX, R8
+	VPUNPCKHBW Y4, Y3, Y3
+	VMOVUPS    (DI), X4
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X5
+	ADDQ       BX, R8
+	VPUNPCKHBW Y5, Y4, Y4
+	VMOVUPS    (DI), X5
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X6
+	ADDQ       BX, R8
+	VPUNPCKHBW Y6, Y5, Y5
+	VMOVUPS    (DI), X6
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X7
+	ADDQ       BX, R8
+	VPUNPCKHBW Y7, Y6, Y6
+	VMOVUPS    (DI), X7
+	ADDQ       BX, DI
+	VMOVUPS    (R8), X8
+	ADDQ       BX, R8
+	VPUNPCKHBW Y8, Y7, Y7
+	VPUNPCKLBW Y4, Y0, Y8
+	VPUNPCKHBW Y4, Y0, Y0
+	VPUNPCKLBW Y5, Y1, Y4
+	VPUNPCKHBW Y5, Y1, Y1
+	VPUNPCKLBW Y6, Y2, Y5
+	VPUNPCKHBW Y6, Y2, Y2
+	VPUNPCKLBW Y7, Y3, Y6
+	VPUNPCKHBW Y7, Y3, Y3
+	VPUNPCKLBW Y5, Y8, Y7
+	VPUNPCKHBW Y5, Y8, Y5
+	VPUNPCKLBW Y2, Y0, Y8
+	VPUNPCKHBW Y2, Y0, Y0
+	VPUNPCKLBW Y6, Y4, Y2
+	VPUNPCKHBW Y6, Y4, Y4
+	VPUNPCKLBW Y3, Y1, Y6
+	VPUNPCKHBW Y3, Y1, Y1
+	VPUNPCKLBW Y2, Y7, Y3
+	VPUNPCKHBW Y2, Y7, Y2
+	VPUNPCKLBW Y4, Y5, Y7
+	VPUNPCKHBW Y4, Y5, Y4
+	VPUNPCKLBW Y6, Y8, Y5
+	VPUNPCKHBW Y6, Y8, Y6
+	VPUNPCKLBW Y1, Y0, Y8
+	VPUNPCKHBW Y1, Y0, Y0
+	PREFETCHT0 128(AX)
+	VMOVUPS    X3, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X2, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X7, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X4, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X5, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X6, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X8, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	ADDQ       $0x10, CX
+	DECQ       SI
+	JNE        l187
+	VZEROUPPER
+	RET
+
+// func transpose16by2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·transpose16by2AVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+8(FP), CX
+	MOVQ   dstStep+16(FP), DX
+	MOVQ   srcStep+24(FP), BX
+	IMUL3Q $0x08, BX, SI
+	LEAQ   (SI)(SI*2), SI
+	MOVQ   count+32(FP), SI
+
+l188:
+	MOVQ       CX, DI
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X1
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X2
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X3
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X4
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X5
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X6
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X7
+	ADDQ       BX, DI
+	VPUNPCKLWD Y4, Y0, Y8
+	VPUNPCKHWD Y4, Y0, Y0
+	VPUNPCKLWD Y5, Y1, Y4
+	VPUNPCKHWD Y5, Y1, Y1
+	VPUNPCKLWD Y6, Y2, Y5
+	VPUNPCKHWD Y6, Y2, Y2
+	VPUNPCKLWD Y7, Y3, Y6
+	VPUNPCKHWD Y7, Y3, Y3
+	VPUNPCKLWD Y5, Y8, Y7
+	VPUNPCKHWD Y5, Y8, Y5
+	VPUNPCKLWD Y2, Y0, Y8
+	VPUNPCKHWD Y2, Y0, Y0
+	VPUNPCKLWD Y6, Y4, Y2
+	VPUNPCKHWD Y6, Y4, Y4
+	VPUNPCKLWD Y3, Y1, Y6
+	VPUNPCKHWD Y3, Y1, Y1
+	VPUNPCKLWD Y2, Y7, Y3
+	VPUNPCKHWD Y2, Y7, Y2
+	VPUNPCKLWD Y4, Y5, Y7
+	VPUNPCKHWD Y4, Y5, Y4
+	VPUNPCKLWD Y6, Y8, Y5
+	VPUNPCKHWD Y6, Y8, Y6
+	VPUNPCKLWD Y1, Y0, Y8
+	VPUNPCKHWD Y1, Y0, Y0
+	PREFETCHT0 128(AX)
+	VMOVUPS    X3, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X2, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X7, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X4, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X5, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X6, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X8, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	ADDQ       $0x10, CX
+	DECQ       SI
+	JNE        l188
+	VZEROUPPER
+	RET
+
+// func transpose16by4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// Requires: AVX, MMX+
+TEXT ·transpose16by4AVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+8(FP), CX
+	MOVQ   dstStep+16(FP), DX
+	MOVQ   srcStep+24(FP), BX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), SI
+	MOVQ   count+32(FP), SI
+
+l189:
+	MOVQ       CX, DI
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X1
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X2
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X3
+	ADDQ       BX, DI
+	VUNPCKLPS  Y2, Y0, Y4
+	VUNPCKHPS  Y2, Y0, Y0
+	VUNPCKLPS  Y3, Y1, Y2
+	VUNPCKHPS  Y3, Y1, Y1
+	VUNPCKLPS  Y2, Y4, Y3
+	VUNPCKHPS  Y2, Y4, Y2
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	PREFETCHT0 128(AX)
+	VMOVUPS    X3, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X2, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X4, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	ADDQ       $0x10, CX
+	DECQ       SI
+	JNE        l189
+	VZEROUPPER
+	RET
+
+// func transpose16by8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// Requires: AVX, MMX+
+TEXT ·transpose16by8AVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+8(FP), CX
+	MOVQ   dstStep+16(FP), DX
+	MOVQ   srcStep+24(FP), BX
+	IMUL3Q $0x02, BX, SI
+	LEAQ   (SI)(SI*2), SI
+	MOVQ   count+32(FP), SI
+
+l190:
+	MOVQ       CX, DI
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	VMOVUPS    (DI), X1
+	ADDQ       BX, DI
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	PREFETCHT0 128(AX)
+	VMOVUPS    X2, (AX)
+	ADDQ       DX, AX
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	ADDQ       $0x10, CX
+	DECQ       SI
+	JNE        l190
+	VZEROUPPER
+	RET
+
+// func transpose16by16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// Requires: AVX, MMX+
+TEXT ·transpose16by16AVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+8(FP), CX
+	MOVQ   dstStep+16(FP), DX
+	MOVQ   srcStep+24(FP), BX
+	IMUL3Q $0x01, BX, SI
+	LEAQ   (SI)(SI*2), SI
+	MOVQ   count+32(FP), SI
+
+l191:
+	MOVQ       CX, DI
+	VMOVUPS    (DI), X0
+	ADDQ       BX, DI
+	PREFETCHT0 128(AX)
+	VMOVUPS    X0, (AX)
+	ADDQ       DX, AX
+	ADDQ       $0x10, CX
+	DECQ       SI
+	JNE        l191
+	VZEROUPPER
+	RET
+
 // func pick1AVX2(dst *byte, sources **byte, steps *int, tables *byte, dstStep int, count int)
 // Requires: AVX
 TEXT ·pick1AVX2(SB), NOSPLIT, $0-48
@@ -2017,14 +2400,14 @@ TEXT ·pick1AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), BX
 	MOVQ    count+40(FP), SI
 
-l187:
+l192:
 	VMOVUPS (AX), X1
 	VPSHUFB X0, X1, X1
 	VMOVUPS X1, (CX)
 	ADDQ    BX, CX
 	ADDQ    (DX), AX
 	DECQ    SI
-	JNE     l187
+	JNE     l192
 	VZEROUPPER
 	RET
 
@@ -2042,7 +2425,7 @@ TEXT ·pick2AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), SI
 	MOVQ    count+40(FP), DI
 
-l188:
+l193:
 	VMOVUPS (DX), X2
 	VPSHUFB X0, X2, X2
 	VMOVUPS (AX), X3
@@ -2053,7 +2436,7 @@ l188:
 	ADDQ    (BX), DX
 	ADDQ    8(BX), AX
 	DECQ    DI
-	JNE     l188
+	JNE     l193
 	VZEROUPPER
 	RET
 
@@ -2073,7 +2456,7 @@ TEXT ·pick3AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), DI
 	MOVQ    count+40(FP), R8
 
-l189:
+l194:
 	VMOVUPS (DX), X3
 	VPSHUFB X0, X3, X3
 	VMOVUPS (BX), X4
@@ -2088,7 +2471,7 @@ l189:
 	ADDQ    8(SI), BX
 	ADDQ    16(SI), AX
 	DECQ    R8
-	JNE     l189
+	JNE     l194
 	VZEROUPPER
 	RET
 
@@ -2110,7 +2493,7 @@ TEXT ·pick4AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R8
 	MOVQ    count+40(FP), R9
 
-l190:
+l195:
 	VMOVUPS (DX), X4
 	VPSHUFB X0, X4, X4
 	VMOVUPS (BX), X5
@@ -2129,7 +2512,7 @@ l190:
 	ADDQ    16(DI), SI
 	ADDQ    24(DI), AX
 	DECQ    R9
-	JNE     l190
+	JNE     l195
 	VZEROUPPER
 	RET
 
@@ -2153,7 +2536,7 @@ TEXT ·pick5AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R9
 	MOVQ    count+40(FP), R10
 
-l191:
+l196:
 	VMOVUPS (DX), X5
 	VPSHUFB X0, X5, X5
 	VMOVUPS (BX), X6
@@ -2176,7 +2559,7 @@ l191:
 	ADDQ    24(R8), DI
 	ADDQ    32(R8), AX
 	DECQ    R10
-	JNE     l191
+	JNE     l196
 	VZEROUPPER
 	RET
 
@@ -2202,7 +2585,7 @@ TEXT ·pick6AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R10
 	MOVQ    count+40(FP), R11
 
-l192:
+l197:
 	VMOVUPS (DX), X6
 	VPSHUFB X0, X6, X6
 	VMOVUPS (BX), X7
@@ -2229,7 +2612,7 @@ l192:
 	ADDQ    32(R9), R8
 	ADDQ    40(R9), AX
 	DECQ    R11
-	JNE     l192
+	JNE     l197
 	VZEROUPPER
 	RET
 
@@ -2257,7 +2640,7 @@ TEXT ·pick7AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R11
 	MOVQ    count+40(FP), R12
 
-l193:
+l198:
 	VMOVUPS (DX), X7
 	VPSHUFB X0, X7, X7
 	VMOVUPS (BX), X8
@@ -2288,7 +2671,7 @@ l193:
 	ADDQ    40(R10), R9
 	ADDQ    48(R10), AX
 	DECQ    R12
-	JNE     l193
+	JNE     l198
 	VZEROUPPER
 	RET
 
@@ -2318,7 +2701,7 @@ TEXT ·pick8AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R12
 	MOVQ    count+40(FP), R13
 
-l194:
+l199:
 	VMOVUPS (DX), X8
 	VPSHUFB X0, X8, X8
 	VMOVUPS (BX), X9
@@ -2353,7 +2736,7 @@ l194:
 	ADDQ    48(R11), R10
 	ADDQ    56(R11), AX
 	DECQ    R13
-	JNE     l194
+	JNE     l199
 	VZEROUPPER
 	RET
 
@@ -3868,9 +4251,9 @@ l165:
 	VZEROUPPER
 	RET
 
-// func transpose1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose64by1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·transpose1AVX512(SB), NOSPLIT, $0-40
+TEXT ·transpose64by1AVX512(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -4079,9 +4462,9 @@ l182:
 	VZEROUPPER
 	RET
 
-// func transpose2AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose64by2AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·transpose2AVX512(SB), NOSPLIT, $0-40
+TEXT ·transpose64by2AVX512(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -4186,9 +4569,9 @@ l183:
 	VZEROUPPER
 	RET
 
-// func transpose4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose64by4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·transpose4AVX512(SB), NOSPLIT, $0-40
+TEXT ·transpose64by4AVX512(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -4245,9 +4628,9 @@ l184:
 	VZEROUPPER
 	RET
 
-// func transpose8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose64by8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·transpose8AVX512(SB), NOSPLIT, $0-40
+TEXT ·transpose64by8AVX512(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX
@@ -4282,9 +4665,9 @@ l185:
 	VZEROUPPER
 	RET
 
-// func transpose16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
+// func transpose64by16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·transpose16AVX512(SB), NOSPLIT, $0-40
+TEXT ·transpose64by16AVX512(SB), NOSPLIT, $0-40
 	MOVQ   dst+0(FP), AX
 	MOVQ   src+8(FP), CX
 	MOVQ   dstStep+16(FP), DX

@@ -26,19 +26,19 @@ func fillRows4NEON(dst, src *byte, dstStep, srcStep, count, size int)
 func fillRows8NEON(dst, src *byte, dstStep, srcStep, count, size int)
 
 //go:noescape
-func transpose1NEON(dst, src *byte, dstStep, srcStep, count int)
+func transpose16by1NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape
-func transpose2NEON(dst, src *byte, dstStep, srcStep, count int)
+func transpose16by2NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape
-func transpose4NEON(dst, src *byte, dstStep, srcStep, count int)
+func transpose16by4NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape
-func transpose8NEON(dst, src *byte, dstStep, srcStep, count int)
+func transpose16by8NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape
-func transpose16NEON(dst, src *byte, dstStep, srcStep, count int)
+func transpose16by16NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape
 func pick1NEON(dst *byte, sources **byte, steps *int, tables *byte, dstStep, count int)

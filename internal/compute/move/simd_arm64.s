@@ -1640,7 +1640,7 @@ l181:
 l165:
 	RET
 
-TEXT ·transpose1NEON(SB), NOSPLIT, $0-40
+TEXT ·transpose16by1NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD dstStep+16(FP), R2
@@ -1801,7 +1801,7 @@ l182:
 	BNE l182
 	RET
 
-TEXT ·transpose2NEON(SB), NOSPLIT, $0-40
+TEXT ·transpose16by2NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD dstStep+16(FP), R2
@@ -1882,7 +1882,7 @@ l183:
 	BNE l183
 	RET
 
-TEXT ·transpose4NEON(SB), NOSPLIT, $0-40
+TEXT ·transpose16by4NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD dstStep+16(FP), R2
@@ -1927,7 +1927,7 @@ l184:
 	BNE l184
 	RET
 
-TEXT ·transpose8NEON(SB), NOSPLIT, $0-40
+TEXT ·transpose16by8NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD dstStep+16(FP), R2
@@ -1956,7 +1956,7 @@ l185:
 	BNE l185
 	RET
 
-TEXT ·transpose16NEON(SB), NOSPLIT, $0-40
+TEXT ·transpose16by16NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD dstStep+16(FP), R2

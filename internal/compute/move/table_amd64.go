@@ -10,7 +10,6 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 var simdKernels = []*kernels{
 	{
 		Features:    cpu.AVX512,
-		band:        64,
 		pickSize:    64,
 		also:        cpu.VBMI,
 		copyRows:    copyRowsAVX512,
@@ -22,12 +21,28 @@ var simdKernels = []*kernels{
 			fillRows4AVX512,
 			fillRows8AVX512,
 		},
-		transpose: [...]bandKernel{
-			transpose1AVX512,
-			transpose2AVX512,
-			transpose4AVX512,
-			transpose8AVX512,
-			transpose16AVX512,
+		transposers: []transposer{
+			{64, [...]bandKernel{
+				transpose64by1AVX512,
+				transpose64by2AVX512,
+				transpose64by4AVX512,
+				transpose64by8AVX512,
+				transpose64by16AVX512,
+			}},
+			{32, [...]bandKernel{
+				transpose32by1AVX2,
+				transpose32by2AVX2,
+				transpose32by4AVX2,
+				transpose32by8AVX2,
+				transpose32by16AVX2,
+			}},
+			{16, [...]bandKernel{
+				transpose16by1AVX2,
+				transpose16by2AVX2,
+				transpose16by4AVX2,
+				transpose16by8AVX2,
+				transpose16by16AVX2,
+			}},
 		},
 		pick: [...]pickKernel{
 			pick1AVX512,
@@ -42,7 +57,6 @@ var simdKernels = []*kernels{
 	},
 	{
 		Features:    cpu.AVX2,
-		band:        32,
 		pickSize:    16,
 		copyRows:    copyRowsAVX2,
 		gatherRows:  gatherRowsAVX2,
@@ -53,12 +67,21 @@ var simdKernels = []*kernels{
 			fillRows4AVX2,
 			fillRows8AVX2,
 		},
-		transpose: [...]bandKernel{
-			transpose1AVX2,
-			transpose2AVX2,
-			transpose4AVX2,
-			transpose8AVX2,
-			transpose16AVX2,
+		transposers: []transposer{
+			{32, [...]bandKernel{
+				transpose32by1AVX2,
+				transpose32by2AVX2,
+				transpose32by4AVX2,
+				transpose32by8AVX2,
+				transpose32by16AVX2,
+			}},
+			{16, [...]bandKernel{
+				transpose16by1AVX2,
+				transpose16by2AVX2,
+				transpose16by4AVX2,
+				transpose16by8AVX2,
+				transpose16by16AVX2,
+			}},
 		},
 		pick: [...]pickKernel{
 			pick1AVX2,

@@ -10,7 +10,6 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 var simdKernels = []*kernels{
 	{
 		Features:    cpu.NEON,
-		band:        16,
 		pickSize:    16,
 		copyRows:    copyRowsNEON,
 		gatherRows:  gatherRowsNEON,
@@ -21,12 +20,14 @@ var simdKernels = []*kernels{
 			fillRows4NEON,
 			fillRows8NEON,
 		},
-		transpose: [...]bandKernel{
-			transpose1NEON,
-			transpose2NEON,
-			transpose4NEON,
-			transpose8NEON,
-			transpose16NEON,
+		transposers: []transposer{
+			{16, [...]bandKernel{
+				transpose16by1NEON,
+				transpose16by2NEON,
+				transpose16by4NEON,
+				transpose16by8NEON,
+				transpose16by16NEON,
+			}},
 		},
 		pick: [...]pickKernel{
 			pick1NEON,

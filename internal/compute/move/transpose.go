@@ -1,6 +1,10 @@
 package move
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+)
 
 // transposedBytes is how much of each source row is transposed at a time. That writes few enough rows for their pages
 // to stay mapped.
@@ -21,11 +25,11 @@ func Transpose[T any](dst, x []T, rows, cols, dstStride, xStride int) {
 	transpose(firstByte(dst), firstByte(x), dstStride*size, xStride*size, size, rows, cols)
 }
 
-// transposer returns the best kernels that fit a source of rows by cols elements of a size, or nil if none does.
-func transposer(size, rows, cols int) *kernels {
+// transposerOf returns the best transposer that fits a source of rows by cols elements of a size, or nil if none does.
+func transposerOf(size, rows, cols int) *transposer {
 	if isPowerUpTo(size, 16) && cols*size >= 16 {
-		for _, k := range runnable {
-			if rows*size >= k.band {
+		for i := range active.transposers {
+			if k := &active.transposers[i]; rows*size >= k.band {
 				return k
 			}
 		}
@@ -34,7 +38,7 @@ func transposer(size, rows, cols int) *kernels {
 }
 
 func transpose(dst, src *byte, dstStep, srcStep, size, rows, cols int) {
-	k := transposer(size, rows, cols)
+	k := transposerOf(size, rows, cols)
 	switch {
 	case k != nil:
 		k.transposeBands(dst, src, dstStep, srcStep, log2(size), rows*size, cols*size)
@@ -51,12 +55,12 @@ func transpose(dst, src *byte, dstStep, srcStep, size, rows, cols int) {
 
 // transposeBands takes the height and the width of the source in bytes. The last band, and the last 16 bytes of each,
 // overlap their neighbours rather than leave an edge.
-func (k *kernels) transposeBands(dst, src *byte, dstStep, srcStep, shift, height, width int) {
+func (k *transposer) transposeBands(dst, src *byte, dstStep, srcStep, shift, height, width int) {
 	for c := 0; c < width; c += transposedBytes {
 		c := min(c, width-16)
 		for r, n := 0, min(transposedBytes, width-c); r < height; r += k.band {
 			r := min(r, height-k.band)
-			k.transpose[shift].run(add(dst, c>>shift*dstStep+r), add(src, r>>shift*srcStep+c), dstStep, srcStep, shift, n)
+			k.bySize[shift].run(add(dst, c>>shift*dstStep+r), add(src, r>>shift*srcStep+c), dstStep, srcStep, shift, n)
 		}
 	}
 }
@@ -68,5 +72,24 @@ func (k bandKernel) run(dst, src *byte, dstStep, srcStep, shift, width int) {
 	k(dst, src, dstStep, srcStep, width/16)
 	if last := width - 16; last%16 != 0 {
 		k(add(dst, last>>shift*dstStep), add(src, last), dstStep, srcStep, 1)
+	}
+}
+
+// AsColumns transposes the rows of n elements in x, a few at a time, and shows f those from lo to hi, which it may
+// change. That puts short rows side by side in the lanes of vectors.
+func AsColumns[T scratch.Element](x []T, rows, n int, f func(lo, hi int, columns []T, stride int)) {
+	const blockBytes = 1 << 14
+	line := 64 / int(unsafe.Sizeof(x[0]))
+	wide := max(n, line/4) // reading on into the next row lets vectors transpose even the shortest
+	block := max(blockBytes/64/wide, 1) * line
+	stride := (block/line | 1) * line // an odd number of cache lines, so that rows do not evict each other
+	columns, buffer := scratch.Get[T](wide * stride)
+	defer buffer.Release()
+	for lo := 0; lo < rows; lo += block {
+		hi := min(lo+block, rows)
+		safe := min(max((len(x)-wide+n)/n, lo), hi)
+		Transpose(columns, x[lo*n:], safe-lo, wide, stride, n)
+		Transpose(columns[safe-lo:], x[safe*n:], hi-safe, n, stride, n)
+		f(lo, hi, columns, stride)
 	}
 }

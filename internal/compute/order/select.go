@@ -17,6 +17,11 @@ func Room(k, n int) int { return 2 * min(n, 2*k+64) }
 // Best returns the entries of the k > 0 greatest elements of x, within room. The earlier of equal elements ranks
 // higher, and NaN ranks lowest. They are in order if sorted is set, and otherwise only the last is in its place.
 func Best[W Word, T dense.Real](stop team.Stop, room []Entry[W], x []T, k int, sorted bool) []Entry[W] {
+	if k == 1 {
+		if at := fold.ArgRow(fold.Max, x); x[at] > fold.Identity[T](fold.Max) {
+			return append(room[:0], Entry[W]{Descending[W](x[at]), W(at)})
+		}
+	}
 	// Candidates gather until there is no room. The worst are then dropped, which raises the bar for the rest of x.
 	most := Room(k, len(x)) / 2
 	found, spare := room[:most], room[most:]
@@ -60,6 +65,9 @@ func Best[W Word, T dense.Real](stop team.Stop, room []Entry[W], x []T, k int, s
 // rival returns the index of the first element from i on that ranks above an earlier one of the value bar, or len(x).
 func rival[T dense.Real](stop team.Stop, x []T, i int, bar T) int {
 	const piece = 1 << 16
+	if i < len(x) && x[i] > bar { // as all are if x rises
+		return i
+	}
 	for isNaN := func(v T) bool { return v < 0 == (v >= 0) }; isNaN(bar); i++ {
 		if i == len(x) || !isNaN(x[i]) {
 			return i

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -129,28 +130,38 @@ func batchBlocks(c *op.Call) error {
 	if len(c.In) == 3 {
 		blocks = c.In[1].Ints()
 	}
-	margins := make([]int, 2*x.Rank())
-	copy(margins[2:], c.In[len(c.In)-1].Ints())
+	margins, space, batch := c.In[len(c.In)-1].Ints(), out, x
 	if fromSpace(c.Node) {
-		x = padded(c, x, margins)
-		shape, perm := splitIntoBlocks(x.Shape(), blocks)
+		space, batch = x, out
+	}
+	if !slices.ContainsFunc(margins, func(m int) bool { return m != 0 }) {
+		shape, perm := splitIntoBlocks(space.Shape(), blocks)
 		copyBlocks(c.Node, out, x, shape, perm)
 		return nil
 	}
-	whole := out
-	if dims := paddedDims(out.Shape(), margins); !slices.Equal(dims, out.Shape()) {
-		whole = c.Temp(x.DType(), dims...)
+	if fromSpace(c.Node) {
+		out.Zero()
 	}
-	shape, perm := splitIntoBlocks(whole.Shape(), blocks)
-	copyBlocks(c.Node, whole, x, shape, perm)
-	if whole.Len() > out.Len() {
-		axes, corner := move.Axes(nil, whole.Shape()), 0
-		for i := range axes {
-			axes[i].N = out.Dim(i)
-			corner += margins[2*i] * axes[i].Src
+	// Each position within a block has its own images in the batch, less what falls in the margins.
+	inSpace, inBatch := dense.Strides(space.Shape()), dense.Strides(batch.Shape())
+	axes := move.Axes(nil, batch.Shape())
+	axes[0].N, axes[0].Src = space.Dim(0), inSpace[0]
+	for position := range batch.Dim(0) / space.Dim(0) {
+		to, from := position*space.Dim(0)*inBatch[0], 0
+		for i, rest := len(blocks), position; i > 0; i-- {
+			block := blocks[i-1]
+			shift := rest%block - margins[2*i-2]
+			first, end := ints.CeilDiv(max(-shift, 0), block), ints.CeilDiv(max(space.Dim(i)-shift, 0), block)
+			axes[i].N, axes[i].Src = max(end-first, 0), block*inSpace[i]
+			to, from, rest = to+first*inBatch[i], from+(first*block+shift)*inSpace[i], rest/block
 		}
-		move.PackDst(axes)
-		move.Copy(out, 0, whole, corner, axes)
+		if c.Check(); fromSpace(c.Node) {
+			move.Copy(batch, to, space, from, axes)
+		} else {
+			move.Invert(axes)
+			move.Copy(space, from, batch, to, axes)
+			move.Invert(axes)
+		}
 	}
 	return nil
 }

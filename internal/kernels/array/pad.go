@@ -132,7 +132,7 @@ func mirror(n *op.Node) (op.Kernel, error) {
 	if n.Op == "MirrorPadGrad" {
 		return func(c *op.Call) error {
 			paddings := c.In[1].Ints()
-			return fold(c, func(axis, i int) int {
+			return fold(c, paddings, func(axis, i int) int {
 				size := c.OutputDims(0)[axis]
 				switch i -= paddings[2*axis]; {
 				case i < 0:

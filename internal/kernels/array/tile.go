@@ -21,7 +21,7 @@ func init() {
 			return divide("a size of the input", size, multiple)
 		}),
 		Kernel: op.Always(func(c *op.Call) error {
-			return fold(c, func(axis, i int) int { return i % c.OutputDims(0)[axis] })
+			return fold(c, make([]int, 2*c.In[0].Rank()), func(axis, i int) int { return i % c.OutputDims(0)[axis] })
 		}),
 		Saves: op.SavesIndices,
 		Grad:  func(g *op.Backward) { g.Set(0, g.Op("Tile", g.Upstream(0), g.Input(1))) },
@@ -61,8 +61,9 @@ func tileGrad(g *op.Backward) {
 	g.Set(0, g.Op("Sum", g.Op("Reshape", g.Upstream(0), dims), tiles))
 }
 
-// fold adds each element of the input to the output, at the position that target gives along each axis.
-func fold(c *op.Call, target func(axis, i int) int) error {
+// fold adds each element of the input to the output, at the position that target gives along each axis. Those after
+// the first of each pair of paddings are the output's, in order.
+func fold(c *op.Call, paddings []int, target func(axis, i int) int) error {
 	x := c.In[0]
 	if x.Len() == 0 || slices.Contains(c.OutputDims(0), 0) {
 		c.ZeroOutput(0)
@@ -74,17 +75,23 @@ func fold(c *op.Call, target func(axis, i int) int) error {
 			continue
 		}
 		rows := op.Scratch[int64](c, dense.Count(dims[:axis+1]))
+		n, first, width := dims[axis], paddings[2*axis], x.Len()/len(rows)
 		for i := range rows {
-			if n := dims[axis]; i < n {
+			switch {
+			case i >= n:
+				rows[i] = rows[i-n] + int64(size)&^(rows[i-n]>>63)
+			case i >= first && i < first+size:
+				rows[i] = -1
+			default:
 				rows[i] = int64(target(axis, i))
-			} else {
-				rows[i] = rows[i-n] + int64(size)
 			}
 		}
 		dims[axis] = size
 		sum := c.Temp(x.DType(), dims...)
-		sum.Zero()
-		if err := move.Scatter(move.Add, sum, x, rows, x.Len()/len(rows)); err != nil {
+		move.Copy(sum, 0, x, first*width, []move.Axis{
+			{N: len(rows) / n, Dst: size * width, Src: n * width}, {N: size * width, Dst: 1, Src: 1},
+		})
+		if err := move.Scatter(move.Add, sum, x, rows, width); err != nil {
 			return err
 		}
 		x = sum

@@ -18,7 +18,8 @@ func init() {
 	}
 	op.Define("InvertPermutation", op.Def{
 		Shape:  func(s *op.Infer) error { s.Set(0, s.WithRank(0, 1)...); return nil },
-		Kernel: op.Always(invertPermutation), Saves: op.SavesNothing, Grad: op.NoGradient,
+		Kernel: op.ByType("T", op.Kernels{dense.Int32: invertPermutation[int32], dense.Int64: invertPermutation[int64]}),
+		Saves:  op.SavesNothing, Grad: op.NoGradient,
 	})
 }
 
@@ -105,17 +106,17 @@ func inverseOf(g *op.Backward, i int) op.Value {
 	return g.Int32s(inverse...)
 }
 
-func invertPermutation(c *op.Call) error {
-	inverse := op.UnknownDims(c.In[0].Len())
-	for i, v := range c.In[0].Ints() {
-		if v < 0 || v >= len(inverse) {
+func invertPermutation[T int32 | int64](c *op.Call) error {
+	inverse := dense.Data[T](c.ZeroOutput(0))
+	x := dense.Data[T](c.In[0])
+	for i, v := range x {
+		if uint64(v) >= uint64(len(inverse)) {
 			return status.Invalidf("x[%d] is %d, which is not in [0, %d)", i, v, len(inverse))
 		}
-		if inverse[v] >= 0 {
+		if inverse[v] != 0 || (i > 0 && v == x[0]) {
 			return status.Invalidf("x[%d] and x[%d] are both %d", inverse[v], i, v)
 		}
-		inverse[v] = i
+		inverse[v] = T(i)
 	}
-	c.Output(0).SetInts(inverse)
 	return nil
 }

@@ -218,18 +218,20 @@ func flatRows(c *op.Call, indices dense.Tensor, batch, limits []int) ([]int64, e
 func flattenAll[I int32 | int64](c *op.Call, rows []int64, all []I, limits []int) bool {
 	grain := team.Grain(2 * len(limits))
 	if len(rows) <= grain {
-		return flatten(rows, all, limits)
+		return Flatten(rows, all, limits)
 	}
 	var outside atomic.Bool
 	c.For(len(rows), grain, func(lo, hi int) {
-		if !flatten(rows[lo:hi], all[lo*len(limits):], limits) {
+		if !Flatten(rows[lo:hi], all[lo*len(limits):], limits) {
 			outside.Store(true)
 		}
 	})
 	return !outside.Load()
 }
 
-func flatten[I int32 | int64](rows []int64, all []I, limits []int) bool {
+// Flatten sets each row number from as many coordinates as there are limits, one or more. It stops at one that is out of
+// range, and reports whether there was none.
+func Flatten[I int32 | int64](rows []int64, all []I, limits []int) bool {
 	depth, axis := len(limits), len(limits)%2
 	if axis == 0 {
 		clear(rows)

@@ -93,38 +93,37 @@ func toDenseShape(s *op.Infer) error {
 	return nil
 }
 
-// place is where an item lies in its level of a ragged tensor.
-type place struct{ row, column int }
+// A run is the items of one row, from start to end in their level of a ragged tensor.
+type run struct{ row, start, end int }
 
-// placesOf reads a partition into the given number of rows, of at most the given number of items.
-func placesOf(kind string, t dense.Tensor, n, most int) (places []place, err error) {
+// runsOf reads a partition into the given number of rows, of at most the given number of items, and counts the items.
+func runsOf(c *op.Call, kind string, t dense.Tensor, n, most int) (runs []run, items int) {
 	if kind == rowSplits {
 		splits := op.Must(rows.Splits(t, op.Unknown))
-		if items := splits[len(splits)-1]; len(splits)-1 > n || items > most {
-			return nil, status.Invalidf("row splits %s do not fit %d rows of %d items in all", t, n, most)
+		if items = splits[len(splits)-1]; len(splits)-1 > n || items > most {
+			op.Failf("row splits %s do not fit %d rows of %d items in all", t, n, most)
 		}
-		places = limit.Make[place](splits[len(splits)-1])[:0]
-		for row, end := range splits[1:] {
-			for column := range end - splits[row] {
-				places = append(places, place{row, column})
-			}
+		runs = limit.Make[run](len(splits) - 1)
+		for row := range runs {
+			runs[row] = run{row, splits[row], splits[row+1]}
 		}
-		return places, nil
+		return runs, items
 	}
-	places = make([]place, t.Len())
-	for i, row := range t.Ints() {
-		if row < 0 || row >= n || i >= most {
-			return nil, status.Invalidf("row ids %s do not fit %d rows of %d items in all", t, n, most)
+	ids := dense.Data[int64](c.Convert(t, dense.Int64))
+	for start := 0; start < len(ids); start = items {
+		if ids[start] < 0 || ids[start] >= int64(n) || len(ids) > most {
+			op.Failf("row ids %s do not fit %d rows of %d items in all", t, n, most)
 		}
-		if places[i].row = row; i > 0 && places[i-1].row == row {
-			places[i].column = places[i-1].column + 1
+		for items < len(ids) && ids[items] == ids[start] {
+			items++
 		}
+		runs = append(runs, run{int(ids[start]), start, items})
 	}
-	return places, nil
+	return runs, items
 }
 
-// layOut returns the places of each level, and fills in the open sizes of shape.
-func layOut(c *op.Call, shape []int) [][]place {
+// layOut returns the runs of each level, and fills in the open sizes of shape.
+func layOut(c *op.Call, shape []int) [][]run {
 	kinds := partitionKinds(c.Node)
 	partitions, n := c.In[len(c.In)-len(kinds):], c.In[firstPartition].Len()-1
 	if first := c.In[firstPartition]; len(kinds) < len(c.In)-firstPartition {
@@ -136,17 +135,17 @@ func layOut(c *op.Call, shape []int) [][]place {
 	if shape[0] == op.Unknown {
 		shape[0] = n
 	}
-	levels := make([][]place, len(kinds))
+	levels := make([][]run, len(kinds))
 	for level, kind := range kinds {
 		most, widest := c.In[1].Dim(0), 0
 		if level+1 < len(kinds) {
 			most = math.MaxInt // an inner level of row ids does not say how many rows it has
 		}
-		levels[level] = op.Must(placesOf(kind, partitions[level], n, most))
-		for _, p := range levels[level] {
-			widest = max(widest, p.column+1)
+		levels[level], n = runsOf(c, kind, partitions[level], n, most)
+		for _, r := range levels[level] {
+			widest = max(widest, r.end-r.start)
 		}
-		if n = len(levels[level]); shape[1+level] == op.Unknown {
+		if shape[1+level] == op.Unknown {
 			shape[1+level] = widest
 		}
 	}
@@ -169,26 +168,31 @@ func toDense(c *op.Call) error {
 		rows.Take(fallback, c.In[2], from, 1)
 	}
 	rows.Fill(out, fallback)
-	var targets []int // the row of the output for each item of a level, or -1 if it is cut off
-	for level, places := range levels {
-		parents, size := targets, shape[1+level]
-		targets = make([]int, len(places))
-		for i, p := range places {
+	var parents []int // the row of the output for each item of the level before, or -1 if it is cut off
+	for level, runs := range levels {
+		var targets []int
+		size, last := shape[1+level], level == len(levels)-1
+		if !last && len(runs) > 0 {
+			targets = limit.Make[int](runs[len(runs)-1].end)
+		}
+		for _, r := range runs {
 			if level > 0 {
-				p.row = parents[p.row]
+				r.row = parents[r.row]
 			}
-			if targets[i] = p.row*size + p.column; p.row < 0 || p.column >= size || (level == 0 && p.row >= shape[0]) {
-				targets[i] = -1
+			kept := min(r.end-r.start, size)
+			if r.row < 0 || (level == 0 && r.row >= shape[0]) {
+				kept = 0
+			}
+			if last && kept > 0 {
+				dense.Copy(out, r.row*size*width, values, r.start*width, kept*width)
+			}
+			for i := 0; !last && r.start+i < r.end; i++ {
+				if targets[r.start+i] = r.row*size + i; i >= kept {
+					targets[r.start+i] = -1
+				}
 			}
 		}
-	}
-	for start, end := 0, 1; start < len(targets); start, end = end, end+1 {
-		if targets[start] >= 0 {
-			for end < len(targets) && targets[end] == targets[end-1]+1 {
-				end++
-			}
-			dense.Copy(out, targets[start]*width, values, start*width, (end-start)*width)
-		}
+		parents = targets
 	}
 	return nil
 }

@@ -13,10 +13,10 @@ import (
 func init() {
 	op.Define("RaggedRange", op.Def{
 		Shape: rangeShape,
-		Widen: op.Halves | op.Ints,
+		Widen: op.Halves,
 		Kernel: op.ByType("T", op.Kernels{
 			dense.Float32: ranges(floatSteps[float32]), dense.Float64: ranges(floatSteps[float64]),
-			dense.Int64: ranges(intSteps),
+			dense.Int32: ranges(intSteps[int32]), dense.Int64: ranges(intSteps[int64]),
 		}),
 		Grad: op.NoGradient,
 	})
@@ -43,7 +43,8 @@ func floatSteps[T dense.Float](start, limit, delta T) float64 {
 }
 
 // intSteps works in uint64, where no difference overflows.
-func intSteps(start, limit, delta int64) float64 {
+func intSteps[T int32 | int64](from, to, by T) float64 {
+	start, limit, delta := int64(from), int64(to), int64(by)
 	if delta < 0 {
 		start, limit, delta = limit, start, -delta
 	}
@@ -53,7 +54,8 @@ func intSteps(start, limit, delta int64) float64 {
 // ranges takes the function that counts the steps of a range that is not empty.
 func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
 	return func(c *op.Call) error {
-		argument := func(input, row int) T { return dense.Data[T](c.In[input])[row*c.In[input].Rank()] }
+		inputs := [...][]T{dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])}
+		argument := func(input, row int) T { return inputs[input][min(row, len(inputs[input])-1)] }
 		splits := limit.Make[int](c.OutputDims(0)[0])
 		for row := range len(splits) - 1 {
 			start, limit, delta, n := argument(0, row), argument(1, row), argument(2, row), 0.0
@@ -68,7 +70,7 @@ func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
 		out := dense.Data[T](c.NewOutput(1, splits[len(splits)-1]))
 		for row := range len(splits) - 1 {
 			value, delta := argument(0, row), argument(2, row)
-			for i := splits[row]; i < splits[row+1]; i++ {
+			for i, out := 0, out[splits[row]:splits[row+1]]; i < len(out); i++ {
 				out[i] = value
 				value += delta
 			}

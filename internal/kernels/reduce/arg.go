@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -73,7 +74,7 @@ func arg[T dense.Real](how fold.Op) op.Kernel {
 func argRows[T dense.Real](how fold.Op, dst []int64, x []T, n int) {
 	const short = 128
 	if n <= short && len(dst) >= manyRows {
-		asColumns(x, len(dst), n, func(lo, hi int, columns []T, stride int) {
+		move.AsColumns(x, len(dst), n, func(lo, hi int, columns []T, stride int) {
 			fold.ArgColumns(how, dst[lo:hi], columns, n, stride)
 		})
 		return

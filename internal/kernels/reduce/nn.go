@@ -19,7 +19,7 @@ func init() {
 		},
 		Widen: op.Halves,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			total, err := methods(sums).pick(n)
+			total, err := plainly(fold.Sum).pick(n)
 			return func(c *op.Call) error {
 				axes := everyAxis
 				axes.toggle(channelAxis(n, c.In[0].Rank()))
@@ -56,7 +56,7 @@ func l2Loss(n *op.Node) (op.Kernel, error) {
 			return nil
 		}, nil
 	}
-	total := newMethod(RealLoops[float64](fold.Sum), square, func(x []float64, _ int) { x[0] /= 2 })
+	total := newMethod(RealLoops[float64], fold.Squares, func(x []float64, _ int) { x[0] /= 2 })
 	return func(c *op.Call) error {
 		total(c, c.Output(0), c.In[0], everyAxis)
 		return nil

@@ -3,7 +3,6 @@ package reduce
 
 import (
 	"math"
-	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
@@ -18,18 +17,20 @@ type method func(c *op.Call, out, x dense.Tensor, axes axisSet)
 type methods func(dense.DType) method
 
 func init() {
-	define("Sum", op.SavesIndices, sumGradient, sums)
+	define("Sum", op.SavesIndices, sumGradient, plainly(fold.Sum))
 	define("Mean", op.SavesIndices, meanGradient, means)
-	define("Prod", op.SavesInputs, productGradient, products)
+	define("Prod", op.SavesInputs, productGradient, plainly(fold.Prod))
 	define("EuclideanNorm", op.SavesAll, normGradient, norms)
-	define("Max", op.SavesAll, extremeGradient, func(dtype dense.DType) method { return plainly(fold.Max, dtype) })
-	define("Min", op.SavesAll, extremeGradient, func(dtype dense.DType) method { return plainly(fold.Min, dtype) })
+	define("Max", op.SavesAll, extremeGradient, plainly(fold.Max))
+	define("Min", op.SavesAll, extremeGradient, plainly(fold.Min))
 	// On the bytes of bools, the least is their conjunction and the greatest their disjunction.
 	define("Any", op.SavesNothing, op.NoGradient, func(dense.DType) method { return simply[uint8](fold.Max) })
 	define("All", op.SavesNothing, op.NoGradient, func(dense.DType) method {
-		loops := RealLoops[uint8](fold.Min)
-		loops.Identity = 1
-		return newMethod(loops, nil, nil)
+		return newMethod(func(how fold.Op) Loops[uint8] {
+			loops := RealLoops[uint8](how)
+			loops.Identity = 1
+			return loops
+		}, fold.Min, nil)
 	})
 }
 
@@ -61,36 +62,27 @@ func (ms methods) pick(n *op.Node) (method, error) {
 	return m, nil
 }
 
-func simply[T dense.Real](how fold.Op) method { return newMethod(RealLoops[T](how), nil, nil) }
+func simply[T dense.Real](how fold.Op) method { return newMethod(RealLoops[T], how, nil) }
 
-// plainly returns the method that just combines the elements of a real dtype.
-func plainly(how fold.Op, dtype dense.DType) method {
-	build := map[dense.DType]func(fold.Op) method{
-		dense.Float32: simply[float32], dense.Float64: simply[float64],
-		dense.Int8: simply[int8], dense.Int16: simply[int16], dense.Int32: simply[int32], dense.Int64: simply[int64],
-		dense.Uint8: simply[uint8], dense.Uint16: simply[uint16], dense.Uint32: simply[uint32], dense.Uint64: simply[uint64],
-	}[dtype]
-	if build == nil {
+// plainly returns the methods that just combine elements.
+func plainly(how fold.Op) methods {
+	return func(dtype dense.DType) method {
+		switch {
+		case dtype == dense.Complex64 && how <= fold.Prod:
+			return newMethod(ComplexLoops[complex64, float32], how, nil)
+		case dtype == dense.Complex128 && how <= fold.Prod:
+			return newMethod(ComplexLoops[complex128, float64], how, nil)
+		case int(dtype) < len(simple) && simple[dtype] != nil:
+			return simple[dtype](how)
+		}
 		return nil
 	}
-	return build(how)
 }
 
-func sums(dtype dense.DType) method {
-	switch dtype {
-	case dense.Complex64:
-		return newMethod(complexSums[complex64, float32](), nil, nil)
-	case dense.Complex128:
-		return newMethod(complexSums[complex128, float64](), nil, nil)
-	}
-	return plainly(fold.Sum, dtype)
-}
-
-func products(dtype dense.DType) method {
-	if dtype.IsComplex() {
-		return newMethod(complexProducts(), nil, nil)
-	}
-	return plainly(fold.Prod, dtype)
+var simple = [...]func(fold.Op) method{
+	dense.Float32: simply[float32], dense.Float64: simply[float64],
+	dense.Int8: simply[int8], dense.Int16: simply[int16], dense.Int32: simply[int32], dense.Int64: simply[int64],
+	dense.Uint8: simply[uint8], dense.Uint16: simply[uint16], dense.Uint32: simply[uint32], dense.Uint64: simply[uint64],
 }
 
 // means gives NaN for no floats, and otherwise 0 for no elements, as TensorFlow does.
@@ -101,19 +93,19 @@ func means(dtype dense.DType) method {
 	case dtype == dense.Complex128:
 		return complexMean[complex128, float64]()
 	case dtype == dense.Float64:
-		return newMethod(RealLoops[float64](fold.Sum), nil, divide)
+		return newMethod(RealLoops[float64], fold.Sum, divide)
 	case dtype == dense.Float32:
-		return newMethod(RealLoops[float32](fold.Sum), nil, func(x []float32, n int) { vec.DivScalar(x, x, float32(n)) })
+		return newMethod(RealLoops[float32], fold.Sum, func(x []float32, n int) { vec.DivScalar(x, x, float32(n)) })
 	case dtype == dense.Uint64:
-		return newMethod(RealLoops[uint64](fold.Sum), nil, func(x []uint64, n int) { divide(x, max(n, 1)) })
+		return newMethod(RealLoops[uint64], fold.Sum, func(x []uint64, n int) { divide(x, max(n, 1)) })
 	case dtype.IsInteger():
-		return newMethod(RealLoops[int64](fold.Sum), nil, func(x []int64, n int) { divide(x, max(n, 1)) })
+		return newMethod(RealLoops[int64], fold.Sum, func(x []int64, n int) { divide(x, max(n, 1)) })
 	}
 	return nil
 }
 
 func complexMean[C dense.Complex, F dense.Float]() method {
-	return newMethod(complexSums[C, F](), nil, func(x []C, n int) { divide(parts[F](x), max(n, 1)) })
+	return newMethod(ComplexLoops[C, F], fold.Sum, func(x []C, n int) { divide(Parts[F](x), max(n, 1)) })
 }
 
 func divide[T dense.Real](x []T, count int) {
@@ -124,12 +116,14 @@ func divide[T dense.Real](x []T, count int) {
 
 func norms(dtype dense.DType) method {
 	switch {
-	case dtype.IsComplex():
-		return complexNorm()
+	case dtype == dense.Complex64:
+		return complexNorm[complex64, float32]()
+	case dtype == dense.Complex128:
+		return complexNorm[complex128, float64]()
 	case dtype == dense.Float64:
 		return norm[float64]()
 	case dtype == dense.Float32:
-		return newMethod(RealLoops[float32](fold.Sum), square, func(x []float32, _ int) { vec.Sqrt(x, x) })
+		return newMethod(RealLoops[float32], fold.Squares, func(x []float32, _ int) { vec.Sqrt(x, x) })
 	case dtype == dense.Uint64:
 		return norm[uint64]()
 	case dtype == dense.Int64:
@@ -142,10 +136,8 @@ func norms(dtype dense.DType) method {
 	return nil
 }
 
-func square[T dense.Real](x []T) { fold.Accumulate(fold.Prod, x, x, 1, 0) }
-
 func norm[T dense.Real]() method {
-	return newMethod(RealLoops[T](fold.Sum), square, func(x []T, _ int) {
+	return newMethod(RealLoops[T], fold.Squares, func(x []T, _ int) {
 		for i, v := range x {
 			if v < 0 { // a sum of integers has overflowed, and Go leaves the conversion of NaN to the processor
 				x[i] = dense.Data[T](dense.Scalar(math.NaN()).As(dense.DTypeOf[T]()))[0]
@@ -156,14 +148,12 @@ func norm[T dense.Real]() method {
 	})
 }
 
-func complexNorm() method {
-	return newMethod(complexSums[complex128, float64](), func(x []complex128) {
-		for i, v := range x {
-			x[i] = v * cmplx.Conj(v)
-		}
-	}, func(x []complex128, _ int) {
-		for i, v := range x {
-			x[i] = cmplx.Sqrt(v)
+// complexNorm gives NaN for the imaginary part of a norm that is not finite, as a number times its conjugate has.
+func complexNorm[C dense.Complex, F dense.Float]() method {
+	return newMethod(ComplexLoops[C, F], fold.Squares, func(x []C, _ int) {
+		for pair := Parts[F](x); len(pair) > 0; pair = pair[2:] {
+			root := F(math.Sqrt(float64(pair[0] + pair[1])))
+			pair[0], pair[1] = root, 0*root
 		}
 	})
 }

@@ -4,22 +4,23 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // A reducer spreads loops over any axes and over threads. It converts an input of another dtype as it reads it.
 type reducer[T dense.Number] struct {
-	Loops[T]
-	prepare func(x []T)                  // optional: changes a copy of the elements before they are combined
-	finish  func(results []T, count int) // optional: changes the combinations, which are of count elements each
-	loop    team.Loop[pass[T]]
+	first, later Loops[T] // for the input, and for partial results
+	loop         team.Loop[pass[T]]
 }
 
+// newMethod may be given a function that changes the results, which combine count elements each.
+//
 //go:noinline
-func newMethod[T dense.Number](loops Loops[T], prepare func([]T), finish func([]T, int)) method {
-	r := &reducer[T]{Loops: loops, prepare: prepare, finish: finish}
-	r.loop.Body = r.run
+func newMethod[T dense.Number](loops func(fold.Op) Loops[T], how fold.Op, finish func(results []T, count int)) method {
+	r := &reducer[T]{first: loops(how), later: loops(how.Merging())}
+	r.loop.Body = (*pass[T]).run
 	dtype := dense.DTypeOf[T]()
 	return func(c *op.Call, out, x dense.Tensor, axes axisSet) {
 		if out.Len() == 0 {
@@ -29,8 +30,8 @@ func newMethod[T dense.Number](loops Loops[T], prepare func([]T), finish func([]
 		if out.DType() != dtype && out.DType() != dense.Bool {
 			results = c.Temp(dtype, out.Shape()...)
 		}
-		if r.reduce(c, dense.Data[T](results), x, axes); r.finish != nil {
-			r.finish(dense.Data[T](results), x.Len()/out.Len())
+		if r.reduce(c, dense.Data[T](results), x, axes); finish != nil {
+			finish(dense.Data[T](results), x.Len()/out.Len())
 		}
 		if results.DType() != out.DType() {
 			dense.Convert(out, results)
@@ -47,73 +48,90 @@ const (
 )
 
 // A pass reduces x, of shape [outer, n, inner], to dst, of shape [outer, chunks, inner].
-type pass[T any] struct {
+type pass[T dense.Number] struct {
 	dst                  []T
 	x                    dense.Tensor
-	raw                  bool // x has yet to be converted or prepared
+	loops                *Loops[T]
 	n, inner             int
 	chunk, chunks, bands int
 }
 
-// load sets dst to the elements of x from a flat index on, converted and prepared.
-func (r *reducer[T]) load(dst []T, x dense.Tensor, from int) {
-	if dense.Convert(move.FlatOf(dst), move.Flat(x, from, len(dst))); r.prepare != nil {
-		r.prepare(dst)
-	}
+// converts reports whether x is of another type than T.
+func converts[T dense.Number](x dense.Tensor) bool {
+	return x.DType() != dense.DTypeOf[T]() && x.DType() != dense.Bool
 }
 
-// combine sets dst to the combinations of the rows of n elements at a flat index of p.x if p.inner is 1, and otherwise
-// of the columns of n elements there.
-func (r *reducer[T]) combine(p *pass[T], dst []T, from, n int) {
-	var x []T
-	stride := p.inner
-	if p.raw {
-		var buffer *scratch.Buffer
-		x, buffer = scratch.Get[T](n * len(dst))
-		defer buffer.Release()
-		if len(dst) >= p.inner {
-			r.load(x, p.x, from)
-		} else {
-			stride = len(dst)
-			for i := range n {
-				r.load(x[i*stride:][:stride], p.x, from+i*p.inner)
-			}
+// rows returns n rows of width elements from a flat index of p.x on, and their stride. They last until the release.
+func (p *pass[T]) rows(from, n, width int) (x []T, stride int, buffer *scratch.Buffer) {
+	if !converts[T](p.x) {
+		return dense.Data[T](p.x)[from:], p.inner, nil
+	}
+	x, buffer = scratch.Get[T](n * width)
+	if width == p.inner {
+		dense.Convert(move.FlatOf(x), move.Flat(p.x, from, len(x)))
+	} else {
+		for i := range n {
+			dense.Convert(move.FlatOf(x[i*width:][:width]), move.Flat(p.x, from+i*p.inner, width))
 		}
-	} else {
-		x = dense.Data[T](p.x)[from:]
 	}
-	if p.inner == 1 {
-		r.Rows(dst, x, n)
-	} else {
-		r.Columns(dst, x, n, stride)
-	}
+	return x, width, buffer
 }
 
 // run computes the items lo to hi of [outer, chunks, bands].
-func (r *reducer[T]) run(p *pass[T], lo, hi int) {
-	if p.inner == 1 && p.chunks == 1 {
-		r.combine(p, p.dst[lo:hi], lo*p.n, p.n)
+func (p *pass[T]) run(lo, hi int) {
+	if p.chunks == 1 && p.bands == 1 {
+		x, _, buffer := p.rows(lo*p.n*p.inner, (hi-lo)*p.n, p.inner)
+		p.combine(p.dst[lo*p.inner:hi*p.inner], x)
+		buffer.Release()
 		return
 	}
 	for item := lo; item < hi; item++ {
 		row, column := item/p.bands, item%p.bands*bandWidth
 		outer, first := row/p.chunks, row%p.chunks*p.chunk
-		dst := p.dst[row*p.inner+column:][:min(bandWidth, p.inner-column)]
-		r.combine(p, dst, (outer*p.n+first)*p.inner+column, min(p.chunk, p.n-first))
+		dst, n := p.dst[row*p.inner+column:][:min(bandWidth, p.inner-column)], min(p.chunk, p.n-first)
+		x, stride, buffer := p.rows((outer*p.n+first)*p.inner+column, n, len(dst))
+		if p.inner == 1 {
+			p.loops.Rows(dst, x, n)
+		} else {
+			p.loops.Columns(dst, x, n, stride)
+		}
+		buffer.Release()
+	}
+}
+
+// combine reduces whole matrices of n by inner.
+func (p *pass[T]) combine(dst, x []T) {
+	const small = 48
+	switch size, count := p.n*p.inner, len(dst)/p.inner; {
+	case p.inner == 1:
+		p.loops.Rows(dst, x, p.n)
+	case size <= small && p.inner < 16 && count >= manyRows: // each lane takes a matrix
+		move.AsColumns(x, count, size, func(lo, hi int, columns []T, stride int) {
+			results, buffer := scratch.Get[T](p.inner * stride)
+			for i := range p.inner {
+				p.loops.Columns(results[i*stride:][:hi-lo], columns[i*stride:], p.n, p.inner*stride)
+			}
+			move.Transpose(dst[lo*p.inner:], results, p.inner, hi-lo, p.inner, stride)
+			buffer.Release()
+		})
+	default:
+		for i := range count {
+			p.loops.Columns(dst[i*p.inner:][:p.inner], x[i*size:], p.n, p.inner)
+		}
 	}
 }
 
 // reduce combines x over the axes into dst.
 func (r *reducer[T]) reduce(c *op.Call, dst []T, x dense.Tensor, axes axisSet) {
-	shape, raw := x.Shape(), r.prepare != nil || (x.DType() != dense.DTypeOf[T]() && x.DType() != dense.Bool)
+	shape, loops := x.Shape(), &r.first
 	switch {
 	case x.Len() == 0:
 		for i := range dst {
-			dst[i] = r.Identity
+			dst[i] = r.first.Identity
 		}
 		return
 	case x.Len() == len(dst):
-		r.load(dst, x, 0)
+		r.shorten(c, pass[T]{dst: dst, x: x, loops: loops, n: 1, inner: len(dst)})
 		return
 	}
 	// Each run of reduced axes goes in turn, from the last. Axes of size one belong to any run.
@@ -125,8 +143,8 @@ func (r *reducer[T]) reduce(c *op.Call, dst []T, x dense.Tensor, axes axisSet) {
 		for ; axis >= 0 && (axes.has(axis) || shape[axis] == 1); axis-- {
 			n *= shape[axis]
 		}
-		for ; n > 1; raw = false {
-			x, n = r.shorten(c, pass[T]{dst: dst, x: x, raw: raw, n: n, inner: inner})
+		for ; n > 1; loops = &r.later {
+			x, n = r.shorten(c, pass[T]{dst: dst, x: x, loops: loops, n: n, inner: inner})
 		}
 	}
 }
@@ -144,7 +162,7 @@ func (r *reducer[T]) shorten(c *op.Call, p pass[T]) (dense.Tensor, int) {
 	}
 	// A reduction only reads, so an element costs about half as much as in a map.
 	if items, grain := rows*p.bands, team.Grain(p.chunk*width/2); items <= grain {
-		r.run(&p, 0, items)
+		p.run(0, items)
 	} else {
 		r.loop.Run(c.Stop(), items, grain, p)
 	}

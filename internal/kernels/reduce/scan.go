@@ -56,7 +56,7 @@ func scans(how fold.Op) func(*op.Node) (op.Kernel, error) {
 func realScan[T dense.Real](how fold.Op) op.Kernel {
 	return func(c *op.Call) error {
 		s := newScan(c, fold.Identity[T](how))
-		if s.inner > 1 || s.outer < manyRows || s.n*sizeOf[T]() < 16 {
+		if s.inner > 1 || s.outer < manyRows {
 			return s.byColumns(c, func(dst, x []T, r fold.Run) { fold.Running(how, dst, x, r) })
 		}
 		c.For(s.outer, max(team.Grain(s.n)&^(manyRows-1), manyRows), func(lo, hi int) { scanRows(c.Stop(), s, how, lo, hi) })
@@ -114,8 +114,8 @@ func (s *scan[T]) byColumns(c *op.Call, running func(dst, x []T, r fold.Run)) er
 
 // scanRows scans the rows lo to hi side by side in the lanes of vectors, by transposing them block by block.
 func scanRows[T dense.Real](stop team.Stop, s *scan[T], how fold.Op, lo, hi int) {
-	const block = 128
-	lanes := max(manyRows, 64/sizeOf[T]())
+	block := min(s.n, 128)
+	lanes := max(manyRows, 64/sizeOf[T]()) * (128/block | 1)
 	// The totals so far are in the row before a block, or the one after it.
 	columns, buffer := scratch.Get[T]((block + 2) * lanes)
 	defer buffer.Release()

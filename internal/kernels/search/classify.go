@@ -74,46 +74,52 @@ func numberByTable(c *op.Call, ids, keys []int64, least int64, table []int32) {
 	}
 }
 
-// A hashTable holds pairs of a key and its number plus one, each at the first free pair from its hash on.
+// A hashTable holds the number of each key plus one, at the first free slot from its hash on.
 type hashTable struct {
-	pairs []int64
-	seed  uint64 // is random, so that no input is slow
+	slots []uint32
+	keys  []int64 // by number plus one
+	seed  uint64  // is random, so that no input is slow
 }
 
-// find returns the pair that has the key, or else the free one where it belongs.
-func (t hashTable) find(key int64) *[2]int64 {
+// find returns the slot that has the key, or else the free one where it belongs.
+func (t *hashTable) find(key int64) *uint32 {
+	t.keys[0] = key // so a free slot matches too
 	high, low := bits.Mul64(uint64(key)^t.seed, 0x9e3779b97f4a7c15)
-	for at := (high ^ low) * (t.seed | 1) >> 24 &^ 1; ; at += 2 {
-		if pair := (*[2]int64)(t.pairs[at&uint64(len(t.pairs)-1):]); pair[0] == key || pair[1] == 0 {
-			return pair
+	for at := (high ^ low) * (t.seed | 1) >> 28; ; at++ {
+		if slot := &t.slots[at&uint64(len(t.slots)-1)]; t.keys[*slot] == key {
+			return slot
 		}
 	}
 }
 
 // numberByHash may be given ids for keys.
 func numberByHash(c *op.Call, ids, keys []int64) {
-	t, distinct := hashTable{seed: rand.Uint64()}, int64(0)
+	if len(keys) >= math.MaxInt32 {
+		numberByMap(c, ids, keys)
+		return
+	}
+	t, distinct := hashTable{keys: op.Scratch[int64](c, len(keys)+1), seed: rand.Uint64()}, uint32(0)
 	var buffer *scratch.Buffer
 	defer func() { buffer.Release() }()
 	for done := 0; done < len(keys); done += piece {
 		c.Check()
 		ids := ids[done:min(done+piece, len(ids))]
-		if most := int(distinct) + len(ids); len(t.pairs) < 4*most { // at most half full
-			old, oldBuffer := t.pairs, buffer
-			t.pairs, buffer = scratch.Get[int64](4 << bits.Len(uint(most)))
-			for clear(t.pairs); len(old) > 0; old = old[2:] {
-				if old[1] != 0 {
-					*t.find(old[0]) = [2]int64(old)
-				}
+		if most := int(distinct) + len(ids); len(t.slots)/4 < most { // at most a quarter full
+			buffer.Release()
+			buffer = nil
+			t.slots, buffer = scratch.Get[uint32](4 << bits.Len(uint(min(3*most, len(keys)))))
+			clear(t.slots)
+			for id := uint32(1); id <= distinct; id++ {
+				*t.find(t.keys[id]) = id
 			}
-			oldBuffer.Release()
 		}
 		for i, key := range keys[done:][:len(ids)] {
-			pair := t.find(key)
-			isNew := int64(count(pair[1] == 0))
+			slot := t.find(key)
+			id, isNew := *slot, uint32(count(*slot == 0))
+			t.keys[distinct+1] = key
 			distinct += isNew
-			pair[0], pair[1] = key, pair[1]|distinct&-isNew
-			ids[i] = pair[1] - 1
+			id |= distinct & -isNew
+			*slot, ids[i] = id, int64(id-1)
 		}
 	}
 }

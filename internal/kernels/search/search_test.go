@@ -46,6 +46,54 @@ func TestTopKIsAStableSort(t *testing.T) {
 	}
 }
 
+func TestTopKOfManyShortRows(t *testing.T) {
+	const rows, n = 70, 12
+	r, values := rand.New(rand.NewPCG(3, 4)), make([]float32, rows*n)
+	for at := range values {
+		values[at] = []float32{float32(math.NaN()), float32(math.Inf(-1)), 0, 1, 2, 3, 4}[r.IntN(7)]
+	}
+	for _, k := range []int{1, 3, 9, n} {
+		got := optest.Run(t, "TopKV2", nil, dense.Of(values, rows, n), i(int32(k)))[1]
+		for row := range rows {
+			alone := optest.Run(t, "TopKV2", nil, dense.Of(values[row*n:][:n]), i(int32(k)))[1]
+			optest.Close(t, got.Row(row), alone, 0)
+		}
+	}
+}
+
+func TestBoundsOfManyValues(t *testing.T) {
+	for n := range 20 {
+		sorted, values := make([]int32, n), make([]int32, 23)
+		for at := range values {
+			if values[at] = int32(at - 1); at < n {
+				sorted[at] = int32(at / 2 * 2)
+			}
+		}
+		for offset, name := range []string{"LowerBound", "UpperBound"} {
+			for at, got := range optest.Run(t, name, nil, dense.Of(sorted, 1, n), dense.Of(values, 1, 23))[0].Ints() {
+				if want, _ := slices.BinarySearch(sorted, values[at]+int32(offset)); got != want {
+					t.Errorf("%s of %d in %v is %d, not %d", name, values[at], sorted, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestUniqueOfManyKeys(t *testing.T) {
+	for _, scale := range []int64{1, math.MaxInt64 / 20000} {
+		r, keys := rand.New(rand.NewPCG(5, 6)), make([]int64, 30000)
+		seen, want := map[int64]int32{}, make([]int32, len(keys))
+		for at := range keys {
+			keys[at] = (r.Int64N(40000) - 20000) * scale
+			if _, ok := seen[keys[at]]; !ok {
+				seen[keys[at]] = int32(len(seen))
+			}
+			want[at] = seen[keys[at]]
+		}
+		optest.Close(t, optest.Run(t, "Unique", nil, dense.Of(keys))[1], v(want...), 0)
+	}
+}
+
 func TestDistinctElements(t *testing.T) {
 	nan := float32(math.NaN())
 	optest.Table(t,

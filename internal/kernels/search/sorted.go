@@ -22,26 +22,23 @@ func init() {
 // locate sets dst[i] to the number of elements of sorted that are not above values[i], or if lower is set, below it.
 // For NaN that is all of them, or else none. exact says that sorted is indeed in order, and has no NaN.
 func locate[T dense.Real, I int32 | int64](dst []I, sorted, values []T, lower, exact bool) {
-	const together = 8 // searches, which hide each other's latency
 	i := 0
-	for ; exact && i+together <= len(values); i += together {
-		var at [together]int
-		v := (*[together]T)(values[i:])
-		for n := len(sorted); n > 0; n /= 2 { // each answer is from at to at+n
-			step := (n + 1) / 2
-			if probes := sorted[step-1:]; lower {
-				for j := range at {
-					at[j] += step & -count(probes[at[j]] < v[j])
-				}
-			} else {
-				for j := range at {
-					at[j] += step & (count(v[j] < probes[at[j]]) - 1)
-				}
-			}
+	for ; exact && i+4 <= len(values); i += 4 { // four searches hide each other's latency
+		var a, b, c, d int
+		v, w, x, y := values[i], values[i+1], values[i+2], values[i+3]
+		for n := len(sorted); n > 0 && lower; n >>= 1 { // each answer is at most n further on
+			step := (n + 1) >> 1
+			probes := sorted[step-1:]
+			a, b = a+step&-count(probes[a] < v), b+step&-count(probes[b] < w)
+			c, d = c+step&-count(probes[c] < x), d+step&-count(probes[d] < y)
 		}
-		for j, n := range &at {
-			dst[i+j] = I(n)
+		for n := len(sorted); n > 0 && !lower; n >>= 1 {
+			step := (n + 1) >> 1
+			probes := sorted[step-1:]
+			a, b = a+step&(count(v < probes[a])-1), b+step&(count(w < probes[b])-1)
+			c, d = c+step&(count(x < probes[c])-1), d+step&(count(y < probes[d])-1)
 		}
+		dst[i], dst[i+1], dst[i+2], dst[i+3] = I(a), I(b), I(c), I(d)
 	}
 	for ; i < len(values); i++ {
 		v := values[i]

@@ -70,10 +70,21 @@ func rankBy[W order.Word, T dense.Real](c *op.Call, k int, all bool) []int64 {
 		keep = k
 	}
 	positions := op.Scratch[int64](c, len(x)/n*keep)
-	c.For(len(x)/n, team.Grain(n/2+32*k), func(lo, hi int) {
+	byLanes := len(x)/n >= 16 && order.SuitsLanes[T](k, n)
+	grain := team.Grain(n/2 + 32*k)
+	if byLanes {
+		grain = (grain + 63) &^ 63
+	}
+	c.For(len(x)/n, grain, func(lo, hi int) {
 		room, buffer := scratch.Get[W](2 * order.Room(k, n))
 		defer buffer.Release()
+		if byLanes {
+			order.BestOfRows(positions[lo*keep:hi*keep], x[lo*n:], n, k, keep)
+		}
 		for row := lo; row < hi; row++ {
+			if byLanes && positions[(row+1)*keep-1] >= 0 {
+				continue
+			}
 			for i, e := range order.Best(c.Stop(), order.Entries(room), x[row*n:][:n], k, all)[k-keep:] {
 				positions[row*keep+i] = int64(e.At)
 			}
@@ -152,9 +163,10 @@ func inTopK(c *op.Call) error {
 
 // fewerAbove reports whether a row is finite, and has fewer than k elements above a value.
 func fewerAbove(row []float32, value float32, k int) bool {
-	above := 0
-	for _, v := range row {
-		above += count(v > value)
+	for at := -1; k > 0; k-- {
+		if at += 1 + fold.Beyond(fold.Max, row[at+1:], value); at == len(row) {
+			return fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
+		}
 	}
-	return above < k && fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
+	return false
 }

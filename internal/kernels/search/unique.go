@@ -1,6 +1,7 @@
 package search
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -33,10 +34,21 @@ func classifySlices(c *op.Call, x dense.Tensor, axis int) []int64 {
 	}
 	// A slice is known by the numbers of its elements.
 	outer, inner := dense.Count(x.Shape()[:axis]), dense.Count(x.Shape()[axis+1:])
-	table, keys := c.Temp(dense.Int64, n, outer*inner), c.Temp(dense.String, n)
+	table := c.Temp(dense.Int64, n, outer*inner)
 	move.Copy(table, 0, dense.Of(elements), 0, []move.Axis{
 		{N: n, Dst: outer * inner, Src: inner}, {N: outer, Dst: inner, Src: n * inner}, {N: inner, Dst: 1, Src: 1},
 	})
+	if each := bits.Len64(uint64(max(fold.All(fold.Max, elements), 1))); outer*inner <= 63/each { // they fit in one
+		keys, numbers := op.Scratch[int64](c, n), dense.Data[int64](table)
+		for i := range keys {
+			keys[i] = 0
+			for _, id := range numbers[i*outer*inner:][:outer*inner] {
+				keys[i] = keys[i]<<each | id
+			}
+		}
+		return classify(c, dense.Of(keys))
+	}
+	keys := c.Temp(dense.String, n)
 	for i := range n {
 		pace(c.Stop(), i)
 		dense.Data[string](keys)[i] = string(table.Row(i).Bytes())

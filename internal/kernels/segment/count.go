@@ -18,7 +18,7 @@ func init() {
 		op.Define(name, op.Def{
 			Shape: bincountShape, Saves: op.SavesNothing, Grad: op.NoGradient,
 			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: bincount[float32], dense.Float64: bincount[float64],
+				dense.Float32: floatBincount, dense.Float64: bincount[float64],
 				dense.Int32: bincount[int32], dense.Int64: bincount[int64],
 			}),
 		})
@@ -48,6 +48,16 @@ func bincountShape(s *op.Infer) error {
 		s.SameShape(0, 2)
 	}
 	return nil
+}
+
+// floatBincount counts in integers where it can, which are quicker to increment.
+func floatBincount(c *op.Call) error {
+	if c.In[2].Len() > 0 || c.In[0].Len() > math.MaxInt32 {
+		return bincount[float32](c)
+	}
+	err := bincount[int32](c)
+	dense.Convert(c.Out[0], c.Out[0].Bitcast(dense.Int32, c.Out[0].Shape()))
+	return err
 }
 
 func bincount[T dense.Real](c *op.Call) error {
@@ -102,6 +112,16 @@ func tally[T dense.Real, I int32 | int64](bins []T, values []I, weights []T, bin
 			}
 		}
 	case len(weights) == 0:
+		for ; len(values) >= 4; values = values[4:] {
+			a, b, c, d, size := uint64(values[0]), uint64(values[1]), uint64(values[2]), uint64(values[3]), uint64(len(bins))
+			if a >= size || b >= size || c >= size || d >= size {
+				break
+			}
+			bins[a]++
+			bins[b]++
+			bins[c]++
+			bins[d]++
+		}
 		for _, v := range values {
 			if signs |= v; uint64(v) < uint64(len(bins)) {
 				bins[v]++

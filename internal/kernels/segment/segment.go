@@ -9,7 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -30,10 +29,10 @@ func init() {
 		"Min":  {move.MinOrNew, false, op.SavesAll, extremeGrad},
 		"Max":  {move.MaxOrNew, false, op.SavesAll, extremeGrad},
 	} {
-		def := op.Def{Shape: sortedShape, Kernel: op.Always(r.sorted), Saves: r.saves, Grad: r.grad}
+		def := op.Def{Shape: sortedShape, Widen: op.Halves, Kernel: r.sorted, Saves: r.saves, Grad: r.grad}
 		op.Define("Segment"+name, def)
 		if !r.mean {
-			def.Shape, def.Kernel = unsortedShape, op.Always(r.unsorted)
+			def.Shape, def.Widen, def.Kernel = unsortedShape, 0, op.Always(r.unsorted)
 			op.Define("UnsortedSegment"+name, def)
 			op.Define("Segment"+name+"V2", def) // the same, with a promise that the ids are sorted
 		}
@@ -103,80 +102,4 @@ func (r reduction) unsorted(c *op.Call) error {
 	}
 	move.Fill(out, r.identity(c, out.DType()))
 	return move.Scatter(r.how, out, c.In[0], ids, dense.Count(out.Shape()[1:]))
-}
-
-// sorted starts each segment from its first row. A segment without rows is one for a product, and otherwise zero.
-func (r reduction) sorted(c *op.Call) error {
-	x, ids := c.In[0], index.Int64s(c, c.In[1])
-	for i, id := range ids {
-		if id < 0 || (i > 0 && id < ids[i-1]) {
-			return status.Invalidf("segment ids must start from 0 or more and never fall, but element %d is %d", i, id)
-		}
-	}
-	out, width := c.Output(0), dense.Count(x.Shape()[1:])
-	if out.Len() == 0 {
-		return nil
-	}
-	empty := zero
-	if r.how == move.Mul {
-		empty = one
-	}
-	move.Fill(out, c.Convert(empty, out.DType()))
-	// Each row is the first of its segment or one of the rest.
-	rest, starts := op.Scratch[int64](c, len(ids)), op.Scratch[int64](c, min(len(ids), out.Dim(0))+1)[:0]
-	for i, id := range ids {
-		if rest[i] = id; i == 0 || id != ids[i-1] {
-			c.Check()
-			rest[i], starts = -1, append(starts, int64(i))
-			dense.Copy(out, int(id)*width, x, i*width, width)
-		}
-	}
-	if len(starts) == len(ids) {
-		return nil
-	}
-	if err := move.Scatter(r.how, out, x, rest, width); err != nil || !r.mean {
-		return err
-	}
-	divideRows(c, out, ids, append(starts, int64(len(ids))))
-	return nil
-}
-
-// divideRows divides each segment by its length, in a wide dtype because a narrow one may not hold that.
-func divideRows(c *op.Call, out dense.Tensor, ids, starts []int64) {
-	dtype := out.DType().Storage()
-	switch {
-	case dtype.IsHalf():
-		dtype = dense.Float32
-	case dtype.IsInteger() && dtype.Size() < 8:
-		dtype = dense.Int64
-	}
-	wide, width := c.Convert(out, dtype), out.Len()/out.Dim(0)
-	for i, start := range starts[:len(starts)-1] {
-		count := starts[i+1] - start
-		switch row := move.Flat(wide, int(ids[start])*width, width); {
-		case count == 1:
-		case dtype == dense.Float32:
-			vec.DivScalar(dense.Data[float32](row), dense.Data[float32](row), float32(count))
-		case dtype == dense.Float64:
-			divide(row, float64(count))
-		case dtype == dense.Complex64:
-			divide(row, complex(float32(count), 0))
-		case dtype == dense.Complex128:
-			divide(row, complex(float64(count), 0))
-		case dtype == dense.Uint64:
-			divide(row, uint64(count))
-		default:
-			divide(row, count)
-		}
-	}
-	if wide.DType() != out.DType() {
-		dense.Convert(out, wide)
-	}
-}
-
-func divide[T dense.Number](row dense.Tensor, by T) {
-	x := dense.Data[T](row)
-	for i := range x {
-		x[i] /= by
-	}
 }

@@ -3,9 +3,10 @@ package sparse
 import (
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -13,8 +14,9 @@ import (
 // sample is a list of values to count, each in one of some rows.
 type sample struct {
 	values, weights dense.Tensor
-	batch           []int // [] if there are no rows to tell apart, and else their number
-	row             func(i int) int
+	batch           []int   // [] if there are no rows to tell apart, and else their number
+	rows            []int64 // of value i, at i*step
+	step            int
 }
 
 func init() {
@@ -22,12 +24,9 @@ func init() {
 		"SparseBincount": sparseSample, "RaggedBincount": raggedSample,
 	} {
 		op.Define(name, op.Def{
-			Shape: bincountShape,
-			Widen: op.Ints,
-			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: bincount[float32](read), dense.Float64: bincount[float64](read),
-				dense.Int64: bincount[int64](read),
-			}),
+			Shape:  bincountShape,
+			Widen:  op.Ints,
+			Kernel: op.Always(bincount(read)),
 		})
 	}
 	for name, read := range map[string]func(*op.Call) sample{
@@ -64,16 +63,17 @@ func bincountShape(s *op.Infer) error {
 }
 
 // sampleOf returns the sample whose values are the given input and whose weights are the last.
-func sampleOf(c *op.Call, input int, batch []int, row func(int) int) sample {
-	s := sample{c.In[input], c.In[len(c.In)-1], batch, row}
+func sampleOf(c *op.Call, input int, batch []int, rows []int64, step int) sample {
+	s := sample{c.In[input], c.In[len(c.In)-1], batch, rows, step}
 	if s.weights.Len() > 0 && s.weights.Len() != s.values.Len() {
 		op.Failf("there are %d weights for %d values", s.weights.Len(), s.values.Len())
 	}
-	if i := slices.IndexFunc(dense.Data[int64](s.values), func(v int64) bool { return v < 0 }); i >= 0 {
+	if values := dense.Data[int64](s.values); fold.All(fold.Min, values) < 0 {
+		i := slices.IndexFunc(values, func(v int64) bool { return v < 0 })
 		op.Failf("value %d is %d, and cannot be negative", i, s.values.Int(i))
 	}
 	if len(batch) == 0 {
-		s.row = func(int) int { return 0 }
+		s.rows, s.step = []int64{0}, 0
 	}
 	return s
 }
@@ -83,12 +83,23 @@ func sparseSample(c *op.Call) sample {
 	if t.rank == 0 {
 		op.Failf("the input must have rank 1 or more")
 	}
-	return sampleOf(c, 1, t.shape[:min(t.rank-1, 1)], func(i int) int { return int(t.at(i)[0]) })
+	return sampleOf(c, 1, t.shape[:min(t.rank-1, 1)], t.flat, t.rank)
 }
 
 func raggedSample(c *op.Call) sample {
 	splits := op.Must(rows.Splits(c.In[0], c.In[1].Len()))
-	return sampleOf(c, 1, []int{len(splits) - 1}, func(i int) int { return sort.SearchInts(splits, i+1) - 1 })
+	return sampleOf(c, 1, []int{len(splits) - 1}, rowIDs(c, splits), 1)
+}
+
+// rowIDs returns the row of each item that splits cuts.
+func rowIDs(c *op.Call, splits []int) []int64 {
+	ids := op.Scratch[int64](c, splits[len(splits)-1])
+	for row, end := range splits[1:] {
+		for i := splits[row]; i < end; i++ {
+			ids[i] = int64(row)
+		}
+	}
+	return ids
 }
 
 func denseSample(c *op.Call) sample {
@@ -96,7 +107,8 @@ func denseSample(c *op.Call) sample {
 	if t.Rank() != 1 && t.Rank() != 2 {
 		op.Failf("values must be a vector or a matrix, but are %s", t.Type())
 	}
-	return sampleOf(c, 0, t.Shape()[:t.Rank()-1], func(i int) int { return i / t.Dim(1) })
+	ids := rowIDs(c, rows.Uniform(t.Len()/max(t.Dim(-1), 1), t.Dim(-1)))
+	return sampleOf(c, 0, t.Shape()[:t.Rank()-1], ids, 1)
 }
 
 // tally returns total after it has counted value i of s.
@@ -110,17 +122,23 @@ func tally[T dense.Real](total T, s *sample, i int, binary bool) T {
 	return total + dense.Data[T](s.weights)[i]
 }
 
-func bincount[T dense.Real](read func(*op.Call) sample) op.Kernel {
+func bincount(read func(*op.Call) sample) op.Kernel {
 	return func(c *op.Call) error {
-		s, size, binary := read(c), c.In[len(c.In)-2].Int(0), c.Node.Bool("binary_output")
-		out := dense.Data[T](c.ZeroOutput(0))
+		s, size, out := read(c), int64(c.In[len(c.In)-2].Int(0)), c.ZeroOutput(0)
+		bins := op.Scratch[int64](c, s.values.Len())
 		for i, v := range dense.Data[int64](s.values) {
-			if int(v) < size {
-				at := s.row(i)*size + int(v)
-				out[at] = tally(out[at], &s, i, binary)
+			if bins[i] = s.rows[i*s.step]*size + v; v >= size {
+				bins[i] = -1
 			}
 		}
-		return nil
+		how, weights := move.Add, s.weights
+		if c.Node.Bool("binary_output") {
+			how = move.Assign
+		}
+		if how == move.Assign || weights.Len() == 0 {
+			weights = dense.Scalar(1.0).As(out.DType())
+		}
+		return move.Scatter(how, out, weights, bins, 1)
 	}
 }
 
@@ -130,7 +148,7 @@ func countSparse[T dense.Real](read func(*op.Call) sample) op.Kernel {
 		totals, size := map[[2]int64]T{}, max(c.Node.Int("minlength"), 1)
 		for i, v := range dense.Data[int64](s.values) {
 			if limit < 0 || int(v) < limit {
-				key := [2]int64{int64(s.row(i)), v}
+				key := [2]int64{s.rows[i*s.step], v}
 				totals[key], size = tally(totals[key], &s, i, binary), max(size, int(v)+1)
 			}
 		}

@@ -1,10 +1,9 @@
 package sparse
 
 import (
-	"slices"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -59,34 +58,50 @@ func fillEmptyRows(c *op.Call) error {
 	empty := dense.Data[bool](c.NewOutput(2, c.In[2].Int(0)))
 	next := op.Scratch[int64](c, len(empty)) // first the length of each row, then where its next value goes
 	clear(next)
-	for i := range p.n {
-		row := p.at(i)[0]
+	ordered := true
+	for i, last := 0, int64(0); i < p.n; {
+		row, start := p.flat[i*p.rank], i
 		if row < 0 || row >= int64(len(empty)) {
 			return status.Invalidf("value %d is in row %d, out of the range [0, %d)", i, row, len(empty))
 		}
-		next[row]++
+		for i < p.n && p.flat[i*p.rank] == row {
+			i++
+		}
+		next[row] += int64(i - start)
+		ordered, last = ordered && row >= last, row
 	}
 	total := 0
 	for row, length := range next {
 		empty[row], next[row] = length == 0, int64(total)
 		total += max(int(length), 1)
 	}
-	indices, values := c.NewOutput(0, append([]int{total}, indexShape...)...), c.NewOutput(1, total)
-	indices.Zero()
-	out, from := points{dense.Data[int64](indices), total, p.rank}, slices.Repeat([]int{-1}, total)
-	for row, at := range next {
-		out.at(int(at))[0] = int64(row)
-	}
 	moved := dense.Data[int64](c.Output(3))
-	for i := range p.n {
-		at := &next[p.at(i)[0]]
-		copy(out.at(int(*at)), p.at(i))
-		moved[i], from[*at] = *at, i
+	if ordered && total == p.n {
+		for i := range moved {
+			moved[i] = int64(i)
+		}
+		c.SetOutput(0, c.In[0])
+		c.SetOutput(1, c.In[1])
+		return nil
+	}
+	indices, values := c.NewOutput(0, append([]int{total}, indexShape...)...), c.NewOutput(1, total)
+	out := points{dense.Data[int64](indices), total, p.rank}
+	for row, at := range next {
+		if empty[row] {
+			clear(out.at(int(at)))
+			out.at(int(at))[0] = int64(row)
+		}
+	}
+	for i := range moved {
+		at := &next[p.flat[i*p.rank]]
+		moved[i] = *at
 		*at++
 	}
 	rows.Fill(values, c.In[3])
-	rows.Take(values, c.In[1], from, 1)
-	return nil
+	if err := move.Scatter(move.Assign, indices, c.In[0], moved, p.rank); err != nil {
+		return err
+	}
+	return move.Scatter(move.Assign, values, c.In[1], moved, 1)
 }
 
 func fillGrad(g *op.Backward) {

@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -21,8 +23,12 @@ func init() {
 			return nil
 		},
 		Kernel: op.Always(func(c *op.Call) error {
-			t := input(c, 0, 1, 2)
-			t.emit(c, 0, 1, t.sorted())
+			if t := input(c, 0, 1, 2); t.rising(0) < t.n {
+				t.emit(c, 0, 1, t.sorted())
+			} else {
+				c.SetOutput(0, c.In[0])
+				c.SetOutput(1, c.In[1])
+			}
 			return nil
 		}),
 		Grad: func(g *op.Backward) {
@@ -76,11 +82,13 @@ func toDense(c *op.Call) error {
 	if c.Node.Bool("validate_indices") {
 		p.checkOrder()
 	}
-	out, values, strides := c.Output(0), c.In[2], dense.Strides(shape)
+	out, values := c.Output(0), c.In[2]
 	rows.Fill(out, c.In[3])
 	places := op.Scratch[int64](c, p.n)
-	for i := range places {
-		places[i] = int64(offset(p.at(i), strides))
+	if p.rank == 0 {
+		clear(places)
+	} else {
+		index.Flatten(places, p.flat, shape)
 	}
 	return move.Scatter(move.Assign, out, values, places, 1)
 }
@@ -173,19 +181,20 @@ func concat(c *op.Call) error {
 
 // emitBox makes three outputs the part of t that starts at start and has the given shape.
 func (t tensor) emitBox(c *op.Call, outputs [3]int, start, shape []int) {
-	var inside []int
-next:
+	inside, n := limit.Make[int](t.n+1), 0
 	for i := range t.n {
+		within := 1
 		for axis, x := range t.at(i) {
-			if int(x) < start[axis] || int(x)-start[axis] >= shape[axis] {
-				continue next
-			}
+			within &= holds(int(x) >= start[axis]) & holds(int(x)-start[axis] < shape[axis])
 		}
-		inside = append(inside, i)
+		inside[n] = i
+		n += within
 	}
-	out := t.emit(c, outputs[0], outputs[1], inside)
-	for i := range out.flat {
-		out.flat[i] -= int64(start[i%t.rank])
+	out := t.emit(c, outputs[0], outputs[1], inside[:n])
+	for axis, first := range start {
+		for i := axis; first != 0 && i < len(out.flat); i += t.rank {
+			out.flat[i] -= int64(first)
+		}
 	}
 	rows.SetInts(c, outputs[2], shape)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -19,8 +20,9 @@ func init() {
 	} {
 		forward := op.Def{
 			Shape: segmentShape,
-			Widen: op.Halves | op.NarrowInts,
+			Widen: op.NarrowInts,
 			Kernel: op.ByType("T", op.Kernels{
+				dense.Float16: segment[float32](by), dense.BFloat16: segment[float32](by),
 				dense.Float32: segment[float32](by), dense.Float64: segment[float64](by),
 				dense.Int32: segment[int32](by), dense.Uint32: segment[int32](by),
 				dense.Int64: segment[int64](by), dense.Uint64: segment[int64](by),
@@ -79,9 +81,23 @@ func segment[T dense.Real](by divisor) op.Kernel {
 			return status.Invalidf("segment_ids must not decrease, but are %s", c.In[2])
 		}
 		b := bagging[T]{from: checked(c, 1, c.In[0].Dim(0)), to: checked(c, 2, c.OutputDims(0)[0]), by: by}
-		b.table, b.out = dense.Data[T](c.In[0]), dense.Data[T](c.ZeroOutput(0))
-		b.width = dense.Count(c.In[0].Shape()[1:])
-		b.run(c, true)
+		table, out := c.In[0], c.Output(0)
+		if b.width = dense.Count(table.Shape()[1:]); table.DType().IsHalf() {
+			if 2*len(b.from) < table.Dim(0) { // most of the table need not be widened
+				table = c.Temp(table.DType(), len(b.from), b.width)
+				move.GatherRows(table, c.In[0], b.from)
+				b.from = op.Scratch[int64](c, len(b.from))
+				for i := range b.from {
+					b.from[i] = int64(i)
+				}
+			}
+			table, out = c.Convert(table, dense.Float32), c.Temp(dense.Float32, out.Shape()...)
+		}
+		out.Zero()
+		b.table, b.out = dense.Data[T](table), dense.Data[T](out)
+		if b.run(c, true); out.DType() != c.Out[0].DType() {
+			dense.Convert(c.Out[0], out)
+		}
 		return nil
 	}
 }

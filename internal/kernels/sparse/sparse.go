@@ -12,7 +12,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/order"
-	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -76,23 +75,51 @@ func (p points) insideUpTo(shape []int) (n int) {
 	return n
 }
 
+// compare orders index i of p and index j of q, which have the same rank, as rows of a row-major array are.
+func (p *points) compare(i int, q *points, j int) int {
+	for i, j, end := i*p.rank, j*p.rank, (i+1)*p.rank; i < end; i, j = i+1, j+1 {
+		if a, b := p.flat[i], q.flat[j]; a < b {
+			return -1
+		} else if a > b {
+			return 1
+		}
+	}
+	return 0
+}
+
+// rising returns how many leading indices are in row-major order, where an index may repeat if least is 0, not 1.
+func (p points) rising(least int) int {
+	i := 1
+	if p.rank == 2 { // without a branch on each new row
+		for f := p.flat; len(f) >= 4 && holds(f[2] > f[0])|holds(f[2] == f[0])&holds(f[3] > f[1]) != 0; f = f[2:] {
+			i++
+		}
+	}
+	for i < p.n && p.compare(i, &p, i-1) >= least {
+		i++
+	}
+	return min(i, p.n)
+}
+
+func holds(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
 // checkOrder checks that the indices are in row-major order, with none repeated.
 func (p points) checkOrder() {
-	for i := 1; i < p.n; i++ {
-		if slices.Compare(p.at(i-1), p.at(i)) >= 0 {
-			op.Failf("index %d is %v, which repeats or precedes %v; SparseReorder puts indices in order",
-				i, p.at(i), p.at(i-1))
-		}
+	if i := p.rising(1); i < p.n {
+		op.Failf("index %d is %v, which repeats or precedes %v; SparseReorder puts indices in order",
+			i, p.at(i), p.at(i-1))
 	}
 }
 
 // sorted returns the order in which the indices are row-major. Equal ones keep their order.
 func (p points) sorted() []int {
-	positions, i := xslices.Iota(p.n), 1
-	for i < p.n && slices.Compare(p.at(i-1), p.at(i)) <= 0 {
-		i++
-	}
-	if i >= p.n {
+	positions := xslices.Iota(p.n)
+	if p.rising(0) == p.n {
 		return positions
 	}
 	room, buffer := scratch.Get[uint64](4 * p.n)
@@ -113,7 +140,7 @@ func (p points) sorted() []int {
 func (p points) groups(yield func([]int) bool) {
 	for left := p.sorted(); len(left) > 0; {
 		n := 1
-		for n < len(left) && slices.Equal(p.at(left[0]), p.at(left[n])) {
+		for n < len(left) && p.compare(left[0], &p, left[n]) == 0 {
 			n++
 		}
 		if !yield(left[:n]) {
@@ -184,10 +211,11 @@ func count(shape []int) int { return op.Must(dense.CheckShape(dense.Invalid, sha
 
 // emit makes two outputs the indices and values at the given positions of t, and returns the new indices.
 func (t tensor) emit(c *op.Call, indices, values int, positions []int) points {
-	out := pointsOf(c.NewOutput(indices, len(positions), t.rank))
-	for i, from := range positions {
-		copy(out.at(i), t.at(from))
+	from := op.Scratch[int64](c, len(positions))
+	for i, at := range positions {
+		from[i] = int64(at)
 	}
-	rows.Take(c.NewOutput(values, len(positions)), t.values, positions, 1)
-	return out
+	move.GatherRows(c.NewOutput(indices, len(from), t.rank), move.FlatOf(t.flat), from)
+	move.GatherRows(c.NewOutput(values, len(from)), t.values, from)
+	return pointsOf(c.Out[indices])
 }

@@ -57,7 +57,7 @@ func pairs(a, b points) iter.Seq2[int, int] {
 			if i == a.n {
 				order = 1
 			} else if j < b.n {
-				order = slices.Compare(a.at(i), b.at(j))
+				order = a.compare(i, &b, j)
 			}
 			switch {
 			case order < 0:
@@ -77,23 +77,26 @@ func union[T dense.Number](c *op.Call, combine func(x, y T, both bool) (z T, kee
 	if !slices.Equal(a.shape, b.shape) {
 		return status.Invalidf("the operands must have one shape, but have %v and %v", a.shape, b.shape)
 	}
-	var indices []int64
-	var values []T
+	indices, values, n := op.Scratch[int64](c, len(a.flat)+len(b.flat)), op.Scratch[T](c, a.n+b.n), 0
+	xs, ys := dense.Data[T](a.values), dense.Data[T](b.values)
 	for i, j := range pairs(a.points, b.points) {
 		var x, y T
 		var index []int64
 		if i >= 0 {
-			x, index = dense.Data[T](a.values)[i], a.at(i)
+			x, index = xs[i], a.flat[i*a.rank:]
 		}
 		if j >= 0 {
-			y, index = dense.Data[T](b.values)[j], b.at(j)
+			y, index = ys[j], b.flat[j*a.rank:]
 		}
 		if z, keep := combine(x, y, i >= 0 && j >= 0); keep {
-			indices, values = append(indices, index...), append(values, z)
+			for axis := range a.rank {
+				indices[n*a.rank+axis] = index[axis]
+			}
+			values[n], n = z, n+1
 		}
 	}
-	c.SetOutput(0, dense.Of(indices, len(values), a.rank))
-	c.SetOutput(1, dense.Of(values))
+	dense.CopySlice(dense.Data[int64](c.NewOutput(0, n, a.rank)), indices[:n*a.rank])
+	dense.CopySlice(dense.Data[T](c.NewOutput(1, n)), values[:n])
 	return nil
 }
 

@@ -44,18 +44,33 @@ func (g gen) update(op string, old, v isa.Vec) isa.Vec {
 func (g gen) scatter(name, op string) string {
 	const signature = "(table, x *byte, rows *int64, step, n, width, size, first, limit int)"
 	return g.Kernel(name, signature, func(param func(string) isa.Int) {
-		r, x, rows := g.newRow(param("width")), param("x"), param("rows")
-		g.Repeat(param("n"), func() {
-			index, next := g.Copy(at(rows)), g.NewLabel()
-			g.Sub(index, isa.Place(g.Param("first")))
-			g.JumpUnlessBelow(index, param("limit"), next)
-			row := g.locate(index, param("table"), param("size"))
+		eachRow := func(update func(row, x isa.Int)) {
+			x, rows := param("x"), param("rows")
+			g.Repeat(param("n"), func() {
+				index, next := g.Copy(at(rows)), g.NewLabel()
+				g.Sub(index, isa.Place(g.Param("first")))
+				g.JumpUnlessBelow(index, param("limit"), next)
+				update(g.locate(index, param("table"), param("size")), x)
+				g.Label(next)
+				g.Add(x, isa.Place(g.Param("step")))
+				g.Add(rows, isa.Imm(8))
+			})
+		}
+		width, wide, done := param("width"), g.NewLabel(), g.NewLabel()
+		g.Compare(width, isa.Imm(1))
+		g.Jump(isa.NotEqual, wide)
+		eachRow(func(row, x isa.Int) { // a load waits long for a masked store to the same place
+			load := func(p isa.Int) isa.Vec { return g.As(g.stored).Convert(g.Type, g.LoadLow(at(p), g.stored.Size())) }
+			g.StoreLow(at(row), g.Convert(g.stored, g.update(op, load(row), load(x))), g.stored.Size())
+		})
+		g.Jump(isa.Always, done)
+		g.Label(wide)
+		r := g.newRow(width)
+		eachRow(func(row, x isa.Int) {
 			g.sweep(r, func(c cursor) {
 				c.store(c.in(row), c.each(func(i int) isa.Vec { return g.update(op, c.load(c.in(row), i), c.load(c.in(x), i)) }))
-			}, bundle, 1)
-			g.Label(next)
-			g.Add(x, isa.Place(g.Param("step")))
-			g.Add(rows, isa.Imm(8))
+			}, 2, 1)
 		})
+		g.Label(done)
 	})
 }

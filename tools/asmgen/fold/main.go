@@ -16,7 +16,8 @@ var (
 	reals = slices.Concat(isa.Floats, isa.Signed, isa.Unsigned)
 	// Sums and products of unsigned integers use the kernels of signed ones.
 	summed    = slices.Concat(isa.Floats, isa.Signed)
-	scattered = []isa.Type{isa.Float32, isa.Float64, isa.Int32, isa.Int64}
+	halves    = []isa.Type{isa.Float16, isa.BFloat16}
+	scattered = slices.Concat(isa.Floats, halves, []isa.Type{isa.Int32, isa.Int64})
 )
 
 func main() {
@@ -24,19 +25,19 @@ func main() {
 		// table enters the kernels for each op, in each type of its list.
 		table := func(field, kind string, kernel func(g gen, name, op string) string, types map[string][]isa.Type) {
 			var text strings.Builder
-			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Minus", "MaxOrNew", "MinOrNew"} {
+			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "Minus", "MaxOrNew", "MinOrNew"} {
 				if types[op] == nil {
 					continue
 				}
 				fmt.Fprintf(&text, "%s: {\n", op)
 				for _, t := range types[op] {
-					fmt.Fprintf(&text, "kind%s: %s,\n", t, kernel(gen{set.Of(t)}, field+op+t.String(), op))
+					fmt.Fprintf(&text, "kind%s: %s,\n", t, kernel(newGen(set, t), field+op+t.String(), op))
 				}
 				text.WriteString("},\n")
 			}
 			set.Field(field, fmt.Sprintf("table[%s]{\n%s}", kind, &text))
 		}
-		all := map[string][]isa.Type{"Sum": summed, "Prod": summed, "Max": reals, "Min": reals}
+		all := map[string][]isa.Type{"Sum": summed, "Prod": summed, "Max": reals, "Min": reals, "Squares": summed}
 		table("rows", "rowsKernel", gen.rows, all)
 		table("columns", "columnsKernel", gen.columns, all)
 		table("running", "columnsKernel", gen.running, map[string][]isa.Type{"Sum": summed, "Prod": summed})
@@ -44,8 +45,9 @@ func main() {
 		table("skip", "skipKernel", gen.skip, map[string][]isa.Type{"Max": reals, "Min": reals})
 		table("bag", "bagKernel", gen.bag, map[string][]isa.Type{"Sum": isa.Floats})
 		table("scatter", "scatterKernel", gen.scatter, map[string][]isa.Type{
-			"Sum": summed, "Prod": scattered, "Minus": scattered, "Max": reals, "Min": reals,
-			"MaxOrNew": isa.Floats, "MinOrNew": isa.Floats,
+			"Sum": slices.Concat(summed, halves), "Prod": scattered, "Minus": scattered,
+			"Max": slices.Concat(reals, halves), "Min": slices.Concat(reals, halves),
+			"MaxOrNew": slices.Concat(isa.Floats, halves), "MinOrNew": slices.Concat(isa.Floats, halves),
 		})
 	})
 }

@@ -7,7 +7,9 @@ import (
 )
 
 var (
-	operations = map[string]isa.Op{"Sum": isa.Add, "Prod": isa.Mul, "Minus": isa.Sub, "Max": isa.Max, "Min": isa.Min}
+	operations = map[string]isa.Op{
+		"Sum": isa.Add, "Squares": isa.Add, "Prod": isa.Mul, "Minus": isa.Sub, "Max": isa.Max, "Min": isa.Min,
+	}
 	// beats has the comparison that holds where its first source is the more extreme.
 	beats = map[string]isa.Op{
 		"Max": isa.IsGreater, "Min": isa.IsLess, "MaxOrNew": isa.IsGreater, "MinOrNew": isa.IsLess,
@@ -16,7 +18,7 @@ var (
 
 func (g gen) identity(op string) isa.Operand {
 	switch t := g.Type; {
-	case op == "Sum":
+	case operations[op] == isa.Add:
 		return g.Number(0)
 	case op == "Prod":
 		return g.Number(1)
@@ -36,6 +38,14 @@ func (g gen) identity(op string) isa.Operand {
 // losesNaN reports whether op overlooks a NaN in its first source.
 func (g gen) losesNaN(op string) bool {
 	return g.Type.IsFloat() && !g.MaxKeepsNaN && (op == "Max" || op == "Min")
+}
+
+// combine combines v into acc, which stays as it is if they tie.
+func (g gen) combine(op string, acc, v isa.Vec) {
+	if op == "Squares" {
+		v = g.Do(isa.Mul, v, v)
+	}
+	g.Apply(operations[op], acc, v, acc)
 }
 
 // streamAhead is how many bytes ahead a long row is prefetched.
@@ -79,11 +89,11 @@ func (g gen) reduceRow(op string, identity isa.Vec, x isa.Int, r row, sizes []in
 			c.prefetch(c.in(x).Offset(streamAhead))
 		}
 		vs := c.loadAll(c.in(x))
-		if c.tail != nil && op != "Sum" {
+		if c.tail != nil && f != isa.Add {
 			vs[0] = g.Choose(g.Selected(*c.tail), vs[0], identity)
 		}
 		for i, v := range vs {
-			g.Apply(f, acc[i], v, acc[i])
+			g.combine(op, acc[i], v)
 			if nan != nil && i%2 == 0 { // x86 tests two vectors at once
 				g.Apply(isa.Or, nan, nan, g.Do(isa.IsNaN, v, vs[min(i+1, len(vs)-1)]))
 			}
@@ -123,7 +133,7 @@ func (g gen) columns(name, op string) string {
 			}
 			c.down(param, func(m isa.Mem) {
 				for i, v := range c.loadAll(m) {
-					if g.Apply(operations[op], acc[i], v, acc[i]); nan != nil {
+					if g.combine(op, acc[i], v); nan != nil {
 						g.Apply(isa.Or, nan[i], nan[i], g.Do(isa.IsNaN, v, v))
 					}
 				}

@@ -6,7 +6,20 @@ import (
 )
 
 // gen emits kernels for one instruction set and one type. Each returns the name of its function.
-type gen struct{ *emit.Set }
+type gen struct {
+	*emit.Set
+	stored isa.Type // in memory. Halves are float32 in registers
+}
+
+func newGen(set *emit.Set, t isa.Type) gen {
+	if t.IsHalf() {
+		return gen{set.Of(isa.Float32), t}
+	}
+	return gen{set.Of(t), t}
+}
+
+// span returns the bytes of memory that so many vectors take.
+func (g gen) span(vectors int) int { return vectors * g.Lanes * g.stored.Size() }
 
 // bundle is the number of independent vectors that keeps the arithmetic busy.
 const bundle = 4
@@ -28,7 +41,7 @@ func (g gen) newRow(n isa.Int) row {
 	g.Sub(r.last, before)
 	r.tail = g.TailMask(r.last)
 	g.RoundDown(n, g.Lanes)
-	g.Multiply(n, n, isa.Imm(g.Type.Size()))
+	g.Multiply(n, n, isa.Imm(g.stored.Size()))
 	return r
 }
 
@@ -56,12 +69,12 @@ func (g gen) sweep(r row, body func(cursor), sizes ...int) {
 // whileWhole emits a loop that runs body and advances offset, while so many vectors lie between that and end.
 func (g gen) whileWhole(offset, end isa.Int, vectors int, body func()) {
 	top, done := g.NewLabel(), g.NewLabel()
-	limit := g.Address(at(end).Offset(-vectors * g.Bytes()))
+	limit := g.Address(at(end).Offset(-g.span(vectors)))
 	g.Compare(offset, limit)
 	g.Jump(isa.Greater, done)
 	g.Label(top)
 	body()
-	g.SetAddress(offset, at(offset).Offset(vectors*g.Bytes()))
+	g.SetAddress(offset, at(offset).Offset(g.span(vectors)))
 	g.Compare(offset, limit)
 	g.Jump(isa.AtMost, top)
 	g.Label(done)
@@ -81,10 +94,7 @@ func (c cursor) each(f func(i int) isa.Vec) []isa.Vec {
 
 // load returns vector i from m on. Lanes past the end are zero.
 func (c cursor) load(m isa.Mem, i int) isa.Vec {
-	if c.tail != nil {
-		return c.LoadTail(m, *c.tail)
-	}
-	return c.Load(m.Offset(i * c.Bytes()))
+	return c.LoadAs(c.stored, m.Offset(c.span(i)), c.tail)
 }
 
 func (c cursor) loadAll(m isa.Mem) []isa.Vec {
@@ -93,17 +103,13 @@ func (c cursor) loadAll(m isa.Mem) []isa.Vec {
 
 func (c cursor) store(m isa.Mem, vs []isa.Vec) {
 	for i, v := range vs {
-		if c.tail != nil {
-			c.StoreTail(m, v, *c.tail)
-		} else {
-			c.Move(m.Offset(i*c.Bytes()), v)
-		}
+		c.StoreAs(c.stored, m.Offset(c.span(i)), v, c.tail)
 	}
 }
 
 // prefetch asks for the cache lines of as many vectors as the cursor has, from m on.
 func (c cursor) prefetch(m isa.Mem) {
-	for b := 0; b < c.vectors*c.Bytes(); b += 64 {
+	for b := 0; b < c.span(c.vectors); b += 64 {
 		c.Prefetch(m.Offset(b), 1)
 	}
 }

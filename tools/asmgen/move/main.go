@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"math/bits"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/emit"
@@ -13,7 +14,6 @@ const dir = "../internal/compute/move"
 func main() {
 	emit.Package(dir, "move", func(set *emit.Set) {
 		g := gen{set}
-		g.Field("band", g.Bytes())
 		g.Field("pickSize", g.PickSize())
 		if g.PickSize() == 64 {
 			g.Field("also", "cpu.VBMI")
@@ -21,22 +21,27 @@ func main() {
 		g.Field("copyRows", g.copyRows())
 		g.Field("gatherRows", g.indexedRows("gatherRows", false))
 		g.Field("scatterRows", g.indexedRows("scatterRows", true))
-		g.list("fillRows", "rowsKernel", g.fillRows, 1, 2, 4, 8)
-		g.list("transpose", "bandKernel", g.transpose, 1, 2, 4, 8, 16)
-		g.list("pick", "pickKernel", g.pick, 1, 2, 3, 4, 5, 6, 7, 8)
+		g.Field("fillRows", list("rowsKernel", g.fillRows, 1, 2, 4, 8))
+		var transposers string
+		for band := g.Bytes(); band >= 16; band /= 2 {
+			transpose := func(size int) string { return g.transpose(band, size) }
+			transposers += fmt.Sprintf("{%d, %s},\n", band, list("bandKernel", transpose, 1, 2, 4, 8, 16))
+		}
+		g.Field("transposers", "[]transposer{\n"+transposers+"}")
+		g.Field("pick", list("pickKernel", g.pick, 1, 2, 3, 4, 5, 6, 7, 8))
 	})
 }
 
 // gen emits the kernels of one instruction set. Each of its methods that emits a function returns the function's name.
 type gen struct{ *emit.Set }
 
-// list enters an array of kernels, one for each variant.
-func (g gen) list(name, kind string, kernel func(variant int) string, variants ...int) {
+// list returns an array of kernels, one for each variant.
+func list(kind string, kernel func(variant int) string, variants ...int) string {
 	var names string
 	for _, variant := range variants {
 		names += kernel(variant) + ",\n"
 	}
-	g.Field(name, "[...]"+kind+"{\n"+names+"}")
+	return "[...]" + kind + "{\n" + names + "}"
 }
 
 // lanesOf returns the machine with lanes of a size.

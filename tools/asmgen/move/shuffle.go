@@ -7,9 +7,12 @@ import (
 )
 
 // transpose emits the kernel for elements of a size. Each register is loaded 16 bytes to a row, so that no shuffle
-// crosses those, and ends up as a whole vector of one column.
-func (g gen) transpose(size int) string {
-	name, signature := fmt.Sprint("transpose", size), "(dst, src *byte, dstStep, srcStep, count int)"
+// crosses those, and ends up as band bytes of one column.
+func (g gen) transpose(band, size int) string {
+	name, signature := fmt.Sprint("transpose", band, "by", size), "(dst, src *byte, dstStep, srcStep, count int)"
+	if band < g.Bytes() && g.Bytes() == 64 {
+		return name + "AVX2"
+	}
 	return g.Kernel(name, signature, func(param func(string) isa.Int) {
 		dst, src, dstStep, srcStep := param("dst"), param("src"), param("dstStep"), param("srcStep")
 		n, apart := 16/size, g.Int()
@@ -17,7 +20,12 @@ func (g gen) transpose(size int) string {
 		thrice := g.Address(isa.Mem{Base: apart, Index: apart, Scale: 2})
 		load := func(row isa.Int) isa.Vec {
 			quads := []isa.Mem{at(row), past(row, apart), {Base: row, Index: apart, Scale: 2}, past(row, thrice)}
-			v := g.LoadQuads(quads[:g.Bytes()/16]...)
+			var v isa.Vec
+			if band == 16 {
+				v = g.LoadLow(quads[0], 16)
+			} else {
+				v = g.LoadQuads(quads[:band/16]...)
+			}
 			g.Add(row, srcStep)
 			return v
 		}
@@ -33,7 +41,7 @@ func (g gen) transpose(size int) string {
 			}
 			for _, v := range vs {
 				g.Prefetch(at(dst).Offset(2*line), 1)
-				g.Move(at(dst), v)
+				g.StoreLow(at(dst), v, band)
 				g.Add(dst, dstStep)
 			}
 		}
