@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
@@ -177,7 +178,7 @@ func redoTaps(stop team.Stop, s *Shape, dw, x, dy []float32, indexes []int) {
 func toChannelPlanes(stop team.Stop, s *Shape, planes, x []float32, n int) {
 	padded, image, buffer := images(stop, s, x, n, n+1)
 	defer buffer.Release()
-	vec.Transpose(planes, image, padded.inPixels(), s.InChannels, padded.inPixels(), s.InChannels)
+	move.Transpose(planes, image, padded.inPixels(), s.InChannels, padded.inPixels(), s.InChannels)
 }
 
 // sumTap returns what an image adds to one tap, for the channels with which x and dy begin.

@@ -18,13 +18,14 @@ import (
 // An Op combines two numbers.
 type Op uint8
 
-// The ops. Those after Squares are for [Scatter] alone.
+// The ops. Those after PairProd are for [Scatter] alone.
 const (
 	Sum Op = iota
 	Prod
 	Max
 	Min
-	Squares // adds the square of the second
+	Squares  // adds the square of the second
+	PairProd // multiplies complex numbers, which are pairs of floats in a row; it is for columns alone
 	Minus
 	Over
 	MaxOrNew

@@ -87,7 +87,11 @@ func checkType[T dense.Real](t *testing.T, m *guardtest.Memory) {
 			if c.op <= Prod {
 				c.checkRunning(n)
 			}
-			c.checkScatter(n)
+			if c.op == PairProd && kindOf[T]() < kindInt8 {
+				c.checkPairs(2 * n)
+			} else {
+				c.checkScatter(n)
+			}
 		}
 		c.checkBag(n)
 	}
@@ -117,6 +121,15 @@ func (c trial[T]) checkColumns(width, n, stride int) {
 			c.Fatalf("ArgColumns by op %d of %T:\n got %v\nwant %v", c.op, x, indices, best)
 		}
 	}
+}
+
+func (c trial[T]) checkPairs(width int) {
+	x, got := c.numbers(2*width), c.numbers(width)
+	want := slices.Clone(got)
+	Accumulate(PairProd, got, x, 2, width)
+	update(PairProd, want, x)
+	update(PairProd, want, x[width:])
+	c.same("pairs", got, want)
 }
 
 func (c trial[T]) checkRunning(width int) {
@@ -168,7 +181,7 @@ func checkHalves(t *testing.T, m *guardtest.Memory) {
 			return dense.Data[float32](dense.Of(x).Bitcast(dtype, []int{len(x)}).As(dense.Float32))
 		}
 		for width := 1; width < 70; width++ {
-			for op := range ops {
+			for _, op := range []Op{Sum, Prod, Max, Min, Minus, Over, MaxOrNew, MinOrNew} {
 				m.Reset()
 				x, got := halves(c.numbers(len(rows)*width)), halves(c.numbers(2*width))
 				want := wide(got)

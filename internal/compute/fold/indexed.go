@@ -112,6 +112,10 @@ func update[T dense.Real](op Op, dst, x []T) {
 			}
 			dst[i] = v
 		}
+	case PairProd:
+		for i := 1; i < len(x); i += 2 {
+			dst[i-1], dst[i] = T(dst[i-1]*x[i-1])-T(dst[i]*x[i]), T(dst[i-1]*x[i])+T(dst[i]*x[i-1])
+		}
 	case Squares:
 		for i, v := range x {
 			dst[i] += T(v * v) // not fused

@@ -29,6 +29,9 @@ func Beyond[T dense.Real](op Op, x []T, value T) int {
 // infinity that loses. x may be of any length.
 func ArgRow[T dense.Real](op Op, x []T) int {
 	const block = 4096 // is still in cache when it is searched
+	if len(x) < 2*ShortRow {
+		return argPlain(op, x, len(x), 1)
+	}
 	record, best := Identity[T](op), 0
 	for start := 0; start < len(x); start += block {
 		part := x[start:min(start+block, len(x))]
@@ -39,6 +42,16 @@ func ArgRow[T dense.Real](op Op, x []T) int {
 			}
 		case op == Max && top > record || op == Min && top < record:
 			record, best = top, start+Beyond(op, part, justShort(op, top))
+		}
+	}
+	return best
+}
+
+func argPlain[T dense.Real](op Op, x []T, n, stride int) (best int) {
+	record := Identity[T](op)
+	for i := range n {
+		if v := x[i*stride]; op == Max && v > record || op == Min && v < record {
+			record, best = v, i
 		}
 	}
 	return best
@@ -89,13 +102,7 @@ func argBlock[T dense.Real](op Op, dst []int64, x []T, n, stride int) {
 	k, size := active.argColumns.find(op, kindOf[T]()), sizeOf[T]()
 	if k == nil {
 		for i := range dst {
-			record, best := Identity[T](op), 0
-			for r := range n {
-				if v := x[r*stride+i]; op == Max && v > record || op == Min && v < record {
-					record, best = v, r
-				}
-			}
-			dst[i] = int64(best)
+			dst[i] = int64(argPlain(op, x[i:], n, stride))
 		}
 		return
 	}

@@ -233,6 +233,12 @@ func columnsSquaresInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, s
 func columnsSquaresInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
+func columnsPairProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsPairProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
 func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
@@ -777,6 +783,12 @@ func columnsSquaresInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int,
 
 //go:noescape
 func columnsSquaresInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsPairProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsPairProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)

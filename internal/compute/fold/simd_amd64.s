@@ -10472,9 +10472,9 @@ l761:
 	VZEROUPPER
 	RET
 
-// func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// func columnsPairProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 // Requires: AVX
-TEXT ·runningSumFloat32AVX2(SB), NOSPLIT, $0-48
+TEXT ·columnsPairProdFloat32AVX2(SB), NOSPLIT, $0-48
 	MOVQ    width+24(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
@@ -10497,6 +10497,324 @@ l770:
 	VMOVUPS 32(SI)(CX*1), Y2
 	VMOVUPS 64(SI)(CX*1), Y3
 	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l772:
+	VMOVUPS   (SI), Y5
+	VMOVUPS   32(SI), Y6
+	VMOVUPS   64(SI), Y7
+	VMOVUPS   96(SI), Y8
+	VMULPS    Y5, Y1, Y9
+	VPERMILPS $0xb1, Y5, Y5
+	VMULPS    Y5, Y1, Y1
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y5
+	VXORPS    Y10, Y10, Y10
+	VUNPCKLPS Y10, Y5, Y5
+	VPERMILPS $0xb1, Y9, Y10
+	VSUBPS    Y10, Y9, Y9
+	VPERMILPS $0xb1, Y1, Y10
+	VADDPS    Y10, Y1, Y1
+	VBLENDVPS Y5, Y9, Y1, Y1
+	VMULPS    Y6, Y2, Y5
+	VPERMILPS $0xb1, Y6, Y6
+	VMULPS    Y6, Y2, Y2
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y9, Y9, Y9
+	VUNPCKLPS Y9, Y6, Y6
+	VPERMILPS $0xb1, Y5, Y9
+	VSUBPS    Y9, Y5, Y5
+	VPERMILPS $0xb1, Y2, Y9
+	VADDPS    Y9, Y2, Y2
+	VBLENDVPS Y6, Y5, Y2, Y2
+	VMULPS    Y7, Y3, Y5
+	VPERMILPS $0xb1, Y7, Y6
+	VMULPS    Y6, Y3, Y3
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y7, Y7, Y7
+	VUNPCKLPS Y7, Y6, Y6
+	VPERMILPS $0xb1, Y5, Y7
+	VSUBPS    Y7, Y5, Y5
+	VPERMILPS $0xb1, Y3, Y7
+	VADDPS    Y7, Y3, Y3
+	VBLENDVPS Y6, Y5, Y3, Y3
+	VMULPS    Y8, Y4, Y5
+	VPERMILPS $0xb1, Y8, Y6
+	VMULPS    Y6, Y4, Y4
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y7, Y7, Y7
+	VUNPCKLPS Y7, Y6, Y6
+	VPERMILPS $0xb1, Y5, Y7
+	VSUBPS    Y7, Y5, Y5
+	VPERMILPS $0xb1, Y4, Y7
+	VADDPS    Y7, Y4, Y4
+	VBLENDVPS Y6, Y5, Y4, Y4
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l772
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l770
+
+l771:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l774
+
+l773:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l775:
+	VMOVUPS   (BX), Y2
+	VMULPS    Y2, Y1, Y3
+	VPERMILPS $0xb1, Y2, Y2
+	VMULPS    Y2, Y1, Y1
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y2
+	VXORPS    Y4, Y4, Y4
+	VUNPCKLPS Y4, Y2, Y2
+	VPERMILPS $0xb1, Y3, Y4
+	VSUBPS    Y4, Y3, Y3
+	VPERMILPS $0xb1, Y1, Y4
+	VADDPS    Y4, Y1, Y1
+	VBLENDVPS Y2, Y3, Y1, Y1
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l775
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l773
+
+l774:
+	CMPQ       DX, $0x08
+	JEQ        l769
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l776:
+	VMASKMOVPS (AX), Y0, Y2
+	VMULPS     Y2, Y1, Y3
+	VPERMILPS  $0xb1, Y2, Y2
+	VMULPS     Y2, Y1, Y1
+	VMOVUPS    splatffffffffAVX2<>+0(SB), Y2
+	VXORPS     Y4, Y4, Y4
+	VUNPCKLPS  Y4, Y2, Y2
+	VPERMILPS  $0xb1, Y3, Y4
+	VSUBPS     Y4, Y3, Y3
+	VPERMILPS  $0xb1, Y1, Y4
+	VADDPS     Y4, Y1, Y1
+	VBLENDVPS  Y2, Y3, Y1, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l776
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l769:
+	VZEROUPPER
+	RET
+
+// func columnsPairProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·columnsPairProdFloat64AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l779
+
+l778:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l780:
+	VMOVUPS   (SI), Y5
+	VMOVUPS   32(SI), Y6
+	VMOVUPS   64(SI), Y7
+	VMOVUPS   96(SI), Y8
+	VMULPD    Y5, Y1, Y9
+	VPERMILPS $0x4e, Y5, Y5
+	VMULPD    Y5, Y1, Y1
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y5
+	VXORPS    Y10, Y10, Y10
+	VUNPCKLPD Y10, Y5, Y5
+	VPERMILPS $0x4e, Y9, Y10
+	VSUBPD    Y10, Y9, Y9
+	VPERMILPS $0x4e, Y1, Y10
+	VADDPD    Y10, Y1, Y1
+	VBLENDVPD Y5, Y9, Y1, Y1
+	VMULPD    Y6, Y2, Y5
+	VPERMILPS $0x4e, Y6, Y6
+	VMULPD    Y6, Y2, Y2
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y9, Y9, Y9
+	VUNPCKLPD Y9, Y6, Y6
+	VPERMILPS $0x4e, Y5, Y9
+	VSUBPD    Y9, Y5, Y5
+	VPERMILPS $0x4e, Y2, Y9
+	VADDPD    Y9, Y2, Y2
+	VBLENDVPD Y6, Y5, Y2, Y2
+	VMULPD    Y7, Y3, Y5
+	VPERMILPS $0x4e, Y7, Y6
+	VMULPD    Y6, Y3, Y3
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y7, Y7, Y7
+	VUNPCKLPD Y7, Y6, Y6
+	VPERMILPS $0x4e, Y5, Y7
+	VSUBPD    Y7, Y5, Y5
+	VPERMILPS $0x4e, Y3, Y7
+	VADDPD    Y7, Y3, Y3
+	VBLENDVPD Y6, Y5, Y3, Y3
+	VMULPD    Y8, Y4, Y5
+	VPERMILPS $0x4e, Y8, Y6
+	VMULPD    Y6, Y4, Y4
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y6
+	VXORPS    Y7, Y7, Y7
+	VUNPCKLPD Y7, Y6, Y6
+	VPERMILPS $0x4e, Y5, Y7
+	VSUBPD    Y7, Y5, Y5
+	VPERMILPS $0x4e, Y4, Y7
+	VADDPD    Y7, Y4, Y4
+	VBLENDVPD Y6, Y5, Y4, Y4
+	ADDQ      DI, SI
+	DECQ      R8
+	JNE       l780
+	MOVQ      dst+0(FP), SI
+	VMOVUPS   Y1, (SI)(CX*1)
+	VMOVUPS   Y2, 32(SI)(CX*1)
+	VMOVUPS   Y3, 64(SI)(CX*1)
+	VMOVUPS   Y4, 96(SI)(CX*1)
+	LEAQ      128(CX), CX
+	CMPQ      CX, BX
+	JLE       l778
+
+l779:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l782
+
+l781:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l783:
+	VMOVUPS   (BX), Y2
+	VMULPD    Y2, Y1, Y3
+	VPERMILPS $0x4e, Y2, Y2
+	VMULPD    Y2, Y1, Y1
+	VMOVUPS   splatffffffffAVX2<>+0(SB), Y2
+	VXORPS    Y4, Y4, Y4
+	VUNPCKLPD Y4, Y2, Y2
+	VPERMILPS $0x4e, Y3, Y4
+	VSUBPD    Y4, Y3, Y3
+	VPERMILPS $0x4e, Y1, Y4
+	VADDPD    Y4, Y1, Y1
+	VBLENDVPD Y2, Y3, Y1, Y1
+	ADDQ      SI, BX
+	DECQ      DI
+	JNE       l783
+	MOVQ      dst+0(FP), BX
+	VMOVUPS   Y1, (BX)(CX*1)
+	LEAQ      32(CX), CX
+	CMPQ      CX, AX
+	JLE       l781
+
+l782:
+	CMPQ       DX, $0x04
+	JEQ        l777
+	MOVQ       seed+8(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       x+16(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       step+40(FP), DX
+	MOVQ       n+32(FP), BX
+
+l784:
+	VMASKMOVPS (AX), Y0, Y2
+	VMULPD     Y2, Y1, Y3
+	VPERMILPS  $0x4e, Y2, Y2
+	VMULPD     Y2, Y1, Y1
+	VMOVUPS    splatffffffffAVX2<>+0(SB), Y2
+	VXORPS     Y4, Y4, Y4
+	VUNPCKLPD  Y4, Y2, Y2
+	VPERMILPS  $0x4e, Y3, Y4
+	VSUBPD     Y4, Y3, Y3
+	VPERMILPS  $0x4e, Y1, Y4
+	VADDPD     Y4, Y1, Y1
+	VBLENDVPD  Y2, Y3, Y1, Y1
+	ADDQ       DX, AX
+	DECQ       BX
+	JNE        l784
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS Y1, Y0, (AX)(CX*1)
+
+l777:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX
+TEXT ·runningSumFloat32AVX2(SB), NOSPLIT, $0-48
+	MOVQ    width+24(FP), AX
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l787
+
+l786:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
 	MOVQ    dst+0(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
@@ -10505,7 +10823,7 @@ l770:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l772:
+l788:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -10521,17 +10839,17 @@ l772:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l772
+	JNE     l788
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l770
+	JLE     l786
 
-l771:
+l787:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l774
+	JGT  l790
 
-l773:
+l789:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10543,7 +10861,7 @@ l773:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l775:
+l791:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VADDPS  Y3, Y1, Y1
@@ -10553,17 +10871,17 @@ l775:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l775
+	JNE     l791
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l773
+	JLE     l789
 
-l774:
+l790:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l777
+	JGT  l793
 
-l776:
+l792:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -10574,21 +10892,21 @@ l776:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l778:
+l794:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l778
+	JNE     l794
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l776
+	JLE     l792
 
-l777:
+l793:
 	CMPQ       DX, $0x08
-	JEQ        l769
+	JEQ        l785
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -10599,16 +10917,16 @@ l777:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l779:
+l795:
 	VMASKMOVPS (CX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l779
+	JNE        l795
 
-l769:
+l785:
 	VZEROUPPER
 	RET
 
@@ -10629,9 +10947,9 @@ TEXT ·runningSumFloat64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l782
+	JGT     l798
 
-l781:
+l797:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10645,7 +10963,7 @@ l781:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l783:
+l799:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -10661,17 +10979,17 @@ l783:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l783
+	JNE     l799
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l781
+	JLE     l797
 
-l782:
+l798:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l785
+	JGT  l801
 
-l784:
+l800:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -10683,7 +11001,7 @@ l784:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l786:
+l802:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VADDPD  Y3, Y1, Y1
@@ -10693,17 +11011,17 @@ l786:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l786
+	JNE     l802
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l784
+	JLE     l800
 
-l785:
+l801:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l788
+	JGT  l804
 
-l787:
+l803:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -10714,21 +11032,21 @@ l787:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l789:
+l805:
 	VMOVUPS (DI), Y2
 	VADDPD  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l789
+	JNE     l805
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l787
+	JLE     l803
 
-l788:
+l804:
 	CMPQ       DX, $0x04
-	JEQ        l780
+	JEQ        l796
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -10739,16 +11057,16 @@ l788:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l790:
+l806:
 	VMASKMOVPS (CX), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l790
+	JNE        l806
 
-l780:
+l796:
 	VZEROUPPER
 	RET
 
@@ -10769,9 +11087,9 @@ TEXT ·runningSumInt8AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l793
+	JGT     l809
 
-l792:
+l808:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10785,7 +11103,7 @@ l792:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l794:
+l810:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -10801,17 +11119,17 @@ l794:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l794
+	JNE     l810
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l792
+	JLE     l808
 
-l793:
+l809:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l796
+	JGT  l812
 
-l795:
+l811:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10823,7 +11141,7 @@ l795:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l797:
+l813:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPADDB  Y2, Y0, Y0
@@ -10833,17 +11151,17 @@ l797:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l797
+	JNE     l813
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l795
+	JLE     l811
 
-l796:
+l812:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l799
+	JGT  l815
 
-l798:
+l814:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -10854,21 +11172,21 @@ l798:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l800:
+l816:
 	VMOVUPS (DI), Y1
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l800
+	JNE     l816
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l798
+	JLE     l814
 
-l799:
+l815:
 	CMPQ   DX, $0x20
-	JEQ    l791
+	JEQ    l807
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
@@ -10888,7 +11206,7 @@ lane71:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l801:
+l817:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
@@ -10914,9 +11232,9 @@ lane73:
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l801
+	JNE        l817
 
-l791:
+l807:
 	VZEROUPPER
 	RET
 
@@ -10937,9 +11255,9 @@ TEXT ·runningSumInt16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l804
+	JGT     l820
 
-l803:
+l819:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10953,7 +11271,7 @@ l803:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l805:
+l821:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -10969,17 +11287,17 @@ l805:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l805
+	JNE     l821
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l803
+	JLE     l819
 
-l804:
+l820:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l807
+	JGT  l823
 
-l806:
+l822:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -10991,7 +11309,7 @@ l806:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l808:
+l824:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPADDW  Y2, Y0, Y0
@@ -11001,17 +11319,17 @@ l808:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l808
+	JNE     l824
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l806
+	JLE     l822
 
-l807:
+l823:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l810
+	JGT  l826
 
-l809:
+l825:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -11022,21 +11340,21 @@ l809:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l811:
+l827:
 	VMOVUPS (DI), Y1
 	VPADDW  Y1, Y0, Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l811
+	JNE     l827
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l809
+	JLE     l825
 
-l810:
+l826:
 	CMPQ   DX, $0x10
-	JEQ    l802
+	JEQ    l818
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
@@ -11056,7 +11374,7 @@ lane74:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l812:
+l828:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
@@ -11082,9 +11400,9 @@ lane76:
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l812
+	JNE        l828
 
-l802:
+l818:
 	VZEROUPPER
 	RET
 
@@ -11105,9 +11423,9 @@ TEXT ·runningSumInt32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l815
+	JGT     l831
 
-l814:
+l830:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11121,7 +11439,7 @@ l814:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l816:
+l832:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -11137,17 +11455,17 @@ l816:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l816
+	JNE     l832
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l814
+	JLE     l830
 
-l815:
+l831:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l818
+	JGT  l834
 
-l817:
+l833:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11159,7 +11477,7 @@ l817:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l819:
+l835:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VPADDD  Y3, Y1, Y1
@@ -11169,17 +11487,17 @@ l819:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l819
+	JNE     l835
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l817
+	JLE     l833
 
-l818:
+l834:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l821
+	JGT  l837
 
-l820:
+l836:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -11190,21 +11508,21 @@ l820:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l822:
+l838:
 	VMOVUPS (DI), Y2
 	VPADDD  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l822
+	JNE     l838
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l820
+	JLE     l836
 
-l821:
+l837:
 	CMPQ       DX, $0x08
-	JEQ        l813
+	JEQ        l829
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -11215,16 +11533,16 @@ l821:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l823:
+l839:
 	VMASKMOVPS (CX), Y0, Y2
 	VPADDD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l823
+	JNE        l839
 
-l813:
+l829:
 	VZEROUPPER
 	RET
 
@@ -11245,9 +11563,9 @@ TEXT ·runningSumInt64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l826
+	JGT     l842
 
-l825:
+l841:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11261,7 +11579,7 @@ l825:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l827:
+l843:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -11277,17 +11595,17 @@ l827:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l827
+	JNE     l843
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l825
+	JLE     l841
 
-l826:
+l842:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l829
+	JGT  l845
 
-l828:
+l844:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11299,7 +11617,7 @@ l828:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l830:
+l846:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VPADDQ  Y3, Y1, Y1
@@ -11309,17 +11627,17 @@ l830:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l830
+	JNE     l846
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l828
+	JLE     l844
 
-l829:
+l845:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l832
+	JGT  l848
 
-l831:
+l847:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -11330,21 +11648,21 @@ l831:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l833:
+l849:
 	VMOVUPS (DI), Y2
 	VPADDQ  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l833
+	JNE     l849
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l831
+	JLE     l847
 
-l832:
+l848:
 	CMPQ       DX, $0x04
-	JEQ        l824
+	JEQ        l840
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -11355,16 +11673,16 @@ l832:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l834:
+l850:
 	VMASKMOVPS (CX), Y0, Y2
 	VPADDQ     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l834
+	JNE        l850
 
-l824:
+l840:
 	VZEROUPPER
 	RET
 
@@ -11385,9 +11703,9 @@ TEXT ·runningProdFloat32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l837
+	JGT     l853
 
-l836:
+l852:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11401,7 +11719,7 @@ l836:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l838:
+l854:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -11417,17 +11735,17 @@ l838:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l838
+	JNE     l854
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l836
+	JLE     l852
 
-l837:
+l853:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l840
+	JGT  l856
 
-l839:
+l855:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11439,7 +11757,7 @@ l839:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l841:
+l857:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VMULPS  Y3, Y1, Y1
@@ -11449,17 +11767,17 @@ l841:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l841
+	JNE     l857
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l839
+	JLE     l855
 
-l840:
+l856:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l843
+	JGT  l859
 
-l842:
+l858:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -11470,21 +11788,21 @@ l842:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l844:
+l860:
 	VMOVUPS (DI), Y2
 	VMULPS  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l844
+	JNE     l860
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l842
+	JLE     l858
 
-l843:
+l859:
 	CMPQ       DX, $0x08
-	JEQ        l835
+	JEQ        l851
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -11495,16 +11813,16 @@ l843:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l845:
+l861:
 	VMASKMOVPS (CX), Y0, Y2
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l845
+	JNE        l861
 
-l835:
+l851:
 	VZEROUPPER
 	RET
 
@@ -11525,9 +11843,9 @@ TEXT ·runningProdFloat64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l848
+	JGT     l864
 
-l847:
+l863:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11541,7 +11859,7 @@ l847:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l849:
+l865:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -11557,17 +11875,17 @@ l849:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l849
+	JNE     l865
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l847
+	JLE     l863
 
-l848:
+l864:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l851
+	JGT  l867
 
-l850:
+l866:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -11579,7 +11897,7 @@ l850:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l852:
+l868:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VMULPD  Y3, Y1, Y1
@@ -11589,17 +11907,17 @@ l852:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l852
+	JNE     l868
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l850
+	JLE     l866
 
-l851:
+l867:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l854
+	JGT  l870
 
-l853:
+l869:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -11610,21 +11928,21 @@ l853:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l855:
+l871:
 	VMOVUPS (DI), Y2
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l855
+	JNE     l871
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l853
+	JLE     l869
 
-l854:
+l870:
 	CMPQ       DX, $0x04
-	JEQ        l846
+	JEQ        l862
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -11635,16 +11953,16 @@ l854:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l856:
+l872:
 	VMASKMOVPS (CX), Y0, Y2
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l856
+	JNE        l872
 
-l846:
+l862:
 	VZEROUPPER
 	RET
 
@@ -11665,9 +11983,9 @@ TEXT ·runningProdInt8AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l859
+	JGT     l875
 
-l858:
+l874:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -11681,7 +11999,7 @@ l858:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l860:
+l876:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -11721,17 +12039,17 @@ l860:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l860
+	JNE     l876
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l858
+	JLE     l874
 
-l859:
+l875:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l862
+	JGT  l878
 
-l861:
+l877:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -11743,7 +12061,7 @@ l861:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l863:
+l879:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPSRLW  $0x08, Y0, Y4
@@ -11765,17 +12083,17 @@ l863:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l863
+	JNE     l879
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l861
+	JLE     l877
 
-l862:
+l878:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l865
+	JGT  l881
 
-l864:
+l880:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -11786,7 +12104,7 @@ l864:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l866:
+l882:
 	VMOVUPS (DI), Y1
 	VPSRLW  $0x08, Y0, Y2
 	VANDPS  splatff00ff00AVX2<>+0(SB), Y1, Y3
@@ -11799,14 +12117,14 @@ l866:
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l866
+	JNE     l882
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l864
+	JLE     l880
 
-l865:
+l881:
 	CMPQ   DX, $0x20
-	JEQ    l857
+	JEQ    l873
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
@@ -11826,7 +12144,7 @@ lane77:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l867:
+l883:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
@@ -11858,9 +12176,9 @@ lane79:
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l867
+	JNE        l883
 
-l857:
+l873:
 	VZEROUPPER
 	RET
 
@@ -11881,9 +12199,9 @@ TEXT ·runningProdInt16AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l870
+	JGT     l886
 
-l869:
+l885:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -11897,7 +12215,7 @@ l869:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l871:
+l887:
 	VMOVUPS (R8), Y4
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 64(R8), Y6
@@ -11913,17 +12231,17 @@ l871:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l871
+	JNE     l887
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l869
+	JLE     l885
 
-l870:
+l886:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l873
+	JGT  l889
 
-l872:
+l888:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y0
 	VMOVUPS 32(SI)(CX*1), Y1
@@ -11935,7 +12253,7 @@ l872:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l874:
+l890:
 	VMOVUPS (R8), Y2
 	VMOVUPS 32(R8), Y3
 	VPMULLW Y2, Y0, Y0
@@ -11945,17 +12263,17 @@ l874:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l874
+	JNE     l890
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l872
+	JLE     l888
 
-l873:
+l889:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l876
+	JGT  l892
 
-l875:
+l891:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y0
 	MOVQ    dst+0(FP), BX
@@ -11966,21 +12284,21 @@ l875:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l877:
+l893:
 	VMOVUPS (DI), Y1
 	VPMULLW Y1, Y0, Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l877
+	JNE     l893
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l875
+	JLE     l891
 
-l876:
+l892:
 	CMPQ   DX, $0x10
-	JEQ    l868
+	JEQ    l884
 	MOVQ   seed+8(FP), AX
 	LEAQ   (AX)(CX*1), AX
 	MOVQ   DX, BX
@@ -12000,7 +12318,7 @@ lane80:
 	MOVQ         step+40(FP), SI
 	MOVQ         n+32(FP), DI
 
-l878:
+l894:
 	LEAQ   (CX), R8
 	MOVQ   DX, R9
 	VXORPS Y1, Y1, Y1
@@ -12026,9 +12344,9 @@ lane82:
 	ADDQ       BX, AX
 	ADDQ       SI, CX
 	DECQ       DI
-	JNE        l878
+	JNE        l894
 
-l868:
+l884:
 	VZEROUPPER
 	RET
 
@@ -12049,9 +12367,9 @@ TEXT ·runningProdInt32AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l881
+	JGT     l897
 
-l880:
+l896:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -12065,7 +12383,7 @@ l880:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l882:
+l898:
 	VMOVUPS (R8), Y5
 	VMOVUPS 32(R8), Y6
 	VMOVUPS 64(R8), Y7
@@ -12081,17 +12399,17 @@ l882:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l882
+	JNE     l898
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l880
+	JLE     l896
 
-l881:
+l897:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l884
+	JGT  l900
 
-l883:
+l899:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -12103,7 +12421,7 @@ l883:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l885:
+l901:
 	VMOVUPS (R8), Y3
 	VMOVUPS 32(R8), Y4
 	VPMULLD Y3, Y1, Y1
@@ -12113,17 +12431,17 @@ l885:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l885
+	JNE     l901
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l883
+	JLE     l899
 
-l884:
+l900:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l887
+	JGT  l903
 
-l886:
+l902:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -12134,21 +12452,21 @@ l886:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l888:
+l904:
 	VMOVUPS (DI), Y2
 	VPMULLD Y2, Y1, Y1
 	VMOVUPS Y1, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l888
+	JNE     l904
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l886
+	JLE     l902
 
-l887:
+l903:
 	CMPQ       DX, $0x08
-	JEQ        l879
+	JEQ        l895
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -12159,16 +12477,16 @@ l887:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l889:
+l905:
 	VMASKMOVPS (CX), Y0, Y2
 	VPMULLD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l889
+	JNE        l905
 
-l879:
+l895:
 	VZEROUPPER
 	RET
 
@@ -12189,9 +12507,9 @@ TEXT ·runningProdInt64AVX2(SB), NOSPLIT, $0-48
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l892
+	JGT     l908
 
-l891:
+l907:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -12205,7 +12523,7 @@ l891:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l893:
+l909:
 	VMOVUPS  (R8), Y5
 	VMOVUPS  32(R8), Y6
 	VMOVUPS  64(R8), Y7
@@ -12253,17 +12571,17 @@ l893:
 	ADDQ     DI, SI
 	ADDQ     R9, R8
 	DECQ     R10
-	JNE      l893
+	JNE      l909
 	LEAQ     128(CX), CX
 	CMPQ     CX, BX
-	JLE      l891
+	JLE      l907
 
-l892:
+l908:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l895
+	JGT  l911
 
-l894:
+l910:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -12275,7 +12593,7 @@ l894:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l896:
+l912:
 	VMOVUPS  (R8), Y3
 	VMOVUPS  32(R8), Y4
 	VPSRLQ   $0x20, Y1, Y5
@@ -12301,17 +12619,17 @@ l896:
 	ADDQ     DI, SI
 	ADDQ     R9, R8
 	DECQ     R10
-	JNE      l896
+	JNE      l912
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l894
+	JLE      l910
 
-l895:
+l911:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l898
+	JGT  l914
 
-l897:
+l913:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    dst+0(FP), BX
@@ -12322,7 +12640,7 @@ l897:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l899:
+l915:
 	VMOVUPS  (DI), Y2
 	VPSRLQ   $0x20, Y1, Y3
 	VPMULUDQ Y2, Y3, Y3
@@ -12337,14 +12655,14 @@ l899:
 	ADDQ     SI, BX
 	ADDQ     R8, DI
 	DECQ     R9
-	JNE      l899
+	JNE      l915
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l897
+	JLE      l913
 
-l898:
+l914:
 	CMPQ       DX, $0x04
-	JEQ        l890
+	JEQ        l906
 	MOVQ       seed+8(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       dst+0(FP), AX
@@ -12355,7 +12673,7 @@ l898:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l900:
+l916:
 	VMASKMOVPS (CX), Y0, Y2
 	VPSRLQ     $0x20, Y1, Y3
 	VPMULUDQ   Y2, Y3, Y3
@@ -12370,9 +12688,9 @@ l900:
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l900
+	JNE        l916
 
-l890:
+l906:
 	VZEROUPPER
 	RET
 
@@ -12393,9 +12711,9 @@ TEXT ·argColumnsMaxFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l903
+	JGT     l919
 
-l902:
+l918:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12407,7 +12725,7 @@ l902:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l904:
+l920:
 	VMOVUPS (SI), Y7
 	VCMPPS  $0x1e, Y1, Y7, Y8
 	VANDPS  Y5, Y8, Y8
@@ -12421,20 +12739,20 @@ l904:
 	VPADDD  Y6, Y5, Y5
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l904
+	JNE     l920
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y3, (SI)(CX*1)
 	VMOVUPS Y4, 32(SI)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l902
+	JLE     l918
 
-l903:
+l919:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l906
+	JGT  l922
 
-l905:
+l921:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12444,7 +12762,7 @@ l905:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l907:
+l923:
 	VMOVUPS (BX), Y5
 	VCMPPS  $0x1e, Y1, Y5, Y6
 	VANDPS  Y3, Y6, Y6
@@ -12453,16 +12771,16 @@ l907:
 	VPADDD  Y4, Y3, Y3
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l907
+	JNE     l923
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y2, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l905
+	JLE     l921
 
-l906:
+l922:
 	CMPQ    DX, $0x08
-	JEQ     l901
+	JEQ     l917
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12472,7 +12790,7 @@ l906:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l908:
+l924:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPS     $0x1e, Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -12481,11 +12799,11 @@ l908:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l908
+	JNE        l924
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l901:
+l917:
 	VZEROUPPER
 	RET
 
@@ -12506,9 +12824,9 @@ TEXT ·argColumnsMaxFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l911
+	JGT     l927
 
-l910:
+l926:
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12520,7 +12838,7 @@ l910:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l912:
+l928:
 	VMOVUPS   (SI), Y7
 	VCMPPD    $0x1e, Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -12546,20 +12864,20 @@ l912:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l912
+	JNE       l928
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l910
+	JLE       l926
 
-l911:
+l927:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l914
+	JGT  l930
 
-l913:
+l929:
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12569,7 +12887,7 @@ l913:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l915:
+l931:
 	VMOVUPS   (BX), Y5
 	VCMPPD    $0x1e, Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -12584,16 +12902,16 @@ l915:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l915
+	JNE       l931
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l913
+	JLE       l929
 
-l914:
+l930:
 	CMPQ    DX, $0x04
-	JEQ     l909
+	JEQ     l925
 	VMOVUPS splatfff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12603,7 +12921,7 @@ l914:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l916:
+l932:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPD     $0x1e, Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -12618,11 +12936,11 @@ l916:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l916
+	JNE        l932
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l909:
+l925:
 	VZEROUPPER
 	RET
 
@@ -12643,9 +12961,9 @@ TEXT ·argColumnsMaxInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l919
+	JGT     l935
 
-l918:
+l934:
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VMOVUPS splat80808080AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -12657,7 +12975,7 @@ l918:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l920:
+l936:
 	VMOVUPS  (SI), Y6
 	VPCMPGTB Y0, Y6, Y7
 	VANDPS   Y4, Y7, Y7
@@ -12671,20 +12989,20 @@ l920:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l920
+	JNE      l936
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l918
+	JLE      l934
 
-l919:
+l935:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l922
+	JGT  l938
 
-l921:
+l937:
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12694,7 +13012,7 @@ l921:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l923:
+l939:
 	VMOVUPS  (BX), Y4
 	VPCMPGTB Y0, Y4, Y5
 	VANDPS   Y2, Y5, Y5
@@ -12703,16 +13021,16 @@ l923:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l923
+	JNE      l939
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l921
+	JLE      l937
 
-l922:
+l938:
 	CMPQ    DX, $0x20
-	JEQ     l917
+	JEQ     l933
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12722,7 +13040,7 @@ l922:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l924:
+l940:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -12740,7 +13058,7 @@ lane83:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l924
+	JNE          l940
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -12754,7 +13072,7 @@ lane84:
 	DECQ       CX
 	JNE        lane84
 
-l917:
+l933:
 	VZEROUPPER
 	RET
 
@@ -12775,9 +13093,9 @@ TEXT ·argColumnsMaxInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l927
+	JGT     l943
 
-l926:
+l942:
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VMOVUPS splat80008000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -12789,7 +13107,7 @@ l926:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l928:
+l944:
 	VMOVUPS  (SI), Y6
 	VPCMPGTW Y0, Y6, Y7
 	VANDPS   Y4, Y7, Y7
@@ -12803,20 +13121,20 @@ l928:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l928
+	JNE      l944
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l926
+	JLE      l942
 
-l927:
+l943:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l930
+	JGT  l946
 
-l929:
+l945:
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12826,7 +13144,7 @@ l929:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l931:
+l947:
 	VMOVUPS  (BX), Y4
 	VPCMPGTW Y0, Y4, Y5
 	VANDPS   Y2, Y5, Y5
@@ -12835,16 +13153,16 @@ l931:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l931
+	JNE      l947
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l929
+	JLE      l945
 
-l930:
+l946:
 	CMPQ    DX, $0x10
-	JEQ     l925
+	JEQ     l941
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -12854,7 +13172,7 @@ l930:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l932:
+l948:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -12872,7 +13190,7 @@ lane85:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l932
+	JNE          l948
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -12886,7 +13204,7 @@ lane86:
 	DECQ       CX
 	JNE        lane86
 
-l925:
+l941:
 	VZEROUPPER
 	RET
 
@@ -12907,9 +13225,9 @@ TEXT ·argColumnsMaxInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l935
+	JGT     l951
 
-l934:
+l950:
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VMOVUPS splat80000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -12921,7 +13239,7 @@ l934:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l936:
+l952:
 	VMOVUPS  (SI), Y7
 	VPCMPGTD Y1, Y7, Y8
 	VANDPS   Y5, Y8, Y8
@@ -12935,20 +13253,20 @@ l936:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l936
+	JNE      l952
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l934
+	JLE      l950
 
-l935:
+l951:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l938
+	JGT  l954
 
-l937:
+l953:
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12958,7 +13276,7 @@ l937:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l939:
+l955:
 	VMOVUPS  (BX), Y5
 	VPCMPGTD Y1, Y5, Y6
 	VANDPS   Y3, Y6, Y6
@@ -12967,16 +13285,16 @@ l939:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l939
+	JNE      l955
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l937
+	JLE      l953
 
-l938:
+l954:
 	CMPQ    DX, $0x08
-	JEQ     l933
+	JEQ     l949
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -12986,7 +13304,7 @@ l938:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l940:
+l956:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTD   Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -12995,11 +13313,11 @@ l940:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l940
+	JNE        l956
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l933:
+l949:
 	VZEROUPPER
 	RET
 
@@ -13020,9 +13338,9 @@ TEXT ·argColumnsMaxInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l943
+	JGT     l959
 
-l942:
+l958:
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13034,7 +13352,7 @@ l942:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l944:
+l960:
 	VMOVUPS   (SI), Y7
 	VPCMPGTQ  Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -13064,20 +13382,20 @@ l944:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l944
+	JNE       l960
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l942
+	JLE       l958
 
-l943:
+l959:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l946
+	JGT  l962
 
-l945:
+l961:
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13087,7 +13405,7 @@ l945:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l947:
+l963:
 	VMOVUPS   (BX), Y5
 	VPCMPGTQ  Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -13104,16 +13422,16 @@ l947:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l947
+	JNE       l963
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l945
+	JLE       l961
 
-l946:
+l962:
 	CMPQ    DX, $0x04
-	JEQ     l941
+	JEQ     l957
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13123,7 +13441,7 @@ l946:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l948:
+l964:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTQ   Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -13140,11 +13458,11 @@ l948:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l948
+	JNE        l964
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l941:
+l957:
 	VZEROUPPER
 	RET
 
@@ -13165,9 +13483,9 @@ TEXT ·argColumnsMaxUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l951
+	JGT     l967
 
-l950:
+l966:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -13179,7 +13497,7 @@ l950:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l952:
+l968:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y6, Y8
@@ -13201,20 +13519,20 @@ l952:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l952
+	JNE      l968
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l950
+	JLE      l966
 
-l951:
+l967:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l954
+	JGT  l970
 
-l953:
+l969:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13224,7 +13542,7 @@ l953:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l955:
+l971:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y4, Y6
@@ -13237,16 +13555,16 @@ l955:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l955
+	JNE      l971
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l953
+	JLE      l969
 
-l954:
+l970:
 	CMPQ    DX, $0x20
-	JEQ     l949
+	JEQ     l965
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13256,7 +13574,7 @@ l954:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l956:
+l972:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -13278,7 +13596,7 @@ lane87:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l956
+	JNE          l972
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -13292,7 +13610,7 @@ lane88:
 	DECQ       CX
 	JNE        lane88
 
-l949:
+l965:
 	VZEROUPPER
 	RET
 
@@ -13313,9 +13631,9 @@ TEXT ·argColumnsMaxUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l959
+	JGT     l975
 
-l958:
+l974:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -13327,7 +13645,7 @@ l958:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l960:
+l976:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y6, Y8
@@ -13349,20 +13667,20 @@ l960:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l960
+	JNE      l976
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l958
+	JLE      l974
 
-l959:
+l975:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l962
+	JGT  l978
 
-l961:
+l977:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13372,7 +13690,7 @@ l961:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l963:
+l979:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y4, Y6
@@ -13385,16 +13703,16 @@ l963:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l963
+	JNE      l979
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l961
+	JLE      l977
 
-l962:
+l978:
 	CMPQ    DX, $0x10
-	JEQ     l957
+	JEQ     l973
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -13404,7 +13722,7 @@ l962:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l964:
+l980:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -13426,7 +13744,7 @@ lane89:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l964
+	JNE          l980
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -13440,7 +13758,7 @@ lane90:
 	DECQ       CX
 	JNE        lane90
 
-l957:
+l973:
 	VZEROUPPER
 	RET
 
@@ -13461,9 +13779,9 @@ TEXT ·argColumnsMaxUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l967
+	JGT     l983
 
-l966:
+l982:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13475,7 +13793,7 @@ l966:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l968:
+l984:
 	VMOVUPS  (SI), Y7
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y8
 	VXORPS   Y8, Y7, Y9
@@ -13497,20 +13815,20 @@ l968:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l968
+	JNE      l984
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l966
+	JLE      l982
 
-l967:
+l983:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l970
+	JGT  l986
 
-l969:
+l985:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13520,7 +13838,7 @@ l969:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l971:
+l987:
 	VMOVUPS  (BX), Y5
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y6
 	VXORPS   Y6, Y5, Y7
@@ -13533,16 +13851,16 @@ l971:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l971
+	JNE      l987
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l969
+	JLE      l985
 
-l970:
+l986:
 	CMPQ    DX, $0x08
-	JEQ     l965
+	JEQ     l981
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13552,7 +13870,7 @@ l970:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l972:
+l988:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat80000000AVX2<>+0(SB), Y6
 	VXORPS     Y6, Y5, Y7
@@ -13565,11 +13883,11 @@ l972:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l972
+	JNE        l988
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l965:
+l981:
 	VZEROUPPER
 	RET
 
@@ -13590,9 +13908,9 @@ TEXT ·argColumnsMaxUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l975
+	JGT     l991
 
-l974:
+l990:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13604,7 +13922,7 @@ l974:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l976:
+l992:
 	VMOVUPS   (SI), Y7
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y8
 	VXORPD    Y8, Y7, Y9
@@ -13650,20 +13968,20 @@ l976:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l976
+	JNE       l992
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l974
+	JLE       l990
 
-l975:
+l991:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l978
+	JGT  l994
 
-l977:
+l993:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13673,7 +13991,7 @@ l977:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l979:
+l995:
 	VMOVUPS   (BX), Y5
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD    Y6, Y5, Y7
@@ -13698,16 +14016,16 @@ l979:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l979
+	JNE       l995
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l977
+	JLE       l993
 
-l978:
+l994:
 	CMPQ    DX, $0x04
-	JEQ     l973
+	JEQ     l989
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13717,7 +14035,7 @@ l978:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l980:
+l996:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD     Y6, Y5, Y7
@@ -13742,11 +14060,11 @@ l980:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l980
+	JNE        l996
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l973:
+l989:
 	VZEROUPPER
 	RET
 
@@ -13767,9 +14085,9 @@ TEXT ·argColumnsMinFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l983
+	JGT     l999
 
-l982:
+l998:
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13781,7 +14099,7 @@ l982:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l984:
+l1000:
 	VMOVUPS (SI), Y7
 	VCMPPS  $0x11, Y1, Y7, Y8
 	VANDPS  Y5, Y8, Y8
@@ -13795,20 +14113,20 @@ l984:
 	VPADDD  Y6, Y5, Y5
 	ADDQ    DI, SI
 	DECQ    R8
-	JNE     l984
+	JNE     l1000
 	MOVQ    dst+0(FP), SI
 	VMOVUPS Y3, (SI)(CX*1)
 	VMOVUPS Y4, 32(SI)(CX*1)
 	LEAQ    64(CX), CX
 	CMPQ    CX, BX
-	JLE     l982
+	JLE     l998
 
-l983:
+l999:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l986
+	JGT  l1002
 
-l985:
+l1001:
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13818,7 +14136,7 @@ l985:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l987:
+l1003:
 	VMOVUPS (BX), Y5
 	VCMPPS  $0x11, Y1, Y5, Y6
 	VANDPS  Y3, Y6, Y6
@@ -13827,16 +14145,16 @@ l987:
 	VPADDD  Y4, Y3, Y3
 	ADDQ    SI, BX
 	DECQ    DI
-	JNE     l987
+	JNE     l1003
 	MOVQ    dst+0(FP), BX
 	VMOVUPS Y2, (BX)(CX*1)
 	LEAQ    32(CX), CX
 	CMPQ    CX, AX
-	JLE     l985
+	JLE     l1001
 
-l986:
+l1002:
 	CMPQ    DX, $0x08
-	JEQ     l981
+	JEQ     l997
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13846,7 +14164,7 @@ l986:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l988:
+l1004:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPS     $0x11, Y1, Y5, Y6
 	VANDPS     Y3, Y6, Y6
@@ -13855,11 +14173,11 @@ l988:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l988
+	JNE        l1004
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l981:
+l997:
 	VZEROUPPER
 	RET
 
@@ -13880,9 +14198,9 @@ TEXT ·argColumnsMinFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l991
+	JGT     l1007
 
-l990:
+l1006:
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -13894,7 +14212,7 @@ l990:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l992:
+l1008:
 	VMOVUPS   (SI), Y7
 	VCMPPD    $0x11, Y1, Y7, Y8
 	VANDPD    Y5, Y8, Y8
@@ -13920,20 +14238,20 @@ l992:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l992
+	JNE       l1008
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l990
+	JLE       l1006
 
-l991:
+l1007:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l994
+	JGT  l1010
 
-l993:
+l1009:
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13943,7 +14261,7 @@ l993:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l995:
+l1011:
 	VMOVUPS   (BX), Y5
 	VCMPPD    $0x11, Y1, Y5, Y6
 	VANDPD    Y3, Y6, Y6
@@ -13958,16 +14276,16 @@ l995:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l995
+	JNE       l1011
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l993
+	JLE       l1009
 
-l994:
+l1010:
 	CMPQ    DX, $0x04
-	JEQ     l989
+	JEQ     l1005
 	VMOVUPS splat7ff0000000000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -13977,7 +14295,7 @@ l994:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l996:
+l1012:
 	VMASKMOVPS (AX), Y0, Y5
 	VCMPPD     $0x11, Y1, Y5, Y6
 	VANDPD     Y3, Y6, Y6
@@ -13992,11 +14310,11 @@ l996:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l996
+	JNE        l1012
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l989:
+l1005:
 	VZEROUPPER
 	RET
 
@@ -14017,9 +14335,9 @@ TEXT ·argColumnsMinInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l999
+	JGT     l1015
 
-l998:
+l1014:
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -14031,7 +14349,7 @@ l998:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1000:
+l1016:
 	VMOVUPS  (SI), Y6
 	VPCMPGTB Y6, Y0, Y7
 	VMOVUPS  Y7, Y7
@@ -14047,20 +14365,20 @@ l1000:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1000
+	JNE      l1016
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l998
+	JLE      l1014
 
-l999:
+l1015:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1002
+	JGT  l1018
 
-l1001:
+l1017:
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14070,7 +14388,7 @@ l1001:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1003:
+l1019:
 	VMOVUPS  (BX), Y4
 	VPCMPGTB Y4, Y0, Y5
 	VMOVUPS  Y5, Y5
@@ -14080,16 +14398,16 @@ l1003:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1003
+	JNE      l1019
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1001
+	JLE      l1017
 
-l1002:
+l1018:
 	CMPQ    DX, $0x20
-	JEQ     l997
+	JEQ     l1013
 	VMOVUPS splat7f7f7f7fAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14099,7 +14417,7 @@ l1002:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l1004:
+l1020:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -14118,7 +14436,7 @@ lane91:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l1004
+	JNE          l1020
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -14132,7 +14450,7 @@ lane92:
 	DECQ       CX
 	JNE        lane92
 
-l997:
+l1013:
 	VZEROUPPER
 	RET
 
@@ -14153,9 +14471,9 @@ TEXT ·argColumnsMinInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1007
+	JGT     l1023
 
-l1006:
+l1022:
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -14167,7 +14485,7 @@ l1006:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1008:
+l1024:
 	VMOVUPS  (SI), Y6
 	VPCMPGTW Y6, Y0, Y7
 	VMOVUPS  Y7, Y7
@@ -14183,20 +14501,20 @@ l1008:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1008
+	JNE      l1024
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l1006
+	JLE      l1022
 
-l1007:
+l1023:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1010
+	JGT  l1026
 
-l1009:
+l1025:
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14206,7 +14524,7 @@ l1009:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1011:
+l1027:
 	VMOVUPS  (BX), Y4
 	VPCMPGTW Y4, Y0, Y5
 	VMOVUPS  Y5, Y5
@@ -14216,16 +14534,16 @@ l1011:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1011
+	JNE      l1027
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1009
+	JLE      l1025
 
-l1010:
+l1026:
 	CMPQ    DX, $0x10
-	JEQ     l1005
+	JEQ     l1021
 	VMOVUPS splat7fff7fffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14235,7 +14553,7 @@ l1010:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l1012:
+l1028:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -14254,7 +14572,7 @@ lane93:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l1012
+	JNE          l1028
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -14268,7 +14586,7 @@ lane94:
 	DECQ       CX
 	JNE        lane94
 
-l1005:
+l1021:
 	VZEROUPPER
 	RET
 
@@ -14289,9 +14607,9 @@ TEXT ·argColumnsMinInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1015
+	JGT     l1031
 
-l1014:
+l1030:
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -14303,7 +14621,7 @@ l1014:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1016:
+l1032:
 	VMOVUPS  (SI), Y7
 	VPCMPGTD Y7, Y1, Y8
 	VMOVUPS  Y8, Y8
@@ -14319,20 +14637,20 @@ l1016:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1016
+	JNE      l1032
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l1014
+	JLE      l1030
 
-l1015:
+l1031:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1018
+	JGT  l1034
 
-l1017:
+l1033:
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14342,7 +14660,7 @@ l1017:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1019:
+l1035:
 	VMOVUPS  (BX), Y5
 	VPCMPGTD Y5, Y1, Y6
 	VMOVUPS  Y6, Y6
@@ -14352,16 +14670,16 @@ l1019:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1019
+	JNE      l1035
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1017
+	JLE      l1033
 
-l1018:
+l1034:
 	CMPQ    DX, $0x08
-	JEQ     l1013
+	JEQ     l1029
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14371,7 +14689,7 @@ l1018:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l1020:
+l1036:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTD   Y5, Y1, Y6
 	VMOVUPS    Y6, Y6
@@ -14381,11 +14699,11 @@ l1020:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1020
+	JNE        l1036
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l1013:
+l1029:
 	VZEROUPPER
 	RET
 
@@ -14406,9 +14724,9 @@ TEXT ·argColumnsMinInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1023
+	JGT     l1039
 
-l1022:
+l1038:
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -14420,7 +14738,7 @@ l1022:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1024:
+l1040:
 	VMOVUPS   (SI), Y7
 	VPCMPGTQ  Y7, Y1, Y8
 	VMOVUPS   Y8, Y8
@@ -14452,20 +14770,20 @@ l1024:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l1024
+	JNE       l1040
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l1022
+	JLE       l1038
 
-l1023:
+l1039:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1026
+	JGT  l1042
 
-l1025:
+l1041:
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14475,7 +14793,7 @@ l1025:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1027:
+l1043:
 	VMOVUPS   (BX), Y5
 	VPCMPGTQ  Y5, Y1, Y6
 	VMOVUPS   Y6, Y6
@@ -14493,16 +14811,16 @@ l1027:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l1027
+	JNE       l1043
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l1025
+	JLE       l1041
 
-l1026:
+l1042:
 	CMPQ    DX, $0x04
-	JEQ     l1021
+	JEQ     l1037
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14512,7 +14830,7 @@ l1026:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l1028:
+l1044:
 	VMASKMOVPS (AX), Y0, Y5
 	VPCMPGTQ   Y5, Y1, Y6
 	VMOVUPS    Y6, Y6
@@ -14530,11 +14848,11 @@ l1028:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1028
+	JNE        l1044
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l1021:
+l1037:
 	VZEROUPPER
 	RET
 
@@ -14555,9 +14873,9 @@ TEXT ·argColumnsMinUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1031
+	JGT     l1047
 
-l1030:
+l1046:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -14569,7 +14887,7 @@ l1030:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1032:
+l1048:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y0, Y8
@@ -14593,20 +14911,20 @@ l1032:
 	VPADDB   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1032
+	JNE      l1048
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l1030
+	JLE      l1046
 
-l1031:
+l1047:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1034
+	JGT  l1050
 
-l1033:
+l1049:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14616,7 +14934,7 @@ l1033:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1035:
+l1051:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y0, Y6
@@ -14630,16 +14948,16 @@ l1035:
 	VPADDB   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1035
+	JNE      l1051
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1033
+	JLE      l1049
 
-l1034:
+l1050:
 	CMPQ    DX, $0x20
-	JEQ     l1029
+	JEQ     l1045
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14649,7 +14967,7 @@ l1034:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l1036:
+l1052:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -14672,7 +14990,7 @@ lane95:
 	VPADDB       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l1036
+	JNE          l1052
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -14686,7 +15004,7 @@ lane96:
 	DECQ       CX
 	JNE        lane96
 
-l1029:
+l1045:
 	VZEROUPPER
 	RET
 
@@ -14707,9 +15025,9 @@ TEXT ·argColumnsMinUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1039
+	JGT     l1055
 
-l1038:
+l1054:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
@@ -14721,7 +15039,7 @@ l1038:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1040:
+l1056:
 	VMOVUPS  (SI), Y6
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y7
 	VXORPS   Y7, Y0, Y8
@@ -14745,20 +15063,20 @@ l1040:
 	VPADDW   Y5, Y4, Y4
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1040
+	JNE      l1056
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y2, (SI)(CX*1)
 	VMOVUPS  Y3, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l1038
+	JLE      l1054
 
-l1039:
+l1055:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1042
+	JGT  l1058
 
-l1041:
+l1057:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14768,7 +15086,7 @@ l1041:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1043:
+l1059:
 	VMOVUPS  (BX), Y4
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y0, Y6
@@ -14782,16 +15100,16 @@ l1043:
 	VPADDW   Y3, Y2, Y2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1043
+	JNE      l1059
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y1, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1041
+	JLE      l1057
 
-l1042:
+l1058:
 	CMPQ    DX, $0x10
-	JEQ     l1037
+	JEQ     l1053
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -14801,7 +15119,7 @@ l1042:
 	MOVQ    step+32(FP), BX
 	MOVQ    n+24(FP), SI
 
-l1044:
+l1060:
 	LEAQ   (AX), DI
 	MOVQ   DX, R8
 	VXORPS Y4, Y4, Y4
@@ -14824,7 +15142,7 @@ lane97:
 	VPADDW       Y3, Y2, Y2
 	ADDQ         BX, AX
 	DECQ         SI
-	JNE          l1044
+	JNE          l1060
 	MOVQ         dst+0(FP), AX
 	LEAQ         (AX)(CX*1), AX
 	MOVQ         DX, CX
@@ -14838,7 +15156,7 @@ lane98:
 	DECQ       CX
 	JNE        lane98
 
-l1037:
+l1053:
 	VZEROUPPER
 	RET
 
@@ -14859,9 +15177,9 @@ TEXT ·argColumnsMinUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1047
+	JGT     l1063
 
-l1046:
+l1062:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -14873,7 +15191,7 @@ l1046:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1048:
+l1064:
 	VMOVUPS  (SI), Y7
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y8
 	VXORPS   Y8, Y1, Y9
@@ -14897,20 +15215,20 @@ l1048:
 	VPADDD   Y6, Y5, Y5
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1048
+	JNE      l1064
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Y3, (SI)(CX*1)
 	VMOVUPS  Y4, 32(SI)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, BX
-	JLE      l1046
+	JLE      l1062
 
-l1047:
+l1063:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1050
+	JGT  l1066
 
-l1049:
+l1065:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14920,7 +15238,7 @@ l1049:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1051:
+l1067:
 	VMOVUPS  (BX), Y5
 	VMOVUPS  splat80000000AVX2<>+0(SB), Y6
 	VXORPS   Y6, Y1, Y7
@@ -14934,16 +15252,16 @@ l1051:
 	VPADDD   Y4, Y3, Y3
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1051
+	JNE      l1067
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Y2, (BX)(CX*1)
 	LEAQ     32(CX), CX
 	CMPQ     CX, AX
-	JLE      l1049
+	JLE      l1065
 
-l1050:
+l1066:
 	CMPQ    DX, $0x08
-	JEQ     l1045
+	JEQ     l1061
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -14953,7 +15271,7 @@ l1050:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l1052:
+l1068:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat80000000AVX2<>+0(SB), Y6
 	VXORPS     Y6, Y1, Y7
@@ -14967,11 +15285,11 @@ l1052:
 	VPADDD     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1052
+	JNE        l1068
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l1045:
+l1061:
 	VZEROUPPER
 	RET
 
@@ -14992,9 +15310,9 @@ TEXT ·argColumnsMinUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ    CX, CX
 	LEAQ    -64(AX), BX
 	CMPQ    CX, BX
-	JGT     l1055
+	JGT     l1071
 
-l1054:
+l1070:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y2
 	VXORPS  Y3, Y3, Y3
@@ -15006,7 +15324,7 @@ l1054:
 	MOVQ    step+32(FP), DI
 	MOVQ    n+24(FP), R8
 
-l1056:
+l1072:
 	VMOVUPS   (SI), Y7
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y8
 	VXORPD    Y8, Y1, Y9
@@ -15054,20 +15372,20 @@ l1056:
 	VPADDQ    Y6, Y5, Y5
 	ADDQ      DI, SI
 	DECQ      R8
-	JNE       l1056
+	JNE       l1072
 	MOVQ      dst+0(FP), SI
 	VMOVUPS   Y3, (SI)(CX*1)
 	VMOVUPS   Y4, 32(SI)(CX*1)
 	LEAQ      64(CX), CX
 	CMPQ      CX, BX
-	JLE       l1054
+	JLE       l1070
 
-l1055:
+l1071:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1058
+	JGT  l1074
 
-l1057:
+l1073:
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -15077,7 +15395,7 @@ l1057:
 	MOVQ    step+32(FP), SI
 	MOVQ    n+24(FP), DI
 
-l1059:
+l1075:
 	VMOVUPS   (BX), Y5
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD    Y6, Y1, Y7
@@ -15103,16 +15421,16 @@ l1059:
 	VPADDQ    Y4, Y3, Y3
 	ADDQ      SI, BX
 	DECQ      DI
-	JNE       l1059
+	JNE       l1075
 	MOVQ      dst+0(FP), BX
 	VMOVUPS   Y2, (BX)(CX*1)
 	LEAQ      32(CX), CX
 	CMPQ      CX, AX
-	JLE       l1057
+	JLE       l1073
 
-l1058:
+l1074:
 	CMPQ    DX, $0x04
-	JEQ     l1053
+	JEQ     l1069
 	VMOVUPS splatffffffffAVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
@@ -15122,7 +15440,7 @@ l1058:
 	MOVQ    step+32(FP), DX
 	MOVQ    n+24(FP), BX
 
-l1060:
+l1076:
 	VMASKMOVPS (AX), Y0, Y5
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y6
 	VXORPD     Y6, Y1, Y7
@@ -15148,11 +15466,11 @@ l1060:
 	VPADDQ     Y4, Y3, Y3
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1060
+	JNE        l1076
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS Y2, Y0, (AX)(CX*1)
 
-l1053:
+l1069:
 	VZEROUPPER
 	RET
 
@@ -15166,9 +15484,9 @@ TEXT ·skipMaxFloat32AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1063
+	JGT          l1079
 
-l1062:
+l1078:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPS  $0x1e, Y0, Y1, Y1
 	VMOVUPS 32(AX)(DX*1), Y2
@@ -15181,34 +15499,34 @@ l1062:
 	VCMPPS  $0x1e, Y0, Y2, Y2
 	VORPS   Y2, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1064
-	JMP     l1061
+	JEQ     l1080
+	JMP     l1077
 
-l1064:
+l1080:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l1062
+	JLE  l1078
 
-l1063:
-l1061:
+l1079:
+l1077:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l1067
+	JGT  l1083
 
-l1066:
+l1082:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPS  $0x1e, Y0, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1068
-	JMP     l1065
+	JEQ     l1084
+	JMP     l1081
 
-l1068:
+l1084:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l1066
+	JLE  l1082
 
-l1067:
-l1065:
+l1083:
+l1081:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -15223,9 +15541,9 @@ TEXT ·skipMaxFloat64AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1071
+	JGT          l1087
 
-l1070:
+l1086:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x1e, Y0, Y1, Y1
 	VMOVUPS 32(AX)(DX*1), Y2
@@ -15238,34 +15556,34 @@ l1070:
 	VCMPPD  $0x1e, Y0, Y2, Y2
 	VORPD   Y2, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1072
-	JMP     l1069
+	JEQ     l1088
+	JMP     l1085
 
-l1072:
+l1088:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l1070
+	JLE  l1086
 
-l1071:
-l1069:
+l1087:
+l1085:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l1075
+	JGT  l1091
 
-l1074:
+l1090:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x1e, Y0, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1076
-	JMP     l1073
+	JEQ     l1092
+	JMP     l1089
 
-l1076:
+l1092:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l1074
+	JLE  l1090
 
-l1075:
-l1073:
+l1091:
+l1089:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -15280,133 +15598,19 @@ TEXT ·skipMaxInt8AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1079
-
-l1078:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTB Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1080
-	JMP      l1077
-
-l1080:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1078
-
-l1079:
-l1077:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1083
-
-l1082:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1084
-	JMP      l1081
-
-l1084:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1082
-
-l1083:
-l1081:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1087
-
-l1086:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y0, Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTW Y0, Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1088
-	JMP      l1085
-
-l1088:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1086
-
-l1087:
-l1085:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1091
-
-l1090:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y0, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1092
-	JMP      l1089
-
-l1092:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1090
-
-l1091:
-l1089:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMaxInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
 	JGT          l1095
 
 l1094:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y0, Y1, Y1
+	VPCMPGTB Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTD Y0, Y2, Y2
+	VPCMPGTB Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1096
@@ -15425,7 +15629,7 @@ l1093:
 
 l1098:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y0, Y1, Y1
+	VPCMPGTB Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1100
 	JMP      l1097
@@ -15441,13 +15645,13 @@ l1097:
 	VZEROUPPER
 	RET
 
-// func skipMaxInt64AVX2(x *byte, value *byte, size int) int
+// func skipMaxInt16AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMaxInt64AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -15455,16 +15659,16 @@ TEXT ·skipMaxInt64AVX2(SB), NOSPLIT, $0-32
 
 l1102:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y0, Y1, Y1
+	VPCMPGTW Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VPCMPGTW Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VPCMPGTW Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTQ Y0, Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VPCMPGTW Y0, Y2, Y2
+	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1104
 	JMP      l1101
@@ -15482,7 +15686,7 @@ l1101:
 
 l1106:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y0, Y1, Y1
+	VPCMPGTW Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1108
 	JMP      l1105
@@ -15498,13 +15702,13 @@ l1105:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint8AVX2(x *byte, value *byte, size int) int
+// func skipMaxInt32AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMaxUint8AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt32AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Y0
+	VBROADCASTSS (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -15512,31 +15716,15 @@ TEXT ·skipMaxUint8AVX2(SB), NOSPLIT, $0-32
 
 l1110:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTB Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTD Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y0, Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1112
@@ -15555,11 +15743,7 @@ l1109:
 
 l1114:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTB Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTD Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1116
 	JMP      l1113
@@ -15575,13 +15759,13 @@ l1113:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint16AVX2(x *byte, value *byte, size int) int
+// func skipMaxInt64AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMaxUint16AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt64AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
+	VBROADCASTSD (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -15589,32 +15773,16 @@ TEXT ·skipMaxUint16AVX2(SB), NOSPLIT, $0-32
 
 l1118:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTW Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTQ Y0, Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y2, Y2
-	VXORPS   Y3, Y0, Y3
-	VPCMPGTW Y3, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VPCMPGTQ Y0, Y2, Y2
+	VORPD    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1120
 	JMP      l1117
@@ -15632,11 +15800,7 @@ l1117:
 
 l1122:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y1, Y1
-	VXORPS   Y2, Y0, Y2
-	VPCMPGTW Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTQ Y0, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1124
 	JMP      l1121
@@ -15652,13 +15816,13 @@ l1121:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint32AVX2(x *byte, value *byte, size int) int
+// func skipMaxUint8AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMaxUint32AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint8AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -15666,30 +15830,30 @@ TEXT ·skipMaxUint32AVX2(SB), NOSPLIT, $0-32
 
 l1126:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
 	VXORPS   Y2, Y1, Y1
 	VXORPS   Y2, Y0, Y2
-	VPCMPGTD Y2, Y1, Y1
+	VPCMPGTB Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y2, Y2
 	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
+	VPCMPGTB Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y2, Y2
 	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
+	VPCMPGTB Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y2, Y2
 	VXORPS   Y3, Y0, Y3
-	VPCMPGTD Y3, Y2, Y2
+	VPCMPGTB Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
@@ -15709,10 +15873,10 @@ l1125:
 
 l1130:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
 	VXORPS   Y2, Y1, Y1
 	VXORPS   Y2, Y0, Y2
-	VPCMPGTD Y2, Y1, Y1
+	VPCMPGTB Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1132
@@ -15729,13 +15893,13 @@ l1129:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint64AVX2(x *byte, value *byte, size int) int
+// func skipMaxUint16AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMaxUint64AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint16AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -15743,32 +15907,32 @@ TEXT ·skipMaxUint64AVX2(SB), NOSPLIT, $0-32
 
 l1134:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD   Y2, Y1, Y1
-	VXORPD   Y2, Y0, Y2
-	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTW Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y2, Y2
-	VXORPD   Y3, Y0, Y3
-	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTW Y3, Y2, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1136
 	JMP      l1133
@@ -15786,10 +15950,10 @@ l1133:
 
 l1138:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD   Y2, Y1, Y1
-	VXORPD   Y2, Y0, Y2
-	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTW Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1140
@@ -15806,9 +15970,9 @@ l1137:
 	VZEROUPPER
 	RET
 
-// func skipMinFloat32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX
-TEXT ·skipMinFloat32AVX2(SB), NOSPLIT, $0-32
+// func skipMaxUint32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint32AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
@@ -15819,20 +15983,36 @@ TEXT ·skipMinFloat32AVX2(SB), NOSPLIT, $0-32
 	JGT          l1143
 
 l1142:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPS  $0x11, Y0, Y1, Y1
-	VMOVUPS 32(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 96(AX)(DX*1), Y2
-	VCMPPS  $0x11, Y0, Y2, Y2
-	VORPS   Y2, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1144
-	JMP     l1141
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTD Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y2, Y2
+	VXORPS   Y3, Y0, Y3
+	VPCMPGTD Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1144
+	JMP      l1141
 
 l1144:
 	LEAQ 128(DX), DX
@@ -15846,11 +16026,15 @@ l1141:
 	JGT  l1147
 
 l1146:
-	VMOVUPS (AX)(DX*1), Y1
-	VCMPPS  $0x11, Y0, Y1, Y1
-	VPTEST  Y1, Y1
-	JEQ     l1148
-	JMP     l1145
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y1, Y1
+	VXORPS   Y2, Y0, Y2
+	VPCMPGTD Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1148
+	JMP      l1145
 
 l1148:
 	LEAQ 32(DX), DX
@@ -15859,6 +16043,140 @@ l1148:
 
 l1147:
 l1145:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMaxUint64AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMaxUint64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1151
+
+l1150:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD   Y2, Y1, Y1
+	VXORPD   Y2, Y0, Y2
+	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y2, Y2
+	VXORPD   Y3, Y0, Y3
+	VPCMPGTQ Y3, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPD    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1152
+	JMP      l1149
+
+l1152:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1150
+
+l1151:
+l1149:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1155
+
+l1154:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD   Y2, Y1, Y1
+	VXORPD   Y2, Y0, Y2
+	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1156
+	JMP      l1153
+
+l1156:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1154
+
+l1155:
+l1153:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinFloat32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX
+TEXT ·skipMinFloat32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1159
+
+l1158:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPS  $0x11, Y0, Y1, Y1
+	VMOVUPS 32(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVUPS 64(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVUPS 96(AX)(DX*1), Y2
+	VCMPPS  $0x11, Y0, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1160
+	JMP     l1157
+
+l1160:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1158
+
+l1159:
+l1157:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1163
+
+l1162:
+	VMOVUPS (AX)(DX*1), Y1
+	VCMPPS  $0x11, Y0, Y1, Y1
+	VPTEST  Y1, Y1
+	JEQ     l1164
+	JMP     l1161
+
+l1164:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1162
+
+l1163:
+l1161:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -15873,9 +16191,9 @@ TEXT ·skipMinFloat64AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1151
+	JGT          l1167
 
-l1150:
+l1166:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x11, Y0, Y1, Y1
 	VMOVUPS 32(AX)(DX*1), Y2
@@ -15888,34 +16206,34 @@ l1150:
 	VCMPPD  $0x11, Y0, Y2, Y2
 	VORPD   Y2, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1152
-	JMP     l1149
+	JEQ     l1168
+	JMP     l1165
 
-l1152:
+l1168:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l1150
+	JLE  l1166
 
-l1151:
-l1149:
+l1167:
+l1165:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l1155
+	JGT  l1171
 
-l1154:
+l1170:
 	VMOVUPS (AX)(DX*1), Y1
 	VCMPPD  $0x11, Y0, Y1, Y1
 	VPTEST  Y1, Y1
-	JEQ     l1156
-	JMP     l1153
+	JEQ     l1172
+	JMP     l1169
 
-l1156:
+l1172:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l1154
+	JLE  l1170
 
-l1155:
-l1153:
+l1171:
+l1169:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -15930,146 +16248,22 @@ TEXT ·skipMinInt8AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1159
-
-l1158:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTB Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1160
-	JMP      l1157
-
-l1160:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1158
-
-l1159:
-l1157:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1163
-
-l1162:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTB Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1164
-	JMP      l1161
-
-l1164:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1162
-
-l1163:
-l1161:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt16AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
-	JGT          l1167
-
-l1166:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTW Y2, Y0, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1168
-	JMP      l1165
-
-l1168:
-	LEAQ 128(DX), DX
-	CMPQ DX, BX
-	JLE  l1166
-
-l1167:
-l1165:
-	LEAQ -32(CX), CX
-	CMPQ DX, CX
-	JGT  l1171
-
-l1170:
-	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTW Y1, Y0, Y1
-	VMOVUPS  Y1, Y1
-	VPTEST   Y1, Y1
-	JEQ      l1172
-	JMP      l1169
-
-l1172:
-	LEAQ 32(DX), DX
-	CMPQ DX, CX
-	JLE  l1170
-
-l1171:
-l1169:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMinInt32AVX2(x *byte, value *byte, size int) int
-// Requires: AVX, AVX2
-TEXT ·skipMinInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
-	XORQ         DX, DX
-	LEAQ         -128(CX), BX
-	CMPQ         DX, BX
 	JGT          l1175
 
 l1174:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y1, Y0, Y1
+	VPCMPGTB Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
+	VPCMPGTB Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
+	VPCMPGTB Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTD Y2, Y0, Y2
+	VPCMPGTB Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
@@ -16089,7 +16283,7 @@ l1173:
 
 l1178:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTD Y1, Y0, Y1
+	VPCMPGTB Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1180
@@ -16106,13 +16300,13 @@ l1177:
 	VZEROUPPER
 	RET
 
-// func skipMinInt64AVX2(x *byte, value *byte, size int) int
+// func skipMinInt16AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMinInt64AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -16120,20 +16314,20 @@ TEXT ·skipMinInt64AVX2(SB), NOSPLIT, $0-32
 
 l1182:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y1, Y0, Y1
+	VPCMPGTW Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
+	VPCMPGTW Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
+	VPCMPGTW Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VPCMPGTQ Y2, Y0, Y2
+	VPCMPGTW Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VORPD    Y2, Y1, Y1
+	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1184
 	JMP      l1181
@@ -16151,7 +16345,7 @@ l1181:
 
 l1186:
 	VMOVUPS  (AX)(DX*1), Y1
-	VPCMPGTQ Y1, Y0, Y1
+	VPCMPGTW Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1188
@@ -16168,13 +16362,13 @@ l1185:
 	VZEROUPPER
 	RET
 
-// func skipMinUint8AVX2(x *byte, value *byte, size int) int
+// func skipMinInt32AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMinUint8AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt32AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Y0
+	VBROADCASTSS (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -16182,34 +16376,18 @@ TEXT ·skipMinUint8AVX2(SB), NOSPLIT, $0-32
 
 l1190:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTB Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTD Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
+	VPCMPGTD Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VPTEST   Y1, Y1
@@ -16229,11 +16407,7 @@ l1189:
 
 l1194:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTB Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTD Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1196
@@ -16250,13 +16424,13 @@ l1193:
 	VZEROUPPER
 	RET
 
-// func skipMinUint16AVX2(x *byte, value *byte, size int) int
+// func skipMinInt64AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMinUint16AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt64AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Y0
+	VBROADCASTSD (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -16264,36 +16438,20 @@ TEXT ·skipMinUint16AVX2(SB), NOSPLIT, $0-32
 
 l1198:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTW Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTQ Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
+	VPCMPGTQ Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VORPD    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
+	VPCMPGTQ Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VORPD    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y0, Y4
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y4, Y2
+	VPCMPGTQ Y2, Y0, Y2
 	VMOVUPS  Y2, Y2
-	VMOVUPS  Y2, Y2
-	VORPS    Y2, Y1, Y1
+	VORPD    Y2, Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1200
 	JMP      l1197
@@ -16311,11 +16469,7 @@ l1197:
 
 l1202:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
-	VXORPS   Y2, Y0, Y3
-	VXORPS   Y2, Y1, Y1
-	VPCMPGTW Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTQ Y1, Y0, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
 	JEQ      l1204
@@ -16332,13 +16486,13 @@ l1201:
 	VZEROUPPER
 	RET
 
-// func skipMinUint32AVX2(x *byte, value *byte, size int) int
+// func skipMinUint8AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
-TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
+TEXT ·skipMinUint8AVX2(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
@@ -16346,33 +16500,33 @@ TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
 
 l1206:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
 	VXORPS   Y2, Y0, Y3
 	VXORPS   Y2, Y1, Y1
-	VPCMPGTD Y1, Y3, Y1
+	VPCMPGTB Y1, Y3, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  32(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y0, Y4
 	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
+	VPCMPGTB Y2, Y4, Y2
 	VMOVUPS  Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  64(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y0, Y4
 	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
+	VPCMPGTB Y2, Y4, Y2
 	VMOVUPS  Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
 	VMOVUPS  96(AX)(DX*1), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y0, Y4
 	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y4, Y2
+	VPCMPGTB Y2, Y4, Y2
 	VMOVUPS  Y2, Y2
 	VMOVUPS  Y2, Y2
 	VORPS    Y2, Y1, Y1
@@ -16393,10 +16547,10 @@ l1205:
 
 l1210:
 	VMOVUPS  (AX)(DX*1), Y1
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
 	VXORPS   Y2, Y0, Y3
 	VXORPS   Y2, Y1, Y1
-	VPCMPGTD Y1, Y3, Y1
+	VPCMPGTB Y1, Y3, Y1
 	VMOVUPS  Y1, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
@@ -16414,6 +16568,170 @@ l1209:
 	VZEROUPPER
 	RET
 
+// func skipMinUint16AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinUint16AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VPBROADCASTW (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1215
+
+l1214:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTW Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1216
+	JMP      l1213
+
+l1216:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1214
+
+l1215:
+l1213:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1219
+
+l1218:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTW Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1220
+	JMP      l1217
+
+l1220:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1218
+
+l1219:
+l1217:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint32AVX2(x *byte, value *byte, size int) int
+// Requires: AVX, AVX2
+TEXT ·skipMinUint32AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Y0
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          l1223
+
+l1222:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTD Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  64(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VMOVUPS  96(AX)(DX*1), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y0, Y4
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	VORPS    Y2, Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1224
+	JMP      l1221
+
+l1224:
+	LEAQ 128(DX), DX
+	CMPQ DX, BX
+	JLE  l1222
+
+l1223:
+l1221:
+	LEAQ -32(CX), CX
+	CMPQ DX, CX
+	JGT  l1227
+
+l1226:
+	VMOVUPS  (AX)(DX*1), Y1
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y2
+	VXORPS   Y2, Y0, Y3
+	VXORPS   Y2, Y1, Y1
+	VPCMPGTD Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPTEST   Y1, Y1
+	JEQ      l1228
+	JMP      l1225
+
+l1228:
+	LEAQ 32(DX), DX
+	CMPQ DX, CX
+	JLE  l1226
+
+l1227:
+l1225:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
 // func skipMinUint64AVX2(x *byte, value *byte, size int) int
 // Requires: AVX, AVX2
 TEXT ·skipMinUint64AVX2(SB), NOSPLIT, $0-32
@@ -16424,9 +16742,9 @@ TEXT ·skipMinUint64AVX2(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          l1215
+	JGT          l1231
 
-l1214:
+l1230:
 	VMOVUPS  (AX)(DX*1), Y1
 	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD   Y2, Y0, Y3
@@ -16459,21 +16777,21 @@ l1214:
 	VMOVUPS  Y2, Y2
 	VORPD    Y2, Y1, Y1
 	VPTEST   Y1, Y1
-	JEQ      l1216
-	JMP      l1213
+	JEQ      l1232
+	JMP      l1229
 
-l1216:
+l1232:
 	LEAQ 128(DX), DX
 	CMPQ DX, BX
-	JLE  l1214
+	JLE  l1230
 
-l1215:
-l1213:
+l1231:
+l1229:
 	LEAQ -32(CX), CX
 	CMPQ DX, CX
-	JGT  l1219
+	JGT  l1235
 
-l1218:
+l1234:
 	VMOVUPS  (AX)(DX*1), Y1
 	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD   Y2, Y0, Y3
@@ -16482,16 +16800,16 @@ l1218:
 	VMOVUPS  Y1, Y1
 	VMOVUPS  Y1, Y1
 	VPTEST   Y1, Y1
-	JEQ      l1220
-	JMP      l1217
+	JEQ      l1236
+	JMP      l1233
 
-l1220:
+l1236:
 	LEAQ 32(DX), DX
 	CMPQ DX, CX
-	JLE  l1218
+	JLE  l1234
 
-l1219:
-l1217:
+l1235:
+l1233:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -16513,9 +16831,9 @@ TEXT ·bagSumFloat32AVX2(SB), NOSPLIT, $0-64
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l1223
+	JGT     l1239
 
-l1222:
+l1238:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -16529,7 +16847,7 @@ l1222:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1224:
+l1240:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -16545,7 +16863,7 @@ l1224:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1224
+	JNE          l1240
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
@@ -16553,14 +16871,14 @@ l1224:
 	VMOVUPS      Y4, 96(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1222
+	JLE          l1238
 
-l1223:
+l1239:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l1226
+	JGT  l1242
 
-l1225:
+l1241:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -16572,7 +16890,7 @@ l1225:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1227:
+l1243:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -16584,20 +16902,20 @@ l1227:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1227
+	JNE          l1243
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, BX
-	JLE          l1225
+	JLE          l1241
 
-l1226:
+l1242:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1229
+	JGT  l1245
 
-l1228:
+l1244:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    table+8(FP), BX
@@ -16608,7 +16926,7 @@ l1228:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1230:
+l1246:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -16618,16 +16936,16 @@ l1230:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1230
+	JNE          l1246
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Y1, (BX)(CX*1)
 	LEAQ         32(CX), CX
 	CMPQ         CX, AX
-	JLE          l1228
+	JLE          l1244
 
-l1229:
+l1245:
 	CMPQ       DX, $0x08
-	JEQ        l1221
+	JEQ        l1237
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       table+8(FP), AX
@@ -16638,7 +16956,7 @@ l1229:
 	MOVQ       weightStep+32(FP), DI
 	MOVQ       n+40(FP), R8
 
-l1231:
+l1247:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -16648,11 +16966,11 @@ l1231:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1231
+	JNE          l1247
 	MOVQ         dst+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
 
-l1221:
+l1237:
 	VZEROUPPER
 	RET
 
@@ -16673,9 +16991,9 @@ TEXT ·bagSumFloat64AVX2(SB), NOSPLIT, $0-64
 	XORQ    CX, CX
 	LEAQ    -128(AX), BX
 	CMPQ    CX, BX
-	JGT     l1234
+	JGT     l1250
 
-l1233:
+l1249:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -16689,7 +17007,7 @@ l1233:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1235:
+l1251:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -16705,7 +17023,7 @@ l1235:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1235
+	JNE          l1251
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
@@ -16713,14 +17031,14 @@ l1235:
 	VMOVUPS      Y4, 96(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1233
+	JLE          l1249
 
-l1234:
+l1250:
 	LEAQ -64(AX), BX
 	CMPQ CX, BX
-	JGT  l1237
+	JGT  l1253
 
-l1236:
+l1252:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Y1
 	VMOVUPS 32(SI)(CX*1), Y2
@@ -16732,7 +17050,7 @@ l1236:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1238:
+l1254:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -16744,20 +17062,20 @@ l1238:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1238
+	JNE          l1254
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Y1, (SI)(CX*1)
 	VMOVUPS      Y2, 32(SI)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, BX
-	JLE          l1236
+	JLE          l1252
 
-l1237:
+l1253:
 	LEAQ -32(AX), AX
 	CMPQ CX, AX
-	JGT  l1240
+	JGT  l1256
 
-l1239:
+l1255:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Y1
 	MOVQ    table+8(FP), BX
@@ -16768,7 +17086,7 @@ l1239:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1241:
+l1257:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -16778,16 +17096,16 @@ l1241:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1241
+	JNE          l1257
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Y1, (BX)(CX*1)
 	LEAQ         32(CX), CX
 	CMPQ         CX, AX
-	JLE          l1239
+	JLE          l1255
 
-l1240:
+l1256:
 	CMPQ       DX, $0x04
-	JEQ        l1232
+	JEQ        l1248
 	MOVQ       dst+0(FP), AX
 	VMASKMOVPS (AX)(CX*1), Y0, Y1
 	MOVQ       table+8(FP), AX
@@ -16798,7 +17116,7 @@ l1240:
 	MOVQ       weightStep+32(FP), DI
 	MOVQ       n+40(FP), R8
 
-l1242:
+l1258:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -16808,11 +17126,11 @@ l1242:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1242
+	JNE          l1258
 	MOVQ         dst+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
 
-l1232:
+l1248:
 	VZEROUPPER
 	RET
 
@@ -16821,17 +17139,17 @@ l1232:
 TEXT ·scatterSumFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1243
+	JNE  l1259
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1245:
+l1261:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1246
+	JCC    l1262
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -16841,14 +17159,14 @@ l1245:
 	VADDPS Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
-l1246:
+l1262:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1245
-	JMP  l1244
+	JNE  l1261
+	JMP  l1260
 
-l1243:
+l1259:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -16863,12 +17181,12 @@ l1243:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1247:
+l1263:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1248
+	JCC   l1264
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -16876,9 +17194,9 @@ l1247:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1251
+	JGT   l1267
 
-l1250:
+l1266:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPS  Y2, Y1, Y1
@@ -16889,38 +17207,38 @@ l1250:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1250
+	JLE     l1266
 
-l1251:
+l1267:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1253
+	JGT  l1269
 
-l1252:
+l1268:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1252
+	JLE     l1268
 
-l1253:
+l1269:
 	CMPQ       DX, $0x08
-	JEQ        l1249
+	JEQ        l1265
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1249:
-l1248:
+l1265:
+l1264:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1247
+	JNE  l1263
 
-l1244:
+l1260:
 	VZEROUPPER
 	RET
 
@@ -16929,17 +17247,17 @@ l1244:
 TEXT ·scatterSumFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1254
+	JNE  l1270
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1256:
+l1272:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1257
+	JCC    l1273
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -16949,14 +17267,14 @@ l1256:
 	VADDPD Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
-l1257:
+l1273:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1256
-	JMP  l1255
+	JNE  l1272
+	JMP  l1271
 
-l1254:
+l1270:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -16971,12 +17289,12 @@ l1254:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1258:
+l1274:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1259
+	JCC   l1275
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -16984,9 +17302,9 @@ l1258:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1262
+	JGT   l1278
 
-l1261:
+l1277:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPD  Y2, Y1, Y1
@@ -16997,38 +17315,38 @@ l1261:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1261
+	JLE     l1277
 
-l1262:
+l1278:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1264
+	JGT  l1280
 
-l1263:
+l1279:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VADDPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1263
+	JLE     l1279
 
-l1264:
+l1280:
 	CMPQ       DX, $0x04
-	JEQ        l1260
+	JEQ        l1276
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1260:
-l1259:
+l1276:
+l1275:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1258
+	JNE  l1274
 
-l1255:
+l1271:
 	VZEROUPPER
 	RET
 
@@ -17037,17 +17355,17 @@ l1255:
 TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1265
+	JNE  l1281
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1267:
+l1283:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1268
+	JCC          l1284
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -17057,14 +17375,14 @@ l1267:
 	VPADDB       Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1268:
+l1284:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1267
-	JMP  l1266
+	JNE  l1283
+	JMP  l1282
 
-l1265:
+l1281:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -17079,12 +17397,12 @@ l1265:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1269:
+l1285:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1270
+	JCC   l1286
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17092,9 +17410,9 @@ l1269:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1273
+	JGT   l1289
 
-l1272:
+l1288:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDB  Y1, Y0, Y0
@@ -17105,25 +17423,25 @@ l1272:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1272
+	JLE     l1288
 
-l1273:
+l1289:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1275
+	JGT  l1291
 
-l1274:
+l1290:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1274
+	JLE     l1290
 
-l1275:
+l1291:
 	CMPQ   DX, $0x20
-	JEQ    l1271
+	JEQ    l1287
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17157,14 +17475,14 @@ lane101:
 	DECQ       R8
 	JNE        lane101
 
-l1271:
-l1270:
+l1287:
+l1286:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1269
+	JNE  l1285
 
-l1266:
+l1282:
 	VZEROUPPER
 	RET
 
@@ -17173,17 +17491,17 @@ l1266:
 TEXT ·scatterSumInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1276
+	JNE  l1292
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1278:
+l1294:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1279
+	JCC          l1295
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -17193,14 +17511,14 @@ l1278:
 	VPADDW       Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1279:
+l1295:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1278
-	JMP  l1277
+	JNE  l1294
+	JMP  l1293
 
-l1276:
+l1292:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -17215,12 +17533,12 @@ l1276:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1280:
+l1296:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1281
+	JCC   l1297
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17228,9 +17546,9 @@ l1280:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1284
+	JGT   l1300
 
-l1283:
+l1299:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
@@ -17241,25 +17559,25 @@ l1283:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1283
+	JLE     l1299
 
-l1284:
+l1300:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1286
+	JGT  l1302
 
-l1285:
+l1301:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1285
+	JLE     l1301
 
-l1286:
+l1302:
 	CMPQ   DX, $0x10
-	JEQ    l1282
+	JEQ    l1298
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17293,14 +17611,14 @@ lane104:
 	DECQ       R8
 	JNE        lane104
 
-l1282:
-l1281:
+l1298:
+l1297:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1280
+	JNE  l1296
 
-l1277:
+l1293:
 	VZEROUPPER
 	RET
 
@@ -17309,17 +17627,17 @@ l1277:
 TEXT ·scatterSumInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1287
+	JNE  l1303
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1289:
+l1305:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1290
+	JCC    l1306
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -17329,14 +17647,14 @@ l1289:
 	VPADDD Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
-l1290:
+l1306:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1289
-	JMP  l1288
+	JNE  l1305
+	JMP  l1304
 
-l1287:
+l1303:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17351,12 +17669,12 @@ l1287:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1291:
+l1307:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1292
+	JCC   l1308
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17364,9 +17682,9 @@ l1291:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1295
+	JGT   l1311
 
-l1294:
+l1310:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPADDD  Y2, Y1, Y1
@@ -17377,38 +17695,38 @@ l1294:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1294
+	JLE     l1310
 
-l1295:
+l1311:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1297
+	JGT  l1313
 
-l1296:
+l1312:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPADDD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1296
+	JLE     l1312
 
-l1297:
+l1313:
 	CMPQ       DX, $0x08
-	JEQ        l1293
+	JEQ        l1309
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPADDD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1293:
-l1292:
+l1309:
+l1308:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1291
+	JNE  l1307
 
-l1288:
+l1304:
 	VZEROUPPER
 	RET
 
@@ -17417,17 +17735,17 @@ l1288:
 TEXT ·scatterSumInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1298
+	JNE  l1314
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1300:
+l1316:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1301
+	JCC    l1317
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -17437,14 +17755,14 @@ l1300:
 	VPADDQ Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
-l1301:
+l1317:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1300
-	JMP  l1299
+	JNE  l1316
+	JMP  l1315
 
-l1298:
+l1314:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -17459,12 +17777,12 @@ l1298:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1302:
+l1318:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1303
+	JCC   l1319
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17472,9 +17790,9 @@ l1302:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1306
+	JGT   l1322
 
-l1305:
+l1321:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPADDQ  Y2, Y1, Y1
@@ -17485,38 +17803,38 @@ l1305:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1305
+	JLE     l1321
 
-l1306:
+l1322:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1308
+	JGT  l1324
 
-l1307:
+l1323:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPADDQ  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1307
+	JLE     l1323
 
-l1308:
+l1324:
 	CMPQ       DX, $0x04
-	JEQ        l1304
+	JEQ        l1320
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPADDQ     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1304:
-l1303:
+l1320:
+l1319:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1302
+	JNE  l1318
 
-l1299:
+l1315:
 	VZEROUPPER
 	RET
 
@@ -17525,17 +17843,17 @@ l1299:
 TEXT ·scatterSumFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1309
+	JNE  l1325
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1311:
+l1327:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1312
+	JCC          l1328
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -17548,14 +17866,14 @@ l1311:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1312:
+l1328:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1311
-	JMP  l1310
+	JNE  l1327
+	JMP  l1326
 
-l1309:
+l1325:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17570,12 +17888,12 @@ l1309:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1313:
+l1329:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1314
+	JCC   l1330
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17583,9 +17901,9 @@ l1313:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1317
+	JGT   l1333
 
-l1316:
+l1332:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -17602,14 +17920,14 @@ l1316:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1316
+	JLE       l1332
 
-l1317:
+l1333:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1319
+	JGT  l1335
 
-l1318:
+l1334:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -17619,11 +17937,11 @@ l1318:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1318
+	JLE       l1334
 
-l1319:
+l1335:
 	CMPQ   DX, $0x08
-	JEQ    l1315
+	JEQ    l1331
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17660,14 +17978,14 @@ lane107:
 	DECQ       R8
 	JNE        lane107
 
-l1315:
-l1314:
+l1331:
+l1330:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1313
+	JNE  l1329
 
-l1310:
+l1326:
 	VZEROUPPER
 	RET
 
@@ -17676,17 +17994,17 @@ l1310:
 TEXT ·scatterSumBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1320
+	JNE  l1336
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1322:
+l1338:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1323
+	JCC          l1339
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -17711,14 +18029,14 @@ l1322:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1323:
+l1339:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1322
-	JMP  l1321
+	JNE  l1338
+	JMP  l1337
 
-l1320:
+l1336:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17733,12 +18051,12 @@ l1320:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1324:
+l1340:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1325
+	JCC   l1341
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17746,9 +18064,9 @@ l1324:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1328
+	JGT   l1344
 
-l1327:
+l1343:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -17789,14 +18107,14 @@ l1327:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1327
+	JLE       l1343
 
-l1328:
+l1344:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1330
+	JGT  l1346
 
-l1329:
+l1345:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -17818,11 +18136,11 @@ l1329:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1329
+	JLE       l1345
 
-l1330:
+l1346:
 	CMPQ   DX, $0x08
-	JEQ    l1326
+	JEQ    l1342
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17871,14 +18189,14 @@ lane110:
 	DECQ       R8
 	JNE        lane110
 
-l1326:
-l1325:
+l1342:
+l1341:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1324
+	JNE  l1340
 
-l1321:
+l1337:
 	VZEROUPPER
 	RET
 
@@ -17899,17 +18217,17 @@ GLOBL narrow4to2AVX2<>(SB), RODATA|NOPTR, $32
 TEXT ·scatterProdFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1331
+	JNE  l1347
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1333:
+l1349:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1334
+	JCC    l1350
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -17919,14 +18237,14 @@ l1333:
 	VMULPS Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
-l1334:
+l1350:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1333
-	JMP  l1332
+	JNE  l1349
+	JMP  l1348
 
-l1331:
+l1347:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17941,12 +18259,12 @@ l1331:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1335:
+l1351:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1336
+	JCC   l1352
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17954,9 +18272,9 @@ l1335:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1339
+	JGT   l1355
 
-l1338:
+l1354:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VMULPS  Y2, Y1, Y1
@@ -17967,38 +18285,38 @@ l1338:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1338
+	JLE     l1354
 
-l1339:
+l1355:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1341
+	JGT  l1357
 
-l1340:
+l1356:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VMULPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1340
+	JLE     l1356
 
-l1341:
+l1357:
 	CMPQ       DX, $0x08
-	JEQ        l1337
+	JEQ        l1353
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1337:
-l1336:
+l1353:
+l1352:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1335
+	JNE  l1351
 
-l1332:
+l1348:
 	VZEROUPPER
 	RET
 
@@ -18007,17 +18325,17 @@ l1332:
 TEXT ·scatterProdFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1342
+	JNE  l1358
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1344:
+l1360:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1345
+	JCC    l1361
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -18027,14 +18345,14 @@ l1344:
 	VMULPD Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
-l1345:
+l1361:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1344
-	JMP  l1343
+	JNE  l1360
+	JMP  l1359
 
-l1342:
+l1358:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18049,12 +18367,12 @@ l1342:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1346:
+l1362:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1347
+	JCC   l1363
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18062,9 +18380,9 @@ l1346:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1350
+	JGT   l1366
 
-l1349:
+l1365:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VMULPD  Y2, Y1, Y1
@@ -18075,38 +18393,38 @@ l1349:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1349
+	JLE     l1365
 
-l1350:
+l1366:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1352
+	JGT  l1368
 
-l1351:
+l1367:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1351
+	JLE     l1367
 
-l1352:
+l1368:
 	CMPQ       DX, $0x04
-	JEQ        l1348
+	JEQ        l1364
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1348:
-l1347:
+l1364:
+l1363:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1346
+	JNE  l1362
 
-l1343:
+l1359:
 	VZEROUPPER
 	RET
 
@@ -18115,17 +18433,17 @@ l1343:
 TEXT ·scatterProdFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1353
+	JNE  l1369
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1355:
+l1371:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1356
+	JCC          l1372
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -18138,14 +18456,14 @@ l1355:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1356:
+l1372:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1355
-	JMP  l1354
+	JNE  l1371
+	JMP  l1370
 
-l1353:
+l1369:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18160,12 +18478,12 @@ l1353:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1357:
+l1373:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1358
+	JCC   l1374
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18173,9 +18491,9 @@ l1357:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1361
+	JGT   l1377
 
-l1360:
+l1376:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -18192,14 +18510,14 @@ l1360:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1360
+	JLE       l1376
 
-l1361:
+l1377:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1363
+	JGT  l1379
 
-l1362:
+l1378:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -18209,11 +18527,11 @@ l1362:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1362
+	JLE       l1378
 
-l1363:
+l1379:
 	CMPQ   DX, $0x08
-	JEQ    l1359
+	JEQ    l1375
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -18250,14 +18568,14 @@ lane113:
 	DECQ       R8
 	JNE        lane113
 
-l1359:
-l1358:
+l1375:
+l1374:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1357
+	JNE  l1373
 
-l1354:
+l1370:
 	VZEROUPPER
 	RET
 
@@ -18266,17 +18584,17 @@ l1354:
 TEXT ·scatterProdBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1364
+	JNE  l1380
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1366:
+l1382:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1367
+	JCC          l1383
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -18301,14 +18619,14 @@ l1366:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1367:
+l1383:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1366
-	JMP  l1365
+	JNE  l1382
+	JMP  l1381
 
-l1364:
+l1380:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18323,12 +18641,12 @@ l1364:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1368:
+l1384:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1369
+	JCC   l1385
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18336,9 +18654,9 @@ l1368:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1372
+	JGT   l1388
 
-l1371:
+l1387:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18379,14 +18697,14 @@ l1371:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1371
+	JLE       l1387
 
-l1372:
+l1388:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1374
+	JGT  l1390
 
-l1373:
+l1389:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18408,11 +18726,11 @@ l1373:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1373
+	JLE       l1389
 
-l1374:
+l1390:
 	CMPQ   DX, $0x08
-	JEQ    l1370
+	JEQ    l1386
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -18461,14 +18779,14 @@ lane116:
 	DECQ       R8
 	JNE        lane116
 
-l1370:
-l1369:
+l1386:
+l1385:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1368
+	JNE  l1384
 
-l1365:
+l1381:
 	VZEROUPPER
 	RET
 
@@ -18477,17 +18795,17 @@ l1365:
 TEXT ·scatterProdInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1375
+	JNE  l1391
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1377:
+l1393:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1378
+	JCC     l1394
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -18497,14 +18815,14 @@ l1377:
 	VPMULLD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
-l1378:
+l1394:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1377
-	JMP  l1376
+	JNE  l1393
+	JMP  l1392
 
-l1375:
+l1391:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18519,12 +18837,12 @@ l1375:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1379:
+l1395:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1380
+	JCC   l1396
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18532,9 +18850,9 @@ l1379:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1383
+	JGT   l1399
 
-l1382:
+l1398:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMULLD Y2, Y1, Y1
@@ -18545,38 +18863,38 @@ l1382:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1382
+	JLE     l1398
 
-l1383:
+l1399:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1385
+	JGT  l1401
 
-l1384:
+l1400:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMULLD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1384
+	JLE     l1400
 
-l1385:
+l1401:
 	CMPQ       DX, $0x08
-	JEQ        l1381
+	JEQ        l1397
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPMULLD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1381:
-l1380:
+l1397:
+l1396:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1379
+	JNE  l1395
 
-l1376:
+l1392:
 	VZEROUPPER
 	RET
 
@@ -18585,17 +18903,17 @@ l1376:
 TEXT ·scatterProdInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1386
+	JNE  l1402
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1388:
+l1404:
 	MOVQ     (CX), BX
 	SUBQ     first+56(FP), BX
 	MOVQ     limit+64(FP), SI
 	CMPQ     BX, SI
-	JCC      l1389
+	JCC      l1405
 	MOVQ     table+0(FP), SI
 	MOVQ     size+48(FP), DI
 	IMULQ    DI, BX
@@ -18613,14 +18931,14 @@ l1388:
 	VMOVUPS  Y0, Y0
 	VMOVSD   X0, (BX)
 
-l1389:
+l1405:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1388
-	JMP  l1387
+	JNE  l1404
+	JMP  l1403
 
-l1386:
+l1402:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18635,12 +18953,12 @@ l1386:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1390:
+l1406:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1391
+	JCC   l1407
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18648,9 +18966,9 @@ l1390:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1394
+	JGT   l1410
 
-l1393:
+l1409:
 	VMOVUPS  (DI)(R8*1), Y1
 	VMOVUPS  (CX)(R8*1), Y2
 	VPSRLQ   $0x20, Y1, Y3
@@ -18677,14 +18995,14 @@ l1393:
 	VMOVUPS  Y2, 32(DI)(R8*1)
 	LEAQ     64(R8), R8
 	CMPQ     R8, R9
-	JLE      l1393
+	JLE      l1409
 
-l1394:
+l1410:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1396
+	JGT  l1412
 
-l1395:
+l1411:
 	VMOVUPS  (DI)(R8*1), Y1
 	VMOVUPS  (CX)(R8*1), Y2
 	VPSRLQ   $0x20, Y1, Y3
@@ -18699,11 +19017,11 @@ l1395:
 	VMOVUPS  Y1, (DI)(R8*1)
 	LEAQ     32(R8), R8
 	CMPQ     R8, R9
-	JLE      l1395
+	JLE      l1411
 
-l1396:
+l1412:
 	CMPQ       DX, $0x04
-	JEQ        l1392
+	JEQ        l1408
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPSRLQ     $0x20, Y1, Y3
@@ -18717,14 +19035,14 @@ l1396:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1392:
-l1391:
+l1408:
+l1407:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1390
+	JNE  l1406
 
-l1387:
+l1403:
 	VZEROUPPER
 	RET
 
@@ -18733,17 +19051,17 @@ l1387:
 TEXT ·scatterMaxFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1397
+	JNE  l1413
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1399:
+l1415:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1400
+	JCC       l1416
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -18754,14 +19072,14 @@ l1399:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVSS    X0, (BX)
 
-l1400:
+l1416:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1399
-	JMP  l1398
+	JNE  l1415
+	JMP  l1414
 
-l1397:
+l1413:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18776,12 +19094,12 @@ l1397:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1401:
+l1417:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1402
+	JCC   l1418
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18789,9 +19107,9 @@ l1401:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1405
+	JGT   l1421
 
-l1404:
+l1420:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y1, Y2, Y3
@@ -18804,14 +19122,14 @@ l1404:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1404
+	JLE       l1420
 
-l1405:
+l1421:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1407
+	JGT  l1423
 
-l1406:
+l1422:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y1, Y2, Y3
@@ -18819,25 +19137,25 @@ l1406:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1406
+	JLE       l1422
 
-l1407:
+l1423:
 	CMPQ       DX, $0x08
-	JEQ        l1403
+	JEQ        l1419
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x1e, Y1, Y2, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1403:
-l1402:
+l1419:
+l1418:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1401
+	JNE  l1417
 
-l1398:
+l1414:
 	VZEROUPPER
 	RET
 
@@ -18846,17 +19164,17 @@ l1398:
 TEXT ·scatterMaxFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1408
+	JNE  l1424
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1410:
+l1426:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1411
+	JCC       l1427
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -18867,14 +19185,14 @@ l1410:
 	VBLENDVPD Y2, Y1, Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1411:
+l1427:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1410
-	JMP  l1409
+	JNE  l1426
+	JMP  l1425
 
-l1408:
+l1424:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -18889,12 +19207,12 @@ l1408:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1412:
+l1428:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1413
+	JCC   l1429
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18902,9 +19220,9 @@ l1412:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1416
+	JGT   l1432
 
-l1415:
+l1431:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y1, Y2, Y3
@@ -18917,14 +19235,14 @@ l1415:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1415
+	JLE       l1431
 
-l1416:
+l1432:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1418
+	JGT  l1434
 
-l1417:
+l1433:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y1, Y2, Y3
@@ -18932,25 +19250,25 @@ l1417:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1417
+	JLE       l1433
 
-l1418:
+l1434:
 	CMPQ       DX, $0x04
-	JEQ        l1414
+	JEQ        l1430
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x1e, Y1, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1414:
-l1413:
+l1430:
+l1429:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1412
+	JNE  l1428
 
-l1409:
+l1425:
 	VZEROUPPER
 	RET
 
@@ -18959,17 +19277,17 @@ l1409:
 TEXT ·scatterMaxInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1419
+	JNE  l1435
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1421:
+l1437:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1422
+	JCC          l1438
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -18979,14 +19297,14 @@ l1421:
 	VPMAXSB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1422:
+l1438:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1421
-	JMP  l1420
+	JNE  l1437
+	JMP  l1436
 
-l1419:
+l1435:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -19001,12 +19319,12 @@ l1419:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1423:
+l1439:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1424
+	JCC   l1440
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19014,9 +19332,9 @@ l1423:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1427
+	JGT   l1443
 
-l1426:
+l1442:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXSB Y1, Y0, Y0
@@ -19027,25 +19345,25 @@ l1426:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1426
+	JLE     l1442
 
-l1427:
+l1443:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1429
+	JGT  l1445
 
-l1428:
+l1444:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXSB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1428
+	JLE     l1444
 
-l1429:
+l1445:
 	CMPQ   DX, $0x20
-	JEQ    l1425
+	JEQ    l1441
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -19079,14 +19397,14 @@ lane119:
 	DECQ       R8
 	JNE        lane119
 
-l1425:
-l1424:
+l1441:
+l1440:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1423
+	JNE  l1439
 
-l1420:
+l1436:
 	VZEROUPPER
 	RET
 
@@ -19095,17 +19413,17 @@ l1420:
 TEXT ·scatterMaxInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1430
+	JNE  l1446
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1432:
+l1448:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1433
+	JCC          l1449
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -19115,14 +19433,14 @@ l1432:
 	VPMAXSW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1433:
+l1449:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1432
-	JMP  l1431
+	JNE  l1448
+	JMP  l1447
 
-l1430:
+l1446:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -19137,12 +19455,12 @@ l1430:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1434:
+l1450:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1435
+	JCC   l1451
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19150,9 +19468,9 @@ l1434:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1438
+	JGT   l1454
 
-l1437:
+l1453:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXSW Y1, Y0, Y0
@@ -19163,25 +19481,25 @@ l1437:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1437
+	JLE     l1453
 
-l1438:
+l1454:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1440
+	JGT  l1456
 
-l1439:
+l1455:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXSW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1439
+	JLE     l1455
 
-l1440:
+l1456:
 	CMPQ   DX, $0x10
-	JEQ    l1436
+	JEQ    l1452
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -19215,14 +19533,14 @@ lane122:
 	DECQ       R8
 	JNE        lane122
 
-l1436:
-l1435:
+l1452:
+l1451:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1434
+	JNE  l1450
 
-l1431:
+l1447:
 	VZEROUPPER
 	RET
 
@@ -19231,17 +19549,17 @@ l1431:
 TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1441
+	JNE  l1457
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1443:
+l1459:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1444
+	JCC     l1460
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -19251,14 +19569,14 @@ l1443:
 	VPMAXSD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
-l1444:
+l1460:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1443
-	JMP  l1442
+	JNE  l1459
+	JMP  l1458
 
-l1441:
+l1457:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -19273,12 +19591,12 @@ l1441:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1445:
+l1461:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1446
+	JCC   l1462
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19286,9 +19604,9 @@ l1445:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1449
+	JGT   l1465
 
-l1448:
+l1464:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMAXSD Y2, Y1, Y1
@@ -19299,38 +19617,38 @@ l1448:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1448
+	JLE     l1464
 
-l1449:
+l1465:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1451
+	JGT  l1467
 
-l1450:
+l1466:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMAXSD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1450
+	JLE     l1466
 
-l1451:
+l1467:
 	CMPQ       DX, $0x08
-	JEQ        l1447
+	JEQ        l1463
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPMAXSD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1447:
-l1446:
+l1463:
+l1462:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1445
+	JNE  l1461
 
-l1442:
+l1458:
 	VZEROUPPER
 	RET
 
@@ -19339,17 +19657,17 @@ l1442:
 TEXT ·scatterMaxInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1452
+	JNE  l1468
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1454:
+l1470:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1455
+	JCC       l1471
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -19361,14 +19679,14 @@ l1454:
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1455:
+l1471:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1454
-	JMP  l1453
+	JNE  l1470
+	JMP  l1469
 
-l1452:
+l1468:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -19383,12 +19701,12 @@ l1452:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1456:
+l1472:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1457
+	JCC   l1473
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19396,9 +19714,9 @@ l1456:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1460
+	JGT   l1476
 
-l1459:
+l1475:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VPCMPGTQ  Y2, Y1, Y3
@@ -19413,14 +19731,14 @@ l1459:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1459
+	JLE       l1475
 
-l1460:
+l1476:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1462
+	JGT  l1478
 
-l1461:
+l1477:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VPCMPGTQ  Y2, Y1, Y3
@@ -19429,11 +19747,11 @@ l1461:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1461
+	JLE       l1477
 
-l1462:
+l1478:
 	CMPQ       DX, $0x04
-	JEQ        l1458
+	JEQ        l1474
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPCMPGTQ   Y2, Y1, Y3
@@ -19441,14 +19759,14 @@ l1462:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1458:
-l1457:
+l1474:
+l1473:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1456
+	JNE  l1472
 
-l1453:
+l1469:
 	VZEROUPPER
 	RET
 
@@ -19457,17 +19775,17 @@ l1453:
 TEXT ·scatterMaxUint8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1463
+	JNE  l1479
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1465:
+l1481:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1466
+	JCC          l1482
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -19477,14 +19795,14 @@ l1465:
 	VPMAXUB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1466:
+l1482:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1465
-	JMP  l1464
+	JNE  l1481
+	JMP  l1480
 
-l1463:
+l1479:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -19499,12 +19817,12 @@ l1463:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1467:
+l1483:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1468
+	JCC   l1484
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19512,9 +19830,9 @@ l1467:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1471
+	JGT   l1487
 
-l1470:
+l1486:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXUB Y1, Y0, Y0
@@ -19525,25 +19843,25 @@ l1470:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1470
+	JLE     l1486
 
-l1471:
+l1487:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1473
+	JGT  l1489
 
-l1472:
+l1488:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXUB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1472
+	JLE     l1488
 
-l1473:
+l1489:
 	CMPQ   DX, $0x20
-	JEQ    l1469
+	JEQ    l1485
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -19577,14 +19895,14 @@ lane125:
 	DECQ       R8
 	JNE        lane125
 
-l1469:
-l1468:
+l1485:
+l1484:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1467
+	JNE  l1483
 
-l1464:
+l1480:
 	VZEROUPPER
 	RET
 
@@ -19593,17 +19911,17 @@ l1464:
 TEXT ·scatterMaxUint16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1474
+	JNE  l1490
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1476:
+l1492:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1477
+	JCC          l1493
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -19613,14 +19931,14 @@ l1476:
 	VPMAXUW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1477:
+l1493:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1476
-	JMP  l1475
+	JNE  l1492
+	JMP  l1491
 
-l1474:
+l1490:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -19635,12 +19953,12 @@ l1474:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1478:
+l1494:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1479
+	JCC   l1495
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19648,9 +19966,9 @@ l1478:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1482
+	JGT   l1498
 
-l1481:
+l1497:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXUW Y1, Y0, Y0
@@ -19661,25 +19979,25 @@ l1481:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1481
+	JLE     l1497
 
-l1482:
+l1498:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1484
+	JGT  l1500
 
-l1483:
+l1499:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMAXUW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1483
+	JLE     l1499
 
-l1484:
+l1500:
 	CMPQ   DX, $0x10
-	JEQ    l1480
+	JEQ    l1496
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -19713,14 +20031,14 @@ lane128:
 	DECQ       R8
 	JNE        lane128
 
-l1480:
-l1479:
+l1496:
+l1495:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1478
+	JNE  l1494
 
-l1475:
+l1491:
 	VZEROUPPER
 	RET
 
@@ -19729,17 +20047,17 @@ l1475:
 TEXT ·scatterMaxUint32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1485
+	JNE  l1501
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1487:
+l1503:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1488
+	JCC     l1504
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -19749,14 +20067,14 @@ l1487:
 	VPMAXUD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
-l1488:
+l1504:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1487
-	JMP  l1486
+	JNE  l1503
+	JMP  l1502
 
-l1485:
+l1501:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -19771,12 +20089,12 @@ l1485:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1489:
+l1505:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1490
+	JCC   l1506
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19784,9 +20102,9 @@ l1489:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1493
+	JGT   l1509
 
-l1492:
+l1508:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMAXUD Y2, Y1, Y1
@@ -19797,38 +20115,38 @@ l1492:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1492
+	JLE     l1508
 
-l1493:
+l1509:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1495
+	JGT  l1511
 
-l1494:
+l1510:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMAXUD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1494
+	JLE     l1510
 
-l1495:
+l1511:
 	CMPQ       DX, $0x08
-	JEQ        l1491
+	JEQ        l1507
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPMAXUD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1491:
-l1490:
+l1507:
+l1506:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1489
+	JNE  l1505
 
-l1486:
+l1502:
 	VZEROUPPER
 	RET
 
@@ -19837,17 +20155,17 @@ l1486:
 TEXT ·scatterMaxUint64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1496
+	JNE  l1512
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1498:
+l1514:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1499
+	JCC       l1515
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -19863,14 +20181,14 @@ l1498:
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1499:
+l1515:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1498
-	JMP  l1497
+	JNE  l1514
+	JMP  l1513
 
-l1496:
+l1512:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -19885,12 +20203,12 @@ l1496:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1500:
+l1516:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1501
+	JCC   l1517
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -19898,9 +20216,9 @@ l1500:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1504
+	JGT   l1520
 
-l1503:
+l1519:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -19923,14 +20241,14 @@ l1503:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1503
+	JLE       l1519
 
-l1504:
+l1520:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1506
+	JGT  l1522
 
-l1505:
+l1521:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -19943,11 +20261,11 @@ l1505:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1505
+	JLE       l1521
 
-l1506:
+l1522:
 	CMPQ       DX, $0x04
-	JEQ        l1502
+	JEQ        l1518
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
@@ -19959,14 +20277,14 @@ l1506:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1502:
-l1501:
+l1518:
+l1517:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1500
+	JNE  l1516
 
-l1497:
+l1513:
 	VZEROUPPER
 	RET
 
@@ -19975,17 +20293,17 @@ l1497:
 TEXT ·scatterMaxFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1507
+	JNE  l1523
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1509:
+l1525:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1510
+	JCC          l1526
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -19999,14 +20317,14 @@ l1509:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1510:
+l1526:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1509
-	JMP  l1508
+	JNE  l1525
+	JMP  l1524
 
-l1507:
+l1523:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -20021,12 +20339,12 @@ l1507:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1511:
+l1527:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1512
+	JCC   l1528
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20034,9 +20352,9 @@ l1511:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1515
+	JGT   l1531
 
-l1514:
+l1530:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -20055,14 +20373,14 @@ l1514:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1514
+	JLE       l1530
 
-l1515:
+l1531:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1517
+	JGT  l1533
 
-l1516:
+l1532:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -20073,11 +20391,11 @@ l1516:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1516
+	JLE       l1532
 
-l1517:
+l1533:
 	CMPQ   DX, $0x08
-	JEQ    l1513
+	JEQ    l1529
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -20115,14 +20433,14 @@ lane131:
 	DECQ       R8
 	JNE        lane131
 
-l1513:
-l1512:
+l1529:
+l1528:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1511
+	JNE  l1527
 
-l1508:
+l1524:
 	VZEROUPPER
 	RET
 
@@ -20131,17 +20449,17 @@ l1508:
 TEXT ·scatterMaxBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1518
+	JNE  l1534
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1520:
+l1536:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1521
+	JCC          l1537
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -20167,14 +20485,14 @@ l1520:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1521:
+l1537:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1520
-	JMP  l1519
+	JNE  l1536
+	JMP  l1535
 
-l1518:
+l1534:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -20189,12 +20507,12 @@ l1518:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1522:
+l1538:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1523
+	JCC   l1539
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20202,9 +20520,9 @@ l1522:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1526
+	JGT   l1542
 
-l1525:
+l1541:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -20247,14 +20565,14 @@ l1525:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1525
+	JLE       l1541
 
-l1526:
+l1542:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1528
+	JGT  l1544
 
-l1527:
+l1543:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -20277,11 +20595,11 @@ l1527:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1527
+	JLE       l1543
 
-l1528:
+l1544:
 	CMPQ   DX, $0x08
-	JEQ    l1524
+	JEQ    l1540
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -20331,14 +20649,14 @@ lane134:
 	DECQ       R8
 	JNE        lane134
 
-l1524:
-l1523:
+l1540:
+l1539:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1522
+	JNE  l1538
 
-l1519:
+l1535:
 	VZEROUPPER
 	RET
 
@@ -20347,17 +20665,17 @@ l1519:
 TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1529
+	JNE  l1545
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1531:
+l1547:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1532
+	JCC       l1548
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -20368,14 +20686,14 @@ l1531:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVSS    X0, (BX)
 
-l1532:
+l1548:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1531
-	JMP  l1530
+	JNE  l1547
+	JMP  l1546
 
-l1529:
+l1545:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -20390,12 +20708,12 @@ l1529:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1533:
+l1549:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1534
+	JCC   l1550
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20403,9 +20721,9 @@ l1533:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1537
+	JGT   l1553
 
-l1536:
+l1552:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y1, Y2, Y3
@@ -20418,14 +20736,14 @@ l1536:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1536
+	JLE       l1552
 
-l1537:
+l1553:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1539
+	JGT  l1555
 
-l1538:
+l1554:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y1, Y2, Y3
@@ -20433,25 +20751,25 @@ l1538:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1538
+	JLE       l1554
 
-l1539:
+l1555:
 	CMPQ       DX, $0x08
-	JEQ        l1535
+	JEQ        l1551
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x11, Y1, Y2, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1535:
-l1534:
+l1551:
+l1550:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1533
+	JNE  l1549
 
-l1530:
+l1546:
 	VZEROUPPER
 	RET
 
@@ -20460,17 +20778,17 @@ l1530:
 TEXT ·scatterMinFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1540
+	JNE  l1556
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1542:
+l1558:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1543
+	JCC       l1559
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -20481,14 +20799,14 @@ l1542:
 	VBLENDVPD Y2, Y1, Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1543:
+l1559:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1542
-	JMP  l1541
+	JNE  l1558
+	JMP  l1557
 
-l1540:
+l1556:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -20503,12 +20821,12 @@ l1540:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1544:
+l1560:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1545
+	JCC   l1561
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20516,9 +20834,9 @@ l1544:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1548
+	JGT   l1564
 
-l1547:
+l1563:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y1, Y2, Y3
@@ -20531,14 +20849,14 @@ l1547:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1547
+	JLE       l1563
 
-l1548:
+l1564:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1550
+	JGT  l1566
 
-l1549:
+l1565:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y1, Y2, Y3
@@ -20546,25 +20864,25 @@ l1549:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1549
+	JLE       l1565
 
-l1550:
+l1566:
 	CMPQ       DX, $0x04
-	JEQ        l1546
+	JEQ        l1562
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x11, Y1, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1546:
-l1545:
+l1562:
+l1561:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1544
+	JNE  l1560
 
-l1541:
+l1557:
 	VZEROUPPER
 	RET
 
@@ -20573,17 +20891,17 @@ l1541:
 TEXT ·scatterMinInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1551
+	JNE  l1567
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1553:
+l1569:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1554
+	JCC          l1570
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -20593,14 +20911,14 @@ l1553:
 	VPMINSB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1554:
+l1570:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1553
-	JMP  l1552
+	JNE  l1569
+	JMP  l1568
 
-l1551:
+l1567:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -20615,12 +20933,12 @@ l1551:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1555:
+l1571:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1556
+	JCC   l1572
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20628,9 +20946,9 @@ l1555:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1559
+	JGT   l1575
 
-l1558:
+l1574:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINSB Y1, Y0, Y0
@@ -20641,25 +20959,25 @@ l1558:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1558
+	JLE     l1574
 
-l1559:
+l1575:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1561
+	JGT  l1577
 
-l1560:
+l1576:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINSB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1560
+	JLE     l1576
 
-l1561:
+l1577:
 	CMPQ   DX, $0x20
-	JEQ    l1557
+	JEQ    l1573
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -20693,14 +21011,14 @@ lane137:
 	DECQ       R8
 	JNE        lane137
 
-l1557:
-l1556:
+l1573:
+l1572:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1555
+	JNE  l1571
 
-l1552:
+l1568:
 	VZEROUPPER
 	RET
 
@@ -20709,17 +21027,17 @@ l1552:
 TEXT ·scatterMinInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1562
+	JNE  l1578
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1564:
+l1580:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1565
+	JCC          l1581
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -20729,14 +21047,14 @@ l1564:
 	VPMINSW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1565:
+l1581:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1564
-	JMP  l1563
+	JNE  l1580
+	JMP  l1579
 
-l1562:
+l1578:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -20751,12 +21069,12 @@ l1562:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1566:
+l1582:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1567
+	JCC   l1583
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20764,9 +21082,9 @@ l1566:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1570
+	JGT   l1586
 
-l1569:
+l1585:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINSW Y1, Y0, Y0
@@ -20777,25 +21095,25 @@ l1569:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1569
+	JLE     l1585
 
-l1570:
+l1586:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1572
+	JGT  l1588
 
-l1571:
+l1587:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINSW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1571
+	JLE     l1587
 
-l1572:
+l1588:
 	CMPQ   DX, $0x10
-	JEQ    l1568
+	JEQ    l1584
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -20829,14 +21147,14 @@ lane140:
 	DECQ       R8
 	JNE        lane140
 
-l1568:
-l1567:
+l1584:
+l1583:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1566
+	JNE  l1582
 
-l1563:
+l1579:
 	VZEROUPPER
 	RET
 
@@ -20845,17 +21163,17 @@ l1563:
 TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1573
+	JNE  l1589
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1575:
+l1591:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1576
+	JCC     l1592
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -20865,14 +21183,14 @@ l1575:
 	VPMINSD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
-l1576:
+l1592:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1575
-	JMP  l1574
+	JNE  l1591
+	JMP  l1590
 
-l1573:
+l1589:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -20887,12 +21205,12 @@ l1573:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1577:
+l1593:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1578
+	JCC   l1594
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -20900,9 +21218,9 @@ l1577:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1581
+	JGT   l1597
 
-l1580:
+l1596:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMINSD Y2, Y1, Y1
@@ -20913,38 +21231,38 @@ l1580:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1580
+	JLE     l1596
 
-l1581:
+l1597:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1583
+	JGT  l1599
 
-l1582:
+l1598:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMINSD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1582
+	JLE     l1598
 
-l1583:
+l1599:
 	CMPQ       DX, $0x08
-	JEQ        l1579
+	JEQ        l1595
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPMINSD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1579:
-l1578:
+l1595:
+l1594:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1577
+	JNE  l1593
 
-l1574:
+l1590:
 	VZEROUPPER
 	RET
 
@@ -20953,17 +21271,17 @@ l1574:
 TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1584
+	JNE  l1600
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1586:
+l1602:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1587
+	JCC       l1603
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -20975,14 +21293,14 @@ l1586:
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1587:
+l1603:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1586
-	JMP  l1585
+	JNE  l1602
+	JMP  l1601
 
-l1584:
+l1600:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -20997,12 +21315,12 @@ l1584:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1588:
+l1604:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1589
+	JCC   l1605
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21010,9 +21328,9 @@ l1588:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1592
+	JGT   l1608
 
-l1591:
+l1607:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VPCMPGTQ  Y2, Y1, Y3
@@ -21027,14 +21345,14 @@ l1591:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1591
+	JLE       l1607
 
-l1592:
+l1608:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1594
+	JGT  l1610
 
-l1593:
+l1609:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VPCMPGTQ  Y2, Y1, Y3
@@ -21043,11 +21361,11 @@ l1593:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1593
+	JLE       l1609
 
-l1594:
+l1610:
 	CMPQ       DX, $0x04
-	JEQ        l1590
+	JEQ        l1606
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPCMPGTQ   Y2, Y1, Y3
@@ -21055,14 +21373,14 @@ l1594:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1590:
-l1589:
+l1606:
+l1605:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1588
+	JNE  l1604
 
-l1585:
+l1601:
 	VZEROUPPER
 	RET
 
@@ -21071,17 +21389,17 @@ l1585:
 TEXT ·scatterMinUint8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1595
+	JNE  l1611
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1597:
+l1613:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1598
+	JCC          l1614
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -21091,14 +21409,14 @@ l1597:
 	VPMINUB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1598:
+l1614:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1597
-	JMP  l1596
+	JNE  l1613
+	JMP  l1612
 
-l1595:
+l1611:
 	LEAQ    -1(AX), CX
 	ANDQ    $-32, CX
 	MOVQ    AX, DX
@@ -21113,12 +21431,12 @@ l1595:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1599:
+l1615:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1600
+	JCC   l1616
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21126,9 +21444,9 @@ l1599:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1603
+	JGT   l1619
 
-l1602:
+l1618:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINUB Y1, Y0, Y0
@@ -21139,25 +21457,25 @@ l1602:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1602
+	JLE     l1618
 
-l1603:
+l1619:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1605
+	JGT  l1621
 
-l1604:
+l1620:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINUB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1604
+	JLE     l1620
 
-l1605:
+l1621:
 	CMPQ   DX, $0x20
-	JEQ    l1601
+	JEQ    l1617
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -21191,14 +21509,14 @@ lane143:
 	DECQ       R8
 	JNE        lane143
 
-l1601:
-l1600:
+l1617:
+l1616:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1599
+	JNE  l1615
 
-l1596:
+l1612:
 	VZEROUPPER
 	RET
 
@@ -21207,17 +21525,17 @@ l1596:
 TEXT ·scatterMinUint16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1606
+	JNE  l1622
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1608:
+l1624:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1609
+	JCC          l1625
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -21227,14 +21545,14 @@ l1608:
 	VPMINUW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1609:
+l1625:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1608
-	JMP  l1607
+	JNE  l1624
+	JMP  l1623
 
-l1606:
+l1622:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -21249,12 +21567,12 @@ l1606:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1610:
+l1626:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1611
+	JCC   l1627
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21262,9 +21580,9 @@ l1610:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1614
+	JGT   l1630
 
-l1613:
+l1629:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINUW Y1, Y0, Y0
@@ -21275,25 +21593,25 @@ l1613:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1613
+	JLE     l1629
 
-l1614:
+l1630:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1616
+	JGT  l1632
 
-l1615:
+l1631:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPMINUW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1615
+	JLE     l1631
 
-l1616:
+l1632:
 	CMPQ   DX, $0x10
-	JEQ    l1612
+	JEQ    l1628
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -21327,14 +21645,14 @@ lane146:
 	DECQ       R8
 	JNE        lane146
 
-l1612:
-l1611:
+l1628:
+l1627:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1610
+	JNE  l1626
 
-l1607:
+l1623:
 	VZEROUPPER
 	RET
 
@@ -21343,17 +21661,17 @@ l1607:
 TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1617
+	JNE  l1633
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1619:
+l1635:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1620
+	JCC     l1636
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -21363,14 +21681,14 @@ l1619:
 	VPMINUD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
-l1620:
+l1636:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1619
-	JMP  l1618
+	JNE  l1635
+	JMP  l1634
 
-l1617:
+l1633:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -21385,12 +21703,12 @@ l1617:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1621:
+l1637:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1622
+	JCC   l1638
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21398,9 +21716,9 @@ l1621:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1625
+	JGT   l1641
 
-l1624:
+l1640:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMINUD Y2, Y1, Y1
@@ -21411,38 +21729,38 @@ l1624:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1624
+	JLE     l1640
 
-l1625:
+l1641:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1627
+	JGT  l1643
 
-l1626:
+l1642:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPMINUD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1626
+	JLE     l1642
 
-l1627:
+l1643:
 	CMPQ       DX, $0x08
-	JEQ        l1623
+	JEQ        l1639
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPMINUD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1623:
-l1622:
+l1639:
+l1638:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1621
+	JNE  l1637
 
-l1618:
+l1634:
 	VZEROUPPER
 	RET
 
@@ -21451,17 +21769,17 @@ l1618:
 TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1628
+	JNE  l1644
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1630:
+l1646:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1631
+	JCC       l1647
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -21477,14 +21795,14 @@ l1630:
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
-l1631:
+l1647:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1630
-	JMP  l1629
+	JNE  l1646
+	JMP  l1645
 
-l1628:
+l1644:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -21499,12 +21817,12 @@ l1628:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1632:
+l1648:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1633
+	JCC   l1649
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21512,9 +21830,9 @@ l1632:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1636
+	JGT   l1652
 
-l1635:
+l1651:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -21537,14 +21855,14 @@ l1635:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1635
+	JLE       l1651
 
-l1636:
+l1652:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1638
+	JGT  l1654
 
-l1637:
+l1653:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
@@ -21557,11 +21875,11 @@ l1637:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1637
+	JLE       l1653
 
-l1638:
+l1654:
 	CMPQ       DX, $0x04
-	JEQ        l1634
+	JEQ        l1650
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
@@ -21573,14 +21891,14 @@ l1638:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1634:
-l1633:
+l1650:
+l1649:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1632
+	JNE  l1648
 
-l1629:
+l1645:
 	VZEROUPPER
 	RET
 
@@ -21589,17 +21907,17 @@ l1629:
 TEXT ·scatterMinFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1639
+	JNE  l1655
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1641:
+l1657:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1642
+	JCC          l1658
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -21613,14 +21931,14 @@ l1641:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1642:
+l1658:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1641
-	JMP  l1640
+	JNE  l1657
+	JMP  l1656
 
-l1639:
+l1655:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -21635,12 +21953,12 @@ l1639:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1643:
+l1659:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1644
+	JCC   l1660
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21648,9 +21966,9 @@ l1643:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1647
+	JGT   l1663
 
-l1646:
+l1662:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -21669,14 +21987,14 @@ l1646:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1646
+	JLE       l1662
 
-l1647:
+l1663:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1649
+	JGT  l1665
 
-l1648:
+l1664:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -21687,11 +22005,11 @@ l1648:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1648
+	JLE       l1664
 
-l1649:
+l1665:
 	CMPQ   DX, $0x08
-	JEQ    l1645
+	JEQ    l1661
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -21729,14 +22047,14 @@ lane149:
 	DECQ       R8
 	JNE        lane149
 
-l1645:
-l1644:
+l1661:
+l1660:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1643
+	JNE  l1659
 
-l1640:
+l1656:
 	VZEROUPPER
 	RET
 
@@ -21745,17 +22063,17 @@ l1640:
 TEXT ·scatterMinBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1650
+	JNE  l1666
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1652:
+l1668:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1653
+	JCC          l1669
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -21781,14 +22099,14 @@ l1652:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1653:
+l1669:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1652
-	JMP  l1651
+	JNE  l1668
+	JMP  l1667
 
-l1650:
+l1666:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -21803,12 +22121,12 @@ l1650:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1654:
+l1670:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1655
+	JCC   l1671
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -21816,9 +22134,9 @@ l1654:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1658
+	JGT   l1674
 
-l1657:
+l1673:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -21861,14 +22179,14 @@ l1657:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1657
+	JLE       l1673
 
-l1658:
+l1674:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1660
+	JGT  l1676
 
-l1659:
+l1675:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -21891,11 +22209,11 @@ l1659:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1659
+	JLE       l1675
 
-l1660:
+l1676:
 	CMPQ   DX, $0x08
-	JEQ    l1656
+	JEQ    l1672
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -21945,14 +22263,14 @@ lane152:
 	DECQ       R8
 	JNE        lane152
 
-l1656:
-l1655:
+l1672:
+l1671:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1654
+	JNE  l1670
 
-l1651:
+l1667:
 	VZEROUPPER
 	RET
 
@@ -21961,17 +22279,17 @@ l1651:
 TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1661
+	JNE  l1677
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1663:
+l1679:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1664
+	JCC    l1680
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -21981,14 +22299,14 @@ l1663:
 	VSUBPS Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
-l1664:
+l1680:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1663
-	JMP  l1662
+	JNE  l1679
+	JMP  l1678
 
-l1661:
+l1677:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -22003,12 +22321,12 @@ l1661:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1665:
+l1681:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1666
+	JCC   l1682
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22016,9 +22334,9 @@ l1665:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1669
+	JGT   l1685
 
-l1668:
+l1684:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -22029,38 +22347,38 @@ l1668:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1668
+	JLE     l1684
 
-l1669:
+l1685:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1671
+	JGT  l1687
 
-l1670:
+l1686:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1670
+	JLE     l1686
 
-l1671:
+l1687:
 	CMPQ       DX, $0x08
-	JEQ        l1667
+	JEQ        l1683
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1667:
-l1666:
+l1683:
+l1682:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1665
+	JNE  l1681
 
-l1662:
+l1678:
 	VZEROUPPER
 	RET
 
@@ -22069,17 +22387,17 @@ l1662:
 TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1672
+	JNE  l1688
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1674:
+l1690:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1675
+	JCC    l1691
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -22089,14 +22407,14 @@ l1674:
 	VSUBPD Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
-l1675:
+l1691:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1674
-	JMP  l1673
+	JNE  l1690
+	JMP  l1689
 
-l1672:
+l1688:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -22111,12 +22429,12 @@ l1672:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1676:
+l1692:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1677
+	JCC   l1693
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22124,9 +22442,9 @@ l1676:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1680
+	JGT   l1696
 
-l1679:
+l1695:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -22137,38 +22455,38 @@ l1679:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1679
+	JLE     l1695
 
-l1680:
+l1696:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1682
+	JGT  l1698
 
-l1681:
+l1697:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VSUBPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1681
+	JLE     l1697
 
-l1682:
+l1698:
 	CMPQ       DX, $0x04
-	JEQ        l1678
+	JEQ        l1694
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VSUBPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1678:
-l1677:
+l1694:
+l1693:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1676
+	JNE  l1692
 
-l1673:
+l1689:
 	VZEROUPPER
 	RET
 
@@ -22177,17 +22495,17 @@ l1673:
 TEXT ·scatterMinusFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1683
+	JNE  l1699
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1685:
+l1701:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1686
+	JCC          l1702
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -22200,14 +22518,14 @@ l1685:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1686:
+l1702:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1685
-	JMP  l1684
+	JNE  l1701
+	JMP  l1700
 
-l1683:
+l1699:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -22222,12 +22540,12 @@ l1683:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1687:
+l1703:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1688
+	JCC   l1704
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22235,9 +22553,9 @@ l1687:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1691
+	JGT   l1707
 
-l1690:
+l1706:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -22254,14 +22572,14 @@ l1690:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1690
+	JLE       l1706
 
-l1691:
+l1707:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1693
+	JGT  l1709
 
-l1692:
+l1708:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -22271,11 +22589,11 @@ l1692:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1692
+	JLE       l1708
 
-l1693:
+l1709:
 	CMPQ   DX, $0x08
-	JEQ    l1689
+	JEQ    l1705
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -22312,14 +22630,14 @@ lane155:
 	DECQ       R8
 	JNE        lane155
 
-l1689:
-l1688:
+l1705:
+l1704:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1687
+	JNE  l1703
 
-l1684:
+l1700:
 	VZEROUPPER
 	RET
 
@@ -22328,17 +22646,17 @@ l1684:
 TEXT ·scatterMinusBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1694
+	JNE  l1710
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1696:
+l1712:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1697
+	JCC          l1713
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -22363,14 +22681,14 @@ l1696:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1697:
+l1713:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1696
-	JMP  l1695
+	JNE  l1712
+	JMP  l1711
 
-l1694:
+l1710:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -22385,12 +22703,12 @@ l1694:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1698:
+l1714:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1699
+	JCC   l1715
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22398,9 +22716,9 @@ l1698:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1702
+	JGT   l1718
 
-l1701:
+l1717:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -22441,14 +22759,14 @@ l1701:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1701
+	JLE       l1717
 
-l1702:
+l1718:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1704
+	JGT  l1720
 
-l1703:
+l1719:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -22470,11 +22788,11 @@ l1703:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1703
+	JLE       l1719
 
-l1704:
+l1720:
 	CMPQ   DX, $0x08
-	JEQ    l1700
+	JEQ    l1716
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -22523,14 +22841,14 @@ lane158:
 	DECQ       R8
 	JNE        lane158
 
-l1700:
-l1699:
+l1716:
+l1715:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1698
+	JNE  l1714
 
-l1695:
+l1711:
 	VZEROUPPER
 	RET
 
@@ -22539,17 +22857,17 @@ l1695:
 TEXT ·scatterMinusInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1705
+	JNE  l1721
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1707:
+l1723:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1708
+	JCC    l1724
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -22559,14 +22877,14 @@ l1707:
 	VPSUBD Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
-l1708:
+l1724:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1707
-	JMP  l1706
+	JNE  l1723
+	JMP  l1722
 
-l1705:
+l1721:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -22581,12 +22899,12 @@ l1705:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1709:
+l1725:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1710
+	JCC   l1726
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22594,9 +22912,9 @@ l1709:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1713
+	JGT   l1729
 
-l1712:
+l1728:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBD  Y2, Y1, Y1
@@ -22607,38 +22925,38 @@ l1712:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1712
+	JLE     l1728
 
-l1713:
+l1729:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1715
+	JGT  l1731
 
-l1714:
+l1730:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1714
+	JLE     l1730
 
-l1715:
+l1731:
 	CMPQ       DX, $0x08
-	JEQ        l1711
+	JEQ        l1727
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPSUBD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1711:
-l1710:
+l1727:
+l1726:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1709
+	JNE  l1725
 
-l1706:
+l1722:
 	VZEROUPPER
 	RET
 
@@ -22647,17 +22965,17 @@ l1706:
 TEXT ·scatterMinusInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1716
+	JNE  l1732
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1718:
+l1734:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1719
+	JCC    l1735
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -22667,14 +22985,14 @@ l1718:
 	VPSUBQ Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
-l1719:
+l1735:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1718
-	JMP  l1717
+	JNE  l1734
+	JMP  l1733
 
-l1716:
+l1732:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -22689,12 +23007,12 @@ l1716:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1720:
+l1736:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1721
+	JCC   l1737
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22702,9 +23020,9 @@ l1720:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1724
+	JGT   l1740
 
-l1723:
+l1739:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBQ  Y2, Y1, Y1
@@ -22715,38 +23033,38 @@ l1723:
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1723
+	JLE     l1739
 
-l1724:
+l1740:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1726
+	JGT  l1742
 
-l1725:
+l1741:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
 	VPSUBQ  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1725
+	JLE     l1741
 
-l1726:
+l1742:
 	CMPQ       DX, $0x04
-	JEQ        l1722
+	JEQ        l1738
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VPSUBQ     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1722:
-l1721:
+l1738:
+l1737:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1720
+	JNE  l1736
 
-l1717:
+l1733:
 	VZEROUPPER
 	RET
 
@@ -22755,17 +23073,17 @@ l1717:
 TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1727
+	JNE  l1743
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1729:
+l1745:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1730
+	JCC       l1746
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -22776,14 +23094,14 @@ l1729:
 	VBLENDVPS Y2, Y0, Y1, Y0
 	VMOVSS    X0, (BX)
 
-l1730:
+l1746:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1729
-	JMP  l1728
+	JNE  l1745
+	JMP  l1744
 
-l1727:
+l1743:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -22798,12 +23116,12 @@ l1727:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1731:
+l1747:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1732
+	JCC   l1748
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22811,9 +23129,9 @@ l1731:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1735
+	JGT   l1751
 
-l1734:
+l1750:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y2, Y1, Y3
@@ -22826,14 +23144,14 @@ l1734:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1734
+	JLE       l1750
 
-l1735:
+l1751:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1737
+	JGT  l1753
 
-l1736:
+l1752:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x1e, Y2, Y1, Y3
@@ -22841,25 +23159,25 @@ l1736:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1736
+	JLE       l1752
 
-l1737:
+l1753:
 	CMPQ       DX, $0x08
-	JEQ        l1733
+	JEQ        l1749
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x1e, Y2, Y1, Y3
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1733:
-l1732:
+l1749:
+l1748:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1731
+	JNE  l1747
 
-l1728:
+l1744:
 	VZEROUPPER
 	RET
 
@@ -22868,17 +23186,17 @@ l1728:
 TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1738
+	JNE  l1754
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1740:
+l1756:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1741
+	JCC       l1757
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -22889,14 +23207,14 @@ l1740:
 	VBLENDVPD Y2, Y0, Y1, Y0
 	VMOVSD    X0, (BX)
 
-l1741:
+l1757:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1740
-	JMP  l1739
+	JNE  l1756
+	JMP  l1755
 
-l1738:
+l1754:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -22911,12 +23229,12 @@ l1738:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1742:
+l1758:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1743
+	JCC   l1759
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -22924,9 +23242,9 @@ l1742:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1746
+	JGT   l1762
 
-l1745:
+l1761:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y2, Y1, Y3
@@ -22939,14 +23257,14 @@ l1745:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1745
+	JLE       l1761
 
-l1746:
+l1762:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1748
+	JGT  l1764
 
-l1747:
+l1763:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x1e, Y2, Y1, Y3
@@ -22954,25 +23272,25 @@ l1747:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1747
+	JLE       l1763
 
-l1748:
+l1764:
 	CMPQ       DX, $0x04
-	JEQ        l1744
+	JEQ        l1760
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x1e, Y2, Y1, Y3
 	VBLENDVPD  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1744:
-l1743:
+l1760:
+l1759:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1742
+	JNE  l1758
 
-l1739:
+l1755:
 	VZEROUPPER
 	RET
 
@@ -22981,17 +23299,17 @@ l1739:
 TEXT ·scatterMaxOrNewFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1749
+	JNE  l1765
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1751:
+l1767:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1752
+	JCC          l1768
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -23005,14 +23323,14 @@ l1751:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1752:
+l1768:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1751
-	JMP  l1750
+	JNE  l1767
+	JMP  l1766
 
-l1749:
+l1765:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -23027,12 +23345,12 @@ l1749:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1753:
+l1769:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1754
+	JCC   l1770
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23040,9 +23358,9 @@ l1753:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1757
+	JGT   l1773
 
-l1756:
+l1772:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -23061,14 +23379,14 @@ l1756:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1756
+	JLE       l1772
 
-l1757:
+l1773:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1759
+	JGT  l1775
 
-l1758:
+l1774:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -23079,11 +23397,11 @@ l1758:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1758
+	JLE       l1774
 
-l1759:
+l1775:
 	CMPQ   DX, $0x08
-	JEQ    l1755
+	JEQ    l1771
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -23121,14 +23439,14 @@ lane161:
 	DECQ       R8
 	JNE        lane161
 
-l1755:
-l1754:
+l1771:
+l1770:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1753
+	JNE  l1769
 
-l1750:
+l1766:
 	VZEROUPPER
 	RET
 
@@ -23137,17 +23455,17 @@ l1750:
 TEXT ·scatterMaxOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1760
+	JNE  l1776
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1762:
+l1778:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1763
+	JCC          l1779
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -23173,14 +23491,14 @@ l1762:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1763:
+l1779:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1762
-	JMP  l1761
+	JNE  l1778
+	JMP  l1777
 
-l1760:
+l1776:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -23195,12 +23513,12 @@ l1760:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1764:
+l1780:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1765
+	JCC   l1781
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23208,9 +23526,9 @@ l1764:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1768
+	JGT   l1784
 
-l1767:
+l1783:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -23253,14 +23571,14 @@ l1767:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1767
+	JLE       l1783
 
-l1768:
+l1784:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1770
+	JGT  l1786
 
-l1769:
+l1785:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -23283,11 +23601,11 @@ l1769:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1769
+	JLE       l1785
 
-l1770:
+l1786:
 	CMPQ   DX, $0x08
-	JEQ    l1766
+	JEQ    l1782
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -23337,14 +23655,14 @@ lane164:
 	DECQ       R8
 	JNE        lane164
 
-l1766:
-l1765:
+l1782:
+l1781:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1764
+	JNE  l1780
 
-l1761:
+l1777:
 	VZEROUPPER
 	RET
 
@@ -23353,17 +23671,17 @@ l1761:
 TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1771
+	JNE  l1787
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1773:
+l1789:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1774
+	JCC       l1790
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -23374,14 +23692,14 @@ l1773:
 	VBLENDVPS Y2, Y0, Y1, Y0
 	VMOVSS    X0, (BX)
 
-l1774:
+l1790:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1773
-	JMP  l1772
+	JNE  l1789
+	JMP  l1788
 
-l1771:
+l1787:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -23396,12 +23714,12 @@ l1771:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1775:
+l1791:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1776
+	JCC   l1792
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23409,9 +23727,9 @@ l1775:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1779
+	JGT   l1795
 
-l1778:
+l1794:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y2, Y1, Y3
@@ -23424,14 +23742,14 @@ l1778:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1778
+	JLE       l1794
 
-l1779:
+l1795:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1781
+	JGT  l1797
 
-l1780:
+l1796:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPS    $0x11, Y2, Y1, Y3
@@ -23439,25 +23757,25 @@ l1780:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1780
+	JLE       l1796
 
-l1781:
+l1797:
 	CMPQ       DX, $0x08
-	JEQ        l1777
+	JEQ        l1793
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPS     $0x11, Y2, Y1, Y3
 	VBLENDVPS  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1777:
-l1776:
+l1793:
+l1792:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1775
+	JNE  l1791
 
-l1772:
+l1788:
 	VZEROUPPER
 	RET
 
@@ -23466,17 +23784,17 @@ l1772:
 TEXT ·scatterMinOrNewFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1782
+	JNE  l1798
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1784:
+l1800:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1785
+	JCC       l1801
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -23487,14 +23805,14 @@ l1784:
 	VBLENDVPD Y2, Y0, Y1, Y0
 	VMOVSD    X0, (BX)
 
-l1785:
+l1801:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1784
-	JMP  l1783
+	JNE  l1800
+	JMP  l1799
 
-l1782:
+l1798:
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -23509,12 +23827,12 @@ l1782:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1786:
+l1802:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1787
+	JCC   l1803
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23522,9 +23840,9 @@ l1786:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1790
+	JGT   l1806
 
-l1789:
+l1805:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y2, Y1, Y3
@@ -23537,14 +23855,14 @@ l1789:
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1789
+	JLE       l1805
 
-l1790:
+l1806:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1792
+	JGT  l1808
 
-l1791:
+l1807:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
 	VCMPPD    $0x11, Y2, Y1, Y3
@@ -23552,25 +23870,25 @@ l1791:
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1791
+	JLE       l1807
 
-l1792:
+l1808:
 	CMPQ       DX, $0x04
-	JEQ        l1788
+	JEQ        l1804
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
 	VCMPPD     $0x11, Y2, Y1, Y3
 	VBLENDVPD  Y3, Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
-l1788:
-l1787:
+l1804:
+l1803:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1786
+	JNE  l1802
 
-l1783:
+l1799:
 	VZEROUPPER
 	RET
 
@@ -23579,17 +23897,17 @@ l1783:
 TEXT ·scatterMinOrNewFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1793
+	JNE  l1809
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1795:
+l1811:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1796
+	JCC          l1812
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -23603,14 +23921,14 @@ l1795:
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1796:
+l1812:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1795
-	JMP  l1794
+	JNE  l1811
+	JMP  l1810
 
-l1793:
+l1809:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -23625,12 +23943,12 @@ l1793:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1797:
+l1813:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1798
+	JCC   l1814
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23638,9 +23956,9 @@ l1797:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1801
+	JGT   l1817
 
-l1800:
+l1816:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -23659,14 +23977,14 @@ l1800:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1800
+	JLE       l1816
 
-l1801:
+l1817:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1803
+	JGT  l1819
 
-l1802:
+l1818:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -23677,11 +23995,11 @@ l1802:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1802
+	JLE       l1818
 
-l1803:
+l1819:
 	CMPQ   DX, $0x08
-	JEQ    l1799
+	JEQ    l1815
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -23719,14 +24037,14 @@ lane167:
 	DECQ       R8
 	JNE        lane167
 
-l1799:
-l1798:
+l1815:
+l1814:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1797
+	JNE  l1813
 
-l1794:
+l1810:
 	VZEROUPPER
 	RET
 
@@ -23735,17 +24053,17 @@ l1794:
 TEXT ·scatterMinOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1804
+	JNE  l1820
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1806:
+l1822:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1807
+	JCC          l1823
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -23771,14 +24089,14 @@ l1806:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1807:
+l1823:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1806
-	JMP  l1805
+	JNE  l1822
+	JMP  l1821
 
-l1804:
+l1820:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -23793,12 +24111,12 @@ l1804:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1808:
+l1824:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1809
+	JCC   l1825
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -23806,9 +24124,9 @@ l1808:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1812
+	JGT   l1828
 
-l1811:
+l1827:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -23851,14 +24169,14 @@ l1811:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1811
+	JLE       l1827
 
-l1812:
+l1828:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1814
+	JGT  l1830
 
-l1813:
+l1829:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -23881,11 +24199,11 @@ l1813:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1813
+	JLE       l1829
 
-l1814:
+l1830:
 	CMPQ   DX, $0x08
-	JEQ    l1810
+	JEQ    l1826
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -23935,14 +24253,14 @@ lane170:
 	DECQ       R8
 	JNE        lane170
 
-l1810:
-l1809:
+l1826:
+l1825:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1808
+	JNE  l1824
 
-l1805:
+l1821:
 	VZEROUPPER
 	RET
 
@@ -33512,9 +33830,9 @@ l761:
 	VZEROUPPER
 	RET
 
-// func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·runningSumFloat32AVX512(SB), NOSPLIT, $0-48
+// func columnsPairProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsPairProdFloat32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   width+24(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
@@ -33536,6 +33854,334 @@ l770:
 	VMOVUPS 64(SI)(CX*1), Z1
 	VMOVUPS 128(SI)(CX*1), Z2
 	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l772:
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      128(SI), Z6
+	VMOVUPS      192(SI), Z7
+	VMULPS       Z4, Z0, Z8
+	VPERMILPS    $0xb1, Z4, Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS wordffffffff<>+0(SB), Z9
+	VXORPS       Z10, Z10, Z10
+	VUNPCKLPS    Z10, Z9, Z9
+	VPERMILPS    $0xb1, Z8, Z10
+	VSUBPS       Z10, Z8, Z8
+	VPERMILPS    $0xb1, Z4, Z10
+	VADDPS       Z10, Z4, Z4
+	VPMOVD2M     Z9, K2
+	VBLENDMPS    Z8, Z4, K2, Z0
+	VMULPS       Z5, Z1, Z4
+	VPERMILPS    $0xb1, Z5, Z5
+	VMULPS       Z5, Z1, Z5
+	VBROADCASTSS wordffffffff<>+0(SB), Z8
+	VXORPS       Z9, Z9, Z9
+	VUNPCKLPS    Z9, Z8, Z8
+	VPERMILPS    $0xb1, Z4, Z9
+	VSUBPS       Z9, Z4, Z4
+	VPERMILPS    $0xb1, Z5, Z9
+	VADDPS       Z9, Z5, Z5
+	VPMOVD2M     Z8, K2
+	VBLENDMPS    Z4, Z5, K2, Z1
+	VMULPS       Z6, Z2, Z4
+	VPERMILPS    $0xb1, Z6, Z5
+	VMULPS       Z5, Z2, Z5
+	VBROADCASTSS wordffffffff<>+0(SB), Z6
+	VXORPS       Z8, Z8, Z8
+	VUNPCKLPS    Z8, Z6, Z6
+	VPERMILPS    $0xb1, Z4, Z8
+	VSUBPS       Z8, Z4, Z4
+	VPERMILPS    $0xb1, Z5, Z8
+	VADDPS       Z8, Z5, Z5
+	VPMOVD2M     Z6, K2
+	VBLENDMPS    Z4, Z5, K2, Z2
+	VMULPS       Z7, Z3, Z4
+	VPERMILPS    $0xb1, Z7, Z5
+	VMULPS       Z5, Z3, Z5
+	VBROADCASTSS wordffffffff<>+0(SB), Z6
+	VXORPS       Z7, Z7, Z7
+	VUNPCKLPS    Z7, Z6, Z6
+	VPERMILPS    $0xb1, Z4, Z7
+	VSUBPS       Z7, Z4, Z4
+	VPERMILPS    $0xb1, Z5, Z7
+	VADDPS       Z7, Z5, Z5
+	VPMOVD2M     Z6, K2
+	VBLENDMPS    Z4, Z5, K2, Z3
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l772
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	VMOVUPS      Z2, 128(SI)(CX*1)
+	VMOVUPS      Z3, 192(SI)(CX*1)
+	LEAQ         256(CX), CX
+	CMPQ         CX, BX
+	JLE          l770
+
+l771:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l774
+
+l773:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l775:
+	VMOVUPS      (BX), Z1
+	VMULPS       Z1, Z0, Z2
+	VPERMILPS    $0xb1, Z1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS wordffffffff<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VUNPCKLPS    Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z2, Z4
+	VSUBPS       Z4, Z2, Z2
+	VPERMILPS    $0xb1, Z1, Z4
+	VADDPS       Z4, Z1, Z1
+	VPMOVD2M     Z3, K2
+	VBLENDMPS    Z2, Z1, K2, Z0
+	ADDQ         SI, BX
+	DECQ         DI
+	JNE          l775
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Z0, (BX)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, AX
+	JLE          l773
+
+l774:
+	CMPQ      DX, $0x10
+	JEQ       l769
+	MOVQ      seed+8(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l776:
+	VMOVUPS.Z    (AX), K1, Z1
+	VMULPS       Z1, Z0, Z2
+	VPERMILPS    $0xb1, Z1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS wordffffffff<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VUNPCKLPS    Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z2, Z4
+	VSUBPS       Z4, Z2, Z2
+	VPERMILPS    $0xb1, Z1, Z4
+	VADDPS       Z4, Z1, Z1
+	VPMOVD2M     Z3, K2
+	VBLENDMPS    Z2, Z1, K2, Z0
+	ADDQ         DX, AX
+	DECQ         BX
+	JNE          l776
+	MOVQ         dst+0(FP), AX
+	VMOVUPS      Z0, K1, (AX)(CX*1)
+
+l769:
+	VZEROUPPER
+	RET
+
+// func columnsPairProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·columnsPairProdFloat64AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l779
+
+l778:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    x+16(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    step+40(FP), DI
+	MOVQ    n+32(FP), R8
+
+l780:
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      128(SI), Z6
+	VMOVUPS      192(SI), Z7
+	VMULPD       Z4, Z0, Z8
+	VPERMILPS    $0x4e, Z4, Z4
+	VMULPD       Z4, Z0, Z4
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z9
+	VXORPS       Z10, Z10, Z10
+	VUNPCKLPD    Z10, Z9, Z9
+	VPERMILPS    $0x4e, Z8, Z10
+	VSUBPD       Z10, Z8, Z8
+	VPERMILPS    $0x4e, Z4, Z10
+	VADDPD       Z10, Z4, Z4
+	VPMOVQ2M     Z9, K2
+	VBLENDMPD    Z8, Z4, K2, Z0
+	VMULPD       Z5, Z1, Z4
+	VPERMILPS    $0x4e, Z5, Z5
+	VMULPD       Z5, Z1, Z5
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z8
+	VXORPS       Z9, Z9, Z9
+	VUNPCKLPD    Z9, Z8, Z8
+	VPERMILPS    $0x4e, Z4, Z9
+	VSUBPD       Z9, Z4, Z4
+	VPERMILPS    $0x4e, Z5, Z9
+	VADDPD       Z9, Z5, Z5
+	VPMOVQ2M     Z8, K2
+	VBLENDMPD    Z4, Z5, K2, Z1
+	VMULPD       Z6, Z2, Z4
+	VPERMILPS    $0x4e, Z6, Z5
+	VMULPD       Z5, Z2, Z5
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z6
+	VXORPS       Z8, Z8, Z8
+	VUNPCKLPD    Z8, Z6, Z6
+	VPERMILPS    $0x4e, Z4, Z8
+	VSUBPD       Z8, Z4, Z4
+	VPERMILPS    $0x4e, Z5, Z8
+	VADDPD       Z8, Z5, Z5
+	VPMOVQ2M     Z6, K2
+	VBLENDMPD    Z4, Z5, K2, Z2
+	VMULPD       Z7, Z3, Z4
+	VPERMILPS    $0x4e, Z7, Z5
+	VMULPD       Z5, Z3, Z5
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z6
+	VXORPS       Z7, Z7, Z7
+	VUNPCKLPD    Z7, Z6, Z6
+	VPERMILPS    $0x4e, Z4, Z7
+	VSUBPD       Z7, Z4, Z4
+	VPERMILPS    $0x4e, Z5, Z7
+	VADDPD       Z7, Z5, Z5
+	VPMOVQ2M     Z6, K2
+	VBLENDMPD    Z4, Z5, K2, Z3
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l780
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	VMOVUPS      Z2, 128(SI)(CX*1)
+	VMOVUPS      Z3, 192(SI)(CX*1)
+	LEAQ         256(CX), CX
+	CMPQ         CX, BX
+	JLE          l778
+
+l779:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l782
+
+l781:
+	MOVQ    seed+8(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    x+16(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    step+40(FP), SI
+	MOVQ    n+32(FP), DI
+
+l783:
+	VMOVUPS      (BX), Z1
+	VMULPD       Z1, Z0, Z2
+	VPERMILPS    $0x4e, Z1, Z1
+	VMULPD       Z1, Z0, Z1
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VUNPCKLPD    Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z2, Z4
+	VSUBPD       Z4, Z2, Z2
+	VPERMILPS    $0x4e, Z1, Z4
+	VADDPD       Z4, Z1, Z1
+	VPMOVQ2M     Z3, K2
+	VBLENDMPD    Z2, Z1, K2, Z0
+	ADDQ         SI, BX
+	DECQ         DI
+	JNE          l783
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Z0, (BX)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, AX
+	JLE          l781
+
+l782:
+	CMPQ      DX, $0x08
+	JEQ       l777
+	MOVQ      seed+8(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      x+16(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      step+40(FP), DX
+	MOVQ      n+32(FP), BX
+
+l784:
+	VMOVUPD.Z    (AX), K1, Z1
+	VMULPD       Z1, Z0, Z2
+	VPERMILPS    $0x4e, Z1, Z1
+	VMULPD       Z1, Z0, Z1
+	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VUNPCKLPD    Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z2, Z4
+	VSUBPD       Z4, Z2, Z2
+	VPERMILPS    $0x4e, Z1, Z4
+	VADDPD       Z4, Z1, Z1
+	VPMOVQ2M     Z3, K2
+	VBLENDMPD    Z2, Z1, K2, Z0
+	ADDQ         DX, AX
+	DECQ         BX
+	JNE          l784
+	MOVQ         dst+0(FP), AX
+	VMOVUPD      Z0, K1, (AX)(CX*1)
+
+l777:
+	VZEROUPPER
+	RET
+
+// func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·runningSumFloat32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   width+24(FP), AX
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l787
+
+l786:
+	MOVQ    seed+8(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
 	MOVQ    dst+0(FP), SI
 	LEAQ    (SI)(CX*1), SI
 	MOVQ    step+40(FP), DI
@@ -33544,7 +34190,7 @@ l770:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l772:
+l788:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -33560,17 +34206,17 @@ l772:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l772
+	JNE     l788
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l770
+	JLE     l786
 
-l771:
+l787:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l774
+	JGT  l790
 
-l773:
+l789:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33582,7 +34228,7 @@ l773:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l775:
+l791:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VADDPS  Z2, Z0, Z0
@@ -33592,17 +34238,17 @@ l775:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l775
+	JNE     l791
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l773
+	JLE     l789
 
-l774:
+l790:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l777
+	JGT  l793
 
-l776:
+l792:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -33613,21 +34259,21 @@ l776:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l778:
+l794:
 	VMOVUPS (DI), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l778
+	JNE     l794
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l776
+	JLE     l792
 
-l777:
+l793:
 	CMPQ      DX, $0x10
-	JEQ       l769
+	JEQ       l785
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -33638,16 +34284,16 @@ l777:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l779:
+l795:
 	VMOVUPS.Z (CX), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l779
+	JNE       l795
 
-l769:
+l785:
 	VZEROUPPER
 	RET
 
@@ -33667,9 +34313,9 @@ TEXT ·runningSumFloat64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l782
+	JGT    l798
 
-l781:
+l797:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33683,7 +34329,7 @@ l781:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l783:
+l799:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -33699,17 +34345,17 @@ l783:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l783
+	JNE     l799
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l781
+	JLE     l797
 
-l782:
+l798:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l785
+	JGT  l801
 
-l784:
+l800:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33721,7 +34367,7 @@ l784:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l786:
+l802:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VADDPD  Z2, Z0, Z0
@@ -33731,17 +34377,17 @@ l786:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l786
+	JNE     l802
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l784
+	JLE     l800
 
-l785:
+l801:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l788
+	JGT  l804
 
-l787:
+l803:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -33752,21 +34398,21 @@ l787:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l789:
+l805:
 	VMOVUPS (DI), Z1
 	VADDPD  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l789
+	JNE     l805
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l787
+	JLE     l803
 
-l788:
+l804:
 	CMPQ      DX, $0x08
-	JEQ       l780
+	JEQ       l796
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -33777,16 +34423,16 @@ l788:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l790:
+l806:
 	VMOVUPD.Z (CX), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l790
+	JNE       l806
 
-l780:
+l796:
 	VZEROUPPER
 	RET
 
@@ -33806,9 +34452,9 @@ TEXT ·runningSumInt8AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l793
+	JGT    l809
 
-l792:
+l808:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33822,7 +34468,7 @@ l792:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l794:
+l810:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -33838,17 +34484,17 @@ l794:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l794
+	JNE     l810
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l792
+	JLE     l808
 
-l793:
+l809:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l796
+	JGT  l812
 
-l795:
+l811:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33860,7 +34506,7 @@ l795:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l797:
+l813:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPADDB  Z2, Z0, Z0
@@ -33870,17 +34516,17 @@ l797:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l797
+	JNE     l813
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l795
+	JLE     l811
 
-l796:
+l812:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l799
+	JGT  l815
 
-l798:
+l814:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -33891,21 +34537,21 @@ l798:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l800:
+l816:
 	VMOVUPS (DI), Z1
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l800
+	JNE     l816
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l798
+	JLE     l814
 
-l799:
+l815:
 	CMPQ       DX, $0x40
-	JEQ        l791
+	JEQ        l807
 	MOVQ       seed+8(FP), AX
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       dst+0(FP), AX
@@ -33916,16 +34562,16 @@ l799:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l801:
+l817:
 	VMOVDQU8.Z (CX), K1, Z1
 	VPADDB     Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (AX)
 	ADDQ       DX, AX
 	ADDQ       BX, CX
 	DECQ       SI
-	JNE        l801
+	JNE        l817
 
-l791:
+l807:
 	VZEROUPPER
 	RET
 
@@ -33945,9 +34591,9 @@ TEXT ·runningSumInt16AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l804
+	JGT    l820
 
-l803:
+l819:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33961,7 +34607,7 @@ l803:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l805:
+l821:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -33977,17 +34623,17 @@ l805:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l805
+	JNE     l821
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l803
+	JLE     l819
 
-l804:
+l820:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l807
+	JGT  l823
 
-l806:
+l822:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -33999,7 +34645,7 @@ l806:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l808:
+l824:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPADDW  Z2, Z0, Z0
@@ -34009,17 +34655,17 @@ l808:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l808
+	JNE     l824
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l806
+	JLE     l822
 
-l807:
+l823:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l810
+	JGT  l826
 
-l809:
+l825:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34030,21 +34676,21 @@ l809:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l811:
+l827:
 	VMOVUPS (DI), Z1
 	VPADDW  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l811
+	JNE     l827
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l809
+	JLE     l825
 
-l810:
+l826:
 	CMPQ        DX, $0x20
-	JEQ         l802
+	JEQ         l818
 	MOVQ        seed+8(FP), AX
 	VMOVDQU16.Z (AX)(CX*1), K1, Z0
 	MOVQ        dst+0(FP), AX
@@ -34055,16 +34701,16 @@ l810:
 	MOVQ        step+40(FP), BX
 	MOVQ        n+32(FP), SI
 
-l812:
+l828:
 	VMOVDQU16.Z (CX), K1, Z1
 	VPADDW      Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        DX, AX
 	ADDQ        BX, CX
 	DECQ        SI
-	JNE         l812
+	JNE         l828
 
-l802:
+l818:
 	VZEROUPPER
 	RET
 
@@ -34084,9 +34730,9 @@ TEXT ·runningSumInt32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l815
+	JGT    l831
 
-l814:
+l830:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34100,7 +34746,7 @@ l814:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l816:
+l832:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -34116,17 +34762,17 @@ l816:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l816
+	JNE     l832
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l814
+	JLE     l830
 
-l815:
+l831:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l818
+	JGT  l834
 
-l817:
+l833:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34138,7 +34784,7 @@ l817:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l819:
+l835:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPADDD  Z2, Z0, Z0
@@ -34148,17 +34794,17 @@ l819:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l819
+	JNE     l835
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l817
+	JLE     l833
 
-l818:
+l834:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l821
+	JGT  l837
 
-l820:
+l836:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34169,21 +34815,21 @@ l820:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l822:
+l838:
 	VMOVUPS (DI), Z1
 	VPADDD  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l822
+	JNE     l838
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l820
+	JLE     l836
 
-l821:
+l837:
 	CMPQ      DX, $0x10
-	JEQ       l813
+	JEQ       l829
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -34194,16 +34840,16 @@ l821:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l823:
+l839:
 	VMOVUPS.Z (CX), K1, Z1
 	VPADDD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l823
+	JNE       l839
 
-l813:
+l829:
 	VZEROUPPER
 	RET
 
@@ -34223,9 +34869,9 @@ TEXT ·runningSumInt64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l826
+	JGT    l842
 
-l825:
+l841:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34239,7 +34885,7 @@ l825:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l827:
+l843:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -34255,17 +34901,17 @@ l827:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l827
+	JNE     l843
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l825
+	JLE     l841
 
-l826:
+l842:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l829
+	JGT  l845
 
-l828:
+l844:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34277,7 +34923,7 @@ l828:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l830:
+l846:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPADDQ  Z2, Z0, Z0
@@ -34287,17 +34933,17 @@ l830:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l830
+	JNE     l846
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l828
+	JLE     l844
 
-l829:
+l845:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l832
+	JGT  l848
 
-l831:
+l847:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34308,21 +34954,21 @@ l831:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l833:
+l849:
 	VMOVUPS (DI), Z1
 	VPADDQ  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l833
+	JNE     l849
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l831
+	JLE     l847
 
-l832:
+l848:
 	CMPQ      DX, $0x08
-	JEQ       l824
+	JEQ       l840
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -34333,16 +34979,16 @@ l832:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l834:
+l850:
 	VMOVUPD.Z (CX), K1, Z1
 	VPADDQ    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l834
+	JNE       l850
 
-l824:
+l840:
 	VZEROUPPER
 	RET
 
@@ -34362,9 +35008,9 @@ TEXT ·runningProdFloat32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l837
+	JGT    l853
 
-l836:
+l852:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34378,7 +35024,7 @@ l836:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l838:
+l854:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -34394,17 +35040,17 @@ l838:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l838
+	JNE     l854
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l836
+	JLE     l852
 
-l837:
+l853:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l840
+	JGT  l856
 
-l839:
+l855:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34416,7 +35062,7 @@ l839:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l841:
+l857:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VMULPS  Z2, Z0, Z0
@@ -34426,17 +35072,17 @@ l841:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l841
+	JNE     l857
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l839
+	JLE     l855
 
-l840:
+l856:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l843
+	JGT  l859
 
-l842:
+l858:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34447,21 +35093,21 @@ l842:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l844:
+l860:
 	VMOVUPS (DI), Z1
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l844
+	JNE     l860
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l842
+	JLE     l858
 
-l843:
+l859:
 	CMPQ      DX, $0x10
-	JEQ       l835
+	JEQ       l851
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -34472,16 +35118,16 @@ l843:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l845:
+l861:
 	VMOVUPS.Z (CX), K1, Z1
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l845
+	JNE       l861
 
-l835:
+l851:
 	VZEROUPPER
 	RET
 
@@ -34501,9 +35147,9 @@ TEXT ·runningProdFloat64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l848
+	JGT    l864
 
-l847:
+l863:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34517,7 +35163,7 @@ l847:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l849:
+l865:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -34533,17 +35179,17 @@ l849:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l849
+	JNE     l865
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l847
+	JLE     l863
 
-l848:
+l864:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l851
+	JGT  l867
 
-l850:
+l866:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34555,7 +35201,7 @@ l850:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l852:
+l868:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VMULPD  Z2, Z0, Z0
@@ -34565,17 +35211,17 @@ l852:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l852
+	JNE     l868
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l850
+	JLE     l866
 
-l851:
+l867:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l854
+	JGT  l870
 
-l853:
+l869:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34586,21 +35232,21 @@ l853:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l855:
+l871:
 	VMOVUPS (DI), Z1
 	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l855
+	JNE     l871
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l853
+	JLE     l869
 
-l854:
+l870:
 	CMPQ      DX, $0x08
-	JEQ       l846
+	JEQ       l862
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -34611,16 +35257,16 @@ l854:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l856:
+l872:
 	VMOVUPD.Z (CX), K1, Z1
 	VMULPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l856
+	JNE       l872
 
-l846:
+l862:
 	VZEROUPPER
 	RET
 
@@ -34640,9 +35286,9 @@ TEXT ·runningProdInt8AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l859
+	JGT    l875
 
-l858:
+l874:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34656,7 +35302,7 @@ l858:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l860:
+l876:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VMOVUPS      128(R8), Z6
@@ -34704,17 +35350,17 @@ l860:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l860
+	JNE          l876
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l858
+	JLE          l874
 
-l859:
+l875:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l862
+	JGT  l878
 
-l861:
+l877:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34726,7 +35372,7 @@ l861:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l863:
+l879:
 	VMOVUPS      (R8), Z2
 	VMOVUPS      64(R8), Z3
 	VPSRLW       $0x08, Z0, Z4
@@ -34752,17 +35398,17 @@ l863:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l863
+	JNE          l879
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l861
+	JLE          l877
 
-l862:
+l878:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l865
+	JGT  l881
 
-l864:
+l880:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34773,7 +35419,7 @@ l864:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l866:
+l882:
 	VMOVUPS      (DI), Z1
 	VPSRLW       $0x08, Z0, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -34788,14 +35434,14 @@ l866:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R9
-	JNE          l866
+	JNE          l882
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l864
+	JLE          l880
 
-l865:
+l881:
 	CMPQ       DX, $0x40
-	JEQ        l857
+	JEQ        l873
 	MOVQ       seed+8(FP), AX
 	VMOVDQU8.Z (AX)(CX*1), K1, Z0
 	MOVQ       dst+0(FP), AX
@@ -34806,7 +35452,7 @@ l865:
 	MOVQ       step+40(FP), BX
 	MOVQ       n+32(FP), SI
 
-l867:
+l883:
 	VMOVDQU8.Z   (CX), K1, Z1
 	VPSRLW       $0x08, Z0, Z2
 	VBROADCASTSS wordff00ff00<>+0(SB), Z3
@@ -34821,9 +35467,9 @@ l867:
 	ADDQ         DX, AX
 	ADDQ         BX, CX
 	DECQ         SI
-	JNE          l867
+	JNE          l883
 
-l857:
+l873:
 	VZEROUPPER
 	RET
 
@@ -34843,9 +35489,9 @@ TEXT ·runningProdInt16AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l870
+	JGT    l886
 
-l869:
+l885:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34859,7 +35505,7 @@ l869:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l871:
+l887:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -34875,17 +35521,17 @@ l871:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l871
+	JNE     l887
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l869
+	JLE     l885
 
-l870:
+l886:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l873
+	JGT  l889
 
-l872:
+l888:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34897,7 +35543,7 @@ l872:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l874:
+l890:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLW Z2, Z0, Z0
@@ -34907,17 +35553,17 @@ l874:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l874
+	JNE     l890
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l872
+	JLE     l888
 
-l873:
+l889:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l876
+	JGT  l892
 
-l875:
+l891:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -34928,21 +35574,21 @@ l875:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l877:
+l893:
 	VMOVUPS (DI), Z1
 	VPMULLW Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l877
+	JNE     l893
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l875
+	JLE     l891
 
-l876:
+l892:
 	CMPQ        DX, $0x20
-	JEQ         l868
+	JEQ         l884
 	MOVQ        seed+8(FP), AX
 	VMOVDQU16.Z (AX)(CX*1), K1, Z0
 	MOVQ        dst+0(FP), AX
@@ -34953,16 +35599,16 @@ l876:
 	MOVQ        step+40(FP), BX
 	MOVQ        n+32(FP), SI
 
-l878:
+l894:
 	VMOVDQU16.Z (CX), K1, Z1
 	VPMULLW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (AX)
 	ADDQ        DX, AX
 	ADDQ        BX, CX
 	DECQ        SI
-	JNE         l878
+	JNE         l894
 
-l868:
+l884:
 	VZEROUPPER
 	RET
 
@@ -34982,9 +35628,9 @@ TEXT ·runningProdInt32AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l881
+	JGT    l897
 
-l880:
+l896:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -34998,7 +35644,7 @@ l880:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l882:
+l898:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -35014,17 +35660,17 @@ l882:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l882
+	JNE     l898
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l880
+	JLE     l896
 
-l881:
+l897:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l884
+	JGT  l900
 
-l883:
+l899:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -35036,7 +35682,7 @@ l883:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l885:
+l901:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLD Z2, Z0, Z0
@@ -35046,17 +35692,17 @@ l885:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l885
+	JNE     l901
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l883
+	JLE     l899
 
-l884:
+l900:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l887
+	JGT  l903
 
-l886:
+l902:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -35067,21 +35713,21 @@ l886:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l888:
+l904:
 	VMOVUPS (DI), Z1
 	VPMULLD Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l888
+	JNE     l904
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l886
+	JLE     l902
 
-l887:
+l903:
 	CMPQ      DX, $0x10
-	JEQ       l879
+	JEQ       l895
 	MOVQ      seed+8(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -35092,16 +35738,16 @@ l887:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l889:
+l905:
 	VMOVUPS.Z (CX), K1, Z1
 	VPMULLD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l889
+	JNE       l905
 
-l879:
+l895:
 	VZEROUPPER
 	RET
 
@@ -35121,9 +35767,9 @@ TEXT ·runningProdInt64AVX512(SB), NOSPLIT, $0-48
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l892
+	JGT    l908
 
-l891:
+l907:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -35137,7 +35783,7 @@ l891:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l893:
+l909:
 	VMOVUPS (R8), Z4
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 128(R8), Z6
@@ -35153,17 +35799,17 @@ l893:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l893
+	JNE     l909
 	LEAQ    256(CX), CX
 	CMPQ    CX, BX
-	JLE     l891
+	JLE     l907
 
-l892:
+l908:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l895
+	JGT  l911
 
-l894:
+l910:
 	MOVQ    seed+8(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -35175,7 +35821,7 @@ l894:
 	MOVQ    step+40(FP), R9
 	MOVQ    n+32(FP), R10
 
-l896:
+l912:
 	VMOVUPS (R8), Z2
 	VMOVUPS 64(R8), Z3
 	VPMULLQ Z2, Z0, Z0
@@ -35185,17 +35831,17 @@ l896:
 	ADDQ    DI, SI
 	ADDQ    R9, R8
 	DECQ    R10
-	JNE     l896
+	JNE     l912
 	LEAQ    128(CX), CX
 	CMPQ    CX, BX
-	JLE     l894
+	JLE     l910
 
-l895:
+l911:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l898
+	JGT  l914
 
-l897:
+l913:
 	MOVQ    seed+8(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    dst+0(FP), BX
@@ -35206,21 +35852,21 @@ l897:
 	MOVQ    step+40(FP), R8
 	MOVQ    n+32(FP), R9
 
-l899:
+l915:
 	VMOVUPS (DI), Z1
 	VPMULLQ Z1, Z0, Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    SI, BX
 	ADDQ    R8, DI
 	DECQ    R9
-	JNE     l899
+	JNE     l915
 	LEAQ    64(CX), CX
 	CMPQ    CX, AX
-	JLE     l897
+	JLE     l913
 
-l898:
+l914:
 	CMPQ      DX, $0x08
-	JEQ       l890
+	JEQ       l906
 	MOVQ      seed+8(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      dst+0(FP), AX
@@ -35231,16 +35877,16 @@ l898:
 	MOVQ      step+40(FP), BX
 	MOVQ      n+32(FP), SI
 
-l900:
+l916:
 	VMOVUPD.Z (CX), K1, Z1
 	VPMULLQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (AX)
 	ADDQ      DX, AX
 	ADDQ      BX, CX
 	DECQ      SI
-	JNE       l900
+	JNE       l916
 
-l890:
+l906:
 	VZEROUPPER
 	RET
 
@@ -35260,9 +35906,9 @@ TEXT ·argColumnsMaxFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l903
+	JGT    l919
 
-l902:
+l918:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -35278,7 +35924,7 @@ l902:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l904:
+l920:
 	VMOVUPS  (SI), Z10
 	VCMPPS   $0x1e, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -35306,7 +35952,7 @@ l904:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l904
+	JNE      l920
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35314,14 +35960,14 @@ l904:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l902
+	JLE      l918
 
-l903:
+l919:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l906
+	JGT  l922
 
-l905:
+l921:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35331,7 +35977,7 @@ l905:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l907:
+l923:
 	VMOVUPS  (BX), Z4
 	VCMPPS   $0x1e, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -35341,16 +35987,16 @@ l907:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l907
+	JNE      l923
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l905
+	JLE      l921
 
-l906:
+l922:
 	CMPQ         DX, $0x10
-	JEQ          l901
+	JEQ          l917
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35360,7 +36006,7 @@ l906:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l908:
+l924:
 	VMOVUPS.Z (AX), K1, Z4
 	VCMPPS    $0x1e, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -35370,11 +36016,11 @@ l908:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l908
+	JNE       l924
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l901:
+l917:
 	VZEROUPPER
 	RET
 
@@ -35394,9 +36040,9 @@ TEXT ·argColumnsMaxFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l911
+	JGT    l927
 
-l910:
+l926:
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z1
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z2
@@ -35412,7 +36058,7 @@ l910:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l912:
+l928:
 	VMOVUPS  (SI), Z10
 	VCMPPD   $0x1e, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -35440,7 +36086,7 @@ l912:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l912
+	JNE      l928
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35448,14 +36094,14 @@ l912:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l910
+	JLE      l926
 
-l911:
+l927:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l914
+	JGT  l930
 
-l913:
+l929:
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35465,7 +36111,7 @@ l913:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l915:
+l931:
 	VMOVUPS  (BX), Z4
 	VCMPPD   $0x1e, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -35475,16 +36121,16 @@ l915:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l915
+	JNE      l931
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l913
+	JLE      l929
 
-l914:
+l930:
 	CMPQ         DX, $0x08
-	JEQ          l909
+	JEQ          l925
 	VBROADCASTSD wordfff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35494,7 +36140,7 @@ l914:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l916:
+l932:
 	VMOVUPD.Z (AX), K1, Z4
 	VCMPPD    $0x1e, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -35504,11 +36150,11 @@ l916:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l916
+	JNE       l932
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l909:
+l925:
 	VZEROUPPER
 	RET
 
@@ -35528,9 +36174,9 @@ TEXT ·argColumnsMaxInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l919
+	JGT    l935
 
-l918:
+l934:
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	VBROADCASTSS word80808080<>+0(SB), Z2
@@ -35546,7 +36192,7 @@ l918:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l920:
+l936:
 	VMOVUPS  (SI), Z10
 	VPCMPB   $0x06, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -35574,7 +36220,7 @@ l920:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l920
+	JNE      l936
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35582,14 +36228,14 @@ l920:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l918
+	JLE      l934
 
-l919:
+l935:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l922
+	JGT  l938
 
-l921:
+l937:
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35599,7 +36245,7 @@ l921:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l923:
+l939:
 	VMOVUPS  (BX), Z4
 	VPCMPB   $0x06, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -35609,16 +36255,16 @@ l923:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l923
+	JNE      l939
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l921
+	JLE      l937
 
-l922:
+l938:
 	CMPQ         DX, $0x40
-	JEQ          l917
+	JEQ          l933
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35628,7 +36274,7 @@ l922:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l924:
+l940:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPB     $0x06, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -35638,11 +36284,11 @@ l924:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l924
+	JNE        l940
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l917:
+l933:
 	VZEROUPPER
 	RET
 
@@ -35662,9 +36308,9 @@ TEXT ·argColumnsMaxInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l927
+	JGT    l943
 
-l926:
+l942:
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	VBROADCASTSS word80008000<>+0(SB), Z2
@@ -35680,7 +36326,7 @@ l926:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l928:
+l944:
 	VMOVUPS  (SI), Z10
 	VPCMPW   $0x06, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -35708,7 +36354,7 @@ l928:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l928
+	JNE      l944
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35716,14 +36362,14 @@ l928:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l926
+	JLE      l942
 
-l927:
+l943:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l930
+	JGT  l946
 
-l929:
+l945:
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35733,7 +36379,7 @@ l929:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l931:
+l947:
 	VMOVUPS  (BX), Z4
 	VPCMPW   $0x06, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -35743,16 +36389,16 @@ l931:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l931
+	JNE      l947
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l929
+	JLE      l945
 
-l930:
+l946:
 	CMPQ         DX, $0x20
-	JEQ          l925
+	JEQ          l941
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35762,7 +36408,7 @@ l930:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l932:
+l948:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPW      $0x06, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -35772,11 +36418,11 @@ l932:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l932
+	JNE         l948
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l925:
+l941:
 	VZEROUPPER
 	RET
 
@@ -35796,9 +36442,9 @@ TEXT ·argColumnsMaxInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l935
+	JGT    l951
 
-l934:
+l950:
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	VBROADCASTSS word80000000<>+0(SB), Z2
@@ -35814,7 +36460,7 @@ l934:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l936:
+l952:
 	VMOVUPS  (SI), Z10
 	VPCMPD   $0x06, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -35842,7 +36488,7 @@ l936:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l936
+	JNE      l952
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35850,14 +36496,14 @@ l936:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l934
+	JLE      l950
 
-l935:
+l951:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l938
+	JGT  l954
 
-l937:
+l953:
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35867,7 +36513,7 @@ l937:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l939:
+l955:
 	VMOVUPS  (BX), Z4
 	VPCMPD   $0x06, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -35877,16 +36523,16 @@ l939:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l939
+	JNE      l955
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l937
+	JLE      l953
 
-l938:
+l954:
 	CMPQ         DX, $0x10
-	JEQ          l933
+	JEQ          l949
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -35896,7 +36542,7 @@ l938:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l940:
+l956:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPD    $0x06, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -35906,11 +36552,11 @@ l940:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l940
+	JNE       l956
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l933:
+l949:
 	VZEROUPPER
 	RET
 
@@ -35930,9 +36576,9 @@ TEXT ·argColumnsMaxInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l943
+	JGT    l959
 
-l942:
+l958:
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	VBROADCASTSD word8000000000000000<>+0(SB), Z2
@@ -35948,7 +36594,7 @@ l942:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l944:
+l960:
 	VMOVUPS  (SI), Z10
 	VPCMPQ   $0x06, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -35976,7 +36622,7 @@ l944:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l944
+	JNE      l960
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -35984,14 +36630,14 @@ l944:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l942
+	JLE      l958
 
-l943:
+l959:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l946
+	JGT  l962
 
-l945:
+l961:
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36001,7 +36647,7 @@ l945:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l947:
+l963:
 	VMOVUPS  (BX), Z4
 	VPCMPQ   $0x06, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -36011,16 +36657,16 @@ l947:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l947
+	JNE      l963
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l945
+	JLE      l961
 
-l946:
+l962:
 	CMPQ         DX, $0x08
-	JEQ          l941
+	JEQ          l957
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36030,7 +36676,7 @@ l946:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l948:
+l964:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPQ    $0x06, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -36040,11 +36686,11 @@ l948:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l948
+	JNE       l964
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l941:
+l957:
 	VZEROUPPER
 	RET
 
@@ -36064,9 +36710,9 @@ TEXT ·argColumnsMaxUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l951
+	JGT    l967
 
-l950:
+l966:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -36082,7 +36728,7 @@ l950:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l952:
+l968:
 	VMOVUPS  (SI), Z10
 	VPCMPUB  $0x06, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -36110,7 +36756,7 @@ l952:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l952
+	JNE      l968
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36118,14 +36764,14 @@ l952:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l950
+	JLE      l966
 
-l951:
+l967:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l954
+	JGT  l970
 
-l953:
+l969:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36135,7 +36781,7 @@ l953:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l955:
+l971:
 	VMOVUPS  (BX), Z4
 	VPCMPUB  $0x06, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -36145,16 +36791,16 @@ l955:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l955
+	JNE      l971
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l953
+	JLE      l969
 
-l954:
+l970:
 	CMPQ         DX, $0x40
-	JEQ          l949
+	JEQ          l965
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36164,7 +36810,7 @@ l954:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l956:
+l972:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPUB    $0x06, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -36174,11 +36820,11 @@ l956:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l956
+	JNE        l972
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l949:
+l965:
 	VZEROUPPER
 	RET
 
@@ -36198,9 +36844,9 @@ TEXT ·argColumnsMaxUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l959
+	JGT    l975
 
-l958:
+l974:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -36216,7 +36862,7 @@ l958:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l960:
+l976:
 	VMOVUPS  (SI), Z10
 	VPCMPUW  $0x06, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -36244,7 +36890,7 @@ l960:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l960
+	JNE      l976
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36252,14 +36898,14 @@ l960:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l958
+	JLE      l974
 
-l959:
+l975:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l962
+	JGT  l978
 
-l961:
+l977:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36269,7 +36915,7 @@ l961:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l963:
+l979:
 	VMOVUPS  (BX), Z4
 	VPCMPUW  $0x06, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -36279,16 +36925,16 @@ l963:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l963
+	JNE      l979
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l961
+	JLE      l977
 
-l962:
+l978:
 	CMPQ         DX, $0x20
-	JEQ          l957
+	JEQ          l973
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36298,7 +36944,7 @@ l962:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l964:
+l980:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPUW     $0x06, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -36308,11 +36954,11 @@ l964:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l964
+	JNE         l980
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l957:
+l973:
 	VZEROUPPER
 	RET
 
@@ -36332,9 +36978,9 @@ TEXT ·argColumnsMaxUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l967
+	JGT    l983
 
-l966:
+l982:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -36350,7 +36996,7 @@ l966:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l968:
+l984:
 	VMOVUPS  (SI), Z10
 	VPCMPUD  $0x06, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -36378,7 +37024,7 @@ l968:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l968
+	JNE      l984
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36386,14 +37032,14 @@ l968:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l966
+	JLE      l982
 
-l967:
+l983:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l970
+	JGT  l986
 
-l969:
+l985:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36403,7 +37049,7 @@ l969:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l971:
+l987:
 	VMOVUPS  (BX), Z4
 	VPCMPUD  $0x06, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -36413,16 +37059,16 @@ l971:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l971
+	JNE      l987
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l969
+	JLE      l985
 
-l970:
+l986:
 	CMPQ         DX, $0x10
-	JEQ          l965
+	JEQ          l981
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36432,7 +37078,7 @@ l970:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l972:
+l988:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPUD   $0x06, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -36442,11 +37088,11 @@ l972:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l972
+	JNE       l988
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l965:
+l981:
 	VZEROUPPER
 	RET
 
@@ -36466,9 +37112,9 @@ TEXT ·argColumnsMaxUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l975
+	JGT    l991
 
-l974:
+l990:
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -36484,7 +37130,7 @@ l974:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l976:
+l992:
 	VMOVUPS  (SI), Z10
 	VPCMPUQ  $0x06, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -36512,7 +37158,7 @@ l976:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l976
+	JNE      l992
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36520,14 +37166,14 @@ l976:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l974
+	JLE      l990
 
-l975:
+l991:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l978
+	JGT  l994
 
-l977:
+l993:
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36537,7 +37183,7 @@ l977:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l979:
+l995:
 	VMOVUPS  (BX), Z4
 	VPCMPUQ  $0x06, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -36547,16 +37193,16 @@ l979:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l979
+	JNE      l995
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l977
+	JLE      l993
 
-l978:
+l994:
 	CMPQ         DX, $0x08
-	JEQ          l973
+	JEQ          l989
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36566,7 +37212,7 @@ l978:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l980:
+l996:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPUQ   $0x06, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -36576,11 +37222,11 @@ l980:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l980
+	JNE       l996
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l973:
+l989:
 	VZEROUPPER
 	RET
 
@@ -36600,9 +37246,9 @@ TEXT ·argColumnsMinFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l983
+	JGT    l999
 
-l982:
+l998:
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VBROADCASTSS word7f800000<>+0(SB), Z1
 	VBROADCASTSS word7f800000<>+0(SB), Z2
@@ -36618,7 +37264,7 @@ l982:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l984:
+l1000:
 	VMOVUPS  (SI), Z10
 	VCMPPS   $0x11, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -36646,7 +37292,7 @@ l984:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l984
+	JNE      l1000
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36654,14 +37300,14 @@ l984:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l982
+	JLE      l998
 
-l983:
+l999:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l986
+	JGT  l1002
 
-l985:
+l1001:
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36671,7 +37317,7 @@ l985:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l987:
+l1003:
 	VMOVUPS  (BX), Z4
 	VCMPPS   $0x11, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -36681,16 +37327,16 @@ l987:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l987
+	JNE      l1003
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l985
+	JLE      l1001
 
-l986:
+l1002:
 	CMPQ         DX, $0x10
-	JEQ          l981
+	JEQ          l997
 	VBROADCASTSS word7f800000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36700,7 +37346,7 @@ l986:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l988:
+l1004:
 	VMOVUPS.Z (AX), K1, Z4
 	VCMPPS    $0x11, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -36710,11 +37356,11 @@ l988:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l988
+	JNE       l1004
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l981:
+l997:
 	VZEROUPPER
 	RET
 
@@ -36734,9 +37380,9 @@ TEXT ·argColumnsMinFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l991
+	JGT    l1007
 
-l990:
+l1006:
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z1
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z2
@@ -36752,7 +37398,7 @@ l990:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l992:
+l1008:
 	VMOVUPS  (SI), Z10
 	VCMPPD   $0x11, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -36780,7 +37426,7 @@ l992:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l992
+	JNE      l1008
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36788,14 +37434,14 @@ l992:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l990
+	JLE      l1006
 
-l991:
+l1007:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l994
+	JGT  l1010
 
-l993:
+l1009:
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36805,7 +37451,7 @@ l993:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l995:
+l1011:
 	VMOVUPS  (BX), Z4
 	VCMPPD   $0x11, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -36815,16 +37461,16 @@ l995:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l995
+	JNE      l1011
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l993
+	JLE      l1009
 
-l994:
+l1010:
 	CMPQ         DX, $0x08
-	JEQ          l989
+	JEQ          l1005
 	VBROADCASTSD word7ff0000000000000<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36834,7 +37480,7 @@ l994:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l996:
+l1012:
 	VMOVUPD.Z (AX), K1, Z4
 	VCMPPD    $0x11, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -36844,11 +37490,11 @@ l996:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l996
+	JNE       l1012
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l989:
+l1005:
 	VZEROUPPER
 	RET
 
@@ -36868,9 +37514,9 @@ TEXT ·argColumnsMinInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l999
+	JGT    l1015
 
-l998:
+l1014:
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z1
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z2
@@ -36886,7 +37532,7 @@ l998:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1000:
+l1016:
 	VMOVUPS  (SI), Z10
 	VPCMPB   $0x01, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -36914,7 +37560,7 @@ l1000:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1000
+	JNE      l1016
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -36922,14 +37568,14 @@ l1000:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l998
+	JLE      l1014
 
-l999:
+l1015:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1002
+	JGT  l1018
 
-l1001:
+l1017:
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36939,7 +37585,7 @@ l1001:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1003:
+l1019:
 	VMOVUPS  (BX), Z4
 	VPCMPB   $0x01, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -36949,16 +37595,16 @@ l1003:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1003
+	JNE      l1019
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1001
+	JLE      l1017
 
-l1002:
+l1018:
 	CMPQ         DX, $0x40
-	JEQ          l997
+	JEQ          l1013
 	VBROADCASTSS word7f7f7f7f<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -36968,7 +37614,7 @@ l1002:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1004:
+l1020:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPB     $0x01, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -36978,11 +37624,11 @@ l1004:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1004
+	JNE        l1020
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l997:
+l1013:
 	VZEROUPPER
 	RET
 
@@ -37002,9 +37648,9 @@ TEXT ·argColumnsMinInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1007
+	JGT    l1023
 
-l1006:
+l1022:
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VBROADCASTSS word7fff7fff<>+0(SB), Z1
 	VBROADCASTSS word7fff7fff<>+0(SB), Z2
@@ -37020,7 +37666,7 @@ l1006:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1008:
+l1024:
 	VMOVUPS  (SI), Z10
 	VPCMPW   $0x01, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -37048,7 +37694,7 @@ l1008:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1008
+	JNE      l1024
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37056,14 +37702,14 @@ l1008:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1006
+	JLE      l1022
 
-l1007:
+l1023:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1010
+	JGT  l1026
 
-l1009:
+l1025:
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37073,7 +37719,7 @@ l1009:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1011:
+l1027:
 	VMOVUPS  (BX), Z4
 	VPCMPW   $0x01, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -37083,16 +37729,16 @@ l1011:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1011
+	JNE      l1027
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1009
+	JLE      l1025
 
-l1010:
+l1026:
 	CMPQ         DX, $0x20
-	JEQ          l1005
+	JEQ          l1021
 	VBROADCASTSS word7fff7fff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37102,7 +37748,7 @@ l1010:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1012:
+l1028:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPW      $0x01, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -37112,11 +37758,11 @@ l1012:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l1012
+	JNE         l1028
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l1005:
+l1021:
 	VZEROUPPER
 	RET
 
@@ -37136,9 +37782,9 @@ TEXT ·argColumnsMinInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1015
+	JGT    l1031
 
-l1014:
+l1030:
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VBROADCASTSS word7fffffff<>+0(SB), Z1
 	VBROADCASTSS word7fffffff<>+0(SB), Z2
@@ -37154,7 +37800,7 @@ l1014:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1016:
+l1032:
 	VMOVUPS  (SI), Z10
 	VPCMPD   $0x01, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -37182,7 +37828,7 @@ l1016:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1016
+	JNE      l1032
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37190,14 +37836,14 @@ l1016:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1014
+	JLE      l1030
 
-l1015:
+l1031:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1018
+	JGT  l1034
 
-l1017:
+l1033:
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37207,7 +37853,7 @@ l1017:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1019:
+l1035:
 	VMOVUPS  (BX), Z4
 	VPCMPD   $0x01, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -37217,16 +37863,16 @@ l1019:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1019
+	JNE      l1035
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1017
+	JLE      l1033
 
-l1018:
+l1034:
 	CMPQ         DX, $0x10
-	JEQ          l1013
+	JEQ          l1029
 	VBROADCASTSS word7fffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37236,7 +37882,7 @@ l1018:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1020:
+l1036:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPD    $0x01, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -37246,11 +37892,11 @@ l1020:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l1020
+	JNE       l1036
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l1013:
+l1029:
 	VZEROUPPER
 	RET
 
@@ -37270,9 +37916,9 @@ TEXT ·argColumnsMinInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1023
+	JGT    l1039
 
-l1022:
+l1038:
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z1
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z2
@@ -37288,7 +37934,7 @@ l1022:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1024:
+l1040:
 	VMOVUPS  (SI), Z10
 	VPCMPQ   $0x01, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -37316,7 +37962,7 @@ l1024:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1024
+	JNE      l1040
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37324,14 +37970,14 @@ l1024:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1022
+	JLE      l1038
 
-l1023:
+l1039:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1026
+	JGT  l1042
 
-l1025:
+l1041:
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37341,7 +37987,7 @@ l1025:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1027:
+l1043:
 	VMOVUPS  (BX), Z4
 	VPCMPQ   $0x01, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -37351,16 +37997,16 @@ l1027:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1027
+	JNE      l1043
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1025
+	JLE      l1041
 
-l1026:
+l1042:
 	CMPQ         DX, $0x08
-	JEQ          l1021
+	JEQ          l1037
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37370,7 +38016,7 @@ l1026:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1028:
+l1044:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPQ    $0x01, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -37380,11 +38026,11 @@ l1028:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l1028
+	JNE       l1044
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l1021:
+l1037:
 	VZEROUPPER
 	RET
 
@@ -37404,9 +38050,9 @@ TEXT ·argColumnsMinUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1031
+	JGT    l1047
 
-l1030:
+l1046:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -37422,7 +38068,7 @@ l1030:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1032:
+l1048:
 	VMOVUPS  (SI), Z10
 	VPCMPUB  $0x01, Z0, Z10, K2
 	VPMOVM2B K2, Z11
@@ -37450,7 +38096,7 @@ l1032:
 	VPADDB   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1032
+	JNE      l1048
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37458,14 +38104,14 @@ l1032:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1030
+	JLE      l1046
 
-l1031:
+l1047:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1034
+	JGT  l1050
 
-l1033:
+l1049:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37475,7 +38121,7 @@ l1033:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1035:
+l1051:
 	VMOVUPS  (BX), Z4
 	VPCMPUB  $0x01, Z0, Z4, K2
 	VPMOVM2B K2, Z5
@@ -37485,16 +38131,16 @@ l1035:
 	VPADDB   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1035
+	JNE      l1051
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1033
+	JLE      l1049
 
-l1034:
+l1050:
 	CMPQ         DX, $0x40
-	JEQ          l1029
+	JEQ          l1045
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37504,7 +38150,7 @@ l1034:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1036:
+l1052:
 	VMOVDQU8.Z (AX), K1, Z4
 	VPCMPUB    $0x01, Z0, Z4, K2
 	VPMOVM2B   K2, Z5
@@ -37514,11 +38160,11 @@ l1036:
 	VPADDB     Z3, Z2, Z2
 	ADDQ       DX, AX
 	DECQ       BX
-	JNE        l1036
+	JNE        l1052
 	MOVQ       dst+0(FP), AX
 	VMOVDQU8   Z1, K1, (AX)(CX*1)
 
-l1029:
+l1045:
 	VZEROUPPER
 	RET
 
@@ -37538,9 +38184,9 @@ TEXT ·argColumnsMinUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1039
+	JGT    l1055
 
-l1038:
+l1054:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -37556,7 +38202,7 @@ l1038:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1040:
+l1056:
 	VMOVUPS  (SI), Z10
 	VPCMPUW  $0x01, Z0, Z10, K2
 	VPMOVM2W K2, Z11
@@ -37584,7 +38230,7 @@ l1040:
 	VPADDW   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1040
+	JNE      l1056
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37592,14 +38238,14 @@ l1040:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1038
+	JLE      l1054
 
-l1039:
+l1055:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1042
+	JGT  l1058
 
-l1041:
+l1057:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37609,7 +38255,7 @@ l1041:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1043:
+l1059:
 	VMOVUPS  (BX), Z4
 	VPCMPUW  $0x01, Z0, Z4, K2
 	VPMOVM2W K2, Z5
@@ -37619,16 +38265,16 @@ l1043:
 	VPADDW   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1043
+	JNE      l1059
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1041
+	JLE      l1057
 
-l1042:
+l1058:
 	CMPQ         DX, $0x20
-	JEQ          l1037
+	JEQ          l1053
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37638,7 +38284,7 @@ l1042:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1044:
+l1060:
 	VMOVDQU16.Z (AX), K1, Z4
 	VPCMPUW     $0x01, Z0, Z4, K2
 	VPMOVM2W    K2, Z5
@@ -37648,11 +38294,11 @@ l1044:
 	VPADDW      Z3, Z2, Z2
 	ADDQ        DX, AX
 	DECQ        BX
-	JNE         l1044
+	JNE         l1060
 	MOVQ        dst+0(FP), AX
 	VMOVDQU16   Z1, K1, (AX)(CX*1)
 
-l1037:
+l1053:
 	VZEROUPPER
 	RET
 
@@ -37672,9 +38318,9 @@ TEXT ·argColumnsMinUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1047
+	JGT    l1063
 
-l1046:
+l1062:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VBROADCASTSS wordffffffff<>+0(SB), Z1
 	VBROADCASTSS wordffffffff<>+0(SB), Z2
@@ -37690,7 +38336,7 @@ l1046:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1048:
+l1064:
 	VMOVUPS  (SI), Z10
 	VPCMPUD  $0x01, Z0, Z10, K2
 	VPMOVM2D K2, Z11
@@ -37718,7 +38364,7 @@ l1048:
 	VPADDD   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1048
+	JNE      l1064
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37726,14 +38372,14 @@ l1048:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1046
+	JLE      l1062
 
-l1047:
+l1063:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1050
+	JGT  l1066
 
-l1049:
+l1065:
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37743,7 +38389,7 @@ l1049:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1051:
+l1067:
 	VMOVUPS  (BX), Z4
 	VPCMPUD  $0x01, Z0, Z4, K2
 	VPMOVM2D K2, Z5
@@ -37753,16 +38399,16 @@ l1051:
 	VPADDD   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1051
+	JNE      l1067
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1049
+	JLE      l1065
 
-l1050:
+l1066:
 	CMPQ         DX, $0x10
-	JEQ          l1045
+	JEQ          l1061
 	VBROADCASTSS wordffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37772,7 +38418,7 @@ l1050:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1052:
+l1068:
 	VMOVUPS.Z (AX), K1, Z4
 	VPCMPUD   $0x01, Z0, Z4, K2
 	VPMOVM2D  K2, Z5
@@ -37782,11 +38428,11 @@ l1052:
 	VPADDD    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l1052
+	JNE       l1068
 	MOVQ      dst+0(FP), AX
 	VMOVUPS   Z1, K1, (AX)(CX*1)
 
-l1045:
+l1061:
 	VZEROUPPER
 	RET
 
@@ -37806,9 +38452,9 @@ TEXT ·argColumnsMinUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1055
+	JGT    l1071
 
-l1054:
+l1070:
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z2
@@ -37824,7 +38470,7 @@ l1054:
 	MOVQ         step+32(FP), DI
 	MOVQ         n+24(FP), R8
 
-l1056:
+l1072:
 	VMOVUPS  (SI), Z10
 	VPCMPUQ  $0x01, Z0, Z10, K2
 	VPMOVM2Q K2, Z11
@@ -37852,7 +38498,7 @@ l1056:
 	VPADDQ   Z9, Z8, Z8
 	ADDQ     DI, SI
 	DECQ     R8
-	JNE      l1056
+	JNE      l1072
 	MOVQ     dst+0(FP), SI
 	VMOVUPS  Z4, (SI)(CX*1)
 	VMOVUPS  Z5, 64(SI)(CX*1)
@@ -37860,14 +38506,14 @@ l1056:
 	VMOVUPS  Z7, 192(SI)(CX*1)
 	LEAQ     256(CX), CX
 	CMPQ     CX, BX
-	JLE      l1054
+	JLE      l1070
 
-l1055:
+l1071:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1058
+	JGT  l1074
 
-l1057:
+l1073:
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37877,7 +38523,7 @@ l1057:
 	MOVQ         step+32(FP), SI
 	MOVQ         n+24(FP), DI
 
-l1059:
+l1075:
 	VMOVUPS  (BX), Z4
 	VPCMPUQ  $0x01, Z0, Z4, K2
 	VPMOVM2Q K2, Z5
@@ -37887,16 +38533,16 @@ l1059:
 	VPADDQ   Z3, Z2, Z2
 	ADDQ     SI, BX
 	DECQ     DI
-	JNE      l1059
+	JNE      l1075
 	MOVQ     dst+0(FP), BX
 	VMOVUPS  Z1, (BX)(CX*1)
 	LEAQ     64(CX), CX
 	CMPQ     CX, AX
-	JLE      l1057
+	JLE      l1073
 
-l1058:
+l1074:
 	CMPQ         DX, $0x08
-	JEQ          l1053
+	JEQ          l1069
 	VBROADCASTSD wordffffffffffffffff<>+0(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VXORPS       Z2, Z2, Z2
@@ -37906,7 +38552,7 @@ l1058:
 	MOVQ         step+32(FP), DX
 	MOVQ         n+24(FP), BX
 
-l1060:
+l1076:
 	VMOVUPD.Z (AX), K1, Z4
 	VPCMPUQ   $0x01, Z0, Z4, K2
 	VPMOVM2Q  K2, Z5
@@ -37916,11 +38562,11 @@ l1060:
 	VPADDQ    Z3, Z2, Z2
 	ADDQ      DX, AX
 	DECQ      BX
-	JNE       l1060
+	JNE       l1076
 	MOVQ      dst+0(FP), AX
 	VMOVUPD   Z1, K1, (AX)(CX*1)
 
-l1053:
+l1069:
 	VZEROUPPER
 	RET
 
@@ -37934,153 +38580,25 @@ TEXT ·skipMaxFloat32AVX512(SB), NOSPLIT, $0-32
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
-	JGT          l1063
-
-l1062:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x1e, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPS   $0x1e, Z0, Z2, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1064
-	JMP      l1061
-
-l1064:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1062
-
-l1063:
-l1061:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1067
-
-l1066:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x1e, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1068
-	JMP      l1065
-
-l1068:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1066
-
-l1067:
-l1065:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxFloat64AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
-	JGT          l1071
-
-l1070:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x1e, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPD   $0x1e, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1072
-	JMP      l1069
-
-l1072:
-	LEAQ 256(DX), DX
-	CMPQ DX, BX
-	JLE  l1070
-
-l1071:
-l1069:
-	LEAQ -64(CX), CX
-	CMPQ DX, CX
-	JGT  l1075
-
-l1074:
-	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x1e, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
-	KORTESTQ K1, K1
-	JEQ      l1076
-	JMP      l1073
-
-l1076:
-	LEAQ 64(DX), DX
-	CMPQ DX, CX
-	JLE  l1074
-
-l1075:
-l1073:
-	MOVQ DX, ret+24(FP)
-	VZEROUPPER
-	RET
-
-// func skipMaxInt8AVX512(x *byte, value *byte, size int) int
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ         x+0(FP), AX
-	MOVQ         size+16(FP), CX
-	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
-	XORQ         DX, DX
-	LEAQ         -256(CX), BX
-	CMPQ         DX, BX
 	JGT          l1079
 
 l1078:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
+	VCMPPS   $0x1e, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPB   $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x1e, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1080
 	JMP      l1077
@@ -38098,9 +38616,9 @@ l1077:
 
 l1082:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
+	VCMPPS   $0x1e, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1084
 	JMP      l1081
@@ -38116,13 +38634,13 @@ l1081:
 	VZEROUPPER
 	RET
 
-// func skipMaxInt16AVX512(x *byte, value *byte, size int) int
+// func skipMaxFloat64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt16AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxFloat64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
+	VBROADCASTSD (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38130,21 +38648,21 @@ TEXT ·skipMaxInt16AVX512(SB), NOSPLIT, $0-32
 
 l1086:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
+	VCMPPD   $0x1e, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPW   $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
+	VCMPPD   $0x1e, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1088
 	JMP      l1085
@@ -38162,9 +38680,9 @@ l1085:
 
 l1090:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
+	VCMPPD   $0x1e, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1092
 	JMP      l1089
@@ -38180,13 +38698,13 @@ l1089:
 	VZEROUPPER
 	RET
 
-// func skipMaxInt32AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt8AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt8AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38194,21 +38712,21 @@ TEXT ·skipMaxInt32AVX512(SB), NOSPLIT, $0-32
 
 l1094:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
+	VPCMPB   $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPD   $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1096
 	JMP      l1093
@@ -38226,9 +38744,9 @@ l1093:
 
 l1098:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
+	VPCMPB   $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1100
 	JMP      l1097
@@ -38244,13 +38762,13 @@ l1097:
 	VZEROUPPER
 	RET
 
-// func skipMaxInt64AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt16AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxInt64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
+	VPBROADCASTW (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38258,21 +38776,21 @@ TEXT ·skipMaxInt64AVX512(SB), NOSPLIT, $0-32
 
 l1102:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VPCMPW   $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPQ   $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPW   $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1104
 	JMP      l1101
@@ -38290,9 +38808,9 @@ l1101:
 
 l1106:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPW   $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1108
 	JMP      l1105
@@ -38308,13 +38826,13 @@ l1105:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint8AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt32AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint8AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt32AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
+	VBROADCASTSS (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38322,21 +38840,21 @@ TEXT ·skipMaxUint8AVX512(SB), NOSPLIT, $0-32
 
 l1110:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
+	VPCMPD   $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUB  $0x06, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x06, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1112
 	JMP      l1109
@@ -38354,9 +38872,9 @@ l1109:
 
 l1114:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x06, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
+	VPCMPD   $0x06, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1116
 	JMP      l1113
@@ -38372,13 +38890,13 @@ l1113:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint16AVX512(x *byte, value *byte, size int) int
+// func skipMaxInt64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint16AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
+	VBROADCASTSD (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38386,21 +38904,21 @@ TEXT ·skipMaxUint16AVX512(SB), NOSPLIT, $0-32
 
 l1118:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
+	VPCMPQ   $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUW  $0x06, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
+	VPCMPQ   $0x06, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1120
 	JMP      l1117
@@ -38418,9 +38936,9 @@ l1117:
 
 l1122:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x06, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
+	VPCMPQ   $0x06, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1124
 	JMP      l1121
@@ -38436,13 +38954,13 @@ l1121:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint32AVX512(x *byte, value *byte, size int) int
+// func skipMaxUint8AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint8AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38450,21 +38968,21 @@ TEXT ·skipMaxUint32AVX512(SB), NOSPLIT, $0-32
 
 l1126:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
+	VPCMPUB  $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUD  $0x06, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x06, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1128
 	JMP      l1125
@@ -38482,9 +39000,9 @@ l1125:
 
 l1130:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x06, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
+	VPCMPUB  $0x06, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1132
 	JMP      l1129
@@ -38500,13 +39018,13 @@ l1129:
 	VZEROUPPER
 	RET
 
-// func skipMaxUint64AVX512(x *byte, value *byte, size int) int
+// func skipMaxUint16AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMaxUint64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint16AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
+	VPBROADCASTW (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38514,21 +39032,21 @@ TEXT ·skipMaxUint64AVX512(SB), NOSPLIT, $0-32
 
 l1134:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VPCMPUW  $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUQ  $0x06, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPUW  $0x06, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1136
 	JMP      l1133
@@ -38546,9 +39064,9 @@ l1133:
 
 l1138:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x06, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPUW  $0x06, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1140
 	JMP      l1137
@@ -38564,9 +39082,9 @@ l1137:
 	VZEROUPPER
 	RET
 
-// func skipMinFloat32AVX512(x *byte, value *byte, size int) int
+// func skipMaxUint32AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinFloat32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint32AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
@@ -38578,18 +39096,18 @@ TEXT ·skipMinFloat32AVX512(SB), NOSPLIT, $0-32
 
 l1142:
 	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x11, Z0, Z1, K1
+	VPCMPUD  $0x06, Z0, Z1, K1
 	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
+	VPCMPUD  $0x06, Z0, Z2, K1
 	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
+	VPCMPUD  $0x06, Z0, Z2, K1
 	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPS   $0x11, Z0, Z2, K1
+	VPCMPUD  $0x06, Z0, Z2, K1
 	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VPMOVD2M Z1, K1
@@ -38610,7 +39128,7 @@ l1141:
 
 l1146:
 	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPS   $0x11, Z0, Z1, K1
+	VPCMPUD  $0x06, Z0, Z1, K1
 	VPMOVM2D K1, Z1
 	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
@@ -38628,9 +39146,9 @@ l1145:
 	VZEROUPPER
 	RET
 
-// func skipMinFloat64AVX512(x *byte, value *byte, size int) int
+// func skipMaxUint64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinFloat64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
@@ -38642,18 +39160,18 @@ TEXT ·skipMinFloat64AVX512(SB), NOSPLIT, $0-32
 
 l1150:
 	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x11, Z0, Z1, K1
+	VPCMPUQ  $0x06, Z0, Z1, K1
 	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
+	VPCMPUQ  $0x06, Z0, Z2, K1
 	VPMOVM2Q K1, Z2
 	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
+	VPCMPUQ  $0x06, Z0, Z2, K1
 	VPMOVM2Q K1, Z2
 	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VCMPPD   $0x11, Z0, Z2, K1
+	VPCMPUQ  $0x06, Z0, Z2, K1
 	VPMOVM2Q K1, Z2
 	VORPD    Z2, Z1, Z1
 	VPMOVQ2M Z1, K1
@@ -38674,7 +39192,7 @@ l1149:
 
 l1154:
 	VMOVUPS  (AX)(DX*1), Z1
-	VCMPPD   $0x11, Z0, Z1, K1
+	VPCMPUQ  $0x06, Z0, Z1, K1
 	VPMOVM2Q K1, Z1
 	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
@@ -38692,13 +39210,13 @@ l1153:
 	VZEROUPPER
 	RET
 
-// func skipMinInt8AVX512(x *byte, value *byte, size int) int
+// func skipMinFloat32AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt8AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinFloat32AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
+	VBROADCASTSS (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38706,21 +39224,21 @@ TEXT ·skipMinInt8AVX512(SB), NOSPLIT, $0-32
 
 l1158:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
+	VCMPPS   $0x11, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPB   $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VCMPPS   $0x11, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1160
 	JMP      l1157
@@ -38738,9 +39256,9 @@ l1157:
 
 l1162:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPB   $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
+	VCMPPS   $0x11, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1164
 	JMP      l1161
@@ -38756,13 +39274,13 @@ l1161:
 	VZEROUPPER
 	RET
 
-// func skipMinInt16AVX512(x *byte, value *byte, size int) int
+// func skipMinFloat64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt16AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinFloat64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
+	VBROADCASTSD (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38770,21 +39288,21 @@ TEXT ·skipMinInt16AVX512(SB), NOSPLIT, $0-32
 
 l1166:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
+	VCMPPD   $0x11, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPW   $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
+	VCMPPD   $0x11, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1168
 	JMP      l1165
@@ -38802,9 +39320,9 @@ l1165:
 
 l1170:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPW   $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
+	VCMPPD   $0x11, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1172
 	JMP      l1169
@@ -38820,13 +39338,13 @@ l1169:
 	VZEROUPPER
 	RET
 
-// func skipMinInt32AVX512(x *byte, value *byte, size int) int
+// func skipMinInt8AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt8AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38834,21 +39352,21 @@ TEXT ·skipMinInt32AVX512(SB), NOSPLIT, $0-32
 
 l1174:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
+	VPCMPB   $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPD   $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPB   $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1176
 	JMP      l1173
@@ -38866,9 +39384,9 @@ l1173:
 
 l1178:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPD   $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
+	VPCMPB   $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1180
 	JMP      l1177
@@ -38884,13 +39402,13 @@ l1177:
 	VZEROUPPER
 	RET
 
-// func skipMinInt64AVX512(x *byte, value *byte, size int) int
+// func skipMinInt16AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinInt64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt16AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
+	VPBROADCASTW (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38898,21 +39416,21 @@ TEXT ·skipMinInt64AVX512(SB), NOSPLIT, $0-32
 
 l1182:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VPCMPW   $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPQ   $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPW   $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1184
 	JMP      l1181
@@ -38930,9 +39448,9 @@ l1181:
 
 l1186:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPQ   $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPW   $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1188
 	JMP      l1185
@@ -38948,13 +39466,13 @@ l1185:
 	VZEROUPPER
 	RET
 
-// func skipMinUint8AVX512(x *byte, value *byte, size int) int
+// func skipMinInt32AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt32AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTB (DX), Z0
+	VBROADCASTSS (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -38962,21 +39480,21 @@ TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
 
 l1190:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
+	VPCMPD   $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUB  $0x01, Z0, Z2, K1
-	VPMOVM2B K1, Z2
+	VPCMPD   $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVB2M Z1, K1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1192
 	JMP      l1189
@@ -38994,9 +39512,9 @@ l1189:
 
 l1194:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUB  $0x01, Z0, Z1, K1
-	VPMOVM2B K1, Z1
-	VPMOVB2M Z1, K1
+	VPCMPD   $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1196
 	JMP      l1193
@@ -39012,13 +39530,13 @@ l1193:
 	VZEROUPPER
 	RET
 
-// func skipMinUint16AVX512(x *byte, value *byte, size int) int
+// func skipMinInt64AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt64AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VPBROADCASTW (DX), Z0
+	VBROADCASTSD (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -39026,21 +39544,21 @@ TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
 
 l1198:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
+	VPCMPQ   $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUW  $0x01, Z0, Z2, K1
-	VPMOVM2W K1, Z2
-	VORPS    Z2, Z1, Z1
-	VPMOVW2M Z1, K1
+	VPCMPQ   $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1200
 	JMP      l1197
@@ -39058,9 +39576,9 @@ l1197:
 
 l1202:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUW  $0x01, Z0, Z1, K1
-	VPMOVM2W K1, Z1
-	VPMOVW2M Z1, K1
+	VPCMPQ   $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1204
 	JMP      l1201
@@ -39076,13 +39594,13 @@ l1201:
 	VZEROUPPER
 	RET
 
-// func skipMinUint32AVX512(x *byte, value *byte, size int) int
+// func skipMinUint8AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinUint8AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -39090,21 +39608,21 @@ TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
 
 l1206:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
+	VPCMPUB  $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUD  $0x01, Z0, Z2, K1
-	VPMOVM2D K1, Z2
+	VPCMPUB  $0x01, Z0, Z2, K1
+	VPMOVM2B K1, Z2
 	VORPS    Z2, Z1, Z1
-	VPMOVD2M Z1, K1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1208
 	JMP      l1205
@@ -39122,9 +39640,9 @@ l1205:
 
 l1210:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUD  $0x01, Z0, Z1, K1
-	VPMOVM2D K1, Z1
-	VPMOVD2M Z1, K1
+	VPCMPUB  $0x01, Z0, Z1, K1
+	VPMOVM2B K1, Z1
+	VPMOVB2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1212
 	JMP      l1209
@@ -39140,13 +39658,13 @@ l1209:
 	VZEROUPPER
 	RET
 
-// func skipMinUint64AVX512(x *byte, value *byte, size int) int
+// func skipMinUint16AVX512(x *byte, value *byte, size int) int
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
+TEXT ·skipMinUint16AVX512(SB), NOSPLIT, $0-32
 	MOVQ         x+0(FP), AX
 	MOVQ         size+16(FP), CX
 	MOVQ         value+8(FP), DX
-	VBROADCASTSD (DX), Z0
+	VPBROADCASTW (DX), Z0
 	XORQ         DX, DX
 	LEAQ         -256(CX), BX
 	CMPQ         DX, BX
@@ -39154,21 +39672,21 @@ TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
 
 l1214:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
+	VPCMPUW  $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
 	VMOVUPS  64(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  128(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
 	VMOVUPS  192(AX)(DX*1), Z2
-	VPCMPUQ  $0x01, Z0, Z2, K1
-	VPMOVM2Q K1, Z2
-	VORPD    Z2, Z1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPUW  $0x01, Z0, Z2, K1
+	VPMOVM2W K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1216
 	JMP      l1213
@@ -39186,9 +39704,9 @@ l1213:
 
 l1218:
 	VMOVUPS  (AX)(DX*1), Z1
-	VPCMPUQ  $0x01, Z0, Z1, K1
-	VPMOVM2Q K1, Z1
-	VPMOVQ2M Z1, K1
+	VPCMPUW  $0x01, Z0, Z1, K1
+	VPMOVM2W K1, Z1
+	VPMOVW2M Z1, K1
 	KORTESTQ K1, K1
 	JEQ      l1220
 	JMP      l1217
@@ -39200,6 +39718,134 @@ l1220:
 
 l1219:
 l1217:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint32AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint32AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSS (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1223
+
+l1222:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUD  $0x01, Z0, Z2, K1
+	VPMOVM2D K1, Z2
+	VORPS    Z2, Z1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1224
+	JMP      l1221
+
+l1224:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1222
+
+l1223:
+l1221:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1227
+
+l1226:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUD  $0x01, Z0, Z1, K1
+	VPMOVM2D K1, Z1
+	VPMOVD2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1228
+	JMP      l1225
+
+l1228:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1226
+
+l1227:
+l1225:
+	MOVQ DX, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func skipMinUint64AVX512(x *byte, value *byte, size int) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·skipMinUint64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x+0(FP), AX
+	MOVQ         size+16(FP), CX
+	MOVQ         value+8(FP), DX
+	VBROADCASTSD (DX), Z0
+	XORQ         DX, DX
+	LEAQ         -256(CX), BX
+	CMPQ         DX, BX
+	JGT          l1231
+
+l1230:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VMOVUPS  64(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  128(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VMOVUPS  192(AX)(DX*1), Z2
+	VPCMPUQ  $0x01, Z0, Z2, K1
+	VPMOVM2Q K1, Z2
+	VORPD    Z2, Z1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1232
+	JMP      l1229
+
+l1232:
+	LEAQ 256(DX), DX
+	CMPQ DX, BX
+	JLE  l1230
+
+l1231:
+l1229:
+	LEAQ -64(CX), CX
+	CMPQ DX, CX
+	JGT  l1235
+
+l1234:
+	VMOVUPS  (AX)(DX*1), Z1
+	VPCMPUQ  $0x01, Z0, Z1, K1
+	VPMOVM2Q K1, Z1
+	VPMOVQ2M Z1, K1
+	KORTESTQ K1, K1
+	JEQ      l1236
+	JMP      l1233
+
+l1236:
+	LEAQ 64(DX), DX
+	CMPQ DX, CX
+	JLE  l1234
+
+l1235:
+l1233:
 	MOVQ DX, ret+24(FP)
 	VZEROUPPER
 	RET
@@ -39220,9 +39866,9 @@ TEXT ·bagSumFloat32AVX512(SB), NOSPLIT, $0-64
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1223
+	JGT    l1239
 
-l1222:
+l1238:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -39236,7 +39882,7 @@ l1222:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1224:
+l1240:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -39252,7 +39898,7 @@ l1224:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1224
+	JNE          l1240
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
@@ -39260,14 +39906,14 @@ l1224:
 	VMOVUPS      Z3, 192(SI)(CX*1)
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l1222
+	JLE          l1238
 
-l1223:
+l1239:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l1226
+	JGT  l1242
 
-l1225:
+l1241:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -39279,7 +39925,7 @@ l1225:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1227:
+l1243:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -39291,20 +39937,20 @@ l1227:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1227
+	JNE          l1243
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1225
+	JLE          l1241
 
-l1226:
+l1242:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1229
+	JGT  l1245
 
-l1228:
+l1244:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    table+8(FP), BX
@@ -39315,7 +39961,7 @@ l1228:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1230:
+l1246:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -39325,16 +39971,16 @@ l1230:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1230
+	JNE          l1246
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Z0, (BX)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l1228
+	JLE          l1244
 
-l1229:
+l1245:
 	CMPQ      DX, $0x10
-	JEQ       l1221
+	JEQ       l1237
 	MOVQ      dst+0(FP), AX
 	VMOVUPS.Z (AX)(CX*1), K1, Z0
 	MOVQ      table+8(FP), AX
@@ -39345,7 +39991,7 @@ l1229:
 	MOVQ      weightStep+32(FP), DI
 	MOVQ      n+40(FP), R8
 
-l1231:
+l1247:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -39355,11 +40001,11 @@ l1231:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1231
+	JNE          l1247
 	MOVQ         dst+0(FP), AX
 	VMOVUPS      Z0, K1, (AX)(CX*1)
 
-l1221:
+l1237:
 	VZEROUPPER
 	RET
 
@@ -39379,9 +40025,9 @@ TEXT ·bagSumFloat64AVX512(SB), NOSPLIT, $0-64
 	XORQ   CX, CX
 	LEAQ   -256(AX), BX
 	CMPQ   CX, BX
-	JGT    l1234
+	JGT    l1250
 
-l1233:
+l1249:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -39395,7 +40041,7 @@ l1233:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1235:
+l1251:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -39411,7 +40057,7 @@ l1235:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1235
+	JNE          l1251
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
@@ -39419,14 +40065,14 @@ l1235:
 	VMOVUPS      Z3, 192(SI)(CX*1)
 	LEAQ         256(CX), CX
 	CMPQ         CX, BX
-	JLE          l1233
+	JLE          l1249
 
-l1234:
+l1250:
 	LEAQ -128(AX), BX
 	CMPQ CX, BX
-	JGT  l1237
+	JGT  l1253
 
-l1236:
+l1252:
 	MOVQ    dst+0(FP), SI
 	VMOVUPS (SI)(CX*1), Z0
 	VMOVUPS 64(SI)(CX*1), Z1
@@ -39438,7 +40084,7 @@ l1236:
 	MOVQ    weightStep+32(FP), R10
 	MOVQ    n+40(FP), R11
 
-l1238:
+l1254:
 	MOVQ         (R8), R12
 	IMULQ        DI, R12
 	ADDQ         SI, R12
@@ -39450,20 +40096,20 @@ l1238:
 	ADDQ         $0x08, R8
 	ADDQ         R10, R9
 	DECQ         R11
-	JNE          l1238
+	JNE          l1254
 	MOVQ         dst+0(FP), SI
 	VMOVUPS      Z0, (SI)(CX*1)
 	VMOVUPS      Z1, 64(SI)(CX*1)
 	LEAQ         128(CX), CX
 	CMPQ         CX, BX
-	JLE          l1236
+	JLE          l1252
 
-l1237:
+l1253:
 	LEAQ -64(AX), AX
 	CMPQ CX, AX
-	JGT  l1240
+	JGT  l1256
 
-l1239:
+l1255:
 	MOVQ    dst+0(FP), BX
 	VMOVUPS (BX)(CX*1), Z0
 	MOVQ    table+8(FP), BX
@@ -39474,7 +40120,7 @@ l1239:
 	MOVQ    weightStep+32(FP), R9
 	MOVQ    n+40(FP), R10
 
-l1241:
+l1257:
 	MOVQ         (DI), R11
 	IMULQ        SI, R11
 	ADDQ         BX, R11
@@ -39484,16 +40130,16 @@ l1241:
 	ADDQ         $0x08, DI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNE          l1241
+	JNE          l1257
 	MOVQ         dst+0(FP), BX
 	VMOVUPS      Z0, (BX)(CX*1)
 	LEAQ         64(CX), CX
 	CMPQ         CX, AX
-	JLE          l1239
+	JLE          l1255
 
-l1240:
+l1256:
 	CMPQ      DX, $0x08
-	JEQ       l1232
+	JEQ       l1248
 	MOVQ      dst+0(FP), AX
 	VMOVUPD.Z (AX)(CX*1), K1, Z0
 	MOVQ      table+8(FP), AX
@@ -39504,7 +40150,7 @@ l1240:
 	MOVQ      weightStep+32(FP), DI
 	MOVQ      n+40(FP), R8
 
-l1242:
+l1258:
 	MOVQ         (BX), R9
 	IMULQ        DX, R9
 	ADDQ         AX, R9
@@ -39514,11 +40160,11 @@ l1242:
 	ADDQ         $0x08, BX
 	ADDQ         DI, SI
 	DECQ         R8
-	JNE          l1242
+	JNE          l1258
 	MOVQ         dst+0(FP), AX
 	VMOVUPD      Z0, K1, (AX)(CX*1)
 
-l1232:
+l1248:
 	VZEROUPPER
 	RET
 
@@ -39527,17 +40173,17 @@ l1232:
 TEXT ·scatterSumFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1243
+	JNE  l1259
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1245:
+l1261:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1246
+	JCC    l1262
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -39547,14 +40193,14 @@ l1245:
 	VADDPS Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
-l1246:
+l1262:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1245
-	JMP  l1244
+	JNE  l1261
+	JMP  l1260
 
-l1243:
+l1259:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -39568,12 +40214,12 @@ l1243:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1247:
+l1263:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1248
+	JCC   l1264
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -39581,9 +40227,9 @@ l1247:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1251
+	JGT   l1267
 
-l1250:
+l1266:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPS  Z1, Z0, Z0
@@ -39594,38 +40240,38 @@ l1250:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1250
+	JLE     l1266
 
-l1251:
+l1267:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1253
+	JGT  l1269
 
-l1252:
+l1268:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1252
+	JLE     l1268
 
-l1253:
+l1269:
 	CMPQ      DX, $0x10
-	JEQ       l1249
+	JEQ       l1265
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1249:
-l1248:
+l1265:
+l1264:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1247
+	JNE  l1263
 
-l1244:
+l1260:
 	VZEROUPPER
 	RET
 
@@ -39634,17 +40280,17 @@ l1244:
 TEXT ·scatterSumFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1254
+	JNE  l1270
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1256:
+l1272:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1257
+	JCC    l1273
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -39654,14 +40300,14 @@ l1256:
 	VADDPD Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
-l1257:
+l1273:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1256
-	JMP  l1255
+	JNE  l1272
+	JMP  l1271
 
-l1254:
+l1270:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -39675,12 +40321,12 @@ l1254:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1258:
+l1274:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1259
+	JCC   l1275
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -39688,9 +40334,9 @@ l1258:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1262
+	JGT   l1278
 
-l1261:
+l1277:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPD  Z1, Z0, Z0
@@ -39701,38 +40347,38 @@ l1261:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1261
+	JLE     l1277
 
-l1262:
+l1278:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1264
+	JGT  l1280
 
-l1263:
+l1279:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VADDPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1263
+	JLE     l1279
 
-l1264:
+l1280:
 	CMPQ      DX, $0x08
-	JEQ       l1260
+	JEQ       l1276
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1260:
-l1259:
+l1276:
+l1275:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1258
+	JNE  l1274
 
-l1255:
+l1271:
 	VZEROUPPER
 	RET
 
@@ -39741,17 +40387,17 @@ l1255:
 TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1265
+	JNE  l1281
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1267:
+l1283:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1268
+	JCC          l1284
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -39761,14 +40407,14 @@ l1267:
 	VPADDB       Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1268:
+l1284:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1267
-	JMP  l1266
+	JNE  l1283
+	JMP  l1282
 
-l1265:
+l1281:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -39782,12 +40428,12 @@ l1265:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1269:
+l1285:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1270
+	JCC   l1286
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -39795,9 +40441,9 @@ l1269:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1273
+	JGT   l1289
 
-l1272:
+l1288:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDB  Z1, Z0, Z0
@@ -39808,38 +40454,38 @@ l1272:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1272
+	JLE     l1288
 
-l1273:
+l1289:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1275
+	JGT  l1291
 
-l1274:
+l1290:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1274
+	JLE     l1290
 
-l1275:
+l1291:
 	CMPQ       DX, $0x40
-	JEQ        l1271
+	JEQ        l1287
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPADDB     Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1271:
-l1270:
+l1287:
+l1286:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1269
+	JNE  l1285
 
-l1266:
+l1282:
 	VZEROUPPER
 	RET
 
@@ -39848,17 +40494,17 @@ l1266:
 TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1276
+	JNE  l1292
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1278:
+l1294:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1279
+	JCC          l1295
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -39868,14 +40514,14 @@ l1278:
 	VPADDW       Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1279:
+l1295:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1278
-	JMP  l1277
+	JNE  l1294
+	JMP  l1293
 
-l1276:
+l1292:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -39889,12 +40535,12 @@ l1276:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1280:
+l1296:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1281
+	JCC   l1297
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -39902,9 +40548,9 @@ l1280:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1284
+	JGT   l1300
 
-l1283:
+l1299:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDW  Z1, Z0, Z0
@@ -39915,38 +40561,38 @@ l1283:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1283
+	JLE     l1299
 
-l1284:
+l1300:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1286
+	JGT  l1302
 
-l1285:
+l1301:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDW  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1285
+	JLE     l1301
 
-l1286:
+l1302:
 	CMPQ        DX, $0x20
-	JEQ         l1282
+	JEQ         l1298
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPADDW      Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1282:
-l1281:
+l1298:
+l1297:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1280
+	JNE  l1296
 
-l1277:
+l1293:
 	VZEROUPPER
 	RET
 
@@ -39955,17 +40601,17 @@ l1277:
 TEXT ·scatterSumInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1287
+	JNE  l1303
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1289:
+l1305:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1290
+	JCC    l1306
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -39975,14 +40621,14 @@ l1289:
 	VPADDD Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
-l1290:
+l1306:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1289
-	JMP  l1288
+	JNE  l1305
+	JMP  l1304
 
-l1287:
+l1303:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -39996,12 +40642,12 @@ l1287:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1291:
+l1307:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1292
+	JCC   l1308
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40009,9 +40655,9 @@ l1291:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1295
+	JGT   l1311
 
-l1294:
+l1310:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDD  Z1, Z0, Z0
@@ -40022,38 +40668,38 @@ l1294:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1294
+	JLE     l1310
 
-l1295:
+l1311:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1297
+	JGT  l1313
 
-l1296:
+l1312:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1296
+	JLE     l1312
 
-l1297:
+l1313:
 	CMPQ      DX, $0x10
-	JEQ       l1293
+	JEQ       l1309
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPADDD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1293:
-l1292:
+l1309:
+l1308:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1291
+	JNE  l1307
 
-l1288:
+l1304:
 	VZEROUPPER
 	RET
 
@@ -40062,17 +40708,17 @@ l1288:
 TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1298
+	JNE  l1314
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1300:
+l1316:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1301
+	JCC    l1317
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -40082,14 +40728,14 @@ l1300:
 	VPADDQ Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
-l1301:
+l1317:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1300
-	JMP  l1299
+	JNE  l1316
+	JMP  l1315
 
-l1298:
+l1314:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -40103,12 +40749,12 @@ l1298:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1302:
+l1318:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1303
+	JCC   l1319
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40116,9 +40762,9 @@ l1302:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1306
+	JGT   l1322
 
-l1305:
+l1321:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDQ  Z1, Z0, Z0
@@ -40129,38 +40775,38 @@ l1305:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1305
+	JLE     l1321
 
-l1306:
+l1322:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1308
+	JGT  l1324
 
-l1307:
+l1323:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPADDQ  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1307
+	JLE     l1323
 
-l1308:
+l1324:
 	CMPQ      DX, $0x08
-	JEQ       l1304
+	JEQ       l1320
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPADDQ    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1304:
-l1303:
+l1320:
+l1319:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1302
+	JNE  l1318
 
-l1299:
+l1315:
 	VZEROUPPER
 	RET
 
@@ -40169,17 +40815,17 @@ l1299:
 TEXT ·scatterSumFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1309
+	JNE  l1325
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1311:
+l1327:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1312
+	JCC          l1328
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -40192,14 +40838,14 @@ l1311:
 	VCVTPS2PH    $0x00, Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1312:
+l1328:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1311
-	JMP  l1310
+	JNE  l1327
+	JMP  l1326
 
-l1309:
+l1325:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40213,12 +40859,12 @@ l1309:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1313:
+l1329:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1314
+	JCC   l1330
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40226,9 +40872,9 @@ l1313:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1317
+	JGT   l1333
 
-l1316:
+l1332:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40245,14 +40891,14 @@ l1316:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1316
+	JLE       l1332
 
-l1317:
+l1333:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1319
+	JGT  l1335
 
-l1318:
+l1334:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40262,11 +40908,11 @@ l1318:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1318
+	JLE       l1334
 
-l1319:
+l1335:
 	CMPQ        DX, $0x10
-	JEQ         l1315
+	JEQ         l1331
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
@@ -40275,14 +40921,14 @@ l1319:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1315:
-l1314:
+l1331:
+l1330:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1313
+	JNE  l1329
 
-l1310:
+l1326:
 	VZEROUPPER
 	RET
 
@@ -40291,17 +40937,17 @@ l1310:
 TEXT ·scatterSumBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1320
+	JNE  l1336
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1322:
+l1338:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1323
+	JCC          l1339
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -40327,14 +40973,14 @@ l1322:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1323:
+l1339:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1322
-	JMP  l1321
+	JNE  l1338
+	JMP  l1337
 
-l1320:
+l1336:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40348,12 +40994,12 @@ l1320:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1324:
+l1340:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1325
+	JCC   l1341
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40361,9 +41007,9 @@ l1324:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1328
+	JGT   l1344
 
-l1327:
+l1343:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40406,14 +41052,14 @@ l1327:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1327
+	JLE         l1343
 
-l1328:
+l1344:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1330
+	JGT  l1346
 
-l1329:
+l1345:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40436,11 +41082,11 @@ l1329:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1329
+	JLE         l1345
 
-l1330:
+l1346:
 	CMPQ        DX, $0x10
-	JEQ         l1326
+	JEQ         l1342
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40462,14 +41108,14 @@ l1330:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1326:
-l1325:
+l1342:
+l1341:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1324
+	JNE  l1340
 
-l1321:
+l1337:
 	VZEROUPPER
 	RET
 
@@ -40481,17 +41127,17 @@ GLOBL word00007fff<>(SB), RODATA|NOPTR, $4
 TEXT ·scatterProdFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1331
+	JNE  l1347
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1333:
+l1349:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1334
+	JCC    l1350
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -40501,14 +41147,14 @@ l1333:
 	VMULPS Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
-l1334:
+l1350:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1333
-	JMP  l1332
+	JNE  l1349
+	JMP  l1348
 
-l1331:
+l1347:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40522,12 +41168,12 @@ l1331:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1335:
+l1351:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1336
+	JCC   l1352
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40535,9 +41181,9 @@ l1335:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1339
+	JGT   l1355
 
-l1338:
+l1354:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VMULPS  Z1, Z0, Z0
@@ -40548,38 +41194,38 @@ l1338:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1338
+	JLE     l1354
 
-l1339:
+l1355:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1341
+	JGT  l1357
 
-l1340:
+l1356:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1340
+	JLE     l1356
 
-l1341:
+l1357:
 	CMPQ      DX, $0x10
-	JEQ       l1337
+	JEQ       l1353
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1337:
-l1336:
+l1353:
+l1352:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1335
+	JNE  l1351
 
-l1332:
+l1348:
 	VZEROUPPER
 	RET
 
@@ -40588,17 +41234,17 @@ l1332:
 TEXT ·scatterProdFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1342
+	JNE  l1358
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1344:
+l1360:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1345
+	JCC    l1361
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -40608,14 +41254,14 @@ l1344:
 	VMULPD Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
-l1345:
+l1361:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1344
-	JMP  l1343
+	JNE  l1360
+	JMP  l1359
 
-l1342:
+l1358:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -40629,12 +41275,12 @@ l1342:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1346:
+l1362:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1347
+	JCC   l1363
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40642,9 +41288,9 @@ l1346:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1350
+	JGT   l1366
 
-l1349:
+l1365:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VMULPD  Z1, Z0, Z0
@@ -40655,38 +41301,38 @@ l1349:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1349
+	JLE     l1365
 
-l1350:
+l1366:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1352
+	JGT  l1368
 
-l1351:
+l1367:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1351
+	JLE     l1367
 
-l1352:
+l1368:
 	CMPQ      DX, $0x08
-	JEQ       l1348
+	JEQ       l1364
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VMULPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1348:
-l1347:
+l1364:
+l1363:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1346
+	JNE  l1362
 
-l1343:
+l1359:
 	VZEROUPPER
 	RET
 
@@ -40695,17 +41341,17 @@ l1343:
 TEXT ·scatterProdFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1353
+	JNE  l1369
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1355:
+l1371:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1356
+	JCC          l1372
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -40718,14 +41364,14 @@ l1355:
 	VCVTPS2PH    $0x00, Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1356:
+l1372:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1355
-	JMP  l1354
+	JNE  l1371
+	JMP  l1370
 
-l1353:
+l1369:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40739,12 +41385,12 @@ l1353:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1357:
+l1373:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1358
+	JCC   l1374
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40752,9 +41398,9 @@ l1357:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1361
+	JGT   l1377
 
-l1360:
+l1376:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40771,14 +41417,14 @@ l1360:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1360
+	JLE       l1376
 
-l1361:
+l1377:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1363
+	JGT  l1379
 
-l1362:
+l1378:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40788,11 +41434,11 @@ l1362:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1362
+	JLE       l1378
 
-l1363:
+l1379:
 	CMPQ        DX, $0x10
-	JEQ         l1359
+	JEQ         l1375
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
@@ -40801,14 +41447,14 @@ l1363:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1359:
-l1358:
+l1375:
+l1374:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1357
+	JNE  l1373
 
-l1354:
+l1370:
 	VZEROUPPER
 	RET
 
@@ -40817,17 +41463,17 @@ l1354:
 TEXT ·scatterProdBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1364
+	JNE  l1380
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1366:
+l1382:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1367
+	JCC          l1383
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -40853,14 +41499,14 @@ l1366:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1367:
+l1383:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1366
-	JMP  l1365
+	JNE  l1382
+	JMP  l1381
 
-l1364:
+l1380:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40874,12 +41520,12 @@ l1364:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1368:
+l1384:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1369
+	JCC   l1385
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -40887,9 +41533,9 @@ l1368:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1372
+	JGT   l1388
 
-l1371:
+l1387:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40932,14 +41578,14 @@ l1371:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1371
+	JLE         l1387
 
-l1372:
+l1388:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1374
+	JGT  l1390
 
-l1373:
+l1389:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40962,11 +41608,11 @@ l1373:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1373
+	JLE         l1389
 
-l1374:
+l1390:
 	CMPQ        DX, $0x10
-	JEQ         l1370
+	JEQ         l1386
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -40988,14 +41634,14 @@ l1374:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1370:
-l1369:
+l1386:
+l1385:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1368
+	JNE  l1384
 
-l1365:
+l1381:
 	VZEROUPPER
 	RET
 
@@ -41004,17 +41650,17 @@ l1365:
 TEXT ·scatterProdInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1375
+	JNE  l1391
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1377:
+l1393:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1378
+	JCC     l1394
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -41024,14 +41670,14 @@ l1377:
 	VPMULLD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
-l1378:
+l1394:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1377
-	JMP  l1376
+	JNE  l1393
+	JMP  l1392
 
-l1375:
+l1391:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -41045,12 +41691,12 @@ l1375:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1379:
+l1395:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1380
+	JCC   l1396
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41058,9 +41704,9 @@ l1379:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1383
+	JGT   l1399
 
-l1382:
+l1398:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMULLD Z1, Z0, Z0
@@ -41071,38 +41717,38 @@ l1382:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1382
+	JLE     l1398
 
-l1383:
+l1399:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1385
+	JGT  l1401
 
-l1384:
+l1400:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMULLD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1384
+	JLE     l1400
 
-l1385:
+l1401:
 	CMPQ      DX, $0x10
-	JEQ       l1381
+	JEQ       l1397
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPMULLD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1381:
-l1380:
+l1397:
+l1396:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1379
+	JNE  l1395
 
-l1376:
+l1392:
 	VZEROUPPER
 	RET
 
@@ -41111,17 +41757,17 @@ l1376:
 TEXT ·scatterProdInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1386
+	JNE  l1402
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1388:
+l1404:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1389
+	JCC     l1405
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -41131,14 +41777,14 @@ l1388:
 	VPMULLQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
-l1389:
+l1405:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1388
-	JMP  l1387
+	JNE  l1404
+	JMP  l1403
 
-l1386:
+l1402:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -41152,12 +41798,12 @@ l1386:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1390:
+l1406:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1391
+	JCC   l1407
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41165,9 +41811,9 @@ l1390:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1394
+	JGT   l1410
 
-l1393:
+l1409:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMULLQ Z1, Z0, Z0
@@ -41178,38 +41824,38 @@ l1393:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1393
+	JLE     l1409
 
-l1394:
+l1410:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1396
+	JGT  l1412
 
-l1395:
+l1411:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMULLQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1395
+	JLE     l1411
 
-l1396:
+l1412:
 	CMPQ      DX, $0x08
-	JEQ       l1392
+	JEQ       l1408
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPMULLQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1392:
-l1391:
+l1408:
+l1407:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1390
+	JNE  l1406
 
-l1387:
+l1403:
 	VZEROUPPER
 	RET
 
@@ -41218,17 +41864,17 @@ l1387:
 TEXT ·scatterMaxFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1397
+	JNE  l1413
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1399:
+l1415:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1400
+	JCC       l1416
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -41241,14 +41887,14 @@ l1399:
 	VBLENDMPS Z1, Z0, K1, Z3
 	VMOVSS    X3, (BX)
 
-l1400:
+l1416:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1399
-	JMP  l1398
+	JNE  l1415
+	JMP  l1414
 
-l1397:
+l1413:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -41262,12 +41908,12 @@ l1397:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1401:
+l1417:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1402
+	JCC   l1418
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41275,9 +41921,9 @@ l1401:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1405
+	JGT   l1421
 
-l1404:
+l1420:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x1e, Z0, Z1, K2
@@ -41294,14 +41940,14 @@ l1404:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1404
+	JLE       l1420
 
-l1405:
+l1421:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1407
+	JGT  l1423
 
-l1406:
+l1422:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x1e, Z0, Z1, K2
@@ -41311,11 +41957,11 @@ l1406:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1406
+	JLE       l1422
 
-l1407:
+l1423:
 	CMPQ      DX, $0x10
-	JEQ       l1403
+	JEQ       l1419
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VCMPPS    $0x1e, Z0, Z1, K2
@@ -41324,14 +41970,14 @@ l1407:
 	VBLENDMPS Z1, Z0, K2, Z6
 	VMOVUPS   Z6, K1, (DI)(R8*1)
 
-l1403:
-l1402:
+l1419:
+l1418:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1401
+	JNE  l1417
 
-l1398:
+l1414:
 	VZEROUPPER
 	RET
 
@@ -41340,17 +41986,17 @@ l1398:
 TEXT ·scatterMaxFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1408
+	JNE  l1424
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1410:
+l1426:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1411
+	JCC       l1427
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -41363,14 +42009,14 @@ l1410:
 	VBLENDMPD Z1, Z0, K1, Z3
 	VMOVSD    X3, (BX)
 
-l1411:
+l1427:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1410
-	JMP  l1409
+	JNE  l1426
+	JMP  l1425
 
-l1408:
+l1424:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -41384,12 +42030,12 @@ l1408:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1412:
+l1428:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1413
+	JCC   l1429
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41397,9 +42043,9 @@ l1412:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1416
+	JGT   l1432
 
-l1415:
+l1431:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x1e, Z0, Z1, K2
@@ -41416,14 +42062,14 @@ l1415:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1415
+	JLE       l1431
 
-l1416:
+l1432:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1418
+	JGT  l1434
 
-l1417:
+l1433:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x1e, Z0, Z1, K2
@@ -41433,11 +42079,11 @@ l1417:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1417
+	JLE       l1433
 
-l1418:
+l1434:
 	CMPQ      DX, $0x08
-	JEQ       l1414
+	JEQ       l1430
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x1e, Z0, Z1, K2
@@ -41446,14 +42092,14 @@ l1418:
 	VBLENDMPD Z1, Z0, K2, Z6
 	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1414:
-l1413:
+l1430:
+l1429:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1412
+	JNE  l1428
 
-l1409:
+l1425:
 	VZEROUPPER
 	RET
 
@@ -41462,17 +42108,17 @@ l1409:
 TEXT ·scatterMaxInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1419
+	JNE  l1435
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1421:
+l1437:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1422
+	JCC          l1438
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -41482,14 +42128,14 @@ l1421:
 	VPMAXSB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1422:
+l1438:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1421
-	JMP  l1420
+	JNE  l1437
+	JMP  l1436
 
-l1419:
+l1435:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -41503,12 +42149,12 @@ l1419:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1423:
+l1439:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1424
+	JCC   l1440
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41516,9 +42162,9 @@ l1423:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1427
+	JGT   l1443
 
-l1426:
+l1442:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSB Z1, Z0, Z0
@@ -41529,38 +42175,38 @@ l1426:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1426
+	JLE     l1442
 
-l1427:
+l1443:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1429
+	JGT  l1445
 
-l1428:
+l1444:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1428
+	JLE     l1444
 
-l1429:
+l1445:
 	CMPQ       DX, $0x40
-	JEQ        l1425
+	JEQ        l1441
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPMAXSB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1425:
-l1424:
+l1441:
+l1440:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1423
+	JNE  l1439
 
-l1420:
+l1436:
 	VZEROUPPER
 	RET
 
@@ -41569,17 +42215,17 @@ l1420:
 TEXT ·scatterMaxInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1430
+	JNE  l1446
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1432:
+l1448:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1433
+	JCC          l1449
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -41589,14 +42235,14 @@ l1432:
 	VPMAXSW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1433:
+l1449:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1432
-	JMP  l1431
+	JNE  l1448
+	JMP  l1447
 
-l1430:
+l1446:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -41610,12 +42256,12 @@ l1430:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1434:
+l1450:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1435
+	JCC   l1451
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41623,9 +42269,9 @@ l1434:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1438
+	JGT   l1454
 
-l1437:
+l1453:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSW Z1, Z0, Z0
@@ -41636,38 +42282,38 @@ l1437:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1437
+	JLE     l1453
 
-l1438:
+l1454:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1440
+	JGT  l1456
 
-l1439:
+l1455:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1439
+	JLE     l1455
 
-l1440:
+l1456:
 	CMPQ        DX, $0x20
-	JEQ         l1436
+	JEQ         l1452
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPMAXSW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1436:
-l1435:
+l1452:
+l1451:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1434
+	JNE  l1450
 
-l1431:
+l1447:
 	VZEROUPPER
 	RET
 
@@ -41676,17 +42322,17 @@ l1431:
 TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1441
+	JNE  l1457
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1443:
+l1459:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1444
+	JCC     l1460
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -41696,14 +42342,14 @@ l1443:
 	VPMAXSD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
-l1444:
+l1460:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1443
-	JMP  l1442
+	JNE  l1459
+	JMP  l1458
 
-l1441:
+l1457:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -41717,12 +42363,12 @@ l1441:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1445:
+l1461:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1446
+	JCC   l1462
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41730,9 +42376,9 @@ l1445:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1449
+	JGT   l1465
 
-l1448:
+l1464:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSD Z1, Z0, Z0
@@ -41743,38 +42389,38 @@ l1448:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1448
+	JLE     l1464
 
-l1449:
+l1465:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1451
+	JGT  l1467
 
-l1450:
+l1466:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1450
+	JLE     l1466
 
-l1451:
+l1467:
 	CMPQ      DX, $0x10
-	JEQ       l1447
+	JEQ       l1463
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPMAXSD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1447:
-l1446:
+l1463:
+l1462:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1445
+	JNE  l1461
 
-l1442:
+l1458:
 	VZEROUPPER
 	RET
 
@@ -41783,17 +42429,17 @@ l1442:
 TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1452
+	JNE  l1468
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1454:
+l1470:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1455
+	JCC     l1471
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -41803,14 +42449,14 @@ l1454:
 	VPMAXSQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
-l1455:
+l1471:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1454
-	JMP  l1453
+	JNE  l1470
+	JMP  l1469
 
-l1452:
+l1468:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -41824,12 +42470,12 @@ l1452:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1456:
+l1472:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1457
+	JCC   l1473
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41837,9 +42483,9 @@ l1456:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1460
+	JGT   l1476
 
-l1459:
+l1475:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSQ Z1, Z0, Z0
@@ -41850,38 +42496,38 @@ l1459:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1459
+	JLE     l1475
 
-l1460:
+l1476:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1462
+	JGT  l1478
 
-l1461:
+l1477:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXSQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1461
+	JLE     l1477
 
-l1462:
+l1478:
 	CMPQ      DX, $0x08
-	JEQ       l1458
+	JEQ       l1474
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPMAXSQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1458:
-l1457:
+l1474:
+l1473:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1456
+	JNE  l1472
 
-l1453:
+l1469:
 	VZEROUPPER
 	RET
 
@@ -41890,17 +42536,17 @@ l1453:
 TEXT ·scatterMaxUint8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1463
+	JNE  l1479
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1465:
+l1481:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1466
+	JCC          l1482
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -41910,14 +42556,14 @@ l1465:
 	VPMAXUB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1466:
+l1482:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1465
-	JMP  l1464
+	JNE  l1481
+	JMP  l1480
 
-l1463:
+l1479:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -41931,12 +42577,12 @@ l1463:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1467:
+l1483:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1468
+	JCC   l1484
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41944,9 +42590,9 @@ l1467:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1471
+	JGT   l1487
 
-l1470:
+l1486:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUB Z1, Z0, Z0
@@ -41957,38 +42603,38 @@ l1470:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1470
+	JLE     l1486
 
-l1471:
+l1487:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1473
+	JGT  l1489
 
-l1472:
+l1488:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1472
+	JLE     l1488
 
-l1473:
+l1489:
 	CMPQ       DX, $0x40
-	JEQ        l1469
+	JEQ        l1485
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPMAXUB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1469:
-l1468:
+l1485:
+l1484:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1467
+	JNE  l1483
 
-l1464:
+l1480:
 	VZEROUPPER
 	RET
 
@@ -41997,17 +42643,17 @@ l1464:
 TEXT ·scatterMaxUint16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1474
+	JNE  l1490
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1476:
+l1492:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1477
+	JCC          l1493
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -42017,14 +42663,14 @@ l1476:
 	VPMAXUW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1477:
+l1493:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1476
-	JMP  l1475
+	JNE  l1492
+	JMP  l1491
 
-l1474:
+l1490:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -42038,12 +42684,12 @@ l1474:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1478:
+l1494:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1479
+	JCC   l1495
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42051,9 +42697,9 @@ l1478:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1482
+	JGT   l1498
 
-l1481:
+l1497:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUW Z1, Z0, Z0
@@ -42064,38 +42710,38 @@ l1481:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1481
+	JLE     l1497
 
-l1482:
+l1498:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1484
+	JGT  l1500
 
-l1483:
+l1499:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1483
+	JLE     l1499
 
-l1484:
+l1500:
 	CMPQ        DX, $0x20
-	JEQ         l1480
+	JEQ         l1496
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPMAXUW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1480:
-l1479:
+l1496:
+l1495:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1478
+	JNE  l1494
 
-l1475:
+l1491:
 	VZEROUPPER
 	RET
 
@@ -42104,17 +42750,17 @@ l1475:
 TEXT ·scatterMaxUint32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1485
+	JNE  l1501
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1487:
+l1503:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1488
+	JCC     l1504
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -42124,14 +42770,14 @@ l1487:
 	VPMAXUD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
-l1488:
+l1504:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1487
-	JMP  l1486
+	JNE  l1503
+	JMP  l1502
 
-l1485:
+l1501:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -42145,12 +42791,12 @@ l1485:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1489:
+l1505:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1490
+	JCC   l1506
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42158,9 +42804,9 @@ l1489:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1493
+	JGT   l1509
 
-l1492:
+l1508:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUD Z1, Z0, Z0
@@ -42171,38 +42817,38 @@ l1492:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1492
+	JLE     l1508
 
-l1493:
+l1509:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1495
+	JGT  l1511
 
-l1494:
+l1510:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1494
+	JLE     l1510
 
-l1495:
+l1511:
 	CMPQ      DX, $0x10
-	JEQ       l1491
+	JEQ       l1507
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPMAXUD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1491:
-l1490:
+l1507:
+l1506:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1489
+	JNE  l1505
 
-l1486:
+l1502:
 	VZEROUPPER
 	RET
 
@@ -42211,17 +42857,17 @@ l1486:
 TEXT ·scatterMaxUint64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1496
+	JNE  l1512
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1498:
+l1514:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1499
+	JCC     l1515
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -42231,14 +42877,14 @@ l1498:
 	VPMAXUQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
-l1499:
+l1515:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1498
-	JMP  l1497
+	JNE  l1514
+	JMP  l1513
 
-l1496:
+l1512:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -42252,12 +42898,12 @@ l1496:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1500:
+l1516:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1501
+	JCC   l1517
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42265,9 +42911,9 @@ l1500:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1504
+	JGT   l1520
 
-l1503:
+l1519:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUQ Z1, Z0, Z0
@@ -42278,38 +42924,38 @@ l1503:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1503
+	JLE     l1519
 
-l1504:
+l1520:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1506
+	JGT  l1522
 
-l1505:
+l1521:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMAXUQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1505
+	JLE     l1521
 
-l1506:
+l1522:
 	CMPQ      DX, $0x08
-	JEQ       l1502
+	JEQ       l1518
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPMAXUQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1502:
-l1501:
+l1518:
+l1517:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1500
+	JNE  l1516
 
-l1497:
+l1513:
 	VZEROUPPER
 	RET
 
@@ -42318,17 +42964,17 @@ l1497:
 TEXT ·scatterMaxFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1507
+	JNE  l1523
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1509:
+l1525:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1510
+	JCC          l1526
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -42344,14 +42990,14 @@ l1509:
 	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1510:
+l1526:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1509
-	JMP  l1508
+	JNE  l1525
+	JMP  l1524
 
-l1507:
+l1523:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -42365,12 +43011,12 @@ l1507:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1511:
+l1527:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1512
+	JCC   l1528
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42378,9 +43024,9 @@ l1511:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1515
+	JGT   l1531
 
-l1514:
+l1530:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -42403,14 +43049,14 @@ l1514:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1514
+	JLE       l1530
 
-l1515:
+l1531:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1517
+	JGT  l1533
 
-l1516:
+l1532:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -42423,11 +43069,11 @@ l1516:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1516
+	JLE       l1532
 
-l1517:
+l1533:
 	CMPQ        DX, $0x10
-	JEQ         l1513
+	JEQ         l1529
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -42439,14 +43085,14 @@ l1517:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1513:
-l1512:
+l1529:
+l1528:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1511
+	JNE  l1527
 
-l1508:
+l1524:
 	VZEROUPPER
 	RET
 
@@ -42455,17 +43101,17 @@ l1508:
 TEXT ·scatterMaxBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1518
+	JNE  l1534
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1520:
+l1536:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1521
+	JCC          l1537
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -42494,14 +43140,14 @@ l1520:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1521:
+l1537:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1520
-	JMP  l1519
+	JNE  l1536
+	JMP  l1535
 
-l1518:
+l1534:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -42515,12 +43161,12 @@ l1518:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1522:
+l1538:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1523
+	JCC   l1539
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42528,9 +43174,9 @@ l1522:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1526
+	JGT   l1542
 
-l1525:
+l1541:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -42579,14 +43225,14 @@ l1525:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1525
+	JLE         l1541
 
-l1526:
+l1542:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1528
+	JGT  l1544
 
-l1527:
+l1543:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -42612,11 +43258,11 @@ l1527:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1527
+	JLE         l1543
 
-l1528:
+l1544:
 	CMPQ        DX, $0x10
-	JEQ         l1524
+	JEQ         l1540
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -42641,14 +43287,14 @@ l1528:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1524:
-l1523:
+l1540:
+l1539:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1522
+	JNE  l1538
 
-l1519:
+l1535:
 	VZEROUPPER
 	RET
 
@@ -42657,17 +43303,17 @@ l1519:
 TEXT ·scatterMinFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1529
+	JNE  l1545
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1531:
+l1547:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1532
+	JCC       l1548
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -42680,14 +43326,14 @@ l1531:
 	VBLENDMPS Z1, Z0, K1, Z3
 	VMOVSS    X3, (BX)
 
-l1532:
+l1548:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1531
-	JMP  l1530
+	JNE  l1547
+	JMP  l1546
 
-l1529:
+l1545:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -42701,12 +43347,12 @@ l1529:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1533:
+l1549:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1534
+	JCC   l1550
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42714,9 +43360,9 @@ l1533:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1537
+	JGT   l1553
 
-l1536:
+l1552:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z0, Z1, K2
@@ -42733,14 +43379,14 @@ l1536:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1536
+	JLE       l1552
 
-l1537:
+l1553:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1539
+	JGT  l1555
 
-l1538:
+l1554:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z0, Z1, K2
@@ -42750,11 +43396,11 @@ l1538:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1538
+	JLE       l1554
 
-l1539:
+l1555:
 	CMPQ      DX, $0x10
-	JEQ       l1535
+	JEQ       l1551
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VCMPPS    $0x11, Z0, Z1, K2
@@ -42763,14 +43409,14 @@ l1539:
 	VBLENDMPS Z1, Z0, K2, Z6
 	VMOVUPS   Z6, K1, (DI)(R8*1)
 
-l1535:
-l1534:
+l1551:
+l1550:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1533
+	JNE  l1549
 
-l1530:
+l1546:
 	VZEROUPPER
 	RET
 
@@ -42779,17 +43425,17 @@ l1530:
 TEXT ·scatterMinFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1540
+	JNE  l1556
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1542:
+l1558:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1543
+	JCC       l1559
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -42802,14 +43448,14 @@ l1542:
 	VBLENDMPD Z1, Z0, K1, Z3
 	VMOVSD    X3, (BX)
 
-l1543:
+l1559:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1542
-	JMP  l1541
+	JNE  l1558
+	JMP  l1557
 
-l1540:
+l1556:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -42823,12 +43469,12 @@ l1540:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1544:
+l1560:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1545
+	JCC   l1561
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42836,9 +43482,9 @@ l1544:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1548
+	JGT   l1564
 
-l1547:
+l1563:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z0, Z1, K2
@@ -42855,14 +43501,14 @@ l1547:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1547
+	JLE       l1563
 
-l1548:
+l1564:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1550
+	JGT  l1566
 
-l1549:
+l1565:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z0, Z1, K2
@@ -42872,11 +43518,11 @@ l1549:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1549
+	JLE       l1565
 
-l1550:
+l1566:
 	CMPQ      DX, $0x08
-	JEQ       l1546
+	JEQ       l1562
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x11, Z0, Z1, K2
@@ -42885,14 +43531,14 @@ l1550:
 	VBLENDMPD Z1, Z0, K2, Z6
 	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1546:
-l1545:
+l1562:
+l1561:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1544
+	JNE  l1560
 
-l1541:
+l1557:
 	VZEROUPPER
 	RET
 
@@ -42901,17 +43547,17 @@ l1541:
 TEXT ·scatterMinInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1551
+	JNE  l1567
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1553:
+l1569:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1554
+	JCC          l1570
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -42921,14 +43567,14 @@ l1553:
 	VPMINSB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1554:
+l1570:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1553
-	JMP  l1552
+	JNE  l1569
+	JMP  l1568
 
-l1551:
+l1567:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -42942,12 +43588,12 @@ l1551:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1555:
+l1571:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1556
+	JCC   l1572
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -42955,9 +43601,9 @@ l1555:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1559
+	JGT   l1575
 
-l1558:
+l1574:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSB Z1, Z0, Z0
@@ -42968,38 +43614,38 @@ l1558:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1558
+	JLE     l1574
 
-l1559:
+l1575:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1561
+	JGT  l1577
 
-l1560:
+l1576:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1560
+	JLE     l1576
 
-l1561:
+l1577:
 	CMPQ       DX, $0x40
-	JEQ        l1557
+	JEQ        l1573
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPMINSB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1557:
-l1556:
+l1573:
+l1572:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1555
+	JNE  l1571
 
-l1552:
+l1568:
 	VZEROUPPER
 	RET
 
@@ -43008,17 +43654,17 @@ l1552:
 TEXT ·scatterMinInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1562
+	JNE  l1578
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1564:
+l1580:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1565
+	JCC          l1581
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43028,14 +43674,14 @@ l1564:
 	VPMINSW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1565:
+l1581:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1564
-	JMP  l1563
+	JNE  l1580
+	JMP  l1579
 
-l1562:
+l1578:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -43049,12 +43695,12 @@ l1562:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1566:
+l1582:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1567
+	JCC   l1583
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43062,9 +43708,9 @@ l1566:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1570
+	JGT   l1586
 
-l1569:
+l1585:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSW Z1, Z0, Z0
@@ -43075,38 +43721,38 @@ l1569:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1569
+	JLE     l1585
 
-l1570:
+l1586:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1572
+	JGT  l1588
 
-l1571:
+l1587:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1571
+	JLE     l1587
 
-l1572:
+l1588:
 	CMPQ        DX, $0x20
-	JEQ         l1568
+	JEQ         l1584
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPMINSW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1568:
-l1567:
+l1584:
+l1583:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1566
+	JNE  l1582
 
-l1563:
+l1579:
 	VZEROUPPER
 	RET
 
@@ -43115,17 +43761,17 @@ l1563:
 TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1573
+	JNE  l1589
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1575:
+l1591:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1576
+	JCC     l1592
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -43135,14 +43781,14 @@ l1575:
 	VPMINSD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
-l1576:
+l1592:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1575
-	JMP  l1574
+	JNE  l1591
+	JMP  l1590
 
-l1573:
+l1589:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -43156,12 +43802,12 @@ l1573:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1577:
+l1593:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1578
+	JCC   l1594
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43169,9 +43815,9 @@ l1577:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1581
+	JGT   l1597
 
-l1580:
+l1596:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSD Z1, Z0, Z0
@@ -43182,38 +43828,38 @@ l1580:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1580
+	JLE     l1596
 
-l1581:
+l1597:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1583
+	JGT  l1599
 
-l1582:
+l1598:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1582
+	JLE     l1598
 
-l1583:
+l1599:
 	CMPQ      DX, $0x10
-	JEQ       l1579
+	JEQ       l1595
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPMINSD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1579:
-l1578:
+l1595:
+l1594:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1577
+	JNE  l1593
 
-l1574:
+l1590:
 	VZEROUPPER
 	RET
 
@@ -43222,17 +43868,17 @@ l1574:
 TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1584
+	JNE  l1600
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1586:
+l1602:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1587
+	JCC     l1603
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -43242,14 +43888,14 @@ l1586:
 	VPMINSQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
-l1587:
+l1603:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1586
-	JMP  l1585
+	JNE  l1602
+	JMP  l1601
 
-l1584:
+l1600:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -43263,12 +43909,12 @@ l1584:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1588:
+l1604:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1589
+	JCC   l1605
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43276,9 +43922,9 @@ l1588:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1592
+	JGT   l1608
 
-l1591:
+l1607:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSQ Z1, Z0, Z0
@@ -43289,38 +43935,38 @@ l1591:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1591
+	JLE     l1607
 
-l1592:
+l1608:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1594
+	JGT  l1610
 
-l1593:
+l1609:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINSQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1593
+	JLE     l1609
 
-l1594:
+l1610:
 	CMPQ      DX, $0x08
-	JEQ       l1590
+	JEQ       l1606
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPMINSQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1590:
-l1589:
+l1606:
+l1605:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1588
+	JNE  l1604
 
-l1585:
+l1601:
 	VZEROUPPER
 	RET
 
@@ -43329,17 +43975,17 @@ l1585:
 TEXT ·scatterMinUint8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1595
+	JNE  l1611
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1597:
+l1613:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1598
+	JCC          l1614
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43349,14 +43995,14 @@ l1597:
 	VPMINUB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
-l1598:
+l1614:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1597
-	JMP  l1596
+	JNE  l1613
+	JMP  l1612
 
-l1595:
+l1611:
 	LEAQ   -1(AX), CX
 	ANDQ   $-64, CX
 	MOVQ   AX, DX
@@ -43370,12 +44016,12 @@ l1595:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1599:
+l1615:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1600
+	JCC   l1616
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43383,9 +44029,9 @@ l1599:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1603
+	JGT   l1619
 
-l1602:
+l1618:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUB Z1, Z0, Z0
@@ -43396,38 +44042,38 @@ l1602:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1602
+	JLE     l1618
 
-l1603:
+l1619:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1605
+	JGT  l1621
 
-l1604:
+l1620:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1604
+	JLE     l1620
 
-l1605:
+l1621:
 	CMPQ       DX, $0x40
-	JEQ        l1601
+	JEQ        l1617
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
 	VPMINUB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
-l1601:
-l1600:
+l1617:
+l1616:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1599
+	JNE  l1615
 
-l1596:
+l1612:
 	VZEROUPPER
 	RET
 
@@ -43436,17 +44082,17 @@ l1596:
 TEXT ·scatterMinUint16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1606
+	JNE  l1622
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1608:
+l1624:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1609
+	JCC          l1625
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43456,14 +44102,14 @@ l1608:
 	VPMINUW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1609:
+l1625:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1608
-	JMP  l1607
+	JNE  l1624
+	JMP  l1623
 
-l1606:
+l1622:
 	LEAQ   -1(AX), CX
 	ANDQ   $-32, CX
 	MOVQ   AX, DX
@@ -43477,12 +44123,12 @@ l1606:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1610:
+l1626:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1611
+	JCC   l1627
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43490,9 +44136,9 @@ l1610:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1614
+	JGT   l1630
 
-l1613:
+l1629:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUW Z1, Z0, Z0
@@ -43503,38 +44149,38 @@ l1613:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1613
+	JLE     l1629
 
-l1614:
+l1630:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1616
+	JGT  l1632
 
-l1615:
+l1631:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1615
+	JLE     l1631
 
-l1616:
+l1632:
 	CMPQ        DX, $0x20
-	JEQ         l1612
+	JEQ         l1628
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
 	VPMINUW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1612:
-l1611:
+l1628:
+l1627:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1610
+	JNE  l1626
 
-l1607:
+l1623:
 	VZEROUPPER
 	RET
 
@@ -43543,17 +44189,17 @@ l1607:
 TEXT ·scatterMinUint32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1617
+	JNE  l1633
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1619:
+l1635:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1620
+	JCC     l1636
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -43563,14 +44209,14 @@ l1619:
 	VPMINUD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
-l1620:
+l1636:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1619
-	JMP  l1618
+	JNE  l1635
+	JMP  l1634
 
-l1617:
+l1633:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -43584,12 +44230,12 @@ l1617:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1621:
+l1637:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1622
+	JCC   l1638
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43597,9 +44243,9 @@ l1621:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1625
+	JGT   l1641
 
-l1624:
+l1640:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUD Z1, Z0, Z0
@@ -43610,38 +44256,38 @@ l1624:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1624
+	JLE     l1640
 
-l1625:
+l1641:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1627
+	JGT  l1643
 
-l1626:
+l1642:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1626
+	JLE     l1642
 
-l1627:
+l1643:
 	CMPQ      DX, $0x10
-	JEQ       l1623
+	JEQ       l1639
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPMINUD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1623:
-l1622:
+l1639:
+l1638:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1621
+	JNE  l1637
 
-l1618:
+l1634:
 	VZEROUPPER
 	RET
 
@@ -43650,17 +44296,17 @@ l1618:
 TEXT ·scatterMinUint64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1628
+	JNE  l1644
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1630:
+l1646:
 	MOVQ    (CX), BX
 	SUBQ    first+56(FP), BX
 	MOVQ    limit+64(FP), SI
 	CMPQ    BX, SI
-	JCC     l1631
+	JCC     l1647
 	MOVQ    table+0(FP), SI
 	MOVQ    size+48(FP), DI
 	IMULQ   DI, BX
@@ -43670,14 +44316,14 @@ l1630:
 	VPMINUQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
-l1631:
+l1647:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1630
-	JMP  l1629
+	JNE  l1646
+	JMP  l1645
 
-l1628:
+l1644:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -43691,12 +44337,12 @@ l1628:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1632:
+l1648:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1633
+	JCC   l1649
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43704,9 +44350,9 @@ l1632:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1636
+	JGT   l1652
 
-l1635:
+l1651:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUQ Z1, Z0, Z0
@@ -43717,38 +44363,38 @@ l1635:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1635
+	JLE     l1651
 
-l1636:
+l1652:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1638
+	JGT  l1654
 
-l1637:
+l1653:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPMINUQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1637
+	JLE     l1653
 
-l1638:
+l1654:
 	CMPQ      DX, $0x08
-	JEQ       l1634
+	JEQ       l1650
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPMINUQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1634:
-l1633:
+l1650:
+l1649:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1632
+	JNE  l1648
 
-l1629:
+l1645:
 	VZEROUPPER
 	RET
 
@@ -43757,17 +44403,17 @@ l1629:
 TEXT ·scatterMinFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1639
+	JNE  l1655
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1641:
+l1657:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1642
+	JCC          l1658
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43783,14 +44429,14 @@ l1641:
 	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1642:
+l1658:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1641
-	JMP  l1640
+	JNE  l1657
+	JMP  l1656
 
-l1639:
+l1655:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -43804,12 +44450,12 @@ l1639:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1643:
+l1659:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1644
+	JCC   l1660
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43817,9 +44463,9 @@ l1643:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1647
+	JGT   l1663
 
-l1646:
+l1662:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -43842,14 +44488,14 @@ l1646:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1646
+	JLE       l1662
 
-l1647:
+l1663:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1649
+	JGT  l1665
 
-l1648:
+l1664:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -43862,11 +44508,11 @@ l1648:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1648
+	JLE       l1664
 
-l1649:
+l1665:
 	CMPQ        DX, $0x10
-	JEQ         l1645
+	JEQ         l1661
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -43878,14 +44524,14 @@ l1649:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1645:
-l1644:
+l1661:
+l1660:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1643
+	JNE  l1659
 
-l1640:
+l1656:
 	VZEROUPPER
 	RET
 
@@ -43894,17 +44540,17 @@ l1640:
 TEXT ·scatterMinBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1650
+	JNE  l1666
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1652:
+l1668:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1653
+	JCC          l1669
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43933,14 +44579,14 @@ l1652:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1653:
+l1669:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1652
-	JMP  l1651
+	JNE  l1668
+	JMP  l1667
 
-l1650:
+l1666:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -43954,12 +44600,12 @@ l1650:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1654:
+l1670:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1655
+	JCC   l1671
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43967,9 +44613,9 @@ l1654:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1658
+	JGT   l1674
 
-l1657:
+l1673:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44018,14 +44664,14 @@ l1657:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1657
+	JLE         l1673
 
-l1658:
+l1674:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1660
+	JGT  l1676
 
-l1659:
+l1675:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44051,11 +44697,11 @@ l1659:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1659
+	JLE         l1675
 
-l1660:
+l1676:
 	CMPQ        DX, $0x10
-	JEQ         l1656
+	JEQ         l1672
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44080,14 +44726,14 @@ l1660:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1656:
-l1655:
+l1672:
+l1671:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1654
+	JNE  l1670
 
-l1651:
+l1667:
 	VZEROUPPER
 	RET
 
@@ -44096,17 +44742,17 @@ l1651:
 TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1661
+	JNE  l1677
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1663:
+l1679:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1664
+	JCC    l1680
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -44116,14 +44762,14 @@ l1663:
 	VSUBPS Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
-l1664:
+l1680:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1663
-	JMP  l1662
+	JNE  l1679
+	JMP  l1678
 
-l1661:
+l1677:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -44137,12 +44783,12 @@ l1661:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1665:
+l1681:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1666
+	JCC   l1682
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44150,9 +44796,9 @@ l1665:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1669
+	JGT   l1685
 
-l1668:
+l1684:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VSUBPS  Z1, Z0, Z0
@@ -44163,38 +44809,38 @@ l1668:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1668
+	JLE     l1684
 
-l1669:
+l1685:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1671
+	JGT  l1687
 
-l1670:
+l1686:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VSUBPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1670
+	JLE     l1686
 
-l1671:
+l1687:
 	CMPQ      DX, $0x10
-	JEQ       l1667
+	JEQ       l1683
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VSUBPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1667:
-l1666:
+l1683:
+l1682:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1665
+	JNE  l1681
 
-l1662:
+l1678:
 	VZEROUPPER
 	RET
 
@@ -44203,17 +44849,17 @@ l1662:
 TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1672
+	JNE  l1688
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1674:
+l1690:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1675
+	JCC    l1691
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -44223,14 +44869,14 @@ l1674:
 	VSUBPD Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
-l1675:
+l1691:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1674
-	JMP  l1673
+	JNE  l1690
+	JMP  l1689
 
-l1672:
+l1688:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -44244,12 +44890,12 @@ l1672:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1676:
+l1692:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1677
+	JCC   l1693
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44257,9 +44903,9 @@ l1676:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1680
+	JGT   l1696
 
-l1679:
+l1695:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VSUBPD  Z1, Z0, Z0
@@ -44270,38 +44916,38 @@ l1679:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1679
+	JLE     l1695
 
-l1680:
+l1696:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1682
+	JGT  l1698
 
-l1681:
+l1697:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VSUBPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1681
+	JLE     l1697
 
-l1682:
+l1698:
 	CMPQ      DX, $0x08
-	JEQ       l1678
+	JEQ       l1694
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VSUBPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1678:
-l1677:
+l1694:
+l1693:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1676
+	JNE  l1692
 
-l1673:
+l1689:
 	VZEROUPPER
 	RET
 
@@ -44310,17 +44956,17 @@ l1673:
 TEXT ·scatterMinusFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1683
+	JNE  l1699
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1685:
+l1701:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1686
+	JCC          l1702
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -44333,14 +44979,14 @@ l1685:
 	VCVTPS2PH    $0x00, Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1686:
+l1702:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1685
-	JMP  l1684
+	JNE  l1701
+	JMP  l1700
 
-l1683:
+l1699:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -44354,12 +45000,12 @@ l1683:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1687:
+l1703:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1688
+	JCC   l1704
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44367,9 +45013,9 @@ l1687:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1691
+	JGT   l1707
 
-l1690:
+l1706:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -44386,14 +45032,14 @@ l1690:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1690
+	JLE       l1706
 
-l1691:
+l1707:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1693
+	JGT  l1709
 
-l1692:
+l1708:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -44403,11 +45049,11 @@ l1692:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1692
+	JLE       l1708
 
-l1693:
+l1709:
 	CMPQ        DX, $0x10
-	JEQ         l1689
+	JEQ         l1705
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
@@ -44416,14 +45062,14 @@ l1693:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1689:
-l1688:
+l1705:
+l1704:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1687
+	JNE  l1703
 
-l1684:
+l1700:
 	VZEROUPPER
 	RET
 
@@ -44432,17 +45078,17 @@ l1684:
 TEXT ·scatterMinusBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1694
+	JNE  l1710
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1696:
+l1712:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1697
+	JCC          l1713
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -44468,14 +45114,14 @@ l1696:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1697:
+l1713:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1696
-	JMP  l1695
+	JNE  l1712
+	JMP  l1711
 
-l1694:
+l1710:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -44489,12 +45135,12 @@ l1694:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1698:
+l1714:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1699
+	JCC   l1715
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44502,9 +45148,9 @@ l1698:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1702
+	JGT   l1718
 
-l1701:
+l1717:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44547,14 +45193,14 @@ l1701:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1701
+	JLE         l1717
 
-l1702:
+l1718:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1704
+	JGT  l1720
 
-l1703:
+l1719:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44577,11 +45223,11 @@ l1703:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1703
+	JLE         l1719
 
-l1704:
+l1720:
 	CMPQ        DX, $0x10
-	JEQ         l1700
+	JEQ         l1716
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -44603,14 +45249,14 @@ l1704:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1700:
-l1699:
+l1716:
+l1715:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1698
+	JNE  l1714
 
-l1695:
+l1711:
 	VZEROUPPER
 	RET
 
@@ -44619,17 +45265,17 @@ l1695:
 TEXT ·scatterMinusInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1705
+	JNE  l1721
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1707:
+l1723:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1708
+	JCC    l1724
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -44639,14 +45285,14 @@ l1707:
 	VPSUBD Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
-l1708:
+l1724:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1707
-	JMP  l1706
+	JNE  l1723
+	JMP  l1722
 
-l1705:
+l1721:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -44660,12 +45306,12 @@ l1705:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1709:
+l1725:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1710
+	JCC   l1726
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44673,9 +45319,9 @@ l1709:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1713
+	JGT   l1729
 
-l1712:
+l1728:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPSUBD  Z1, Z0, Z0
@@ -44686,38 +45332,38 @@ l1712:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1712
+	JLE     l1728
 
-l1713:
+l1729:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1715
+	JGT  l1731
 
-l1714:
+l1730:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPSUBD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1714
+	JLE     l1730
 
-l1715:
+l1731:
 	CMPQ      DX, $0x10
-	JEQ       l1711
+	JEQ       l1727
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VPSUBD    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
-l1711:
-l1710:
+l1727:
+l1726:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1709
+	JNE  l1725
 
-l1706:
+l1722:
 	VZEROUPPER
 	RET
 
@@ -44726,17 +45372,17 @@ l1706:
 TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1716
+	JNE  l1732
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1718:
+l1734:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1719
+	JCC    l1735
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -44746,14 +45392,14 @@ l1718:
 	VPSUBQ Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
-l1719:
+l1735:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1718
-	JMP  l1717
+	JNE  l1734
+	JMP  l1733
 
-l1716:
+l1732:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -44767,12 +45413,12 @@ l1716:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1720:
+l1736:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1721
+	JCC   l1737
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44780,9 +45426,9 @@ l1720:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1724
+	JGT   l1740
 
-l1723:
+l1739:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPSUBQ  Z1, Z0, Z0
@@ -44793,38 +45439,38 @@ l1723:
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
 	CMPQ    R8, R9
-	JLE     l1723
+	JLE     l1739
 
-l1724:
+l1740:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1726
+	JGT  l1742
 
-l1725:
+l1741:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
 	VPSUBQ  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1725
+	JLE     l1741
 
-l1726:
+l1742:
 	CMPQ      DX, $0x08
-	JEQ       l1722
+	JEQ       l1738
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VPSUBQ    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
-l1722:
-l1721:
+l1738:
+l1737:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1720
+	JNE  l1736
 
-l1717:
+l1733:
 	VZEROUPPER
 	RET
 
@@ -44833,17 +45479,17 @@ l1717:
 TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1727
+	JNE  l1743
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1729:
+l1745:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1730
+	JCC       l1746
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -44856,14 +45502,14 @@ l1729:
 	VBLENDMPS Z0, Z1, K1, Z3
 	VMOVSS    X3, (BX)
 
-l1730:
+l1746:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1729
-	JMP  l1728
+	JNE  l1745
+	JMP  l1744
 
-l1727:
+l1743:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -44877,12 +45523,12 @@ l1727:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1731:
+l1747:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1732
+	JCC   l1748
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -44890,9 +45536,9 @@ l1731:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1735
+	JGT   l1751
 
-l1734:
+l1750:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x1e, Z1, Z0, K2
@@ -44909,14 +45555,14 @@ l1734:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1734
+	JLE       l1750
 
-l1735:
+l1751:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1737
+	JGT  l1753
 
-l1736:
+l1752:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x1e, Z1, Z0, K2
@@ -44926,11 +45572,11 @@ l1736:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1736
+	JLE       l1752
 
-l1737:
+l1753:
 	CMPQ      DX, $0x10
-	JEQ       l1733
+	JEQ       l1749
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VCMPPS    $0x1e, Z1, Z0, K2
@@ -44939,14 +45585,14 @@ l1737:
 	VBLENDMPS Z0, Z1, K2, Z6
 	VMOVUPS   Z6, K1, (DI)(R8*1)
 
-l1733:
-l1732:
+l1749:
+l1748:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1731
+	JNE  l1747
 
-l1728:
+l1744:
 	VZEROUPPER
 	RET
 
@@ -44955,17 +45601,17 @@ l1728:
 TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1738
+	JNE  l1754
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1740:
+l1756:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1741
+	JCC       l1757
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -44978,14 +45624,14 @@ l1740:
 	VBLENDMPD Z0, Z1, K1, Z3
 	VMOVSD    X3, (BX)
 
-l1741:
+l1757:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1740
-	JMP  l1739
+	JNE  l1756
+	JMP  l1755
 
-l1738:
+l1754:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -44999,12 +45645,12 @@ l1738:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1742:
+l1758:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1743
+	JCC   l1759
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45012,9 +45658,9 @@ l1742:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1746
+	JGT   l1762
 
-l1745:
+l1761:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x1e, Z1, Z0, K2
@@ -45031,14 +45677,14 @@ l1745:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1745
+	JLE       l1761
 
-l1746:
+l1762:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1748
+	JGT  l1764
 
-l1747:
+l1763:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x1e, Z1, Z0, K2
@@ -45048,11 +45694,11 @@ l1747:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1747
+	JLE       l1763
 
-l1748:
+l1764:
 	CMPQ      DX, $0x08
-	JEQ       l1744
+	JEQ       l1760
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x1e, Z1, Z0, K2
@@ -45061,14 +45707,14 @@ l1748:
 	VBLENDMPD Z0, Z1, K2, Z6
 	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1744:
-l1743:
+l1760:
+l1759:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1742
+	JNE  l1758
 
-l1739:
+l1755:
 	VZEROUPPER
 	RET
 
@@ -45077,17 +45723,17 @@ l1739:
 TEXT ·scatterMaxOrNewFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1749
+	JNE  l1765
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1751:
+l1767:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1752
+	JCC          l1768
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -45103,14 +45749,14 @@ l1751:
 	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1752:
+l1768:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1751
-	JMP  l1750
+	JNE  l1767
+	JMP  l1766
 
-l1749:
+l1765:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45124,12 +45770,12 @@ l1749:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1753:
+l1769:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1754
+	JCC   l1770
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45137,9 +45783,9 @@ l1753:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1757
+	JGT   l1773
 
-l1756:
+l1772:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45162,14 +45808,14 @@ l1756:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1756
+	JLE       l1772
 
-l1757:
+l1773:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1759
+	JGT  l1775
 
-l1758:
+l1774:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45182,11 +45828,11 @@ l1758:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1758
+	JLE       l1774
 
-l1759:
+l1775:
 	CMPQ        DX, $0x10
-	JEQ         l1755
+	JEQ         l1771
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -45198,14 +45844,14 @@ l1759:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1755:
-l1754:
+l1771:
+l1770:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1753
+	JNE  l1769
 
-l1750:
+l1766:
 	VZEROUPPER
 	RET
 
@@ -45214,17 +45860,17 @@ l1750:
 TEXT ·scatterMaxOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1760
+	JNE  l1776
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1762:
+l1778:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1763
+	JCC          l1779
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -45253,14 +45899,14 @@ l1762:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1763:
+l1779:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1762
-	JMP  l1761
+	JNE  l1778
+	JMP  l1777
 
-l1760:
+l1776:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45274,12 +45920,12 @@ l1760:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1764:
+l1780:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1765
+	JCC   l1781
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45287,9 +45933,9 @@ l1764:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1768
+	JGT   l1784
 
-l1767:
+l1783:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45338,14 +45984,14 @@ l1767:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1767
+	JLE         l1783
 
-l1768:
+l1784:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1770
+	JGT  l1786
 
-l1769:
+l1785:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45371,11 +46017,11 @@ l1769:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1769
+	JLE         l1785
 
-l1770:
+l1786:
 	CMPQ        DX, $0x10
-	JEQ         l1766
+	JEQ         l1782
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45400,14 +46046,14 @@ l1770:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1766:
-l1765:
+l1782:
+l1781:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1764
+	JNE  l1780
 
-l1761:
+l1777:
 	VZEROUPPER
 	RET
 
@@ -45416,17 +46062,17 @@ l1761:
 TEXT ·scatterMinOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1771
+	JNE  l1787
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1773:
+l1789:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1774
+	JCC       l1790
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -45439,14 +46085,14 @@ l1773:
 	VBLENDMPS Z0, Z1, K1, Z3
 	VMOVSS    X3, (BX)
 
-l1774:
+l1790:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1773
-	JMP  l1772
+	JNE  l1789
+	JMP  l1788
 
-l1771:
+l1787:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45460,12 +46106,12 @@ l1771:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1775:
+l1791:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1776
+	JCC   l1792
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45473,9 +46119,9 @@ l1775:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1779
+	JGT   l1795
 
-l1778:
+l1794:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -45492,14 +46138,14 @@ l1778:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1778
+	JLE       l1794
 
-l1779:
+l1795:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1781
+	JGT  l1797
 
-l1780:
+l1796:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -45509,11 +46155,11 @@ l1780:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1780
+	JLE       l1796
 
-l1781:
+l1797:
 	CMPQ      DX, $0x10
-	JEQ       l1777
+	JEQ       l1793
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -45522,14 +46168,14 @@ l1781:
 	VBLENDMPS Z0, Z1, K2, Z6
 	VMOVUPS   Z6, K1, (DI)(R8*1)
 
-l1777:
-l1776:
+l1793:
+l1792:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1775
+	JNE  l1791
 
-l1772:
+l1788:
 	VZEROUPPER
 	RET
 
@@ -45538,17 +46184,17 @@ l1772:
 TEXT ·scatterMinOrNewFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1782
+	JNE  l1798
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1784:
+l1800:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1785
+	JCC       l1801
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -45561,14 +46207,14 @@ l1784:
 	VBLENDMPD Z0, Z1, K1, Z3
 	VMOVSD    X3, (BX)
 
-l1785:
+l1801:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1784
-	JMP  l1783
+	JNE  l1800
+	JMP  l1799
 
-l1782:
+l1798:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -45582,12 +46228,12 @@ l1782:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1786:
+l1802:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1787
+	JCC   l1803
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45595,9 +46241,9 @@ l1786:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1790
+	JGT   l1806
 
-l1789:
+l1805:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -45614,14 +46260,14 @@ l1789:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1789
+	JLE       l1805
 
-l1790:
+l1806:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1792
+	JGT  l1808
 
-l1791:
+l1807:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -45631,11 +46277,11 @@ l1791:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1791
+	JLE       l1807
 
-l1792:
+l1808:
 	CMPQ      DX, $0x08
-	JEQ       l1788
+	JEQ       l1804
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -45644,14 +46290,14 @@ l1792:
 	VBLENDMPD Z0, Z1, K2, Z6
 	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1788:
-l1787:
+l1804:
+l1803:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1786
+	JNE  l1802
 
-l1783:
+l1799:
 	VZEROUPPER
 	RET
 
@@ -45660,17 +46306,17 @@ l1783:
 TEXT ·scatterMinOrNewFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1793
+	JNE  l1809
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1795:
+l1811:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1796
+	JCC          l1812
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -45686,14 +46332,14 @@ l1795:
 	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1796:
+l1812:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1795
-	JMP  l1794
+	JNE  l1811
+	JMP  l1810
 
-l1793:
+l1809:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45707,12 +46353,12 @@ l1793:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1797:
+l1813:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1798
+	JCC   l1814
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45720,9 +46366,9 @@ l1797:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1801
+	JGT   l1817
 
-l1800:
+l1816:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45745,14 +46391,14 @@ l1800:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1800
+	JLE       l1816
 
-l1801:
+l1817:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1803
+	JGT  l1819
 
-l1802:
+l1818:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45765,11 +46411,11 @@ l1802:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1802
+	JLE       l1818
 
-l1803:
+l1819:
 	CMPQ        DX, $0x10
-	JEQ         l1799
+	JEQ         l1815
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -45781,14 +46427,14 @@ l1803:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1799:
-l1798:
+l1815:
+l1814:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1797
+	JNE  l1813
 
-l1794:
+l1810:
 	VZEROUPPER
 	RET
 
@@ -45797,17 +46443,17 @@ l1794:
 TEXT ·scatterMinOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1804
+	JNE  l1820
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1806:
+l1822:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1807
+	JCC          l1823
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -45836,14 +46482,14 @@ l1806:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1807:
+l1823:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1806
-	JMP  l1805
+	JNE  l1822
+	JMP  l1821
 
-l1804:
+l1820:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45857,12 +46503,12 @@ l1804:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1808:
+l1824:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1809
+	JCC   l1825
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45870,9 +46516,9 @@ l1808:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1812
+	JGT   l1828
 
-l1811:
+l1827:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45921,14 +46567,14 @@ l1811:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1811
+	JLE         l1827
 
-l1812:
+l1828:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1814
+	JGT  l1830
 
-l1813:
+l1829:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45954,11 +46600,11 @@ l1813:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1813
+	JLE         l1829
 
-l1814:
+l1830:
 	CMPQ        DX, $0x10
-	JEQ         l1810
+	JEQ         l1826
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45983,13 +46629,13 @@ l1814:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1810:
-l1809:
+l1826:
+l1825:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1808
+	JNE  l1824
 
-l1805:
+l1821:
 	VZEROUPPER
 	RET

@@ -233,6 +233,12 @@ func columnsSquaresInt32NEON(dst, seed, x *byte, width, n, step int)
 func columnsSquaresInt64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
+func columnsPairProdFloat32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsPairProdFloat64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
 func runningSumFloat32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape

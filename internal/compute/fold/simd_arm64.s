@@ -10628,6 +10628,367 @@ lane186:
 l753:
 	RET
 
+TEXT ·columnsPairProdFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l763
+
+l762:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F2, F3)
+	FLDPQ 32(R7), (F4, F5)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l764:
+	FLDPQ (R7), (F6, F7)
+	FLDPQ 32(R7), (F8, F9)
+	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
+	WORD $0x4ea008c6 // rev64 v6.4s, v6.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	VMOVI $0, V11.B16
+	WORD $0x4e8b380b // zip1 v11.4s, v0.4s, v11.4s
+	WORD $0x4ea0094c // rev64 v12.4s, v10.4s
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x4ea008cc // rev64 v12.4s, v6.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
+	VMOV V11.B16, V2.B16
+	WORD $0x6e27dc66 // fmul v6.4s, v3.4s, v7.4s
+	WORD $0x4ea008e7 // rev64 v7.4s, v7.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	VMOVI $0, V10.B16
+	WORD $0x4e8a380a // zip1 v10.4s, v0.4s, v10.4s
+	WORD $0x4ea008cb // rev64 v11.4s, v6.4s
+	WORD $0x4eabd4c6 // fsub v6.4s, v6.4s, v11.4s
+	WORD $0x4ea008eb // rev64 v11.4s, v7.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x6e671cca // bsl v10.16b, v6.16b, v7.16b
+	VMOV V10.B16, V3.B16
+	WORD $0x6e28dc86 // fmul v6.4s, v4.4s, v8.4s
+	WORD $0x4ea00907 // rev64 v7.4s, v8.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	VMOVI $0, V8.B16
+	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
+	WORD $0x4ea008ca // rev64 v10.4s, v6.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4ea008ea // rev64 v10.4s, v7.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
+	VMOV V8.B16, V4.B16
+	WORD $0x6e29dca6 // fmul v6.4s, v5.4s, v9.4s
+	WORD $0x4ea00927 // rev64 v7.4s, v9.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	VMOVI $0, V8.B16
+	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
+	WORD $0x4ea008c9 // rev64 v9.4s, v6.4s
+	WORD $0x4ea9d4c6 // fsub v6.4s, v6.4s, v9.4s
+	WORD $0x4ea008e9 // rev64 v9.4s, v7.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
+	VMOV V8.B16, V5.B16
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l764
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F2, F3), (R7)
+	FSTPQ (F4, F5), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l762
+
+l763:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l766
+
+l765:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c2 // ldr q2, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l767:
+	FMOVQ (R6), F3
+	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
+	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	VMOVI $0, V5.B16
+	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
+	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
+	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V2.B16
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l767
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c2 // str q2, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l765
+
+l766:
+	CMP $4, R2
+	BEQ l761
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V2.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V2.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l768:
+	FMOVS (R0), F3
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V3.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V3.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
+	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	VMOVI $0, V5.B16
+	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
+	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
+	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V2.B16
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l768
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V2.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V2.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V2.S[1], (R1)
+	FMOVS F2, (R0)
+
+l761:
+	RET
+
+TEXT ·columnsPairProdFloat64NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l771
+
+l770:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F1, F2)
+	FLDPQ 32(R4), (F3, F4)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l772:
+	FLDPQ (R4), (F5, F6)
+	FLDPQ 32(R4), (F7, F8)
+	WORD $0x6e65dc29 // fmul v9.2d, v1.2d, v5.2d
+	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
+	WORD $0x6e65dc25 // fmul v5.2d, v1.2d, v5.2d
+	VMOVI $0, V10.B16
+	WORD $0x4eca380a // zip1 v10.2d, v0.2d, v10.2d
+	WORD $0x6e09412b // ext v11.16b, v9.16b, v9.16b, #8
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x6e0540ab // ext v11.16b, v5.16b, v5.16b, #8
+	WORD $0x4e6bd4a5 // fadd v5.2d, v5.2d, v11.2d
+	WORD $0x6e651d2a // bsl v10.16b, v9.16b, v5.16b
+	VMOV V10.B16, V1.B16
+	WORD $0x6e66dc45 // fmul v5.2d, v2.2d, v6.2d
+	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
+	WORD $0x6e66dc46 // fmul v6.2d, v2.2d, v6.2d
+	VMOVI $0, V9.B16
+	WORD $0x4ec93809 // zip1 v9.2d, v0.2d, v9.2d
+	WORD $0x6e0540aa // ext v10.16b, v5.16b, v5.16b, #8
+	WORD $0x4eead4a5 // fsub v5.2d, v5.2d, v10.2d
+	WORD $0x6e0640ca // ext v10.16b, v6.16b, v6.16b, #8
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x6e661ca9 // bsl v9.16b, v5.16b, v6.16b
+	VMOV V9.B16, V2.B16
+	WORD $0x6e67dc65 // fmul v5.2d, v3.2d, v7.2d
+	WORD $0x6e0740e6 // ext v6.16b, v7.16b, v7.16b, #8
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	VMOVI $0, V7.B16
+	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
+	WORD $0x6e0540a9 // ext v9.16b, v5.16b, v5.16b, #8
+	WORD $0x4ee9d4a5 // fsub v5.2d, v5.2d, v9.2d
+	WORD $0x6e0640c9 // ext v9.16b, v6.16b, v6.16b, #8
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	VMOV V7.B16, V3.B16
+	WORD $0x6e68dc85 // fmul v5.2d, v4.2d, v8.2d
+	WORD $0x6e084106 // ext v6.16b, v8.16b, v8.16b, #8
+	WORD $0x6e66dc86 // fmul v6.2d, v4.2d, v6.2d
+	VMOVI $0, V7.B16
+	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
+	WORD $0x6e0540a8 // ext v8.16b, v5.16b, v5.16b, #8
+	WORD $0x4ee8d4a5 // fsub v5.2d, v5.2d, v8.2d
+	WORD $0x6e0640c8 // ext v8.16b, v6.16b, v6.16b, #8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	VMOV V7.B16, V4.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l772
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l770
+
+l771:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l774
+
+l773:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16861 // ldr q1, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l775:
+	FMOVQ (R3), F2
+	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
+	VMOVI $0, V4.B16
+	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
+	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V1.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l775
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16861 // str q1, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l773
+
+l774:
+	CMP $2, R2
+	BEQ l769
+	MOVD seed+8(FP), R0
+	VMOVI $0, V1.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane126:
+	VLD1R (R0), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane126
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l776:
+	VMOVI $0, V2.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane141:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane141
+	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
+	VMOVI $0, V4.B16
+	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
+	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V1.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l776
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane168:
+	FMOVD F1, (R0)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane168
+
+l769:
+	RET
+
 TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
@@ -10651,9 +11012,9 @@ TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l763
+	BGT l779
 
-l762:
+l778:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -10666,7 +11027,7 @@ l762:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l764:
+l780:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
@@ -10678,17 +11039,17 @@ l764:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l764
+	BNE l780
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l762
+	BLE l778
 
-l763:
+l779:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l766
+	BGT l782
 
-l765:
+l781:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -10700,7 +11061,7 @@ l765:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l767:
+l783:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
@@ -10708,17 +11069,17 @@ l767:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l767
+	BNE l783
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l765
+	BLE l781
 
-l766:
+l782:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l769
+	BGT l785
 
-l768:
+l784:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -10729,21 +11090,21 @@ l768:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l770:
+l786:
 	FMOVQ (R8), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l770
+	BNE l786
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l768
+	BLE l784
 
-l769:
+l785:
 	CMP $4, R2
-	BEQ l761
+	BEQ l777
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -10762,7 +11123,7 @@ l769:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l771:
+l787:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -10782,9 +11143,9 @@ l771:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l771
+	BNE l787
 
-l761:
+l777:
 	RET
 
 TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
@@ -10799,9 +11160,9 @@ TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l774
+	BGT l790
 
-l773:
+l789:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10814,7 +11175,7 @@ l773:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l775:
+l791:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
@@ -10826,17 +11187,17 @@ l775:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l775
+	BNE l791
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l773
+	BLE l789
 
-l774:
+l790:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l777
+	BGT l793
 
-l776:
+l792:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10848,7 +11209,7 @@ l776:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l778:
+l794:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
 	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
@@ -10856,17 +11217,17 @@ l778:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l778
+	BNE l794
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l776
+	BLE l792
 
-l777:
+l793:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l780
+	BGT l796
 
-l779:
+l795:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -10877,21 +11238,21 @@ l779:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l781:
+l797:
 	FMOVQ (R5), F1
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l781
+	BNE l797
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l779
+	BLE l795
 
-l780:
+l796:
 	CMP $2, R2
-	BEQ l772
+	BEQ l788
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10913,7 +11274,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l782:
+l798:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -10939,9 +11300,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l782
+	BNE l798
 
-l772:
+l788:
 	RET
 
 TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
@@ -10956,9 +11317,9 @@ TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l785
+	BGT l801
 
-l784:
+l800:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -10971,7 +11332,7 @@ l784:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l786:
+l802:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
@@ -10983,17 +11344,17 @@ l786:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l786
+	BNE l802
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l784
+	BLE l800
 
-l785:
+l801:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l788
+	BGT l804
 
-l787:
+l803:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11005,7 +11366,7 @@ l787:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l789:
+l805:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
 	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
@@ -11013,17 +11374,17 @@ l789:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l789
+	BNE l805
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l787
+	BLE l803
 
-l788:
+l804:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l791
+	BGT l807
 
-l790:
+l806:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -11034,21 +11395,21 @@ l790:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l792:
+l808:
 	FMOVQ (R5), F1
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l792
+	BNE l808
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l790
+	BLE l806
 
-l791:
+l807:
 	CMP $16, R2
-	BEQ l783
+	BEQ l799
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -11070,7 +11431,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l793:
+l809:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R1, R6
 	ADD $-1, R6, R6
@@ -11097,9 +11458,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l793
+	BNE l809
 
-l783:
+l799:
 	RET
 
 TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
@@ -11114,9 +11475,9 @@ TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l796
+	BGT l812
 
-l795:
+l811:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11129,7 +11490,7 @@ l795:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l797:
+l813:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
@@ -11141,17 +11502,17 @@ l797:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l797
+	BNE l813
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l795
+	BLE l811
 
-l796:
+l812:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l799
+	BGT l815
 
-l798:
+l814:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11163,7 +11524,7 @@ l798:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l800:
+l816:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
 	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
@@ -11171,17 +11532,17 @@ l800:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l800
+	BNE l816
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l798
+	BLE l814
 
-l799:
+l815:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l802
+	BGT l818
 
-l801:
+l817:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -11192,21 +11553,21 @@ l801:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l803:
+l819:
 	FMOVQ (R5), F1
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l803
+	BNE l819
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l801
+	BLE l817
 
-l802:
+l818:
 	CMP $8, R2
-	BEQ l794
+	BEQ l810
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -11228,7 +11589,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l804:
+l820:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R1, R6
 	ADD $-2, R6, R6
@@ -11255,9 +11616,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l804
+	BNE l820
 
-l794:
+l810:
 	RET
 
 TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
@@ -11283,9 +11644,9 @@ TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l807
+	BGT l823
 
-l806:
+l822:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -11298,7 +11659,7 @@ l806:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l808:
+l824:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
@@ -11310,17 +11671,17 @@ l808:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l808
+	BNE l824
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l806
+	BLE l822
 
-l807:
+l823:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l810
+	BGT l826
 
-l809:
+l825:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -11332,7 +11693,7 @@ l809:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l811:
+l827:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
 	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
@@ -11340,17 +11701,17 @@ l811:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l811
+	BNE l827
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l809
+	BLE l825
 
-l810:
+l826:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l813
+	BGT l829
 
-l812:
+l828:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -11361,21 +11722,21 @@ l812:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l814:
+l830:
 	FMOVQ (R8), F2
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l814
+	BNE l830
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l812
+	BLE l828
 
-l813:
+l829:
 	CMP $4, R2
-	BEQ l805
+	BEQ l821
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -11394,7 +11755,7 @@ l813:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l815:
+l831:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -11414,9 +11775,9 @@ l815:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l815
+	BNE l831
 
-l805:
+l821:
 	RET
 
 TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
@@ -11431,9 +11792,9 @@ TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l818
+	BGT l834
 
-l817:
+l833:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11446,7 +11807,7 @@ l817:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l819:
+l835:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
@@ -11458,17 +11819,17 @@ l819:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l819
+	BNE l835
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l817
+	BLE l833
 
-l818:
+l834:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l821
+	BGT l837
 
-l820:
+l836:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11480,7 +11841,7 @@ l820:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l822:
+l838:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
 	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
@@ -11488,17 +11849,17 @@ l822:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l822
+	BNE l838
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l820
+	BLE l836
 
-l821:
+l837:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l824
+	BGT l840
 
-l823:
+l839:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -11509,21 +11870,21 @@ l823:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l825:
+l841:
 	FMOVQ (R5), F1
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l825
+	BNE l841
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l823
+	BLE l839
 
-l824:
+l840:
 	CMP $2, R2
-	BEQ l816
+	BEQ l832
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -11545,7 +11906,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l826:
+l842:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -11571,9 +11932,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l826
+	BNE l842
 
-l816:
+l832:
 	RET
 
 TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
@@ -11599,9 +11960,9 @@ TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l829
+	BGT l845
 
-l828:
+l844:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -11614,7 +11975,7 @@ l828:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l830:
+l846:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
@@ -11626,17 +11987,17 @@ l830:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l830
+	BNE l846
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l828
+	BLE l844
 
-l829:
+l845:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l832
+	BGT l848
 
-l831:
+l847:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -11648,7 +12009,7 @@ l831:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l833:
+l849:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
@@ -11656,17 +12017,17 @@ l833:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l833
+	BNE l849
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l831
+	BLE l847
 
-l832:
+l848:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l835
+	BGT l851
 
-l834:
+l850:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -11677,21 +12038,21 @@ l834:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l836:
+l852:
 	FMOVQ (R8), F2
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l836
+	BNE l852
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l834
+	BLE l850
 
-l835:
+l851:
 	CMP $4, R2
-	BEQ l827
+	BEQ l843
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -11710,7 +12071,7 @@ l835:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l837:
+l853:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -11730,9 +12091,9 @@ l837:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l837
+	BNE l853
 
-l827:
+l843:
 	RET
 
 TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
@@ -11747,9 +12108,9 @@ TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l840
+	BGT l856
 
-l839:
+l855:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11762,7 +12123,7 @@ l839:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l841:
+l857:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x6e64dc00 // fmul v0.2d, v0.2d, v4.2d
@@ -11774,17 +12135,17 @@ l841:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l841
+	BNE l857
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l839
+	BLE l855
 
-l840:
+l856:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l843
+	BGT l859
 
-l842:
+l858:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11796,7 +12157,7 @@ l842:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l844:
+l860:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
 	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
@@ -11804,17 +12165,17 @@ l844:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l844
+	BNE l860
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l842
+	BLE l858
 
-l843:
+l859:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l846
+	BGT l862
 
-l845:
+l861:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -11825,21 +12186,21 @@ l845:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l847:
+l863:
 	FMOVQ (R5), F1
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l847
+	BNE l863
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l845
+	BLE l861
 
-l846:
+l862:
 	CMP $2, R2
-	BEQ l838
+	BEQ l854
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -11861,7 +12222,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l848:
+l864:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -11887,9 +12248,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l848
+	BNE l864
 
-l838:
+l854:
 	RET
 
 TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
@@ -11904,9 +12265,9 @@ TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l851
+	BGT l867
 
-l850:
+l866:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11919,7 +12280,7 @@ l850:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l852:
+l868:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e249c00 // mul v0.16b, v0.16b, v4.16b
@@ -11931,17 +12292,17 @@ l852:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l852
+	BNE l868
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l850
+	BLE l866
 
-l851:
+l867:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l854
+	BGT l870
 
-l853:
+l869:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -11953,7 +12314,7 @@ l853:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l855:
+l871:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
 	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
@@ -11961,17 +12322,17 @@ l855:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l855
+	BNE l871
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l853
+	BLE l869
 
-l854:
+l870:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l857
+	BGT l873
 
-l856:
+l872:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -11982,21 +12343,21 @@ l856:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l858:
+l874:
 	FMOVQ (R5), F1
 	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l858
+	BNE l874
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l856
+	BLE l872
 
-l857:
+l873:
 	CMP $16, R2
-	BEQ l849
+	BEQ l865
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -12018,7 +12379,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l859:
+l875:
 	VMOVI $0, V1.B16
 	ADD R2<<0, R1, R6
 	ADD $-1, R6, R6
@@ -12045,9 +12406,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l859
+	BNE l875
 
-l849:
+l865:
 	RET
 
 TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
@@ -12062,9 +12423,9 @@ TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l862
+	BGT l878
 
-l861:
+l877:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -12077,7 +12438,7 @@ l861:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l863:
+l879:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x4e649c00 // mul v0.8h, v0.8h, v4.8h
@@ -12089,17 +12450,17 @@ l863:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l863
+	BNE l879
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l861
+	BLE l877
 
-l862:
+l878:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l865
+	BGT l881
 
-l864:
+l880:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -12111,7 +12472,7 @@ l864:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l866:
+l882:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
 	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
@@ -12119,17 +12480,17 @@ l866:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l866
+	BNE l882
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l864
+	BLE l880
 
-l865:
+l881:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l868
+	BGT l884
 
-l867:
+l883:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -12140,21 +12501,21 @@ l867:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l869:
+l885:
 	FMOVQ (R5), F1
 	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l869
+	BNE l885
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l867
+	BLE l883
 
-l868:
+l884:
 	CMP $8, R2
-	BEQ l860
+	BEQ l876
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -12176,7 +12537,7 @@ lane98:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l870:
+l886:
 	VMOVI $0, V1.B16
 	ADD R2<<1, R1, R6
 	ADD $-2, R6, R6
@@ -12203,9 +12564,9 @@ lane127:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l870
+	BNE l886
 
-l860:
+l876:
 	RET
 
 TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
@@ -12231,9 +12592,9 @@ TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l873
+	BGT l889
 
-l872:
+l888:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -12246,7 +12607,7 @@ l872:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l874:
+l890:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
 	WORD $0x4ea59c21 // mul v1.4s, v1.4s, v5.4s
@@ -12258,17 +12619,17 @@ l874:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l874
+	BNE l890
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l872
+	BLE l888
 
-l873:
+l889:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l876
+	BGT l892
 
-l875:
+l891:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -12280,7 +12641,7 @@ l875:
 	MOVD step+40(FP), R10
 	MOVD n+32(FP), R11
 
-l877:
+l893:
 	FLDPQ (R9), (F3, F4)
 	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
 	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
@@ -12288,17 +12649,17 @@ l877:
 	ADD R8, R7
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l877
+	BNE l893
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l875
+	BLE l891
 
-l876:
+l892:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l879
+	BGT l895
 
-l878:
+l894:
 	MOVD seed+8(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD dst+0(FP), R6
@@ -12309,21 +12670,21 @@ l878:
 	MOVD step+40(FP), R9
 	MOVD n+32(FP), R10
 
-l880:
+l896:
 	FMOVQ (R8), F2
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
 	SUBS $1, R10
-	BNE l880
+	BNE l896
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l878
+	BLE l894
 
-l879:
+l895:
 	CMP $4, R2
-	BEQ l871
+	BEQ l887
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -12342,7 +12703,7 @@ l879:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l881:
+l897:
 	FMOVS (R5), F2
 	ADD R3<<0, R5, R8
 	VLD1 (R8), V2.S[1]
@@ -12362,9 +12723,9 @@ l881:
 	ADD R2, R0
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l881
+	BNE l897
 
-l871:
+l887:
 	RET
 
 TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
@@ -12379,9 +12740,9 @@ TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l884
+	BGT l900
 
-l883:
+l899:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -12394,7 +12755,7 @@ l883:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l885:
+l901:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x6f600408 // ushr v8.2d, v0.2d, #32
@@ -12462,17 +12823,17 @@ l885:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l885
+	BNE l901
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l883
+	BLE l899
 
-l884:
+l900:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l887
+	BGT l903
 
-l886:
+l902:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -12484,7 +12845,7 @@ l886:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l888:
+l904:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x6f600404 // ushr v4.2d, v0.2d, #32
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
@@ -12520,17 +12881,17 @@ l888:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l888
+	BNE l904
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l886
+	BLE l902
 
-l887:
+l903:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l890
+	BGT l906
 
-l889:
+l905:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -12541,7 +12902,7 @@ l889:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l891:
+l907:
 	FMOVQ (R5), F1
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -12562,14 +12923,14 @@ l891:
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l891
+	BNE l907
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l889
+	BLE l905
 
-l890:
+l906:
 	CMP $2, R2
-	BEQ l882
+	BEQ l898
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -12591,7 +12952,7 @@ lane196:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l892:
+l908:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -12631,9 +12992,9 @@ lane239:
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
-	BNE l892
+	BNE l908
 
-l882:
+l898:
 	RET
 
 TEXT ·argColumnsMaxFloat32NEON(SB), NOSPLIT, $0-40
@@ -12661,9 +13022,9 @@ TEXT ·argColumnsMaxFloat32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l895
+	BGT l911
 
-l894:
+l910:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -12678,7 +13039,7 @@ l894:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l896:
+l912:
 	FMOVQ (R7), F12
 	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -12706,21 +13067,21 @@ l896:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l896
+	BNE l912
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l894
+	BLE l910
 
-l895:
+l911:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l898
+	BGT l914
 
-l897:
+l913:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -12729,7 +13090,7 @@ l897:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l899:
+l915:
 	FMOVQ (R6), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -12739,16 +13100,16 @@ l899:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l899
+	BNE l915
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l897
+	BLE l913
 
-l898:
+l914:
 	CMP $4, R2
-	BEQ l893
+	BEQ l909
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -12756,7 +13117,7 @@ l898:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l900:
+l916:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -12773,7 +13134,7 @@ l900:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l900
+	BNE l916
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -12784,7 +13145,7 @@ l900:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l893:
+l909:
 	RET
 
 TEXT ·argColumnsMaxFloat64NEON(SB), NOSPLIT, $0-40
@@ -12801,9 +13162,9 @@ TEXT ·argColumnsMaxFloat64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l903
+	BGT l919
 
-l902:
+l918:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12818,7 +13179,7 @@ l902:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l904:
+l920:
 	FMOVQ (R4), F11
 	WORD $0x6ee2e56c // fcmgt v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -12854,21 +13215,21 @@ l904:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l904
+	BNE l920
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l902
+	BLE l918
 
-l903:
+l919:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l906
+	BGT l922
 
-l905:
+l921:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -12877,7 +13238,7 @@ l905:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l907:
+l923:
 	FMOVQ (R3), F5
 	WORD $0x6ee2e4a6 // fcmgt v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -12889,16 +13250,16 @@ l907:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l907
+	BNE l923
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l905
+	BLE l921
 
-l906:
+l922:
 	CMP $2, R2
-	BEQ l901
+	BEQ l917
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -12906,7 +13267,7 @@ l906:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l908:
+l924:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -12928,7 +13289,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l908
+	BNE l924
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -12939,7 +13300,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l901:
+l917:
 	RET
 
 TEXT ·argColumnsMaxInt8NEON(SB), NOSPLIT, $0-40
@@ -12956,9 +13317,9 @@ TEXT ·argColumnsMaxInt8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l911
+	BGT l927
 
-l910:
+l926:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -12973,7 +13334,7 @@ l910:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l912:
+l928:
 	FMOVQ (R4), F11
 	WORD $0x4e22356c // cmgt v12.16b, v11.16b, v2.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13001,21 +13362,21 @@ l912:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l912
+	BNE l928
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l910
+	BLE l926
 
-l911:
+l927:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l914
+	BGT l930
 
-l913:
+l929:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13024,7 +13385,7 @@ l913:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l915:
+l931:
 	FMOVQ (R3), F5
 	WORD $0x4e2234a6 // cmgt v6.16b, v5.16b, v2.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13034,16 +13395,16 @@ l915:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l915
+	BNE l931
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l913
+	BLE l929
 
-l914:
+l930:
 	CMP $16, R2
-	BEQ l909
+	BEQ l925
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13051,7 +13412,7 @@ l914:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l916:
+l932:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -13071,7 +13432,7 @@ lane110:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l916
+	BNE l932
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13083,7 +13444,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l909:
+l925:
 	RET
 
 TEXT ·argColumnsMaxInt16NEON(SB), NOSPLIT, $0-40
@@ -13100,9 +13461,9 @@ TEXT ·argColumnsMaxInt16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l919
+	BGT l935
 
-l918:
+l934:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13117,7 +13478,7 @@ l918:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l920:
+l936:
 	FMOVQ (R4), F11
 	WORD $0x4e62356c // cmgt v12.8h, v11.8h, v2.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13145,21 +13506,21 @@ l920:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l920
+	BNE l936
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l918
+	BLE l934
 
-l919:
+l935:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l922
+	BGT l938
 
-l921:
+l937:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13168,7 +13529,7 @@ l921:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l923:
+l939:
 	FMOVQ (R3), F5
 	WORD $0x4e6234a6 // cmgt v6.8h, v5.8h, v2.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13178,16 +13539,16 @@ l923:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l923
+	BNE l939
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l921
+	BLE l937
 
-l922:
+l938:
 	CMP $8, R2
-	BEQ l917
+	BEQ l933
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13195,7 +13556,7 @@ l922:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l924:
+l940:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -13215,7 +13576,7 @@ lane110:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l924
+	BNE l940
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13227,7 +13588,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l917:
+l933:
 	RET
 
 TEXT ·argColumnsMaxInt32NEON(SB), NOSPLIT, $0-40
@@ -13255,9 +13616,9 @@ TEXT ·argColumnsMaxInt32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l927
+	BGT l943
 
-l926:
+l942:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -13272,7 +13633,7 @@ l926:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l928:
+l944:
 	FMOVQ (R7), F12
 	WORD $0x4ea3358d // cmgt v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -13300,21 +13661,21 @@ l928:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l928
+	BNE l944
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l926
+	BLE l942
 
-l927:
+l943:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l930
+	BGT l946
 
-l929:
+l945:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -13323,7 +13684,7 @@ l929:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l931:
+l947:
 	FMOVQ (R6), F6
 	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -13333,16 +13694,16 @@ l931:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l931
+	BNE l947
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l929
+	BLE l945
 
-l930:
+l946:
 	CMP $4, R2
-	BEQ l925
+	BEQ l941
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -13350,7 +13711,7 @@ l930:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l932:
+l948:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -13367,7 +13728,7 @@ l932:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l932
+	BNE l948
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -13378,7 +13739,7 @@ l932:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l925:
+l941:
 	RET
 
 TEXT ·argColumnsMaxInt64NEON(SB), NOSPLIT, $0-40
@@ -13395,9 +13756,9 @@ TEXT ·argColumnsMaxInt64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l935
+	BGT l951
 
-l934:
+l950:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13412,7 +13773,7 @@ l934:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l936:
+l952:
 	FMOVQ (R4), F11
 	WORD $0x4ee2356c // cmgt v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13448,21 +13809,21 @@ l936:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l936
+	BNE l952
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l934
+	BLE l950
 
-l935:
+l951:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l938
+	BGT l954
 
-l937:
+l953:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13471,7 +13832,7 @@ l937:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l939:
+l955:
 	FMOVQ (R3), F5
 	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13483,16 +13844,16 @@ l939:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l939
+	BNE l955
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l937
+	BLE l953
 
-l938:
+l954:
 	CMP $2, R2
-	BEQ l933
+	BEQ l949
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13500,7 +13861,7 @@ l938:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l940:
+l956:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -13522,7 +13883,7 @@ lane130:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l940
+	BNE l956
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13533,7 +13894,7 @@ lane155:
 	SUBS $1, R2
 	BNE lane155
 
-l933:
+l949:
 	RET
 
 TEXT ·argColumnsMaxUint8NEON(SB), NOSPLIT, $0-40
@@ -13550,9 +13911,9 @@ TEXT ·argColumnsMaxUint8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l943
+	BGT l959
 
-l942:
+l958:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13567,7 +13928,7 @@ l942:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l944:
+l960:
 	FMOVQ (R4), F11
 	WORD $0x6e22356c // cmhi v12.16b, v11.16b, v2.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13595,21 +13956,21 @@ l944:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l944
+	BNE l960
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l942
+	BLE l958
 
-l943:
+l959:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l946
+	BGT l962
 
-l945:
+l961:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -13618,7 +13979,7 @@ l945:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l947:
+l963:
 	FMOVQ (R3), F5
 	WORD $0x6e2234a6 // cmhi v6.16b, v5.16b, v2.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -13628,16 +13989,16 @@ l947:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l947
+	BNE l963
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l945
+	BLE l961
 
-l946:
+l962:
 	CMP $16, R2
-	BEQ l941
+	BEQ l957
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -13645,7 +14006,7 @@ l946:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l948:
+l964:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -13665,7 +14026,7 @@ lane110:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l948
+	BNE l964
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -13677,7 +14038,7 @@ lane131:
 	SUBS $1, R2
 	BNE lane131
 
-l941:
+l957:
 	RET
 
 TEXT ·argColumnsMaxUint16NEON(SB), NOSPLIT, $0-40
@@ -13694,9 +14055,9 @@ TEXT ·argColumnsMaxUint16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l951
+	BGT l967
 
-l950:
+l966:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -13711,7 +14072,7 @@ l950:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l952:
+l968:
 	FMOVQ (R4), F11
 	WORD $0x6e62356c // cmhi v12.8h, v11.8h, v2.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -13739,309 +14100,6 @@ l952:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l952
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F6, F7), (R4)
-	FSTPQ (F8, F9), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l950
-
-l951:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l954
-
-l953:
-	VMOV V0.B16, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	MOVD x+8(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+32(FP), R4
-	MOVD n+24(FP), R5
-
-l955:
-	FMOVQ (R3), F5
-	WORD $0x6e6234a6 // cmhi v6.8h, v5.8h, v2.8h
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x6e676463 // umax v3.8h, v3.8h, v7.8h
-	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l955
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16863 // str q3, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l953
-
-l954:
-	CMP $8, R2
-	BEQ l949
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	MOVD x+8(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+32(FP), R3
-	MOVD n+24(FP), R4
-
-l956:
-	VMOVI $0, V4.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane110:
-	VLD1R (R5), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane110
-	WORD $0x6e603485 // cmhi v5.8h, v4.8h, v0.8h
-	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
-	WORD $0x6e666442 // umax v2.8h, v2.8h, v6.8h
-	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
-	VMOV V5.B16, V0.B16
-	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l956
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane131:
-	VMOV V2.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e021042 // ext v2.16b, v2.16b, v2.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane131
-
-l949:
-	RET
-
-TEXT ·argColumnsMaxUint32NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
-	MOVD width+16(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V3.S4
-	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l959
-
-l958:
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	VMOV V0.B16, V5.B16
-	VMOV V0.B16, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	MOVD x+8(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+32(FP), R8
-	MOVD n+24(FP), R9
-
-l960:
-	FMOVQ (R7), F12
-	WORD $0x6ea3358d // cmhi v13.4s, v12.4s, v3.4s
-	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
-	WORD $0x6eae64e7 // umax v7.4s, v7.4s, v14.4s
-	WORD $0x6e631d8d // bsl v13.16b, v12.16b, v3.16b
-	VMOV V13.B16, V3.B16
-	FMOVQ 16(R7), F12
-	WORD $0x6ea4358d // cmhi v13.4s, v12.4s, v4.4s
-	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
-	WORD $0x6eae6508 // umax v8.4s, v8.4s, v14.4s
-	WORD $0x6e641d8d // bsl v13.16b, v12.16b, v4.16b
-	VMOV V13.B16, V4.B16
-	FMOVQ 32(R7), F12
-	WORD $0x6ea5358d // cmhi v13.4s, v12.4s, v5.4s
-	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
-	WORD $0x6eae6529 // umax v9.4s, v9.4s, v14.4s
-	WORD $0x6e651d8d // bsl v13.16b, v12.16b, v5.16b
-	VMOV V13.B16, V5.B16
-	FMOVQ 48(R7), F12
-	WORD $0x6ea6358d // cmhi v13.4s, v12.4s, v6.4s
-	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
-	WORD $0x6eae654a // umax v10.4s, v10.4s, v14.4s
-	WORD $0x6e661d8d // bsl v13.16b, v12.16b, v6.16b
-	VMOV V13.B16, V6.B16
-	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l960
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F7, F8), (R7)
-	FSTPQ (F9, F10), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l958
-
-l959:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l962
-
-l961:
-	VMOV V0.B16, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	MOVD x+8(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+32(FP), R7
-	MOVD n+24(FP), R8
-
-l963:
-	FMOVQ (R6), F6
-	WORD $0x6ea334c7 // cmhi v7.4s, v6.4s, v3.4s
-	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
-	WORD $0x6ea86484 // umax v4.4s, v4.4s, v8.4s
-	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
-	VMOV V7.B16, V3.B16
-	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l963
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c4 // str q4, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l961
-
-l962:
-	CMP $4, R2
-	BEQ l957
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	MOVD x+8(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+32(FP), R2
-	MOVD n+24(FP), R6
-
-l964:
-	FMOVS (R0), F5
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V5.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V5.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V5.S[3]
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x6ea034a6 // cmhi v6.4s, v5.4s, v0.4s
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x6ea76463 // umax v3.4s, v3.4s, v7.4s
-	WORD $0x6e601ca6 // bsl v6.16b, v5.16b, v0.16b
-	VMOV V6.B16, V0.B16
-	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l964
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V3.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V3.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V3.S[1], (R1)
-	FMOVS F3, (R0)
-
-l957:
-	RET
-
-TEXT ·argColumnsMaxUint64NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
-	MOVD width+16(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l967
-
-l966:
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	VMOV V0.B16, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	MOVD x+8(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+32(FP), R5
-	MOVD n+24(FP), R6
-
-l968:
-	FMOVQ (R4), F11
-	WORD $0x6ee2356c // cmhi v12.2d, v11.2d, v2.2d
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6eed34ce // cmhi v14.2d, v6.2d, v13.2d
-	WORD $0x6e6d1cce // bsl v14.16b, v6.16b, v13.16b
-	VMOV V14.B16, V6.B16
-	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
-	VMOV V12.B16, V2.B16
-	FMOVQ 16(R4), F11
-	WORD $0x6ee3356c // cmhi v12.2d, v11.2d, v3.2d
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6eed34ee // cmhi v14.2d, v7.2d, v13.2d
-	WORD $0x6e6d1cee // bsl v14.16b, v7.16b, v13.16b
-	VMOV V14.B16, V7.B16
-	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
-	VMOV V12.B16, V3.B16
-	FMOVQ 32(R4), F11
-	WORD $0x6ee4356c // cmhi v12.2d, v11.2d, v4.2d
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6eed350e // cmhi v14.2d, v8.2d, v13.2d
-	WORD $0x6e6d1d0e // bsl v14.16b, v8.16b, v13.16b
-	VMOV V14.B16, V8.B16
-	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
-	VMOV V12.B16, V4.B16
-	FMOVQ 48(R4), F11
-	WORD $0x6ee5356c // cmhi v12.2d, v11.2d, v5.2d
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6eed352e // cmhi v14.2d, v9.2d, v13.2d
-	WORD $0x6e6d1d2e // bsl v14.16b, v9.16b, v13.16b
-	VMOV V14.B16, V9.B16
-	WORD $0x6e651d6c // bsl v12.16b, v11.16b, v5.16b
-	VMOV V12.B16, V5.B16
-	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
-	ADD R5, R4
-	SUBS $1, R6
 	BNE l968
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
@@ -14067,14 +14125,12 @@ l969:
 
 l971:
 	FMOVQ (R3), F5
-	WORD $0x6ee234a6 // cmhi v6.2d, v5.2d, v2.2d
+	WORD $0x6e6234a6 // cmhi v6.8h, v5.8h, v2.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x6ee73468 // cmhi v8.2d, v3.2d, v7.2d
-	WORD $0x6e671c68 // bsl v8.16b, v3.16b, v7.16b
-	VMOV V8.B16, V3.B16
+	WORD $0x6e676463 // umax v3.8h, v3.8h, v7.8h
 	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
 	VMOV V6.B16, V2.B16
-	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
+	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l971
@@ -14085,7 +14141,7 @@ l971:
 	BLE l969
 
 l970:
-	CMP $2, R2
+	CMP $8, R2
 	BEQ l965
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -14096,42 +14152,41 @@ l970:
 
 l972:
 	VMOVI $0, V4.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
 	MOVD R2, R6
 
-lane130:
-	VLD1R (R5), [V5.D2]
-	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
-	ADD $-8, R5, R5
+lane110:
+	VLD1R (R5), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane130
-	WORD $0x6ee03485 // cmhi v5.2d, v4.2d, v0.2d
+	BNE lane110
+	WORD $0x6e603485 // cmhi v5.8h, v4.8h, v0.8h
 	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
-	WORD $0x6ee63447 // cmhi v7.2d, v2.2d, v6.2d
-	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
-	VMOV V7.B16, V2.B16
+	WORD $0x6e666442 // umax v2.8h, v2.8h, v6.8h
 	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
 	VMOV V5.B16, V0.B16
-	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
+	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l972
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane155:
-	FMOVD F2, (R0)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	ADD $8, R0, R0
+lane131:
+	VMOV V2.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e021042 // ext v2.16b, v2.16b, v2.16b, #2
+	ADD $2, R0, R0
 	SUBS $1, R2
-	BNE lane155
+	BNE lane131
 
 l965:
 	RET
 
-TEXT ·argColumnsMinFloat32NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V0
+TEXT ·argColumnsMaxUint32NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
 	MOVD width+16(FP), R0
@@ -14174,25 +14229,25 @@ l974:
 
 l976:
 	FMOVQ (R7), F12
-	WORD $0x6eace46d // fcmgt v13.4s, v3.4s, v12.4s
+	WORD $0x6ea3358d // cmhi v13.4s, v12.4s, v3.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
 	WORD $0x6eae64e7 // umax v7.4s, v7.4s, v14.4s
 	WORD $0x6e631d8d // bsl v13.16b, v12.16b, v3.16b
 	VMOV V13.B16, V3.B16
 	FMOVQ 16(R7), F12
-	WORD $0x6eace48d // fcmgt v13.4s, v4.4s, v12.4s
+	WORD $0x6ea4358d // cmhi v13.4s, v12.4s, v4.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
 	WORD $0x6eae6508 // umax v8.4s, v8.4s, v14.4s
 	WORD $0x6e641d8d // bsl v13.16b, v12.16b, v4.16b
 	VMOV V13.B16, V4.B16
 	FMOVQ 32(R7), F12
-	WORD $0x6eace4ad // fcmgt v13.4s, v5.4s, v12.4s
+	WORD $0x6ea5358d // cmhi v13.4s, v12.4s, v5.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
 	WORD $0x6eae6529 // umax v9.4s, v9.4s, v14.4s
 	WORD $0x6e651d8d // bsl v13.16b, v12.16b, v5.16b
 	VMOV V13.B16, V5.B16
 	FMOVQ 48(R7), F12
-	WORD $0x6eace4cd // fcmgt v13.4s, v6.4s, v12.4s
+	WORD $0x6ea6358d // cmhi v13.4s, v12.4s, v6.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
 	WORD $0x6eae654a // umax v10.4s, v10.4s, v14.4s
 	WORD $0x6e661d8d // bsl v13.16b, v12.16b, v6.16b
@@ -14225,7 +14280,7 @@ l977:
 
 l979:
 	FMOVQ (R6), F6
-	WORD $0x6ea6e467 // fcmgt v7.4s, v3.4s, v6.4s
+	WORD $0x6ea334c7 // cmhi v7.4s, v6.4s, v3.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
 	WORD $0x6ea86484 // umax v4.4s, v4.4s, v8.4s
 	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
@@ -14259,7 +14314,7 @@ l980:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V5.S[3]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x6ea5e406 // fcmgt v6.4s, v0.4s, v5.4s
+	WORD $0x6ea034a6 // cmhi v6.4s, v5.4s, v0.4s
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
 	WORD $0x6ea76463 // umax v3.4s, v3.4s, v7.4s
 	WORD $0x6e601ca6 // bsl v6.16b, v5.16b, v0.16b
@@ -14281,8 +14336,8 @@ l980:
 l973:
 	RET
 
-TEXT ·argColumnsMinFloat64NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x7ff0000000000000, $0x7ff0000000000000, V0
+TEXT ·argColumnsMaxUint64NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
 	MOVD width+16(FP), R0
 	ADD $-1, R0, R1
@@ -14314,7 +14369,7 @@ l982:
 
 l984:
 	FMOVQ (R4), F11
-	WORD $0x6eebe44c // fcmgt v12.2d, v2.2d, v11.2d
+	WORD $0x6ee2356c // cmhi v12.2d, v11.2d, v2.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
 	WORD $0x6eed34ce // cmhi v14.2d, v6.2d, v13.2d
 	WORD $0x6e6d1cce // bsl v14.16b, v6.16b, v13.16b
@@ -14322,7 +14377,7 @@ l984:
 	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
 	VMOV V12.B16, V2.B16
 	FMOVQ 16(R4), F11
-	WORD $0x6eebe46c // fcmgt v12.2d, v3.2d, v11.2d
+	WORD $0x6ee3356c // cmhi v12.2d, v11.2d, v3.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
 	WORD $0x6eed34ee // cmhi v14.2d, v7.2d, v13.2d
 	WORD $0x6e6d1cee // bsl v14.16b, v7.16b, v13.16b
@@ -14330,7 +14385,7 @@ l984:
 	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
 	VMOV V12.B16, V3.B16
 	FMOVQ 32(R4), F11
-	WORD $0x6eebe48c // fcmgt v12.2d, v4.2d, v11.2d
+	WORD $0x6ee4356c // cmhi v12.2d, v11.2d, v4.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
 	WORD $0x6eed350e // cmhi v14.2d, v8.2d, v13.2d
 	WORD $0x6e6d1d0e // bsl v14.16b, v8.16b, v13.16b
@@ -14338,7 +14393,7 @@ l984:
 	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
 	VMOV V12.B16, V4.B16
 	FMOVQ 48(R4), F11
-	WORD $0x6eebe4ac // fcmgt v12.2d, v5.2d, v11.2d
+	WORD $0x6ee5356c // cmhi v12.2d, v11.2d, v5.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
 	WORD $0x6eed352e // cmhi v14.2d, v9.2d, v13.2d
 	WORD $0x6e6d1d2e // bsl v14.16b, v9.16b, v13.16b
@@ -14373,7 +14428,7 @@ l985:
 
 l987:
 	FMOVQ (R3), F5
-	WORD $0x6ee5e446 // fcmgt v6.2d, v2.2d, v5.2d
+	WORD $0x6ee234a6 // cmhi v6.2d, v5.2d, v2.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
 	WORD $0x6ee73468 // cmhi v8.2d, v3.2d, v7.2d
 	WORD $0x6e671c68 // bsl v8.16b, v3.16b, v7.16b
@@ -14412,7 +14467,7 @@ lane130:
 	ADD $-8, R5, R5
 	SUBS $1, R6
 	BNE lane130
-	WORD $0x6ee4e405 // fcmgt v5.2d, v0.2d, v4.2d
+	WORD $0x6ee03485 // cmhi v5.2d, v4.2d, v0.2d
 	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
 	WORD $0x6ee63447 // cmhi v7.2d, v2.2d, v6.2d
 	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
@@ -14436,160 +14491,167 @@ lane155:
 l981:
 	RET
 
-TEXT ·argColumnsMinInt8NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x7f7f7f7f7f7f7f7f, $0x7f7f7f7f7f7f7f7f, V0
-	VMOVQ $0x0101010101010101, $0x0101010101010101, V1
+TEXT ·argColumnsMinFloat32NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V0
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
 	MOVD width+16(FP), R0
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
+	VDUP R2, V3.S4
+	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
 	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
 	BGT l991
 
 l990:
-	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	VMOVI $0, V6.B16
+	VMOV V0.B16, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
-	MOVD x+8(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+32(FP), R5
-	MOVD n+24(FP), R6
+	VMOVI $0, V11.B16
+	MOVD x+8(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+32(FP), R8
+	MOVD n+24(FP), R9
 
 l992:
-	FMOVQ (R4), F11
-	WORD $0x4e2b344c // cmgt v12.16b, v2.16b, v11.16b
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e2d64c6 // umax v6.16b, v6.16b, v13.16b
-	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
-	VMOV V12.B16, V2.B16
-	FMOVQ 16(R4), F11
-	WORD $0x4e2b346c // cmgt v12.16b, v3.16b, v11.16b
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e2d64e7 // umax v7.16b, v7.16b, v13.16b
-	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
-	VMOV V12.B16, V3.B16
-	FMOVQ 32(R4), F11
-	WORD $0x4e2b348c // cmgt v12.16b, v4.16b, v11.16b
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e2d6508 // umax v8.16b, v8.16b, v13.16b
-	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
-	VMOV V12.B16, V4.B16
-	FMOVQ 48(R4), F11
-	WORD $0x4e2b34ac // cmgt v12.16b, v5.16b, v11.16b
-	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e2d6529 // umax v9.16b, v9.16b, v13.16b
-	WORD $0x6e651d6c // bsl v12.16b, v11.16b, v5.16b
-	VMOV V12.B16, V5.B16
-	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
-	ADD R5, R4
-	SUBS $1, R6
+	FMOVQ (R7), F12
+	WORD $0x6eace46d // fcmgt v13.4s, v3.4s, v12.4s
+	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
+	WORD $0x6eae64e7 // umax v7.4s, v7.4s, v14.4s
+	WORD $0x6e631d8d // bsl v13.16b, v12.16b, v3.16b
+	VMOV V13.B16, V3.B16
+	FMOVQ 16(R7), F12
+	WORD $0x6eace48d // fcmgt v13.4s, v4.4s, v12.4s
+	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
+	WORD $0x6eae6508 // umax v8.4s, v8.4s, v14.4s
+	WORD $0x6e641d8d // bsl v13.16b, v12.16b, v4.16b
+	VMOV V13.B16, V4.B16
+	FMOVQ 32(R7), F12
+	WORD $0x6eace4ad // fcmgt v13.4s, v5.4s, v12.4s
+	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
+	WORD $0x6eae6529 // umax v9.4s, v9.4s, v14.4s
+	WORD $0x6e651d8d // bsl v13.16b, v12.16b, v5.16b
+	VMOV V13.B16, V5.B16
+	FMOVQ 48(R7), F12
+	WORD $0x6eace4cd // fcmgt v13.4s, v6.4s, v12.4s
+	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
+	WORD $0x6eae654a // umax v10.4s, v10.4s, v14.4s
+	WORD $0x6e661d8d // bsl v13.16b, v12.16b, v6.16b
+	VMOV V13.B16, V6.B16
+	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
+	ADD R8, R7
+	SUBS $1, R9
 	BNE l992
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F6, F7), (R4)
-	FSTPQ (F8, F9), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F7, F8), (R7)
+	FSTPQ (F9, F10), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
 	BLE l990
 
 l991:
 	ADD $-16, R0, R0
-	CMP R0, R1
+	CMP R0, R5
 	BGT l994
 
 l993:
-	VMOV V0.B16, V2.B16
-	VMOVI $0, V3.B16
+	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
-	MOVD x+8(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+32(FP), R4
-	MOVD n+24(FP), R5
+	VMOVI $0, V5.B16
+	MOVD x+8(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+32(FP), R7
+	MOVD n+24(FP), R8
 
 l995:
-	FMOVQ (R3), F5
-	WORD $0x4e253446 // cmgt v6.16b, v2.16b, v5.16b
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x6e276463 // umax v3.16b, v3.16b, v7.16b
-	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
-	ADD R4, R3
-	SUBS $1, R5
+	FMOVQ (R6), F6
+	WORD $0x6ea6e467 // fcmgt v7.4s, v3.4s, v6.4s
+	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
+	WORD $0x6ea86484 // umax v4.4s, v4.4s, v8.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V3.B16
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
 	BNE l995
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16863 // str q3, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c4 // str q4, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
 	BLE l993
 
 l994:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l989
-	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+32(FP), R3
-	MOVD n+24(FP), R4
+	ADD R5<<0, R0, R0
+	MOVD step+32(FP), R2
+	MOVD n+24(FP), R6
 
 l996:
-	VMOVI $0, V4.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane115:
-	VLD1R (R5), [V5.B16]
-	WORD $0x6e0478a4 // ext v4.16b, v5.16b, v4.16b, #15
-	ADD $-1, R5, R5
+	FMOVS (R0), F5
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V5.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V5.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V5.S[3]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x6ea5e406 // fcmgt v6.4s, v0.4s, v5.4s
+	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
+	WORD $0x6ea76463 // umax v3.4s, v3.4s, v7.4s
+	WORD $0x6e601ca6 // bsl v6.16b, v5.16b, v0.16b
+	VMOV V6.B16, V0.B16
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	ADD R2, R0
 	SUBS $1, R6
-	BNE lane115
-	WORD $0x4e243405 // cmgt v5.16b, v0.16b, v4.16b
-	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
-	WORD $0x6e266442 // umax v2.16b, v2.16b, v6.16b
-	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
-	VMOV V5.B16, V0.B16
-	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
-	ADD R3, R0
-	SUBS $1, R4
 	BNE l996
 	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane137:
-	VMOV V2.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e020842 // ext v2.16b, v2.16b, v2.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane137
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V3.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V3.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V3.S[1], (R1)
+	FMOVS F3, (R0)
 
 l989:
 	RET
 
-TEXT ·argColumnsMinInt16NEON(SB), NOSPLIT, $0-40
-	VMOVQ $0x7fff7fff7fff7fff, $0x7fff7fff7fff7fff, V0
-	VMOVQ $0x0001000100010001, $0x0001000100010001, V1
+TEXT ·argColumnsMinFloat64NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x7ff0000000000000, $0x7ff0000000000000, V0
+	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
 	MOVD width+16(FP), R0
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-2, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
+	AND $-2, R0
+	MOVD $8, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -14613,30 +14675,38 @@ l998:
 
 l1000:
 	FMOVQ (R4), F11
-	WORD $0x4e6b344c // cmgt v12.8h, v2.8h, v11.8h
+	WORD $0x6eebe44c // fcmgt v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e6d64c6 // umax v6.8h, v6.8h, v13.8h
+	WORD $0x6eed34ce // cmhi v14.2d, v6.2d, v13.2d
+	WORD $0x6e6d1cce // bsl v14.16b, v6.16b, v13.16b
+	VMOV V14.B16, V6.B16
 	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
 	VMOV V12.B16, V2.B16
 	FMOVQ 16(R4), F11
-	WORD $0x4e6b346c // cmgt v12.8h, v3.8h, v11.8h
+	WORD $0x6eebe46c // fcmgt v12.2d, v3.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e6d64e7 // umax v7.8h, v7.8h, v13.8h
+	WORD $0x6eed34ee // cmhi v14.2d, v7.2d, v13.2d
+	WORD $0x6e6d1cee // bsl v14.16b, v7.16b, v13.16b
+	VMOV V14.B16, V7.B16
 	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
 	VMOV V12.B16, V3.B16
 	FMOVQ 32(R4), F11
-	WORD $0x4e6b348c // cmgt v12.8h, v4.8h, v11.8h
+	WORD $0x6eebe48c // fcmgt v12.2d, v4.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e6d6508 // umax v8.8h, v8.8h, v13.8h
+	WORD $0x6eed350e // cmhi v14.2d, v8.2d, v13.2d
+	WORD $0x6e6d1d0e // bsl v14.16b, v8.16b, v13.16b
+	VMOV V14.B16, V8.B16
 	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
 	VMOV V12.B16, V4.B16
 	FMOVQ 48(R4), F11
-	WORD $0x4e6b34ac // cmgt v12.8h, v5.8h, v11.8h
+	WORD $0x6eebe4ac // fcmgt v12.2d, v5.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
-	WORD $0x6e6d6529 // umax v9.8h, v9.8h, v13.8h
+	WORD $0x6eed352e // cmhi v14.2d, v9.2d, v13.2d
+	WORD $0x6e6d1d2e // bsl v14.16b, v9.16b, v13.16b
+	VMOV V14.B16, V9.B16
 	WORD $0x6e651d6c // bsl v12.16b, v11.16b, v5.16b
 	VMOV V12.B16, V5.B16
-	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
+	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l1000
@@ -14664,12 +14734,14 @@ l1001:
 
 l1003:
 	FMOVQ (R3), F5
-	WORD $0x4e653446 // cmgt v6.8h, v2.8h, v5.8h
+	WORD $0x6ee5e446 // fcmgt v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	WORD $0x6e676463 // umax v3.8h, v3.8h, v7.8h
+	WORD $0x6ee73468 // cmhi v8.2d, v3.2d, v7.2d
+	WORD $0x6e671c68 // bsl v8.16b, v3.16b, v7.16b
+	VMOV V8.B16, V3.B16
 	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
 	VMOV V6.B16, V2.B16
-	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
+	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l1003
@@ -14680,7 +14752,7 @@ l1003:
 	BLE l1001
 
 l1002:
-	CMP $8, R2
+	CMP $2, R2
 	BEQ l997
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -14690,6 +14762,295 @@ l1002:
 	MOVD n+24(FP), R4
 
 l1004:
+	VMOVI $0, V4.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane130:
+	VLD1R (R5), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane130
+	WORD $0x6ee4e405 // fcmgt v5.2d, v0.2d, v4.2d
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
+	WORD $0x6ee63447 // cmhi v7.2d, v2.2d, v6.2d
+	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
+	VMOV V7.B16, V2.B16
+	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
+	VMOV V5.B16, V0.B16
+	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l1004
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane155:
+	FMOVD F2, (R0)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane155
+
+l997:
+	RET
+
+TEXT ·argColumnsMinInt8NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x7f7f7f7f7f7f7f7f, $0x7f7f7f7f7f7f7f7f, V0
+	VMOVQ $0x0101010101010101, $0x0101010101010101, V1
+	MOVD width+16(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l1007
+
+l1006:
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD x+8(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+32(FP), R5
+	MOVD n+24(FP), R6
+
+l1008:
+	FMOVQ (R4), F11
+	WORD $0x4e2b344c // cmgt v12.16b, v2.16b, v11.16b
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e2d64c6 // umax v6.16b, v6.16b, v13.16b
+	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
+	VMOV V12.B16, V2.B16
+	FMOVQ 16(R4), F11
+	WORD $0x4e2b346c // cmgt v12.16b, v3.16b, v11.16b
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e2d64e7 // umax v7.16b, v7.16b, v13.16b
+	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
+	VMOV V12.B16, V3.B16
+	FMOVQ 32(R4), F11
+	WORD $0x4e2b348c // cmgt v12.16b, v4.16b, v11.16b
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e2d6508 // umax v8.16b, v8.16b, v13.16b
+	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
+	VMOV V12.B16, V4.B16
+	FMOVQ 48(R4), F11
+	WORD $0x4e2b34ac // cmgt v12.16b, v5.16b, v11.16b
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e2d6529 // umax v9.16b, v9.16b, v13.16b
+	WORD $0x6e651d6c // bsl v12.16b, v11.16b, v5.16b
+	VMOV V12.B16, V5.B16
+	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l1008
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F6, F7), (R4)
+	FSTPQ (F8, F9), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l1006
+
+l1007:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l1010
+
+l1009:
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD x+8(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+32(FP), R4
+	MOVD n+24(FP), R5
+
+l1011:
+	FMOVQ (R3), F5
+	WORD $0x4e253446 // cmgt v6.16b, v2.16b, v5.16b
+	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
+	WORD $0x6e276463 // umax v3.16b, v3.16b, v7.16b
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l1011
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16863 // str q3, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l1009
+
+l1010:
+	CMP $16, R2
+	BEQ l1005
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD x+8(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+32(FP), R3
+	MOVD n+24(FP), R4
+
+l1012:
+	VMOVI $0, V4.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane115:
+	VLD1R (R5), [V5.B16]
+	WORD $0x6e0478a4 // ext v4.16b, v5.16b, v4.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane115
+	WORD $0x4e243405 // cmgt v5.16b, v0.16b, v4.16b
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
+	WORD $0x6e266442 // umax v2.16b, v2.16b, v6.16b
+	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
+	VMOV V5.B16, V0.B16
+	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l1012
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane137:
+	VMOV V2.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e020842 // ext v2.16b, v2.16b, v2.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane137
+
+l1005:
+	RET
+
+TEXT ·argColumnsMinInt16NEON(SB), NOSPLIT, $0-40
+	VMOVQ $0x7fff7fff7fff7fff, $0x7fff7fff7fff7fff, V0
+	VMOVQ $0x0001000100010001, $0x0001000100010001, V1
+	MOVD width+16(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l1015
+
+l1014:
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD x+8(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+32(FP), R5
+	MOVD n+24(FP), R6
+
+l1016:
+	FMOVQ (R4), F11
+	WORD $0x4e6b344c // cmgt v12.8h, v2.8h, v11.8h
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e6d64c6 // umax v6.8h, v6.8h, v13.8h
+	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
+	VMOV V12.B16, V2.B16
+	FMOVQ 16(R4), F11
+	WORD $0x4e6b346c // cmgt v12.8h, v3.8h, v11.8h
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e6d64e7 // umax v7.8h, v7.8h, v13.8h
+	WORD $0x6e631d6c // bsl v12.16b, v11.16b, v3.16b
+	VMOV V12.B16, V3.B16
+	FMOVQ 32(R4), F11
+	WORD $0x4e6b348c // cmgt v12.8h, v4.8h, v11.8h
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e6d6508 // umax v8.8h, v8.8h, v13.8h
+	WORD $0x6e641d6c // bsl v12.16b, v11.16b, v4.16b
+	VMOV V12.B16, V4.B16
+	FMOVQ 48(R4), F11
+	WORD $0x4e6b34ac // cmgt v12.8h, v5.8h, v11.8h
+	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
+	WORD $0x6e6d6529 // umax v9.8h, v9.8h, v13.8h
+	WORD $0x6e651d6c // bsl v12.16b, v11.16b, v5.16b
+	VMOV V12.B16, V5.B16
+	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l1016
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F6, F7), (R4)
+	FSTPQ (F8, F9), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l1014
+
+l1015:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l1018
+
+l1017:
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD x+8(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+32(FP), R4
+	MOVD n+24(FP), R5
+
+l1019:
+	FMOVQ (R3), F5
+	WORD $0x4e653446 // cmgt v6.8h, v2.8h, v5.8h
+	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
+	WORD $0x6e676463 // umax v3.8h, v3.8h, v7.8h
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l1019
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16863 // str q3, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l1017
+
+l1018:
+	CMP $8, R2
+	BEQ l1013
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD x+8(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+32(FP), R3
+	MOVD n+24(FP), R4
+
+l1020:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -14709,7 +15070,7 @@ lane115:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l1004
+	BNE l1020
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -14721,7 +15082,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l997:
+l1013:
 	RET
 
 TEXT ·argColumnsMinInt32NEON(SB), NOSPLIT, $0-40
@@ -14749,9 +15110,9 @@ TEXT ·argColumnsMinInt32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l1007
+	BGT l1023
 
-l1006:
+l1022:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -14766,7 +15127,7 @@ l1006:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l1008:
+l1024:
 	FMOVQ (R7), F12
 	WORD $0x4eac346d // cmgt v13.4s, v3.4s, v12.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -14794,21 +15155,21 @@ l1008:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1008
+	BNE l1024
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l1006
+	BLE l1022
 
-l1007:
+l1023:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l1010
+	BGT l1026
 
-l1009:
+l1025:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -14817,7 +15178,7 @@ l1009:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l1011:
+l1027:
 	FMOVQ (R6), F6
 	WORD $0x4ea63467 // cmgt v7.4s, v3.4s, v6.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -14827,16 +15188,16 @@ l1011:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l1011
+	BNE l1027
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l1009
+	BLE l1025
 
-l1010:
+l1026:
 	CMP $4, R2
-	BEQ l1005
+	BEQ l1021
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -14844,7 +15205,7 @@ l1010:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l1012:
+l1028:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -14861,7 +15222,7 @@ l1012:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l1012
+	BNE l1028
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -14872,7 +15233,7 @@ l1012:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l1005:
+l1021:
 	RET
 
 TEXT ·argColumnsMinInt64NEON(SB), NOSPLIT, $0-40
@@ -14889,9 +15250,9 @@ TEXT ·argColumnsMinInt64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1015
+	BGT l1031
 
-l1014:
+l1030:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -14906,7 +15267,7 @@ l1014:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l1016:
+l1032:
 	FMOVQ (R4), F11
 	WORD $0x4eeb344c // cmgt v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -14942,21 +15303,21 @@ l1016:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l1016
+	BNE l1032
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1014
+	BLE l1030
 
-l1015:
+l1031:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1018
+	BGT l1034
 
-l1017:
+l1033:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -14965,7 +15326,7 @@ l1017:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l1019:
+l1035:
 	FMOVQ (R3), F5
 	WORD $0x4ee53446 // cmgt v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -14977,16 +15338,16 @@ l1019:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l1019
+	BNE l1035
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1017
+	BLE l1033
 
-l1018:
+l1034:
 	CMP $2, R2
-	BEQ l1013
+	BEQ l1029
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -14994,7 +15355,7 @@ l1018:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l1020:
+l1036:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -15016,7 +15377,7 @@ lane135:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l1020
+	BNE l1036
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -15027,7 +15388,7 @@ lane161:
 	SUBS $1, R2
 	BNE lane161
 
-l1013:
+l1029:
 	RET
 
 TEXT ·argColumnsMinUint8NEON(SB), NOSPLIT, $0-40
@@ -15044,9 +15405,9 @@ TEXT ·argColumnsMinUint8NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1023
+	BGT l1039
 
-l1022:
+l1038:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15061,7 +15422,7 @@ l1022:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l1024:
+l1040:
 	FMOVQ (R4), F11
 	WORD $0x6e2b344c // cmhi v12.16b, v2.16b, v11.16b
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -15089,21 +15450,21 @@ l1024:
 	WORD $0x4e21854a // add v10.16b, v10.16b, v1.16b
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l1024
+	BNE l1040
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1022
+	BLE l1038
 
-l1023:
+l1039:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1026
+	BGT l1042
 
-l1025:
+l1041:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -15112,7 +15473,7 @@ l1025:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l1027:
+l1043:
 	FMOVQ (R3), F5
 	WORD $0x6e253446 // cmhi v6.16b, v2.16b, v5.16b
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -15122,16 +15483,16 @@ l1027:
 	WORD $0x4e218484 // add v4.16b, v4.16b, v1.16b
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l1027
+	BNE l1043
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1025
+	BLE l1041
 
-l1026:
+l1042:
 	CMP $16, R2
-	BEQ l1021
+	BEQ l1037
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -15139,7 +15500,7 @@ l1026:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l1028:
+l1044:
 	VMOVI $0, V4.B16
 	ADD R2<<0, R0, R5
 	ADD $-1, R5, R5
@@ -15159,7 +15520,7 @@ lane115:
 	WORD $0x4e218463 // add v3.16b, v3.16b, v1.16b
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l1028
+	BNE l1044
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -15171,7 +15532,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l1021:
+l1037:
 	RET
 
 TEXT ·argColumnsMinUint16NEON(SB), NOSPLIT, $0-40
@@ -15188,9 +15549,9 @@ TEXT ·argColumnsMinUint16NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1031
+	BGT l1047
 
-l1030:
+l1046:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15205,7 +15566,7 @@ l1030:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l1032:
+l1048:
 	FMOVQ (R4), F11
 	WORD $0x6e6b344c // cmhi v12.8h, v2.8h, v11.8h
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -15233,21 +15594,21 @@ l1032:
 	WORD $0x4e61854a // add v10.8h, v10.8h, v1.8h
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l1032
+	BNE l1048
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1030
+	BLE l1046
 
-l1031:
+l1047:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1034
+	BGT l1050
 
-l1033:
+l1049:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -15256,7 +15617,7 @@ l1033:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l1035:
+l1051:
 	FMOVQ (R3), F5
 	WORD $0x6e653446 // cmhi v6.8h, v2.8h, v5.8h
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -15266,16 +15627,16 @@ l1035:
 	WORD $0x4e618484 // add v4.8h, v4.8h, v1.8h
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l1035
+	BNE l1051
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1033
+	BLE l1049
 
-l1034:
+l1050:
 	CMP $8, R2
-	BEQ l1029
+	BEQ l1045
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -15283,7 +15644,7 @@ l1034:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l1036:
+l1052:
 	VMOVI $0, V4.B16
 	ADD R2<<1, R0, R5
 	ADD $-2, R5, R5
@@ -15303,7 +15664,7 @@ lane115:
 	WORD $0x4e618463 // add v3.8h, v3.8h, v1.8h
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l1036
+	BNE l1052
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -15315,7 +15676,7 @@ lane137:
 	SUBS $1, R2
 	BNE lane137
 
-l1029:
+l1045:
 	RET
 
 TEXT ·argColumnsMinUint32NEON(SB), NOSPLIT, $0-40
@@ -15343,9 +15704,9 @@ TEXT ·argColumnsMinUint32NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l1039
+	BGT l1055
 
-l1038:
+l1054:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -15360,7 +15721,7 @@ l1038:
 	MOVD step+32(FP), R8
 	MOVD n+24(FP), R9
 
-l1040:
+l1056:
 	FMOVQ (R7), F12
 	WORD $0x6eac346d // cmhi v13.4s, v3.4s, v12.4s
 	WORD $0x4e2b1dae // and v14.16b, v13.16b, v11.16b
@@ -15388,21 +15749,21 @@ l1040:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1040
+	BNE l1056
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F7, F8), (R7)
 	FSTPQ (F9, F10), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l1038
+	BLE l1054
 
-l1039:
+l1055:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l1042
+	BGT l1058
 
-l1041:
+l1057:
 	VMOV V0.B16, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -15411,7 +15772,7 @@ l1041:
 	MOVD step+32(FP), R7
 	MOVD n+24(FP), R8
 
-l1043:
+l1059:
 	FMOVQ (R6), F6
 	WORD $0x6ea63467 // cmhi v7.4s, v3.4s, v6.4s
 	WORD $0x4e251ce8 // and v8.16b, v7.16b, v5.16b
@@ -15421,16 +15782,16 @@ l1043:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l1043
+	BNE l1059
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c4 // str q4, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l1041
+	BLE l1057
 
-l1042:
+l1058:
 	CMP $4, R2
-	BEQ l1037
+	BEQ l1053
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	MOVD x+8(FP), R0
@@ -15438,7 +15799,7 @@ l1042:
 	MOVD step+32(FP), R2
 	MOVD n+24(FP), R6
 
-l1044:
+l1060:
 	FMOVS (R0), F5
 	ADD R3<<0, R0, R7
 	VLD1 (R7), V5.S[1]
@@ -15455,7 +15816,7 @@ l1044:
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
-	BNE l1044
+	BNE l1060
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -15466,7 +15827,7 @@ l1044:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-l1037:
+l1053:
 	RET
 
 TEXT ·argColumnsMinUint64NEON(SB), NOSPLIT, $0-40
@@ -15483,9 +15844,9 @@ TEXT ·argColumnsMinUint64NEON(SB), NOSPLIT, $0-40
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1047
+	BGT l1063
 
-l1046:
+l1062:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15500,7 +15861,7 @@ l1046:
 	MOVD step+32(FP), R5
 	MOVD n+24(FP), R6
 
-l1048:
+l1064:
 	FMOVQ (R4), F11
 	WORD $0x6eeb344c // cmhi v12.2d, v2.2d, v11.2d
 	WORD $0x4e2a1d8d // and v13.16b, v12.16b, v10.16b
@@ -15536,21 +15897,21 @@ l1048:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l1048
+	BNE l1064
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F6, F7), (R4)
 	FSTPQ (F8, F9), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1046
+	BLE l1062
 
-l1047:
+l1063:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1050
+	BGT l1066
 
-l1049:
+l1065:
 	VMOV V0.B16, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -15559,7 +15920,7 @@ l1049:
 	MOVD step+32(FP), R4
 	MOVD n+24(FP), R5
 
-l1051:
+l1067:
 	FMOVQ (R3), F5
 	WORD $0x6ee53446 // cmhi v6.2d, v2.2d, v5.2d
 	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
@@ -15571,16 +15932,16 @@ l1051:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l1051
+	BNE l1067
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16863 // str q3, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1049
+	BLE l1065
 
-l1050:
+l1066:
 	CMP $2, R2
-	BEQ l1045
+	BEQ l1061
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD x+8(FP), R0
@@ -15588,7 +15949,7 @@ l1050:
 	MOVD step+32(FP), R3
 	MOVD n+24(FP), R4
 
-l1052:
+l1068:
 	VMOVI $0, V4.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -15610,7 +15971,7 @@ lane135:
 	WORD $0x4ee18463 // add v3.2d, v3.2d, v1.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l1052
+	BNE l1068
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -15621,7 +15982,7 @@ lane161:
 	SUBS $1, R2
 	BNE lane161
 
-l1045:
+l1061:
 	RET
 
 TEXT ·skipMaxFloat32NEON(SB), NOSPLIT, $0-32
@@ -15632,138 +15993,20 @@ TEXT ·skipMaxFloat32NEON(SB), NOSPLIT, $0-32
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
-	BGT l1055
-
-l1054:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1056
-	B l1053
-
-l1056:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1054
-
-l1055:
-
-l1053:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1059
-
-l1058:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1060
-	B l1057
-
-l1060:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1058
-
-l1059:
-
-l1057:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxFloat64NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
-	BGT l1063
-
-l1062:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
-	ADD R2<<0, R0, R4
-	FMOVQ 16(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 32(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	FMOVQ 48(R4), F2
-	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
-	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R4
-	CBZW R4, l1064
-	B l1061
-
-l1064:
-	ADD $64, R2, R2
-	CMP R3, R2
-	BLE l1062
-
-l1063:
-
-l1061:
-	ADD $-16, R1, R1
-	CMP R1, R2
-	BGT l1067
-
-l1066:
-	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
-	WORD $0x6eb0a821 // umaxv s1, v1.4s
-	FMOVS F1, R3
-	CBZW R3, l1068
-	B l1065
-
-l1068:
-	ADD $16, R2, R2
-	CMP R1, R2
-	BLE l1066
-
-l1067:
-
-l1065:
-	MOVD R2, ret+24(FP)
-	RET
-
-TEXT ·skipMaxInt8NEON(SB), NOSPLIT, $0-32
-	MOVD x+0(FP), R0
-	MOVD size+16(FP), R1
-	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
-	MOVD ZR, R2
-	ADD $-64, R1, R3
-	CMP R3, R2
 	BGT l1071
 
 l1070:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
+	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -15784,7 +16027,7 @@ l1069:
 
 l1074:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
+	WORD $0x6ea0e421 // fcmgt v1.4s, v1.4s, v0.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1076
@@ -15801,11 +16044,11 @@ l1073:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxInt16NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxFloat64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
+	VLD1R (R2), [V0.D2]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -15813,16 +16056,16 @@ TEXT ·skipMaxInt16NEON(SB), NOSPLIT, $0-32
 
 l1078:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
+	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
+	WORD $0x6ee0e442 // fcmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -15843,7 +16086,7 @@ l1077:
 
 l1082:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
+	WORD $0x6ee0e421 // fcmgt v1.2d, v1.2d, v0.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1084
@@ -15860,11 +16103,11 @@ l1081:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxInt32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt8NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
+	VLD1R (R2), [V0.B16]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -15872,16 +16115,16 @@ TEXT ·skipMaxInt32NEON(SB), NOSPLIT, $0-32
 
 l1086:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
+	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -15902,7 +16145,7 @@ l1085:
 
 l1090:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	WORD $0x4e203421 // cmgt v1.16b, v1.16b, v0.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1092
@@ -15919,11 +16162,11 @@ l1089:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxInt64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt16NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
+	VLD1R (R2), [V0.H8]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -15931,16 +16174,16 @@ TEXT ·skipMaxInt64NEON(SB), NOSPLIT, $0-32
 
 l1094:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
+	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
+	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -15961,7 +16204,7 @@ l1093:
 
 l1098:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
+	WORD $0x4e603421 // cmgt v1.8h, v1.8h, v0.8h
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1100
@@ -15978,11 +16221,11 @@ l1097:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxUint8NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt32NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
+	VLD1R (R2), [V0.S4]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -15990,16 +16233,16 @@ TEXT ·skipMaxUint8NEON(SB), NOSPLIT, $0-32
 
 l1102:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
+	WORD $0x4ea03442 // cmgt v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16020,7 +16263,7 @@ l1101:
 
 l1106:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1108
@@ -16037,11 +16280,11 @@ l1105:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxUint16NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxInt64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
+	VLD1R (R2), [V0.D2]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16049,16 +16292,16 @@ TEXT ·skipMaxUint16NEON(SB), NOSPLIT, $0-32
 
 l1110:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
+	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
+	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16079,7 +16322,7 @@ l1109:
 
 l1114:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
+	WORD $0x4ee03421 // cmgt v1.2d, v1.2d, v0.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1116
@@ -16096,11 +16339,11 @@ l1113:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxUint32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint8NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
+	VLD1R (R2), [V0.B16]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16108,16 +16351,16 @@ TEXT ·skipMaxUint32NEON(SB), NOSPLIT, $0-32
 
 l1118:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
+	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
+	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16138,7 +16381,7 @@ l1117:
 
 l1122:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
+	WORD $0x6e203421 // cmhi v1.16b, v1.16b, v0.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1124
@@ -16155,11 +16398,11 @@ l1121:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMaxUint64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint16NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
+	VLD1R (R2), [V0.H8]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16167,16 +16410,16 @@ TEXT ·skipMaxUint64NEON(SB), NOSPLIT, $0-32
 
 l1126:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
+	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
+	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16197,7 +16440,7 @@ l1125:
 
 l1130:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
+	WORD $0x6e603421 // cmhi v1.8h, v1.8h, v0.8h
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1132
@@ -16214,7 +16457,7 @@ l1129:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinFloat32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint32NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
@@ -16226,16 +16469,16 @@ TEXT ·skipMinFloat32NEON(SB), NOSPLIT, $0-32
 
 l1134:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
+	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
+	WORD $0x6ea03442 // cmhi v2.4s, v2.4s, v0.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16256,7 +16499,7 @@ l1133:
 
 l1138:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
+	WORD $0x6ea03421 // cmhi v1.4s, v1.4s, v0.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1140
@@ -16273,7 +16516,7 @@ l1137:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinFloat64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMaxUint64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
@@ -16285,16 +16528,16 @@ TEXT ·skipMinFloat64NEON(SB), NOSPLIT, $0-32
 
 l1142:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
+	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16315,7 +16558,7 @@ l1141:
 
 l1146:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
+	WORD $0x6ee03421 // cmhi v1.2d, v1.2d, v0.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1148
@@ -16332,11 +16575,11 @@ l1145:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinInt8NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinFloat32NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
+	VLD1R (R2), [V0.S4]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16344,16 +16587,16 @@ TEXT ·skipMinInt8NEON(SB), NOSPLIT, $0-32
 
 l1150:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
+	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
+	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16374,7 +16617,7 @@ l1149:
 
 l1154:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
+	WORD $0x6ea1e401 // fcmgt v1.4s, v0.4s, v1.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1156
@@ -16391,11 +16634,11 @@ l1153:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinInt16NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinFloat64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
+	VLD1R (R2), [V0.D2]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16403,16 +16646,16 @@ TEXT ·skipMinInt16NEON(SB), NOSPLIT, $0-32
 
 l1158:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
+	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
+	WORD $0x6ee2e402 // fcmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16433,7 +16676,7 @@ l1157:
 
 l1162:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
+	WORD $0x6ee1e401 // fcmgt v1.2d, v0.2d, v1.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1164
@@ -16450,11 +16693,11 @@ l1161:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinInt32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt8NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
+	VLD1R (R2), [V0.B16]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16462,16 +16705,16 @@ TEXT ·skipMinInt32NEON(SB), NOSPLIT, $0-32
 
 l1166:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
+	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
+	WORD $0x4e223402 // cmgt v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16492,7 +16735,7 @@ l1165:
 
 l1170:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
+	WORD $0x4e213401 // cmgt v1.16b, v0.16b, v1.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1172
@@ -16509,11 +16752,11 @@ l1169:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinInt64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt16NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
+	VLD1R (R2), [V0.H8]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16521,16 +16764,16 @@ TEXT ·skipMinInt64NEON(SB), NOSPLIT, $0-32
 
 l1174:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
+	WORD $0x4e623402 // cmgt v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16551,7 +16794,7 @@ l1173:
 
 l1178:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
+	WORD $0x4e613401 // cmgt v1.8h, v0.8h, v1.8h
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1180
@@ -16568,11 +16811,11 @@ l1177:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt32NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.B16]
+	VLD1R (R2), [V0.S4]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16580,16 +16823,16 @@ TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
 
 l1182:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
+	WORD $0x4ea23402 // cmgt v2.4s, v0.4s, v2.4s
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16610,7 +16853,7 @@ l1181:
 
 l1186:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
+	WORD $0x4ea13401 // cmgt v1.4s, v0.4s, v1.4s
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1188
@@ -16627,11 +16870,11 @@ l1185:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinInt64NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.H8]
+	VLD1R (R2), [V0.D2]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16639,16 +16882,16 @@ TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
 
 l1190:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
+	WORD $0x4ee23402 // cmgt v2.2d, v0.2d, v2.2d
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16669,7 +16912,7 @@ l1189:
 
 l1194:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
+	WORD $0x4ee13401 // cmgt v1.2d, v0.2d, v1.2d
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1196
@@ -16686,11 +16929,11 @@ l1193:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinUint8NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.S4]
+	VLD1R (R2), [V0.B16]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16698,16 +16941,16 @@ TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
 
 l1198:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x6e223402 // cmhi v2.16b, v0.16b, v2.16b
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16728,7 +16971,7 @@ l1197:
 
 l1202:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x6e213401 // cmhi v1.16b, v0.16b, v1.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1204
@@ -16745,11 +16988,11 @@ l1201:
 	MOVD R2, ret+24(FP)
 	RET
 
-TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
+TEXT ·skipMinUint16NEON(SB), NOSPLIT, $0-32
 	MOVD x+0(FP), R0
 	MOVD size+16(FP), R1
 	MOVD value+8(FP), R2
-	VLD1R (R2), [V0.D2]
+	VLD1R (R2), [V0.H8]
 	MOVD ZR, R2
 	ADD $-64, R1, R3
 	CMP R3, R2
@@ -16757,16 +17000,16 @@ TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
 
 l1206:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
 	ADD R2<<0, R0, R4
 	FMOVQ 16(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 32(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	FMOVQ 48(R4), F2
-	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x6e623402 // cmhi v2.8h, v0.8h, v2.8h
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R4
@@ -16787,7 +17030,7 @@ l1205:
 
 l1210:
 	WORD $0x3ce26801 // ldr q1, [x0,x2]
-	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x6e613401 // cmhi v1.8h, v0.8h, v1.8h
 	WORD $0x6eb0a821 // umaxv s1, v1.4s
 	FMOVS F1, R3
 	CBZW R3, l1212
@@ -16801,6 +17044,124 @@ l1212:
 l1211:
 
 l1209:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint32NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.S4]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1215
+
+l1214:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ea23402 // cmhi v2.4s, v0.4s, v2.4s
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1216
+	B l1213
+
+l1216:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1214
+
+l1215:
+
+l1213:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1219
+
+l1218:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ea13401 // cmhi v1.4s, v0.4s, v1.4s
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1220
+	B l1217
+
+l1220:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1218
+
+l1219:
+
+l1217:
+	MOVD R2, ret+24(FP)
+	RET
+
+TEXT ·skipMinUint64NEON(SB), NOSPLIT, $0-32
+	MOVD x+0(FP), R0
+	MOVD size+16(FP), R1
+	MOVD value+8(FP), R2
+	VLD1R (R2), [V0.D2]
+	MOVD ZR, R2
+	ADD $-64, R1, R3
+	CMP R3, R2
+	BGT l1223
+
+l1222:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	ADD R2<<0, R0, R4
+	FMOVQ 16(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 48(R4), F2
+	WORD $0x6ee23402 // cmhi v2.2d, v0.2d, v2.2d
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R4
+	CBZW R4, l1224
+	B l1221
+
+l1224:
+	ADD $64, R2, R2
+	CMP R3, R2
+	BLE l1222
+
+l1223:
+
+l1221:
+	ADD $-16, R1, R1
+	CMP R1, R2
+	BGT l1227
+
+l1226:
+	WORD $0x3ce26801 // ldr q1, [x0,x2]
+	WORD $0x6ee13401 // cmhi v1.2d, v0.2d, v1.2d
+	WORD $0x6eb0a821 // umaxv s1, v1.4s
+	FMOVS F1, R3
+	CBZW R3, l1228
+	B l1225
+
+l1228:
+	ADD $16, R2, R2
+	CMP R1, R2
+	BLE l1226
+
+l1227:
+
+l1225:
 	MOVD R2, ret+24(FP)
 	RET
 
@@ -16827,9 +17188,9 @@ TEXT ·bagSumFloat32NEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R5
 	ADD $-64, R0, R6
 	CMP R6, R5
-	BGT l1215
+	BGT l1231
 
-l1214:
+l1230:
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -16842,7 +17203,7 @@ l1214:
 	MOVD weightStep+32(FP), R11
 	MOVD n+40(FP), R12
 
-l1216:
+l1232:
 	MOVD (R9), R13
 	MUL R8, R13
 	ADD R7, R13
@@ -16856,21 +17217,21 @@ l1216:
 	ADD $8, R9
 	ADD R11, R10
 	SUBS $1, R12
-	BNE l1216
+	BNE l1232
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
-	BLE l1214
+	BLE l1230
 
-l1215:
+l1231:
 	ADD $-32, R0, R6
 	CMP R6, R5
-	BGT l1218
+	BGT l1234
 
-l1217:
+l1233:
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FLDPQ (R7), (F1, F2)
@@ -16882,7 +17243,7 @@ l1217:
 	MOVD weightStep+32(FP), R11
 	MOVD n+40(FP), R12
 
-l1219:
+l1235:
 	MOVD (R9), R13
 	MUL R8, R13
 	ADD R7, R13
@@ -16893,20 +17254,20 @@ l1219:
 	ADD $8, R9
 	ADD R11, R10
 	SUBS $1, R12
-	BNE l1219
+	BNE l1235
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
 	FSTPQ (F1, F2), (R7)
 	ADD $32, R5, R5
 	CMP R6, R5
-	BLE l1217
+	BLE l1233
 
-l1218:
+l1234:
 	ADD $-16, R0, R0
 	CMP R0, R5
-	BGT l1221
+	BGT l1237
 
-l1220:
+l1236:
 	MOVD dst+0(FP), R6
 	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD table+8(FP), R6
@@ -16917,7 +17278,7 @@ l1220:
 	MOVD weightStep+32(FP), R10
 	MOVD n+40(FP), R11
 
-l1222:
+l1238:
 	MOVD (R8), R12
 	MUL R7, R12
 	ADD R6, R12
@@ -16927,16 +17288,16 @@ l1222:
 	ADD $8, R8
 	ADD R10, R9
 	SUBS $1, R11
-	BNE l1222
+	BNE l1238
 	MOVD dst+0(FP), R6
 	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
-	BLE l1220
+	BLE l1236
 
-l1221:
+l1237:
 	CMP $4, R2
-	BEQ l1213
+	BEQ l1229
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	FMOVS (R0), F1
@@ -16955,7 +17316,7 @@ l1221:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1223:
+l1239:
 	MOVD (R6), R10
 	MUL R2, R10
 	ADD R0, R10
@@ -16972,7 +17333,7 @@ l1223:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1223
+	BNE l1239
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
@@ -16983,7 +17344,7 @@ l1223:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-l1213:
+l1229:
 	RET
 
 TEXT ·bagSumFloat64NEON(SB), NOSPLIT, $0-64
@@ -16998,9 +17359,9 @@ TEXT ·bagSumFloat64NEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R1
 	ADD $-64, R0, R3
 	CMP R3, R1
-	BGT l1226
+	BGT l1242
 
-l1225:
+l1241:
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -17013,7 +17374,7 @@ l1225:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1227:
+l1243:
 	MOVD (R6), R10
 	MUL R5, R10
 	ADD R4, R10
@@ -17027,21 +17388,21 @@ l1227:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1227
+	BNE l1243
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l1225
+	BLE l1241
 
-l1226:
+l1242:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l1229
+	BGT l1245
 
-l1228:
+l1244:
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -17053,7 +17414,7 @@ l1228:
 	MOVD weightStep+32(FP), R8
 	MOVD n+40(FP), R9
 
-l1230:
+l1246:
 	MOVD (R6), R10
 	MUL R5, R10
 	ADD R4, R10
@@ -17064,20 +17425,20 @@ l1230:
 	ADD $8, R6
 	ADD R8, R7
 	SUBS $1, R9
-	BNE l1230
+	BNE l1246
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l1228
+	BLE l1244
 
-l1229:
+l1245:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l1232
+	BGT l1248
 
-l1231:
+l1247:
 	MOVD dst+0(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD table+8(FP), R3
@@ -17088,7 +17449,7 @@ l1231:
 	MOVD weightStep+32(FP), R7
 	MOVD n+40(FP), R8
 
-l1233:
+l1249:
 	MOVD (R5), R9
 	MUL R4, R9
 	ADD R3, R9
@@ -17098,16 +17459,16 @@ l1233:
 	ADD $8, R5
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l1233
+	BNE l1249
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l1231
+	BLE l1247
 
-l1232:
+l1248:
 	CMP $2, R2
-	BEQ l1224
+	BEQ l1240
 	MOVD dst+0(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -17129,7 +17490,7 @@ lane115:
 	MOVD weightStep+32(FP), R6
 	MOVD n+40(FP), R7
 
-l1234:
+l1250:
 	MOVD (R4), R8
 	MUL R3, R8
 	ADD R0, R8
@@ -17149,7 +17510,7 @@ lane137:
 	ADD $8, R4
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l1234
+	BNE l1250
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -17160,25 +17521,25 @@ lane153:
 	SUBS $1, R2
 	BNE lane153
 
-l1224:
+l1240:
 	RET
 
 TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1235
+	BNE l1251
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1237:
+l1253:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1238
+	BHS l1254
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17188,15 +17549,15 @@ l1237:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1238:
+l1254:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1237
-	B l1236
+	BNE l1253
+	B l1252
 
-l1235:
+l1251:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17218,13 +17579,13 @@ l1235:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1239:
+l1255:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1240
+	BHS l1256
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -17232,9 +17593,9 @@ l1239:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1243
+	BGT l1259
 
-l1242:
+l1258:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
@@ -17246,25 +17607,25 @@ l1242:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1242
+	BLE l1258
 
-l1243:
+l1259:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1245
+	BGT l1261
 
-l1244:
+l1260:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1244
+	BLE l1260
 
-l1245:
+l1261:
 	CMP $4, R2
-	BEQ l1241
+	BEQ l1257
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17292,33 +17653,33 @@ l1245:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1241:
+l1257:
 
-l1240:
+l1256:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1239
+	BNE l1255
 
-l1236:
+l1252:
 	RET
 
 TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1246
+	BNE l1262
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1248:
+l1264:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1249
+	BHS l1265
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17328,15 +17689,15 @@ l1248:
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1249:
+l1265:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1248
-	B l1247
+	BNE l1264
+	B l1263
 
-l1246:
+l1262:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17348,13 +17709,13 @@ l1246:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1250:
+l1266:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1251
+	BHS l1267
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17362,9 +17723,9 @@ l1250:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1254
+	BGT l1270
 
-l1253:
+l1269:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
@@ -17376,25 +17737,25 @@ l1253:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1253
+	BLE l1269
 
-l1254:
+l1270:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1256
+	BGT l1272
 
-l1255:
+l1271:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1255
+	BLE l1271
 
-l1256:
+l1272:
 	CMP $2, R2
-	BEQ l1252
+	BEQ l1268
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -17430,33 +17791,33 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1252:
+l1268:
 
-l1251:
+l1267:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1250
+	BNE l1266
 
-l1247:
+l1263:
 	RET
 
 TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1257
+	BNE l1273
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1259:
+l1275:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1260
+	BHS l1276
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17467,15 +17828,15 @@ l1259:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1260:
+l1276:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1259
-	B l1258
+	BNE l1275
+	B l1274
 
-l1257:
+l1273:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -17487,13 +17848,13 @@ l1257:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1261:
+l1277:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1262
+	BHS l1278
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17501,9 +17862,9 @@ l1261:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1265
+	BGT l1281
 
-l1264:
+l1280:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
@@ -17515,25 +17876,25 @@ l1264:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1264
+	BLE l1280
 
-l1265:
+l1281:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1267
+	BGT l1283
 
-l1266:
+l1282:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1266
+	BLE l1282
 
-l1267:
+l1283:
 	CMP $16, R2
-	BEQ l1263
+	BEQ l1279
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -17570,33 +17931,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1263:
+l1279:
 
-l1262:
+l1278:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1261
+	BNE l1277
 
-l1258:
+l1274:
 	RET
 
 TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1268
+	BNE l1284
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1270:
+l1286:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1271
+	BHS l1287
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17607,15 +17968,15 @@ l1270:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1271:
+l1287:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1270
-	B l1269
+	BNE l1286
+	B l1285
 
-l1268:
+l1284:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -17627,13 +17988,13 @@ l1268:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1272:
+l1288:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1273
+	BHS l1289
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17641,9 +18002,9 @@ l1272:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1276
+	BGT l1292
 
-l1275:
+l1291:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
@@ -17655,25 +18016,25 @@ l1275:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1275
+	BLE l1291
 
-l1276:
+l1292:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1278
+	BGT l1294
 
-l1277:
+l1293:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1277
+	BLE l1293
 
-l1278:
+l1294:
 	CMP $8, R2
-	BEQ l1274
+	BEQ l1290
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -17710,34 +18071,34 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1274:
+l1290:
 
-l1273:
+l1289:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1272
+	BNE l1288
 
-l1269:
+l1285:
 	RET
 
 TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1279
+	BNE l1295
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1281:
+l1297:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1282
+	BHS l1298
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17747,15 +18108,15 @@ l1281:
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1282:
+l1298:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1281
-	B l1280
+	BNE l1297
+	B l1296
 
-l1279:
+l1295:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17777,13 +18138,13 @@ l1279:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1283:
+l1299:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1284
+	BHS l1300
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -17791,9 +18152,9 @@ l1283:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1287
+	BGT l1303
 
-l1286:
+l1302:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
@@ -17805,25 +18166,25 @@ l1286:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1286
+	BLE l1302
 
-l1287:
+l1303:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1289
+	BGT l1305
 
-l1288:
+l1304:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1288
+	BLE l1304
 
-l1289:
+l1305:
 	CMP $4, R2
-	BEQ l1285
+	BEQ l1301
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17851,33 +18212,33 @@ l1289:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1285:
+l1301:
 
-l1284:
+l1300:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1283
+	BNE l1299
 
-l1280:
+l1296:
 	RET
 
 TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1290
+	BNE l1306
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1292:
+l1308:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1293
+	BHS l1309
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17887,15 +18248,15 @@ l1292:
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1293:
+l1309:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1292
-	B l1291
+	BNE l1308
+	B l1307
 
-l1290:
+l1306:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17907,13 +18268,13 @@ l1290:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1294:
+l1310:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1295
+	BHS l1311
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17921,9 +18282,9 @@ l1294:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1298
+	BGT l1314
 
-l1297:
+l1313:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
@@ -17935,25 +18296,25 @@ l1297:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1297
+	BLE l1313
 
-l1298:
+l1314:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1300
+	BGT l1316
 
-l1299:
+l1315:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1299
+	BLE l1315
 
-l1300:
+l1316:
 	CMP $2, R2
-	BEQ l1296
+	BEQ l1312
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -17989,34 +18350,34 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1296:
+l1312:
 
-l1295:
+l1311:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1294
+	BNE l1310
 
-l1291:
+l1307:
 	RET
 
 TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1301
+	BNE l1317
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1303:
+l1319:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1304
+	BHS l1320
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18030,15 +18391,15 @@ l1303:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1304:
+l1320:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1303
-	B l1302
+	BNE l1319
+	B l1318
 
-l1301:
+l1317:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18060,13 +18421,13 @@ l1301:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1305:
+l1321:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1306
+	BHS l1322
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18074,9 +18435,9 @@ l1305:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1309
+	BGT l1325
 
-l1308:
+l1324:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18095,14 +18456,14 @@ l1308:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1308
+	BLE l1324
 
-l1309:
+l1325:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1311
+	BGT l1327
 
-l1310:
+l1326:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18114,11 +18475,11 @@ l1310:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1310
+	BLE l1326
 
-l1311:
+l1327:
 	CMP $4, R2
-	BEQ l1307
+	BEQ l1323
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18158,16 +18519,16 @@ lane136:
 	SUBS $1, R6
 	BNE lane136
 
-l1307:
+l1323:
 
-l1306:
+l1322:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1305
+	BNE l1321
 
-l1302:
+l1318:
 	RET
 
 TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
@@ -18178,18 +18539,18 @@ TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1312
+	BNE l1328
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1314:
+l1330:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1315
+	BHS l1331
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18215,15 +18576,15 @@ l1314:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1315:
+l1331:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1314
-	B l1313
+	BNE l1330
+	B l1329
 
-l1312:
+l1328:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18245,13 +18606,13 @@ l1312:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1316:
+l1332:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1317
+	BHS l1333
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18259,9 +18620,9 @@ l1316:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1320
+	BGT l1336
 
-l1319:
+l1335:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -18304,14 +18665,14 @@ l1319:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1319
+	BLE l1335
 
-l1320:
+l1336:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1322
+	BGT l1338
 
-l1321:
+l1337:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -18335,11 +18696,11 @@ l1321:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1321
+	BLE l1337
 
-l1322:
+l1338:
 	CMP $4, R2
-	BEQ l1318
+	BEQ l1334
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18391,34 +18752,34 @@ lane226:
 	SUBS $1, R6
 	BNE lane226
 
-l1318:
+l1334:
 
-l1317:
+l1333:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1316
+	BNE l1332
 
-l1313:
+l1329:
 	RET
 
 TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1323
+	BNE l1339
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1325:
+l1341:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1326
+	BHS l1342
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18428,15 +18789,15 @@ l1325:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1326:
+l1342:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1325
-	B l1324
+	BNE l1341
+	B l1340
 
-l1323:
+l1339:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18458,13 +18819,13 @@ l1323:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1327:
+l1343:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1328
+	BHS l1344
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -18472,9 +18833,9 @@ l1327:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1331
+	BGT l1347
 
-l1330:
+l1346:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
@@ -18486,25 +18847,25 @@ l1330:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1330
+	BLE l1346
 
-l1331:
+l1347:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1333
+	BGT l1349
 
-l1332:
+l1348:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1332
+	BLE l1348
 
-l1333:
+l1349:
 	CMP $4, R2
-	BEQ l1329
+	BEQ l1345
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -18532,33 +18893,33 @@ l1333:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1329:
+l1345:
 
-l1328:
+l1344:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1327
+	BNE l1343
 
-l1324:
+l1340:
 	RET
 
 TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1334
+	BNE l1350
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1336:
+l1352:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1337
+	BHS l1353
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18568,15 +18929,15 @@ l1336:
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1337:
+l1353:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1336
-	B l1335
+	BNE l1352
+	B l1351
 
-l1334:
+l1350:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -18588,13 +18949,13 @@ l1334:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1338:
+l1354:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1339
+	BHS l1355
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18602,9 +18963,9 @@ l1338:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1342
+	BGT l1358
 
-l1341:
+l1357:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
@@ -18616,25 +18977,25 @@ l1341:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1341
+	BLE l1357
 
-l1342:
+l1358:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1344
+	BGT l1360
 
-l1343:
+l1359:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1343
+	BLE l1359
 
-l1344:
+l1360:
 	CMP $2, R2
-	BEQ l1340
+	BEQ l1356
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -18670,34 +19031,34 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1340:
+l1356:
 
-l1339:
+l1355:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1338
+	BNE l1354
 
-l1335:
+l1351:
 	RET
 
 TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1345
+	BNE l1361
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1347:
+l1363:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1348
+	BHS l1364
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18711,15 +19072,15 @@ l1347:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1348:
+l1364:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1347
-	B l1346
+	BNE l1363
+	B l1362
 
-l1345:
+l1361:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18741,13 +19102,13 @@ l1345:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1349:
+l1365:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1350
+	BHS l1366
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18755,9 +19116,9 @@ l1349:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1353
+	BGT l1369
 
-l1352:
+l1368:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18776,14 +19137,14 @@ l1352:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1352
+	BLE l1368
 
-l1353:
+l1369:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1355
+	BGT l1371
 
-l1354:
+l1370:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18795,11 +19156,11 @@ l1354:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1354
+	BLE l1370
 
-l1355:
+l1371:
 	CMP $4, R2
-	BEQ l1351
+	BEQ l1367
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18839,16 +19200,16 @@ lane136:
 	SUBS $1, R6
 	BNE lane136
 
-l1351:
+l1367:
 
-l1350:
+l1366:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1349
+	BNE l1365
 
-l1346:
+l1362:
 	RET
 
 TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
@@ -18859,18 +19220,18 @@ TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1356
+	BNE l1372
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1358:
+l1374:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1359
+	BHS l1375
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18896,15 +19257,15 @@ l1358:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1359:
+l1375:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1358
-	B l1357
+	BNE l1374
+	B l1373
 
-l1356:
+l1372:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18926,13 +19287,13 @@ l1356:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1360:
+l1376:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1361
+	BHS l1377
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18940,9 +19301,9 @@ l1360:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1364
+	BGT l1380
 
-l1363:
+l1379:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -18985,14 +19346,14 @@ l1363:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1363
+	BLE l1379
 
-l1364:
+l1380:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1366
+	BGT l1382
 
-l1365:
+l1381:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -19016,11 +19377,11 @@ l1365:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1365
+	BLE l1381
 
-l1366:
+l1382:
 	CMP $4, R2
-	BEQ l1362
+	BEQ l1378
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -19072,34 +19433,34 @@ lane226:
 	SUBS $1, R6
 	BNE lane226
 
-l1362:
+l1378:
 
-l1361:
+l1377:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1360
+	BNE l1376
 
-l1357:
+l1373:
 	RET
 
 TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1367
+	BNE l1383
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1369:
+l1385:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1370
+	BHS l1386
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19109,15 +19470,15 @@ l1369:
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1370:
+l1386:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1369
-	B l1368
+	BNE l1385
+	B l1384
 
-l1367:
+l1383:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -19139,13 +19500,13 @@ l1367:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1371:
+l1387:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1372
+	BHS l1388
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -19153,9 +19514,9 @@ l1371:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1375
+	BGT l1391
 
-l1374:
+l1390:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
@@ -19167,25 +19528,25 @@ l1374:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1374
+	BLE l1390
 
-l1375:
+l1391:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1377
+	BGT l1393
 
-l1376:
+l1392:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1376
+	BLE l1392
 
-l1377:
+l1393:
 	CMP $4, R2
-	BEQ l1373
+	BEQ l1389
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -19213,33 +19574,33 @@ l1377:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1373:
+l1389:
 
-l1372:
+l1388:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1371
+	BNE l1387
 
-l1368:
+l1384:
 	RET
 
 TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1378
+	BNE l1394
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1380:
+l1396:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1381
+	BHS l1397
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19262,15 +19623,15 @@ l1380:
 	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	FMOVD F0, (R4)
 
-l1381:
+l1397:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1380
-	B l1379
+	BNE l1396
+	B l1395
 
-l1378:
+l1394:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19282,13 +19643,13 @@ l1378:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1382:
+l1398:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1383
+	BHS l1399
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -19296,9 +19657,9 @@ l1382:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1386
+	BGT l1402
 
-l1385:
+l1401:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
@@ -19336,14 +19697,14 @@ l1385:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1385
+	BLE l1401
 
-l1386:
+l1402:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1388
+	BGT l1404
 
-l1387:
+l1403:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
@@ -19363,11 +19724,11 @@ l1387:
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1387
+	BLE l1403
 
-l1388:
+l1404:
 	CMP $2, R2
-	BEQ l1384
+	BEQ l1400
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -19416,34 +19777,34 @@ lane176:
 	SUBS $1, R6
 	BNE lane176
 
-l1384:
+l1400:
 
-l1383:
+l1399:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1382
+	BNE l1398
 
-l1379:
+l1395:
 	RET
 
 TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1389
+	BNE l1405
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1391:
+l1407:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1392
+	BHS l1408
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19454,15 +19815,15 @@ l1391:
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	FMOVS F3, (R4)
 
-l1392:
+l1408:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1391
-	B l1390
+	BNE l1407
+	B l1406
 
-l1389:
+l1405:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -19484,13 +19845,13 @@ l1389:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1393:
+l1409:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1394
+	BHS l1410
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -19498,9 +19859,9 @@ l1393:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1397
+	BGT l1413
 
-l1396:
+l1412:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -19514,14 +19875,14 @@ l1396:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1396
+	BLE l1412
 
-l1397:
+l1413:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1399
+	BGT l1415
 
-l1398:
+l1414:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -19529,11 +19890,11 @@ l1398:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1398
+	BLE l1414
 
-l1399:
+l1415:
 	CMP $4, R2
-	BEQ l1395
+	BEQ l1411
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -19562,33 +19923,33 @@ l1399:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1395:
+l1411:
 
-l1394:
+l1410:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1393
+	BNE l1409
 
-l1390:
+l1406:
 	RET
 
 TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1400
+	BNE l1416
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1402:
+l1418:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1403
+	BHS l1419
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19599,15 +19960,15 @@ l1402:
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
-l1403:
+l1419:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1402
-	B l1401
+	BNE l1418
+	B l1417
 
-l1400:
+l1416:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -19619,13 +19980,13 @@ l1400:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1404:
+l1420:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1405
+	BHS l1421
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -19633,9 +19994,9 @@ l1404:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1408
+	BGT l1424
 
-l1407:
+l1423:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -19649,14 +20010,14 @@ l1407:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1407
+	BLE l1423
 
-l1408:
+l1424:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1410
+	BGT l1426
 
-l1409:
+l1425:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -19664,11 +20025,11 @@ l1409:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1409
+	BLE l1425
 
-l1410:
+l1426:
 	CMP $2, R2
-	BEQ l1406
+	BEQ l1422
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -19705,33 +20066,33 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1406:
+l1422:
 
-l1405:
+l1421:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1404
+	BNE l1420
 
-l1401:
+l1417:
 	RET
 
 TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1411
+	BNE l1427
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1413:
+l1429:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1414
+	BHS l1430
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19742,15 +20103,15 @@ l1413:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1414:
+l1430:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1413
-	B l1412
+	BNE l1429
+	B l1428
 
-l1411:
+l1427:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -19762,13 +20123,13 @@ l1411:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1415:
+l1431:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1416
+	BHS l1432
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -19776,9 +20137,9 @@ l1415:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1419
+	BGT l1435
 
-l1418:
+l1434:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
@@ -19790,25 +20151,25 @@ l1418:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1418
+	BLE l1434
 
-l1419:
+l1435:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1421
+	BGT l1437
 
-l1420:
+l1436:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1420
+	BLE l1436
 
-l1421:
+l1437:
 	CMP $16, R2
-	BEQ l1417
+	BEQ l1433
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -19845,33 +20206,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1417:
+l1433:
 
-l1416:
+l1432:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1415
+	BNE l1431
 
-l1412:
+l1428:
 	RET
 
 TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1422
+	BNE l1438
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1424:
+l1440:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1425
+	BHS l1441
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -19882,15 +20243,15 @@ l1424:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1425:
+l1441:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1424
-	B l1423
+	BNE l1440
+	B l1439
 
-l1422:
+l1438:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -19902,13 +20263,13 @@ l1422:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1426:
+l1442:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1427
+	BHS l1443
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -19916,9 +20277,9 @@ l1426:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1430
+	BGT l1446
 
-l1429:
+l1445:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
@@ -19930,25 +20291,25 @@ l1429:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1429
+	BLE l1445
 
-l1430:
+l1446:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1432
+	BGT l1448
 
-l1431:
+l1447:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1431
+	BLE l1447
 
-l1432:
+l1448:
 	CMP $8, R2
-	BEQ l1428
+	BEQ l1444
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -19985,34 +20346,34 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1428:
+l1444:
 
-l1427:
+l1443:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1426
+	BNE l1442
 
-l1423:
+l1439:
 	RET
 
 TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1433
+	BNE l1449
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1435:
+l1451:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1436
+	BHS l1452
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20022,15 +20383,15 @@ l1435:
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1436:
+l1452:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1435
-	B l1434
+	BNE l1451
+	B l1450
 
-l1433:
+l1449:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -20052,13 +20413,13 @@ l1433:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1437:
+l1453:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1438
+	BHS l1454
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -20066,9 +20427,9 @@ l1437:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1441
+	BGT l1457
 
-l1440:
+l1456:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
@@ -20080,25 +20441,25 @@ l1440:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1440
+	BLE l1456
 
-l1441:
+l1457:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1443
+	BGT l1459
 
-l1442:
+l1458:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1442
+	BLE l1458
 
-l1443:
+l1459:
 	CMP $4, R2
-	BEQ l1439
+	BEQ l1455
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -20126,33 +20487,33 @@ l1443:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1439:
+l1455:
 
-l1438:
+l1454:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1437
+	BNE l1453
 
-l1434:
+l1450:
 	RET
 
 TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1444
+	BNE l1460
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1446:
+l1462:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1447
+	BHS l1463
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20163,15 +20524,15 @@ l1446:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1447:
+l1463:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1446
-	B l1445
+	BNE l1462
+	B l1461
 
-l1444:
+l1460:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -20183,13 +20544,13 @@ l1444:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1448:
+l1464:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1449
+	BHS l1465
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -20197,9 +20558,9 @@ l1448:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1452
+	BGT l1468
 
-l1451:
+l1467:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -20213,14 +20574,14 @@ l1451:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1451
+	BLE l1467
 
-l1452:
+l1468:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1454
+	BGT l1470
 
-l1453:
+l1469:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -20228,11 +20589,11 @@ l1453:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1453
+	BLE l1469
 
-l1454:
+l1470:
 	CMP $2, R2
-	BEQ l1450
+	BEQ l1466
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -20269,33 +20630,33 @@ lane126:
 	SUBS $1, R6
 	BNE lane126
 
-l1450:
+l1466:
 
-l1449:
+l1465:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1448
+	BNE l1464
 
-l1445:
+l1461:
 	RET
 
 TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1455
+	BNE l1471
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1457:
+l1473:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1458
+	BHS l1474
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20306,15 +20667,15 @@ l1457:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1458:
+l1474:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1457
-	B l1456
+	BNE l1473
+	B l1472
 
-l1455:
+l1471:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -20326,13 +20687,13 @@ l1455:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1459:
+l1475:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1460
+	BHS l1476
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -20340,9 +20701,9 @@ l1459:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1463
+	BGT l1479
 
-l1462:
+l1478:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
@@ -20354,25 +20715,25 @@ l1462:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1462
+	BLE l1478
 
-l1463:
+l1479:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1465
+	BGT l1481
 
-l1464:
+l1480:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1464
+	BLE l1480
 
-l1465:
+l1481:
 	CMP $16, R2
-	BEQ l1461
+	BEQ l1477
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -20409,33 +20770,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1461:
+l1477:
 
-l1460:
+l1476:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1459
+	BNE l1475
 
-l1456:
+l1472:
 	RET
 
 TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1466
+	BNE l1482
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1468:
+l1484:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1469
+	BHS l1485
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20446,15 +20807,15 @@ l1468:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1469:
+l1485:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1468
-	B l1467
+	BNE l1484
+	B l1483
 
-l1466:
+l1482:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -20466,13 +20827,13 @@ l1466:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1470:
+l1486:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1471
+	BHS l1487
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -20480,9 +20841,9 @@ l1470:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1474
+	BGT l1490
 
-l1473:
+l1489:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
@@ -20494,25 +20855,25 @@ l1473:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1473
+	BLE l1489
 
-l1474:
+l1490:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1476
+	BGT l1492
 
-l1475:
+l1491:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1475
+	BLE l1491
 
-l1476:
+l1492:
 	CMP $8, R2
-	BEQ l1472
+	BEQ l1488
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -20549,34 +20910,34 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1472:
+l1488:
 
-l1471:
+l1487:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1470
+	BNE l1486
 
-l1467:
+l1483:
 	RET
 
 TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1477
+	BNE l1493
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1479:
+l1495:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1480
+	BHS l1496
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20586,15 +20947,15 @@ l1479:
 	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1480:
+l1496:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1479
-	B l1478
+	BNE l1495
+	B l1494
 
-l1477:
+l1493:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -20616,13 +20977,13 @@ l1477:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1481:
+l1497:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1482
+	BHS l1498
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -20630,9 +20991,9 @@ l1481:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1485
+	BGT l1501
 
-l1484:
+l1500:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
@@ -20644,25 +21005,25 @@ l1484:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1484
+	BLE l1500
 
-l1485:
+l1501:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1487
+	BGT l1503
 
-l1486:
+l1502:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1486
+	BLE l1502
 
-l1487:
+l1503:
 	CMP $4, R2
-	BEQ l1483
+	BEQ l1499
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -20690,33 +21051,33 @@ l1487:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1483:
+l1499:
 
-l1482:
+l1498:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1481
+	BNE l1497
 
-l1478:
+l1494:
 	RET
 
 TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1488
+	BNE l1504
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1490:
+l1506:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1491
+	BHS l1507
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20727,15 +21088,15 @@ l1490:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1491:
+l1507:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1490
-	B l1489
+	BNE l1506
+	B l1505
 
-l1488:
+l1504:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -20747,13 +21108,13 @@ l1488:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1492:
+l1508:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1493
+	BHS l1509
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -20761,9 +21122,9 @@ l1492:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1496
+	BGT l1512
 
-l1495:
+l1511:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -20777,14 +21138,14 @@ l1495:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1495
+	BLE l1511
 
-l1496:
+l1512:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1498
+	BGT l1514
 
-l1497:
+l1513:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -20792,11 +21153,11 @@ l1497:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1497
+	BLE l1513
 
-l1498:
+l1514:
 	CMP $2, R2
-	BEQ l1494
+	BEQ l1510
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -20833,34 +21194,34 @@ lane126:
 	SUBS $1, R6
 	BNE lane126
 
-l1494:
+l1510:
 
-l1493:
+l1509:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1492
+	BNE l1508
 
-l1489:
+l1505:
 	RET
 
 TEXT ·scatterMaxFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1499
+	BNE l1515
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1501:
+l1517:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1502
+	BHS l1518
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -20875,15 +21236,15 @@ l1501:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1502:
+l1518:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1501
-	B l1500
+	BNE l1517
+	B l1516
 
-l1499:
+l1515:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -20905,13 +21266,13 @@ l1499:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1503:
+l1519:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1504
+	BHS l1520
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -20919,9 +21280,9 @@ l1503:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1507
+	BGT l1523
 
-l1506:
+l1522:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -20942,14 +21303,14 @@ l1506:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1506
+	BLE l1522
 
-l1507:
+l1523:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1509
+	BGT l1525
 
-l1508:
+l1524:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -20962,11 +21323,11 @@ l1508:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1508
+	BLE l1524
 
-l1509:
+l1525:
 	CMP $4, R2
-	BEQ l1505
+	BEQ l1521
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -21007,16 +21368,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1505:
+l1521:
 
-l1504:
+l1520:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1503
+	BNE l1519
 
-l1500:
+l1516:
 	RET
 
 TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
@@ -21027,18 +21388,18 @@ TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1510
+	BNE l1526
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1512:
+l1528:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1513
+	BHS l1529
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21065,15 +21426,15 @@ l1512:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1513:
+l1529:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1512
-	B l1511
+	BNE l1528
+	B l1527
 
-l1510:
+l1526:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -21095,13 +21456,13 @@ l1510:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1514:
+l1530:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1515
+	BHS l1531
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21109,9 +21470,9 @@ l1514:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1518
+	BGT l1534
 
-l1517:
+l1533:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -21156,14 +21517,14 @@ l1517:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1517
+	BLE l1533
 
-l1518:
+l1534:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1520
+	BGT l1536
 
-l1519:
+l1535:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -21188,11 +21549,11 @@ l1519:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1519
+	BLE l1535
 
-l1520:
+l1536:
 	CMP $4, R2
-	BEQ l1516
+	BEQ l1532
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -21245,34 +21606,34 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1516:
+l1532:
 
-l1515:
+l1531:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1514
+	BNE l1530
 
-l1511:
+l1527:
 	RET
 
 TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1521
+	BNE l1537
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1523:
+l1539:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1524
+	BHS l1540
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21283,15 +21644,15 @@ l1523:
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	FMOVS F3, (R4)
 
-l1524:
+l1540:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1523
-	B l1522
+	BNE l1539
+	B l1538
 
-l1521:
+l1537:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -21313,13 +21674,13 @@ l1521:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1525:
+l1541:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1526
+	BHS l1542
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -21327,9 +21688,9 @@ l1525:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1529
+	BGT l1545
 
-l1528:
+l1544:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -21343,14 +21704,14 @@ l1528:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1528
+	BLE l1544
 
-l1529:
+l1545:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1531
+	BGT l1547
 
-l1530:
+l1546:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -21358,11 +21719,11 @@ l1530:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1530
+	BLE l1546
 
-l1531:
+l1547:
 	CMP $4, R2
-	BEQ l1527
+	BEQ l1543
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -21391,33 +21752,33 @@ l1531:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1527:
+l1543:
 
-l1526:
+l1542:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1525
+	BNE l1541
 
-l1522:
+l1538:
 	RET
 
 TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1532
+	BNE l1548
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1534:
+l1550:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1535
+	BHS l1551
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21428,15 +21789,15 @@ l1534:
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
-l1535:
+l1551:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1534
-	B l1533
+	BNE l1550
+	B l1549
 
-l1532:
+l1548:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -21448,13 +21809,13 @@ l1532:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1536:
+l1552:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1537
+	BHS l1553
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21462,9 +21823,9 @@ l1536:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1540
+	BGT l1556
 
-l1539:
+l1555:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -21478,14 +21839,14 @@ l1539:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1539
+	BLE l1555
 
-l1540:
+l1556:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1542
+	BGT l1558
 
-l1541:
+l1557:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -21493,11 +21854,11 @@ l1541:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1541
+	BLE l1557
 
-l1542:
+l1558:
 	CMP $2, R2
-	BEQ l1538
+	BEQ l1554
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -21534,33 +21895,33 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1538:
+l1554:
 
-l1537:
+l1553:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1536
+	BNE l1552
 
-l1533:
+l1549:
 	RET
 
 TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1543
+	BNE l1559
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1545:
+l1561:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1546
+	BHS l1562
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21571,15 +21932,15 @@ l1545:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1546:
+l1562:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1545
-	B l1544
+	BNE l1561
+	B l1560
 
-l1543:
+l1559:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -21591,13 +21952,13 @@ l1543:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1547:
+l1563:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1548
+	BHS l1564
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21605,9 +21966,9 @@ l1547:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1551
+	BGT l1567
 
-l1550:
+l1566:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
@@ -21619,25 +21980,25 @@ l1550:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1550
+	BLE l1566
 
-l1551:
+l1567:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1553
+	BGT l1569
 
-l1552:
+l1568:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1552
+	BLE l1568
 
-l1553:
+l1569:
 	CMP $16, R2
-	BEQ l1549
+	BEQ l1565
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -21674,33 +22035,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1549:
+l1565:
 
-l1548:
+l1564:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1547
+	BNE l1563
 
-l1544:
+l1560:
 	RET
 
 TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1554
+	BNE l1570
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1556:
+l1572:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1557
+	BHS l1573
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21711,15 +22072,15 @@ l1556:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1557:
+l1573:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1556
-	B l1555
+	BNE l1572
+	B l1571
 
-l1554:
+l1570:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -21731,13 +22092,13 @@ l1554:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1558:
+l1574:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1559
+	BHS l1575
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21745,9 +22106,9 @@ l1558:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1562
+	BGT l1578
 
-l1561:
+l1577:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
@@ -21759,25 +22120,25 @@ l1561:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1561
+	BLE l1577
 
-l1562:
+l1578:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1564
+	BGT l1580
 
-l1563:
+l1579:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1563
+	BLE l1579
 
-l1564:
+l1580:
 	CMP $8, R2
-	BEQ l1560
+	BEQ l1576
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -21814,34 +22175,34 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1560:
+l1576:
 
-l1559:
+l1575:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1558
+	BNE l1574
 
-l1555:
+l1571:
 	RET
 
 TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1565
+	BNE l1581
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1567:
+l1583:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1568
+	BHS l1584
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21851,15 +22212,15 @@ l1567:
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1568:
+l1584:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1567
-	B l1566
+	BNE l1583
+	B l1582
 
-l1565:
+l1581:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -21881,13 +22242,13 @@ l1565:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1569:
+l1585:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1570
+	BHS l1586
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -21895,9 +22256,9 @@ l1569:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1573
+	BGT l1589
 
-l1572:
+l1588:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
@@ -21909,25 +22270,25 @@ l1572:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1572
+	BLE l1588
 
-l1573:
+l1589:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1575
+	BGT l1591
 
-l1574:
+l1590:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1574
+	BLE l1590
 
-l1575:
+l1591:
 	CMP $4, R2
-	BEQ l1571
+	BEQ l1587
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -21955,33 +22316,33 @@ l1575:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1571:
+l1587:
 
-l1570:
+l1586:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1569
+	BNE l1585
 
-l1566:
+l1582:
 	RET
 
 TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1576
+	BNE l1592
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1578:
+l1594:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1579
+	BHS l1595
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21992,15 +22353,15 @@ l1578:
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
-l1579:
+l1595:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1578
-	B l1577
+	BNE l1594
+	B l1593
 
-l1576:
+l1592:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -22012,13 +22373,13 @@ l1576:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1580:
+l1596:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1581
+	BHS l1597
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22026,9 +22387,9 @@ l1580:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1584
+	BGT l1600
 
-l1583:
+l1599:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -22042,14 +22403,14 @@ l1583:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1583
+	BLE l1599
 
-l1584:
+l1600:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1586
+	BGT l1602
 
-l1585:
+l1601:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
@@ -22057,11 +22418,11 @@ l1585:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1585
+	BLE l1601
 
-l1586:
+l1602:
 	CMP $2, R2
-	BEQ l1582
+	BEQ l1598
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -22098,33 +22459,33 @@ lane126:
 	SUBS $1, R6
 	BNE lane126
 
-l1582:
+l1598:
 
-l1581:
+l1597:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1580
+	BNE l1596
 
-l1577:
+l1593:
 	RET
 
 TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1587
+	BNE l1603
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1589:
+l1605:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1590
+	BHS l1606
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22135,15 +22496,15 @@ l1589:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1590:
+l1606:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1589
-	B l1588
+	BNE l1605
+	B l1604
 
-l1587:
+l1603:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -22155,13 +22516,13 @@ l1587:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1591:
+l1607:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1592
+	BHS l1608
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22169,9 +22530,9 @@ l1591:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1595
+	BGT l1611
 
-l1594:
+l1610:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
@@ -22183,25 +22544,25 @@ l1594:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1594
+	BLE l1610
 
-l1595:
+l1611:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1597
+	BGT l1613
 
-l1596:
+l1612:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1596
+	BLE l1612
 
-l1597:
+l1613:
 	CMP $16, R2
-	BEQ l1593
+	BEQ l1609
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -22238,33 +22599,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1593:
+l1609:
 
-l1592:
+l1608:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1591
+	BNE l1607
 
-l1588:
+l1604:
 	RET
 
 TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1598
+	BNE l1614
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1600:
+l1616:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1601
+	BHS l1617
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22275,15 +22636,15 @@ l1600:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1601:
+l1617:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1600
-	B l1599
+	BNE l1616
+	B l1615
 
-l1598:
+l1614:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -22295,13 +22656,13 @@ l1598:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1602:
+l1618:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1603
+	BHS l1619
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22309,9 +22670,9 @@ l1602:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1606
+	BGT l1622
 
-l1605:
+l1621:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
@@ -22323,25 +22684,25 @@ l1605:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1605
+	BLE l1621
 
-l1606:
+l1622:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1608
+	BGT l1624
 
-l1607:
+l1623:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1607
+	BLE l1623
 
-l1608:
+l1624:
 	CMP $8, R2
-	BEQ l1604
+	BEQ l1620
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -22378,34 +22739,34 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1604:
+l1620:
 
-l1603:
+l1619:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1602
+	BNE l1618
 
-l1599:
+l1615:
 	RET
 
 TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1609
+	BNE l1625
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1611:
+l1627:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1612
+	BHS l1628
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22415,15 +22776,15 @@ l1611:
 	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1612:
+l1628:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1611
-	B l1610
+	BNE l1627
+	B l1626
 
-l1609:
+l1625:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -22445,13 +22806,13 @@ l1609:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1613:
+l1629:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1614
+	BHS l1630
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -22459,9 +22820,9 @@ l1613:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1617
+	BGT l1633
 
-l1616:
+l1632:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
@@ -22473,25 +22834,25 @@ l1616:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1616
+	BLE l1632
 
-l1617:
+l1633:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1619
+	BGT l1635
 
-l1618:
+l1634:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1618
+	BLE l1634
 
-l1619:
+l1635:
 	CMP $4, R2
-	BEQ l1615
+	BEQ l1631
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -22519,33 +22880,33 @@ l1619:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1615:
+l1631:
 
-l1614:
+l1630:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1613
+	BNE l1629
 
-l1610:
+l1626:
 	RET
 
 TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1620
+	BNE l1636
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1622:
+l1638:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1623
+	BHS l1639
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22556,15 +22917,15 @@ l1622:
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
-l1623:
+l1639:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1622
-	B l1621
+	BNE l1638
+	B l1637
 
-l1620:
+l1636:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -22576,13 +22937,13 @@ l1620:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1624:
+l1640:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1625
+	BHS l1641
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22590,9 +22951,9 @@ l1624:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1628
+	BGT l1644
 
-l1627:
+l1643:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -22606,14 +22967,14 @@ l1627:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1627
+	BLE l1643
 
-l1628:
+l1644:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1630
+	BGT l1646
 
-l1629:
+l1645:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
@@ -22621,11 +22982,11 @@ l1629:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1629
+	BLE l1645
 
-l1630:
+l1646:
 	CMP $2, R2
-	BEQ l1626
+	BEQ l1642
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -22662,34 +23023,34 @@ lane126:
 	SUBS $1, R6
 	BNE lane126
 
-l1626:
+l1642:
 
-l1625:
+l1641:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1624
+	BNE l1640
 
-l1621:
+l1637:
 	RET
 
 TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1631
+	BNE l1647
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1633:
+l1649:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1634
+	BHS l1650
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22704,15 +23065,15 @@ l1633:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1634:
+l1650:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1633
-	B l1632
+	BNE l1649
+	B l1648
 
-l1631:
+l1647:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -22734,13 +23095,13 @@ l1631:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1635:
+l1651:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1636
+	BHS l1652
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22748,9 +23109,9 @@ l1635:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1639
+	BGT l1655
 
-l1638:
+l1654:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -22771,14 +23132,14 @@ l1638:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1638
+	BLE l1654
 
-l1639:
+l1655:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1641
+	BGT l1657
 
-l1640:
+l1656:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -22791,11 +23152,11 @@ l1640:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1640
+	BLE l1656
 
-l1641:
+l1657:
 	CMP $4, R2
-	BEQ l1637
+	BEQ l1653
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -22836,16 +23197,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1637:
+l1653:
 
-l1636:
+l1652:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1635
+	BNE l1651
 
-l1632:
+l1648:
 	RET
 
 TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
@@ -22856,18 +23217,18 @@ TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1642
+	BNE l1658
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1644:
+l1660:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1645
+	BHS l1661
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -22894,15 +23255,15 @@ l1644:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1645:
+l1661:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1644
-	B l1643
+	BNE l1660
+	B l1659
 
-l1642:
+l1658:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -22924,13 +23285,13 @@ l1642:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1646:
+l1662:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1647
+	BHS l1663
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -22938,9 +23299,9 @@ l1646:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1650
+	BGT l1666
 
-l1649:
+l1665:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -22985,14 +23346,14 @@ l1649:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1649
+	BLE l1665
 
-l1650:
+l1666:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1652
+	BGT l1668
 
-l1651:
+l1667:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -23017,11 +23378,11 @@ l1651:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1651
+	BLE l1667
 
-l1652:
+l1668:
 	CMP $4, R2
-	BEQ l1648
+	BEQ l1664
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -23074,34 +23435,34 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1648:
+l1664:
 
-l1647:
+l1663:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1646
+	BNE l1662
 
-l1643:
+l1659:
 	RET
 
 TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1653
+	BNE l1669
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1655:
+l1671:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1656
+	BHS l1672
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23111,15 +23472,15 @@ l1655:
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1656:
+l1672:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1655
-	B l1654
+	BNE l1671
+	B l1670
 
-l1653:
+l1669:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -23141,13 +23502,13 @@ l1653:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1657:
+l1673:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1658
+	BHS l1674
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -23155,9 +23516,9 @@ l1657:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1661
+	BGT l1677
 
-l1660:
+l1676:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -23169,25 +23530,25 @@ l1660:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1660
+	BLE l1676
 
-l1661:
+l1677:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1663
+	BGT l1679
 
-l1662:
+l1678:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1662
+	BLE l1678
 
-l1663:
+l1679:
 	CMP $4, R2
-	BEQ l1659
+	BEQ l1675
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -23215,33 +23576,33 @@ l1663:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1659:
+l1675:
 
-l1658:
+l1674:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1657
+	BNE l1673
 
-l1654:
+l1670:
 	RET
 
 TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1664
+	BNE l1680
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1666:
+l1682:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1667
+	BHS l1683
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23251,15 +23612,15 @@ l1666:
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1667:
+l1683:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1666
-	B l1665
+	BNE l1682
+	B l1681
 
-l1664:
+l1680:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -23271,13 +23632,13 @@ l1664:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1668:
+l1684:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1669
+	BHS l1685
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -23285,9 +23646,9 @@ l1668:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1672
+	BGT l1688
 
-l1671:
+l1687:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
@@ -23299,25 +23660,25 @@ l1671:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1671
+	BLE l1687
 
-l1672:
+l1688:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1674
+	BGT l1690
 
-l1673:
+l1689:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1673
+	BLE l1689
 
-l1674:
+l1690:
 	CMP $2, R2
-	BEQ l1670
+	BEQ l1686
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -23353,34 +23714,34 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1670:
+l1686:
 
-l1669:
+l1685:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1668
+	BNE l1684
 
-l1665:
+l1681:
 	RET
 
 TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1675
+	BNE l1691
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1677:
+l1693:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1678
+	BHS l1694
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23394,15 +23755,15 @@ l1677:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1678:
+l1694:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1677
-	B l1676
+	BNE l1693
+	B l1692
 
-l1675:
+l1691:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -23424,13 +23785,13 @@ l1675:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1679:
+l1695:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1680
+	BHS l1696
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -23438,9 +23799,9 @@ l1679:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1683
+	BGT l1699
 
-l1682:
+l1698:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -23459,14 +23820,14 @@ l1682:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1682
+	BLE l1698
 
-l1683:
+l1699:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1685
+	BGT l1701
 
-l1684:
+l1700:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -23478,11 +23839,11 @@ l1684:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1684
+	BLE l1700
 
-l1685:
+l1701:
 	CMP $4, R2
-	BEQ l1681
+	BEQ l1697
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -23522,16 +23883,16 @@ lane136:
 	SUBS $1, R6
 	BNE lane136
 
-l1681:
+l1697:
 
-l1680:
+l1696:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1679
+	BNE l1695
 
-l1676:
+l1692:
 	RET
 
 TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
@@ -23542,18 +23903,18 @@ TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1686
+	BNE l1702
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1688:
+l1704:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1689
+	BHS l1705
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23579,15 +23940,15 @@ l1688:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1689:
+l1705:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1688
-	B l1687
+	BNE l1704
+	B l1703
 
-l1686:
+l1702:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -23609,13 +23970,13 @@ l1686:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1690:
+l1706:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1691
+	BHS l1707
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -23623,9 +23984,9 @@ l1690:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1694
+	BGT l1710
 
-l1693:
+l1709:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -23668,14 +24029,14 @@ l1693:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1693
+	BLE l1709
 
-l1694:
+l1710:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1696
+	BGT l1712
 
-l1695:
+l1711:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -23699,11 +24060,11 @@ l1695:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1695
+	BLE l1711
 
-l1696:
+l1712:
 	CMP $4, R2
-	BEQ l1692
+	BEQ l1708
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -23755,34 +24116,34 @@ lane226:
 	SUBS $1, R6
 	BNE lane226
 
-l1692:
+l1708:
 
-l1691:
+l1707:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1690
+	BNE l1706
 
-l1687:
+l1703:
 	RET
 
 TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1697
+	BNE l1713
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1699:
+l1715:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1700
+	BHS l1716
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23792,15 +24153,15 @@ l1699:
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1700:
+l1716:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1699
-	B l1698
+	BNE l1715
+	B l1714
 
-l1697:
+l1713:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -23822,13 +24183,13 @@ l1697:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1701:
+l1717:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1702
+	BHS l1718
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -23836,9 +24197,9 @@ l1701:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1705
+	BGT l1721
 
-l1704:
+l1720:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
@@ -23850,25 +24211,25 @@ l1704:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1704
+	BLE l1720
 
-l1705:
+l1721:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1707
+	BGT l1723
 
-l1706:
+l1722:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1706
+	BLE l1722
 
-l1707:
+l1723:
 	CMP $4, R2
-	BEQ l1703
+	BEQ l1719
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -23896,33 +24257,33 @@ l1707:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1703:
+l1719:
 
-l1702:
+l1718:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1701
+	BNE l1717
 
-l1698:
+l1714:
 	RET
 
 TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1708
+	BNE l1724
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1710:
+l1726:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1711
+	BHS l1727
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -23932,15 +24293,15 @@ l1710:
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1711:
+l1727:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1710
-	B l1709
+	BNE l1726
+	B l1725
 
-l1708:
+l1724:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -23952,13 +24313,13 @@ l1708:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1712:
+l1728:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1713
+	BHS l1729
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -23966,9 +24327,9 @@ l1712:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1716
+	BGT l1732
 
-l1715:
+l1731:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
@@ -23980,25 +24341,25 @@ l1715:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1715
+	BLE l1731
 
-l1716:
+l1732:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1718
+	BGT l1734
 
-l1717:
+l1733:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1717
+	BLE l1733
 
-l1718:
+l1734:
 	CMP $2, R2
-	BEQ l1714
+	BEQ l1730
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -24034,34 +24395,34 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1714:
+l1730:
 
-l1713:
+l1729:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1712
+	BNE l1728
 
-l1709:
+l1725:
 	RET
 
 TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1719
+	BNE l1735
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1721:
+l1737:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1722
+	BHS l1738
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24072,15 +24433,15 @@ l1721:
 	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	FMOVS F3, (R4)
 
-l1722:
+l1738:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1721
-	B l1720
+	BNE l1737
+	B l1736
 
-l1719:
+l1735:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24102,13 +24463,13 @@ l1719:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1723:
+l1739:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1724
+	BHS l1740
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -24116,9 +24477,9 @@ l1723:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1727
+	BGT l1743
 
-l1726:
+l1742:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -24132,14 +24493,14 @@ l1726:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1726
+	BLE l1742
 
-l1727:
+l1743:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1729
+	BGT l1745
 
-l1728:
+l1744:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -24147,11 +24508,11 @@ l1728:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1728
+	BLE l1744
 
-l1729:
+l1745:
 	CMP $4, R2
-	BEQ l1725
+	BEQ l1741
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -24180,33 +24541,33 @@ l1729:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1725:
+l1741:
 
-l1724:
+l1740:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1723
+	BNE l1739
 
-l1720:
+l1736:
 	RET
 
 TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1730
+	BNE l1746
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1732:
+l1748:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1733
+	BHS l1749
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24217,15 +24578,15 @@ l1732:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1733:
+l1749:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1732
-	B l1731
+	BNE l1748
+	B l1747
 
-l1730:
+l1746:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -24237,13 +24598,13 @@ l1730:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1734:
+l1750:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1735
+	BHS l1751
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24251,9 +24612,9 @@ l1734:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1738
+	BGT l1754
 
-l1737:
+l1753:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -24267,14 +24628,14 @@ l1737:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1737
+	BLE l1753
 
-l1738:
+l1754:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1740
+	BGT l1756
 
-l1739:
+l1755:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -24282,11 +24643,11 @@ l1739:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1739
+	BLE l1755
 
-l1740:
+l1756:
 	CMP $2, R2
-	BEQ l1736
+	BEQ l1752
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -24323,34 +24684,34 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1736:
+l1752:
 
-l1735:
+l1751:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1734
+	BNE l1750
 
-l1731:
+l1747:
 	RET
 
 TEXT ·scatterMaxOrNewFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1741
+	BNE l1757
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1743:
+l1759:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1744
+	BHS l1760
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24365,15 +24726,15 @@ l1743:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1744:
+l1760:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1743
-	B l1742
+	BNE l1759
+	B l1758
 
-l1741:
+l1757:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24395,13 +24756,13 @@ l1741:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1745:
+l1761:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1746
+	BHS l1762
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24409,9 +24770,9 @@ l1745:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1749
+	BGT l1765
 
-l1748:
+l1764:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -24432,14 +24793,14 @@ l1748:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1748
+	BLE l1764
 
-l1749:
+l1765:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1751
+	BGT l1767
 
-l1750:
+l1766:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -24452,11 +24813,11 @@ l1750:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1750
+	BLE l1766
 
-l1751:
+l1767:
 	CMP $4, R2
-	BEQ l1747
+	BEQ l1763
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -24497,16 +24858,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1747:
+l1763:
 
-l1746:
+l1762:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1745
+	BNE l1761
 
-l1742:
+l1758:
 	RET
 
 TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
@@ -24517,18 +24878,18 @@ TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1752
+	BNE l1768
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1754:
+l1770:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1755
+	BHS l1771
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24555,15 +24916,15 @@ l1754:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1755:
+l1771:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1754
-	B l1753
+	BNE l1770
+	B l1769
 
-l1752:
+l1768:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24585,13 +24946,13 @@ l1752:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1756:
+l1772:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1757
+	BHS l1773
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24599,9 +24960,9 @@ l1756:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1760
+	BGT l1776
 
-l1759:
+l1775:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -24646,14 +25007,14 @@ l1759:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1759
+	BLE l1775
 
-l1760:
+l1776:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1762
+	BGT l1778
 
-l1761:
+l1777:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -24678,11 +25039,11 @@ l1761:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1761
+	BLE l1777
 
-l1762:
+l1778:
 	CMP $4, R2
-	BEQ l1758
+	BEQ l1774
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -24735,34 +25096,34 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1758:
+l1774:
 
-l1757:
+l1773:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1756
+	BNE l1772
 
-l1753:
+l1769:
 	RET
 
 TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1763
+	BNE l1779
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1765:
+l1781:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1766
+	BHS l1782
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24773,15 +25134,15 @@ l1765:
 	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	FMOVS F3, (R4)
 
-l1766:
+l1782:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1765
-	B l1764
+	BNE l1781
+	B l1780
 
-l1763:
+l1779:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24803,13 +25164,13 @@ l1763:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1767:
+l1783:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1768
+	BHS l1784
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -24817,9 +25178,9 @@ l1767:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1771
+	BGT l1787
 
-l1770:
+l1786:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -24833,14 +25194,14 @@ l1770:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1770
+	BLE l1786
 
-l1771:
+l1787:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1773
+	BGT l1789
 
-l1772:
+l1788:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -24848,11 +25209,11 @@ l1772:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1772
+	BLE l1788
 
-l1773:
+l1789:
 	CMP $4, R2
-	BEQ l1769
+	BEQ l1785
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -24881,33 +25242,33 @@ l1773:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1769:
+l1785:
 
-l1768:
+l1784:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1767
+	BNE l1783
 
-l1764:
+l1780:
 	RET
 
 TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1774
+	BNE l1790
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1776:
+l1792:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1777
+	BHS l1793
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24918,15 +25279,15 @@ l1776:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1777:
+l1793:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1776
-	B l1775
+	BNE l1792
+	B l1791
 
-l1774:
+l1790:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -24938,13 +25299,13 @@ l1774:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1778:
+l1794:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1779
+	BHS l1795
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24952,9 +25313,9 @@ l1778:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1782
+	BGT l1798
 
-l1781:
+l1797:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -24968,14 +25329,14 @@ l1781:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1781
+	BLE l1797
 
-l1782:
+l1798:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1784
+	BGT l1800
 
-l1783:
+l1799:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -24983,11 +25344,11 @@ l1783:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1783
+	BLE l1799
 
-l1784:
+l1800:
 	CMP $2, R2
-	BEQ l1780
+	BEQ l1796
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -25024,34 +25385,34 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1780:
+l1796:
 
-l1779:
+l1795:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1778
+	BNE l1794
 
-l1775:
+l1791:
 	RET
 
 TEXT ·scatterMinOrNewFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1785
+	BNE l1801
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1787:
+l1803:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1788
+	BHS l1804
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25066,15 +25427,15 @@ l1787:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1788:
+l1804:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1787
-	B l1786
+	BNE l1803
+	B l1802
 
-l1785:
+l1801:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -25096,13 +25457,13 @@ l1785:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1789:
+l1805:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1790
+	BHS l1806
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -25110,9 +25471,9 @@ l1789:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1793
+	BGT l1809
 
-l1792:
+l1808:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -25133,14 +25494,14 @@ l1792:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1792
+	BLE l1808
 
-l1793:
+l1809:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1795
+	BGT l1811
 
-l1794:
+l1810:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -25153,11 +25514,11 @@ l1794:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1794
+	BLE l1810
 
-l1795:
+l1811:
 	CMP $4, R2
-	BEQ l1791
+	BEQ l1807
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25198,16 +25559,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1791:
+l1807:
 
-l1790:
+l1806:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1789
+	BNE l1805
 
-l1786:
+l1802:
 	RET
 
 TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
@@ -25218,18 +25579,18 @@ TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1796
+	BNE l1812
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1798:
+l1814:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1799
+	BHS l1815
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25256,15 +25617,15 @@ l1798:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1799:
+l1815:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1798
-	B l1797
+	BNE l1814
+	B l1813
 
-l1796:
+l1812:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -25286,13 +25647,13 @@ l1796:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1800:
+l1816:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1801
+	BHS l1817
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -25300,9 +25661,9 @@ l1800:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1804
+	BGT l1820
 
-l1803:
+l1819:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25347,14 +25708,14 @@ l1803:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1803
+	BLE l1819
 
-l1804:
+l1820:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1806
+	BGT l1822
 
-l1805:
+l1821:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25379,11 +25740,11 @@ l1805:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1805
+	BLE l1821
 
-l1806:
+l1822:
 	CMP $4, R2
-	BEQ l1802
+	BEQ l1818
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25436,14 +25797,14 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1802:
+l1818:
 
-l1801:
+l1817:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1800
+	BNE l1816
 
-l1797:
+l1813:
 	RET

@@ -109,6 +109,10 @@ var simdKernels = []*kernels{
 				kindInt32:   columnsSquaresInt32AVX512,
 				kindInt64:   columnsSquaresInt64AVX512,
 			},
+			PairProd: {
+				kindFloat32: columnsPairProdFloat32AVX512,
+				kindFloat64: columnsPairProdFloat64AVX512,
+			},
 		},
 		running: table[columnsKernel]{
 			Sum: {
@@ -355,6 +359,10 @@ var simdKernels = []*kernels{
 				kindInt16:   columnsSquaresInt16AVX2,
 				kindInt32:   columnsSquaresInt32AVX2,
 				kindInt64:   columnsSquaresInt64AVX2,
+			},
+			PairProd: {
+				kindFloat32: columnsPairProdFloat32AVX2,
+				kindFloat64: columnsPairProdFloat64AVX2,
 			},
 		},
 		running: table[columnsKernel]{

@@ -109,6 +109,10 @@ var simdKernels = []*kernels{
 				kindInt32:   columnsSquaresInt32NEON,
 				kindInt64:   columnsSquaresInt64NEON,
 			},
+			PairProd: {
+				kindFloat32: columnsPairProdFloat32NEON,
+				kindFloat64: columnsPairProdFloat64NEON,
+			},
 		},
 		running: table[columnsKernel]{
 			Sum: {

@@ -163,7 +163,7 @@ func (j *copyJob) choosePattern() bool {
 	for rank > 0 && j.axes[rank-1].Dst == cols.N*p.size && p.repeat(cols.N, cols.Src) {
 		cols, rank = j.axes[rank-1], rank-1
 	}
-	if p.steps[0] = cols.Src; !p.compile(active, cols.N) {
+	if p.steps[0] = cols.Src; cols.N*p.size < 3*active.pickSize || !p.compile(active, cols.N) {
 		p.release()
 		return false
 	}
@@ -175,7 +175,7 @@ func (j *copyJob) choosePattern() bool {
 func (j *copyJob) cut() (blocks, grain int) {
 	cells, together := max(tileBytes/j.cell, 1), 1 // the rows that should be in one block
 	if step := abs(j.rows.Src); step != 0 && step < abs(j.cols.Src) {
-		together = min(j.rows.N, max(transposedBytes/step, 1))
+		together = min(j.rows.N, max(stripBytes(j.rows.Dst)/step, 1))
 	}
 	most := max(cells/together, 1)
 	j.colsAxis = j.rank + 1

@@ -2,6 +2,7 @@ package move
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -142,4 +143,26 @@ func TestIndexedRowsOfEverySize(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTranspose(t *testing.T) {
+	sides := []int{0, 1, 3, 4, 7, 8, 9, 16, 21, 64, 67, 130, 509, 1021}
+	for _, rows := range sides {
+		for _, cols := range sides {
+			x := dense.Data[float32](numbered(dense.Float32, rows*(cols+3)))
+			got, want := make([]float32, cols*(rows+3)), make([]float32, cols*(rows+3))
+			for i := range rows * cols {
+				want[i%cols*(rows+3)+i/cols] = x[i/cols*(cols+3)+i%cols]
+			}
+			if Transpose(got, x, rows, cols, rows+3, cols+3); !slices.Equal(got, want) {
+				t.Fatalf("wrong transpose of %d by %d", rows, cols)
+			}
+		}
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("a short destination does not panic")
+		}
+	}()
+	Transpose(make([]float32, 15, 16), make([]float32, 16), 4, 4, 4, 4)
 }

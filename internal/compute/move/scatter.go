@@ -47,7 +47,11 @@ func Scatter(how Update, dst, src dense.Tensor, rows []int64, width int) error {
 		}
 	}
 	// Each thread has its own rows of dst and reads all the indices, which pays only for wide rows.
-	if n, threads := dst.Len()/width, team.Size(); threads > 1 && width >= 16*threads && len(rows)*width > 8*team.Grain(1) {
+	n, threads := dst.Len()/width, 1
+	if len(rows)*width > 8*team.Grain(1) {
+		threads = min(team.Size(), width/16)
+	}
+	if threads > 1 {
 		scatterLoop.Run(team.Never, n, team.Tiles(n, threads), j)
 	} else {
 		j.run(0, n)

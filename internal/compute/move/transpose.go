@@ -6,9 +6,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
 
-// transposedBytes is how much of each source row is transposed at a time. That writes few enough rows for their pages
-// to stay mapped.
-const transposedBytes = 512
+// stripBytes returns how much of each source row is transposed at a time, which decides how many rows are being written.
+// Those stay in cache, unless their step puts them all in one or two of its sets.
+func stripBytes(dstStep int) int {
+	if dstStep%2048 == 0 {
+		return 64
+	}
+	return 512
+}
 
 // Transpose sets dst[c*dstStride+r] to x[r*xStride+c] for each r below rows and c below cols. T holds no pointers, and
 // dst must not overlap x.
@@ -56,9 +61,9 @@ func transpose(dst, src *byte, dstStep, srcStep, size, rows, cols int) {
 // transposeBands takes the height and the width of the source in bytes. The last band, and the last 16 bytes of each,
 // overlap their neighbours rather than leave an edge.
 func (k *transposer) transposeBands(dst, src *byte, dstStep, srcStep, shift, height, width int) {
-	for c := 0; c < width; c += transposedBytes {
+	for c, strip := 0, stripBytes(dstStep); c < width; c += strip {
 		c := min(c, width-16)
-		for r, n := 0, min(transposedBytes, width-c); r < height; r += k.band {
+		for r, n := 0, min(strip, width-c); r < height; r += k.band {
 			r := min(r, height-k.band)
 			k.bySize[shift].run(add(dst, c>>shift*dstStep+r), add(src, r>>shift*srcStep+c), dstStep, srcStep, shift, n)
 		}

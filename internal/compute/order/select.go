@@ -14,31 +14,22 @@ const fewBest = 16
 // Room returns how many entries [Best] needs to choose k of n elements.
 func Room(k, n int) int { return 2 * min(n, 2*k+64) }
 
-// Best returns the entries of the k > 0 greatest elements of x, within room. The earlier of equal elements ranks
+// Best returns the positions of the k > 0 greatest elements of x, within room. The earlier of equal elements ranks
 // higher, and NaN ranks lowest. They are in order if sorted is set, and otherwise only the last is in its place.
 func Best[W Word, T dense.Real](stop team.Stop, room []Entry[W], x []T, k int, sorted bool) []Entry[W] {
 	if k == 1 {
 		if at := fold.ArgRow(fold.Max, x); x[at] > fold.Identity[T](fold.Max) {
-			return append(room[:0], Entry[W]{Descending[W](x[at]), W(at)})
+			room[0].At = W(at)
+			return room[:1]
 		}
+	}
+	if k <= fewBest {
+		return fewBestOf(stop, room[:k], x)
 	}
 	// Candidates gather until there is no room. The worst are then dropped, which raises the bar for the rest of x.
 	most := Room(k, len(x)) / 2
-	found, spare := room[:most], room[most:]
-	if k <= fewBest {
-		found = found[:k]
-	}
-	for i := range found {
-		found[i] = Entry[W]{Descending[W](x[i]), W(i)}
-	}
-	next := len(found)
-	if k <= fewBest {
-		insertEach(found)
-		for next = rival(stop, x, next, x[found[k-1].At]); next < len(x); next = rival(stop, x, next+1, x[found[k-1].At]) {
-			insert(found, Entry[W]{Descending[W](x[next]), W(next)})
-		}
-		return found
-	}
+	found, spare, next := room[:most], room[most:], most
+	enter(found, x, 0)
 	var worst int
 	for {
 		if len(found) > k || !sorted {
@@ -50,7 +41,8 @@ func Best[W Word, T dense.Real](stop team.Stop, room []Entry[W], x []T, k int, s
 		}
 		for bar := x[found[worst].At]; len(found) < most && next < len(x); {
 			if next = rival(stop, x, next, bar); next < len(x) {
-				found = append(found, Entry[W]{Descending[W](x[next]), W(next)})
+				found = found[:len(found)+1]
+				enter(found[len(found)-1:], x, next)
 				next++
 			}
 		}
@@ -62,13 +54,28 @@ func Best[W Word, T dense.Real](stop team.Stop, room []Entry[W], x []T, k int, s
 	return found
 }
 
+func fewBestOf[W Word, T dense.Real](stop team.Stop, found []Entry[W], x []T) []Entry[W] {
+	var values [fewBest]T
+	for next, last := 0, len(found)-1; next < len(x); {
+		i, v := min(next, last), x[next]
+		for ; i > 0 && (v > values[i-1] || isNaN(values[i-1]) && !isNaN(v)); i-- {
+			values[i], found[i].At = values[i-1], found[i-1].At
+		}
+		values[i], found[i].At = v, W(next)
+		if next++; next > last {
+			next = rival(stop, x, next, values[last])
+		}
+	}
+	return found
+}
+
 // rival returns the index of the first element from i on that ranks above an earlier one of the value bar, or len(x).
 func rival[T dense.Real](stop team.Stop, x []T, i int, bar T) int {
 	const piece = 1 << 16
 	if i < len(x) && x[i] > bar { // as all are if x rises
 		return i
 	}
-	for isNaN := func(v T) bool { return v < 0 == (v >= 0) }; isNaN(bar); i++ {
+	for ; isNaN(bar); i++ {
 		if i == len(x) || !isNaN(x[i]) {
 			return i
 		}

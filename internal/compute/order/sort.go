@@ -22,25 +22,37 @@ func Entries[W Word](words []W) []Entry[W] {
 	return unsafe.Slice((*Entry[W])(unsafe.Pointer(unsafe.SliceData(words))), len(words)/2)
 }
 
-// Descending returns a key that falls as v rises, is the same for both zeros, and is greatest for NaN. W must be as
-// wide as T.
-func Descending[W Word, T dense.Real](v T) W {
+// Keys sets dst[i*step] to a key that falls as x[i] rises, is the same for both zeros, and is greatest for NaN. W must
+// be as wide as T.
+func Keys[W Word, T dense.Real](dst []W, step int, x []T) {
 	var zero T
-	size := unsafe.Sizeof(v)
-	sign := W(1) << (8*size - 1)
-	switch same := v; {
-	case (zero+1)/2 == 0 && zero-1 > 0:
-		return ^W(v)
-	case (zero+1)/2 == 0:
-		return ^(W(v) + sign)
-	case v != same:
-		return ^W(0)
+	sign := W(1) << (8*unsafe.Sizeof(zero) - 1)
+	for i, v := range x {
+		var key W
+		switch same := v; {
+		case (zero+1)/2 == 0 && zero-1 > 0:
+			key = ^W(v)
+		case (zero+1)/2 == 0:
+			key = ^(W(v) + sign)
+		case v != same:
+			key = ^key
+		case unsafe.Sizeof(v) == 4:
+			b := math.Float32bits(float32(v + 0))
+			key = W(b ^ (b>>31-1)>>1)
+		default:
+			b := math.Float64bits(float64(v + 0))
+			key = W(b ^ (b>>63-1)>>1)
+		}
+		dst[i*step] = key
 	}
-	b := W(math.Float64bits(float64(v + 0)))
-	if size == 4 {
-		b = W(math.Float32bits(float32(v + 0)))
+}
+
+// enter sets the entries to those of the elements of x from first on.
+func enter[W Word, T dense.Real](entries []Entry[W], x []T, first int) {
+	Keys(unsafe.Slice(&entries[0].Key, 2*len(entries)), 2, x[first:][:len(entries)])
+	for i := range entries {
+		entries[i].At = W(first + i)
 	}
-	return b ^ (b/sign-1)&(sign-1)
 }
 
 // Sort orders the entries by rising key, and keeps the order of equal ones. spare is room for as many. The result is in
@@ -86,15 +98,9 @@ func Sort[W Word](stop team.Stop, entries, spare []Entry[W]) []Entry[W] {
 
 func insertEach[W Word](entries []Entry[W]) {
 	for i, e := range entries {
-		insert(entries[:i+1], e)
+		for ; i > 0 && entries[i-1].Key > e.Key; i-- {
+			entries[i] = entries[i-1]
+		}
+		entries[i] = e
 	}
-}
-
-// insert puts e in its place among sorted entries, of which it drops the last.
-func insert[W Word](entries []Entry[W], e Entry[W]) {
-	i := len(entries) - 1
-	for ; i > 0 && entries[i-1].Key > e.Key; i-- {
-		entries[i] = entries[i-1]
-	}
-	entries[i] = e
 }

@@ -28,8 +28,6 @@ func BenchmarkKernels(b *testing.B) {
 		{"swish", Activation{Kind: KindSwish}.Apply}, {"gelu", Activation{Kind: KindGelu}.Apply},
 		{"softmax", byRows(Softmax)},
 		{"sum", byRows(func(dst, x []float32) { row[0] = Sum(x) })},
-		{"addRows", func(dst, x []float32) { AddRows(dst[:cols], x, len(x)/cols, cols) }},
-		{"transpose", func(dst, x []float32) { Transpose(dst, x, len(x)/cols, cols, len(x)/cols, cols) }},
 	} {
 		for _, rows := range []int{2, 1024} {
 			dst, x := make([]float32, rows*cols), normal(r, rows*cols)

@@ -43,12 +43,6 @@ func callExactly(m *guardtest.Memory, name string, kernel any, n int) bool {
 		k(x(n), x(grid), 2, 3*n+5, 3, n+1, 1)
 	case func(x, y []float32) float32:
 		k(x(n), x(n))
-	case func(dst, x []float32, stride int):
-		if name == "rowSums" {
-			k(x(3), x(3*n), n)
-		} else {
-			k(x(n), x(4*n+3), n+1)
-		}
 	case func(dx, x, dy []float32, rows, rowStride, cols, colStride int):
 		k(x(grid), x(grid), x(n), 2, 3*n+5, 3, n+1)
 	case func(dst, x []float32, shift float32) float32:
@@ -59,13 +53,6 @@ func callExactly(m *guardtest.Memory, name string, kernel any, n int) bool {
 		k(x(n), x(n), x(n), x(n), x(n), x(n))
 	case func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32):
 		k(x(n), x(n), x(n), x(n), 1, 1, 1, 1)
-	case func(dst, x []float32, dstStride, xStride, count int):
-		count, gap := 1+n%3, n%5
-		rows, cols := 16, 16*count
-		if name == "transposeStrip" {
-			rows, cols = 8, 4*count
-		}
-		k(x(cols*(rows+gap)-gap), x(rows*(cols+gap)-gap), rows+gap, cols+gap, count)
 	default:
 		return false
 	}

@@ -32,16 +32,12 @@ type kernels struct {
 	sum, max, min        reduction
 	maxWindow, sumWindow window
 
-	dot            func(x, y []float32) float32
-	rowSums        func(dst, x []float32, cols int) // len(dst) > 0
-	addFourRows    func(dst, x []float32, stride int)
-	maxWindowGrad  func(dx, x, dy []float32, rows, rowStride, cols, colStride int) // rows, cols > 0
-	expSum         func(dst, x []float32, shift float32) float32
-	layerNorm      func(dst, x, gamma, beta []float32, epsilon, count float32)
-	lstmCell       func(hidden, cell, input, forget, update, output []float32)
-	adam           func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)
-	transposeStrip func(dst, x []float32, dstStride, xStride, count int) // 8 rows of 4*count > 0 columns
-	transposeTiles func(dst, x []float32, dstStride, xStride, count int) // 16 rows of 16*count > 0 columns
+	dot           func(x, y []float32) float32
+	maxWindowGrad func(dx, x, dy []float32, rows, rowStride, cols, colStride int) // rows, cols > 0
+	expSum        func(dst, x []float32, shift float32) float32
+	layerNorm     func(dst, x, gamma, beta []float32, epsilon, count float32)
+	lstmCell      func(hidden, cell, input, forget, update, output []float32)
+	adam          func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)
 }
 
 // runnable lists the implementations that this processor runs, best first.

@@ -27,11 +27,6 @@ var portable = kernels{
 			}
 		}
 	},
-	rowSums: func(dst, x []float32, cols int) {
-		for i := range dst {
-			dst[i] = sumPortable(x[i*cols:][:cols])
-		}
-	},
 	sqrt: func(dst, x []float32) {
 		for i, v := range x {
 			dst[i] = sqrt(v)
@@ -86,10 +81,9 @@ var portable = kernels{
 		}),
 	},
 
-	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable, addFourRows: addFourRowsPortable,
+	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable,
 	maxWindow: maxWindowPortable, sumWindow: sumWindowPortable, softmax: softmaxPortable, expSum: expSumPortable,
 	maxWindowGrad: maxWindowGradPortable, layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable,
-	transposeStrip: transposeStripPortable, transposeTiles: transposeTilesPortable,
 }
 
 // square's conversion keeps the compiler from fusing the product into a sum.

@@ -24,39 +24,6 @@ func Dot(x, y []float32) float32 {
 	return active.dot(x, head(y, len(x)))
 }
 
-// RowSums sets dst[i] to the sum of the cols elements from x[i*cols]. dst must not overlap x.
-func RowSums(dst, x []float32, cols int) {
-	switch rows := len(dst); {
-	case rows == 0:
-	case rows*cols <= maxCall:
-		active.rowSums(dst, head(x, rows*cols), cols)
-	case rows == 1:
-		dst[0] = Sum(head(x, cols))
-	default:
-		RowSums(dst[:rows/2], x, cols)
-		RowSums(dst[rows/2:], x[rows/2*cols:], cols)
-	}
-}
-
-// AddRows adds x[r*stride+i] to dst[i] for each r below rows. dst must not overlap x.
-func AddRows(dst, x []float32, rows, stride int) {
-	r := 0
-	if len(dst) <= maxCall {
-		for ; r+4 <= rows; r += 4 {
-			addFourRows(dst, x[r*stride:], stride)
-		}
-	}
-	for ; r < rows; r++ {
-		Add(dst, dst, x[r*stride:])
-	}
-}
-
-//go:noinline
-func addFourRows(dst, x []float32, stride int) {
-	checkGrid(x, len(dst), 4, stride, 1, 0)
-	active.addFourRows(dst, x, stride)
-}
-
 // Window is a grid of Rows by Cols points in a slice, such as the pixels under a pooling window. Point (r, c) is at
 // index r*RowStride + c*ColStride. Strides are not negative.
 type Window struct{ Rows, RowStride, Cols, ColStride int }
@@ -135,12 +102,6 @@ func dotPortable(x, y []float32) float32 {
 		sum += float64(v) * float64(y[i])
 	}
 	return float32(sum)
-}
-
-func addFourRowsPortable(dst, x []float32, stride int) {
-	for i := range dst {
-		dst[i] += (x[i] + x[stride+i]) + (x[2*stride+i] + x[3*stride+i])
-	}
 }
 
 func maxWindowPortable(dst, x []float32, rows, rowStride, cols, colStride int, _ float32) {

@@ -83,9 +83,6 @@ func geluTanhAVX2(dst []float32, x []float32, rows int, cols int, stride int, al
 func sumAVX2(x []float32) float32
 
 //go:noescape
-func rowSumsAVX2(dst []float32, x []float32, cols int)
-
-//go:noescape
 func maxAVX2(x []float32) float32
 
 //go:noescape
@@ -93,9 +90,6 @@ func minAVX2(x []float32) float32
 
 //go:noescape
 func dotAVX2(x []float32, y []float32) float32
-
-//go:noescape
-func addFourRowsAVX2(dst []float32, x []float32, stride int)
 
 //go:noescape
 func expSumAVX2(dst []float32, x []float32, shift float32) float32
@@ -120,12 +114,6 @@ func lstmCellAVX2(hidden []float32, cell []float32, input []float32, forget []fl
 
 //go:noescape
 func adamAVX2(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
-
-//go:noescape
-func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
-
-//go:noescape
-func transposeTilesAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
 
 //go:noescape
 func addRowAVX512(dst []float32, x []float32, y []float32, rows int)
@@ -206,9 +194,6 @@ func geluTanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, 
 func sumAVX512(x []float32) float32
 
 //go:noescape
-func rowSumsAVX512(dst []float32, x []float32, cols int)
-
-//go:noescape
 func maxAVX512(x []float32) float32
 
 //go:noescape
@@ -216,9 +201,6 @@ func minAVX512(x []float32) float32
 
 //go:noescape
 func dotAVX512(x []float32, y []float32) float32
-
-//go:noescape
-func addFourRowsAVX512(dst []float32, x []float32, stride int)
 
 //go:noescape
 func expSumAVX512(dst []float32, x []float32, shift float32) float32
@@ -243,6 +225,3 @@ func lstmCellAVX512(hidden []float32, cell []float32, input []float32, forget []
 
 //go:noescape
 func adamAVX512(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
-
-//go:noescape
-func transposeTilesAVX512(dst []float32, x []float32, dstStride int, xStride int, count int)

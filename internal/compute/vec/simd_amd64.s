@@ -3991,75 +3991,6 @@ done141:
 	VZEROUPPER
 	RET
 
-// func rowSumsAVX2(dst []float32, x []float32, cols int)
-// Requires: AVX, MMX+
-TEXT ·rowSumsAVX2(SB), NOSPLIT, $0-56
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ cols+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-
-repeat142:
-	VMOVUPS splat00000000AVX2<>+0(SB), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
-	VMOVUPS splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS splat00000000AVX2<>+0(SB), Y3
-	XORQ    SI, SI
-	LEAQ    -32(DX), DI
-	CMPQ    SI, DI
-	JGT     end144
-	PCALIGN $0x20
-
-loop143:
-	PREFETCHT0 2048(CX)(SI*4)
-	PREFETCHT0 2112(CX)(SI*4)
-	VADDPS     (CX)(SI*4), Y0, Y0
-	VADDPS     32(CX)(SI*4), Y1, Y1
-	VADDPS     64(CX)(SI*4), Y2, Y2
-	VADDPS     96(CX)(SI*4), Y3, Y3
-	ADDQ       $0x20, SI
-	CMPQ       SI, DI
-	JLE        loop143
-
-end144:
-	LEAQ -8(DX), DI
-	CMPQ SI, DI
-	JGT  end146
-
-loop145:
-	VADDPS (CX)(SI*4), Y0, Y0
-	ADDQ   $0x08, SI
-	CMPQ   SI, DI
-	JLE    loop145
-
-end146:
-	MOVQ       DX, DI
-	SUBQ       SI, DI
-	JEQ        done147
-	LEAQ       tailMaskAVX2<>+0(SB), R8
-	NEGQ       DI
-	VMOVUPS    32(R8)(DI*4), Y4
-	VMASKMOVPS (CX)(SI*4), Y4, Y4
-	VADDPS     Y4, Y0, Y0
-
-done147:
-	VADDPS     Y2, Y0, Y0
-	VADDPS     Y3, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VADDPS     Y1, Y0, Y1
-	VPERMILPS  $0x4e, Y1, Y0
-	VADDPS     Y0, Y1, Y0
-	VPERMILPS  $0xb1, Y0, Y1
-	VADDPS     Y1, Y0, Y1
-	VMOVSS     X1, (AX)
-	ADDQ       $0x04, AX
-	LEAQ       (CX)(DX*4), CX
-	DECQ       BX
-	JNE        repeat142
-	VZEROUPPER
-	RET
-
 // func maxAVX2(x []float32) float32
 // Requires: AVX
 TEXT ·maxAVX2(SB), NOSPLIT, $0-28
@@ -4076,10 +4007,10 @@ TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end149
+	JGT     end143
 	PCALIGN $0x20
 
-loop148:
+loop142:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -4098,25 +4029,25 @@ loop148:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop148
+	JLE     loop142
 
-end149:
+end143:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end151
+	JGT  end145
 
-loop150:
+loop144:
 	VMOVUPS (AX)(DX*4), Y8
 	VMAXPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop150
+	JLE     loop144
 
-end151:
+end145:
 	SUBQ       DX, CX
-	JEQ        done152
+	JEQ        done146
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -4127,7 +4058,7 @@ end151:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done152:
+done146:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -4167,10 +4098,10 @@ TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end154
+	JGT     end148
 	PCALIGN $0x20
 
-loop153:
+loop147:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -4189,25 +4120,25 @@ loop153:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop153
+	JLE     loop147
 
-end154:
+end148:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end156
+	JGT  end150
 
-loop155:
+loop149:
 	VMOVUPS (AX)(DX*4), Y8
 	VMINPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop155
+	JLE     loop149
 
-end156:
+end150:
 	SUBQ       DX, CX
-	JEQ        done157
+	JEQ        done151
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -4218,7 +4149,7 @@ end156:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done157:
+done151:
 	VMINPS     Y2, Y0, Y0
 	VMINPS     Y3, Y1, Y1
 	VMINPS     Y1, Y0, Y0
@@ -4255,10 +4186,10 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end159
+	JGT     end153
 	PCALIGN $0x20
 
-loop158:
+loop152:
 	VMOVUPS     (AX)(BX*4), Y4
 	VMOVUPS     32(AX)(BX*4), Y5
 	VMOVUPS     64(AX)(BX*4), Y6
@@ -4269,23 +4200,23 @@ loop158:
 	VFMADD231PS 96(CX)(BX*4), Y7, Y3
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop158
+	JLE         loop152
 
-end159:
+end153:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end161
+	JGT  end155
 
-loop160:
+loop154:
 	VMOVUPS     (AX)(BX*4), Y4
 	VFMADD231PS (CX)(BX*4), Y4, Y0
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop160
+	JLE         loop154
 
-end161:
+end155:
 	SUBQ        BX, DX
-	JEQ         done162
+	JEQ         done156
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y4
@@ -4293,7 +4224,7 @@ end161:
 	VMASKMOVPS  (CX)(BX*4), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-done162:
+done156:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -4304,94 +4235,6 @@ done162:
 	VPERMILPS  $0xb1, Y0, Y1
 	VADDPS     Y1, Y0, Y1
 	VMOVSS     X1, ret+48(FP)
-	VZEROUPPER
-	RET
-
-// func addFourRowsAVX2(dst []float32, x []float32, stride int)
-// Requires: AVX
-TEXT ·addFourRowsAVX2(SB), NOSPLIT, $0-56
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    stride+48(FP), CX
-	SHLQ    $0x02, CX
-	MOVQ    x_base+24(FP), DX
-	LEAQ    (DX)(CX*1), BX
-	LEAQ    (BX)(CX*1), SI
-	LEAQ    (SI)(CX*1), CX
-	MOVQ    dst_len+8(FP), DI
-	XORQ    R8, R8
-	LEAQ    -32(DI), R9
-	CMPQ    R8, R9
-	JGT     end164
-	PCALIGN $0x20
-
-loop163:
-	VMOVUPS (DX)(R8*4), Y0
-	VMOVUPS 32(DX)(R8*4), Y1
-	VMOVUPS 64(DX)(R8*4), Y2
-	VMOVUPS 96(DX)(R8*4), Y3
-	VADDPS  (BX)(R8*4), Y0, Y0
-	VADDPS  32(BX)(R8*4), Y1, Y1
-	VADDPS  64(BX)(R8*4), Y2, Y2
-	VADDPS  96(BX)(R8*4), Y3, Y3
-	VMOVUPS (SI)(R8*4), Y4
-	VMOVUPS 32(SI)(R8*4), Y5
-	VMOVUPS 64(SI)(R8*4), Y6
-	VMOVUPS 96(SI)(R8*4), Y7
-	VADDPS  (CX)(R8*4), Y4, Y4
-	VADDPS  32(CX)(R8*4), Y5, Y5
-	VADDPS  64(CX)(R8*4), Y6, Y6
-	VADDPS  96(CX)(R8*4), Y7, Y7
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VADDPS  (AX)(R8*4), Y0, Y0
-	VADDPS  32(AX)(R8*4), Y1, Y1
-	VADDPS  64(AX)(R8*4), Y2, Y2
-	VADDPS  96(AX)(R8*4), Y3, Y3
-	VMOVUPS Y0, (AX)(R8*4)
-	VMOVUPS Y1, 32(AX)(R8*4)
-	VMOVUPS Y2, 64(AX)(R8*4)
-	VMOVUPS Y3, 96(AX)(R8*4)
-	ADDQ    $0x20, R8
-	CMPQ    R8, R9
-	JLE     loop163
-
-end164:
-	LEAQ -8(DI), R9
-	CMPQ R8, R9
-	JGT  end166
-
-loop165:
-	VMOVUPS (DX)(R8*4), Y0
-	VADDPS  (BX)(R8*4), Y0, Y0
-	VMOVUPS (SI)(R8*4), Y1
-	VADDPS  (CX)(R8*4), Y1, Y1
-	VADDPS  Y1, Y0, Y0
-	VADDPS  (AX)(R8*4), Y0, Y0
-	VMOVUPS Y0, (AX)(R8*4)
-	ADDQ    $0x08, R8
-	CMPQ    R8, R9
-	JLE     loop165
-
-end166:
-	SUBQ       R8, DI
-	JEQ        done167
-	LEAQ       tailMaskAVX2<>+0(SB), R9
-	NEGQ       DI
-	VMOVUPS    32(R9)(DI*4), Y0
-	VMASKMOVPS (DX)(R8*4), Y0, Y1
-	VMASKMOVPS (BX)(R8*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS (SI)(R8*4), Y0, Y2
-	VMASKMOVPS (CX)(R8*4), Y0, Y3
-	VADDPS     Y3, Y2, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS (AX)(R8*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(R8*4)
-
-done167:
 	VZEROUPPER
 	RET
 
@@ -4409,10 +4252,10 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -32(DX), DI
 	CMPQ         SI, DI
-	JGT          end169
+	JGT          end158
 	PCALIGN      $0x20
 
-loop168:
+loop157:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -4494,14 +4337,14 @@ loop168:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop168
+	JLE         loop157
 
-end169:
+end158:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end171
+	JGT  end160
 
-loop170:
+loop159:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2b062e4AVX2<>+0(SB), Y4
@@ -4522,11 +4365,11 @@ loop170:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop170
+	JLE         loop159
 
-end171:
+end160:
 	SUBQ        SI, DX
-	JEQ         done172
+	JEQ         done161
 	LEAQ        tailMaskAVX2<>+0(SB), BX
 	NEGQ        DX
 	VMOVUPS     32(BX)(DX*4), Y3
@@ -4551,7 +4394,7 @@ end171:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done172:
+done161:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y1
@@ -4576,33 +4419,33 @@ TEXT ·softmaxAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end174
+	JGT     end163
 	PCALIGN $0x20
 
-loop173:
+loop162:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	VMAXPS 32(CX)(BX*4), Y1, Y1
 	VMAXPS 64(CX)(BX*4), Y2, Y2
 	VMAXPS 96(CX)(BX*4), Y3, Y3
 	ADDQ   $0x20, BX
 	CMPQ   BX, SI
-	JLE    loop173
+	JLE    loop162
 
-end174:
+end163:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end176
+	JGT  end165
 
-loop175:
+loop164:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	ADDQ   $0x08, BX
 	CMPQ   BX, SI
-	JLE    loop175
+	JLE    loop164
 
-end176:
+end165:
 	MOVQ       DX, SI
 	SUBQ       BX, SI
-	JEQ        done177
+	JEQ        done166
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y4
@@ -4611,7 +4454,7 @@ end176:
 	VBLENDVPS  Y4, Y5, Y6, Y4
 	VMAXPS     Y4, Y0, Y0
 
-done177:
+done166:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -4628,10 +4471,10 @@ done177:
 	XORQ       SI, SI
 	LEAQ       -32(DX), DI
 	CMPQ       SI, DI
-	JGT        end179
+	JGT        end168
 	PCALIGN    $0x20
 
-loop178:
+loop167:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -4713,14 +4556,14 @@ loop178:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop178
+	JLE         loop167
 
-end179:
+end168:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end181
+	JGT  end170
 
-loop180:
+loop169:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y1, Y3, Y3
 	VMOVUPS     splatc2b062e4AVX2<>+0(SB), Y4
@@ -4741,12 +4584,12 @@ loop180:
 	VADDPS      Y3, Y0, Y0
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop180
+	JLE         loop169
 
-end181:
+end170:
 	MOVQ        DX, BX
 	SUBQ        SI, BX
-	JEQ         done182
+	JEQ         done171
 	LEAQ        tailMaskAVX2<>+0(SB), DI
 	NEGQ        BX
 	VMOVUPS     32(DI)(BX*4), Y3
@@ -4771,7 +4614,7 @@ end181:
 	VBLENDVPS   Y3, Y1, Y4, Y1
 	VADDPS      Y1, Y0, Y0
 
-done182:
+done171:
 	VADDPS     Y2, Y0, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y1
@@ -4784,10 +4627,10 @@ done182:
 	XORQ       CX, CX
 	LEAQ       -32(DX), BX
 	CMPQ       CX, BX
-	JGT        end184
+	JGT        end173
 	PCALIGN    $0x20
 
-loop183:
+loop172:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMULPS  32(AX)(CX*4), Y0, Y2
 	VMULPS  64(AX)(CX*4), Y0, Y3
@@ -4798,23 +4641,23 @@ loop183:
 	VMOVUPS Y4, 96(AX)(CX*4)
 	ADDQ    $0x20, CX
 	CMPQ    CX, BX
-	JLE     loop183
+	JLE     loop172
 
-end184:
+end173:
 	LEAQ -8(DX), BX
 	CMPQ CX, BX
-	JGT  end186
+	JGT  end175
 
-loop185:
+loop174:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMOVUPS Y1, (AX)(CX*4)
 	ADDQ    $0x08, CX
 	CMPQ    CX, BX
-	JLE     loop185
+	JLE     loop174
 
-end186:
+end175:
 	SUBQ       CX, DX
-	JEQ        done187
+	JEQ        done176
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y1
@@ -4822,7 +4665,7 @@ end186:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(CX*4)
 
-done187:
+done176:
 	VZEROUPPER
 	RET
 
@@ -4842,10 +4685,10 @@ TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end189
+	JGT          end178
 	PCALIGN      $0x20
 
-loop188:
+loop177:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Y1, Y1
@@ -4854,30 +4697,30 @@ loop188:
 	VADDPS     96(CX)(DI*4), Y4, Y4
 	ADDQ       $0x20, DI
 	CMPQ       DI, R8
-	JLE        loop188
+	JLE        loop177
 
-end189:
+end178:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end191
+	JGT  end180
 
-loop190:
+loop179:
 	VADDPS (CX)(DI*4), Y1, Y1
 	ADDQ   $0x08, DI
 	CMPQ   DI, R8
-	JLE    loop190
+	JLE    loop179
 
-end191:
+end180:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done192
+	JEQ        done181
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y5
 	VMASKMOVPS (CX)(DI*4), Y5, Y5
 	VADDPS     Y5, Y1, Y1
 
-done192:
+done181:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y2, Y1, Y1
@@ -4895,10 +4738,10 @@ done192:
 	XORQ       DI, DI
 	LEAQ       -32(SI), R8
 	CMPQ       DI, R8
-	JGT        end194
+	JGT        end183
 	PCALIGN    $0x20
 
-loop193:
+loop182:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VSUBPS      32(CX)(DI*4), Y1, Y7
 	VSUBPS      64(CX)(DI*4), Y1, Y8
@@ -4909,24 +4752,24 @@ loop193:
 	VFMADD231PS Y9, Y9, Y5
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop193
+	JLE         loop182
 
-end194:
+end183:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end196
+	JGT  end185
 
-loop195:
+loop184:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VFMADD231PS Y6, Y6, Y2
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop195
+	JLE         loop184
 
-end196:
+end185:
 	MOVQ        SI, R8
 	SUBQ        DI, R8
-	JEQ         done197
+	JEQ         done186
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y6
@@ -4936,7 +4779,7 @@ end196:
 	VBLENDVPS   Y6, Y7, Y8, Y6
 	VFMADD231PS Y6, Y6, Y2
 
-done197:
+done186:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y3, Y2, Y2
@@ -4955,10 +4798,10 @@ done197:
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end199
+	JGT          end188
 	PCALIGN      $0x20
 
-loop198:
+loop187:
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     64(CX)(DI*4), Y4
@@ -4985,14 +4828,14 @@ loop198:
 	VMOVUPS     Y5, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop198
+	JLE         loop187
 
-end199:
+end188:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end201
+	JGT  end190
 
-loop200:
+loop189:
 	VMOVUPS     (CX)(DI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y0, Y2, Y2
@@ -5001,11 +4844,11 @@ loop200:
 	VMOVUPS     Y2, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop200
+	JLE         loop189
 
-end201:
+end190:
 	SUBQ        DI, SI
-	JEQ         done202
+	JEQ         done191
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y2
@@ -5017,7 +4860,7 @@ end201:
 	VFMADD213PS Y3, Y1, Y0
 	VMASKMOVPS  Y0, Y2, (AX)(DI*4)
 
-done202:
+done191:
 	VZEROUPPER
 	RET
 
@@ -5036,30 +4879,30 @@ TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -16(DI), R9
 	CMPQ    R8, R9
-	JGT     end204
+	JGT     end193
 	PCALIGN $0x20
 
-loop203:
+loop192:
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS 32(AX)(R8*4), Y1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat205:
+repeat194:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat206:
+repeat195:
 	VMOVUPS (R12)(R8*4), Y2
 	VMOVUPS 32(R12)(R8*4), Y3
 	VMAXPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y3, Y1
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat206
+	JNE     repeat195
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat205
+	JNE     repeat194
 	VMOVUPS (CX)(R8*4), Y2
 	VMOVUPS 32(CX)(R8*4), Y3
 	VCMPPS  $0x03, Y0, Y0, Y4
@@ -5067,11 +4910,11 @@ repeat206:
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat207:
+repeat196:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat208:
+repeat197:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
 	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
 	VORPS   Y4, Y6, Y6
@@ -5087,47 +4930,47 @@ repeat208:
 	VMOVUPS Y7, 32(R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat208
+	JNE     repeat197
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat207
+	JNE     repeat196
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop203
+	JLE     loop192
 
-end204:
+end193:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JGT  end210
+	JGT  end199
 
-loop209:
+loop198:
 	VMOVUPS (AX)(R8*4), Y0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat211:
+repeat200:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat212:
+repeat201:
 	VMOVUPS (R12)(R8*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat212
+	JNE     repeat201
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat211
+	JNE     repeat200
 	VMOVUPS (CX)(R8*4), Y1
 	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat213:
+repeat202:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat214:
+repeat203:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -5137,17 +4980,17 @@ repeat214:
 	VMOVUPS Y3, (R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat214
+	JNE     repeat203
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat213
+	JNE     repeat202
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop209
+	JLE     loop198
 
-end210:
+end199:
 	SUBQ       R8, DI
-	JEQ        done215
+	JEQ        done204
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -5155,28 +4998,28 @@ end210:
 	MOVQ       AX, DI
 	MOVQ       rows+72(FP), R9
 
-repeat216:
+repeat205:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat217:
+repeat206:
 	VMASKMOVPS (R10)(R8*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       BX, R10
 	DECQ       R11
-	JNE        repeat217
+	JNE        repeat206
 	ADDQ       DX, DI
 	DECQ       R9
-	JNE        repeat216
+	JNE        repeat205
 	VMASKMOVPS (CX)(R8*4), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       rows+72(FP), CX
 
-repeat218:
+repeat207:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat219:
+repeat208:
 	VMASKMOVPS (DI)(R8*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -5188,12 +5031,12 @@ repeat219:
 	VMASKMOVPS Y4, Y0, (R10)(R8*4)
 	ADDQ       BX, DI
 	DECQ       R9
-	JNE        repeat219
+	JNE        repeat208
 	ADDQ       DX, AX
 	DECQ       CX
-	JNE        repeat218
+	JNE        repeat207
 
-done215:
+done204:
 	VZEROUPPER
 	RET
 
@@ -5210,10 +5053,10 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end221
+	JGT     end210
 	PCALIGN $0x20
 
-loop220:
+loop209:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -5221,11 +5064,11 @@ loop220:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat222:
+repeat211:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat223:
+repeat212:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -5240,74 +5083,74 @@ repeat223:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat223
+	JNE     repeat212
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat222
+	JNE     repeat211
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop220
+	JLE     loop209
 
-end221:
+end210:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end225
+	JGT  end214
 
-loop224:
+loop213:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat226:
+repeat215:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat227:
+repeat216:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat227
+	JNE     repeat216
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat226
+	JNE     repeat215
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop224
+	JLE     loop213
 
-end225:
+end214:
 	SUBQ    DI, SI
-	JEQ     done228
+	JEQ     done217
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat229:
+repeat218:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat230:
+repeat219:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNE        repeat230
+	JNE        repeat219
 	ADDQ       DX, CX
 	DECQ       SI
-	JNE        repeat229
+	JNE        repeat218
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done228:
+done217:
 	VZEROUPPER
 	RET
 
@@ -5324,10 +5167,10 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end232
+	JGT     end221
 	PCALIGN $0x20
 
-loop231:
+loop220:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5335,21 +5178,21 @@ loop231:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat233:
+repeat222:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat234:
+repeat223:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat234
+	JNE          repeat223
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat233
+	JNE          repeat222
 	VBROADCASTSS scale+80(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -5361,64 +5204,64 @@ repeat234:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop231
+	JLE          loop220
 
-end232:
+end221:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end236
+	JGT  end225
 
-loop235:
+loop224:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat237:
+repeat226:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat238:
+repeat227:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat238
+	JNE          repeat227
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat237
+	JNE          repeat226
 	VBROADCASTSS scale+80(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop235
+	JLE          loop224
 
-end236:
+end225:
 	SUBQ    DI, SI
-	JEQ     done239
+	JEQ     done228
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat240:
+repeat229:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat241:
+repeat230:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat241
+	JNE          repeat230
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat240
+	JNE          repeat229
 	VBROADCASTSS scale+80(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done239:
+done228:
 	VZEROUPPER
 	RET
 
@@ -5435,10 +5278,10 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -24(DX), R10
 	CMPQ    R9, R10
-	JGT     end243
+	JGT     end232
 	PCALIGN $0x20
 
-loop242:
+loop231:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -5620,14 +5463,14 @@ loop242:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop242
+	JLE         loop231
 
-end243:
+end232:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JGT  end245
+	JGT  end234
 
-loop244:
+loop233:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5686,12 +5529,12 @@ loop244:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop244
+	JLE         loop233
 
-end245:
+end234:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JEQ         done246
+	JEQ         done235
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -5753,14 +5596,14 @@ end245:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done246:
+done235:
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end248
+	JGT     end237
 	PCALIGN $0x20
 
-loop247:
+loop236:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -5879,14 +5722,14 @@ loop247:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop247
+	JLE         loop236
 
-end248:
+end237:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end250
+	JGT  end239
 
-loop249:
+loop238:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5925,11 +5768,11 @@ loop249:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop249
+	JLE         loop238
 
-end250:
+end239:
 	SUBQ        BX, DX
-	JEQ         done251
+	JEQ         done240
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -5970,7 +5813,7 @@ end250:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done251:
+done240:
 	VZEROUPPER
 	RET
 
@@ -5989,10 +5832,10 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JGT          end253
+	JGT          end242
 	PCALIGN      $0x20
 
-loop252:
+loop241:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -6045,14 +5888,14 @@ loop252:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop252
+	JLE         loop241
 
-end253:
+end242:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end255
+	JGT  end244
 
-loop254:
+loop243:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -6078,11 +5921,11 @@ loop254:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop254
+	JLE         loop243
 
-end255:
+end244:
 	SUBQ        DI, SI
-	JEQ         done256
+	JEQ         done245
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -6110,270 +5953,7 @@ end255:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done256:
-	VZEROUPPER
-	RET
-
-// func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
-// Requires: AVX
-TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dstStride+48(FP), DX
-	SHLQ $0x02, DX
-	LEAQ (DX)(DX*2), BX
-	MOVQ xStride+56(FP), SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	MOVQ count+64(FP), R8
-
-repeat257:
-	LEAQ           (CX)(SI*4), R9
-	VBROADCASTF128 (CX), Y0
-	VINSERTF128    $0x01, (R9), Y0, Y0
-	VBROADCASTF128 (CX)(SI*1), Y1
-	VINSERTF128    $0x01, (R9)(SI*1), Y1, Y1
-	VBROADCASTF128 (CX)(SI*2), Y2
-	VINSERTF128    $0x01, (R9)(SI*2), Y2, Y2
-	VBROADCASTF128 (CX)(DI*1), Y3
-	VINSERTF128    $0x01, (R9)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        Y2, (AX)
-	VMOVUPS        Y4, (AX)(DX*1)
-	VMOVUPS        Y3, (AX)(DX*2)
-	VMOVUPS        Y0, (AX)(BX*1)
-	ADDQ           $0x10, CX
-	LEAQ           (AX)(DX*4), AX
-	DECQ           R8
-	JNE            repeat257
-	VZEROUPPER
-	RET
-
-// func transposeTilesAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
-// Requires: AVX
-TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dstStride+48(FP), DX
-	SHLQ $0x02, DX
-	LEAQ (DX)(DX*2), BX
-	MOVQ xStride+56(FP), SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ 32(SP), R8
-	ANDQ $-32, R8
-	MOVQ count+64(FP), R9
-
-repeat258:
-	LEAQ           (CX)(SI*4), R10
-	VBROADCASTF128 (CX), Y0
-	VINSERTF128    $0x01, (R10), Y0, Y0
-	VBROADCASTF128 (CX)(SI*1), Y1
-	VINSERTF128    $0x01, (R10)(SI*1), Y1, Y1
-	VBROADCASTF128 (CX)(SI*2), Y2
-	VINSERTF128    $0x01, (R10)(SI*2), Y2, Y2
-	VBROADCASTF128 (CX)(DI*1), Y3
-	VINSERTF128    $0x01, (R10)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        Y2, (R8)
-	VMOVUPS        Y4, 32(R8)
-	VMOVUPS        Y3, 64(R8)
-	VMOVUPS        Y0, 96(R8)
-	VBROADCASTF128 16(CX), Y0
-	VINSERTF128    $0x01, 16(R10), Y0, Y0
-	VBROADCASTF128 16(CX)(SI*1), Y1
-	VINSERTF128    $0x01, 16(R10)(SI*1), Y1, Y1
-	VBROADCASTF128 16(CX)(SI*2), Y2
-	VINSERTF128    $0x01, 16(R10)(SI*2), Y2, Y2
-	VBROADCASTF128 16(CX)(DI*1), Y3
-	VINSERTF128    $0x01, 16(R10)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        Y2, 128(R8)
-	VMOVUPS        Y4, 160(R8)
-	VMOVUPS        Y3, 192(R8)
-	VMOVUPS        Y0, 224(R8)
-	VBROADCASTF128 32(CX), Y0
-	VINSERTF128    $0x01, 32(R10), Y0, Y0
-	VBROADCASTF128 32(CX)(SI*1), Y1
-	VINSERTF128    $0x01, 32(R10)(SI*1), Y1, Y1
-	VBROADCASTF128 32(CX)(SI*2), Y2
-	VINSERTF128    $0x01, 32(R10)(SI*2), Y2, Y2
-	VBROADCASTF128 32(CX)(DI*1), Y3
-	VINSERTF128    $0x01, 32(R10)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        Y2, 256(R8)
-	VMOVUPS        Y4, 288(R8)
-	VMOVUPS        Y3, 320(R8)
-	VMOVUPS        Y0, 352(R8)
-	VBROADCASTF128 48(CX), Y0
-	VINSERTF128    $0x01, 48(R10), Y0, Y0
-	VBROADCASTF128 48(CX)(SI*1), Y1
-	VINSERTF128    $0x01, 48(R10)(SI*1), Y1, Y1
-	VBROADCASTF128 48(CX)(SI*2), Y2
-	VINSERTF128    $0x01, 48(R10)(SI*2), Y2, Y2
-	VBROADCASTF128 48(CX)(DI*1), Y3
-	VINSERTF128    $0x01, 48(R10)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        Y2, 384(R8)
-	VMOVUPS        Y4, 416(R8)
-	VMOVUPS        Y3, 448(R8)
-	VMOVUPS        Y0, 480(R8)
-	LEAQ           (R10)(SI*4), R10
-	LEAQ           (R10)(SI*4), R11
-	VBROADCASTF128 (R10), Y0
-	VINSERTF128    $0x01, (R11), Y0, Y0
-	VBROADCASTF128 (R10)(SI*1), Y1
-	VINSERTF128    $0x01, (R11)(SI*1), Y1, Y1
-	VBROADCASTF128 (R10)(SI*2), Y2
-	VINSERTF128    $0x01, (R11)(SI*2), Y2, Y2
-	VBROADCASTF128 (R10)(DI*1), Y3
-	VINSERTF128    $0x01, (R11)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        (R8), Y1
-	VMOVUPS        Y1, (AX)
-	VMOVUPS        Y2, 32(AX)
-	VMOVUPS        32(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*1)
-	VMOVUPS        Y4, 32(AX)(DX*1)
-	VMOVUPS        64(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*2)
-	VMOVUPS        Y3, 32(AX)(DX*2)
-	VMOVUPS        96(R8), Y1
-	VMOVUPS        Y1, (AX)(BX*1)
-	VMOVUPS        Y0, 32(AX)(BX*1)
-	LEAQ           (AX)(DX*4), AX
-	VBROADCASTF128 16(R10), Y0
-	VINSERTF128    $0x01, 16(R11), Y0, Y0
-	VBROADCASTF128 16(R10)(SI*1), Y1
-	VINSERTF128    $0x01, 16(R11)(SI*1), Y1, Y1
-	VBROADCASTF128 16(R10)(SI*2), Y2
-	VINSERTF128    $0x01, 16(R11)(SI*2), Y2, Y2
-	VBROADCASTF128 16(R10)(DI*1), Y3
-	VINSERTF128    $0x01, 16(R11)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        128(R8), Y1
-	VMOVUPS        Y1, (AX)
-	VMOVUPS        Y2, 32(AX)
-	VMOVUPS        160(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*1)
-	VMOVUPS        Y4, 32(AX)(DX*1)
-	VMOVUPS        192(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*2)
-	VMOVUPS        Y3, 32(AX)(DX*2)
-	VMOVUPS        224(R8), Y1
-	VMOVUPS        Y1, (AX)(BX*1)
-	VMOVUPS        Y0, 32(AX)(BX*1)
-	LEAQ           (AX)(DX*4), AX
-	VBROADCASTF128 32(R10), Y0
-	VINSERTF128    $0x01, 32(R11), Y0, Y0
-	VBROADCASTF128 32(R10)(SI*1), Y1
-	VINSERTF128    $0x01, 32(R11)(SI*1), Y1, Y1
-	VBROADCASTF128 32(R10)(SI*2), Y2
-	VINSERTF128    $0x01, 32(R11)(SI*2), Y2, Y2
-	VBROADCASTF128 32(R10)(DI*1), Y3
-	VINSERTF128    $0x01, 32(R11)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        256(R8), Y1
-	VMOVUPS        Y1, (AX)
-	VMOVUPS        Y2, 32(AX)
-	VMOVUPS        288(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*1)
-	VMOVUPS        Y4, 32(AX)(DX*1)
-	VMOVUPS        320(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*2)
-	VMOVUPS        Y3, 32(AX)(DX*2)
-	VMOVUPS        352(R8), Y1
-	VMOVUPS        Y1, (AX)(BX*1)
-	VMOVUPS        Y0, 32(AX)(BX*1)
-	LEAQ           (AX)(DX*4), AX
-	VBROADCASTF128 48(R10), Y0
-	VINSERTF128    $0x01, 48(R11), Y0, Y0
-	VBROADCASTF128 48(R10)(SI*1), Y1
-	VINSERTF128    $0x01, 48(R11)(SI*1), Y1, Y1
-	VBROADCASTF128 48(R10)(SI*2), Y2
-	VINSERTF128    $0x01, 48(R11)(SI*2), Y2, Y2
-	VBROADCASTF128 48(R10)(DI*1), Y3
-	VINSERTF128    $0x01, 48(R11)(DI*1), Y3, Y3
-	VUNPCKLPS      Y1, Y0, Y4
-	VUNPCKLPS      Y3, Y2, Y5
-	VUNPCKHPS      Y1, Y0, Y0
-	VUNPCKHPS      Y3, Y2, Y1
-	VUNPCKLPD      Y5, Y4, Y2
-	VUNPCKLPD      Y1, Y0, Y3
-	VUNPCKHPD      Y5, Y4, Y4
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPS        384(R8), Y1
-	VMOVUPS        Y1, (AX)
-	VMOVUPS        Y2, 32(AX)
-	VMOVUPS        416(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*1)
-	VMOVUPS        Y4, 32(AX)(DX*1)
-	VMOVUPS        448(R8), Y1
-	VMOVUPS        Y1, (AX)(DX*2)
-	VMOVUPS        Y3, 32(AX)(DX*2)
-	VMOVUPS        480(R8), Y1
-	VMOVUPS        Y1, (AX)(BX*1)
-	VMOVUPS        Y0, 32(AX)(BX*1)
-	LEAQ           (AX)(DX*4), AX
-	ADDQ           $0x40, CX
-	DECQ           R9
-	JNE            repeat258
+done245:
 	VZEROUPPER
 	RET
 
@@ -10212,81 +9792,6 @@ done141:
 	VZEROUPPER
 	RET
 
-// func rowSumsAVX512(dst []float32, x []float32, cols int)
-// Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·rowSumsAVX512(SB), NOSPLIT, $0-56
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ cols+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-
-repeat142:
-	VBROADCASTSS word00000000<>+0(SB), Z0
-	VBROADCASTSS word00000000<>+0(SB), Z1
-	VBROADCASTSS word00000000<>+0(SB), Z2
-	VBROADCASTSS word00000000<>+0(SB), Z3
-	XORQ         SI, SI
-	LEAQ         -64(DX), DI
-	CMPQ         SI, DI
-	JGT          end144
-	PCALIGN      $0x20
-
-loop143:
-	PREFETCHT0 2048(CX)(SI*4)
-	PREFETCHT0 2112(CX)(SI*4)
-	PREFETCHT0 2176(CX)(SI*4)
-	PREFETCHT0 2240(CX)(SI*4)
-	VADDPS     (CX)(SI*4), Z0, Z0
-	VADDPS     64(CX)(SI*4), Z1, Z1
-	VADDPS     128(CX)(SI*4), Z2, Z2
-	VADDPS     192(CX)(SI*4), Z3, Z3
-	ADDQ       $0x40, SI
-	CMPQ       SI, DI
-	JLE        loop143
-
-end144:
-	LEAQ -16(DX), DI
-	CMPQ SI, DI
-	JGT  end146
-
-loop145:
-	PREFETCHT0 2048(CX)(SI*4)
-	VADDPS     (CX)(SI*4), Z0, Z0
-	ADDQ       $0x10, SI
-	CMPQ       SI, DI
-	JLE        loop145
-
-end146:
-	MOVQ       DX, DI
-	SUBQ       SI, DI
-	JEQ        done147
-	MOVL       $-1, R8
-	BZHIL      DI, R8, R8
-	KMOVW      R8, K1
-	PREFETCHT0 2048(CX)(SI*4)
-	VMOVUPS.Z  (CX)(SI*4), K1, Z4
-	VADDPS     Z4, Z0, Z0
-
-done147:
-	VADDPS     Z2, Z0, Z0
-	VADDPS     Z3, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, (AX)
-	ADDQ       $0x04, AX
-	LEAQ       (CX)(DX*4), CX
-	DECQ       BX
-	JNE        repeat142
-	VZEROUPPER
-	RET
-
 // func maxAVX512(x []float32) float32
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·maxAVX512(SB), NOSPLIT, $0-28
@@ -10303,10 +9808,10 @@ TEXT ·maxAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end149
+	JGT          end143
 	PCALIGN      $0x20
 
-loop148:
+loop142:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -10329,14 +9834,14 @@ loop148:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop148
+	JLE      loop142
 
-end149:
+end143:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end151
+	JGT  end145
 
-loop150:
+loop144:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMAXPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -10344,11 +9849,11 @@ loop150:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop150
+	JLE      loop144
 
-end151:
+end145:
 	SUBQ         DX, CX
-	JEQ          done152
+	JEQ          done146
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -10362,7 +9867,7 @@ end151:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done152:
+done146:
 	VMAXPS     Z2, Z0, Z0
 	VMAXPS     Z3, Z1, Z1
 	VMAXPS     Z1, Z0, Z0
@@ -10406,10 +9911,10 @@ TEXT ·minAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end154
+	JGT          end148
 	PCALIGN      $0x20
 
-loop153:
+loop147:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -10432,14 +9937,14 @@ loop153:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop153
+	JLE      loop147
 
-end154:
+end148:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end156
+	JGT  end150
 
-loop155:
+loop149:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMINPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -10447,11 +9952,11 @@ loop155:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop155
+	JLE      loop149
 
-end156:
+end150:
 	SUBQ         DX, CX
-	JEQ          done157
+	JEQ          done151
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -10465,7 +9970,7 @@ end156:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done157:
+done151:
 	VMINPS     Z2, Z0, Z0
 	VMINPS     Z3, Z1, Z1
 	VMINPS     Z1, Z0, Z0
@@ -10506,10 +10011,10 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end159
+	JGT          end153
 	PCALIGN      $0x20
 
-loop158:
+loop152:
 	VMOVUPS     (AX)(BX*4), Z4
 	VMOVUPS     64(AX)(BX*4), Z5
 	VMOVUPS     128(AX)(BX*4), Z6
@@ -10520,23 +10025,23 @@ loop158:
 	VFMADD231PS 192(CX)(BX*4), Z7, Z3
 	ADDQ        $0x40, BX
 	CMPQ        BX, SI
-	JLE         loop158
+	JLE         loop152
 
-end159:
+end153:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end161
+	JGT  end155
 
-loop160:
+loop154:
 	VMOVUPS     (AX)(BX*4), Z4
 	VFMADD231PS (CX)(BX*4), Z4, Z0
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop160
+	JLE         loop154
 
-end161:
+end155:
 	SUBQ        BX, DX
-	JEQ         done162
+	JEQ         done156
 	MOVL        $-1, SI
 	BZHIL       DX, SI, SI
 	KMOVW       SI, K1
@@ -10544,7 +10049,7 @@ end161:
 	VMOVUPS.Z   (CX)(BX*4), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
 
-done162:
+done156:
 	VADDPS     Z2, Z0, Z0
 	VADDPS     Z3, Z1, Z1
 	VADDPS     Z1, Z0, Z0
@@ -10557,94 +10062,6 @@ done162:
 	VPERMILPS  $0xb1, Z1, Z0
 	VADDPS     Z0, Z1, Z0
 	VMOVSS     X0, ret+48(FP)
-	VZEROUPPER
-	RET
-
-// func addFourRowsAVX512(dst []float32, x []float32, stride int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·addFourRowsAVX512(SB), NOSPLIT, $0-56
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    stride+48(FP), CX
-	SHLQ    $0x02, CX
-	MOVQ    x_base+24(FP), DX
-	LEAQ    (DX)(CX*1), BX
-	LEAQ    (BX)(CX*1), SI
-	LEAQ    (SI)(CX*1), CX
-	MOVQ    dst_len+8(FP), DI
-	XORQ    R8, R8
-	LEAQ    -64(DI), R9
-	CMPQ    R8, R9
-	JGT     end164
-	PCALIGN $0x20
-
-loop163:
-	VMOVUPS (DX)(R8*4), Z0
-	VMOVUPS 64(DX)(R8*4), Z1
-	VMOVUPS 128(DX)(R8*4), Z2
-	VMOVUPS 192(DX)(R8*4), Z3
-	VADDPS  (BX)(R8*4), Z0, Z0
-	VADDPS  64(BX)(R8*4), Z1, Z1
-	VADDPS  128(BX)(R8*4), Z2, Z2
-	VADDPS  192(BX)(R8*4), Z3, Z3
-	VMOVUPS (SI)(R8*4), Z4
-	VMOVUPS 64(SI)(R8*4), Z5
-	VMOVUPS 128(SI)(R8*4), Z6
-	VMOVUPS 192(SI)(R8*4), Z7
-	VADDPS  (CX)(R8*4), Z4, Z4
-	VADDPS  64(CX)(R8*4), Z5, Z5
-	VADDPS  128(CX)(R8*4), Z6, Z6
-	VADDPS  192(CX)(R8*4), Z7, Z7
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	VADDPS  (AX)(R8*4), Z0, Z0
-	VADDPS  64(AX)(R8*4), Z1, Z1
-	VADDPS  128(AX)(R8*4), Z2, Z2
-	VADDPS  192(AX)(R8*4), Z3, Z3
-	VMOVUPS Z0, (AX)(R8*4)
-	VMOVUPS Z1, 64(AX)(R8*4)
-	VMOVUPS Z2, 128(AX)(R8*4)
-	VMOVUPS Z3, 192(AX)(R8*4)
-	ADDQ    $0x40, R8
-	CMPQ    R8, R9
-	JLE     loop163
-
-end164:
-	LEAQ -16(DI), R9
-	CMPQ R8, R9
-	JGT  end166
-
-loop165:
-	VMOVUPS (DX)(R8*4), Z0
-	VADDPS  (BX)(R8*4), Z0, Z0
-	VMOVUPS (SI)(R8*4), Z1
-	VADDPS  (CX)(R8*4), Z1, Z1
-	VADDPS  Z1, Z0, Z0
-	VADDPS  (AX)(R8*4), Z0, Z0
-	VMOVUPS Z0, (AX)(R8*4)
-	ADDQ    $0x10, R8
-	CMPQ    R8, R9
-	JLE     loop165
-
-end166:
-	SUBQ      R8, DI
-	JEQ       done167
-	MOVL      $-1, R9
-	BZHIL     DI, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(R8*4), K1, Z0
-	VMOVUPS.Z (BX)(R8*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS.Z (SI)(R8*4), K1, Z1
-	VMOVUPS.Z (CX)(R8*4), K1, Z2
-	VADDPS    Z2, Z1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS.Z (AX)(R8*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(R8*4)
-
-done167:
 	VZEROUPPER
 	RET
 
@@ -10662,10 +10079,10 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end169
+	JGT          end158
 	PCALIGN      $0x20
 
-loop168:
+loop157:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -10749,14 +10166,14 @@ loop168:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop168
+	JLE          loop157
 
-end169:
+end158:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end171
+	JGT  end160
 
-loop170:
+loop159:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -10778,11 +10195,11 @@ loop170:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop170
+	JLE              loop159
 
-end171:
+end160:
 	SUBQ             SI, DX
-	JEQ              done172
+	JEQ              done161
 	MOVL             $-1, DI
 	BZHIL            DX, DI, DI
 	KMOVW            DI, K1
@@ -10810,7 +10227,7 @@ end171:
 	VBLENDMPS        Z0, Z4, K1, Z7
 	VADDPS           Z7, Z1, Z1
 
-done172:
+done161:
 	VADDPS     Z2, Z1, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z1
@@ -10837,33 +10254,33 @@ TEXT ·softmaxAVX512(SB), NOSPLIT, $0-48
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end174
+	JGT          end163
 	PCALIGN      $0x20
 
-loop173:
+loop162:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	VMAXPS 64(CX)(BX*4), Z1, Z1
 	VMAXPS 128(CX)(BX*4), Z2, Z2
 	VMAXPS 192(CX)(BX*4), Z3, Z3
 	ADDQ   $0x40, BX
 	CMPQ   BX, SI
-	JLE    loop173
+	JLE    loop162
 
-end174:
+end163:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end176
+	JGT  end165
 
-loop175:
+loop164:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	ADDQ   $0x10, BX
 	CMPQ   BX, SI
-	JLE    loop175
+	JLE    loop164
 
-end176:
+end165:
 	MOVQ         DX, SI
 	SUBQ         BX, SI
-	JEQ          done177
+	JEQ          done166
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -10874,7 +10291,7 @@ end176:
 	VBLENDMPS    Z4, Z6, K1, Z7
 	VMAXPS       Z7, Z0, Z0
 
-done177:
+done166:
 	VMAXPS       Z2, Z0, Z0
 	VMAXPS       Z3, Z1, Z1
 	VMAXPS       Z1, Z0, Z0
@@ -10893,10 +10310,10 @@ done177:
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end179
+	JGT          end168
 	PCALIGN      $0x20
 
-loop178:
+loop167:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -10980,14 +10397,14 @@ loop178:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop178
+	JLE          loop167
 
-end179:
+end168:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end181
+	JGT  end170
 
-loop180:
+loop169:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -11009,12 +10426,12 @@ loop180:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop180
+	JLE              loop169
 
-end181:
+end170:
 	MOVQ             DX, DI
 	SUBQ             SI, DI
-	JEQ              done182
+	JEQ              done171
 	MOVL             $-1, R8
 	BZHIL            DI, R8, R8
 	KMOVW            R8, K1
@@ -11042,7 +10459,7 @@ end181:
 	VBLENDMPS        Z0, Z4, K1, Z8
 	VADDPS           Z8, Z1, Z1
 
-done182:
+done171:
 	VADDPS       Z2, Z1, Z0
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z1
@@ -11057,10 +10474,10 @@ done182:
 	XORQ         CX, CX
 	LEAQ         -64(DX), BX
 	CMPQ         CX, BX
-	JGT          end184
+	JGT          end173
 	PCALIGN      $0x20
 
-loop183:
+loop172:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMULPS  64(AX)(CX*4), Z0, Z2
 	VMULPS  128(AX)(CX*4), Z0, Z3
@@ -11071,23 +10488,23 @@ loop183:
 	VMOVUPS Z4, 192(AX)(CX*4)
 	ADDQ    $0x40, CX
 	CMPQ    CX, BX
-	JLE     loop183
+	JLE     loop172
 
-end184:
+end173:
 	LEAQ -16(DX), BX
 	CMPQ CX, BX
-	JGT  end186
+	JGT  end175
 
-loop185:
+loop174:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMOVUPS Z1, (AX)(CX*4)
 	ADDQ    $0x10, CX
 	CMPQ    CX, BX
-	JLE     loop185
+	JLE     loop174
 
-end186:
+end175:
 	SUBQ      CX, DX
-	JEQ       done187
+	JEQ       done176
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -11095,7 +10512,7 @@ end186:
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-done187:
+done176:
 	VZEROUPPER
 	RET
 
@@ -11115,10 +10532,10 @@ TEXT ·layerNormAVX512(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end189
+	JGT          end178
 	PCALIGN      $0x20
 
-loop188:
+loop177:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	PREFETCHT0 2176(CX)(DI*4)
@@ -11129,24 +10546,24 @@ loop188:
 	VADDPS     192(CX)(DI*4), Z4, Z4
 	ADDQ       $0x40, DI
 	CMPQ       DI, R8
-	JLE        loop188
+	JLE        loop177
 
-end189:
+end178:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end191
+	JGT  end180
 
-loop190:
+loop179:
 	PREFETCHT0 2048(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Z1, Z1
 	ADDQ       $0x10, DI
 	CMPQ       DI, R8
-	JLE        loop190
+	JLE        loop179
 
-end191:
+end180:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done192
+	JEQ        done181
 	MOVL       $-1, R9
 	BZHIL      R8, R9, R9
 	KMOVW      R9, K1
@@ -11154,7 +10571,7 @@ end191:
 	VMOVUPS.Z  (CX)(DI*4), K1, Z5
 	VADDPS     Z5, Z1, Z1
 
-done192:
+done181:
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z2, Z1, Z1
@@ -11174,10 +10591,10 @@ done192:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end194
+	JGT          end183
 	PCALIGN      $0x20
 
-loop193:
+loop182:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VSUBPS      64(CX)(DI*4), Z1, Z8
 	VSUBPS      128(CX)(DI*4), Z1, Z9
@@ -11188,24 +10605,24 @@ loop193:
 	VFMADD231PS Z10, Z10, Z5
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop193
+	JLE         loop182
 
-end194:
+end183:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end196
+	JGT  end185
 
-loop195:
+loop184:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VFMADD231PS Z7, Z7, Z2
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop195
+	JLE         loop184
 
-end196:
+end185:
 	MOVQ         SI, R8
 	SUBQ         DI, R8
-	JEQ          done197
+	JEQ          done186
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -11217,7 +10634,7 @@ end196:
 	VBLENDMPS    Z7, Z9, K1, Z6
 	VFMADD231PS  Z6, Z6, Z2
 
-done197:
+done186:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 	VADDPS       Z3, Z2, Z2
@@ -11238,10 +10655,10 @@ done197:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end199
+	JGT          end188
 	PCALIGN      $0x20
 
-loop198:
+loop187:
 	VMOVUPS     (CX)(DI*4), Z2
 	VMOVUPS     64(CX)(DI*4), Z3
 	VMOVUPS     128(CX)(DI*4), Z4
@@ -11268,14 +10685,14 @@ loop198:
 	VMOVUPS     Z5, 192(AX)(DI*4)
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop198
+	JLE         loop187
 
-end199:
+end188:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end201
+	JGT  end190
 
-loop200:
+loop189:
 	VMOVUPS     (CX)(DI*4), Z2
 	VSUBPS      Z1, Z2, Z2
 	VMULPS      Z0, Z2, Z2
@@ -11284,11 +10701,11 @@ loop200:
 	VMOVUPS     Z2, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop200
+	JLE         loop189
 
-end201:
+end190:
 	SUBQ        DI, SI
-	JEQ         done202
+	JEQ         done191
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -11300,7 +10717,7 @@ end201:
 	VFMADD213PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done202:
+done191:
 	VZEROUPPER
 	RET
 
@@ -11319,30 +10736,30 @@ TEXT ·maxWindowGradAVX512(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -32(DI), R9
 	CMPQ    R8, R9
-	JGT     end204
+	JGT     end193
 	PCALIGN $0x20
 
-loop203:
+loop192:
 	VMOVUPS (AX)(R8*4), Z0
 	VMOVUPS 64(AX)(R8*4), Z1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat205:
+repeat194:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat206:
+repeat195:
 	VMOVUPS  (R12)(R8*4), Z2
 	VMOVUPS  64(R12)(R8*4), Z3
 	VMAXPS   Z0, Z2, Z0
 	VMAXPS   Z1, Z3, Z1
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat206
+	JNE      repeat195
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat205
+	JNE      repeat194
 	VMOVUPS  (CX)(R8*4), Z2
 	VMOVUPS  64(CX)(R8*4), Z3
 	VCMPPS   $0x03, Z0, Z0, K1
@@ -11352,11 +10769,11 @@ repeat206:
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat207:
+repeat196:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat208:
+repeat197:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z6
 	VCMPPS   $0x00, 64(R12)(R8*4), Z1, K1
@@ -11374,48 +10791,48 @@ repeat208:
 	VMOVUPS  Z7, 64(R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat208
+	JNE      repeat197
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat207
+	JNE      repeat196
 	ADDQ     $0x20, R8
 	CMPQ     R8, R9
-	JLE      loop203
+	JLE      loop192
 
-end204:
+end193:
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JGT  end210
+	JGT  end199
 
-loop209:
+loop198:
 	VMOVUPS (AX)(R8*4), Z0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat211:
+repeat200:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat212:
+repeat201:
 	VMOVUPS  (R12)(R8*4), Z1
 	VMAXPS   Z0, Z1, Z0
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat212
+	JNE      repeat201
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat211
+	JNE      repeat200
 	VMOVUPS  (CX)(R8*4), Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z2
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat213:
+repeat202:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat214:
+repeat203:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z3
 	VORPS    Z2, Z3, Z3
@@ -11426,17 +10843,17 @@ repeat214:
 	VMOVUPS  Z3, (R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat214
+	JNE      repeat203
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat213
+	JNE      repeat202
 	ADDQ     $0x10, R8
 	CMPQ     R8, R9
-	JLE      loop209
+	JLE      loop198
 
-end210:
+end199:
 	SUBQ      R8, DI
-	JEQ       done215
+	JEQ       done204
 	MOVL      $-1, R9
 	BZHIL     DI, R9, R9
 	KMOVW     R9, K1
@@ -11444,29 +10861,29 @@ end210:
 	MOVQ      AX, DI
 	MOVQ      rows+72(FP), R9
 
-repeat216:
+repeat205:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat217:
+repeat206:
 	VMOVUPS.Z (R10)(R8*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      BX, R10
 	DECQ      R11
-	JNE       repeat217
+	JNE       repeat206
 	ADDQ      DX, DI
 	DECQ      R9
-	JNE       repeat216
+	JNE       repeat205
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
 	VPMOVM2D  K2, Z2
 	MOVQ      rows+72(FP), CX
 
-repeat218:
+repeat207:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat219:
+repeat208:
 	VMOVUPS.Z (DI)(R8*4), K1, Z3
 	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
@@ -11479,12 +10896,12 @@ repeat219:
 	VMOVUPS   Z3, K1, (R10)(R8*4)
 	ADDQ      BX, DI
 	DECQ      R9
-	JNE       repeat219
+	JNE       repeat208
 	ADDQ      DX, AX
 	DECQ      CX
-	JNE       repeat218
+	JNE       repeat207
 
-done215:
+done204:
 	VZEROUPPER
 	RET
 
@@ -11501,10 +10918,10 @@ TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end221
+	JGT     end210
 	PCALIGN $0x20
 
-loop220:
+loop209:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -11512,11 +10929,11 @@ loop220:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat222:
+repeat211:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat223:
+repeat212:
 	VMAXPS   (R11)(DI*4), Z0, Z4
 	VMAXPS   64(R11)(DI*4), Z1, Z5
 	VMAXPS   128(R11)(DI*4), Z2, Z6
@@ -11535,62 +10952,62 @@ repeat223:
 	VORPS    Z3, Z7, Z3
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat223
+	JNE      repeat212
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat222
+	JNE      repeat211
 	VMOVUPS  Z0, (AX)(DI*4)
 	VMOVUPS  Z1, 64(AX)(DI*4)
 	VMOVUPS  Z2, 128(AX)(DI*4)
 	VMOVUPS  Z3, 192(AX)(DI*4)
 	ADDQ     $0x40, DI
 	CMPQ     DI, R8
-	JLE      loop220
+	JLE      loop209
 
-end221:
+end210:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end225
+	JGT  end214
 
-loop224:
+loop213:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat226:
+repeat215:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat227:
+repeat216:
 	VMAXPS   (R11)(DI*4), Z0, Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z0
 	VORPS    Z0, Z1, Z0
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat227
+	JNE      repeat216
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat226
+	JNE      repeat215
 	VMOVUPS  Z0, (AX)(DI*4)
 	ADDQ     $0x10, DI
 	CMPQ     DI, R8
-	JLE      loop224
+	JLE      loop213
 
-end225:
+end214:
 	SUBQ         DI, SI
-	JEQ          done228
+	JEQ          done217
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat229:
+repeat218:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat230:
+repeat219:
 	VMOVUPS.Z (R8)(DI*4), K1, Z1
 	VMAXPS    Z1, Z0, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
@@ -11598,13 +11015,13 @@ repeat230:
 	VORPS     Z0, Z1, Z0
 	ADDQ      BX, R8
 	DECQ      R9
-	JNE       repeat230
+	JNE       repeat219
 	ADDQ      DX, CX
 	DECQ      SI
-	JNE       repeat229
+	JNE       repeat218
 	VMOVUPS   Z0, K1, (AX)(DI*4)
 
-done228:
+done217:
 	VZEROUPPER
 	RET
 
@@ -11621,10 +11038,10 @@ TEXT ·sumWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end232
+	JGT     end221
 	PCALIGN $0x20
 
-loop231:
+loop220:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11632,21 +11049,21 @@ loop231:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat233:
+repeat222:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat234:
+repeat223:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	VADDPS       64(R11)(DI*4), Z1, Z1
 	VADDPS       128(R11)(DI*4), Z2, Z2
 	VADDPS       192(R11)(DI*4), Z3, Z3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat234
+	JNE          repeat223
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat233
+	JNE          repeat222
 	VBROADCASTSS scale+80(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
@@ -11658,64 +11075,64 @@ repeat234:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop231
+	JLE          loop220
 
-end232:
+end221:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end236
+	JGT  end225
 
-loop235:
+loop224:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat237:
+repeat226:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat238:
+repeat227:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat238
+	JNE          repeat227
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat237
+	JNE          repeat226
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop235
+	JLE          loop224
 
-end236:
+end225:
 	SUBQ         DI, SI
-	JEQ          done239
+	JEQ          done228
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat240:
+repeat229:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat241:
+repeat230:
 	VMOVUPS.Z    (R8)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat241
+	JNE          repeat230
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat240
+	JNE          repeat229
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done239:
+done228:
 	VZEROUPPER
 	RET
 
@@ -11732,10 +11149,10 @@ TEXT ·lstmCellAVX512(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -48(DX), R10
 	CMPQ    R9, R10
-	JGT     end243
+	JGT     end232
 	PCALIGN $0x20
 
-loop242:
+loop231:
 	VMOVUPS      (DI)(R9*4), Z0
 	VMOVUPS      64(DI)(R9*4), Z1
 	VMOVUPS      128(DI)(R9*4), Z2
@@ -11917,14 +11334,14 @@ loop242:
 	VMOVUPS      Z2, 128(CX)(R9*4)
 	ADDQ         $0x30, R9
 	CMPQ         R9, R10
-	JLE          loop242
+	JLE          loop231
 
-end243:
+end232:
 	LEAQ -16(DX), R10
 	CMPQ R9, R10
-	JGT  end245
+	JGT  end234
 
-loop244:
+loop233:
 	VMOVUPS          (DI)(R9*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -11983,12 +11400,12 @@ loop244:
 	VMOVUPS          Z0, (CX)(R9*4)
 	ADDQ             $0x10, R9
 	CMPQ             R9, R10
-	JLE              loop244
+	JLE              loop233
 
-end245:
+end234:
 	MOVQ             DX, R10
 	SUBQ             R9, R10
-	JEQ              done246
+	JEQ              done235
 	MOVL             $-1, R11
 	BZHIL            R10, R11, R11
 	KMOVW            R11, K1
@@ -12050,14 +11467,14 @@ end245:
 	VFMADD231PS      Z2, Z1, Z0
 	VMOVUPS          Z0, K1, (CX)(R9*4)
 
-done246:
+done235:
 	XORQ    BX, BX
 	LEAQ    -48(DX), SI
 	CMPQ    BX, SI
-	JGT     end248
+	JGT     end237
 	PCALIGN $0x20
 
-loop247:
+loop236:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -12176,14 +11593,14 @@ loop247:
 	VMOVUPS      Z2, 128(AX)(BX*4)
 	ADDQ         $0x30, BX
 	CMPQ         BX, SI
-	JLE          loop247
+	JLE          loop236
 
-end248:
+end237:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end250
+	JGT  end239
 
-loop249:
+loop238:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -12222,11 +11639,11 @@ loop249:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop249
+	JLE              loop238
 
-end250:
+end239:
 	SUBQ             BX, DX
-	JEQ              done251
+	JEQ              done240
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -12267,7 +11684,7 @@ end250:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done251:
+done240:
 	VZEROUPPER
 	RET
 
@@ -12286,10 +11703,10 @@ TEXT ·adamAVX512(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end253
+	JGT          end242
 	PCALIGN      $0x20
 
-loop252:
+loop241:
 	VMOVUPS      (BX)(DI*4), Z4
 	VMOVUPS      64(BX)(DI*4), Z5
 	VMOVUPS      (CX)(DI*4), Z6
@@ -12346,14 +11763,14 @@ loop252:
 	VMOVUPS      Z5, 64(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop252
+	JLE          loop241
 
-end253:
+end242:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end255
+	JGT  end244
 
-loop254:
+loop243:
 	VMOVUPS     (BX)(DI*4), Z4
 	VMOVUPS     (CX)(DI*4), Z5
 	VSUBPS      Z5, Z4, Z6
@@ -12381,11 +11798,11 @@ loop254:
 	VMOVUPS     Z4, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop254
+	JLE         loop243
 
-end255:
+end244:
 	SUBQ        DI, SI
-	JEQ         done256
+	JEQ         done245
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -12415,147 +11832,6 @@ end255:
 	VSUBPS      Z0, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done256:
-	VZEROUPPER
-	RET
-
-// func transposeTilesAVX512(dst []float32, x []float32, dstStride int, xStride int, count int)
-// Requires: AVX, AVX512F
-TEXT ·transposeTilesAVX512(SB), NOSPLIT, $64-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dstStride+48(FP), DX
-	SHLQ $0x02, DX
-	LEAQ (DX)(DX*2), BX
-	MOVQ xStride+56(FP), SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ 64(SP), R8
-	ANDQ $-64, R8
-	MOVQ count+64(FP), R8
-
-repeat257:
-	LEAQ            (CX)(SI*4), R9
-	LEAQ            (R9)(SI*4), R10
-	LEAQ            (R10)(SI*4), R11
-	VBROADCASTF32X4 (CX), Z0
-	VINSERTF32X4    $0x01, (R9), Z0, Z0
-	VINSERTF32X4    $0x02, (R10), Z0, Z0
-	VINSERTF32X4    $0x03, (R11), Z0, Z0
-	VBROADCASTF32X4 (CX)(SI*1), Z1
-	VINSERTF32X4    $0x01, (R9)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x02, (R10)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x03, (R11)(SI*1), Z1, Z1
-	VBROADCASTF32X4 (CX)(SI*2), Z2
-	VINSERTF32X4    $0x01, (R9)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x02, (R10)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x03, (R11)(SI*2), Z2, Z2
-	VBROADCASTF32X4 (CX)(DI*1), Z3
-	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
-	VUNPCKLPS       Z1, Z0, Z4
-	VUNPCKLPS       Z3, Z2, Z5
-	VUNPCKHPS       Z1, Z0, Z0
-	VUNPCKHPS       Z3, Z2, Z1
-	VUNPCKLPD       Z5, Z4, Z2
-	VUNPCKLPD       Z1, Z0, Z3
-	VUNPCKHPD       Z5, Z4, Z4
-	VUNPCKHPD       Z1, Z0, Z0
-	VMOVUPS         Z2, (AX)
-	VMOVUPS         Z4, (AX)(DX*1)
-	VMOVUPS         Z3, (AX)(DX*2)
-	VMOVUPS         Z0, (AX)(BX*1)
-	LEAQ            (AX)(DX*4), AX
-	VBROADCASTF32X4 16(CX), Z0
-	VINSERTF32X4    $0x01, 16(R9), Z0, Z0
-	VINSERTF32X4    $0x02, 16(R10), Z0, Z0
-	VINSERTF32X4    $0x03, 16(R11), Z0, Z0
-	VBROADCASTF32X4 16(CX)(SI*1), Z1
-	VINSERTF32X4    $0x01, 16(R9)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x02, 16(R10)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x03, 16(R11)(SI*1), Z1, Z1
-	VBROADCASTF32X4 16(CX)(SI*2), Z2
-	VINSERTF32X4    $0x01, 16(R9)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x02, 16(R10)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x03, 16(R11)(SI*2), Z2, Z2
-	VBROADCASTF32X4 16(CX)(DI*1), Z3
-	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z3, Z3
-	VUNPCKLPS       Z1, Z0, Z4
-	VUNPCKLPS       Z3, Z2, Z5
-	VUNPCKHPS       Z1, Z0, Z0
-	VUNPCKHPS       Z3, Z2, Z1
-	VUNPCKLPD       Z5, Z4, Z2
-	VUNPCKLPD       Z1, Z0, Z3
-	VUNPCKHPD       Z5, Z4, Z4
-	VUNPCKHPD       Z1, Z0, Z0
-	VMOVUPS         Z2, (AX)
-	VMOVUPS         Z4, (AX)(DX*1)
-	VMOVUPS         Z3, (AX)(DX*2)
-	VMOVUPS         Z0, (AX)(BX*1)
-	LEAQ            (AX)(DX*4), AX
-	VBROADCASTF32X4 32(CX), Z0
-	VINSERTF32X4    $0x01, 32(R9), Z0, Z0
-	VINSERTF32X4    $0x02, 32(R10), Z0, Z0
-	VINSERTF32X4    $0x03, 32(R11), Z0, Z0
-	VBROADCASTF32X4 32(CX)(SI*1), Z1
-	VINSERTF32X4    $0x01, 32(R9)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x02, 32(R10)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x03, 32(R11)(SI*1), Z1, Z1
-	VBROADCASTF32X4 32(CX)(SI*2), Z2
-	VINSERTF32X4    $0x01, 32(R9)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x02, 32(R10)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x03, 32(R11)(SI*2), Z2, Z2
-	VBROADCASTF32X4 32(CX)(DI*1), Z3
-	VINSERTF32X4    $0x01, 32(R9)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x02, 32(R10)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x03, 32(R11)(DI*1), Z3, Z3
-	VUNPCKLPS       Z1, Z0, Z4
-	VUNPCKLPS       Z3, Z2, Z5
-	VUNPCKHPS       Z1, Z0, Z0
-	VUNPCKHPS       Z3, Z2, Z1
-	VUNPCKLPD       Z5, Z4, Z2
-	VUNPCKLPD       Z1, Z0, Z3
-	VUNPCKHPD       Z5, Z4, Z4
-	VUNPCKHPD       Z1, Z0, Z0
-	VMOVUPS         Z2, (AX)
-	VMOVUPS         Z4, (AX)(DX*1)
-	VMOVUPS         Z3, (AX)(DX*2)
-	VMOVUPS         Z0, (AX)(BX*1)
-	LEAQ            (AX)(DX*4), AX
-	VBROADCASTF32X4 48(CX), Z0
-	VINSERTF32X4    $0x01, 48(R9), Z0, Z0
-	VINSERTF32X4    $0x02, 48(R10), Z0, Z0
-	VINSERTF32X4    $0x03, 48(R11), Z0, Z0
-	VBROADCASTF32X4 48(CX)(SI*1), Z1
-	VINSERTF32X4    $0x01, 48(R9)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x02, 48(R10)(SI*1), Z1, Z1
-	VINSERTF32X4    $0x03, 48(R11)(SI*1), Z1, Z1
-	VBROADCASTF32X4 48(CX)(SI*2), Z2
-	VINSERTF32X4    $0x01, 48(R9)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x02, 48(R10)(SI*2), Z2, Z2
-	VINSERTF32X4    $0x03, 48(R11)(SI*2), Z2, Z2
-	VBROADCASTF32X4 48(CX)(DI*1), Z3
-	VINSERTF32X4    $0x01, 48(R9)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x02, 48(R10)(DI*1), Z3, Z3
-	VINSERTF32X4    $0x03, 48(R11)(DI*1), Z3, Z3
-	VUNPCKLPS       Z1, Z0, Z4
-	VUNPCKLPS       Z3, Z2, Z5
-	VUNPCKHPS       Z1, Z0, Z0
-	VUNPCKHPS       Z3, Z2, Z1
-	VUNPCKLPD       Z5, Z4, Z2
-	VUNPCKLPD       Z1, Z0, Z3
-	VUNPCKHPD       Z5, Z4, Z4
-	VUNPCKHPD       Z1, Z0, Z0
-	VMOVUPS         Z2, (AX)
-	VMOVUPS         Z4, (AX)(DX*1)
-	VMOVUPS         Z3, (AX)(DX*2)
-	VMOVUPS         Z0, (AX)(BX*1)
-	LEAQ            (AX)(DX*4), AX
-	ADDQ            $0x40, CX
-	DECQ            R8
-	JNE             repeat257
+done245:
 	VZEROUPPER
 	RET

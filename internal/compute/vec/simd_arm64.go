@@ -83,9 +83,6 @@ func geluTanhNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
 func sumNEON(x []float32) float32
 
 //go:noescape
-func rowSumsNEON(dst, x []float32, cols int)
-
-//go:noescape
 func maxNEON(x []float32) float32
 
 //go:noescape
@@ -93,9 +90,6 @@ func minNEON(x []float32) float32
 
 //go:noescape
 func dotNEON(x, y []float32) float32
-
-//go:noescape
-func addFourRowsNEON(dst, x []float32, stride int)
 
 //go:noescape
 func expSumNEON(dst, x []float32, shift float32) float32
@@ -120,9 +114,3 @@ func lstmCellNEON(hidden, cell, input, forget, update, output []float32)
 
 //go:noescape
 func adamNEON(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)
-
-//go:noescape
-func transposeStripNEON(dst, x []float32, dstStride, xStride, count int)
-
-//go:noescape
-func transposeTilesNEON(dst, x []float32, dstStride, xStride, count int)

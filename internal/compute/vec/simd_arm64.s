@@ -4352,91 +4352,6 @@ done141:
 	FMOVS F0, ret+24(FP)
 	RET
 
-TEXT ·rowSumsNEON(SB), NOSPLIT, $0-56
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD cols+48(FP), R2
-	MOVD dst_len+8(FP), R3
-
-repeat142:
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	VMOV V0.B16, V5.B16
-	MOVD ZR, R4
-	ADD $-16, R2, R5
-	CMP R5, R4
-	BGT end144
-	PCALIGN $16
-
-loop143:
-	ADD R4<<2, R1, R6
-	PRFM 2048(R6), PLDL1KEEP
-	FLDPQ (R6), (F6, F7)
-	FLDPQ 32(R6), (F8, F9)
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop143
-
-end144:
-	ADD $-4, R2, R5
-	CMP R5, R4
-	BGT end146
-
-loop145:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F6
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop145
-
-end146:
-	MOVD R2, R5
-	SUBS R4, R5
-	BEQ done147
-	VDUP R5, V6.S4
-	WORD $0x4ea134c6 // cmgt v6.4s, v6.4s, v1.4s
-	ADD $-1, R5, R5
-	LSL $2, R5
-	MOVD $4, R6
-	CMP R6, R5
-	CSEL LT, R5, R6, R6
-	MOVD $8, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	ADD R4<<2, R1, R4
-	FMOVS (R4), F7
-	ADD R6<<0, R4, R6
-	VLD1 (R6), V7.S[1]
-	ADD R7<<0, R4, R6
-	VLD1 (R6), V7.S[2]
-	ADD R5<<0, R4, R4
-	VLD1 (R4), V7.S[3]
-	WORD $0x4e261ce6 // and v6.16b, v7.16b, v6.16b
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-
-done147:
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R2<<2, R1, R1
-	SUBS $1, R3
-	BNE repeat142
-	RET
-
 TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V0
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
@@ -4453,10 +4368,10 @@ TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end149
+	BGT end143
 	PCALIGN $16
 
-loop148:
+loop142:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -4472,24 +4387,24 @@ loop148:
 	WORD $0x4e31f529 // fmax v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop148
+	BLE loop142
 
-end149:
+end143:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end151
+	BGT end145
 
-loop150:
+loop144:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4e2af442 // fmax v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop150
+	BLE loop144
 
-end151:
+end145:
 	SUBS R2, R1
-	BEQ done152
+	BEQ done146
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -4512,7 +4427,7 @@ end151:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 
-done152:
+done146:
 	WORD $0x4e26f440 // fmax v0.4s, v2.4s, v6.4s
 	WORD $0x4e27f461 // fmax v1.4s, v3.4s, v7.4s
 	WORD $0x4e28f482 // fmax v2.4s, v4.4s, v8.4s
@@ -4543,10 +4458,10 @@ TEXT ·minNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end154
+	BGT end148
 	PCALIGN $16
 
-loop153:
+loop147:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -4562,24 +4477,24 @@ loop153:
 	WORD $0x4eb1f529 // fmin v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop153
+	BLE loop147
 
-end154:
+end148:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end156
+	BGT end150
 
-loop155:
+loop149:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4eaaf442 // fmin v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop155
+	BLE loop149
 
-end156:
+end150:
 	SUBS R2, R1
-	BEQ done157
+	BEQ done151
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -4602,7 +4517,7 @@ end156:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
 
-done157:
+done151:
 	WORD $0x4ea6f440 // fmin v0.4s, v2.4s, v6.4s
 	WORD $0x4ea7f461 // fmin v1.4s, v3.4s, v7.4s
 	WORD $0x4ea8f482 // fmin v2.4s, v4.4s, v8.4s
@@ -4629,10 +4544,10 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end159
+	BGT end153
 	PCALIGN $16
 
-loop158:
+loop152:
 	ADD R3<<2, R0, R5
 	FLDPQ (R5), (F5, F6)
 	FLDPQ 32(R5), (F7, F8)
@@ -4645,14 +4560,14 @@ loop158:
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop158
+	BLE loop152
 
-end159:
+end153:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end161
+	BGT end155
 
-loop160:
+loop154:
 	ADD R3<<2, R0, R5
 	FMOVQ (R5), F5
 	ADD R3<<2, R1, R5
@@ -4660,11 +4575,11 @@ loop160:
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop160
+	BLE loop154
 
-end161:
+end155:
 	SUBS R3, R2
-	BEQ done162
+	BEQ done156
 	VDUP R2, V5.S4
 	WORD $0x4ea134a1 // cmgt v1.4s, v5.4s, v1.4s
 	ADD $-1, R2, R2
@@ -4695,7 +4610,7 @@ end161:
 	WORD $0x4e211cc1 // and v1.16b, v6.16b, v1.16b
 	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
 
-done162:
+done156:
 	WORD $0x4e24d441 // fadd v1.4s, v2.4s, v4.4s
 	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
@@ -4704,158 +4619,6 @@ done162:
 	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+48(FP)
-	RET
-
-TEXT ·addFourRowsNEON(SB), NOSPLIT, $0-56
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD stride+48(FP), R1
-	LSL $2, R1
-	MOVD x_base+24(FP), R2
-	ADD R1<<0, R2, R3
-	ADD R1<<0, R3, R4
-	ADD R1<<0, R4, R1
-	MOVD dst_len+8(FP), R5
-	MOVD ZR, R6
-	ADD $-16, R5, R7
-	CMP R7, R6
-	BGT end164
-	PCALIGN $16
-
-loop163:
-	ADD R6<<2, R2, R8
-	FLDPQ (R8), (F1, F2)
-	FLDPQ 32(R8), (F3, F4)
-	ADD R6<<2, R3, R8
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R6<<2, R4, R8
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	ADD R6<<2, R1, R8
-	FLDPQ (R8), (F9, F10)
-	FLDPQ 32(R8), (F11, F12)
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R6<<2, R0, R8
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	FSTPQ (F1, F2), (R8)
-	FSTPQ (F3, F4), 32(R8)
-	ADD $16, R6
-	CMP R7, R6
-	BLE loop163
-
-end164:
-	ADD $-4, R5, R7
-	CMP R7, R6
-	BGT end166
-
-loop165:
-	ADD R6<<2, R2, R8
-	FMOVQ (R8), F1
-	ADD R6<<2, R3, R8
-	FMOVQ (R8), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R6<<2, R4, R8
-	FMOVQ (R8), F2
-	ADD R6<<2, R1, R8
-	FMOVQ (R8), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R6<<2, R0, R8
-	FMOVQ (R8), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVQ F1, (R8)
-	ADD $4, R6
-	CMP R7, R6
-	BLE loop165
-
-end166:
-	SUBS R6, R5
-	BEQ done167
-	VDUP R5, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R5, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	ADD R6<<2, R2, R2
-	FMOVS (R2), F1
-	ADD R7<<0, R2, R9
-	VLD1 (R9), V1.S[1]
-	ADD R8<<0, R2, R9
-	VLD1 (R9), V1.S[2]
-	ADD R5<<0, R2, R2
-	VLD1 (R2), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R6<<2, R3, R2
-	FMOVS (R2), F2
-	ADD R7<<0, R2, R3
-	VLD1 (R3), V2.S[1]
-	ADD R8<<0, R2, R3
-	VLD1 (R3), V2.S[2]
-	ADD R5<<0, R2, R2
-	VLD1 (R2), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R6<<2, R4, R2
-	FMOVS (R2), F2
-	ADD R7<<0, R2, R3
-	VLD1 (R3), V2.S[1]
-	ADD R8<<0, R2, R3
-	VLD1 (R3), V2.S[2]
-	ADD R5<<0, R2, R2
-	VLD1 (R2), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	ADD R6<<2, R1, R1
-	FMOVS (R1), F3
-	ADD R7<<0, R1, R2
-	VLD1 (R2), V3.S[1]
-	ADD R8<<0, R1, R2
-	VLD1 (R2), V3.S[2]
-	ADD R5<<0, R1, R1
-	VLD1 (R1), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R6<<2, R0, R0
-	FMOVS (R0), F2
-	ADD R7<<0, R0, R1
-	VLD1 (R1), V2.S[1]
-	ADD R8<<0, R0, R1
-	VLD1 (R1), V2.S[2]
-	ADD R5<<0, R0, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R5<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R8<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R7<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done167:
 	RET
 
 TEXT ·expSumNEON(SB), NOSPLIT, $0-60
@@ -4883,10 +4646,10 @@ TEXT ·expSumNEON(SB), NOSPLIT, $0-60
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end169
+	BGT end158
 	PCALIGN $16
 
-loop168:
+loop157:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -4973,14 +4736,14 @@ loop168:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop168
+	BLE loop157
 
-end169:
+end158:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end171
+	BGT end160
 
-loop170:
+loop159:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
@@ -5006,11 +4769,11 @@ loop170:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop170
+	BLE loop159
 
-end171:
+end160:
 	SUBS R4, R2
-	BEQ done172
+	BEQ done161
 	VDUP R2, V15.S4
 	WORD $0x4eac35ec // cmgt v12.4s, v15.4s, v12.4s
 	ADD $-1, R2, R2
@@ -5054,7 +4817,7 @@ end171:
 	WORD $0x6e621c0c // bsl v12.16b, v0.16b, v2.16b
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 
-done172:
+done161:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -5087,10 +4850,10 @@ TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end174
+	BGT end163
 	PCALIGN $16
 
-loop173:
+loop162:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F17, F18)
 	FLDPQ 32(R5), (F19, F20)
@@ -5100,25 +4863,25 @@ loop173:
 	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop173
+	BLE loop162
 
-end174:
+end163:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end176
+	BGT end165
 
-loop175:
+loop164:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F17
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop175
+	BLE loop164
 
-end176:
+end165:
 	MOVD R2, R4
 	SUBS R3, R4
-	BEQ done177
+	BEQ done166
 	VDUP R4, V17.S4
 	WORD $0x4ea43631 // cmgt v17.4s, v17.4s, v4.4s
 	ADD $-1, R4, R4
@@ -5141,7 +4904,7 @@ end176:
 	WORD $0x6e621e51 // bsl v17.16b, v18.16b, v2.16b
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 
-done177:
+done166:
 	WORD $0x4e2ff5a2 // fmax v2.4s, v13.4s, v15.4s
 	WORD $0x4e30f5cd // fmax v13.4s, v14.4s, v16.4s
 	WORD $0x4e2df442 // fmax v2.4s, v2.4s, v13.4s
@@ -5156,10 +4919,10 @@ done177:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end179
+	BGT end168
 	PCALIGN $16
 
-loop178:
+loop167:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -5246,14 +5009,14 @@ loop178:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop178
+	BLE loop167
 
-end179:
+end168:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end181
+	BGT end170
 
-loop180:
+loop169:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
@@ -5279,12 +5042,12 @@ loop180:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop180
+	BLE loop169
 
-end181:
+end170:
 	MOVD R2, R3
 	SUBS R4, R3
-	BEQ done182
+	BEQ done171
 	VDUP R3, V15.S4
 	WORD $0x4ea435ef // cmgt v15.4s, v15.4s, v4.4s
 	ADD $-1, R3, R3
@@ -5329,7 +5092,7 @@ end181:
 	WORD $0x6e651c0f // bsl v15.16b, v0.16b, v5.16b
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
-done182:
+done171:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -5339,10 +5102,10 @@ done182:
 	MOVD ZR, R1
 	ADD $-16, R2, R3
 	CMP R3, R1
-	BGT end184
+	BGT end173
 	PCALIGN $16
 
-loop183:
+loop172:
 	ADD R1<<2, R0, R4
 	FLDPQ (R4), (F1, F2)
 	FLDPQ 32(R4), (F3, F5)
@@ -5354,25 +5117,25 @@ loop183:
 	FSTPQ (F3, F5), 32(R4)
 	ADD $16, R1
 	CMP R3, R1
-	BLE loop183
+	BLE loop172
 
-end184:
+end173:
 	ADD $-4, R2, R3
 	CMP R3, R1
-	BGT end186
+	BGT end175
 
-loop185:
+loop174:
 	ADD R1<<2, R0, R4
 	FMOVQ (R4), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	FMOVQ F1, (R4)
 	ADD $4, R1
 	CMP R3, R1
-	BLE loop185
+	BLE loop174
 
-end186:
+end175:
 	SUBS R1, R2
-	BEQ done187
+	BEQ done176
 	VDUP R2, V1.S4
 	WORD $0x4ea43421 // cmgt v1.4s, v1.4s, v4.4s
 	ADD $-1, R2, R2
@@ -5401,7 +5164,7 @@ end186:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done187:
+done176:
 	RET
 
 TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
@@ -5424,10 +5187,10 @@ TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end189
+	BGT end178
 	PCALIGN $16
 
-loop188:
+loop177:
 	ADD R5<<2, R1, R7
 	PRFM 2048(R7), PLDL1KEEP
 	FLDPQ (R7), (F9, F10)
@@ -5438,25 +5201,25 @@ loop188:
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop188
+	BLE loop177
 
-end189:
+end178:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end191
+	BGT end180
 
-loop190:
+loop179:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F9
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop190
+	BLE loop179
 
-end191:
+end180:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done192
+	BEQ done181
 	VDUP R6, V9.S4
 	WORD $0x4ea13529 // cmgt v9.4s, v9.4s, v1.4s
 	ADD $-1, R6, R6
@@ -5478,7 +5241,7 @@ end191:
 	WORD $0x4e291d49 // and v9.16b, v10.16b, v9.16b
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 
-done192:
+done181:
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
@@ -5494,10 +5257,10 @@ done192:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end194
+	BGT end183
 	PCALIGN $16
 
-loop193:
+loop182:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F10, F11)
 	FLDPQ 32(R7), (F12, F13)
@@ -5511,26 +5274,26 @@ loop193:
 	WORD $0x4e2dcda9 // fmla v9.4s, v13.4s, v13.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop193
+	BLE loop182
 
-end194:
+end183:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end196
+	BGT end185
 
-loop195:
+loop184:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F10
 	WORD $0x4eaad4aa // fsub v10.4s, v5.4s, v10.4s
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop195
+	BLE loop184
 
-end196:
+end185:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done197
+	BEQ done186
 	VDUP R6, V10.S4
 	WORD $0x4ea1354a // cmgt v10.4s, v10.4s, v1.4s
 	ADD $-1, R6, R6
@@ -5554,7 +5317,7 @@ end196:
 	WORD $0x6e601d6a // bsl v10.16b, v11.16b, v0.16b
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 
-done197:
+done186:
 	WORD $0x4e28d4c0 // fadd v0.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e6 // fadd v6.4s, v7.4s, v9.4s
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -5569,10 +5332,10 @@ done197:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end199
+	BGT end188
 	PCALIGN $16
 
-loop198:
+loop187:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F2, F3)
 	FLDPQ 32(R7), (F4, F6)
@@ -5599,14 +5362,14 @@ loop198:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop198
+	BLE loop187
 
-end199:
+end188:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end201
+	BGT end190
 
-loop200:
+loop189:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F2
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
@@ -5620,11 +5383,11 @@ loop200:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop200
+	BLE loop189
 
-end201:
+end190:
 	SUBS R5, R4
-	BEQ done202
+	BEQ done191
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -5674,7 +5437,7 @@ end201:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done202:
+done191:
 	RET
 
 TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
@@ -5691,20 +5454,20 @@ TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R6
 	ADD $-8, R5, R7
 	CMP R7, R6
-	BGT end204
+	BGT end193
 	PCALIGN $16
 
-loop203:
+loop192:
 	ADD R6<<2, R0, R8
 	FLDPQ (R8), (F1, F2)
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat205:
+repeat194:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat206:
+repeat195:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F3, F4)
 	WORD $0x6ea1e465 // fcmgt v5.4s, v3.4s, v1.4s
@@ -5715,10 +5478,10 @@ repeat206:
 	VMOV V6.B16, V2.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat206
+	BNE repeat195
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat205
+	BNE repeat194
 	ADD R6<<2, R1, R8
 	FLDPQ (R8), (F3, F4)
 	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
@@ -5728,11 +5491,11 @@ repeat206:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat207:
+repeat196:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat208:
+repeat197:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F7, F8)
 	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
@@ -5751,30 +5514,30 @@ repeat208:
 	FSTPQ (F7, F8), (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat208
+	BNE repeat197
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat207
+	BNE repeat196
 	ADD $8, R6
 	CMP R7, R6
-	BLE loop203
+	BLE loop192
 
-end204:
+end193:
 	ADD $-4, R5, R7
 	CMP R7, R6
-	BGT end210
+	BGT end199
 
-loop209:
+loop198:
 	ADD R6<<2, R0, R8
 	FMOVQ (R8), F1
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat211:
+repeat200:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat212:
+repeat201:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -5782,10 +5545,10 @@ repeat212:
 	VMOV V3.B16, V1.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat212
+	BNE repeat201
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat211
+	BNE repeat200
 	ADD R6<<2, R1, R8
 	FMOVQ (R8), F2
 	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
@@ -5793,11 +5556,11 @@ repeat212:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat213:
+repeat202:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat214:
+repeat203:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F4
 	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
@@ -5811,17 +5574,17 @@ repeat214:
 	FMOVQ F4, (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat214
+	BNE repeat203
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat213
+	BNE repeat202
 	ADD $4, R6
 	CMP R7, R6
-	BLE loop209
+	BLE loop198
 
-end210:
+end199:
 	SUBS R6, R5
-	BEQ done215
+	BEQ done204
 	VDUP R5, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -5844,11 +5607,11 @@ end210:
 	MOVD R0, R9
 	MOVD rows+72(FP), R10
 
-repeat216:
+repeat205:
 	MOVD R9, R11
 	MOVD cols+88(FP), R12
 
-repeat217:
+repeat206:
 	ADD R6<<2, R11, R13
 	FMOVS (R13), F2
 	ADD R7<<0, R13, R14
@@ -5863,10 +5626,10 @@ repeat217:
 	VMOV V3.B16, V1.B16
 	ADD R3, R11
 	SUBS $1, R12
-	BNE repeat217
+	BNE repeat206
 	ADD R2, R9
 	SUBS $1, R10
-	BNE repeat216
+	BNE repeat205
 	ADD R6<<2, R1, R1
 	FMOVS (R1), F2
 	ADD R7<<0, R1, R9
@@ -5880,11 +5643,11 @@ repeat217:
 	WORD $0x6e205863 // mvn v3.16b, v3.16b
 	MOVD rows+72(FP), R1
 
-repeat218:
+repeat207:
 	MOVD R0, R9
 	MOVD cols+88(FP), R10
 
-repeat219:
+repeat208:
 	ADD R6<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R7<<0, R11, R12
@@ -5918,12 +5681,12 @@ repeat219:
 	FMOVS F4, (R11)
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat219
+	BNE repeat208
 	ADD R2, R0
 	SUBS $1, R1
-	BNE repeat218
+	BNE repeat207
 
-done215:
+done204:
 	RET
 
 TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
@@ -5939,10 +5702,10 @@ TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end221
+	BGT end210
 	PCALIGN $16
 
-loop220:
+loop209:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5950,11 +5713,11 @@ loop220:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat222:
+repeat211:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat223:
+repeat212:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
@@ -5964,50 +5727,50 @@ repeat223:
 	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat223
+	BNE repeat212
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat222
+	BNE repeat211
 	ADD R5<<2, R0, R7
 	FSTPQ (F2, F3), (R7)
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop220
+	BLE loop209
 
-end221:
+end210:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end225
+	BGT end214
 
-loop224:
+loop213:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat226:
+repeat215:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat227:
+repeat216:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat227
+	BNE repeat216
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat226
+	BNE repeat215
 	ADD R5<<2, R0, R7
 	FMOVQ F2, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop224
+	BLE loop213
 
-end225:
+end214:
 	SUBS R5, R4
-	BEQ done228
+	BEQ done217
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -6020,11 +5783,11 @@ end225:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat229:
+repeat218:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat230:
+repeat219:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R6<<0, R11, R12
@@ -6037,10 +5800,10 @@ repeat230:
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat230
+	BNE repeat219
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat229
+	BNE repeat218
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -6050,7 +5813,7 @@ repeat230:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done228:
+done217:
 	RET
 
 TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
@@ -6068,10 +5831,10 @@ TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end232
+	BGT end221
 	PCALIGN $16
 
-loop231:
+loop220:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -6079,11 +5842,11 @@ loop231:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat233:
+repeat222:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat234:
+repeat223:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F7, F8)
 	FLDPQ 32(R11), (F9, F10)
@@ -6093,10 +5856,10 @@ repeat234:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat234
+	BNE repeat223
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat233
+	BNE repeat222
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -6106,42 +5869,42 @@ repeat234:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop231
+	BLE loop220
 
-end232:
+end221:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end236
+	BGT end225
 
-loop235:
+loop224:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat237:
+repeat226:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat238:
+repeat227:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat238
+	BNE repeat227
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat237
+	BNE repeat226
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	ADD R5<<2, R0, R7
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop235
+	BLE loop224
 
-end236:
+end225:
 	SUBS R5, R4
-	BEQ done239
+	BEQ done228
 	VDUP R4, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -6154,11 +5917,11 @@ end236:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat240:
+repeat229:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat241:
+repeat230:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R6<<0, R11, R12
@@ -6171,10 +5934,10 @@ repeat241:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat241
+	BNE repeat230
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat240
+	BNE repeat229
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
@@ -6185,7 +5948,7 @@ repeat241:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done239:
+done228:
 	RET
 
 TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
@@ -6218,10 +5981,10 @@ TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
 	MOVD ZR, R7
 	ADD $-12, R2, R8
 	CMP R8, R7
-	BGT end243
+	BGT end232
 	PCALIGN $16
 
-loop242:
+loop231:
 	ADD R7<<2, R5, R9
 	FLDPQ (R9), (F19, F20)
 	FMOVQ 32(R9), F21
@@ -6418,14 +6181,14 @@ loop242:
 	FMOVQ F21, 32(R9)
 	ADD $12, R7
 	CMP R8, R7
-	BLE loop242
+	BLE loop231
 
-end243:
+end232:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BGT end245
+	BGT end234
 
-loop244:
+loop233:
 	ADD R7<<2, R5, R9
 	FMOVQ (R9), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6497,12 +6260,12 @@ loop244:
 	FMOVQ F19, (R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLE loop244
+	BLE loop233
 
-end245:
+end234:
 	MOVD R2, R8
 	SUBS R7, R8
-	BEQ done246
+	BEQ done235
 	VDUP R8, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6618,14 +6381,14 @@ end245:
 	VST1 V20.S[1], (R4)
 	FMOVS F20, (R3)
 
-done246:
+done235:
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end248
+	BGT end237
 	PCALIGN $16
 
-loop247:
+loop236:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F19, F20)
 	FMOVQ 32(R5), F21
@@ -6754,14 +6517,14 @@ loop247:
 	FMOVQ F21, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop247
+	BLE loop236
 
-end248:
+end237:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end250
+	BGT end239
 
-loop249:
+loop238:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6809,11 +6572,11 @@ loop249:
 	FMOVQ F19, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop249
+	BLE loop238
 
-end250:
+end239:
 	SUBS R3, R2
-	BEQ done251
+	BEQ done240
 	VDUP R2, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6882,7 +6645,7 @@ end250:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done251:
+done240:
 	RET
 
 TEXT ·adamNEON(SB), NOSPLIT, $0-112
@@ -6905,10 +6668,10 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R5
 	ADD $-8, R4, R6
 	CMP R6, R5
-	BGT end253
+	BGT end242
 	PCALIGN $16
 
-loop252:
+loop241:
 	ADD R5<<2, R3, R7
 	FLDPQ (R7), (F7, F8)
 	ADD R5<<2, R1, R7
@@ -6958,14 +6721,14 @@ loop252:
 	FSTPQ (F7, F8), (R7)
 	ADD $8, R5
 	CMP R6, R5
-	BLE loop252
+	BLE loop241
 
-end253:
+end242:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end255
+	BGT end244
 
-loop254:
+loop243:
 	ADD R5<<2, R3, R7
 	FMOVQ (R7), F7
 	ADD R5<<2, R1, R7
@@ -6997,11 +6760,11 @@ loop254:
 	FMOVQ F7, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop254
+	BLE loop243
 
-end255:
+end244:
 	SUBS R5, R4
-	BEQ done256
+	BEQ done245
 	VDUP R4, V7.S4
 	WORD $0x4ea634e6 // cmgt v6.4s, v7.4s, v6.4s
 	ADD $-1, R4, R4
@@ -7088,410 +6851,5 @@ end255:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done256:
-	RET
-
-TEXT ·transposeStripNEON(SB), NOSPLIT, $0-72
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dstStride+48(FP), R2
-	LSL $2, R2
-	ADD R2<<1, R2, R3
-	MOVD xStride+56(FP), R4
-	LSL $2, R4
-	ADD R4<<1, R4, R5
-	MOVD count+64(FP), R6
-
-repeat257:
-	FMOVQ (R1), F0
-	WORD $0x3ce46821 // ldr q1, [x1,x4]
-	ADD R4<<1, R1, R7
-	FMOVQ (R7), F2
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	ADD R4<<2, R1, R7
-	FMOVQ (R7), F1
-	WORD $0x3ce468e5 // ldr q5, [x7,x4]
-	ADD R4<<1, R7, R8
-	FMOVQ (R8), F6
-	WORD $0x3ce568e7 // ldr q7, [x7,x5]
-	WORD $0x4e853828 // zip1 v8.4s, v1.4s, v5.4s
-	WORD $0x4e8738c9 // zip1 v9.4s, v6.4s, v7.4s
-	WORD $0x4e857821 // zip2 v1.4s, v1.4s, v5.4s
-	WORD $0x4e8778c5 // zip2 v5.4s, v6.4s, v7.4s
-	WORD $0x4ec93906 // zip1 v6.2d, v8.2d, v9.2d
-	WORD $0x4ec53827 // zip1 v7.2d, v1.2d, v5.2d
-	WORD $0x4ec97908 // zip2 v8.2d, v8.2d, v9.2d
-	WORD $0x4ec57821 // zip2 v1.2d, v1.2d, v5.2d
-	FSTPQ (F2, F6), (R0)
-	ADD R2<<0, R0, R7
-	FSTPQ (F4, F8), (R7)
-	ADD R2<<1, R0, R7
-	FSTPQ (F3, F7), (R7)
-	ADD R3<<0, R0, R7
-	FSTPQ (F0, F1), (R7)
-	ADD $16, R1
-	ADD R2<<2, R0, R0
-	SUBS $1, R6
-	BNE repeat257
-	RET
-
-TEXT ·transposeTilesNEON(SB), $784-72
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dstStride+48(FP), R2
-	LSL $2, R2
-	ADD R2<<1, R2, R3
-	MOVD xStride+56(FP), R4
-	LSL $2, R4
-	ADD R4<<1, R4, R5
-	ADD $16, RSP, R6
-	MOVD count+64(FP), R7
-
-repeat258:
-	FMOVQ (R1), F0
-	WORD $0x3ce46821 // ldr q1, [x1,x4]
-	ADD R4<<1, R1, R8
-	FMOVQ (R8), F2
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, (R6)
-	FMOVQ F4, 48(R6)
-	FMOVQ F3, 96(R6)
-	FMOVQ F0, 144(R6)
-	FMOVQ 16(R1), F0
-	ADD R4<<0, R1, R9
-	FMOVQ 16(R9), F1
-	FMOVQ 16(R8), F2
-	ADD R5<<0, R1, R10
-	FMOVQ 16(R10), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 192(R6)
-	FMOVQ F4, 240(R6)
-	FMOVQ F3, 288(R6)
-	FMOVQ F0, 336(R6)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R9), F1
-	FMOVQ 32(R8), F2
-	FMOVQ 32(R10), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 384(R6)
-	FMOVQ F4, 432(R6)
-	FMOVQ F3, 480(R6)
-	FMOVQ F0, 528(R6)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R9), F1
-	FMOVQ 48(R8), F2
-	FMOVQ 48(R10), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 576(R6)
-	FMOVQ F4, 624(R6)
-	FMOVQ F3, 672(R6)
-	FMOVQ F0, 720(R6)
-	ADD R4<<2, R1, R8
-	FMOVQ (R8), F0
-	WORD $0x3ce46901 // ldr q1, [x8,x4]
-	ADD R4<<1, R8, R9
-	FMOVQ (R9), F2
-	WORD $0x3ce56903 // ldr q3, [x8,x5]
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 16(R6)
-	FMOVQ F4, 64(R6)
-	FMOVQ F3, 112(R6)
-	FMOVQ F0, 160(R6)
-	FMOVQ 16(R8), F0
-	ADD R4<<0, R8, R10
-	FMOVQ 16(R10), F1
-	FMOVQ 16(R9), F2
-	ADD R5<<0, R8, R11
-	FMOVQ 16(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 208(R6)
-	FMOVQ F4, 256(R6)
-	FMOVQ F3, 304(R6)
-	FMOVQ F0, 352(R6)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R10), F1
-	FMOVQ 32(R9), F2
-	FMOVQ 32(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 400(R6)
-	FMOVQ F4, 448(R6)
-	FMOVQ F3, 496(R6)
-	FMOVQ F0, 544(R6)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R10), F1
-	FMOVQ 48(R9), F2
-	FMOVQ 48(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 592(R6)
-	FMOVQ F4, 640(R6)
-	FMOVQ F3, 688(R6)
-	FMOVQ F0, 736(R6)
-	ADD R4<<2, R8, R8
-	FMOVQ (R8), F0
-	WORD $0x3ce46901 // ldr q1, [x8,x4]
-	ADD R4<<1, R8, R9
-	FMOVQ (R9), F2
-	WORD $0x3ce56903 // ldr q3, [x8,x5]
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 32(R6)
-	FMOVQ F4, 80(R6)
-	FMOVQ F3, 128(R6)
-	FMOVQ F0, 176(R6)
-	FMOVQ 16(R8), F0
-	ADD R4<<0, R8, R10
-	FMOVQ 16(R10), F1
-	FMOVQ 16(R9), F2
-	ADD R5<<0, R8, R11
-	FMOVQ 16(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 224(R6)
-	FMOVQ F4, 272(R6)
-	FMOVQ F3, 320(R6)
-	FMOVQ F0, 368(R6)
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R10), F1
-	FMOVQ 32(R9), F2
-	FMOVQ 32(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 416(R6)
-	FMOVQ F4, 464(R6)
-	FMOVQ F3, 512(R6)
-	FMOVQ F0, 560(R6)
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R10), F1
-	FMOVQ 48(R9), F2
-	FMOVQ 48(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FMOVQ F2, 608(R6)
-	FMOVQ F4, 656(R6)
-	FMOVQ F3, 704(R6)
-	FMOVQ F0, 752(R6)
-	ADD R4<<2, R8, R8
-	FMOVQ (R8), F0
-	WORD $0x3ce46901 // ldr q1, [x8,x4]
-	ADD R4<<1, R8, R9
-	FMOVQ (R9), F2
-	WORD $0x3ce56903 // ldr q3, [x8,x5]
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FLDPQ (R6), (F1, F5)
-	FMOVQ 32(R6), F6
-	FSTPQ (F1, F5), (R0)
-	FSTPQ (F6, F2), 32(R0)
-	FLDPQ 48(R6), (F1, F2)
-	FMOVQ 80(R6), F5
-	ADD R2<<0, R0, R10
-	FSTPQ (F1, F2), (R10)
-	FSTPQ (F5, F4), 32(R10)
-	FLDPQ 96(R6), (F1, F2)
-	FMOVQ 128(R6), F4
-	ADD R2<<1, R0, R10
-	FSTPQ (F1, F2), (R10)
-	FSTPQ (F4, F3), 32(R10)
-	FLDPQ 144(R6), (F1, F2)
-	FMOVQ 176(R6), F3
-	ADD R3<<0, R0, R10
-	FSTPQ (F1, F2), (R10)
-	FSTPQ (F3, F0), 32(R10)
-	ADD R2<<2, R0, R0
-	FMOVQ 16(R8), F0
-	ADD R4<<0, R8, R10
-	FMOVQ 16(R10), F1
-	FMOVQ 16(R9), F2
-	ADD R5<<0, R8, R11
-	FMOVQ 16(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FLDPQ 192(R6), (F1, F5)
-	FMOVQ 224(R6), F6
-	FSTPQ (F1, F5), (R0)
-	FSTPQ (F6, F2), 32(R0)
-	FLDPQ 240(R6), (F1, F2)
-	FMOVQ 272(R6), F5
-	ADD R2<<0, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F5, F4), 32(R12)
-	FLDPQ 288(R6), (F1, F2)
-	FMOVQ 320(R6), F4
-	ADD R2<<1, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F4, F3), 32(R12)
-	FLDPQ 336(R6), (F1, F2)
-	FMOVQ 368(R6), F3
-	ADD R3<<0, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F3, F0), 32(R12)
-	ADD R2<<2, R0, R0
-	FMOVQ 32(R8), F0
-	FMOVQ 32(R10), F1
-	FMOVQ 32(R9), F2
-	FMOVQ 32(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FLDPQ 384(R6), (F1, F5)
-	FMOVQ 416(R6), F6
-	FSTPQ (F1, F5), (R0)
-	FSTPQ (F6, F2), 32(R0)
-	FLDPQ 432(R6), (F1, F2)
-	FMOVQ 464(R6), F5
-	ADD R2<<0, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F5, F4), 32(R12)
-	FLDPQ 480(R6), (F1, F2)
-	FMOVQ 512(R6), F4
-	ADD R2<<1, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F4, F3), 32(R12)
-	FLDPQ 528(R6), (F1, F2)
-	FMOVQ 560(R6), F3
-	ADD R3<<0, R0, R12
-	FSTPQ (F1, F2), (R12)
-	FSTPQ (F3, F0), 32(R12)
-	ADD R2<<2, R0, R0
-	FMOVQ 48(R8), F0
-	FMOVQ 48(R10), F1
-	FMOVQ 48(R9), F2
-	FMOVQ 48(R11), F3
-	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
-	WORD $0x4e833845 // zip1 v5.4s, v2.4s, v3.4s
-	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
-	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
-	WORD $0x4ec53882 // zip1 v2.2d, v4.2d, v5.2d
-	WORD $0x4ec13803 // zip1 v3.2d, v0.2d, v1.2d
-	WORD $0x4ec57884 // zip2 v4.2d, v4.2d, v5.2d
-	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
-	FLDPQ 576(R6), (F1, F5)
-	FMOVQ 608(R6), F6
-	FSTPQ (F1, F5), (R0)
-	FSTPQ (F6, F2), 32(R0)
-	FLDPQ 624(R6), (F1, F2)
-	FMOVQ 656(R6), F5
-	ADD R2<<0, R0, R8
-	FSTPQ (F1, F2), (R8)
-	FSTPQ (F5, F4), 32(R8)
-	FLDPQ 672(R6), (F1, F2)
-	FMOVQ 704(R6), F4
-	ADD R2<<1, R0, R8
-	FSTPQ (F1, F2), (R8)
-	FSTPQ (F4, F3), 32(R8)
-	FLDPQ 720(R6), (F1, F2)
-	FMOVQ 752(R6), F3
-	ADD R3<<0, R0, R8
-	FSTPQ (F1, F2), (R8)
-	FSTPQ (F3, F0), 32(R8)
-	ADD R2<<2, R0, R0
-	ADD $64, R1
-	SUBS $1, R7
-	BNE repeat258
+done245:
 	RET

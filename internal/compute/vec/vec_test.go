@@ -243,10 +243,8 @@ func TestReductions(t *testing.T) {
 		grid, w := awkward(r, 7*n+20, 20), Window{Rows: 2, RowStride: 3*n + 7, Cols: 3, ColStride: n + 1}
 		compare(t, bound{}, grid[:5*n], func(dst []float32) { AddRow(dst, dst, y) })
 		compare(t, bound{}, grid[:5*n], func(dst []float32) { MulRow(dst, grid, y) })
-		compare(t, sums, []float32{1, 1, 1}, func(dst []float32) { RowSums(dst, slices.Concat(x, y, x), n) })
 		compare(t, bound{}, x, func(dst []float32) { MaxWindow(dst, grid, w) })
 		compare(t, bound{}, x, func(dst []float32) { SumWindow(dst, grid, w, 0.5) })
-		compare(t, bound{}, x, func(dst []float32) { AddRows(dst, grid, 6, n+1) })
 	}
 }
 
@@ -266,24 +264,6 @@ func TestFused(t *testing.T) {
 	}
 }
 
-func TestTranspose(t *testing.T) {
-	r, sides := rand.New(rand.NewPCG(6, 6)), []int{0, 1, 3, 4, 7, 8, 9, 16, 21, 64, 67, 130, 515, 1021}
-	for _, k := range runnable() {
-		for _, rows := range sides {
-			for _, cols := range sides {
-				x := normal(r, rows*(cols+3))
-				got, want := make([]float32, cols*(rows+3)), make([]float32, cols*(rows+3))
-				for i := range rows * cols {
-					want[i%cols*(rows+3)+i/cols] = x[i/cols*(cols+3)+i%cols]
-				}
-				if using(k, func() { Transpose(got, x, rows, cols, rows+3, cols+3) }); !slices.Equal(got, want) {
-					t.Fatalf("%s: wrong transpose of %d by %d", k, rows, cols)
-				}
-			}
-		}
-	}
-}
-
 func TestShortOperandsPanic(t *testing.T) {
 	long, short := make([]float32, 16), make([]float32, 15, 16)
 	for name, f := range map[string]func(){
@@ -291,7 +271,6 @@ func TestShortOperandsPanic(t *testing.T) {
 		"Add":       func() { Add(long, long, short) },
 		"ApplyRows": func() { Activation{Kind: KindTanh}.ApplyRows(short, 2, 7, 9) },
 		"MaxWindow": func() { MaxWindow(long[:8], short, Window{Rows: 2, RowStride: 8, Cols: 1}) },
-		"Transpose": func() { Transpose(short, long, 4, 4, 4, 4) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer func() {

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -139,9 +140,25 @@ func viaWide[T dense.Element](c *op.Call, out dense.Tensor, compute func([]T)) {
 	dense.Convert(out, wide)
 }
 
+// progression sets dst[i] to start + i*delta, rounding after each step. The first block of dst holds its own indices
+// until the others have been made from it.
 func progression[T dense.Real](dst []T, start, delta T) {
-	for i := range dst {
-		dst[i] = start + T(T(i)*delta) // not fused
+	const block = 512
+	ramp := dst[:min(len(dst), block)]
+	for i := range ramp {
+		ramp[i] = T(i)
+	}
+	if len(dst) > block {
+		add, mul := vec.OpAdd.Kernel(dense.DTypeOf[T]()), vec.OpMul.Kernel(dense.DTypeOf[T]())
+		for first := block; first < len(dst); first += block {
+			part := dst[first:min(first+block, len(dst))]
+			vec.WithScalar(add, part, ramp, T(first))
+			vec.WithScalar(mul, part, part, delta)
+			vec.WithScalar(add, part, part, start)
+		}
+	}
+	for i, v := range ramp {
+		ramp[i] = start + T(v*delta) // not fused
 	}
 }
 

@@ -2,6 +2,7 @@ package fused
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/pool"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/neural"
@@ -51,5 +52,5 @@ func reluMaxPoolGrad(c *op.Call, s *pool.Shape) {
 	for n := 1; n < s.Images; n++ {
 		vec.Add(sums[:width], sums, sums[n*width:])
 	}
-	vec.AddRows(total, sums, s.Width.In, s.Channels)
+	fold.Accumulate(fold.Sum, total, sums, s.Width.In, s.Channels)
 }

@@ -5,8 +5,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/raster"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -95,9 +95,9 @@ func separably(c *op.Call, out dense.Tensor, filter func(axis, length int) *rast
 				continue
 			}
 			clear(mixed[count*inSize:])
-			vec.Transpose(turned, mixed, strip, inSize, strip, inSize)
+			move.Transpose(turned, mixed, strip, inSize, strip, inSize)
 			raster.Apply(stop, columns, mixed[:strip*outSize], turned, 0)
-			vec.Transpose(y[top*outSize:], mixed, outSize, count, outSize, strip)
+			move.Transpose(y[top*outSize:], mixed, outSize, count, outSize, strip)
 		}
 	})
 }

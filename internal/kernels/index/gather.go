@@ -3,6 +3,7 @@ package index
 import (
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -232,24 +233,35 @@ func flattenAll[I int32 | int64](c *op.Call, rows []int64, all []I, limits []int
 // Flatten sets each row number from as many coordinates as there are limits, one or more. It stops at one that is out of
 // range, and reports whether there was none.
 func Flatten[I int32 | int64](rows []int64, all []I, limits []int) bool {
-	depth, axis := len(limits), len(limits)%2
-	if axis == 0 {
-		clear(rows)
+	if len(limits) == 2 {
+		height, width := uint64(limits[0]), uint64(limits[1])
+		for i, at := range unsafe.Slice((*[2]I)(unsafe.Pointer(unsafe.SliceData(all))), len(all)/2)[:len(rows)] {
+			if uint64(at[0]) >= height || uint64(at[1]) >= width {
+				return false
+			}
+			rows[i] = int64(uint64(at[0])*width + uint64(at[1]))
+		}
+		return true
 	}
-	for i := 0; axis == 1 && i < len(rows); i++ {
-		if rows[i] = int64(all[i*depth]); uint64(rows[i]) >= uint64(limits[0]) {
+	clear(rows)
+	for axis, limit := range limits {
+		if !extendRows(rows, all[min(axis, len(all)):], len(limits), uint64(limit)) {
 			return false
 		}
 	}
-	for ; axis < depth; axis += 2 { // two axes at a time
-		height, width, at := uint64(limits[axis]), uint64(limits[axis+1]), axis
-		for i, row := range rows {
-			x, y := uint64(all[at+1]), uint64(all[at])
-			if y >= height || x >= width {
-				return false
-			}
-			rows[i], at = int64((uint64(row)*height+y)*width+x), at+depth
+	return true
+}
+
+// extendRows takes one more axis into the row numbers, whose coordinates are step apart.
+//
+//go:noinline
+func extendRows[I int32 | int64](rows []int64, coordinates []I, step int, limit uint64) bool {
+	for i, row := range rows {
+		at := uint64(coordinates[i*step])
+		if at >= limit {
+			return false
 		}
+		rows[i] = int64(uint64(row)*limit + at)
 	}
 	return true
 }

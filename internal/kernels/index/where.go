@@ -23,29 +23,43 @@ func nonzero(c *op.Call, x dense.Tensor) dense.Tensor {
 
 // where packs the bools into words, counts the bits of each tile of those, and then lists the bits.
 func where(c *op.Call) error {
-	const grain = 256
 	shape, chosen := c.In[0].Shape(), dense.Data[uint8](nonzero(c, c.In[0]))
-	words := op.Scratch[uint64](c, team.Tiles(len(chosen), 64))
-	before := op.Scratch[int64](c, team.Tiles(len(words), grain)+1)
-	clear(before)
-	c.For(len(words), grain, func(lo, hi int) {
-		count := 0
-		for i := lo; i < hi; i++ {
-			words[i] = packBools(chosen[64*i:])
-			count += bits.OnesCount64(words[i])
-		}
-		before[lo/grain+1] = int64(count)
-	})
-	for i := 1; i < len(before); i++ {
-		before[i] += before[i-1]
+	n := team.Tiles(len(chosen), 64)
+	room := op.Scratch[uint64](c, n+team.Tiles(n, whereGrain)+1)
+	j := whereJob{chosen: chosen, shape: shape, words: room[:n], before: room[n:]}
+	clear(j.before)
+	packLoop.Run(c.Stop(), n, whereGrain, j)
+	for i := 1; i < len(j.before); i++ {
+		j.before[i] += j.before[i-1]
 	}
-	if out := dense.Data[int64](c.NewOutput(0, int(before[len(before)-1]), len(shape))); len(out) > 0 {
-		c.For(len(words), grain, func(lo, hi int) {
-			listBits(out[int(before[lo/grain])*len(shape):], words[lo:hi], 64*lo, shape)
-		})
+	if j.out = dense.Data[int64](c.NewOutput(0, int(j.before[len(j.before)-1]), len(shape))); len(j.out) > 0 {
+		listLoop.Run(c.Stop(), n, whereGrain, j)
 	}
 	return nil
 }
+
+const whereGrain = 256
+
+type whereJob struct {
+	chosen        []uint8
+	shape         []int
+	words, before []uint64 // before counts the bits before each tile
+	out           []int64
+}
+
+var (
+	packLoop = team.Loop[whereJob]{Body: func(j *whereJob, lo, hi int) {
+		count := 0
+		for i := lo; i < hi; i++ {
+			j.words[i] = packBools(j.chosen[64*i:])
+			count += bits.OnesCount64(j.words[i])
+		}
+		j.before[lo/whereGrain+1] = uint64(count)
+	}}
+	listLoop = team.Loop[whereJob]{Body: func(j *whereJob, lo, hi int) {
+		listBits(j.out[int(j.before[lo/whereGrain])*len(j.shape):], j.words[lo:hi], 64*lo, j.shape)
+	}}
+)
 
 // packBools returns a bit for each of the first 64 bytes that is not zero.
 func packBools(x []byte) (word uint64) {

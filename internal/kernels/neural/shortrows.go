@@ -2,6 +2,7 @@ package neural
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
@@ -18,7 +19,7 @@ func softmaxShortRows(dst, x []float32, cols int) {
 		n := min(most, len(dst)/cols)
 		classes, each := block[n:][:cols*n], block[:n]
 		all := vec.Window{Rows: cols, RowStride: n, Cols: 1}
-		vec.Transpose(classes, x, n, cols, n, cols)
+		move.Transpose(classes, x, n, cols, n, cols)
 		vec.MaxWindow(each, classes, all)
 		for c := range cols {
 			vec.Sub(classes[c*n:][:n], classes[c*n:], each)
@@ -28,7 +29,7 @@ func softmaxShortRows(dst, x []float32, cols int) {
 		for c := range cols {
 			vec.Div(classes[c*n:][:n], classes[c*n:], each)
 		}
-		vec.Transpose(dst, classes, cols, n, cols, n)
+		move.Transpose(dst, classes, cols, n, cols, n)
 		dst, x = dst[n*cols:], x[n*cols:]
 	}
 }

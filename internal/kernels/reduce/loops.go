@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 // Loops combine elements with one associative operation.
@@ -46,37 +47,31 @@ func Parts[F dense.Float, C dense.Complex](x []C) []F {
 }
 
 // ComplexLoops returns the loops of Prod, or else those of Sum or Squares for each of the parts, of type F.
-func ComplexLoops[C dense.Complex, F dense.Float](how fold.Op) Loops[C] {
+func ComplexLoops[C dense.Complex, F dense.Float](how fold.Op) (l Loops[C]) {
+	const short = 64
 	if how == fold.Prod {
-		return complexProducts[C]()
+		how, l.Identity = fold.PairProd, 1
 	}
-	return Loops[C]{
-		Rows: func(dst, x []C, n int) {
-			for i := range dst {
-				fold.Columns(how, Parts[F](dst[i:i+1]), Parts[F](x[i*n:][:n]), n, 2)
-			}
-		},
-		Columns: func(dst, x []C, n, stride int) { fold.Columns(how, Parts[F](dst), Parts[F](x), n, 2*stride) },
+	columns := func(dst, x []C, n, stride int) { fold.Columns(how, Parts[F](dst), Parts[F](x), n, 2*stride) }
+	l.Columns, l.Rows = columns, func(dst, x []C, n int) {
+		if n < short && len(dst) >= manyRows {
+			move.AsColumns(x, len(dst), n, func(lo, hi int, x []C, stride int) { columns(dst[lo:hi], x, n, stride) })
+			return
+		}
+		for i := range dst {
+			columns(dst[i:i+1], x[i*n:][:n], n, 1)
+		}
 	}
+	return l
 }
 
-func complexProducts[C dense.Complex]() Loops[C] {
-	return Loops[C]{
-		Identity: 1,
-		Rows: func(dst, x []C, n int) {
-			for i := range dst {
-				acc := complex128(x[i*n])
-				for _, v := range x[i*n+1 : (i+1)*n] {
-					acc *= complex128(v)
-				}
-				dst[i] = C(acc)
-			}
-		},
-		Columns: func(dst, x []C, n, stride int) {
-			copy(dst, x)
-			for i := 1; i < n; i++ {
-				fold.Arithmetic(fold.Prod, dst, x[i*stride:])
-			}
-		},
+// Divide divides each element of x by a number.
+func Divide[T dense.Real](x []T, by T) {
+	if dtype := dense.DTypeOf[T](); len(x) >= 8 && dtype.IsFloat() {
+		vec.WithScalar(vec.OpDiv.Kernel(dtype), x, x, by)
+		return
+	}
+	for i := range x {
+		x[i] /= by
 	}
 }

@@ -17,7 +17,6 @@ func init() {
 			s.SetShape(0, op.Dims(dims[channelAxis(s.Node, len(dims)):][:1]...))
 			return nil
 		},
-		Widen: op.Halves,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
 			total, err := plainly(fold.Sum).pick(n)
 			return func(c *op.Call) error {
@@ -34,7 +33,6 @@ func init() {
 	})
 	op.Define("L2Loss", op.Def{
 		Shape:  op.ScalarOutputs,
-		Widen:  op.Halves,
 		Kernel: l2Loss,
 		Saves:  op.SavesInputs,
 		Grad:   func(g *op.Backward) { g.Set(0, g.Mul(g.Input(0), g.Upstream(0))) },
@@ -56,9 +54,16 @@ func l2Loss(n *op.Node) (op.Kernel, error) {
 			return nil
 		}, nil
 	}
-	total := newMethod(RealLoops[float64], fold.Squares, func(x []float64, _ int) { x[0] /= 2 })
+	total := halfSquares[float32]()
+	if n.InTypes[0] == dense.Float64 {
+		total = halfSquares[float64]()
+	}
 	return func(c *op.Call) error {
 		total(c, c.Output(0), c.In[0], everyAxis)
 		return nil
 	}, nil
+}
+
+func halfSquares[T dense.Float]() method {
+	return newMethod(RealLoops[T], fold.Squares, func(x []T, _ int) { x[0] /= 2 })
 }

@@ -36,7 +36,7 @@ func init() {
 
 func define(name string, saves op.Saved, grad func(*op.Backward), ms methods) {
 	op.Define(name, op.Def{
-		Shape: reductionShape, SelfChecking: true, Widen: op.Halves, Saves: saves, Grad: grad,
+		Shape: reductionShape, SelfChecking: true, Saves: saves, Grad: grad,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
 			reduce, err := ms.pick(n)
 			keep := n.Bool("keep_dims")
@@ -80,12 +80,12 @@ func plainly(how fold.Op) methods {
 }
 
 var simple = [...]func(fold.Op) method{
+	dense.Float16: simply[float32], dense.BFloat16: simply[float32],
 	dense.Float32: simply[float32], dense.Float64: simply[float64],
 	dense.Int8: simply[int8], dense.Int16: simply[int16], dense.Int32: simply[int32], dense.Int64: simply[int64],
 	dense.Uint8: simply[uint8], dense.Uint16: simply[uint16], dense.Uint32: simply[uint32], dense.Uint64: simply[uint64],
 }
 
-// means gives NaN for no floats, and otherwise 0 for no elements, as TensorFlow does.
 func means(dtype dense.DType) method {
 	switch {
 	case dtype == dense.Complex64:
@@ -93,25 +93,24 @@ func means(dtype dense.DType) method {
 	case dtype == dense.Complex128:
 		return complexMean[complex128, float64]()
 	case dtype == dense.Float64:
-		return newMethod(RealLoops[float64], fold.Sum, divide)
-	case dtype == dense.Float32:
-		return newMethod(RealLoops[float32], fold.Sum, func(x []float32, n int) { vec.DivScalar(x, x, float32(n)) })
+		return mean[float64](0)
+	case dtype.IsFloat():
+		return mean[float32](0)
 	case dtype == dense.Uint64:
-		return newMethod(RealLoops[uint64], fold.Sum, func(x []uint64, n int) { divide(x, max(n, 1)) })
+		return mean[uint64](1)
 	case dtype.IsInteger():
-		return newMethod(RealLoops[int64], fold.Sum, func(x []int64, n int) { divide(x, max(n, 1)) })
+		return mean[int64](1)
 	}
 	return nil
 }
 
-func complexMean[C dense.Complex, F dense.Float]() method {
-	return newMethod(ComplexLoops[C, F], fold.Sum, func(x []C, n int) { divide(Parts[F](x), max(n, 1)) })
+// mean divides by no less than least. As in TensorFlow, it is NaN over no floats, and otherwise 0 over no elements.
+func mean[T dense.Real](least int) method {
+	return newMethod(RealLoops[T], fold.Sum, func(x []T, n int) { Divide(x, T(max(n, least))) })
 }
 
-func divide[T dense.Real](x []T, count int) {
-	for i := range x {
-		x[i] /= T(count)
-	}
+func complexMean[C dense.Complex, F dense.Float]() method {
+	return newMethod(ComplexLoops[C, F], fold.Sum, func(x []C, n int) { Divide(Parts[F](x), F(max(n, 1))) })
 }
 
 func norms(dtype dense.DType) method {
@@ -122,7 +121,7 @@ func norms(dtype dense.DType) method {
 		return complexNorm[complex128, float64]()
 	case dtype == dense.Float64:
 		return norm[float64]()
-	case dtype == dense.Float32:
+	case dtype.IsFloat():
 		return newMethod(RealLoops[float32], fold.Squares, func(x []float32, _ int) { vec.Sqrt(x, x) })
 	case dtype == dense.Uint64:
 		return norm[uint64]()

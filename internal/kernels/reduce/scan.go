@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -148,13 +149,40 @@ func scanRows[T dense.Real](stop team.Stop, s *scan[T], how fold.Op, lo, hi int)
 	}
 }
 
+// runningLogSumExp keeps for each column its greatest element, and the sum of the others' exponentials as a multiple of
+// that one's. So the exponentials and the logarithms do not wait for each other, and go through vector kernels.
 func runningLogSumExp(dst, x []float64, r fold.Run) {
-	for row := range r.N {
-		to, from := r.To+row*r.Step, r.From+row*r.Step
-		for i, v := range x[from:][:r.Width] {
-			high, low := max(dst[to-r.Step+i], v), min(dst[to-r.Step+i], v)
-			if dst[to+i] = high; !math.IsInf(high, -1) {
-				dst[to+i] += math.Log1p(math.Exp(low - high))
+	block := max(2048/r.Width, 1)
+	room, buffer := scratch.Get[float64](2 * block * r.Width)
+	defer buffer.Release()
+	for done := 0; done < r.N; done += block {
+		n := min(block, r.N-done)
+		rises, others := room[:n*r.Width], room[n*r.Width:][:n*r.Width]
+		for c := range r.Width {
+			to, from := r.To+done*r.Step+c, r.From+done*r.Step+c
+			for i, high := c*n, dst[to-r.Step]; i < (c+1)*n; i, to, from = i+1, to+r.Step, from+r.Step {
+				if rises[i] = x[from] - high; x[from] < -math.MaxFloat64 {
+					rises[i] = x[from]
+				}
+				others[i], high = -math.Abs(rises[i]), max(high, x[from])
+				dst[to] = high
+			}
+		}
+		vmath.Exp.Wide(others, others)
+		for c := range r.Width {
+			for i, sum := c*n, 0.0; i < (c+1)*n; i++ {
+				if rises[i] > 0 {
+					sum = (sum + 1) * others[i]
+				} else {
+					sum += others[i]
+				}
+				others[i] = sum
+			}
+		}
+		vmath.Log1p.Wide(others, others)
+		for c := range r.Width {
+			for i, v := range others[c*n:][:n] {
+				dst[r.To+(done+i)*r.Step+c] += v
 			}
 		}
 	}

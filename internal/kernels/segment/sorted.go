@@ -9,7 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/kernels/reduce"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -40,7 +39,7 @@ func sortedFloats[T dense.Float](r reduction) op.Kernel {
 	var finish func(row, x []T, n int)
 	switch {
 	case r.mean:
-		finish = func(row, _ []T, n int) { divide(row, n) }
+		finish = func(row, _ []T, n int) { reduce.Divide(row, T(n)) }
 	case r.how == move.MinOrNew || r.how == move.MaxOrNew:
 		finish = func(row, x []T, n int) {
 			if !math.IsNaN(float64(fold.All(fold.Max, row))) {
@@ -57,31 +56,23 @@ func sortedFloats[T dense.Float](r reduction) op.Kernel {
 
 var firstRow = []int64{0}
 
-func divide[T dense.Float](row []T, n int) {
-	if fast, ok := any(row).([]float32); ok {
-		vec.DivScalar(fast, fast, float32(n))
-		return
-	}
-	for i := range row {
-		row[i] /= T(n)
-	}
-}
-
 func sortedComplexes[C dense.Complex, F dense.Float](r reduction) op.Kernel {
 	return sortedKernel(r, reduce.ComplexLoops[C, F](r.plain()), func(row, _ []C, n int) {
 		if r.mean {
-			divide(reduce.Parts[F](row), n)
+			reduce.Divide(reduce.Parts[F](row), F(n))
 		}
 	})
 }
 
 func sortedInts[T dense.Integer](r reduction) op.Kernel {
 	return sortedKernel(r, reduce.RealLoops[T](r.plain()), func(row, _ []T, n int) {
-		for i := 0; r.mean && i < len(row); i++ {
-			if by := T(n); int(by) == n {
-				row[i] /= by
-			} else { // the dtype cannot hold the count
-				row[i] = T(int(row[i]) / n)
+		switch by := T(n); {
+		case !r.mean:
+		case int(by) == n:
+			reduce.Divide(row, by)
+		default: // the dtype cannot hold the count
+			for i, v := range row {
+				row[i] = T(int(v) / n)
 			}
 		}
 	})

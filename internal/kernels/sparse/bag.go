@@ -4,7 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/reduce"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -22,7 +22,8 @@ func (b *bagging[T]) run(c *op.Call, sorted bool) {
 	switch grain := team.Grain(b.width / 2); {
 	case b.width == 0:
 	case sorted && len(b.to) > grain:
-		c.For(len(b.to), grain, func(lo, hi int) { b.addBags(c.Stop(), lo, hi) })
+		shared := *b // leaves a small job on the stack
+		c.For(len(b.to), grain, func(lo, hi int) { shared.addBags(c.Stop(), lo, hi) })
 	default:
 		b.addBags(c.Stop(), 0, len(b.to))
 	}
@@ -51,17 +52,7 @@ func (b *bagging[T]) addBags(stop team.Stop, lo, hi int) {
 			}
 		}
 		if b.by != nil && end-lo > 1 {
-			divide(sum, T(b.by(float64(end-lo))))
+			reduce.Divide(sum, T(b.by(float64(end-lo))))
 		}
-	}
-}
-
-func divide[T dense.Real](x []T, by T) {
-	if fast, ok := any(x).([]float32); ok {
-		vec.DivScalar(fast, fast, float32(by))
-		return
-	}
-	for i := range x {
-		x[i] /= by
 	}
 }

@@ -12,12 +12,12 @@ import (
 
 func init() {
 	sums := op.ByType("T", op.Kernels{
-		dense.Float32: reduce(plus[float32]), dense.Float64: reduce(plus[float64]), dense.Int64: reduce(plus[int64]),
-		dense.Uint64: reduce(plus[int64]), dense.Complex128: reduce(plus[complex128]),
+		dense.Float32: reduceBy(plus[float32]), dense.Float64: reduceBy(plus[float64]), dense.Int64: reduceBy(plus[int64]),
+		dense.Uint64: reduceBy(plus[int64]), dense.Complex128: reduceBy(plus[complex128]),
 	})
 	maxima := op.ByType("T", op.Kernels{
-		dense.Float32: reduce(larger[float32]), dense.Float64: reduce(larger[float64]),
-		dense.Int64: reduce(larger[int64]), dense.Uint64: reduce(larger[uint64]),
+		dense.Float32: reduceBy(larger[float32]), dense.Float64: reduceBy(larger[float64]),
+		dense.Int64: reduceBy(larger[int64]), dense.Uint64: reduceBy(larger[uint64]),
 	})
 	op.Define("SparseReduceSum", op.Def{
 		Shape: reduceShape, Widen: wide, Kernel: sums, Grad: reduceSumGrad, Saves: op.SavesIndices,
@@ -61,7 +61,7 @@ func reduceShape(s *op.Infer) error {
 	return nil
 }
 
-func reduce[T dense.Number](combine func(a, b T) T) op.Kernel {
+func reduceBy[T dense.Number](combine func(a, b T) T) op.Kernel {
 	return func(c *op.Call) error {
 		t, keepDims := bounded(c, 0, 1, 2), c.Node.Bool("keep_dims")
 		reduced, shape := reduction(t.shape, c.In[3], keepDims)

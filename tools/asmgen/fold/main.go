@@ -25,7 +25,7 @@ func main() {
 		// table enters the kernels for each op, in each type of its list.
 		table := func(field, kind string, kernel func(g gen, name, op string) string, types map[string][]isa.Type) {
 			var text strings.Builder
-			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "Minus", "MaxOrNew", "MinOrNew"} {
+			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "PairProd", "Minus", "MaxOrNew", "MinOrNew"} {
 				if types[op] == nil {
 					continue
 				}
@@ -39,6 +39,7 @@ func main() {
 		}
 		all := map[string][]isa.Type{"Sum": summed, "Prod": summed, "Max": reals, "Min": reals, "Squares": summed}
 		table("rows", "rowsKernel", gen.rows, all)
+		all["PairProd"] = isa.Floats
 		table("columns", "columnsKernel", gen.columns, all)
 		table("running", "columnsKernel", gen.running, map[string][]isa.Type{"Sum": summed, "Prod": summed})
 		table("argColumns", "argKernel", gen.argColumns, map[string][]isa.Type{"Max": reals, "Min": reals})

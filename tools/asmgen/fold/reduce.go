@@ -42,8 +42,14 @@ func (g gen) losesNaN(op string) bool {
 
 // combine combines v into acc, which stays as it is if they tie.
 func (g gen) combine(op string, acc, v isa.Vec) {
-	if op == "Squares" {
+	switch op {
+	case "Squares":
 		v = g.Do(isa.Mul, v, v)
+	case "PairProd":
+		straight, crossed := g.Do(isa.Mul, acc, v), g.Do(isa.Mul, acc, g.Swap(v, 1))
+		even := g.Do(isa.ZipLow, g.Load(g.Pattern(math.MaxUint64)), g.Zero())
+		g.Blend(acc, even, g.Do(isa.Sub, straight, g.Swap(straight, 1)), g.Do(isa.Add, crossed, g.Swap(crossed, 1)))
+		return
 	}
 	g.Apply(operations[op], acc, v, acc)
 }

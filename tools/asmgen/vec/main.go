@@ -68,6 +68,4 @@ func (g gen) core() {
 	g.windows()
 	g.lstmCell()
 	g.adam()
-	g.transposeStrip()
-	g.transposeTiles()
 }

@@ -38,15 +38,6 @@ func (g gen) reductions() {
 	g.Begin("sum", "(x []float32) float32")
 	g.returnScalar(g.sum(g.base("x"), g.length("x"), accumulators))
 
-	g.Begin("rowSums", "(dst, x []float32, cols int)")
-	sums, row, cols := g.base("dst"), g.base("x"), g.integer("cols")
-	g.repeat(g.length("dst"), func() {
-		g.StoreFirst(isa.Mem{Base: sums}, g.sum(row, cols, wide)[0].(isa.Vec))
-		g.Add(sums, isa.Imm(4))
-		g.advance(row, cols)
-	})
-	g.Return()
-
 	g.extreme("max", isa.Max, -inf)
 	g.extreme("min", isa.Min, inf)
 
@@ -54,17 +45,6 @@ func (g gen) reductions() {
 	x, y, acc := g.base("x"), g.base("y"), g.copies(wide, g.constant(0))
 	g.sweep(g.length("x"), wide, func(c cursor) { g.accumulateInto(acc[:c.vectors], c.load(x), c.operand(y)) })
 	g.returnScalar(g.fold(isa.Add, acc))
-
-	g.Begin("addFourRows", "(dst, x []float32, stride int)")
-	dst, step, rows := g.base("dst"), g.stride("stride"), []isa.Int{g.base("x")}
-	for i := range 3 {
-		rows = append(rows, g.offset(rows[i], step))
-	}
-	g.sweep(g.length("dst"), wide, func(c cursor) {
-		pair := func(i int) value { return g.add(c.load(rows[i]), c.operand(rows[i+1])) }
-		c.store(dst, g.add(g.add(pair(0), pair(2)), c.operand(dst)))
-	})
-	g.Return()
 }
 
 // expSum stores exp(x-shift) in dst and returns its sum in every lane.
