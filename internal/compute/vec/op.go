@@ -69,10 +69,14 @@ type Kernel = func(dst, x, y, z unsafe.Pointer, n int, scalars Scalars)
 type opKernels struct {
 	cpu.Features
 	table  opTable
+	totals totalTable
 	spread [9]func(dst, x unsafe.Pointer, count, rowBytes int) // by size; both numbers are positive
 }
 
-type opTable [ops][dense.Uint64 + 1]Kernel
+type (
+	opTable    [ops][dense.Uint64 + 1]Kernel
+	totalTable [dense.Uint64 + 1]totalKernel
+)
 
 // The dtypes, as generated tables name them.
 const (

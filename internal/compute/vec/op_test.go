@@ -207,6 +207,28 @@ func TestDerivedOps(t *testing.T) {
 	}
 }
 
+func TestTotalsEqualTheirTwin(t *testing.T) {
+	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
+		for _, dtype := range realDTypes[:len(realDTypes)-1] {
+			x := mixture(m.Rand(), dtype, 2*streamTails)
+			for n := range streamTails {
+				for _, set := range cpu.Runnable(opSets) {
+					m.Reset()
+					terms, want := make([]unsafe.Pointer, 2+n%4), dense.New(dtype, n)
+					for i := range terms {
+						terms[i] = guarded(m, x, 31*i, n)
+					}
+					totalPlainly(dtype, want.Pointer(), terms, n)
+					set.totals[dtype](terms[1], &terms[0], len(terms), n)
+					if i := firstDifference(terms[1], want.Pointer(), dtype, n, false); i >= 0 {
+						t.Fatalf("%s, %d terms of %s: element %d of %d is wrong", set, len(terms), dtype, i, n)
+					}
+				}
+			}
+		}
+	})
+}
+
 func TestSpread(t *testing.T) {
 	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
 		for _, dtype := range []dense.DType{ofInt8, ofInt16, ofInt32, ofInt64} {

@@ -119,6 +119,12 @@ func opMulNoNanFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, 
 func opMulNoNanFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opMulNoNanFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opMulNoNanBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opAddThreeFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
@@ -569,10 +575,22 @@ func opEluGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, s
 func opEluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opEluGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opEluGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSeluGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSeluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSigmoidGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
@@ -581,10 +599,22 @@ func opSigmoidGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n in
 func opSigmoidGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSigmoidGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSigmoidGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opTanhGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opTanhGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
@@ -593,10 +623,22 @@ func opSoftsignFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, 
 func opSoftsignFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSoftsignFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSoftsignGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func spreadInt8AVX2(dst pointer, x pointer, count int, rowBytes int)
@@ -723,6 +765,12 @@ func opMulNoNanFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int
 
 //go:noescape
 func opMulNoNanFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opMulNoNanFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opMulNoNanBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opAddThreeFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
@@ -1175,10 +1223,22 @@ func opEluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int,
 func opEluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opEluGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opEluGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSeluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSeluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSigmoidGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
@@ -1187,10 +1247,22 @@ func opSigmoidGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n 
 func opSigmoidGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSigmoidGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSigmoidGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opTanhGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opTanhGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
@@ -1199,10 +1271,22 @@ func opSoftsignFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int
 func opSoftsignFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSoftsignFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSoftsignGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func spreadInt8AVX512(dst pointer, x pointer, count int, rowBytes int)

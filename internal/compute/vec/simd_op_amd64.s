@@ -4013,6 +4013,322 @@ done228:
 	VZEROUPPER
 	RET
 
+// func opMulNoNanFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opMulNoNanFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector229
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector229:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000010, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector230
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	XORQ         DI, DI
+
+vector230:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single232
+	PCALIGN $0x20
+
+loop231:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
+	VCMPPS    $0x04, Y4, Y2, Y2
+	VCMPPS    $0x04, Y4, Y3, Y3
+	VANDPS    Y2, Y0, Y0
+	VANDPS    Y3, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop231
+
+single232:
+	ADDQ      $0x08, AX
+	JLT       partial233
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VMULPS    Y1, Y0, Y0
+	VCMPPS    $0x04, splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
+
+partial233:
+	ADDQ    $0x08, AX
+	JEQ     done234
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane55:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane55
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane56:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane56
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y1, Y0, Y0
+	VCMPPS       $0x04, splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane57:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane57
+
+done234:
+	VZEROUPPER
+	RET
+
+// func opMulNoNanBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMulNoNanBFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector235
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector235:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector236
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector236:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single238
+	PCALIGN $0x20
+
+loop237:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPSLLD  $0x10, Y0, Y4
+	VPSLLD  $0x10, Y1, Y5
+	VPSLLD  $0x10, Y2, Y6
+	VPSLLD  $0x10, Y3, Y7
+	VMULPS  Y6, Y4, Y4
+	VMULPS  Y7, Y5, Y5
+	VMOVUPS splat00000000AVX2<>+0(SB), Y8
+	VCMPPS  $0x04, Y8, Y6, Y6
+	VCMPPS  $0x04, Y8, Y7, Y7
+	VANDPS  Y6, Y4, Y4
+	VANDPS  Y7, Y5, Y5
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y6
+	VPADDD  Y6, Y4, Y7
+	VPADDD  Y6, Y5, Y6
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splat00000001AVX2<>+0(SB), Y8
+	VANDPS  Y8, Y4, Y4
+	VANDPS  Y8, Y5, Y5
+	VPADDD  Y4, Y7, Y4
+	VPADDD  Y5, Y6, Y5
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y6
+	VCMPPS  $0x04, Y6, Y2, Y2
+	VCMPPS  $0x04, Y6, Y3, Y3
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y3, Y1, Y1
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y2
+	VPADDD  Y2, Y0, Y3
+	VPADDD  Y2, Y1, Y2
+	VPSRLD  $0x10, Y0, Y0
+	VPSRLD  $0x10, Y1, Y1
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VPADDD  Y0, Y3, Y0
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y2
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y2, Y1, Y1
+	VORPS   Y0, Y4, Y0
+	VORPS   Y1, Y5, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop237
+
+single238:
+	ADDQ    $0x10, AX
+	JLT     partial239
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPSLLD  $0x10, Y0, Y2
+	VPSLLD  $0x10, Y1, Y3
+	VMULPS  Y3, Y2, Y2
+	VCMPPS  $0x04, splat00000000AVX2<>+0(SB), Y3, Y3
+	VANDPS  Y3, Y2, Y2
+	VPADDD  splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD  Y2, Y3, Y2
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y1, Y0, Y0
+	VCMPPS  $0x04, splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS  Y1, Y0, Y0
+	VPADDD  splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD  $0x10, Y0, Y0
+	VANDPS  splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD  Y0, Y1, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial239:
+	ADDQ    $0x10, AX
+	JEQ     done240
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane58:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane58
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane59:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane59
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VMULPS       Y3, Y2, Y2
+	VCMPPS       $0x04, splat00000000AVX2<>+0(SB), Y3, Y3
+	VANDPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VCMPPS       $0x04, splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane60:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane60
+
+done240:
+	VZEROUPPER
+	RET
+
 // func opAddThreeFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX
 TEXT ·opAddThreeFloat32AVX2(SB), NOSPLIT, $224-48
@@ -4022,43 +4338,43 @@ TEXT ·opAddThreeFloat32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector229
+	JEQ          vector241
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector229:
+vector241:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector230
+	JEQ          vector242
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector230:
+vector242:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector231
+	JEQ          vector243
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector231:
+vector243:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single233
+	JLT     single245
 	PCALIGN $0x20
 
-loop232:
+loop244:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4076,11 +4392,11 @@ loop232:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop232
+	JGE     loop244
 
-single233:
+single245:
 	ADDQ    $0x08, AX
-	JLT     partial234
+	JLT     partial246
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -4093,9 +4409,9 @@ single233:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial234:
+partial246:
 	ADDQ       $0x08, AX
-	JEQ        done235
+	JEQ        done247
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -4106,7 +4422,7 @@ partial234:
 	VADDPS     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done235:
+done247:
 	VZEROUPPER
 	RET
 
@@ -4119,43 +4435,43 @@ TEXT ·opAddThreeFloat64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector236
+	JEQ          vector248
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector236:
+vector248:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector237
+	JEQ          vector249
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector237:
+vector249:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector238
+	JEQ          vector250
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector238:
+vector250:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single240
+	JLT     single252
 	PCALIGN $0x20
 
-loop239:
+loop251:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4173,11 +4489,11 @@ loop239:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x08, AX
-	JGE     loop239
+	JGE     loop251
 
-single240:
+single252:
 	ADDQ    $0x04, AX
-	JLT     partial241
+	JLT     partial253
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -4190,9 +4506,9 @@ single240:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x04, AX
 
-partial241:
+partial253:
 	ADDQ       $0x04, AX
-	JEQ        done242
+	JEQ        done254
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -4203,7 +4519,7 @@ partial241:
 	VADDPD     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done242:
+done254:
 	VZEROUPPER
 	RET
 
@@ -4216,43 +4532,43 @@ TEXT ·opMulAddFloat32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector243
+	JEQ          vector255
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector243:
+vector255:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector244
+	JEQ          vector256
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector244:
+vector256:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector245
+	JEQ          vector257
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector245:
+vector257:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single247
+	JLT     single259
 	PCALIGN $0x20
 
-loop246:
+loop258:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4270,11 +4586,11 @@ loop246:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop246
+	JGE     loop258
 
-single247:
+single259:
 	ADDQ    $0x08, AX
-	JLT     partial248
+	JLT     partial260
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -4287,9 +4603,9 @@ single247:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial248:
+partial260:
 	ADDQ       $0x08, AX
-	JEQ        done249
+	JEQ        done261
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -4300,7 +4616,7 @@ partial248:
 	VADDPS     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done249:
+done261:
 	VZEROUPPER
 	RET
 
@@ -4313,43 +4629,43 @@ TEXT ·opMulAddFloat64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector250
+	JEQ          vector262
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector250:
+vector262:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector251
+	JEQ          vector263
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector251:
+vector263:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector252
+	JEQ          vector264
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector252:
+vector264:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single254
+	JLT     single266
 	PCALIGN $0x20
 
-loop253:
+loop265:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4367,11 +4683,11 @@ loop253:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x08, AX
-	JGE     loop253
+	JGE     loop265
 
-single254:
+single266:
 	ADDQ    $0x04, AX
-	JLT     partial255
+	JLT     partial267
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -4384,9 +4700,9 @@ single254:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x04, AX
 
-partial255:
+partial267:
 	ADDQ       $0x04, AX
-	JEQ        done256
+	JEQ        done268
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -4397,7 +4713,7 @@ partial255:
 	VADDPD     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done256:
+done268:
 	VZEROUPPER
 	RET
 
@@ -4410,21 +4726,21 @@ TEXT ·opAbsInt8AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector257
+	JEQ          vector269
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector257:
+vector269:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single259
+	JLT     single271
 	PCALIGN $0x20
 
-loop258:
+loop270:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VPABSB  Y0, Y0
@@ -4434,11 +4750,11 @@ loop258:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x40, AX
-	JGE     loop258
+	JGE     loop270
 
-single259:
+single271:
 	ADDQ    $0x20, AX
-	JLT     partial260
+	JLT     partial272
 	VMOVUPS (DX), Y0
 	VPABSB  Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -4446,9 +4762,9 @@ single259:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x20, AX
 
-partial260:
+partial272:
 	ADDQ    $0x20, AX
-	JEQ     done261
+	JEQ     done273
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, SI
 	NEGQ    SI
@@ -4457,25 +4773,25 @@ partial260:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane55:
+lane61:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane55
+	JNE          lane61
 	VPABSB       Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane56:
+lane62:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane56
+	JNE        lane62
 
-done261:
+done273:
 	VZEROUPPER
 	RET
 
@@ -4488,21 +4804,21 @@ TEXT ·opAbsInt16AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector262
+	JEQ          vector274
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector262:
+vector274:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single264
+	JLT     single276
 	PCALIGN $0x20
 
-loop263:
+loop275:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VPABSW  Y0, Y0
@@ -4512,11 +4828,11 @@ loop263:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x20, AX
-	JGE     loop263
+	JGE     loop275
 
-single264:
+single276:
 	ADDQ    $0x10, AX
-	JLT     partial265
+	JLT     partial277
 	VMOVUPS (DX), Y0
 	VPABSW  Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -4524,9 +4840,9 @@ single264:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x10, AX
 
-partial265:
+partial277:
 	ADDQ    $0x10, AX
-	JEQ     done266
+	JEQ     done278
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, SI
 	NEGQ    SI
@@ -4535,25 +4851,25 @@ partial265:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane57:
+lane63:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane57
+	JNE          lane63
 	VPABSW       Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane58:
+lane64:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane58
+	JNE        lane64
 
-done266:
+done278:
 	VZEROUPPER
 	RET
 
@@ -4566,21 +4882,21 @@ TEXT ·opAbsInt32AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector267
+	JEQ          vector279
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector267:
+vector279:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single269
+	JLT     single281
 	PCALIGN $0x20
 
-loop268:
+loop280:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VPABSD  Y0, Y0
@@ -4590,11 +4906,11 @@ loop268:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x10, AX
-	JGE     loop268
+	JGE     loop280
 
-single269:
+single281:
 	ADDQ    $0x08, AX
-	JLT     partial270
+	JLT     partial282
 	VMOVUPS (DX), Y0
 	VPABSD  Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -4602,9 +4918,9 @@ single269:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x08, AX
 
-partial270:
+partial282:
 	ADDQ       $0x08, AX
-	JEQ        done271
+	JEQ        done283
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -4612,7 +4928,7 @@ partial270:
 	VPABSD     Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done271:
+done283:
 	VZEROUPPER
 	RET
 
@@ -4625,21 +4941,21 @@ TEXT ·opAbsInt64AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector272
+	JEQ          vector284
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector272:
+vector284:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single274
+	JLT     single286
 	PCALIGN $0x20
 
-loop273:
+loop285:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VXORPS    Y2, Y2, Y2
@@ -4657,11 +4973,11 @@ loop273:
 	LEAQ      64(CX), CX
 	LEAQ      (DX)(BX*2), DX
 	SUBQ      $0x08, AX
-	JGE       loop273
+	JGE       loop285
 
-single274:
+single286:
 	ADDQ      $0x04, AX
-	JLT       partial275
+	JLT       partial287
 	VMOVUPS   (DX), Y0
 	VXORPS    Y1, Y1, Y1
 	VPSUBQ    Y0, Y1, Y1
@@ -4673,9 +4989,9 @@ single274:
 	LEAQ      (DX)(BX*1), DX
 	SUBQ      $0x04, AX
 
-partial275:
+partial287:
 	ADDQ       $0x04, AX
-	JEQ        done276
+	JEQ        done288
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -4687,7 +5003,7 @@ partial275:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done276:
+done288:
 	VZEROUPPER
 	RET
 
@@ -4700,32 +5016,32 @@ TEXT ·opMaximumFloat32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector277
+	JEQ          vector289
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector277:
+vector289:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector278
+	JEQ          vector290
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector278:
+vector290:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single280
+	JLT     single292
 	PCALIGN $0x20
 
-loop279:
+loop291:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4742,11 +5058,11 @@ loop279:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop279
+	JGE     loop291
 
-single280:
+single292:
 	ADDQ    $0x08, AX
-	JLT     partial281
+	JLT     partial293
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMAXPS  Y0, Y1, Y0
@@ -4758,9 +5074,9 @@ single280:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial281:
+partial293:
 	ADDQ       $0x08, AX
-	JEQ        done282
+	JEQ        done294
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -4771,7 +5087,7 @@ partial281:
 	VORPS      Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done282:
+done294:
 	VZEROUPPER
 	RET
 
@@ -4784,32 +5100,32 @@ TEXT ·opMaximumFloat64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector283
+	JEQ          vector295
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector283:
+vector295:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector284
+	JEQ          vector296
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector284:
+vector296:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single286
+	JLT     single298
 	PCALIGN $0x20
 
-loop285:
+loop297:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -4826,11 +5142,11 @@ loop285:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop285
+	JGE     loop297
 
-single286:
+single298:
 	ADDQ    $0x04, AX
-	JLT     partial287
+	JLT     partial299
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMAXPD  Y0, Y1, Y0
@@ -4842,9 +5158,9 @@ single286:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial287:
+partial299:
 	ADDQ       $0x04, AX
-	JEQ        done288
+	JEQ        done300
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -4855,7 +5171,7 @@ partial287:
 	VORPD      Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done288:
+done300:
 	VZEROUPPER
 	RET
 
@@ -4868,30 +5184,30 @@ TEXT ·opMaximumFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector289
+	JEQ          vector301
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector289:
+vector301:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector290
+	JEQ          vector302
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector290:
+vector302:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single292
+	JLT     single304
 	PCALIGN $0x20
 
-loop291:
+loop303:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), X2
@@ -4914,11 +5230,11 @@ loop291:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x10, AX
-	JGE       loop291
+	JGE       loop303
 
-single292:
+single304:
 	ADDQ      $0x08, AX
-	JLT       partial293
+	JLT       partial305
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), X1
 	VCVTPH2PS X0, Y0
@@ -4933,9 +5249,9 @@ single292:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x08, AX
 
-partial293:
+partial305:
 	ADDQ    $0x08, AX
-	JEQ     done294
+	JEQ     done306
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -4944,22 +5260,22 @@ partial293:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane59:
+lane65:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane59
+	JNE          lane65
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane60:
+lane66:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane60
+	JNE          lane66
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VMAXPS       Y0, Y1, Y0
@@ -4969,15 +5285,15 @@ lane60:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane61:
+lane67:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane61
+	JNE        lane67
 
-done294:
+done306:
 	VZEROUPPER
 	RET
 
@@ -4990,32 +5306,32 @@ TEXT ·opMaximumBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector295
+	JEQ          vector307
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector295:
+vector307:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector296
+	JEQ          vector308
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector296:
+vector308:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single298
+	JLT     single310
 	PCALIGN $0x20
 
-loop297:
+loop309:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -5055,11 +5371,11 @@ loop297:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop297
+	JGE     loop309
 
-single298:
+single310:
 	ADDQ    $0x10, AX
-	JLT     partial299
+	JLT     partial311
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -5075,226 +5391,6 @@ single298:
 	VORPS   Y1, Y0, Y0
 	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
 	VORPS   Y0, Y2, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x10, AX
-
-partial299:
-	ADDQ    $0x10, AX
-	JEQ     done300
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane62:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane62
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane63:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane63
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VMAXPS       Y2, Y3, Y2
-	VCMPPS       $0x03, Y3, Y3, Y3
-	VORPS        Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VMAXPS       Y0, Y1, Y0
-	VCMPPS       $0x03, Y1, Y1, Y1
-	VORPS        Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane64:
-	VPEXTRW    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, CX
-	DECQ       AX
-	JNE        lane64
-
-done300:
-	VZEROUPPER
-	RET
-
-// func opMaximumInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMaximumInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector301
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector301:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector302
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector302:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single304
-	PCALIGN $0x20
-
-loop303:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMAXSB Y0, Y2, Y0
-	VPMAXSB Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop303
-
-single304:
-	ADDQ    $0x20, AX
-	JLT     partial305
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMAXSB Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial305:
-	ADDQ    $0x20, AX
-	JEQ     done306
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane65:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane65
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane66:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane66
-	VPMAXSB      Y0, Y1, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane67:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane67
-
-done306:
-	VZEROUPPER
-	RET
-
-// func opMaximumInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMaximumInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector307
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector307:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector308
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector308:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single310
-	PCALIGN $0x20
-
-loop309:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMAXSW Y0, Y2, Y0
-	VPMAXSW Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
-	JGE     loop309
-
-single310:
-	ADDQ    $0x10, AX
-	JLT     partial311
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMAXSW Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
@@ -5328,7 +5424,19 @@ lane69:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane69
-	VPMAXSW      Y0, Y1, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VMAXPS       Y2, Y3, Y2
+	VCMPPS       $0x03, Y3, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMAXPS       Y0, Y1, Y0
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -5344,9 +5452,9 @@ done312:
 	VZEROUPPER
 	RET
 
-// func opMaximumInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMaximumInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMaximumInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMaximumInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -5354,7 +5462,7 @@ TEXT ·opMaximumInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector313
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -5365,7 +5473,7 @@ vector313:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector314
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -5374,7 +5482,7 @@ vector313:
 vector314:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single316
 	PCALIGN $0x20
 
@@ -5383,191 +5491,31 @@ loop315:
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMAXSD Y0, Y2, Y0
-	VPMAXSD Y1, Y3, Y1
+	VPMAXSB Y0, Y2, Y0
+	VPMAXSB Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop315
 
 single316:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial317
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMAXSD Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial317:
-	ADDQ       $0x08, AX
-	JEQ        done318
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPMAXSD    Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done318:
-	VZEROUPPER
-	RET
-
-// func opMaximumInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMaximumInt64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector319
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector319:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector320
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector320:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single322
-	PCALIGN $0x20
-
-loop321:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VPCMPGTQ  Y0, Y2, Y4
-	VBLENDVPD Y4, Y2, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VPCMPGTQ  Y1, Y3, Y2
-	VBLENDVPD Y2, Y3, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x08, AX
-	JGE       loop321
-
-single322:
-	ADDQ      $0x04, AX
-	JLT       partial323
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x04, AX
-
-partial323:
-	ADDQ       $0x04, AX
-	JEQ        done324
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPCMPGTQ   Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done324:
-	VZEROUPPER
-	RET
-
-// func opMaximumUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMaximumUint8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector325
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector325:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector326
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector326:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single328
-	PCALIGN $0x20
-
-loop327:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMAXUB Y0, Y2, Y0
-	VPMAXUB Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop327
-
-single328:
-	ADDQ    $0x20, AX
-	JLT     partial329
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMAXUB Y0, Y1, Y0
+	VPMAXSB Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial329:
+partial317:
 	ADDQ    $0x20, AX
-	JEQ     done330
+	JEQ     done318
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -5592,7 +5540,7 @@ lane72:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane72
-	VPMAXUB      Y0, Y1, Y0
+	VPMAXSB      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -5604,74 +5552,74 @@ lane73:
 	DECQ       AX
 	JNE        lane73
 
-done330:
+done318:
 	VZEROUPPER
 	RET
 
-// func opMaximumUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMaximumInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMaximumUint16AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMaximumInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector331
+	JEQ          vector319
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector331:
+vector319:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector332
+	JEQ          vector320
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector332:
+vector320:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single334
+	JLT     single322
 	PCALIGN $0x20
 
-loop333:
+loop321:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMAXUW Y0, Y2, Y0
-	VPMAXUW Y1, Y3, Y1
+	VPMAXSW Y0, Y2, Y0
+	VPMAXSW Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop333
+	JGE     loop321
 
-single334:
+single322:
 	ADDQ    $0x10, AX
-	JLT     partial335
+	JLT     partial323
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMAXUW Y0, Y1, Y0
+	VPMAXSW Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial335:
+partial323:
 	ADDQ    $0x10, AX
-	JEQ     done336
+	JEQ     done324
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -5696,7 +5644,7 @@ lane75:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane75
-	VPMAXUW      Y0, Y1, Y0
+	VPMAXSW      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -5708,13 +5656,173 @@ lane76:
 	DECQ       AX
 	JNE        lane76
 
+done324:
+	VZEROUPPER
+	RET
+
+// func opMaximumInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMaximumInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector325
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector325:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector326
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector326:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single328
+	PCALIGN $0x20
+
+loop327:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPMAXSD Y0, Y2, Y0
+	VPMAXSD Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop327
+
+single328:
+	ADDQ    $0x08, AX
+	JLT     partial329
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPMAXSD Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial329:
+	ADDQ       $0x08, AX
+	JEQ        done330
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPMAXSD    Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done330:
+	VZEROUPPER
+	RET
+
+// func opMaximumInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMaximumInt64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector331
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector331:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector332
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector332:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single334
+	PCALIGN $0x20
+
+loop333:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VPCMPGTQ  Y0, Y2, Y4
+	VBLENDVPD Y4, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VPCMPGTQ  Y1, Y3, Y2
+	VBLENDVPD Y2, Y3, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x08, AX
+	JGE       loop333
+
+single334:
+	ADDQ      $0x04, AX
+	JLT       partial335
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x04, AX
+
+partial335:
+	ADDQ       $0x04, AX
+	JEQ        done336
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
 done336:
 	VZEROUPPER
 	RET
 
-// func opMaximumUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMaximumUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMaximumUint32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMaximumUint8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -5722,7 +5830,7 @@ TEXT ·opMaximumUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector337
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -5733,7 +5841,7 @@ vector337:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector338
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -5742,7 +5850,7 @@ vector337:
 vector338:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single340
 	PCALIGN $0x20
 
@@ -5751,46 +5859,74 @@ loop339:
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMAXUD Y0, Y2, Y0
-	VPMAXUD Y1, Y3, Y1
+	VPMAXUB Y0, Y2, Y0
+	VPMAXUB Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop339
 
 single340:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial341
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMAXUD Y0, Y1, Y0
+	VPMAXUB Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 
 partial341:
-	ADDQ       $0x08, AX
-	JEQ        done342
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPMAXUD    Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x20, AX
+	JEQ     done342
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane77:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane77
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane78:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane78
+	VPMAXUB      Y0, Y1, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane79:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane79
 
 done342:
 	VZEROUPPER
 	RET
 
-// func opMaximumUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMaximumUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMaximumUint64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMaximumUint16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -5798,7 +5934,7 @@ TEXT ·opMaximumUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector343
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -5809,7 +5945,7 @@ vector343:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector344
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -5818,85 +5954,83 @@ vector343:
 vector344:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single346
 	PCALIGN $0x20
 
 loop345:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD    Y4, Y2, Y5
-	VXORPD    Y4, Y0, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
-	VBLENDVPD Y4, Y2, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y3, Y4
-	VXORPD    Y2, Y1, Y2
-	VPCMPGTQ  Y2, Y4, Y2
-	VMOVUPS   Y2, Y2
-	VBLENDVPD Y2, Y3, Y1, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x08, AX
-	JGE       loop345
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPMAXUW Y0, Y2, Y0
+	VPMAXUW Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop345
 
 single346:
-	ADDQ      $0x04, AX
-	JLT       partial347
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y1, Y3
-	VXORPD    Y2, Y0, Y2
-	VPCMPGTQ  Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x04, AX
+	ADDQ    $0x10, AX
+	JLT     partial347
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPMAXUW Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
 
 partial347:
-	ADDQ       $0x04, AX
-	JEQ        done348
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y2, Y4
-	VXORPD     Y3, Y1, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x10, AX
+	JEQ     done348
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane80:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane80
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane81:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane81
+	VPMAXUW      Y0, Y1, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane82:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane82
 
 done348:
 	VZEROUPPER
 	RET
 
-DATA splat8000000000000000AVX2<>+0(SB)/8, $0x8000000000000000
-DATA splat8000000000000000AVX2<>+8(SB)/8, $0x8000000000000000
-DATA splat8000000000000000AVX2<>+16(SB)/8, $0x8000000000000000
-DATA splat8000000000000000AVX2<>+24(SB)/8, $0x8000000000000000
-GLOBL splat8000000000000000AVX2<>(SB), RODATA|NOPTR, $32
-
-// func opMinimumFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opMinimumFloat32AVX2(SB), NOSPLIT, $160-48
+// func opMaximumUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMaximumUint32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -5933,12 +6067,8 @@ loop351:
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VMINPS  Y0, Y2, Y0
-	VMINPS  Y1, Y3, Y1
-	VCMPPS  $0x03, Y2, Y2, Y2
-	VCMPPS  $0x03, Y3, Y3, Y3
-	VORPS   Y2, Y0, Y0
-	VORPS   Y3, Y1, Y1
+	VPMAXUD Y0, Y2, Y0
+	VPMAXUD Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
@@ -5952,9 +6082,7 @@ single352:
 	JLT     partial353
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VMINPS  Y0, Y1, Y0
-	VCMPPS  $0x03, Y1, Y1, Y1
-	VORPS   Y1, Y0, Y0
+	VPMAXUD Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
@@ -5969,18 +6097,16 @@ partial353:
 	VMOVUPS    32(BX)(AX*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
 	VMASKMOVPS (SI), Y0, Y2
-	VMINPS     Y1, Y2, Y1
-	VCMPPS     $0x03, Y2, Y2, Y2
-	VORPS      Y2, Y1, Y1
+	VPMAXUD    Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
 done354:
 	VZEROUPPER
 	RET
 
-// func opMinimumFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opMinimumFloat64AVX2(SB), NOSPLIT, $160-48
+// func opMaximumUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMaximumUint64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -6013,6 +6139,196 @@ vector356:
 	PCALIGN $0x20
 
 loop357:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD    Y4, Y2, Y5
+	VXORPD    Y4, Y0, Y4
+	VPCMPGTQ  Y4, Y5, Y4
+	VMOVUPS   Y4, Y4
+	VBLENDVPD Y4, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y3, Y4
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y4, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y3, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x08, AX
+	JGE       loop357
+
+single358:
+	ADDQ      $0x04, AX
+	JLT       partial359
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y1, Y3
+	VXORPD    Y2, Y0, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x04, AX
+
+partial359:
+	ADDQ       $0x04, AX
+	JEQ        done360
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y1, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done360:
+	VZEROUPPER
+	RET
+
+DATA splat8000000000000000AVX2<>+0(SB)/8, $0x8000000000000000
+DATA splat8000000000000000AVX2<>+8(SB)/8, $0x8000000000000000
+DATA splat8000000000000000AVX2<>+16(SB)/8, $0x8000000000000000
+DATA splat8000000000000000AVX2<>+24(SB)/8, $0x8000000000000000
+GLOBL splat8000000000000000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func opMinimumFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opMinimumFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector361
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector361:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector362
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector362:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single364
+	PCALIGN $0x20
+
+loop363:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMINPS  Y0, Y2, Y0
+	VMINPS  Y1, Y3, Y1
+	VCMPPS  $0x03, Y2, Y2, Y2
+	VCMPPS  $0x03, Y3, Y3, Y3
+	VORPS   Y2, Y0, Y0
+	VORPS   Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop363
+
+single364:
+	ADDQ    $0x08, AX
+	JLT     partial365
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VMINPS  Y0, Y1, Y0
+	VCMPPS  $0x03, Y1, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial365:
+	ADDQ       $0x08, AX
+	JEQ        done366
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done366:
+	VZEROUPPER
+	RET
+
+// func opMinimumFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opMinimumFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector367
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector367:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector368
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector368:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single370
+	PCALIGN $0x20
+
+loop369:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -6029,11 +6345,11 @@ loop357:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop357
+	JGE     loop369
 
-single358:
+single370:
 	ADDQ    $0x04, AX
-	JLT     partial359
+	JLT     partial371
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMINPD  Y0, Y1, Y0
@@ -6045,9 +6361,9 @@ single358:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial359:
+partial371:
 	ADDQ       $0x04, AX
-	JEQ        done360
+	JEQ        done372
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -6058,7 +6374,7 @@ partial359:
 	VORPD      Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done360:
+done372:
 	VZEROUPPER
 	RET
 
@@ -6071,30 +6387,30 @@ TEXT ·opMinimumFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector361
+	JEQ          vector373
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector361:
+vector373:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector362
+	JEQ          vector374
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector362:
+vector374:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single364
+	JLT     single376
 	PCALIGN $0x20
 
-loop363:
+loop375:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), X2
@@ -6117,11 +6433,11 @@ loop363:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x10, AX
-	JGE       loop363
+	JGE       loop375
 
-single364:
+single376:
 	ADDQ      $0x08, AX
-	JLT       partial365
+	JLT       partial377
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), X1
 	VCVTPH2PS X0, Y0
@@ -6136,9 +6452,9 @@ single364:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x08, AX
 
-partial365:
+partial377:
 	ADDQ    $0x08, AX
-	JEQ     done366
+	JEQ     done378
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -6147,22 +6463,22 @@ partial365:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane77:
+lane83:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane77
+	JNE          lane83
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane78:
+lane84:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane78
+	JNE          lane84
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VMINPS       Y0, Y1, Y0
@@ -6172,15 +6488,15 @@ lane78:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane79:
+lane85:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane79
+	JNE        lane85
 
-done366:
+done378:
 	VZEROUPPER
 	RET
 
@@ -6193,32 +6509,32 @@ TEXT ·opMinimumBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector367
+	JEQ          vector379
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector367:
+vector379:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector368
+	JEQ          vector380
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector368:
+vector380:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single370
+	JLT     single382
 	PCALIGN $0x20
 
-loop369:
+loop381:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -6258,11 +6574,11 @@ loop369:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop369
+	JGE     loop381
 
-single370:
+single382:
 	ADDQ    $0x10, AX
-	JLT     partial371
+	JLT     partial383
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -6278,226 +6594,6 @@ single370:
 	VORPS   Y1, Y0, Y0
 	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
 	VORPS   Y0, Y2, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x10, AX
-
-partial371:
-	ADDQ    $0x10, AX
-	JEQ     done372
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane80:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane80
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane81:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane81
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VMINPS       Y2, Y3, Y2
-	VCMPPS       $0x03, Y3, Y3, Y3
-	VORPS        Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VMINPS       Y0, Y1, Y0
-	VCMPPS       $0x03, Y1, Y1, Y1
-	VORPS        Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane82:
-	VPEXTRW    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, CX
-	DECQ       AX
-	JNE        lane82
-
-done372:
-	VZEROUPPER
-	RET
-
-// func opMinimumInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMinimumInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector373
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector373:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector374
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector374:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single376
-	PCALIGN $0x20
-
-loop375:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMINSB Y0, Y2, Y0
-	VPMINSB Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop375
-
-single376:
-	ADDQ    $0x20, AX
-	JLT     partial377
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMINSB Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial377:
-	ADDQ    $0x20, AX
-	JEQ     done378
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane83:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane83
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane84:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane84
-	VPMINSB      Y0, Y1, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane85:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane85
-
-done378:
-	VZEROUPPER
-	RET
-
-// func opMinimumInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMinimumInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector379
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector379:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector380
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector380:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single382
-	PCALIGN $0x20
-
-loop381:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMINSW Y0, Y2, Y0
-	VPMINSW Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
-	JGE     loop381
-
-single382:
-	ADDQ    $0x10, AX
-	JLT     partial383
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMINSW Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
@@ -6531,7 +6627,19 @@ lane87:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane87
-	VPMINSW      Y0, Y1, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VMINPS       Y2, Y3, Y2
+	VCMPPS       $0x03, Y3, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMINPS       Y0, Y1, Y0
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -6547,9 +6655,9 @@ done384:
 	VZEROUPPER
 	RET
 
-// func opMinimumInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMinimumInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMinimumInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMinimumInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -6557,7 +6665,7 @@ TEXT ·opMinimumInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector385
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -6568,7 +6676,7 @@ vector385:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector386
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -6577,7 +6685,7 @@ vector385:
 vector386:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single388
 	PCALIGN $0x20
 
@@ -6586,191 +6694,31 @@ loop387:
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMINSD Y0, Y2, Y0
-	VPMINSD Y1, Y3, Y1
+	VPMINSB Y0, Y2, Y0
+	VPMINSB Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop387
 
 single388:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial389
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMINSD Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial389:
-	ADDQ       $0x08, AX
-	JEQ        done390
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPMINSD    Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done390:
-	VZEROUPPER
-	RET
-
-// func opMinimumInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMinimumInt64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector391
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector391:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector392
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector392:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single394
-	PCALIGN $0x20
-
-loop393:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VPCMPGTQ  Y0, Y2, Y4
-	VBLENDVPD Y4, Y0, Y2, Y0
-	VMOVUPS   Y0, Y0
-	VPCMPGTQ  Y1, Y3, Y2
-	VBLENDVPD Y2, Y1, Y3, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x08, AX
-	JGE       loop393
-
-single394:
-	ADDQ      $0x04, AX
-	JLT       partial395
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x04, AX
-
-partial395:
-	ADDQ       $0x04, AX
-	JEQ        done396
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPCMPGTQ   Y1, Y2, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done396:
-	VZEROUPPER
-	RET
-
-// func opMinimumUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opMinimumUint8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector397
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector397:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector398
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector398:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single400
-	PCALIGN $0x20
-
-loop399:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VPMINUB Y0, Y2, Y0
-	VPMINUB Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop399
-
-single400:
-	ADDQ    $0x20, AX
-	JLT     partial401
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VPMINUB Y0, Y1, Y0
+	VPMINSB Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial401:
+partial389:
 	ADDQ    $0x20, AX
-	JEQ     done402
+	JEQ     done390
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -6795,7 +6743,7 @@ lane90:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane90
-	VPMINUB      Y0, Y1, Y0
+	VPMINSB      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -6807,74 +6755,74 @@ lane91:
 	DECQ       AX
 	JNE        lane91
 
-done402:
+done390:
 	VZEROUPPER
 	RET
 
-// func opMinimumUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMinimumInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMinimumUint16AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMinimumInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector403
+	JEQ          vector391
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector403:
+vector391:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector404
+	JEQ          vector392
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector404:
+vector392:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single406
+	JLT     single394
 	PCALIGN $0x20
 
-loop405:
+loop393:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMINUW Y0, Y2, Y0
-	VPMINUW Y1, Y3, Y1
+	VPMINSW Y0, Y2, Y0
+	VPMINSW Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop405
+	JGE     loop393
 
-single406:
+single394:
 	ADDQ    $0x10, AX
-	JLT     partial407
+	JLT     partial395
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMINUW Y0, Y1, Y0
+	VPMINSW Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial407:
+partial395:
 	ADDQ    $0x10, AX
-	JEQ     done408
+	JEQ     done396
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -6899,7 +6847,7 @@ lane93:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane93
-	VPMINUW      Y0, Y1, Y0
+	VPMINSW      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -6911,13 +6859,173 @@ lane94:
 	DECQ       AX
 	JNE        lane94
 
+done396:
+	VZEROUPPER
+	RET
+
+// func opMinimumInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMinimumInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector397
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector397:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector398
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector398:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single400
+	PCALIGN $0x20
+
+loop399:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPMINSD Y0, Y2, Y0
+	VPMINSD Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop399
+
+single400:
+	ADDQ    $0x08, AX
+	JLT     partial401
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPMINSD Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial401:
+	ADDQ       $0x08, AX
+	JEQ        done402
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPMINSD    Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done402:
+	VZEROUPPER
+	RET
+
+// func opMinimumInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMinimumInt64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector403
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector403:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector404
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector404:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single406
+	PCALIGN $0x20
+
+loop405:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VPCMPGTQ  Y0, Y2, Y4
+	VBLENDVPD Y4, Y0, Y2, Y0
+	VMOVUPS   Y0, Y0
+	VPCMPGTQ  Y1, Y3, Y2
+	VBLENDVPD Y2, Y1, Y3, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x08, AX
+	JGE       loop405
+
+single406:
+	ADDQ      $0x04, AX
+	JLT       partial407
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x04, AX
+
+partial407:
+	ADDQ       $0x04, AX
+	JEQ        done408
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
 done408:
 	VZEROUPPER
 	RET
 
-// func opMinimumUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMinimumUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMinimumUint32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMinimumUint8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -6925,7 +7033,7 @@ TEXT ·opMinimumUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector409
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -6936,7 +7044,7 @@ vector409:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector410
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -6945,7 +7053,7 @@ vector409:
 vector410:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single412
 	PCALIGN $0x20
 
@@ -6954,46 +7062,74 @@ loop411:
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VPMINUD Y0, Y2, Y0
-	VPMINUD Y1, Y3, Y1
+	VPMINUB Y0, Y2, Y0
+	VPMINUB Y1, Y3, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop411
 
 single412:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial413
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VPMINUD Y0, Y1, Y0
+	VPMINUB Y0, Y1, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 
 partial413:
-	ADDQ       $0x08, AX
-	JEQ        done414
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPMINUD    Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x20, AX
+	JEQ     done414
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane95:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane95
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane96:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane96
+	VPMINUB      Y0, Y1, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane97:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane97
 
 done414:
 	VZEROUPPER
 	RET
 
-// func opMinimumUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opMinimumUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opMinimumUint64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opMinimumUint16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -7001,7 +7137,7 @@ TEXT ·opMinimumUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector415
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -7012,7 +7148,7 @@ vector415:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector416
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -7021,79 +7157,83 @@ vector415:
 vector416:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single418
 	PCALIGN $0x20
 
 loop417:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD    Y4, Y2, Y5
-	VXORPD    Y4, Y0, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
-	VBLENDVPD Y4, Y0, Y2, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y3, Y4
-	VXORPD    Y2, Y1, Y2
-	VPCMPGTQ  Y2, Y4, Y2
-	VMOVUPS   Y2, Y2
-	VBLENDVPD Y2, Y1, Y3, Y1
-	VMOVUPS   Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x08, AX
-	JGE       loop417
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPMINUW Y0, Y2, Y0
+	VPMINUW Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop417
 
 single418:
-	ADDQ      $0x04, AX
-	JLT       partial419
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y1, Y3
-	VXORPD    Y2, Y0, Y2
-	VPCMPGTQ  Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x04, AX
+	ADDQ    $0x10, AX
+	JLT     partial419
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPMINUW Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
 
 partial419:
-	ADDQ       $0x04, AX
-	JEQ        done420
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y2, Y4
-	VXORPD     Y3, Y1, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x10, AX
+	JEQ     done420
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane98:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane98
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane99:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane99
+	VPMINUW      Y0, Y1, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane100:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane100
 
 done420:
 	VZEROUPPER
 	RET
 
-// func opClipFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opClipFloat32AVX2(SB), NOSPLIT, $224-48
+// func opMinimumUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMinimumUint32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -7119,24 +7259,200 @@ vector421:
 	XORQ         DI, DI
 
 vector422:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single424
+	PCALIGN $0x20
+
+loop423:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPMINUD Y0, Y2, Y0
+	VPMINUD Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop423
+
+single424:
+	ADDQ    $0x08, AX
+	JLT     partial425
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPMINUD Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial425:
+	ADDQ       $0x08, AX
+	JEQ        done426
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPMINUD    Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done426:
+	VZEROUPPER
+	RET
+
+// func opMinimumUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opMinimumUint64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector427
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector427:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector428
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector428:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single430
+	PCALIGN $0x20
+
+loop429:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD    Y4, Y2, Y5
+	VXORPD    Y4, Y0, Y4
+	VPCMPGTQ  Y4, Y5, Y4
+	VMOVUPS   Y4, Y4
+	VBLENDVPD Y4, Y0, Y2, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y3, Y4
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y4, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y1, Y3, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x08, AX
+	JGE       loop429
+
+single430:
+	ADDQ      $0x04, AX
+	JLT       partial431
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y1, Y3
+	VXORPD    Y2, Y0, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x04, AX
+
+partial431:
+	ADDQ       $0x04, AX
+	JEQ        done432
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y1, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done432:
+	VZEROUPPER
+	RET
+
+// func opClipFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opClipFloat32AVX2(SB), NOSPLIT, $224-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector433
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector433:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector434
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector434:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector423
+	JEQ          vector435
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector423:
+vector435:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single425
+	JLT     single437
 	PCALIGN $0x20
 
-loop424:
+loop436:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7154,11 +7470,11 @@ loop424:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop424
+	JGE     loop436
 
-single425:
+single437:
 	ADDQ    $0x08, AX
-	JLT     partial426
+	JLT     partial438
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7171,9 +7487,9 @@ single425:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial426:
+partial438:
 	ADDQ       $0x08, AX
-	JEQ        done427
+	JEQ        done439
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -7184,7 +7500,7 @@ partial426:
 	VMAXPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done427:
+done439:
 	VZEROUPPER
 	RET
 
@@ -7197,43 +7513,43 @@ TEXT ·opClipFloat64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector428
+	JEQ          vector440
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector428:
+vector440:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector429
+	JEQ          vector441
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector429:
+vector441:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector430
+	JEQ          vector442
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector430:
+vector442:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single432
+	JLT     single444
 	PCALIGN $0x20
 
-loop431:
+loop443:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7251,11 +7567,11 @@ loop431:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x08, AX
-	JGE     loop431
+	JGE     loop443
 
-single432:
+single444:
 	ADDQ    $0x04, AX
-	JLT     partial433
+	JLT     partial445
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7268,9 +7584,9 @@ single432:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x04, AX
 
-partial433:
+partial445:
 	ADDQ       $0x04, AX
-	JEQ        done434
+	JEQ        done446
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -7281,7 +7597,7 @@ partial433:
 	VMAXPD     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done434:
+done446:
 	VZEROUPPER
 	RET
 
@@ -7294,40 +7610,40 @@ TEXT ·opClipFloat16AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector435
+	JEQ          vector447
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector435:
+vector447:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector436
+	JEQ          vector448
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector436:
+vector448:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000010, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector437
+	JEQ          vector449
 	VPBROADCASTW (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	XORQ         R9, R9
 
-vector437:
+vector449:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single439
+	JLT     single451
 	PCALIGN $0x20
 
-loop438:
+loop450:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), X2
@@ -7353,11 +7669,11 @@ loop438:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x10, AX
-	JGE       loop438
+	JGE       loop450
 
-single439:
+single451:
 	ADDQ      $0x08, AX
-	JLT       partial440
+	JLT       partial452
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), X1
 	VMOVUPS   (R8), X2
@@ -7374,9 +7690,9 @@ single439:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x08, AX
 
-partial440:
+partial452:
 	ADDQ    $0x08, AX
-	JEQ     done441
+	JEQ     done453
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -7385,32 +7701,32 @@ partial440:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane95:
+lane101:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane95
+	JNE          lane101
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane96:
+lane102:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane96
+	JNE          lane102
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane97:
+lane103:
 	VPBROADCASTW -2(DX)(BX*2), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0e, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane97
+	JNE          lane103
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCVTPH2PS    X2, Y2
@@ -7420,15 +7736,15 @@ lane97:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane98:
+lane104:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane98
+	JNE        lane104
 
-done441:
+done453:
 	VZEROUPPER
 	RET
 
@@ -7441,43 +7757,43 @@ TEXT ·opClipBFloat16AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector442
+	JEQ          vector454
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector442:
+vector454:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector443
+	JEQ          vector455
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector443:
+vector455:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector444
+	JEQ          vector456
 	VPBROADCASTW (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector444:
+vector456:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single446
+	JLT     single458
 	PCALIGN $0x20
 
-loop445:
+loop457:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7521,11 +7837,11 @@ loop445:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop445
+	JGE     loop457
 
-single446:
+single458:
 	ADDQ    $0x10, AX
-	JLT     partial447
+	JLT     partial459
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7549,9 +7865,9 @@ single446:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial447:
+partial459:
 	ADDQ    $0x10, AX
-	JEQ     done448
+	JEQ     done460
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -7560,32 +7876,32 @@ partial447:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane99:
+lane105:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane99
+	JNE          lane105
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane100:
+lane106:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane100
+	JNE          lane106
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane101:
+lane107:
 	VPBROADCASTW -2(DX)(BX*2), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0e, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane101
+	JNE          lane107
 	VPSLLD       $0x10, Y0, Y3
 	VPSLLD       $0x10, Y1, Y4
 	VPSLLD       $0x10, Y2, Y5
@@ -7602,15 +7918,15 @@ lane101:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane102:
+lane108:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane102
+	JNE        lane108
 
-done448:
+done460:
 	VZEROUPPER
 	RET
 
@@ -7623,43 +7939,43 @@ TEXT ·opClipInt8AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector449
+	JEQ          vector461
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector449:
+vector461:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector450
+	JEQ          vector462
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector450:
+vector462:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector451
+	JEQ          vector463
 	VPBROADCASTB (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector451:
+vector463:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single453
+	JLT     single465
 	PCALIGN $0x20
 
-loop452:
+loop464:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7677,11 +7993,11 @@ loop452:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x40, AX
-	JGE     loop452
+	JGE     loop464
 
-single453:
+single465:
 	ADDQ    $0x20, AX
-	JLT     partial454
+	JLT     partial466
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7694,9 +8010,9 @@ single453:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x20, AX
 
-partial454:
+partial466:
 	ADDQ    $0x20, AX
-	JEQ     done455
+	JEQ     done467
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -7705,46 +8021,46 @@ partial454:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane103:
+lane109:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane103
+	JNE          lane109
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane104:
+lane110:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane104
+	JNE          lane110
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane105:
+lane111:
 	VPBROADCASTB -1(DX)(BX*1), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0f, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane105
+	JNE          lane111
 	VPMINSB      Y0, Y2, Y0
 	VPMAXSB      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane106:
+lane112:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane106
+	JNE        lane112
 
-done455:
+done467:
 	VZEROUPPER
 	RET
 
@@ -7757,43 +8073,43 @@ TEXT ·opClipInt16AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector456
+	JEQ          vector468
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector456:
+vector468:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector457
+	JEQ          vector469
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector457:
+vector469:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector458
+	JEQ          vector470
 	VPBROADCASTW (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector458:
+vector470:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single460
+	JLT     single472
 	PCALIGN $0x20
 
-loop459:
+loop471:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7811,11 +8127,11 @@ loop459:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop459
+	JGE     loop471
 
-single460:
+single472:
 	ADDQ    $0x10, AX
-	JLT     partial461
+	JLT     partial473
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7828,9 +8144,9 @@ single460:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial461:
+partial473:
 	ADDQ    $0x10, AX
-	JEQ     done462
+	JEQ     done474
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -7839,46 +8155,46 @@ partial461:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane107:
+lane113:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane107
+	JNE          lane113
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane108:
+lane114:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane108
+	JNE          lane114
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane109:
+lane115:
 	VPBROADCASTW -2(DX)(BX*2), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0e, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane109
+	JNE          lane115
 	VPMINSW      Y0, Y2, Y0
 	VPMAXSW      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane110:
+lane116:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane110
+	JNE        lane116
 
-done462:
+done474:
 	VZEROUPPER
 	RET
 
@@ -7891,43 +8207,43 @@ TEXT ·opClipInt32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector463
+	JEQ          vector475
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector463:
+vector475:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector464
+	JEQ          vector476
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector464:
+vector476:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector465
+	JEQ          vector477
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector465:
+vector477:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single467
+	JLT     single479
 	PCALIGN $0x20
 
-loop466:
+loop478:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -7945,11 +8261,11 @@ loop466:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop466
+	JGE     loop478
 
-single467:
+single479:
 	ADDQ    $0x08, AX
-	JLT     partial468
+	JLT     partial480
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -7962,9 +8278,9 @@ single467:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial468:
+partial480:
 	ADDQ       $0x08, AX
-	JEQ        done469
+	JEQ        done481
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -7975,7 +8291,7 @@ partial468:
 	VPMAXSD    Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done469:
+done481:
 	VZEROUPPER
 	RET
 
@@ -7988,43 +8304,43 @@ TEXT ·opClipInt64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector470
+	JEQ          vector482
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector470:
+vector482:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector471
+	JEQ          vector483
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector471:
+vector483:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector472
+	JEQ          vector484
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector472:
+vector484:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single474
+	JLT     single486
 	PCALIGN $0x20
 
-loop473:
+loop485:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -8050,11 +8366,11 @@ loop473:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x08, AX
-	JGE       loop473
+	JGE       loop485
 
-single474:
+single486:
 	ADDQ      $0x04, AX
-	JLT       partial475
+	JLT       partial487
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -8071,9 +8387,9 @@ single474:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x04, AX
 
-partial475:
+partial487:
 	ADDQ       $0x04, AX
-	JEQ        done476
+	JEQ        done488
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -8088,7 +8404,7 @@ partial475:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done476:
+done488:
 	VZEROUPPER
 	RET
 
@@ -8101,43 +8417,43 @@ TEXT ·opClipUint8AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector477
+	JEQ          vector489
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector477:
+vector489:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector478
+	JEQ          vector490
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector478:
+vector490:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector479
+	JEQ          vector491
 	VPBROADCASTB (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector479:
+vector491:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single481
+	JLT     single493
 	PCALIGN $0x20
 
-loop480:
+loop492:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -8155,11 +8471,11 @@ loop480:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x40, AX
-	JGE     loop480
+	JGE     loop492
 
-single481:
+single493:
 	ADDQ    $0x20, AX
-	JLT     partial482
+	JLT     partial494
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -8172,9 +8488,9 @@ single481:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x20, AX
 
-partial482:
+partial494:
 	ADDQ    $0x20, AX
-	JEQ     done483
+	JEQ     done495
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -8183,46 +8499,46 @@ partial482:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane111:
+lane117:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane111
+	JNE          lane117
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane112:
+lane118:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane112
+	JNE          lane118
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane113:
+lane119:
 	VPBROADCASTB -1(DX)(BX*1), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0f, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane113
+	JNE          lane119
 	VPMINUB      Y0, Y2, Y0
 	VPMAXUB      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane114:
+lane120:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane114
+	JNE        lane120
 
-done483:
+done495:
 	VZEROUPPER
 	RET
 
@@ -8235,43 +8551,43 @@ TEXT ·opClipUint16AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector484
+	JEQ          vector496
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector484:
+vector496:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector485
+	JEQ          vector497
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector485:
+vector497:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector486
+	JEQ          vector498
 	VPBROADCASTW (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector486:
+vector498:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single488
+	JLT     single500
 	PCALIGN $0x20
 
-loop487:
+loop499:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -8289,11 +8605,11 @@ loop487:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop487
+	JGE     loop499
 
-single488:
+single500:
 	ADDQ    $0x10, AX
-	JLT     partial489
+	JLT     partial501
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -8306,9 +8622,9 @@ single488:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial489:
+partial501:
 	ADDQ    $0x10, AX
-	JEQ     done490
+	JEQ     done502
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -8317,46 +8633,46 @@ partial489:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane115:
+lane121:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane115
+	JNE          lane121
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane116:
+lane122:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane116
+	JNE          lane122
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane117:
+lane123:
 	VPBROADCASTW -2(DX)(BX*2), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0e, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane117
+	JNE          lane123
 	VPMINUW      Y0, Y2, Y0
 	VPMAXUW      Y0, Y1, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane118:
+lane124:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane118
+	JNE        lane124
 
-done490:
+done502:
 	VZEROUPPER
 	RET
 
@@ -8369,43 +8685,43 @@ TEXT ·opClipUint32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector491
+	JEQ          vector503
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector491:
+vector503:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector492
+	JEQ          vector504
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector492:
+vector504:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector493
+	JEQ          vector505
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector493:
+vector505:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single495
+	JLT     single507
 	PCALIGN $0x20
 
-loop494:
+loop506:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -8423,11 +8739,11 @@ loop494:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop494
+	JGE     loop506
 
-single495:
+single507:
 	ADDQ    $0x08, AX
-	JLT     partial496
+	JLT     partial508
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMOVUPS (R8), Y2
@@ -8440,9 +8756,9 @@ single495:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial496:
+partial508:
 	ADDQ       $0x08, AX
-	JEQ        done497
+	JEQ        done509
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -8453,7 +8769,7 @@ partial496:
 	VPMAXUD    Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done497:
+done509:
 	VZEROUPPER
 	RET
 
@@ -8466,43 +8782,43 @@ TEXT ·opClipUint64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector498
+	JEQ          vector510
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector498:
+vector510:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector499
+	JEQ          vector511
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector499:
+vector511:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector500
+	JEQ          vector512
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector500:
+vector512:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single502
+	JLT     single514
 	PCALIGN $0x20
 
-loop501:
+loop513:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -8544,11 +8860,11 @@ loop501:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x08, AX
-	JGE       loop501
+	JGE       loop513
 
-single502:
+single514:
 	ADDQ      $0x04, AX
-	JLT       partial503
+	JLT       partial515
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -8573,9 +8889,9 @@ single502:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x04, AX
 
-partial503:
+partial515:
 	ADDQ       $0x04, AX
-	JEQ        done504
+	JEQ        done516
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -8598,7 +8914,7 @@ partial503:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done504:
+done516:
 	VZEROUPPER
 	RET
 
@@ -8611,32 +8927,32 @@ TEXT ·opEqualFloat32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector505
+	JEQ          vector517
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector505:
+vector517:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector506
+	JEQ          vector518
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector506:
+vector518:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single508
+	JLT     single520
 	PCALIGN $0x20
 
-loop507:
+loop519:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -8657,11 +8973,11 @@ loop507:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop507
+	JGE          loop519
 
-single508:
+single520:
 	ADDQ         $0x08, AX
-	JLT          partial509
+	JLT          partial521
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
@@ -8675,9 +8991,9 @@ single508:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial509:
+partial521:
 	ADDQ         $0x08, AX
-	JEQ          done510
+	JEQ          done522
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -8692,15 +9008,15 @@ partial509:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane119:
+lane125:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane119
+	JNE        lane125
 
-done510:
+done522:
 	VZEROUPPER
 	RET
 
@@ -8725,32 +9041,32 @@ TEXT ·opEqualFloat64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector511
+	JEQ          vector523
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector511:
+vector523:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector512
+	JEQ          vector524
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector512:
+vector524:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single514
+	JLT     single526
 	PCALIGN $0x20
 
-loop513:
+loop525:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -8771,11 +9087,11 @@ loop513:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x08, AX
-	JGE          loop513
+	JGE          loop525
 
-single514:
+single526:
 	ADDQ         $0x04, AX
-	JLT          partial515
+	JLT          partial527
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCMPPD       $0x00, Y1, Y0, Y0
@@ -8789,9 +9105,9 @@ single514:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x04, AX
 
-partial515:
+partial527:
 	ADDQ         $0x04, AX
-	JEQ          done516
+	JEQ          done528
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -8806,15 +9122,15 @@ partial515:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane120:
+lane126:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane120
+	JNE        lane126
 
-done516:
+done528:
 	VZEROUPPER
 	RET
 
@@ -8833,30 +9149,30 @@ TEXT ·opEqualFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector517
+	JEQ          vector529
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector517:
+vector529:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector518
+	JEQ          vector530
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector518:
+vector530:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single520
+	JLT     single532
 	PCALIGN $0x20
 
-loop519:
+loop531:
 	VMOVUPS      (DX), X0
 	VMOVUPS      16(DX), X1
 	VMOVUPS      (SI), X2
@@ -8881,11 +9197,11 @@ loop519:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop519
+	JGE          loop531
 
-single520:
+single532:
 	ADDQ         $0x08, AX
-	JLT          partial521
+	JLT          partial533
 	VMOVUPS      (DX), X0
 	VMOVUPS      (SI), X1
 	VCVTPH2PS    X0, Y0
@@ -8901,9 +9217,9 @@ single520:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial521:
+partial533:
 	ADDQ    $0x08, AX
-	JEQ     done522
+	JEQ     done534
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -8912,22 +9228,22 @@ partial521:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane121:
+lane127:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane121
+	JNE          lane127
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane122:
+lane128:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane122
+	JNE          lane128
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
@@ -8938,15 +9254,15 @@ lane122:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane123:
+lane129:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane123
+	JNE        lane129
 
-done522:
+done534:
 	VZEROUPPER
 	RET
 
@@ -8959,32 +9275,32 @@ TEXT ·opEqualBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector523
+	JEQ          vector535
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector523:
+vector535:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector524
+	JEQ          vector536
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector524:
+vector536:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single526
+	JLT     single538
 	PCALIGN $0x20
 
-loop525:
+loop537:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -9022,11 +9338,11 @@ loop525:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop525
+	JGE     loop537
 
-single526:
+single538:
 	ADDQ    $0x10, AX
-	JLT     partial527
+	JLT     partial539
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -9046,244 +9362,6 @@ single526:
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
-
-partial527:
-	ADDQ    $0x10, AX
-	JEQ     done528
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane124:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane124
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane125:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane125
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VCMPPS       $0x00, Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VCMPPS       $0x00, Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane126:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane126
-
-done528:
-	VZEROUPPER
-	RET
-
-DATA narrow2to1AVX2<>+0(SB)/8, $0x0e0c0a0806040200
-DATA narrow2to1AVX2<>+8(SB)/8, $0x0e0c0a0806040200
-DATA narrow2to1AVX2<>+16(SB)/8, $0x0e0c0a0806040200
-DATA narrow2to1AVX2<>+24(SB)/8, $0x0e0c0a0806040200
-GLOBL narrow2to1AVX2<>(SB), RODATA|NOPTR, $32
-
-// func opEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opEqualInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector529
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector529:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector530
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector530:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single532
-	PCALIGN $0x20
-
-loop531:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPEQB Y2, Y0, Y0
-	VPCMPEQB Y3, Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x40, AX
-	JGE      loop531
-
-single532:
-	ADDQ     $0x20, AX
-	JLT      partial533
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPEQB Y1, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x20, AX
-
-partial533:
-	ADDQ    $0x20, AX
-	JEQ     done534
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane127:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane127
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane128:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane128
-	VPCMPEQB     Y1, Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane129:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane129
-
-done534:
-	VZEROUPPER
-	RET
-
-// func opEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opEqualInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector535
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector535:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector536
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector536:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single538
-	PCALIGN $0x20
-
-loop537:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPEQW Y2, Y0, Y0
-	VPCMPEQW Y3, Y1, Y1
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
-	VPERMQ   $0x08, Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  X0, (CX)
-	VMOVUPS  X1, 16(CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop537
-
-single538:
-	ADDQ     $0x10, AX
-	JLT      partial539
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPEQW Y1, Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  X0, (CX)
-	LEAQ     16(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
 
 partial539:
 	ADDQ    $0x10, AX
@@ -9312,7 +9390,15 @@ lane131:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane131
-	VPCMPEQW     Y1, Y0, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x00, Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
 	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
@@ -9331,9 +9417,15 @@ done540:
 	VZEROUPPER
 	RET
 
-// func opEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+DATA narrow2to1AVX2<>+0(SB)/8, $0x0e0c0a0806040200
+DATA narrow2to1AVX2<>+8(SB)/8, $0x0e0c0a0806040200
+DATA narrow2to1AVX2<>+16(SB)/8, $0x0e0c0a0806040200
+DATA narrow2to1AVX2<>+24(SB)/8, $0x0e0c0a0806040200
+GLOBL narrow2to1AVX2<>(SB), RODATA|NOPTR, $32
+
+// func opEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opEqualInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opEqualInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -9341,7 +9433,7 @@ TEXT ·opEqualInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector541
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -9352,7 +9444,7 @@ vector541:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector542
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -9361,81 +9453,87 @@ vector541:
 vector542:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single544
 	PCALIGN $0x20
 
 loop543:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VPCMPEQD     Y2, Y0, Y0
-	VPCMPEQD     Y3, Y1, Y1
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VUNPCKLPS    X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VUNPCKLPS    X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop543
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPEQB Y2, Y0, Y0
+	VPCMPEQB Y3, Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x40, AX
+	JGE      loop543
 
 single544:
-	ADDQ         $0x08, AX
-	JLT          partial545
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VPCMPEQD     Y1, Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
+	ADDQ     $0x20, AX
+	JLT      partial545
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPEQB Y1, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x20, AX
 
 partial545:
-	ADDQ         $0x08, AX
-	JEQ          done546
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*4), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VPCMPEQD     Y0, Y1, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
+	ADDQ    $0x20, AX
+	JEQ     done546
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane133:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane133
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane134:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane134
+	VPCMPEQB     Y1, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane133:
+lane135:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane133
+	JNE        lane135
 
 done546:
 	VZEROUPPER
 	RET
 
-// func opEqualInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opEqualInt64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opEqualInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -9443,7 +9541,7 @@ TEXT ·opEqualInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector547
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -9454,7 +9552,7 @@ vector547:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector548
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -9463,81 +9561,95 @@ vector547:
 vector548:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single550
 	PCALIGN $0x20
 
 loop549:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VPCMPEQQ     Y2, Y0, Y0
-	VPCMPEQQ     Y3, Y1, Y1
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPUNPCKLWD   X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPUNPCKLWD   X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSS       X0, (CX)
-	VMOVSS       X1, 4(CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x08, AX
-	JGE          loop549
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPEQW Y2, Y0, Y0
+	VPCMPEQW Y3, Y1, Y1
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
+	VPERMQ   $0x08, Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  X0, (CX)
+	VMOVUPS  X1, 16(CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x20, AX
+	JGE      loop549
 
 single550:
-	ADDQ         $0x04, AX
-	JLT          partial551
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VPCMPEQQ     Y1, Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSS       X0, (CX)
-	LEAQ         4(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x04, AX
+	ADDQ     $0x10, AX
+	JLT      partial551
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPEQW Y1, Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  X0, (CX)
+	LEAQ     16(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x10, AX
 
 partial551:
-	ADDQ         $0x04, AX
-	JEQ          done552
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*8), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VPCMPEQQ     Y0, Y1, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
+	ADDQ    $0x10, AX
+	JEQ     done552
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane136:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane136
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane137:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane137
+	VPCMPEQW     Y1, Y0, Y0
+	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane134:
+lane138:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane134
+	JNE        lane138
 
 done552:
 	VZEROUPPER
 	RET
 
-// func opNotEqualFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opNotEqualFloat32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opEqualInt32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -9574,8 +9686,8 @@ loop555:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPS       $0x04, Y2, Y0, Y0
-	VCMPPS       $0x04, Y3, Y1, Y1
+	VPCMPEQD     Y2, Y0, Y0
+	VPCMPEQD     Y3, Y1, Y1
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VUNPCKLPS    X2, X0, X0
@@ -9597,7 +9709,7 @@ single556:
 	JLT          partial557
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPS       $0x04, Y1, Y0, Y0
+	VPCMPEQD     Y1, Y0, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -9617,7 +9729,7 @@ partial557:
 	VMOVUPS      32(BX)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
-	VCMPPS       $0x04, Y0, Y1, Y0
+	VPCMPEQD     Y0, Y1, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -9625,21 +9737,21 @@ partial557:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane135:
+lane139:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane135
+	JNE        lane139
 
 done558:
 	VZEROUPPER
 	RET
 
-// func opNotEqualFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEqualInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opNotEqualFloat64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opEqualInt64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -9676,8 +9788,8 @@ loop561:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPD       $0x04, Y2, Y0, Y0
-	VCMPPD       $0x04, Y3, Y1, Y1
+	VPCMPEQQ     Y2, Y0, Y0
+	VPCMPEQQ     Y3, Y1, Y1
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VPUNPCKLWD   X2, X0, X0
@@ -9699,7 +9811,7 @@ single562:
 	JLT          partial563
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPD       $0x04, Y1, Y0, Y0
+	VPCMPEQQ     Y1, Y0, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPUNPCKLWD   X1, X0, X0
@@ -9719,6 +9831,210 @@ partial563:
 	VMOVUPS      32(BX)(DI*8), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
+	VPCMPEQQ     Y0, Y1, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane140:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane140
+
+done564:
+	VZEROUPPER
+	RET
+
+// func opNotEqualFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opNotEqualFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector565
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector565:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector566
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector566:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single568
+	PCALIGN $0x20
+
+loop567:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPS       $0x04, Y2, Y0, Y0
+	VCMPPS       $0x04, Y3, Y1, Y1
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VUNPCKLPS    X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VUNPCKLPS    X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop567
+
+single568:
+	ADDQ         $0x08, AX
+	JLT          partial569
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPS       $0x04, Y1, Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial569:
+	ADDQ         $0x08, AX
+	JEQ          done570
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
+	VCMPPS       $0x04, Y0, Y1, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane141:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane141
+
+done570:
+	VZEROUPPER
+	RET
+
+// func opNotEqualFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opNotEqualFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector571
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector571:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector572
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector572:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single574
+	PCALIGN $0x20
+
+loop573:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPD       $0x04, Y2, Y0, Y0
+	VCMPPD       $0x04, Y3, Y1, Y1
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLWD   X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLWD   X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSS       X0, (CX)
+	VMOVSS       X1, 4(CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x08, AX
+	JGE          loop573
+
+single574:
+	ADDQ         $0x04, AX
+	JLT          partial575
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPD       $0x04, Y1, Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSS       X0, (CX)
+	LEAQ         4(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x04, AX
+
+partial575:
+	ADDQ         $0x04, AX
+	JEQ          done576
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*8), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
 	VCMPPD       $0x04, Y0, Y1, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
@@ -9727,15 +10043,15 @@ partial563:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane136:
+lane142:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane136
+	JNE        lane142
 
-done564:
+done576:
 	VZEROUPPER
 	RET
 
@@ -9748,30 +10064,30 @@ TEXT ·opNotEqualFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector565
+	JEQ          vector577
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector565:
+vector577:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector566
+	JEQ          vector578
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector566:
+vector578:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single568
+	JLT     single580
 	PCALIGN $0x20
 
-loop567:
+loop579:
 	VMOVUPS      (DX), X0
 	VMOVUPS      16(DX), X1
 	VMOVUPS      (SI), X2
@@ -9796,11 +10112,11 @@ loop567:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop567
+	JGE          loop579
 
-single568:
+single580:
 	ADDQ         $0x08, AX
-	JLT          partial569
+	JLT          partial581
 	VMOVUPS      (DX), X0
 	VMOVUPS      (SI), X1
 	VCVTPH2PS    X0, Y0
@@ -9816,9 +10132,9 @@ single568:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial569:
+partial581:
 	ADDQ    $0x08, AX
-	JEQ     done570
+	JEQ     done582
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -9827,22 +10143,22 @@ partial569:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane137:
+lane143:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane137
+	JNE          lane143
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane138:
+lane144:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane138
+	JNE          lane144
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x04, Y1, Y0, Y0
@@ -9853,15 +10169,15 @@ lane138:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane139:
+lane145:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane139
+	JNE        lane145
 
-done570:
+done582:
 	VZEROUPPER
 	RET
 
@@ -9874,32 +10190,32 @@ TEXT ·opNotEqualBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector571
+	JEQ          vector583
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector571:
+vector583:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector572
+	JEQ          vector584
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector572:
+vector584:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single574
+	JLT     single586
 	PCALIGN $0x20
 
-loop573:
+loop585:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -9937,11 +10253,11 @@ loop573:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop573
+	JGE     loop585
 
-single574:
+single586:
 	ADDQ    $0x10, AX
-	JLT     partial575
+	JLT     partial587
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -9961,265 +10277,6 @@ single574:
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
-
-partial575:
-	ADDQ    $0x10, AX
-	JEQ     done576
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane140:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane140
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane141:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane141
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VCMPPS       $0x04, Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VCMPPS       $0x04, Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane142:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane142
-
-done576:
-	VZEROUPPER
-	RET
-
-// func opNotEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opNotEqualInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector577
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector577:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector578
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector578:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single580
-	PCALIGN $0x20
-
-loop579:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPEQB Y2, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPEQB Y3, Y1, Y1
-	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x40, AX
-	JGE      loop579
-
-single580:
-	ADDQ     $0x20, AX
-	JLT      partial581
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPEQB Y1, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x20, AX
-
-partial581:
-	ADDQ    $0x20, AX
-	JEQ     done582
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane143:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane143
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane144:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane144
-	VPCMPEQB     Y1, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane145:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane145
-
-done582:
-	VZEROUPPER
-	RET
-
-DATA splatffffffffAVX2<>+0(SB)/8, $0xffffffffffffffff
-DATA splatffffffffAVX2<>+8(SB)/8, $0xffffffffffffffff
-DATA splatffffffffAVX2<>+16(SB)/8, $0xffffffffffffffff
-DATA splatffffffffAVX2<>+24(SB)/8, $0xffffffffffffffff
-GLOBL splatffffffffAVX2<>(SB), RODATA|NOPTR, $32
-
-// func opNotEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opNotEqualInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector583
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector583:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector584
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector584:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single586
-	PCALIGN $0x20
-
-loop585:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPEQW Y2, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPEQW Y3, Y1, Y1
-	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
-	VPERMQ   $0x08, Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  X0, (CX)
-	VMOVUPS  X1, 16(CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop585
-
-single586:
-	ADDQ     $0x10, AX
-	JLT      partial587
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPEQW Y1, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  X0, (CX)
-	LEAQ     16(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
 
 partial587:
 	ADDQ    $0x10, AX
@@ -10248,10 +10305,15 @@ lane147:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane147
-	VPCMPEQW     Y1, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x04, Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x04, Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
 	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
@@ -10270,9 +10332,9 @@ done588:
 	VZEROUPPER
 	RET
 
-// func opNotEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opNotEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opNotEqualInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opNotEqualInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -10280,7 +10342,7 @@ TEXT ·opNotEqualInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector589
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -10291,7 +10353,7 @@ vector589:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector590
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -10300,93 +10362,105 @@ vector589:
 vector590:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single592
 	PCALIGN $0x20
 
 loop591:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VPCMPEQD     Y2, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPCMPEQD     Y3, Y1, Y1
-	VXORPS       splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS      Y1, Y1
-	VMOVUPS      Y1, Y1
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VUNPCKLPS    X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VUNPCKLPS    X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop591
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPEQB Y2, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPEQB Y3, Y1, Y1
+	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x40, AX
+	JGE      loop591
 
 single592:
-	ADDQ         $0x08, AX
-	JLT          partial593
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VPCMPEQD     Y1, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
+	ADDQ     $0x20, AX
+	JLT      partial593
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPEQB Y1, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x20, AX
 
 partial593:
-	ADDQ         $0x08, AX
-	JEQ          done594
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*4), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VPCMPEQD     Y0, Y1, Y0
+	ADDQ    $0x20, AX
+	JEQ     done594
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane149:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane149
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane150:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane150
+	VPCMPEQB     Y1, Y0, Y0
 	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, Y0
 	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane149:
+lane151:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane149
+	JNE        lane151
 
 done594:
 	VZEROUPPER
 	RET
 
-// func opNotEqualInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+DATA splatffffffffAVX2<>+0(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+8(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+16(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+24(SB)/8, $0xffffffffffffffff
+GLOBL splatffffffffAVX2<>(SB), RODATA|NOPTR, $32
+
+// func opNotEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opNotEqualInt64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opNotEqualInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -10394,7 +10468,7 @@ TEXT ·opNotEqualInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector595
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -10405,7 +10479,7 @@ vector595:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector596
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -10414,93 +10488,107 @@ vector595:
 vector596:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single598
 	PCALIGN $0x20
 
 loop597:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VPCMPEQQ     Y2, Y0, Y0
-	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPCMPEQQ     Y3, Y1, Y1
-	VXORPD       splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS      Y1, Y1
-	VMOVUPS      Y1, Y1
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPUNPCKLWD   X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPUNPCKLWD   X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSS       X0, (CX)
-	VMOVSS       X1, 4(CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x08, AX
-	JGE          loop597
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPEQW Y2, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPEQW Y3, Y1, Y1
+	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
+	VPERMQ   $0x08, Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  X0, (CX)
+	VMOVUPS  X1, 16(CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x20, AX
+	JGE      loop597
 
 single598:
-	ADDQ         $0x04, AX
-	JLT          partial599
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VPCMPEQQ     Y1, Y0, Y0
-	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSS       X0, (CX)
-	LEAQ         4(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x04, AX
+	ADDQ     $0x10, AX
+	JLT      partial599
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPEQW Y1, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  X0, (CX)
+	LEAQ     16(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x10, AX
 
 partial599:
-	ADDQ         $0x04, AX
-	JEQ          done600
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*8), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VPCMPEQQ     Y0, Y1, Y0
-	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
+	ADDQ    $0x10, AX
+	JEQ     done600
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane152:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane152
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane153:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane153
+	VPCMPEQW     Y1, Y0, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
 	VMOVUPS      Y0, Y0
 	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
+	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane150:
+lane154:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane150
+	JNE        lane154
 
 done600:
 	VZEROUPPER
 	RET
 
-// func opLessFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opNotEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opLessFloat32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opNotEqualInt32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -10537,8 +10625,14 @@ loop603:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPS       $0x11, Y2, Y0, Y0
-	VCMPPS       $0x11, Y3, Y1, Y1
+	VPCMPEQD     Y2, Y0, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPCMPEQD     Y3, Y1, Y1
+	VXORPS       splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y1, Y1
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VUNPCKLPS    X2, X0, X0
@@ -10560,7 +10654,10 @@ single604:
 	JLT          partial605
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPS       $0x11, Y1, Y0, Y0
+	VPCMPEQD     Y1, Y0, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -10580,7 +10677,10 @@ partial605:
 	VMOVUPS      32(BX)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
-	VCMPPS       $0x11, Y0, Y1, Y0
+	VPCMPEQD     Y0, Y1, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -10588,21 +10688,21 @@ partial605:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane151:
+lane155:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane151
+	JNE        lane155
 
 done606:
 	VZEROUPPER
 	RET
 
-// func opLessFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opNotEqualInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opLessFloat64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opNotEqualInt64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -10639,8 +10739,14 @@ loop609:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPD       $0x11, Y2, Y0, Y0
-	VCMPPD       $0x11, Y3, Y1, Y1
+	VPCMPEQQ     Y2, Y0, Y0
+	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPCMPEQQ     Y3, Y1, Y1
+	VXORPD       splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y1, Y1
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VPUNPCKLWD   X2, X0, X0
@@ -10662,7 +10768,10 @@ single610:
 	JLT          partial611
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPD       $0x11, Y1, Y0, Y0
+	VPCMPEQQ     Y1, Y0, Y0
+	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPUNPCKLWD   X1, X0, X0
@@ -10682,6 +10791,213 @@ partial611:
 	VMOVUPS      32(BX)(DI*8), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
+	VPCMPEQQ     Y0, Y1, Y0
+	VXORPD       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane156:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane156
+
+done612:
+	VZEROUPPER
+	RET
+
+// func opLessFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector613
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector613:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector614
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector614:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single616
+	PCALIGN $0x20
+
+loop615:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPS       $0x11, Y2, Y0, Y0
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VUNPCKLPS    X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VUNPCKLPS    X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop615
+
+single616:
+	ADDQ         $0x08, AX
+	JLT          partial617
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPS       $0x11, Y1, Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial617:
+	ADDQ         $0x08, AX
+	JEQ          done618
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
+	VCMPPS       $0x11, Y0, Y1, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane157:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane157
+
+done618:
+	VZEROUPPER
+	RET
+
+// func opLessFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector619
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector619:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector620
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector620:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single622
+	PCALIGN $0x20
+
+loop621:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPD       $0x11, Y2, Y0, Y0
+	VCMPPD       $0x11, Y3, Y1, Y1
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLWD   X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLWD   X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSS       X0, (CX)
+	VMOVSS       X1, 4(CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x08, AX
+	JGE          loop621
+
+single622:
+	ADDQ         $0x04, AX
+	JLT          partial623
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPD       $0x11, Y1, Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSS       X0, (CX)
+	LEAQ         4(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x04, AX
+
+partial623:
+	ADDQ         $0x04, AX
+	JEQ          done624
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*8), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
 	VCMPPD       $0x11, Y0, Y1, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
@@ -10690,15 +11006,15 @@ partial611:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane152:
+lane158:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane152
+	JNE        lane158
 
-done612:
+done624:
 	VZEROUPPER
 	RET
 
@@ -10711,30 +11027,30 @@ TEXT ·opLessFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector613
+	JEQ          vector625
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector613:
+vector625:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector614
+	JEQ          vector626
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector614:
+vector626:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single616
+	JLT     single628
 	PCALIGN $0x20
 
-loop615:
+loop627:
 	VMOVUPS      (DX), X0
 	VMOVUPS      16(DX), X1
 	VMOVUPS      (SI), X2
@@ -10759,11 +11075,11 @@ loop615:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop615
+	JGE          loop627
 
-single616:
+single628:
 	ADDQ         $0x08, AX
-	JLT          partial617
+	JLT          partial629
 	VMOVUPS      (DX), X0
 	VMOVUPS      (SI), X1
 	VCVTPH2PS    X0, Y0
@@ -10779,9 +11095,9 @@ single616:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial617:
+partial629:
 	ADDQ    $0x08, AX
-	JEQ     done618
+	JEQ     done630
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -10790,22 +11106,22 @@ partial617:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane153:
+lane159:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane153
+	JNE          lane159
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane154:
+lane160:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane154
+	JNE          lane160
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
@@ -10816,15 +11132,15 @@ lane154:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane155:
+lane161:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane155
+	JNE        lane161
 
-done618:
+done630:
 	VZEROUPPER
 	RET
 
@@ -10837,32 +11153,32 @@ TEXT ·opLessBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector619
+	JEQ          vector631
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector619:
+vector631:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector620
+	JEQ          vector632
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector620:
+vector632:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single622
+	JLT     single634
 	PCALIGN $0x20
 
-loop621:
+loop633:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -10900,11 +11216,11 @@ loop621:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop621
+	JGE     loop633
 
-single622:
+single634:
 	ADDQ    $0x10, AX
-	JLT     partial623
+	JLT     partial635
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -10924,245 +11240,6 @@ single622:
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
-
-partial623:
-	ADDQ    $0x10, AX
-	JEQ     done624
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane156:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane156
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane157:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane157
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VCMPPS       $0x11, Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VCMPPS       $0x11, Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane158:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane158
-
-done624:
-	VZEROUPPER
-	RET
-
-// func opLessInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector625
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector625:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector626
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector626:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single628
-	PCALIGN $0x20
-
-loop627:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPGTB Y0, Y2, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPGTB Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x40, AX
-	JGE      loop627
-
-single628:
-	ADDQ     $0x20, AX
-	JLT      partial629
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTB Y0, Y1, Y0
-	VMOVUPS  Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x20, AX
-
-partial629:
-	ADDQ    $0x20, AX
-	JEQ     done630
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane159:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane159
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane160:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane160
-	VPCMPGTB     Y0, Y1, Y0
-	VMOVUPS      Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane161:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane161
-
-done630:
-	VZEROUPPER
-	RET
-
-// func opLessInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector631
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector631:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector632
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector632:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single634
-	PCALIGN $0x20
-
-loop633:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPGTW Y0, Y2, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPGTW Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
-	VPERMQ   $0x08, Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  X0, (CX)
-	VMOVUPS  X1, 16(CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop633
-
-single634:
-	ADDQ     $0x10, AX
-	JLT      partial635
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTW Y0, Y1, Y0
-	VMOVUPS  Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  X0, (CX)
-	LEAQ     16(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
 
 partial635:
 	ADDQ    $0x10, AX
@@ -11191,8 +11268,15 @@ lane163:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane163
-	VPCMPGTW     Y0, Y1, Y0
-	VMOVUPS      Y0, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
 	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
@@ -11211,9 +11295,9 @@ done636:
 	VZEROUPPER
 	RET
 
-// func opLessInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opLessInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opLessInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opLessInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -11221,7 +11305,7 @@ TEXT ·opLessInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector637
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -11232,7 +11316,7 @@ vector637:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector638
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -11241,11 +11325,243 @@ vector637:
 vector638:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single640
 	PCALIGN $0x20
 
 loop639:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPGTB Y0, Y2, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPGTB Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x40, AX
+	JGE      loop639
+
+single640:
+	ADDQ     $0x20, AX
+	JLT      partial641
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTB Y0, Y1, Y0
+	VMOVUPS  Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x20, AX
+
+partial641:
+	ADDQ    $0x20, AX
+	JEQ     done642
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane165:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane165
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane166:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane166
+	VPCMPGTB     Y0, Y1, Y0
+	VMOVUPS      Y0, Y0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane167:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane167
+
+done642:
+	VZEROUPPER
+	RET
+
+// func opLessInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessInt16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector643
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector643:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector644
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector644:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single646
+	PCALIGN $0x20
+
+loop645:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPGTW Y0, Y2, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPGTW Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
+	VPERMQ   $0x08, Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  X0, (CX)
+	VMOVUPS  X1, 16(CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x20, AX
+	JGE      loop645
+
+single646:
+	ADDQ     $0x10, AX
+	JLT      partial647
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTW Y0, Y1, Y0
+	VMOVUPS  Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  X0, (CX)
+	LEAQ     16(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x10, AX
+
+partial647:
+	ADDQ    $0x10, AX
+	JEQ     done648
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane168:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane168
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane169:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane169
+	VPCMPGTW     Y0, Y1, Y0
+	VMOVUPS      Y0, Y0
+	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane170:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane170
+
+done648:
+	VZEROUPPER
+	RET
+
+// func opLessInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector649
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector649:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector650
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector650:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single652
+	PCALIGN $0x20
+
+loop651:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -11268,11 +11584,11 @@ loop639:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop639
+	JGE          loop651
 
-single640:
+single652:
 	ADDQ         $0x08, AX
-	JLT          partial641
+	JLT          partial653
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VPCMPGTD     Y0, Y1, Y0
@@ -11287,9 +11603,9 @@ single640:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial641:
+partial653:
 	ADDQ         $0x08, AX
-	JEQ          done642
+	JEQ          done654
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -11305,15 +11621,15 @@ partial641:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane165:
+lane171:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane165
+	JNE        lane171
 
-done642:
+done654:
 	VZEROUPPER
 	RET
 
@@ -11326,32 +11642,32 @@ TEXT ·opLessInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector643
+	JEQ          vector655
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector643:
+vector655:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector644
+	JEQ          vector656
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector644:
+vector656:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single646
+	JLT     single658
 	PCALIGN $0x20
 
-loop645:
+loop657:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -11374,11 +11690,11 @@ loop645:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x08, AX
-	JGE          loop645
+	JGE          loop657
 
-single646:
+single658:
 	ADDQ         $0x04, AX
-	JLT          partial647
+	JLT          partial659
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VPCMPGTQ     Y0, Y1, Y0
@@ -11393,9 +11709,9 @@ single646:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x04, AX
 
-partial647:
+partial659:
 	ADDQ         $0x04, AX
-	JEQ          done648
+	JEQ          done660
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -11411,15 +11727,15 @@ partial647:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane166:
+lane172:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane166
+	JNE        lane172
 
-done648:
+done660:
 	VZEROUPPER
 	RET
 
@@ -11432,32 +11748,32 @@ TEXT ·opLessUint8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector649
+	JEQ          vector661
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector649:
+vector661:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector650
+	JEQ          vector662
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector650:
+vector662:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single652
+	JLT     single664
 	PCALIGN $0x20
 
-loop651:
+loop663:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -11482,11 +11798,11 @@ loop651:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x40, AX
-	JGE      loop651
+	JGE      loop663
 
-single652:
+single664:
 	ADDQ     $0x20, AX
-	JLT      partial653
+	JLT      partial665
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
@@ -11502,9 +11818,9 @@ single652:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x20, AX
 
-partial653:
+partial665:
 	ADDQ    $0x20, AX
-	JEQ     done654
+	JEQ     done666
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -11513,22 +11829,22 @@ partial653:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane167:
+lane173:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane167
+	JNE          lane173
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane168:
+lane174:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane168
+	JNE          lane174
 	VMOVUPS      splat80808080AVX2<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
 	VXORPS       Y2, Y0, Y0
@@ -11539,15 +11855,15 @@ lane168:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane169:
+lane175:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane169
+	JNE        lane175
 
-done654:
+done666:
 	VZEROUPPER
 	RET
 
@@ -11566,32 +11882,32 @@ TEXT ·opLessUint16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector655
+	JEQ          vector667
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector655:
+vector667:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector656
+	JEQ          vector668
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector656:
+vector668:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single658
+	JLT     single670
 	PCALIGN $0x20
 
-loop657:
+loop669:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -11620,11 +11936,11 @@ loop657:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop657
+	JGE      loop669
 
-single658:
+single670:
 	ADDQ     $0x10, AX
-	JLT      partial659
+	JLT      partial671
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
@@ -11642,9 +11958,9 @@ single658:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial659:
+partial671:
 	ADDQ    $0x10, AX
-	JEQ     done660
+	JEQ     done672
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -11653,22 +11969,22 @@ partial659:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane170:
+lane176:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane170
+	JNE          lane176
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane171:
+lane177:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane171
+	JNE          lane177
 	VMOVUPS      splat80008000AVX2<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
 	VXORPS       Y2, Y0, Y0
@@ -11681,15 +11997,15 @@ lane171:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane172:
+lane178:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane172
+	JNE        lane178
 
-done660:
+done672:
 	VZEROUPPER
 	RET
 
@@ -11702,256 +12018,6 @@ GLOBL splat80008000AVX2<>(SB), RODATA|NOPTR, $32
 // func opLessUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
 TEXT ·opLessUint32AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector661
-	VBROADCASTSS (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector661:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector662
-	VBROADCASTSS (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector662:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single664
-	PCALIGN $0x20
-
-loop663:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VMOVUPS      splat80000000AVX2<>+0(SB), Y4
-	VXORPS       Y4, Y2, Y2
-	VXORPS       Y4, Y0, Y0
-	VPCMPGTD     Y0, Y2, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
-	VXORPS       Y2, Y3, Y3
-	VXORPS       Y2, Y1, Y1
-	VPCMPGTD     Y1, Y3, Y1
-	VMOVUPS      Y1, Y1
-	VMOVUPS      Y1, Y1
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VUNPCKLPS    X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VUNPCKLPS    X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop663
-
-single664:
-	ADDQ         $0x08, AX
-	JLT          partial665
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
-	VXORPS       Y2, Y1, Y1
-	VXORPS       Y2, Y0, Y0
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial665:
-	ADDQ         $0x08, AX
-	JEQ          done666
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*4), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
-	VXORPS       Y2, Y0, Y0
-	VXORPS       Y2, Y1, Y1
-	VPCMPGTD     Y1, Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VUNPCKLPS    X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane173:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane173
-
-done666:
-	VZEROUPPER
-	RET
-
-DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
-GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
-
-// func opLessUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessUint64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector667
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector667:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector668
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector668:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single670
-	PCALIGN $0x20
-
-loop669:
-	VMOVUPS      (DX), Y0
-	VMOVUPS      32(DX), Y1
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD       Y4, Y2, Y2
-	VXORPD       Y4, Y0, Y0
-	VPCMPGTQ     Y0, Y2, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD       Y2, Y3, Y3
-	VXORPD       Y2, Y1, Y1
-	VPCMPGTQ     Y1, Y3, Y1
-	VMOVUPS      Y1, Y1
-	VMOVUPS      Y1, Y1
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPUNPCKLWD   X2, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPUNPCKLWD   X2, X1, X1
-	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVSS       X0, (CX)
-	VMOVSS       X1, 4(CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x08, AX
-	JGE          loop669
-
-single670:
-	ADDQ         $0x04, AX
-	JLT          partial671
-	VMOVUPS      (DX), Y0
-	VMOVUPS      (SI), Y1
-	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD       Y2, Y1, Y1
-	VXORPD       Y2, Y0, Y0
-	VPCMPGTQ     Y0, Y1, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVSS       X0, (CX)
-	LEAQ         4(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x04, AX
-
-partial671:
-	ADDQ         $0x04, AX
-	JEQ          done672
-	LEAQ         tailMaskAVX2<>+0(SB), BX
-	MOVQ         AX, DI
-	NEGQ         DI
-	VMOVUPS      32(BX)(DI*8), Y0
-	VMASKMOVPS   (DX), Y0, Y1
-	VMASKMOVPS   (SI), Y0, Y0
-	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD       Y2, Y0, Y0
-	VXORPD       Y2, Y1, Y1
-	VPCMPGTQ     Y1, Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPUNPCKLWD   X1, X0, X0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane174:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane174
-
-done672:
-	VZEROUPPER
-	RET
-
-// func opLessEqualFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessEqualFloat32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -11988,8 +12054,18 @@ loop675:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPS       $0x12, Y2, Y0, Y0
-	VCMPPS       $0x12, Y3, Y1, Y1
+	VMOVUPS      splat80000000AVX2<>+0(SB), Y4
+	VXORPS       Y4, Y2, Y2
+	VXORPS       Y4, Y0, Y0
+	VPCMPGTD     Y0, Y2, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
+	VXORPS       Y2, Y3, Y3
+	VXORPS       Y2, Y1, Y1
+	VPCMPGTD     Y1, Y3, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y1, Y1
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VUNPCKLPS    X2, X0, X0
@@ -12011,7 +12087,12 @@ single676:
 	JLT          partial677
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPS       $0x12, Y1, Y0, Y0
+	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
+	VXORPS       Y2, Y1, Y1
+	VXORPS       Y2, Y0, Y0
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -12031,7 +12112,12 @@ partial677:
 	VMOVUPS      32(BX)(DI*4), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
-	VCMPPS       $0x12, Y0, Y1, Y0
+	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
+	VXORPS       Y2, Y0, Y0
+	VXORPS       Y2, Y1, Y1
+	VPCMPGTD     Y1, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VUNPCKLPS    X1, X0, X0
@@ -12039,21 +12125,27 @@ partial677:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane175:
+lane179:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane175
+	JNE        lane179
 
 done678:
 	VZEROUPPER
 	RET
 
-// func opLessEqualFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
+GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func opLessUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opLessEqualFloat64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opLessUint64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -12090,8 +12182,18 @@ loop681:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
-	VCMPPD       $0x12, Y2, Y0, Y0
-	VCMPPD       $0x12, Y3, Y1, Y1
+	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD       Y4, Y2, Y2
+	VXORPD       Y4, Y0, Y0
+	VPCMPGTQ     Y0, Y2, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD       Y2, Y3, Y3
+	VXORPD       Y2, Y1, Y1
+	VPCMPGTQ     Y1, Y3, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y1, Y1
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X2
 	VPUNPCKLWD   X2, X0, X0
@@ -12113,7 +12215,12 @@ single682:
 	JLT          partial683
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
-	VCMPPD       $0x12, Y1, Y0, Y0
+	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD       Y2, Y1, Y1
+	VXORPD       Y2, Y0, Y0
+	VPCMPGTQ     Y0, Y1, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
 	VPUNPCKLWD   X1, X0, X0
@@ -12133,6 +12240,215 @@ partial683:
 	VMOVUPS      32(BX)(DI*8), Y0
 	VMASKMOVPS   (DX), Y0, Y1
 	VMASKMOVPS   (SI), Y0, Y0
+	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD       Y2, Y0, Y0
+	VXORPD       Y2, Y1, Y1
+	VPCMPGTQ     Y1, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane180:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane180
+
+done684:
+	VZEROUPPER
+	RET
+
+// func opLessEqualFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessEqualFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector685
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector685:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector686
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector686:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single688
+	PCALIGN $0x20
+
+loop687:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPS       $0x12, Y2, Y0, Y0
+	VCMPPS       $0x12, Y3, Y1, Y1
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VUNPCKLPS    X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VUNPCKLPS    X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop687
+
+single688:
+	ADDQ         $0x08, AX
+	JLT          partial689
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPS       $0x12, Y1, Y0, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial689:
+	ADDQ         $0x08, AX
+	JEQ          done690
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*4), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
+	VCMPPS       $0x12, Y0, Y1, Y0
+	VPSHUFB      narrow4to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VUNPCKLPS    X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane181:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane181
+
+done690:
+	VZEROUPPER
+	RET
+
+// func opLessEqualFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessEqualFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector691
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector691:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector692
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector692:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single694
+	PCALIGN $0x20
+
+loop693:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCMPPD       $0x12, Y2, Y0, Y0
+	VCMPPD       $0x12, Y3, Y1, Y1
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLWD   X2, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLWD   X2, X1, X1
+	VANDPS       splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVSS       X0, (CX)
+	VMOVSS       X1, 4(CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x08, AX
+	JGE          loop693
+
+single694:
+	ADDQ         $0x04, AX
+	JLT          partial695
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCMPPD       $0x12, Y1, Y0, Y0
+	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLWD   X1, X0, X0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVSS       X0, (CX)
+	LEAQ         4(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x04, AX
+
+partial695:
+	ADDQ         $0x04, AX
+	JEQ          done696
+	LEAQ         tailMaskAVX2<>+0(SB), BX
+	MOVQ         AX, DI
+	NEGQ         DI
+	VMOVUPS      32(BX)(DI*8), Y0
+	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (SI), Y0, Y0
 	VCMPPD       $0x12, Y0, Y1, Y0
 	VPSHUFB      narrow8to1AVX2<>+0(SB), Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
@@ -12141,15 +12457,15 @@ partial683:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane176:
+lane182:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane176
+	JNE        lane182
 
-done684:
+done696:
 	VZEROUPPER
 	RET
 
@@ -12162,30 +12478,30 @@ TEXT ·opLessEqualFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector685
+	JEQ          vector697
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector685:
+vector697:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector686
+	JEQ          vector698
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector686:
+vector698:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single688
+	JLT     single700
 	PCALIGN $0x20
 
-loop687:
+loop699:
 	VMOVUPS      (DX), X0
 	VMOVUPS      16(DX), X1
 	VMOVUPS      (SI), X2
@@ -12210,11 +12526,11 @@ loop687:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop687
+	JGE          loop699
 
-single688:
+single700:
 	ADDQ         $0x08, AX
-	JLT          partial689
+	JLT          partial701
 	VMOVUPS      (DX), X0
 	VMOVUPS      (SI), X1
 	VCVTPH2PS    X0, Y0
@@ -12230,9 +12546,9 @@ single688:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial689:
+partial701:
 	ADDQ    $0x08, AX
-	JEQ     done690
+	JEQ     done702
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -12241,22 +12557,22 @@ partial689:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane177:
+lane183:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane177
+	JNE          lane183
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane178:
+lane184:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane178
+	JNE          lane184
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x12, Y1, Y0, Y0
@@ -12267,15 +12583,15 @@ lane178:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane179:
+lane185:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane179
+	JNE        lane185
 
-done690:
+done702:
 	VZEROUPPER
 	RET
 
@@ -12288,32 +12604,32 @@ TEXT ·opLessEqualBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector691
+	JEQ          vector703
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector691:
+vector703:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector692
+	JEQ          vector704
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector692:
+vector704:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single694
+	JLT     single706
 	PCALIGN $0x20
 
-loop693:
+loop705:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -12351,11 +12667,11 @@ loop693:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop693
+	JGE     loop705
 
-single694:
+single706:
 	ADDQ    $0x10, AX
-	JLT     partial695
+	JLT     partial707
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -12375,259 +12691,6 @@ single694:
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
-
-partial695:
-	ADDQ    $0x10, AX
-	JEQ     done696
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane180:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane180
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane181:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane181
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VCMPPS       $0x12, Y3, Y2, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VCMPPS       $0x12, Y1, Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane182:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane182
-
-done696:
-	VZEROUPPER
-	RET
-
-// func opLessEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessEqualInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector697
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector697:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector698
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector698:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single700
-	PCALIGN $0x20
-
-loop699:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPGTB Y2, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPGTB Y3, Y1, Y1
-	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x40, AX
-	JGE      loop699
-
-single700:
-	ADDQ     $0x20, AX
-	JLT      partial701
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTB Y1, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x20, AX
-
-partial701:
-	ADDQ    $0x20, AX
-	JEQ     done702
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane183:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane183
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane184:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane184
-	VPCMPGTB     Y1, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
-	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane185:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane185
-
-done702:
-	VZEROUPPER
-	RET
-
-// func opLessEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opLessEqualInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector703
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector703:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector704
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector704:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single706
-	PCALIGN $0x20
-
-loop705:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VPCMPGTW Y2, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPCMPGTW Y3, Y1, Y1
-	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, Y1
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
-	VPERMQ   $0x08, Y1, Y1
-	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
-	VMOVUPS  X0, (CX)
-	VMOVUPS  X1, 16(CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop705
-
-single706:
-	ADDQ     $0x10, AX
-	JLT      partial707
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTW Y1, Y0, Y0
-	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS  Y0, Y0
-	VMOVUPS  Y0, Y0
-	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
-	VPERMQ   $0x08, Y0, Y0
-	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
-	VMOVUPS  X0, (CX)
-	LEAQ     16(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
 
 partial707:
 	ADDQ    $0x10, AX
@@ -12656,10 +12719,15 @@ lane187:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane187
-	VPCMPGTW     Y1, Y0, Y0
-	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS      Y0, Y0
-	VMOVUPS      Y0, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x12, Y3, Y2, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x12, Y1, Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
 	VPERMQ       $0x08, Y0, Y0
 	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
@@ -12678,9 +12746,9 @@ done708:
 	VZEROUPPER
 	RET
 
-// func opLessEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opLessEqualInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opLessEqualInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opLessEqualInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -12688,7 +12756,7 @@ TEXT ·opLessEqualInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector709
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -12699,7 +12767,7 @@ vector709:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector710
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -12708,11 +12776,259 @@ vector709:
 vector710:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single712
 	PCALIGN $0x20
 
 loop711:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPGTB Y2, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPGTB Y3, Y1, Y1
+	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x40, AX
+	JGE      loop711
+
+single712:
+	ADDQ     $0x20, AX
+	JLT      partial713
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTB Y1, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x20, AX
+
+partial713:
+	ADDQ    $0x20, AX
+	JEQ     done714
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane189:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane189
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane190:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane190
+	VPCMPGTB     Y1, Y0, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane191:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane191
+
+done714:
+	VZEROUPPER
+	RET
+
+// func opLessEqualInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessEqualInt16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector715
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector715:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector716
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector716:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single718
+	PCALIGN $0x20
+
+loop717:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VPCMPGTW Y2, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPCMPGTW Y3, Y1, Y1
+	VXORPS   splatffffffffAVX2<>+0(SB), Y1, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, Y1
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y1, Y1
+	VPERMQ   $0x08, Y1, Y1
+	VANDPS   splat01010101AVX2<>+0(SB), Y1, Y1
+	VMOVUPS  X0, (CX)
+	VMOVUPS  X1, 16(CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x20, AX
+	JGE      loop717
+
+single718:
+	ADDQ     $0x10, AX
+	JLT      partial719
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTW Y1, Y0, Y0
+	VXORPS   splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS  Y0, Y0
+	VMOVUPS  Y0, Y0
+	VPSHUFB  narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ   $0x08, Y0, Y0
+	VANDPS   splat01010101AVX2<>+0(SB), Y0, Y0
+	VMOVUPS  X0, (CX)
+	LEAQ     16(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x10, AX
+
+partial719:
+	ADDQ    $0x10, AX
+	JEQ     done720
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane192:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane192
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane193:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane193
+	VPCMPGTW     Y1, Y0, Y0
+	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPSHUFB      narrow2to1AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VANDPS       splat01010101AVX2<>+0(SB), Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane194:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane194
+
+done720:
+	VZEROUPPER
+	RET
+
+// func opLessEqualInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opLessEqualInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector721
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector721:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector722
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector722:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single724
+	PCALIGN $0x20
+
+loop723:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -12739,11 +13055,11 @@ loop711:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop711
+	JGE          loop723
 
-single712:
+single724:
 	ADDQ         $0x08, AX
-	JLT          partial713
+	JLT          partial725
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VPCMPGTD     Y1, Y0, Y0
@@ -12760,9 +13076,9 @@ single712:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial713:
+partial725:
 	ADDQ         $0x08, AX
-	JEQ          done714
+	JEQ          done726
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -12780,15 +13096,15 @@ partial713:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane189:
+lane195:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane189
+	JNE        lane195
 
-done714:
+done726:
 	VZEROUPPER
 	RET
 
@@ -12801,32 +13117,32 @@ TEXT ·opLessEqualInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector715
+	JEQ          vector727
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector715:
+vector727:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector716
+	JEQ          vector728
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector716:
+vector728:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single718
+	JLT     single730
 	PCALIGN $0x20
 
-loop717:
+loop729:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -12853,11 +13169,11 @@ loop717:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x08, AX
-	JGE          loop717
+	JGE          loop729
 
-single718:
+single730:
 	ADDQ         $0x04, AX
-	JLT          partial719
+	JLT          partial731
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VPCMPGTQ     Y1, Y0, Y0
@@ -12874,9 +13190,9 @@ single718:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x04, AX
 
-partial719:
+partial731:
 	ADDQ         $0x04, AX
-	JEQ          done720
+	JEQ          done732
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -12894,15 +13210,15 @@ partial719:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane190:
+lane196:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane190
+	JNE        lane196
 
-done720:
+done732:
 	VZEROUPPER
 	RET
 
@@ -12915,32 +13231,32 @@ TEXT ·opLessEqualUint8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector721
+	JEQ          vector733
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector721:
+vector733:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector722
+	JEQ          vector734
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector722:
+vector734:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single724
+	JLT     single736
 	PCALIGN $0x20
 
-loop723:
+loop735:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -12969,11 +13285,11 @@ loop723:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x40, AX
-	JGE      loop723
+	JGE      loop735
 
-single724:
+single736:
 	ADDQ     $0x20, AX
-	JLT      partial725
+	JLT      partial737
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat80808080AVX2<>+0(SB), Y2
@@ -12991,9 +13307,9 @@ single724:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x20, AX
 
-partial725:
+partial737:
 	ADDQ    $0x20, AX
-	JEQ     done726
+	JEQ     done738
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -13002,22 +13318,22 @@ partial725:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane191:
+lane197:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane191
+	JNE          lane197
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane192:
+lane198:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane192
+	JNE          lane198
 	VMOVUPS      splat80808080AVX2<>+0(SB), Y2
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y2, Y1, Y1
@@ -13030,15 +13346,15 @@ lane192:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane193:
+lane199:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane193
+	JNE        lane199
 
-done726:
+done738:
 	VZEROUPPER
 	RET
 
@@ -13051,32 +13367,32 @@ TEXT ·opLessEqualUint16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector727
+	JEQ          vector739
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector727:
+vector739:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector728
+	JEQ          vector740
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector728:
+vector740:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single730
+	JLT     single742
 	PCALIGN $0x20
 
-loop729:
+loop741:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -13109,11 +13425,11 @@ loop729:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop729
+	JGE      loop741
 
-single730:
+single742:
 	ADDQ     $0x10, AX
-	JLT      partial731
+	JLT      partial743
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat80008000AVX2<>+0(SB), Y2
@@ -13133,9 +13449,9 @@ single730:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial731:
+partial743:
 	ADDQ    $0x10, AX
-	JEQ     done732
+	JEQ     done744
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -13144,22 +13460,22 @@ partial731:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane194:
+lane200:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane194
+	JNE          lane200
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane195:
+lane201:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane195
+	JNE          lane201
 	VMOVUPS      splat80008000AVX2<>+0(SB), Y2
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y2, Y1, Y1
@@ -13174,15 +13490,15 @@ lane195:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane196:
+lane202:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane196
+	JNE        lane202
 
-done732:
+done744:
 	VZEROUPPER
 	RET
 
@@ -13195,32 +13511,32 @@ TEXT ·opLessEqualUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector733
+	JEQ          vector745
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector733:
+vector745:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector734
+	JEQ          vector746
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector734:
+vector746:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single736
+	JLT     single748
 	PCALIGN $0x20
 
-loop735:
+loop747:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -13255,11 +13571,11 @@ loop735:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop735
+	JGE          loop747
 
-single736:
+single748:
 	ADDQ         $0x08, AX
-	JLT          partial737
+	JLT          partial749
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VMOVUPS      splat80000000AVX2<>+0(SB), Y2
@@ -13280,9 +13596,9 @@ single736:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial737:
+partial749:
 	ADDQ         $0x08, AX
-	JEQ          done738
+	JEQ          done750
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -13304,15 +13620,15 @@ partial737:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane197:
+lane203:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane197
+	JNE        lane203
 
-done738:
+done750:
 	VZEROUPPER
 	RET
 
@@ -13325,32 +13641,32 @@ TEXT ·opLessEqualUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector739
+	JEQ          vector751
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector739:
+vector751:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector740
+	JEQ          vector752
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector740:
+vector752:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single742
+	JLT     single754
 	PCALIGN $0x20
 
-loop741:
+loop753:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -13385,11 +13701,11 @@ loop741:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x08, AX
-	JGE          loop741
+	JGE          loop753
 
-single742:
+single754:
 	ADDQ         $0x04, AX
-	JLT          partial743
+	JLT          partial755
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VMOVUPS      splat8000000000000000AVX2<>+0(SB), Y2
@@ -13410,9 +13726,9 @@ single742:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x04, AX
 
-partial743:
+partial755:
 	ADDQ         $0x04, AX
-	JEQ          done744
+	JEQ          done756
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -13434,15 +13750,15 @@ partial743:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane198:
+lane204:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane198
+	JNE        lane204
 
-done744:
+done756:
 	VZEROUPPER
 	RET
 
@@ -13455,43 +13771,43 @@ TEXT ·opNearFloat32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector745
+	JEQ          vector757
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector745:
+vector757:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector746
+	JEQ          vector758
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector746:
+vector758:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector747
+	JEQ          vector759
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector747:
+vector759:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single749
+	JLT     single761
 	PCALIGN $0x20
 
-loop748:
+loop760:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -13520,11 +13836,11 @@ loop748:
 	LEAQ         (SI)(DI*2), SI
 	LEAQ         (R8)(R9*2), R8
 	SUBQ         $0x10, AX
-	JGE          loop748
+	JGE          loop760
 
-single749:
+single761:
 	ADDQ         $0x08, AX
-	JLT          partial750
+	JLT          partial762
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VMOVUPS      (R8), Y2
@@ -13542,9 +13858,9 @@ single749:
 	LEAQ         (R8)(R9*1), R8
 	SUBQ         $0x08, AX
 
-partial750:
+partial762:
 	ADDQ         $0x08, AX
-	JEQ          done751
+	JEQ          done763
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -13562,15 +13878,15 @@ partial750:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane199:
+lane205:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane199
+	JNE        lane205
 
-done751:
+done763:
 	VZEROUPPER
 	RET
 
@@ -13589,43 +13905,43 @@ TEXT ·opNearFloat64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector752
+	JEQ          vector764
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector752:
+vector764:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector753
+	JEQ          vector765
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector753:
+vector765:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector754
+	JEQ          vector766
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector754:
+vector766:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single756
+	JLT     single768
 	PCALIGN $0x20
 
-loop755:
+loop767:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -13654,11 +13970,11 @@ loop755:
 	LEAQ         (SI)(DI*2), SI
 	LEAQ         (R8)(R9*2), R8
 	SUBQ         $0x08, AX
-	JGE          loop755
+	JGE          loop767
 
-single756:
+single768:
 	ADDQ         $0x04, AX
-	JLT          partial757
+	JLT          partial769
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VMOVUPS      (R8), Y2
@@ -13676,9 +13992,9 @@ single756:
 	LEAQ         (R8)(R9*1), R8
 	SUBQ         $0x04, AX
 
-partial757:
+partial769:
 	ADDQ         $0x04, AX
-	JEQ          done758
+	JEQ          done770
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, DI
 	NEGQ         DI
@@ -13696,15 +14012,15 @@ partial757:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane200:
+lane206:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane200
+	JNE        lane206
 
-done758:
+done770:
 	VZEROUPPER
 	RET
 
@@ -13723,43 +14039,43 @@ TEXT ·opSelectInt8AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector759
+	JEQ          vector771
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector759:
+vector771:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector760
+	JEQ          vector772
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector760:
+vector772:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector761
+	JEQ          vector773
 	VPBROADCASTB (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector761:
+vector773:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single763
+	JLT     single775
 	PCALIGN $0x20
 
-loop762:
+loop774:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -13785,11 +14101,11 @@ loop762:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x40, AX
-	JGE       loop762
+	JGE       loop774
 
-single763:
+single775:
 	ADDQ      $0x20, AX
-	JLT       partial764
+	JLT       partial776
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -13806,9 +14122,9 @@ single763:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x20, AX
 
-partial764:
+partial776:
 	ADDQ    $0x20, AX
-	JEQ     done765
+	JEQ     done777
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -13817,32 +14133,32 @@ partial764:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane201:
+lane207:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane201
+	JNE          lane207
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane202:
+lane208:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane202
+	JNE          lane208
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane203:
+lane209:
 	VPBROADCASTB -1(DX)(BX*1), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0f, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane203
+	JNE          lane209
 	VXORPS       Y3, Y3, Y3
 	VPCMPEQB     Y3, Y0, Y0
 	VXORPS       splatffffffffAVX2<>+0(SB), Y0, Y0
@@ -13852,15 +14168,15 @@ lane203:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane204:
+lane210:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane204
+	JNE        lane210
 
-done765:
+done777:
 	VZEROUPPER
 	RET
 
@@ -13873,42 +14189,42 @@ TEXT ·opSelectInt16AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector766
+	JEQ          vector778
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector766:
+vector778:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector767
+	JEQ          vector779
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector767:
+vector779:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector768
+	JEQ          vector780
 	VPBROADCASTW (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector768:
+vector780:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single770
+	JLT     single782
 	PCALIGN $0x20
 
-loop769:
+loop781:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), Y2
@@ -13930,11 +14246,11 @@ loop769:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x20, AX
-	JGE       loop769
+	JGE       loop781
 
-single770:
+single782:
 	ADDQ      $0x10, AX
-	JLT       partial771
+	JLT       partial783
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -13949,9 +14265,9 @@ single770:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x10, AX
 
-partial771:
+partial783:
 	ADDQ    $0x10, AX
-	JEQ     done772
+	JEQ     done784
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -13960,32 +14276,32 @@ partial771:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane205:
+lane211:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane205
+	JNE          lane211
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane206:
+lane212:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane206
+	JNE          lane212
 	LEAQ         (R8), DX
 	MOVQ         AX, BX
 	VXORPS       Y2, Y2, Y2
 
-lane207:
+lane213:
 	VPBROADCASTW -2(DX)(BX*2), Y3
 	VINSERTI128  $0x01, X2, Y3, Y3
 	VPALIGNR     $0x0e, Y3, Y2, Y2
 	DECQ         BX
-	JNE          lane207
+	JNE          lane213
 	VPMOVZXBW    X0, Y0
 	VXORPS       Y3, Y3, Y3
 	VPCMPGTW     Y3, Y0, Y0
@@ -13993,15 +14309,15 @@ lane207:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane208:
+lane214:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane208
+	JNE        lane214
 
-done772:
+done784:
 	VZEROUPPER
 	RET
 
@@ -14014,42 +14330,42 @@ TEXT ·opSelectInt32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000008, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector773
+	JEQ          vector785
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector773:
+vector785:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector774
+	JEQ          vector786
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector774:
+vector786:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector775
+	JEQ          vector787
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector775:
+vector787:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single777
+	JLT     single789
 	PCALIGN $0x20
 
-loop776:
+loop788:
 	VMOVSD    (DX), X0
 	VMOVSD    8(DX), X1
 	VMOVUPS   (SI), Y2
@@ -14071,11 +14387,11 @@ loop776:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x10, AX
-	JGE       loop776
+	JGE       loop788
 
-single777:
+single789:
 	ADDQ      $0x08, AX
-	JLT       partial778
+	JLT       partial790
 	VMOVSD    (DX), X0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -14090,9 +14406,9 @@ single777:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x08, AX
 
-partial778:
+partial790:
 	ADDQ    $0x08, AX
-	JEQ     done779
+	JEQ     done791
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -14100,12 +14416,12 @@ partial778:
 	LEAQ    (DX), DX
 	VXORPS  Y1, Y1, Y1
 
-lane209:
+lane215:
 	VPBROADCASTB -1(DX)(AX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         AX
-	JNE          lane209
+	JNE          lane215
 	VMASKMOVPS   (SI), Y0, Y2
 	VMASKMOVPS   (R8), Y0, Y3
 	VPMOVZXBD    X1, Y1
@@ -14114,7 +14430,7 @@ lane209:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
 
-done779:
+done791:
 	VZEROUPPER
 	RET
 
@@ -14127,42 +14443,42 @@ TEXT ·opSelectInt64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000004, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector780
+	JEQ          vector792
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector780:
+vector792:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector781
+	JEQ          vector793
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector781:
+vector793:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector782
+	JEQ          vector794
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector782:
+vector794:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single784
+	JLT     single796
 	PCALIGN $0x20
 
-loop783:
+loop795:
 	VMOVSS    (DX), X0
 	VMOVSS    4(DX), X1
 	VMOVUPS   (SI), Y2
@@ -14184,11 +14500,11 @@ loop783:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x08, AX
-	JGE       loop783
+	JGE       loop795
 
-single784:
+single796:
 	ADDQ      $0x04, AX
-	JLT       partial785
+	JLT       partial797
 	VMOVSS    (DX), X0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -14203,9 +14519,9 @@ single784:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x04, AX
 
-partial785:
+partial797:
 	ADDQ    $0x04, AX
-	JEQ     done786
+	JEQ     done798
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -14213,12 +14529,12 @@ partial785:
 	LEAQ    (DX), DX
 	VXORPS  Y1, Y1, Y1
 
-lane210:
+lane216:
 	VPBROADCASTB -1(DX)(AX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         AX
-	JNE          lane210
+	JNE          lane216
 	VMASKMOVPS   (SI), Y0, Y2
 	VMASKMOVPS   (R8), Y0, Y3
 	VPMOVZXBQ    X1, Y1
@@ -14227,7 +14543,7 @@ lane210:
 	VBLENDVPD    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
 
-done786:
+done798:
 	VZEROUPPER
 	RET
 
@@ -14240,216 +14556,8 @@ TEXT ·opAndInt8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector787
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector787:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector788
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector788:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single790
-	PCALIGN $0x20
-
-loop789:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VANDPS  Y2, Y0, Y0
-	VANDPS  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop789
-
-single790:
-	ADDQ    $0x20, AX
-	JLT     partial791
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VANDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial791:
-	ADDQ    $0x20, AX
-	JEQ     done792
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane211:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane211
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane212:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane212
-	VANDPS       Y1, Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane213:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane213
-
-done792:
-	VZEROUPPER
-	RET
-
-// func opAndInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opAndInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector793
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector793:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector794
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector794:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single796
-	PCALIGN $0x20
-
-loop795:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VANDPS  Y2, Y0, Y0
-	VANDPS  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
-	JGE     loop795
-
-single796:
-	ADDQ    $0x10, AX
-	JLT     partial797
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VANDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x10, AX
-
-partial797:
-	ADDQ    $0x10, AX
-	JEQ     done798
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane214:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane214
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane215:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane215
-	VANDPS       Y1, Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane216:
-	VPEXTRW    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, CX
-	DECQ       AX
-	JNE        lane216
-
-done798:
-	VZEROUPPER
-	RET
-
-// func opAndInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opAndInt32AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
 	JEQ          vector799
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -14460,7 +14568,7 @@ vector799:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector800
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -14469,7 +14577,7 @@ vector799:
 vector800:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single802
 	PCALIGN $0x20
 
@@ -14485,11 +14593,11 @@ loop801:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop801
 
 single802:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial803
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
@@ -14498,163 +14606,11 @@ single802:
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial803:
-	ADDQ       $0x08, AX
-	JEQ        done804
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VANDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done804:
-	VZEROUPPER
-	RET
-
-// func opAndInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opAndInt64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector805
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector805:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector806
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector806:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single808
-	PCALIGN $0x20
-
-loop807:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VANDPD  Y2, Y0, Y0
-	VANDPD  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x08, AX
-	JGE     loop807
-
-single808:
-	ADDQ    $0x04, AX
-	JLT     partial809
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VANDPD  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x04, AX
-
-partial809:
-	ADDQ       $0x04, AX
-	JEQ        done810
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VANDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done810:
-	VZEROUPPER
-	RET
-
-// func opOrInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opOrInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector811
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector811:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector812
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector812:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single814
-	PCALIGN $0x20
-
-loop813:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VORPS   Y2, Y0, Y0
-	VORPS   Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop813
-
-single814:
-	ADDQ    $0x20, AX
-	JLT     partial815
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial815:
+partial803:
 	ADDQ    $0x20, AX
-	JEQ     done816
+	JEQ     done804
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -14679,7 +14635,7 @@ lane218:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane218
-	VORPS        Y1, Y0, Y0
+	VANDPS       Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -14691,74 +14647,74 @@ lane219:
 	DECQ       AX
 	JNE        lane219
 
-done816:
+done804:
 	VZEROUPPER
 	RET
 
-// func opOrInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opAndInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opOrInt16AVX2(SB), NOSPLIT, $160-48
+TEXT ·opAndInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector817
+	JEQ          vector805
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector817:
+vector805:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector818
+	JEQ          vector806
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector818:
+vector806:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single820
+	JLT     single808
 	PCALIGN $0x20
 
-loop819:
+loop807:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VORPS   Y2, Y0, Y0
-	VORPS   Y3, Y1, Y1
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y3, Y1, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop819
+	JGE     loop807
 
-single820:
+single808:
 	ADDQ    $0x10, AX
-	JLT     partial821
+	JLT     partial809
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VORPS   Y1, Y0, Y0
+	VANDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial821:
+partial809:
 	ADDQ    $0x10, AX
-	JEQ     done822
+	JEQ     done810
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -14783,7 +14739,7 @@ lane221:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane221
-	VORPS        Y1, Y0, Y0
+	VANDPS       Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -14795,13 +14751,165 @@ lane222:
 	DECQ       AX
 	JNE        lane222
 
+done810:
+	VZEROUPPER
+	RET
+
+// func opAndInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opAndInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector811
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector811:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector812
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector812:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single814
+	PCALIGN $0x20
+
+loop813:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop813
+
+single814:
+	ADDQ    $0x08, AX
+	JLT     partial815
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VANDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial815:
+	ADDQ       $0x08, AX
+	JEQ        done816
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done816:
+	VZEROUPPER
+	RET
+
+// func opAndInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opAndInt64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector817
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector817:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector818
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector818:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single820
+	PCALIGN $0x20
+
+loop819:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VANDPD  Y2, Y0, Y0
+	VANDPD  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x08, AX
+	JGE     loop819
+
+single820:
+	ADDQ    $0x04, AX
+	JLT     partial821
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VANDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x04, AX
+
+partial821:
+	ADDQ       $0x04, AX
+	JEQ        done822
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VANDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
 done822:
 	VZEROUPPER
 	RET
 
-// func opOrInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opOrInt32AVX2(SB), NOSPLIT, $160-48
+// func opOrInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opOrInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -14809,7 +14917,7 @@ TEXT ·opOrInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector823
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -14820,7 +14928,7 @@ vector823:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector824
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -14829,7 +14937,7 @@ vector823:
 vector824:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single826
 	PCALIGN $0x20
 
@@ -14845,11 +14953,11 @@ loop825:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop825
 
 single826:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial827
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
@@ -14858,163 +14966,11 @@ single826:
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial827:
-	ADDQ       $0x08, AX
-	JEQ        done828
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VORPS      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done828:
-	VZEROUPPER
-	RET
-
-// func opOrInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opOrInt64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector829
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector829:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector830
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector830:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single832
-	PCALIGN $0x20
-
-loop831:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VORPD   Y2, Y0, Y0
-	VORPD   Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x08, AX
-	JGE     loop831
-
-single832:
-	ADDQ    $0x04, AX
-	JLT     partial833
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VORPD   Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x04, AX
-
-partial833:
-	ADDQ       $0x04, AX
-	JEQ        done834
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VORPD      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done834:
-	VZEROUPPER
-	RET
-
-// func opXorInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opXorInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector835
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector835:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector836
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector836:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single838
-	PCALIGN $0x20
-
-loop837:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VXORPS  Y2, Y0, Y0
-	VXORPS  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop837
-
-single838:
-	ADDQ    $0x20, AX
-	JLT     partial839
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VXORPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial839:
+partial827:
 	ADDQ    $0x20, AX
-	JEQ     done840
+	JEQ     done828
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -15039,7 +14995,7 @@ lane224:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane224
-	VXORPS       Y1, Y0, Y0
+	VORPS        Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -15051,74 +15007,74 @@ lane225:
 	DECQ       AX
 	JNE        lane225
 
-done840:
+done828:
 	VZEROUPPER
 	RET
 
-// func opXorInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opOrInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opXorInt16AVX2(SB), NOSPLIT, $160-48
+TEXT ·opOrInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector841
+	JEQ          vector829
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector841:
+vector829:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector842
+	JEQ          vector830
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector842:
+vector830:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single844
+	JLT     single832
 	PCALIGN $0x20
 
-loop843:
+loop831:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VXORPS  Y2, Y0, Y0
-	VXORPS  Y3, Y1, Y1
+	VORPS   Y2, Y0, Y0
+	VORPS   Y3, Y1, Y1
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop843
+	JGE     loop831
 
-single844:
+single832:
 	ADDQ    $0x10, AX
-	JLT     partial845
+	JLT     partial833
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
-	VXORPS  Y1, Y0, Y0
+	VORPS   Y1, Y0, Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*1), DX
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial845:
+partial833:
 	ADDQ    $0x10, AX
-	JEQ     done846
+	JEQ     done834
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -15143,7 +15099,7 @@ lane227:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane227
-	VXORPS       Y1, Y0, Y0
+	VORPS        Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -15155,13 +15111,165 @@ lane228:
 	DECQ       AX
 	JNE        lane228
 
+done834:
+	VZEROUPPER
+	RET
+
+// func opOrInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opOrInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector835
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector835:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector836
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector836:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single838
+	PCALIGN $0x20
+
+loop837:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VORPS   Y2, Y0, Y0
+	VORPS   Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop837
+
+single838:
+	ADDQ    $0x08, AX
+	JLT     partial839
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial839:
+	ADDQ       $0x08, AX
+	JEQ        done840
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done840:
+	VZEROUPPER
+	RET
+
+// func opOrInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opOrInt64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector841
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector841:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector842
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector842:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single844
+	PCALIGN $0x20
+
+loop843:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VORPD   Y2, Y0, Y0
+	VORPD   Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x08, AX
+	JGE     loop843
+
+single844:
+	ADDQ    $0x04, AX
+	JLT     partial845
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VORPD   Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x04, AX
+
+partial845:
+	ADDQ       $0x04, AX
+	JEQ        done846
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VORPD      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
 done846:
 	VZEROUPPER
 	RET
 
-// func opXorInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opXorInt32AVX2(SB), NOSPLIT, $160-48
+// func opXorInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opXorInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -15169,7 +15277,7 @@ TEXT ·opXorInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector847
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -15180,7 +15288,7 @@ vector847:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector848
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -15189,7 +15297,7 @@ vector847:
 vector848:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single850
 	PCALIGN $0x20
 
@@ -15205,12 +15313,220 @@ loop849:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JGE     loop849
 
 single850:
-	ADDQ    $0x08, AX
+	ADDQ    $0x20, AX
 	JLT     partial851
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x20, AX
+
+partial851:
+	ADDQ    $0x20, AX
+	JEQ     done852
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane229:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane229
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane230:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane230
+	VXORPS       Y1, Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane231:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane231
+
+done852:
+	VZEROUPPER
+	RET
+
+// func opXorInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opXorInt16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector853
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector853:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector854
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector854:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single856
+	PCALIGN $0x20
+
+loop855:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VXORPS  Y2, Y0, Y0
+	VXORPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop855
+
+single856:
+	ADDQ    $0x10, AX
+	JLT     partial857
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VXORPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial857:
+	ADDQ    $0x10, AX
+	JEQ     done858
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane232:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane232
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane233:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane233
+	VXORPS       Y1, Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane234:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane234
+
+done858:
+	VZEROUPPER
+	RET
+
+// func opXorInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opXorInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector859
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector859:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector860
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector860:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single862
+	PCALIGN $0x20
+
+loop861:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VXORPS  Y2, Y0, Y0
+	VXORPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop861
+
+single862:
+	ADDQ    $0x08, AX
+	JLT     partial863
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VXORPS  Y1, Y0, Y0
@@ -15220,9 +15536,9 @@ single850:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial851:
+partial863:
 	ADDQ       $0x08, AX
-	JEQ        done852
+	JEQ        done864
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -15231,7 +15547,7 @@ partial851:
 	VXORPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done852:
+done864:
 	VZEROUPPER
 	RET
 
@@ -15244,32 +15560,32 @@ TEXT ·opXorInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector853
+	JEQ          vector865
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector853:
+vector865:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector854
+	JEQ          vector866
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector854:
+vector866:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single856
+	JLT     single868
 	PCALIGN $0x20
 
-loop855:
+loop867:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -15282,11 +15598,11 @@ loop855:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop855
+	JGE     loop867
 
-single856:
+single868:
 	ADDQ    $0x04, AX
-	JLT     partial857
+	JLT     partial869
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VXORPD  Y1, Y0, Y0
@@ -15296,9 +15612,9 @@ single856:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial857:
+partial869:
 	ADDQ       $0x04, AX
-	JEQ        done858
+	JEQ        done870
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -15307,7 +15623,7 @@ partial857:
 	VXORPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done858:
+done870:
 	VZEROUPPER
 	RET
 
@@ -15320,32 +15636,32 @@ TEXT ·opShiftLeftInt8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector859
+	JEQ          vector871
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector859:
+vector871:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector860
+	JEQ          vector872
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector860:
+vector872:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single862
+	JLT     single874
 	PCALIGN $0x20
 
-loop861:
+loop873:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -15388,11 +15704,11 @@ loop861:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x40, AX
-	JGE       loop861
+	JGE       loop873
 
-single862:
+single874:
 	ADDQ      $0x20, AX
-	JLT       partial863
+	JLT       partial875
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMAXSB   splat00000000AVX2<>+0(SB), Y1, Y1
@@ -15416,9 +15732,9 @@ single862:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x20, AX
 
-partial863:
+partial875:
 	ADDQ    $0x20, AX
-	JEQ     done864
+	JEQ     done876
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -15427,22 +15743,22 @@ partial863:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane229:
+lane235:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane229
+	JNE          lane235
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane230:
+lane236:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane230
+	JNE          lane236
 	VPMAXSB      splat00000000AVX2<>+0(SB), Y1, Y1
 	VPMINSB      splat07070707AVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x07, Y1, Y2
@@ -15461,15 +15777,15 @@ lane230:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane231:
+lane237:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane231
+	JNE        lane237
 
-done864:
+done876:
 	VZEROUPPER
 	RET
 
@@ -15506,32 +15822,32 @@ TEXT ·opShiftLeftInt16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector865
+	JEQ          vector877
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector865:
+vector877:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector866
+	JEQ          vector878
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector866:
+vector878:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single868
+	JLT     single880
 	PCALIGN $0x20
 
-loop867:
+loop879:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -15582,11 +15898,11 @@ loop867:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop867
+	JGE       loop879
 
-single868:
+single880:
 	ADDQ      $0x10, AX
-	JLT       partial869
+	JLT       partial881
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMAXSW   splat00000000AVX2<>+0(SB), Y1, Y1
@@ -15614,9 +15930,9 @@ single868:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial869:
+partial881:
 	ADDQ    $0x10, AX
-	JEQ     done870
+	JEQ     done882
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -15625,22 +15941,22 @@ partial869:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane232:
+lane238:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane232
+	JNE          lane238
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane233:
+lane239:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane233
+	JNE          lane239
 	VPMAXSW      splat00000000AVX2<>+0(SB), Y1, Y1
 	VPMINSW      splat000f000fAVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x0f, Y1, Y2
@@ -15663,15 +15979,15 @@ lane233:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane234:
+lane240:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane234
+	JNE        lane240
 
-done870:
+done882:
 	VZEROUPPER
 	RET
 
@@ -15690,32 +16006,32 @@ TEXT ·opShiftLeftInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector871
+	JEQ          vector883
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector871:
+vector883:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector872
+	JEQ          vector884
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector872:
+vector884:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single874
+	JLT     single886
 	PCALIGN $0x20
 
-loop873:
+loop885:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -15734,11 +16050,11 @@ loop873:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop873
+	JGE     loop885
 
-single874:
+single886:
 	ADDQ    $0x08, AX
-	JLT     partial875
+	JLT     partial887
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPMAXSD splat00000000AVX2<>+0(SB), Y1, Y1
@@ -15750,9 +16066,9 @@ single874:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial875:
+partial887:
 	ADDQ       $0x08, AX
-	JEQ        done876
+	JEQ        done888
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -15763,7 +16079,7 @@ partial875:
 	VPSLLVD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done876:
+done888:
 	VZEROUPPER
 	RET
 
@@ -15782,32 +16098,32 @@ TEXT ·opShiftLeftInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector877
+	JEQ          vector889
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector877:
+vector889:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector878
+	JEQ          vector890
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector878:
+vector890:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single880
+	JLT     single892
 	PCALIGN $0x20
 
-loop879:
+loop891:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -15834,11 +16150,11 @@ loop879:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x08, AX
-	JGE       loop879
+	JGE       loop891
 
-single880:
+single892:
 	ADDQ      $0x04, AX
-	JLT       partial881
+	JLT       partial893
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   splat00000000AVX2<>+0(SB), Y2
@@ -15856,9 +16172,9 @@ single880:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x04, AX
 
-partial881:
+partial893:
 	ADDQ       $0x04, AX
-	JEQ        done882
+	JEQ        done894
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -15875,7 +16191,7 @@ partial881:
 	VPSLLVQ    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done882:
+done894:
 	VZEROUPPER
 	RET
 
@@ -15894,32 +16210,32 @@ TEXT ·opShiftLeftUint8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector883
+	JEQ          vector895
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector883:
+vector895:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector884
+	JEQ          vector896
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector884:
+vector896:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single886
+	JLT     single898
 	PCALIGN $0x20
 
-loop885:
+loop897:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -15959,11 +16275,11 @@ loop885:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x40, AX
-	JGE       loop885
+	JGE       loop897
 
-single886:
+single898:
 	ADDQ      $0x20, AX
-	JLT       partial887
+	JLT       partial899
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMINUB   splat07070707AVX2<>+0(SB), Y1, Y1
@@ -15986,9 +16302,9 @@ single886:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x20, AX
 
-partial887:
+partial899:
 	ADDQ    $0x20, AX
-	JEQ     done888
+	JEQ     done900
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -15997,22 +16313,22 @@ partial887:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane235:
+lane241:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane235
+	JNE          lane241
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane236:
+lane242:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane236
+	JNE          lane242
 	VPMINUB      splat07070707AVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x07, Y1, Y2
 	VPSLLW       $0x01, Y0, Y3
@@ -16030,15 +16346,15 @@ lane236:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane237:
+lane243:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane237
+	JNE        lane243
 
-done888:
+done900:
 	VZEROUPPER
 	RET
 
@@ -16051,32 +16367,32 @@ TEXT ·opShiftLeftUint16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector889
+	JEQ          vector901
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector889:
+vector901:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector890
+	JEQ          vector902
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector890:
+vector902:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single892
+	JLT     single904
 	PCALIGN $0x20
 
-loop891:
+loop903:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -16124,11 +16440,11 @@ loop891:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop891
+	JGE       loop903
 
-single892:
+single904:
 	ADDQ      $0x10, AX
-	JLT       partial893
+	JLT       partial905
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMINUW   splat000f000fAVX2<>+0(SB), Y1, Y1
@@ -16155,9 +16471,9 @@ single892:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial893:
+partial905:
 	ADDQ    $0x10, AX
-	JEQ     done894
+	JEQ     done906
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -16166,22 +16482,22 @@ partial893:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane238:
+lane244:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane238
+	JNE          lane244
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane239:
+lane245:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane239
+	JNE          lane245
 	VPMINUW      splat000f000fAVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x0f, Y1, Y2
 	VPSRAW       $0x0f, Y2, Y2
@@ -16203,15 +16519,15 @@ lane239:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane240:
+lane246:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane240
+	JNE        lane246
 
-done894:
+done906:
 	VZEROUPPER
 	RET
 
@@ -16224,32 +16540,32 @@ TEXT ·opShiftLeftUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector895
+	JEQ          vector907
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector895:
+vector907:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector896
+	JEQ          vector908
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector896:
+vector908:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single898
+	JLT     single910
 	PCALIGN $0x20
 
-loop897:
+loop909:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -16265,11 +16581,11 @@ loop897:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop897
+	JGE     loop909
 
-single898:
+single910:
 	ADDQ    $0x08, AX
-	JLT     partial899
+	JLT     partial911
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPMINUD splat0000001fAVX2<>+0(SB), Y1, Y1
@@ -16280,9 +16596,9 @@ single898:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial899:
+partial911:
 	ADDQ       $0x08, AX
-	JEQ        done900
+	JEQ        done912
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -16292,7 +16608,7 @@ partial899:
 	VPSLLVD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done900:
+done912:
 	VZEROUPPER
 	RET
 
@@ -16305,32 +16621,32 @@ TEXT ·opShiftLeftUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector901
+	JEQ          vector913
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector901:
+vector913:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector902
+	JEQ          vector914
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector902:
+vector914:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single904
+	JLT     single916
 	PCALIGN $0x20
 
-loop903:
+loop915:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -16358,11 +16674,11 @@ loop903:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x08, AX
-	JGE       loop903
+	JGE       loop915
 
-single904:
+single916:
 	ADDQ      $0x04, AX
-	JLT       partial905
+	JLT       partial917
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   splat000000000000003fAVX2<>+0(SB), Y2
@@ -16380,9 +16696,9 @@ single904:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x04, AX
 
-partial905:
+partial917:
 	ADDQ       $0x04, AX
-	JEQ        done906
+	JEQ        done918
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -16399,7 +16715,7 @@ partial905:
 	VPSLLVQ    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done906:
+done918:
 	VZEROUPPER
 	RET
 
@@ -16412,32 +16728,32 @@ TEXT ·opShiftRightInt8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector907
+	JEQ          vector919
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector907:
+vector919:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector908
+	JEQ          vector920
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector908:
+vector920:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single910
+	JLT     single922
 	PCALIGN $0x20
 
-loop909:
+loop921:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -16498,11 +16814,11 @@ loop909:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x40, AX
-	JGE       loop909
+	JGE       loop921
 
-single910:
+single922:
 	ADDQ      $0x20, AX
-	JLT       partial911
+	JLT       partial923
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMAXSB   splat00000000AVX2<>+0(SB), Y1, Y1
@@ -16535,9 +16851,9 @@ single910:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x20, AX
 
-partial911:
+partial923:
 	ADDQ    $0x20, AX
-	JEQ     done912
+	JEQ     done924
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -16546,22 +16862,22 @@ partial911:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane241:
+lane247:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane241
+	JNE          lane247
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane242:
+lane248:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane242
+	JNE          lane248
 	VPMAXSB      splat00000000AVX2<>+0(SB), Y1, Y1
 	VPMINSB      splat07070707AVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x07, Y1, Y2
@@ -16589,15 +16905,15 @@ lane242:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane243:
+lane249:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane243
+	JNE        lane249
 
-done912:
+done924:
 	VZEROUPPER
 	RET
 
@@ -16646,32 +16962,32 @@ TEXT ·opShiftRightInt16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector913
+	JEQ          vector925
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector913:
+vector925:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector914
+	JEQ          vector926
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector914:
+vector926:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single916
+	JLT     single928
 	PCALIGN $0x20
 
-loop915:
+loop927:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -16722,11 +17038,11 @@ loop915:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop915
+	JGE       loop927
 
-single916:
+single928:
 	ADDQ      $0x10, AX
-	JLT       partial917
+	JLT       partial929
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMAXSW   splat00000000AVX2<>+0(SB), Y1, Y1
@@ -16754,9 +17070,9 @@ single916:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial917:
+partial929:
 	ADDQ    $0x10, AX
-	JEQ     done918
+	JEQ     done930
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -16765,22 +17081,22 @@ partial917:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane244:
+lane250:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane244
+	JNE          lane250
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane245:
+lane251:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane245
+	JNE          lane251
 	VPMAXSW      splat00000000AVX2<>+0(SB), Y1, Y1
 	VPMINSW      splat000f000fAVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x0f, Y1, Y2
@@ -16803,15 +17119,15 @@ lane245:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane246:
+lane252:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane246
+	JNE        lane252
 
-done918:
+done930:
 	VZEROUPPER
 	RET
 
@@ -16824,32 +17140,32 @@ TEXT ·opShiftRightInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector919
+	JEQ          vector931
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector919:
+vector931:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector920
+	JEQ          vector932
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector920:
+vector932:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single922
+	JLT     single934
 	PCALIGN $0x20
 
-loop921:
+loop933:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -16868,11 +17184,11 @@ loop921:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop921
+	JGE     loop933
 
-single922:
+single934:
 	ADDQ    $0x08, AX
-	JLT     partial923
+	JLT     partial935
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPMAXSD splat00000000AVX2<>+0(SB), Y1, Y1
@@ -16884,9 +17200,9 @@ single922:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial923:
+partial935:
 	ADDQ       $0x08, AX
-	JEQ        done924
+	JEQ        done936
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -16897,7 +17213,7 @@ partial923:
 	VPSRAVD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done924:
+done936:
 	VZEROUPPER
 	RET
 
@@ -16910,32 +17226,32 @@ TEXT ·opShiftRightInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector925
+	JEQ          vector937
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector925:
+vector937:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector926
+	JEQ          vector938
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector926:
+vector938:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single928
+	JLT     single940
 	PCALIGN $0x20
 
-loop927:
+loop939:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -16972,11 +17288,11 @@ loop927:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x08, AX
-	JGE       loop927
+	JGE       loop939
 
-single928:
+single940:
 	ADDQ      $0x04, AX
-	JLT       partial929
+	JLT       partial941
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   splat00000000AVX2<>+0(SB), Y2
@@ -16999,9 +17315,9 @@ single928:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x04, AX
 
-partial929:
+partial941:
 	ADDQ       $0x04, AX
-	JEQ        done930
+	JEQ        done942
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -17023,7 +17339,7 @@ partial929:
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done930:
+done942:
 	VZEROUPPER
 	RET
 
@@ -17036,32 +17352,32 @@ TEXT ·opShiftRightUint8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector931
+	JEQ          vector943
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector931:
+vector943:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector932
+	JEQ          vector944
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector932:
+vector944:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single934
+	JLT     single946
 	PCALIGN $0x20
 
-loop933:
+loop945:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -17101,11 +17417,11 @@ loop933:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x40, AX
-	JGE       loop933
+	JGE       loop945
 
-single934:
+single946:
 	ADDQ      $0x20, AX
-	JLT       partial935
+	JLT       partial947
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMINUB   splat07070707AVX2<>+0(SB), Y1, Y1
@@ -17128,9 +17444,9 @@ single934:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x20, AX
 
-partial935:
+partial947:
 	ADDQ    $0x20, AX
-	JEQ     done936
+	JEQ     done948
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -17139,22 +17455,22 @@ partial935:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane247:
+lane253:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane247
+	JNE          lane253
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane248:
+lane254:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane248
+	JNE          lane254
 	VPMINUB      splat07070707AVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x07, Y1, Y2
 	VPSRLW       $0x01, Y0, Y3
@@ -17172,15 +17488,15 @@ lane248:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane249:
+lane255:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane249
+	JNE        lane255
 
-done936:
+done948:
 	VZEROUPPER
 	RET
 
@@ -17193,32 +17509,32 @@ TEXT ·opShiftRightUint16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector937
+	JEQ          vector949
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector937:
+vector949:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector938
+	JEQ          vector950
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector938:
+vector950:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single940
+	JLT     single952
 	PCALIGN $0x20
 
-loop939:
+loop951:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -17266,11 +17582,11 @@ loop939:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop939
+	JGE       loop951
 
-single940:
+single952:
 	ADDQ      $0x10, AX
-	JLT       partial941
+	JLT       partial953
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VPMINUW   splat000f000fAVX2<>+0(SB), Y1, Y1
@@ -17297,9 +17613,9 @@ single940:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial941:
+partial953:
 	ADDQ    $0x10, AX
-	JEQ     done942
+	JEQ     done954
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -17308,22 +17624,22 @@ partial941:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane250:
+lane256:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane250
+	JNE          lane256
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane251:
+lane257:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane251
+	JNE          lane257
 	VPMINUW      splat000f000fAVX2<>+0(SB), Y1, Y1
 	VPSLLW       $0x0f, Y1, Y2
 	VPSRAW       $0x0f, Y2, Y2
@@ -17345,15 +17661,15 @@ lane251:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane252:
+lane258:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane252
+	JNE        lane258
 
-done942:
+done954:
 	VZEROUPPER
 	RET
 
@@ -17366,32 +17682,32 @@ TEXT ·opShiftRightUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector943
+	JEQ          vector955
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector943:
+vector955:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector944
+	JEQ          vector956
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector944:
+vector956:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single946
+	JLT     single958
 	PCALIGN $0x20
 
-loop945:
+loop957:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -17407,11 +17723,11 @@ loop945:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop945
+	JGE     loop957
 
-single946:
+single958:
 	ADDQ    $0x08, AX
-	JLT     partial947
+	JLT     partial959
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPMINUD splat0000001fAVX2<>+0(SB), Y1, Y1
@@ -17422,9 +17738,9 @@ single946:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial947:
+partial959:
 	ADDQ       $0x08, AX
-	JEQ        done948
+	JEQ        done960
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -17434,7 +17750,7 @@ partial947:
 	VPSRLVD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done948:
+done960:
 	VZEROUPPER
 	RET
 
@@ -17447,32 +17763,32 @@ TEXT ·opShiftRightUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector949
+	JEQ          vector961
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector949:
+vector961:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector950
+	JEQ          vector962
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector950:
+vector962:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single952
+	JLT     single964
 	PCALIGN $0x20
 
-loop951:
+loop963:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -17500,11 +17816,11 @@ loop951:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x08, AX
-	JGE       loop951
+	JGE       loop963
 
-single952:
+single964:
 	ADDQ      $0x04, AX
-	JLT       partial953
+	JLT       partial965
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   splat000000000000003fAVX2<>+0(SB), Y2
@@ -17522,9 +17838,9 @@ single952:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x04, AX
 
-partial953:
+partial965:
 	ADDQ       $0x04, AX
-	JEQ        done954
+	JEQ        done966
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -17541,7 +17857,7 @@ partial953:
 	VPSRLVQ    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done954:
+done966:
 	VZEROUPPER
 	RET
 
@@ -17554,21 +17870,21 @@ TEXT ·opCountOnesInt8AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector955
+	JEQ          vector967
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector955:
+vector967:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single957
+	JLT     single969
 	PCALIGN $0x20
 
-loop956:
+loop968:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS splat55555555AVX2<>+0(SB), Y2
@@ -17603,11 +17919,11 @@ loop956:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x40, AX
-	JGE     loop956
+	JGE     loop968
 
-single957:
+single969:
 	ADDQ    $0x20, AX
-	JLT     partial958
+	JLT     partial970
 	VMOVUPS (DX), Y0
 	VMOVUPS splat55555555AVX2<>+0(SB), Y1
 	VANDPD  Y1, Y0, Y2
@@ -17629,9 +17945,9 @@ single957:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x20, AX
 
-partial958:
+partial970:
 	ADDQ    $0x20, AX
-	JEQ     done959
+	JEQ     done971
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, SI
 	NEGQ    SI
@@ -17640,12 +17956,12 @@ partial958:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane253:
+lane259:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane253
+	JNE          lane259
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y1
 	VANDPD       Y1, Y0, Y2
 	VPSRLQ       $0x01, Y0, Y0
@@ -17664,15 +17980,15 @@ lane253:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane254:
+lane260:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane254
+	JNE        lane260
 
-done959:
+done971:
 	VZEROUPPER
 	RET
 
@@ -17697,21 +18013,21 @@ TEXT ·opCountOnesInt16AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector960
+	JEQ          vector972
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector960:
+vector972:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single962
+	JLT     single974
 	PCALIGN $0x20
 
-loop961:
+loop973:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS splat55555555AVX2<>+0(SB), Y2
@@ -17754,11 +18070,11 @@ loop961:
 	LEAQ    32(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x20, AX
-	JGE     loop961
+	JGE     loop973
 
-single962:
+single974:
 	ADDQ    $0x10, AX
-	JLT     partial963
+	JLT     partial975
 	VMOVUPS (DX), Y0
 	VMOVUPS splat55555555AVX2<>+0(SB), Y1
 	VANDPD  Y1, Y0, Y2
@@ -17784,9 +18100,9 @@ single962:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x10, AX
 
-partial963:
+partial975:
 	ADDQ    $0x10, AX
-	JEQ     done964
+	JEQ     done976
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, SI
 	NEGQ    SI
@@ -17795,12 +18111,12 @@ partial963:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane255:
+lane261:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane255
+	JNE          lane261
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y1
 	VANDPD       Y1, Y0, Y2
 	VPSRLQ       $0x01, Y0, Y0
@@ -17823,15 +18139,15 @@ lane255:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane256:
+lane262:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane256
+	JNE        lane262
 
-done964:
+done976:
 	VZEROUPPER
 	RET
 
@@ -17844,21 +18160,21 @@ TEXT ·opCountOnesInt32AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector965
+	JEQ          vector977
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector965:
+vector977:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single967
+	JLT     single979
 	PCALIGN $0x20
 
-loop966:
+loop978:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y2
@@ -17907,11 +18223,11 @@ loop966:
 	LEAQ         16(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x10, AX
-	JGE          loop966
+	JGE          loop978
 
-single967:
+single979:
 	ADDQ         $0x08, AX
-	JLT          partial968
+	JLT          partial980
 	VMOVUPS      (DX), Y0
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y1
 	VANDPD       Y1, Y0, Y2
@@ -17940,9 +18256,9 @@ single967:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x08, AX
 
-partial968:
+partial980:
 	ADDQ         $0x08, AX
-	JEQ          done969
+	JEQ          done981
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, SI
 	NEGQ         SI
@@ -17973,15 +18289,15 @@ partial968:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane257:
+lane263:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane257
+	JNE        lane263
 
-done969:
+done981:
 	VZEROUPPER
 	RET
 
@@ -17994,21 +18310,21 @@ TEXT ·opCountOnesInt64AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector970
+	JEQ          vector982
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector970:
+vector982:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single972
+	JLT     single984
 	PCALIGN $0x20
 
-loop971:
+loop983:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y2
@@ -18061,11 +18377,11 @@ loop971:
 	LEAQ         8(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x08, AX
-	JGE          loop971
+	JGE          loop983
 
-single972:
+single984:
 	ADDQ         $0x04, AX
-	JLT          partial973
+	JLT          partial985
 	VMOVUPS      (DX), Y0
 	VMOVUPS      splat55555555AVX2<>+0(SB), Y1
 	VANDPD       Y1, Y0, Y2
@@ -18096,9 +18412,9 @@ single972:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x04, AX
 
-partial973:
+partial985:
 	ADDQ         $0x04, AX
-	JEQ          done974
+	JEQ          done986
 	LEAQ         tailMaskAVX2<>+0(SB), BX
 	MOVQ         AX, SI
 	NEGQ         SI
@@ -18131,15 +18447,15 @@ partial973:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane258:
+lane264:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane258
+	JNE        lane264
 
-done974:
+done986:
 	VZEROUPPER
 	RET
 
@@ -18152,32 +18468,32 @@ TEXT ·opReluGradFloat32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector975
+	JEQ          vector987
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector975:
+vector987:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector976
+	JEQ          vector988
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector976:
+vector988:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single978
+	JLT     single990
 	PCALIGN $0x20
 
-loop977:
+loop989:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -18196,11 +18512,11 @@ loop977:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop977
+	JGE     loop989
 
-single978:
+single990:
 	ADDQ    $0x08, AX
-	JLT     partial979
+	JLT     partial991
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VCMPPS  $0x1e, splat00000000AVX2<>+0(SB), Y1, Y1
@@ -18212,9 +18528,9 @@ single978:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial979:
+partial991:
 	ADDQ       $0x08, AX
-	JEQ        done980
+	JEQ        done992
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -18225,7 +18541,7 @@ partial979:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done980:
+done992:
 	VZEROUPPER
 	RET
 
@@ -18244,32 +18560,32 @@ TEXT ·opReluGradFloat64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector981
+	JEQ          vector993
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector981:
+vector993:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector982
+	JEQ          vector994
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector982:
+vector994:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single984
+	JLT     single996
 	PCALIGN $0x20
 
-loop983:
+loop995:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -18288,11 +18604,11 @@ loop983:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop983
+	JGE     loop995
 
-single984:
+single996:
 	ADDQ    $0x04, AX
-	JLT     partial985
+	JLT     partial997
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VCMPPD  $0x1e, splat00000000AVX2<>+0(SB), Y1, Y1
@@ -18304,9 +18620,9 @@ single984:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial985:
+partial997:
 	ADDQ       $0x04, AX
-	JEQ        done986
+	JEQ        done998
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -18317,7 +18633,7 @@ partial985:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done986:
+done998:
 	VZEROUPPER
 	RET
 
@@ -18336,30 +18652,30 @@ TEXT ·opReluGradFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector987
+	JEQ          vector999
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector987:
+vector999:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector988
+	JEQ          vector1000
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector988:
+vector1000:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single990
+	JLT     single1002
 	PCALIGN $0x20
 
-loop989:
+loop1001:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), X2
@@ -18384,11 +18700,11 @@ loop989:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x10, AX
-	JGE       loop989
+	JGE       loop1001
 
-single990:
+single1002:
 	ADDQ      $0x08, AX
-	JLT       partial991
+	JLT       partial1003
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), X1
 	VCVTPH2PS X0, Y0
@@ -18403,9 +18719,9 @@ single990:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x08, AX
 
-partial991:
+partial1003:
 	ADDQ    $0x08, AX
-	JEQ     done992
+	JEQ     done1004
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -18414,22 +18730,22 @@ partial991:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane259:
+lane265:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane259
+	JNE          lane265
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane260:
+lane266:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane260
+	JNE          lane266
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y1, Y1
@@ -18439,15 +18755,15 @@ lane260:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane261:
+lane267:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane261
+	JNE        lane267
 
-done992:
+done1004:
 	VZEROUPPER
 	RET
 
@@ -18460,32 +18776,32 @@ TEXT ·opReluGradBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector993
+	JEQ          vector1005
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector993:
+vector1005:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector994
+	JEQ          vector1006
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector994:
+vector1006:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single996
+	JLT     single1008
 	PCALIGN $0x20
 
-loop995:
+loop1007:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -18549,11 +18865,11 @@ loop995:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop995
+	JGE     loop1007
 
-single996:
+single1008:
 	ADDQ    $0x10, AX
-	JLT     partial997
+	JLT     partial1009
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -18583,243 +18899,6 @@ single996:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial997:
-	ADDQ    $0x10, AX
-	JEQ     done998
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*2), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane262:
-	VPBROADCASTW -2(DX)(BX*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane262
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane263:
-	VPBROADCASTW -2(DX)(BX*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane263
-	VPSLLD       $0x10, Y0, Y2
-	VPSLLD       $0x10, Y1, Y3
-	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y3, Y3
-	VANDPS       splat3f800000AVX2<>+0(SB), Y3, Y3
-	VMULPS       Y3, Y2, Y2
-	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
-	VPADDD       Y2, Y3, Y2
-	VPSRLD       $0x10, Y2, Y2
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
-	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
-	VPSRLD       $0x10, Y0, Y0
-	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
-	VPADDD       Y0, Y1, Y0
-	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
-	VORPS        Y0, Y2, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane264:
-	VPEXTRW    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, CX
-	DECQ       AX
-	JNE        lane264
-
-done998:
-	VZEROUPPER
-	RET
-
-// func opReluGradInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opReluGradInt8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector999
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector999:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1000
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1000:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single1002
-	PCALIGN $0x20
-
-loop1001:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VPCMPGTB Y4, Y2, Y2
-	VPCMPGTB Y4, Y3, Y3
-	VANDPS   Y2, Y0, Y0
-	VANDPS   Y3, Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x40, AX
-	JGE      loop1001
-
-single1002:
-	ADDQ     $0x20, AX
-	JLT      partial1003
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTB splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS   Y1, Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x20, AX
-
-partial1003:
-	ADDQ    $0x20, AX
-	JEQ     done1004
-	LEAQ    tailMaskAVX2<>+0(SB), BX
-	MOVQ    AX, DI
-	NEGQ    DI
-	VMOVUPS 32(BX)(DI*1), Y0
-	LEAQ    (DX), DX
-	MOVQ    AX, BX
-	VXORPS  Y0, Y0, Y0
-
-lane265:
-	VPBROADCASTB -1(DX)(BX*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         BX
-	JNE          lane265
-	LEAQ         (SI), DX
-	MOVQ         AX, BX
-	VXORPS       Y1, Y1, Y1
-
-lane266:
-	VPBROADCASTB -1(DX)(BX*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         BX
-	JNE          lane266
-	VPCMPGTB     splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS       Y1, Y0, Y0
-	LEAQ         (CX), CX
-	VMOVUPS      Y0, Y0
-
-lane267:
-	VPEXTRB    $0x00, X0, (CX)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, CX
-	DECQ       AX
-	JNE        lane267
-
-done1004:
-	VZEROUPPER
-	RET
-
-// func opReluGradInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opReluGradInt16AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1005
-	VPBROADCASTW (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector1005:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1006
-	VPBROADCASTW (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1006:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single1008
-	PCALIGN $0x20
-
-loop1007:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VPCMPGTW Y4, Y2, Y2
-	VPCMPGTW Y4, Y3, Y3
-	VANDPS   Y2, Y0, Y0
-	VANDPS   Y3, Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop1007
-
-single1008:
-	ADDQ     $0x10, AX
-	JLT      partial1009
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTW splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS   Y1, Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
-
 partial1009:
 	ADDQ    $0x10, AX
 	JEQ     done1010
@@ -18847,8 +18926,27 @@ lane269:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane269
-	VPCMPGTW     splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS       Y1, Y0, Y0
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y3, Y3
+	VANDPS       splat3f800000AVX2<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
@@ -18864,9 +18962,9 @@ done1010:
 	VZEROUPPER
 	RET
 
-// func opReluGradInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opReluGradInt8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opReluGradInt32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opReluGradInt8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -18874,7 +18972,7 @@ TEXT ·opReluGradInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1011
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -18885,7 +18983,7 @@ vector1011:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1012
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -18894,7 +18992,7 @@ vector1011:
 vector1012:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single1014
 	PCALIGN $0x20
 
@@ -18904,178 +19002,8 @@ loop1013:
 	VMOVUPS  (SI), Y2
 	VMOVUPS  32(SI), Y3
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VPCMPGTD Y4, Y2, Y2
-	VPCMPGTD Y4, Y3, Y3
-	VANDPS   Y2, Y0, Y0
-	VANDPS   Y3, Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x10, AX
-	JGE      loop1013
-
-single1014:
-	ADDQ     $0x08, AX
-	JLT      partial1015
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTD splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPS   Y1, Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x08, AX
-
-partial1015:
-	ADDQ       $0x08, AX
-	JEQ        done1016
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPCMPGTD   splat00000000AVX2<>+0(SB), Y2, Y2
-	VANDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done1016:
-	VZEROUPPER
-	RET
-
-// func opReluGradInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opReluGradInt64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1017
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector1017:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1018
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1018:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single1020
-	PCALIGN $0x20
-
-loop1019:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VPCMPGTQ Y4, Y2, Y2
-	VPCMPGTQ Y4, Y3, Y3
-	VANDPD   Y2, Y0, Y0
-	VANDPD   Y3, Y1, Y1
-	VMOVUPS  Y0, (CX)
-	VMOVUPS  Y1, 32(CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x08, AX
-	JGE      loop1019
-
-single1020:
-	ADDQ     $0x04, AX
-	JLT      partial1021
-	VMOVUPS  (DX), Y0
-	VMOVUPS  (SI), Y1
-	VPCMPGTQ splat00000000AVX2<>+0(SB), Y1, Y1
-	VANDPD   Y1, Y0, Y0
-	VMOVUPS  Y0, (CX)
-	LEAQ     32(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x04, AX
-
-partial1021:
-	ADDQ       $0x04, AX
-	JEQ        done1022
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VPCMPGTQ   splat00000000AVX2<>+0(SB), Y2, Y2
-	VANDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done1022:
-	VZEROUPPER
-	RET
-
-// func opReluGradUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX2
-TEXT ·opReluGradUint8AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1023
-	VPBROADCASTB (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector1023:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1024
-	VPBROADCASTB (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1024:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single1026
-	PCALIGN $0x20
-
-loop1025:
-	VMOVUPS  (DX), Y0
-	VMOVUPS  32(DX), Y1
-	VMOVUPS  (SI), Y2
-	VMOVUPS  32(SI), Y3
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
-	VXORPS   Y5, Y2, Y2
-	VXORPS   Y5, Y4, Y5
-	VPCMPGTB Y5, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
-	VXORPS   Y5, Y3, Y3
-	VXORPS   Y5, Y4, Y4
+	VPCMPGTB Y4, Y2, Y2
 	VPCMPGTB Y4, Y3, Y3
-	VMOVUPS  Y3, Y3
 	VANDPS   Y2, Y0, Y0
 	VANDPS   Y3, Y1, Y1
 	VMOVUPS  Y0, (CX)
@@ -19084,19 +19012,14 @@ loop1025:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x40, AX
-	JGE      loop1025
+	JGE      loop1013
 
-single1026:
+single1014:
 	ADDQ     $0x20, AX
-	JLT      partial1027
+	JLT      partial1015
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y1, Y1
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTB Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTB splat00000000AVX2<>+0(SB), Y1, Y1
 	VANDPS   Y1, Y0, Y0
 	VMOVUPS  Y0, (CX)
 	LEAQ     32(CX), CX
@@ -19104,9 +19027,9 @@ single1026:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x20, AX
 
-partial1027:
+partial1015:
 	ADDQ    $0x20, AX
-	JEQ     done1028
+	JEQ     done1016
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -19131,12 +19054,7 @@ lane272:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane272
-	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS      splat80808080AVX2<>+0(SB), Y3
-	VXORPS       Y3, Y1, Y1
-	VXORPS       Y3, Y2, Y2
-	VPCMPGTB     Y2, Y1, Y1
-	VMOVUPS      Y1, Y1
+	VPCMPGTB     splat00000000AVX2<>+0(SB), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
@@ -19149,60 +19067,52 @@ lane273:
 	DECQ       AX
 	JNE        lane273
 
-done1028:
+done1016:
 	VZEROUPPER
 	RET
 
-// func opReluGradUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opReluGradInt16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opReluGradUint16AVX2(SB), NOSPLIT, $160-48
+TEXT ·opReluGradInt16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1029
+	JEQ          vector1017
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1029:
+vector1017:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1030
+	JEQ          vector1018
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1030:
+vector1018:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1032
+	JLT     single1020
 	PCALIGN $0x20
 
-loop1031:
+loop1019:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
 	VMOVUPS  32(SI), Y3
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
-	VXORPS   Y5, Y2, Y2
-	VXORPS   Y5, Y4, Y5
-	VPCMPGTW Y5, Y2, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
-	VXORPS   Y5, Y3, Y3
-	VXORPS   Y5, Y4, Y4
+	VPCMPGTW Y4, Y2, Y2
 	VPCMPGTW Y4, Y3, Y3
-	VMOVUPS  Y3, Y3
 	VANDPS   Y2, Y0, Y0
 	VANDPS   Y3, Y1, Y1
 	VMOVUPS  Y0, (CX)
@@ -19211,19 +19121,14 @@ loop1031:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop1031
+	JGE      loop1019
 
-single1032:
+single1020:
 	ADDQ     $0x10, AX
-	JLT      partial1033
+	JLT      partial1021
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
-	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
-	VXORPS   Y3, Y1, Y1
-	VXORPS   Y3, Y2, Y2
-	VPCMPGTW Y2, Y1, Y1
-	VMOVUPS  Y1, Y1
+	VPCMPGTW splat00000000AVX2<>+0(SB), Y1, Y1
 	VANDPS   Y1, Y0, Y0
 	VMOVUPS  Y0, (CX)
 	LEAQ     32(CX), CX
@@ -19231,9 +19136,9 @@ single1032:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial1033:
+partial1021:
 	ADDQ    $0x10, AX
-	JEQ     done1034
+	JEQ     done1022
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -19258,12 +19163,7 @@ lane275:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
 	JNE          lane275
-	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS      splat80008000AVX2<>+0(SB), Y3
-	VXORPS       Y3, Y1, Y1
-	VXORPS       Y3, Y2, Y2
-	VPCMPGTW     Y2, Y1, Y1
-	VMOVUPS      Y1, Y1
+	VPCMPGTW     splat00000000AVX2<>+0(SB), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
@@ -19276,13 +19176,175 @@ lane276:
 	DECQ       AX
 	JNE        lane276
 
+done1022:
+	VZEROUPPER
+	RET
+
+// func opReluGradInt32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opReluGradInt32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1023
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1023:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1024
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1024:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1026
+	PCALIGN $0x20
+
+loop1025:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
+	VPCMPGTD Y4, Y2, Y2
+	VPCMPGTD Y4, Y3, Y3
+	VANDPS   Y2, Y0, Y0
+	VANDPS   Y3, Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x10, AX
+	JGE      loop1025
+
+single1026:
+	ADDQ     $0x08, AX
+	JLT      partial1027
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTD splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPS   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x08, AX
+
+partial1027:
+	ADDQ       $0x08, AX
+	JEQ        done1028
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPCMPGTD   splat00000000AVX2<>+0(SB), Y2, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1028:
+	VZEROUPPER
+	RET
+
+// func opReluGradInt64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opReluGradInt64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1029
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1029:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1030
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1030:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single1032
+	PCALIGN $0x20
+
+loop1031:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
+	VPCMPGTQ Y4, Y2, Y2
+	VPCMPGTQ Y4, Y3, Y3
+	VANDPD   Y2, Y0, Y0
+	VANDPD   Y3, Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x08, AX
+	JGE      loop1031
+
+single1032:
+	ADDQ     $0x04, AX
+	JLT      partial1033
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VPCMPGTQ splat00000000AVX2<>+0(SB), Y1, Y1
+	VANDPD   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x04, AX
+
+partial1033:
+	ADDQ       $0x04, AX
+	JEQ        done1034
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VPCMPGTQ   splat00000000AVX2<>+0(SB), Y2, Y2
+	VANDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
 done1034:
 	VZEROUPPER
 	RET
 
-// func opReluGradUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opReluGradUint8AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opReluGradUint32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opReluGradUint8AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -19290,7 +19352,7 @@ TEXT ·opReluGradUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1035
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -19301,7 +19363,7 @@ vector1035:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1036
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -19310,7 +19372,7 @@ vector1035:
 vector1036:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single1038
 	PCALIGN $0x20
 
@@ -19320,15 +19382,15 @@ loop1037:
 	VMOVUPS  (SI), Y2
 	VMOVUPS  32(SI), Y3
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y5
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y2, Y2
 	VXORPS   Y5, Y4, Y5
-	VPCMPGTD Y5, Y2, Y2
+	VPCMPGTB Y5, Y2, Y2
 	VMOVUPS  Y2, Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y5
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y5
 	VXORPS   Y5, Y3, Y3
 	VXORPS   Y5, Y4, Y4
-	VPCMPGTD Y4, Y3, Y3
+	VPCMPGTB Y4, Y3, Y3
 	VMOVUPS  Y3, Y3
 	VANDPS   Y2, Y0, Y0
 	VANDPS   Y3, Y1, Y1
@@ -19337,51 +19399,79 @@ loop1037:
 	LEAQ     64(CX), CX
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x10, AX
+	SUBQ     $0x40, AX
 	JGE      loop1037
 
 single1038:
-	ADDQ     $0x08, AX
+	ADDQ     $0x20, AX
 	JLT      partial1039
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VMOVUPS  splat80808080AVX2<>+0(SB), Y3
 	VXORPS   Y3, Y1, Y1
 	VXORPS   Y3, Y2, Y2
-	VPCMPGTD Y2, Y1, Y1
+	VPCMPGTB Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
 	VANDPS   Y1, Y0, Y0
 	VMOVUPS  Y0, (CX)
 	LEAQ     32(CX), CX
 	LEAQ     (DX)(BX*1), DX
 	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x08, AX
+	SUBQ     $0x20, AX
 
 partial1039:
-	ADDQ       $0x08, AX
-	JEQ        done1040
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
-	VMOVUPS    splat80000000AVX2<>+0(SB), Y4
-	VXORPS     Y4, Y2, Y2
-	VXORPS     Y4, Y3, Y3
-	VPCMPGTD   Y3, Y2, Y2
-	VMOVUPS    Y2, Y2
-	VANDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x20, AX
+	JEQ     done1040
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*1), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane277:
+	VPBROADCASTB -1(DX)(BX*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane277
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane278:
+	VPBROADCASTB -1(DX)(BX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane278
+	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS      splat80808080AVX2<>+0(SB), Y3
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y3, Y2, Y2
+	VPCMPGTB     Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VANDPS       Y1, Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane279:
+	VPEXTRB    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, CX
+	DECQ       AX
+	JNE        lane279
 
 done1040:
 	VZEROUPPER
 	RET
 
-// func opReluGradUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opReluGradUint16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX2
-TEXT ·opReluGradUint64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opReluGradUint16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -19389,7 +19479,7 @@ TEXT ·opReluGradUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1041
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -19400,7 +19490,7 @@ vector1041:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1042
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -19409,7 +19499,7 @@ vector1041:
 vector1042:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single1044
 	PCALIGN $0x20
 
@@ -19419,68 +19509,96 @@ loop1043:
 	VMOVUPS  (SI), Y2
 	VMOVUPS  32(SI), Y3
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD   Y5, Y2, Y2
-	VXORPD   Y5, Y4, Y5
-	VPCMPGTQ Y5, Y2, Y2
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
+	VXORPS   Y5, Y2, Y2
+	VXORPS   Y5, Y4, Y5
+	VPCMPGTW Y5, Y2, Y2
 	VMOVUPS  Y2, Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y5
-	VXORPD   Y5, Y3, Y3
-	VXORPD   Y5, Y4, Y4
-	VPCMPGTQ Y4, Y3, Y3
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y5
+	VXORPS   Y5, Y3, Y3
+	VXORPS   Y5, Y4, Y4
+	VPCMPGTW Y4, Y3, Y3
 	VMOVUPS  Y3, Y3
-	VANDPD   Y2, Y0, Y0
-	VANDPD   Y3, Y1, Y1
+	VANDPS   Y2, Y0, Y0
+	VANDPS   Y3, Y1, Y1
 	VMOVUPS  Y0, (CX)
 	VMOVUPS  Y1, 32(CX)
 	LEAQ     64(CX), CX
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x08, AX
+	SUBQ     $0x20, AX
 	JGE      loop1043
 
 single1044:
-	ADDQ     $0x04, AX
+	ADDQ     $0x10, AX
 	JLT      partial1045
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
-	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD   Y3, Y1, Y1
-	VXORPD   Y3, Y2, Y2
-	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  splat80008000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y1, Y1
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTW Y2, Y1, Y1
 	VMOVUPS  Y1, Y1
-	VANDPD   Y1, Y0, Y0
+	VANDPS   Y1, Y0, Y0
 	VMOVUPS  Y0, (CX)
 	LEAQ     32(CX), CX
 	LEAQ     (DX)(BX*1), DX
 	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x04, AX
+	SUBQ     $0x10, AX
 
 partial1045:
-	ADDQ       $0x04, AX
-	JEQ        done1046
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD     Y4, Y2, Y2
-	VXORPD     Y4, Y3, Y3
-	VPCMPGTQ   Y3, Y2, Y2
-	VMOVUPS    Y2, Y2
-	VANDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x10, AX
+	JEQ     done1046
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane280:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane280
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane281:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane281
+	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS      splat80008000AVX2<>+0(SB), Y3
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y3, Y2, Y2
+	VPCMPGTW     Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VANDPS       Y1, Y0, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane282:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane282
 
 done1046:
 	VZEROUPPER
 	RET
 
-// func opRelu6GradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opRelu6GradFloat32AVX2(SB), NOSPLIT, $160-48
+// func opReluGradUint32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opReluGradUint32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -19513,46 +19631,48 @@ vector1048:
 	PCALIGN $0x20
 
 loop1049:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VMOVUPS splat00000000AVX2<>+0(SB), Y4
-	VCMPPS  $0x1e, Y4, Y2, Y5
-	VCMPPS  $0x1e, Y4, Y3, Y4
-	VMOVUPS splat40c00000AVX2<>+0(SB), Y6
-	VCMPPS  $0x11, Y6, Y2, Y2
-	VCMPPS  $0x11, Y6, Y3, Y3
-	VANDPS  Y2, Y5, Y2
-	VANDPS  Y3, Y4, Y3
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
-	VANDPS  Y4, Y2, Y2
-	VANDPS  Y4, Y3, Y3
-	VMULPS  Y2, Y0, Y0
-	VMULPS  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
-	JGE     loop1049
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y5
+	VXORPS   Y5, Y2, Y2
+	VXORPS   Y5, Y4, Y5
+	VPCMPGTD Y5, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y5
+	VXORPS   Y5, Y3, Y3
+	VXORPS   Y5, Y4, Y4
+	VPCMPGTD Y4, Y3, Y3
+	VMOVUPS  Y3, Y3
+	VANDPS   Y2, Y0, Y0
+	VANDPS   Y3, Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x10, AX
+	JGE      loop1049
 
 single1050:
-	ADDQ    $0x08, AX
-	JLT     partial1051
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VCMPPS  $0x1e, splat00000000AVX2<>+0(SB), Y1, Y2
-	VCMPPS  $0x11, splat40c00000AVX2<>+0(SB), Y1, Y1
-	VANDPS  Y1, Y2, Y1
-	VANDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
+	ADDQ     $0x08, AX
+	JLT      partial1051
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat80000000AVX2<>+0(SB), Y3
+	VXORPS   Y3, Y1, Y1
+	VXORPS   Y3, Y2, Y2
+	VPCMPGTD Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VANDPS   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x08, AX
 
 partial1051:
 	ADDQ       $0x08, AX
@@ -19562,26 +19682,22 @@ partial1051:
 	VMOVUPS    32(BX)(AX*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
 	VMASKMOVPS (SI), Y0, Y2
-	VCMPPS     $0x1e, splat00000000AVX2<>+0(SB), Y2, Y3
-	VCMPPS     $0x11, splat40c00000AVX2<>+0(SB), Y2, Y2
-	VANDPS     Y2, Y3, Y2
-	VANDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
-	VMULPS     Y2, Y1, Y1
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS    splat80000000AVX2<>+0(SB), Y4
+	VXORPS     Y4, Y2, Y2
+	VXORPS     Y4, Y3, Y3
+	VPCMPGTD   Y3, Y2, Y2
+	VMOVUPS    Y2, Y2
+	VANDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
 done1052:
 	VZEROUPPER
 	RET
 
-DATA splat40c00000AVX2<>+0(SB)/8, $0x40c0000040c00000
-DATA splat40c00000AVX2<>+8(SB)/8, $0x40c0000040c00000
-DATA splat40c00000AVX2<>+16(SB)/8, $0x40c0000040c00000
-DATA splat40c00000AVX2<>+24(SB)/8, $0x40c0000040c00000
-GLOBL splat40c00000AVX2<>(SB), RODATA|NOPTR, $32
-
-// func opRelu6GradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opRelu6GradFloat64AVX2(SB), NOSPLIT, $160-48
+// func opReluGradUint64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opReluGradUint64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -19614,6 +19730,206 @@ vector1054:
 	PCALIGN $0x20
 
 loop1055:
+	VMOVUPS  (DX), Y0
+	VMOVUPS  32(DX), Y1
+	VMOVUPS  (SI), Y2
+	VMOVUPS  32(SI), Y3
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y4
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y5
+	VXORPD   Y5, Y2, Y2
+	VXORPD   Y5, Y4, Y5
+	VPCMPGTQ Y5, Y2, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y5
+	VXORPD   Y5, Y3, Y3
+	VXORPD   Y5, Y4, Y4
+	VPCMPGTQ Y4, Y3, Y3
+	VMOVUPS  Y3, Y3
+	VANDPD   Y2, Y0, Y0
+	VANDPD   Y3, Y1, Y1
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  Y1, 32(CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x08, AX
+	JGE      loop1055
+
+single1056:
+	ADDQ     $0x04, AX
+	JLT      partial1057
+	VMOVUPS  (DX), Y0
+	VMOVUPS  (SI), Y1
+	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS  splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD   Y3, Y1, Y1
+	VXORPD   Y3, Y2, Y2
+	VPCMPGTQ Y2, Y1, Y1
+	VMOVUPS  Y1, Y1
+	VANDPD   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	LEAQ     32(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x04, AX
+
+partial1057:
+	ADDQ       $0x04, AX
+	JEQ        done1058
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD     Y4, Y2, Y2
+	VXORPD     Y4, Y3, Y3
+	VPCMPGTQ   Y3, Y2, Y2
+	VMOVUPS    Y2, Y2
+	VANDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1058:
+	VZEROUPPER
+	RET
+
+// func opRelu6GradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opRelu6GradFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1059
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1059:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1060
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1060:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1062
+	PCALIGN $0x20
+
+loop1061:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	VCMPPS  $0x1e, Y4, Y2, Y5
+	VCMPPS  $0x1e, Y4, Y3, Y4
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y6
+	VCMPPS  $0x11, Y6, Y2, Y2
+	VCMPPS  $0x11, Y6, Y3, Y3
+	VANDPS  Y2, Y5, Y2
+	VANDPS  Y3, Y4, Y3
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y2
+	VANDPS  Y4, Y3, Y3
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop1061
+
+single1062:
+	ADDQ    $0x08, AX
+	JLT     partial1063
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VCMPPS  $0x1e, splat00000000AVX2<>+0(SB), Y1, Y2
+	VCMPPS  $0x11, splat40c00000AVX2<>+0(SB), Y1, Y1
+	VANDPS  Y1, Y2, Y1
+	VANDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial1063:
+	ADDQ       $0x08, AX
+	JEQ        done1064
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VCMPPS     $0x1e, splat00000000AVX2<>+0(SB), Y2, Y3
+	VCMPPS     $0x11, splat40c00000AVX2<>+0(SB), Y2, Y2
+	VANDPS     Y2, Y3, Y2
+	VANDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1064:
+	VZEROUPPER
+	RET
+
+DATA splat40c00000AVX2<>+0(SB)/8, $0x40c0000040c00000
+DATA splat40c00000AVX2<>+8(SB)/8, $0x40c0000040c00000
+DATA splat40c00000AVX2<>+16(SB)/8, $0x40c0000040c00000
+DATA splat40c00000AVX2<>+24(SB)/8, $0x40c0000040c00000
+GLOBL splat40c00000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func opRelu6GradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opRelu6GradFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1065
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1065:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1066
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1066:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single1068
+	PCALIGN $0x20
+
+loop1067:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -19637,11 +19953,11 @@ loop1055:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop1055
+	JGE     loop1067
 
-single1056:
+single1068:
 	ADDQ    $0x04, AX
-	JLT     partial1057
+	JLT     partial1069
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VCMPPD  $0x1e, splat00000000AVX2<>+0(SB), Y1, Y2
@@ -19655,9 +19971,9 @@ single1056:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial1057:
+partial1069:
 	ADDQ       $0x04, AX
-	JEQ        done1058
+	JEQ        done1070
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -19670,7 +19986,7 @@ partial1057:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1058:
+done1070:
 	VZEROUPPER
 	RET
 
@@ -19689,30 +20005,30 @@ TEXT ·opRelu6GradFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1059
+	JEQ          vector1071
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	XORQ         BX, BX
 
-vector1059:
+vector1071:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1060
+	JEQ          vector1072
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	XORQ         DI, DI
 
-vector1060:
+vector1072:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1062
+	JLT     single1074
 	PCALIGN $0x20
 
-loop1061:
+loop1073:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X1
 	VMOVUPS   (SI), X2
@@ -19742,11 +20058,11 @@ loop1061:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x10, AX
-	JGE       loop1061
+	JGE       loop1073
 
-single1062:
+single1074:
 	ADDQ      $0x08, AX
-	JLT       partial1063
+	JLT       partial1075
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), X1
 	VCVTPH2PS X0, Y0
@@ -19763,9 +20079,9 @@ single1062:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x08, AX
 
-partial1063:
+partial1075:
 	ADDQ    $0x08, AX
-	JEQ     done1064
+	JEQ     done1076
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -19774,22 +20090,22 @@ partial1063:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane277:
+lane283:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane277
+	JNE          lane283
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane278:
+lane284:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane278
+	JNE          lane284
 	VCVTPH2PS    X0, Y0
 	VCVTPH2PS    X1, Y1
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y1, Y2
@@ -19801,15 +20117,15 @@ lane278:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane279:
+lane285:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane279
+	JNE        lane285
 
-done1064:
+done1076:
 	VZEROUPPER
 	RET
 
@@ -19822,32 +20138,32 @@ TEXT ·opRelu6GradBFloat16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1065
+	JEQ          vector1077
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1065:
+vector1077:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1066
+	JEQ          vector1078
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1066:
+vector1078:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1068
+	JLT     single1080
 	PCALIGN $0x20
 
-loop1067:
+loop1079:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -19921,11 +20237,11 @@ loop1067:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop1067
+	JGE     loop1079
 
-single1068:
+single1080:
 	ADDQ    $0x10, AX
-	JLT     partial1069
+	JLT     partial1081
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VPSLLD  $0x10, Y0, Y2
@@ -19959,9 +20275,9 @@ single1068:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial1069:
+partial1081:
 	ADDQ    $0x10, AX
-	JEQ     done1070
+	JEQ     done1082
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -19970,22 +20286,22 @@ partial1069:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane280:
+lane286:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane280
+	JNE          lane286
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane281:
+lane287:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane281
+	JNE          lane287
 	VPSLLD       $0x10, Y0, Y2
 	VPSLLD       $0x10, Y1, Y3
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y3, Y4
@@ -20014,15 +20330,15 @@ lane281:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane282:
+lane288:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane282
+	JNE        lane288
 
-done1070:
+done1082:
 	VZEROUPPER
 	RET
 
@@ -20035,32 +20351,32 @@ TEXT ·opRelu6GradInt8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1071
+	JEQ          vector1083
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1071:
+vector1083:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1072
+	JEQ          vector1084
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1072:
+vector1084:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1074
+	JLT     single1086
 	PCALIGN $0x20
 
-loop1073:
+loop1085:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20083,11 +20399,11 @@ loop1073:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x40, AX
-	JGE      loop1073
+	JGE      loop1085
 
-single1074:
+single1086:
 	ADDQ     $0x20, AX
-	JLT      partial1075
+	JLT      partial1087
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VPCMPGTB splat00000000AVX2<>+0(SB), Y1, Y2
@@ -20102,9 +20418,9 @@ single1074:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x20, AX
 
-partial1075:
+partial1087:
 	ADDQ    $0x20, AX
-	JEQ     done1076
+	JEQ     done1088
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -20113,22 +20429,22 @@ partial1075:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane283:
+lane289:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane283
+	JNE          lane289
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane284:
+lane290:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane284
+	JNE          lane290
 	VPCMPGTB     splat00000000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS      splat06060606AVX2<>+0(SB), Y3
 	VPCMPGTB     Y1, Y3, Y1
@@ -20138,15 +20454,15 @@ lane284:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane285:
+lane291:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane285
+	JNE        lane291
 
-done1076:
+done1088:
 	VZEROUPPER
 	RET
 
@@ -20165,32 +20481,32 @@ TEXT ·opRelu6GradInt16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1077
+	JEQ          vector1089
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1077:
+vector1089:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1078
+	JEQ          vector1090
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1078:
+vector1090:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1080
+	JLT     single1092
 	PCALIGN $0x20
 
-loop1079:
+loop1091:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20213,11 +20529,11 @@ loop1079:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop1079
+	JGE      loop1091
 
-single1080:
+single1092:
 	ADDQ     $0x10, AX
-	JLT      partial1081
+	JLT      partial1093
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VPCMPGTW splat00000000AVX2<>+0(SB), Y1, Y2
@@ -20232,9 +20548,9 @@ single1080:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial1081:
+partial1093:
 	ADDQ    $0x10, AX
-	JEQ     done1082
+	JEQ     done1094
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -20243,22 +20559,22 @@ partial1081:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane286:
+lane292:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane286
+	JNE          lane292
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane287:
+lane293:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane287
+	JNE          lane293
 	VPCMPGTW     splat00000000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS      splat00060006AVX2<>+0(SB), Y3
 	VPCMPGTW     Y1, Y3, Y1
@@ -20268,15 +20584,15 @@ lane287:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane288:
+lane294:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane288
+	JNE        lane294
 
-done1082:
+done1094:
 	VZEROUPPER
 	RET
 
@@ -20295,32 +20611,32 @@ TEXT ·opRelu6GradInt32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1083
+	JEQ          vector1095
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1083:
+vector1095:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1084
+	JEQ          vector1096
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1084:
+vector1096:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1086
+	JLT     single1098
 	PCALIGN $0x20
 
-loop1085:
+loop1097:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20343,11 +20659,11 @@ loop1085:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x10, AX
-	JGE      loop1085
+	JGE      loop1097
 
-single1086:
+single1098:
 	ADDQ     $0x08, AX
-	JLT      partial1087
+	JLT      partial1099
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VPCMPGTD splat00000000AVX2<>+0(SB), Y1, Y2
@@ -20362,9 +20678,9 @@ single1086:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x08, AX
 
-partial1087:
+partial1099:
 	ADDQ       $0x08, AX
-	JEQ        done1088
+	JEQ        done1100
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -20378,7 +20694,7 @@ partial1087:
 	VANDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1088:
+done1100:
 	VZEROUPPER
 	RET
 
@@ -20397,32 +20713,32 @@ TEXT ·opRelu6GradInt64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1089
+	JEQ          vector1101
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1089:
+vector1101:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1090
+	JEQ          vector1102
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1090:
+vector1102:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single1092
+	JLT     single1104
 	PCALIGN $0x20
 
-loop1091:
+loop1103:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20445,11 +20761,11 @@ loop1091:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x08, AX
-	JGE      loop1091
+	JGE      loop1103
 
-single1092:
+single1104:
 	ADDQ     $0x04, AX
-	JLT      partial1093
+	JLT      partial1105
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VPCMPGTQ splat00000000AVX2<>+0(SB), Y1, Y2
@@ -20464,9 +20780,9 @@ single1092:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x04, AX
 
-partial1093:
+partial1105:
 	ADDQ       $0x04, AX
-	JEQ        done1094
+	JEQ        done1106
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -20480,7 +20796,7 @@ partial1093:
 	VANDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1094:
+done1106:
 	VZEROUPPER
 	RET
 
@@ -20499,32 +20815,32 @@ TEXT ·opRelu6GradUint8AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1095
+	JEQ          vector1107
 	VPBROADCASTB (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1095:
+vector1107:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1096
+	JEQ          vector1108
 	VPBROADCASTB (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1096:
+vector1108:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1098
+	JLT     single1110
 	PCALIGN $0x20
 
-loop1097:
+loop1109:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20563,11 +20879,11 @@ loop1097:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x40, AX
-	JGE      loop1097
+	JGE      loop1109
 
-single1098:
+single1110:
 	ADDQ     $0x20, AX
-	JLT      partial1099
+	JLT      partial1111
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
@@ -20591,9 +20907,9 @@ single1098:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x20, AX
 
-partial1099:
+partial1111:
 	ADDQ    $0x20, AX
-	JEQ     done1100
+	JEQ     done1112
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -20602,22 +20918,22 @@ partial1099:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane289:
+lane295:
 	VPBROADCASTB -1(DX)(BX*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane289
+	JNE          lane295
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane290:
+lane296:
 	VPBROADCASTB -1(DX)(BX*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane290
+	JNE          lane296
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
 	VMOVUPS      splat80808080AVX2<>+0(SB), Y3
 	VXORPS       Y3, Y1, Y4
@@ -20636,15 +20952,15 @@ lane290:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane291:
+lane297:
 	VPEXTRB    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, CX
 	DECQ       AX
-	JNE        lane291
+	JNE        lane297
 
-done1100:
+done1112:
 	VZEROUPPER
 	RET
 
@@ -20657,32 +20973,32 @@ TEXT ·opRelu6GradUint16AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1101
+	JEQ          vector1113
 	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1101:
+vector1113:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1102
+	JEQ          vector1114
 	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1102:
+vector1114:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1104
+	JLT     single1116
 	PCALIGN $0x20
 
-loop1103:
+loop1115:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20721,11 +21037,11 @@ loop1103:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop1103
+	JGE      loop1115
 
-single1104:
+single1116:
 	ADDQ     $0x10, AX
-	JLT      partial1105
+	JLT      partial1117
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
@@ -20749,9 +21065,9 @@ single1104:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial1105:
+partial1117:
 	ADDQ    $0x10, AX
-	JEQ     done1106
+	JEQ     done1118
 	LEAQ    tailMaskAVX2<>+0(SB), BX
 	MOVQ    AX, DI
 	NEGQ    DI
@@ -20760,22 +21076,22 @@ partial1105:
 	MOVQ    AX, BX
 	VXORPS  Y0, Y0, Y0
 
-lane292:
+lane298:
 	VPBROADCASTW -2(DX)(BX*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         BX
-	JNE          lane292
+	JNE          lane298
 	LEAQ         (SI), DX
 	MOVQ         AX, BX
 	VXORPS       Y1, Y1, Y1
 
-lane293:
+lane299:
 	VPBROADCASTW -2(DX)(BX*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         BX
-	JNE          lane293
+	JNE          lane299
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
 	VMOVUPS      splat80008000AVX2<>+0(SB), Y3
 	VXORPS       Y3, Y1, Y4
@@ -20794,15 +21110,15 @@ lane293:
 	LEAQ         (CX), CX
 	VMOVUPS      Y0, Y0
 
-lane294:
+lane300:
 	VPEXTRW    $0x00, X0, (CX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, CX
 	DECQ       AX
-	JNE        lane294
+	JNE        lane300
 
-done1106:
+done1118:
 	VZEROUPPER
 	RET
 
@@ -20815,32 +21131,32 @@ TEXT ·opRelu6GradUint32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1107
+	JEQ          vector1119
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1107:
+vector1119:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1108
+	JEQ          vector1120
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1108:
+vector1120:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1110
+	JLT     single1122
 	PCALIGN $0x20
 
-loop1109:
+loop1121:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -20879,11 +21195,11 @@ loop1109:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x10, AX
-	JGE      loop1109
+	JGE      loop1121
 
-single1110:
+single1122:
 	ADDQ     $0x08, AX
-	JLT      partial1111
+	JLT      partial1123
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
@@ -20907,9 +21223,9 @@ single1110:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x08, AX
 
-partial1111:
+partial1123:
 	ADDQ       $0x08, AX
-	JEQ        done1112
+	JEQ        done1124
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -20932,7 +21248,7 @@ partial1111:
 	VANDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1112:
+done1124:
 	VZEROUPPER
 	RET
 
@@ -20945,32 +21261,32 @@ TEXT ·opRelu6GradUint64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1113
+	JEQ          vector1125
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1113:
+vector1125:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1114
+	JEQ          vector1126
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1114:
+vector1126:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single1116
+	JLT     single1128
 	PCALIGN $0x20
 
-loop1115:
+loop1127:
 	VMOVUPS  (DX), Y0
 	VMOVUPS  32(DX), Y1
 	VMOVUPS  (SI), Y2
@@ -21009,11 +21325,11 @@ loop1115:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x08, AX
-	JGE      loop1115
+	JGE      loop1127
 
-single1116:
+single1128:
 	ADDQ     $0x04, AX
-	JLT      partial1117
+	JLT      partial1129
 	VMOVUPS  (DX), Y0
 	VMOVUPS  (SI), Y1
 	VMOVUPS  splat00000000AVX2<>+0(SB), Y2
@@ -21037,9 +21353,9 @@ single1116:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x04, AX
 
-partial1117:
+partial1129:
 	ADDQ       $0x04, AX
-	JEQ        done1118
+	JEQ        done1130
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -21062,7 +21378,7 @@ partial1117:
 	VANDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1118:
+done1130:
 	VZEROUPPER
 	RET
 
@@ -21075,43 +21391,43 @@ TEXT ·opLeakyReluGradFloat32AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1119
+	JEQ          vector1131
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1119:
+vector1131:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1120
+	JEQ          vector1132
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1120:
+vector1132:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector1121
+	JEQ          vector1133
 	VBROADCASTSS (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector1121:
+vector1133:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1123
+	JLT     single1135
 	PCALIGN $0x20
 
-loop1122:
+loop1134:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -21132,11 +21448,11 @@ loop1122:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x10, AX
-	JGE       loop1122
+	JGE       loop1134
 
-single1123:
+single1135:
 	ADDQ      $0x08, AX
-	JLT       partial1124
+	JLT       partial1136
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -21150,9 +21466,9 @@ single1123:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x08, AX
 
-partial1124:
+partial1136:
 	ADDQ       $0x08, AX
-	JEQ        done1125
+	JEQ        done1137
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -21164,7 +21480,7 @@ partial1124:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1125:
+done1137:
 	VZEROUPPER
 	RET
 
@@ -21177,43 +21493,43 @@ TEXT ·opLeakyReluGradFloat64AVX2(SB), NOSPLIT, $224-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1126
+	JEQ          vector1138
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1126:
+vector1138:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1127
+	JEQ          vector1139
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1127:
+vector1139:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector1128
+	JEQ          vector1140
 	VBROADCASTSD (R8), Y0
 	LEAQ         128(AX), R8
 	VMOVUPS      Y0, (R8)
 	VMOVUPS      Y0, 32(R8)
 	XORQ         R9, R9
 
-vector1128:
+vector1140:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single1130
+	JLT     single1142
 	PCALIGN $0x20
 
-loop1129:
+loop1141:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -21234,11 +21550,11 @@ loop1129:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x08, AX
-	JGE       loop1129
+	JGE       loop1141
 
-single1130:
+single1142:
 	ADDQ      $0x04, AX
-	JLT       partial1131
+	JLT       partial1143
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -21252,9 +21568,9 @@ single1130:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x04, AX
 
-partial1131:
+partial1143:
 	ADDQ       $0x04, AX
-	JEQ        done1132
+	JEQ        done1144
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -21266,199 +21582,13 @@ partial1131:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1132:
+done1144:
 	VZEROUPPER
 	RET
 
 // func opEluGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX
 TEXT ·opEluGradFloat32AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1133
-	VBROADCASTSS (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector1133:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1134
-	VBROADCASTSS (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1134:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single1136
-	PCALIGN $0x20
-
-loop1135:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
-	VCMPPS    $0x11, Y4, Y2, Y5
-	VCMPPS    $0x11, Y4, Y3, Y4
-	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
-	VADDPS    Y6, Y2, Y2
-	VADDPS    Y6, Y3, Y3
-	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
-	VBLENDVPS Y5, Y2, Y6, Y2
-	VBLENDVPS Y4, Y3, Y6, Y3
-	VMULPS    Y2, Y0, Y0
-	VMULPS    Y3, Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x10, AX
-	JGE       loop1135
-
-single1136:
-	ADDQ      $0x08, AX
-	JLT       partial1137
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
-	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
-	VMOVUPS   splat3f800000AVX2<>+0(SB), Y3
-	VBLENDVPS Y2, Y1, Y3, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x08, AX
-
-partial1137:
-	ADDQ       $0x08, AX
-	JEQ        done1138
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VCMPPS     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
-	VADDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
-	VMOVUPS    splat3f800000AVX2<>+0(SB), Y4
-	VBLENDVPS  Y3, Y2, Y4, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done1138:
-	VZEROUPPER
-	RET
-
-// func opEluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opEluGradFloat64AVX2(SB), NOSPLIT, $160-48
-	LEAQ         32(SP), AX
-	ANDQ         $-32, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1139
-	VBROADCASTSD (DX), Y0
-	LEAQ         (AX), DX
-	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
-	XORQ         BX, BX
-
-vector1139:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1140
-	VBROADCASTSD (SI), Y0
-	LEAQ         64(AX), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
-	XORQ         DI, DI
-
-vector1140:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
-	JLT     single1142
-	PCALIGN $0x20
-
-loop1141:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   (SI), Y2
-	VMOVUPS   32(SI), Y3
-	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
-	VCMPPD    $0x11, Y4, Y2, Y5
-	VCMPPD    $0x11, Y4, Y3, Y4
-	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y6
-	VADDPD    Y6, Y2, Y2
-	VADDPD    Y6, Y3, Y3
-	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y6
-	VBLENDVPD Y5, Y2, Y6, Y2
-	VBLENDVPD Y4, Y3, Y6, Y3
-	VMULPD    Y2, Y0, Y0
-	VMULPD    Y3, Y1, Y1
-	VMOVUPS   Y0, (CX)
-	VMOVUPS   Y1, 32(CX)
-	LEAQ      64(CX), CX
-	LEAQ      (DX)(BX*2), DX
-	LEAQ      (SI)(DI*2), SI
-	SUBQ      $0x08, AX
-	JGE       loop1141
-
-single1142:
-	ADDQ      $0x04, AX
-	JLT       partial1143
-	VMOVUPS   (DX), Y0
-	VMOVUPS   (SI), Y1
-	VCMPPD    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
-	VADDPD    splat3ff0000000000000AVX2<>+0(SB), Y1, Y1
-	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y3
-	VBLENDVPD Y2, Y1, Y3, Y1
-	VMULPD    Y1, Y0, Y0
-	VMOVUPS   Y0, (CX)
-	LEAQ      32(CX), CX
-	LEAQ      (DX)(BX*1), DX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $0x04, AX
-
-partial1143:
-	ADDQ       $0x04, AX
-	JEQ        done1144
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VCMPPD     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
-	VADDPD     splat3ff0000000000000AVX2<>+0(SB), Y2, Y2
-	VMOVUPS    splat3ff0000000000000AVX2<>+0(SB), Y4
-	VBLENDVPD  Y3, Y2, Y4, Y2
-	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (CX)
-
-done1144:
-	VZEROUPPER
-	RET
-
-// func opSeluGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opSeluGradFloat32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -21498,10 +21628,10 @@ loop1147:
 	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
 	VCMPPS    $0x11, Y4, Y2, Y5
 	VCMPPS    $0x11, Y4, Y3, Y4
-	VMOVUPS   splat3fe10966AVX2<>+0(SB), Y6
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
 	VADDPS    Y6, Y2, Y2
 	VADDPS    Y6, Y3, Y3
-	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y6
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
 	VBLENDVPS Y5, Y2, Y6, Y2
 	VBLENDVPS Y4, Y3, Y6, Y3
 	VMULPS    Y2, Y0, Y0
@@ -21520,8 +21650,8 @@ single1148:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
-	VADDPS    splat3fe10966AVX2<>+0(SB), Y1, Y1
-	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y3
+	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y3
 	VBLENDVPS Y2, Y1, Y3, Y1
 	VMULPS    Y1, Y0, Y0
 	VMOVUPS   Y0, (CX)
@@ -21539,8 +21669,8 @@ partial1149:
 	VMASKMOVPS (DX), Y0, Y1
 	VMASKMOVPS (SI), Y0, Y2
 	VCMPPS     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
-	VADDPS     splat3fe10966AVX2<>+0(SB), Y2, Y2
-	VMOVUPS    splat3f867d5fAVX2<>+0(SB), Y4
+	VADDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
+	VMOVUPS    splat3f800000AVX2<>+0(SB), Y4
 	VBLENDVPS  Y3, Y2, Y4, Y2
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
@@ -21549,21 +21679,9 @@ done1150:
 	VZEROUPPER
 	RET
 
-DATA splat3fe10966AVX2<>+0(SB)/8, $0x3fe109663fe10966
-DATA splat3fe10966AVX2<>+8(SB)/8, $0x3fe109663fe10966
-DATA splat3fe10966AVX2<>+16(SB)/8, $0x3fe109663fe10966
-DATA splat3fe10966AVX2<>+24(SB)/8, $0x3fe109663fe10966
-GLOBL splat3fe10966AVX2<>(SB), RODATA|NOPTR, $32
-
-DATA splat3f867d5fAVX2<>+0(SB)/8, $0x3f867d5f3f867d5f
-DATA splat3f867d5fAVX2<>+8(SB)/8, $0x3f867d5f3f867d5f
-DATA splat3f867d5fAVX2<>+16(SB)/8, $0x3f867d5f3f867d5f
-DATA splat3f867d5fAVX2<>+24(SB)/8, $0x3f867d5f3f867d5f
-GLOBL splat3f867d5fAVX2<>(SB), RODATA|NOPTR, $32
-
-// func opSeluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX
-TEXT ·opSeluGradFloat64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opEluGradFloat64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -21603,10 +21721,10 @@ loop1153:
 	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
 	VCMPPD    $0x11, Y4, Y2, Y5
 	VCMPPD    $0x11, Y4, Y3, Y4
-	VMOVUPS   splat3ffc212cc640f031AVX2<>+0(SB), Y6
+	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y6
 	VADDPD    Y6, Y2, Y2
 	VADDPD    Y6, Y3, Y3
-	VMOVUPS   splat3ff0cfabd6a91132AVX2<>+0(SB), Y6
+	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y6
 	VBLENDVPD Y5, Y2, Y6, Y2
 	VBLENDVPD Y4, Y3, Y6, Y3
 	VMULPD    Y2, Y0, Y0
@@ -21625,8 +21743,8 @@ single1154:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VCMPPD    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
-	VADDPD    splat3ffc212cc640f031AVX2<>+0(SB), Y1, Y1
-	VMOVUPS   splat3ff0cfabd6a91132AVX2<>+0(SB), Y3
+	VADDPD    splat3ff0000000000000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3ff0000000000000AVX2<>+0(SB), Y3
 	VBLENDVPD Y2, Y1, Y3, Y1
 	VMULPD    Y1, Y0, Y0
 	VMOVUPS   Y0, (CX)
@@ -21644,8 +21762,8 @@ partial1155:
 	VMASKMOVPS (DX), Y0, Y1
 	VMASKMOVPS (SI), Y0, Y2
 	VCMPPD     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
-	VADDPD     splat3ffc212cc640f031AVX2<>+0(SB), Y2, Y2
-	VMOVUPS    splat3ff0cfabd6a91132AVX2<>+0(SB), Y4
+	VADDPD     splat3ff0000000000000AVX2<>+0(SB), Y2, Y2
+	VMOVUPS    splat3ff0000000000000AVX2<>+0(SB), Y4
 	VBLENDVPD  Y3, Y2, Y4, Y2
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
@@ -21654,43 +21772,29 @@ done1156:
 	VZEROUPPER
 	RET
 
-DATA splat3ffc212cc640f031AVX2<>+0(SB)/8, $0x3ffc212cc640f031
-DATA splat3ffc212cc640f031AVX2<>+8(SB)/8, $0x3ffc212cc640f031
-DATA splat3ffc212cc640f031AVX2<>+16(SB)/8, $0x3ffc212cc640f031
-DATA splat3ffc212cc640f031AVX2<>+24(SB)/8, $0x3ffc212cc640f031
-GLOBL splat3ffc212cc640f031AVX2<>(SB), RODATA|NOPTR, $32
-
-DATA splat3ff0cfabd6a91132AVX2<>+0(SB)/8, $0x3ff0cfabd6a91132
-DATA splat3ff0cfabd6a91132AVX2<>+8(SB)/8, $0x3ff0cfabd6a91132
-DATA splat3ff0cfabd6a91132AVX2<>+16(SB)/8, $0x3ff0cfabd6a91132
-DATA splat3ff0cfabd6a91132AVX2<>+24(SB)/8, $0x3ff0cfabd6a91132
-GLOBL splat3ff0cfabd6a91132AVX2<>(SB), RODATA|NOPTR, $32
-
-// func opSigmoidGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opSigmoidGradFloat32AVX2(SB), NOSPLIT, $160-48
+// func opEluGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opEluGradFloat16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000020, BX
+	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1157
-	VBROADCASTSS (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
-	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
 vector1157:
 	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000020, DI
+	MOVQ         $0x00000010, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1158
-	VBROADCASTSS (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
 vector1158:
@@ -21701,61 +21805,107 @@ vector1158:
 	PCALIGN $0x20
 
 loop1159:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VMULPS  Y2, Y0, Y2
-	VMULPS  Y3, Y1, Y3
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
-	VSUBPS  Y0, Y4, Y0
-	VSUBPS  Y1, Y4, Y1
-	VMULPS  Y0, Y2, Y0
-	VMULPS  Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
-	JGE     loop1159
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
+	VCMPPS    $0x11, Y4, Y2, Y5
+	VCMPPS    $0x11, Y4, Y3, Y4
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y6, Y3, Y3
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y6
+	VBLENDVPS Y5, Y2, Y6, Y2
+	VBLENDVPS Y4, Y3, Y6, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1159
 
 single1160:
-	ADDQ    $0x08, AX
-	JLT     partial1161
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VMULPS  Y1, Y0, Y1
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
-	VSUBPS  Y0, Y2, Y0
-	VMULPS  Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
+	ADDQ      $0x08, AX
+	JLT       partial1161
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y3
+	VBLENDVPS Y2, Y1, Y3, Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
 
 partial1161:
-	ADDQ       $0x08, AX
-	JEQ        done1162
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*4), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMULPS     Y2, Y1, Y2
-	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
-	VSUBPS     Y1, Y3, Y1
-	VMULPS     Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x08, AX
+	JEQ     done1162
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane301:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane301
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane302:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane302
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane303:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane303
 
 done1162:
 	VZEROUPPER
 	RET
 
-// func opSigmoidGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX
-TEXT ·opSigmoidGradFloat64AVX2(SB), NOSPLIT, $160-48
+// func opEluGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opEluGradBFloat16AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -21763,7 +21913,7 @@ TEXT ·opSigmoidGradFloat64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1163
-	VBROADCASTSD (DX), Y0
+	VPBROADCASTW (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
@@ -21774,7 +21924,7 @@ vector1163:
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1164
-	VBROADCASTSD (SI), Y0
+	VPBROADCASTW (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
@@ -21783,66 +21933,188 @@ vector1163:
 vector1164:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x08, AX
+	SUBQ    $0x20, AX
 	JLT     single1166
 	PCALIGN $0x20
 
 loop1165:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VMULPD  Y2, Y0, Y2
-	VMULPD  Y3, Y1, Y3
-	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y4
-	VSUBPD  Y0, Y4, Y0
-	VSUBPD  Y1, Y4, Y1
-	VMULPD  Y0, Y2, Y0
-	VMULPD  Y1, Y3, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x08, AX
-	JGE     loop1165
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VPSLLD    $0x10, Y0, Y4
+	VPSLLD    $0x10, Y1, Y5
+	VPSLLD    $0x10, Y2, Y6
+	VPSLLD    $0x10, Y3, Y7
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y8
+	VCMPPS    $0x11, Y8, Y6, Y9
+	VCMPPS    $0x11, Y8, Y7, Y8
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y10
+	VADDPS    Y10, Y6, Y6
+	VADDPS    Y10, Y7, Y7
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y10
+	VBLENDVPS Y9, Y6, Y10, Y6
+	VBLENDVPS Y8, Y7, Y10, Y7
+	VMULPS    Y6, Y4, Y4
+	VMULPS    Y7, Y5, Y5
+	VMOVUPS   splat00007fffAVX2<>+0(SB), Y6
+	VPADDD    Y6, Y4, Y7
+	VPADDD    Y6, Y5, Y6
+	VPSRLD    $0x10, Y4, Y4
+	VPSRLD    $0x10, Y5, Y5
+	VMOVUPS   splat00000001AVX2<>+0(SB), Y8
+	VANDPS    Y8, Y4, Y4
+	VANDPS    Y8, Y5, Y5
+	VPADDD    Y4, Y7, Y4
+	VPADDD    Y5, Y6, Y5
+	VPSRLD    $0x10, Y4, Y4
+	VPSRLD    $0x10, Y5, Y5
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y0, Y0
+	VANDPS    Y6, Y1, Y1
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y2, Y2
+	VANDPS    Y6, Y3, Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y6
+	VCMPPS    $0x11, Y6, Y2, Y7
+	VCMPPS    $0x11, Y6, Y3, Y6
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y8
+	VADDPS    Y8, Y2, Y2
+	VADDPS    Y8, Y3, Y3
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y8
+	VBLENDVPS Y7, Y2, Y8, Y2
+	VBLENDVPS Y6, Y3, Y8, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VMOVUPS   splat00007fffAVX2<>+0(SB), Y2
+	VPADDD    Y2, Y0, Y3
+	VPADDD    Y2, Y1, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y1, Y1
+	VMOVUPS   splat00000001AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y0, Y0
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y0, Y3, Y0
+	VPADDD    Y1, Y2, Y1
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y2
+	VANDPS    Y2, Y0, Y0
+	VANDPS    Y2, Y1, Y1
+	VORPS     Y0, Y4, Y0
+	VORPS     Y1, Y5, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x20, AX
+	JGE       loop1165
 
 single1166:
-	ADDQ    $0x04, AX
-	JLT     partial1167
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VMULPD  Y1, Y0, Y1
-	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y2
-	VSUBPD  Y0, Y2, Y0
-	VMULPD  Y0, Y1, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x04, AX
+	ADDQ      $0x10, AX
+	JLT       partial1167
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VPSLLD    $0x10, Y0, Y2
+	VPSLLD    $0x10, Y1, Y3
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y3, Y4
+	VADDPS    splat3f800000AVX2<>+0(SB), Y3, Y3
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y5
+	VBLENDVPS Y4, Y3, Y5, Y3
+	VMULPS    Y3, Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS    splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y3
+	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y4
+	VBLENDVPS Y3, Y1, Y4, Y1
+	VMULPS    Y1, Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS     Y0, Y2, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x10, AX
 
 partial1167:
-	ADDQ       $0x04, AX
-	JEQ        done1168
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       AX
-	VMOVUPS    32(BX)(AX*8), Y0
-	VMASKMOVPS (DX), Y0, Y1
-	VMASKMOVPS (SI), Y0, Y2
-	VMULPD     Y2, Y1, Y2
-	VMOVUPS    splat3ff0000000000000AVX2<>+0(SB), Y3
-	VSUBPD     Y1, Y3, Y1
-	VMULPD     Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (CX)
+	ADDQ    $0x10, AX
+	JEQ     done1168
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane304:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane304
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane305:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane305
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y3, Y4
+	VADDPS       splat3f800000AVX2<>+0(SB), Y3, Y3
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y5
+	VBLENDVPS    Y4, Y3, Y5, Y3
+	VMULPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y1, Y3
+	VADDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y1
+	VMULPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane306:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane306
 
 done1168:
 	VZEROUPPER
 	RET
 
-// func opTanhGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opSeluGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX
-TEXT ·opTanhGradFloat32AVX2(SB), NOSPLIT, $160-48
+TEXT ·opSeluGradFloat32AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -21875,39 +22147,44 @@ vector1170:
 	PCALIGN $0x20
 
 loop1171:
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS (SI), Y2
-	VMOVUPS 32(SI), Y3
-	VMULPS  Y0, Y0, Y0
-	VMULPS  Y1, Y1, Y1
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
-	VSUBPS  Y0, Y4, Y0
-	VSUBPS  Y1, Y4, Y1
-	VMULPS  Y2, Y0, Y0
-	VMULPS  Y3, Y1, Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
-	JGE     loop1171
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
+	VCMPPS    $0x11, Y4, Y2, Y5
+	VCMPPS    $0x11, Y4, Y3, Y4
+	VMOVUPS   splat3fe10966AVX2<>+0(SB), Y6
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y6, Y3, Y3
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y6
+	VBLENDVPS Y5, Y2, Y6, Y2
+	VBLENDVPS Y4, Y3, Y6, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1171
 
 single1172:
-	ADDQ    $0x08, AX
-	JLT     partial1173
-	VMOVUPS (DX), Y0
-	VMOVUPS (SI), Y1
-	VMULPS  Y0, Y0, Y0
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
-	VSUBPS  Y0, Y2, Y0
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)
-	LEAQ    32(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
+	ADDQ      $0x08, AX
+	JLT       partial1173
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPS    splat3fe10966AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y3
+	VBLENDVPS Y2, Y1, Y3, Y1
+	VMULPS    Y1, Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
 
 partial1173:
 	ADDQ       $0x08, AX
@@ -21917,9 +22194,10 @@ partial1173:
 	VMOVUPS    32(BX)(AX*4), Y0
 	VMASKMOVPS (DX), Y0, Y1
 	VMASKMOVPS (SI), Y0, Y2
-	VMULPS     Y1, Y1, Y1
-	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
-	VSUBPS     Y1, Y3, Y1
+	VCMPPS     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
+	VADDPS     splat3fe10966AVX2<>+0(SB), Y2, Y2
+	VMOVUPS    splat3f867d5fAVX2<>+0(SB), Y4
+	VBLENDVPS  Y3, Y2, Y4, Y2
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
@@ -21927,9 +22205,21 @@ done1174:
 	VZEROUPPER
 	RET
 
-// func opTanhGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+DATA splat3fe10966AVX2<>+0(SB)/8, $0x3fe109663fe10966
+DATA splat3fe10966AVX2<>+8(SB)/8, $0x3fe109663fe10966
+DATA splat3fe10966AVX2<>+16(SB)/8, $0x3fe109663fe10966
+DATA splat3fe10966AVX2<>+24(SB)/8, $0x3fe109663fe10966
+GLOBL splat3fe10966AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f867d5fAVX2<>+0(SB)/8, $0x3f867d5f3f867d5f
+DATA splat3f867d5fAVX2<>+8(SB)/8, $0x3f867d5f3f867d5f
+DATA splat3f867d5fAVX2<>+16(SB)/8, $0x3f867d5f3f867d5f
+DATA splat3f867d5fAVX2<>+24(SB)/8, $0x3f867d5f3f867d5f
+GLOBL splat3f867d5fAVX2<>(SB), RODATA|NOPTR, $32
+
+// func opSeluGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX
-TEXT ·opTanhGradFloat64AVX2(SB), NOSPLIT, $160-48
+TEXT ·opSeluGradFloat64AVX2(SB), NOSPLIT, $160-48
 	LEAQ         32(SP), AX
 	ANDQ         $-32, AX
 	MOVQ         scalars+40(FP), CX
@@ -21962,6 +22252,1034 @@ vector1176:
 	PCALIGN $0x20
 
 loop1177:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
+	VCMPPD    $0x11, Y4, Y2, Y5
+	VCMPPD    $0x11, Y4, Y3, Y4
+	VMOVUPS   splat3ffc212cc640f031AVX2<>+0(SB), Y6
+	VADDPD    Y6, Y2, Y2
+	VADDPD    Y6, Y3, Y3
+	VMOVUPS   splat3ff0cfabd6a91132AVX2<>+0(SB), Y6
+	VBLENDVPD Y5, Y2, Y6, Y2
+	VBLENDVPD Y4, Y3, Y6, Y3
+	VMULPD    Y2, Y0, Y0
+	VMULPD    Y3, Y1, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x08, AX
+	JGE       loop1177
+
+single1178:
+	ADDQ      $0x04, AX
+	JLT       partial1179
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VCMPPD    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPD    splat3ffc212cc640f031AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3ff0cfabd6a91132AVX2<>+0(SB), Y3
+	VBLENDVPD Y2, Y1, Y3, Y1
+	VMULPD    Y1, Y0, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x04, AX
+
+partial1179:
+	ADDQ       $0x04, AX
+	JEQ        done1180
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VCMPPD     $0x11, splat00000000AVX2<>+0(SB), Y2, Y3
+	VADDPD     splat3ffc212cc640f031AVX2<>+0(SB), Y2, Y2
+	VMOVUPS    splat3ff0cfabd6a91132AVX2<>+0(SB), Y4
+	VBLENDVPD  Y3, Y2, Y4, Y2
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1180:
+	VZEROUPPER
+	RET
+
+DATA splat3ffc212cc640f031AVX2<>+0(SB)/8, $0x3ffc212cc640f031
+DATA splat3ffc212cc640f031AVX2<>+8(SB)/8, $0x3ffc212cc640f031
+DATA splat3ffc212cc640f031AVX2<>+16(SB)/8, $0x3ffc212cc640f031
+DATA splat3ffc212cc640f031AVX2<>+24(SB)/8, $0x3ffc212cc640f031
+GLOBL splat3ffc212cc640f031AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3ff0cfabd6a91132AVX2<>+0(SB)/8, $0x3ff0cfabd6a91132
+DATA splat3ff0cfabd6a91132AVX2<>+8(SB)/8, $0x3ff0cfabd6a91132
+DATA splat3ff0cfabd6a91132AVX2<>+16(SB)/8, $0x3ff0cfabd6a91132
+DATA splat3ff0cfabd6a91132AVX2<>+24(SB)/8, $0x3ff0cfabd6a91132
+GLOBL splat3ff0cfabd6a91132AVX2<>(SB), RODATA|NOPTR, $32
+
+// func opSeluGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opSeluGradFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1181
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector1181:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000010, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1182
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	XORQ         DI, DI
+
+vector1182:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1184
+	PCALIGN $0x20
+
+loop1183:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y4
+	VCMPPS    $0x11, Y4, Y2, Y5
+	VCMPPS    $0x11, Y4, Y3, Y4
+	VMOVUPS   splat3fe10966AVX2<>+0(SB), Y6
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y6, Y3, Y3
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y6
+	VBLENDVPS Y5, Y2, Y6, Y2
+	VBLENDVPS Y4, Y3, Y6, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1183
+
+single1184:
+	ADDQ      $0x08, AX
+	JLT       partial1185
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPS    splat3fe10966AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y3
+	VBLENDVPS Y2, Y1, Y3, Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
+
+partial1185:
+	ADDQ    $0x08, AX
+	JEQ     done1186
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane307:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane307
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane308:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane308
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y1, Y2
+	VADDPS       splat3fe10966AVX2<>+0(SB), Y1, Y1
+	VMOVUPS      splat3f867d5fAVX2<>+0(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane309:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane309
+
+done1186:
+	VZEROUPPER
+	RET
+
+// func opSeluGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opSeluGradBFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1187
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1187:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1188
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1188:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1190
+	PCALIGN $0x20
+
+loop1189:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VPSLLD    $0x10, Y0, Y4
+	VPSLLD    $0x10, Y1, Y5
+	VPSLLD    $0x10, Y2, Y6
+	VPSLLD    $0x10, Y3, Y7
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y8
+	VCMPPS    $0x11, Y8, Y6, Y9
+	VCMPPS    $0x11, Y8, Y7, Y8
+	VMOVUPS   splat3fe10966AVX2<>+0(SB), Y10
+	VADDPS    Y10, Y6, Y6
+	VADDPS    Y10, Y7, Y7
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y10
+	VBLENDVPS Y9, Y6, Y10, Y6
+	VBLENDVPS Y8, Y7, Y10, Y7
+	VMULPS    Y6, Y4, Y4
+	VMULPS    Y7, Y5, Y5
+	VMOVUPS   splat00007fffAVX2<>+0(SB), Y6
+	VPADDD    Y6, Y4, Y7
+	VPADDD    Y6, Y5, Y6
+	VPSRLD    $0x10, Y4, Y4
+	VPSRLD    $0x10, Y5, Y5
+	VMOVUPS   splat00000001AVX2<>+0(SB), Y8
+	VANDPS    Y8, Y4, Y4
+	VANDPS    Y8, Y5, Y5
+	VPADDD    Y4, Y7, Y4
+	VPADDD    Y5, Y6, Y5
+	VPSRLD    $0x10, Y4, Y4
+	VPSRLD    $0x10, Y5, Y5
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y0, Y0
+	VANDPS    Y6, Y1, Y1
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y2, Y2
+	VANDPS    Y6, Y3, Y3
+	VMOVUPS   splat00000000AVX2<>+0(SB), Y6
+	VCMPPS    $0x11, Y6, Y2, Y7
+	VCMPPS    $0x11, Y6, Y3, Y6
+	VMOVUPS   splat3fe10966AVX2<>+0(SB), Y8
+	VADDPS    Y8, Y2, Y2
+	VADDPS    Y8, Y3, Y3
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y8
+	VBLENDVPS Y7, Y2, Y8, Y2
+	VBLENDVPS Y6, Y3, Y8, Y3
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VMOVUPS   splat00007fffAVX2<>+0(SB), Y2
+	VPADDD    Y2, Y0, Y3
+	VPADDD    Y2, Y1, Y2
+	VPSRLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y1, Y1
+	VMOVUPS   splat00000001AVX2<>+0(SB), Y6
+	VANDPS    Y6, Y0, Y0
+	VANDPS    Y6, Y1, Y1
+	VPADDD    Y0, Y3, Y0
+	VPADDD    Y1, Y2, Y1
+	VMOVUPS   splatffff0000AVX2<>+0(SB), Y2
+	VANDPS    Y2, Y0, Y0
+	VANDPS    Y2, Y1, Y1
+	VORPS     Y0, Y4, Y0
+	VORPS     Y1, Y5, Y1
+	VMOVUPS   Y0, (CX)
+	VMOVUPS   Y1, 32(CX)
+	LEAQ      64(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x20, AX
+	JGE       loop1189
+
+single1190:
+	ADDQ      $0x10, AX
+	JLT       partial1191
+	VMOVUPS   (DX), Y0
+	VMOVUPS   (SI), Y1
+	VPSLLD    $0x10, Y0, Y2
+	VPSLLD    $0x10, Y1, Y3
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y3, Y4
+	VADDPS    splat3fe10966AVX2<>+0(SB), Y3, Y3
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y5
+	VBLENDVPS Y4, Y3, Y5, Y3
+	VMULPS    Y3, Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VPSRLD    $0x10, Y2, Y2
+	VANDPS    splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS    splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x11, splat00000000AVX2<>+0(SB), Y1, Y3
+	VADDPS    splat3fe10966AVX2<>+0(SB), Y1, Y1
+	VMOVUPS   splat3f867d5fAVX2<>+0(SB), Y4
+	VBLENDVPS Y3, Y1, Y4, Y1
+	VMULPS    Y1, Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD    $0x10, Y0, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS     Y0, Y2, Y0
+	VMOVUPS   Y0, (CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x10, AX
+
+partial1191:
+	ADDQ    $0x10, AX
+	JEQ     done1192
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane310:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane310
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane311:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane311
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y3, Y4
+	VADDPS       splat3fe10966AVX2<>+0(SB), Y3, Y3
+	VMOVUPS      splat3f867d5fAVX2<>+0(SB), Y5
+	VBLENDVPS    Y4, Y3, Y5, Y3
+	VMULPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VCMPPS       $0x11, splat00000000AVX2<>+0(SB), Y1, Y3
+	VADDPS       splat3fe10966AVX2<>+0(SB), Y1, Y1
+	VMOVUPS      splat3f867d5fAVX2<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y1
+	VMULPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane312:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane312
+
+done1192:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opSigmoidGradFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1193
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1193:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1194
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1194:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1196
+	PCALIGN $0x20
+
+loop1195:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMULPS  Y2, Y0, Y2
+	VMULPS  Y3, Y1, Y3
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS  Y0, Y4, Y0
+	VSUBPS  Y1, Y4, Y1
+	VMULPS  Y0, Y2, Y0
+	VMULPS  Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop1195
+
+single1196:
+	ADDQ    $0x08, AX
+	JLT     partial1197
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS  Y0, Y2, Y0
+	VMULPS  Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial1197:
+	ADDQ       $0x08, AX
+	JEQ        done1198
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMULPS     Y2, Y1, Y2
+	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS     Y1, Y3, Y1
+	VMULPS     Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1198:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opSigmoidGradFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1199
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1199:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1200
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1200:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single1202
+	PCALIGN $0x20
+
+loop1201:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMULPD  Y2, Y0, Y2
+	VMULPD  Y3, Y1, Y3
+	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y4
+	VSUBPD  Y0, Y4, Y0
+	VSUBPD  Y1, Y4, Y1
+	VMULPD  Y0, Y2, Y0
+	VMULPD  Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x08, AX
+	JGE     loop1201
+
+single1202:
+	ADDQ    $0x04, AX
+	JLT     partial1203
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VMULPD  Y1, Y0, Y1
+	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y2
+	VSUBPD  Y0, Y2, Y0
+	VMULPD  Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x04, AX
+
+partial1203:
+	ADDQ       $0x04, AX
+	JEQ        done1204
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*8), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMULPD     Y2, Y1, Y2
+	VMOVUPS    splat3ff0000000000000AVX2<>+0(SB), Y3
+	VSUBPD     Y1, Y3, Y1
+	VMULPD     Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1204:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opSigmoidGradFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1205
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector1205:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000010, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1206
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	XORQ         DI, DI
+
+vector1206:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1208
+	PCALIGN $0x20
+
+loop1207:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMULPS    Y2, Y0, Y2
+	VMULPS    Y3, Y1, Y3
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS    Y0, Y4, Y0
+	VSUBPS    Y1, Y4, Y1
+	VMULPS    Y0, Y2, Y0
+	VMULPS    Y1, Y3, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1207
+
+single1208:
+	ADDQ      $0x08, AX
+	JLT       partial1209
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VMULPS    Y1, Y0, Y1
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS    Y0, Y2, Y0
+	VMULPS    Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
+
+partial1209:
+	ADDQ    $0x08, AX
+	JEQ     done1210
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane313:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane313
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane314:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane314
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane315:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane315
+
+done1210:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opSigmoidGradBFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1211
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1211:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1212
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1212:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1214
+	PCALIGN $0x20
+
+loop1213:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPSLLD  $0x10, Y0, Y4
+	VPSLLD  $0x10, Y1, Y5
+	VPSLLD  $0x10, Y2, Y6
+	VPSLLD  $0x10, Y3, Y7
+	VMULPS  Y6, Y4, Y6
+	VMULPS  Y7, Y5, Y7
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
+	VSUBPS  Y4, Y8, Y4
+	VSUBPS  Y5, Y8, Y5
+	VMULPS  Y4, Y6, Y4
+	VMULPS  Y5, Y7, Y5
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y6
+	VPADDD  Y6, Y4, Y7
+	VPADDD  Y6, Y5, Y6
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splat00000001AVX2<>+0(SB), Y8
+	VANDPS  Y8, Y4, Y4
+	VANDPS  Y8, Y5, Y5
+	VPADDD  Y4, Y7, Y4
+	VPADDD  Y5, Y6, Y5
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VMULPS  Y2, Y0, Y2
+	VMULPS  Y3, Y1, Y3
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y6
+	VSUBPS  Y0, Y6, Y0
+	VSUBPS  Y1, Y6, Y1
+	VMULPS  Y0, Y2, Y0
+	VMULPS  Y1, Y3, Y1
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y2
+	VPADDD  Y2, Y0, Y3
+	VPADDD  Y2, Y1, Y2
+	VPSRLD  $0x10, Y0, Y0
+	VPSRLD  $0x10, Y1, Y1
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VPADDD  Y0, Y3, Y0
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y2
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y2, Y1, Y1
+	VORPS   Y0, Y4, Y0
+	VORPS   Y1, Y5, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop1213
+
+single1214:
+	ADDQ    $0x10, AX
+	JLT     partial1215
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPSLLD  $0x10, Y0, Y2
+	VPSLLD  $0x10, Y1, Y3
+	VMULPS  Y3, Y2, Y3
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS  Y2, Y4, Y2
+	VMULPS  Y2, Y3, Y2
+	VPADDD  splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD  Y2, Y3, Y2
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS  Y0, Y3, Y0
+	VMULPS  Y0, Y1, Y0
+	VPADDD  splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD  $0x10, Y0, Y0
+	VANDPS  splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD  Y0, Y1, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial1215:
+	ADDQ    $0x10, AX
+	JEQ     done1216
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane316:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane316
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane317:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane317
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VMULPS       Y3, Y2, Y3
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS       Y2, Y4, Y2
+	VMULPS       Y2, Y3, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS       Y0, Y3, Y0
+	VMULPS       Y0, Y1, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane318:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane318
+
+done1216:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat32AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opTanhGradFloat32AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1217
+	VBROADCASTSS (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1217:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1218
+	VBROADCASTSS (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1218:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1220
+	PCALIGN $0x20
+
+loop1219:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMULPS  Y0, Y0, Y0
+	VMULPS  Y1, Y1, Y1
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS  Y0, Y4, Y0
+	VSUBPS  Y1, Y4, Y1
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop1219
+
+single1220:
+	ADDQ    $0x08, AX
+	JLT     partial1221
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VMULPS  Y0, Y0, Y0
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS  Y0, Y2, Y0
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial1221:
+	ADDQ       $0x08, AX
+	JEQ        done1222
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	VMASKMOVPS (DX), Y0, Y1
+	VMASKMOVPS (SI), Y0, Y2
+	VMULPS     Y1, Y1, Y1
+	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS     Y1, Y3, Y1
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (CX)
+
+done1222:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat64AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX
+TEXT ·opTanhGradFloat64AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1223
+	VBROADCASTSD (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1223:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1224
+	VBROADCASTSD (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1224:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x08, AX
+	JLT     single1226
+	PCALIGN $0x20
+
+loop1225:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -21979,11 +23297,11 @@ loop1177:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop1177
+	JGE     loop1225
 
-single1178:
+single1226:
 	ADDQ    $0x04, AX
-	JLT     partial1179
+	JLT     partial1227
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VMULPD  Y0, Y0, Y0
@@ -21996,9 +23314,9 @@ single1178:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial1179:
+partial1227:
 	ADDQ       $0x04, AX
-	JEQ        done1180
+	JEQ        done1228
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -22010,7 +23328,329 @@ partial1179:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1180:
+done1228:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opTanhGradFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1229
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector1229:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000010, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1230
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	XORQ         DI, DI
+
+vector1230:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1232
+	PCALIGN $0x20
+
+loop1231:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMULPS    Y0, Y0, Y0
+	VMULPS    Y1, Y1, Y1
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS    Y0, Y4, Y0
+	VSUBPS    Y1, Y4, Y1
+	VMULPS    Y2, Y0, Y0
+	VMULPS    Y3, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1231
+
+single1232:
+	ADDQ      $0x08, AX
+	JLT       partial1233
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VMULPS    Y0, Y0, Y0
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS    Y0, Y2, Y0
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
+
+partial1233:
+	ADDQ    $0x08, AX
+	JEQ     done1234
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane319:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane319
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane320:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane320
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y0, Y0, Y0
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane321:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane321
+
+done1234:
+	VZEROUPPER
+	RET
+
+// func opTanhGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opTanhGradBFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1235
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1235:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1236
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1236:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1238
+	PCALIGN $0x20
+
+loop1237:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPSLLD  $0x10, Y0, Y4
+	VPSLLD  $0x10, Y1, Y5
+	VPSLLD  $0x10, Y2, Y6
+	VPSLLD  $0x10, Y3, Y7
+	VMULPS  Y4, Y4, Y4
+	VMULPS  Y5, Y5, Y5
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
+	VSUBPS  Y4, Y8, Y4
+	VSUBPS  Y5, Y8, Y5
+	VMULPS  Y6, Y4, Y4
+	VMULPS  Y7, Y5, Y5
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y6
+	VPADDD  Y6, Y4, Y7
+	VPADDD  Y6, Y5, Y6
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splat00000001AVX2<>+0(SB), Y8
+	VANDPS  Y8, Y4, Y4
+	VANDPS  Y8, Y5, Y5
+	VPADDD  Y4, Y7, Y4
+	VPADDD  Y5, Y6, Y5
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VMULPS  Y0, Y0, Y0
+	VMULPS  Y1, Y1, Y1
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y6
+	VSUBPS  Y0, Y6, Y0
+	VSUBPS  Y1, Y6, Y1
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y2
+	VPADDD  Y2, Y0, Y3
+	VPADDD  Y2, Y1, Y2
+	VPSRLD  $0x10, Y0, Y0
+	VPSRLD  $0x10, Y1, Y1
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VPADDD  Y0, Y3, Y0
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y2
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y2, Y1, Y1
+	VORPS   Y0, Y4, Y0
+	VORPS   Y1, Y5, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop1237
+
+single1238:
+	ADDQ    $0x10, AX
+	JLT     partial1239
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPSLLD  $0x10, Y0, Y2
+	VPSLLD  $0x10, Y1, Y3
+	VMULPS  Y2, Y2, Y2
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS  Y2, Y4, Y2
+	VMULPS  Y3, Y2, Y2
+	VPADDD  splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD  Y2, Y3, Y2
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y0, Y0, Y0
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS  Y0, Y3, Y0
+	VMULPS  Y1, Y0, Y0
+	VPADDD  splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD  $0x10, Y0, Y0
+	VANDPS  splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD  Y0, Y1, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial1239:
+	ADDQ    $0x10, AX
+	JEQ     done1240
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane322:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane322
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane323:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane323
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VMULPS       Y2, Y2, Y2
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS       Y2, Y4, Y2
+	VMULPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y0, Y0
+	VMOVUPS      splat3f800000AVX2<>+0(SB), Y3
+	VSUBPS       Y0, Y3, Y0
+	VMULPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane324:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane324
+
+done1240:
 	VZEROUPPER
 	RET
 
@@ -22023,21 +23663,21 @@ TEXT ·opSoftsignFloat32AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1181
+	JEQ          vector1241
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1181:
+vector1241:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1183
+	JLT     single1243
 	PCALIGN $0x20
 
-loop1182:
+loop1242:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS splat7fffffffAVX2<>+0(SB), Y2
@@ -22053,11 +23693,11 @@ loop1182:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x10, AX
-	JGE     loop1182
+	JGE     loop1242
 
-single1183:
+single1243:
 	ADDQ    $0x08, AX
-	JLT     partial1184
+	JLT     partial1244
 	VMOVUPS (DX), Y0
 	VANDPS  splat7fffffffAVX2<>+0(SB), Y0, Y1
 	VADDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
@@ -22067,9 +23707,9 @@ single1183:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x08, AX
 
-partial1184:
+partial1244:
 	ADDQ       $0x08, AX
-	JEQ        done1185
+	JEQ        done1245
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -22079,7 +23719,7 @@ partial1184:
 	VDIVPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1185:
+done1245:
 	VZEROUPPER
 	RET
 
@@ -22092,21 +23732,21 @@ TEXT ·opSoftsignFloat64AVX2(SB), NOSPLIT, $96-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1186
+	JEQ          vector1246
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1186:
+vector1246:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single1188
+	JLT     single1248
 	PCALIGN $0x20
 
-loop1187:
+loop1247:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS splat7fffffffffffffffAVX2<>+0(SB), Y2
@@ -22122,11 +23762,11 @@ loop1187:
 	LEAQ    64(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x08, AX
-	JGE     loop1187
+	JGE     loop1247
 
-single1188:
+single1248:
 	ADDQ    $0x04, AX
-	JLT     partial1189
+	JLT     partial1249
 	VMOVUPS (DX), Y0
 	VANDPD  splat7fffffffffffffffAVX2<>+0(SB), Y0, Y1
 	VADDPD  splat3ff0000000000000AVX2<>+0(SB), Y1, Y1
@@ -22136,9 +23776,9 @@ single1188:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x04, AX
 
-partial1189:
+partial1249:
 	ADDQ       $0x04, AX
-	JEQ        done1190
+	JEQ        done1250
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -22148,7 +23788,262 @@ partial1189:
 	VDIVPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1190:
+done1250:
+	VZEROUPPER
+	RET
+
+// func opSoftsignFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opSoftsignFloat16AVX2(SB), NOSPLIT, $96-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1251
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector1251:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1253
+	PCALIGN $0x20
+
+loop1252:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VMOVUPS   splat7fffffffAVX2<>+0(SB), Y2
+	VANDPS    Y2, Y0, Y3
+	VANDPS    Y2, Y1, Y2
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y4
+	VADDPS    Y4, Y3, Y3
+	VADDPS    Y4, Y2, Y2
+	VDIVPS    Y3, Y0, Y0
+	VDIVPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	SUBQ      $0x10, AX
+	JGE       loop1252
+
+single1253:
+	ADDQ      $0x08, AX
+	JLT       partial1254
+	VMOVUPS   (DX), X0
+	VCVTPH2PS X0, Y0
+	VANDPS    splat7fffffffAVX2<>+0(SB), Y0, Y1
+	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	SUBQ      $0x08, AX
+
+partial1254:
+	ADDQ    $0x08, AX
+	JEQ     done1255
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, SI
+	NEGQ    SI
+	VMOVUPS 32(BX)(SI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane325:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane325
+	VCVTPH2PS    X0, Y0
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y0, Y1
+	VADDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane326:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane326
+
+done1255:
+	VZEROUPPER
+	RET
+
+// func opSoftsignBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opSoftsignBFloat16AVX2(SB), NOSPLIT, $96-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1256
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1256:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1258
+	PCALIGN $0x20
+
+loop1257:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VPSLLD  $0x10, Y0, Y2
+	VPSLLD  $0x10, Y1, Y3
+	VMOVUPS splat7fffffffAVX2<>+0(SB), Y4
+	VANDPS  Y4, Y2, Y5
+	VANDPS  Y4, Y3, Y4
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y6
+	VADDPS  Y6, Y5, Y5
+	VADDPS  Y6, Y4, Y4
+	VDIVPS  Y5, Y2, Y2
+	VDIVPS  Y4, Y3, Y3
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y4
+	VPADDD  Y4, Y2, Y5
+	VPADDD  Y4, Y3, Y4
+	VPSRLD  $0x10, Y2, Y2
+	VPSRLD  $0x10, Y3, Y3
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VPADDD  Y2, Y5, Y2
+	VPADDD  Y3, Y4, Y3
+	VPSRLD  $0x10, Y2, Y2
+	VPSRLD  $0x10, Y3, Y3
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y4
+	VANDPS  Y4, Y0, Y0
+	VANDPS  Y4, Y1, Y1
+	VMOVUPS splat7fffffffAVX2<>+0(SB), Y4
+	VANDPS  Y4, Y0, Y5
+	VANDPS  Y4, Y1, Y4
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y6
+	VADDPS  Y6, Y5, Y5
+	VADDPS  Y6, Y4, Y4
+	VDIVPS  Y5, Y0, Y0
+	VDIVPS  Y4, Y1, Y1
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y4
+	VPADDD  Y4, Y0, Y5
+	VPADDD  Y4, Y1, Y4
+	VPSRLD  $0x10, Y0, Y0
+	VPSRLD  $0x10, Y1, Y1
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VPADDD  Y0, Y5, Y0
+	VPADDD  Y1, Y4, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y4
+	VANDPS  Y4, Y0, Y0
+	VANDPS  Y4, Y1, Y1
+	VORPS   Y0, Y2, Y0
+	VORPS   Y1, Y3, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	SUBQ    $0x20, AX
+	JGE     loop1257
+
+single1258:
+	ADDQ    $0x10, AX
+	JLT     partial1259
+	VMOVUPS (DX), Y0
+	VPSLLD  $0x10, Y0, Y1
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y1, Y2
+	VADDPS  splat3f800000AVX2<>+0(SB), Y2, Y2
+	VDIVPS  Y2, Y1, Y1
+	VPADDD  splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPSRLD  $0x10, Y1, Y1
+	VANDPS  splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD  Y1, Y2, Y1
+	VPSRLD  $0x10, Y1, Y1
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y0, Y2
+	VADDPS  splat3f800000AVX2<>+0(SB), Y2, Y2
+	VDIVPS  Y2, Y0, Y0
+	VPADDD  splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPSRLD  $0x10, Y0, Y0
+	VANDPS  splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD  Y0, Y2, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	SUBQ    $0x10, AX
+
+partial1259:
+	ADDQ    $0x10, AX
+	JEQ     done1260
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, SI
+	NEGQ    SI
+	VMOVUPS 32(BX)(SI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane327:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane327
+	VPSLLD       $0x10, Y0, Y1
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y1, Y2
+	VADDPS       splat3f800000AVX2<>+0(SB), Y2, Y2
+	VDIVPS       Y2, Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPSRLD       $0x10, Y1, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       Y1, Y2, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y0, Y2
+	VADDPS       splat3f800000AVX2<>+0(SB), Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y2, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y1, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane328:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane328
+
+done1260:
 	VZEROUPPER
 	RET
 
@@ -22161,32 +24056,32 @@ TEXT ·opSoftsignGradFloat32AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1191
+	JEQ          vector1261
 	VBROADCASTSS (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1191:
+vector1261:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1192
+	JEQ          vector1262
 	VBROADCASTSS (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1192:
+vector1262:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1194
+	JLT     single1264
 	PCALIGN $0x20
 
-loop1193:
+loop1263:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -22207,11 +24102,11 @@ loop1193:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop1193
+	JGE     loop1263
 
-single1194:
+single1264:
 	ADDQ    $0x08, AX
-	JLT     partial1195
+	JLT     partial1265
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VANDPS  splat7fffffffAVX2<>+0(SB), Y1, Y1
@@ -22224,9 +24119,9 @@ single1194:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial1195:
+partial1265:
 	ADDQ       $0x08, AX
-	JEQ        done1196
+	JEQ        done1266
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -22238,7 +24133,7 @@ partial1195:
 	VDIVPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1196:
+done1266:
 	VZEROUPPER
 	RET
 
@@ -22251,32 +24146,32 @@ TEXT ·opSoftsignGradFloat64AVX2(SB), NOSPLIT, $160-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1197
+	JEQ          vector1267
 	VBROADCASTSD (DX), Y0
 	LEAQ         (AX), DX
 	VMOVUPS      Y0, (DX)
 	VMOVUPS      Y0, 32(DX)
 	XORQ         BX, BX
 
-vector1197:
+vector1267:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1198
+	JEQ          vector1268
 	VBROADCASTSD (SI), Y0
 	LEAQ         64(AX), SI
 	VMOVUPS      Y0, (SI)
 	VMOVUPS      Y0, 32(SI)
 	XORQ         DI, DI
 
-vector1198:
+vector1268:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x08, AX
-	JLT     single1200
+	JLT     single1270
 	PCALIGN $0x20
 
-loop1199:
+loop1269:
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
 	VMOVUPS (SI), Y2
@@ -22297,11 +24192,11 @@ loop1199:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x08, AX
-	JGE     loop1199
+	JGE     loop1269
 
-single1200:
+single1270:
 	ADDQ    $0x04, AX
-	JLT     partial1201
+	JLT     partial1271
 	VMOVUPS (DX), Y0
 	VMOVUPS (SI), Y1
 	VANDPD  splat7fffffffffffffffAVX2<>+0(SB), Y1, Y1
@@ -22314,9 +24209,9 @@ single1200:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x04, AX
 
-partial1201:
+partial1271:
 	ADDQ       $0x04, AX
-	JEQ        done1202
+	JEQ        done1272
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*8), Y0
@@ -22328,7 +24223,338 @@ partial1201:
 	VDIVPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
 
-done1202:
+done1272:
+	VZEROUPPER
+	RET
+
+// func opSoftsignGradFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2, F16C
+TEXT ·opSoftsignGradFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000010, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1273
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	XORQ         BX, BX
+
+vector1273:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000010, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1274
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	XORQ         DI, DI
+
+vector1274:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1276
+	PCALIGN $0x20
+
+loop1275:
+	VMOVUPS   (DX), X0
+	VMOVUPS   16(DX), X1
+	VMOVUPS   (SI), X2
+	VMOVUPS   16(SI), X3
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VCVTPH2PS X2, Y2
+	VCVTPH2PS X3, Y3
+	VMOVUPS   splat7fffffffAVX2<>+0(SB), Y4
+	VANDPS    Y4, Y2, Y2
+	VANDPS    Y4, Y3, Y3
+	VMOVUPS   splat3f800000AVX2<>+0(SB), Y4
+	VADDPS    Y4, Y2, Y2
+	VADDPS    Y4, Y3, Y3
+	VMULPS    Y2, Y2, Y2
+	VMULPS    Y3, Y3, Y3
+	VDIVPS    Y2, Y0, Y0
+	VDIVPS    Y3, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPS2PH $0x00, Y1, X1
+	VMOVUPS   X0, (CX)
+	VMOVUPS   X1, 16(CX)
+	LEAQ      32(CX), CX
+	LEAQ      (DX)(BX*2), DX
+	LEAQ      (SI)(DI*2), SI
+	SUBQ      $0x10, AX
+	JGE       loop1275
+
+single1276:
+	ADDQ      $0x08, AX
+	JLT       partial1277
+	VMOVUPS   (DX), X0
+	VMOVUPS   (SI), X1
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS X1, Y1
+	VANDPS    splat7fffffffAVX2<>+0(SB), Y1, Y1
+	VADDPS    splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS    Y1, Y1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	LEAQ      16(CX), CX
+	LEAQ      (DX)(BX*1), DX
+	LEAQ      (SI)(DI*1), SI
+	SUBQ      $0x08, AX
+
+partial1277:
+	ADDQ    $0x08, AX
+	JEQ     done1278
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*4), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane329:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane329
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane330:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane330
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y1, Y1
+	VADDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane331:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane331
+
+done1278:
+	VZEROUPPER
+	RET
+
+// func opSoftsignGradBFloat16AVX2(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX2
+TEXT ·opSoftsignGradBFloat16AVX2(SB), NOSPLIT, $160-48
+	LEAQ         32(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1279
+	VPBROADCASTW (DX), Y0
+	LEAQ         (AX), DX
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	XORQ         BX, BX
+
+vector1279:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1280
+	VPBROADCASTW (SI), Y0
+	LEAQ         64(AX), SI
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y0, 32(SI)
+	XORQ         DI, DI
+
+vector1280:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1282
+	PCALIGN $0x20
+
+loop1281:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VPSLLD  $0x10, Y0, Y4
+	VPSLLD  $0x10, Y1, Y5
+	VPSLLD  $0x10, Y2, Y6
+	VPSLLD  $0x10, Y3, Y7
+	VMOVUPS splat7fffffffAVX2<>+0(SB), Y8
+	VANDPS  Y8, Y6, Y6
+	VANDPS  Y8, Y7, Y7
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y7, Y7
+	VMULPS  Y6, Y6, Y6
+	VMULPS  Y7, Y7, Y7
+	VDIVPS  Y6, Y4, Y4
+	VDIVPS  Y7, Y5, Y5
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y6
+	VPADDD  Y6, Y4, Y7
+	VPADDD  Y6, Y5, Y6
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splat00000001AVX2<>+0(SB), Y8
+	VANDPS  Y8, Y4, Y4
+	VANDPS  Y8, Y5, Y5
+	VPADDD  Y4, Y7, Y4
+	VPADDD  Y5, Y6, Y5
+	VPSRLD  $0x10, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VMOVUPS splat7fffffffAVX2<>+0(SB), Y6
+	VANDPS  Y6, Y2, Y2
+	VANDPS  Y6, Y3, Y3
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y6
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VMULPS  Y2, Y2, Y2
+	VMULPS  Y3, Y3, Y3
+	VDIVPS  Y2, Y0, Y0
+	VDIVPS  Y3, Y1, Y1
+	VMOVUPS splat00007fffAVX2<>+0(SB), Y2
+	VPADDD  Y2, Y0, Y3
+	VPADDD  Y2, Y1, Y2
+	VPSRLD  $0x10, Y0, Y0
+	VPSRLD  $0x10, Y1, Y1
+	VMOVUPS splat00000001AVX2<>+0(SB), Y6
+	VANDPS  Y6, Y0, Y0
+	VANDPS  Y6, Y1, Y1
+	VPADDD  Y0, Y3, Y0
+	VPADDD  Y1, Y2, Y1
+	VMOVUPS splatffff0000AVX2<>+0(SB), Y2
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y2, Y1, Y1
+	VORPS   Y0, Y4, Y0
+	VORPS   Y1, Y5, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop1281
+
+single1282:
+	ADDQ    $0x10, AX
+	JLT     partial1283
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VPSLLD  $0x10, Y0, Y2
+	VPSLLD  $0x10, Y1, Y3
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y3, Y3
+	VADDPS  splat3f800000AVX2<>+0(SB), Y3, Y3
+	VMULPS  Y3, Y3, Y3
+	VDIVPS  Y3, Y2, Y2
+	VPADDD  splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD  Y2, Y3, Y2
+	VPSRLD  $0x10, Y2, Y2
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y1, Y1
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y1, Y1
+	VADDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y1, Y1, Y1
+	VDIVPS  Y1, Y0, Y0
+	VPADDD  splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD  $0x10, Y0, Y0
+	VANDPS  splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD  Y0, Y1, Y0
+	VANDPS  splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, (CX)
+	LEAQ    32(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial1283:
+	ADDQ    $0x10, AX
+	JEQ     done1284
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	MOVQ    AX, DI
+	NEGQ    DI
+	VMOVUPS 32(BX)(DI*2), Y0
+	LEAQ    (DX), DX
+	MOVQ    AX, BX
+	VXORPS  Y0, Y0, Y0
+
+lane332:
+	VPBROADCASTW -2(DX)(BX*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         BX
+	JNE          lane332
+	LEAQ         (SI), DX
+	MOVQ         AX, BX
+	VXORPS       Y1, Y1, Y1
+
+lane333:
+	VPBROADCASTW -2(DX)(BX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         BX
+	JNE          lane333
+	VPSLLD       $0x10, Y0, Y2
+	VPSLLD       $0x10, Y1, Y3
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y3, Y3
+	VADDPS       splat3f800000AVX2<>+0(SB), Y3, Y3
+	VMULPS       Y3, Y3, Y3
+	VDIVPS       Y3, Y2, Y2
+	VPADDD       splat00007fffAVX2<>+0(SB), Y2, Y3
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD       Y2, Y3, Y2
+	VPSRLD       $0x10, Y2, Y2
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y1, Y1
+	VANDPS       splat7fffffffAVX2<>+0(SB), Y1, Y1
+	VADDPS       splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y1
+	VPSRLD       $0x10, Y0, Y0
+	VANDPS       splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD       Y0, Y1, Y0
+	VANDPS       splatffff0000AVX2<>+0(SB), Y0, Y0
+	VORPS        Y0, Y2, Y0
+	LEAQ         (CX), CX
+	VMOVUPS      Y0, Y0
+
+lane334:
+	VPEXTRW    $0x00, X0, (CX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, CX
+	DECQ       AX
+	JNE        lane334
+
+done1284:
 	VZEROUPPER
 	RET
 
@@ -22340,19 +24566,19 @@ TEXT ·spreadInt8AVX2(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1203:
+repeat1285:
 	VPBROADCASTB (CX), Y0
 	MOVQ         AX, SI
 	ADDQ         $0x01, CX
 	ADDQ         DX, AX
 
-row1204:
+row1286:
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, SI
 	CMPQ    SI, AX
-	JLT     row1204
+	JLT     row1286
 	DECQ    BX
-	JNE     repeat1203
+	JNE     repeat1285
 	VZEROUPPER
 	RET
 
@@ -22364,19 +24590,19 @@ TEXT ·spreadInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1205:
+repeat1287:
 	VPBROADCASTW (CX), Y0
 	MOVQ         AX, SI
 	ADDQ         $0x02, CX
 	ADDQ         DX, AX
 
-row1206:
+row1288:
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, SI
 	CMPQ    SI, AX
-	JLT     row1206
+	JLT     row1288
 	DECQ    BX
-	JNE     repeat1205
+	JNE     repeat1287
 	VZEROUPPER
 	RET
 
@@ -22388,19 +24614,19 @@ TEXT ·spreadInt32AVX2(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1207:
+repeat1289:
 	VBROADCASTSS (CX), Y0
 	MOVQ         AX, SI
 	ADDQ         $0x04, CX
 	ADDQ         DX, AX
 
-row1208:
+row1290:
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, SI
 	CMPQ    SI, AX
-	JLT     row1208
+	JLT     row1290
 	DECQ    BX
-	JNE     repeat1207
+	JNE     repeat1289
 	VZEROUPPER
 	RET
 
@@ -22412,19 +24638,19 @@ TEXT ·spreadInt64AVX2(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1209:
+repeat1291:
 	VBROADCASTSD (CX), Y0
 	MOVQ         AX, SI
 	ADDQ         $0x08, CX
 	ADDQ         DX, AX
 
-row1210:
+row1292:
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, SI
 	CMPQ    SI, AX
-	JLT     row1210
+	JLT     row1292
 	DECQ    BX
-	JNE     repeat1209
+	JNE     repeat1291
 	VZEROUPPER
 	RET
 
@@ -25868,6 +28094,278 @@ done228:
 DATA word0000000000000000<>+0(SB)/8, $0x0000000000000000
 GLOBL word0000000000000000<>(SB), RODATA|NOPTR, $8
 
+// func opMulNoNanFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opMulNoNanFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector229
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector229:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector230
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	XORQ         DI, DI
+
+vector230:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single232
+	PCALIGN $0x20
+
+loop231:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCVTPH2PS    Y2, Z2
+	VCVTPH2PS    Y3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VCMPPS       $0x04, Z4, Z2, K1
+	VPMOVM2D     K1, Z2
+	VCMPPS       $0x04, Z4, Z3, K1
+	VPMOVM2D     K1, Z3
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop231
+
+single232:
+	ADDQ        $0x10, AX
+	JLT         partial233
+	VMOVUPS     (DX), Y0
+	VMOVUPS     (SI), Y1
+	VCVTPH2PS   Y0, Z0
+	VCVTPH2PS   Y1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D    K1, Z1
+	VANDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVUPS     Y0, (CX)
+	LEAQ        32(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $0x10, AX
+
+partial233:
+	ADDQ        $0x10, AX
+	JEQ         done234
+	MOVL        $-1, BX
+	BZHIL       AX, BX, BX
+	KMOVW       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VCVTPH2PS   Y0, Z0
+	VCVTPH2PS   Y1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D    K2, Z1
+	VANDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (CX)
+
+done234:
+	VZEROUPPER
+	RET
+
+// func opMulNoNanBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opMulNoNanBFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector235
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector235:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector236
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector236:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single238
+	PCALIGN $0x20
+
+loop237:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPSLLD       $0x10, Z0, Z4
+	VPSLLD       $0x10, Z1, Z5
+	VPSLLD       $0x10, Z2, Z6
+	VPSLLD       $0x10, Z3, Z7
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VCMPPS       $0x04, Z8, Z6, K1
+	VPMOVM2D     K1, Z6
+	VCMPPS       $0x04, Z8, Z7, K1
+	VPMOVM2D     K1, Z7
+	VANDPS       Z6, Z4, Z4
+	VANDPS       Z7, Z5, Z5
+	VBROADCASTSS word00007fff<>+0(SB), Z6
+	VPADDD       Z6, Z4, Z7
+	VPADDD       Z6, Z5, Z6
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS word00000001<>+0(SB), Z8
+	VANDPS       Z8, Z4, Z4
+	VANDPS       Z8, Z5, Z5
+	VPADDD       Z4, Z7, Z4
+	VPADDD       Z5, Z6, Z5
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VCMPPS       $0x04, Z6, Z2, K1
+	VPMOVM2D     K1, Z2
+	VCMPPS       $0x04, Z6, Z3, K1
+	VPMOVM2D     K1, Z3
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
+	VBROADCASTSS word00007fff<>+0(SB), Z2
+	VPADDD       Z2, Z0, Z3
+	VPADDD       Z2, Z1, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z1, Z1
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VPADDD       Z0, Z3, Z0
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z0, Z4, Z0
+	VORPS        Z1, Z5, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x40, AX
+	JGE          loop237
+
+single238:
+	ADDQ        $0x20, AX
+	JLT         partial239
+	VMOVUPS     (DX), Z0
+	VMOVUPS     (SI), Z1
+	VPSLLD      $0x10, Z0, Z2
+	VPSLLD      $0x10, Z1, Z3
+	VMULPS      Z3, Z2, Z2
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z3, K1
+	VPMOVM2D    K1, Z3
+	VANDPS      Z3, Z2, Z2
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z3
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
+	VPADDD      Z2, Z3, Z2
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D    K1, Z1
+	VANDPS      Z1, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z1
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)
+	LEAQ        64(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $0x20, AX
+
+partial239:
+	ADDQ        $0x20, AX
+	JEQ         done240
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VPSLLD      $0x10, Z0, Z2
+	VPSLLD      $0x10, Z1, Z3
+	VMULPS      Z3, Z2, Z2
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z3, K2
+	VPMOVM2D    K2, Z3
+	VANDPS      Z3, Z2, Z2
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z3
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
+	VPADDD      Z2, Z3, Z2
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCMPPS.BCST $0x04, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D    K2, Z1
+	VANDPS      Z1, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z1
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done240:
+	VZEROUPPER
+	RET
+
 // func opAddThreeFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·opAddThreeFloat32AVX512(SB), NOSPLIT, $448-48
@@ -25877,43 +28375,43 @@ TEXT ·opAddThreeFloat32AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector229
+	JEQ          vector241
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector229:
+vector241:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector230
+	JEQ          vector242
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector230:
+vector242:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector231
+	JEQ          vector243
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector231:
+vector243:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single233
+	JLT     single245
 	PCALIGN $0x20
 
-loop232:
+loop244:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -25931,11 +28429,11 @@ loop232:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop232
+	JGE     loop244
 
-single233:
+single245:
 	ADDQ    $0x10, AX
-	JLT     partial234
+	JLT     partial246
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -25948,9 +28446,9 @@ single233:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial234:
+partial246:
 	ADDQ      $0x10, AX
-	JEQ       done235
+	JEQ       done247
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -25961,7 +28459,7 @@ partial234:
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done235:
+done247:
 	VZEROUPPER
 	RET
 
@@ -25974,43 +28472,43 @@ TEXT ·opAddThreeFloat64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector236
+	JEQ          vector248
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector236:
+vector248:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector237
+	JEQ          vector249
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector237:
+vector249:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector238
+	JEQ          vector250
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector238:
+vector250:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single240
+	JLT     single252
 	PCALIGN $0x20
 
-loop239:
+loop251:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -26028,11 +28526,11 @@ loop239:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop239
+	JGE     loop251
 
-single240:
+single252:
 	ADDQ    $0x08, AX
-	JLT     partial241
+	JLT     partial253
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -26045,9 +28543,9 @@ single240:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial241:
+partial253:
 	ADDQ      $0x08, AX
-	JEQ       done242
+	JEQ       done254
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26058,7 +28556,7 @@ partial241:
 	VADDPD    Z2, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done242:
+done254:
 	VZEROUPPER
 	RET
 
@@ -26071,43 +28569,43 @@ TEXT ·opMulAddFloat32AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector243
+	JEQ          vector255
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector243:
+vector255:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector244
+	JEQ          vector256
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector244:
+vector256:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector245
+	JEQ          vector257
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector245:
+vector257:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single247
+	JLT     single259
 	PCALIGN $0x20
 
-loop246:
+loop258:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -26125,11 +28623,11 @@ loop246:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop246
+	JGE     loop258
 
-single247:
+single259:
 	ADDQ    $0x10, AX
-	JLT     partial248
+	JLT     partial260
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -26142,9 +28640,9 @@ single247:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial248:
+partial260:
 	ADDQ      $0x10, AX
-	JEQ       done249
+	JEQ       done261
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26155,7 +28653,7 @@ partial248:
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done249:
+done261:
 	VZEROUPPER
 	RET
 
@@ -26168,43 +28666,43 @@ TEXT ·opMulAddFloat64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector250
+	JEQ          vector262
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector250:
+vector262:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector251
+	JEQ          vector263
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector251:
+vector263:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector252
+	JEQ          vector264
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector252:
+vector264:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single254
+	JLT     single266
 	PCALIGN $0x20
 
-loop253:
+loop265:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -26222,11 +28720,11 @@ loop253:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop253
+	JGE     loop265
 
-single254:
+single266:
 	ADDQ    $0x08, AX
-	JLT     partial255
+	JLT     partial267
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -26239,9 +28737,9 @@ single254:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial255:
+partial267:
 	ADDQ      $0x08, AX
-	JEQ       done256
+	JEQ       done268
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26252,7 +28750,7 @@ partial255:
 	VADDPD    Z2, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done256:
+done268:
 	VZEROUPPER
 	RET
 
@@ -26265,21 +28763,21 @@ TEXT ·opAbsInt8AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector257
+	JEQ          vector269
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector257:
+vector269:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single259
+	JLT     single271
 	PCALIGN $0x20
 
-loop258:
+loop270:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VPABSB  Z0, Z0
@@ -26289,11 +28787,11 @@ loop258:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x80, AX
-	JGE     loop258
+	JGE     loop270
 
-single259:
+single271:
 	ADDQ    $0x40, AX
-	JLT     partial260
+	JLT     partial272
 	VMOVUPS (DX), Z0
 	VPABSB  Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -26301,9 +28799,9 @@ single259:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x40, AX
 
-partial260:
+partial272:
 	ADDQ       $0x40, AX
-	JEQ        done261
+	JEQ        done273
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -26311,7 +28809,7 @@ partial260:
 	VPABSB     Z0, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done261:
+done273:
 	VZEROUPPER
 	RET
 
@@ -26324,21 +28822,21 @@ TEXT ·opAbsInt16AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector262
+	JEQ          vector274
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector262:
+vector274:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single264
+	JLT     single276
 	PCALIGN $0x20
 
-loop263:
+loop275:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VPABSW  Z0, Z0
@@ -26348,11 +28846,11 @@ loop263:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x40, AX
-	JGE     loop263
+	JGE     loop275
 
-single264:
+single276:
 	ADDQ    $0x20, AX
-	JLT     partial265
+	JLT     partial277
 	VMOVUPS (DX), Z0
 	VPABSW  Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -26360,9 +28858,9 @@ single264:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x20, AX
 
-partial265:
+partial277:
 	ADDQ        $0x20, AX
-	JEQ         done266
+	JEQ         done278
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -26370,7 +28868,7 @@ partial265:
 	VPABSW      Z0, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done266:
+done278:
 	VZEROUPPER
 	RET
 
@@ -26383,21 +28881,21 @@ TEXT ·opAbsInt32AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector267
+	JEQ          vector279
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector267:
+vector279:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single269
+	JLT     single281
 	PCALIGN $0x20
 
-loop268:
+loop280:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VPABSD  Z0, Z0
@@ -26407,11 +28905,11 @@ loop268:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x20, AX
-	JGE     loop268
+	JGE     loop280
 
-single269:
+single281:
 	ADDQ    $0x10, AX
-	JLT     partial270
+	JLT     partial282
 	VMOVUPS (DX), Z0
 	VPABSD  Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -26419,9 +28917,9 @@ single269:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x10, AX
 
-partial270:
+partial282:
 	ADDQ      $0x10, AX
-	JEQ       done271
+	JEQ       done283
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26429,7 +28927,7 @@ partial270:
 	VPABSD    Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done271:
+done283:
 	VZEROUPPER
 	RET
 
@@ -26442,21 +28940,21 @@ TEXT ·opAbsInt64AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector272
+	JEQ          vector284
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector272:
+vector284:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single274
+	JLT     single286
 	PCALIGN $0x20
 
-loop273:
+loop285:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VPABSQ  Z0, Z0
@@ -26466,11 +28964,11 @@ loop273:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	SUBQ    $0x10, AX
-	JGE     loop273
+	JGE     loop285
 
-single274:
+single286:
 	ADDQ    $0x08, AX
-	JLT     partial275
+	JLT     partial287
 	VMOVUPS (DX), Z0
 	VPABSQ  Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -26478,9 +28976,9 @@ single274:
 	LEAQ    (DX)(BX*1), DX
 	SUBQ    $0x08, AX
 
-partial275:
+partial287:
 	ADDQ      $0x08, AX
-	JEQ       done276
+	JEQ       done288
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26488,7 +28986,7 @@ partial275:
 	VPABSQ    Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done276:
+done288:
 	VZEROUPPER
 	RET
 
@@ -26501,32 +28999,32 @@ TEXT ·opMaximumFloat32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector277
+	JEQ          vector289
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector277:
+vector289:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector278
+	JEQ          vector290
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector278:
+vector290:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single280
+	JLT     single292
 	PCALIGN $0x20
 
-loop279:
+loop291:
 	VMOVUPS  (DX), Z0
 	VMOVUPS  64(DX), Z1
 	VMOVUPS  (SI), Z2
@@ -26545,11 +29043,11 @@ loop279:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x20, AX
-	JGE      loop279
+	JGE      loop291
 
-single280:
+single292:
 	ADDQ     $0x10, AX
-	JLT      partial281
+	JLT      partial293
 	VMOVUPS  (DX), Z0
 	VMOVUPS  (SI), Z1
 	VMAXPS   Z0, Z1, Z0
@@ -26562,9 +29060,9 @@ single280:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x10, AX
 
-partial281:
+partial293:
 	ADDQ      $0x10, AX
-	JEQ       done282
+	JEQ       done294
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26576,7 +29074,7 @@ partial281:
 	VORPS     Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done282:
+done294:
 	VZEROUPPER
 	RET
 
@@ -26589,32 +29087,32 @@ TEXT ·opMaximumFloat64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector283
+	JEQ          vector295
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector283:
+vector295:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector284
+	JEQ          vector296
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector284:
+vector296:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single286
+	JLT     single298
 	PCALIGN $0x20
 
-loop285:
+loop297:
 	VMOVUPS  (DX), Z0
 	VMOVUPS  64(DX), Z1
 	VMOVUPS  (SI), Z2
@@ -26633,11 +29131,11 @@ loop285:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x10, AX
-	JGE      loop285
+	JGE      loop297
 
-single286:
+single298:
 	ADDQ     $0x08, AX
-	JLT      partial287
+	JLT      partial299
 	VMOVUPS  (DX), Z0
 	VMOVUPS  (SI), Z1
 	VMAXPD   Z0, Z1, Z0
@@ -26650,9 +29148,9 @@ single286:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x08, AX
 
-partial287:
+partial299:
 	ADDQ      $0x08, AX
-	JEQ       done288
+	JEQ       done300
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -26664,7 +29162,7 @@ partial287:
 	VORPD     Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done288:
+done300:
 	VZEROUPPER
 	RET
 
@@ -26677,30 +29175,30 @@ TEXT ·opMaximumFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector289
+	JEQ          vector301
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector289:
+vector301:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector290
+	JEQ          vector302
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector290:
+vector302:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single292
+	JLT     single304
 	PCALIGN $0x20
 
-loop291:
+loop303:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -26725,11 +29223,11 @@ loop291:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop291
+	JGE       loop303
 
-single292:
+single304:
 	ADDQ      $0x10, AX
-	JLT       partial293
+	JLT       partial305
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VCVTPH2PS Y0, Z0
@@ -26745,9 +29243,9 @@ single292:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial293:
+partial305:
 	ADDQ        $0x10, AX
-	JEQ         done294
+	JEQ         done306
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -26762,7 +29260,7 @@ partial293:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (CX)
 
-done294:
+done306:
 	VZEROUPPER
 	RET
 
@@ -26775,32 +29273,32 @@ TEXT ·opMaximumBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector295
+	JEQ          vector307
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector295:
+vector307:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector296
+	JEQ          vector308
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector296:
+vector308:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single298
+	JLT     single310
 	PCALIGN $0x20
 
-loop297:
+loop309:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -26844,11 +29342,11 @@ loop297:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop297
+	JGE          loop309
 
-single298:
+single310:
 	ADDQ        $0x20, AX
-	JLT         partial299
+	JLT         partial311
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPSLLD      $0x10, Z0, Z2
@@ -26872,9 +29370,9 @@ single298:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x20, AX
 
-partial299:
+partial311:
 	ADDQ        $0x20, AX
-	JEQ         done300
+	JEQ         done312
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -26897,7 +29395,7 @@ partial299:
 	VORPS       Z0, Z2, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done300:
+done312:
 	VZEROUPPER
 	RET
 
@@ -26910,32 +29408,32 @@ TEXT ·opMaximumInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector301
+	JEQ          vector313
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector301:
+vector313:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector302
+	JEQ          vector314
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector302:
+vector314:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single304
+	JLT     single316
 	PCALIGN $0x20
 
-loop303:
+loop315:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -26948,11 +29446,11 @@ loop303:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x80, AX
-	JGE     loop303
+	JGE     loop315
 
-single304:
+single316:
 	ADDQ    $0x40, AX
-	JLT     partial305
+	JLT     partial317
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXSB Z0, Z1, Z0
@@ -26962,9 +29460,9 @@ single304:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x40, AX
 
-partial305:
+partial317:
 	ADDQ       $0x40, AX
-	JEQ        done306
+	JEQ        done318
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -26973,7 +29471,7 @@ partial305:
 	VPMAXSB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done306:
+done318:
 	VZEROUPPER
 	RET
 
@@ -26986,32 +29484,32 @@ TEXT ·opMaximumInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector307
+	JEQ          vector319
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector307:
+vector319:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector308
+	JEQ          vector320
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector308:
+vector320:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single310
+	JLT     single322
 	PCALIGN $0x20
 
-loop309:
+loop321:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27024,11 +29522,11 @@ loop309:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x40, AX
-	JGE     loop309
+	JGE     loop321
 
-single310:
+single322:
 	ADDQ    $0x20, AX
-	JLT     partial311
+	JLT     partial323
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXSW Z0, Z1, Z0
@@ -27038,9 +29536,9 @@ single310:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial311:
+partial323:
 	ADDQ        $0x20, AX
-	JEQ         done312
+	JEQ         done324
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -27049,7 +29547,7 @@ partial311:
 	VPMAXSW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done312:
+done324:
 	VZEROUPPER
 	RET
 
@@ -27062,32 +29560,32 @@ TEXT ·opMaximumInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector313
+	JEQ          vector325
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector313:
+vector325:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector314
+	JEQ          vector326
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector314:
+vector326:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single316
+	JLT     single328
 	PCALIGN $0x20
 
-loop315:
+loop327:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27100,11 +29598,11 @@ loop315:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop315
+	JGE     loop327
 
-single316:
+single328:
 	ADDQ    $0x10, AX
-	JLT     partial317
+	JLT     partial329
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXSD Z0, Z1, Z0
@@ -27114,9 +29612,9 @@ single316:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial317:
+partial329:
 	ADDQ      $0x10, AX
-	JEQ       done318
+	JEQ       done330
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -27125,7 +29623,7 @@ partial317:
 	VPMAXSD   Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done318:
+done330:
 	VZEROUPPER
 	RET
 
@@ -27138,32 +29636,32 @@ TEXT ·opMaximumInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector319
+	JEQ          vector331
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector319:
+vector331:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector320
+	JEQ          vector332
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector320:
+vector332:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single322
+	JLT     single334
 	PCALIGN $0x20
 
-loop321:
+loop333:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27176,11 +29674,11 @@ loop321:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop321
+	JGE     loop333
 
-single322:
+single334:
 	ADDQ    $0x08, AX
-	JLT     partial323
+	JLT     partial335
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXSQ Z0, Z1, Z0
@@ -27190,9 +29688,9 @@ single322:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial323:
+partial335:
 	ADDQ      $0x08, AX
-	JEQ       done324
+	JEQ       done336
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -27201,7 +29699,7 @@ partial323:
 	VPMAXSQ   Z0, Z1, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done324:
+done336:
 	VZEROUPPER
 	RET
 
@@ -27214,32 +29712,32 @@ TEXT ·opMaximumUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector325
+	JEQ          vector337
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector325:
+vector337:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector326
+	JEQ          vector338
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector326:
+vector338:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single328
+	JLT     single340
 	PCALIGN $0x20
 
-loop327:
+loop339:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27252,11 +29750,11 @@ loop327:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x80, AX
-	JGE     loop327
+	JGE     loop339
 
-single328:
+single340:
 	ADDQ    $0x40, AX
-	JLT     partial329
+	JLT     partial341
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXUB Z0, Z1, Z0
@@ -27266,9 +29764,9 @@ single328:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x40, AX
 
-partial329:
+partial341:
 	ADDQ       $0x40, AX
-	JEQ        done330
+	JEQ        done342
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -27277,7 +29775,7 @@ partial329:
 	VPMAXUB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done330:
+done342:
 	VZEROUPPER
 	RET
 
@@ -27290,32 +29788,32 @@ TEXT ·opMaximumUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector331
+	JEQ          vector343
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector331:
+vector343:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector332
+	JEQ          vector344
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector332:
+vector344:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single334
+	JLT     single346
 	PCALIGN $0x20
 
-loop333:
+loop345:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27328,11 +29826,11 @@ loop333:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x40, AX
-	JGE     loop333
+	JGE     loop345
 
-single334:
+single346:
 	ADDQ    $0x20, AX
-	JLT     partial335
+	JLT     partial347
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMAXUW Z0, Z1, Z0
@@ -27342,9 +29840,9 @@ single334:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial335:
+partial347:
 	ADDQ        $0x20, AX
-	JEQ         done336
+	JEQ         done348
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -27353,165 +29851,13 @@ partial335:
 	VPMAXUW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done336:
+done348:
 	VZEROUPPER
 	RET
 
 // func opMaximumUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·opMaximumUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector337
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector337:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector338
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector338:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single340
-	PCALIGN $0x20
-
-loop339:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VPMAXUD Z0, Z2, Z0
-	VPMAXUD Z1, Z3, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
-	JGE     loop339
-
-single340:
-	ADDQ    $0x10, AX
-	JLT     partial341
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VPMAXUD Z0, Z1, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x10, AX
-
-partial341:
-	ADDQ      $0x10, AX
-	JEQ       done342
-	MOVL      $-1, BX
-	BZHIL     AX, BX, BX
-	KMOVW     BX, K1
-	VMOVUPS.Z (DX), K1, Z0
-	VMOVUPS.Z (SI), K1, Z1
-	VPMAXUD   Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)
-
-done342:
-	VZEROUPPER
-	RET
-
-// func opMaximumUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opMaximumUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector343
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector343:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector344
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector344:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single346
-	PCALIGN $0x20
-
-loop345:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VPMAXUQ Z0, Z2, Z0
-	VPMAXUQ Z1, Z3, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
-	JGE     loop345
-
-single346:
-	ADDQ    $0x08, AX
-	JLT     partial347
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VPMAXUQ Z0, Z1, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial347:
-	ADDQ      $0x08, AX
-	JEQ       done348
-	MOVL      $-1, BX
-	BZHIL     AX, BX, BX
-	KMOVW     BX, K1
-	VMOVUPD.Z (DX), K1, Z0
-	VMOVUPD.Z (SI), K1, Z1
-	VPMAXUQ   Z0, Z1, Z0
-	VMOVUPD   Z0, K1, (CX)
-
-done348:
-	VZEROUPPER
-	RET
-
-// func opMinimumFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opMinimumFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -27544,40 +29890,31 @@ vector350:
 	PCALIGN $0x20
 
 loop351:
-	VMOVUPS  (DX), Z0
-	VMOVUPS  64(DX), Z1
-	VMOVUPS  (SI), Z2
-	VMOVUPS  64(SI), Z3
-	VMINPS   Z0, Z2, Z0
-	VMINPS   Z1, Z3, Z1
-	VCMPPS   $0x03, Z2, Z2, K1
-	VPMOVM2D K1, Z2
-	VCMPPS   $0x03, Z3, Z3, K1
-	VPMOVM2D K1, Z3
-	VORPS    Z2, Z0, Z0
-	VORPS    Z3, Z1, Z1
-	VMOVUPS  Z0, (CX)
-	VMOVUPS  Z1, 64(CX)
-	LEAQ     128(CX), CX
-	LEAQ     (DX)(BX*2), DX
-	LEAQ     (SI)(DI*2), SI
-	SUBQ     $0x20, AX
-	JGE      loop351
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VPMAXUD Z0, Z2, Z0
+	VPMAXUD Z1, Z3, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop351
 
 single352:
-	ADDQ     $0x10, AX
-	JLT      partial353
-	VMOVUPS  (DX), Z0
-	VMOVUPS  (SI), Z1
-	VMINPS   Z0, Z1, Z0
-	VCMPPS   $0x03, Z1, Z1, K1
-	VPMOVM2D K1, Z1
-	VORPS    Z1, Z0, Z0
-	VMOVUPS  Z0, (CX)
-	LEAQ     64(CX), CX
-	LEAQ     (DX)(BX*1), DX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $0x10, AX
+	ADDQ    $0x10, AX
+	JLT     partial353
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VPMAXUD Z0, Z1, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
 
 partial353:
 	ADDQ      $0x10, AX
@@ -27587,19 +29924,16 @@ partial353:
 	KMOVW     BX, K1
 	VMOVUPS.Z (DX), K1, Z0
 	VMOVUPS.Z (SI), K1, Z1
-	VMINPS    Z0, Z1, Z0
-	VCMPPS    $0x03, Z1, Z1, K2
-	VPMOVM2D  K2, Z1
-	VORPS     Z1, Z0, Z0
+	VPMAXUD   Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
 done354:
 	VZEROUPPER
 	RET
 
-// func opMinimumFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opMinimumFloat64AVX512(SB), NOSPLIT, $320-48
+// func opMaximumUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opMaximumUint64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -27632,6 +29966,170 @@ vector356:
 	PCALIGN $0x20
 
 loop357:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VPMAXUQ Z0, Z2, Z0
+	VPMAXUQ Z1, Z3, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop357
+
+single358:
+	ADDQ    $0x08, AX
+	JLT     partial359
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VPMAXUQ Z0, Z1, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial359:
+	ADDQ      $0x08, AX
+	JEQ       done360
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPD.Z (DX), K1, Z0
+	VMOVUPD.Z (SI), K1, Z1
+	VPMAXUQ   Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (CX)
+
+done360:
+	VZEROUPPER
+	RET
+
+// func opMinimumFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opMinimumFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector361
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector361:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector362
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector362:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single364
+	PCALIGN $0x20
+
+loop363:
+	VMOVUPS  (DX), Z0
+	VMOVUPS  64(DX), Z1
+	VMOVUPS  (SI), Z2
+	VMOVUPS  64(SI), Z3
+	VMINPS   Z0, Z2, Z0
+	VMINPS   Z1, Z3, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z2, Z0, Z0
+	VORPS    Z3, Z1, Z1
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  Z1, 64(CX)
+	LEAQ     128(CX), CX
+	LEAQ     (DX)(BX*2), DX
+	LEAQ     (SI)(DI*2), SI
+	SUBQ     $0x20, AX
+	JGE      loop363
+
+single364:
+	ADDQ     $0x10, AX
+	JLT      partial365
+	VMOVUPS  (DX), Z0
+	VMOVUPS  (SI), Z1
+	VMINPS   Z0, Z1, Z0
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VORPS    Z1, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	LEAQ     64(CX), CX
+	LEAQ     (DX)(BX*1), DX
+	LEAQ     (SI)(DI*1), SI
+	SUBQ     $0x10, AX
+
+partial365:
+	ADDQ      $0x10, AX
+	JEQ       done366
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (DX), K1, Z0
+	VMOVUPS.Z (SI), K1, Z1
+	VMINPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VPMOVM2D  K2, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)
+
+done366:
+	VZEROUPPER
+	RET
+
+// func opMinimumFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opMinimumFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector367
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector367:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector368
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector368:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single370
+	PCALIGN $0x20
+
+loop369:
 	VMOVUPS  (DX), Z0
 	VMOVUPS  64(DX), Z1
 	VMOVUPS  (SI), Z2
@@ -27650,11 +30148,11 @@ loop357:
 	LEAQ     (DX)(BX*2), DX
 	LEAQ     (SI)(DI*2), SI
 	SUBQ     $0x10, AX
-	JGE      loop357
+	JGE      loop369
 
-single358:
+single370:
 	ADDQ     $0x08, AX
-	JLT      partial359
+	JLT      partial371
 	VMOVUPS  (DX), Z0
 	VMOVUPS  (SI), Z1
 	VMINPD   Z0, Z1, Z0
@@ -27667,9 +30165,9 @@ single358:
 	LEAQ     (SI)(DI*1), SI
 	SUBQ     $0x08, AX
 
-partial359:
+partial371:
 	ADDQ      $0x08, AX
-	JEQ       done360
+	JEQ       done372
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -27681,7 +30179,7 @@ partial359:
 	VORPD     Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done360:
+done372:
 	VZEROUPPER
 	RET
 
@@ -27694,30 +30192,30 @@ TEXT ·opMinimumFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector361
+	JEQ          vector373
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector361:
+vector373:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector362
+	JEQ          vector374
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector362:
+vector374:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single364
+	JLT     single376
 	PCALIGN $0x20
 
-loop363:
+loop375:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -27742,11 +30240,11 @@ loop363:
 	LEAQ      (DX)(BX*2), DX
 	LEAQ      (SI)(DI*2), SI
 	SUBQ      $0x20, AX
-	JGE       loop363
+	JGE       loop375
 
-single364:
+single376:
 	ADDQ      $0x10, AX
-	JLT       partial365
+	JLT       partial377
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VCVTPH2PS Y0, Z0
@@ -27762,9 +30260,9 @@ single364:
 	LEAQ      (SI)(DI*1), SI
 	SUBQ      $0x10, AX
 
-partial365:
+partial377:
 	ADDQ        $0x10, AX
-	JEQ         done366
+	JEQ         done378
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -27779,7 +30277,7 @@ partial365:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (CX)
 
-done366:
+done378:
 	VZEROUPPER
 	RET
 
@@ -27792,32 +30290,32 @@ TEXT ·opMinimumBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector367
+	JEQ          vector379
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector367:
+vector379:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector368
+	JEQ          vector380
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector368:
+vector380:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single370
+	JLT     single382
 	PCALIGN $0x20
 
-loop369:
+loop381:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -27861,11 +30359,11 @@ loop369:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop369
+	JGE          loop381
 
-single370:
+single382:
 	ADDQ        $0x20, AX
-	JLT         partial371
+	JLT         partial383
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPSLLD      $0x10, Z0, Z2
@@ -27889,9 +30387,9 @@ single370:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x20, AX
 
-partial371:
+partial383:
 	ADDQ        $0x20, AX
-	JEQ         done372
+	JEQ         done384
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -27914,7 +30412,7 @@ partial371:
 	VORPS       Z0, Z2, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done372:
+done384:
 	VZEROUPPER
 	RET
 
@@ -27927,32 +30425,32 @@ TEXT ·opMinimumInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector373
+	JEQ          vector385
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector373:
+vector385:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector374
+	JEQ          vector386
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector374:
+vector386:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single376
+	JLT     single388
 	PCALIGN $0x20
 
-loop375:
+loop387:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -27965,11 +30463,11 @@ loop375:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x80, AX
-	JGE     loop375
+	JGE     loop387
 
-single376:
+single388:
 	ADDQ    $0x40, AX
-	JLT     partial377
+	JLT     partial389
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINSB Z0, Z1, Z0
@@ -27979,9 +30477,9 @@ single376:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x40, AX
 
-partial377:
+partial389:
 	ADDQ       $0x40, AX
-	JEQ        done378
+	JEQ        done390
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -27990,7 +30488,7 @@ partial377:
 	VPMINSB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done378:
+done390:
 	VZEROUPPER
 	RET
 
@@ -28003,32 +30501,32 @@ TEXT ·opMinimumInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector379
+	JEQ          vector391
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector379:
+vector391:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector380
+	JEQ          vector392
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector380:
+vector392:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single382
+	JLT     single394
 	PCALIGN $0x20
 
-loop381:
+loop393:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28041,11 +30539,11 @@ loop381:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x40, AX
-	JGE     loop381
+	JGE     loop393
 
-single382:
+single394:
 	ADDQ    $0x20, AX
-	JLT     partial383
+	JLT     partial395
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINSW Z0, Z1, Z0
@@ -28055,9 +30553,9 @@ single382:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial383:
+partial395:
 	ADDQ        $0x20, AX
-	JEQ         done384
+	JEQ         done396
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -28066,7 +30564,7 @@ partial383:
 	VPMINSW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done384:
+done396:
 	VZEROUPPER
 	RET
 
@@ -28079,32 +30577,32 @@ TEXT ·opMinimumInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector385
+	JEQ          vector397
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector385:
+vector397:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector386
+	JEQ          vector398
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector386:
+vector398:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single388
+	JLT     single400
 	PCALIGN $0x20
 
-loop387:
+loop399:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28117,11 +30615,11 @@ loop387:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x20, AX
-	JGE     loop387
+	JGE     loop399
 
-single388:
+single400:
 	ADDQ    $0x10, AX
-	JLT     partial389
+	JLT     partial401
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINSD Z0, Z1, Z0
@@ -28131,9 +30629,9 @@ single388:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial389:
+partial401:
 	ADDQ      $0x10, AX
-	JEQ       done390
+	JEQ       done402
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -28142,7 +30640,7 @@ partial389:
 	VPMINSD   Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done390:
+done402:
 	VZEROUPPER
 	RET
 
@@ -28155,32 +30653,32 @@ TEXT ·opMinimumInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector391
+	JEQ          vector403
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector391:
+vector403:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector392
+	JEQ          vector404
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector392:
+vector404:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single394
+	JLT     single406
 	PCALIGN $0x20
 
-loop393:
+loop405:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28193,11 +30691,11 @@ loop393:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop393
+	JGE     loop405
 
-single394:
+single406:
 	ADDQ    $0x08, AX
-	JLT     partial395
+	JLT     partial407
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINSQ Z0, Z1, Z0
@@ -28207,9 +30705,9 @@ single394:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial395:
+partial407:
 	ADDQ      $0x08, AX
-	JEQ       done396
+	JEQ       done408
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -28218,7 +30716,7 @@ partial395:
 	VPMINSQ   Z0, Z1, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done396:
+done408:
 	VZEROUPPER
 	RET
 
@@ -28231,32 +30729,32 @@ TEXT ·opMinimumUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector397
+	JEQ          vector409
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector397:
+vector409:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector398
+	JEQ          vector410
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector398:
+vector410:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single400
+	JLT     single412
 	PCALIGN $0x20
 
-loop399:
+loop411:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28269,11 +30767,11 @@ loop399:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x80, AX
-	JGE     loop399
+	JGE     loop411
 
-single400:
+single412:
 	ADDQ    $0x40, AX
-	JLT     partial401
+	JLT     partial413
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINUB Z0, Z1, Z0
@@ -28283,9 +30781,9 @@ single400:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x40, AX
 
-partial401:
+partial413:
 	ADDQ       $0x40, AX
-	JEQ        done402
+	JEQ        done414
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -28294,7 +30792,7 @@ partial401:
 	VPMINUB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done402:
+done414:
 	VZEROUPPER
 	RET
 
@@ -28307,32 +30805,32 @@ TEXT ·opMinimumUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector403
+	JEQ          vector415
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector403:
+vector415:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector404
+	JEQ          vector416
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector404:
+vector416:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single406
+	JLT     single418
 	PCALIGN $0x20
 
-loop405:
+loop417:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28345,11 +30843,11 @@ loop405:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x40, AX
-	JGE     loop405
+	JGE     loop417
 
-single406:
+single418:
 	ADDQ    $0x20, AX
-	JLT     partial407
+	JLT     partial419
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VPMINUW Z0, Z1, Z0
@@ -28359,9 +30857,9 @@ single406:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x20, AX
 
-partial407:
+partial419:
 	ADDQ        $0x20, AX
-	JEQ         done408
+	JEQ         done420
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -28370,165 +30868,13 @@ partial407:
 	VPMINUW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done408:
+done420:
 	VZEROUPPER
 	RET
 
 // func opMinimumUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·opMinimumUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector409
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector409:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector410
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector410:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single412
-	PCALIGN $0x20
-
-loop411:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VPMINUD Z0, Z2, Z0
-	VPMINUD Z1, Z3, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
-	JGE     loop411
-
-single412:
-	ADDQ    $0x10, AX
-	JLT     partial413
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VPMINUD Z0, Z1, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x10, AX
-
-partial413:
-	ADDQ      $0x10, AX
-	JEQ       done414
-	MOVL      $-1, BX
-	BZHIL     AX, BX, BX
-	KMOVW     BX, K1
-	VMOVUPS.Z (DX), K1, Z0
-	VMOVUPS.Z (SI), K1, Z1
-	VPMINUD   Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (CX)
-
-done414:
-	VZEROUPPER
-	RET
-
-// func opMinimumUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opMinimumUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector415
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector415:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector416
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector416:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single418
-	PCALIGN $0x20
-
-loop417:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VPMINUQ Z0, Z2, Z0
-	VPMINUQ Z1, Z3, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x10, AX
-	JGE     loop417
-
-single418:
-	ADDQ    $0x08, AX
-	JLT     partial419
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VPMINUQ Z0, Z1, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x08, AX
-
-partial419:
-	ADDQ      $0x08, AX
-	JEQ       done420
-	MOVL      $-1, BX
-	BZHIL     AX, BX, BX
-	KMOVW     BX, K1
-	VMOVUPD.Z (DX), K1, Z0
-	VMOVUPD.Z (SI), K1, Z1
-	VPMINUQ   Z0, Z1, Z0
-	VMOVUPD   Z0, K1, (CX)
-
-done420:
-	VZEROUPPER
-	RET
-
-// func opClipFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opClipFloat32AVX512(SB), NOSPLIT, $448-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -28554,24 +30900,176 @@ vector421:
 	XORQ         DI, DI
 
 vector422:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single424
+	PCALIGN $0x20
+
+loop423:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VPMINUD Z0, Z2, Z0
+	VPMINUD Z1, Z3, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop423
+
+single424:
+	ADDQ    $0x10, AX
+	JLT     partial425
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VPMINUD Z0, Z1, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x10, AX
+
+partial425:
+	ADDQ      $0x10, AX
+	JEQ       done426
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (DX), K1, Z0
+	VMOVUPS.Z (SI), K1, Z1
+	VPMINUD   Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (CX)
+
+done426:
+	VZEROUPPER
+	RET
+
+// func opMinimumUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opMinimumUint64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector427
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector427:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector428
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector428:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single430
+	PCALIGN $0x20
+
+loop429:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VPMINUQ Z0, Z2, Z0
+	VPMINUQ Z1, Z3, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x10, AX
+	JGE     loop429
+
+single430:
+	ADDQ    $0x08, AX
+	JLT     partial431
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VPMINUQ Z0, Z1, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x08, AX
+
+partial431:
+	ADDQ      $0x08, AX
+	JEQ       done432
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPD.Z (DX), K1, Z0
+	VMOVUPD.Z (SI), K1, Z1
+	VPMINUQ   Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (CX)
+
+done432:
+	VZEROUPPER
+	RET
+
+// func opClipFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opClipFloat32AVX512(SB), NOSPLIT, $448-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector433
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector433:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector434
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector434:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector423
+	JEQ          vector435
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector423:
+vector435:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single425
+	JLT     single437
 	PCALIGN $0x20
 
-loop424:
+loop436:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28589,11 +31087,11 @@ loop424:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop424
+	JGE     loop436
 
-single425:
+single437:
 	ADDQ    $0x10, AX
-	JLT     partial426
+	JLT     partial438
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -28606,9 +31104,9 @@ single425:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial426:
+partial438:
 	ADDQ      $0x10, AX
-	JEQ       done427
+	JEQ       done439
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -28619,7 +31117,7 @@ partial426:
 	VMAXPS    Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done427:
+done439:
 	VZEROUPPER
 	RET
 
@@ -28632,43 +31130,43 @@ TEXT ·opClipFloat64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector428
+	JEQ          vector440
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector428:
+vector440:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector429
+	JEQ          vector441
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector429:
+vector441:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector430
+	JEQ          vector442
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector430:
+vector442:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single432
+	JLT     single444
 	PCALIGN $0x20
 
-loop431:
+loop443:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -28686,11 +31184,11 @@ loop431:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop431
+	JGE     loop443
 
-single432:
+single444:
 	ADDQ    $0x08, AX
-	JLT     partial433
+	JLT     partial445
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -28703,9 +31201,9 @@ single432:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial433:
+partial445:
 	ADDQ      $0x08, AX
-	JEQ       done434
+	JEQ       done446
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -28716,7 +31214,7 @@ partial433:
 	VMAXPD    Z0, Z1, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done434:
+done446:
 	VZEROUPPER
 	RET
 
@@ -28729,40 +31227,40 @@ TEXT ·opClipFloat16AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector435
+	JEQ          vector447
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector435:
+vector447:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector436
+	JEQ          vector448
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector436:
+vector448:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000020, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector437
+	JEQ          vector449
 	VPBROADCASTW (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	XORQ         R9, R9
 
-vector437:
+vector449:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single439
+	JLT     single451
 	PCALIGN $0x20
 
-loop438:
+loop450:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y1
 	VMOVUPS   (SI), Y2
@@ -28788,11 +31286,11 @@ loop438:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x20, AX
-	JGE       loop438
+	JGE       loop450
 
-single439:
+single451:
 	ADDQ      $0x10, AX
-	JLT       partial440
+	JLT       partial452
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Y1
 	VMOVUPS   (R8), Y2
@@ -28809,9 +31307,9 @@ single439:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x10, AX
 
-partial440:
+partial452:
 	ADDQ        $0x10, AX
-	JEQ         done441
+	JEQ         done453
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -28826,7 +31324,7 @@ partial440:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (CX)
 
-done441:
+done453:
 	VZEROUPPER
 	RET
 
@@ -28839,43 +31337,43 @@ TEXT ·opClipBFloat16AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector442
+	JEQ          vector454
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector442:
+vector454:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector443
+	JEQ          vector455
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector443:
+vector455:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector444
+	JEQ          vector456
 	VPBROADCASTW (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector444:
+vector456:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single446
+	JLT     single458
 	PCALIGN $0x20
 
-loop445:
+loop457:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -28919,11 +31417,11 @@ loop445:
 	LEAQ         (SI)(DI*2), SI
 	LEAQ         (R8)(R9*2), R8
 	SUBQ         $0x40, AX
-	JGE          loop445
+	JGE          loop457
 
-single446:
+single458:
 	ADDQ        $0x20, AX
-	JLT         partial447
+	JLT         partial459
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VMOVUPS     (R8), Z2
@@ -28947,9 +31445,9 @@ single446:
 	LEAQ        (R8)(R9*1), R8
 	SUBQ        $0x20, AX
 
-partial447:
+partial459:
 	ADDQ        $0x20, AX
-	JEQ         done448
+	JEQ         done460
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -28971,7 +31469,7 @@ partial447:
 	VORPS       Z0, Z3, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done448:
+done460:
 	VZEROUPPER
 	RET
 
@@ -28984,43 +31482,43 @@ TEXT ·opClipInt8AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector449
+	JEQ          vector461
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector449:
+vector461:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector450
+	JEQ          vector462
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector450:
+vector462:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector451
+	JEQ          vector463
 	VPBROADCASTB (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector451:
+vector463:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single453
+	JLT     single465
 	PCALIGN $0x20
 
-loop452:
+loop464:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29038,11 +31536,11 @@ loop452:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x80, AX
-	JGE     loop452
+	JGE     loop464
 
-single453:
+single465:
 	ADDQ    $0x40, AX
-	JLT     partial454
+	JLT     partial466
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29055,9 +31553,9 @@ single453:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x40, AX
 
-partial454:
+partial466:
 	ADDQ       $0x40, AX
-	JEQ        done455
+	JEQ        done467
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -29068,7 +31566,7 @@ partial454:
 	VPMAXSB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done455:
+done467:
 	VZEROUPPER
 	RET
 
@@ -29081,43 +31579,43 @@ TEXT ·opClipInt16AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector456
+	JEQ          vector468
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector456:
+vector468:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector457
+	JEQ          vector469
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector457:
+vector469:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector458
+	JEQ          vector470
 	VPBROADCASTW (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector458:
+vector470:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single460
+	JLT     single472
 	PCALIGN $0x20
 
-loop459:
+loop471:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29135,11 +31633,11 @@ loop459:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x40, AX
-	JGE     loop459
+	JGE     loop471
 
-single460:
+single472:
 	ADDQ    $0x20, AX
-	JLT     partial461
+	JLT     partial473
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29152,9 +31650,9 @@ single460:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x20, AX
 
-partial461:
+partial473:
 	ADDQ        $0x20, AX
-	JEQ         done462
+	JEQ         done474
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -29165,7 +31663,7 @@ partial461:
 	VPMAXSW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done462:
+done474:
 	VZEROUPPER
 	RET
 
@@ -29178,43 +31676,43 @@ TEXT ·opClipInt32AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector463
+	JEQ          vector475
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector463:
+vector475:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector464
+	JEQ          vector476
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector464:
+vector476:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector465
+	JEQ          vector477
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector465:
+vector477:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single467
+	JLT     single479
 	PCALIGN $0x20
 
-loop466:
+loop478:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29232,11 +31730,11 @@ loop466:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop466
+	JGE     loop478
 
-single467:
+single479:
 	ADDQ    $0x10, AX
-	JLT     partial468
+	JLT     partial480
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29249,9 +31747,9 @@ single467:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial468:
+partial480:
 	ADDQ      $0x10, AX
-	JEQ       done469
+	JEQ       done481
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -29262,7 +31760,7 @@ partial468:
 	VPMAXSD   Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done469:
+done481:
 	VZEROUPPER
 	RET
 
@@ -29275,43 +31773,43 @@ TEXT ·opClipInt64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector470
+	JEQ          vector482
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector470:
+vector482:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector471
+	JEQ          vector483
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector471:
+vector483:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector472
+	JEQ          vector484
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector472:
+vector484:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single474
+	JLT     single486
 	PCALIGN $0x20
 
-loop473:
+loop485:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29329,11 +31827,11 @@ loop473:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop473
+	JGE     loop485
 
-single474:
+single486:
 	ADDQ    $0x08, AX
-	JLT     partial475
+	JLT     partial487
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29346,9 +31844,9 @@ single474:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial475:
+partial487:
 	ADDQ      $0x08, AX
-	JEQ       done476
+	JEQ       done488
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -29359,7 +31857,7 @@ partial475:
 	VPMAXSQ   Z0, Z1, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done476:
+done488:
 	VZEROUPPER
 	RET
 
@@ -29372,43 +31870,43 @@ TEXT ·opClipUint8AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector477
+	JEQ          vector489
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector477:
+vector489:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector478
+	JEQ          vector490
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector478:
+vector490:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector479
+	JEQ          vector491
 	VPBROADCASTB (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector479:
+vector491:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single481
+	JLT     single493
 	PCALIGN $0x20
 
-loop480:
+loop492:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29426,11 +31924,11 @@ loop480:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x80, AX
-	JGE     loop480
+	JGE     loop492
 
-single481:
+single493:
 	ADDQ    $0x40, AX
-	JLT     partial482
+	JLT     partial494
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29443,9 +31941,9 @@ single481:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x40, AX
 
-partial482:
+partial494:
 	ADDQ       $0x40, AX
-	JEQ        done483
+	JEQ        done495
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -29456,7 +31954,7 @@ partial482:
 	VPMAXUB    Z0, Z1, Z0
 	VMOVDQU8   Z0, K1, (CX)
 
-done483:
+done495:
 	VZEROUPPER
 	RET
 
@@ -29469,43 +31967,43 @@ TEXT ·opClipUint16AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector484
+	JEQ          vector496
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector484:
+vector496:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector485
+	JEQ          vector497
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector485:
+vector497:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector486
+	JEQ          vector498
 	VPBROADCASTW (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector486:
+vector498:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single488
+	JLT     single500
 	PCALIGN $0x20
 
-loop487:
+loop499:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29523,11 +32021,11 @@ loop487:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x40, AX
-	JGE     loop487
+	JGE     loop499
 
-single488:
+single500:
 	ADDQ    $0x20, AX
-	JLT     partial489
+	JLT     partial501
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29540,9 +32038,9 @@ single488:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x20, AX
 
-partial489:
+partial501:
 	ADDQ        $0x20, AX
-	JEQ         done490
+	JEQ         done502
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -29553,7 +32051,7 @@ partial489:
 	VPMAXUW     Z0, Z1, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done490:
+done502:
 	VZEROUPPER
 	RET
 
@@ -29566,43 +32064,43 @@ TEXT ·opClipUint32AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector491
+	JEQ          vector503
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector491:
+vector503:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector492
+	JEQ          vector504
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector492:
+vector504:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector493
+	JEQ          vector505
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector493:
+vector505:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single495
+	JLT     single507
 	PCALIGN $0x20
 
-loop494:
+loop506:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29620,11 +32118,11 @@ loop494:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x20, AX
-	JGE     loop494
+	JGE     loop506
 
-single495:
+single507:
 	ADDQ    $0x10, AX
-	JLT     partial496
+	JLT     partial508
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29637,9 +32135,9 @@ single495:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x10, AX
 
-partial496:
+partial508:
 	ADDQ      $0x10, AX
-	JEQ       done497
+	JEQ       done509
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -29650,7 +32148,7 @@ partial496:
 	VPMAXUD   Z0, Z1, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done497:
+done509:
 	VZEROUPPER
 	RET
 
@@ -29663,43 +32161,43 @@ TEXT ·opClipUint64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector498
+	JEQ          vector510
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector498:
+vector510:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector499
+	JEQ          vector511
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector499:
+vector511:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector500
+	JEQ          vector512
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector500:
+vector512:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single502
+	JLT     single514
 	PCALIGN $0x20
 
-loop501:
+loop513:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -29717,11 +32215,11 @@ loop501:
 	LEAQ    (SI)(DI*2), SI
 	LEAQ    (R8)(R9*2), R8
 	SUBQ    $0x10, AX
-	JGE     loop501
+	JGE     loop513
 
-single502:
+single514:
 	ADDQ    $0x08, AX
-	JLT     partial503
+	JLT     partial515
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VMOVUPS (R8), Z2
@@ -29734,9 +32232,9 @@ single502:
 	LEAQ    (R8)(R9*1), R8
 	SUBQ    $0x08, AX
 
-partial503:
+partial515:
 	ADDQ      $0x08, AX
-	JEQ       done504
+	JEQ       done516
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -29747,7 +32245,7 @@ partial503:
 	VPMAXUQ   Z0, Z1, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done504:
+done516:
 	VZEROUPPER
 	RET
 
@@ -29760,32 +32258,32 @@ TEXT ·opEqualFloat32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector505
+	JEQ          vector517
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector505:
+vector517:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector506
+	JEQ          vector518
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector506:
+vector518:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single508
+	JLT     single520
 	PCALIGN $0x20
 
-loop507:
+loop519:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -29806,11 +32304,11 @@ loop507:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop507
+	JGE          loop519
 
-single508:
+single520:
 	ADDQ         $0x10, AX
-	JLT          partial509
+	JLT          partial521
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VCMPPS       $0x00, Z1, Z0, K1
@@ -29824,9 +32322,9 @@ single508:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial509:
+partial521:
 	ADDQ         $0x10, AX
-	JEQ          done510
+	JEQ          done522
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -29839,7 +32337,7 @@ partial509:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done510:
+done522:
 	VZEROUPPER
 	RET
 
@@ -29855,32 +32353,32 @@ TEXT ·opEqualFloat64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector511
+	JEQ          vector523
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector511:
+vector523:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector512
+	JEQ          vector524
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector512:
+vector524:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single514
+	JLT     single526
 	PCALIGN $0x20
 
-loop513:
+loop525:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -29901,11 +32399,11 @@ loop513:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop513
+	JGE          loop525
 
-single514:
+single526:
 	ADDQ         $0x08, AX
-	JLT          partial515
+	JLT          partial527
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VCMPPD       $0x00, Z1, Z0, K1
@@ -29919,9 +32417,9 @@ single514:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial515:
+partial527:
 	ADDQ         $0x08, AX
-	JEQ          done516
+	JEQ          done528
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -29934,7 +32432,7 @@ partial515:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done516:
+done528:
 	VZEROUPPER
 	RET
 
@@ -29947,30 +32445,30 @@ TEXT ·opEqualFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector517
+	JEQ          vector529
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector517:
+vector529:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector518
+	JEQ          vector530
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector518:
+vector530:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single520
+	JLT     single532
 	PCALIGN $0x20
 
-loop519:
+loop531:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -29995,11 +32493,11 @@ loop519:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop519
+	JGE          loop531
 
-single520:
+single532:
 	ADDQ         $0x10, AX
-	JLT          partial521
+	JLT          partial533
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCVTPH2PS    Y0, Z0
@@ -30015,9 +32513,9 @@ single520:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial521:
+partial533:
 	ADDQ         $0x10, AX
-	JEQ          done522
+	JEQ          done534
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -30032,7 +32530,7 @@ partial521:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done522:
+done534:
 	VZEROUPPER
 	RET
 
@@ -30045,32 +32543,32 @@ TEXT ·opEqualBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector523
+	JEQ          vector535
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector523:
+vector535:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector524
+	JEQ          vector536
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector524:
+vector536:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single526
+	JLT     single538
 	PCALIGN $0x20
 
-loop525:
+loop537:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -30112,11 +32610,11 @@ loop525:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop525
+	JGE          loop537
 
-single526:
+single538:
 	ADDQ         $0x20, AX
-	JLT          partial527
+	JLT          partial539
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPSLLD       $0x10, Z0, Z2
@@ -30139,9 +32637,9 @@ single526:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial527:
+partial539:
 	ADDQ         $0x20, AX
-	JEQ          done528
+	JEQ          done540
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -30163,7 +32661,7 @@ partial527:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done528:
+done540:
 	VZEROUPPER
 	RET
 
@@ -30176,32 +32674,32 @@ TEXT ·opEqualInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector529
+	JEQ          vector541
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector529:
+vector541:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector530
+	JEQ          vector542
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector530:
+vector542:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single532
+	JLT     single544
 	PCALIGN $0x20
 
-loop531:
+loop543:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -30220,11 +32718,11 @@ loop531:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop531
+	JGE          loop543
 
-single532:
+single544:
 	ADDQ         $0x40, AX
-	JLT          partial533
+	JLT          partial545
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPB       $0x00, Z1, Z0, K1
@@ -30237,9 +32735,9 @@ single532:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial533:
+partial545:
 	ADDQ         $0x40, AX
-	JEQ          done534
+	JEQ          done546
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -30251,7 +32749,7 @@ partial533:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done534:
+done546:
 	VZEROUPPER
 	RET
 
@@ -30264,32 +32762,32 @@ TEXT ·opEqualInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector535
+	JEQ          vector547
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector535:
+vector547:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector536
+	JEQ          vector548
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector536:
+vector548:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single538
+	JLT     single550
 	PCALIGN $0x20
 
-loop537:
+loop549:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -30310,11 +32808,11 @@ loop537:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop537
+	JGE          loop549
 
-single538:
+single550:
 	ADDQ         $0x20, AX
-	JLT          partial539
+	JLT          partial551
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPW       $0x00, Z1, Z0, K1
@@ -30328,9 +32826,9 @@ single538:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial539:
+partial551:
 	ADDQ         $0x20, AX
-	JEQ          done540
+	JEQ          done552
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -30343,197 +32841,13 @@ partial539:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done540:
+done552:
 	VZEROUPPER
 	RET
 
 // func opEqualInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·opEqualInt32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector541
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector541:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector542
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector542:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single544
-	PCALIGN $0x20
-
-loop543:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPD       $0x00, Z2, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPCMPD       $0x00, Z3, Z1, K1
-	VPMOVM2D     K1, Z1
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVDB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVUPS      X0, (CX)
-	VMOVUPS      X1, 16(CX)
-	LEAQ         32(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop543
-
-single544:
-	ADDQ         $0x10, AX
-	JLT          partial545
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPD       $0x00, Z1, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      X0, (CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial545:
-	ADDQ         $0x10, AX
-	JEQ          done546
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPD       $0x00, Z1, Z0, K2
-	VPMOVM2D     K2, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done546:
-	VZEROUPPER
-	RET
-
-// func opEqualInt64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opEqualInt64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector547
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector547:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector548
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector548:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single550
-	PCALIGN $0x20
-
-loop549:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPQ       $0x00, Z2, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPCMPQ       $0x00, Z3, Z1, K1
-	VPMOVM2Q     K1, Z1
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVQB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop549
-
-single550:
-	ADDQ         $0x08, AX
-	JLT          partial551
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPQ       $0x00, Z1, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial551:
-	ADDQ         $0x08, AX
-	JEQ          done552
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPQ       $0x00, Z1, Z0, K2
-	VPMOVM2Q     K2, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done552:
-	VZEROUPPER
-	RET
-
-// func opNotEqualFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opNotEqualFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -30570,9 +32884,9 @@ loop555:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPS       $0x04, Z2, Z0, K1
+	VPCMPD       $0x00, Z2, Z0, K1
 	VPMOVM2D     K1, Z0
-	VCMPPS       $0x04, Z3, Z1, K1
+	VPCMPD       $0x00, Z3, Z1, K1
 	VPMOVM2D     K1, Z1
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -30593,7 +32907,7 @@ single556:
 	JLT          partial557
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPS       $0x04, Z1, Z0, K1
+	VPCMPD       $0x00, Z1, Z0, K1
 	VPMOVM2D     K1, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -30612,7 +32926,7 @@ partial557:
 	KMOVW        BX, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS.Z    (SI), K1, Z1
-	VCMPPS       $0x04, Z1, Z0, K2
+	VPCMPD       $0x00, Z1, Z0, K2
 	VPMOVM2D     K2, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -30623,9 +32937,9 @@ done558:
 	VZEROUPPER
 	RET
 
-// func opNotEqualFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEqualInt64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opNotEqualFloat64AVX512(SB), NOSPLIT, $320-48
+TEXT ·opEqualInt64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -30662,9 +32976,9 @@ loop561:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPD       $0x04, Z2, Z0, K1
+	VPCMPQ       $0x00, Z2, Z0, K1
 	VPMOVM2Q     K1, Z0
-	VCMPPD       $0x04, Z3, Z1, K1
+	VPCMPQ       $0x00, Z3, Z1, K1
 	VPMOVM2Q     K1, Z1
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -30685,7 +32999,7 @@ single562:
 	JLT          partial563
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPD       $0x04, Z1, Z0, K1
+	VPCMPQ       $0x00, Z1, Z0, K1
 	VPMOVM2Q     K1, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -30704,7 +33018,7 @@ partial563:
 	KMOVW        BX, K1
 	VMOVUPD.Z    (DX), K1, Z0
 	VMOVUPD.Z    (SI), K1, Z1
-	VCMPPD       $0x04, Z1, Z0, K2
+	VPCMPQ       $0x00, Z1, Z0, K2
 	VPMOVM2Q     K2, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -30712,6 +33026,190 @@ partial563:
 	VMOVDQU8     Z0, K1, (CX)
 
 done564:
+	VZEROUPPER
+	RET
+
+// func opNotEqualFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opNotEqualFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector565
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector565:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector566
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector566:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single568
+	PCALIGN $0x20
+
+loop567:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPS       $0x04, Z2, Z0, K1
+	VPMOVM2D     K1, Z0
+	VCMPPS       $0x04, Z3, Z1, K1
+	VPMOVM2D     K1, Z1
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVDB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      X0, (CX)
+	VMOVUPS      X1, 16(CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop567
+
+single568:
+	ADDQ         $0x10, AX
+	JLT          partial569
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPS       $0x04, Z1, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      X0, (CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial569:
+	ADDQ         $0x10, AX
+	JEQ          done570
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VCMPPS       $0x04, Z1, Z0, K2
+	VPMOVM2D     K2, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done570:
+	VZEROUPPER
+	RET
+
+// func opNotEqualFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opNotEqualFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector571
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector571:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector572
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector572:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single574
+	PCALIGN $0x20
+
+loop573:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPD       $0x04, Z2, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VCMPPD       $0x04, Z3, Z1, K1
+	VPMOVM2Q     K1, Z1
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVQB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop573
+
+single574:
+	ADDQ         $0x08, AX
+	JLT          partial575
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPD       $0x04, Z1, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial575:
+	ADDQ         $0x08, AX
+	JEQ          done576
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VCMPPD       $0x04, Z1, Z0, K2
+	VPMOVM2Q     K2, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done576:
 	VZEROUPPER
 	RET
 
@@ -30724,30 +33222,30 @@ TEXT ·opNotEqualFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector565
+	JEQ          vector577
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector565:
+vector577:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector566
+	JEQ          vector578
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector566:
+vector578:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single568
+	JLT     single580
 	PCALIGN $0x20
 
-loop567:
+loop579:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -30772,11 +33270,11 @@ loop567:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop567
+	JGE          loop579
 
-single568:
+single580:
 	ADDQ         $0x10, AX
-	JLT          partial569
+	JLT          partial581
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCVTPH2PS    Y0, Z0
@@ -30792,9 +33290,9 @@ single568:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial569:
+partial581:
 	ADDQ         $0x10, AX
-	JEQ          done570
+	JEQ          done582
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -30809,7 +33307,7 @@ partial569:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done570:
+done582:
 	VZEROUPPER
 	RET
 
@@ -30822,32 +33320,32 @@ TEXT ·opNotEqualBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector571
+	JEQ          vector583
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector571:
+vector583:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector572
+	JEQ          vector584
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector572:
+vector584:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single574
+	JLT     single586
 	PCALIGN $0x20
 
-loop573:
+loop585:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -30889,11 +33387,11 @@ loop573:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop573
+	JGE          loop585
 
-single574:
+single586:
 	ADDQ         $0x20, AX
-	JLT          partial575
+	JLT          partial587
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPSLLD       $0x10, Z0, Z2
@@ -30916,9 +33414,9 @@ single574:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial575:
+partial587:
 	ADDQ         $0x20, AX
-	JEQ          done576
+	JEQ          done588
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -30940,7 +33438,7 @@ partial575:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done576:
+done588:
 	VZEROUPPER
 	RET
 
@@ -30953,32 +33451,32 @@ TEXT ·opNotEqualInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector577
+	JEQ          vector589
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector577:
+vector589:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector578
+	JEQ          vector590
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector578:
+vector590:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single580
+	JLT     single592
 	PCALIGN $0x20
 
-loop579:
+loop591:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -30997,11 +33495,11 @@ loop579:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop579
+	JGE          loop591
 
-single580:
+single592:
 	ADDQ         $0x40, AX
-	JLT          partial581
+	JLT          partial593
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPB       $0x04, Z1, Z0, K1
@@ -31014,9 +33512,9 @@ single580:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial581:
+partial593:
 	ADDQ         $0x40, AX
-	JEQ          done582
+	JEQ          done594
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -31028,7 +33526,7 @@ partial581:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done582:
+done594:
 	VZEROUPPER
 	RET
 
@@ -31041,32 +33539,32 @@ TEXT ·opNotEqualInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector583
+	JEQ          vector595
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector583:
+vector595:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector584
+	JEQ          vector596
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector584:
+vector596:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single586
+	JLT     single598
 	PCALIGN $0x20
 
-loop585:
+loop597:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -31087,11 +33585,11 @@ loop585:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop585
+	JGE          loop597
 
-single586:
+single598:
 	ADDQ         $0x20, AX
-	JLT          partial587
+	JLT          partial599
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPW       $0x04, Z1, Z0, K1
@@ -31105,9 +33603,9 @@ single586:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial587:
+partial599:
 	ADDQ         $0x20, AX
-	JEQ          done588
+	JEQ          done600
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -31120,197 +33618,13 @@ partial587:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done588:
+done600:
 	VZEROUPPER
 	RET
 
 // func opNotEqualInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·opNotEqualInt32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector589
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector589:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector590
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector590:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single592
-	PCALIGN $0x20
-
-loop591:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPD       $0x04, Z2, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPCMPD       $0x04, Z3, Z1, K1
-	VPMOVM2D     K1, Z1
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVDB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVUPS      X0, (CX)
-	VMOVUPS      X1, 16(CX)
-	LEAQ         32(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop591
-
-single592:
-	ADDQ         $0x10, AX
-	JLT          partial593
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPD       $0x04, Z1, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      X0, (CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial593:
-	ADDQ         $0x10, AX
-	JEQ          done594
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPD       $0x04, Z1, Z0, K2
-	VPMOVM2D     K2, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done594:
-	VZEROUPPER
-	RET
-
-// func opNotEqualInt64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opNotEqualInt64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector595
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector595:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector596
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector596:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single598
-	PCALIGN $0x20
-
-loop597:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPQ       $0x04, Z2, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPCMPQ       $0x04, Z3, Z1, K1
-	VPMOVM2Q     K1, Z1
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVQB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop597
-
-single598:
-	ADDQ         $0x08, AX
-	JLT          partial599
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPQ       $0x04, Z1, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial599:
-	ADDQ         $0x08, AX
-	JEQ          done600
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPQ       $0x04, Z1, Z0, K2
-	VPMOVM2Q     K2, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done600:
-	VZEROUPPER
-	RET
-
-// func opLessFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -31347,9 +33661,9 @@ loop603:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPS       $0x11, Z2, Z0, K1
+	VPCMPD       $0x04, Z2, Z0, K1
 	VPMOVM2D     K1, Z0
-	VCMPPS       $0x11, Z3, Z1, K1
+	VPCMPD       $0x04, Z3, Z1, K1
 	VPMOVM2D     K1, Z1
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -31370,7 +33684,7 @@ single604:
 	JLT          partial605
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPS       $0x11, Z1, Z0, K1
+	VPCMPD       $0x04, Z1, Z0, K1
 	VPMOVM2D     K1, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -31389,7 +33703,7 @@ partial605:
 	KMOVW        BX, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS.Z    (SI), K1, Z1
-	VCMPPS       $0x11, Z1, Z0, K2
+	VPCMPD       $0x04, Z1, Z0, K2
 	VPMOVM2D     K2, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -31400,9 +33714,9 @@ done606:
 	VZEROUPPER
 	RET
 
-// func opLessFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opNotEqualInt64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessFloat64AVX512(SB), NOSPLIT, $320-48
+TEXT ·opNotEqualInt64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -31439,9 +33753,9 @@ loop609:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPD       $0x11, Z2, Z0, K1
+	VPCMPQ       $0x04, Z2, Z0, K1
 	VPMOVM2Q     K1, Z0
-	VCMPPD       $0x11, Z3, Z1, K1
+	VPCMPQ       $0x04, Z3, Z1, K1
 	VPMOVM2Q     K1, Z1
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -31462,7 +33776,7 @@ single610:
 	JLT          partial611
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPD       $0x11, Z1, Z0, K1
+	VPCMPQ       $0x04, Z1, Z0, K1
 	VPMOVM2Q     K1, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -31481,7 +33795,7 @@ partial611:
 	KMOVW        BX, K1
 	VMOVUPD.Z    (DX), K1, Z0
 	VMOVUPD.Z    (SI), K1, Z1
-	VCMPPD       $0x11, Z1, Z0, K2
+	VPCMPQ       $0x04, Z1, Z0, K2
 	VPMOVM2Q     K2, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -31489,6 +33803,190 @@ partial611:
 	VMOVDQU8     Z0, K1, (CX)
 
 done612:
+	VZEROUPPER
+	RET
+
+// func opLessFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opLessFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector613
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector613:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector614
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector614:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single616
+	PCALIGN $0x20
+
+loop615:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPS       $0x11, Z2, Z0, K1
+	VPMOVM2D     K1, Z0
+	VCMPPS       $0x11, Z3, Z1, K1
+	VPMOVM2D     K1, Z1
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVDB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      X0, (CX)
+	VMOVUPS      X1, 16(CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop615
+
+single616:
+	ADDQ         $0x10, AX
+	JLT          partial617
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      X0, (CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial617:
+	ADDQ         $0x10, AX
+	JEQ          done618
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VPMOVM2D     K2, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done618:
+	VZEROUPPER
+	RET
+
+// func opLessFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opLessFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector619
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector619:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector620
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector620:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single622
+	PCALIGN $0x20
+
+loop621:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPD       $0x11, Z2, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VCMPPD       $0x11, Z3, Z1, K1
+	VPMOVM2Q     K1, Z1
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVQB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop621
+
+single622:
+	ADDQ         $0x08, AX
+	JLT          partial623
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial623:
+	ADDQ         $0x08, AX
+	JEQ          done624
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VCMPPD       $0x11, Z1, Z0, K2
+	VPMOVM2Q     K2, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done624:
 	VZEROUPPER
 	RET
 
@@ -31501,30 +33999,30 @@ TEXT ·opLessFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector613
+	JEQ          vector625
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector613:
+vector625:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector614
+	JEQ          vector626
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector614:
+vector626:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single616
+	JLT     single628
 	PCALIGN $0x20
 
-loop615:
+loop627:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -31549,11 +34047,11 @@ loop615:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop615
+	JGE          loop627
 
-single616:
+single628:
 	ADDQ         $0x10, AX
-	JLT          partial617
+	JLT          partial629
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCVTPH2PS    Y0, Z0
@@ -31569,9 +34067,9 @@ single616:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial617:
+partial629:
 	ADDQ         $0x10, AX
-	JEQ          done618
+	JEQ          done630
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -31586,7 +34084,7 @@ partial617:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done618:
+done630:
 	VZEROUPPER
 	RET
 
@@ -31599,32 +34097,32 @@ TEXT ·opLessBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector619
+	JEQ          vector631
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector619:
+vector631:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector620
+	JEQ          vector632
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector620:
+vector632:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single622
+	JLT     single634
 	PCALIGN $0x20
 
-loop621:
+loop633:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -31666,11 +34164,11 @@ loop621:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop621
+	JGE          loop633
 
-single622:
+single634:
 	ADDQ         $0x20, AX
-	JLT          partial623
+	JLT          partial635
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPSLLD       $0x10, Z0, Z2
@@ -31693,9 +34191,9 @@ single622:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial623:
+partial635:
 	ADDQ         $0x20, AX
-	JEQ          done624
+	JEQ          done636
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -31717,7 +34215,7 @@ partial623:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done624:
+done636:
 	VZEROUPPER
 	RET
 
@@ -31730,32 +34228,32 @@ TEXT ·opLessInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector625
+	JEQ          vector637
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector625:
+vector637:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector626
+	JEQ          vector638
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector626:
+vector638:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single628
+	JLT     single640
 	PCALIGN $0x20
 
-loop627:
+loop639:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -31774,11 +34272,11 @@ loop627:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop627
+	JGE          loop639
 
-single628:
+single640:
 	ADDQ         $0x40, AX
-	JLT          partial629
+	JLT          partial641
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPB       $0x01, Z1, Z0, K1
@@ -31791,9 +34289,9 @@ single628:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial629:
+partial641:
 	ADDQ         $0x40, AX
-	JEQ          done630
+	JEQ          done642
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -31805,7 +34303,7 @@ partial629:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done630:
+done642:
 	VZEROUPPER
 	RET
 
@@ -31818,32 +34316,32 @@ TEXT ·opLessInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector631
+	JEQ          vector643
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector631:
+vector643:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector632
+	JEQ          vector644
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector632:
+vector644:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single634
+	JLT     single646
 	PCALIGN $0x20
 
-loop633:
+loop645:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -31864,11 +34362,11 @@ loop633:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop633
+	JGE          loop645
 
-single634:
+single646:
 	ADDQ         $0x20, AX
-	JLT          partial635
+	JLT          partial647
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPW       $0x01, Z1, Z0, K1
@@ -31882,9 +34380,9 @@ single634:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial635:
+partial647:
 	ADDQ         $0x20, AX
-	JEQ          done636
+	JEQ          done648
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -31897,7 +34395,7 @@ partial635:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done636:
+done648:
 	VZEROUPPER
 	RET
 
@@ -31910,32 +34408,32 @@ TEXT ·opLessInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector637
+	JEQ          vector649
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector637:
+vector649:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector638
+	JEQ          vector650
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector638:
+vector650:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single640
+	JLT     single652
 	PCALIGN $0x20
 
-loop639:
+loop651:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -31956,11 +34454,11 @@ loop639:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop639
+	JGE          loop651
 
-single640:
+single652:
 	ADDQ         $0x10, AX
-	JLT          partial641
+	JLT          partial653
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPD       $0x01, Z1, Z0, K1
@@ -31974,9 +34472,9 @@ single640:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial641:
+partial653:
 	ADDQ         $0x10, AX
-	JEQ          done642
+	JEQ          done654
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -31989,7 +34487,7 @@ partial641:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done642:
+done654:
 	VZEROUPPER
 	RET
 
@@ -32002,32 +34500,32 @@ TEXT ·opLessInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector643
+	JEQ          vector655
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector643:
+vector655:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector644
+	JEQ          vector656
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector644:
+vector656:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single646
+	JLT     single658
 	PCALIGN $0x20
 
-loop645:
+loop657:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -32048,11 +34546,11 @@ loop645:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop645
+	JGE          loop657
 
-single646:
+single658:
 	ADDQ         $0x08, AX
-	JLT          partial647
+	JLT          partial659
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPQ       $0x01, Z1, Z0, K1
@@ -32066,9 +34564,9 @@ single646:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial647:
+partial659:
 	ADDQ         $0x08, AX
-	JEQ          done648
+	JEQ          done660
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -32081,7 +34579,7 @@ partial647:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done648:
+done660:
 	VZEROUPPER
 	RET
 
@@ -32094,32 +34592,32 @@ TEXT ·opLessUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector649
+	JEQ          vector661
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector649:
+vector661:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector650
+	JEQ          vector662
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector650:
+vector662:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single652
+	JLT     single664
 	PCALIGN $0x20
 
-loop651:
+loop663:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -32138,11 +34636,11 @@ loop651:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop651
+	JGE          loop663
 
-single652:
+single664:
 	ADDQ         $0x40, AX
-	JLT          partial653
+	JLT          partial665
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPUB      $0x01, Z1, Z0, K1
@@ -32155,9 +34653,9 @@ single652:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial653:
+partial665:
 	ADDQ         $0x40, AX
-	JEQ          done654
+	JEQ          done666
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -32169,7 +34667,7 @@ partial653:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done654:
+done666:
 	VZEROUPPER
 	RET
 
@@ -32182,32 +34680,32 @@ TEXT ·opLessUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector655
+	JEQ          vector667
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector655:
+vector667:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector656
+	JEQ          vector668
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector656:
+vector668:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single658
+	JLT     single670
 	PCALIGN $0x20
 
-loop657:
+loop669:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -32228,11 +34726,11 @@ loop657:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop657
+	JGE          loop669
 
-single658:
+single670:
 	ADDQ         $0x20, AX
-	JLT          partial659
+	JLT          partial671
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPUW      $0x01, Z1, Z0, K1
@@ -32246,9 +34744,9 @@ single658:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial659:
+partial671:
 	ADDQ         $0x20, AX
-	JEQ          done660
+	JEQ          done672
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -32261,197 +34759,13 @@ partial659:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done660:
+done672:
 	VZEROUPPER
 	RET
 
 // func opLessUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·opLessUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector661
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector661:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector662
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector662:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single664
-	PCALIGN $0x20
-
-loop663:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPUD      $0x01, Z2, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPCMPUD      $0x01, Z3, Z1, K1
-	VPMOVM2D     K1, Z1
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVDB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVUPS      X0, (CX)
-	VMOVUPS      X1, 16(CX)
-	LEAQ         32(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop663
-
-single664:
-	ADDQ         $0x10, AX
-	JLT          partial665
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUD      $0x01, Z1, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      X0, (CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial665:
-	ADDQ         $0x10, AX
-	JEQ          done666
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPUD      $0x01, Z1, Z0, K2
-	VPMOVM2D     K2, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done666:
-	VZEROUPPER
-	RET
-
-// func opLessUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector667
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector667:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector668
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector668:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single670
-	PCALIGN $0x20
-
-loop669:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPUQ      $0x01, Z2, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPCMPUQ      $0x01, Z3, Z1, K1
-	VPMOVM2Q     K1, Z1
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVQB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop669
-
-single670:
-	ADDQ         $0x08, AX
-	JLT          partial671
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUQ      $0x01, Z1, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial671:
-	ADDQ         $0x08, AX
-	JEQ          done672
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPUQ      $0x01, Z1, Z0, K2
-	VPMOVM2Q     K2, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done672:
-	VZEROUPPER
-	RET
-
-// func opLessEqualFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessEqualFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -32488,9 +34802,9 @@ loop675:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPS       $0x12, Z2, Z0, K1
+	VPCMPUD      $0x01, Z2, Z0, K1
 	VPMOVM2D     K1, Z0
-	VCMPPS       $0x12, Z3, Z1, K1
+	VPCMPUD      $0x01, Z3, Z1, K1
 	VPMOVM2D     K1, Z1
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -32511,7 +34825,7 @@ single676:
 	JLT          partial677
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPS       $0x12, Z1, Z0, K1
+	VPCMPUD      $0x01, Z1, Z0, K1
 	VPMOVM2D     K1, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -32530,7 +34844,7 @@ partial677:
 	KMOVW        BX, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS.Z    (SI), K1, Z1
-	VCMPPS       $0x12, Z1, Z0, K2
+	VPCMPUD      $0x01, Z1, Z0, K2
 	VPMOVM2D     K2, Z0
 	VPMOVDB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -32541,9 +34855,9 @@ done678:
 	VZEROUPPER
 	RET
 
-// func opLessEqualFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opLessUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessEqualFloat64AVX512(SB), NOSPLIT, $320-48
+TEXT ·opLessUint64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -32580,9 +34894,9 @@ loop681:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
-	VCMPPD       $0x12, Z2, Z0, K1
+	VPCMPUQ      $0x01, Z2, Z0, K1
 	VPMOVM2Q     K1, Z0
-	VCMPPD       $0x12, Z3, Z1, K1
+	VPCMPUQ      $0x01, Z3, Z1, K1
 	VPMOVM2Q     K1, Z1
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z2
@@ -32603,7 +34917,7 @@ single682:
 	JLT          partial683
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VCMPPD       $0x12, Z1, Z0, K1
+	VPCMPUQ      $0x01, Z1, Z0, K1
 	VPMOVM2Q     K1, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -32622,7 +34936,7 @@ partial683:
 	KMOVW        BX, K1
 	VMOVUPD.Z    (DX), K1, Z0
 	VMOVUPD.Z    (SI), K1, Z1
-	VCMPPD       $0x12, Z1, Z0, K2
+	VPCMPUQ      $0x01, Z1, Z0, K2
 	VPMOVM2Q     K2, Z0
 	VPMOVQB      Z0, X0
 	VBROADCASTSS word01010101<>+0(SB), Z1
@@ -32630,6 +34944,190 @@ partial683:
 	VMOVDQU8     Z0, K1, (CX)
 
 done684:
+	VZEROUPPER
+	RET
+
+// func opLessEqualFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opLessEqualFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector685
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector685:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector686
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector686:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single688
+	PCALIGN $0x20
+
+loop687:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPS       $0x12, Z2, Z0, K1
+	VPMOVM2D     K1, Z0
+	VCMPPS       $0x12, Z3, Z1, K1
+	VPMOVM2D     K1, Z1
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVDB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      X0, (CX)
+	VMOVUPS      X1, 16(CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop687
+
+single688:
+	ADDQ         $0x10, AX
+	JLT          partial689
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPS       $0x12, Z1, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      X0, (CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial689:
+	ADDQ         $0x10, AX
+	JEQ          done690
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VCMPPS       $0x12, Z1, Z0, K2
+	VPMOVM2D     K2, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done690:
+	VZEROUPPER
+	RET
+
+// func opLessEqualFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opLessEqualFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector691
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector691:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector692
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector692:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single694
+	PCALIGN $0x20
+
+loop693:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VCMPPD       $0x12, Z2, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VCMPPD       $0x12, Z3, Z1, K1
+	VPMOVM2Q     K1, Z1
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVQB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop693
+
+single694:
+	ADDQ         $0x08, AX
+	JLT          partial695
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPD       $0x12, Z1, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial695:
+	ADDQ         $0x08, AX
+	JEQ          done696
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VCMPPD       $0x12, Z1, Z0, K2
+	VPMOVM2Q     K2, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done696:
 	VZEROUPPER
 	RET
 
@@ -32642,30 +35140,30 @@ TEXT ·opLessEqualFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector685
+	JEQ          vector697
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector685:
+vector697:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector686
+	JEQ          vector698
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector686:
+vector698:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single688
+	JLT     single700
 	PCALIGN $0x20
 
-loop687:
+loop699:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -32690,11 +35188,11 @@ loop687:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop687
+	JGE          loop699
 
-single688:
+single700:
 	ADDQ         $0x10, AX
-	JLT          partial689
+	JLT          partial701
 	VMOVUPS      (DX), Y0
 	VMOVUPS      (SI), Y1
 	VCVTPH2PS    Y0, Z0
@@ -32710,9 +35208,9 @@ single688:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial689:
+partial701:
 	ADDQ         $0x10, AX
-	JEQ          done690
+	JEQ          done702
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -32727,7 +35225,7 @@ partial689:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done690:
+done702:
 	VZEROUPPER
 	RET
 
@@ -32740,32 +35238,32 @@ TEXT ·opLessEqualBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector691
+	JEQ          vector703
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector691:
+vector703:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector692
+	JEQ          vector704
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector692:
+vector704:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single694
+	JLT     single706
 	PCALIGN $0x20
 
-loop693:
+loop705:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -32807,11 +35305,11 @@ loop693:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop693
+	JGE          loop705
 
-single694:
+single706:
 	ADDQ         $0x20, AX
-	JLT          partial695
+	JLT          partial707
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPSLLD       $0x10, Z0, Z2
@@ -32834,9 +35332,9 @@ single694:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial695:
+partial707:
 	ADDQ         $0x20, AX
-	JEQ          done696
+	JEQ          done708
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -32858,7 +35356,7 @@ partial695:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done696:
+done708:
 	VZEROUPPER
 	RET
 
@@ -32871,32 +35369,32 @@ TEXT ·opLessEqualInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector697
+	JEQ          vector709
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector697:
+vector709:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector698
+	JEQ          vector710
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector698:
+vector710:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single700
+	JLT     single712
 	PCALIGN $0x20
 
-loop699:
+loop711:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -32915,11 +35413,11 @@ loop699:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop699
+	JGE          loop711
 
-single700:
+single712:
 	ADDQ         $0x40, AX
-	JLT          partial701
+	JLT          partial713
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPB       $0x02, Z1, Z0, K1
@@ -32932,9 +35430,9 @@ single700:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial701:
+partial713:
 	ADDQ         $0x40, AX
-	JEQ          done702
+	JEQ          done714
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -32946,7 +35444,7 @@ partial701:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done702:
+done714:
 	VZEROUPPER
 	RET
 
@@ -32959,32 +35457,32 @@ TEXT ·opLessEqualInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector703
+	JEQ          vector715
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector703:
+vector715:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector704
+	JEQ          vector716
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector704:
+vector716:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single706
+	JLT     single718
 	PCALIGN $0x20
 
-loop705:
+loop717:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33005,11 +35503,11 @@ loop705:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop705
+	JGE          loop717
 
-single706:
+single718:
 	ADDQ         $0x20, AX
-	JLT          partial707
+	JLT          partial719
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPW       $0x02, Z1, Z0, K1
@@ -33023,9 +35521,9 @@ single706:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial707:
+partial719:
 	ADDQ         $0x20, AX
-	JEQ          done708
+	JEQ          done720
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -33038,7 +35536,7 @@ partial707:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done708:
+done720:
 	VZEROUPPER
 	RET
 
@@ -33051,32 +35549,32 @@ TEXT ·opLessEqualInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector709
+	JEQ          vector721
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector709:
+vector721:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector710
+	JEQ          vector722
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector710:
+vector722:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single712
+	JLT     single724
 	PCALIGN $0x20
 
-loop711:
+loop723:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33097,11 +35595,11 @@ loop711:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop711
+	JGE          loop723
 
-single712:
+single724:
 	ADDQ         $0x10, AX
-	JLT          partial713
+	JLT          partial725
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPD       $0x02, Z1, Z0, K1
@@ -33115,9 +35613,9 @@ single712:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial713:
+partial725:
 	ADDQ         $0x10, AX
-	JEQ          done714
+	JEQ          done726
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -33130,7 +35628,7 @@ partial713:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done714:
+done726:
 	VZEROUPPER
 	RET
 
@@ -33143,32 +35641,32 @@ TEXT ·opLessEqualInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector715
+	JEQ          vector727
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector715:
+vector727:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector716
+	JEQ          vector728
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector716:
+vector728:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single718
+	JLT     single730
 	PCALIGN $0x20
 
-loop717:
+loop729:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33189,11 +35687,11 @@ loop717:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop717
+	JGE          loop729
 
-single718:
+single730:
 	ADDQ         $0x08, AX
-	JLT          partial719
+	JLT          partial731
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPQ       $0x02, Z1, Z0, K1
@@ -33207,9 +35705,9 @@ single718:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial719:
+partial731:
 	ADDQ         $0x08, AX
-	JEQ          done720
+	JEQ          done732
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -33222,7 +35720,7 @@ partial719:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done720:
+done732:
 	VZEROUPPER
 	RET
 
@@ -33235,32 +35733,32 @@ TEXT ·opLessEqualUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector721
+	JEQ          vector733
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector721:
+vector733:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector722
+	JEQ          vector734
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector722:
+vector734:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single724
+	JLT     single736
 	PCALIGN $0x20
 
-loop723:
+loop735:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33279,11 +35777,11 @@ loop723:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop723
+	JGE          loop735
 
-single724:
+single736:
 	ADDQ         $0x40, AX
-	JLT          partial725
+	JLT          partial737
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPUB      $0x02, Z1, Z0, K1
@@ -33296,9 +35794,9 @@ single724:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial725:
+partial737:
 	ADDQ         $0x40, AX
-	JEQ          done726
+	JEQ          done738
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -33310,7 +35808,7 @@ partial725:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done726:
+done738:
 	VZEROUPPER
 	RET
 
@@ -33323,32 +35821,32 @@ TEXT ·opLessEqualUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector727
+	JEQ          vector739
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector727:
+vector739:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector728
+	JEQ          vector740
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector728:
+vector740:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single730
+	JLT     single742
 	PCALIGN $0x20
 
-loop729:
+loop741:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33369,11 +35867,11 @@ loop729:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop729
+	JGE          loop741
 
-single730:
+single742:
 	ADDQ         $0x20, AX
-	JLT          partial731
+	JLT          partial743
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPCMPUW      $0x02, Z1, Z0, K1
@@ -33387,9 +35885,9 @@ single730:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial731:
+partial743:
 	ADDQ         $0x20, AX
-	JEQ          done732
+	JEQ          done744
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -33402,197 +35900,13 @@ partial731:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done732:
+done744:
 	VZEROUPPER
 	RET
 
 // func opLessEqualUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
 TEXT ·opLessEqualUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector733
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector733:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector734
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector734:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single736
-	PCALIGN $0x20
-
-loop735:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPUD      $0x02, Z2, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPCMPUD      $0x02, Z3, Z1, K1
-	VPMOVM2D     K1, Z1
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVDB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVUPS      X0, (CX)
-	VMOVUPS      X1, 16(CX)
-	LEAQ         32(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop735
-
-single736:
-	ADDQ         $0x10, AX
-	JLT          partial737
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUD      $0x02, Z1, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      X0, (CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial737:
-	ADDQ         $0x10, AX
-	JEQ          done738
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPUD      $0x02, Z1, Z0, K2
-	VPMOVM2D     K2, Z0
-	VPMOVDB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done738:
-	VZEROUPPER
-	RET
-
-// func opLessEqualUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opLessEqualUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector739
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector739:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector740
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector740:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single742
-	PCALIGN $0x20
-
-loop741:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VPCMPUQ      $0x02, Z2, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPCMPUQ      $0x02, Z3, Z1, K1
-	VPMOVM2Q     K1, Z1
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VPMOVQB      Z1, X1
-	VBROADCASTSS word01010101<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VMOVSD       X0, (CX)
-	VMOVSD       X1, 8(CX)
-	LEAQ         16(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop741
-
-single742:
-	ADDQ         $0x08, AX
-	JLT          partial743
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUQ      $0x02, Z1, Z0, K1
-	VPMOVM2Q     K1, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVSD       X0, (CX)
-	LEAQ         8(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial743:
-	ADDQ         $0x08, AX
-	JEQ          done744
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPUQ      $0x02, Z1, Z0, K2
-	VPMOVM2Q     K2, Z0
-	VPMOVQB      Z0, X0
-	VBROADCASTSS word01010101<>+0(SB), Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVDQU8     Z0, K1, (CX)
-
-done744:
-	VZEROUPPER
-	RET
-
-// func opNearFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opNearFloat32AVX512(SB), NOSPLIT, $448-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -33618,24 +35932,208 @@ vector745:
 	XORQ         DI, DI
 
 vector746:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single748
+	PCALIGN $0x20
+
+loop747:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPCMPUD      $0x02, Z2, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPCMPUD      $0x02, Z3, Z1, K1
+	VPMOVM2D     K1, Z1
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVDB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      X0, (CX)
+	VMOVUPS      X1, 16(CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop747
+
+single748:
+	ADDQ         $0x10, AX
+	JLT          partial749
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUD      $0x02, Z1, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      X0, (CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial749:
+	ADDQ         $0x10, AX
+	JEQ          done750
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VPCMPUD      $0x02, Z1, Z0, K2
+	VPMOVM2D     K2, Z0
+	VPMOVDB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done750:
+	VZEROUPPER
+	RET
+
+// func opLessEqualUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opLessEqualUint64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector751
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector751:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector752
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector752:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single754
+	PCALIGN $0x20
+
+loop753:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPCMPUQ      $0x02, Z2, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VPCMPUQ      $0x02, Z3, Z1, K1
+	VPMOVM2Q     K1, Z1
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VPMOVQB      Z1, X1
+	VBROADCASTSS word01010101<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVSD       X0, (CX)
+	VMOVSD       X1, 8(CX)
+	LEAQ         16(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop753
+
+single754:
+	ADDQ         $0x08, AX
+	JLT          partial755
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUQ      $0x02, Z1, Z0, K1
+	VPMOVM2Q     K1, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVSD       X0, (CX)
+	LEAQ         8(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial755:
+	ADDQ         $0x08, AX
+	JEQ          done756
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VPCMPUQ      $0x02, Z1, Z0, K2
+	VPMOVM2Q     K2, Z0
+	VPMOVQB      Z0, X0
+	VBROADCASTSS word01010101<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVDQU8     Z0, K1, (CX)
+
+done756:
+	VZEROUPPER
+	RET
+
+// func opNearFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opNearFloat32AVX512(SB), NOSPLIT, $448-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector757
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector757:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector758
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector758:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector747
+	JEQ          vector759
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector747:
+vector759:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single749
+	JLT     single761
 	PCALIGN $0x20
 
-loop748:
+loop760:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33664,11 +36162,11 @@ loop748:
 	LEAQ         (SI)(DI*2), SI
 	LEAQ         (R8)(R9*2), R8
 	SUBQ         $0x20, AX
-	JGE          loop748
+	JGE          loop760
 
-single749:
+single761:
 	ADDQ         $0x10, AX
-	JLT          partial750
+	JLT          partial762
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VMOVUPS      (R8), Z2
@@ -33686,9 +36184,9 @@ single749:
 	LEAQ         (R8)(R9*1), R8
 	SUBQ         $0x10, AX
 
-partial750:
+partial762:
 	ADDQ         $0x10, AX
-	JEQ          done751
+	JEQ          done763
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -33704,7 +36202,7 @@ partial750:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done751:
+done763:
 	VZEROUPPER
 	RET
 
@@ -33720,43 +36218,43 @@ TEXT ·opNearFloat64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector752
+	JEQ          vector764
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector752:
+vector764:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector753
+	JEQ          vector765
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector753:
+vector765:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector754
+	JEQ          vector766
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector754:
+vector766:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single756
+	JLT     single768
 	PCALIGN $0x20
 
-loop755:
+loop767:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -33785,11 +36283,11 @@ loop755:
 	LEAQ         (SI)(DI*2), SI
 	LEAQ         (R8)(R9*2), R8
 	SUBQ         $0x10, AX
-	JGE          loop755
+	JGE          loop767
 
-single756:
+single768:
 	ADDQ         $0x08, AX
-	JLT          partial757
+	JLT          partial769
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VMOVUPS      (R8), Z2
@@ -33807,9 +36305,9 @@ single756:
 	LEAQ         (R8)(R9*1), R8
 	SUBQ         $0x08, AX
 
-partial757:
+partial769:
 	ADDQ         $0x08, AX
-	JEQ          done758
+	JEQ          done770
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -33825,7 +36323,7 @@ partial757:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done758:
+done770:
 	VZEROUPPER
 	RET
 
@@ -33841,43 +36339,43 @@ TEXT ·opSelectInt8AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector759
+	JEQ          vector771
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector759:
+vector771:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector760
+	JEQ          vector772
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector760:
+vector772:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector761
+	JEQ          vector773
 	VPBROADCASTB (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector761:
+vector773:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single763
+	JLT     single775
 	PCALIGN $0x20
 
-loop762:
+loop774:
 	VMOVUPS   (DX), Z0
 	VMOVUPS   64(DX), Z5
 	VMOVUPS   (SI), Z6
@@ -33901,11 +36399,11 @@ loop762:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x80, AX
-	JGE       loop762
+	JGE       loop774
 
-single763:
+single775:
 	ADDQ      $0x40, AX
-	JLT       partial764
+	JLT       partial776
 	VMOVUPS   (DX), Z0
 	VMOVUPS   (SI), Z1
 	VMOVUPS   (R8), Z2
@@ -33921,9 +36419,9 @@ single763:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x40, AX
 
-partial764:
+partial776:
 	ADDQ       $0x40, AX
-	JEQ        done765
+	JEQ        done777
 	MOVQ       $-1, BX
 	BZHIQ      AX, BX, BX
 	KMOVQ      BX, K1
@@ -33937,7 +36435,7 @@ partial764:
 	VPBLENDMB  Z1, Z2, K2, Z4
 	VMOVDQU8   Z4, K1, (CX)
 
-done765:
+done777:
 	VZEROUPPER
 	RET
 
@@ -33950,42 +36448,42 @@ TEXT ·opSelectInt16AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector766
+	JEQ          vector778
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector766:
+vector778:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector767
+	JEQ          vector779
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector767:
+vector779:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector768
+	JEQ          vector780
 	VPBROADCASTW (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector768:
+vector780:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single770
+	JLT     single782
 	PCALIGN $0x20
 
-loop769:
+loop781:
 	VMOVUPS   (DX), Y0
 	VMOVUPS   32(DX), Y5
 	VMOVUPS   (SI), Z6
@@ -34011,11 +36509,11 @@ loop769:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x40, AX
-	JGE       loop769
+	JGE       loop781
 
-single770:
+single782:
 	ADDQ      $0x20, AX
-	JLT       partial771
+	JLT       partial783
 	VMOVUPS   (DX), Y0
 	VMOVUPS   (SI), Z1
 	VMOVUPS   (R8), Z2
@@ -34032,9 +36530,9 @@ single770:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x20, AX
 
-partial771:
+partial783:
 	ADDQ        $0x20, AX
-	JEQ         done772
+	JEQ         done784
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -34049,7 +36547,7 @@ partial771:
 	VPBLENDMW   Z1, Z2, K2, Z4
 	VMOVDQU16   Z4, K1, (CX)
 
-done772:
+done784:
 	VZEROUPPER
 	RET
 
@@ -34062,42 +36560,42 @@ TEXT ·opSelectInt32AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000010, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector773
+	JEQ          vector785
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector773:
+vector785:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector774
+	JEQ          vector786
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector774:
+vector786:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector775
+	JEQ          vector787
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector775:
+vector787:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single777
+	JLT     single789
 	PCALIGN $0x20
 
-loop776:
+loop788:
 	VMOVUPS   (DX), X0
 	VMOVUPS   16(DX), X5
 	VMOVUPS   (SI), Z6
@@ -34123,11 +36621,11 @@ loop776:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x20, AX
-	JGE       loop776
+	JGE       loop788
 
-single777:
+single789:
 	ADDQ      $0x10, AX
-	JLT       partial778
+	JLT       partial790
 	VMOVUPS   (DX), X0
 	VMOVUPS   (SI), Z1
 	VMOVUPS   (R8), Z2
@@ -34144,9 +36642,9 @@ single777:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x10, AX
 
-partial778:
+partial790:
 	ADDQ       $0x10, AX
-	JEQ        done779
+	JEQ        done791
 	MOVL       $-1, BX
 	BZHIL      AX, BX, BX
 	KMOVW      BX, K1
@@ -34161,7 +36659,7 @@ partial778:
 	VBLENDMPS  Z1, Z2, K2, Z4
 	VMOVUPS    Z4, K1, (CX)
 
-done779:
+done791:
 	VZEROUPPER
 	RET
 
@@ -34174,42 +36672,42 @@ TEXT ·opSelectInt64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000008, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector780
+	JEQ          vector792
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector780:
+vector792:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector781
+	JEQ          vector793
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector781:
+vector793:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector782
+	JEQ          vector794
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector782:
+vector794:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single784
+	JLT     single796
 	PCALIGN $0x20
 
-loop783:
+loop795:
 	VMOVSD    (DX), X0
 	VMOVSD    8(DX), X5
 	VMOVUPS   (SI), Z6
@@ -34235,11 +36733,11 @@ loop783:
 	LEAQ      (SI)(DI*2), SI
 	LEAQ      (R8)(R9*2), R8
 	SUBQ      $0x10, AX
-	JGE       loop783
+	JGE       loop795
 
-single784:
+single796:
 	ADDQ      $0x08, AX
-	JLT       partial785
+	JLT       partial797
 	VMOVSD    (DX), X0
 	VMOVUPS   (SI), Z1
 	VMOVUPS   (R8), Z2
@@ -34256,9 +36754,9 @@ single784:
 	LEAQ      (R8)(R9*1), R8
 	SUBQ      $0x08, AX
 
-partial785:
+partial797:
 	ADDQ       $0x08, AX
-	JEQ        done786
+	JEQ        done798
 	MOVL       $-1, BX
 	BZHIL      AX, BX, BX
 	KMOVW      BX, K1
@@ -34273,7 +36771,7 @@ partial785:
 	VBLENDMPD  Z1, Z2, K2, Z4
 	VMOVUPD    Z4, K1, (CX)
 
-done786:
+done798:
 	VZEROUPPER
 	RET
 
@@ -34286,160 +36784,8 @@ TEXT ·opAndInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector787
-	VPBROADCASTB (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector787:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector788
-	VPBROADCASTB (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector788:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x80, AX
-	JLT     single790
-	PCALIGN $0x20
-
-loop789:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VANDPS  Z2, Z0, Z0
-	VANDPS  Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x80, AX
-	JGE     loop789
-
-single790:
-	ADDQ    $0x40, AX
-	JLT     partial791
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x40, AX
-
-partial791:
-	ADDQ       $0x40, AX
-	JEQ        done792
-	MOVQ       $-1, BX
-	BZHIQ      AX, BX, BX
-	KMOVQ      BX, K1
-	VMOVDQU8.Z (DX), K1, Z0
-	VMOVDQU8.Z (SI), K1, Z1
-	VANDPS     Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (CX)
-
-done792:
-	VZEROUPPER
-	RET
-
-// func opAndInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opAndInt16AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector793
-	VPBROADCASTW (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector793:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector794
-	VPBROADCASTW (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector794:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single796
-	PCALIGN $0x20
-
-loop795:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VANDPS  Z2, Z0, Z0
-	VANDPS  Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop795
-
-single796:
-	ADDQ    $0x20, AX
-	JLT     partial797
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial797:
-	ADDQ        $0x20, AX
-	JEQ         done798
-	MOVQ        $-1, BX
-	BZHIQ       AX, BX, BX
-	KMOVQ       BX, K1
-	VMOVDQU16.Z (DX), K1, Z0
-	VMOVDQU16.Z (SI), K1, Z1
-	VANDPS      Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (CX)
-
-done798:
-	VZEROUPPER
-	RET
-
-// func opAndInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opAndInt32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
 	JEQ          vector799
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
@@ -34450,7 +36796,7 @@ vector799:
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector800
-	VBROADCASTSS (SI), Z0
+	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
@@ -34459,7 +36805,7 @@ vector799:
 vector800:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JLT     single802
 	PCALIGN $0x20
 
@@ -34475,12 +36821,164 @@ loop801:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JGE     loop801
 
 single802:
-	ADDQ    $0x10, AX
+	ADDQ    $0x40, AX
 	JLT     partial803
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x40, AX
+
+partial803:
+	ADDQ       $0x40, AX
+	JEQ        done804
+	MOVQ       $-1, BX
+	BZHIQ      AX, BX, BX
+	KMOVQ      BX, K1
+	VMOVDQU8.Z (DX), K1, Z0
+	VMOVDQU8.Z (SI), K1, Z1
+	VANDPS     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (CX)
+
+done804:
+	VZEROUPPER
+	RET
+
+// func opAndInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opAndInt16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector805
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector805:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector806
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector806:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single808
+	PCALIGN $0x20
+
+loop807:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VANDPS  Z2, Z0, Z0
+	VANDPS  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x40, AX
+	JGE     loop807
+
+single808:
+	ADDQ    $0x20, AX
+	JLT     partial809
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VANDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x20, AX
+
+partial809:
+	ADDQ        $0x20, AX
+	JEQ         done810
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VANDPS      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done810:
+	VZEROUPPER
+	RET
+
+// func opAndInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opAndInt32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector811
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector811:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector812
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector812:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single814
+	PCALIGN $0x20
+
+loop813:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VANDPS  Z2, Z0, Z0
+	VANDPS  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop813
+
+single814:
+	ADDQ    $0x10, AX
+	JLT     partial815
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VANDPS  Z1, Z0, Z0
@@ -34490,9 +36988,9 @@ single802:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial803:
+partial815:
 	ADDQ      $0x10, AX
-	JEQ       done804
+	JEQ       done816
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -34501,7 +36999,7 @@ partial803:
 	VANDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done804:
+done816:
 	VZEROUPPER
 	RET
 
@@ -34514,32 +37012,32 @@ TEXT ·opAndInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector805
+	JEQ          vector817
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector805:
+vector817:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector806
+	JEQ          vector818
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector806:
+vector818:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single808
+	JLT     single820
 	PCALIGN $0x20
 
-loop807:
+loop819:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -34552,11 +37050,11 @@ loop807:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop807
+	JGE     loop819
 
-single808:
+single820:
 	ADDQ    $0x08, AX
-	JLT     partial809
+	JLT     partial821
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VANDPD  Z1, Z0, Z0
@@ -34566,9 +37064,9 @@ single808:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial809:
+partial821:
 	ADDQ      $0x08, AX
-	JEQ       done810
+	JEQ       done822
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -34577,7 +37075,7 @@ partial809:
 	VANDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done810:
+done822:
 	VZEROUPPER
 	RET
 
@@ -34590,160 +37088,8 @@ TEXT ·opOrInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector811
-	VPBROADCASTB (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector811:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector812
-	VPBROADCASTB (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector812:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x80, AX
-	JLT     single814
-	PCALIGN $0x20
-
-loop813:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VORPS   Z2, Z0, Z0
-	VORPS   Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x80, AX
-	JGE     loop813
-
-single814:
-	ADDQ    $0x40, AX
-	JLT     partial815
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x40, AX
-
-partial815:
-	ADDQ       $0x40, AX
-	JEQ        done816
-	MOVQ       $-1, BX
-	BZHIQ      AX, BX, BX
-	KMOVQ      BX, K1
-	VMOVDQU8.Z (DX), K1, Z0
-	VMOVDQU8.Z (SI), K1, Z1
-	VORPS      Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (CX)
-
-done816:
-	VZEROUPPER
-	RET
-
-// func opOrInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opOrInt16AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector817
-	VPBROADCASTW (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector817:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector818
-	VPBROADCASTW (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector818:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single820
-	PCALIGN $0x20
-
-loop819:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VORPS   Z2, Z0, Z0
-	VORPS   Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop819
-
-single820:
-	ADDQ    $0x20, AX
-	JLT     partial821
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VORPS   Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial821:
-	ADDQ        $0x20, AX
-	JEQ         done822
-	MOVQ        $-1, BX
-	BZHIQ       AX, BX, BX
-	KMOVQ       BX, K1
-	VMOVDQU16.Z (DX), K1, Z0
-	VMOVDQU16.Z (SI), K1, Z1
-	VORPS       Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (CX)
-
-done822:
-	VZEROUPPER
-	RET
-
-// func opOrInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opOrInt32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
 	JEQ          vector823
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
@@ -34754,7 +37100,7 @@ vector823:
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector824
-	VBROADCASTSS (SI), Z0
+	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
@@ -34763,7 +37109,7 @@ vector823:
 vector824:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JLT     single826
 	PCALIGN $0x20
 
@@ -34779,12 +37125,164 @@ loop825:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JGE     loop825
 
 single826:
-	ADDQ    $0x10, AX
+	ADDQ    $0x40, AX
 	JLT     partial827
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VORPS   Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x40, AX
+
+partial827:
+	ADDQ       $0x40, AX
+	JEQ        done828
+	MOVQ       $-1, BX
+	BZHIQ      AX, BX, BX
+	KMOVQ      BX, K1
+	VMOVDQU8.Z (DX), K1, Z0
+	VMOVDQU8.Z (SI), K1, Z1
+	VORPS      Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (CX)
+
+done828:
+	VZEROUPPER
+	RET
+
+// func opOrInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opOrInt16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector829
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector829:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector830
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector830:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single832
+	PCALIGN $0x20
+
+loop831:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VORPS   Z2, Z0, Z0
+	VORPS   Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x40, AX
+	JGE     loop831
+
+single832:
+	ADDQ    $0x20, AX
+	JLT     partial833
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VORPS   Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x20, AX
+
+partial833:
+	ADDQ        $0x20, AX
+	JEQ         done834
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VORPS       Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done834:
+	VZEROUPPER
+	RET
+
+// func opOrInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opOrInt32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector835
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector835:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector836
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector836:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single838
+	PCALIGN $0x20
+
+loop837:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VORPS   Z2, Z0, Z0
+	VORPS   Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop837
+
+single838:
+	ADDQ    $0x10, AX
+	JLT     partial839
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VORPS   Z1, Z0, Z0
@@ -34794,9 +37292,9 @@ single826:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial827:
+partial839:
 	ADDQ      $0x10, AX
-	JEQ       done828
+	JEQ       done840
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -34805,7 +37303,7 @@ partial827:
 	VORPS     Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done828:
+done840:
 	VZEROUPPER
 	RET
 
@@ -34818,32 +37316,32 @@ TEXT ·opOrInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector829
+	JEQ          vector841
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector829:
+vector841:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector830
+	JEQ          vector842
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector830:
+vector842:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single832
+	JLT     single844
 	PCALIGN $0x20
 
-loop831:
+loop843:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -34856,11 +37354,11 @@ loop831:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop831
+	JGE     loop843
 
-single832:
+single844:
 	ADDQ    $0x08, AX
-	JLT     partial833
+	JLT     partial845
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VORPD   Z1, Z0, Z0
@@ -34870,9 +37368,9 @@ single832:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial833:
+partial845:
 	ADDQ      $0x08, AX
-	JEQ       done834
+	JEQ       done846
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -34881,7 +37379,7 @@ partial833:
 	VORPD     Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done834:
+done846:
 	VZEROUPPER
 	RET
 
@@ -34894,160 +37392,8 @@ TEXT ·opXorInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector835
-	VPBROADCASTB (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector835:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector836
-	VPBROADCASTB (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector836:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x80, AX
-	JLT     single838
-	PCALIGN $0x20
-
-loop837:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VXORPS  Z2, Z0, Z0
-	VXORPS  Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x80, AX
-	JGE     loop837
-
-single838:
-	ADDQ    $0x40, AX
-	JLT     partial839
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x40, AX
-
-partial839:
-	ADDQ       $0x40, AX
-	JEQ        done840
-	MOVQ       $-1, BX
-	BZHIQ      AX, BX, BX
-	KMOVQ      BX, K1
-	VMOVDQU8.Z (DX), K1, Z0
-	VMOVDQU8.Z (SI), K1, Z1
-	VXORPS     Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (CX)
-
-done840:
-	VZEROUPPER
-	RET
-
-// func opXorInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·opXorInt16AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector841
-	VPBROADCASTW (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector841:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector842
-	VPBROADCASTW (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector842:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x40, AX
-	JLT     single844
-	PCALIGN $0x20
-
-loop843:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VXORPS  Z2, Z0, Z0
-	VXORPS  Z3, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	LEAQ    128(CX), CX
-	LEAQ    (DX)(BX*2), DX
-	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x40, AX
-	JGE     loop843
-
-single844:
-	ADDQ    $0x20, AX
-	JLT     partial845
-	VMOVUPS (DX), Z0
-	VMOVUPS (SI), Z1
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)
-	LEAQ    64(CX), CX
-	LEAQ    (DX)(BX*1), DX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $0x20, AX
-
-partial845:
-	ADDQ        $0x20, AX
-	JEQ         done846
-	MOVQ        $-1, BX
-	BZHIQ       AX, BX, BX
-	KMOVQ       BX, K1
-	VMOVDQU16.Z (DX), K1, Z0
-	VMOVDQU16.Z (SI), K1, Z1
-	VXORPS      Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (CX)
-
-done846:
-	VZEROUPPER
-	RET
-
-// func opXorInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opXorInt32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
 	JEQ          vector847
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
@@ -35058,7 +37404,7 @@ vector847:
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector848
-	VBROADCASTSS (SI), Z0
+	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
@@ -35067,7 +37413,7 @@ vector847:
 vector848:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JLT     single850
 	PCALIGN $0x20
 
@@ -35083,12 +37429,164 @@ loop849:
 	LEAQ    128(CX), CX
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
-	SUBQ    $0x20, AX
+	SUBQ    $0x80, AX
 	JGE     loop849
 
 single850:
-	ADDQ    $0x10, AX
+	ADDQ    $0x40, AX
 	JLT     partial851
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x40, AX
+
+partial851:
+	ADDQ       $0x40, AX
+	JEQ        done852
+	MOVQ       $-1, BX
+	BZHIQ      AX, BX, BX
+	KMOVQ      BX, K1
+	VMOVDQU8.Z (DX), K1, Z0
+	VMOVDQU8.Z (SI), K1, Z1
+	VXORPS     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (CX)
+
+done852:
+	VZEROUPPER
+	RET
+
+// func opXorInt16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opXorInt16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector853
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector853:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector854
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector854:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single856
+	PCALIGN $0x20
+
+loop855:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VXORPS  Z2, Z0, Z0
+	VXORPS  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x40, AX
+	JGE     loop855
+
+single856:
+	ADDQ    $0x20, AX
+	JLT     partial857
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VXORPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	LEAQ    64(CX), CX
+	LEAQ    (DX)(BX*1), DX
+	LEAQ    (SI)(DI*1), SI
+	SUBQ    $0x20, AX
+
+partial857:
+	ADDQ        $0x20, AX
+	JEQ         done858
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VXORPS      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done858:
+	VZEROUPPER
+	RET
+
+// func opXorInt32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opXorInt32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector859
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector859:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector860
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector860:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single862
+	PCALIGN $0x20
+
+loop861:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	VXORPS  Z2, Z0, Z0
+	VXORPS  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	LEAQ    128(CX), CX
+	LEAQ    (DX)(BX*2), DX
+	LEAQ    (SI)(DI*2), SI
+	SUBQ    $0x20, AX
+	JGE     loop861
+
+single862:
+	ADDQ    $0x10, AX
+	JLT     partial863
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VXORPS  Z1, Z0, Z0
@@ -35098,9 +37596,9 @@ single850:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x10, AX
 
-partial851:
+partial863:
 	ADDQ      $0x10, AX
-	JEQ       done852
+	JEQ       done864
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -35109,7 +37607,7 @@ partial851:
 	VXORPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
 
-done852:
+done864:
 	VZEROUPPER
 	RET
 
@@ -35122,32 +37620,32 @@ TEXT ·opXorInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector853
+	JEQ          vector865
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector853:
+vector865:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector854
+	JEQ          vector866
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector854:
+vector866:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single856
+	JLT     single868
 	PCALIGN $0x20
 
-loop855:
+loop867:
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS (SI), Z2
@@ -35160,11 +37658,11 @@ loop855:
 	LEAQ    (DX)(BX*2), DX
 	LEAQ    (SI)(DI*2), SI
 	SUBQ    $0x10, AX
-	JGE     loop855
+	JGE     loop867
 
-single856:
+single868:
 	ADDQ    $0x08, AX
-	JLT     partial857
+	JLT     partial869
 	VMOVUPS (DX), Z0
 	VMOVUPS (SI), Z1
 	VXORPD  Z1, Z0, Z0
@@ -35174,9 +37672,9 @@ single856:
 	LEAQ    (SI)(DI*1), SI
 	SUBQ    $0x08, AX
 
-partial857:
+partial869:
 	ADDQ      $0x08, AX
-	JEQ       done858
+	JEQ       done870
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -35185,7 +37683,7 @@ partial857:
 	VXORPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
 
-done858:
+done870:
 	VZEROUPPER
 	RET
 
@@ -35198,32 +37696,32 @@ TEXT ·opShiftLeftInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector859
+	JEQ          vector871
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector859:
+vector871:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector860
+	JEQ          vector872
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector860:
+vector872:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single862
+	JLT     single874
 	PCALIGN $0x20
 
-loop861:
+loop873:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z13
 	VMOVUPS      (SI), Z14
@@ -35278,11 +37776,11 @@ loop861:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop861
+	JGE          loop873
 
-single862:
+single874:
 	ADDQ         $0x40, AX
-	JLT          partial863
+	JLT          partial875
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -35314,9 +37812,9 @@ single862:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial863:
+partial875:
 	ADDQ         $0x40, AX
-	JEQ          done864
+	JEQ          done876
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -35347,7 +37845,7 @@ partial863:
 	VMOVUPS      Z12, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done864:
+done876:
 	VZEROUPPER
 	RET
 
@@ -35372,32 +37870,32 @@ TEXT ·opShiftLeftInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector865
+	JEQ          vector877
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector865:
+vector877:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector866
+	JEQ          vector878
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector866:
+vector878:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single868
+	JLT     single880
 	PCALIGN $0x20
 
-loop867:
+loop879:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -35416,11 +37914,11 @@ loop867:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop867
+	JGE          loop879
 
-single868:
+single880:
 	ADDQ         $0x20, AX
-	JLT          partial869
+	JLT          partial881
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -35434,9 +37932,9 @@ single868:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial869:
+partial881:
 	ADDQ         $0x20, AX
-	JEQ          done870
+	JEQ          done882
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -35449,7 +37947,7 @@ partial869:
 	VPSLLVW      Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done870:
+done882:
 	VZEROUPPER
 	RET
 
@@ -35465,32 +37963,32 @@ TEXT ·opShiftLeftInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector871
+	JEQ          vector883
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector871:
+vector883:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector872
+	JEQ          vector884
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector872:
+vector884:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single874
+	JLT     single886
 	PCALIGN $0x20
 
-loop873:
+loop885:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -35509,11 +38007,11 @@ loop873:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop873
+	JGE          loop885
 
-single874:
+single886:
 	ADDQ         $0x10, AX
-	JLT          partial875
+	JLT          partial887
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMAXSD.BCST word00000000<>+0(SB), Z1, Z1
@@ -35525,9 +38023,9 @@ single874:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial875:
+partial887:
 	ADDQ         $0x10, AX
-	JEQ          done876
+	JEQ          done888
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -35538,7 +38036,7 @@ partial875:
 	VPSLLVD      Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
-done876:
+done888:
 	VZEROUPPER
 	RET
 
@@ -35554,32 +38052,32 @@ TEXT ·opShiftLeftInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector877
+	JEQ          vector889
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector877:
+vector889:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector878
+	JEQ          vector890
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector878:
+vector890:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single880
+	JLT     single892
 	PCALIGN $0x20
 
-loop879:
+loop891:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -35598,11 +38096,11 @@ loop879:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop879
+	JGE          loop891
 
-single880:
+single892:
 	ADDQ         $0x08, AX
-	JLT          partial881
+	JLT          partial893
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMAXSQ.BCST word0000000000000000<>+0(SB), Z1, Z1
@@ -35614,9 +38112,9 @@ single880:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial881:
+partial893:
 	ADDQ         $0x08, AX
-	JEQ          done882
+	JEQ          done894
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -35627,7 +38125,7 @@ partial881:
 	VPSLLVQ      Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
 
-done882:
+done894:
 	VZEROUPPER
 	RET
 
@@ -35643,32 +38141,32 @@ TEXT ·opShiftLeftUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector883
+	JEQ          vector895
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector883:
+vector895:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector884
+	JEQ          vector896
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector884:
+vector896:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single886
+	JLT     single898
 	PCALIGN $0x20
 
-loop885:
+loop897:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z13
 	VMOVUPS      (SI), Z14
@@ -35720,11 +38218,11 @@ loop885:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop885
+	JGE          loop897
 
-single886:
+single898:
 	ADDQ         $0x40, AX
-	JLT          partial887
+	JLT          partial899
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word07070707<>+0(SB), Z2
@@ -35754,9 +38252,9 @@ single886:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial887:
+partial899:
 	ADDQ         $0x40, AX
-	JEQ          done888
+	JEQ          done900
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -35785,7 +38283,7 @@ partial887:
 	VMOVUPS      Z12, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done888:
+done900:
 	VZEROUPPER
 	RET
 
@@ -35798,32 +38296,32 @@ TEXT ·opShiftLeftUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector889
+	JEQ          vector901
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector889:
+vector901:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector890
+	JEQ          vector902
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector890:
+vector902:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single892
+	JLT     single904
 	PCALIGN $0x20
 
-loop891:
+loop903:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -35839,11 +38337,11 @@ loop891:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop891
+	JGE          loop903
 
-single892:
+single904:
 	ADDQ         $0x20, AX
-	JLT          partial893
+	JLT          partial905
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word000f000f<>+0(SB), Z2
@@ -35855,9 +38353,9 @@ single892:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial893:
+partial905:
 	ADDQ         $0x20, AX
-	JEQ          done894
+	JEQ          done906
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -35868,7 +38366,7 @@ partial893:
 	VPSLLVW      Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done894:
+done906:
 	VZEROUPPER
 	RET
 
@@ -35881,32 +38379,32 @@ TEXT ·opShiftLeftUint32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector895
+	JEQ          vector907
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector895:
+vector907:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector896
+	JEQ          vector908
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector896:
+vector908:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single898
+	JLT     single910
 	PCALIGN $0x20
 
-loop897:
+loop909:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -35922,11 +38420,11 @@ loop897:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop897
+	JGE          loop909
 
-single898:
+single910:
 	ADDQ         $0x10, AX
-	JLT          partial899
+	JLT          partial911
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMINUD.BCST word0000001f<>+0(SB), Z1, Z1
@@ -35937,9 +38435,9 @@ single898:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial899:
+partial911:
 	ADDQ         $0x10, AX
-	JEQ          done900
+	JEQ          done912
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -35949,7 +38447,7 @@ partial899:
 	VPSLLVD      Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
-done900:
+done912:
 	VZEROUPPER
 	RET
 
@@ -35962,32 +38460,32 @@ TEXT ·opShiftLeftUint64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector901
+	JEQ          vector913
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector901:
+vector913:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector902
+	JEQ          vector914
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector902:
+vector914:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single904
+	JLT     single916
 	PCALIGN $0x20
 
-loop903:
+loop915:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36003,11 +38501,11 @@ loop903:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop903
+	JGE          loop915
 
-single904:
+single916:
 	ADDQ         $0x08, AX
-	JLT          partial905
+	JLT          partial917
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMINUQ.BCST word000000000000003f<>+0(SB), Z1, Z1
@@ -36018,9 +38516,9 @@ single904:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial905:
+partial917:
 	ADDQ         $0x08, AX
-	JEQ          done906
+	JEQ          done918
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -36030,7 +38528,7 @@ partial905:
 	VPSLLVQ      Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
 
-done906:
+done918:
 	VZEROUPPER
 	RET
 
@@ -36043,32 +38541,32 @@ TEXT ·opShiftRightInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector907
+	JEQ          vector919
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector907:
+vector919:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector908
+	JEQ          vector920
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector908:
+vector920:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single910
+	JLT     single922
 	PCALIGN $0x20
 
-loop909:
+loop921:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z13
 	VMOVUPS      (SI), Z14
@@ -36141,11 +38639,11 @@ loop909:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop909
+	JGE          loop921
 
-single910:
+single922:
 	ADDQ         $0x40, AX
-	JLT          partial911
+	JLT          partial923
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -36186,9 +38684,9 @@ single910:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial911:
+partial923:
 	ADDQ         $0x40, AX
-	JEQ          done912
+	JEQ          done924
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -36228,7 +38726,7 @@ partial911:
 	VMOVUPS      Z12, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done912:
+done924:
 	VZEROUPPER
 	RET
 
@@ -36259,32 +38757,32 @@ TEXT ·opShiftRightInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector913
+	JEQ          vector925
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector913:
+vector925:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector914
+	JEQ          vector926
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector914:
+vector926:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single916
+	JLT     single928
 	PCALIGN $0x20
 
-loop915:
+loop927:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36303,11 +38801,11 @@ loop915:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop915
+	JGE          loop927
 
-single916:
+single928:
 	ADDQ         $0x20, AX
-	JLT          partial917
+	JLT          partial929
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -36321,9 +38819,9 @@ single916:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial917:
+partial929:
 	ADDQ         $0x20, AX
-	JEQ          done918
+	JEQ          done930
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -36336,7 +38834,7 @@ partial917:
 	VPSRAVW      Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done918:
+done930:
 	VZEROUPPER
 	RET
 
@@ -36349,32 +38847,32 @@ TEXT ·opShiftRightInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector919
+	JEQ          vector931
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector919:
+vector931:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector920
+	JEQ          vector932
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector920:
+vector932:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single922
+	JLT     single934
 	PCALIGN $0x20
 
-loop921:
+loop933:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36393,11 +38891,11 @@ loop921:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop921
+	JGE          loop933
 
-single922:
+single934:
 	ADDQ         $0x10, AX
-	JLT          partial923
+	JLT          partial935
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMAXSD.BCST word00000000<>+0(SB), Z1, Z1
@@ -36409,9 +38907,9 @@ single922:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial923:
+partial935:
 	ADDQ         $0x10, AX
-	JEQ          done924
+	JEQ          done936
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -36422,7 +38920,7 @@ partial923:
 	VPSRAVD      Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
-done924:
+done936:
 	VZEROUPPER
 	RET
 
@@ -36435,32 +38933,32 @@ TEXT ·opShiftRightInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector925
+	JEQ          vector937
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector925:
+vector937:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector926
+	JEQ          vector938
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector926:
+vector938:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single928
+	JLT     single940
 	PCALIGN $0x20
 
-loop927:
+loop939:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36479,11 +38977,11 @@ loop927:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop927
+	JGE          loop939
 
-single928:
+single940:
 	ADDQ         $0x08, AX
-	JLT          partial929
+	JLT          partial941
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMAXSQ.BCST word0000000000000000<>+0(SB), Z1, Z1
@@ -36495,9 +38993,9 @@ single928:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial929:
+partial941:
 	ADDQ         $0x08, AX
-	JEQ          done930
+	JEQ          done942
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -36508,7 +39006,7 @@ partial929:
 	VPSRAVQ      Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
 
-done930:
+done942:
 	VZEROUPPER
 	RET
 
@@ -36521,32 +39019,32 @@ TEXT ·opShiftRightUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector931
+	JEQ          vector943
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector931:
+vector943:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector932
+	JEQ          vector944
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector932:
+vector944:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single934
+	JLT     single946
 	PCALIGN $0x20
 
-loop933:
+loop945:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z13
 	VMOVUPS      (SI), Z14
@@ -36598,11 +39096,11 @@ loop933:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop933
+	JGE          loop945
 
-single934:
+single946:
 	ADDQ         $0x40, AX
-	JLT          partial935
+	JLT          partial947
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word07070707<>+0(SB), Z2
@@ -36632,9 +39130,9 @@ single934:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial935:
+partial947:
 	ADDQ         $0x40, AX
-	JEQ          done936
+	JEQ          done948
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -36663,7 +39161,7 @@ partial935:
 	VMOVUPS      Z12, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done936:
+done948:
 	VZEROUPPER
 	RET
 
@@ -36676,32 +39174,32 @@ TEXT ·opShiftRightUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector937
+	JEQ          vector949
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector937:
+vector949:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector938
+	JEQ          vector950
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector938:
+vector950:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single940
+	JLT     single952
 	PCALIGN $0x20
 
-loop939:
+loop951:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36717,11 +39215,11 @@ loop939:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop939
+	JGE          loop951
 
-single940:
+single952:
 	ADDQ         $0x20, AX
-	JLT          partial941
+	JLT          partial953
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word000f000f<>+0(SB), Z2
@@ -36733,9 +39231,9 @@ single940:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial941:
+partial953:
 	ADDQ         $0x20, AX
-	JEQ          done942
+	JEQ          done954
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -36746,7 +39244,7 @@ partial941:
 	VPSRLVW      Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done942:
+done954:
 	VZEROUPPER
 	RET
 
@@ -36759,32 +39257,32 @@ TEXT ·opShiftRightUint32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector943
+	JEQ          vector955
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector943:
+vector955:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector944
+	JEQ          vector956
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector944:
+vector956:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single946
+	JLT     single958
 	PCALIGN $0x20
 
-loop945:
+loop957:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36800,11 +39298,11 @@ loop945:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop945
+	JGE          loop957
 
-single946:
+single958:
 	ADDQ         $0x10, AX
-	JLT          partial947
+	JLT          partial959
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMINUD.BCST word0000001f<>+0(SB), Z1, Z1
@@ -36815,9 +39313,9 @@ single946:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
 
-partial947:
+partial959:
 	ADDQ         $0x10, AX
-	JEQ          done948
+	JEQ          done960
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -36827,7 +39325,7 @@ partial947:
 	VPSRLVD      Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
-done948:
+done960:
 	VZEROUPPER
 	RET
 
@@ -36840,32 +39338,32 @@ TEXT ·opShiftRightUint64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector949
+	JEQ          vector961
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector949:
+vector961:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector950
+	JEQ          vector962
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector950:
+vector962:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single952
+	JLT     single964
 	PCALIGN $0x20
 
-loop951:
+loop963:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -36881,11 +39379,11 @@ loop951:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop951
+	JGE          loop963
 
-single952:
+single964:
 	ADDQ         $0x08, AX
-	JLT          partial953
+	JLT          partial965
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VPMINUQ.BCST word000000000000003f<>+0(SB), Z1, Z1
@@ -36896,9 +39394,9 @@ single952:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial953:
+partial965:
 	ADDQ         $0x08, AX
-	JEQ          done954
+	JEQ          done966
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -36908,7 +39406,7 @@ partial953:
 	VPSRLVQ      Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
 
-done954:
+done966:
 	VZEROUPPER
 	RET
 
@@ -36921,21 +39419,21 @@ TEXT ·opCountOnesInt8AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector955
+	JEQ          vector967
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector955:
+vector967:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single957
+	JLT     single969
 	PCALIGN $0x20
 
-loop956:
+loop968:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSD word5555555555555555<>+0(SB), Z2
@@ -36970,11 +39468,11 @@ loop956:
 	LEAQ         128(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x80, AX
-	JGE          loop956
+	JGE          loop968
 
-single957:
+single969:
 	ADDQ         $0x40, AX
-	JLT          partial958
+	JLT          partial970
 	VMOVUPS      (DX), Z0
 	VBROADCASTSD word5555555555555555<>+0(SB), Z1
 	VANDPD       Z1, Z0, Z2
@@ -36996,9 +39494,9 @@ single957:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x40, AX
 
-partial958:
+partial970:
 	ADDQ         $0x40, AX
-	JEQ          done959
+	JEQ          done971
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -37020,7 +39518,7 @@ partial958:
 	VPADDQ       Z0, Z2, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done959:
+done971:
 	VZEROUPPER
 	RET
 
@@ -37042,21 +39540,21 @@ TEXT ·opCountOnesInt16AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector960
+	JEQ          vector972
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector960:
+vector972:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single962
+	JLT     single974
 	PCALIGN $0x20
 
-loop961:
+loop973:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSD word5555555555555555<>+0(SB), Z2
@@ -37097,11 +39595,11 @@ loop961:
 	LEAQ         64(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x40, AX
-	JGE          loop961
+	JGE          loop973
 
-single962:
+single974:
 	ADDQ         $0x20, AX
-	JLT          partial963
+	JLT          partial975
 	VMOVUPS      (DX), Z0
 	VBROADCASTSD word5555555555555555<>+0(SB), Z1
 	VANDPD       Z1, Z0, Z2
@@ -37126,9 +39624,9 @@ single962:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x20, AX
 
-partial963:
+partial975:
 	ADDQ         $0x20, AX
-	JEQ          done964
+	JEQ          done976
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -37153,7 +39651,7 @@ partial963:
 	VPMOVWB      Z0, Y0
 	VMOVDQU8     Z0, K1, (CX)
 
-done964:
+done976:
 	VZEROUPPER
 	RET
 
@@ -37166,21 +39664,21 @@ TEXT ·opCountOnesInt32AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector965
+	JEQ          vector977
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector965:
+vector977:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single967
+	JLT     single979
 	PCALIGN $0x20
 
-loop966:
+loop978:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSD word5555555555555555<>+0(SB), Z2
@@ -37225,11 +39723,11 @@ loop966:
 	LEAQ         32(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x20, AX
-	JGE          loop966
+	JGE          loop978
 
-single967:
+single979:
 	ADDQ         $0x10, AX
-	JLT          partial968
+	JLT          partial980
 	VMOVUPS      (DX), Z0
 	VBROADCASTSD word5555555555555555<>+0(SB), Z1
 	VANDPD       Z1, Z0, Z2
@@ -37256,9 +39754,9 @@ single967:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x10, AX
 
-partial968:
+partial980:
 	ADDQ         $0x10, AX
-	JEQ          done969
+	JEQ          done981
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -37285,7 +39783,7 @@ partial968:
 	VPMOVDB      Z0, X0
 	VMOVDQU8     Z0, K1, (CX)
 
-done969:
+done981:
 	VZEROUPPER
 	RET
 
@@ -37298,21 +39796,21 @@ TEXT ·opCountOnesInt64AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector970
+	JEQ          vector982
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector970:
+vector982:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single972
+	JLT     single984
 	PCALIGN $0x20
 
-loop971:
+loop983:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSD word5555555555555555<>+0(SB), Z2
@@ -37361,11 +39859,11 @@ loop971:
 	LEAQ         16(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x10, AX
-	JGE          loop971
+	JGE          loop983
 
-single972:
+single984:
 	ADDQ         $0x08, AX
-	JLT          partial973
+	JLT          partial985
 	VMOVUPS      (DX), Z0
 	VBROADCASTSD word5555555555555555<>+0(SB), Z1
 	VANDPD       Z1, Z0, Z2
@@ -37394,9 +39892,9 @@ single972:
 	LEAQ         (DX)(BX*1), DX
 	SUBQ         $0x08, AX
 
-partial973:
+partial985:
 	ADDQ         $0x08, AX
-	JEQ          done974
+	JEQ          done986
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -37425,7 +39923,7 @@ partial973:
 	VPMOVQB      Z0, X0
 	VMOVDQU8     Z0, K1, (CX)
 
-done974:
+done986:
 	VZEROUPPER
 	RET
 
@@ -37438,32 +39936,32 @@ TEXT ·opReluGradFloat32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector975
+	JEQ          vector987
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector975:
+vector987:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector976
+	JEQ          vector988
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector976:
+vector988:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single978
+	JLT     single990
 	PCALIGN $0x20
 
-loop977:
+loop989:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -37484,11 +39982,11 @@ loop977:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop977
+	JGE          loop989
 
-single978:
+single990:
 	ADDQ        $0x10, AX
-	JLT         partial979
+	JLT         partial991
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VCMPPS.BCST $0x1e, word00000000<>+0(SB), Z1, K1
@@ -37501,9 +39999,9 @@ single978:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial979:
+partial991:
 	ADDQ        $0x10, AX
-	JEQ         done980
+	JEQ         done992
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -37515,7 +40013,7 @@ partial979:
 	VMULPS      Z1, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
 
-done980:
+done992:
 	VZEROUPPER
 	RET
 
@@ -37531,32 +40029,32 @@ TEXT ·opReluGradFloat64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector981
+	JEQ          vector993
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector981:
+vector993:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector982
+	JEQ          vector994
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector982:
+vector994:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single984
+	JLT     single996
 	PCALIGN $0x20
 
-loop983:
+loop995:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -37577,11 +40075,11 @@ loop983:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop983
+	JGE          loop995
 
-single984:
+single996:
 	ADDQ        $0x08, AX
-	JLT         partial985
+	JLT         partial997
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VCMPPD.BCST $0x1e, word0000000000000000<>+0(SB), Z1, K1
@@ -37594,9 +40092,9 @@ single984:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x08, AX
 
-partial985:
+partial997:
 	ADDQ        $0x08, AX
-	JEQ         done986
+	JEQ         done998
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -37608,7 +40106,7 @@ partial985:
 	VMULPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done986:
+done998:
 	VZEROUPPER
 	RET
 
@@ -37624,30 +40122,30 @@ TEXT ·opReluGradFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector987
+	JEQ          vector999
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector987:
+vector999:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector988
+	JEQ          vector1000
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector988:
+vector1000:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single990
+	JLT     single1002
 	PCALIGN $0x20
 
-loop989:
+loop1001:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -37674,11 +40172,11 @@ loop989:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop989
+	JGE          loop1001
 
-single990:
+single1002:
 	ADDQ        $0x10, AX
-	JLT         partial991
+	JLT         partial1003
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (SI), Y1
 	VCVTPH2PS   Y0, Z0
@@ -37694,9 +40192,9 @@ single990:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial991:
+partial1003:
 	ADDQ        $0x10, AX
-	JEQ         done992
+	JEQ         done1004
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -37711,7 +40209,7 @@ partial991:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (CX)
 
-done992:
+done1004:
 	VZEROUPPER
 	RET
 
@@ -37724,32 +40222,32 @@ TEXT ·opReluGradBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector993
+	JEQ          vector1005
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector993:
+vector1005:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector994
+	JEQ          vector1006
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector994:
+vector1006:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single996
+	JLT     single1008
 	PCALIGN $0x20
 
-loop995:
+loop1007:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -37817,11 +40315,11 @@ loop995:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop995
+	JGE          loop1007
 
-single996:
+single1008:
 	ADDQ        $0x20, AX
-	JLT         partial997
+	JLT         partial1009
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPSLLD      $0x10, Z0, Z2
@@ -37853,9 +40351,9 @@ single996:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x20, AX
 
-partial997:
+partial1009:
 	ADDQ        $0x20, AX
-	JEQ         done998
+	JEQ         done1010
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -37886,7 +40384,7 @@ partial997:
 	VORPS       Z0, Z2, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done998:
+done1010:
 	VZEROUPPER
 	RET
 
@@ -37899,32 +40397,32 @@ TEXT ·opReluGradInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector999
+	JEQ          vector1011
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector999:
+vector1011:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1000
+	JEQ          vector1012
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1000:
+vector1012:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single1002
+	JLT     single1014
 	PCALIGN $0x20
 
-loop1001:
+loop1013:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -37942,11 +40440,11 @@ loop1001:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop1001
+	JGE          loop1013
 
-single1002:
+single1014:
 	ADDQ         $0x40, AX
-	JLT          partial1003
+	JLT          partial1015
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -37959,9 +40457,9 @@ single1002:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial1003:
+partial1015:
 	ADDQ         $0x40, AX
-	JEQ          done1004
+	JEQ          done1016
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -37973,7 +40471,7 @@ partial1003:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done1004:
+done1016:
 	VZEROUPPER
 	RET
 
@@ -37986,32 +40484,32 @@ TEXT ·opReluGradInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1005
+	JEQ          vector1017
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1005:
+vector1017:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1006
+	JEQ          vector1018
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1006:
+vector1018:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1008
+	JLT     single1020
 	PCALIGN $0x20
 
-loop1007:
+loop1019:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -38029,11 +40527,11 @@ loop1007:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop1007
+	JGE          loop1019
 
-single1008:
+single1020:
 	ADDQ         $0x20, AX
-	JLT          partial1009
+	JLT          partial1021
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -38046,9 +40544,9 @@ single1008:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial1009:
+partial1021:
 	ADDQ         $0x20, AX
-	JEQ          done1010
+	JEQ          done1022
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -38060,7 +40558,7 @@ partial1009:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done1010:
+done1022:
 	VZEROUPPER
 	RET
 
@@ -38073,32 +40571,32 @@ TEXT ·opReluGradInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1011
+	JEQ          vector1023
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1011:
+vector1023:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1012
+	JEQ          vector1024
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1012:
+vector1024:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1014
+	JLT     single1026
 	PCALIGN $0x20
 
-loop1013:
+loop1025:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -38116,11 +40614,11 @@ loop1013:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop1013
+	JGE          loop1025
 
-single1014:
+single1026:
 	ADDQ        $0x10, AX
-	JLT         partial1015
+	JLT         partial1027
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPCMPD.BCST $0x06, word00000000<>+0(SB), Z1, K1
@@ -38132,9 +40630,9 @@ single1014:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial1015:
+partial1027:
 	ADDQ        $0x10, AX
-	JEQ         done1016
+	JEQ         done1028
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -38145,7 +40643,7 @@ partial1015:
 	VANDPS      Z1, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
 
-done1016:
+done1028:
 	VZEROUPPER
 	RET
 
@@ -38158,32 +40656,32 @@ TEXT ·opReluGradInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1017
+	JEQ          vector1029
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1017:
+vector1029:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1018
+	JEQ          vector1030
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1018:
+vector1030:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1020
+	JLT     single1032
 	PCALIGN $0x20
 
-loop1019:
+loop1031:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -38201,11 +40699,11 @@ loop1019:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop1019
+	JGE          loop1031
 
-single1020:
+single1032:
 	ADDQ        $0x08, AX
-	JLT         partial1021
+	JLT         partial1033
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPCMPQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
@@ -38217,9 +40715,9 @@ single1020:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x08, AX
 
-partial1021:
+partial1033:
 	ADDQ        $0x08, AX
-	JEQ         done1022
+	JEQ         done1034
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -38230,7 +40728,7 @@ partial1021:
 	VANDPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done1022:
+done1034:
 	VZEROUPPER
 	RET
 
@@ -38243,32 +40741,32 @@ TEXT ·opReluGradUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1023
+	JEQ          vector1035
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1023:
+vector1035:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1024
+	JEQ          vector1036
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1024:
+vector1036:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single1026
+	JLT     single1038
 	PCALIGN $0x20
 
-loop1025:
+loop1037:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -38286,11 +40784,11 @@ loop1025:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop1025
+	JGE          loop1037
 
-single1026:
+single1038:
 	ADDQ         $0x40, AX
-	JLT          partial1027
+	JLT          partial1039
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -38303,9 +40801,9 @@ single1026:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial1027:
+partial1039:
 	ADDQ         $0x40, AX
-	JEQ          done1028
+	JEQ          done1040
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -38317,7 +40815,7 @@ partial1027:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done1028:
+done1040:
 	VZEROUPPER
 	RET
 
@@ -38330,32 +40828,32 @@ TEXT ·opReluGradUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1029
+	JEQ          vector1041
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1029:
+vector1041:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1030
+	JEQ          vector1042
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1030:
+vector1042:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1032
+	JLT     single1044
 	PCALIGN $0x20
 
-loop1031:
+loop1043:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -38373,11 +40871,11 @@ loop1031:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop1031
+	JGE          loop1043
 
-single1032:
+single1044:
 	ADDQ         $0x20, AX
-	JLT          partial1033
+	JLT          partial1045
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -38390,9 +40888,9 @@ single1032:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial1033:
+partial1045:
 	ADDQ         $0x20, AX
-	JEQ          done1034
+	JEQ          done1046
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -38404,183 +40902,13 @@ partial1033:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done1034:
+done1046:
 	VZEROUPPER
 	RET
 
 // func opReluGradUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·opReluGradUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1035
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1035:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1036
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1036:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single1038
-	PCALIGN $0x20
-
-loop1037:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSS word00000000<>+0(SB), Z4
-	VPCMPUD      $0x06, Z4, Z2, K1
-	VPMOVM2D     K1, Z2
-	VPCMPUD      $0x06, Z4, Z3, K1
-	VPMOVM2D     K1, Z3
-	VANDPS       Z2, Z0, Z0
-	VANDPS       Z3, Z1, Z1
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop1037
-
-single1038:
-	ADDQ         $0x10, AX
-	JLT          partial1039
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K1
-	VPMOVM2D     K1, Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial1039:
-	ADDQ         $0x10, AX
-	JEQ          done1040
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K2
-	VPMOVM2D     K2, Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)
-
-done1040:
-	VZEROUPPER
-	RET
-
-// func opReluGradUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opReluGradUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1041
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1041:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1042
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1042:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single1044
-	PCALIGN $0x20
-
-loop1043:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSD word0000000000000000<>+0(SB), Z4
-	VPCMPUQ      $0x06, Z4, Z2, K1
-	VPMOVM2Q     K1, Z2
-	VPCMPUQ      $0x06, Z4, Z3, K1
-	VPMOVM2Q     K1, Z3
-	VANDPD       Z2, Z0, Z0
-	VANDPD       Z3, Z1, Z1
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop1043
-
-single1044:
-	ADDQ         $0x08, AX
-	JLT          partial1045
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
-	VPMOVM2Q     K1, Z1
-	VANDPD       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial1045:
-	ADDQ         $0x08, AX
-	JEQ          done1046
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K2
-	VPMOVM2Q     K2, Z1
-	VANDPD       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (CX)
-
-done1046:
-	VZEROUPPER
-	RET
-
-// func opRelu6GradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opRelu6GradFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -38618,22 +40946,12 @@ loop1049:
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSS word00000000<>+0(SB), Z4
-	VCMPPS       $0x1e, Z4, Z2, K1
-	VPMOVM2D     K1, Z5
-	VCMPPS       $0x1e, Z4, Z3, K1
-	VPMOVM2D     K1, Z4
-	VBROADCASTSS word40c00000<>+0(SB), Z6
-	VCMPPS       $0x11, Z6, Z2, K1
+	VPCMPUD      $0x06, Z4, Z2, K1
 	VPMOVM2D     K1, Z2
-	VCMPPS       $0x11, Z6, Z3, K1
+	VPCMPUD      $0x06, Z4, Z3, K1
 	VPMOVM2D     K1, Z3
-	VANDPS       Z2, Z5, Z2
-	VANDPS       Z3, Z4, Z3
-	VBROADCASTSS word3f800000<>+0(SB), Z4
-	VANDPS       Z4, Z2, Z2
-	VANDPS       Z4, Z3, Z3
-	VMULPS       Z2, Z0, Z0
-	VMULPS       Z3, Z1, Z1
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	LEAQ         128(CX), CX
@@ -38643,50 +40961,39 @@ loop1049:
 	JGE          loop1049
 
 single1050:
-	ADDQ        $0x10, AX
-	JLT         partial1051
-	VMOVUPS     (DX), Z0
-	VMOVUPS     (SI), Z1
-	VCMPPS.BCST $0x1e, word00000000<>+0(SB), Z1, K1
-	VPMOVM2D    K1, Z2
-	VCMPPS.BCST $0x11, word40c00000<>+0(SB), Z1, K1
-	VPMOVM2D    K1, Z1
-	VANDPS      Z1, Z2, Z1
-	VANDPS.BCST word3f800000<>+0(SB), Z1, Z1
-	VMULPS      Z1, Z0, Z0
-	VMOVUPS     Z0, (CX)
-	LEAQ        64(CX), CX
-	LEAQ        (DX)(BX*1), DX
-	LEAQ        (SI)(DI*1), SI
-	SUBQ        $0x10, AX
+	ADDQ         $0x10, AX
+	JLT          partial1051
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
 
 partial1051:
-	ADDQ        $0x10, AX
-	JEQ         done1052
-	MOVL        $-1, BX
-	BZHIL       AX, BX, BX
-	KMOVW       BX, K1
-	VMOVUPS.Z   (DX), K1, Z0
-	VMOVUPS.Z   (SI), K1, Z1
-	VCMPPS.BCST $0x1e, word00000000<>+0(SB), Z1, K2
-	VPMOVM2D    K2, Z2
-	VCMPPS.BCST $0x11, word40c00000<>+0(SB), Z1, K2
-	VPMOVM2D    K2, Z1
-	VANDPS      Z1, Z2, Z1
-	VANDPS.BCST word3f800000<>+0(SB), Z1, Z1
-	VMULPS      Z1, Z0, Z0
-	VMOVUPS     Z0, K1, (CX)
+	ADDQ         $0x10, AX
+	JEQ          done1052
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)
 
 done1052:
 	VZEROUPPER
 	RET
 
-DATA word40c00000<>+0(SB)/4, $0x40c00000
-GLOBL word40c00000<>(SB), RODATA|NOPTR, $4
-
-// func opRelu6GradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opReluGradUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opRelu6GradFloat64AVX512(SB), NOSPLIT, $320-48
+TEXT ·opReluGradUint64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -38724,6 +41031,197 @@ loop1055:
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSD word0000000000000000<>+0(SB), Z4
+	VPCMPUQ      $0x06, Z4, Z2, K1
+	VPMOVM2Q     K1, Z2
+	VPCMPUQ      $0x06, Z4, Z3, K1
+	VPMOVM2Q     K1, Z3
+	VANDPD       Z2, Z0, Z0
+	VANDPD       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop1055
+
+single1056:
+	ADDQ         $0x08, AX
+	JLT          partial1057
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
+	VPMOVM2Q     K1, Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial1057:
+	ADDQ         $0x08, AX
+	JEQ          done1058
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K2
+	VPMOVM2Q     K2, Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (CX)
+
+done1058:
+	VZEROUPPER
+	RET
+
+// func opRelu6GradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opRelu6GradFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1059
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1059:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1060
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1060:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1062
+	PCALIGN $0x20
+
+loop1061:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VCMPPS       $0x1e, Z4, Z2, K1
+	VPMOVM2D     K1, Z5
+	VCMPPS       $0x1e, Z4, Z3, K1
+	VPMOVM2D     K1, Z4
+	VBROADCASTSS word40c00000<>+0(SB), Z6
+	VCMPPS       $0x11, Z6, Z2, K1
+	VPMOVM2D     K1, Z2
+	VCMPPS       $0x11, Z6, Z3, K1
+	VPMOVM2D     K1, Z3
+	VANDPS       Z2, Z5, Z2
+	VANDPS       Z3, Z4, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VANDPS       Z4, Z3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1061
+
+single1062:
+	ADDQ        $0x10, AX
+	JLT         partial1063
+	VMOVUPS     (DX), Z0
+	VMOVUPS     (SI), Z1
+	VCMPPS.BCST $0x1e, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D    K1, Z2
+	VCMPPS.BCST $0x11, word40c00000<>+0(SB), Z1, K1
+	VPMOVM2D    K1, Z1
+	VANDPS      Z1, Z2, Z1
+	VANDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (CX)
+	LEAQ        64(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $0x10, AX
+
+partial1063:
+	ADDQ        $0x10, AX
+	JEQ         done1064
+	MOVL        $-1, BX
+	BZHIL       AX, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (DX), K1, Z0
+	VMOVUPS.Z   (SI), K1, Z1
+	VCMPPS.BCST $0x1e, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D    K2, Z2
+	VCMPPS.BCST $0x11, word40c00000<>+0(SB), Z1, K2
+	VPMOVM2D    K2, Z1
+	VANDPS      Z1, Z2, Z1
+	VANDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z0, Z0
+	VMOVUPS     Z0, K1, (CX)
+
+done1064:
+	VZEROUPPER
+	RET
+
+DATA word40c00000<>+0(SB)/4, $0x40c00000
+GLOBL word40c00000<>(SB), RODATA|NOPTR, $4
+
+// func opRelu6GradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opRelu6GradFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1065
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1065:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1066
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1066:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1068
+	PCALIGN $0x20
+
+loop1067:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSD word0000000000000000<>+0(SB), Z4
 	VCMPPD       $0x1e, Z4, Z2, K1
 	VPMOVM2Q     K1, Z5
 	VCMPPD       $0x1e, Z4, Z3, K1
@@ -38746,11 +41244,11 @@ loop1055:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop1055
+	JGE          loop1067
 
-single1056:
+single1068:
 	ADDQ        $0x08, AX
-	JLT         partial1057
+	JLT         partial1069
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VCMPPD.BCST $0x1e, word0000000000000000<>+0(SB), Z1, K1
@@ -38766,9 +41264,9 @@ single1056:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x08, AX
 
-partial1057:
+partial1069:
 	ADDQ        $0x08, AX
-	JEQ         done1058
+	JEQ         done1070
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -38783,7 +41281,7 @@ partial1057:
 	VMULPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done1058:
+done1070:
 	VZEROUPPER
 	RET
 
@@ -38799,30 +41297,30 @@ TEXT ·opRelu6GradFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1059
+	JEQ          vector1071
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	XORQ         BX, BX
 
-vector1059:
+vector1071:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1060
+	JEQ          vector1072
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	XORQ         DI, DI
 
-vector1060:
+vector1072:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1062
+	JLT     single1074
 	PCALIGN $0x20
 
-loop1061:
+loop1073:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      (SI), Y2
@@ -38856,11 +41354,11 @@ loop1061:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop1061
+	JGE          loop1073
 
-single1062:
+single1074:
 	ADDQ        $0x10, AX
-	JLT         partial1063
+	JLT         partial1075
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (SI), Y1
 	VCVTPH2PS   Y0, Z0
@@ -38879,9 +41377,9 @@ single1062:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial1063:
+partial1075:
 	ADDQ        $0x10, AX
-	JEQ         done1064
+	JEQ         done1076
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -38899,7 +41397,7 @@ partial1063:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (CX)
 
-done1064:
+done1076:
 	VZEROUPPER
 	RET
 
@@ -38912,32 +41410,32 @@ TEXT ·opRelu6GradBFloat16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1065
+	JEQ          vector1077
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1065:
+vector1077:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1066
+	JEQ          vector1078
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1066:
+vector1078:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1068
+	JLT     single1080
 	PCALIGN $0x20
 
-loop1067:
+loop1079:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39019,11 +41517,11 @@ loop1067:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop1067
+	JGE          loop1079
 
-single1068:
+single1080:
 	ADDQ        $0x20, AX
-	JLT         partial1069
+	JLT         partial1081
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPSLLD      $0x10, Z0, Z2
@@ -39061,9 +41559,9 @@ single1068:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x20, AX
 
-partial1069:
+partial1081:
 	ADDQ        $0x20, AX
-	JEQ         done1070
+	JEQ         done1082
 	MOVQ        $-1, BX
 	BZHIQ       AX, BX, BX
 	KMOVQ       BX, K1
@@ -39100,7 +41598,7 @@ partial1069:
 	VORPS       Z0, Z2, Z0
 	VMOVDQU16   Z0, K1, (CX)
 
-done1070:
+done1082:
 	VZEROUPPER
 	RET
 
@@ -39113,32 +41611,32 @@ TEXT ·opRelu6GradInt8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1071
+	JEQ          vector1083
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1071:
+vector1083:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1072
+	JEQ          vector1084
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1072:
+vector1084:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single1074
+	JLT     single1086
 	PCALIGN $0x20
 
-loop1073:
+loop1085:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39163,11 +41661,11 @@ loop1073:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop1073
+	JGE          loop1085
 
-single1074:
+single1086:
 	ADDQ         $0x40, AX
-	JLT          partial1075
+	JLT          partial1087
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -39184,9 +41682,9 @@ single1074:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial1075:
+partial1087:
 	ADDQ         $0x40, AX
-	JEQ          done1076
+	JEQ          done1088
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -39202,7 +41700,7 @@ partial1075:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done1076:
+done1088:
 	VZEROUPPER
 	RET
 
@@ -39218,32 +41716,32 @@ TEXT ·opRelu6GradInt16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1077
+	JEQ          vector1089
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1077:
+vector1089:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1078
+	JEQ          vector1090
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1078:
+vector1090:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1080
+	JLT     single1092
 	PCALIGN $0x20
 
-loop1079:
+loop1091:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39268,11 +41766,11 @@ loop1079:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop1079
+	JGE          loop1091
 
-single1080:
+single1092:
 	ADDQ         $0x20, AX
-	JLT          partial1081
+	JLT          partial1093
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -39289,9 +41787,9 @@ single1080:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial1081:
+partial1093:
 	ADDQ         $0x20, AX
-	JEQ          done1082
+	JEQ          done1094
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -39307,7 +41805,7 @@ partial1081:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done1082:
+done1094:
 	VZEROUPPER
 	RET
 
@@ -39323,32 +41821,32 @@ TEXT ·opRelu6GradInt32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1083
+	JEQ          vector1095
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1083:
+vector1095:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1084
+	JEQ          vector1096
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1084:
+vector1096:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1086
+	JLT     single1098
 	PCALIGN $0x20
 
-loop1085:
+loop1097:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39373,11 +41871,11 @@ loop1085:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop1085
+	JGE          loop1097
 
-single1086:
+single1098:
 	ADDQ        $0x10, AX
-	JLT         partial1087
+	JLT         partial1099
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPCMPD.BCST $0x06, word00000000<>+0(SB), Z1, K1
@@ -39392,9 +41890,9 @@ single1086:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial1087:
+partial1099:
 	ADDQ        $0x10, AX
-	JEQ         done1088
+	JEQ         done1100
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -39408,7 +41906,7 @@ partial1087:
 	VANDPS      Z1, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
 
-done1088:
+done1100:
 	VZEROUPPER
 	RET
 
@@ -39424,32 +41922,32 @@ TEXT ·opRelu6GradInt64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1089
+	JEQ          vector1101
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1089:
+vector1101:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1090
+	JEQ          vector1102
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1090:
+vector1102:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1092
+	JLT     single1104
 	PCALIGN $0x20
 
-loop1091:
+loop1103:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39474,11 +41972,11 @@ loop1091:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop1091
+	JGE          loop1103
 
-single1092:
+single1104:
 	ADDQ        $0x08, AX
-	JLT         partial1093
+	JLT         partial1105
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VPCMPQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
@@ -39493,9 +41991,9 @@ single1092:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x08, AX
 
-partial1093:
+partial1105:
 	ADDQ        $0x08, AX
-	JEQ         done1094
+	JEQ         done1106
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -39509,7 +42007,7 @@ partial1093:
 	VANDPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done1094:
+done1106:
 	VZEROUPPER
 	RET
 
@@ -39525,32 +42023,32 @@ TEXT ·opRelu6GradUint8AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1095
+	JEQ          vector1107
 	VPBROADCASTB (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1095:
+vector1107:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1096
+	JEQ          vector1108
 	VPBROADCASTB (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1096:
+vector1108:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x80, AX
-	JLT     single1098
+	JLT     single1110
 	PCALIGN $0x20
 
-loop1097:
+loop1109:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39575,11 +42073,11 @@ loop1097:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x80, AX
-	JGE          loop1097
+	JGE          loop1109
 
-single1098:
+single1110:
 	ADDQ         $0x40, AX
-	JLT          partial1099
+	JLT          partial1111
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -39596,9 +42094,9 @@ single1098:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x40, AX
 
-partial1099:
+partial1111:
 	ADDQ         $0x40, AX
-	JEQ          done1100
+	JEQ          done1112
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -39614,7 +42112,7 @@ partial1099:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU8     Z0, K1, (CX)
 
-done1100:
+done1112:
 	VZEROUPPER
 	RET
 
@@ -39627,32 +42125,32 @@ TEXT ·opRelu6GradUint16AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1101
+	JEQ          vector1113
 	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1101:
+vector1113:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1102
+	JEQ          vector1114
 	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1102:
+vector1114:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x40, AX
-	JLT     single1104
+	JLT     single1116
 	PCALIGN $0x20
 
-loop1103:
+loop1115:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -39677,11 +42175,11 @@ loop1103:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x40, AX
-	JGE          loop1103
+	JGE          loop1115
 
-single1104:
+single1116:
 	ADDQ         $0x20, AX
-	JLT          partial1105
+	JLT          partial1117
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -39698,9 +42196,9 @@ single1104:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x20, AX
 
-partial1105:
+partial1117:
 	ADDQ         $0x20, AX
-	JEQ          done1106
+	JEQ          done1118
 	MOVQ         $-1, BX
 	BZHIQ        AX, BX, BX
 	KMOVQ        BX, K1
@@ -39716,209 +42214,13 @@ partial1105:
 	VANDPS       Z1, Z0, Z0
 	VMOVDQU16    Z0, K1, (CX)
 
-done1106:
+done1118:
 	VZEROUPPER
 	RET
 
 // func opRelu6GradUint32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·opRelu6GradUint32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1107
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1107:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1108
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1108:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single1110
-	PCALIGN $0x20
-
-loop1109:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSS word00000000<>+0(SB), Z4
-	VPCMPUD      $0x06, Z4, Z2, K1
-	VPMOVM2D     K1, Z5
-	VPCMPUD      $0x06, Z4, Z3, K1
-	VPMOVM2D     K1, Z4
-	VBROADCASTSS word00000006<>+0(SB), Z6
-	VPCMPUD      $0x01, Z6, Z2, K1
-	VPMOVM2D     K1, Z2
-	VPCMPUD      $0x01, Z6, Z3, K1
-	VPMOVM2D     K1, Z3
-	VANDPS       Z2, Z5, Z2
-	VANDPS       Z3, Z4, Z3
-	VANDPS       Z2, Z0, Z0
-	VANDPS       Z3, Z1, Z1
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop1109
-
-single1110:
-	ADDQ         $0x10, AX
-	JLT          partial1111
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K1
-	VPMOVM2D     K1, Z2
-	VPCMPUD.BCST $0x01, word00000006<>+0(SB), Z1, K1
-	VPMOVM2D     K1, Z1
-	VANDPS       Z1, Z2, Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial1111:
-	ADDQ         $0x10, AX
-	JEQ          done1112
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K2
-	VPMOVM2D     K2, Z2
-	VPCMPUD.BCST $0x01, word00000006<>+0(SB), Z1, K2
-	VPMOVM2D     K2, Z1
-	VANDPS       Z1, Z2, Z1
-	VANDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)
-
-done1112:
-	VZEROUPPER
-	RET
-
-// func opRelu6GradUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opRelu6GradUint64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1113
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1113:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1114
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1114:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single1116
-	PCALIGN $0x20
-
-loop1115:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSD word0000000000000000<>+0(SB), Z4
-	VPCMPUQ      $0x06, Z4, Z2, K1
-	VPMOVM2Q     K1, Z5
-	VPCMPUQ      $0x06, Z4, Z3, K1
-	VPMOVM2Q     K1, Z4
-	VBROADCASTSD word0000000000000006<>+0(SB), Z6
-	VPCMPUQ      $0x01, Z6, Z2, K1
-	VPMOVM2Q     K1, Z2
-	VPCMPUQ      $0x01, Z6, Z3, K1
-	VPMOVM2Q     K1, Z3
-	VANDPD       Z2, Z5, Z2
-	VANDPD       Z3, Z4, Z3
-	VANDPD       Z2, Z0, Z0
-	VANDPD       Z3, Z1, Z1
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop1115
-
-single1116:
-	ADDQ         $0x08, AX
-	JLT          partial1117
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
-	VPMOVM2Q     K1, Z2
-	VPCMPUQ.BCST $0x01, word0000000000000006<>+0(SB), Z1, K1
-	VPMOVM2Q     K1, Z1
-	VANDPD       Z1, Z2, Z1
-	VANDPD       Z1, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial1117:
-	ADDQ         $0x08, AX
-	JEQ          done1118
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K2
-	VPMOVM2Q     K2, Z2
-	VPCMPUQ.BCST $0x01, word0000000000000006<>+0(SB), Z1, K2
-	VPMOVM2Q     K2, Z1
-	VANDPD       Z1, Z2, Z1
-	VANDPD       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (CX)
-
-done1118:
-	VZEROUPPER
-	RET
-
-// func opLeakyReluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opLeakyReluGradFloat32AVX512(SB), NOSPLIT, $448-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -39944,24 +42246,220 @@ vector1119:
 	XORQ         DI, DI
 
 vector1120:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1122
+	PCALIGN $0x20
+
+loop1121:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VPCMPUD      $0x06, Z4, Z2, K1
+	VPMOVM2D     K1, Z5
+	VPCMPUD      $0x06, Z4, Z3, K1
+	VPMOVM2D     K1, Z4
+	VBROADCASTSS word00000006<>+0(SB), Z6
+	VPCMPUD      $0x01, Z6, Z2, K1
+	VPMOVM2D     K1, Z2
+	VPCMPUD      $0x01, Z6, Z3, K1
+	VPMOVM2D     K1, Z3
+	VANDPS       Z2, Z5, Z2
+	VANDPS       Z3, Z4, Z3
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1121
+
+single1122:
+	ADDQ         $0x10, AX
+	JLT          partial1123
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z2
+	VPCMPUD.BCST $0x01, word00000006<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z1
+	VANDPS       Z1, Z2, Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1123:
+	ADDQ         $0x10, AX
+	JEQ          done1124
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VPCMPUD.BCST $0x06, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z2
+	VPCMPUD.BCST $0x01, word00000006<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z1
+	VANDPS       Z1, Z2, Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)
+
+done1124:
+	VZEROUPPER
+	RET
+
+// func opRelu6GradUint64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opRelu6GradUint64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1125
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1125:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1126
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1126:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1128
+	PCALIGN $0x20
+
+loop1127:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSD word0000000000000000<>+0(SB), Z4
+	VPCMPUQ      $0x06, Z4, Z2, K1
+	VPMOVM2Q     K1, Z5
+	VPCMPUQ      $0x06, Z4, Z3, K1
+	VPMOVM2Q     K1, Z4
+	VBROADCASTSD word0000000000000006<>+0(SB), Z6
+	VPCMPUQ      $0x01, Z6, Z2, K1
+	VPMOVM2Q     K1, Z2
+	VPCMPUQ      $0x01, Z6, Z3, K1
+	VPMOVM2Q     K1, Z3
+	VANDPD       Z2, Z5, Z2
+	VANDPD       Z3, Z4, Z3
+	VANDPD       Z2, Z0, Z0
+	VANDPD       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop1127
+
+single1128:
+	ADDQ         $0x08, AX
+	JLT          partial1129
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K1
+	VPMOVM2Q     K1, Z2
+	VPCMPUQ.BCST $0x01, word0000000000000006<>+0(SB), Z1, K1
+	VPMOVM2Q     K1, Z1
+	VANDPD       Z1, Z2, Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial1129:
+	ADDQ         $0x08, AX
+	JEQ          done1130
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VPCMPUQ.BCST $0x06, word0000000000000000<>+0(SB), Z1, K2
+	VPMOVM2Q     K2, Z2
+	VPCMPUQ.BCST $0x01, word0000000000000006<>+0(SB), Z1, K2
+	VPMOVM2Q     K2, Z1
+	VANDPD       Z1, Z2, Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (CX)
+
+done1130:
+	VZEROUPPER
+	RET
+
+// func opLeakyReluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opLeakyReluGradFloat32AVX512(SB), NOSPLIT, $448-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1131
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1131:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1132
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1132:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector1121
+	JEQ          vector1133
 	VBROADCASTSS (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector1121:
+vector1133:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1123
+	JLT     single1135
 	PCALIGN $0x20
 
-loop1122:
+loop1134:
 	VMOVUPS        (DX), Z0
 	VMOVUPS        64(DX), Z5
 	VMOVUPS        (SI), Z6
@@ -39986,11 +42484,11 @@ loop1122:
 	LEAQ           (SI)(DI*2), SI
 	LEAQ           (R8)(R9*2), R8
 	SUBQ           $0x20, AX
-	JGE            loop1122
+	JGE            loop1134
 
-single1123:
+single1135:
 	ADDQ           $0x10, AX
-	JLT            partial1124
+	JLT            partial1136
 	VMOVUPS        (DX), Z0
 	VMOVUPS        (SI), Z1
 	VMOVUPS        (R8), Z2
@@ -40006,9 +42504,9 @@ single1123:
 	LEAQ           (R8)(R9*1), R8
 	SUBQ           $0x10, AX
 
-partial1124:
+partial1136:
 	ADDQ           $0x10, AX
-	JEQ            done1125
+	JEQ            done1137
 	MOVL           $-1, BX
 	BZHIL          AX, BX, BX
 	KMOVW          BX, K1
@@ -40022,7 +42520,7 @@ partial1124:
 	VMULPS         Z4, Z0, Z0
 	VMOVUPS        Z0, K1, (CX)
 
-done1125:
+done1137:
 	VZEROUPPER
 	RET
 
@@ -40035,43 +42533,43 @@ TEXT ·opLeakyReluGradFloat64AVX512(SB), NOSPLIT, $448-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1126
+	JEQ          vector1138
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1126:
+vector1138:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1127
+	JEQ          vector1139
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1127:
+vector1139:
 	MOVQ         z+24(FP), R8
 	MOVQ         $0x00000040, R9
 	TESTL        $0x00000004, CX
-	JEQ          vector1128
+	JEQ          vector1140
 	VBROADCASTSD (R8), Z0
 	LEAQ         256(AX), R8
 	VMOVUPS      Z0, (R8)
 	VMOVUPS      Z0, 64(R8)
 	XORQ         R9, R9
 
-vector1128:
+vector1140:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1130
+	JLT     single1142
 	PCALIGN $0x20
 
-loop1129:
+loop1141:
 	VMOVUPS        (DX), Z0
 	VMOVUPS        64(DX), Z5
 	VMOVUPS        (SI), Z6
@@ -40096,11 +42594,11 @@ loop1129:
 	LEAQ           (SI)(DI*2), SI
 	LEAQ           (R8)(R9*2), R8
 	SUBQ           $0x10, AX
-	JGE            loop1129
+	JGE            loop1141
 
-single1130:
+single1142:
 	ADDQ           $0x08, AX
-	JLT            partial1131
+	JLT            partial1143
 	VMOVUPS        (DX), Z0
 	VMOVUPS        (SI), Z1
 	VMOVUPS        (R8), Z2
@@ -40116,9 +42614,9 @@ single1130:
 	LEAQ           (R8)(R9*1), R8
 	SUBQ           $0x08, AX
 
-partial1131:
+partial1143:
 	ADDQ           $0x08, AX
-	JEQ            done1132
+	JEQ            done1144
 	MOVL           $-1, BX
 	BZHIL          AX, BX, BX
 	KMOVW          BX, K1
@@ -40132,215 +42630,13 @@ partial1131:
 	VMULPD         Z4, Z0, Z0
 	VMOVUPD        Z0, K1, (CX)
 
-done1132:
+done1144:
 	VZEROUPPER
 	RET
 
 // func opEluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·opEluGradFloat32AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1133
-	VBROADCASTSS (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1133:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1134
-	VBROADCASTSS (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1134:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x20, AX
-	JLT     single1136
-	PCALIGN $0x20
-
-loop1135:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z5
-	VMOVUPS      (SI), Z6
-	VMOVUPS      64(SI), Z7
-	VBROADCASTSS word00000000<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VPMOVM2D     K1, Z9
-	VCMPPS       $0x11, Z8, Z7, K1
-	VPMOVM2D     K1, Z8
-	VBROADCASTSS word3f800000<>+0(SB), Z10
-	VADDPS       Z10, Z6, Z6
-	VADDPS       Z10, Z7, Z7
-	VBROADCASTSS word3f800000<>+0(SB), Z10
-	VPMOVD2M     Z9, K1
-	VBLENDMPS    Z6, Z10, K1, Z1
-	VPMOVD2M     Z8, K1
-	VBLENDMPS    Z7, Z10, K1, Z2
-	VMULPS       Z1, Z0, Z0
-	VMULPS       Z2, Z5, Z5
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z5, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x20, AX
-	JGE          loop1135
-
-single1136:
-	ADDQ         $0x10, AX
-	JLT          partial1137
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
-	VPMOVM2D     K1, Z2
-	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z5
-	VPMOVD2M     Z2, K1
-	VBLENDMPS    Z1, Z5, K1, Z3
-	VMULPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x10, AX
-
-partial1137:
-	ADDQ         $0x10, AX
-	JEQ          done1138
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
-	VPMOVM2D     K2, Z2
-	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z3
-	VPMOVD2M     Z2, K2
-	VBLENDMPS    Z1, Z3, K2, Z4
-	VMULPS       Z4, Z0, Z0
-	VMOVUPS      Z0, K1, (CX)
-
-done1138:
-	VZEROUPPER
-	RET
-
-// func opEluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opEluGradFloat64AVX512(SB), NOSPLIT, $320-48
-	LEAQ         64(SP), AX
-	ANDQ         $-64, AX
-	MOVQ         scalars+40(FP), CX
-	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
-	TESTL        $0x00000001, CX
-	JEQ          vector1139
-	VBROADCASTSD (DX), Z0
-	LEAQ         (AX), DX
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
-	XORQ         BX, BX
-
-vector1139:
-	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
-	TESTL        $0x00000002, CX
-	JEQ          vector1140
-	VBROADCASTSD (SI), Z0
-	LEAQ         128(AX), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
-	XORQ         DI, DI
-
-vector1140:
-	MOVQ    n+32(FP), AX
-	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
-	JLT     single1142
-	PCALIGN $0x20
-
-loop1141:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z5
-	VMOVUPS      (SI), Z6
-	VMOVUPS      64(SI), Z7
-	VBROADCASTSD word0000000000000000<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VPMOVM2Q     K1, Z9
-	VCMPPD       $0x11, Z8, Z7, K1
-	VPMOVM2Q     K1, Z8
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z10
-	VADDPD       Z10, Z6, Z6
-	VADDPD       Z10, Z7, Z7
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z10
-	VPMOVQ2M     Z9, K1
-	VBLENDMPD    Z6, Z10, K1, Z1
-	VPMOVQ2M     Z8, K1
-	VBLENDMPD    Z7, Z10, K1, Z2
-	VMULPD       Z1, Z0, Z0
-	VMULPD       Z2, Z5, Z5
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z5, 64(CX)
-	LEAQ         128(CX), CX
-	LEAQ         (DX)(BX*2), DX
-	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
-	JGE          loop1141
-
-single1142:
-	ADDQ         $0x08, AX
-	JLT          partial1143
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K1
-	VPMOVM2Q     K1, Z2
-	VADDPD.BCST  word3ff0000000000000<>+0(SB), Z1, Z1
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z5
-	VPMOVQ2M     Z2, K1
-	VBLENDMPD    Z1, Z5, K1, Z3
-	VMULPD       Z3, Z0, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         (DX)(BX*1), DX
-	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
-
-partial1143:
-	ADDQ         $0x08, AX
-	JEQ          done1144
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K2
-	VPMOVM2Q     K2, Z2
-	VADDPD.BCST  word3ff0000000000000<>+0(SB), Z1, Z1
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z3
-	VPMOVQ2M     Z2, K2
-	VBLENDMPD    Z1, Z3, K2, Z4
-	VMULPD       Z4, Z0, Z0
-	VMOVUPD      Z0, K1, (CX)
-
-done1144:
-	VZEROUPPER
-	RET
-
-// func opSeluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opSeluGradFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -40382,10 +42678,10 @@ loop1147:
 	VPMOVM2D     K1, Z9
 	VCMPPS       $0x11, Z8, Z7, K1
 	VPMOVM2D     K1, Z8
-	VBROADCASTSS word3fe10966<>+0(SB), Z10
+	VBROADCASTSS word3f800000<>+0(SB), Z10
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z10, Z7, Z7
-	VBROADCASTSS word3f867d5f<>+0(SB), Z10
+	VBROADCASTSS word3f800000<>+0(SB), Z10
 	VPMOVD2M     Z9, K1
 	VBLENDMPS    Z6, Z10, K1, Z1
 	VPMOVD2M     Z8, K1
@@ -40407,8 +42703,8 @@ single1148:
 	VMOVUPS      (SI), Z1
 	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
 	VPMOVM2D     K1, Z2
-	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
-	VBROADCASTSS word3f867d5f<>+0(SB), Z5
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z5
 	VPMOVD2M     Z2, K1
 	VBLENDMPS    Z1, Z5, K1, Z3
 	VMULPS       Z3, Z0, Z0
@@ -40428,8 +42724,8 @@ partial1149:
 	VMOVUPS.Z    (SI), K1, Z1
 	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
 	VPMOVM2D     K2, Z2
-	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
-	VBROADCASTSS word3f867d5f<>+0(SB), Z3
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z3
 	VPMOVD2M     Z2, K2
 	VBLENDMPS    Z1, Z3, K2, Z4
 	VMULPS       Z4, Z0, Z0
@@ -40439,15 +42735,9 @@ done1150:
 	VZEROUPPER
 	RET
 
-DATA word3fe10966<>+0(SB)/4, $0x3fe10966
-GLOBL word3fe10966<>(SB), RODATA|NOPTR, $4
-
-DATA word3f867d5f<>+0(SB)/4, $0x3f867d5f
-GLOBL word3f867d5f<>(SB), RODATA|NOPTR, $4
-
-// func opSeluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// func opEluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·opSeluGradFloat64AVX512(SB), NOSPLIT, $320-48
+TEXT ·opEluGradFloat64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -40489,10 +42779,10 @@ loop1153:
 	VPMOVM2Q     K1, Z9
 	VCMPPD       $0x11, Z8, Z7, K1
 	VPMOVM2Q     K1, Z8
-	VBROADCASTSD word3ffc212cc640f031<>+0(SB), Z10
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z10
 	VADDPD       Z10, Z6, Z6
 	VADDPD       Z10, Z7, Z7
-	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z10
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z10
 	VPMOVQ2M     Z9, K1
 	VBLENDMPD    Z6, Z10, K1, Z1
 	VPMOVQ2M     Z8, K1
@@ -40514,8 +42804,8 @@ single1154:
 	VMOVUPS      (SI), Z1
 	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K1
 	VPMOVM2Q     K1, Z2
-	VADDPD.BCST  word3ffc212cc640f031<>+0(SB), Z1, Z1
-	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z5
+	VADDPD.BCST  word3ff0000000000000<>+0(SB), Z1, Z1
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z5
 	VPMOVQ2M     Z2, K1
 	VBLENDMPD    Z1, Z5, K1, Z3
 	VMULPD       Z3, Z0, Z0
@@ -40535,8 +42825,8 @@ partial1155:
 	VMOVUPD.Z    (SI), K1, Z1
 	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K2
 	VPMOVM2Q     K2, Z2
-	VADDPD.BCST  word3ffc212cc640f031<>+0(SB), Z1, Z1
-	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z3
+	VADDPD.BCST  word3ff0000000000000<>+0(SB), Z1, Z1
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z3
 	VPMOVQ2M     Z2, K2
 	VBLENDMPD    Z1, Z3, K2, Z4
 	VMULPD       Z4, Z0, Z0
@@ -40546,37 +42836,29 @@ done1156:
 	VZEROUPPER
 	RET
 
-DATA word3ffc212cc640f031<>+0(SB)/8, $0x3ffc212cc640f031
-GLOBL word3ffc212cc640f031<>(SB), RODATA|NOPTR, $8
-
-DATA word3ff0cfabd6a91132<>+0(SB)/8, $0x3ff0cfabd6a91132
-GLOBL word3ff0cfabd6a91132<>(SB), RODATA|NOPTR, $8
-
-// func opSigmoidGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opSigmoidGradFloat32AVX512(SB), NOSPLIT, $320-48
+// func opEluGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opEluGradFloat16AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
 	MOVQ         x+8(FP), DX
-	MOVQ         $0x00000040, BX
+	MOVQ         $0x00000020, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1157
-	VBROADCASTSS (DX), Z0
+	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
-	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
 vector1157:
 	MOVQ         y+16(FP), SI
-	MOVQ         $0x00000040, DI
+	MOVQ         $0x00000020, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1158
-	VBROADCASTSS (SI), Z0
+	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
 vector1158:
@@ -40587,20 +42869,34 @@ vector1158:
 	PCALIGN $0x20
 
 loop1159:
-	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VMULPS       Z2, Z0, Z2
-	VMULPS       Z3, Z1, Z3
-	VBROADCASTSS word3f800000<>+0(SB), Z4
-	VSUBPS       Z0, Z4, Z0
-	VSUBPS       Z1, Z4, Z1
-	VMULPS       Z0, Z2, Z0
-	VMULPS       Z1, Z3, Z1
-	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
-	LEAQ         128(CX), CX
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y5, Z5
+	VCVTPH2PS    Y6, Z6
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VPMOVM2D     K1, Z9
+	VCMPPS       $0x11, Z8, Z7, K1
+	VPMOVM2D     K1, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z10
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z10
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z6, Z10, K1, Z1
+	VPMOVD2M     Z8, K1
+	VBLENDMPS    Z7, Z10, K1, Z2
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z2, Z5, Z5
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z5, Y5
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y5, 32(CX)
+	LEAQ         64(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
@@ -40609,14 +42905,20 @@ loop1159:
 single1160:
 	ADDQ         $0x10, AX
 	JLT          partial1161
-	VMOVUPS      (DX), Z0
-	VMOVUPS      (SI), Z1
-	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (CX)
-	LEAQ         64(CX), CX
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z2
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z5
+	VPMOVD2M     Z2, K1
+	VBLENDMPS    Z1, Z5, K1, Z3
+	VMULPS       Z3, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (CX)
+	LEAQ         32(CX), CX
 	LEAQ         (DX)(BX*1), DX
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x10, AX
@@ -40627,21 +42929,27 @@ partial1161:
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
-	VMOVUPS.Z    (DX), K1, Z0
-	VMOVUPS.Z    (SI), K1, Z1
-	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (CX)
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z2
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VPMOVD2M     Z2, K2
+	VBLENDMPS    Z1, Z3, K2, Z4
+	VMULPS       Z4, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVDQU16    Z0, K1, (CX)
 
 done1162:
 	VZEROUPPER
 	RET
 
-// func opSigmoidGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opSigmoidGradFloat64AVX512(SB), NOSPLIT, $320-48
+// func opEluGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opEluGradBFloat16AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -40649,7 +42957,7 @@ TEXT ·opSigmoidGradFloat64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
 	JEQ          vector1163
-	VBROADCASTSD (DX), Z0
+	VPBROADCASTW (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
@@ -40660,7 +42968,7 @@ vector1163:
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
 	JEQ          vector1164
-	VBROADCASTSD (SI), Z0
+	VPBROADCASTW (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
@@ -40669,66 +42977,176 @@ vector1163:
 vector1164:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
-	SUBQ    $0x10, AX
+	SUBQ    $0x40, AX
 	JLT     single1166
 	PCALIGN $0x20
 
 loop1165:
 	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VMULPD       Z2, Z0, Z2
-	VMULPD       Z3, Z1, Z3
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z4
-	VSUBPD       Z0, Z4, Z0
-	VSUBPD       Z1, Z4, Z1
-	VMULPD       Z0, Z2, Z0
-	VMULPD       Z1, Z3, Z1
+	VMOVUPS      64(DX), Z9
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VPSLLD       $0x10, Z0, Z12
+	VPSLLD       $0x10, Z9, Z13
+	VPSLLD       $0x10, Z10, Z14
+	VPSLLD       $0x10, Z11, Z15
+	VBROADCASTSS word00000000<>+0(SB), Z16
+	VCMPPS       $0x11, Z16, Z14, K1
+	VPMOVM2D     K1, Z17
+	VCMPPS       $0x11, Z16, Z15, K1
+	VPMOVM2D     K1, Z16
+	VBROADCASTSS word3f800000<>+0(SB), Z18
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z18, Z15, Z15
+	VBROADCASTSS word3f800000<>+0(SB), Z18
+	VPMOVD2M     Z17, K1
+	VBLENDMPS    Z14, Z18, K1, Z1
+	VPMOVD2M     Z16, K1
+	VBLENDMPS    Z15, Z18, K1, Z2
+	VMULPS       Z1, Z12, Z12
+	VMULPS       Z2, Z13, Z13
+	VBROADCASTSS word00007fff<>+0(SB), Z14
+	VPADDD       Z14, Z12, Z15
+	VPADDD       Z14, Z13, Z14
+	VPSRLD       $0x10, Z12, Z12
+	VPSRLD       $0x10, Z13, Z13
+	VBROADCASTSS word00000001<>+0(SB), Z16
+	VANDPS       Z16, Z12, Z12
+	VANDPS       Z16, Z13, Z13
+	VPADDD       Z12, Z15, Z12
+	VPADDD       Z13, Z14, Z13
+	VPSRLD       $0x10, Z12, Z12
+	VPSRLD       $0x10, Z13, Z13
+	VBROADCASTSS wordffff0000<>+0(SB), Z14
+	VANDPS       Z14, Z0, Z0
+	VANDPS       Z14, Z9, Z9
+	VBROADCASTSS wordffff0000<>+0(SB), Z14
+	VANDPS       Z14, Z10, Z10
+	VANDPS       Z14, Z11, Z11
+	VBROADCASTSS word00000000<>+0(SB), Z14
+	VCMPPS       $0x11, Z14, Z10, K1
+	VPMOVM2D     K1, Z15
+	VCMPPS       $0x11, Z14, Z11, K1
+	VPMOVM2D     K1, Z14
+	VBROADCASTSS word3f800000<>+0(SB), Z16
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z16
+	VPMOVD2M     Z15, K1
+	VBLENDMPS    Z10, Z16, K1, Z3
+	VPMOVD2M     Z14, K1
+	VBLENDMPS    Z11, Z16, K1, Z4
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z4, Z9, Z9
+	VBROADCASTSS word00007fff<>+0(SB), Z10
+	VPADDD       Z10, Z0, Z11
+	VPADDD       Z10, Z9, Z10
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z9, Z9
+	VBROADCASTSS word00000001<>+0(SB), Z14
+	VANDPS       Z14, Z0, Z0
+	VANDPS       Z14, Z9, Z9
+	VPADDD       Z0, Z11, Z0
+	VPADDD       Z9, Z10, Z9
+	VBROADCASTSS wordffff0000<>+0(SB), Z10
+	VANDPS       Z10, Z0, Z0
+	VANDPS       Z10, Z9, Z9
+	VORPS        Z0, Z12, Z0
+	VORPS        Z9, Z13, Z9
 	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z9, 64(CX)
 	LEAQ         128(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
-	SUBQ         $0x10, AX
+	SUBQ         $0x40, AX
 	JGE          loop1165
 
 single1166:
-	ADDQ         $0x08, AX
+	ADDQ         $0x20, AX
 	JLT          partial1167
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VMULPD       Z1, Z0, Z1
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z0, Z2, Z0
-	VMULPD       Z0, Z1, Z0
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z3, K1
+	VPMOVM2D     K1, Z4
+	VADDPS.BCST  word3f800000<>+0(SB), Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z9
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z9, K1, Z5
+	VMULPS       Z5, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z3
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z1, Z4, K1, Z6
+	VMULPS       Z6, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
 	VMOVUPS      Z0, (CX)
 	LEAQ         64(CX), CX
 	LEAQ         (DX)(BX*1), DX
 	LEAQ         (SI)(DI*1), SI
-	SUBQ         $0x08, AX
+	SUBQ         $0x20, AX
 
 partial1167:
-	ADDQ         $0x08, AX
+	ADDQ         $0x20, AX
 	JEQ          done1168
-	MOVL         $-1, BX
-	BZHIL        AX, BX, BX
-	KMOVW        BX, K1
-	VMOVUPD.Z    (DX), K1, Z0
-	VMOVUPD.Z    (SI), K1, Z1
-	VMULPD       Z1, Z0, Z1
-	VBROADCASTSD word3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z0, Z2, Z0
-	VMULPD       Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (CX)
+	MOVQ         $-1, BX
+	BZHIQ        AX, BX, BX
+	KMOVQ        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z3, K2
+	VPMOVM2D     K2, Z4
+	VADDPS.BCST  word3f800000<>+0(SB), Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z5
+	VPMOVD2M     Z4, K2
+	VBLENDMPS    Z3, Z5, K2, Z7
+	VMULPS       Z7, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z3
+	VADDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VPMOVD2M     Z3, K2
+	VBLENDMPS    Z1, Z4, K2, Z8
+	VMULPS       Z8, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVDQU16    Z0, K1, (CX)
 
 done1168:
 	VZEROUPPER
 	RET
 
-// func opTanhGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opTanhGradFloat32AVX512(SB), NOSPLIT, $320-48
+// func opSeluGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opSeluGradFloat32AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -40762,18 +43180,26 @@ vector1170:
 
 loop1171:
 	VMOVUPS      (DX), Z0
-	VMOVUPS      64(DX), Z1
-	VMOVUPS      (SI), Z2
-	VMOVUPS      64(SI), Z3
-	VMULPS       Z0, Z0, Z0
-	VMULPS       Z1, Z1, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z4
-	VSUBPS       Z0, Z4, Z0
-	VSUBPS       Z1, Z4, Z1
-	VMULPS       Z2, Z0, Z0
-	VMULPS       Z3, Z1, Z1
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VPMOVM2D     K1, Z9
+	VCMPPS       $0x11, Z8, Z7, K1
+	VPMOVM2D     K1, Z8
+	VBROADCASTSS word3fe10966<>+0(SB), Z10
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VBROADCASTSS word3f867d5f<>+0(SB), Z10
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z6, Z10, K1, Z1
+	VPMOVD2M     Z8, K1
+	VBLENDMPS    Z7, Z10, K1, Z2
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z2, Z5, Z5
 	VMOVUPS      Z0, (CX)
-	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z5, 64(CX)
 	LEAQ         128(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
@@ -40785,10 +43211,13 @@ single1172:
 	JLT          partial1173
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
-	VMULPS       Z0, Z0, Z0
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z1, Z0, Z0
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z2
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z5
+	VPMOVD2M     Z2, K1
+	VBLENDMPS    Z1, Z5, K1, Z3
+	VMULPS       Z3, Z0, Z0
 	VMOVUPS      Z0, (CX)
 	LEAQ         64(CX), CX
 	LEAQ         (DX)(BX*1), DX
@@ -40803,19 +43232,28 @@ partial1173:
 	KMOVW        BX, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS.Z    (SI), K1, Z1
-	VMULPS       Z0, Z0, Z0
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z1, Z0, Z0
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z2
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z3
+	VPMOVD2M     Z2, K2
+	VBLENDMPS    Z1, Z3, K2, Z4
+	VMULPS       Z4, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
 done1174:
 	VZEROUPPER
 	RET
 
-// func opTanhGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·opTanhGradFloat64AVX512(SB), NOSPLIT, $320-48
+DATA word3fe10966<>+0(SB)/4, $0x3fe10966
+GLOBL word3fe10966<>(SB), RODATA|NOPTR, $4
+
+DATA word3f867d5f<>+0(SB)/4, $0x3f867d5f
+GLOBL word3f867d5f<>(SB), RODATA|NOPTR, $4
+
+// func opSeluGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·opSeluGradFloat64AVX512(SB), NOSPLIT, $320-48
 	LEAQ         64(SP), AX
 	ANDQ         $-64, AX
 	MOVQ         scalars+40(FP), CX
@@ -40849,6 +43287,948 @@ vector1176:
 
 loop1177:
 	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSD word0000000000000000<>+0(SB), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VPMOVM2Q     K1, Z9
+	VCMPPD       $0x11, Z8, Z7, K1
+	VPMOVM2Q     K1, Z8
+	VBROADCASTSD word3ffc212cc640f031<>+0(SB), Z10
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z10, Z7, Z7
+	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z10
+	VPMOVQ2M     Z9, K1
+	VBLENDMPD    Z6, Z10, K1, Z1
+	VPMOVQ2M     Z8, K1
+	VBLENDMPD    Z7, Z10, K1, Z2
+	VMULPD       Z1, Z0, Z0
+	VMULPD       Z2, Z5, Z5
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z5, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop1177
+
+single1178:
+	ADDQ         $0x08, AX
+	JLT          partial1179
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K1
+	VPMOVM2Q     K1, Z2
+	VADDPD.BCST  word3ffc212cc640f031<>+0(SB), Z1, Z1
+	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z5
+	VPMOVQ2M     Z2, K1
+	VBLENDMPD    Z1, Z5, K1, Z3
+	VMULPD       Z3, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial1179:
+	ADDQ         $0x08, AX
+	JEQ          done1180
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VCMPPD.BCST  $0x11, word0000000000000000<>+0(SB), Z1, K2
+	VPMOVM2Q     K2, Z2
+	VADDPD.BCST  word3ffc212cc640f031<>+0(SB), Z1, Z1
+	VBROADCASTSD word3ff0cfabd6a91132<>+0(SB), Z3
+	VPMOVQ2M     Z2, K2
+	VBLENDMPD    Z1, Z3, K2, Z4
+	VMULPD       Z4, Z0, Z0
+	VMOVUPD      Z0, K1, (CX)
+
+done1180:
+	VZEROUPPER
+	RET
+
+DATA word3ffc212cc640f031<>+0(SB)/8, $0x3ffc212cc640f031
+GLOBL word3ffc212cc640f031<>(SB), RODATA|NOPTR, $8
+
+DATA word3ff0cfabd6a91132<>+0(SB)/8, $0x3ff0cfabd6a91132
+GLOBL word3ff0cfabd6a91132<>(SB), RODATA|NOPTR, $8
+
+// func opSeluGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSeluGradFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1181
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector1181:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1182
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	XORQ         DI, DI
+
+vector1182:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1184
+	PCALIGN $0x20
+
+loop1183:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y5, Z5
+	VCVTPH2PS    Y6, Z6
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VPMOVM2D     K1, Z9
+	VCMPPS       $0x11, Z8, Z7, K1
+	VPMOVM2D     K1, Z8
+	VBROADCASTSS word3fe10966<>+0(SB), Z10
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VBROADCASTSS word3f867d5f<>+0(SB), Z10
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z6, Z10, K1, Z1
+	VPMOVD2M     Z8, K1
+	VBLENDMPS    Z7, Z10, K1, Z2
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z2, Z5, Z5
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z5, Y5
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y5, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1183
+
+single1184:
+	ADDQ         $0x10, AX
+	JLT          partial1185
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z2
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z5
+	VPMOVD2M     Z2, K1
+	VBLENDMPS    Z1, Z5, K1, Z3
+	VMULPS       Z3, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1185:
+	ADDQ         $0x10, AX
+	JEQ          done1186
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z2
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z3
+	VPMOVD2M     Z2, K2
+	VBLENDMPS    Z1, Z3, K2, Z4
+	VMULPS       Z4, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1186:
+	VZEROUPPER
+	RET
+
+// func opSeluGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSeluGradBFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1187
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1187:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1188
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1188:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single1190
+	PCALIGN $0x20
+
+loop1189:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z9
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VPSLLD       $0x10, Z0, Z12
+	VPSLLD       $0x10, Z9, Z13
+	VPSLLD       $0x10, Z10, Z14
+	VPSLLD       $0x10, Z11, Z15
+	VBROADCASTSS word00000000<>+0(SB), Z16
+	VCMPPS       $0x11, Z16, Z14, K1
+	VPMOVM2D     K1, Z17
+	VCMPPS       $0x11, Z16, Z15, K1
+	VPMOVM2D     K1, Z16
+	VBROADCASTSS word3fe10966<>+0(SB), Z18
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z18, Z15, Z15
+	VBROADCASTSS word3f867d5f<>+0(SB), Z18
+	VPMOVD2M     Z17, K1
+	VBLENDMPS    Z14, Z18, K1, Z1
+	VPMOVD2M     Z16, K1
+	VBLENDMPS    Z15, Z18, K1, Z2
+	VMULPS       Z1, Z12, Z12
+	VMULPS       Z2, Z13, Z13
+	VBROADCASTSS word00007fff<>+0(SB), Z14
+	VPADDD       Z14, Z12, Z15
+	VPADDD       Z14, Z13, Z14
+	VPSRLD       $0x10, Z12, Z12
+	VPSRLD       $0x10, Z13, Z13
+	VBROADCASTSS word00000001<>+0(SB), Z16
+	VANDPS       Z16, Z12, Z12
+	VANDPS       Z16, Z13, Z13
+	VPADDD       Z12, Z15, Z12
+	VPADDD       Z13, Z14, Z13
+	VPSRLD       $0x10, Z12, Z12
+	VPSRLD       $0x10, Z13, Z13
+	VBROADCASTSS wordffff0000<>+0(SB), Z14
+	VANDPS       Z14, Z0, Z0
+	VANDPS       Z14, Z9, Z9
+	VBROADCASTSS wordffff0000<>+0(SB), Z14
+	VANDPS       Z14, Z10, Z10
+	VANDPS       Z14, Z11, Z11
+	VBROADCASTSS word00000000<>+0(SB), Z14
+	VCMPPS       $0x11, Z14, Z10, K1
+	VPMOVM2D     K1, Z15
+	VCMPPS       $0x11, Z14, Z11, K1
+	VPMOVM2D     K1, Z14
+	VBROADCASTSS word3fe10966<>+0(SB), Z16
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS word3f867d5f<>+0(SB), Z16
+	VPMOVD2M     Z15, K1
+	VBLENDMPS    Z10, Z16, K1, Z3
+	VPMOVD2M     Z14, K1
+	VBLENDMPS    Z11, Z16, K1, Z4
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z4, Z9, Z9
+	VBROADCASTSS word00007fff<>+0(SB), Z10
+	VPADDD       Z10, Z0, Z11
+	VPADDD       Z10, Z9, Z10
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z9, Z9
+	VBROADCASTSS word00000001<>+0(SB), Z14
+	VANDPS       Z14, Z0, Z0
+	VANDPS       Z14, Z9, Z9
+	VPADDD       Z0, Z11, Z0
+	VPADDD       Z9, Z10, Z9
+	VBROADCASTSS wordffff0000<>+0(SB), Z10
+	VANDPS       Z10, Z0, Z0
+	VANDPS       Z10, Z9, Z9
+	VORPS        Z0, Z12, Z0
+	VORPS        Z9, Z13, Z9
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z9, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x40, AX
+	JGE          loop1189
+
+single1190:
+	ADDQ         $0x20, AX
+	JLT          partial1191
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z3, K1
+	VPMOVM2D     K1, Z4
+	VADDPS.BCST  word3fe10966<>+0(SB), Z3, Z3
+	VBROADCASTSS word3f867d5f<>+0(SB), Z9
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z9, K1, Z5
+	VMULPS       Z5, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D     K1, Z3
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z4
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z1, Z4, K1, Z6
+	VMULPS       Z6, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x20, AX
+
+partial1191:
+	ADDQ         $0x20, AX
+	JEQ          done1192
+	MOVQ         $-1, BX
+	BZHIQ        AX, BX, BX
+	KMOVQ        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z3, K2
+	VPMOVM2D     K2, Z4
+	VADDPS.BCST  word3fe10966<>+0(SB), Z3, Z3
+	VBROADCASTSS word3f867d5f<>+0(SB), Z5
+	VPMOVD2M     Z4, K2
+	VBLENDMPS    Z3, Z5, K2, Z7
+	VMULPS       Z7, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VCMPPS.BCST  $0x11, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D     K2, Z3
+	VADDPS.BCST  word3fe10966<>+0(SB), Z1, Z1
+	VBROADCASTSS word3f867d5f<>+0(SB), Z4
+	VPMOVD2M     Z3, K2
+	VBLENDMPS    Z1, Z4, K2, Z8
+	VMULPS       Z8, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1192:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opSigmoidGradFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1193
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1193:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1194
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1194:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1196
+	PCALIGN $0x20
+
+loop1195:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z4, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1195
+
+single1196:
+	ADDQ         $0x10, AX
+	JLT          partial1197
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1197:
+	ADDQ         $0x10, AX
+	JEQ          done1198
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (CX)
+
+done1198:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opSigmoidGradFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1199
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1199:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1200
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1200:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1202
+	PCALIGN $0x20
+
+loop1201:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VMULPD       Z2, Z0, Z2
+	VMULPD       Z3, Z1, Z3
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z4
+	VSUBPD       Z0, Z4, Z0
+	VSUBPD       Z1, Z4, Z1
+	VMULPD       Z0, Z2, Z0
+	VMULPD       Z1, Z3, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x10, AX
+	JGE          loop1201
+
+single1202:
+	ADDQ         $0x08, AX
+	JLT          partial1203
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VMULPD       Z1, Z0, Z1
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z0, Z2, Z0
+	VMULPD       Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x08, AX
+
+partial1203:
+	ADDQ         $0x08, AX
+	JEQ          done1204
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPD.Z    (DX), K1, Z0
+	VMOVUPD.Z    (SI), K1, Z1
+	VMULPD       Z1, Z0, Z1
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z0, Z2, Z0
+	VMULPD       Z0, Z1, Z0
+	VMOVUPD      Z0, K1, (CX)
+
+done1204:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·opSigmoidGradFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1205
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector1205:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1206
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	XORQ         DI, DI
+
+vector1206:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1208
+	PCALIGN $0x20
+
+loop1207:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCVTPH2PS    Y2, Z2
+	VCVTPH2PS    Y3, Z3
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z4, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1207
+
+single1208:
+	ADDQ         $0x10, AX
+	JLT          partial1209
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1209:
+	ADDQ         $0x10, AX
+	JEQ          done1210
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1210:
+	VZEROUPPER
+	RET
+
+// func opSigmoidGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSigmoidGradBFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1211
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1211:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1212
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1212:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single1214
+	PCALIGN $0x20
+
+loop1213:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPSLLD       $0x10, Z0, Z4
+	VPSLLD       $0x10, Z1, Z5
+	VPSLLD       $0x10, Z2, Z6
+	VPSLLD       $0x10, Z3, Z7
+	VMULPS       Z6, Z4, Z6
+	VMULPS       Z7, Z5, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VSUBPS       Z4, Z8, Z4
+	VSUBPS       Z5, Z8, Z5
+	VMULPS       Z4, Z6, Z4
+	VMULPS       Z5, Z7, Z5
+	VBROADCASTSS word00007fff<>+0(SB), Z6
+	VPADDD       Z6, Z4, Z7
+	VPADDD       Z6, Z5, Z6
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS word00000001<>+0(SB), Z8
+	VANDPS       Z8, Z4, Z4
+	VANDPS       Z8, Z5, Z5
+	VPADDD       Z4, Z7, Z4
+	VPADDD       Z5, Z6, Z5
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z6
+	VSUBPS       Z0, Z6, Z0
+	VSUBPS       Z1, Z6, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VBROADCASTSS word00007fff<>+0(SB), Z2
+	VPADDD       Z2, Z0, Z3
+	VPADDD       Z2, Z1, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z1, Z1
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VPADDD       Z0, Z3, Z0
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z0, Z4, Z0
+	VORPS        Z1, Z5, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x40, AX
+	JGE          loop1213
+
+single1214:
+	ADDQ         $0x20, AX
+	JLT          partial1215
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VMULPS       Z3, Z2, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z2, Z4, Z2
+	VMULPS       Z2, Z3, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VSUBPS       Z0, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x20, AX
+
+partial1215:
+	ADDQ         $0x20, AX
+	JEQ          done1216
+	MOVQ         $-1, BX
+	BZHIQ        AX, BX, BX
+	KMOVQ        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VMULPS       Z3, Z2, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z2, Z4, Z2
+	VMULPS       Z2, Z3, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VSUBPS       Z0, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1216:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opTanhGradFloat32AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1217
+	VBROADCASTSS (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1217:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1218
+	VBROADCASTSS (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1218:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1220
+	PCALIGN $0x20
+
+loop1219:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z4, Z1
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1219
+
+single1220:
+	ADDQ         $0x10, AX
+	JLT          partial1221
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1221:
+	ADDQ         $0x10, AX
+	JEQ          done1222
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (DX), K1, Z0
+	VMOVUPS.Z    (SI), K1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (CX)
+
+done1222:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat64AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·opTanhGradFloat64AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1223
+	VBROADCASTSD (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1223:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1224
+	VBROADCASTSD (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1224:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x10, AX
+	JLT     single1226
+	PCALIGN $0x20
+
+loop1225:
+	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
@@ -40865,11 +44245,11 @@ loop1177:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop1177
+	JGE          loop1225
 
-single1178:
+single1226:
 	ADDQ         $0x08, AX
-	JLT          partial1179
+	JLT          partial1227
 	VMOVUPS      (DX), Z0
 	VMOVUPS      (SI), Z1
 	VMULPD       Z0, Z0, Z0
@@ -40882,9 +44262,9 @@ single1178:
 	LEAQ         (SI)(DI*1), SI
 	SUBQ         $0x08, AX
 
-partial1179:
+partial1227:
 	ADDQ         $0x08, AX
-	JEQ          done1180
+	JEQ          done1228
 	MOVL         $-1, BX
 	BZHIL        AX, BX, BX
 	KMOVW        BX, K1
@@ -40896,7 +44276,273 @@ partial1179:
 	VMULPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
 
-done1180:
+done1228:
+	VZEROUPPER
+	RET
+
+// func opTanhGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·opTanhGradFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1229
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector1229:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1230
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	XORQ         DI, DI
+
+vector1230:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1232
+	PCALIGN $0x20
+
+loop1231:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCVTPH2PS    Y2, Z2
+	VCVTPH2PS    Y3, Z3
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z4, Z1
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1231
+
+single1232:
+	ADDQ         $0x10, AX
+	JLT          partial1233
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (SI), Y1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (CX)
+	LEAQ         32(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x10, AX
+
+partial1233:
+	ADDQ         $0x10, AX
+	JEQ          done1234
+	MOVL         $-1, BX
+	BZHIL        AX, BX, BX
+	KMOVW        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1234:
+	VZEROUPPER
+	RET
+
+// func opTanhGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opTanhGradBFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1235
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1235:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1236
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1236:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single1238
+	PCALIGN $0x20
+
+loop1237:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPSLLD       $0x10, Z0, Z4
+	VPSLLD       $0x10, Z1, Z5
+	VPSLLD       $0x10, Z2, Z6
+	VPSLLD       $0x10, Z3, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VSUBPS       Z4, Z8, Z4
+	VSUBPS       Z5, Z8, Z5
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VBROADCASTSS word00007fff<>+0(SB), Z6
+	VPADDD       Z6, Z4, Z7
+	VPADDD       Z6, Z5, Z6
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS word00000001<>+0(SB), Z8
+	VANDPS       Z8, Z4, Z4
+	VANDPS       Z8, Z5, Z5
+	VPADDD       Z4, Z7, Z4
+	VPADDD       Z5, Z6, Z5
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z6
+	VSUBPS       Z0, Z6, Z0
+	VSUBPS       Z1, Z6, Z1
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS word00007fff<>+0(SB), Z2
+	VPADDD       Z2, Z0, Z3
+	VPADDD       Z2, Z1, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z1, Z1
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VPADDD       Z0, Z3, Z0
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z0, Z4, Z0
+	VORPS        Z1, Z5, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x40, AX
+	JGE          loop1237
+
+single1238:
+	ADDQ         $0x20, AX
+	JLT          partial1239
+	VMOVUPS      (DX), Z0
+	VMOVUPS      (SI), Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VMULPS       Z2, Z2, Z2
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z2, Z4, Z2
+	VMULPS       Z3, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VSUBPS       Z0, Z3, Z0
+	VMULPS       Z1, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*1), DX
+	LEAQ         (SI)(DI*1), SI
+	SUBQ         $0x20, AX
+
+partial1239:
+	ADDQ         $0x20, AX
+	JEQ          done1240
+	MOVQ         $-1, BX
+	BZHIQ        AX, BX, BX
+	KMOVQ        BX, K1
+	VMOVDQU16.Z  (DX), K1, Z0
+	VMOVDQU16.Z  (SI), K1, Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VMULPS       Z2, Z2, Z2
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z2, Z4, Z2
+	VMULPS       Z3, Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z2, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD       Z2, Z3, Z2
+	VPSRLD       $0x10, Z2, Z2
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VSUBPS       Z0, Z3, Z0
+	VMULPS       Z1, Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z1
+	VPSRLD       $0x10, Z0, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD       Z0, Z1, Z0
+	VANDPS.BCST  wordffff0000<>+0(SB), Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVDQU16    Z0, K1, (CX)
+
+done1240:
 	VZEROUPPER
 	RET
 
@@ -40909,21 +44555,21 @@ TEXT ·opSoftsignFloat32AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1181
+	JEQ          vector1241
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1181:
+vector1241:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1183
+	JLT     single1243
 	PCALIGN $0x20
 
-loop1182:
+loop1242:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSS word7fffffff<>+0(SB), Z2
@@ -40939,11 +44585,11 @@ loop1182:
 	LEAQ         128(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x20, AX
-	JGE          loop1182
+	JGE          loop1242
 
-single1183:
+single1243:
 	ADDQ        $0x10, AX
-	JLT         partial1184
+	JLT         partial1244
 	VMOVUPS     (DX), Z0
 	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z1
 	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
@@ -40953,9 +44599,9 @@ single1183:
 	LEAQ        (DX)(BX*1), DX
 	SUBQ        $0x10, AX
 
-partial1184:
+partial1244:
 	ADDQ        $0x10, AX
-	JEQ         done1185
+	JEQ         done1245
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -40965,7 +44611,7 @@ partial1184:
 	VDIVPS      Z1, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
 
-done1185:
+done1245:
 	VZEROUPPER
 	RET
 
@@ -40978,21 +44624,21 @@ TEXT ·opSoftsignFloat64AVX512(SB), NOSPLIT, $192-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1186
+	JEQ          vector1246
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1186:
+vector1246:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1188
+	JLT     single1248
 	PCALIGN $0x20
 
-loop1187:
+loop1247:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VBROADCASTSD word7fffffffffffffff<>+0(SB), Z2
@@ -41008,11 +44654,11 @@ loop1187:
 	LEAQ         128(CX), CX
 	LEAQ         (DX)(BX*2), DX
 	SUBQ         $0x10, AX
-	JGE          loop1187
+	JGE          loop1247
 
-single1188:
+single1248:
 	ADDQ        $0x08, AX
-	JLT         partial1189
+	JLT         partial1249
 	VMOVUPS     (DX), Z0
 	VANDPD.BCST word7fffffffffffffff<>+0(SB), Z0, Z1
 	VADDPD.BCST word3ff0000000000000<>+0(SB), Z1, Z1
@@ -41022,9 +44668,9 @@ single1188:
 	LEAQ        (DX)(BX*1), DX
 	SUBQ        $0x08, AX
 
-partial1189:
+partial1249:
 	ADDQ        $0x08, AX
-	JEQ         done1190
+	JEQ         done1250
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -41034,7 +44680,224 @@ partial1189:
 	VDIVPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done1190:
+done1250:
+	VZEROUPPER
+	RET
+
+// func opSoftsignFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSoftsignFloat16AVX512(SB), NOSPLIT, $192-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1251
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector1251:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1253
+	PCALIGN $0x20
+
+loop1252:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VBROADCASTSS word7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z3
+	VANDPS       Z2, Z1, Z2
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VADDPS       Z4, Z3, Z3
+	VADDPS       Z4, Z2, Z2
+	VDIVPS       Z3, Z0, Z0
+	VDIVPS       Z2, Z1, Z1
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	SUBQ         $0x20, AX
+	JGE          loop1252
+
+single1253:
+	ADDQ        $0x10, AX
+	JLT         partial1254
+	VMOVUPS     (DX), Y0
+	VCVTPH2PS   Y0, Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVUPS     Y0, (CX)
+	LEAQ        32(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	SUBQ        $0x10, AX
+
+partial1254:
+	ADDQ        $0x10, AX
+	JEQ         done1255
+	MOVL        $-1, BX
+	BZHIL       AX, BX, BX
+	KMOVW       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (CX)
+
+done1255:
+	VZEROUPPER
+	RET
+
+// func opSoftsignBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSoftsignBFloat16AVX512(SB), NOSPLIT, $192-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1256
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1256:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single1258
+	PCALIGN $0x20
+
+loop1257:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VPSLLD       $0x10, Z0, Z2
+	VPSLLD       $0x10, Z1, Z3
+	VBROADCASTSS word7fffffff<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z5
+	VANDPS       Z4, Z3, Z4
+	VBROADCASTSS word3f800000<>+0(SB), Z6
+	VADDPS       Z6, Z5, Z5
+	VADDPS       Z6, Z4, Z4
+	VDIVPS       Z5, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	VBROADCASTSS word00007fff<>+0(SB), Z4
+	VPADDD       Z4, Z2, Z5
+	VPADDD       Z4, Z3, Z4
+	VPSRLD       $0x10, Z2, Z2
+	VPSRLD       $0x10, Z3, Z3
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VPADDD       Z2, Z5, Z2
+	VPADDD       Z3, Z4, Z3
+	VPSRLD       $0x10, Z2, Z2
+	VPSRLD       $0x10, Z3, Z3
+	VBROADCASTSS wordffff0000<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z0
+	VANDPS       Z4, Z1, Z1
+	VBROADCASTSS word7fffffff<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z5
+	VANDPS       Z4, Z1, Z4
+	VBROADCASTSS word3f800000<>+0(SB), Z6
+	VADDPS       Z6, Z5, Z5
+	VADDPS       Z6, Z4, Z4
+	VDIVPS       Z5, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VBROADCASTSS word00007fff<>+0(SB), Z4
+	VPADDD       Z4, Z0, Z5
+	VPADDD       Z4, Z1, Z4
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z1, Z1
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VPADDD       Z0, Z5, Z0
+	VPADDD       Z1, Z4, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z0
+	VANDPS       Z4, Z1, Z1
+	VORPS        Z0, Z2, Z0
+	VORPS        Z1, Z3, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	SUBQ         $0x40, AX
+	JGE          loop1257
+
+single1258:
+	ADDQ        $0x20, AX
+	JLT         partial1259
+	VMOVUPS     (DX), Z0
+	VPSLLD      $0x10, Z0, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z2
+	VADDPS.BCST word3f800000<>+0(SB), Z2, Z2
+	VDIVPS      Z2, Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z2
+	VPSRLD      $0x10, Z1, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD      Z1, Z2, Z1
+	VPSRLD      $0x10, Z1, Z1
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z2
+	VADDPS.BCST word3f800000<>+0(SB), Z2, Z2
+	VDIVPS      Z2, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z2, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z1, Z0
+	VMOVUPS     Z0, (CX)
+	LEAQ        64(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	SUBQ        $0x20, AX
+
+partial1259:
+	ADDQ        $0x20, AX
+	JEQ         done1260
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VPSLLD      $0x10, Z0, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z2
+	VADDPS.BCST word3f800000<>+0(SB), Z2, Z2
+	VDIVPS      Z2, Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z2
+	VPSRLD      $0x10, Z1, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD      Z1, Z2, Z1
+	VPSRLD      $0x10, Z1, Z1
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z2
+	VADDPS.BCST word3f800000<>+0(SB), Z2, Z2
+	VDIVPS      Z2, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z2, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z1, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done1260:
 	VZEROUPPER
 	RET
 
@@ -41047,32 +44910,32 @@ TEXT ·opSoftsignGradFloat32AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1191
+	JEQ          vector1261
 	VBROADCASTSS (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1191:
+vector1261:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1192
+	JEQ          vector1262
 	VBROADCASTSS (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1192:
+vector1262:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x20, AX
-	JLT     single1194
+	JLT     single1264
 	PCALIGN $0x20
 
-loop1193:
+loop1263:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -41093,11 +44956,11 @@ loop1193:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x20, AX
-	JGE          loop1193
+	JGE          loop1263
 
-single1194:
+single1264:
 	ADDQ        $0x10, AX
-	JLT         partial1195
+	JLT         partial1265
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z1
@@ -41110,9 +44973,9 @@ single1194:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x10, AX
 
-partial1195:
+partial1265:
 	ADDQ        $0x10, AX
-	JEQ         done1196
+	JEQ         done1266
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -41124,7 +44987,7 @@ partial1195:
 	VDIVPS      Z1, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
 
-done1196:
+done1266:
 	VZEROUPPER
 	RET
 
@@ -41137,32 +45000,32 @@ TEXT ·opSoftsignGradFloat64AVX512(SB), NOSPLIT, $320-48
 	MOVQ         x+8(FP), DX
 	MOVQ         $0x00000040, BX
 	TESTL        $0x00000001, CX
-	JEQ          vector1197
+	JEQ          vector1267
 	VBROADCASTSD (DX), Z0
 	LEAQ         (AX), DX
 	VMOVUPS      Z0, (DX)
 	VMOVUPS      Z0, 64(DX)
 	XORQ         BX, BX
 
-vector1197:
+vector1267:
 	MOVQ         y+16(FP), SI
 	MOVQ         $0x00000040, DI
 	TESTL        $0x00000002, CX
-	JEQ          vector1198
+	JEQ          vector1268
 	VBROADCASTSD (SI), Z0
 	LEAQ         128(AX), SI
 	VMOVUPS      Z0, (SI)
 	VMOVUPS      Z0, 64(SI)
 	XORQ         DI, DI
 
-vector1198:
+vector1268:
 	MOVQ    n+32(FP), AX
 	MOVQ    dst+0(FP), CX
 	SUBQ    $0x10, AX
-	JLT     single1200
+	JLT     single1270
 	PCALIGN $0x20
 
-loop1199:
+loop1269:
 	VMOVUPS      (DX), Z0
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      (SI), Z2
@@ -41183,11 +45046,11 @@ loop1199:
 	LEAQ         (DX)(BX*2), DX
 	LEAQ         (SI)(DI*2), SI
 	SUBQ         $0x10, AX
-	JGE          loop1199
+	JGE          loop1269
 
-single1200:
+single1270:
 	ADDQ        $0x08, AX
-	JLT         partial1201
+	JLT         partial1271
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (SI), Z1
 	VANDPD.BCST word7fffffffffffffff<>+0(SB), Z1, Z1
@@ -41200,9 +45063,9 @@ single1200:
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $0x08, AX
 
-partial1201:
+partial1271:
 	ADDQ        $0x08, AX
-	JEQ         done1202
+	JEQ         done1272
 	MOVL        $-1, BX
 	BZHIL       AX, BX, BX
 	KMOVW       BX, K1
@@ -41214,7 +45077,282 @@ partial1201:
 	VDIVPD      Z1, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
 
-done1202:
+done1272:
+	VZEROUPPER
+	RET
+
+// func opSoftsignGradFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSoftsignGradFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000020, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1273
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	XORQ         BX, BX
+
+vector1273:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000020, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1274
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	XORQ         DI, DI
+
+vector1274:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x20, AX
+	JLT     single1276
+	PCALIGN $0x20
+
+loop1275:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VCVTPH2PS    Y0, Z0
+	VCVTPH2PS    Y1, Z1
+	VCVTPH2PS    Y2, Z2
+	VCVTPH2PS    Y3, Z3
+	VBROADCASTSS word7fffffff<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z2
+	VANDPS       Z4, Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z3, Z1, Z1
+	VCVTPS2PH    $0x00, Z0, Y0
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	LEAQ         64(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x20, AX
+	JGE          loop1275
+
+single1276:
+	ADDQ        $0x10, AX
+	JLT         partial1277
+	VMOVUPS     (DX), Y0
+	VMOVUPS     (SI), Y1
+	VCVTPH2PS   Y0, Z0
+	VCVTPH2PS   Y1, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVUPS     Y0, (CX)
+	LEAQ        32(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $0x10, AX
+
+partial1277:
+	ADDQ        $0x10, AX
+	JEQ         done1278
+	MOVL        $-1, BX
+	BZHIL       AX, BX, BX
+	KMOVW       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VCVTPH2PS   Y0, Z0
+	VCVTPH2PS   Y1, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (CX)
+
+done1278:
+	VZEROUPPER
+	RET
+
+// func opSoftsignGradBFloat16AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·opSoftsignGradBFloat16AVX512(SB), NOSPLIT, $320-48
+	LEAQ         64(SP), AX
+	ANDQ         $-64, AX
+	MOVQ         scalars+40(FP), CX
+	MOVQ         x+8(FP), DX
+	MOVQ         $0x00000040, BX
+	TESTL        $0x00000001, CX
+	JEQ          vector1279
+	VPBROADCASTW (DX), Z0
+	LEAQ         (AX), DX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	XORQ         BX, BX
+
+vector1279:
+	MOVQ         y+16(FP), SI
+	MOVQ         $0x00000040, DI
+	TESTL        $0x00000002, CX
+	JEQ          vector1280
+	VPBROADCASTW (SI), Z0
+	LEAQ         128(AX), SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z0, 64(SI)
+	XORQ         DI, DI
+
+vector1280:
+	MOVQ    n+32(FP), AX
+	MOVQ    dst+0(FP), CX
+	SUBQ    $0x40, AX
+	JLT     single1282
+	PCALIGN $0x20
+
+loop1281:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPSLLD       $0x10, Z0, Z4
+	VPSLLD       $0x10, Z1, Z5
+	VPSLLD       $0x10, Z2, Z6
+	VPSLLD       $0x10, Z3, Z7
+	VBROADCASTSS word7fffffff<>+0(SB), Z8
+	VANDPS       Z8, Z6, Z6
+	VANDPS       Z8, Z7, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VBROADCASTSS word00007fff<>+0(SB), Z6
+	VPADDD       Z6, Z4, Z7
+	VPADDD       Z6, Z5, Z6
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS word00000001<>+0(SB), Z8
+	VANDPS       Z8, Z4, Z4
+	VANDPS       Z8, Z5, Z5
+	VPADDD       Z4, Z7, Z4
+	VPADDD       Z5, Z6, Z5
+	VPSRLD       $0x10, Z4, Z4
+	VPSRLD       $0x10, Z5, Z5
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VBROADCASTSS word7fffffff<>+0(SB), Z6
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z6, Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z6
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z6, Z3, Z3
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z3, Z1, Z1
+	VBROADCASTSS word00007fff<>+0(SB), Z2
+	VPADDD       Z2, Z0, Z3
+	VPADDD       Z2, Z1, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VPSRLD       $0x10, Z1, Z1
+	VBROADCASTSS word00000001<>+0(SB), Z6
+	VANDPS       Z6, Z0, Z0
+	VANDPS       Z6, Z1, Z1
+	VPADDD       Z0, Z3, Z0
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS wordffff0000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z0, Z4, Z0
+	VORPS        Z1, Z5, Z1
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (DX)(BX*2), DX
+	LEAQ         (SI)(DI*2), SI
+	SUBQ         $0x40, AX
+	JGE          loop1281
+
+single1282:
+	ADDQ        $0x20, AX
+	JLT         partial1283
+	VMOVUPS     (DX), Z0
+	VMOVUPS     (SI), Z1
+	VPSLLD      $0x10, Z0, Z2
+	VPSLLD      $0x10, Z1, Z3
+	VANDPS.BCST word7fffffff<>+0(SB), Z3, Z3
+	VADDPS.BCST word3f800000<>+0(SB), Z3, Z3
+	VMULPS      Z3, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z3
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
+	VPADDD      Z2, Z3, Z2
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z1, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z1
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVUPS     Z0, (CX)
+	LEAQ        64(CX), CX
+	LEAQ        (DX)(BX*1), DX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $0x20, AX
+
+partial1283:
+	ADDQ        $0x20, AX
+	JEQ         done1284
+	MOVQ        $-1, BX
+	BZHIQ       AX, BX, BX
+	KMOVQ       BX, K1
+	VMOVDQU16.Z (DX), K1, Z0
+	VMOVDQU16.Z (SI), K1, Z1
+	VPSLLD      $0x10, Z0, Z2
+	VPSLLD      $0x10, Z1, Z3
+	VANDPS.BCST word7fffffff<>+0(SB), Z3, Z3
+	VADDPS.BCST word3f800000<>+0(SB), Z3, Z3
+	VMULPS      Z3, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z3
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
+	VPADDD      Z2, Z3, Z2
+	VPSRLD      $0x10, Z2, Z2
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z1, Z1
+	VANDPS.BCST word7fffffff<>+0(SB), Z1, Z1
+	VADDPS.BCST word3f800000<>+0(SB), Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z1
+	VPSRLD      $0x10, Z0, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST wordffff0000<>+0(SB), Z0, Z0
+	VORPS       Z0, Z2, Z0
+	VMOVDQU16   Z0, K1, (CX)
+
+done1284:
 	VZEROUPPER
 	RET
 
@@ -41226,19 +45364,19 @@ TEXT ·spreadInt8AVX512(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1203:
+repeat1285:
 	VPBROADCASTB (CX), Z0
 	MOVQ         AX, SI
 	ADDQ         $0x01, CX
 	ADDQ         DX, AX
 
-row1204:
+row1286:
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, SI
 	CMPQ    SI, AX
-	JLT     row1204
+	JLT     row1286
 	DECQ    BX
-	JNE     repeat1203
+	JNE     repeat1285
 	VZEROUPPER
 	RET
 
@@ -41250,19 +45388,19 @@ TEXT ·spreadInt16AVX512(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1205:
+repeat1287:
 	VPBROADCASTW (CX), Z0
 	MOVQ         AX, SI
 	ADDQ         $0x02, CX
 	ADDQ         DX, AX
 
-row1206:
+row1288:
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, SI
 	CMPQ    SI, AX
-	JLT     row1206
+	JLT     row1288
 	DECQ    BX
-	JNE     repeat1205
+	JNE     repeat1287
 	VZEROUPPER
 	RET
 
@@ -41274,19 +45412,19 @@ TEXT ·spreadInt32AVX512(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1207:
+repeat1289:
 	VBROADCASTSS (CX), Z0
 	MOVQ         AX, SI
 	ADDQ         $0x04, CX
 	ADDQ         DX, AX
 
-row1208:
+row1290:
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, SI
 	CMPQ    SI, AX
-	JLT     row1208
+	JLT     row1290
 	DECQ    BX
-	JNE     repeat1207
+	JNE     repeat1289
 	VZEROUPPER
 	RET
 
@@ -41298,18 +45436,18 @@ TEXT ·spreadInt64AVX512(SB), NOSPLIT, $0-32
 	MOVQ rowBytes+24(FP), DX
 	MOVQ count+16(FP), BX
 
-repeat1209:
+repeat1291:
 	VBROADCASTSD (CX), Z0
 	MOVQ         AX, SI
 	ADDQ         $0x08, CX
 	ADDQ         DX, AX
 
-row1210:
+row1292:
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, SI
 	CMPQ    SI, AX
-	JLT     row1210
+	JLT     row1292
 	DECQ    BX
-	JNE     repeat1209
+	JNE     repeat1291
 	VZEROUPPER
 	RET

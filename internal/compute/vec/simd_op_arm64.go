@@ -119,6 +119,12 @@ func opMulNoNanFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 func opMulNoNanFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opMulNoNanFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opMulNoNanBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opAddThreeFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
@@ -569,10 +575,22 @@ func opEluGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 func opEluGradFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opEluGradFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opEluGradBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSeluGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSeluGradFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSeluGradBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSigmoidGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
@@ -581,10 +599,22 @@ func opSigmoidGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 func opSigmoidGradFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSigmoidGradFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSigmoidGradBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opTanhGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opTanhGradFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opTanhGradBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
@@ -593,10 +623,22 @@ func opSoftsignFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 func opSoftsignFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
+func opSoftsignFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
 func opSoftsignGradFloat32NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func opSoftsignGradFloat64NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
+
+//go:noescape
+func opSoftsignGradBFloat16NEON(dst, x, y, z pointer, n int, scalars Scalars)
 
 //go:noescape
 func spreadInt8NEON(dst, x pointer, count, rowBytes int)

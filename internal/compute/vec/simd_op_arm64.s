@@ -4075,44 +4075,355 @@ lane85:
 done228:
 	RET
 
+TEXT ·opMulNoNanFloat16NEON(SB), $80-48
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector229
+	VLD1R (R2), [V2.H8]
+	ADD $0, R0, R2
+	FMOVQ F2, (R2)
+	MOVD ZR, R3
+
+vector229:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector230
+	VLD1R (R4), [V2.H8]
+	ADD $32, R0, R4
+	FMOVQ F2, (R4)
+	MOVD ZR, R5
+
+vector230:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single232
+	PCALIGN $16
+
+loop231:
+	FMOVD (R2), F2
+	FMOVD 8(R2), F3
+	FMOVD (R4), F4
+	FMOVD 8(R4), F5
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x4e20e484 // fcmeq v4.4s, v4.4s, v0.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x4e20e4a5 // fcmeq v5.4s, v5.4s, v0.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F2, (R1)
+	FMOVD F3, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop231
+
+single232:
+	ADDS $4, R0
+	BLT partial233
+	FMOVD (R2), F2
+	FMOVD (R4), F3
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6e205863 // mvn v3.16b, v3.16b
+	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial233:
+	ADDS $4, R0
+	BEQ done234
+	VDUP R0, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V1.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane83:
+	VLD1R (R2), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane83
+	VMOVI $0, V2.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane93:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane93
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e20e440 // fcmeq v0.4s, v2.4s, v0.4s
+	WORD $0x6e205800 // mvn v0.16b, v0.16b
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane111:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane111
+
+done234:
+	RET
+
+TEXT ·opMulNoNanBFloat16NEON(SB), $80-48
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V3
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector235
+	VLD1R (R2), [V4.H8]
+	ADD $0, R0, R2
+	FSTPQ (F4, F4), (R2)
+	MOVD ZR, R3
+
+vector235:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector236
+	VLD1R (R4), [V4.H8]
+	ADD $32, R0, R4
+	FSTPQ (F4, F4), (R4)
+	MOVD ZR, R5
+
+vector236:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single238
+	PCALIGN $16
+
+loop237:
+	FLDPQ (R2), (F4, F5)
+	FLDPQ (R4), (F6, F7)
+	WORD $0x4f305488 // shl v8.4s, v4.4s, #16
+	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x4e21e54a // fcmeq v10.4s, v10.4s, v1.4s
+	WORD $0x6e20594a // mvn v10.16b, v10.16b
+	WORD $0x4e21e56b // fcmeq v11.4s, v11.4s, v1.4s
+	WORD $0x6e20596b // mvn v11.16b, v11.16b
+	WORD $0x4e2a1d08 // and v8.16b, v8.16b, v10.16b
+	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
+	WORD $0x4ea2850a // add v10.4s, v8.4s, v2.4s
+	WORD $0x4ea2852b // add v11.4s, v9.4s, v2.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4e21e4c6 // fcmeq v6.4s, v6.4s, v1.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x4e21e4e7 // fcmeq v7.4s, v7.4s, v1.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4ea28486 // add v6.4s, v4.4s, v2.4s
+	WORD $0x4ea284a7 // add v7.4s, v5.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	FSTPQ (F4, F5), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop237
+
+single238:
+	ADDS $8, R0
+	BLT partial239
+	FMOVQ (R2), F4
+	FMOVQ (R4), F5
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4e21e4e7 // fcmeq v7.4s, v7.4s, v1.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e21e4a5 // fcmeq v5.4s, v5.4s, v1.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x4e251c84 // and v4.16b, v4.16b, v5.16b
+	WORD $0x4ea28485 // add v5.4s, v4.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea41cc4 // orr v4.16b, v6.16b, v4.16b
+	FMOVQ F4, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial239:
+	ADDS $8, R0
+	BEQ done240
+	VMOVI $0, V4.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane133:
+	VLD1R (R2), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane133
+	VMOVI $0, V5.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane143:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane143
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4e21e4e7 // fcmeq v7.4s, v7.4s, v1.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e21e4a1 // fcmeq v1.4s, v5.4s, v1.4s
+	WORD $0x6e205821 // mvn v1.16b, v1.16b
+	WORD $0x4e211c81 // and v1.16b, v4.16b, v1.16b
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
+	ADD $0, R1, R1
+
+lane185:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane185
+
+done240:
+	RET
+
 TEXT ·opAddThreeFloat32NEON(SB), $112-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	ADD $16, RSP, R0
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector229
+	TBZ $0, R1, vector241
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector229:
+vector241:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector230
+	TBZ $1, R1, vector242
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector230:
+vector242:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector231
+	TBZ $2, R1, vector243
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector231:
+vector243:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single233
+	BLT single245
 	PCALIGN $16
 
-loop232:
+loop244:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -4126,11 +4437,11 @@ loop232:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop232
+	BGE loop244
 
-single233:
+single245:
 	ADDS $4, R0
-	BLT partial234
+	BLT partial246
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -4143,9 +4454,9 @@ single233:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial234:
+partial246:
 	ADDS $4, R0
-	BEQ done235
+	BEQ done247
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -4190,7 +4501,7 @@ partial234:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done235:
+done247:
 	RET
 
 TEXT ·opAddThreeFloat64NEON(SB), $112-48
@@ -4198,38 +4509,38 @@ TEXT ·opAddThreeFloat64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector236
+	TBZ $0, R1, vector248
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector236:
+vector248:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector237
+	TBZ $1, R1, vector249
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector237:
+vector249:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector238
+	TBZ $2, R1, vector250
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector238:
+vector250:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single240
+	BLT single252
 	PCALIGN $16
 
-loop239:
+loop251:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -4243,11 +4554,11 @@ loop239:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop239
+	BGE loop251
 
-single240:
+single252:
 	ADDS $2, R0
-	BLT partial241
+	BLT partial253
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -4260,9 +4571,9 @@ single240:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial241:
+partial253:
 	ADDS $2, R0
-	BEQ done242
+	BEQ done254
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -4307,7 +4618,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done242:
+done254:
 	RET
 
 TEXT ·opMulAddFloat32NEON(SB), $112-48
@@ -4316,38 +4627,38 @@ TEXT ·opMulAddFloat32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector243
+	TBZ $0, R1, vector255
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector243:
+vector255:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector244
+	TBZ $1, R1, vector256
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector244:
+vector256:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector245
+	TBZ $2, R1, vector257
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector245:
+vector257:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single247
+	BLT single259
 	PCALIGN $16
 
-loop246:
+loop258:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -4361,11 +4672,11 @@ loop246:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop246
+	BGE loop258
 
-single247:
+single259:
 	ADDS $4, R0
-	BLT partial248
+	BLT partial260
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -4378,9 +4689,9 @@ single247:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial248:
+partial260:
 	ADDS $4, R0
-	BEQ done249
+	BEQ done261
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -4425,7 +4736,7 @@ partial248:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done249:
+done261:
 	RET
 
 TEXT ·opMulAddFloat64NEON(SB), $112-48
@@ -4433,38 +4744,38 @@ TEXT ·opMulAddFloat64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector250
+	TBZ $0, R1, vector262
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector250:
+vector262:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector251
+	TBZ $1, R1, vector263
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector251:
+vector263:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector252
+	TBZ $2, R1, vector264
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector252:
+vector264:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single254
+	BLT single266
 	PCALIGN $16
 
-loop253:
+loop265:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -4478,11 +4789,11 @@ loop253:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop253
+	BGE loop265
 
-single254:
+single266:
 	ADDS $2, R0
-	BLT partial255
+	BLT partial267
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -4495,9 +4806,9 @@ single254:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial255:
+partial267:
 	ADDS $2, R0
-	BEQ done256
+	BEQ done268
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -4542,7 +4853,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done256:
+done268:
 	RET
 
 TEXT ·opAbsInt8NEON(SB), $48-48
@@ -4550,20 +4861,20 @@ TEXT ·opAbsInt8NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector257
+	TBZ $0, R1, vector269
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector257:
+vector269:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single259
+	BLT single271
 	PCALIGN $16
 
-loop258:
+loop270:
 	FLDPQ (R2), (F0, F1)
 	WORD $0x4e20b800 // abs v0.16b, v0.16b
 	WORD $0x4e20b821 // abs v1.16b, v1.16b
@@ -4571,11 +4882,11 @@ loop258:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $32, R0
-	BGE loop258
+	BGE loop270
 
-single259:
+single271:
 	ADDS $16, R0
-	BLT partial260
+	BLT partial272
 	FMOVQ (R2), F0
 	WORD $0x4e20b800 // abs v0.16b, v0.16b
 	FMOVQ F0, (R1)
@@ -4583,9 +4894,9 @@ single259:
 	ADD R3<<0, R2, R2
 	SUB $16, R0
 
-partial260:
+partial272:
 	ADDS $16, R0
-	BEQ done261
+	BEQ done273
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -4608,7 +4919,7 @@ lane48:
 	SUBS $1, R0
 	BNE lane48
 
-done261:
+done273:
 	RET
 
 TEXT ·opAbsInt16NEON(SB), $48-48
@@ -4616,20 +4927,20 @@ TEXT ·opAbsInt16NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector262
+	TBZ $0, R1, vector274
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector262:
+vector274:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single264
+	BLT single276
 	PCALIGN $16
 
-loop263:
+loop275:
 	FLDPQ (R2), (F0, F1)
 	WORD $0x4e60b800 // abs v0.8h, v0.8h
 	WORD $0x4e60b821 // abs v1.8h, v1.8h
@@ -4637,11 +4948,11 @@ loop263:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $16, R0
-	BGE loop263
+	BGE loop275
 
-single264:
+single276:
 	ADDS $8, R0
-	BLT partial265
+	BLT partial277
 	FMOVQ (R2), F0
 	WORD $0x4e60b800 // abs v0.8h, v0.8h
 	FMOVQ F0, (R1)
@@ -4649,9 +4960,9 @@ single264:
 	ADD R3<<0, R2, R2
 	SUB $8, R0
 
-partial265:
+partial277:
 	ADDS $8, R0
-	BEQ done266
+	BEQ done278
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -4674,7 +4985,7 @@ lane48:
 	SUBS $1, R0
 	BNE lane48
 
-done266:
+done278:
 	RET
 
 TEXT ·opAbsInt32NEON(SB), $48-48
@@ -4683,20 +4994,20 @@ TEXT ·opAbsInt32NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector267
+	TBZ $0, R1, vector279
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector267:
+vector279:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single269
+	BLT single281
 	PCALIGN $16
 
-loop268:
+loop280:
 	FLDPQ (R2), (F1, F2)
 	WORD $0x4ea0b821 // abs v1.4s, v1.4s
 	WORD $0x4ea0b842 // abs v2.4s, v2.4s
@@ -4704,11 +5015,11 @@ loop268:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $8, R0
-	BGE loop268
+	BGE loop280
 
-single269:
+single281:
 	ADDS $4, R0
-	BLT partial270
+	BLT partial282
 	FMOVQ (R2), F1
 	WORD $0x4ea0b821 // abs v1.4s, v1.4s
 	FMOVQ F1, (R1)
@@ -4716,9 +5027,9 @@ single269:
 	ADD R3<<0, R2, R2
 	SUB $4, R0
 
-partial270:
+partial282:
 	ADDS $4, R0
-	BEQ done271
+	BEQ done283
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -4746,7 +5057,7 @@ partial270:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done271:
+done283:
 	RET
 
 TEXT ·opAbsInt64NEON(SB), $48-48
@@ -4754,20 +5065,20 @@ TEXT ·opAbsInt64NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector272
+	TBZ $0, R1, vector284
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector272:
+vector284:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single274
+	BLT single286
 	PCALIGN $16
 
-loop273:
+loop285:
 	FLDPQ (R2), (F0, F1)
 	WORD $0x4ee0b800 // abs v0.2d, v0.2d
 	WORD $0x4ee0b821 // abs v1.2d, v1.2d
@@ -4775,11 +5086,11 @@ loop273:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $4, R0
-	BGE loop273
+	BGE loop285
 
-single274:
+single286:
 	ADDS $2, R0
-	BLT partial275
+	BLT partial287
 	FMOVQ (R2), F0
 	WORD $0x4ee0b800 // abs v0.2d, v0.2d
 	FMOVQ F0, (R1)
@@ -4787,9 +5098,9 @@ single274:
 	ADD R3<<0, R2, R2
 	SUB $2, R0
 
-partial275:
+partial287:
 	ADDS $2, R0
-	BEQ done276
+	BEQ done288
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -4811,7 +5122,7 @@ lane48:
 	SUBS $1, R0
 	BNE lane48
 
-done276:
+done288:
 	RET
 
 TEXT ·opMaximumFloat32NEON(SB), $80-48
@@ -4820,29 +5131,29 @@ TEXT ·opMaximumFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector277
+	TBZ $0, R1, vector289
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector277:
+vector289:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector278
+	TBZ $1, R1, vector290
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector278:
+vector290:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single280
+	BLT single292
 	PCALIGN $16
 
-loop279:
+loop291:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
@@ -4852,11 +5163,11 @@ loop279:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop279
+	BGE loop291
 
-single280:
+single292:
 	ADDS $4, R0
-	BLT partial281
+	BLT partial293
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
@@ -4866,9 +5177,9 @@ single280:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial281:
+partial293:
 	ADDS $4, R0
-	BEQ done282
+	BEQ done294
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -4904,7 +5215,7 @@ partial281:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done282:
+done294:
 	RET
 
 TEXT ·opMaximumFloat64NEON(SB), $80-48
@@ -4912,29 +5223,29 @@ TEXT ·opMaximumFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector283
+	TBZ $0, R1, vector295
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector283:
+vector295:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector284
+	TBZ $1, R1, vector296
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector284:
+vector296:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single286
+	BLT single298
 	PCALIGN $16
 
-loop285:
+loop297:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e60f440 // fmax v0.2d, v2.2d, v0.2d
@@ -4944,11 +5255,11 @@ loop285:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop285
+	BGE loop297
 
-single286:
+single298:
 	ADDS $2, R0
-	BLT partial287
+	BLT partial299
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
@@ -4958,9 +5269,9 @@ single286:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial287:
+partial299:
 	ADDS $2, R0
-	BEQ done288
+	BEQ done300
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -4993,7 +5304,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done288:
+done300:
 	RET
 
 TEXT ·opMaximumFloat16NEON(SB), $80-48
@@ -5002,29 +5313,29 @@ TEXT ·opMaximumFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector289
+	TBZ $0, R1, vector301
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FMOVQ F1, (R2)
 	MOVD ZR, R3
 
-vector289:
+vector301:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector290
+	TBZ $1, R1, vector302
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FMOVQ F1, (R4)
 	MOVD ZR, R5
 
-vector290:
+vector302:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single292
+	BLT single304
 	PCALIGN $16
 
-loop291:
+loop303:
 	FMOVD (R2), F1
 	FMOVD 8(R2), F2
 	FMOVD (R4), F3
@@ -5043,11 +5354,11 @@ loop291:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop291
+	BGE loop303
 
-single292:
+single304:
 	ADDS $4, R0
-	BLT partial293
+	BLT partial305
 	FMOVD (R2), F1
 	FMOVD (R4), F2
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
@@ -5060,9 +5371,9 @@ single292:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial293:
+partial305:
 	ADDS $4, R0
-	BEQ done294
+	BEQ done306
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R3
@@ -5109,7 +5420,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done294:
+done306:
 	RET
 
 TEXT ·opMaximumBFloat16NEON(SB), $80-48
@@ -5118,29 +5429,29 @@ TEXT ·opMaximumBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector295
+	TBZ $0, R1, vector307
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector295:
+vector307:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector296
+	TBZ $1, R1, vector308
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector296:
+vector308:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single298
+	BLT single310
 	PCALIGN $16
 
-loop297:
+loop309:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4f305425 // shl v5.4s, v1.4s, #16
@@ -5166,11 +5477,11 @@ loop297:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop297
+	BGE loop309
 
-single298:
+single310:
 	ADDS $8, R0
-	BLT partial299
+	BLT partial311
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4f305423 // shl v3.4s, v1.4s, #16
@@ -5188,9 +5499,9 @@ single298:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial299:
+partial311:
 	ADDS $8, R0
-	BEQ done300
+	BEQ done312
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -5232,7 +5543,7 @@ lane111:
 	SUBS $1, R0
 	BNE lane111
 
-done300:
+done312:
 	RET
 
 TEXT ·opMaximumInt8NEON(SB), $80-48
@@ -5240,29 +5551,29 @@ TEXT ·opMaximumInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector301
+	TBZ $0, R1, vector313
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector301:
+vector313:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector302
+	TBZ $1, R1, vector314
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector302:
+vector314:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single304
+	BLT single316
 	PCALIGN $16
 
-loop303:
+loop315:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e206440 // smax v0.16b, v2.16b, v0.16b
@@ -5272,11 +5583,11 @@ loop303:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop303
+	BGE loop315
 
-single304:
+single316:
 	ADDS $16, R0
-	BLT partial305
+	BLT partial317
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
@@ -5286,9 +5597,9 @@ single304:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial305:
+partial317:
 	ADDS $16, R0
-	BEQ done306
+	BEQ done318
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -5322,7 +5633,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done306:
+done318:
 	RET
 
 TEXT ·opMaximumInt16NEON(SB), $80-48
@@ -5330,29 +5641,29 @@ TEXT ·opMaximumInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector307
+	TBZ $0, R1, vector319
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector307:
+vector319:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector308
+	TBZ $1, R1, vector320
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector308:
+vector320:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single310
+	BLT single322
 	PCALIGN $16
 
-loop309:
+loop321:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e606440 // smax v0.8h, v2.8h, v0.8h
@@ -5362,11 +5673,11 @@ loop309:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop309
+	BGE loop321
 
-single310:
+single322:
 	ADDS $8, R0
-	BLT partial311
+	BLT partial323
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
@@ -5376,9 +5687,9 @@ single310:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial311:
+partial323:
 	ADDS $8, R0
-	BEQ done312
+	BEQ done324
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -5412,7 +5723,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done312:
+done324:
 	RET
 
 TEXT ·opMaximumInt32NEON(SB), $80-48
@@ -5421,29 +5732,29 @@ TEXT ·opMaximumInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector313
+	TBZ $0, R1, vector325
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector313:
+vector325:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector314
+	TBZ $1, R1, vector326
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector314:
+vector326:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single316
+	BLT single328
 	PCALIGN $16
 
-loop315:
+loop327:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ea16461 // smax v1.4s, v3.4s, v1.4s
@@ -5453,11 +5764,11 @@ loop315:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop315
+	BGE loop327
 
-single316:
+single328:
 	ADDS $4, R0
-	BLT partial317
+	BLT partial329
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
@@ -5467,9 +5778,9 @@ single316:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial317:
+partial329:
 	ADDS $4, R0
-	BEQ done318
+	BEQ done330
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -5505,7 +5816,7 @@ partial317:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done318:
+done330:
 	RET
 
 TEXT ·opMaximumInt64NEON(SB), $80-48
@@ -5513,29 +5824,29 @@ TEXT ·opMaximumInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector319
+	TBZ $0, R1, vector331
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector319:
+vector331:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector320
+	TBZ $1, R1, vector332
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector320:
+vector332:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single322
+	BLT single334
 	PCALIGN $16
 
-loop321:
+loop333:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
@@ -5547,11 +5858,11 @@ loop321:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop321
+	BGE loop333
 
-single322:
+single334:
 	ADDS $2, R0
-	BLT partial323
+	BLT partial335
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
@@ -5562,9 +5873,9 @@ single322:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial323:
+partial335:
 	ADDS $2, R0
-	BEQ done324
+	BEQ done336
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -5598,7 +5909,7 @@ lane86:
 	SUBS $1, R0
 	BNE lane86
 
-done324:
+done336:
 	RET
 
 TEXT ·opMaximumUint8NEON(SB), $80-48
@@ -5606,29 +5917,29 @@ TEXT ·opMaximumUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector325
+	TBZ $0, R1, vector337
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector325:
+vector337:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector326
+	TBZ $1, R1, vector338
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector326:
+vector338:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single328
+	BLT single340
 	PCALIGN $16
 
-loop327:
+loop339:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e206440 // umax v0.16b, v2.16b, v0.16b
@@ -5638,11 +5949,11 @@ loop327:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop327
+	BGE loop339
 
-single328:
+single340:
 	ADDS $16, R0
-	BLT partial329
+	BLT partial341
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
@@ -5652,9 +5963,9 @@ single328:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial329:
+partial341:
 	ADDS $16, R0
-	BEQ done330
+	BEQ done342
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -5688,7 +5999,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done330:
+done342:
 	RET
 
 TEXT ·opMaximumUint16NEON(SB), $80-48
@@ -5696,29 +6007,29 @@ TEXT ·opMaximumUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector331
+	TBZ $0, R1, vector343
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector331:
+vector343:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector332
+	TBZ $1, R1, vector344
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector332:
+vector344:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single334
+	BLT single346
 	PCALIGN $16
 
-loop333:
+loop345:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e606440 // umax v0.8h, v2.8h, v0.8h
@@ -5728,11 +6039,11 @@ loop333:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop333
+	BGE loop345
 
-single334:
+single346:
 	ADDS $8, R0
-	BLT partial335
+	BLT partial347
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
@@ -5742,9 +6053,9 @@ single334:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial335:
+partial347:
 	ADDS $8, R0
-	BEQ done336
+	BEQ done348
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -5778,196 +6089,10 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done336:
-	RET
-
-TEXT ·opMaximumUint32NEON(SB), $80-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	ADD $16, RSP, R0
-	MOVD scalars+40(FP), R1
-	MOVD x+8(FP), R2
-	MOVD $16, R3
-	TBZ $0, R1, vector337
-	VLD1R (R2), [V1.S4]
-	ADD $0, R0, R2
-	FSTPQ (F1, F1), (R2)
-	MOVD ZR, R3
-
-vector337:
-	MOVD y+16(FP), R4
-	MOVD $16, R5
-	TBZ $1, R1, vector338
-	VLD1R (R4), [V1.S4]
-	ADD $32, R0, R4
-	FSTPQ (F1, F1), (R4)
-	MOVD ZR, R5
-
-vector338:
-	MOVD n+32(FP), R0
-	MOVD dst+0(FP), R1
-	SUBS $8, R0
-	BLT single340
-	PCALIGN $16
-
-loop339:
-	FLDPQ (R2), (F1, F2)
-	FLDPQ (R4), (F3, F4)
-	WORD $0x6ea16461 // umax v1.4s, v3.4s, v1.4s
-	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
-	FSTPQ (F1, F2), (R1)
-	ADD $32, R1, R1
-	ADD R3<<1, R2, R2
-	ADD R5<<1, R4, R4
-	SUBS $8, R0
-	BGE loop339
-
-single340:
-	ADDS $4, R0
-	BLT partial341
-	FMOVQ (R2), F1
-	FMOVQ (R4), F2
-	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
-	FMOVQ F1, (R1)
-	ADD $16, R1, R1
-	ADD R3<<0, R2, R2
-	ADD R5<<0, R4, R4
-	SUB $4, R0
-
-partial341:
-	ADDS $4, R0
-	BEQ done342
-	VDUP R0, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R0, R0
-	LSL $2, R0
-	MOVD $4, R3
-	CMP R3, R0
-	CSEL LT, R0, R3, R3
-	MOVD $8, R5
-	CMP R5, R0
-	CSEL LT, R0, R5, R5
-	FMOVS (R2), F1
-	ADD R3<<0, R2, R6
-	VLD1 (R6), V1.S[1]
-	ADD R5<<0, R2, R6
-	VLD1 (R6), V1.S[2]
-	ADD R0<<0, R2, R2
-	VLD1 (R2), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	FMOVS (R4), F2
-	ADD R3<<0, R4, R2
-	VLD1 (R2), V2.S[1]
-	ADD R5<<0, R4, R2
-	VLD1 (R2), V2.S[2]
-	ADD R0<<0, R4, R2
-	VLD1 (R2), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x6ea16400 // umax v0.4s, v0.4s, v1.4s
-	ADD R0<<0, R1, R0
-	VST1 V0.S[3], (R0)
-	ADD R5<<0, R1, R0
-	VST1 V0.S[2], (R0)
-	ADD R3<<0, R1, R0
-	VST1 V0.S[1], (R0)
-	FMOVS F0, (R1)
-
-done342:
-	RET
-
-TEXT ·opMaximumUint64NEON(SB), $80-48
-	ADD $16, RSP, R0
-	MOVD scalars+40(FP), R1
-	MOVD x+8(FP), R2
-	MOVD $16, R3
-	TBZ $0, R1, vector343
-	VLD1R (R2), [V0.D2]
-	ADD $0, R0, R2
-	FSTPQ (F0, F0), (R2)
-	MOVD ZR, R3
-
-vector343:
-	MOVD y+16(FP), R4
-	MOVD $16, R5
-	TBZ $1, R1, vector344
-	VLD1R (R4), [V0.D2]
-	ADD $32, R0, R4
-	FSTPQ (F0, F0), (R4)
-	MOVD ZR, R5
-
-vector344:
-	MOVD n+32(FP), R0
-	MOVD dst+0(FP), R1
-	SUBS $4, R0
-	BLT single346
-	PCALIGN $16
-
-loop345:
-	FLDPQ (R2), (F0, F1)
-	FLDPQ (R4), (F2, F3)
-	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
-	WORD $0x6e601c44 // bsl v4.16b, v2.16b, v0.16b
-	WORD $0x6ee13460 // cmhi v0.2d, v3.2d, v1.2d
-	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
-	FSTPQ (F4, F0), (R1)
-	ADD $32, R1, R1
-	ADD R3<<1, R2, R2
-	ADD R5<<1, R4, R4
-	SUBS $4, R0
-	BGE loop345
-
-single346:
-	ADDS $2, R0
-	BLT partial347
-	FMOVQ (R2), F0
-	FMOVQ (R4), F1
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVQ F2, (R1)
-	ADD $16, R1, R1
-	ADD R3<<0, R2, R2
-	ADD R5<<0, R4, R4
-	SUB $2, R0
-
-partial347:
-	ADDS $2, R0
-	BEQ done348
-	VMOVI $0, V0.B16
-	ADD R0<<3, R2, R2
-	ADD $-8, R2, R2
-	MOVD R0, R3
-
-lane61:
-	VLD1R (R2), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R2, R2
-	SUBS $1, R3
-	BNE lane61
-	VMOVI $0, V1.B16
-	ADD R0<<3, R4, R2
-	ADD $-8, R2, R2
-	MOVD R0, R3
-
-lane71:
-	VLD1R (R2), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R2, R2
-	SUBS $1, R3
-	BNE lane71
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	ADD $0, R1, R1
-
-lane86:
-	FMOVD F2, (R1)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	ADD $8, R1, R1
-	SUBS $1, R0
-	BNE lane86
-
 done348:
 	RET
 
-TEXT ·opMinimumFloat32NEON(SB), $80-48
+TEXT ·opMaximumUint32NEON(SB), $80-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	ADD $16, RSP, R0
 	MOVD scalars+40(FP), R1
@@ -5998,8 +6123,8 @@ vector350:
 loop351:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
-	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
-	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
+	WORD $0x6ea16461 // umax v1.4s, v3.4s, v1.4s
+	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
 	FSTPQ (F1, F2), (R1)
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
@@ -6012,7 +6137,7 @@ single352:
 	BLT partial353
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
+	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
 	FMOVQ F1, (R1)
 	ADD $16, R1, R1
 	ADD R3<<0, R2, R2
@@ -6048,7 +6173,7 @@ partial353:
 	ADD R0<<0, R4, R2
 	VLD1 (R2), V2.S[3]
 	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x6ea16400 // umax v0.4s, v0.4s, v1.4s
 	ADD R0<<0, R1, R0
 	VST1 V0.S[3], (R0)
 	ADD R5<<0, R1, R0
@@ -6060,7 +6185,7 @@ partial353:
 done354:
 	RET
 
-TEXT ·opMinimumFloat64NEON(SB), $80-48
+TEXT ·opMaximumUint64NEON(SB), $80-48
 	ADD $16, RSP, R0
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
@@ -6090,9 +6215,11 @@ vector356:
 loop357:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
-	WORD $0x4ee0f440 // fmin v0.2d, v2.2d, v0.2d
-	WORD $0x4ee1f461 // fmin v1.2d, v3.2d, v1.2d
-	FSTPQ (F0, F1), (R1)
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6e601c44 // bsl v4.16b, v2.16b, v0.16b
+	WORD $0x6ee13460 // cmhi v0.2d, v3.2d, v1.2d
+	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
+	FSTPQ (F4, F0), (R1)
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
@@ -6104,8 +6231,9 @@ single358:
 	BLT partial359
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
-	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
-	FMOVQ F0, (R1)
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVQ F2, (R1)
 	ADD $16, R1, R1
 	ADD R3<<0, R2, R2
 	ADD R5<<0, R4, R4
@@ -6114,6 +6242,189 @@ single358:
 partial359:
 	ADDS $2, R0
 	BEQ done360
+	VMOVI $0, V0.B16
+	ADD R0<<3, R2, R2
+	ADD $-8, R2, R2
+	MOVD R0, R3
+
+lane61:
+	VLD1R (R2), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R2, R2
+	SUBS $1, R3
+	BNE lane61
+	VMOVI $0, V1.B16
+	ADD R0<<3, R4, R2
+	ADD $-8, R2, R2
+	MOVD R0, R3
+
+lane71:
+	VLD1R (R2), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R2, R2
+	SUBS $1, R3
+	BNE lane71
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	ADD $0, R1, R1
+
+lane86:
+	FMOVD F2, (R1)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R1, R1
+	SUBS $1, R0
+	BNE lane86
+
+done360:
+	RET
+
+TEXT ·opMinimumFloat32NEON(SB), $80-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector361
+	VLD1R (R2), [V1.S4]
+	ADD $0, R0, R2
+	FSTPQ (F1, F1), (R2)
+	MOVD ZR, R3
+
+vector361:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector362
+	VLD1R (R4), [V1.S4]
+	ADD $32, R0, R4
+	FSTPQ (F1, F1), (R4)
+	MOVD ZR, R5
+
+vector362:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single364
+	PCALIGN $16
+
+loop363:
+	FLDPQ (R2), (F1, F2)
+	FLDPQ (R4), (F3, F4)
+	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
+	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
+	FSTPQ (F1, F2), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop363
+
+single364:
+	ADDS $4, R0
+	BLT partial365
+	FMOVQ (R2), F1
+	FMOVQ (R4), F2
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
+	FMOVQ F1, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial365:
+	ADDS $4, R0
+	BEQ done366
+	VDUP R0, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R0, R0
+	LSL $2, R0
+	MOVD $4, R3
+	CMP R3, R0
+	CSEL LT, R0, R3, R3
+	MOVD $8, R5
+	CMP R5, R0
+	CSEL LT, R0, R5, R5
+	FMOVS (R2), F1
+	ADD R3<<0, R2, R6
+	VLD1 (R6), V1.S[1]
+	ADD R5<<0, R2, R6
+	VLD1 (R6), V1.S[2]
+	ADD R0<<0, R2, R2
+	VLD1 (R2), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	FMOVS (R4), F2
+	ADD R3<<0, R4, R2
+	VLD1 (R2), V2.S[1]
+	ADD R5<<0, R4, R2
+	VLD1 (R2), V2.S[2]
+	ADD R0<<0, R4, R2
+	VLD1 (R2), V2.S[3]
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	ADD R0<<0, R1, R0
+	VST1 V0.S[3], (R0)
+	ADD R5<<0, R1, R0
+	VST1 V0.S[2], (R0)
+	ADD R3<<0, R1, R0
+	VST1 V0.S[1], (R0)
+	FMOVS F0, (R1)
+
+done366:
+	RET
+
+TEXT ·opMinimumFloat64NEON(SB), $80-48
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector367
+	VLD1R (R2), [V0.D2]
+	ADD $0, R0, R2
+	FSTPQ (F0, F0), (R2)
+	MOVD ZR, R3
+
+vector367:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector368
+	VLD1R (R4), [V0.D2]
+	ADD $32, R0, R4
+	FSTPQ (F0, F0), (R4)
+	MOVD ZR, R5
+
+vector368:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $4, R0
+	BLT single370
+	PCALIGN $16
+
+loop369:
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R4), (F2, F3)
+	WORD $0x4ee0f440 // fmin v0.2d, v2.2d, v0.2d
+	WORD $0x4ee1f461 // fmin v1.2d, v3.2d, v1.2d
+	FSTPQ (F0, F1), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $4, R0
+	BGE loop369
+
+single370:
+	ADDS $2, R0
+	BLT partial371
+	FMOVQ (R2), F0
+	FMOVQ (R4), F1
+	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	FMOVQ F0, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $2, R0
+
+partial371:
+	ADDS $2, R0
+	BEQ done372
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -6146,7 +6457,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done360:
+done372:
 	RET
 
 TEXT ·opMinimumFloat16NEON(SB), $80-48
@@ -6155,29 +6466,29 @@ TEXT ·opMinimumFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector361
+	TBZ $0, R1, vector373
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FMOVQ F1, (R2)
 	MOVD ZR, R3
 
-vector361:
+vector373:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector362
+	TBZ $1, R1, vector374
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FMOVQ F1, (R4)
 	MOVD ZR, R5
 
-vector362:
+vector374:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single364
+	BLT single376
 	PCALIGN $16
 
-loop363:
+loop375:
 	FMOVD (R2), F1
 	FMOVD 8(R2), F2
 	FMOVD (R4), F3
@@ -6196,11 +6507,11 @@ loop363:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop363
+	BGE loop375
 
-single364:
+single376:
 	ADDS $4, R0
-	BLT partial365
+	BLT partial377
 	FMOVD (R2), F1
 	FMOVD (R4), F2
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
@@ -6213,9 +6524,9 @@ single364:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial365:
+partial377:
 	ADDS $4, R0
-	BEQ done366
+	BEQ done378
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R3
@@ -6262,7 +6573,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done366:
+done378:
 	RET
 
 TEXT ·opMinimumBFloat16NEON(SB), $80-48
@@ -6271,29 +6582,29 @@ TEXT ·opMinimumBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector367
+	TBZ $0, R1, vector379
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector367:
+vector379:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector368
+	TBZ $1, R1, vector380
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector368:
+vector380:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single370
+	BLT single382
 	PCALIGN $16
 
-loop369:
+loop381:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4f305425 // shl v5.4s, v1.4s, #16
@@ -6319,11 +6630,11 @@ loop369:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop369
+	BGE loop381
 
-single370:
+single382:
 	ADDS $8, R0
-	BLT partial371
+	BLT partial383
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4f305423 // shl v3.4s, v1.4s, #16
@@ -6341,9 +6652,9 @@ single370:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial371:
+partial383:
 	ADDS $8, R0
-	BEQ done372
+	BEQ done384
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -6385,7 +6696,7 @@ lane111:
 	SUBS $1, R0
 	BNE lane111
 
-done372:
+done384:
 	RET
 
 TEXT ·opMinimumInt8NEON(SB), $80-48
@@ -6393,29 +6704,29 @@ TEXT ·opMinimumInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector373
+	TBZ $0, R1, vector385
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector373:
+vector385:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector374
+	TBZ $1, R1, vector386
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector374:
+vector386:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single376
+	BLT single388
 	PCALIGN $16
 
-loop375:
+loop387:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e206c40 // smin v0.16b, v2.16b, v0.16b
@@ -6425,11 +6736,11 @@ loop375:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop375
+	BGE loop387
 
-single376:
+single388:
 	ADDS $16, R0
-	BLT partial377
+	BLT partial389
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
@@ -6439,9 +6750,9 @@ single376:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial377:
+partial389:
 	ADDS $16, R0
-	BEQ done378
+	BEQ done390
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -6475,7 +6786,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done378:
+done390:
 	RET
 
 TEXT ·opMinimumInt16NEON(SB), $80-48
@@ -6483,29 +6794,29 @@ TEXT ·opMinimumInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector379
+	TBZ $0, R1, vector391
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector379:
+vector391:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector380
+	TBZ $1, R1, vector392
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector380:
+vector392:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single382
+	BLT single394
 	PCALIGN $16
 
-loop381:
+loop393:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e606c40 // smin v0.8h, v2.8h, v0.8h
@@ -6515,11 +6826,11 @@ loop381:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop381
+	BGE loop393
 
-single382:
+single394:
 	ADDS $8, R0
-	BLT partial383
+	BLT partial395
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
@@ -6529,9 +6840,9 @@ single382:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial383:
+partial395:
 	ADDS $8, R0
-	BEQ done384
+	BEQ done396
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -6565,7 +6876,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done384:
+done396:
 	RET
 
 TEXT ·opMinimumInt32NEON(SB), $80-48
@@ -6574,29 +6885,29 @@ TEXT ·opMinimumInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector385
+	TBZ $0, R1, vector397
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector385:
+vector397:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector386
+	TBZ $1, R1, vector398
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector386:
+vector398:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single388
+	BLT single400
 	PCALIGN $16
 
-loop387:
+loop399:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ea16c61 // smin v1.4s, v3.4s, v1.4s
@@ -6606,11 +6917,11 @@ loop387:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop387
+	BGE loop399
 
-single388:
+single400:
 	ADDS $4, R0
-	BLT partial389
+	BLT partial401
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
@@ -6620,9 +6931,9 @@ single388:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial389:
+partial401:
 	ADDS $4, R0
-	BEQ done390
+	BEQ done402
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -6658,7 +6969,7 @@ partial389:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done390:
+done402:
 	RET
 
 TEXT ·opMinimumInt64NEON(SB), $80-48
@@ -6666,29 +6977,29 @@ TEXT ·opMinimumInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector391
+	TBZ $0, R1, vector403
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector391:
+vector403:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector392
+	TBZ $1, R1, vector404
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector392:
+vector404:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single394
+	BLT single406
 	PCALIGN $16
 
-loop393:
+loop405:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
@@ -6700,11 +7011,11 @@ loop393:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop393
+	BGE loop405
 
-single394:
+single406:
 	ADDS $2, R0
-	BLT partial395
+	BLT partial407
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
@@ -6715,9 +7026,9 @@ single394:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial395:
+partial407:
 	ADDS $2, R0
-	BEQ done396
+	BEQ done408
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -6751,7 +7062,7 @@ lane86:
 	SUBS $1, R0
 	BNE lane86
 
-done396:
+done408:
 	RET
 
 TEXT ·opMinimumUint8NEON(SB), $80-48
@@ -6759,29 +7070,29 @@ TEXT ·opMinimumUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector397
+	TBZ $0, R1, vector409
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector397:
+vector409:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector398
+	TBZ $1, R1, vector410
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector398:
+vector410:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single400
+	BLT single412
 	PCALIGN $16
 
-loop399:
+loop411:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e206c40 // umin v0.16b, v2.16b, v0.16b
@@ -6791,11 +7102,11 @@ loop399:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop399
+	BGE loop411
 
-single400:
+single412:
 	ADDS $16, R0
-	BLT partial401
+	BLT partial413
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
@@ -6805,9 +7116,9 @@ single400:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial401:
+partial413:
 	ADDS $16, R0
-	BEQ done402
+	BEQ done414
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -6841,7 +7152,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done402:
+done414:
 	RET
 
 TEXT ·opMinimumUint16NEON(SB), $80-48
@@ -6849,29 +7160,29 @@ TEXT ·opMinimumUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector403
+	TBZ $0, R1, vector415
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector403:
+vector415:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector404
+	TBZ $1, R1, vector416
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector404:
+vector416:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single406
+	BLT single418
 	PCALIGN $16
 
-loop405:
+loop417:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e606c40 // umin v0.8h, v2.8h, v0.8h
@@ -6881,11 +7192,11 @@ loop405:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop405
+	BGE loop417
 
-single406:
+single418:
 	ADDS $8, R0
-	BLT partial407
+	BLT partial419
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
@@ -6895,9 +7206,9 @@ single406:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial407:
+partial419:
 	ADDS $8, R0
-	BEQ done408
+	BEQ done420
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -6931,7 +7242,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done408:
+done420:
 	RET
 
 TEXT ·opMinimumUint32NEON(SB), $80-48
@@ -6940,29 +7251,29 @@ TEXT ·opMinimumUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector409
+	TBZ $0, R1, vector421
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector409:
+vector421:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector410
+	TBZ $1, R1, vector422
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector410:
+vector422:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single412
+	BLT single424
 	PCALIGN $16
 
-loop411:
+loop423:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ea16c61 // umin v1.4s, v3.4s, v1.4s
@@ -6972,11 +7283,11 @@ loop411:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop411
+	BGE loop423
 
-single412:
+single424:
 	ADDS $4, R0
-	BLT partial413
+	BLT partial425
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
@@ -6986,9 +7297,9 @@ single412:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial413:
+partial425:
 	ADDS $4, R0
-	BEQ done414
+	BEQ done426
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -7024,7 +7335,7 @@ partial413:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done414:
+done426:
 	RET
 
 TEXT ·opMinimumUint64NEON(SB), $80-48
@@ -7032,29 +7343,29 @@ TEXT ·opMinimumUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector415
+	TBZ $0, R1, vector427
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector415:
+vector427:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector416
+	TBZ $1, R1, vector428
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector416:
+vector428:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single418
+	BLT single430
 	PCALIGN $16
 
-loop417:
+loop429:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
@@ -7066,11 +7377,11 @@ loop417:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop417
+	BGE loop429
 
-single418:
+single430:
 	ADDS $2, R0
-	BLT partial419
+	BLT partial431
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
@@ -7081,9 +7392,9 @@ single418:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial419:
+partial431:
 	ADDS $2, R0
-	BEQ done420
+	BEQ done432
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -7117,7 +7428,7 @@ lane86:
 	SUBS $1, R0
 	BNE lane86
 
-done420:
+done432:
 	RET
 
 TEXT ·opClipFloat32NEON(SB), $112-48
@@ -7126,38 +7437,38 @@ TEXT ·opClipFloat32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector421
+	TBZ $0, R1, vector433
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector421:
+vector433:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector422
+	TBZ $1, R1, vector434
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector422:
+vector434:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector423
+	TBZ $2, R1, vector435
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector423:
+vector435:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single425
+	BLT single437
 	PCALIGN $16
 
-loop424:
+loop436:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -7175,11 +7486,11 @@ loop424:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop424
+	BGE loop436
 
-single425:
+single437:
 	ADDS $4, R0
-	BLT partial426
+	BLT partial438
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -7194,9 +7505,9 @@ single425:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial426:
+partial438:
 	ADDS $4, R0
-	BEQ done427
+	BEQ done439
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -7243,7 +7554,7 @@ partial426:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done427:
+done439:
 	RET
 
 TEXT ·opClipFloat64NEON(SB), $112-48
@@ -7251,38 +7562,38 @@ TEXT ·opClipFloat64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector428
+	TBZ $0, R1, vector440
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector428:
+vector440:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector429
+	TBZ $1, R1, vector441
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector429:
+vector441:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector430
+	TBZ $2, R1, vector442
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector430:
+vector442:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single432
+	BLT single444
 	PCALIGN $16
 
-loop431:
+loop443:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -7300,11 +7611,11 @@ loop431:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop431
+	BGE loop443
 
-single432:
+single444:
 	ADDS $2, R0
-	BLT partial433
+	BLT partial445
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -7319,9 +7630,9 @@ single432:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial433:
+partial445:
 	ADDS $2, R0
-	BEQ done434
+	BEQ done446
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -7368,7 +7679,7 @@ lane120:
 	SUBS $1, R0
 	BNE lane120
 
-done434:
+done446:
 	RET
 
 TEXT ·opClipFloat16NEON(SB), $112-48
@@ -7377,38 +7688,38 @@ TEXT ·opClipFloat16NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector435
+	TBZ $0, R1, vector447
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FMOVQ F1, (R2)
 	MOVD ZR, R3
 
-vector435:
+vector447:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector436
+	TBZ $1, R1, vector448
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FMOVQ F1, (R4)
 	MOVD ZR, R5
 
-vector436:
+vector448:
 	MOVD z+24(FP), R6
 	MOVD $8, R7
-	TBZ $2, R1, vector437
+	TBZ $2, R1, vector449
 	VLD1R (R6), [V1.H8]
 	ADD $64, R0, R6
 	FMOVQ F1, (R6)
 	MOVD ZR, R7
 
-vector437:
+vector449:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single439
+	BLT single451
 	PCALIGN $16
 
-loop438:
+loop450:
 	FMOVD (R2), F1
 	FMOVD 8(R2), F2
 	FMOVD (R4), F3
@@ -7438,11 +7749,11 @@ loop438:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop438
+	BGE loop450
 
-single439:
+single451:
 	ADDS $4, R0
-	BLT partial440
+	BLT partial452
 	FMOVD (R2), F1
 	FMOVD (R4), F2
 	FMOVD (R6), F3
@@ -7461,9 +7772,9 @@ single439:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial440:
+partial452:
 	ADDS $4, R0
-	BEQ done441
+	BEQ done453
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R3
@@ -7525,7 +7836,7 @@ lane151:
 	SUBS $1, R0
 	BNE lane151
 
-done441:
+done453:
 	RET
 
 TEXT ·opClipBFloat16NEON(SB), $112-48
@@ -7534,38 +7845,38 @@ TEXT ·opClipBFloat16NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector442
+	TBZ $0, R1, vector454
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector442:
+vector454:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector443
+	TBZ $1, R1, vector455
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector443:
+vector455:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector444
+	TBZ $2, R1, vector456
 	VLD1R (R6), [V1.H8]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector444:
+vector456:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single446
+	BLT single458
 	PCALIGN $16
 
-loop445:
+loop457:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -7609,11 +7920,11 @@ loop445:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $16, R0
-	BGE loop445
+	BGE loop457
 
-single446:
+single458:
 	ADDS $8, R0
-	BLT partial447
+	BLT partial459
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -7641,9 +7952,9 @@ single446:
 	ADD R7<<0, R6, R6
 	SUB $8, R0
 
-partial447:
+partial459:
 	ADDS $8, R0
-	BEQ done448
+	BEQ done460
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -7704,7 +8015,7 @@ lane200:
 	SUBS $1, R0
 	BNE lane200
 
-done448:
+done460:
 	RET
 
 TEXT ·opClipInt8NEON(SB), $112-48
@@ -7712,38 +8023,38 @@ TEXT ·opClipInt8NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector449
+	TBZ $0, R1, vector461
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector449:
+vector461:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector450
+	TBZ $1, R1, vector462
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector450:
+vector462:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector451
+	TBZ $2, R1, vector463
 	VLD1R (R6), [V0.B16]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector451:
+vector463:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single453
+	BLT single465
 	PCALIGN $16
 
-loop452:
+loop464:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -7757,11 +8068,11 @@ loop452:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $32, R0
-	BGE loop452
+	BGE loop464
 
-single453:
+single465:
 	ADDS $16, R0
-	BLT partial454
+	BLT partial466
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -7774,9 +8085,9 @@ single453:
 	ADD R7<<0, R6, R6
 	SUB $16, R0
 
-partial454:
+partial466:
 	ADDS $16, R0
-	BEQ done455
+	BEQ done467
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -7822,7 +8133,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done455:
+done467:
 	RET
 
 TEXT ·opClipInt16NEON(SB), $112-48
@@ -7830,38 +8141,38 @@ TEXT ·opClipInt16NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector456
+	TBZ $0, R1, vector468
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector456:
+vector468:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector457
+	TBZ $1, R1, vector469
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector457:
+vector469:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector458
+	TBZ $2, R1, vector470
 	VLD1R (R6), [V0.H8]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector458:
+vector470:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single460
+	BLT single472
 	PCALIGN $16
 
-loop459:
+loop471:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -7875,11 +8186,11 @@ loop459:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $16, R0
-	BGE loop459
+	BGE loop471
 
-single460:
+single472:
 	ADDS $8, R0
-	BLT partial461
+	BLT partial473
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -7892,9 +8203,9 @@ single460:
 	ADD R7<<0, R6, R6
 	SUB $8, R0
 
-partial461:
+partial473:
 	ADDS $8, R0
-	BEQ done462
+	BEQ done474
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -7940,7 +8251,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done462:
+done474:
 	RET
 
 TEXT ·opClipInt32NEON(SB), $112-48
@@ -7949,38 +8260,38 @@ TEXT ·opClipInt32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector463
+	TBZ $0, R1, vector475
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector463:
+vector475:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector464
+	TBZ $1, R1, vector476
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector464:
+vector476:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector465
+	TBZ $2, R1, vector477
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector465:
+vector477:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single467
+	BLT single479
 	PCALIGN $16
 
-loop466:
+loop478:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -7994,11 +8305,11 @@ loop466:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop466
+	BGE loop478
 
-single467:
+single479:
 	ADDS $4, R0
-	BLT partial468
+	BLT partial480
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -8011,9 +8322,9 @@ single467:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial468:
+partial480:
 	ADDS $4, R0
-	BEQ done469
+	BEQ done481
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -8058,7 +8369,7 @@ partial468:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done469:
+done481:
 	RET
 
 TEXT ·opClipInt64NEON(SB), $112-48
@@ -8066,38 +8377,38 @@ TEXT ·opClipInt64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector470
+	TBZ $0, R1, vector482
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector470:
+vector482:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector471
+	TBZ $1, R1, vector483
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector471:
+vector483:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector472
+	TBZ $2, R1, vector484
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector472:
+vector484:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single474
+	BLT single486
 	PCALIGN $16
 
-loop473:
+loop485:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -8115,11 +8426,11 @@ loop473:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop473
+	BGE loop485
 
-single474:
+single486:
 	ADDS $2, R0
-	BLT partial475
+	BLT partial487
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -8134,9 +8445,9 @@ single474:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial475:
+partial487:
 	ADDS $2, R0
-	BEQ done476
+	BEQ done488
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -8183,7 +8494,7 @@ lane128:
 	SUBS $1, R0
 	BNE lane128
 
-done476:
+done488:
 	RET
 
 TEXT ·opClipUint8NEON(SB), $112-48
@@ -8191,38 +8502,38 @@ TEXT ·opClipUint8NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector477
+	TBZ $0, R1, vector489
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector477:
+vector489:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector478
+	TBZ $1, R1, vector490
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector478:
+vector490:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector479
+	TBZ $2, R1, vector491
 	VLD1R (R6), [V0.B16]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector479:
+vector491:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single481
+	BLT single493
 	PCALIGN $16
 
-loop480:
+loop492:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -8236,11 +8547,11 @@ loop480:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $32, R0
-	BGE loop480
+	BGE loop492
 
-single481:
+single493:
 	ADDS $16, R0
-	BLT partial482
+	BLT partial494
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -8253,9 +8564,9 @@ single481:
 	ADD R7<<0, R6, R6
 	SUB $16, R0
 
-partial482:
+partial494:
 	ADDS $16, R0
-	BEQ done483
+	BEQ done495
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -8301,7 +8612,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done483:
+done495:
 	RET
 
 TEXT ·opClipUint16NEON(SB), $112-48
@@ -8309,38 +8620,38 @@ TEXT ·opClipUint16NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector484
+	TBZ $0, R1, vector496
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector484:
+vector496:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector485
+	TBZ $1, R1, vector497
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector485:
+vector497:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector486
+	TBZ $2, R1, vector498
 	VLD1R (R6), [V0.H8]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector486:
+vector498:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single488
+	BLT single500
 	PCALIGN $16
 
-loop487:
+loop499:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -8354,11 +8665,11 @@ loop487:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $16, R0
-	BGE loop487
+	BGE loop499
 
-single488:
+single500:
 	ADDS $8, R0
-	BLT partial489
+	BLT partial501
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -8371,9 +8682,9 @@ single488:
 	ADD R7<<0, R6, R6
 	SUB $8, R0
 
-partial489:
+partial501:
 	ADDS $8, R0
-	BEQ done490
+	BEQ done502
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -8419,7 +8730,7 @@ lane96:
 	SUBS $1, R0
 	BNE lane96
 
-done490:
+done502:
 	RET
 
 TEXT ·opClipUint32NEON(SB), $112-48
@@ -8428,38 +8739,38 @@ TEXT ·opClipUint32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector491
+	TBZ $0, R1, vector503
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector491:
+vector503:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector492
+	TBZ $1, R1, vector504
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector492:
+vector504:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector493
+	TBZ $2, R1, vector505
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector493:
+vector505:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single495
+	BLT single507
 	PCALIGN $16
 
-loop494:
+loop506:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	FLDPQ (R6), (F5, F6)
@@ -8473,11 +8784,11 @@ loop494:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop494
+	BGE loop506
 
-single495:
+single507:
 	ADDS $4, R0
-	BLT partial496
+	BLT partial508
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -8490,9 +8801,9 @@ single495:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial496:
+partial508:
 	ADDS $4, R0
-	BEQ done497
+	BEQ done509
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -8537,7 +8848,7 @@ partial496:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done497:
+done509:
 	RET
 
 TEXT ·opClipUint64NEON(SB), $112-48
@@ -8545,38 +8856,38 @@ TEXT ·opClipUint64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector498
+	TBZ $0, R1, vector510
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector498:
+vector510:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector499
+	TBZ $1, R1, vector511
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector499:
+vector511:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector500
+	TBZ $2, R1, vector512
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector500:
+vector512:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single502
+	BLT single514
 	PCALIGN $16
 
-loop501:
+loop513:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -8594,11 +8905,11 @@ loop501:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop501
+	BGE loop513
 
-single502:
+single514:
 	ADDS $2, R0
-	BLT partial503
+	BLT partial515
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -8613,9 +8924,9 @@ single502:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial503:
+partial515:
 	ADDS $2, R0
-	BEQ done504
+	BEQ done516
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -8662,7 +8973,7 @@ lane128:
 	SUBS $1, R0
 	BNE lane128
 
-done504:
+done516:
 	RET
 
 TEXT ·opEqualFloat32NEON(SB), $80-48
@@ -8672,29 +8983,29 @@ TEXT ·opEqualFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector505
+	TBZ $0, R1, vector517
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector505:
+vector517:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector506
+	TBZ $1, R1, vector518
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector506:
+vector518:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single508
+	BLT single520
 	PCALIGN $16
 
-loop507:
+loop519:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e24e442 // fcmeq v2.4s, v2.4s, v4.4s
@@ -8711,11 +9022,11 @@ loop507:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop507
+	BGE loop519
 
-single508:
+single520:
 	ADDS $4, R0
-	BLT partial509
+	BLT partial521
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e23e442 // fcmeq v2.4s, v2.4s, v3.4s
@@ -8728,9 +9039,9 @@ single508:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial509:
+partial521:
 	ADDS $4, R0
-	BEQ done510
+	BEQ done522
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -8771,7 +9082,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done510:
+done522:
 	RET
 
 TEXT ·opEqualFloat64NEON(SB), $80-48
@@ -8780,29 +9091,29 @@ TEXT ·opEqualFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector511
+	TBZ $0, R1, vector523
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector511:
+vector523:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector512
+	TBZ $1, R1, vector524
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector512:
+vector524:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single514
+	BLT single526
 	PCALIGN $16
 
-loop513:
+loop525:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e63e421 // fcmeq v1.2d, v1.2d, v3.2d
@@ -8823,11 +9134,11 @@ loop513:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop513
+	BGE loop525
 
-single514:
+single526:
 	ADDS $2, R0
-	BLT partial515
+	BLT partial527
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e62e421 // fcmeq v1.2d, v1.2d, v2.2d
@@ -8842,9 +9153,9 @@ single514:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial515:
+partial527:
 	ADDS $2, R0
-	BEQ done516
+	BEQ done528
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -8882,7 +9193,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done516:
+done528:
 	RET
 
 TEXT ·opEqualFloat16NEON(SB), $80-48
@@ -8892,29 +9203,29 @@ TEXT ·opEqualFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector517
+	TBZ $0, R1, vector529
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FMOVQ F2, (R2)
 	MOVD ZR, R3
 
-vector517:
+vector529:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector518
+	TBZ $1, R1, vector530
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FMOVQ F2, (R4)
 	MOVD ZR, R5
 
-vector518:
+vector530:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single520
+	BLT single532
 	PCALIGN $16
 
-loop519:
+loop531:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
 	FMOVD (R4), F4
@@ -8937,11 +9248,11 @@ loop519:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop519
+	BGE loop531
 
-single520:
+single532:
 	ADDS $4, R0
-	BLT partial521
+	BLT partial533
 	FMOVD (R2), F2
 	FMOVD (R4), F3
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -8956,9 +9267,9 @@ single520:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial521:
+partial533:
 	ADDS $4, R0
-	BEQ done522
+	BEQ done534
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -9007,7 +9318,7 @@ lane108:
 	SUBS $1, R0
 	BNE lane108
 
-done522:
+done534:
 	RET
 
 TEXT ·opEqualBFloat16NEON(SB), $80-48
@@ -9017,29 +9328,29 @@ TEXT ·opEqualBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector523
+	TBZ $0, R1, vector535
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector523:
+vector535:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector524
+	TBZ $1, R1, vector536
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector524:
+vector536:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single526
+	BLT single538
 	PCALIGN $16
 
-loop525:
+loop537:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
@@ -9070,11 +9381,11 @@ loop525:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop525
+	BGE loop537
 
-single526:
+single538:
 	ADDS $8, R0
-	BLT partial527
+	BLT partial539
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
@@ -9094,9 +9405,9 @@ single526:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial527:
+partial539:
 	ADDS $8, R0
-	BEQ done528
+	BEQ done540
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -9140,7 +9451,7 @@ lane124:
 	SUBS $1, R0
 	BNE lane124
 
-done528:
+done540:
 	RET
 
 TEXT ·opEqualInt8NEON(SB), $80-48
@@ -9149,29 +9460,29 @@ TEXT ·opEqualInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector529
+	TBZ $0, R1, vector541
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector529:
+vector541:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector530
+	TBZ $1, R1, vector542
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector530:
+vector542:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single532
+	BLT single544
 	PCALIGN $16
 
-loop531:
+loop543:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e238c21 // cmeq v1.16b, v1.16b, v3.16b
@@ -9183,11 +9494,11 @@ loop531:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop531
+	BGE loop543
 
-single532:
+single544:
 	ADDS $16, R0
-	BLT partial533
+	BLT partial545
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e228c21 // cmeq v1.16b, v1.16b, v2.16b
@@ -9198,9 +9509,9 @@ single532:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial533:
+partial545:
 	ADDS $16, R0
-	BEQ done534
+	BEQ done546
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -9235,7 +9546,7 @@ lane78:
 	SUBS $1, R0
 	BNE lane78
 
-done534:
+done546:
 	RET
 
 TEXT ·opEqualInt16NEON(SB), $80-48
@@ -9244,29 +9555,29 @@ TEXT ·opEqualInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector535
+	TBZ $0, R1, vector547
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector535:
+vector547:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector536
+	TBZ $1, R1, vector548
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector536:
+vector548:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single538
+	BLT single550
 	PCALIGN $16
 
-loop537:
+loop549:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e638c21 // cmeq v1.8h, v1.8h, v3.8h
@@ -9281,11 +9592,11 @@ loop537:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop537
+	BGE loop549
 
-single538:
+single550:
 	ADDS $8, R0
-	BLT partial539
+	BLT partial551
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e628c21 // cmeq v1.8h, v1.8h, v2.8h
@@ -9297,9 +9608,9 @@ single538:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial539:
+partial551:
 	ADDS $8, R0
-	BEQ done540
+	BEQ done552
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -9335,7 +9646,7 @@ lane83:
 	SUBS $1, R0
 	BNE lane83
 
-done540:
+done552:
 	RET
 
 TEXT ·opEqualInt32NEON(SB), $80-48
@@ -9345,29 +9656,29 @@ TEXT ·opEqualInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector541
+	TBZ $0, R1, vector553
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector541:
+vector553:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector542
+	TBZ $1, R1, vector554
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector542:
+vector554:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single544
+	BLT single556
 	PCALIGN $16
 
-loop543:
+loop555:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea48c42 // cmeq v2.4s, v2.4s, v4.4s
@@ -9384,11 +9695,11 @@ loop543:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop543
+	BGE loop555
 
-single544:
+single556:
 	ADDS $4, R0
-	BLT partial545
+	BLT partial557
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea38c42 // cmeq v2.4s, v2.4s, v3.4s
@@ -9401,9 +9712,9 @@ single544:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial545:
+partial557:
 	ADDS $4, R0
-	BEQ done546
+	BEQ done558
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -9444,7 +9755,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done546:
+done558:
 	RET
 
 TEXT ·opEqualInt64NEON(SB), $80-48
@@ -9453,29 +9764,29 @@ TEXT ·opEqualInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector547
+	TBZ $0, R1, vector559
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector547:
+vector559:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector548
+	TBZ $1, R1, vector560
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector548:
+vector560:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single550
+	BLT single562
 	PCALIGN $16
 
-loop549:
+loop561:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee38c21 // cmeq v1.2d, v1.2d, v3.2d
@@ -9496,11 +9807,11 @@ loop549:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop549
+	BGE loop561
 
-single550:
+single562:
 	ADDS $2, R0
-	BLT partial551
+	BLT partial563
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee28c21 // cmeq v1.2d, v1.2d, v2.2d
@@ -9515,9 +9826,9 @@ single550:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial551:
+partial563:
 	ADDS $2, R0
-	BEQ done552
+	BEQ done564
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -9555,7 +9866,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done552:
+done564:
 	RET
 
 TEXT ·opNotEqualFloat32NEON(SB), $80-48
@@ -9565,29 +9876,29 @@ TEXT ·opNotEqualFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector553
+	TBZ $0, R1, vector565
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector553:
+vector565:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector554
+	TBZ $1, R1, vector566
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector554:
+vector566:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single556
+	BLT single568
 	PCALIGN $16
 
-loop555:
+loop567:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e24e442 // fcmeq v2.4s, v2.4s, v4.4s
@@ -9606,11 +9917,11 @@ loop555:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop555
+	BGE loop567
 
-single556:
+single568:
 	ADDS $4, R0
-	BLT partial557
+	BLT partial569
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e23e442 // fcmeq v2.4s, v2.4s, v3.4s
@@ -9624,9 +9935,9 @@ single556:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial557:
+partial569:
 	ADDS $4, R0
-	BEQ done558
+	BEQ done570
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -9668,7 +9979,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done558:
+done570:
 	RET
 
 TEXT ·opNotEqualFloat64NEON(SB), $80-48
@@ -9677,29 +9988,29 @@ TEXT ·opNotEqualFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector559
+	TBZ $0, R1, vector571
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector559:
+vector571:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector560
+	TBZ $1, R1, vector572
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector560:
+vector572:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single562
+	BLT single574
 	PCALIGN $16
 
-loop561:
+loop573:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e63e421 // fcmeq v1.2d, v1.2d, v3.2d
@@ -9722,11 +10033,11 @@ loop561:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop561
+	BGE loop573
 
-single562:
+single574:
 	ADDS $2, R0
-	BLT partial563
+	BLT partial575
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e62e421 // fcmeq v1.2d, v1.2d, v2.2d
@@ -9742,9 +10053,9 @@ single562:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial563:
+partial575:
 	ADDS $2, R0
-	BEQ done564
+	BEQ done576
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -9783,7 +10094,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done564:
+done576:
 	RET
 
 TEXT ·opNotEqualFloat16NEON(SB), $80-48
@@ -9793,29 +10104,29 @@ TEXT ·opNotEqualFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector565
+	TBZ $0, R1, vector577
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FMOVQ F2, (R2)
 	MOVD ZR, R3
 
-vector565:
+vector577:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector566
+	TBZ $1, R1, vector578
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FMOVQ F2, (R4)
 	MOVD ZR, R5
 
-vector566:
+vector578:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single568
+	BLT single580
 	PCALIGN $16
 
-loop567:
+loop579:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
 	FMOVD (R4), F4
@@ -9840,11 +10151,11 @@ loop567:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop567
+	BGE loop579
 
-single568:
+single580:
 	ADDS $4, R0
-	BLT partial569
+	BLT partial581
 	FMOVD (R2), F2
 	FMOVD (R4), F3
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -9860,9 +10171,9 @@ single568:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial569:
+partial581:
 	ADDS $4, R0
-	BEQ done570
+	BEQ done582
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -9912,7 +10223,7 @@ lane112:
 	SUBS $1, R0
 	BNE lane112
 
-done570:
+done582:
 	RET
 
 TEXT ·opNotEqualBFloat16NEON(SB), $80-48
@@ -9922,29 +10233,29 @@ TEXT ·opNotEqualBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector571
+	TBZ $0, R1, vector583
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector571:
+vector583:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector572
+	TBZ $1, R1, vector584
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector572:
+vector584:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single574
+	BLT single586
 	PCALIGN $16
 
-loop573:
+loop585:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
@@ -9979,11 +10290,11 @@ loop573:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop573
+	BGE loop585
 
-single574:
+single586:
 	ADDS $8, R0
-	BLT partial575
+	BLT partial587
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
@@ -10005,9 +10316,9 @@ single574:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial575:
+partial587:
 	ADDS $8, R0
-	BEQ done576
+	BEQ done588
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -10053,7 +10364,7 @@ lane132:
 	SUBS $1, R0
 	BNE lane132
 
-done576:
+done588:
 	RET
 
 TEXT ·opNotEqualInt8NEON(SB), $80-48
@@ -10062,29 +10373,29 @@ TEXT ·opNotEqualInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector577
+	TBZ $0, R1, vector589
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector577:
+vector589:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector578
+	TBZ $1, R1, vector590
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector578:
+vector590:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single580
+	BLT single592
 	PCALIGN $16
 
-loop579:
+loop591:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e238c21 // cmeq v1.16b, v1.16b, v3.16b
@@ -10098,11 +10409,11 @@ loop579:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop579
+	BGE loop591
 
-single580:
+single592:
 	ADDS $16, R0
-	BLT partial581
+	BLT partial593
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e228c21 // cmeq v1.16b, v1.16b, v2.16b
@@ -10114,9 +10425,9 @@ single580:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial581:
+partial593:
 	ADDS $16, R0
-	BEQ done582
+	BEQ done594
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -10152,7 +10463,7 @@ lane86:
 	SUBS $1, R0
 	BNE lane86
 
-done582:
+done594:
 	RET
 
 TEXT ·opNotEqualInt16NEON(SB), $80-48
@@ -10161,29 +10472,29 @@ TEXT ·opNotEqualInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector583
+	TBZ $0, R1, vector595
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector583:
+vector595:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector584
+	TBZ $1, R1, vector596
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector584:
+vector596:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single586
+	BLT single598
 	PCALIGN $16
 
-loop585:
+loop597:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e638c21 // cmeq v1.8h, v1.8h, v3.8h
@@ -10200,11 +10511,11 @@ loop585:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop585
+	BGE loop597
 
-single586:
+single598:
 	ADDS $8, R0
-	BLT partial587
+	BLT partial599
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e628c21 // cmeq v1.8h, v1.8h, v2.8h
@@ -10217,9 +10528,9 @@ single586:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial587:
+partial599:
 	ADDS $8, R0
-	BEQ done588
+	BEQ done600
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -10256,7 +10567,7 @@ lane91:
 	SUBS $1, R0
 	BNE lane91
 
-done588:
+done600:
 	RET
 
 TEXT ·opNotEqualInt32NEON(SB), $80-48
@@ -10266,29 +10577,29 @@ TEXT ·opNotEqualInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector589
+	TBZ $0, R1, vector601
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector589:
+vector601:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector590
+	TBZ $1, R1, vector602
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector590:
+vector602:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single592
+	BLT single604
 	PCALIGN $16
 
-loop591:
+loop603:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea48c42 // cmeq v2.4s, v2.4s, v4.4s
@@ -10307,11 +10618,11 @@ loop591:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop591
+	BGE loop603
 
-single592:
+single604:
 	ADDS $4, R0
-	BLT partial593
+	BLT partial605
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea38c42 // cmeq v2.4s, v2.4s, v3.4s
@@ -10325,9 +10636,9 @@ single592:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial593:
+partial605:
 	ADDS $4, R0
-	BEQ done594
+	BEQ done606
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -10369,7 +10680,7 @@ lane102:
 	SUBS $1, R0
 	BNE lane102
 
-done594:
+done606:
 	RET
 
 TEXT ·opNotEqualInt64NEON(SB), $80-48
@@ -10378,29 +10689,29 @@ TEXT ·opNotEqualInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector595
+	TBZ $0, R1, vector607
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector595:
+vector607:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector596
+	TBZ $1, R1, vector608
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector596:
+vector608:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single598
+	BLT single610
 	PCALIGN $16
 
-loop597:
+loop609:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee38c21 // cmeq v1.2d, v1.2d, v3.2d
@@ -10423,11 +10734,11 @@ loop597:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop597
+	BGE loop609
 
-single598:
+single610:
 	ADDS $2, R0
-	BLT partial599
+	BLT partial611
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee28c21 // cmeq v1.2d, v1.2d, v2.2d
@@ -10443,9 +10754,9 @@ single598:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial599:
+partial611:
 	ADDS $2, R0
-	BEQ done600
+	BEQ done612
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -10484,7 +10795,7 @@ lane102:
 	SUBS $1, R0
 	BNE lane102
 
-done600:
+done612:
 	RET
 
 TEXT ·opLessFloat32NEON(SB), $80-48
@@ -10494,29 +10805,29 @@ TEXT ·opLessFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector601
+	TBZ $0, R1, vector613
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector601:
+vector613:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector602
+	TBZ $1, R1, vector614
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector602:
+vector614:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single604
+	BLT single616
 	PCALIGN $16
 
-loop603:
+loop615:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea2e482 // fcmgt v2.4s, v4.4s, v2.4s
@@ -10533,11 +10844,11 @@ loop603:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop603
+	BGE loop615
 
-single604:
+single616:
 	ADDS $4, R0
-	BLT partial605
+	BLT partial617
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
@@ -10550,9 +10861,9 @@ single604:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial605:
+partial617:
 	ADDS $4, R0
-	BEQ done606
+	BEQ done618
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -10593,7 +10904,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done606:
+done618:
 	RET
 
 TEXT ·opLessFloat64NEON(SB), $80-48
@@ -10602,29 +10913,29 @@ TEXT ·opLessFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector607
+	TBZ $0, R1, vector619
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector607:
+vector619:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector608
+	TBZ $1, R1, vector620
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector608:
+vector620:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single610
+	BLT single622
 	PCALIGN $16
 
-loop609:
+loop621:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee1e461 // fcmgt v1.2d, v3.2d, v1.2d
@@ -10645,11 +10956,11 @@ loop609:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop609
+	BGE loop621
 
-single610:
+single622:
 	ADDS $2, R0
-	BLT partial611
+	BLT partial623
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee1e441 // fcmgt v1.2d, v2.2d, v1.2d
@@ -10664,9 +10975,9 @@ single610:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial611:
+partial623:
 	ADDS $2, R0
-	BEQ done612
+	BEQ done624
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -10704,7 +11015,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done612:
+done624:
 	RET
 
 TEXT ·opLessFloat16NEON(SB), $80-48
@@ -10714,29 +11025,29 @@ TEXT ·opLessFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector613
+	TBZ $0, R1, vector625
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FMOVQ F2, (R2)
 	MOVD ZR, R3
 
-vector613:
+vector625:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector614
+	TBZ $1, R1, vector626
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FMOVQ F2, (R4)
 	MOVD ZR, R5
 
-vector614:
+vector626:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single616
+	BLT single628
 	PCALIGN $16
 
-loop615:
+loop627:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
 	FMOVD (R4), F4
@@ -10759,11 +11070,11 @@ loop615:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop615
+	BGE loop627
 
-single616:
+single628:
 	ADDS $4, R0
-	BLT partial617
+	BLT partial629
 	FMOVD (R2), F2
 	FMOVD (R4), F3
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -10778,9 +11089,9 @@ single616:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial617:
+partial629:
 	ADDS $4, R0
-	BEQ done618
+	BEQ done630
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -10829,7 +11140,7 @@ lane108:
 	SUBS $1, R0
 	BNE lane108
 
-done618:
+done630:
 	RET
 
 TEXT ·opLessBFloat16NEON(SB), $80-48
@@ -10839,29 +11150,29 @@ TEXT ·opLessBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector619
+	TBZ $0, R1, vector631
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector619:
+vector631:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector620
+	TBZ $1, R1, vector632
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector620:
+vector632:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single622
+	BLT single634
 	PCALIGN $16
 
-loop621:
+loop633:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
@@ -10892,11 +11203,11 @@ loop621:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop621
+	BGE loop633
 
-single622:
+single634:
 	ADDS $8, R0
-	BLT partial623
+	BLT partial635
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
@@ -10916,9 +11227,9 @@ single622:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial623:
+partial635:
 	ADDS $8, R0
-	BEQ done624
+	BEQ done636
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -10962,7 +11273,7 @@ lane124:
 	SUBS $1, R0
 	BNE lane124
 
-done624:
+done636:
 	RET
 
 TEXT ·opLessInt8NEON(SB), $80-48
@@ -10971,29 +11282,29 @@ TEXT ·opLessInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector625
+	TBZ $0, R1, vector637
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector625:
+vector637:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector626
+	TBZ $1, R1, vector638
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector626:
+vector638:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single628
+	BLT single640
 	PCALIGN $16
 
-loop627:
+loop639:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e213461 // cmgt v1.16b, v3.16b, v1.16b
@@ -11005,11 +11316,11 @@ loop627:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop627
+	BGE loop639
 
-single628:
+single640:
 	ADDS $16, R0
-	BLT partial629
+	BLT partial641
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e213441 // cmgt v1.16b, v2.16b, v1.16b
@@ -11020,9 +11331,9 @@ single628:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial629:
+partial641:
 	ADDS $16, R0
-	BEQ done630
+	BEQ done642
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -11057,7 +11368,7 @@ lane82:
 	SUBS $1, R0
 	BNE lane82
 
-done630:
+done642:
 	RET
 
 TEXT ·opLessInt16NEON(SB), $80-48
@@ -11066,29 +11377,29 @@ TEXT ·opLessInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector631
+	TBZ $0, R1, vector643
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector631:
+vector643:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector632
+	TBZ $1, R1, vector644
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector632:
+vector644:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single634
+	BLT single646
 	PCALIGN $16
 
-loop633:
+loop645:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e613461 // cmgt v1.8h, v3.8h, v1.8h
@@ -11103,11 +11414,11 @@ loop633:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop633
+	BGE loop645
 
-single634:
+single646:
 	ADDS $8, R0
-	BLT partial635
+	BLT partial647
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e613441 // cmgt v1.8h, v2.8h, v1.8h
@@ -11119,9 +11430,9 @@ single634:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial635:
+partial647:
 	ADDS $8, R0
-	BEQ done636
+	BEQ done648
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -11157,7 +11468,7 @@ lane87:
 	SUBS $1, R0
 	BNE lane87
 
-done636:
+done648:
 	RET
 
 TEXT ·opLessInt32NEON(SB), $80-48
@@ -11167,29 +11478,29 @@ TEXT ·opLessInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector637
+	TBZ $0, R1, vector649
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector637:
+vector649:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector638
+	TBZ $1, R1, vector650
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector638:
+vector650:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single640
+	BLT single652
 	PCALIGN $16
 
-loop639:
+loop651:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ea23482 // cmgt v2.4s, v4.4s, v2.4s
@@ -11206,11 +11517,11 @@ loop639:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop639
+	BGE loop651
 
-single640:
+single652:
 	ADDS $4, R0
-	BLT partial641
+	BLT partial653
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
@@ -11223,9 +11534,9 @@ single640:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial641:
+partial653:
 	ADDS $4, R0
-	BEQ done642
+	BEQ done654
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -11266,7 +11577,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done642:
+done654:
 	RET
 
 TEXT ·opLessInt64NEON(SB), $80-48
@@ -11275,29 +11586,29 @@ TEXT ·opLessInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector643
+	TBZ $0, R1, vector655
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector643:
+vector655:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector644
+	TBZ $1, R1, vector656
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector644:
+vector656:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single646
+	BLT single658
 	PCALIGN $16
 
-loop645:
+loop657:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ee13461 // cmgt v1.2d, v3.2d, v1.2d
@@ -11318,11 +11629,11 @@ loop645:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop645
+	BGE loop657
 
-single646:
+single658:
 	ADDS $2, R0
-	BLT partial647
+	BLT partial659
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ee13441 // cmgt v1.2d, v2.2d, v1.2d
@@ -11337,9 +11648,9 @@ single646:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial647:
+partial659:
 	ADDS $2, R0
-	BEQ done648
+	BEQ done660
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -11377,7 +11688,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done648:
+done660:
 	RET
 
 TEXT ·opLessUint8NEON(SB), $80-48
@@ -11386,29 +11697,29 @@ TEXT ·opLessUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector649
+	TBZ $0, R1, vector661
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector649:
+vector661:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector650
+	TBZ $1, R1, vector662
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector650:
+vector662:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single652
+	BLT single664
 	PCALIGN $16
 
-loop651:
+loop663:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e213461 // cmhi v1.16b, v3.16b, v1.16b
@@ -11420,11 +11731,11 @@ loop651:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop651
+	BGE loop663
 
-single652:
+single664:
 	ADDS $16, R0
-	BLT partial653
+	BLT partial665
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e213441 // cmhi v1.16b, v2.16b, v1.16b
@@ -11435,9 +11746,9 @@ single652:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial653:
+partial665:
 	ADDS $16, R0
-	BEQ done654
+	BEQ done666
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -11472,7 +11783,7 @@ lane82:
 	SUBS $1, R0
 	BNE lane82
 
-done654:
+done666:
 	RET
 
 TEXT ·opLessUint16NEON(SB), $80-48
@@ -11481,29 +11792,29 @@ TEXT ·opLessUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector655
+	TBZ $0, R1, vector667
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector655:
+vector667:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector656
+	TBZ $1, R1, vector668
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector656:
+vector668:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single658
+	BLT single670
 	PCALIGN $16
 
-loop657:
+loop669:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e613461 // cmhi v1.8h, v3.8h, v1.8h
@@ -11518,11 +11829,11 @@ loop657:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop657
+	BGE loop669
 
-single658:
+single670:
 	ADDS $8, R0
-	BLT partial659
+	BLT partial671
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e613441 // cmhi v1.8h, v2.8h, v1.8h
@@ -11534,9 +11845,9 @@ single658:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial659:
+partial671:
 	ADDS $8, R0
-	BEQ done660
+	BEQ done672
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -11572,7 +11883,7 @@ lane87:
 	SUBS $1, R0
 	BNE lane87
 
-done660:
+done672:
 	RET
 
 TEXT ·opLessUint32NEON(SB), $80-48
@@ -11582,29 +11893,29 @@ TEXT ·opLessUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector661
+	TBZ $0, R1, vector673
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector661:
+vector673:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector662
+	TBZ $1, R1, vector674
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector662:
+vector674:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single664
+	BLT single676
 	PCALIGN $16
 
-loop663:
+loop675:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea23482 // cmhi v2.4s, v4.4s, v2.4s
@@ -11621,11 +11932,11 @@ loop663:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop663
+	BGE loop675
 
-single664:
+single676:
 	ADDS $4, R0
-	BLT partial665
+	BLT partial677
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea23462 // cmhi v2.4s, v3.4s, v2.4s
@@ -11638,9 +11949,9 @@ single664:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial665:
+partial677:
 	ADDS $4, R0
-	BEQ done666
+	BEQ done678
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -11681,7 +11992,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done666:
+done678:
 	RET
 
 TEXT ·opLessUint64NEON(SB), $80-48
@@ -11690,29 +12001,29 @@ TEXT ·opLessUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector667
+	TBZ $0, R1, vector679
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector667:
+vector679:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector668
+	TBZ $1, R1, vector680
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector668:
+vector680:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single670
+	BLT single682
 	PCALIGN $16
 
-loop669:
+loop681:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee13461 // cmhi v1.2d, v3.2d, v1.2d
@@ -11733,11 +12044,11 @@ loop669:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop669
+	BGE loop681
 
-single670:
+single682:
 	ADDS $2, R0
-	BLT partial671
+	BLT partial683
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee13441 // cmhi v1.2d, v2.2d, v1.2d
@@ -11752,9 +12063,9 @@ single670:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial671:
+partial683:
 	ADDS $2, R0
-	BEQ done672
+	BEQ done684
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -11792,7 +12103,7 @@ lane98:
 	SUBS $1, R0
 	BNE lane98
 
-done672:
+done684:
 	RET
 
 TEXT ·opLessEqualFloat32NEON(SB), $80-48
@@ -11802,29 +12113,29 @@ TEXT ·opLessEqualFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector673
+	TBZ $0, R1, vector685
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector673:
+vector685:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector674
+	TBZ $1, R1, vector686
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector674:
+vector686:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single676
+	BLT single688
 	PCALIGN $16
 
-loop675:
+loop687:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6e22e482 // fcmge v2.4s, v4.4s, v2.4s
@@ -11841,11 +12152,11 @@ loop675:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop675
+	BGE loop687
 
-single676:
+single688:
 	ADDS $4, R0
-	BLT partial677
+	BLT partial689
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6e22e462 // fcmge v2.4s, v3.4s, v2.4s
@@ -11858,9 +12169,9 @@ single676:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial677:
+partial689:
 	ADDS $4, R0
-	BEQ done678
+	BEQ done690
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -11901,7 +12212,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done678:
+done690:
 	RET
 
 TEXT ·opLessEqualFloat64NEON(SB), $80-48
@@ -11910,29 +12221,29 @@ TEXT ·opLessEqualFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector679
+	TBZ $0, R1, vector691
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector679:
+vector691:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector680
+	TBZ $1, R1, vector692
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector680:
+vector692:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single682
+	BLT single694
 	PCALIGN $16
 
-loop681:
+loop693:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e61e461 // fcmge v1.2d, v3.2d, v1.2d
@@ -11953,11 +12264,11 @@ loop681:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop681
+	BGE loop693
 
-single682:
+single694:
 	ADDS $2, R0
-	BLT partial683
+	BLT partial695
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e61e441 // fcmge v1.2d, v2.2d, v1.2d
@@ -11972,9 +12283,9 @@ single682:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial683:
+partial695:
 	ADDS $2, R0
-	BEQ done684
+	BEQ done696
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -12012,7 +12323,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done684:
+done696:
 	RET
 
 TEXT ·opLessEqualFloat16NEON(SB), $80-48
@@ -12022,29 +12333,29 @@ TEXT ·opLessEqualFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector685
+	TBZ $0, R1, vector697
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FMOVQ F2, (R2)
 	MOVD ZR, R3
 
-vector685:
+vector697:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector686
+	TBZ $1, R1, vector698
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FMOVQ F2, (R4)
 	MOVD ZR, R5
 
-vector686:
+vector698:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single688
+	BLT single700
 	PCALIGN $16
 
-loop687:
+loop699:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
 	FMOVD (R4), F4
@@ -12067,11 +12378,11 @@ loop687:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop687
+	BGE loop699
 
-single688:
+single700:
 	ADDS $4, R0
-	BLT partial689
+	BLT partial701
 	FMOVD (R2), F2
 	FMOVD (R4), F3
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
@@ -12086,9 +12397,9 @@ single688:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial689:
+partial701:
 	ADDS $4, R0
-	BEQ done690
+	BEQ done702
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -12137,7 +12448,7 @@ lane108:
 	SUBS $1, R0
 	BNE lane108
 
-done690:
+done702:
 	RET
 
 TEXT ·opLessEqualBFloat16NEON(SB), $80-48
@@ -12147,29 +12458,29 @@ TEXT ·opLessEqualBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector691
+	TBZ $0, R1, vector703
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector691:
+vector703:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector692
+	TBZ $1, R1, vector704
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector692:
+vector704:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single694
+	BLT single706
 	PCALIGN $16
 
-loop693:
+loop705:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4f305446 // shl v6.4s, v2.4s, #16
@@ -12200,11 +12511,11 @@ loop693:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop693
+	BGE loop705
 
-single694:
+single706:
 	ADDS $8, R0
-	BLT partial695
+	BLT partial707
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
@@ -12224,9 +12535,9 @@ single694:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial695:
+partial707:
 	ADDS $8, R0
-	BEQ done696
+	BEQ done708
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -12270,7 +12581,7 @@ lane124:
 	SUBS $1, R0
 	BNE lane124
 
-done696:
+done708:
 	RET
 
 TEXT ·opLessEqualInt8NEON(SB), $80-48
@@ -12279,29 +12590,29 @@ TEXT ·opLessEqualInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector697
+	TBZ $0, R1, vector709
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector697:
+vector709:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector698
+	TBZ $1, R1, vector710
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector698:
+vector710:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single700
+	BLT single712
 	PCALIGN $16
 
-loop699:
+loop711:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e213c61 // cmge v1.16b, v3.16b, v1.16b
@@ -12313,11 +12624,11 @@ loop699:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop699
+	BGE loop711
 
-single700:
+single712:
 	ADDS $16, R0
-	BLT partial701
+	BLT partial713
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e213c41 // cmge v1.16b, v2.16b, v1.16b
@@ -12328,9 +12639,9 @@ single700:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial701:
+partial713:
 	ADDS $16, R0
-	BEQ done702
+	BEQ done714
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -12365,7 +12676,7 @@ lane78:
 	SUBS $1, R0
 	BNE lane78
 
-done702:
+done714:
 	RET
 
 TEXT ·opLessEqualInt16NEON(SB), $80-48
@@ -12374,29 +12685,29 @@ TEXT ·opLessEqualInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector703
+	TBZ $0, R1, vector715
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector703:
+vector715:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector704
+	TBZ $1, R1, vector716
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector704:
+vector716:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single706
+	BLT single718
 	PCALIGN $16
 
-loop705:
+loop717:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e613c61 // cmge v1.8h, v3.8h, v1.8h
@@ -12411,11 +12722,11 @@ loop705:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop705
+	BGE loop717
 
-single706:
+single718:
 	ADDS $8, R0
-	BLT partial707
+	BLT partial719
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e613c41 // cmge v1.8h, v2.8h, v1.8h
@@ -12427,9 +12738,9 @@ single706:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial707:
+partial719:
 	ADDS $8, R0
-	BEQ done708
+	BEQ done720
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -12465,7 +12776,7 @@ lane83:
 	SUBS $1, R0
 	BNE lane83
 
-done708:
+done720:
 	RET
 
 TEXT ·opLessEqualInt32NEON(SB), $80-48
@@ -12475,29 +12786,29 @@ TEXT ·opLessEqualInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector709
+	TBZ $0, R1, vector721
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector709:
+vector721:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector710
+	TBZ $1, R1, vector722
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector710:
+vector722:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single712
+	BLT single724
 	PCALIGN $16
 
-loop711:
+loop723:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ea23c82 // cmge v2.4s, v4.4s, v2.4s
@@ -12514,11 +12825,11 @@ loop711:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop711
+	BGE loop723
 
-single712:
+single724:
 	ADDS $4, R0
-	BLT partial713
+	BLT partial725
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ea23c62 // cmge v2.4s, v3.4s, v2.4s
@@ -12531,9 +12842,9 @@ single712:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial713:
+partial725:
 	ADDS $4, R0
-	BEQ done714
+	BEQ done726
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -12574,7 +12885,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done714:
+done726:
 	RET
 
 TEXT ·opLessEqualInt64NEON(SB), $80-48
@@ -12583,29 +12894,29 @@ TEXT ·opLessEqualInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector715
+	TBZ $0, R1, vector727
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector715:
+vector727:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector716
+	TBZ $1, R1, vector728
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector716:
+vector728:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single718
+	BLT single730
 	PCALIGN $16
 
-loop717:
+loop729:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ee13c61 // cmge v1.2d, v3.2d, v1.2d
@@ -12626,11 +12937,11 @@ loop717:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop717
+	BGE loop729
 
-single718:
+single730:
 	ADDS $2, R0
-	BLT partial719
+	BLT partial731
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ee13c41 // cmge v1.2d, v2.2d, v1.2d
@@ -12645,9 +12956,9 @@ single718:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial719:
+partial731:
 	ADDS $2, R0
-	BEQ done720
+	BEQ done732
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -12685,7 +12996,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done720:
+done732:
 	RET
 
 TEXT ·opLessEqualUint8NEON(SB), $80-48
@@ -12694,29 +13005,29 @@ TEXT ·opLessEqualUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector721
+	TBZ $0, R1, vector733
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector721:
+vector733:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector722
+	TBZ $1, R1, vector734
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector722:
+vector734:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single724
+	BLT single736
 	PCALIGN $16
 
-loop723:
+loop735:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e213c61 // cmhs v1.16b, v3.16b, v1.16b
@@ -12728,11 +13039,11 @@ loop723:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop723
+	BGE loop735
 
-single724:
+single736:
 	ADDS $16, R0
-	BLT partial725
+	BLT partial737
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e213c41 // cmhs v1.16b, v2.16b, v1.16b
@@ -12743,9 +13054,9 @@ single724:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial725:
+partial737:
 	ADDS $16, R0
-	BEQ done726
+	BEQ done738
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -12780,7 +13091,7 @@ lane78:
 	SUBS $1, R0
 	BNE lane78
 
-done726:
+done738:
 	RET
 
 TEXT ·opLessEqualUint16NEON(SB), $80-48
@@ -12789,29 +13100,29 @@ TEXT ·opLessEqualUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector727
+	TBZ $0, R1, vector739
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector727:
+vector739:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector728
+	TBZ $1, R1, vector740
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector728:
+vector740:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single730
+	BLT single742
 	PCALIGN $16
 
-loop729:
+loop741:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e613c61 // cmhs v1.8h, v3.8h, v1.8h
@@ -12826,11 +13137,11 @@ loop729:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop729
+	BGE loop741
 
-single730:
+single742:
 	ADDS $8, R0
-	BLT partial731
+	BLT partial743
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e613c41 // cmhs v1.8h, v2.8h, v1.8h
@@ -12842,9 +13153,9 @@ single730:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial731:
+partial743:
 	ADDS $8, R0
-	BEQ done732
+	BEQ done744
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -12880,7 +13191,7 @@ lane83:
 	SUBS $1, R0
 	BNE lane83
 
-done732:
+done744:
 	RET
 
 TEXT ·opLessEqualUint32NEON(SB), $80-48
@@ -12890,29 +13201,29 @@ TEXT ·opLessEqualUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector733
+	TBZ $0, R1, vector745
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector733:
+vector745:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector734
+	TBZ $1, R1, vector746
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector734:
+vector746:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single736
+	BLT single748
 	PCALIGN $16
 
-loop735:
+loop747:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea23c82 // cmhs v2.4s, v4.4s, v2.4s
@@ -12929,11 +13240,11 @@ loop735:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop735
+	BGE loop747
 
-single736:
+single748:
 	ADDS $4, R0
-	BLT partial737
+	BLT partial749
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea23c62 // cmhs v2.4s, v3.4s, v2.4s
@@ -12946,9 +13257,9 @@ single736:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial737:
+partial749:
 	ADDS $4, R0
-	BEQ done738
+	BEQ done750
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R3
@@ -12989,7 +13300,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done738:
+done750:
 	RET
 
 TEXT ·opLessEqualUint64NEON(SB), $80-48
@@ -12998,29 +13309,29 @@ TEXT ·opLessEqualUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector739
+	TBZ $0, R1, vector751
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector739:
+vector751:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector740
+	TBZ $1, R1, vector752
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector740:
+vector752:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single742
+	BLT single754
 	PCALIGN $16
 
-loop741:
+loop753:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee13c61 // cmhs v1.2d, v3.2d, v1.2d
@@ -13041,11 +13352,11 @@ loop741:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop741
+	BGE loop753
 
-single742:
+single754:
 	ADDS $2, R0
-	BLT partial743
+	BLT partial755
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee13c41 // cmhs v1.2d, v2.2d, v1.2d
@@ -13060,9 +13371,9 @@ single742:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial743:
+partial755:
 	ADDS $2, R0
-	BEQ done744
+	BEQ done756
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -13100,7 +13411,7 @@ lane94:
 	SUBS $1, R0
 	BNE lane94
 
-done744:
+done756:
 	RET
 
 TEXT ·opNearFloat32NEON(SB), $112-48
@@ -13111,38 +13422,38 @@ TEXT ·opNearFloat32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector745
+	TBZ $0, R1, vector757
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector745:
+vector757:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector746
+	TBZ $1, R1, vector758
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector746:
+vector758:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector747
+	TBZ $2, R1, vector759
 	VLD1R (R6), [V3.S4]
 	ADD $64, R0, R6
 	FSTPQ (F3, F3), (R6)
 	MOVD ZR, R7
 
-vector747:
+vector759:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single749
+	BLT single761
 	PCALIGN $16
 
-loop748:
+loop760:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	FLDPQ (R6), (F7, F8)
@@ -13165,11 +13476,11 @@ loop748:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop748
+	BGE loop760
 
-single749:
+single761:
 	ADDS $4, R0
-	BLT partial750
+	BLT partial762
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	FMOVQ (R6), F5
@@ -13186,9 +13497,9 @@ single749:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial750:
+partial762:
 	ADDS $4, R0
-	BEQ done751
+	BEQ done763
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R3
@@ -13239,7 +13550,7 @@ lane125:
 	SUBS $1, R0
 	BNE lane125
 
-done751:
+done763:
 	RET
 
 TEXT ·opNearFloat64NEON(SB), $112-48
@@ -13249,38 +13560,38 @@ TEXT ·opNearFloat64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector752
+	TBZ $0, R1, vector764
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector752:
+vector764:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector753
+	TBZ $1, R1, vector765
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector753:
+vector765:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector754
+	TBZ $2, R1, vector766
 	VLD1R (R6), [V2.D2]
 	ADD $64, R0, R6
 	FSTPQ (F2, F2), (R6)
 	MOVD ZR, R7
 
-vector754:
+vector766:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single756
+	BLT single768
 	PCALIGN $16
 
-loop755:
+loop767:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	FLDPQ (R6), (F6, F7)
@@ -13307,11 +13618,11 @@ loop755:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop755
+	BGE loop767
 
-single756:
+single768:
 	ADDS $2, R0
-	BLT partial757
+	BLT partial769
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	FMOVQ (R6), F4
@@ -13330,9 +13641,9 @@ single756:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial757:
+partial769:
 	ADDS $2, R0
-	BEQ done758
+	BEQ done770
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -13383,7 +13694,7 @@ lane127:
 	SUBS $1, R0
 	BNE lane127
 
-done758:
+done770:
 	RET
 
 TEXT ·opSelectInt8NEON(SB), $112-48
@@ -13391,38 +13702,38 @@ TEXT ·opSelectInt8NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector759
+	TBZ $0, R1, vector771
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector759:
+vector771:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector760
+	TBZ $1, R1, vector772
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector760:
+vector772:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector761
+	TBZ $2, R1, vector773
 	VLD1R (R6), [V0.B16]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector761:
+vector773:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single763
+	BLT single775
 	PCALIGN $16
 
-loop762:
+loop774:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	FLDPQ (R6), (F4, F5)
@@ -13440,11 +13751,11 @@ loop762:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $32, R0
-	BGE loop762
+	BGE loop774
 
-single763:
+single775:
 	ADDS $16, R0
-	BLT partial764
+	BLT partial776
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -13459,9 +13770,9 @@ single763:
 	ADD R7<<0, R6, R6
 	SUB $16, R0
 
-partial764:
+partial776:
 	ADDS $16, R0
-	BEQ done765
+	BEQ done777
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -13509,7 +13820,7 @@ lane116:
 	SUBS $1, R0
 	BNE lane116
 
-done765:
+done777:
 	RET
 
 TEXT ·opSelectInt16NEON(SB), $112-48
@@ -13517,38 +13828,38 @@ TEXT ·opSelectInt16NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector766
+	TBZ $0, R1, vector778
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FMOVQ F0, (R2)
 	MOVD ZR, R3
 
-vector766:
+vector778:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector767
+	TBZ $1, R1, vector779
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector767:
+vector779:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector768
+	TBZ $2, R1, vector780
 	VLD1R (R6), [V0.H8]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector768:
+vector780:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single770
+	BLT single782
 	PCALIGN $16
 
-loop769:
+loop781:
 	FMOVD (R2), F0
 	FMOVD 8(R2), F1
 	FLDPQ (R4), (F2, F3)
@@ -13567,11 +13878,11 @@ loop769:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $16, R0
-	BGE loop769
+	BGE loop781
 
-single770:
+single782:
 	ADDS $8, R0
-	BLT partial771
+	BLT partial783
 	FMOVD (R2), F0
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -13586,9 +13897,9 @@ single770:
 	ADD R7<<0, R6, R6
 	SUB $8, R0
 
-partial771:
+partial783:
 	ADDS $8, R0
-	BEQ done772
+	BEQ done784
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -13636,7 +13947,7 @@ lane113:
 	SUBS $1, R0
 	BNE lane113
 
-done772:
+done784:
 	RET
 
 TEXT ·opSelectInt32NEON(SB), $112-48
@@ -13645,38 +13956,38 @@ TEXT ·opSelectInt32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $4, R3
-	TBZ $0, R1, vector773
+	TBZ $0, R1, vector785
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FMOVQ F1, (R2)
 	MOVD ZR, R3
 
-vector773:
+vector785:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector774
+	TBZ $1, R1, vector786
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector774:
+vector786:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector775
+	TBZ $2, R1, vector787
 	VLD1R (R6), [V1.S4]
 	ADD $64, R0, R6
 	FSTPQ (F1, F1), (R6)
 	MOVD ZR, R7
 
-vector775:
+vector787:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single777
+	BLT single789
 	PCALIGN $16
 
-loop776:
+loop788:
 	FMOVS (R2), F1
 	FMOVS 4(R2), F2
 	FLDPQ (R4), (F3, F4)
@@ -13697,11 +14008,11 @@ loop776:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop776
+	BGE loop788
 
-single777:
+single789:
 	ADDS $4, R0
-	BLT partial778
+	BLT partial790
 	FMOVS (R2), F1
 	FMOVQ (R4), F2
 	FMOVQ (R6), F3
@@ -13717,9 +14028,9 @@ single777:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial778:
+partial790:
 	ADDS $4, R0
-	BEQ done779
+	BEQ done791
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R3
@@ -13769,7 +14080,7 @@ lane91:
 	VST1 V1.S[1], (R0)
 	FMOVS F1, (R1)
 
-done779:
+done791:
 	RET
 
 TEXT ·opSelectInt64NEON(SB), $112-48
@@ -13777,38 +14088,38 @@ TEXT ·opSelectInt64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $2, R3
-	TBZ $0, R1, vector780
+	TBZ $0, R1, vector792
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FMOVQ F0, (R2)
 	MOVD ZR, R3
 
-vector780:
+vector792:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector781
+	TBZ $1, R1, vector793
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector781:
+vector793:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector782
+	TBZ $2, R1, vector794
 	VLD1R (R6), [V0.D2]
 	ADD $64, R0, R6
 	FSTPQ (F0, F0), (R6)
 	MOVD ZR, R7
 
-vector782:
+vector794:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single784
+	BLT single796
 	PCALIGN $16
 
-loop783:
+loop795:
 	VLD1R (R2), [V0.H8]
 	ADD $2, R2, R8
 	VLD1R (R8), [V1.H8]
@@ -13832,11 +14143,11 @@ loop783:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop783
+	BGE loop795
 
-single784:
+single796:
 	ADDS $2, R0
-	BLT partial785
+	BLT partial797
 	VLD1R (R2), [V0.H8]
 	FMOVQ (R4), F1
 	FMOVQ (R6), F2
@@ -13853,9 +14164,9 @@ single784:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial785:
+partial797:
 	ADDS $2, R0
-	BEQ done786
+	BEQ done798
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -13904,7 +14215,7 @@ lane122:
 	SUBS $1, R0
 	BNE lane122
 
-done786:
+done798:
 	RET
 
 TEXT ·opAndInt8NEON(SB), $80-48
@@ -13912,29 +14223,29 @@ TEXT ·opAndInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector787
+	TBZ $0, R1, vector799
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector787:
+vector799:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector788
+	TBZ $1, R1, vector800
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector788:
+vector800:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single790
+	BLT single802
 	PCALIGN $16
 
-loop789:
+loop801:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
@@ -13944,11 +14255,11 @@ loop789:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop789
+	BGE loop801
 
-single790:
+single802:
 	ADDS $16, R0
-	BLT partial791
+	BLT partial803
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
@@ -13958,9 +14269,9 @@ single790:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial791:
+partial803:
 	ADDS $16, R0
-	BEQ done792
+	BEQ done804
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -13994,7 +14305,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done792:
+done804:
 	RET
 
 TEXT ·opAndInt16NEON(SB), $80-48
@@ -14002,29 +14313,29 @@ TEXT ·opAndInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector793
+	TBZ $0, R1, vector805
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector793:
+vector805:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector794
+	TBZ $1, R1, vector806
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector794:
+vector806:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single796
+	BLT single808
 	PCALIGN $16
 
-loop795:
+loop807:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
@@ -14034,11 +14345,11 @@ loop795:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop795
+	BGE loop807
 
-single796:
+single808:
 	ADDS $8, R0
-	BLT partial797
+	BLT partial809
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
@@ -14048,9 +14359,9 @@ single796:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial797:
+partial809:
 	ADDS $8, R0
-	BEQ done798
+	BEQ done810
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -14084,7 +14395,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done798:
+done810:
 	RET
 
 TEXT ·opAndInt32NEON(SB), $80-48
@@ -14093,29 +14404,29 @@ TEXT ·opAndInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector799
+	TBZ $0, R1, vector811
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector799:
+vector811:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector800
+	TBZ $1, R1, vector812
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector800:
+vector812:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single802
+	BLT single814
 	PCALIGN $16
 
-loop801:
+loop813:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
@@ -14125,11 +14436,11 @@ loop801:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop801
+	BGE loop813
 
-single802:
+single814:
 	ADDS $4, R0
-	BLT partial803
+	BLT partial815
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
@@ -14139,9 +14450,9 @@ single802:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial803:
+partial815:
 	ADDS $4, R0
-	BEQ done804
+	BEQ done816
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -14177,7 +14488,7 @@ partial803:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done804:
+done816:
 	RET
 
 TEXT ·opAndInt64NEON(SB), $80-48
@@ -14185,29 +14496,29 @@ TEXT ·opAndInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector805
+	TBZ $0, R1, vector817
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector805:
+vector817:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector806
+	TBZ $1, R1, vector818
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector806:
+vector818:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single808
+	BLT single820
 	PCALIGN $16
 
-loop807:
+loop819:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
@@ -14217,11 +14528,11 @@ loop807:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop807
+	BGE loop819
 
-single808:
+single820:
 	ADDS $2, R0
-	BLT partial809
+	BLT partial821
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
@@ -14231,9 +14542,9 @@ single808:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial809:
+partial821:
 	ADDS $2, R0
-	BEQ done810
+	BEQ done822
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -14266,7 +14577,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done810:
+done822:
 	RET
 
 TEXT ·opOrInt8NEON(SB), $80-48
@@ -14274,29 +14585,29 @@ TEXT ·opOrInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector811
+	TBZ $0, R1, vector823
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector811:
+vector823:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector812
+	TBZ $1, R1, vector824
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector812:
+vector824:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single814
+	BLT single826
 	PCALIGN $16
 
-loop813:
+loop825:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
@@ -14306,11 +14617,11 @@ loop813:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop813
+	BGE loop825
 
-single814:
+single826:
 	ADDS $16, R0
-	BLT partial815
+	BLT partial827
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
@@ -14320,9 +14631,9 @@ single814:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial815:
+partial827:
 	ADDS $16, R0
-	BEQ done816
+	BEQ done828
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -14356,7 +14667,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done816:
+done828:
 	RET
 
 TEXT ·opOrInt16NEON(SB), $80-48
@@ -14364,29 +14675,29 @@ TEXT ·opOrInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector817
+	TBZ $0, R1, vector829
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector817:
+vector829:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector818
+	TBZ $1, R1, vector830
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector818:
+vector830:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single820
+	BLT single832
 	PCALIGN $16
 
-loop819:
+loop831:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
@@ -14396,11 +14707,11 @@ loop819:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop819
+	BGE loop831
 
-single820:
+single832:
 	ADDS $8, R0
-	BLT partial821
+	BLT partial833
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
@@ -14410,9 +14721,9 @@ single820:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial821:
+partial833:
 	ADDS $8, R0
-	BEQ done822
+	BEQ done834
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -14446,7 +14757,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done822:
+done834:
 	RET
 
 TEXT ·opOrInt32NEON(SB), $80-48
@@ -14455,29 +14766,29 @@ TEXT ·opOrInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector823
+	TBZ $0, R1, vector835
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector823:
+vector835:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector824
+	TBZ $1, R1, vector836
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector824:
+vector836:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single826
+	BLT single838
 	PCALIGN $16
 
-loop825:
+loop837:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
@@ -14487,11 +14798,11 @@ loop825:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop825
+	BGE loop837
 
-single826:
+single838:
 	ADDS $4, R0
-	BLT partial827
+	BLT partial839
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
@@ -14501,9 +14812,9 @@ single826:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial827:
+partial839:
 	ADDS $4, R0
-	BEQ done828
+	BEQ done840
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -14539,7 +14850,7 @@ partial827:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done828:
+done840:
 	RET
 
 TEXT ·opOrInt64NEON(SB), $80-48
@@ -14547,29 +14858,29 @@ TEXT ·opOrInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector829
+	TBZ $0, R1, vector841
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector829:
+vector841:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector830
+	TBZ $1, R1, vector842
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector830:
+vector842:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single832
+	BLT single844
 	PCALIGN $16
 
-loop831:
+loop843:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
@@ -14579,11 +14890,11 @@ loop831:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop831
+	BGE loop843
 
-single832:
+single844:
 	ADDS $2, R0
-	BLT partial833
+	BLT partial845
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
@@ -14593,9 +14904,9 @@ single832:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial833:
+partial845:
 	ADDS $2, R0
-	BEQ done834
+	BEQ done846
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -14628,7 +14939,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done834:
+done846:
 	RET
 
 TEXT ·opXorInt8NEON(SB), $80-48
@@ -14636,29 +14947,29 @@ TEXT ·opXorInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector835
+	TBZ $0, R1, vector847
 	VLD1R (R2), [V0.B16]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector835:
+vector847:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector836
+	TBZ $1, R1, vector848
 	VLD1R (R4), [V0.B16]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector836:
+vector848:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single838
+	BLT single850
 	PCALIGN $16
 
-loop837:
+loop849:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
@@ -14668,11 +14979,11 @@ loop837:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop837
+	BGE loop849
 
-single838:
+single850:
 	ADDS $16, R0
-	BLT partial839
+	BLT partial851
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
@@ -14682,9 +14993,9 @@ single838:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial839:
+partial851:
 	ADDS $16, R0
-	BEQ done840
+	BEQ done852
 	VMOVI $0, V0.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -14718,7 +15029,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done840:
+done852:
 	RET
 
 TEXT ·opXorInt16NEON(SB), $80-48
@@ -14726,29 +15037,29 @@ TEXT ·opXorInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector841
+	TBZ $0, R1, vector853
 	VLD1R (R2), [V0.H8]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector841:
+vector853:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector842
+	TBZ $1, R1, vector854
 	VLD1R (R4), [V0.H8]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector842:
+vector854:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single844
+	BLT single856
 	PCALIGN $16
 
-loop843:
+loop855:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
@@ -14758,11 +15069,11 @@ loop843:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop843
+	BGE loop855
 
-single844:
+single856:
 	ADDS $8, R0
-	BLT partial845
+	BLT partial857
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
@@ -14772,9 +15083,9 @@ single844:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial845:
+partial857:
 	ADDS $8, R0
-	BEQ done846
+	BEQ done858
 	VMOVI $0, V0.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -14808,7 +15119,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done846:
+done858:
 	RET
 
 TEXT ·opXorInt32NEON(SB), $80-48
@@ -14817,29 +15128,29 @@ TEXT ·opXorInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector847
+	TBZ $0, R1, vector859
 	VLD1R (R2), [V1.S4]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector847:
+vector859:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector848
+	TBZ $1, R1, vector860
 	VLD1R (R4), [V1.S4]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector848:
+vector860:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single850
+	BLT single862
 	PCALIGN $16
 
-loop849:
+loop861:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
@@ -14849,11 +15160,11 @@ loop849:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop849
+	BGE loop861
 
-single850:
+single862:
 	ADDS $4, R0
-	BLT partial851
+	BLT partial863
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
@@ -14863,9 +15174,9 @@ single850:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial851:
+partial863:
 	ADDS $4, R0
-	BEQ done852
+	BEQ done864
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -14901,7 +15212,7 @@ partial851:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done852:
+done864:
 	RET
 
 TEXT ·opXorInt64NEON(SB), $80-48
@@ -14909,29 +15220,29 @@ TEXT ·opXorInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector853
+	TBZ $0, R1, vector865
 	VLD1R (R2), [V0.D2]
 	ADD $0, R0, R2
 	FSTPQ (F0, F0), (R2)
 	MOVD ZR, R3
 
-vector853:
+vector865:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector854
+	TBZ $1, R1, vector866
 	VLD1R (R4), [V0.D2]
 	ADD $32, R0, R4
 	FSTPQ (F0, F0), (R4)
 	MOVD ZR, R5
 
-vector854:
+vector866:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single856
+	BLT single868
 	PCALIGN $16
 
-loop855:
+loop867:
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R4), (F2, F3)
 	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
@@ -14941,11 +15252,11 @@ loop855:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop855
+	BGE loop867
 
-single856:
+single868:
 	ADDS $2, R0
-	BLT partial857
+	BLT partial869
 	FMOVQ (R2), F0
 	FMOVQ (R4), F1
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
@@ -14955,9 +15266,9 @@ single856:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial857:
+partial869:
 	ADDS $2, R0
-	BEQ done858
+	BEQ done870
 	VMOVI $0, V0.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -14990,7 +15301,7 @@ lane70:
 	SUBS $1, R0
 	BNE lane70
 
-done858:
+done870:
 	RET
 
 TEXT ·opShiftLeftInt8NEON(SB), $80-48
@@ -15000,29 +15311,29 @@ TEXT ·opShiftLeftInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector859
+	TBZ $0, R1, vector871
 	VLD1R (R2), [V2.B16]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector859:
+vector871:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector860
+	TBZ $1, R1, vector872
 	VLD1R (R4), [V2.B16]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector860:
+vector872:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single862
+	BLT single874
 	PCALIGN $16
 
-loop861:
+loop873:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e206484 // smax v4.16b, v4.16b, v0.16b
@@ -15036,11 +15347,11 @@ loop861:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop861
+	BGE loop873
 
-single862:
+single874:
 	ADDS $16, R0
-	BLT partial863
+	BLT partial875
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e206463 // smax v3.16b, v3.16b, v0.16b
@@ -15052,9 +15363,9 @@ single862:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial863:
+partial875:
 	ADDS $16, R0
-	BEQ done864
+	BEQ done876
 	VMOVI $0, V2.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -15090,7 +15401,7 @@ lane84:
 	SUBS $1, R0
 	BNE lane84
 
-done864:
+done876:
 	RET
 
 TEXT ·opShiftLeftInt16NEON(SB), $80-48
@@ -15100,29 +15411,29 @@ TEXT ·opShiftLeftInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector865
+	TBZ $0, R1, vector877
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector865:
+vector877:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector866
+	TBZ $1, R1, vector878
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector866:
+vector878:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single868
+	BLT single880
 	PCALIGN $16
 
-loop867:
+loop879:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
@@ -15136,11 +15447,11 @@ loop867:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop867
+	BGE loop879
 
-single868:
+single880:
 	ADDS $8, R0
-	BLT partial869
+	BLT partial881
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
@@ -15152,9 +15463,9 @@ single868:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial869:
+partial881:
 	ADDS $8, R0
-	BEQ done870
+	BEQ done882
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -15190,7 +15501,7 @@ lane84:
 	SUBS $1, R0
 	BNE lane84
 
-done870:
+done882:
 	RET
 
 TEXT ·opShiftLeftInt32NEON(SB), $80-48
@@ -15201,29 +15512,29 @@ TEXT ·opShiftLeftInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector871
+	TBZ $0, R1, vector883
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector871:
+vector883:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector872
+	TBZ $1, R1, vector884
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector872:
+vector884:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single874
+	BLT single886
 	PCALIGN $16
 
-loop873:
+loop885:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
@@ -15237,11 +15548,11 @@ loop873:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop873
+	BGE loop885
 
-single874:
+single886:
 	ADDS $4, R0
-	BLT partial875
+	BLT partial887
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x4ea06484 // smax v4.4s, v4.4s, v0.4s
@@ -15253,9 +15564,9 @@ single874:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial875:
+partial887:
 	ADDS $4, R0
-	BEQ done876
+	BEQ done888
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -15293,7 +15604,7 @@ partial875:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done876:
+done888:
 	RET
 
 TEXT ·opShiftLeftInt64NEON(SB), $80-48
@@ -15303,29 +15614,29 @@ TEXT ·opShiftLeftInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector877
+	TBZ $0, R1, vector889
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector877:
+vector889:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector878
+	TBZ $1, R1, vector890
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector878:
+vector890:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single880
+	BLT single892
 	PCALIGN $16
 
-loop879:
+loop891:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ee03486 // cmgt v6.2d, v4.2d, v0.2d
@@ -15343,11 +15654,11 @@ loop879:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop879
+	BGE loop891
 
-single880:
+single892:
 	ADDS $2, R0
-	BLT partial881
+	BLT partial893
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ee03464 // cmgt v4.2d, v3.2d, v0.2d
@@ -15361,9 +15672,9 @@ single880:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial881:
+partial893:
 	ADDS $2, R0
-	BEQ done882
+	BEQ done894
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -15400,7 +15711,7 @@ lane116:
 	SUBS $1, R0
 	BNE lane116
 
-done882:
+done894:
 	RET
 
 TEXT ·opShiftLeftUint8NEON(SB), $80-48
@@ -15409,29 +15720,29 @@ TEXT ·opShiftLeftUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector883
+	TBZ $0, R1, vector895
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector883:
+vector895:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector884
+	TBZ $1, R1, vector896
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector884:
+vector896:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single886
+	BLT single898
 	PCALIGN $16
 
-loop885:
+loop897:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -15443,11 +15754,11 @@ loop885:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop885
+	BGE loop897
 
-single886:
+single898:
 	ADDS $16, R0
-	BLT partial887
+	BLT partial899
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e206c42 // umin v2.16b, v2.16b, v0.16b
@@ -15458,9 +15769,9 @@ single886:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial887:
+partial899:
 	ADDS $16, R0
-	BEQ done888
+	BEQ done900
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -15495,7 +15806,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done888:
+done900:
 	RET
 
 TEXT ·opShiftLeftUint16NEON(SB), $80-48
@@ -15504,29 +15815,29 @@ TEXT ·opShiftLeftUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector889
+	TBZ $0, R1, vector901
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector889:
+vector901:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector890
+	TBZ $1, R1, vector902
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector890:
+vector902:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single892
+	BLT single904
 	PCALIGN $16
 
-loop891:
+loop903:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e606c63 // umin v3.8h, v3.8h, v0.8h
@@ -15538,11 +15849,11 @@ loop891:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop891
+	BGE loop903
 
-single892:
+single904:
 	ADDS $8, R0
-	BLT partial893
+	BLT partial905
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e606c42 // umin v2.8h, v2.8h, v0.8h
@@ -15553,9 +15864,9 @@ single892:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial893:
+partial905:
 	ADDS $8, R0
-	BEQ done894
+	BEQ done906
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -15590,7 +15901,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done894:
+done906:
 	RET
 
 TEXT ·opShiftLeftUint32NEON(SB), $80-48
@@ -15600,29 +15911,29 @@ TEXT ·opShiftLeftUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector895
+	TBZ $0, R1, vector907
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector895:
+vector907:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector896
+	TBZ $1, R1, vector908
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector896:
+vector908:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single898
+	BLT single910
 	PCALIGN $16
 
-loop897:
+loop909:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea06c84 // umin v4.4s, v4.4s, v0.4s
@@ -15634,11 +15945,11 @@ loop897:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop897
+	BGE loop909
 
-single898:
+single910:
 	ADDS $4, R0
-	BLT partial899
+	BLT partial911
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea06c63 // umin v3.4s, v3.4s, v0.4s
@@ -15649,9 +15960,9 @@ single898:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial899:
+partial911:
 	ADDS $4, R0
-	BEQ done900
+	BEQ done912
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -15688,7 +15999,7 @@ partial899:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done900:
+done912:
 	RET
 
 TEXT ·opShiftLeftUint64NEON(SB), $80-48
@@ -15697,29 +16008,29 @@ TEXT ·opShiftLeftUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector901
+	TBZ $0, R1, vector913
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector901:
+vector913:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector902
+	TBZ $1, R1, vector914
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector902:
+vector914:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single904
+	BLT single916
 	PCALIGN $16
 
-loop903:
+loop915:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee03465 // cmhi v5.2d, v3.2d, v0.2d
@@ -15733,11 +16044,11 @@ loop903:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop903
+	BGE loop915
 
-single904:
+single916:
 	ADDS $2, R0
-	BLT partial905
+	BLT partial917
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee03443 // cmhi v3.2d, v2.2d, v0.2d
@@ -15749,9 +16060,9 @@ single904:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial905:
+partial917:
 	ADDS $2, R0
-	BEQ done906
+	BEQ done918
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -15786,7 +16097,7 @@ lane93:
 	SUBS $1, R0
 	BNE lane93
 
-done906:
+done918:
 	RET
 
 TEXT ·opShiftRightInt8NEON(SB), $80-48
@@ -15796,29 +16107,29 @@ TEXT ·opShiftRightInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector907
+	TBZ $0, R1, vector919
 	VLD1R (R2), [V2.B16]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector907:
+vector919:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector908
+	TBZ $1, R1, vector920
 	VLD1R (R4), [V2.B16]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector908:
+vector920:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single910
+	BLT single922
 	PCALIGN $16
 
-loop909:
+loop921:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e206484 // smax v4.16b, v4.16b, v0.16b
@@ -15834,11 +16145,11 @@ loop909:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop909
+	BGE loop921
 
-single910:
+single922:
 	ADDS $16, R0
-	BLT partial911
+	BLT partial923
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e206463 // smax v3.16b, v3.16b, v0.16b
@@ -15851,9 +16162,9 @@ single910:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial911:
+partial923:
 	ADDS $16, R0
-	BEQ done912
+	BEQ done924
 	VMOVI $0, V2.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -15890,7 +16201,7 @@ lane88:
 	SUBS $1, R0
 	BNE lane88
 
-done912:
+done924:
 	RET
 
 TEXT ·opShiftRightInt16NEON(SB), $80-48
@@ -15900,29 +16211,29 @@ TEXT ·opShiftRightInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector913
+	TBZ $0, R1, vector925
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector913:
+vector925:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector914
+	TBZ $1, R1, vector926
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector914:
+vector926:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single916
+	BLT single928
 	PCALIGN $16
 
-loop915:
+loop927:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
@@ -15938,11 +16249,11 @@ loop915:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop915
+	BGE loop927
 
-single916:
+single928:
 	ADDS $8, R0
-	BLT partial917
+	BLT partial929
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
@@ -15955,9 +16266,9 @@ single916:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial917:
+partial929:
 	ADDS $8, R0
-	BEQ done918
+	BEQ done930
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -15994,7 +16305,7 @@ lane88:
 	SUBS $1, R0
 	BNE lane88
 
-done918:
+done930:
 	RET
 
 TEXT ·opShiftRightInt32NEON(SB), $80-48
@@ -16005,29 +16316,29 @@ TEXT ·opShiftRightInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector919
+	TBZ $0, R1, vector931
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector919:
+vector931:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector920
+	TBZ $1, R1, vector932
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector920:
+vector932:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single922
+	BLT single934
 	PCALIGN $16
 
-loop921:
+loop933:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
@@ -16043,11 +16354,11 @@ loop921:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop921
+	BGE loop933
 
-single922:
+single934:
 	ADDS $4, R0
-	BLT partial923
+	BLT partial935
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x4ea06484 // smax v4.4s, v4.4s, v0.4s
@@ -16060,9 +16371,9 @@ single922:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial923:
+partial935:
 	ADDS $4, R0
-	BEQ done924
+	BEQ done936
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -16101,7 +16412,7 @@ partial923:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done924:
+done936:
 	RET
 
 TEXT ·opShiftRightInt64NEON(SB), $80-48
@@ -16111,29 +16422,29 @@ TEXT ·opShiftRightInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector925
+	TBZ $0, R1, vector937
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector925:
+vector937:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector926
+	TBZ $1, R1, vector938
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector926:
+vector938:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single928
+	BLT single940
 	PCALIGN $16
 
-loop927:
+loop939:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ee03486 // cmgt v6.2d, v4.2d, v0.2d
@@ -16153,11 +16464,11 @@ loop927:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop927
+	BGE loop939
 
-single928:
+single940:
 	ADDS $2, R0
-	BLT partial929
+	BLT partial941
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ee03464 // cmgt v4.2d, v3.2d, v0.2d
@@ -16172,9 +16483,9 @@ single928:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial929:
+partial941:
 	ADDS $2, R0
-	BEQ done930
+	BEQ done942
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -16212,7 +16523,7 @@ lane120:
 	SUBS $1, R0
 	BNE lane120
 
-done930:
+done942:
 	RET
 
 TEXT ·opShiftRightUint8NEON(SB), $80-48
@@ -16221,29 +16532,29 @@ TEXT ·opShiftRightUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector931
+	TBZ $0, R1, vector943
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector931:
+vector943:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector932
+	TBZ $1, R1, vector944
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector932:
+vector944:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single934
+	BLT single946
 	PCALIGN $16
 
-loop933:
+loop945:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -16257,11 +16568,11 @@ loop933:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop933
+	BGE loop945
 
-single934:
+single946:
 	ADDS $16, R0
-	BLT partial935
+	BLT partial947
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e206c42 // umin v2.16b, v2.16b, v0.16b
@@ -16273,9 +16584,9 @@ single934:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial935:
+partial947:
 	ADDS $16, R0
-	BEQ done936
+	BEQ done948
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -16311,7 +16622,7 @@ lane81:
 	SUBS $1, R0
 	BNE lane81
 
-done936:
+done948:
 	RET
 
 TEXT ·opShiftRightUint16NEON(SB), $80-48
@@ -16320,29 +16631,29 @@ TEXT ·opShiftRightUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector937
+	TBZ $0, R1, vector949
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector937:
+vector949:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector938
+	TBZ $1, R1, vector950
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector938:
+vector950:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single940
+	BLT single952
 	PCALIGN $16
 
-loop939:
+loop951:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e606c63 // umin v3.8h, v3.8h, v0.8h
@@ -16356,11 +16667,11 @@ loop939:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop939
+	BGE loop951
 
-single940:
+single952:
 	ADDS $8, R0
-	BLT partial941
+	BLT partial953
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e606c42 // umin v2.8h, v2.8h, v0.8h
@@ -16372,9 +16683,9 @@ single940:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial941:
+partial953:
 	ADDS $8, R0
-	BEQ done942
+	BEQ done954
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -16410,7 +16721,7 @@ lane81:
 	SUBS $1, R0
 	BNE lane81
 
-done942:
+done954:
 	RET
 
 TEXT ·opShiftRightUint32NEON(SB), $80-48
@@ -16420,29 +16731,29 @@ TEXT ·opShiftRightUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector943
+	TBZ $0, R1, vector955
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector943:
+vector955:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector944
+	TBZ $1, R1, vector956
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector944:
+vector956:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single946
+	BLT single958
 	PCALIGN $16
 
-loop945:
+loop957:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea06c84 // umin v4.4s, v4.4s, v0.4s
@@ -16456,11 +16767,11 @@ loop945:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop945
+	BGE loop957
 
-single946:
+single958:
 	ADDS $4, R0
-	BLT partial947
+	BLT partial959
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea06c63 // umin v3.4s, v3.4s, v0.4s
@@ -16472,9 +16783,9 @@ single946:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial947:
+partial959:
 	ADDS $4, R0
-	BEQ done948
+	BEQ done960
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -16512,7 +16823,7 @@ partial947:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done948:
+done960:
 	RET
 
 TEXT ·opShiftRightUint64NEON(SB), $80-48
@@ -16521,29 +16832,29 @@ TEXT ·opShiftRightUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector949
+	TBZ $0, R1, vector961
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector949:
+vector961:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector950
+	TBZ $1, R1, vector962
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector950:
+vector962:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single952
+	BLT single964
 	PCALIGN $16
 
-loop951:
+loop963:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee03465 // cmhi v5.2d, v3.2d, v0.2d
@@ -16559,11 +16870,11 @@ loop951:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop951
+	BGE loop963
 
-single952:
+single964:
 	ADDS $2, R0
-	BLT partial953
+	BLT partial965
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee03443 // cmhi v3.2d, v2.2d, v0.2d
@@ -16576,9 +16887,9 @@ single952:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial953:
+partial965:
 	ADDS $2, R0
-	BEQ done954
+	BEQ done966
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -16614,7 +16925,7 @@ lane97:
 	SUBS $1, R0
 	BNE lane97
 
-done954:
+done966:
 	RET
 
 TEXT ·opCountOnesInt8NEON(SB), $48-48
@@ -16625,20 +16936,20 @@ TEXT ·opCountOnesInt8NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector955
+	TBZ $0, R1, vector967
 	VLD1R (R2), [V3.B16]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector955:
+vector967:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single957
+	BLT single969
 	PCALIGN $16
 
-loop956:
+loop968:
 	FLDPQ (R2), (F3, F4)
 	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
 	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
@@ -16668,11 +16979,11 @@ loop956:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $32, R0
-	BGE loop956
+	BGE loop968
 
-single957:
+single969:
 	ADDS $16, R0
-	BLT partial958
+	BLT partial970
 	FMOVQ (R2), F3
 	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
 	WORD $0x6f7f0463 // ushr v3.2d, v3.2d, #1
@@ -16691,9 +17002,9 @@ single957:
 	ADD R3<<0, R2, R2
 	SUB $16, R0
 
-partial958:
+partial970:
 	ADDS $16, R0
-	BEQ done959
+	BEQ done971
 	VMOVI $0, V3.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -16727,7 +17038,7 @@ lane101:
 	SUBS $1, R0
 	BNE lane101
 
-done959:
+done971:
 	RET
 
 TEXT ·opCountOnesInt16NEON(SB), $48-48
@@ -16738,20 +17049,20 @@ TEXT ·opCountOnesInt16NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector960
+	TBZ $0, R1, vector972
 	VLD1R (R2), [V3.H8]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector960:
+vector972:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single962
+	BLT single974
 	PCALIGN $16
 
-loop961:
+loop973:
 	FLDPQ (R2), (F3, F4)
 	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
 	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
@@ -16788,11 +17099,11 @@ loop961:
 	ADD $16, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $16, R0
-	BGE loop961
+	BGE loop973
 
-single962:
+single974:
 	ADDS $8, R0
-	BLT partial963
+	BLT partial975
 	FMOVQ (R2), F3
 	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
 	WORD $0x6f7f0463 // ushr v3.2d, v3.2d, #1
@@ -16814,9 +17125,9 @@ single962:
 	ADD R3<<0, R2, R2
 	SUB $8, R0
 
-partial963:
+partial975:
 	ADDS $8, R0
-	BEQ done964
+	BEQ done976
 	VMOVI $0, V3.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -16853,7 +17164,7 @@ lane114:
 	SUBS $1, R0
 	BNE lane114
 
-done964:
+done976:
 	RET
 
 TEXT ·opCountOnesInt32NEON(SB), $48-48
@@ -16865,20 +17176,20 @@ TEXT ·opCountOnesInt32NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector965
+	TBZ $0, R1, vector977
 	VLD1R (R2), [V4.S4]
 	ADD $0, R0, R2
 	FSTPQ (F4, F4), (R2)
 	MOVD ZR, R3
 
-vector965:
+vector977:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single967
+	BLT single979
 	PCALIGN $16
 
-loop966:
+loop978:
 	FLDPQ (R2), (F4, F5)
 	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
 	WORD $0x4e201ca7 // and v7.16b, v5.16b, v0.16b
@@ -16921,11 +17232,11 @@ loop966:
 	ADD $8, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $8, R0
-	BGE loop966
+	BGE loop978
 
-single967:
+single979:
 	ADDS $4, R0
-	BLT partial968
+	BLT partial980
 	FMOVQ (R2), F4
 	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
 	WORD $0x6f7f0484 // ushr v4.2d, v4.2d, #1
@@ -16950,9 +17261,9 @@ single967:
 	ADD R3<<0, R2, R2
 	SUB $4, R0
 
-partial968:
+partial980:
 	ADDS $4, R0
-	BEQ done969
+	BEQ done981
 	VDUP R0, V4.S4
 	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
 	ADD $-1, R0, R3
@@ -16999,7 +17310,7 @@ lane135:
 	SUBS $1, R0
 	BNE lane135
 
-done969:
+done981:
 	RET
 
 TEXT ·opCountOnesInt64NEON(SB), $48-48
@@ -17010,20 +17321,20 @@ TEXT ·opCountOnesInt64NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector970
+	TBZ $0, R1, vector982
 	VLD1R (R2), [V3.D2]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector970:
+vector982:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single972
+	BLT single984
 	PCALIGN $16
 
-loop971:
+loop983:
 	FLDPQ (R2), (F3, F4)
 	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
 	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
@@ -17074,11 +17385,11 @@ loop971:
 	ADD $4, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $4, R0
-	BGE loop971
+	BGE loop983
 
-single972:
+single984:
 	ADDS $2, R0
-	BLT partial973
+	BLT partial985
 	FMOVQ (R2), F3
 	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
 	WORD $0x6f7f0463 // ushr v3.2d, v3.2d, #1
@@ -17107,9 +17418,9 @@ single972:
 	ADD R3<<0, R2, R2
 	SUB $2, R0
 
-partial973:
+partial985:
 	ADDS $2, R0
-	BEQ done974
+	BEQ done986
 	VMOVI $0, V3.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -17152,7 +17463,7 @@ lane141:
 	SUBS $1, R0
 	BNE lane141
 
-done974:
+done986:
 	RET
 
 TEXT ·opReluGradFloat32NEON(SB), $80-48
@@ -17163,29 +17474,29 @@ TEXT ·opReluGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector975
+	TBZ $0, R1, vector987
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector975:
+vector987:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector976
+	TBZ $1, R1, vector988
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector976:
+vector988:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single978
+	BLT single990
 	PCALIGN $16
 
-loop977:
+loop989:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x6ea0e4a5 // fcmgt v5.4s, v5.4s, v0.4s
@@ -17199,11 +17510,11 @@ loop977:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop977
+	BGE loop989
 
-single978:
+single990:
 	ADDS $4, R0
-	BLT partial979
+	BLT partial991
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x6ea0e484 // fcmgt v4.4s, v4.4s, v0.4s
@@ -17215,9 +17526,9 @@ single978:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial979:
+partial991:
 	ADDS $4, R0
-	BEQ done980
+	BEQ done992
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -17255,7 +17566,7 @@ partial979:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done980:
+done992:
 	RET
 
 TEXT ·opReluGradFloat64NEON(SB), $80-48
@@ -17265,29 +17576,29 @@ TEXT ·opReluGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector981
+	TBZ $0, R1, vector993
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector981:
+vector993:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector982
+	TBZ $1, R1, vector994
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector982:
+vector994:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single984
+	BLT single996
 	PCALIGN $16
 
-loop983:
+loop995:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ee0e484 // fcmgt v4.2d, v4.2d, v0.2d
@@ -17301,11 +17612,11 @@ loop983:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop983
+	BGE loop995
 
-single984:
+single996:
 	ADDS $2, R0
-	BLT partial985
+	BLT partial997
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ee0e463 // fcmgt v3.2d, v3.2d, v0.2d
@@ -17317,9 +17628,9 @@ single984:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial985:
+partial997:
 	ADDS $2, R0
-	BEQ done986
+	BEQ done998
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -17354,7 +17665,7 @@ lane84:
 	SUBS $1, R0
 	BNE lane84
 
-done986:
+done998:
 	RET
 
 TEXT ·opReluGradFloat16NEON(SB), $80-48
@@ -17365,29 +17676,29 @@ TEXT ·opReluGradFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector987
+	TBZ $0, R1, vector999
 	VLD1R (R2), [V3.H8]
 	ADD $0, R0, R2
 	FMOVQ F3, (R2)
 	MOVD ZR, R3
 
-vector987:
+vector999:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector988
+	TBZ $1, R1, vector1000
 	VLD1R (R4), [V3.H8]
 	ADD $32, R0, R4
 	FMOVQ F3, (R4)
 	MOVD ZR, R5
 
-vector988:
+vector1000:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single990
+	BLT single1002
 	PCALIGN $16
 
-loop989:
+loop1001:
 	FMOVD (R2), F3
 	FMOVD 8(R2), F4
 	FMOVD (R4), F5
@@ -17410,11 +17721,11 @@ loop989:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop989
+	BGE loop1001
 
-single990:
+single1002:
 	ADDS $4, R0
-	BLT partial991
+	BLT partial1003
 	FMOVD (R2), F3
 	FMOVD (R4), F4
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
@@ -17429,9 +17740,9 @@ single990:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial991:
+partial1003:
 	ADDS $4, R0
-	BEQ done992
+	BEQ done1004
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R3
@@ -17480,7 +17791,7 @@ lane110:
 	SUBS $1, R0
 	BNE lane110
 
-done992:
+done1004:
 	RET
 
 TEXT ·opReluGradBFloat16NEON(SB), $80-48
@@ -17493,29 +17804,29 @@ TEXT ·opReluGradBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector993
+	TBZ $0, R1, vector1005
 	VLD1R (R2), [V5.H8]
 	ADD $0, R0, R2
 	FSTPQ (F5, F5), (R2)
 	MOVD ZR, R3
 
-vector993:
+vector1005:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector994
+	TBZ $1, R1, vector1006
 	VLD1R (R4), [V5.H8]
 	ADD $32, R0, R4
 	FSTPQ (F5, F5), (R4)
 	MOVD ZR, R5
 
-vector994:
+vector1006:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single996
+	BLT single1008
 	PCALIGN $16
 
-loop995:
+loop1007:
 	FLDPQ (R2), (F5, F6)
 	FLDPQ (R4), (F7, F8)
 	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
@@ -17565,11 +17876,11 @@ loop995:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop995
+	BGE loop1007
 
-single996:
+single1008:
 	ADDS $8, R0
-	BLT partial997
+	BLT partial1009
 	FMOVQ (R2), F5
 	FMOVQ (R4), F6
 	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
@@ -17599,9 +17910,9 @@ single996:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial997:
+partial1009:
 	ADDS $8, R0
-	BEQ done998
+	BEQ done1010
 	VMOVI $0, V5.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -17655,7 +17966,7 @@ lane183:
 	SUBS $1, R0
 	BNE lane183
 
-done998:
+done1010:
 	RET
 
 TEXT ·opReluGradInt8NEON(SB), $80-48
@@ -17664,29 +17975,29 @@ TEXT ·opReluGradInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector999
+	TBZ $0, R1, vector1011
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector999:
+vector1011:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1000
+	TBZ $1, R1, vector1012
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1000:
+vector1012:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single1002
+	BLT single1014
 	PCALIGN $16
 
-loop1001:
+loop1013:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e203463 // cmgt v3.16b, v3.16b, v0.16b
@@ -17698,11 +18009,11 @@ loop1001:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop1001
+	BGE loop1013
 
-single1002:
+single1014:
 	ADDS $16, R0
-	BLT partial1003
+	BLT partial1015
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e203442 // cmgt v2.16b, v2.16b, v0.16b
@@ -17713,9 +18024,9 @@ single1002:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial1003:
+partial1015:
 	ADDS $16, R0
-	BEQ done1004
+	BEQ done1016
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -17750,7 +18061,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1004:
+done1016:
 	RET
 
 TEXT ·opReluGradInt16NEON(SB), $80-48
@@ -17759,29 +18070,29 @@ TEXT ·opReluGradInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1005
+	TBZ $0, R1, vector1017
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1005:
+vector1017:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1006
+	TBZ $1, R1, vector1018
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1006:
+vector1018:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single1008
+	BLT single1020
 	PCALIGN $16
 
-loop1007:
+loop1019:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4e603463 // cmgt v3.8h, v3.8h, v0.8h
@@ -17793,11 +18104,11 @@ loop1007:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop1007
+	BGE loop1019
 
-single1008:
+single1020:
 	ADDS $8, R0
-	BLT partial1009
+	BLT partial1021
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4e603442 // cmgt v2.8h, v2.8h, v0.8h
@@ -17808,9 +18119,9 @@ single1008:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial1009:
+partial1021:
 	ADDS $8, R0
-	BEQ done1010
+	BEQ done1022
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -17845,7 +18156,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1010:
+done1022:
 	RET
 
 TEXT ·opReluGradInt32NEON(SB), $80-48
@@ -17855,29 +18166,29 @@ TEXT ·opReluGradInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1011
+	TBZ $0, R1, vector1023
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1011:
+vector1023:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1012
+	TBZ $1, R1, vector1024
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1012:
+vector1024:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1014
+	BLT single1026
 	PCALIGN $16
 
-loop1013:
+loop1025:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ea03484 // cmgt v4.4s, v4.4s, v0.4s
@@ -17889,11 +18200,11 @@ loop1013:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1013
+	BGE loop1025
 
-single1014:
+single1026:
 	ADDS $4, R0
-	BLT partial1015
+	BLT partial1027
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ea03463 // cmgt v3.4s, v3.4s, v0.4s
@@ -17904,9 +18215,9 @@ single1014:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1015:
+partial1027:
 	ADDS $4, R0
-	BEQ done1016
+	BEQ done1028
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -17943,7 +18254,7 @@ partial1015:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1016:
+done1028:
 	RET
 
 TEXT ·opReluGradInt64NEON(SB), $80-48
@@ -17952,29 +18263,29 @@ TEXT ·opReluGradInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1017
+	TBZ $0, R1, vector1029
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1017:
+vector1029:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1018
+	TBZ $1, R1, vector1030
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1018:
+vector1030:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1020
+	BLT single1032
 	PCALIGN $16
 
-loop1019:
+loop1031:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x4ee03463 // cmgt v3.2d, v3.2d, v0.2d
@@ -17986,11 +18297,11 @@ loop1019:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1019
+	BGE loop1031
 
-single1020:
+single1032:
 	ADDS $2, R0
-	BLT partial1021
+	BLT partial1033
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x4ee03442 // cmgt v2.2d, v2.2d, v0.2d
@@ -18001,9 +18312,9 @@ single1020:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1021:
+partial1033:
 	ADDS $2, R0
-	BEQ done1022
+	BEQ done1034
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -18037,7 +18348,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1022:
+done1034:
 	RET
 
 TEXT ·opReluGradUint8NEON(SB), $80-48
@@ -18046,29 +18357,29 @@ TEXT ·opReluGradUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1023
+	TBZ $0, R1, vector1035
 	VLD1R (R2), [V1.B16]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1023:
+vector1035:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1024
+	TBZ $1, R1, vector1036
 	VLD1R (R4), [V1.B16]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1024:
+vector1036:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single1026
+	BLT single1038
 	PCALIGN $16
 
-loop1025:
+loop1037:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e203463 // cmhi v3.16b, v3.16b, v0.16b
@@ -18080,11 +18391,11 @@ loop1025:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop1025
+	BGE loop1037
 
-single1026:
+single1038:
 	ADDS $16, R0
-	BLT partial1027
+	BLT partial1039
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e203442 // cmhi v2.16b, v2.16b, v0.16b
@@ -18095,9 +18406,9 @@ single1026:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial1027:
+partial1039:
 	ADDS $16, R0
-	BEQ done1028
+	BEQ done1040
 	VMOVI $0, V1.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -18132,7 +18443,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1028:
+done1040:
 	RET
 
 TEXT ·opReluGradUint16NEON(SB), $80-48
@@ -18141,29 +18452,29 @@ TEXT ·opReluGradUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1029
+	TBZ $0, R1, vector1041
 	VLD1R (R2), [V1.H8]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1029:
+vector1041:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1030
+	TBZ $1, R1, vector1042
 	VLD1R (R4), [V1.H8]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1030:
+vector1042:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single1032
+	BLT single1044
 	PCALIGN $16
 
-loop1031:
+loop1043:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e603463 // cmhi v3.8h, v3.8h, v0.8h
@@ -18175,11 +18486,11 @@ loop1031:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop1031
+	BGE loop1043
 
-single1032:
+single1044:
 	ADDS $8, R0
-	BLT partial1033
+	BLT partial1045
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e603442 // cmhi v2.8h, v2.8h, v0.8h
@@ -18190,9 +18501,9 @@ single1032:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial1033:
+partial1045:
 	ADDS $8, R0
-	BEQ done1034
+	BEQ done1046
 	VMOVI $0, V1.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -18227,7 +18538,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1034:
+done1046:
 	RET
 
 TEXT ·opReluGradUint32NEON(SB), $80-48
@@ -18237,29 +18548,29 @@ TEXT ·opReluGradUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1035
+	TBZ $0, R1, vector1047
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1035:
+vector1047:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1036
+	TBZ $1, R1, vector1048
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1036:
+vector1048:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1038
+	BLT single1050
 	PCALIGN $16
 
-loop1037:
+loop1049:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ea03484 // cmhi v4.4s, v4.4s, v0.4s
@@ -18271,11 +18582,11 @@ loop1037:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1037
+	BGE loop1049
 
-single1038:
+single1050:
 	ADDS $4, R0
-	BLT partial1039
+	BLT partial1051
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ea03463 // cmhi v3.4s, v3.4s, v0.4s
@@ -18286,9 +18597,9 @@ single1038:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1039:
+partial1051:
 	ADDS $4, R0
-	BEQ done1040
+	BEQ done1052
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -18325,7 +18636,7 @@ partial1039:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1040:
+done1052:
 	RET
 
 TEXT ·opReluGradUint64NEON(SB), $80-48
@@ -18334,29 +18645,29 @@ TEXT ·opReluGradUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1041
+	TBZ $0, R1, vector1053
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1041:
+vector1053:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1042
+	TBZ $1, R1, vector1054
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1042:
+vector1054:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1044
+	BLT single1056
 	PCALIGN $16
 
-loop1043:
+loop1055:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6ee03463 // cmhi v3.2d, v3.2d, v0.2d
@@ -18368,11 +18679,11 @@ loop1043:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1043
+	BGE loop1055
 
-single1044:
+single1056:
 	ADDS $2, R0
-	BLT partial1045
+	BLT partial1057
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6ee03442 // cmhi v2.2d, v2.2d, v0.2d
@@ -18383,9 +18694,9 @@ single1044:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1045:
+partial1057:
 	ADDS $2, R0
-	BEQ done1046
+	BEQ done1058
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -18419,7 +18730,7 @@ lane77:
 	SUBS $1, R0
 	BNE lane77
 
-done1046:
+done1058:
 	RET
 
 TEXT ·opRelu6GradFloat32NEON(SB), $80-48
@@ -18431,29 +18742,29 @@ TEXT ·opRelu6GradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1047
+	TBZ $0, R1, vector1059
 	VLD1R (R2), [V4.S4]
 	ADD $0, R0, R2
 	FSTPQ (F4, F4), (R2)
 	MOVD ZR, R3
 
-vector1047:
+vector1059:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1048
+	TBZ $1, R1, vector1060
 	VLD1R (R4), [V4.S4]
 	ADD $32, R0, R4
 	FSTPQ (F4, F4), (R4)
 	MOVD ZR, R5
 
-vector1048:
+vector1060:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1050
+	BLT single1062
 	PCALIGN $16
 
-loop1049:
+loop1061:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R4), (F6, F7)
 	WORD $0x6ea0e4c8 // fcmgt v8.4s, v6.4s, v0.4s
@@ -18471,11 +18782,11 @@ loop1049:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1049
+	BGE loop1061
 
-single1050:
+single1062:
 	ADDS $4, R0
-	BLT partial1051
+	BLT partial1063
 	FMOVQ (R2), F4
 	FMOVQ (R4), F5
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
@@ -18489,9 +18800,9 @@ single1050:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1051:
+partial1063:
 	ADDS $4, R0
-	BEQ done1052
+	BEQ done1064
 	VDUP R0, V4.S4
 	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
 	ADD $-1, R0, R0
@@ -18531,7 +18842,7 @@ partial1051:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1052:
+done1064:
 	RET
 
 TEXT ·opRelu6GradFloat64NEON(SB), $80-48
@@ -18542,29 +18853,29 @@ TEXT ·opRelu6GradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1053
+	TBZ $0, R1, vector1065
 	VLD1R (R2), [V3.D2]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1053:
+vector1065:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1054
+	TBZ $1, R1, vector1066
 	VLD1R (R4), [V3.D2]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1054:
+vector1066:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1056
+	BLT single1068
 	PCALIGN $16
 
-loop1055:
+loop1067:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x6ee0e4a7 // fcmgt v7.2d, v5.2d, v0.2d
@@ -18582,11 +18893,11 @@ loop1055:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1055
+	BGE loop1067
 
-single1056:
+single1068:
 	ADDS $2, R0
-	BLT partial1057
+	BLT partial1069
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
@@ -18600,9 +18911,9 @@ single1056:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1057:
+partial1069:
 	ADDS $2, R0
-	BEQ done1058
+	BEQ done1070
 	VMOVI $0, V3.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -18639,7 +18950,7 @@ lane95:
 	SUBS $1, R0
 	BNE lane95
 
-done1058:
+done1070:
 	RET
 
 TEXT ·opRelu6GradFloat16NEON(SB), $80-48
@@ -18651,29 +18962,29 @@ TEXT ·opRelu6GradFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $8, R3
-	TBZ $0, R1, vector1059
+	TBZ $0, R1, vector1071
 	VLD1R (R2), [V4.H8]
 	ADD $0, R0, R2
 	FMOVQ F4, (R2)
 	MOVD ZR, R3
 
-vector1059:
+vector1071:
 	MOVD y+16(FP), R4
 	MOVD $8, R5
-	TBZ $1, R1, vector1060
+	TBZ $1, R1, vector1072
 	VLD1R (R4), [V4.H8]
 	ADD $32, R0, R4
 	FMOVQ F4, (R4)
 	MOVD ZR, R5
 
-vector1060:
+vector1072:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1062
+	BLT single1074
 	PCALIGN $16
 
-loop1061:
+loop1073:
 	FMOVD (R2), F4
 	FMOVD 8(R2), F5
 	FMOVD (R4), F6
@@ -18700,11 +19011,11 @@ loop1061:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1061
+	BGE loop1073
 
-single1062:
+single1074:
 	ADDS $4, R0
-	BLT partial1063
+	BLT partial1075
 	FMOVD (R2), F4
 	FMOVD (R4), F5
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
@@ -18721,9 +19032,9 @@ single1062:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1063:
+partial1075:
 	ADDS $4, R0
-	BEQ done1064
+	BEQ done1076
 	VDUP R0, V4.S4
 	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
 	ADD $-1, R0, R3
@@ -18774,7 +19085,7 @@ lane121:
 	SUBS $1, R0
 	BNE lane121
 
-done1064:
+done1076:
 	RET
 
 TEXT ·opRelu6GradBFloat16NEON(SB), $80-48
@@ -18788,29 +19099,29 @@ TEXT ·opRelu6GradBFloat16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1065
+	TBZ $0, R1, vector1077
 	VLD1R (R2), [V6.H8]
 	ADD $0, R0, R2
 	FSTPQ (F6, F6), (R2)
 	MOVD ZR, R3
 
-vector1065:
+vector1077:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1066
+	TBZ $1, R1, vector1078
 	VLD1R (R4), [V6.H8]
 	ADD $32, R0, R4
 	FSTPQ (F6, F6), (R4)
 	MOVD ZR, R5
 
-vector1066:
+vector1078:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single1068
+	BLT single1080
 	PCALIGN $16
 
-loop1067:
+loop1079:
 	FLDPQ (R2), (F6, F7)
 	FLDPQ (R4), (F8, F9)
 	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
@@ -18868,11 +19179,11 @@ loop1067:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop1067
+	BGE loop1079
 
-single1068:
+single1080:
 	ADDS $8, R0
-	BLT partial1069
+	BLT partial1081
 	FMOVQ (R2), F6
 	FMOVQ (R4), F7
 	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
@@ -18906,9 +19217,9 @@ single1068:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial1069:
+partial1081:
 	ADDS $8, R0
-	BEQ done1070
+	BEQ done1082
 	VMOVI $0, V6.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -18966,7 +19277,7 @@ lane205:
 	SUBS $1, R0
 	BNE lane205
 
-done1070:
+done1082:
 	RET
 
 TEXT ·opRelu6GradInt8NEON(SB), $80-48
@@ -18976,29 +19287,29 @@ TEXT ·opRelu6GradInt8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1071
+	TBZ $0, R1, vector1083
 	VLD1R (R2), [V2.B16]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1071:
+vector1083:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1072
+	TBZ $1, R1, vector1084
 	VLD1R (R4), [V2.B16]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1072:
+vector1084:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single1074
+	BLT single1086
 	PCALIGN $16
 
-loop1073:
+loop1085:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e203486 // cmgt v6.16b, v4.16b, v0.16b
@@ -19014,11 +19325,11 @@ loop1073:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop1073
+	BGE loop1085
 
-single1074:
+single1086:
 	ADDS $16, R0
-	BLT partial1075
+	BLT partial1087
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e203464 // cmgt v4.16b, v3.16b, v0.16b
@@ -19031,9 +19342,9 @@ single1074:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial1075:
+partial1087:
 	ADDS $16, R0
-	BEQ done1076
+	BEQ done1088
 	VMOVI $0, V2.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -19070,7 +19381,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1076:
+done1088:
 	RET
 
 TEXT ·opRelu6GradInt16NEON(SB), $80-48
@@ -19080,29 +19391,29 @@ TEXT ·opRelu6GradInt16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1077
+	TBZ $0, R1, vector1089
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1077:
+vector1089:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1078
+	TBZ $1, R1, vector1090
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1078:
+vector1090:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single1080
+	BLT single1092
 	PCALIGN $16
 
-loop1079:
+loop1091:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e603486 // cmgt v6.8h, v4.8h, v0.8h
@@ -19118,11 +19429,11 @@ loop1079:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop1079
+	BGE loop1091
 
-single1080:
+single1092:
 	ADDS $8, R0
-	BLT partial1081
+	BLT partial1093
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e603464 // cmgt v4.8h, v3.8h, v0.8h
@@ -19135,9 +19446,9 @@ single1080:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial1081:
+partial1093:
 	ADDS $8, R0
-	BEQ done1082
+	BEQ done1094
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -19174,7 +19485,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1082:
+done1094:
 	RET
 
 TEXT ·opRelu6GradInt32NEON(SB), $80-48
@@ -19185,29 +19496,29 @@ TEXT ·opRelu6GradInt32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1083
+	TBZ $0, R1, vector1095
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1083:
+vector1095:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1084
+	TBZ $1, R1, vector1096
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1084:
+vector1096:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1086
+	BLT single1098
 	PCALIGN $16
 
-loop1085:
+loop1097:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x4ea034a7 // cmgt v7.4s, v5.4s, v0.4s
@@ -19223,11 +19534,11 @@ loop1085:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1085
+	BGE loop1097
 
-single1086:
+single1098:
 	ADDS $4, R0
-	BLT partial1087
+	BLT partial1099
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x4ea03485 // cmgt v5.4s, v4.4s, v0.4s
@@ -19240,9 +19551,9 @@ single1086:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1087:
+partial1099:
 	ADDS $4, R0
-	BEQ done1088
+	BEQ done1100
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -19281,7 +19592,7 @@ partial1087:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1088:
+done1100:
 	RET
 
 TEXT ·opRelu6GradInt64NEON(SB), $80-48
@@ -19291,29 +19602,29 @@ TEXT ·opRelu6GradInt64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1089
+	TBZ $0, R1, vector1101
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1089:
+vector1101:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1090
+	TBZ $1, R1, vector1102
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1090:
+vector1102:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1092
+	BLT single1104
 	PCALIGN $16
 
-loop1091:
+loop1103:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4ee03486 // cmgt v6.2d, v4.2d, v0.2d
@@ -19329,11 +19640,11 @@ loop1091:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1091
+	BGE loop1103
 
-single1092:
+single1104:
 	ADDS $2, R0
-	BLT partial1093
+	BLT partial1105
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4ee03464 // cmgt v4.2d, v3.2d, v0.2d
@@ -19346,9 +19657,9 @@ single1092:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1093:
+partial1105:
 	ADDS $2, R0
-	BEQ done1094
+	BEQ done1106
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -19384,7 +19695,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1094:
+done1106:
 	RET
 
 TEXT ·opRelu6GradUint8NEON(SB), $80-48
@@ -19394,29 +19705,29 @@ TEXT ·opRelu6GradUint8NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1095
+	TBZ $0, R1, vector1107
 	VLD1R (R2), [V2.B16]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1095:
+vector1107:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1096
+	TBZ $1, R1, vector1108
 	VLD1R (R4), [V2.B16]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1096:
+vector1108:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $32, R0
-	BLT single1098
+	BLT single1110
 	PCALIGN $16
 
-loop1097:
+loop1109:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6e203486 // cmhi v6.16b, v4.16b, v0.16b
@@ -19432,11 +19743,11 @@ loop1097:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $32, R0
-	BGE loop1097
+	BGE loop1109
 
-single1098:
+single1110:
 	ADDS $16, R0
-	BLT partial1099
+	BLT partial1111
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6e203464 // cmhi v4.16b, v3.16b, v0.16b
@@ -19449,9 +19760,9 @@ single1098:
 	ADD R5<<0, R4, R4
 	SUB $16, R0
 
-partial1099:
+partial1111:
 	ADDS $16, R0
-	BEQ done1100
+	BEQ done1112
 	VMOVI $0, V2.B16
 	ADD R0<<0, R2, R2
 	ADD $-1, R2, R2
@@ -19488,7 +19799,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1100:
+done1112:
 	RET
 
 TEXT ·opRelu6GradUint16NEON(SB), $80-48
@@ -19498,29 +19809,29 @@ TEXT ·opRelu6GradUint16NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1101
+	TBZ $0, R1, vector1113
 	VLD1R (R2), [V2.H8]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1101:
+vector1113:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1102
+	TBZ $1, R1, vector1114
 	VLD1R (R4), [V2.H8]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1102:
+vector1114:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $16, R0
-	BLT single1104
+	BLT single1116
 	PCALIGN $16
 
-loop1103:
+loop1115:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6e603486 // cmhi v6.8h, v4.8h, v0.8h
@@ -19536,11 +19847,11 @@ loop1103:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $16, R0
-	BGE loop1103
+	BGE loop1115
 
-single1104:
+single1116:
 	ADDS $8, R0
-	BLT partial1105
+	BLT partial1117
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6e603464 // cmhi v4.8h, v3.8h, v0.8h
@@ -19553,9 +19864,9 @@ single1104:
 	ADD R5<<0, R4, R4
 	SUB $8, R0
 
-partial1105:
+partial1117:
 	ADDS $8, R0
-	BEQ done1106
+	BEQ done1118
 	VMOVI $0, V2.B16
 	ADD R0<<1, R2, R2
 	ADD $-2, R2, R2
@@ -19592,7 +19903,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1106:
+done1118:
 	RET
 
 TEXT ·opRelu6GradUint32NEON(SB), $80-48
@@ -19603,29 +19914,29 @@ TEXT ·opRelu6GradUint32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1107
+	TBZ $0, R1, vector1119
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1107:
+vector1119:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1108
+	TBZ $1, R1, vector1120
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1108:
+vector1120:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1110
+	BLT single1122
 	PCALIGN $16
 
-loop1109:
+loop1121:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x6ea034a7 // cmhi v7.4s, v5.4s, v0.4s
@@ -19641,11 +19952,11 @@ loop1109:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1109
+	BGE loop1121
 
-single1110:
+single1122:
 	ADDS $4, R0
-	BLT partial1111
+	BLT partial1123
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x6ea03485 // cmhi v5.4s, v4.4s, v0.4s
@@ -19658,9 +19969,9 @@ single1110:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1111:
+partial1123:
 	ADDS $4, R0
-	BEQ done1112
+	BEQ done1124
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -19699,7 +20010,7 @@ partial1111:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1112:
+done1124:
 	RET
 
 TEXT ·opRelu6GradUint64NEON(SB), $80-48
@@ -19709,29 +20020,29 @@ TEXT ·opRelu6GradUint64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1113
+	TBZ $0, R1, vector1125
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1113:
+vector1125:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1114
+	TBZ $1, R1, vector1126
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1114:
+vector1126:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1116
+	BLT single1128
 	PCALIGN $16
 
-loop1115:
+loop1127:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ee03486 // cmhi v6.2d, v4.2d, v0.2d
@@ -19747,11 +20058,11 @@ loop1115:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1115
+	BGE loop1127
 
-single1116:
+single1128:
 	ADDS $2, R0
-	BLT partial1117
+	BLT partial1129
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ee03464 // cmhi v4.2d, v3.2d, v0.2d
@@ -19764,9 +20075,9 @@ single1116:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1117:
+partial1129:
 	ADDS $2, R0
-	BEQ done1118
+	BEQ done1130
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -19802,7 +20113,7 @@ lane92:
 	SUBS $1, R0
 	BNE lane92
 
-done1118:
+done1130:
 	RET
 
 TEXT ·opLeakyReluGradFloat32NEON(SB), $112-48
@@ -19813,38 +20124,38 @@ TEXT ·opLeakyReluGradFloat32NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1119
+	TBZ $0, R1, vector1131
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1119:
+vector1131:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1120
+	TBZ $1, R1, vector1132
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1120:
+vector1132:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector1121
+	TBZ $2, R1, vector1133
 	VLD1R (R6), [V3.S4]
 	ADD $64, R0, R6
 	FSTPQ (F3, F3), (R6)
 	MOVD ZR, R7
 
-vector1121:
+vector1133:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1123
+	BLT single1135
 	PCALIGN $16
 
-loop1122:
+loop1134:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	FLDPQ (R6), (F7, F8)
@@ -19860,11 +20171,11 @@ loop1122:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $8, R0
-	BGE loop1122
+	BGE loop1134
 
-single1123:
+single1135:
 	ADDS $4, R0
-	BLT partial1124
+	BLT partial1136
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	FMOVQ (R6), F5
@@ -19878,9 +20189,9 @@ single1123:
 	ADD R7<<0, R6, R6
 	SUB $4, R0
 
-partial1124:
+partial1136:
 	ADDS $4, R0
-	BEQ done1125
+	BEQ done1137
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -19926,7 +20237,7 @@ partial1124:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1125:
+done1137:
 	RET
 
 TEXT ·opLeakyReluGradFloat64NEON(SB), $112-48
@@ -19936,38 +20247,38 @@ TEXT ·opLeakyReluGradFloat64NEON(SB), $112-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1126
+	TBZ $0, R1, vector1138
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1126:
+vector1138:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1127
+	TBZ $1, R1, vector1139
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1127:
+vector1139:
 	MOVD z+24(FP), R6
 	MOVD $16, R7
-	TBZ $2, R1, vector1128
+	TBZ $2, R1, vector1140
 	VLD1R (R6), [V2.D2]
 	ADD $64, R0, R6
 	FSTPQ (F2, F2), (R6)
 	MOVD ZR, R7
 
-vector1128:
+vector1140:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1130
+	BLT single1142
 	PCALIGN $16
 
-loop1129:
+loop1141:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	FLDPQ (R6), (F6, F7)
@@ -19983,11 +20294,11 @@ loop1129:
 	ADD R5<<1, R4, R4
 	ADD R7<<1, R6, R6
 	SUBS $4, R0
-	BGE loop1129
+	BGE loop1141
 
-single1130:
+single1142:
 	ADDS $2, R0
-	BLT partial1131
+	BLT partial1143
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	FMOVQ (R6), F4
@@ -20001,9 +20312,9 @@ single1130:
 	ADD R7<<0, R6, R6
 	SUB $2, R0
 
-partial1131:
+partial1143:
 	ADDS $2, R0
-	BEQ done1132
+	BEQ done1144
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -20049,7 +20360,7 @@ lane115:
 	SUBS $1, R0
 	BNE lane115
 
-done1132:
+done1144:
 	RET
 
 TEXT ·opEluGradFloat32NEON(SB), $80-48
@@ -20060,29 +20371,29 @@ TEXT ·opEluGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1133
+	TBZ $0, R1, vector1145
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1133:
+vector1145:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1134
+	TBZ $1, R1, vector1146
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1134:
+vector1146:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1136
+	BLT single1148
 	PCALIGN $16
 
-loop1135:
+loop1147:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
@@ -20098,11 +20409,11 @@ loop1135:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1135
+	BGE loop1147
 
-single1136:
+single1148:
 	ADDS $4, R0
-	BLT partial1137
+	BLT partial1149
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x6ea4e425 // fcmgt v5.4s, v1.4s, v4.4s
@@ -20115,9 +20426,9 @@ single1136:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1137:
+partial1149:
 	ADDS $4, R0
-	BEQ done1138
+	BEQ done1150
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -20156,7 +20467,7 @@ partial1137:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1138:
+done1150:
 	RET
 
 TEXT ·opEluGradFloat64NEON(SB), $80-48
@@ -20166,29 +20477,29 @@ TEXT ·opEluGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1139
+	TBZ $0, R1, vector1151
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1139:
+vector1151:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1140
+	TBZ $1, R1, vector1152
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1140:
+vector1152:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1142
+	BLT single1154
 	PCALIGN $16
 
-loop1141:
+loop1153:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6ee4e426 // fcmgt v6.2d, v1.2d, v4.2d
@@ -20204,11 +20515,11 @@ loop1141:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1141
+	BGE loop1153
 
-single1142:
+single1154:
 	ADDS $2, R0
-	BLT partial1143
+	BLT partial1155
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6ee3e424 // fcmgt v4.2d, v1.2d, v3.2d
@@ -20221,9 +20532,9 @@ single1142:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1143:
+partial1155:
 	ADDS $2, R0
-	BEQ done1144
+	BEQ done1156
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -20259,7 +20570,320 @@ lane99:
 	SUBS $1, R0
 	BNE lane99
 
-done1144:
+done1156:
+	RET
+
+TEXT ·opEluGradFloat16NEON(SB), $80-48
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1157
+	VLD1R (R2), [V3.H8]
+	ADD $0, R0, R2
+	FMOVQ F3, (R2)
+	MOVD ZR, R3
+
+vector1157:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector1158
+	VLD1R (R4), [V3.H8]
+	ADD $32, R0, R4
+	FMOVQ F3, (R4)
+	MOVD ZR, R5
+
+vector1158:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1160
+	PCALIGN $16
+
+loop1159:
+	FMOVD (R2), F3
+	FMOVD 8(R2), F4
+	FMOVD (R4), F5
+	FMOVD 8(R4), F6
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
+	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x6e601ca7 // bsl v7.16b, v5.16b, v0.16b
+	WORD $0x6e601cc8 // bsl v8.16b, v6.16b, v0.16b
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F3, (R1)
+	FMOVD F4, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop1159
+
+single1160:
+	ADDS $4, R0
+	BLT partial1161
+	FMOVD (R2), F3
+	FMOVD (R4), F4
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6ea4e425 // fcmgt v5.4s, v1.4s, v4.4s
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial1161:
+	ADDS $4, R0
+	BEQ done1162
+	VDUP R0, V3.S4
+	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V2.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane93:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane93
+	VMOVI $0, V3.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane103:
+	VLD1R (R2), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane103
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6ea3e421 // fcmgt v1.4s, v1.4s, v3.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x6e601c61 // bsl v1.16b, v3.16b, v0.16b
+	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane125:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane125
+
+done1162:
+	RET
+
+TEXT ·opEluGradBFloat16NEON(SB), $80-48
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V2
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V3
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V4
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1163
+	VLD1R (R2), [V5.H8]
+	ADD $0, R0, R2
+	FSTPQ (F5, F5), (R2)
+	MOVD ZR, R3
+
+vector1163:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector1164
+	VLD1R (R4), [V5.H8]
+	ADD $32, R0, R4
+	FSTPQ (F5, F5), (R4)
+	MOVD ZR, R5
+
+vector1164:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1166
+	PCALIGN $16
+
+loop1165:
+	FLDPQ (R2), (F5, F6)
+	FLDPQ (R4), (F7, F8)
+	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x4f30550c // shl v12.4s, v8.4s, #16
+	WORD $0x6eabe44d // fcmgt v13.4s, v2.4s, v11.4s
+	WORD $0x6eace44e // fcmgt v14.4s, v2.4s, v12.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x6e601d6d // bsl v13.16b, v11.16b, v0.16b
+	WORD $0x6e601d8e // bsl v14.16b, v12.16b, v0.16b
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x4ea3852b // add v11.4s, v9.4s, v3.4s
+	WORD $0x4ea3854c // add v12.4s, v10.4s, v3.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x4e241d29 // and v9.16b, v9.16b, v4.16b
+	WORD $0x4e241d4a // and v10.16b, v10.16b, v4.16b
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x6ea7e44b // fcmgt v11.4s, v2.4s, v7.4s
+	WORD $0x6ea8e44c // fcmgt v12.4s, v2.4s, v8.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x6e601ceb // bsl v11.16b, v7.16b, v0.16b
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x6e2bdca5 // fmul v5.4s, v5.4s, v11.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x4ea384a7 // add v7.4s, v5.4s, v3.4s
+	WORD $0x4ea384c8 // add v8.4s, v6.4s, v3.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	WORD $0x4ea61d46 // orr v6.16b, v10.16b, v6.16b
+	FSTPQ (F5, F6), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop1165
+
+single1166:
+	ADDS $8, R0
+	BLT partial1167
+	FMOVQ (R2), F5
+	FMOVQ (R4), F6
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x6ea8e449 // fcmgt v9.4s, v2.4s, v8.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x6e601d09 // bsl v9.16b, v8.16b, v0.16b
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4ea384e8 // add v8.4s, v7.4s, v3.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x6ea6e448 // fcmgt v8.4s, v2.4s, v6.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x6e601cc8 // bsl v8.16b, v6.16b, v0.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x4ea384a6 // add v6.4s, v5.4s, v3.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ea51ce5 // orr v5.16b, v7.16b, v5.16b
+	FMOVQ F5, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial1167:
+	ADDS $8, R0
+	BEQ done1168
+	VMOVI $0, V5.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane153:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane153
+	VMOVI $0, V6.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane163:
+	VLD1R (R2), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane163
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x6ea8e449 // fcmgt v9.4s, v2.4s, v8.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x6e601d09 // bsl v9.16b, v8.16b, v0.16b
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4ea384e8 // add v8.4s, v7.4s, v3.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x6ea6e442 // fcmgt v2.4s, v2.4s, v6.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x6e601cc2 // bsl v2.16b, v6.16b, v0.16b
+	WORD $0x6e22dca0 // fmul v0.4s, v5.4s, v2.4s
+	WORD $0x4ea38402 // add v2.4s, v0.4s, v3.4s
+	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x4ea01ce0 // orr v0.16b, v7.16b, v0.16b
+	ADD $0, R1, R1
+
+lane213:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane213
+
+done1168:
 	RET
 
 TEXT ·opSeluGradFloat32NEON(SB), $80-48
@@ -20271,29 +20895,29 @@ TEXT ·opSeluGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1145
+	TBZ $0, R1, vector1169
 	VLD1R (R2), [V4.S4]
 	ADD $0, R0, R2
 	FSTPQ (F4, F4), (R2)
 	MOVD ZR, R3
 
-vector1145:
+vector1169:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1146
+	TBZ $1, R1, vector1170
 	VLD1R (R4), [V4.S4]
 	ADD $32, R0, R4
 	FSTPQ (F4, F4), (R4)
 	MOVD ZR, R5
 
-vector1146:
+vector1170:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1148
+	BLT single1172
 	PCALIGN $16
 
-loop1147:
+loop1171:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R4), (F6, F7)
 	WORD $0x6ea6e408 // fcmgt v8.4s, v0.4s, v6.4s
@@ -20309,11 +20933,11 @@ loop1147:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1147
+	BGE loop1171
 
-single1148:
+single1172:
 	ADDS $4, R0
-	BLT partial1149
+	BLT partial1173
 	FMOVQ (R2), F4
 	FMOVQ (R4), F5
 	WORD $0x6ea5e406 // fcmgt v6.4s, v0.4s, v5.4s
@@ -20326,9 +20950,9 @@ single1148:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1149:
+partial1173:
 	ADDS $4, R0
-	BEQ done1150
+	BEQ done1174
 	VDUP R0, V4.S4
 	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
 	ADD $-1, R0, R0
@@ -20367,7 +20991,7 @@ partial1149:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1150:
+done1174:
 	RET
 
 TEXT ·opSeluGradFloat64NEON(SB), $80-48
@@ -20378,29 +21002,29 @@ TEXT ·opSeluGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1151
+	TBZ $0, R1, vector1175
 	VLD1R (R2), [V3.D2]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1151:
+vector1175:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1152
+	TBZ $1, R1, vector1176
 	VLD1R (R4), [V3.D2]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1152:
+vector1176:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1154
+	BLT single1178
 	PCALIGN $16
 
-loop1153:
+loop1177:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x6ee5e407 // fcmgt v7.2d, v0.2d, v5.2d
@@ -20416,11 +21040,11 @@ loop1153:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1153
+	BGE loop1177
 
-single1154:
+single1178:
 	ADDS $2, R0
-	BLT partial1155
+	BLT partial1179
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x6ee4e405 // fcmgt v5.2d, v0.2d, v4.2d
@@ -20433,9 +21057,9 @@ single1154:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1155:
+partial1179:
 	ADDS $2, R0
-	BEQ done1156
+	BEQ done1180
 	VMOVI $0, V3.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -20471,7 +21095,322 @@ lane99:
 	SUBS $1, R0
 	BNE lane99
 
-done1156:
+done1180:
+	RET
+
+TEXT ·opSeluGradFloat16NEON(SB), $80-48
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3fe109663fe10966, $0x3fe109663fe10966, V1
+	VMOVQ $0x3f867d5f3f867d5f, $0x3f867d5f3f867d5f, V2
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V3
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1181
+	VLD1R (R2), [V4.H8]
+	ADD $0, R0, R2
+	FMOVQ F4, (R2)
+	MOVD ZR, R3
+
+vector1181:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector1182
+	VLD1R (R4), [V4.H8]
+	ADD $32, R0, R4
+	FMOVQ F4, (R4)
+	MOVD ZR, R5
+
+vector1182:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1184
+	PCALIGN $16
+
+loop1183:
+	FMOVD (R2), F4
+	FMOVD 8(R2), F5
+	FMOVD (R4), F6
+	FMOVD 8(R4), F7
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6ea6e408 // fcmgt v8.4s, v0.4s, v6.4s
+	WORD $0x6ea7e409 // fcmgt v9.4s, v0.4s, v7.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x6e621cc8 // bsl v8.16b, v6.16b, v2.16b
+	WORD $0x6e621ce9 // bsl v9.16b, v7.16b, v2.16b
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	WORD $0x0e2168a5 // fcvtn v5.4h, v5.4s
+	FMOVD F4, (R1)
+	FMOVD F5, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop1183
+
+single1184:
+	ADDS $4, R0
+	BLT partial1185
+	FMOVD (R2), F4
+	FMOVD (R4), F5
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6ea5e406 // fcmgt v6.4s, v0.4s, v5.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F4, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial1185:
+	ADDS $4, R0
+	BEQ done1186
+	VDUP R0, V4.S4
+	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V3.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane93:
+	VLD1R (R2), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane93
+	VMOVI $0, V4.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane103:
+	VLD1R (R2), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane103
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6ea4e400 // fcmgt v0.4s, v0.4s, v4.4s
+	WORD $0x4e21d481 // fadd v1.4s, v4.4s, v1.4s
+	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
+	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane125:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane125
+
+done1186:
+	RET
+
+TEXT ·opSeluGradBFloat16NEON(SB), $80-48
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x3fe109663fe10966, $0x3fe109663fe10966, V2
+	VMOVQ $0x3f867d5f3f867d5f, $0x3f867d5f3f867d5f, V3
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V4
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V5
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1187
+	VLD1R (R2), [V6.H8]
+	ADD $0, R0, R2
+	FSTPQ (F6, F6), (R2)
+	MOVD ZR, R3
+
+vector1187:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector1188
+	VLD1R (R4), [V6.H8]
+	ADD $32, R0, R4
+	FSTPQ (F6, F6), (R4)
+	MOVD ZR, R5
+
+vector1188:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1190
+	PCALIGN $16
+
+loop1189:
+	FLDPQ (R2), (F6, F7)
+	FLDPQ (R4), (F8, F9)
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x4f30550c // shl v12.4s, v8.4s, #16
+	WORD $0x4f30552d // shl v13.4s, v9.4s, #16
+	WORD $0x6eace42e // fcmgt v14.4s, v1.4s, v12.4s
+	WORD $0x6eade42f // fcmgt v15.4s, v1.4s, v13.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x6e631d8e // bsl v14.16b, v12.16b, v3.16b
+	WORD $0x6e631daf // bsl v15.16b, v13.16b, v3.16b
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x4ea4854c // add v12.4s, v10.4s, v4.4s
+	WORD $0x4ea4856d // add v13.4s, v11.4s, v4.4s
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
+	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6ea8e42c // fcmgt v12.4s, v1.4s, v8.4s
+	WORD $0x6ea9e42d // fcmgt v13.4s, v1.4s, v9.4s
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x6e631d0c // bsl v12.16b, v8.16b, v3.16b
+	WORD $0x6e631d2d // bsl v13.16b, v9.16b, v3.16b
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	WORD $0x4ea484c8 // add v8.4s, v6.4s, v4.4s
+	WORD $0x4ea484e9 // add v9.4s, v7.4s, v4.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea61d46 // orr v6.16b, v10.16b, v6.16b
+	WORD $0x4ea71d67 // orr v7.16b, v11.16b, v7.16b
+	FSTPQ (F6, F7), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop1189
+
+single1190:
+	ADDS $8, R0
+	BLT partial1191
+	FMOVQ (R2), F6
+	FMOVQ (R4), F7
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x4f3054e9 // shl v9.4s, v7.4s, #16
+	WORD $0x6ea9e42a // fcmgt v10.4s, v1.4s, v9.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4ea48509 // add v9.4s, v8.4s, v4.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea7e429 // fcmgt v9.4s, v1.4s, v7.4s
+	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
+	WORD $0x6e631ce9 // bsl v9.16b, v7.16b, v3.16b
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x4ea484c7 // add v7.4s, v6.4s, v4.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea61d06 // orr v6.16b, v8.16b, v6.16b
+	FMOVQ F6, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial1191:
+	ADDS $8, R0
+	BEQ done1192
+	VMOVI $0, V6.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane153:
+	VLD1R (R2), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane153
+	VMOVI $0, V7.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane163:
+	VLD1R (R2), [V8.H8]
+	WORD $0x6e077107 // ext v7.16b, v8.16b, v7.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane163
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x4f3054e9 // shl v9.4s, v7.4s, #16
+	WORD $0x6ea9e42a // fcmgt v10.4s, v1.4s, v9.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4ea48509 // add v9.4s, v8.4s, v4.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea7e421 // fcmgt v1.4s, v1.4s, v7.4s
+	WORD $0x4e22d4e2 // fadd v2.4s, v7.4s, v2.4s
+	WORD $0x6e631c41 // bsl v1.16b, v2.16b, v3.16b
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x4ea48422 // add v2.4s, v1.4s, v4.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x4e251c21 // and v1.16b, v1.16b, v5.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea01d00 // orr v0.16b, v8.16b, v0.16b
+	ADD $0, R1, R1
+
+lane213:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane213
+
+done1192:
 	RET
 
 TEXT ·opSigmoidGradFloat32NEON(SB), $80-48
@@ -20481,29 +21420,29 @@ TEXT ·opSigmoidGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1157
+	TBZ $0, R1, vector1193
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1157:
+vector1193:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1158
+	TBZ $1, R1, vector1194
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1158:
+vector1194:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1160
+	BLT single1196
 	PCALIGN $16
 
-loop1159:
+loop1195:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
@@ -20517,11 +21456,11 @@ loop1159:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1159
+	BGE loop1195
 
-single1160:
+single1196:
 	ADDS $4, R0
-	BLT partial1161
+	BLT partial1197
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
@@ -20533,9 +21472,9 @@ single1160:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1161:
+partial1197:
 	ADDS $4, R0
-	BEQ done1162
+	BEQ done1198
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -20573,7 +21512,7 @@ partial1161:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1162:
+done1198:
 	RET
 
 TEXT ·opSigmoidGradFloat64NEON(SB), $80-48
@@ -20582,29 +21521,29 @@ TEXT ·opSigmoidGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1163
+	TBZ $0, R1, vector1199
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1163:
+vector1199:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1164
+	TBZ $1, R1, vector1200
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1164:
+vector1200:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1166
+	BLT single1202
 	PCALIGN $16
 
-loop1165:
+loop1201:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e63dc23 // fmul v3.2d, v1.2d, v3.2d
@@ -20618,11 +21557,11 @@ loop1165:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1165
+	BGE loop1201
 
-single1166:
+single1202:
 	ADDS $2, R0
-	BLT partial1167
+	BLT partial1203
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
@@ -20634,9 +21573,9 @@ single1166:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1167:
+partial1203:
 	ADDS $2, R0
-	BEQ done1168
+	BEQ done1204
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -20671,7 +21610,306 @@ lane81:
 	SUBS $1, R0
 	BNE lane81
 
-done1168:
+done1204:
+	RET
+
+TEXT ·opSigmoidGradFloat16NEON(SB), $80-48
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1205
+	VLD1R (R2), [V2.H8]
+	ADD $0, R0, R2
+	FMOVQ F2, (R2)
+	MOVD ZR, R3
+
+vector1205:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector1206
+	VLD1R (R4), [V2.H8]
+	ADD $32, R0, R4
+	FMOVQ F2, (R4)
+	MOVD ZR, R5
+
+vector1206:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1208
+	PCALIGN $16
+
+loop1207:
+	FMOVD (R2), F2
+	FMOVD 8(R2), F3
+	FMOVD (R4), F4
+	FMOVD 8(R4), F5
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F2, (R1)
+	FMOVD F3, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop1207
+
+single1208:
+	ADDS $4, R0
+	BLT partial1209
+	FMOVD (R2), F2
+	FMOVD (R4), F3
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial1209:
+	ADDS $4, R0
+	BEQ done1210
+	VDUP R0, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V1.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane80:
+	VLD1R (R2), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane80
+	VMOVI $0, V2.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane90:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane90
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane107:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane107
+
+done1210:
+	RET
+
+TEXT ·opSigmoidGradBFloat16NEON(SB), $80-48
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V3
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1211
+	VLD1R (R2), [V4.H8]
+	ADD $0, R0, R2
+	FSTPQ (F4, F4), (R2)
+	MOVD ZR, R3
+
+vector1211:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector1212
+	VLD1R (R4), [V4.H8]
+	ADD $32, R0, R4
+	FSTPQ (F4, F4), (R4)
+	MOVD ZR, R5
+
+vector1212:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1214
+	PCALIGN $16
+
+loop1213:
+	FLDPQ (R2), (F4, F5)
+	FLDPQ (R4), (F6, F7)
+	WORD $0x4f305488 // shl v8.4s, v4.4s, #16
+	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
+	WORD $0x6e2bdd2b // fmul v11.4s, v9.4s, v11.4s
+	WORD $0x4ea8d428 // fsub v8.4s, v1.4s, v8.4s
+	WORD $0x4ea9d429 // fsub v9.4s, v1.4s, v9.4s
+	WORD $0x6e28dd48 // fmul v8.4s, v10.4s, v8.4s
+	WORD $0x6e29dd69 // fmul v9.4s, v11.4s, v9.4s
+	WORD $0x4ea2850a // add v10.4s, v8.4s, v2.4s
+	WORD $0x4ea2852b // add v11.4s, v9.4s, v2.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x4ea4d424 // fsub v4.4s, v1.4s, v4.4s
+	WORD $0x4ea5d425 // fsub v5.4s, v1.4s, v5.4s
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	WORD $0x6e25dce5 // fmul v5.4s, v7.4s, v5.4s
+	WORD $0x4ea28486 // add v6.4s, v4.4s, v2.4s
+	WORD $0x4ea284a7 // add v7.4s, v5.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	FSTPQ (F4, F5), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop1213
+
+single1214:
+	ADDS $8, R0
+	BLT partial1215
+	FMOVQ (R2), F4
+	FMOVQ (R4), F5
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x4ea4d424 // fsub v4.4s, v1.4s, v4.4s
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	WORD $0x4ea28485 // add v5.4s, v4.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea41cc4 // orr v4.16b, v6.16b, v4.16b
+	FMOVQ F4, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial1215:
+	ADDS $8, R0
+	BEQ done1216
+	VMOVI $0, V4.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane127:
+	VLD1R (R2), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane127
+	VMOVI $0, V5.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane137:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane137
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
+	ADD $0, R1, R1
+
+lane177:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane177
+
+done1216:
 	RET
 
 TEXT ·opTanhGradFloat32NEON(SB), $80-48
@@ -20681,29 +21919,29 @@ TEXT ·opTanhGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1169
+	TBZ $0, R1, vector1217
 	VLD1R (R2), [V2.S4]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1169:
+vector1217:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1170
+	TBZ $1, R1, vector1218
 	VLD1R (R4), [V2.S4]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1170:
+vector1218:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1172
+	BLT single1220
 	PCALIGN $16
 
-loop1171:
+loop1219:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
@@ -20717,11 +21955,11 @@ loop1171:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1171
+	BGE loop1219
 
-single1172:
+single1220:
 	ADDS $4, R0
-	BLT partial1173
+	BLT partial1221
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
@@ -20733,9 +21971,9 @@ single1172:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1173:
+partial1221:
 	ADDS $4, R0
-	BEQ done1174
+	BEQ done1222
 	VDUP R0, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R0, R0
@@ -20773,7 +22011,7 @@ partial1173:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1174:
+done1222:
 	RET
 
 TEXT ·opTanhGradFloat64NEON(SB), $80-48
@@ -20782,29 +22020,29 @@ TEXT ·opTanhGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1175
+	TBZ $0, R1, vector1223
 	VLD1R (R2), [V1.D2]
 	ADD $0, R0, R2
 	FSTPQ (F1, F1), (R2)
 	MOVD ZR, R3
 
-vector1175:
+vector1223:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1176
+	TBZ $1, R1, vector1224
 	VLD1R (R4), [V1.D2]
 	ADD $32, R0, R4
 	FSTPQ (F1, F1), (R4)
 	MOVD ZR, R5
 
-vector1176:
+vector1224:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1178
+	BLT single1226
 	PCALIGN $16
 
-loop1177:
+loop1225:
 	FLDPQ (R2), (F1, F2)
 	FLDPQ (R4), (F3, F4)
 	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
@@ -20818,11 +22056,11 @@ loop1177:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1177
+	BGE loop1225
 
-single1178:
+single1226:
 	ADDS $2, R0
-	BLT partial1179
+	BLT partial1227
 	FMOVQ (R2), F1
 	FMOVQ (R4), F2
 	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
@@ -20834,9 +22072,9 @@ single1178:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1179:
+partial1227:
 	ADDS $2, R0
-	BEQ done1180
+	BEQ done1228
 	VMOVI $0, V1.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -20871,7 +22109,306 @@ lane81:
 	SUBS $1, R0
 	BNE lane81
 
-done1180:
+done1228:
+	RET
+
+TEXT ·opTanhGradFloat16NEON(SB), $80-48
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1229
+	VLD1R (R2), [V2.H8]
+	ADD $0, R0, R2
+	FMOVQ F2, (R2)
+	MOVD ZR, R3
+
+vector1229:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector1230
+	VLD1R (R4), [V2.H8]
+	ADD $32, R0, R4
+	FMOVQ F2, (R4)
+	MOVD ZR, R5
+
+vector1230:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1232
+	PCALIGN $16
+
+loop1231:
+	FMOVD (R2), F2
+	FMOVD 8(R2), F3
+	FMOVD (R4), F4
+	FMOVD 8(R4), F5
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F2, (R1)
+	FMOVD F3, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop1231
+
+single1232:
+	ADDS $4, R0
+	BLT partial1233
+	FMOVD (R2), F2
+	FMOVD (R4), F3
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial1233:
+	ADDS $4, R0
+	BEQ done1234
+	VDUP R0, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V1.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane80:
+	VLD1R (R2), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane80
+	VMOVI $0, V2.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane90:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane90
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane107:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane107
+
+done1234:
+	RET
+
+TEXT ·opTanhGradBFloat16NEON(SB), $80-48
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V3
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1235
+	VLD1R (R2), [V4.H8]
+	ADD $0, R0, R2
+	FSTPQ (F4, F4), (R2)
+	MOVD ZR, R3
+
+vector1235:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector1236
+	VLD1R (R4), [V4.H8]
+	ADD $32, R0, R4
+	FSTPQ (F4, F4), (R4)
+	MOVD ZR, R5
+
+vector1236:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1238
+	PCALIGN $16
+
+loop1237:
+	FLDPQ (R2), (F4, F5)
+	FLDPQ (R4), (F6, F7)
+	WORD $0x4f305488 // shl v8.4s, v4.4s, #16
+	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
+	WORD $0x4ea8d428 // fsub v8.4s, v1.4s, v8.4s
+	WORD $0x4ea9d429 // fsub v9.4s, v1.4s, v9.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x4ea2850a // add v10.4s, v8.4s, v2.4s
+	WORD $0x4ea2852b // add v11.4s, v9.4s, v2.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
+	WORD $0x4ea4d424 // fsub v4.4s, v1.4s, v4.4s
+	WORD $0x4ea5d425 // fsub v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4ea28486 // add v6.4s, v4.4s, v2.4s
+	WORD $0x4ea284a7 // add v7.4s, v5.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	FSTPQ (F4, F5), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop1237
+
+single1238:
+	ADDS $8, R0
+	BLT partial1239
+	FMOVQ (R2), F4
+	FMOVQ (R4), F5
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x4ea4d424 // fsub v4.4s, v1.4s, v4.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4ea28485 // add v5.4s, v4.4s, v2.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea41cc4 // orr v4.16b, v6.16b, v4.16b
+	FMOVQ F4, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial1239:
+	ADDS $8, R0
+	BEQ done1240
+	VMOVI $0, V4.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane127:
+	VLD1R (R2), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane127
+	VMOVI $0, V5.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane137:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane137
+	WORD $0x4f305486 // shl v6.4s, v4.4s, #16
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
+	ADD $0, R1, R1
+
+lane177:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane177
+
+done1240:
 	RET
 
 TEXT ·opSoftsignFloat32NEON(SB), $48-48
@@ -20882,20 +22419,20 @@ TEXT ·opSoftsignFloat32NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1181
+	TBZ $0, R1, vector1241
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1181:
+vector1241:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1183
+	BLT single1243
 	PCALIGN $16
 
-loop1182:
+loop1242:
 	FLDPQ (R2), (F3, F4)
 	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
 	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
@@ -20907,11 +22444,11 @@ loop1182:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $8, R0
-	BGE loop1182
+	BGE loop1242
 
-single1183:
+single1243:
 	ADDS $4, R0
-	BLT partial1184
+	BLT partial1244
 	FMOVQ (R2), F3
 	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
@@ -20921,9 +22458,9 @@ single1183:
 	ADD R3<<0, R2, R2
 	SUB $4, R0
 
-partial1184:
+partial1244:
 	ADDS $4, R0
-	BEQ done1185
+	BEQ done1245
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -20953,7 +22490,7 @@ partial1184:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1185:
+done1245:
 	RET
 
 TEXT ·opSoftsignFloat64NEON(SB), $48-48
@@ -20963,20 +22500,20 @@ TEXT ·opSoftsignFloat64NEON(SB), $48-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1186
+	TBZ $0, R1, vector1246
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1186:
+vector1246:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1188
+	BLT single1248
 	PCALIGN $16
 
-loop1187:
+loop1247:
 	FLDPQ (R2), (F2, F3)
 	WORD $0x4e201c44 // and v4.16b, v2.16b, v0.16b
 	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
@@ -20988,11 +22525,11 @@ loop1187:
 	ADD $32, R1, R1
 	ADD R3<<1, R2, R2
 	SUBS $4, R0
-	BGE loop1187
+	BGE loop1247
 
-single1188:
+single1248:
 	ADDS $2, R0
-	BLT partial1189
+	BLT partial1249
 	FMOVQ (R2), F2
 	WORD $0x4e201c43 // and v3.16b, v2.16b, v0.16b
 	WORD $0x4e61d463 // fadd v3.2d, v3.2d, v1.2d
@@ -21002,9 +22539,9 @@ single1188:
 	ADD R3<<0, R2, R2
 	SUB $2, R0
 
-partial1189:
+partial1249:
 	ADDS $2, R0
-	BEQ done1190
+	BEQ done1250
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -21028,7 +22565,247 @@ lane62:
 	SUBS $1, R0
 	BNE lane62
 
-done1190:
+done1250:
+	RET
+
+TEXT ·opSoftsignFloat16NEON(SB), $48-48
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1251
+	VLD1R (R2), [V3.H8]
+	ADD $0, R0, R2
+	FMOVQ F3, (R2)
+	MOVD ZR, R3
+
+vector1251:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1253
+	PCALIGN $16
+
+loop1252:
+	FMOVD (R2), F3
+	FMOVD 8(R2), F4
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x4e201c65 // and v5.16b, v3.16b, v0.16b
+	WORD $0x4e201c86 // and v6.16b, v4.16b, v0.16b
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x6e25fc63 // fdiv v3.4s, v3.4s, v5.4s
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F3, (R1)
+	FMOVD F4, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	SUBS $8, R0
+	BGE loop1252
+
+single1253:
+	ADDS $4, R0
+	BLT partial1254
+	FMOVD (R2), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	SUB $4, R0
+
+partial1254:
+	ADDS $4, R0
+	BEQ done1255
+	VDUP R0, V3.S4
+	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R4
+	CMP R4, R3
+	CSEL LT, R3, R4, R4
+	MOVD $8, R4
+	CMP R4, R3
+	CSEL LT, R3, R4, R4
+	VMOVI $0, V2.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane66:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane66
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e20fc40 // fdiv v0.4s, v2.4s, v0.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane83:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane83
+
+done1255:
+	RET
+
+TEXT ·opSoftsignBFloat16NEON(SB), $48-48
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V3
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V4
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1256
+	VLD1R (R2), [V5.H8]
+	ADD $0, R0, R2
+	FSTPQ (F5, F5), (R2)
+	MOVD ZR, R3
+
+vector1256:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1258
+	PCALIGN $16
+
+loop1257:
+	FLDPQ (R2), (F5, F6)
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x4e201ce9 // and v9.16b, v7.16b, v0.16b
+	WORD $0x4e201d0a // and v10.16b, v8.16b, v0.16b
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x4e21d54a // fadd v10.4s, v10.4s, v1.4s
+	WORD $0x6e29fce7 // fdiv v7.4s, v7.4s, v9.4s
+	WORD $0x6e2afd08 // fdiv v8.4s, v8.4s, v10.4s
+	WORD $0x4ea284e9 // add v9.4s, v7.4s, v2.4s
+	WORD $0x4ea2850a // add v10.4s, v8.4s, v2.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x6f300508 // ushr v8.4s, v8.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4e201ca9 // and v9.16b, v5.16b, v0.16b
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x4e21d54a // fadd v10.4s, v10.4s, v1.4s
+	WORD $0x6e29fca5 // fdiv v5.4s, v5.4s, v9.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	WORD $0x4ea284a9 // add v9.4s, v5.4s, v2.4s
+	WORD $0x4ea284ca // add v10.4s, v6.4s, v2.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea51ce5 // orr v5.16b, v7.16b, v5.16b
+	WORD $0x4ea61d06 // orr v6.16b, v8.16b, v6.16b
+	FSTPQ (F5, F6), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	SUBS $16, R0
+	BGE loop1257
+
+single1258:
+	ADDS $8, R0
+	BLT partial1259
+	FMOVQ (R2), F5
+	WORD $0x4f3054a6 // shl v6.4s, v5.4s, #16
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e201ca7 // and v7.16b, v5.16b, v0.16b
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x6e27fca5 // fdiv v5.4s, v5.4s, v7.4s
+	WORD $0x4ea284a7 // add v7.4s, v5.4s, v2.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4ea51cc5 // orr v5.16b, v6.16b, v5.16b
+	FMOVQ F5, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	SUB $8, R0
+
+partial1259:
+	ADDS $8, R0
+	BEQ done1260
+	VMOVI $0, V5.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane111:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane111
+	WORD $0x4f3054a6 // shl v6.4s, v5.4s, #16
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	WORD $0x4ea284c7 // add v7.4s, v6.4s, v2.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e201ca0 // and v0.16b, v5.16b, v0.16b
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e20fca0 // fdiv v0.4s, v5.4s, v0.4s
+	WORD $0x4ea28401 // add v1.4s, v0.4s, v2.4s
+	WORD $0x6f300400 // ushr v0.4s, v0.4s, #16
+	WORD $0x4e231c00 // and v0.16b, v0.16b, v3.16b
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x4e241c00 // and v0.16b, v0.16b, v4.16b
+	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
+	ADD $0, R1, R1
+
+lane150:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane150
+
+done1260:
 	RET
 
 TEXT ·opSoftsignGradFloat32NEON(SB), $80-48
@@ -21039,29 +22816,29 @@ TEXT ·opSoftsignGradFloat32NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1191
+	TBZ $0, R1, vector1261
 	VLD1R (R2), [V3.S4]
 	ADD $0, R0, R2
 	FSTPQ (F3, F3), (R2)
 	MOVD ZR, R3
 
-vector1191:
+vector1261:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1192
+	TBZ $1, R1, vector1262
 	VLD1R (R4), [V3.S4]
 	ADD $32, R0, R4
 	FSTPQ (F3, F3), (R4)
 	MOVD ZR, R5
 
-vector1192:
+vector1262:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $8, R0
-	BLT single1194
+	BLT single1264
 	PCALIGN $16
 
-loop1193:
+loop1263:
 	FLDPQ (R2), (F3, F4)
 	FLDPQ (R4), (F5, F6)
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
@@ -21077,11 +22854,11 @@ loop1193:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $8, R0
-	BGE loop1193
+	BGE loop1263
 
-single1194:
+single1264:
 	ADDS $4, R0
-	BLT partial1195
+	BLT partial1265
 	FMOVQ (R2), F3
 	FMOVQ (R4), F4
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
@@ -21094,9 +22871,9 @@ single1194:
 	ADD R5<<0, R4, R4
 	SUB $4, R0
 
-partial1195:
+partial1265:
 	ADDS $4, R0
-	BEQ done1196
+	BEQ done1266
 	VDUP R0, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R0, R0
@@ -21135,7 +22912,7 @@ partial1195:
 	VST1 V0.S[1], (R0)
 	FMOVS F0, (R1)
 
-done1196:
+done1266:
 	RET
 
 TEXT ·opSoftsignGradFloat64NEON(SB), $80-48
@@ -21145,29 +22922,29 @@ TEXT ·opSoftsignGradFloat64NEON(SB), $80-48
 	MOVD scalars+40(FP), R1
 	MOVD x+8(FP), R2
 	MOVD $16, R3
-	TBZ $0, R1, vector1197
+	TBZ $0, R1, vector1267
 	VLD1R (R2), [V2.D2]
 	ADD $0, R0, R2
 	FSTPQ (F2, F2), (R2)
 	MOVD ZR, R3
 
-vector1197:
+vector1267:
 	MOVD y+16(FP), R4
 	MOVD $16, R5
-	TBZ $1, R1, vector1198
+	TBZ $1, R1, vector1268
 	VLD1R (R4), [V2.D2]
 	ADD $32, R0, R4
 	FSTPQ (F2, F2), (R4)
 	MOVD ZR, R5
 
-vector1198:
+vector1268:
 	MOVD n+32(FP), R0
 	MOVD dst+0(FP), R1
 	SUBS $4, R0
-	BLT single1200
+	BLT single1270
 	PCALIGN $16
 
-loop1199:
+loop1269:
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R4), (F4, F5)
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
@@ -21183,11 +22960,11 @@ loop1199:
 	ADD R3<<1, R2, R2
 	ADD R5<<1, R4, R4
 	SUBS $4, R0
-	BGE loop1199
+	BGE loop1269
 
-single1200:
+single1270:
 	ADDS $2, R0
-	BLT partial1201
+	BLT partial1271
 	FMOVQ (R2), F2
 	FMOVQ (R4), F3
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -21200,9 +22977,9 @@ single1200:
 	ADD R5<<0, R4, R4
 	SUB $2, R0
 
-partial1201:
+partial1271:
 	ADDS $2, R0
-	BEQ done1202
+	BEQ done1272
 	VMOVI $0, V2.B16
 	ADD R0<<3, R2, R2
 	ADD $-8, R2, R2
@@ -21238,7 +23015,320 @@ lane88:
 	SUBS $1, R0
 	BNE lane88
 
-done1202:
+done1272:
+	RET
+
+TEXT ·opSoftsignGradFloat16NEON(SB), $80-48
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $8, R3
+	TBZ $0, R1, vector1273
+	VLD1R (R2), [V3.H8]
+	ADD $0, R0, R2
+	FMOVQ F3, (R2)
+	MOVD ZR, R3
+
+vector1273:
+	MOVD y+16(FP), R4
+	MOVD $8, R5
+	TBZ $1, R1, vector1274
+	VLD1R (R4), [V3.H8]
+	ADD $32, R0, R4
+	FMOVQ F3, (R4)
+	MOVD ZR, R5
+
+vector1274:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $8, R0
+	BLT single1276
+	PCALIGN $16
+
+loop1275:
+	FMOVD (R2), F3
+	FMOVD 8(R2), F4
+	FMOVD (R4), F5
+	FMOVD 8(R4), F6
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x6e25fc63 // fdiv v3.4s, v3.4s, v5.4s
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F3, (R1)
+	FMOVD F4, 8(R1)
+	ADD $16, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $8, R0
+	BGE loop1275
+
+single1276:
+	ADDS $4, R0
+	BLT partial1277
+	FMOVD (R2), F3
+	FMOVD (R4), F4
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, (R1)
+	ADD $8, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $4, R0
+
+partial1277:
+	ADDS $4, R0
+	BEQ done1278
+	VDUP R0, V3.S4
+	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
+	ADD $-1, R0, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	VMOVI $0, V2.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane85:
+	VLD1R (R2), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane85
+	VMOVI $0, V3.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane95:
+	VLD1R (R2), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane95
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x4e201c60 // and v0.16b, v3.16b, v0.16b
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e20fc40 // fdiv v0.4s, v2.4s, v0.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD $0, R1, R1
+
+lane114:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane114
+
+done1278:
+	RET
+
+TEXT ·opSoftsignGradBFloat16NEON(SB), $80-48
+	VMOVQ $0xffff0000ffff0000, $0xffff0000ffff0000, V0
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V1
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V3
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V4
+	ADD $16, RSP, R0
+	MOVD scalars+40(FP), R1
+	MOVD x+8(FP), R2
+	MOVD $16, R3
+	TBZ $0, R1, vector1279
+	VLD1R (R2), [V5.H8]
+	ADD $0, R0, R2
+	FSTPQ (F5, F5), (R2)
+	MOVD ZR, R3
+
+vector1279:
+	MOVD y+16(FP), R4
+	MOVD $16, R5
+	TBZ $1, R1, vector1280
+	VLD1R (R4), [V5.H8]
+	ADD $32, R0, R4
+	FSTPQ (F5, F5), (R4)
+	MOVD ZR, R5
+
+vector1280:
+	MOVD n+32(FP), R0
+	MOVD dst+0(FP), R1
+	SUBS $16, R0
+	BLT single1282
+	PCALIGN $16
+
+loop1281:
+	FLDPQ (R2), (F5, F6)
+	FLDPQ (R4), (F7, F8)
+	WORD $0x4f3054a9 // shl v9.4s, v5.4s, #16
+	WORD $0x4f3054ca // shl v10.4s, v6.4s, #16
+	WORD $0x4f3054eb // shl v11.4s, v7.4s, #16
+	WORD $0x4f30550c // shl v12.4s, v8.4s, #16
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4e22d56b // fadd v11.4s, v11.4s, v2.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x6e2bdd6b // fmul v11.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
+	WORD $0x6e2cfd4a // fdiv v10.4s, v10.4s, v12.4s
+	WORD $0x4ea3852b // add v11.4s, v9.4s, v3.4s
+	WORD $0x4ea3854c // add v12.4s, v10.4s, v3.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x4e241d29 // and v9.16b, v9.16b, v4.16b
+	WORD $0x4e241d4a // and v10.16b, v10.16b, v4.16b
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
+	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e27fca5 // fdiv v5.4s, v5.4s, v7.4s
+	WORD $0x6e28fcc6 // fdiv v6.4s, v6.4s, v8.4s
+	WORD $0x4ea384a7 // add v7.4s, v5.4s, v3.4s
+	WORD $0x4ea384c8 // add v8.4s, v6.4s, v3.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4e241cc6 // and v6.16b, v6.16b, v4.16b
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	WORD $0x4ea61d46 // orr v6.16b, v10.16b, v6.16b
+	FSTPQ (F5, F6), (R1)
+	ADD $32, R1, R1
+	ADD R3<<1, R2, R2
+	ADD R5<<1, R4, R4
+	SUBS $16, R0
+	BGE loop1281
+
+single1282:
+	ADDS $8, R0
+	BLT partial1283
+	FMOVQ (R2), F5
+	FMOVQ (R4), F6
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
+	WORD $0x4ea384e8 // add v8.4s, v7.4s, v3.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x4ea384a6 // add v6.4s, v5.4s, v3.4s
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea51ce5 // orr v5.16b, v7.16b, v5.16b
+	FMOVQ F5, (R1)
+	ADD $16, R1, R1
+	ADD R3<<0, R2, R2
+	ADD R5<<0, R4, R4
+	SUB $8, R0
+
+partial1283:
+	ADDS $8, R0
+	BEQ done1284
+	VMOVI $0, V5.B16
+	ADD R0<<1, R2, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane137:
+	VLD1R (R2), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane137
+	VMOVI $0, V6.B16
+	ADD R0<<1, R4, R2
+	ADD $-2, R2, R2
+	MOVD R0, R3
+
+lane147:
+	VLD1R (R2), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R2, R2
+	SUBS $1, R3
+	BNE lane147
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x4f3054c8 // shl v8.4s, v6.4s, #16
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
+	WORD $0x4ea384e8 // add v8.4s, v7.4s, v3.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e211cc1 // and v1.16b, v6.16b, v1.16b
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x6e21fca1 // fdiv v1.4s, v5.4s, v1.4s
+	WORD $0x4ea38422 // add v2.4s, v1.4s, v3.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x4e241c21 // and v1.16b, v1.16b, v4.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea01ce0 // orr v0.16b, v7.16b, v0.16b
+	ADD $0, R1, R1
+
+lane191:
+	VMOV V0.H[0], R2
+	MOVH R2, (R1)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R1, R1
+	SUBS $1, R0
+	BNE lane191
+
+done1284:
 	RET
 
 TEXT ·spreadInt8NEON(SB), NOSPLIT, $0-32
@@ -21247,19 +23337,19 @@ TEXT ·spreadInt8NEON(SB), NOSPLIT, $0-32
 	MOVD rowBytes+24(FP), R2
 	MOVD count+16(FP), R3
 
-repeat1203:
+repeat1285:
 	VLD1R (R1), [V0.B16]
 	MOVD R0, R4
 	ADD $1, R1
 	ADD R2, R0
 
-row1204:
+row1286:
 	FMOVQ F0, (R4)
 	ADD $16, R4
 	CMP R0, R4
-	BLT row1204
+	BLT row1286
 	SUBS $1, R3
-	BNE repeat1203
+	BNE repeat1285
 	RET
 
 TEXT ·spreadInt16NEON(SB), NOSPLIT, $0-32
@@ -21268,19 +23358,19 @@ TEXT ·spreadInt16NEON(SB), NOSPLIT, $0-32
 	MOVD rowBytes+24(FP), R2
 	MOVD count+16(FP), R3
 
-repeat1205:
+repeat1287:
 	VLD1R (R1), [V0.H8]
 	MOVD R0, R4
 	ADD $2, R1
 	ADD R2, R0
 
-row1206:
+row1288:
 	FMOVQ F0, (R4)
 	ADD $16, R4
 	CMP R0, R4
-	BLT row1206
+	BLT row1288
 	SUBS $1, R3
-	BNE repeat1205
+	BNE repeat1287
 	RET
 
 TEXT ·spreadInt32NEON(SB), NOSPLIT, $0-32
@@ -21289,19 +23379,19 @@ TEXT ·spreadInt32NEON(SB), NOSPLIT, $0-32
 	MOVD rowBytes+24(FP), R2
 	MOVD count+16(FP), R3
 
-repeat1207:
+repeat1289:
 	VLD1R (R1), [V0.S4]
 	MOVD R0, R4
 	ADD $4, R1
 	ADD R2, R0
 
-row1208:
+row1290:
 	FMOVQ F0, (R4)
 	ADD $16, R4
 	CMP R0, R4
-	BLT row1208
+	BLT row1290
 	SUBS $1, R3
-	BNE repeat1207
+	BNE repeat1289
 	RET
 
 TEXT ·spreadInt64NEON(SB), NOSPLIT, $0-32
@@ -21310,17 +23400,17 @@ TEXT ·spreadInt64NEON(SB), NOSPLIT, $0-32
 	MOVD rowBytes+24(FP), R2
 	MOVD count+16(FP), R3
 
-repeat1209:
+repeat1291:
 	VLD1R (R1), [V0.D2]
 	MOVD R0, R4
 	ADD $8, R1
 	ADD R2, R0
 
-row1210:
+row1292:
 	FMOVQ F0, (R4)
 	ADD $16, R4
 	CMP R0, R4
-	BLT row1210
+	BLT row1292
 	SUBS $1, R3
-	BNE repeat1209
+	BNE repeat1291
 	RET

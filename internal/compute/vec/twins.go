@@ -128,47 +128,52 @@ func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 // These are not inlined, so that all their callers share one closure.
 
 //go:noinline
-func twinOf1[D, T any](f func(dst []D, x []T)) Kernel {
-	return spreading(func(dst, x, _, _ unsafe.Pointer, n int) { f(elements[D](dst, n), elements[T](x, n)) },
-		sizeOf[D](), sizeOf[T]())
+func twinOf1[D, T any](f func(dst []D, x []T)) (k Kernel) {
+	return func(dst, x, _, _ unsafe.Pointer, n int, scalars Scalars) {
+		if scalars == 0 || n == 1 {
+			f(elements[D](dst, n), elements[T](x, n))
+		} else {
+			spreading(k, dst, [3]unsafe.Pointer{x}, n, scalars, sizeOf[D](), sizeOf[T]())
+		}
+	}
 }
 
 //go:noinline
-func twinOf2[D, T any](f func(dst []D, x, y []T)) Kernel {
-	return spreading(func(dst, x, y, _ unsafe.Pointer, n int) {
-		f(elements[D](dst, n), elements[T](x, n), elements[T](y, n))
-	}, sizeOf[D](), sizeOf[T](), sizeOf[T]())
+func twinOf2[D, T any](f func(dst []D, x, y []T)) (k Kernel) {
+	return func(dst, x, y, _ unsafe.Pointer, n int, scalars Scalars) {
+		if scalars == 0 || n == 1 {
+			f(elements[D](dst, n), elements[T](x, n), elements[T](y, n))
+		} else {
+			spreading(k, dst, [3]unsafe.Pointer{x, y}, n, scalars, sizeOf[D](), sizeOf[T](), sizeOf[T]())
+		}
+	}
 }
 
 //go:noinline
-func twinOf3[D, X, T any](f func(dst []D, x []X, y, z []T)) Kernel {
-	return spreading(func(dst, x, y, z unsafe.Pointer, n int) {
-		f(elements[D](dst, n), elements[X](x, n), elements[T](y, n), elements[T](z, n))
-	}, sizeOf[D](), sizeOf[X](), sizeOf[T](), sizeOf[T]())
-}
-
-// spreading makes a kernel of a loop that takes no scalars, given the sizes of its elements.
-//
-//go:noinline
-func spreading(loop func(dst, x, y, z unsafe.Pointer, n int), result int, operands ...int) Kernel {
+func twinOf3[D, X, T any](f func(dst []D, x []X, y, z []T)) (k Kernel) {
 	return func(dst, x, y, z unsafe.Pointer, n int, scalars Scalars) {
 		if scalars == 0 || n == 1 {
-			loop(dst, x, y, z, n)
-			return
+			f(elements[D](dst, n), elements[X](x, n), elements[T](y, n), elements[T](z, n))
+		} else {
+			spreading(k, dst, [3]unsafe.Pointer{x, y, z}, n, scalars, sizeOf[D](), sizeOf[X](), sizeOf[T](), sizeOf[T]())
 		}
-		const block = 64
-		var room [3][block]uint64
-		copies, starts, steps := scratch.OnStack(&room), [3]unsafe.Pointer{x, y, z}, [3]int{}
-		for i, size := range operands {
-			if steps[i] = size; scalars>>i&1 != 0 {
-				spreadPlainly(unsafe.Pointer(&copies[i]), starts[i], size, 1, min(n, block))
-				starts[i], steps[i] = unsafe.Pointer(&copies[i]), 0
-			}
+	}
+}
+
+// spreading calls k with copies in place of the scalars, given the sizes of the elements of the result and the operands.
+func spreading(k Kernel, dst unsafe.Pointer, starts [3]unsafe.Pointer, n int, scalars Scalars, result int, sizes ...int) {
+	const block = 64
+	var room [3][block]uint64
+	copies, steps := scratch.OnStack(&room), [3]int{}
+	for i, size := range sizes {
+		if steps[i] = size; scalars>>i&1 != 0 {
+			spreadPlainly(unsafe.Pointer(&copies[i]), starts[i], size, 1, min(n, block))
+			starts[i], steps[i] = unsafe.Pointer(&copies[i]), 0
 		}
-		for done := 0; done < n; done += block {
-			at := func(i int) unsafe.Pointer { return unsafe.Add(starts[i], done*steps[i]) }
-			loop(unsafe.Add(dst, done*result), at(0), at(1), at(2), min(block, n-done))
-		}
+	}
+	for done := 0; done < n; done += block {
+		at := func(i int) unsafe.Pointer { return unsafe.Add(starts[i], done*steps[i]) }
+		k(unsafe.Add(dst, done*result), at(0), at(1), at(2), min(block, n-done), 0)
 	}
 }
 

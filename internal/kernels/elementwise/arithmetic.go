@@ -1,11 +1,7 @@
 package elementwise
 
 import (
-	"cmp"
-
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
@@ -73,14 +69,6 @@ func init() {
 		Loops: append(loop.Unary(vmath.ComplexSquare, 2), loop.Vector(vec.OpSquare)),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
 	})
-	op.Define("AddN", op.Def{
-		Shape: addNShape, Kernel: addNKernel, Widen: op.Halves, SelfWidening: true, Saves: op.SavesNothing,
-		Grad: func(g *op.Backward) {
-			for i := range g.Inputs {
-				g.Set(i, g.Upstream(0))
-			}
-		},
-	})
 }
 
 // scale emits x*factor.
@@ -101,57 +89,6 @@ func concatenate(dst, x, y []string) {
 		limit.Block(len(v)+len(y[i]), 1)
 		dst[i] = v + y[i]
 	}
-}
-
-func addNShape(s *op.Infer) error {
-	shape := s.Input(0)
-	for i := 1; i < s.NumInputs(); i++ {
-		if !shape.Compatible(s.Input(i)) {
-			return status.Invalidf("all inputs must have one shape, but input %d has %s, not %s", i, s.Input(i), shape)
-		}
-		shape = shape.Merge(s.Input(i))
-	}
-	s.SetShape(0, shape)
-	return nil
-}
-
-func addNKernel(n *op.Node) (op.Kernel, error) {
-	count, l := len(n.InTypes), addLoops.Find(cmp.Or(n.Widened(), n).Type("T"))
-	switch {
-	case count == 1:
-		return identity, nil
-	case n.Type("T") == dense.Variant:
-		return addVariants, nil
-	case l == nil:
-		return nil, n.NoKernel("T")
-	}
-	return l.Sum(count, n.Type("T")), nil
-}
-
-func identity(c *op.Call) error {
-	c.SetOutput(0, c.In[0])
-	return nil
-}
-
-// Addend is the content of a variant that AddN can sum, such as a list of tensors.
-type Addend interface {
-	// AddVariant returns the sum of the receiver and other, and changes neither.
-	AddVariant(env *op.Env, other any) (any, error)
-}
-
-func addVariants(c *op.Call) error {
-	sums := dense.Data[any](c.Output(0))
-	copy(sums, dense.Data[any](c.In[0]))
-	for _, t := range c.In[1:] {
-		for i, other := range dense.Data[any](t) {
-			addend, ok := sums[i].(Addend)
-			if !ok {
-				return status.Invalidf("a variant that holds %T cannot be added", sums[i])
-			}
-			sums[i] = op.Must(addend.AddVariant(c.Env.Inner(), other))
-		}
-	}
-	return nil
 }
 
 // squaredNorm returns conj(z)*z. Fusing its products would leave their rounding error as an imaginary part.

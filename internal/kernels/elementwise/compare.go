@@ -12,9 +12,9 @@ func init() {
 	defineOrder("Less", "Greater", vec.OpLess)
 	defineOrder("LessEqual", "GreaterEqual", vec.OpLessEqual)
 	defineEquality("Equal", true, loop.Loops{loop.Vector(vec.OpEqual),
-		loop.Map2(plain.Equal[complex64]), loop.Map2(plain.Equal[complex128]), loop.Map2(plain.Equal[string])})
+		loop.ComparingParts(vec.OpEqual), loop.Map2(plain.Equal[string])})
 	defineEquality("NotEqual", false, loop.Loops{loop.Vector(vec.OpNotEqual),
-		loop.Map2(plain.NotEqual[complex64]), loop.Map2(plain.NotEqual[complex128]), loop.Map2(plain.NotEqual[string])})
+		loop.ComparingParts(vec.OpNotEqual), loop.Map2(plain.NotEqual[string])})
 	loop.Define("ApproximateEqual", loop.Op{
 		Shape: sameShapes,
 		Grad:  loop.NoGradient,

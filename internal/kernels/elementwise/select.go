@@ -71,14 +71,11 @@ func defineSelect(name string, o loop.Op) {
 	loop.Define(name, o)
 }
 
+// choose has no branch, which a random mask would mispredict.
 func choose[T any](out []T, mask []bool, yes, no []T) {
-	out, yes, no = out[:len(mask)], yes[:len(mask)], no[:len(mask)]
+	from := [2][]T{no, yes}
 	for i, holds := range mask {
-		if holds {
-			out[i] = yes[i]
-		} else {
-			out[i] = no[i]
-		}
+		out[i] = from[bit(holds)&1][i]
 	}
 }
 

@@ -46,7 +46,7 @@ func operations(constants params.File) []operation {
 		{"Mul", 2, reals, signless, plainly(isa.Mul)},
 		{"Div", 2, allFloats, 0, plainly(isa.Div)},
 		{"SquaredDifference", 2, reals, signless, func(g gen, x, y, _ value) value { return g.square(g.sub(x, y)) }},
-		{"MulNoNan", 2, isa.Floats, 0, func(g gen, x, y, _ value) value {
+		{"MulNoNan", 2, allFloats, 0, func(g gen, x, y, _ value) value {
 			return g.and(g.mul(x, y), g.compare(y, isa.IsNotEqual, g.number(0)))
 		}},
 		{"AddThree", 3, isa.Floats, 0, func(g gen, x, y, z value) value { return g.add(g.add(x, y), z) }},
@@ -81,16 +81,16 @@ func operations(constants params.File) []operation {
 		{"LeakyReluGrad", 3, isa.Floats, 0, func(g gen, dy, x, slope value) value {
 			return g.mul(dy, g.choose(g.compare(x, isa.IsGreater, g.number(0)), g.number(1), slope))
 		}},
-		{"EluGrad", 2, isa.Floats, 0, exponentialUnitGrad(1, 1)},
-		{"SeluGrad", 2, isa.Floats, 0, exponentialUnitGrad(constants.Const("SeluSlope"), constants.Const("SeluDepth"))},
-		{"SigmoidGrad", 2, isa.Floats, 0, func(g gen, y, dy, _ value) value {
+		{"EluGrad", 2, allFloats, 0, exponentialUnitGrad(1, 1)},
+		{"SeluGrad", 2, allFloats, 0, exponentialUnitGrad(constants.Const("SeluSlope"), constants.Const("SeluDepth"))},
+		{"SigmoidGrad", 2, allFloats, 0, func(g gen, y, dy, _ value) value {
 			return g.mul(g.mul(y, dy), g.sub(g.number(1), y))
 		}},
-		{"TanhGrad", 2, isa.Floats, 0, func(g gen, y, dy, _ value) value {
+		{"TanhGrad", 2, allFloats, 0, func(g gen, y, dy, _ value) value {
 			return g.mul(g.sub(g.number(1), g.square(y)), dy)
 		}},
-		{"Softsign", 1, isa.Floats, 0, func(g gen, x, _, _ value) value { return g.div(x, g.add(g.abs(x), g.number(1))) }},
-		{"SoftsignGrad", 2, isa.Floats, 0, func(g gen, dy, x, _ value) value {
+		{"Softsign", 1, allFloats, 0, func(g gen, x, _, _ value) value { return g.div(x, g.add(g.abs(x), g.number(1))) }},
+		{"SoftsignGrad", 2, allFloats, 0, func(g gen, dy, x, _ value) value {
 			return g.div(dy, g.square(g.add(g.abs(x), g.number(1))))
 		}},
 	}
@@ -142,30 +142,37 @@ func exponentialUnitGrad(slope, depth float64) func(g gen, dy, y, _ value) value
 	}
 }
 
-// ops emits each operation for each of its types.
+// ops emits the family's kernels.
 func (g gen) ops() {
 	rows := ""
 	for _, o := range operations(arguments()) {
-		entries := ""
-		for _, t := range o.types {
-			like := t
-			if o.traits&signless != 0 && t.IsUnsigned() {
-				like = t.Signed()
-			}
-			name := "op" + o.name + like.String()
-			if like == t {
-				g.operation(name, o, t)
-			}
-			entries += fmt.Sprintf("of%s: %s%s,\n", t, name, g.Suffix)
-		}
-		rows += fmt.Sprintf("Op%s: {\n%s},\n", o.name, entries)
+		entries := g.byType("op"+o.name, o.types, o.traits, func(name string, t isa.Type) { g.operation(name, o, t) })
+		rows += fmt.Sprintf("Op%s: %s,\n", o.name, entries)
 	}
-	g.table.fields = append(g.table.fields, "table: opTable{\n"+rows+"}")
-	entries := ""
+	spreads := ""
 	for _, t := range isa.Signed {
-		entries += fmt.Sprintf("%d: %s,\n", t.Size(), g.as(t).spread())
+		spreads += fmt.Sprintf("%d: %s,\n", t.Size(), g.as(t).spread())
 	}
-	g.table.fields = append(g.table.fields, "spread: [...]func(dst, x pointer, count, rowBytes int){\n"+entries+"}")
+	g.table.fields = append(g.table.fields, "table: opTable{\n"+rows+"}",
+		"totals: totalTable"+g.byType("total", reals, signless, g.total),
+		"spread: [...]func(dst, x pointer, count, rowBytes int){\n"+spreads+"}")
+}
+
+// byType has emit make a kernel for each type that needs its own, and returns them all as Go, keyed by dtype.
+func (g gen) byType(stem string, types []isa.Type, traits traits, emit func(name string, t isa.Type)) string {
+	entries := ""
+	for _, t := range types {
+		like := t
+		if traits&signless != 0 && t.IsUnsigned() {
+			like = t.Signed()
+		}
+		name := stem + like.String()
+		if like == t {
+			emit(name, t)
+		}
+		entries += fmt.Sprintf("of%s: %s%s,\n", t, name, g.Suffix)
+	}
+	return "{\n" + entries + "}"
 }
 
 // operation emits a Kernel.
@@ -254,4 +261,23 @@ func (g gen) spread() string {
 	})
 	g.Return()
 	return name + g.Suffix
+}
+
+// total emits the kernel of Total.
+func (g gen) total(name string, t isa.Type) {
+	if g = g.as(t); t.IsHalf() {
+		g = g.as(isa.Float32)
+	}
+	g.ISA.Begin(name, "(dst pointer, terms *pointer, count, n int)")
+	dst, terms, count := g.word("dst", 0), g.word("terms", 1), g.integer("count")
+	g.sweep(g.integer("n"), min(wide, 128/g.Lanes), func(c cursor) {
+		next, left := g.Copy(terms), g.Address(isa.Mem{Base: count, Disp: -1})
+		sums := c.loadAs(t, g.Copy(isa.Mem{Base: next}))
+		g.repeat(left, func() {
+			g.Add(next, isa.Imm(8))
+			g.into(isa.Add, sums, sums, c.loadAs(t, g.Copy(isa.Mem{Base: next})))
+		})
+		c.storeAs(t, dst, sums)
+	})
+	g.Return()
 }

@@ -96,10 +96,7 @@ func (s Step) arity() int {
 // instruction reports false if the step does not take operands of those dtypes.
 func (s Step) instruction(types []dense.DType) (instruction, bool) {
 	in := instruction{op: s.Op, args: s.Args, dtype: s.Result(), reduction: newReduction(s.Op, s.KeepDims)}
-	for i, dtype := range types {
-		in.sizes[i] = uint8(dtype.Size())
-	}
-	in.sizes[3] = uint8(in.dtype.Size())
+	copy(in.operands[:], types)
 	if !Defined(s.Op) {
 		if in.reduction == nil {
 			l := Activate(s.Activation)

@@ -38,6 +38,28 @@ func (l Loop) After(first Loop) Loop {
 	return both
 }
 
+// ComparingParts is Partwise for OpEqual and OpNotEqual, which give one bool for both parts.
+func ComparingParts(o vec.Op) Loop {
+	return Loop{find: func(dtype dense.DType) *Loop {
+		l := Partwise(o).find(dtype)
+		if l == nil {
+			return nil
+		}
+		parts, pairs, alike := l.run, o.Kernel(dense.Uint16), [2]bool{o == vec.OpEqual, o == vec.OpEqual}
+		l.run = func(dst, x, y, _ unsafe.Pointer, n int, _ vec.Scalars) {
+			const block = stageBytes / 2
+			room := stages.Get().(*stage)
+			for done := 0; done < n; done += block {
+				count, offset := min(block, n-done), done*dtype.Size()
+				parts(unsafe.Pointer(room), unsafe.Add(x, offset), unsafe.Add(y, offset), nil, count, 0)
+				pairs(unsafe.Add(dst, done), unsafe.Pointer(room), unsafe.Pointer(&alike), nil, count, 0b10)
+			}
+			stages.Put(room)
+		}
+		return l
+	}}
+}
+
 // narrowed returns the loop for n, given that l is the loop for its widened form. It converts block by block.
 func (l *Loop) narrowed(n, wide *op.Node) *Loop {
 	from, to, result, wideResult := n.InTypes, wide.InTypes, n.OutTypes[0], wide.OutTypes[0]

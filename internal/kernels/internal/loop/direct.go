@@ -12,7 +12,7 @@ import (
 // Kernel returns the kernel that applies l to so many inputs. Small operands need no sweep if they line up in memory.
 func (l *Loop) Kernel(inputs int) op.Kernel {
 	p := single(l, inputs)
-	d := &direct{p, l, p.grain(1)}
+	d := &direct{p, l, team.Grain(l.cost) * p.density()}
 	switch {
 	case p.inputs == 1:
 		return d.unary

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -16,9 +15,9 @@ type instruction struct {
 	loop      *Loop
 	reduction *reduction
 	args      []int
-	dtype     dense.DType // of its result; a program of one step needs none
-	sizes     [4]uint8    // see step; only for a chain
-	narrow    bool        // its result has one number for each that the reductions give
+	dtype     dense.DType    // of its result; a program of one step needs none
+	operands  [3]dense.DType // only in a chain
+	narrow    bool           // its result has one number for each that the reductions give
 }
 
 // A program is instructions whose values have been given slots: first the inputs, then the outputs, then temporary
@@ -41,47 +40,14 @@ type step struct {
 	folds     bool // the fields below say anything
 	reduction *reduction
 	narrow    bool
-	sizes     [4]uint8    // of the elements of the operands, and last of the result
-	spread    vec.Scalars // which operands are narrow, but needed at full width
+	types     [4]dense.DType // of the operands, and last of the result
+	spread    vec.Scalars    // which operands are narrow, but needed at full width
 }
 
 // single returns the program that applies l to its inputs.
 func single(l *Loop, arity int) *program {
 	return compile(arity, []instruction{{loop: l, args: []int{0, 1, 2}[:arity]}}, []int{arity})
 }
-
-// Sum returns the kernel that adds two or more inputs from left to right, given the loop that adds two. If that is for a
-// wider dtype than theirs, only the total is rounded to theirs.
-func (l *Loop) Sum(inputs int, dtype dense.DType) op.Kernel {
-	var code []instruction
-	add := func(l *Loop, result dense.DType, args ...int) int {
-		code = append(code, instruction{loop: l, args: args, dtype: result})
-		return inputs + len(code) - 1
-	}
-	convert := func(v int, to, from dense.DType) int {
-		if to == from {
-			return v
-		}
-		conversion := Conversion(to, from)
-		return add(&conversion, to, v)
-	}
-	term, three := func(i int) int { return convert(i, l.dtype, dtype) }, addThree.Find(l.dtype)
-	sum := term(0)
-	for i := 1; i < inputs; i++ {
-		if three != nil && i+1 < inputs {
-			sum = add(three, l.dtype, sum, term(i), term(i+1))
-			i++
-		} else {
-			sum = add(l, l.dtype, sum, term(i))
-		}
-	}
-	last := convert(sum, dtype, l.dtype)
-	p := compile(inputs, code, []int{last})
-	return func(c *op.Call) error { return p.run(c, c.In) }
-}
-
-// grain returns how many items of so many elements are worth a thread's while.
-func (p *program) grain(elements int) int { return team.Grain(elements*p.cost) * p.density() }
 
 // density returns how many of the program's elements take the room of a float32, or 1.
 func (p *program) density() int { return max(1, 4/p.widest) }
@@ -110,7 +76,7 @@ func compile(inputs int, code []instruction, outputs []int) *program {
 	isNarrow := func(v int) bool { return v >= inputs && code[v-inputs].narrow }
 	for i, in := range code {
 		s := step{loop: in.loop, arity: len(in.args), folds: in.narrow, reduction: in.reduction, narrow: in.narrow}
-		s.sizes = in.sizes
+		s.types = [...]dense.DType{in.operands[0], in.operands[1], in.operands[2], in.dtype}
 		for j := range s.args {
 			s.args[j] = slots[in.args[j%len(in.args)]]
 		}

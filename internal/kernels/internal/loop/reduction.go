@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/reduce"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -157,7 +158,8 @@ func (w *worker) runTile(s *sweep, tile int) {
 	f, p := &s.fold, s.program
 	for o, written := range p.written {
 		if r := p.steps[written].reduction; r != nil {
-			fill(slice[float32](s.operands[p.inputs+o].data, (tile+1)*f.after)[tile*f.after:], r.Identity)
+			results := slice[float32](s.operands[p.inputs+o].data, (tile+1)*f.after)[tile*f.after:]
+			move.Fill(move.FlatOf(results), dense.At(dense.Float32, unsafe.Pointer(&r.Identity), nil, 1))
 		}
 	}
 	base, first := tile/f.tiles*f.blocks, tile%f.tiles*f.grain
@@ -216,12 +218,12 @@ func (w *worker) applySpread(s *sweep, step *step, count int) {
 	}
 	var strides [3]int
 	for i := range step.arity {
-		if at[i], strides[i] = w.vector(s, step.args[i], count), int(step.sizes[i]); step.spread>>i&1 == 0 {
+		if at[i], strides[i] = w.vector(s, step.args[i], count), step.types[i].Size(); step.spread>>i&1 == 0 {
 			strides[i] *= width
 		}
 	}
 	for row, dst := 0, w.slots[step.dst].at; row < n/width; row++ {
-		l.run(unsafe.Add(dst, row*width*int(step.sizes[3])), unsafe.Add(at[0], row*strides[0]),
+		l.run(unsafe.Add(dst, row*width*step.types[3].Size()), unsafe.Add(at[0], row*strides[0]),
 			unsafe.Add(at[1], row*strides[1]), unsafe.Add(at[2], row*strides[2]), width, step.spread)
 	}
 }
@@ -232,8 +234,7 @@ func (w *worker) widened(s *sweep, step *step, i, count int) unsafe.Pointer {
 	if step.spread>>i&1 == 0 {
 		return x
 	}
-	size := int(step.sizes[i])
-	dst := w.spare[i].room(size * n)
-	spread(dst, x, size, n/s.fold.count, s.fold.count)
+	dst := w.spare[i].room(step.types[i].Size() * n)
+	spread(dst, x, step.types[i], n/s.fold.count, s.fold.count)
 	return dst
 }

@@ -146,7 +146,7 @@ func (ch *Chain) pairSums(extents []extent, narrowBy []*reduction) []instruction
 			}
 			if both != nil {
 				code[i].op, code[i].loop, code[i].args = "", both, []int{term.args[0], term.args[1], sum.args[1-j]}
-				code[i].sizes[2], term.args = sum.sizes[0], nil
+				code[i].operands[2], term.args = sum.dtype, nil
 				break
 			}
 		}
@@ -178,7 +178,7 @@ func (ch *Chain) runScalars(c *op.Call) bool {
 		in.loop.call(at(ch.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1, 0)
 	}
 	for i, v := range ch.outputs {
-		copyBytes(c.Allocate(i, nil).Pointer(), at(v), int(ch.code[v-ch.inputs].sizes[3]), 1)
+		copy(c.Allocate(i, nil).Bytes(), slice[byte](at(v), int(unsafe.Sizeof(room[0]))))
 	}
 	return true
 }

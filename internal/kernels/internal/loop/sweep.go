@@ -17,8 +17,10 @@ const (
 	blockLength = 1024
 	// directLength is the length of a block when there are neither.
 	directLength = 8192
-	// minRun is the shortest run of elements that repays a block's overhead. Shorter ones are joined by expanding
+	// minBlock is the shortest run of elements that repays a block's overhead. Shorter ones are joined by expanding
 	// the operands that are broadcast across them.
+	minBlock = 384
+	// minRun is the shortest run that repays a call of its own.
 	minRun = 256
 )
 
@@ -177,7 +179,7 @@ func (s *sweep) expands() bool {
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 	// Blocks are made of whole rows, or lie within one index before the reduced axes.
-	lowest, highest, short := 0, len(shape), minRun*s.program.density()
+	lowest, highest, short := 0, len(shape), minBlock*s.program.density()
 	if before := s.merge(in, shape); s.fold.byTiles() {
 		lowest, short = before, foldLength/2
 	} else if s.fold.count > 0 {

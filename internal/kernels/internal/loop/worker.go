@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
@@ -24,7 +25,7 @@ type slot struct {
 	boxed    dense.Tensor   // replaces buffer for elements that hold pointers
 }
 
-// room returns memory of the given size, and the slack that gather needs.
+// room returns memory of the given size, and the slack that spread needs.
 func (s *slot) room(size int) unsafe.Pointer {
 	if size += vec.SpreadSlack; len(s.buffer) < size {
 		s.buffer = scratch.Aligned[byte](max(size, 2*len(s.buffer), 4*blockLength))
@@ -138,17 +139,41 @@ func (w *worker) expand(s *sweep, i, count int) unsafe.Pointer {
 		return dst
 	}
 	slot.expanded, slot.count = slot.at, count
-	g := gathering{n: count * s.inner}
-	if o.access == scattered {
-		g.dims, g.strides = s.dims[s.axis+1:], o.strides[s.axis:]
-	}
+	dims, strides := s.dims[s.axis:], o.strides
 	switch {
-	case o.dtype == dense.String:
-		gather(dst, slot.at, o.size, g, spreadAny[string], copyAny[string])
-	case o.dtype.IsBoxed():
-		gather(dst, slot.at, o.size, g, spreadAny[any], copyAny[any])
+	case o.access == constant:
+		spread(dst, slot.at, o.dtype, 1, count*s.inner)
+	case len(dims) == 2 && strides[s.axis] == 1 && strides[s.axis+1] == 0:
+		spread(dst, slot.at, o.dtype, count, s.inner)
+	case strides[s.axis] == 0 && !o.dtype.IsBoxed():
+		gather(dst, slot.at, o.dtype, 1, dims, strides[s.axis:])
+		for all, done := slice[byte](dst, count*s.inner*o.size), s.inner*o.size; done < len(all); done *= 2 {
+			copy(all[done:], all[:done])
+		}
 	default:
-		gather(dst, slot.at, o.size, g, spread, copyBytes)
+		gather(dst, slot.at, o.dtype, count, dims, strides[s.axis:])
 	}
 	return dst
+}
+
+// gather copies strided elements together. It takes count indices along the first of the dims.
+func gather(dst, src unsafe.Pointer, dtype dense.DType, count int, dims, strides []int) {
+	var room [move.MaxAxes]move.Axis
+	axes, reach := move.Axes(room[:0], dims), 1
+	axes[0].N = count
+	for i := range axes {
+		axes[i].Src = strides[i]
+		reach += (axes[i].N - 1) * strides[i]
+	}
+	move.Copy(dense.At(dtype, dst, nil, count*axes[0].Dst), 0, dense.At(dtype, src, nil, reach), 0, axes)
+}
+
+// spread is vec.Spread for any dtype.
+func spread(dst, src unsafe.Pointer, dtype dense.DType, count, times int) {
+	if dtype.Size() <= 8 {
+		vec.Spread(dst, src, dtype.Size(), count, times)
+		return
+	}
+	axes := [...]move.Axis{{N: count, Dst: times, Src: 1}, {N: times, Dst: 1}}
+	move.Copy(dense.At(dtype, dst, nil, count*times), 0, dense.At(dtype, src, nil, count), 0, axes[:])
 }
