@@ -653,6 +653,30 @@ func spreadInt32AVX2(dst pointer, x pointer, count int, rowBytes int)
 func spreadInt64AVX2(dst pointer, x pointer, count int, rowBytes int)
 
 //go:noescape
+func totalFloat32AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalFloat64AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalFloat16AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalBFloat16AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt8AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt16AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt32AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt64AVX2(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
 func opAddFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 
 //go:noescape
@@ -1299,3 +1323,27 @@ func spreadInt32AVX512(dst pointer, x pointer, count int, rowBytes int)
 
 //go:noescape
 func spreadInt64AVX512(dst pointer, x pointer, count int, rowBytes int)
+
+//go:noescape
+func totalFloat32AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalFloat64AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalFloat16AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalBFloat16AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt8AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt16AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt32AVX512(dst pointer, terms *pointer, count int, n int)
+
+//go:noescape
+func totalInt64AVX512(dst pointer, terms *pointer, count int, n int)

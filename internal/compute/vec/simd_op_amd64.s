@@ -24654,6 +24654,954 @@ row1292:
 	VZEROUPPER
 	RET
 
+// func totalFloat32AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX
+TEXT ·totalFloat32AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1294
+	PCALIGN $0x20
+
+loop1293:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y0
+	VMOVUPS 32(R10)(SI*4), Y1
+	VMOVUPS 64(R10)(SI*4), Y2
+	VMOVUPS 96(R10)(SI*4), Y3
+
+repeat1295:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y4
+	VMOVUPS 32(R10)(SI*4), Y5
+	VMOVUPS 64(R10)(SI*4), Y6
+	VMOVUPS 96(R10)(SI*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1295
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	VMOVUPS Y2, 64(AX)(SI*4)
+	VMOVUPS Y3, 96(AX)(SI*4)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1293
+
+end1294:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1297
+
+loop1296:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y0
+
+repeat1298:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1298
+	VMOVUPS Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     loop1296
+
+end1297:
+	SUBQ       SI, BX
+	JEQ        done1299
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*4), Y0
+	LEAQ       -1(DX), DX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*4), Y0, Y1
+
+repeat1300:
+	ADDQ       $0x08, CX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	DECQ       DX
+	JNE        repeat1300
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+
+done1299:
+	VZEROUPPER
+	RET
+
+// func totalFloat64AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX
+TEXT ·totalFloat64AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -16(BX), DI
+	CMPQ    SI, DI
+	JGT     end1302
+	PCALIGN $0x20
+
+loop1301:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y0
+	VMOVUPS 32(R10)(SI*8), Y1
+	VMOVUPS 64(R10)(SI*8), Y2
+	VMOVUPS 96(R10)(SI*8), Y3
+
+repeat1303:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y4
+	VMOVUPS 32(R10)(SI*8), Y5
+	VMOVUPS 64(R10)(SI*8), Y6
+	VMOVUPS 96(R10)(SI*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1303
+	VMOVUPS Y0, (AX)(SI*8)
+	VMOVUPS Y1, 32(AX)(SI*8)
+	VMOVUPS Y2, 64(AX)(SI*8)
+	VMOVUPS Y3, 96(AX)(SI*8)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop1301
+
+end1302:
+	LEAQ -4(BX), DI
+	CMPQ SI, DI
+	JGT  end1305
+
+loop1304:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y0
+
+repeat1306:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y1
+	VADDPD  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1306
+	VMOVUPS Y0, (AX)(SI*8)
+	ADDQ    $0x04, SI
+	CMPQ    SI, DI
+	JLE     loop1304
+
+end1305:
+	SUBQ       SI, BX
+	JEQ        done1307
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*8), Y0
+	LEAQ       -1(DX), DX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*8), Y0, Y1
+
+repeat1308:
+	ADDQ       $0x08, CX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	DECQ       DX
+	JNE        repeat1308
+	VMASKMOVPS Y1, Y0, (AX)(SI*8)
+
+done1307:
+	VZEROUPPER
+	RET
+
+// func totalFloat16AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2, F16C
+TEXT ·totalFloat16AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1310
+	PCALIGN $0x20
+
+loop1309:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   16(R10)(SI*2), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   32(R10)(SI*2), X2
+	VCVTPH2PS X2, Y2
+	VMOVUPS   48(R10)(SI*2), X3
+	VCVTPH2PS X3, Y3
+
+repeat1311:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(R10)(SI*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(R10)(SI*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(R10)(SI*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	DECQ      R9
+	JNE       repeat1311
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(SI*2)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(AX)(SI*2)
+	VCVTPS2PH $0x00, Y2, X0
+	VMOVUPS   X0, 32(AX)(SI*2)
+	VCVTPS2PH $0x00, Y3, X0
+	VMOVUPS   X0, 48(AX)(SI*2)
+	ADDQ      $0x20, SI
+	CMPQ      SI, DI
+	JLE       loop1309
+
+end1310:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1313
+
+loop1312:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X0
+	VCVTPH2PS X0, Y0
+
+repeat1314:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	DECQ      R9
+	JNE       repeat1314
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(SI*2)
+	ADDQ      $0x08, SI
+	CMPQ      SI, DI
+	JLE       loop1312
+
+end1313:
+	SUBQ    SI, BX
+	JEQ     done1315
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    BX, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	LEAQ    -1(DX), DX
+	MOVQ    (CX), DI
+	LEAQ    (DI)(SI*2), DI
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane335:
+	VPBROADCASTW -2(DI)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane335
+	VCVTPH2PS    X0, Y0
+
+repeat1316:
+	ADDQ   $0x08, CX
+	MOVQ   (CX), DI
+	LEAQ   (DI)(SI*2), DI
+	MOVQ   BX, R8
+	VXORPS Y1, Y1, Y1
+
+lane336:
+	VPBROADCASTW -2(DI)(R8*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane336
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	DECQ         DX
+	JNE          repeat1316
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (AX)(SI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane337:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane337
+
+done1315:
+	VZEROUPPER
+	RET
+
+// func totalBFloat16AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2
+TEXT ·totalBFloat16AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1318
+	PCALIGN $0x20
+
+loop1317:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   16(R10)(SI*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   32(R10)(SI*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMOVUPS   48(R10)(SI*2), X3
+	VPMOVZXWD X3, Y3
+	VPSLLD    $0x10, Y3, Y3
+
+repeat1319:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(R10)(SI*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(R10)(SI*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(R10)(SI*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	DECQ      R9
+	JNE       repeat1319
+	VPSRLD    $0x10, Y0, Y4
+	VANDPS    splat00000001AVX2<>+0(SB), Y4, Y4
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y5
+	VPADDD    Y4, Y5, Y4
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y5
+	VORPS     splat7fc00000AVX2<>+0(SB), Y5, Y5
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y5, Y4, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(SI*2)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y4
+	VPADDD    Y0, Y4, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y4
+	VORPS     splat7fc00000AVX2<>+0(SB), Y4, Y4
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y4, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(AX)(SI*2)
+	VPSRLD    $0x10, Y2, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y2, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y2, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 32(AX)(SI*2)
+	VPSRLD    $0x10, Y3, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y3, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y3, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 48(AX)(SI*2)
+	ADDQ      $0x20, SI
+	CMPQ      SI, DI
+	JLE       loop1317
+
+end1318:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1321
+
+loop1320:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+
+repeat1322:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	DECQ      R9
+	JNE       repeat1322
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(SI*2)
+	ADDQ      $0x08, SI
+	CMPQ      SI, DI
+	JLE       loop1320
+
+end1321:
+	SUBQ    SI, BX
+	JEQ     done1323
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    BX, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	LEAQ    -1(DX), DX
+	MOVQ    (CX), DI
+	LEAQ    (DI)(SI*2), DI
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane338:
+	VPBROADCASTW -2(DI)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane338
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+
+repeat1324:
+	ADDQ   $0x08, CX
+	MOVQ   (CX), DI
+	LEAQ   (DI)(SI*2), DI
+	MOVQ   BX, R8
+	VXORPS Y1, Y1, Y1
+
+lane339:
+	VPBROADCASTW -2(DI)(R8*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane339
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	DECQ         DX
+	JNE          repeat1324
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (AX)(SI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane340:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane340
+
+done1323:
+	VZEROUPPER
+	RET
+
+DATA splat7fc00000AVX2<>+0(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+8(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+16(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+24(SB)/8, $0x7fc000007fc00000
+GLOBL splat7fc00000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA narrow4to2AVX2<>+0(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+8(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+16(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+24(SB)/8, $0x0d0c090805040100
+GLOBL narrow4to2AVX2<>(SB), RODATA|NOPTR, $32
+
+// func totalInt8AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2
+TEXT ·totalInt8AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -128(BX), DI
+	CMPQ    SI, DI
+	JGT     end1326
+	PCALIGN $0x20
+
+loop1325:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Y0
+	VMOVUPS 32(R10)(SI*1), Y1
+	VMOVUPS 64(R10)(SI*1), Y2
+	VMOVUPS 96(R10)(SI*1), Y3
+
+repeat1327:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Y4
+	VMOVUPS 32(R10)(SI*1), Y5
+	VMOVUPS 64(R10)(SI*1), Y6
+	VMOVUPS 96(R10)(SI*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1327
+	VMOVUPS Y0, (AX)(SI*1)
+	VMOVUPS Y1, 32(AX)(SI*1)
+	VMOVUPS Y2, 64(AX)(SI*1)
+	VMOVUPS Y3, 96(AX)(SI*1)
+	ADDQ    $0x80, SI
+	CMPQ    SI, DI
+	JLE     loop1325
+
+end1326:
+	LEAQ -32(BX), DI
+	CMPQ SI, DI
+	JGT  end1329
+
+loop1328:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Y0
+
+repeat1330:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Y1
+	VPADDB  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1330
+	VMOVUPS Y0, (AX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1328
+
+end1329:
+	SUBQ    SI, BX
+	JEQ     done1331
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    BX, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*1), Y0
+	LEAQ    -1(DX), DX
+	MOVQ    (CX), DI
+	LEAQ    (DI)(SI*1), DI
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane341:
+	VPBROADCASTB -1(DI)(R8*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane341
+
+repeat1332:
+	ADDQ   $0x08, CX
+	MOVQ   (CX), DI
+	LEAQ   (DI)(SI*1), DI
+	MOVQ   BX, R8
+	VXORPS Y1, Y1, Y1
+
+lane342:
+	VPBROADCASTB -1(DI)(R8*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane342
+	VPADDB       Y1, Y0, Y0
+	DECQ         DX
+	JNE          repeat1332
+	LEAQ         (AX)(SI*1), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane343:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane343
+
+done1331:
+	VZEROUPPER
+	RET
+
+// func totalInt16AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2
+TEXT ·totalInt16AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end1334
+	PCALIGN $0x20
+
+loop1333:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Y0
+	VMOVUPS 32(R10)(SI*2), Y1
+	VMOVUPS 64(R10)(SI*2), Y2
+	VMOVUPS 96(R10)(SI*2), Y3
+
+repeat1335:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Y4
+	VMOVUPS 32(R10)(SI*2), Y5
+	VMOVUPS 64(R10)(SI*2), Y6
+	VMOVUPS 96(R10)(SI*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1335
+	VMOVUPS Y0, (AX)(SI*2)
+	VMOVUPS Y1, 32(AX)(SI*2)
+	VMOVUPS Y2, 64(AX)(SI*2)
+	VMOVUPS Y3, 96(AX)(SI*2)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop1333
+
+end1334:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end1337
+
+loop1336:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Y0
+
+repeat1338:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Y1
+	VPADDW  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1338
+	VMOVUPS Y0, (AX)(SI*2)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop1336
+
+end1337:
+	SUBQ    SI, BX
+	JEQ     done1339
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    BX, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*2), Y0
+	LEAQ    -1(DX), DX
+	MOVQ    (CX), DI
+	LEAQ    (DI)(SI*2), DI
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane344:
+	VPBROADCASTW -2(DI)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane344
+
+repeat1340:
+	ADDQ   $0x08, CX
+	MOVQ   (CX), DI
+	LEAQ   (DI)(SI*2), DI
+	MOVQ   BX, R8
+	VXORPS Y1, Y1, Y1
+
+lane345:
+	VPBROADCASTW -2(DI)(R8*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R8
+	JNE          lane345
+	VPADDW       Y1, Y0, Y0
+	DECQ         DX
+	JNE          repeat1340
+	LEAQ         (AX)(SI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane346:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane346
+
+done1339:
+	VZEROUPPER
+	RET
+
+// func totalInt32AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2
+TEXT ·totalInt32AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1342
+	PCALIGN $0x20
+
+loop1341:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y0
+	VMOVUPS 32(R10)(SI*4), Y1
+	VMOVUPS 64(R10)(SI*4), Y2
+	VMOVUPS 96(R10)(SI*4), Y3
+
+repeat1343:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y4
+	VMOVUPS 32(R10)(SI*4), Y5
+	VMOVUPS 64(R10)(SI*4), Y6
+	VMOVUPS 96(R10)(SI*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1343
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	VMOVUPS Y2, 64(AX)(SI*4)
+	VMOVUPS Y3, 96(AX)(SI*4)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1341
+
+end1342:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1345
+
+loop1344:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y0
+
+repeat1346:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Y1
+	VPADDD  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1346
+	VMOVUPS Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     loop1344
+
+end1345:
+	SUBQ       SI, BX
+	JEQ        done1347
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*4), Y0
+	LEAQ       -1(DX), DX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*4), Y0, Y1
+
+repeat1348:
+	ADDQ       $0x08, CX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	DECQ       DX
+	JNE        repeat1348
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+
+done1347:
+	VZEROUPPER
+	RET
+
+// func totalInt64AVX2(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX2
+TEXT ·totalInt64AVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -16(BX), DI
+	CMPQ    SI, DI
+	JGT     end1350
+	PCALIGN $0x20
+
+loop1349:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y0
+	VMOVUPS 32(R10)(SI*8), Y1
+	VMOVUPS 64(R10)(SI*8), Y2
+	VMOVUPS 96(R10)(SI*8), Y3
+
+repeat1351:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y4
+	VMOVUPS 32(R10)(SI*8), Y5
+	VMOVUPS 64(R10)(SI*8), Y6
+	VMOVUPS 96(R10)(SI*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	DECQ    R9
+	JNE     repeat1351
+	VMOVUPS Y0, (AX)(SI*8)
+	VMOVUPS Y1, 32(AX)(SI*8)
+	VMOVUPS Y2, 64(AX)(SI*8)
+	VMOVUPS Y3, 96(AX)(SI*8)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop1349
+
+end1350:
+	LEAQ -4(BX), DI
+	CMPQ SI, DI
+	JGT  end1353
+
+loop1352:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y0
+
+repeat1354:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	DECQ    R9
+	JNE     repeat1354
+	VMOVUPS Y0, (AX)(SI*8)
+	ADDQ    $0x04, SI
+	CMPQ    SI, DI
+	JLE     loop1352
+
+end1353:
+	SUBQ       SI, BX
+	JEQ        done1355
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*8), Y0
+	LEAQ       -1(DX), DX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*8), Y0, Y1
+
+repeat1356:
+	ADDQ       $0x08, CX
+	MOVQ       (CX), BX
+	VMASKMOVPS (BX)(SI*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	DECQ       DX
+	JNE        repeat1356
+	VMASKMOVPS Y1, Y0, (AX)(SI*8)
+
+done1355:
+	VZEROUPPER
+	RET
+
 // func opAddFloat32AVX512(dst pointer, x pointer, y pointer, z pointer, n int, scalars Scalars)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·opAddFloat32AVX512(SB), NOSPLIT, $320-48
@@ -45449,5 +46397,829 @@ row1292:
 	JLT     row1292
 	DECQ    BX
 	JNE     repeat1291
+	VZEROUPPER
+	RET
+
+// func totalFloat32AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·totalFloat32AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end1294
+	PCALIGN $0x20
+
+loop1293:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z0
+	VMOVUPS 64(R10)(SI*4), Z1
+	VMOVUPS 128(R10)(SI*4), Z2
+	VMOVUPS 192(R10)(SI*4), Z3
+
+repeat1295:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z4
+	VMOVUPS 64(R10)(SI*4), Z5
+	VMOVUPS 128(R10)(SI*4), Z6
+	VMOVUPS 192(R10)(SI*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	DECQ    R9
+	JNE     repeat1295
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop1293
+
+end1294:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end1297
+
+loop1296:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z0
+
+repeat1298:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1298
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop1296
+
+end1297:
+	SUBQ      SI, BX
+	JEQ       done1299
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	LEAQ      -1(DX), DX
+	MOVQ      (CX), BX
+	VMOVUPS.Z (BX)(SI*4), K1, Z0
+
+repeat1300:
+	ADDQ      $0x08, CX
+	MOVQ      (CX), BX
+	VMOVUPS.Z (BX)(SI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	DECQ      DX
+	JNE       repeat1300
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done1299:
+	VZEROUPPER
+	RET
+
+// func totalFloat64AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·totalFloat64AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1302
+	PCALIGN $0x20
+
+loop1301:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z0
+	VMOVUPS 64(R10)(SI*8), Z1
+	VMOVUPS 128(R10)(SI*8), Z2
+	VMOVUPS 192(R10)(SI*8), Z3
+
+repeat1303:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z4
+	VMOVUPS 64(R10)(SI*8), Z5
+	VMOVUPS 128(R10)(SI*8), Z6
+	VMOVUPS 192(R10)(SI*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	DECQ    R9
+	JNE     repeat1303
+	VMOVUPS Z0, (AX)(SI*8)
+	VMOVUPS Z1, 64(AX)(SI*8)
+	VMOVUPS Z2, 128(AX)(SI*8)
+	VMOVUPS Z3, 192(AX)(SI*8)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1301
+
+end1302:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1305
+
+loop1304:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z0
+
+repeat1306:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z1
+	VADDPD  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1306
+	VMOVUPS Z0, (AX)(SI*8)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     loop1304
+
+end1305:
+	SUBQ      SI, BX
+	JEQ       done1307
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	LEAQ      -1(DX), DX
+	MOVQ      (CX), BX
+	VMOVUPD.Z (BX)(SI*8), K1, Z0
+
+repeat1308:
+	ADDQ      $0x08, CX
+	MOVQ      (CX), BX
+	VMOVUPD.Z (BX)(SI*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	DECQ      DX
+	JNE       repeat1308
+	VMOVUPD   Z0, K1, (AX)(SI*8)
+
+done1307:
+	VZEROUPPER
+	RET
+
+// func totalFloat16AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·totalFloat16AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end1310
+	PCALIGN $0x20
+
+loop1309:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(R10)(SI*2), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   64(R10)(SI*2), Y2
+	VCVTPH2PS Y2, Z2
+	VMOVUPS   96(R10)(SI*2), Y3
+	VCVTPH2PS Y3, Z3
+
+repeat1311:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(R10)(SI*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(R10)(SI*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(R10)(SI*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	DECQ      R9
+	JNE       repeat1311
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(SI*2)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(AX)(SI*2)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 64(AX)(SI*2)
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, 96(AX)(SI*2)
+	ADDQ      $0x40, SI
+	CMPQ      SI, DI
+	JLE       loop1309
+
+end1310:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end1313
+
+loop1312:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y0
+	VCVTPH2PS Y0, Z0
+
+repeat1314:
+	ADDQ      $0x08, R8
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	DECQ      R9
+	JNE       repeat1314
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(SI*2)
+	ADDQ      $0x10, SI
+	CMPQ      SI, DI
+	JLE       loop1312
+
+end1313:
+	SUBQ        SI, BX
+	JEQ         done1315
+	MOVL        $-1, DI
+	BZHIL       BX, DI, DI
+	KMOVW       DI, K1
+	LEAQ        -1(DX), DX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z0
+	VCVTPH2PS   Y0, Z0
+
+repeat1316:
+	ADDQ        $0x08, CX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	DECQ        DX
+	JNE         repeat1316
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(SI*2)
+
+done1315:
+	VZEROUPPER
+	RET
+
+// func totalBFloat16AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·totalBFloat16AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end1318
+	PCALIGN $0x20
+
+loop1317:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y0
+	VPMOVZXWD Y0, Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   32(R10)(SI*2), Y7
+	VPMOVZXWD Y7, Z7
+	VPSLLD    $0x10, Z7, Z7
+	VMOVUPS   64(R10)(SI*2), Y8
+	VPMOVZXWD Y8, Z8
+	VPSLLD    $0x10, Z8, Z8
+	VMOVUPS   96(R10)(SI*2), Y9
+	VPMOVZXWD Y9, Z9
+	VPSLLD    $0x10, Z9, Z9
+
+repeat1319:
+	ADDQ        $0x08, R8
+	MOVQ        (R8), R10
+	VMOVUPS     (R10)(SI*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(R10)(SI*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(R10)(SI*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(R10)(SI*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	DECQ        R9
+	JNE         repeat1319
+	VPSRLD      $0x10, Z0, Z10
+	VANDPS.BCST word00000001<>+0(SB), Z10, Z10
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z11
+	VPADDD      Z10, Z11, Z10
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z11
+	VORPS.BCST  word7fc00000<>+0(SB), Z11, Z11
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z11, Z10, K1, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(SI*2)
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z10
+	VPADDD      Z0, Z10, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z10
+	VORPS.BCST  word7fc00000<>+0(SB), Z10, Z10
+	VCMPPS      $0x03, Z7, Z7, K1
+	VPMOVM2D    K1, Z7
+	VPMOVD2M    Z7, K1
+	VBLENDMPS   Z10, Z0, K1, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(AX)(SI*2)
+	VPSRLD      $0x10, Z8, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z8, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z8, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z8, Z8, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 64(AX)(SI*2)
+	VPSRLD      $0x10, Z9, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z9, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z9, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z9, Z9, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 96(AX)(SI*2)
+	ADDQ        $0x40, SI
+	CMPQ        SI, DI
+	JLE         loop1317
+
+end1318:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end1321
+
+loop1320:
+	MOVQ      CX, R8
+	LEAQ      -1(DX), R9
+	MOVQ      (R8), R10
+	VMOVUPS   (R10)(SI*2), Y0
+	VPMOVZXWD Y0, Z0
+	VPSLLD    $0x10, Z0, Z0
+
+repeat1322:
+	ADDQ        $0x08, R8
+	MOVQ        (R8), R10
+	VMOVUPS     (R10)(SI*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	DECQ        R9
+	JNE         repeat1322
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z2, Z1, K1, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(SI*2)
+	ADDQ        $0x10, SI
+	CMPQ        SI, DI
+	JLE         loop1320
+
+end1321:
+	SUBQ        SI, BX
+	JEQ         done1323
+	MOVL        $-1, DI
+	BZHIL       BX, DI, DI
+	KMOVW       DI, K1
+	LEAQ        -1(DX), DX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+
+repeat1324:
+	ADDQ        $0x08, CX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	DECQ        DX
+	JNE         repeat1324
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z2, Z1, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(SI*2)
+
+done1323:
+	VZEROUPPER
+	RET
+
+DATA word80000000<>+0(SB)/4, $0x80000000
+GLOBL word80000000<>(SB), RODATA|NOPTR, $4
+
+DATA word7fc00000<>+0(SB)/4, $0x7fc00000
+GLOBL word7fc00000<>(SB), RODATA|NOPTR, $4
+
+// func totalInt8AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·totalInt8AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -128(BX), DI
+	CMPQ    SI, DI
+	JGT     end1326
+	PCALIGN $0x20
+
+loop1325:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Z0
+	VMOVUPS 64(R10)(SI*1), Z1
+
+repeat1327:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Z2
+	VMOVUPS 64(R10)(SI*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	DECQ    R9
+	JNE     repeat1327
+	VMOVUPS Z0, (AX)(SI*1)
+	VMOVUPS Z1, 64(AX)(SI*1)
+	ADDQ    $0x80, SI
+	CMPQ    SI, DI
+	JLE     loop1325
+
+end1326:
+	LEAQ -64(BX), DI
+	CMPQ SI, DI
+	JGT  end1329
+
+loop1328:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Z0
+
+repeat1330:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*1), Z1
+	VPADDB  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1330
+	VMOVUPS Z0, (AX)(SI*1)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop1328
+
+end1329:
+	SUBQ       SI, BX
+	JEQ        done1331
+	MOVQ       $-1, DI
+	BZHIQ      BX, DI, DI
+	KMOVQ      DI, K1
+	LEAQ       -1(DX), DX
+	MOVQ       (CX), BX
+	VMOVDQU8.Z (BX)(SI*1), K1, Z0
+
+repeat1332:
+	ADDQ       $0x08, CX
+	MOVQ       (CX), BX
+	VMOVDQU8.Z (BX)(SI*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	DECQ       DX
+	JNE        repeat1332
+	VMOVDQU8   Z0, K1, (AX)(SI*1)
+
+done1331:
+	VZEROUPPER
+	RET
+
+// func totalInt16AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·totalInt16AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -128(BX), DI
+	CMPQ    SI, DI
+	JGT     end1334
+	PCALIGN $0x20
+
+loop1333:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Z0
+	VMOVUPS 64(R10)(SI*2), Z1
+	VMOVUPS 128(R10)(SI*2), Z2
+	VMOVUPS 192(R10)(SI*2), Z3
+
+repeat1335:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Z4
+	VMOVUPS 64(R10)(SI*2), Z5
+	VMOVUPS 128(R10)(SI*2), Z6
+	VMOVUPS 192(R10)(SI*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	DECQ    R9
+	JNE     repeat1335
+	VMOVUPS Z0, (AX)(SI*2)
+	VMOVUPS Z1, 64(AX)(SI*2)
+	VMOVUPS Z2, 128(AX)(SI*2)
+	VMOVUPS Z3, 192(AX)(SI*2)
+	ADDQ    $0x80, SI
+	CMPQ    SI, DI
+	JLE     loop1333
+
+end1334:
+	LEAQ -32(BX), DI
+	CMPQ SI, DI
+	JGT  end1337
+
+loop1336:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Z0
+
+repeat1338:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*2), Z1
+	VPADDW  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1338
+	VMOVUPS Z0, (AX)(SI*2)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1336
+
+end1337:
+	SUBQ        SI, BX
+	JEQ         done1339
+	MOVQ        $-1, DI
+	BZHIQ       BX, DI, DI
+	KMOVQ       DI, K1
+	LEAQ        -1(DX), DX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z0
+
+repeat1340:
+	ADDQ        $0x08, CX
+	MOVQ        (CX), BX
+	VMOVDQU16.Z (BX)(SI*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	DECQ        DX
+	JNE         repeat1340
+	VMOVDQU16   Z0, K1, (AX)(SI*2)
+
+done1339:
+	VZEROUPPER
+	RET
+
+// func totalInt32AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·totalInt32AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end1342
+	PCALIGN $0x20
+
+loop1341:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z0
+	VMOVUPS 64(R10)(SI*4), Z1
+	VMOVUPS 128(R10)(SI*4), Z2
+	VMOVUPS 192(R10)(SI*4), Z3
+
+repeat1343:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z4
+	VMOVUPS 64(R10)(SI*4), Z5
+	VMOVUPS 128(R10)(SI*4), Z6
+	VMOVUPS 192(R10)(SI*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	DECQ    R9
+	JNE     repeat1343
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop1341
+
+end1342:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end1345
+
+loop1344:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z0
+
+repeat1346:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*4), Z1
+	VPADDD  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1346
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop1344
+
+end1345:
+	SUBQ      SI, BX
+	JEQ       done1347
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	LEAQ      -1(DX), DX
+	MOVQ      (CX), BX
+	VMOVUPS.Z (BX)(SI*4), K1, Z0
+
+repeat1348:
+	ADDQ      $0x08, CX
+	MOVQ      (CX), BX
+	VMOVUPS.Z (BX)(SI*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	DECQ      DX
+	JNE       repeat1348
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done1347:
+	VZEROUPPER
+	RET
+
+// func totalInt64AVX512(dst pointer, terms *pointer, count int, n int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·totalInt64AVX512(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    terms+8(FP), CX
+	MOVQ    count+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JGT     end1350
+	PCALIGN $0x20
+
+loop1349:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z0
+	VMOVUPS 64(R10)(SI*8), Z1
+	VMOVUPS 128(R10)(SI*8), Z2
+	VMOVUPS 192(R10)(SI*8), Z3
+
+repeat1351:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z4
+	VMOVUPS 64(R10)(SI*8), Z5
+	VMOVUPS 128(R10)(SI*8), Z6
+	VMOVUPS 192(R10)(SI*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	DECQ    R9
+	JNE     repeat1351
+	VMOVUPS Z0, (AX)(SI*8)
+	VMOVUPS Z1, 64(AX)(SI*8)
+	VMOVUPS Z2, 128(AX)(SI*8)
+	VMOVUPS Z3, 192(AX)(SI*8)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop1349
+
+end1350:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  end1353
+
+loop1352:
+	MOVQ    CX, R8
+	LEAQ    -1(DX), R9
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z0
+
+repeat1354:
+	ADDQ    $0x08, R8
+	MOVQ    (R8), R10
+	VMOVUPS (R10)(SI*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	DECQ    R9
+	JNE     repeat1354
+	VMOVUPS Z0, (AX)(SI*8)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     loop1352
+
+end1353:
+	SUBQ      SI, BX
+	JEQ       done1355
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	LEAQ      -1(DX), DX
+	MOVQ      (CX), BX
+	VMOVUPD.Z (BX)(SI*8), K1, Z0
+
+repeat1356:
+	ADDQ      $0x08, CX
+	MOVQ      (CX), BX
+	VMOVUPD.Z (BX)(SI*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	DECQ      DX
+	JNE       repeat1356
+	VMOVUPD   Z0, K1, (AX)(SI*8)
+
+done1355:
 	VZEROUPPER
 	RET

@@ -651,3 +651,27 @@ func spreadInt32NEON(dst, x pointer, count, rowBytes int)
 
 //go:noescape
 func spreadInt64NEON(dst, x pointer, count, rowBytes int)
+
+//go:noescape
+func totalFloat32NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalFloat64NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalFloat16NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalBFloat16NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalInt8NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalInt16NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalInt32NEON(dst pointer, terms *pointer, count, n int)
+
+//go:noescape
+func totalInt64NEON(dst pointer, terms *pointer, count, n int)

@@ -23414,3 +23414,1056 @@ row1292:
 	SUBS $1, R3
 	BNE repeat1291
 	RET
+
+TEXT ·totalFloat32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-16, R3, R5
+	CMP R5, R4
+	BGT end1294
+	PCALIGN $16
+
+loop1293:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FLDPQ (R8), (F1, F2)
+	FLDPQ 32(R8), (F3, F4)
+
+repeat1295:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	SUBS $1, R7
+	BNE repeat1295
+	ADD R4<<2, R0, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLE loop1293
+
+end1294:
+	ADD $-4, R3, R5
+	CMP R5, R4
+	BGT end1297
+
+loop1296:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FMOVQ (R8), F1
+
+repeat1298:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FMOVQ (R8), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	SUBS $1, R7
+	BNE repeat1298
+	ADD R4<<2, R0, R6
+	FMOVQ F1, (R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLE loop1296
+
+end1297:
+	SUBS R4, R3
+	BEQ done1299
+	VDUP R3, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R3, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R6
+	CMP R6, R3
+	CSEL LT, R3, R6, R6
+	ADD $-1, R2, R2
+	MOVD (R1), R7
+	ADD R4<<2, R7, R7
+	FMOVS (R7), F1
+	ADD R5<<0, R7, R8
+	VLD1 (R8), V1.S[1]
+	ADD R6<<0, R7, R8
+	VLD1 (R8), V1.S[2]
+	ADD R3<<0, R7, R7
+	VLD1 (R7), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+
+repeat1300:
+	ADD $8, R1
+	MOVD (R1), R7
+	ADD R4<<2, R7, R7
+	FMOVS (R7), F2
+	ADD R5<<0, R7, R8
+	VLD1 (R8), V2.S[1]
+	ADD R6<<0, R7, R8
+	VLD1 (R8), V2.S[2]
+	ADD R3<<0, R7, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	SUBS $1, R2
+	BNE repeat1300
+	ADD R4<<2, R0, R0
+	ADD R3<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R6<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R5<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+done1299:
+	RET
+
+TEXT ·totalFloat64NEON(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-8, R3, R5
+	CMP R5, R4
+	BGT end1302
+	PCALIGN $16
+
+loop1301:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FLDPQ (R8), (F0, F1)
+	FLDPQ 32(R8), (F2, F3)
+
+repeat1303:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FLDPQ (R8), (F4, F5)
+	FLDPQ 32(R8), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	SUBS $1, R7
+	BNE repeat1303
+	ADD R4<<3, R0, R6
+	FSTPQ (F0, F1), (R6)
+	FSTPQ (F2, F3), 32(R6)
+	ADD $8, R4
+	CMP R5, R4
+	BLE loop1301
+
+end1302:
+	ADD $-2, R3, R5
+	CMP R5, R4
+	BGT end1305
+
+loop1304:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F0
+
+repeat1306:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	SUBS $1, R7
+	BNE repeat1306
+	ADD R4<<3, R0, R6
+	FMOVQ F0, (R6)
+	ADD $2, R4
+	CMP R5, R4
+	BLE loop1304
+
+end1305:
+	SUBS R4, R3
+	BEQ done1307
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V0.B16
+	ADD R4<<3, R5, R5
+	ADD R3<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R3, R6
+
+lane66:
+	VLD1R (R5), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane66
+
+repeat1308:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V1.B16
+	ADD R4<<3, R5, R5
+	ADD R3<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R3, R6
+
+lane80:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane80
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	SUBS $1, R2
+	BNE repeat1308
+	ADD R4<<3, R0, R0
+
+lane93:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R3
+	BNE lane93
+
+done1307:
+	RET
+
+TEXT ·totalFloat16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-16, R3, R5
+	CMP R5, R4
+	BGT end1310
+	PCALIGN $16
+
+loop1309:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R8), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVD 16(R8), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	FMOVD 24(R8), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+
+repeat1311:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R8), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	SUBS $1, R7
+	BNE repeat1311
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R4<<1, R0, R6
+	FMOVD F1, (R6)
+	WORD $0x0e216841 // fcvtn v1.4h, v2.4s
+	FMOVD F1, 8(R6)
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	FMOVD F1, 16(R6)
+	WORD $0x0e216881 // fcvtn v1.4h, v4.4s
+	FMOVD F1, 24(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLE loop1309
+
+end1310:
+	ADD $-4, R3, R5
+	CMP R5, R4
+	BGT end1313
+
+loop1312:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+
+repeat1314:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	SUBS $1, R7
+	BNE repeat1314
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R4<<1, R0, R6
+	FMOVD F1, (R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLE loop1312
+
+end1313:
+	SUBS R4, R3
+	BEQ done1315
+	VDUP R3, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R3, R5
+	LSL $2, R5
+	MOVD $4, R6
+	CMP R6, R5
+	CSEL LT, R5, R6, R6
+	MOVD $8, R6
+	CMP R6, R5
+	CSEL LT, R5, R6, R6
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V0.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane98:
+	VLD1R (R5), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane98
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+
+repeat1316:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V1.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane113:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane113
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	SUBS $1, R2
+	BNE repeat1316
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R4<<1, R0, R0
+
+lane128:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R3
+	BNE lane128
+
+done1315:
+	RET
+
+TEXT ·totalBFloat16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-16, R3, R5
+	CMP R5, R4
+	BGT end1318
+	PCALIGN $16
+
+loop1317:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R8), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	FMOVD 16(R8), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	FMOVD 24(R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+
+repeat1319:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R8), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R8), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	SUBS $1, R7
+	BNE repeat1319
+	WORD $0x6f3004a9 // ushr v9.4s, v5.4s, #16
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4ea184aa // add v10.4s, v5.4s, v1.4s
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x4e221caa // and v10.16b, v5.16b, v2.16b
+	WORD $0x4ea31d4a // orr v10.16b, v10.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e691d45 // bsl v5.16b, v10.16b, v9.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R4<<1, R0, R6
+	FMOVD F5, (R6)
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184c9 // add v9.4s, v6.4s, v1.4s
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4e221cc9 // and v9.16b, v6.16b, v2.16b
+	WORD $0x4ea31d29 // orr v9.16b, v9.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 8(R6)
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 16(R6)
+	WORD $0x6f300505 // ushr v5.4s, v8.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18506 // add v6.4s, v8.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221d06 // and v6.16b, v8.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e28e507 // fcmeq v7.4s, v8.4s, v8.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 24(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLE loop1317
+
+end1318:
+	ADD $-4, R3, R5
+	CMP R5, R4
+	BGT end1321
+
+loop1320:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+
+repeat1322:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVD (R8), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	SUBS $1, R7
+	BNE repeat1322
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R4<<1, R0, R6
+	FMOVD F5, (R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLE loop1320
+
+end1321:
+	SUBS R4, R3
+	BEQ done1323
+	VDUP R3, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R3, R5
+	LSL $2, R5
+	MOVD $4, R6
+	CMP R6, R5
+	CSEL LT, R5, R6, R6
+	MOVD $8, R6
+	CMP R6, R5
+	CSEL LT, R5, R6, R6
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V4.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane188:
+	VLD1R (R5), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane188
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+
+repeat1324:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V5.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane204:
+	VLD1R (R5), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane204
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	SUBS $1, R2
+	BNE repeat1324
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca0 // and v0.16b, v5.16b, v0.16b
+	WORD $0x4ea18481 // add v1.4s, v4.4s, v1.4s
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x4e221c81 // and v1.16b, v4.16b, v2.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e24e482 // fcmeq v2.4s, v4.4s, v4.4s
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6f300440 // ushr v0.4s, v2.4s, #16
+	WORD $0x0e612800 // xtn v0.4h, v0.4s
+	ADD R4<<1, R0, R0
+
+lane236:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R3
+	BNE lane236
+
+done1323:
+	RET
+
+TEXT ·totalInt8NEON(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-64, R3, R5
+	CMP R5, R4
+	BGT end1326
+	PCALIGN $16
+
+loop1325:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<0, R8, R8
+	FLDPQ (R8), (F0, F1)
+	FLDPQ 32(R8), (F2, F3)
+
+repeat1327:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<0, R8, R8
+	FLDPQ (R8), (F4, F5)
+	FLDPQ 32(R8), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	SUBS $1, R7
+	BNE repeat1327
+	ADD R4<<0, R0, R6
+	FSTPQ (F0, F1), (R6)
+	FSTPQ (F2, F3), 32(R6)
+	ADD $64, R4
+	CMP R5, R4
+	BLE loop1325
+
+end1326:
+	ADD $-16, R3, R5
+	CMP R5, R4
+	BGT end1329
+
+loop1328:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	WORD $0x3ce46900 // ldr q0, [x8,x4]
+
+repeat1330:
+	ADD $8, R6
+	MOVD (R6), R8
+	WORD $0x3ce46901 // ldr q1, [x8,x4]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	SUBS $1, R7
+	BNE repeat1330
+	WORD $0x3ca46800 // str q0, [x0,x4]
+	ADD $16, R4
+	CMP R5, R4
+	BLE loop1328
+
+end1329:
+	SUBS R4, R3
+	BEQ done1331
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V0.B16
+	ADD R4<<0, R5, R5
+	ADD R3<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R3, R6
+
+lane63:
+	VLD1R (R5), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane63
+
+repeat1332:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V1.B16
+	ADD R4<<0, R5, R5
+	ADD R3<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R3, R6
+
+lane77:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane77
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	SUBS $1, R2
+	BNE repeat1332
+	ADD R4<<0, R0, R0
+
+lane90:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R3
+	BNE lane90
+
+done1331:
+	RET
+
+TEXT ·totalInt16NEON(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-32, R3, R5
+	CMP R5, R4
+	BGT end1334
+	PCALIGN $16
+
+loop1333:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FLDPQ (R8), (F0, F1)
+	FLDPQ 32(R8), (F2, F3)
+
+repeat1335:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FLDPQ (R8), (F4, F5)
+	FLDPQ 32(R8), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	SUBS $1, R7
+	BNE repeat1335
+	ADD R4<<1, R0, R6
+	FSTPQ (F0, F1), (R6)
+	FSTPQ (F2, F3), 32(R6)
+	ADD $32, R4
+	CMP R5, R4
+	BLE loop1333
+
+end1334:
+	ADD $-8, R3, R5
+	CMP R5, R4
+	BGT end1337
+
+loop1336:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVQ (R8), F0
+
+repeat1338:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<1, R8, R8
+	FMOVQ (R8), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	SUBS $1, R7
+	BNE repeat1338
+	ADD R4<<1, R0, R6
+	FMOVQ F0, (R6)
+	ADD $8, R4
+	CMP R5, R4
+	BLE loop1336
+
+end1337:
+	SUBS R4, R3
+	BEQ done1339
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V0.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane66:
+	VLD1R (R5), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane66
+
+repeat1340:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V1.B16
+	ADD R4<<1, R5, R5
+	ADD R3<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R3, R6
+
+lane80:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane80
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	SUBS $1, R2
+	BNE repeat1340
+	ADD R4<<1, R0, R0
+
+lane93:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R3
+	BNE lane93
+
+done1339:
+	RET
+
+TEXT ·totalInt32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-16, R3, R5
+	CMP R5, R4
+	BGT end1342
+	PCALIGN $16
+
+loop1341:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FLDPQ (R8), (F1, F2)
+	FLDPQ 32(R8), (F3, F4)
+
+repeat1343:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	SUBS $1, R7
+	BNE repeat1343
+	ADD R4<<2, R0, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $16, R4
+	CMP R5, R4
+	BLE loop1341
+
+end1342:
+	ADD $-4, R3, R5
+	CMP R5, R4
+	BGT end1345
+
+loop1344:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FMOVQ (R8), F1
+
+repeat1346:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<2, R8, R8
+	FMOVQ (R8), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	SUBS $1, R7
+	BNE repeat1346
+	ADD R4<<2, R0, R6
+	FMOVQ F1, (R6)
+	ADD $4, R4
+	CMP R5, R4
+	BLE loop1344
+
+end1345:
+	SUBS R4, R3
+	BEQ done1347
+	VDUP R3, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R3, R3
+	LSL $2, R3
+	MOVD $4, R5
+	CMP R5, R3
+	CSEL LT, R3, R5, R5
+	MOVD $8, R6
+	CMP R6, R3
+	CSEL LT, R3, R6, R6
+	ADD $-1, R2, R2
+	MOVD (R1), R7
+	ADD R4<<2, R7, R7
+	FMOVS (R7), F1
+	ADD R5<<0, R7, R8
+	VLD1 (R8), V1.S[1]
+	ADD R6<<0, R7, R8
+	VLD1 (R8), V1.S[2]
+	ADD R3<<0, R7, R7
+	VLD1 (R7), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+
+repeat1348:
+	ADD $8, R1
+	MOVD (R1), R7
+	ADD R4<<2, R7, R7
+	FMOVS (R7), F2
+	ADD R5<<0, R7, R8
+	VLD1 (R8), V2.S[1]
+	ADD R6<<0, R7, R8
+	VLD1 (R8), V2.S[2]
+	ADD R3<<0, R7, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	SUBS $1, R2
+	BNE repeat1348
+	ADD R4<<2, R0, R0
+	ADD R3<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R6<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R5<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+done1347:
+	RET
+
+TEXT ·totalInt64NEON(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD ZR, R4
+	ADD $-8, R3, R5
+	CMP R5, R4
+	BGT end1350
+	PCALIGN $16
+
+loop1349:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FLDPQ (R8), (F0, F1)
+	FLDPQ 32(R8), (F2, F3)
+
+repeat1351:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FLDPQ (R8), (F4, F5)
+	FLDPQ 32(R8), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	SUBS $1, R7
+	BNE repeat1351
+	ADD R4<<3, R0, R6
+	FSTPQ (F0, F1), (R6)
+	FSTPQ (F2, F3), 32(R6)
+	ADD $8, R4
+	CMP R5, R4
+	BLE loop1349
+
+end1350:
+	ADD $-2, R3, R5
+	CMP R5, R4
+	BGT end1353
+
+loop1352:
+	MOVD R1, R6
+	ADD $-1, R2, R7
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F0
+
+repeat1354:
+	ADD $8, R6
+	MOVD (R6), R8
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	SUBS $1, R7
+	BNE repeat1354
+	ADD R4<<3, R0, R6
+	FMOVQ F0, (R6)
+	ADD $2, R4
+	CMP R5, R4
+	BLE loop1352
+
+end1353:
+	SUBS R4, R3
+	BEQ done1355
+	ADD $-1, R2, R2
+	MOVD (R1), R5
+	VMOVI $0, V0.B16
+	ADD R4<<3, R5, R5
+	ADD R3<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R3, R6
+
+lane66:
+	VLD1R (R5), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane66
+
+repeat1356:
+	ADD $8, R1
+	MOVD (R1), R5
+	VMOVI $0, V1.B16
+	ADD R4<<3, R5, R5
+	ADD R3<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R3, R6
+
+lane80:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane80
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	SUBS $1, R2
+	BNE repeat1356
+	ADD R4<<3, R0, R0
+
+lane93:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R3
+	BNE lane93
+
+done1355:
+	RET

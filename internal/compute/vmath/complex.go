@@ -24,6 +24,11 @@ var (
 	ComplexMul      = complexProduct(mulComplex64, false)
 	ComplexSquare   = ComplexUnary{squaring(ComplexMul.Narrow), squaring(ComplexMul.Wide)}
 	ComplexMulNoNaN = complexProduct(mulNoNaNComplex64, true)
+
+	// These are TensorFlow's ops of the same names, made of such products.
+	ComplexTanhGrad          = ofProducts(tanhGradComplex64, tanhGradParts[float32], tanhGradParts[float64])
+	ComplexSigmoidGrad       = ofProducts(sigmoidGradComplex64, sigmoidGradParts[float32], sigmoidGradParts[float64])
+	ComplexSquaredDifference = ofProducts(squaredDifferenceComplex64, squaredDistance[float32], squaredDistance[float64])
 )
 
 // These are within 8 ULP of the magnitude of their result, or of 1 for the logarithm.
@@ -107,8 +112,36 @@ func complexMul[Z anyComplex, T float](noNaN bool) func(dst, x, y []Z) {
 			if w := right[i]; noNaN && y[i] == 0 {
 				dst[i] = 0
 			} else {
-				out[i] = [2]T{T(z[0]*w[0]) - T(z[1]*w[1]), T(z[0]*w[1]) + T(z[1]*w[0])}
+				out[i] = product(z, w)
 			}
+		}
+	}
+}
+
+func product[T float](z, w [2]T) [2]T {
+	return [2]T{T(z[0]*w[0]) - T(z[1]*w[1]), T(z[0]*w[1]) + T(z[1]*w[0])}
+}
+
+func minus[T float](z, w [2]T) [2]T { return [2]T{z[0] - w[0], z[1] - w[1]} }
+
+func tanhGradParts[T float](y, dy [2]T) [2]T    { return product(minus([2]T{1}, product(y, y)), dy) }
+func sigmoidGradParts[T float](y, dy [2]T) [2]T { return product(product(y, dy), minus([2]T{1}, y)) }
+
+func squaredDistance[T float](z, w [2]T) [2]T {
+	d := minus(z, w)
+	return product([2]T{d[0], -d[1]}, d)
+}
+
+func ofProducts(i id, narrow func(z, w [2]float32) [2]float32, wide func(z, w [2]float64) [2]float64) ComplexBinary {
+	return defineZip(i, exactly, eachOfParts[complex64](narrow), eachOfParts[complex128](wide))
+}
+
+//go:noinline
+func eachOfParts[Z anyComplex, T float](f func(z, w [2]T) [2]T) func(dst, x, y []Z) {
+	return func(dst, x, y []Z) {
+		out, right := parts[T](dst), parts[T](y)
+		for i, z := range parts[T](x) {
+			out[i] = f(z, right[i])
 		}
 	}
 }

@@ -39,7 +39,9 @@ func TestComplexFunctions(t *testing.T) {
 		most, floor float64
 	}{
 		"Conj": {lift(Conj), 0, 0}, "Mul": {ComplexMul, 0, 0}, "MulNoNaN": {ComplexMulNoNaN, 0, 0},
-		"Div": {ComplexDiv, 2, underflow}, "DivNoNaN": {ComplexDivNoNaN, 2, underflow}, "Xdivy": {ComplexXdivy, 2, underflow},
+		"TanhGrad": {ComplexTanhGrad, 0, 0}, "SigmoidGrad": {ComplexSigmoidGrad, 0, 0},
+		"SquaredDifference": {ComplexSquaredDifference, 0, 0},
+		"Div":               {ComplexDiv, 2, underflow}, "DivNoNaN": {ComplexDivNoNaN, 2, underflow}, "Xdivy": {ComplexXdivy, 2, underflow},
 		"Reciprocal": {lift(ComplexReciprocal), 2, 0}, "Sign": {lift(ComplexSign), 4, 0}, "Sqrt": {lift(ComplexSqrt), 4, 0},
 		"Rsqrt": {lift(ComplexRsqrt), 8, 0}, "Exp": {lift(ComplexExp), 8, 0x1p-103}, "Log": {lift(ComplexLog), 4, 1},
 		"Tanh": {lift(ComplexTanh), 8, 0},

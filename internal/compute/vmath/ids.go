@@ -176,6 +176,12 @@ const (
 	divComplex128
 	mulNoNaNComplex64
 	mulNoNaNComplex128
+	tanhGradComplex64
+	tanhGradComplex128
+	sigmoidGradComplex64
+	sigmoidGradComplex128
+	squaredDifferenceComplex64
+	squaredDifferenceComplex128
 	divNoNaNComplex64
 	divNoNaNComplex128
 	xdivyComplex64

@@ -521,6 +521,24 @@ func mulNoNaNComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int)
 func mulNoNaNComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func tanhGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanhGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func divNoNaNComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
@@ -1173,6 +1191,24 @@ func mulNoNaNComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n in
 
 //go:noescape
 func mulNoNaNComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanhGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanhGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func divNoNaNComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32

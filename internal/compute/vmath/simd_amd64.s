@@ -45376,6 +45376,360 @@ bundlesDone:
 	VZEROUPPER
 	RET
 
+// func tanhGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·tanhGradComplex64AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	SUBQ    $0x08, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y3
+	VMOVUPS   32(CX), Y4
+	VSHUFPS   $0x88, Y4, Y3, Y5
+	VPERMPD   $0xd8, Y5, Y5
+	VMULPS    Y5, Y5, Y6
+	VSHUFPS   $0xdd, Y4, Y3, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VMULPS    Y4, Y4, Y3
+	VSUBPS    Y3, Y6, Y3
+	VSUBPS    Y3, Y1, Y3
+	VMOVUPS   (DX), Y6
+	VMOVUPS   32(DX), Y7
+	VSHUFPS   $0x88, Y7, Y6, Y8
+	VPERMPD   $0xd8, Y8, Y8
+	VMULPS    Y8, Y3, Y9
+	VMULPS    Y4, Y5, Y10
+	VMULPS    Y5, Y4, Y5
+	VADDPS    Y5, Y10, Y5
+	VSUBPS    Y5, Y2, Y5
+	VSHUFPS   $0xdd, Y7, Y6, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VMULPS    Y7, Y5, Y6
+	VSUBPS    Y6, Y9, Y6
+	VMULPS    Y7, Y3, Y7
+	VMULPS    Y8, Y5, Y8
+	VADDPS    Y8, Y7, Y8
+	VPERMPD   $0xd8, Y8, Y3
+	VPERMPD   $0xd8, Y6, Y7
+	VUNPCKLPS Y3, Y7, Y7
+	VPERMPD   $0xd8, Y8, Y3
+	VPERMPD   $0xd8, Y6, Y8
+	VUNPCKHPS Y3, Y8, Y8
+	VMOVUPS   Y7, (AX)
+	VMOVUPS   Y8, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x08, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func tanhGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·tanhGradComplex128AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	SUBQ    $0x04, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y3
+	VMOVUPS   32(CX), Y4
+	VUNPCKLPD Y4, Y3, Y5
+	VPERMPD   $0xd8, Y5, Y5
+	VMULPD    Y5, Y5, Y6
+	VUNPCKHPD Y4, Y3, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VMULPD    Y4, Y4, Y3
+	VSUBPD    Y3, Y6, Y3
+	VSUBPD    Y3, Y1, Y3
+	VMOVUPS   (DX), Y6
+	VMOVUPS   32(DX), Y7
+	VUNPCKLPD Y7, Y6, Y8
+	VPERMPD   $0xd8, Y8, Y8
+	VMULPD    Y8, Y3, Y9
+	VMULPD    Y4, Y5, Y10
+	VMULPD    Y5, Y4, Y5
+	VADDPD    Y5, Y10, Y5
+	VSUBPD    Y5, Y2, Y5
+	VUNPCKHPD Y7, Y6, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VMULPD    Y7, Y5, Y6
+	VSUBPD    Y6, Y9, Y6
+	VMULPD    Y7, Y3, Y7
+	VMULPD    Y8, Y5, Y8
+	VADDPD    Y8, Y7, Y8
+	VPERMPD   $0xd8, Y8, Y3
+	VPERMPD   $0xd8, Y6, Y7
+	VUNPCKLPD Y3, Y7, Y7
+	VPERMPD   $0xd8, Y8, Y3
+	VPERMPD   $0xd8, Y6, Y8
+	VUNPCKHPD Y3, Y8, Y8
+	VMOVUPS   Y7, (AX)
+	VMOVUPS   Y8, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x04, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x04, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func sigmoidGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·sigmoidGradComplex64AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	SUBQ    $0x08, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y3
+	VMOVUPS   32(CX), Y4
+	VSHUFPS   $0x88, Y4, Y3, Y5
+	VPERMPD   $0xd8, Y5, Y5
+	VMOVUPS   (DX), Y6
+	VMOVUPS   32(DX), Y7
+	VSHUFPS   $0x88, Y7, Y6, Y8
+	VPERMPD   $0xd8, Y8, Y8
+	VMULPS    Y8, Y5, Y9
+	VSHUFPS   $0xdd, Y4, Y3, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VSHUFPS   $0xdd, Y7, Y6, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VMULPS    Y7, Y4, Y6
+	VSUBPS    Y6, Y9, Y6
+	VSUBPS    Y5, Y1, Y9
+	VMULPS    Y9, Y6, Y3
+	VMULPS    Y7, Y5, Y7
+	VMULPS    Y8, Y4, Y8
+	VADDPS    Y8, Y7, Y8
+	VSUBPS    Y4, Y2, Y4
+	VMULPS    Y4, Y8, Y7
+	VSUBPS    Y7, Y3, Y7
+	VMULPS    Y4, Y6, Y4
+	VMULPS    Y9, Y8, Y9
+	VADDPS    Y9, Y4, Y9
+	VPERMPD   $0xd8, Y9, Y3
+	VPERMPD   $0xd8, Y7, Y4
+	VUNPCKLPS Y3, Y4, Y4
+	VPERMPD   $0xd8, Y9, Y3
+	VPERMPD   $0xd8, Y7, Y9
+	VUNPCKHPS Y3, Y9, Y9
+	VMOVUPS   Y4, (AX)
+	VMOVUPS   Y9, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x08, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func sigmoidGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·sigmoidGradComplex128AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat3ff0000000000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	SUBQ    $0x04, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y3
+	VMOVUPS   32(CX), Y4
+	VUNPCKLPD Y4, Y3, Y5
+	VPERMPD   $0xd8, Y5, Y5
+	VMOVUPS   (DX), Y6
+	VMOVUPS   32(DX), Y7
+	VUNPCKLPD Y7, Y6, Y8
+	VPERMPD   $0xd8, Y8, Y8
+	VMULPD    Y8, Y5, Y9
+	VUNPCKHPD Y4, Y3, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VUNPCKHPD Y7, Y6, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VMULPD    Y7, Y4, Y6
+	VSUBPD    Y6, Y9, Y6
+	VSUBPD    Y5, Y1, Y9
+	VMULPD    Y9, Y6, Y3
+	VMULPD    Y7, Y5, Y7
+	VMULPD    Y8, Y4, Y8
+	VADDPD    Y8, Y7, Y8
+	VSUBPD    Y4, Y2, Y4
+	VMULPD    Y4, Y8, Y7
+	VSUBPD    Y7, Y3, Y7
+	VMULPD    Y4, Y6, Y4
+	VMULPD    Y9, Y8, Y9
+	VADDPD    Y9, Y4, Y9
+	VPERMPD   $0xd8, Y9, Y3
+	VPERMPD   $0xd8, Y7, Y4
+	VUNPCKLPD Y3, Y4, Y4
+	VPERMPD   $0xd8, Y9, Y3
+	VPERMPD   $0xd8, Y7, Y9
+	VUNPCKHPD Y3, Y9, Y9
+	VMOVUPS   Y4, (AX)
+	VMOVUPS   Y9, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x04, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x04, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·squaredDifferenceComplex64AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat80000000AVX2<>+0(SB), Y1
+	SUBQ    $0x08, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y2
+	VMOVUPS   32(CX), Y3
+	VSHUFPS   $0xdd, Y3, Y2, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VMOVUPS   (DX), Y5
+	VMOVUPS   32(DX), Y6
+	VSHUFPS   $0xdd, Y6, Y5, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VSUBPS    Y7, Y4, Y7
+	VXORPS    Y1, Y7, Y4
+	VMULPS    Y7, Y4, Y8
+	VSHUFPS   $0x88, Y3, Y2, Y3
+	VPERMPD   $0xd8, Y3, Y3
+	VSHUFPS   $0x88, Y6, Y5, Y6
+	VPERMPD   $0xd8, Y6, Y6
+	VSUBPS    Y6, Y3, Y6
+	VMULPS    Y6, Y6, Y3
+	VSUBPS    Y8, Y3, Y8
+	VMULPS    Y6, Y4, Y4
+	VMULPS    Y7, Y6, Y7
+	VADDPS    Y4, Y7, Y4
+	VPERMPD   $0xd8, Y4, Y2
+	VPERMPD   $0xd8, Y8, Y7
+	VUNPCKLPS Y2, Y7, Y7
+	VPERMPD   $0xd8, Y4, Y2
+	VPERMPD   $0xd8, Y8, Y4
+	VUNPCKHPS Y2, Y4, Y4
+	VMOVUPS   Y7, (AX)
+	VMOVUPS   Y4, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x08, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX2
+TEXT ·squaredDifferenceComplex128AVX2(SB), NOSPLIT, $0-44
+	MOVQ    dst+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    y+16(FP), DX
+	MOVQ    n+32(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
+	SUBQ    $0x04, BX
+	JLT     bundlesDone
+	PCALIGN $0x20
+
+bundles:
+	VMOVUPS   (CX), Y2
+	VMOVUPS   32(CX), Y3
+	VUNPCKHPD Y3, Y2, Y4
+	VPERMPD   $0xd8, Y4, Y4
+	VMOVUPS   (DX), Y5
+	VMOVUPS   32(DX), Y6
+	VUNPCKHPD Y6, Y5, Y7
+	VPERMPD   $0xd8, Y7, Y7
+	VSUBPD    Y7, Y4, Y7
+	VXORPD    Y1, Y7, Y4
+	VMULPD    Y7, Y4, Y8
+	VUNPCKLPD Y3, Y2, Y3
+	VPERMPD   $0xd8, Y3, Y3
+	VUNPCKLPD Y6, Y5, Y6
+	VPERMPD   $0xd8, Y6, Y6
+	VSUBPD    Y6, Y3, Y6
+	VMULPD    Y6, Y6, Y3
+	VSUBPD    Y8, Y3, Y8
+	VMULPD    Y6, Y4, Y4
+	VMULPD    Y7, Y6, Y7
+	VADDPD    Y4, Y7, Y4
+	VPERMPD   $0xd8, Y4, Y2
+	VPERMPD   $0xd8, Y8, Y7
+	VUNPCKLPD Y2, Y7, Y7
+	VPERMPD   $0xd8, Y4, Y2
+	VPERMPD   $0xd8, Y8, Y4
+	VUNPCKHPD Y2, Y4, Y4
+	VMOVUPS   Y7, (AX)
+	VMOVUPS   Y4, 32(AX)
+	LEAQ      64(AX), AX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	SUBQ      $0x04, BX
+	JGE       bundles
+
+bundlesDone:
+	ADDQ   $0x04, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
 // func divNoNaNComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 // Requires: AVX, AVX2
 TEXT ·divNoNaNComplex64AVX2(SB), NOSPLIT, $160-44
@@ -104044,6 +104398,1304 @@ steps:
 	VPERMI2PS Z4, Z2, Z5
 	VMOVAPS   Z5, Z4
 	VMOVUPS   Z3, (AX)
+	VMOVUPS   Z4, 64(AX)
+	LEAQ      128(AX), AX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	SUBQ      $0x08, BX
+	JGE       steps
+
+stepsDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func tanhGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tanhGradComplex64AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	SUBQ         $0x30, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0 2048(AX)
+	PREFETCHT0 2112(AX)
+	PREFETCHT0 2176(AX)
+	PREFETCHT0 2240(AX)
+	PREFETCHT0 2304(AX)
+	PREFETCHT0 2368(AX)
+	VMOVUPS    (CX), Z3
+	VMOVUPS    128(CX), Z4
+	VMOVUPS    256(CX), Z5
+	VMOVUPS    64(CX), Z6
+	VMOVUPS    192(CX), Z7
+	VMOVUPS    320(CX), Z8
+	VMOVUPS    order0Float32<>+0(SB), Z9
+	VPERMI2PS  Z6, Z3, Z9
+	VMOVAPS    Z9, Z9
+	VMOVUPS    order0Float32<>+0(SB), Z10
+	VPERMI2PS  Z7, Z4, Z10
+	VMOVAPS    Z10, Z10
+	VMOVUPS    order0Float32<>+0(SB), Z11
+	VPERMI2PS  Z8, Z5, Z11
+	VMOVAPS    Z11, Z11
+	VMULPS     Z9, Z9, Z12
+	VMULPS     Z10, Z10, Z13
+	VMULPS     Z11, Z11, Z14
+	VMOVUPS    order1Float32<>+0(SB), Z15
+	VPERMI2PS  Z6, Z3, Z15
+	VMOVAPS    Z15, Z6
+	VMOVUPS    order1Float32<>+0(SB), Z3
+	VPERMI2PS  Z7, Z4, Z3
+	VMOVAPS    Z3, Z7
+	VMOVUPS    order1Float32<>+0(SB), Z3
+	VPERMI2PS  Z8, Z5, Z3
+	VMOVAPS    Z3, Z8
+	VMULPS     Z6, Z6, Z5
+	VMULPS     Z7, Z7, Z4
+	VMULPS     Z8, Z8, Z3
+	VSUBPS     Z5, Z12, Z5
+	VSUBPS     Z4, Z13, Z4
+	VSUBPS     Z3, Z14, Z3
+	VSUBPS     Z5, Z1, Z5
+	VSUBPS     Z4, Z1, Z4
+	VSUBPS     Z3, Z1, Z3
+	VMOVUPS    (DX), Z14
+	VMOVUPS    128(DX), Z13
+	VMOVUPS    256(DX), Z12
+	VMOVUPS    64(DX), Z15
+	VMOVUPS    192(DX), Z16
+	VMOVUPS    320(DX), Z17
+	VMOVUPS    order0Float32<>+0(SB), Z18
+	VPERMI2PS  Z15, Z14, Z18
+	VMOVAPS    Z18, Z18
+	VMOVUPS    order0Float32<>+0(SB), Z19
+	VPERMI2PS  Z16, Z13, Z19
+	VMOVAPS    Z19, Z19
+	VMOVUPS    order0Float32<>+0(SB), Z20
+	VPERMI2PS  Z17, Z12, Z20
+	VMOVAPS    Z20, Z20
+	VMULPS     Z18, Z5, Z21
+	VMULPS     Z19, Z4, Z22
+	VMULPS     Z20, Z3, Z23
+	VMULPS     Z6, Z9, Z24
+	VMULPS     Z7, Z10, Z25
+	VMULPS     Z8, Z11, Z26
+	VMULPS     Z9, Z6, Z9
+	VMULPS     Z10, Z7, Z10
+	VMULPS     Z11, Z8, Z11
+	VADDPS     Z9, Z24, Z9
+	VADDPS     Z10, Z25, Z10
+	VADDPS     Z11, Z26, Z11
+	VSUBPS     Z9, Z2, Z9
+	VSUBPS     Z10, Z2, Z10
+	VSUBPS     Z11, Z2, Z11
+	VMOVUPS    order1Float32<>+0(SB), Z6
+	VPERMI2PS  Z15, Z14, Z6
+	VMOVAPS    Z6, Z15
+	VMOVUPS    order1Float32<>+0(SB), Z6
+	VPERMI2PS  Z16, Z13, Z6
+	VMOVAPS    Z6, Z16
+	VMOVUPS    order1Float32<>+0(SB), Z6
+	VPERMI2PS  Z17, Z12, Z6
+	VMOVAPS    Z6, Z17
+	VMULPS     Z15, Z9, Z12
+	VMULPS     Z16, Z10, Z13
+	VMULPS     Z17, Z11, Z14
+	VSUBPS     Z12, Z21, Z12
+	VSUBPS     Z13, Z22, Z13
+	VSUBPS     Z14, Z23, Z14
+	VMULPS     Z15, Z5, Z15
+	VMULPS     Z16, Z4, Z16
+	VMULPS     Z17, Z3, Z17
+	VMULPS     Z18, Z9, Z18
+	VMULPS     Z19, Z10, Z19
+	VMULPS     Z20, Z11, Z20
+	VADDPS     Z18, Z15, Z18
+	VADDPS     Z19, Z16, Z19
+	VADDPS     Z20, Z17, Z20
+	VMOVUPS    order2Float32<>+0(SB), Z3
+	VPERMI2PS  Z18, Z12, Z3
+	VMOVAPS    Z3, Z17
+	VMOVUPS    order2Float32<>+0(SB), Z3
+	VPERMI2PS  Z19, Z13, Z3
+	VMOVAPS    Z3, Z16
+	VMOVUPS    order2Float32<>+0(SB), Z3
+	VPERMI2PS  Z20, Z14, Z3
+	VMOVAPS    Z3, Z15
+	VMOVUPS    order3Float32<>+0(SB), Z3
+	VPERMI2PS  Z18, Z12, Z3
+	VMOVAPS    Z3, Z18
+	VMOVUPS    order3Float32<>+0(SB), Z3
+	VPERMI2PS  Z19, Z13, Z3
+	VMOVAPS    Z3, Z19
+	VMOVUPS    order3Float32<>+0(SB), Z3
+	VPERMI2PS  Z20, Z14, Z3
+	VMOVAPS    Z3, Z20
+	VMOVUPS    Z17, (AX)
+	VMOVUPS    Z18, 64(AX)
+	VMOVUPS    Z16, 128(AX)
+	VMOVUPS    Z19, 192(AX)
+	VMOVUPS    Z15, 256(AX)
+	VMOVUPS    Z20, 320(AX)
+	LEAQ       384(AX), AX
+	LEAQ       384(CX), CX
+	LEAQ       384(DX), DX
+	SUBQ       $0x30, BX
+	JGE        bundles
+
+bundlesDone:
+	ADDQ    $0x30, BX
+	SUBQ    $0x10, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS   (CX), Z3
+	VMOVUPS   64(CX), Z4
+	VMOVUPS   order0Float32<>+0(SB), Z5
+	VPERMI2PS Z4, Z3, Z5
+	VMOVAPS   Z5, Z5
+	VMULPS    Z5, Z5, Z6
+	VMOVUPS   order1Float32<>+0(SB), Z7
+	VPERMI2PS Z4, Z3, Z7
+	VMOVAPS   Z7, Z4
+	VMULPS    Z4, Z4, Z3
+	VSUBPS    Z3, Z6, Z3
+	VSUBPS    Z3, Z1, Z3
+	VMOVUPS   (DX), Z6
+	VMOVUPS   64(DX), Z7
+	VMOVUPS   order0Float32<>+0(SB), Z8
+	VPERMI2PS Z7, Z6, Z8
+	VMOVAPS   Z8, Z8
+	VMULPS    Z8, Z3, Z9
+	VMULPS    Z4, Z5, Z10
+	VMULPS    Z5, Z4, Z5
+	VADDPS    Z5, Z10, Z5
+	VSUBPS    Z5, Z2, Z5
+	VMOVUPS   order1Float32<>+0(SB), Z4
+	VPERMI2PS Z7, Z6, Z4
+	VMOVAPS   Z4, Z7
+	VMULPS    Z7, Z5, Z6
+	VSUBPS    Z6, Z9, Z6
+	VMULPS    Z7, Z3, Z7
+	VMULPS    Z8, Z5, Z8
+	VADDPS    Z8, Z7, Z8
+	VMOVUPS   order2Float32<>+0(SB), Z3
+	VPERMI2PS Z8, Z6, Z3
+	VMOVAPS   Z3, Z7
+	VMOVUPS   order3Float32<>+0(SB), Z3
+	VPERMI2PS Z8, Z6, Z3
+	VMOVAPS   Z3, Z8
+	VMOVUPS   Z7, (AX)
+	VMOVUPS   Z8, 64(AX)
+	LEAQ      128(AX), AX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	SUBQ      $0x10, BX
+	JGE       steps
+
+stepsDone:
+	ADDQ   $0x10, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func tanhGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tanhGradComplex128AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	SUBQ         $0x18, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0 2048(AX)
+	PREFETCHT0 2112(AX)
+	PREFETCHT0 2176(AX)
+	PREFETCHT0 2240(AX)
+	PREFETCHT0 2304(AX)
+	PREFETCHT0 2368(AX)
+	VMOVUPS    (CX), Z3
+	VMOVUPS    128(CX), Z4
+	VMOVUPS    256(CX), Z5
+	VMOVUPS    64(CX), Z6
+	VMOVUPS    192(CX), Z7
+	VMOVUPS    320(CX), Z8
+	VMOVUPS    order0Float64<>+0(SB), Z9
+	VPERMI2PS  Z6, Z3, Z9
+	VMOVAPS    Z9, Z9
+	VMOVUPS    order0Float64<>+0(SB), Z10
+	VPERMI2PS  Z7, Z4, Z10
+	VMOVAPS    Z10, Z10
+	VMOVUPS    order0Float64<>+0(SB), Z11
+	VPERMI2PS  Z8, Z5, Z11
+	VMOVAPS    Z11, Z11
+	VMULPD     Z9, Z9, Z12
+	VMULPD     Z10, Z10, Z13
+	VMULPD     Z11, Z11, Z14
+	VMOVUPS    order1Float64<>+0(SB), Z15
+	VPERMI2PS  Z6, Z3, Z15
+	VMOVAPS    Z15, Z6
+	VMOVUPS    order1Float64<>+0(SB), Z3
+	VPERMI2PS  Z7, Z4, Z3
+	VMOVAPS    Z3, Z7
+	VMOVUPS    order1Float64<>+0(SB), Z3
+	VPERMI2PS  Z8, Z5, Z3
+	VMOVAPS    Z3, Z8
+	VMULPD     Z6, Z6, Z5
+	VMULPD     Z7, Z7, Z4
+	VMULPD     Z8, Z8, Z3
+	VSUBPD     Z5, Z12, Z5
+	VSUBPD     Z4, Z13, Z4
+	VSUBPD     Z3, Z14, Z3
+	VSUBPD     Z5, Z1, Z5
+	VSUBPD     Z4, Z1, Z4
+	VSUBPD     Z3, Z1, Z3
+	VMOVUPS    (DX), Z14
+	VMOVUPS    128(DX), Z13
+	VMOVUPS    256(DX), Z12
+	VMOVUPS    64(DX), Z15
+	VMOVUPS    192(DX), Z16
+	VMOVUPS    320(DX), Z17
+	VMOVUPS    order0Float64<>+0(SB), Z18
+	VPERMI2PS  Z15, Z14, Z18
+	VMOVAPS    Z18, Z18
+	VMOVUPS    order0Float64<>+0(SB), Z19
+	VPERMI2PS  Z16, Z13, Z19
+	VMOVAPS    Z19, Z19
+	VMOVUPS    order0Float64<>+0(SB), Z20
+	VPERMI2PS  Z17, Z12, Z20
+	VMOVAPS    Z20, Z20
+	VMULPD     Z18, Z5, Z21
+	VMULPD     Z19, Z4, Z22
+	VMULPD     Z20, Z3, Z23
+	VMULPD     Z6, Z9, Z24
+	VMULPD     Z7, Z10, Z25
+	VMULPD     Z8, Z11, Z26
+	VMULPD     Z9, Z6, Z9
+	VMULPD     Z10, Z7, Z10
+	VMULPD     Z11, Z8, Z11
+	VADDPD     Z9, Z24, Z9
+	VADDPD     Z10, Z25, Z10
+	VADDPD     Z11, Z26, Z11
+	VSUBPD     Z9, Z2, Z9
+	VSUBPD     Z10, Z2, Z10
+	VSUBPD     Z11, Z2, Z11
+	VMOVUPS    order1Float64<>+0(SB), Z6
+	VPERMI2PS  Z15, Z14, Z6
+	VMOVAPS    Z6, Z15
+	VMOVUPS    order1Float64<>+0(SB), Z6
+	VPERMI2PS  Z16, Z13, Z6
+	VMOVAPS    Z6, Z16
+	VMOVUPS    order1Float64<>+0(SB), Z6
+	VPERMI2PS  Z17, Z12, Z6
+	VMOVAPS    Z6, Z17
+	VMULPD     Z15, Z9, Z12
+	VMULPD     Z16, Z10, Z13
+	VMULPD     Z17, Z11, Z14
+	VSUBPD     Z12, Z21, Z12
+	VSUBPD     Z13, Z22, Z13
+	VSUBPD     Z14, Z23, Z14
+	VMULPD     Z15, Z5, Z15
+	VMULPD     Z16, Z4, Z16
+	VMULPD     Z17, Z3, Z17
+	VMULPD     Z18, Z9, Z18
+	VMULPD     Z19, Z10, Z19
+	VMULPD     Z20, Z11, Z20
+	VADDPD     Z18, Z15, Z18
+	VADDPD     Z19, Z16, Z19
+	VADDPD     Z20, Z17, Z20
+	VMOVUPS    order2Float64<>+0(SB), Z3
+	VPERMI2PS  Z18, Z12, Z3
+	VMOVAPS    Z3, Z17
+	VMOVUPS    order2Float64<>+0(SB), Z3
+	VPERMI2PS  Z19, Z13, Z3
+	VMOVAPS    Z3, Z16
+	VMOVUPS    order2Float64<>+0(SB), Z3
+	VPERMI2PS  Z20, Z14, Z3
+	VMOVAPS    Z3, Z15
+	VMOVUPS    order3Float64<>+0(SB), Z3
+	VPERMI2PS  Z18, Z12, Z3
+	VMOVAPS    Z3, Z18
+	VMOVUPS    order3Float64<>+0(SB), Z3
+	VPERMI2PS  Z19, Z13, Z3
+	VMOVAPS    Z3, Z19
+	VMOVUPS    order3Float64<>+0(SB), Z3
+	VPERMI2PS  Z20, Z14, Z3
+	VMOVAPS    Z3, Z20
+	VMOVUPS    Z17, (AX)
+	VMOVUPS    Z18, 64(AX)
+	VMOVUPS    Z16, 128(AX)
+	VMOVUPS    Z19, 192(AX)
+	VMOVUPS    Z15, 256(AX)
+	VMOVUPS    Z20, 320(AX)
+	LEAQ       384(AX), AX
+	LEAQ       384(CX), CX
+	LEAQ       384(DX), DX
+	SUBQ       $0x18, BX
+	JGE        bundles
+
+bundlesDone:
+	ADDQ    $0x18, BX
+	SUBQ    $0x08, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS   (CX), Z3
+	VMOVUPS   64(CX), Z4
+	VMOVUPS   order0Float64<>+0(SB), Z5
+	VPERMI2PS Z4, Z3, Z5
+	VMOVAPS   Z5, Z5
+	VMULPD    Z5, Z5, Z6
+	VMOVUPS   order1Float64<>+0(SB), Z7
+	VPERMI2PS Z4, Z3, Z7
+	VMOVAPS   Z7, Z4
+	VMULPD    Z4, Z4, Z3
+	VSUBPD    Z3, Z6, Z3
+	VSUBPD    Z3, Z1, Z3
+	VMOVUPS   (DX), Z6
+	VMOVUPS   64(DX), Z7
+	VMOVUPS   order0Float64<>+0(SB), Z8
+	VPERMI2PS Z7, Z6, Z8
+	VMOVAPS   Z8, Z8
+	VMULPD    Z8, Z3, Z9
+	VMULPD    Z4, Z5, Z10
+	VMULPD    Z5, Z4, Z5
+	VADDPD    Z5, Z10, Z5
+	VSUBPD    Z5, Z2, Z5
+	VMOVUPS   order1Float64<>+0(SB), Z4
+	VPERMI2PS Z7, Z6, Z4
+	VMOVAPS   Z4, Z7
+	VMULPD    Z7, Z5, Z6
+	VSUBPD    Z6, Z9, Z6
+	VMULPD    Z7, Z3, Z7
+	VMULPD    Z8, Z5, Z8
+	VADDPD    Z8, Z7, Z8
+	VMOVUPS   order2Float64<>+0(SB), Z3
+	VPERMI2PS Z8, Z6, Z3
+	VMOVAPS   Z3, Z7
+	VMOVUPS   order3Float64<>+0(SB), Z3
+	VPERMI2PS Z8, Z6, Z3
+	VMOVAPS   Z3, Z8
+	VMOVUPS   Z7, (AX)
+	VMOVUPS   Z8, 64(AX)
+	LEAQ      128(AX), AX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	SUBQ      $0x08, BX
+	JGE       steps
+
+stepsDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func sigmoidGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·sigmoidGradComplex64AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	SUBQ         $0x40, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0   2048(AX)
+	PREFETCHT0   2112(AX)
+	PREFETCHT0   2176(AX)
+	PREFETCHT0   2240(AX)
+	PREFETCHT0   2304(AX)
+	PREFETCHT0   2368(AX)
+	PREFETCHT0   2432(AX)
+	PREFETCHT0   2496(AX)
+	VMOVUPS      (CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      256(CX), Z4
+	VMOVUPS      384(CX), Z5
+	VMOVUPS      64(CX), Z6
+	VMOVUPS      192(CX), Z7
+	VMOVUPS      320(CX), Z8
+	VMOVUPS      448(CX), Z9
+	VMOVUPS      order0Float32<>+0(SB), Z10
+	VPERMI2PS    Z6, Z2, Z10
+	VMOVAPS      Z10, Z10
+	VMOVUPS      order0Float32<>+0(SB), Z11
+	VPERMI2PS    Z7, Z3, Z11
+	VMOVAPS      Z11, Z11
+	VMOVUPS      order0Float32<>+0(SB), Z12
+	VPERMI2PS    Z8, Z4, Z12
+	VMOVAPS      Z12, Z12
+	VMOVUPS      order0Float32<>+0(SB), Z13
+	VPERMI2PS    Z9, Z5, Z13
+	VMOVAPS      Z13, Z13
+	VMOVUPS      (DX), Z14
+	VMOVUPS      128(DX), Z15
+	VMOVUPS      256(DX), Z16
+	VMOVUPS      384(DX), Z17
+	VMOVUPS      64(DX), Z18
+	VMOVUPS      192(DX), Z19
+	VMOVUPS      320(DX), Z20
+	VMOVUPS      448(DX), Z21
+	VMOVUPS      order0Float32<>+0(SB), Z22
+	VPERMI2PS    Z18, Z14, Z22
+	VMOVAPS      Z22, Z22
+	VMOVUPS      order0Float32<>+0(SB), Z23
+	VPERMI2PS    Z19, Z15, Z23
+	VMOVAPS      Z23, Z23
+	VMOVUPS      order0Float32<>+0(SB), Z24
+	VPERMI2PS    Z20, Z16, Z24
+	VMOVAPS      Z24, Z24
+	VMOVUPS      order0Float32<>+0(SB), Z25
+	VPERMI2PS    Z21, Z17, Z25
+	VMOVAPS      Z25, Z25
+	VMULPS       Z22, Z10, Z26
+	VMULPS       Z23, Z11, Z27
+	VMULPS       Z24, Z12, Z28
+	VMULPS       Z25, Z13, Z29
+	VMOVUPS      order1Float32<>+0(SB), Z30
+	VPERMI2PS    Z6, Z2, Z30
+	VMOVAPS      Z30, Z6
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z7, Z3, Z2
+	VMOVAPS      Z2, Z7
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z8, Z4, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z9, Z5, Z2
+	VMOVAPS      Z2, Z9
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z18, Z14, Z2
+	VMOVAPS      Z2, Z18
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z19, Z15, Z2
+	VMOVAPS      Z2, Z19
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z20, Z16, Z2
+	VMOVAPS      Z2, Z20
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z21, Z17, Z2
+	VMOVAPS      Z2, Z21
+	VMULPS       Z18, Z6, Z17
+	VMULPS       Z19, Z7, Z16
+	VMULPS       Z20, Z8, Z15
+	VMULPS       Z21, Z9, Z14
+	VSUBPS       Z17, Z26, Z17
+	VSUBPS       Z16, Z27, Z16
+	VSUBPS       Z15, Z28, Z15
+	VSUBPS       Z14, Z29, Z14
+	VSUBPS       Z10, Z1, Z29
+	VSUBPS       Z11, Z1, Z28
+	VSUBPS       Z12, Z1, Z27
+	VSUBPS       Z13, Z1, Z26
+	VMULPS       Z29, Z17, Z5
+	VMULPS       Z28, Z16, Z4
+	VMULPS       Z27, Z15, Z3
+	VMULPS       Z26, Z14, Z2
+	VMULPS       Z18, Z10, Z18
+	VMULPS       Z19, Z11, Z19
+	VMULPS       Z20, Z12, Z20
+	VMULPS       Z21, Z13, Z21
+	VMULPS       Z22, Z6, Z22
+	VMULPS       Z23, Z7, Z23
+	VMULPS       Z24, Z8, Z24
+	VMULPS       Z25, Z9, Z25
+	VADDPS       Z22, Z18, Z22
+	VADDPS       Z23, Z19, Z23
+	VADDPS       Z24, Z20, Z24
+	VADDPS       Z25, Z21, Z25
+	VBROADCASTSS word00000000<>+0(SB), Z21
+	VSUBPS       Z6, Z21, Z6
+	VSUBPS       Z7, Z21, Z7
+	VSUBPS       Z8, Z21, Z8
+	VSUBPS       Z9, Z21, Z9
+	VMULPS       Z6, Z22, Z21
+	VMULPS       Z7, Z23, Z20
+	VMULPS       Z8, Z24, Z19
+	VMULPS       Z9, Z25, Z18
+	VSUBPS       Z21, Z5, Z21
+	VSUBPS       Z20, Z4, Z20
+	VSUBPS       Z19, Z3, Z19
+	VSUBPS       Z18, Z2, Z18
+	VMULPS       Z6, Z17, Z6
+	VMULPS       Z7, Z16, Z7
+	VMULPS       Z8, Z15, Z8
+	VMULPS       Z9, Z14, Z9
+	VMULPS       Z29, Z22, Z29
+	VMULPS       Z28, Z23, Z28
+	VMULPS       Z27, Z24, Z27
+	VMULPS       Z26, Z25, Z26
+	VADDPS       Z29, Z6, Z29
+	VADDPS       Z28, Z7, Z28
+	VADDPS       Z27, Z8, Z27
+	VADDPS       Z26, Z9, Z26
+	VMOVUPS      order2Float32<>+0(SB), Z2
+	VPERMI2PS    Z29, Z21, Z2
+	VMOVAPS      Z2, Z9
+	VMOVUPS      order2Float32<>+0(SB), Z2
+	VPERMI2PS    Z28, Z20, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      order2Float32<>+0(SB), Z2
+	VPERMI2PS    Z27, Z19, Z2
+	VMOVAPS      Z2, Z7
+	VMOVUPS      order2Float32<>+0(SB), Z2
+	VPERMI2PS    Z26, Z18, Z2
+	VMOVAPS      Z2, Z6
+	VMOVUPS      order3Float32<>+0(SB), Z2
+	VPERMI2PS    Z29, Z21, Z2
+	VMOVAPS      Z2, Z29
+	VMOVUPS      order3Float32<>+0(SB), Z2
+	VPERMI2PS    Z28, Z20, Z2
+	VMOVAPS      Z2, Z28
+	VMOVUPS      order3Float32<>+0(SB), Z2
+	VPERMI2PS    Z27, Z19, Z2
+	VMOVAPS      Z2, Z27
+	VMOVUPS      order3Float32<>+0(SB), Z2
+	VPERMI2PS    Z26, Z18, Z2
+	VMOVAPS      Z2, Z26
+	VMOVUPS      Z9, (AX)
+	VMOVUPS      Z29, 64(AX)
+	VMOVUPS      Z8, 128(AX)
+	VMOVUPS      Z28, 192(AX)
+	VMOVUPS      Z7, 256(AX)
+	VMOVUPS      Z27, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z26, 448(AX)
+	LEAQ         512(AX), AX
+	LEAQ         512(CX), CX
+	LEAQ         512(DX), DX
+	SUBQ         $0x40, BX
+	JGE          bundles
+
+bundlesDone:
+	ADDQ    $0x40, BX
+	SUBQ    $0x10, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      order0Float32<>+0(SB), Z4
+	VPERMI2PS    Z3, Z2, Z4
+	VMOVAPS      Z4, Z4
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      order0Float32<>+0(SB), Z7
+	VPERMI2PS    Z6, Z5, Z7
+	VMOVAPS      Z7, Z7
+	VMULPS       Z7, Z4, Z8
+	VMOVUPS      order1Float32<>+0(SB), Z9
+	VPERMI2PS    Z3, Z2, Z9
+	VMOVAPS      Z9, Z3
+	VMOVUPS      order1Float32<>+0(SB), Z2
+	VPERMI2PS    Z6, Z5, Z2
+	VMOVAPS      Z2, Z6
+	VMULPS       Z6, Z3, Z5
+	VSUBPS       Z5, Z8, Z5
+	VSUBPS       Z4, Z1, Z8
+	VMULPS       Z8, Z5, Z2
+	VMULPS       Z6, Z4, Z6
+	VMULPS       Z7, Z3, Z7
+	VADDPS       Z7, Z6, Z7
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VSUBPS       Z3, Z6, Z3
+	VMULPS       Z3, Z7, Z6
+	VSUBPS       Z6, Z2, Z6
+	VMULPS       Z3, Z5, Z3
+	VMULPS       Z8, Z7, Z8
+	VADDPS       Z8, Z3, Z8
+	VMOVUPS      order2Float32<>+0(SB), Z2
+	VPERMI2PS    Z8, Z6, Z2
+	VMOVAPS      Z2, Z3
+	VMOVUPS      order3Float32<>+0(SB), Z2
+	VPERMI2PS    Z8, Z6, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      Z3, (AX)
+	VMOVUPS      Z8, 64(AX)
+	LEAQ         128(AX), AX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	SUBQ         $0x10, BX
+	JGE          steps
+
+stepsDone:
+	ADDQ   $0x10, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func sigmoidGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·sigmoidGradComplex128AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSD word3ff0000000000000<>+0(SB), Z1
+	SUBQ         $0x20, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0   2048(AX)
+	PREFETCHT0   2112(AX)
+	PREFETCHT0   2176(AX)
+	PREFETCHT0   2240(AX)
+	PREFETCHT0   2304(AX)
+	PREFETCHT0   2368(AX)
+	PREFETCHT0   2432(AX)
+	PREFETCHT0   2496(AX)
+	VMOVUPS      (CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      256(CX), Z4
+	VMOVUPS      384(CX), Z5
+	VMOVUPS      64(CX), Z6
+	VMOVUPS      192(CX), Z7
+	VMOVUPS      320(CX), Z8
+	VMOVUPS      448(CX), Z9
+	VMOVUPS      order0Float64<>+0(SB), Z10
+	VPERMI2PS    Z6, Z2, Z10
+	VMOVAPS      Z10, Z10
+	VMOVUPS      order0Float64<>+0(SB), Z11
+	VPERMI2PS    Z7, Z3, Z11
+	VMOVAPS      Z11, Z11
+	VMOVUPS      order0Float64<>+0(SB), Z12
+	VPERMI2PS    Z8, Z4, Z12
+	VMOVAPS      Z12, Z12
+	VMOVUPS      order0Float64<>+0(SB), Z13
+	VPERMI2PS    Z9, Z5, Z13
+	VMOVAPS      Z13, Z13
+	VMOVUPS      (DX), Z14
+	VMOVUPS      128(DX), Z15
+	VMOVUPS      256(DX), Z16
+	VMOVUPS      384(DX), Z17
+	VMOVUPS      64(DX), Z18
+	VMOVUPS      192(DX), Z19
+	VMOVUPS      320(DX), Z20
+	VMOVUPS      448(DX), Z21
+	VMOVUPS      order0Float64<>+0(SB), Z22
+	VPERMI2PS    Z18, Z14, Z22
+	VMOVAPS      Z22, Z22
+	VMOVUPS      order0Float64<>+0(SB), Z23
+	VPERMI2PS    Z19, Z15, Z23
+	VMOVAPS      Z23, Z23
+	VMOVUPS      order0Float64<>+0(SB), Z24
+	VPERMI2PS    Z20, Z16, Z24
+	VMOVAPS      Z24, Z24
+	VMOVUPS      order0Float64<>+0(SB), Z25
+	VPERMI2PS    Z21, Z17, Z25
+	VMOVAPS      Z25, Z25
+	VMULPD       Z22, Z10, Z26
+	VMULPD       Z23, Z11, Z27
+	VMULPD       Z24, Z12, Z28
+	VMULPD       Z25, Z13, Z29
+	VMOVUPS      order1Float64<>+0(SB), Z30
+	VPERMI2PS    Z6, Z2, Z30
+	VMOVAPS      Z30, Z6
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z7, Z3, Z2
+	VMOVAPS      Z2, Z7
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z8, Z4, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z9, Z5, Z2
+	VMOVAPS      Z2, Z9
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z18, Z14, Z2
+	VMOVAPS      Z2, Z18
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z19, Z15, Z2
+	VMOVAPS      Z2, Z19
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z20, Z16, Z2
+	VMOVAPS      Z2, Z20
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z21, Z17, Z2
+	VMOVAPS      Z2, Z21
+	VMULPD       Z18, Z6, Z17
+	VMULPD       Z19, Z7, Z16
+	VMULPD       Z20, Z8, Z15
+	VMULPD       Z21, Z9, Z14
+	VSUBPD       Z17, Z26, Z17
+	VSUBPD       Z16, Z27, Z16
+	VSUBPD       Z15, Z28, Z15
+	VSUBPD       Z14, Z29, Z14
+	VSUBPD       Z10, Z1, Z29
+	VSUBPD       Z11, Z1, Z28
+	VSUBPD       Z12, Z1, Z27
+	VSUBPD       Z13, Z1, Z26
+	VMULPD       Z29, Z17, Z5
+	VMULPD       Z28, Z16, Z4
+	VMULPD       Z27, Z15, Z3
+	VMULPD       Z26, Z14, Z2
+	VMULPD       Z18, Z10, Z18
+	VMULPD       Z19, Z11, Z19
+	VMULPD       Z20, Z12, Z20
+	VMULPD       Z21, Z13, Z21
+	VMULPD       Z22, Z6, Z22
+	VMULPD       Z23, Z7, Z23
+	VMULPD       Z24, Z8, Z24
+	VMULPD       Z25, Z9, Z25
+	VADDPD       Z22, Z18, Z22
+	VADDPD       Z23, Z19, Z23
+	VADDPD       Z24, Z20, Z24
+	VADDPD       Z25, Z21, Z25
+	VBROADCASTSD word0000000000000000<>+0(SB), Z21
+	VSUBPD       Z6, Z21, Z6
+	VSUBPD       Z7, Z21, Z7
+	VSUBPD       Z8, Z21, Z8
+	VSUBPD       Z9, Z21, Z9
+	VMULPD       Z6, Z22, Z21
+	VMULPD       Z7, Z23, Z20
+	VMULPD       Z8, Z24, Z19
+	VMULPD       Z9, Z25, Z18
+	VSUBPD       Z21, Z5, Z21
+	VSUBPD       Z20, Z4, Z20
+	VSUBPD       Z19, Z3, Z19
+	VSUBPD       Z18, Z2, Z18
+	VMULPD       Z6, Z17, Z6
+	VMULPD       Z7, Z16, Z7
+	VMULPD       Z8, Z15, Z8
+	VMULPD       Z9, Z14, Z9
+	VMULPD       Z29, Z22, Z29
+	VMULPD       Z28, Z23, Z28
+	VMULPD       Z27, Z24, Z27
+	VMULPD       Z26, Z25, Z26
+	VADDPD       Z29, Z6, Z29
+	VADDPD       Z28, Z7, Z28
+	VADDPD       Z27, Z8, Z27
+	VADDPD       Z26, Z9, Z26
+	VMOVUPS      order2Float64<>+0(SB), Z2
+	VPERMI2PS    Z29, Z21, Z2
+	VMOVAPS      Z2, Z9
+	VMOVUPS      order2Float64<>+0(SB), Z2
+	VPERMI2PS    Z28, Z20, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      order2Float64<>+0(SB), Z2
+	VPERMI2PS    Z27, Z19, Z2
+	VMOVAPS      Z2, Z7
+	VMOVUPS      order2Float64<>+0(SB), Z2
+	VPERMI2PS    Z26, Z18, Z2
+	VMOVAPS      Z2, Z6
+	VMOVUPS      order3Float64<>+0(SB), Z2
+	VPERMI2PS    Z29, Z21, Z2
+	VMOVAPS      Z2, Z29
+	VMOVUPS      order3Float64<>+0(SB), Z2
+	VPERMI2PS    Z28, Z20, Z2
+	VMOVAPS      Z2, Z28
+	VMOVUPS      order3Float64<>+0(SB), Z2
+	VPERMI2PS    Z27, Z19, Z2
+	VMOVAPS      Z2, Z27
+	VMOVUPS      order3Float64<>+0(SB), Z2
+	VPERMI2PS    Z26, Z18, Z2
+	VMOVAPS      Z2, Z26
+	VMOVUPS      Z9, (AX)
+	VMOVUPS      Z29, 64(AX)
+	VMOVUPS      Z8, 128(AX)
+	VMOVUPS      Z28, 192(AX)
+	VMOVUPS      Z7, 256(AX)
+	VMOVUPS      Z27, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z26, 448(AX)
+	LEAQ         512(AX), AX
+	LEAQ         512(CX), CX
+	LEAQ         512(DX), DX
+	SUBQ         $0x20, BX
+	JGE          bundles
+
+bundlesDone:
+	ADDQ    $0x20, BX
+	SUBQ    $0x08, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VMOVUPS      order0Float64<>+0(SB), Z4
+	VPERMI2PS    Z3, Z2, Z4
+	VMOVAPS      Z4, Z4
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      order0Float64<>+0(SB), Z7
+	VPERMI2PS    Z6, Z5, Z7
+	VMOVAPS      Z7, Z7
+	VMULPD       Z7, Z4, Z8
+	VMOVUPS      order1Float64<>+0(SB), Z9
+	VPERMI2PS    Z3, Z2, Z9
+	VMOVAPS      Z9, Z3
+	VMOVUPS      order1Float64<>+0(SB), Z2
+	VPERMI2PS    Z6, Z5, Z2
+	VMOVAPS      Z2, Z6
+	VMULPD       Z6, Z3, Z5
+	VSUBPD       Z5, Z8, Z5
+	VSUBPD       Z4, Z1, Z8
+	VMULPD       Z8, Z5, Z2
+	VMULPD       Z6, Z4, Z6
+	VMULPD       Z7, Z3, Z7
+	VADDPD       Z7, Z6, Z7
+	VBROADCASTSD word0000000000000000<>+0(SB), Z6
+	VSUBPD       Z3, Z6, Z3
+	VMULPD       Z3, Z7, Z6
+	VSUBPD       Z6, Z2, Z6
+	VMULPD       Z3, Z5, Z3
+	VMULPD       Z8, Z7, Z8
+	VADDPD       Z8, Z3, Z8
+	VMOVUPS      order2Float64<>+0(SB), Z2
+	VPERMI2PS    Z8, Z6, Z2
+	VMOVAPS      Z2, Z3
+	VMOVUPS      order3Float64<>+0(SB), Z2
+	VPERMI2PS    Z8, Z6, Z2
+	VMOVAPS      Z2, Z8
+	VMOVUPS      Z3, (AX)
+	VMOVUPS      Z8, 64(AX)
+	LEAQ         128(AX), AX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	SUBQ         $0x08, BX
+	JGE          steps
+
+stepsDone:
+	ADDQ   $0x08, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·squaredDifferenceComplex64AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSS word80000000<>+0(SB), Z1
+	SUBQ         $0x40, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0 2048(AX)
+	PREFETCHT0 2112(AX)
+	PREFETCHT0 2176(AX)
+	PREFETCHT0 2240(AX)
+	PREFETCHT0 2304(AX)
+	PREFETCHT0 2368(AX)
+	PREFETCHT0 2432(AX)
+	PREFETCHT0 2496(AX)
+	VMOVUPS    (CX), Z2
+	VMOVUPS    128(CX), Z3
+	VMOVUPS    256(CX), Z4
+	VMOVUPS    384(CX), Z5
+	VMOVUPS    64(CX), Z6
+	VMOVUPS    192(CX), Z7
+	VMOVUPS    320(CX), Z8
+	VMOVUPS    448(CX), Z9
+	VMOVUPS    order1Float32<>+0(SB), Z10
+	VPERMI2PS  Z6, Z2, Z10
+	VMOVAPS    Z10, Z10
+	VMOVUPS    order1Float32<>+0(SB), Z11
+	VPERMI2PS  Z7, Z3, Z11
+	VMOVAPS    Z11, Z11
+	VMOVUPS    order1Float32<>+0(SB), Z12
+	VPERMI2PS  Z8, Z4, Z12
+	VMOVAPS    Z12, Z12
+	VMOVUPS    order1Float32<>+0(SB), Z13
+	VPERMI2PS  Z9, Z5, Z13
+	VMOVAPS    Z13, Z13
+	VMOVUPS    (DX), Z14
+	VMOVUPS    128(DX), Z15
+	VMOVUPS    256(DX), Z16
+	VMOVUPS    384(DX), Z17
+	VMOVUPS    64(DX), Z18
+	VMOVUPS    192(DX), Z19
+	VMOVUPS    320(DX), Z20
+	VMOVUPS    448(DX), Z21
+	VMOVUPS    order1Float32<>+0(SB), Z22
+	VPERMI2PS  Z18, Z14, Z22
+	VMOVAPS    Z22, Z22
+	VMOVUPS    order1Float32<>+0(SB), Z23
+	VPERMI2PS  Z19, Z15, Z23
+	VMOVAPS    Z23, Z23
+	VMOVUPS    order1Float32<>+0(SB), Z24
+	VPERMI2PS  Z20, Z16, Z24
+	VMOVAPS    Z24, Z24
+	VMOVUPS    order1Float32<>+0(SB), Z25
+	VPERMI2PS  Z21, Z17, Z25
+	VMOVAPS    Z25, Z25
+	VSUBPS     Z22, Z10, Z22
+	VSUBPS     Z23, Z11, Z23
+	VSUBPS     Z24, Z12, Z24
+	VSUBPS     Z25, Z13, Z25
+	VXORPS     Z1, Z22, Z13
+	VXORPS     Z1, Z23, Z12
+	VXORPS     Z1, Z24, Z11
+	VXORPS     Z1, Z25, Z10
+	VMULPS     Z22, Z13, Z26
+	VMULPS     Z23, Z12, Z27
+	VMULPS     Z24, Z11, Z28
+	VMULPS     Z25, Z10, Z29
+	VMOVUPS    order0Float32<>+0(SB), Z30
+	VPERMI2PS  Z6, Z2, Z30
+	VMOVAPS    Z30, Z6
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z7, Z3, Z2
+	VMOVAPS    Z2, Z7
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z8, Z4, Z2
+	VMOVAPS    Z2, Z8
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z9, Z5, Z2
+	VMOVAPS    Z2, Z9
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z18, Z14, Z2
+	VMOVAPS    Z2, Z18
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z19, Z15, Z2
+	VMOVAPS    Z2, Z19
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z20, Z16, Z2
+	VMOVAPS    Z2, Z20
+	VMOVUPS    order0Float32<>+0(SB), Z2
+	VPERMI2PS  Z21, Z17, Z2
+	VMOVAPS    Z2, Z21
+	VSUBPS     Z18, Z6, Z18
+	VSUBPS     Z19, Z7, Z19
+	VSUBPS     Z20, Z8, Z20
+	VSUBPS     Z21, Z9, Z21
+	VMULPS     Z18, Z18, Z9
+	VMULPS     Z19, Z19, Z8
+	VMULPS     Z20, Z20, Z7
+	VMULPS     Z21, Z21, Z6
+	VSUBPS     Z26, Z9, Z26
+	VSUBPS     Z27, Z8, Z27
+	VSUBPS     Z28, Z7, Z28
+	VSUBPS     Z29, Z6, Z29
+	VMULPS     Z18, Z13, Z13
+	VMULPS     Z19, Z12, Z12
+	VMULPS     Z20, Z11, Z11
+	VMULPS     Z21, Z10, Z10
+	VMULPS     Z22, Z18, Z22
+	VMULPS     Z23, Z19, Z23
+	VMULPS     Z24, Z20, Z24
+	VMULPS     Z25, Z21, Z25
+	VADDPS     Z13, Z22, Z13
+	VADDPS     Z12, Z23, Z12
+	VADDPS     Z11, Z24, Z11
+	VADDPS     Z10, Z25, Z10
+	VMOVUPS    order2Float32<>+0(SB), Z2
+	VPERMI2PS  Z13, Z26, Z2
+	VMOVAPS    Z2, Z25
+	VMOVUPS    order2Float32<>+0(SB), Z2
+	VPERMI2PS  Z12, Z27, Z2
+	VMOVAPS    Z2, Z24
+	VMOVUPS    order2Float32<>+0(SB), Z2
+	VPERMI2PS  Z11, Z28, Z2
+	VMOVAPS    Z2, Z23
+	VMOVUPS    order2Float32<>+0(SB), Z2
+	VPERMI2PS  Z10, Z29, Z2
+	VMOVAPS    Z2, Z22
+	VMOVUPS    order3Float32<>+0(SB), Z2
+	VPERMI2PS  Z13, Z26, Z2
+	VMOVAPS    Z2, Z13
+	VMOVUPS    order3Float32<>+0(SB), Z2
+	VPERMI2PS  Z12, Z27, Z2
+	VMOVAPS    Z2, Z12
+	VMOVUPS    order3Float32<>+0(SB), Z2
+	VPERMI2PS  Z11, Z28, Z2
+	VMOVAPS    Z2, Z11
+	VMOVUPS    order3Float32<>+0(SB), Z2
+	VPERMI2PS  Z10, Z29, Z2
+	VMOVAPS    Z2, Z10
+	VMOVUPS    Z25, (AX)
+	VMOVUPS    Z13, 64(AX)
+	VMOVUPS    Z24, 128(AX)
+	VMOVUPS    Z12, 192(AX)
+	VMOVUPS    Z23, 256(AX)
+	VMOVUPS    Z11, 320(AX)
+	VMOVUPS    Z22, 384(AX)
+	VMOVUPS    Z10, 448(AX)
+	LEAQ       512(AX), AX
+	LEAQ       512(CX), CX
+	LEAQ       512(DX), DX
+	SUBQ       $0x40, BX
+	JGE        bundles
+
+bundlesDone:
+	ADDQ    $0x40, BX
+	SUBQ    $0x10, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS   (CX), Z2
+	VMOVUPS   64(CX), Z3
+	VMOVUPS   order1Float32<>+0(SB), Z4
+	VPERMI2PS Z3, Z2, Z4
+	VMOVAPS   Z4, Z4
+	VMOVUPS   (DX), Z5
+	VMOVUPS   64(DX), Z6
+	VMOVUPS   order1Float32<>+0(SB), Z7
+	VPERMI2PS Z6, Z5, Z7
+	VMOVAPS   Z7, Z7
+	VSUBPS    Z7, Z4, Z7
+	VXORPS    Z1, Z7, Z4
+	VMULPS    Z7, Z4, Z8
+	VMOVUPS   order0Float32<>+0(SB), Z9
+	VPERMI2PS Z3, Z2, Z9
+	VMOVAPS   Z9, Z3
+	VMOVUPS   order0Float32<>+0(SB), Z2
+	VPERMI2PS Z6, Z5, Z2
+	VMOVAPS   Z2, Z6
+	VSUBPS    Z6, Z3, Z6
+	VMULPS    Z6, Z6, Z3
+	VSUBPS    Z8, Z3, Z8
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z7, Z6, Z7
+	VADDPS    Z4, Z7, Z4
+	VMOVUPS   order2Float32<>+0(SB), Z2
+	VPERMI2PS Z4, Z8, Z2
+	VMOVAPS   Z2, Z7
+	VMOVUPS   order3Float32<>+0(SB), Z2
+	VPERMI2PS Z4, Z8, Z2
+	VMOVAPS   Z2, Z4
+	VMOVUPS   Z7, (AX)
+	VMOVUPS   Z4, 64(AX)
+	LEAQ      128(AX), AX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	SUBQ      $0x10, BX
+	JGE       steps
+
+stepsDone:
+	ADDQ   $0x10, BX
+	VMOVSS X0, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·squaredDifferenceComplex128AVX512(SB), NOSPLIT, $0-44
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	MOVQ         n+32(FP), BX
+	VXORPS       Z0, Z0, Z0
+	VBROADCASTSD word8000000000000000<>+0(SB), Z1
+	SUBQ         $0x20, BX
+	JLT          bundlesDone
+	PCALIGN      $0x20
+
+bundles:
+	PREFETCHT0 2048(AX)
+	PREFETCHT0 2112(AX)
+	PREFETCHT0 2176(AX)
+	PREFETCHT0 2240(AX)
+	PREFETCHT0 2304(AX)
+	PREFETCHT0 2368(AX)
+	PREFETCHT0 2432(AX)
+	PREFETCHT0 2496(AX)
+	VMOVUPS    (CX), Z2
+	VMOVUPS    128(CX), Z3
+	VMOVUPS    256(CX), Z4
+	VMOVUPS    384(CX), Z5
+	VMOVUPS    64(CX), Z6
+	VMOVUPS    192(CX), Z7
+	VMOVUPS    320(CX), Z8
+	VMOVUPS    448(CX), Z9
+	VMOVUPS    order1Float64<>+0(SB), Z10
+	VPERMI2PS  Z6, Z2, Z10
+	VMOVAPS    Z10, Z10
+	VMOVUPS    order1Float64<>+0(SB), Z11
+	VPERMI2PS  Z7, Z3, Z11
+	VMOVAPS    Z11, Z11
+	VMOVUPS    order1Float64<>+0(SB), Z12
+	VPERMI2PS  Z8, Z4, Z12
+	VMOVAPS    Z12, Z12
+	VMOVUPS    order1Float64<>+0(SB), Z13
+	VPERMI2PS  Z9, Z5, Z13
+	VMOVAPS    Z13, Z13
+	VMOVUPS    (DX), Z14
+	VMOVUPS    128(DX), Z15
+	VMOVUPS    256(DX), Z16
+	VMOVUPS    384(DX), Z17
+	VMOVUPS    64(DX), Z18
+	VMOVUPS    192(DX), Z19
+	VMOVUPS    320(DX), Z20
+	VMOVUPS    448(DX), Z21
+	VMOVUPS    order1Float64<>+0(SB), Z22
+	VPERMI2PS  Z18, Z14, Z22
+	VMOVAPS    Z22, Z22
+	VMOVUPS    order1Float64<>+0(SB), Z23
+	VPERMI2PS  Z19, Z15, Z23
+	VMOVAPS    Z23, Z23
+	VMOVUPS    order1Float64<>+0(SB), Z24
+	VPERMI2PS  Z20, Z16, Z24
+	VMOVAPS    Z24, Z24
+	VMOVUPS    order1Float64<>+0(SB), Z25
+	VPERMI2PS  Z21, Z17, Z25
+	VMOVAPS    Z25, Z25
+	VSUBPD     Z22, Z10, Z22
+	VSUBPD     Z23, Z11, Z23
+	VSUBPD     Z24, Z12, Z24
+	VSUBPD     Z25, Z13, Z25
+	VXORPD     Z1, Z22, Z13
+	VXORPD     Z1, Z23, Z12
+	VXORPD     Z1, Z24, Z11
+	VXORPD     Z1, Z25, Z10
+	VMULPD     Z22, Z13, Z26
+	VMULPD     Z23, Z12, Z27
+	VMULPD     Z24, Z11, Z28
+	VMULPD     Z25, Z10, Z29
+	VMOVUPS    order0Float64<>+0(SB), Z30
+	VPERMI2PS  Z6, Z2, Z30
+	VMOVAPS    Z30, Z6
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z7, Z3, Z2
+	VMOVAPS    Z2, Z7
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z8, Z4, Z2
+	VMOVAPS    Z2, Z8
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z9, Z5, Z2
+	VMOVAPS    Z2, Z9
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z18, Z14, Z2
+	VMOVAPS    Z2, Z18
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z19, Z15, Z2
+	VMOVAPS    Z2, Z19
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z20, Z16, Z2
+	VMOVAPS    Z2, Z20
+	VMOVUPS    order0Float64<>+0(SB), Z2
+	VPERMI2PS  Z21, Z17, Z2
+	VMOVAPS    Z2, Z21
+	VSUBPD     Z18, Z6, Z18
+	VSUBPD     Z19, Z7, Z19
+	VSUBPD     Z20, Z8, Z20
+	VSUBPD     Z21, Z9, Z21
+	VMULPD     Z18, Z18, Z9
+	VMULPD     Z19, Z19, Z8
+	VMULPD     Z20, Z20, Z7
+	VMULPD     Z21, Z21, Z6
+	VSUBPD     Z26, Z9, Z26
+	VSUBPD     Z27, Z8, Z27
+	VSUBPD     Z28, Z7, Z28
+	VSUBPD     Z29, Z6, Z29
+	VMULPD     Z18, Z13, Z13
+	VMULPD     Z19, Z12, Z12
+	VMULPD     Z20, Z11, Z11
+	VMULPD     Z21, Z10, Z10
+	VMULPD     Z22, Z18, Z22
+	VMULPD     Z23, Z19, Z23
+	VMULPD     Z24, Z20, Z24
+	VMULPD     Z25, Z21, Z25
+	VADDPD     Z13, Z22, Z13
+	VADDPD     Z12, Z23, Z12
+	VADDPD     Z11, Z24, Z11
+	VADDPD     Z10, Z25, Z10
+	VMOVUPS    order2Float64<>+0(SB), Z2
+	VPERMI2PS  Z13, Z26, Z2
+	VMOVAPS    Z2, Z25
+	VMOVUPS    order2Float64<>+0(SB), Z2
+	VPERMI2PS  Z12, Z27, Z2
+	VMOVAPS    Z2, Z24
+	VMOVUPS    order2Float64<>+0(SB), Z2
+	VPERMI2PS  Z11, Z28, Z2
+	VMOVAPS    Z2, Z23
+	VMOVUPS    order2Float64<>+0(SB), Z2
+	VPERMI2PS  Z10, Z29, Z2
+	VMOVAPS    Z2, Z22
+	VMOVUPS    order3Float64<>+0(SB), Z2
+	VPERMI2PS  Z13, Z26, Z2
+	VMOVAPS    Z2, Z13
+	VMOVUPS    order3Float64<>+0(SB), Z2
+	VPERMI2PS  Z12, Z27, Z2
+	VMOVAPS    Z2, Z12
+	VMOVUPS    order3Float64<>+0(SB), Z2
+	VPERMI2PS  Z11, Z28, Z2
+	VMOVAPS    Z2, Z11
+	VMOVUPS    order3Float64<>+0(SB), Z2
+	VPERMI2PS  Z10, Z29, Z2
+	VMOVAPS    Z2, Z10
+	VMOVUPS    Z25, (AX)
+	VMOVUPS    Z13, 64(AX)
+	VMOVUPS    Z24, 128(AX)
+	VMOVUPS    Z12, 192(AX)
+	VMOVUPS    Z23, 256(AX)
+	VMOVUPS    Z11, 320(AX)
+	VMOVUPS    Z22, 384(AX)
+	VMOVUPS    Z10, 448(AX)
+	LEAQ       512(AX), AX
+	LEAQ       512(CX), CX
+	LEAQ       512(DX), DX
+	SUBQ       $0x20, BX
+	JGE        bundles
+
+bundlesDone:
+	ADDQ    $0x20, BX
+	SUBQ    $0x08, BX
+	JLT     stepsDone
+	PCALIGN $0x20
+
+steps:
+	VMOVUPS   (CX), Z2
+	VMOVUPS   64(CX), Z3
+	VMOVUPS   order1Float64<>+0(SB), Z4
+	VPERMI2PS Z3, Z2, Z4
+	VMOVAPS   Z4, Z4
+	VMOVUPS   (DX), Z5
+	VMOVUPS   64(DX), Z6
+	VMOVUPS   order1Float64<>+0(SB), Z7
+	VPERMI2PS Z6, Z5, Z7
+	VMOVAPS   Z7, Z7
+	VSUBPD    Z7, Z4, Z7
+	VXORPD    Z1, Z7, Z4
+	VMULPD    Z7, Z4, Z8
+	VMOVUPS   order0Float64<>+0(SB), Z9
+	VPERMI2PS Z3, Z2, Z9
+	VMOVAPS   Z9, Z3
+	VMOVUPS   order0Float64<>+0(SB), Z2
+	VPERMI2PS Z6, Z5, Z2
+	VMOVAPS   Z2, Z6
+	VSUBPD    Z6, Z3, Z6
+	VMULPD    Z6, Z6, Z3
+	VSUBPD    Z8, Z3, Z8
+	VMULPD    Z6, Z4, Z4
+	VMULPD    Z7, Z6, Z7
+	VADDPD    Z4, Z7, Z4
+	VMOVUPS   order2Float64<>+0(SB), Z2
+	VPERMI2PS Z4, Z8, Z2
+	VMOVAPS   Z2, Z7
+	VMOVUPS   order3Float64<>+0(SB), Z2
+	VPERMI2PS Z4, Z8, Z2
+	VMOVAPS   Z2, Z4
+	VMOVUPS   Z7, (AX)
 	VMOVUPS   Z4, 64(AX)
 	LEAQ      128(AX), AX
 	LEAQ      128(CX), CX

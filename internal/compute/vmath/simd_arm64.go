@@ -521,6 +521,24 @@ func mulNoNaNComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 func mulNoNaNComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
+func tanhGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func tanhGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func squaredDifferenceComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
 func divNoNaNComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape

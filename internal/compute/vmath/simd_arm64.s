@@ -70059,6 +70059,880 @@ stepsDone:
 	FMOVS F1, ret+40(FP)
 	RET
 
+TEXT ·tanhGradComplex64NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V2.B16
+	SUBS $12, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 64(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 80(R1), F8
+	WORD $0x4e861869 // uzp1 v9.4s, v3.4s, v6.4s
+	WORD $0x4e87188a // uzp1 v10.4s, v4.4s, v7.4s
+	WORD $0x4e8818ab // uzp1 v11.4s, v5.4s, v8.4s
+	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
+	WORD $0x6e2add4d // fmul v13.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6e // fmul v14.4s, v11.4s, v11.4s
+	WORD $0x4e865866 // uzp2 v6.4s, v3.4s, v6.4s
+	WORD $0x4e875887 // uzp2 v7.4s, v4.4s, v7.4s
+	WORD $0x4e8858a8 // uzp2 v8.4s, v5.4s, v8.4s
+	WORD $0x6e26dcc5 // fmul v5.4s, v6.4s, v6.4s
+	WORD $0x6e27dce4 // fmul v4.4s, v7.4s, v7.4s
+	WORD $0x6e28dd03 // fmul v3.4s, v8.4s, v8.4s
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	WORD $0x4ea4d5a4 // fsub v4.4s, v13.4s, v4.4s
+	WORD $0x4ea3d5c3 // fsub v3.4s, v14.4s, v3.4s
+	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	FMOVQ (R2), F14
+	FMOVQ 32(R2), F13
+	FMOVQ 64(R2), F12
+	FMOVQ 16(R2), F15
+	FMOVQ 48(R2), F16
+	FMOVQ 80(R2), F17
+	WORD $0x4e8f19d2 // uzp1 v18.4s, v14.4s, v15.4s
+	WORD $0x4e9019b3 // uzp1 v19.4s, v13.4s, v16.4s
+	WORD $0x4e911994 // uzp1 v20.4s, v12.4s, v17.4s
+	WORD $0x6e32dcb5 // fmul v21.4s, v5.4s, v18.4s
+	WORD $0x6e33dc96 // fmul v22.4s, v4.4s, v19.4s
+	WORD $0x6e34dc77 // fmul v23.4s, v3.4s, v20.4s
+	WORD $0x6e26dd38 // fmul v24.4s, v9.4s, v6.4s
+	WORD $0x6e27dd59 // fmul v25.4s, v10.4s, v7.4s
+	WORD $0x6e28dd7a // fmul v26.4s, v11.4s, v8.4s
+	WORD $0x6e29dcc9 // fmul v9.4s, v6.4s, v9.4s
+	WORD $0x6e2adcea // fmul v10.4s, v7.4s, v10.4s
+	WORD $0x6e2bdd0b // fmul v11.4s, v8.4s, v11.4s
+	WORD $0x4e29d709 // fadd v9.4s, v24.4s, v9.4s
+	WORD $0x4e2ad72a // fadd v10.4s, v25.4s, v10.4s
+	WORD $0x4e2bd74b // fadd v11.4s, v26.4s, v11.4s
+	WORD $0x4ea9d429 // fsub v9.4s, v1.4s, v9.4s
+	WORD $0x4eaad42a // fsub v10.4s, v1.4s, v10.4s
+	WORD $0x4eabd42b // fsub v11.4s, v1.4s, v11.4s
+	WORD $0x4e8f59cf // uzp2 v15.4s, v14.4s, v15.4s
+	WORD $0x4e9059b0 // uzp2 v16.4s, v13.4s, v16.4s
+	WORD $0x4e915991 // uzp2 v17.4s, v12.4s, v17.4s
+	WORD $0x6e2fdd2c // fmul v12.4s, v9.4s, v15.4s
+	WORD $0x6e30dd4d // fmul v13.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6e // fmul v14.4s, v11.4s, v17.4s
+	WORD $0x4eacd6ac // fsub v12.4s, v21.4s, v12.4s
+	WORD $0x4eadd6cd // fsub v13.4s, v22.4s, v13.4s
+	WORD $0x4eaed6ee // fsub v14.4s, v23.4s, v14.4s
+	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
+	WORD $0x6e30dc90 // fmul v16.4s, v4.4s, v16.4s
+	WORD $0x6e31dc71 // fmul v17.4s, v3.4s, v17.4s
+	WORD $0x6e32dd32 // fmul v18.4s, v9.4s, v18.4s
+	WORD $0x6e33dd53 // fmul v19.4s, v10.4s, v19.4s
+	WORD $0x6e34dd74 // fmul v20.4s, v11.4s, v20.4s
+	WORD $0x4e32d5f2 // fadd v18.4s, v15.4s, v18.4s
+	WORD $0x4e33d613 // fadd v19.4s, v16.4s, v19.4s
+	WORD $0x4e34d634 // fadd v20.4s, v17.4s, v20.4s
+	WORD $0x4e923991 // zip1 v17.4s, v12.4s, v18.4s
+	WORD $0x4e9339b0 // zip1 v16.4s, v13.4s, v19.4s
+	WORD $0x4e9439cf // zip1 v15.4s, v14.4s, v20.4s
+	WORD $0x4e927992 // zip2 v18.4s, v12.4s, v18.4s
+	WORD $0x4e9379b3 // zip2 v19.4s, v13.4s, v19.4s
+	WORD $0x4e9479d4 // zip2 v20.4s, v14.4s, v20.4s
+	FSTPQ (F17, F18), (R0)
+	FSTPQ (F16, F19), 32(R0)
+	FSTPQ (F15, F20), 64(R0)
+	ADD $96, R0, R0
+	ADD $96, R1, R1
+	ADD $96, R2, R2
+	SUBS $12, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $12, R3
+	SUBS $4, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F3, F4)
+	WORD $0x4e841865 // uzp1 v5.4s, v3.4s, v4.4s
+	WORD $0x6e25dca6 // fmul v6.4s, v5.4s, v5.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x6e24dc83 // fmul v3.4s, v4.4s, v4.4s
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	FLDPQ (R2), (F6, F7)
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x6e28dc69 // fmul v9.4s, v3.4s, v8.4s
+	WORD $0x6e24dcaa // fmul v10.4s, v5.4s, v4.4s
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x4e25d545 // fadd v5.4s, v10.4s, v5.4s
+	WORD $0x4ea5d425 // fsub v5.4s, v1.4s, v5.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x6e27dca6 // fmul v6.4s, v5.4s, v7.4s
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	WORD $0x4e8838c7 // zip1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8878c8 // zip2 v8.4s, v6.4s, v8.4s
+	FSTPQ (F7, F8), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $4, R3
+	BGE steps
+
+stepsDone:
+	ADD $4, R3
+	FMOVS F2, ret+40(FP)
+	RET
+
+TEXT ·tanhGradComplex128NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V2.B16
+	SUBS $6, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 64(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 80(R1), F8
+	WORD $0x4ec61869 // uzp1 v9.2d, v3.2d, v6.2d
+	WORD $0x4ec7188a // uzp1 v10.2d, v4.2d, v7.2d
+	WORD $0x4ec818ab // uzp1 v11.2d, v5.2d, v8.2d
+	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
+	WORD $0x6e6add4d // fmul v13.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6e // fmul v14.2d, v11.2d, v11.2d
+	WORD $0x4ec65866 // uzp2 v6.2d, v3.2d, v6.2d
+	WORD $0x4ec75887 // uzp2 v7.2d, v4.2d, v7.2d
+	WORD $0x4ec858a8 // uzp2 v8.2d, v5.2d, v8.2d
+	WORD $0x6e66dcc5 // fmul v5.2d, v6.2d, v6.2d
+	WORD $0x6e67dce4 // fmul v4.2d, v7.2d, v7.2d
+	WORD $0x6e68dd03 // fmul v3.2d, v8.2d, v8.2d
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	WORD $0x4ee4d5a4 // fsub v4.2d, v13.2d, v4.2d
+	WORD $0x4ee3d5c3 // fsub v3.2d, v14.2d, v3.2d
+	WORD $0x4ee5d405 // fsub v5.2d, v0.2d, v5.2d
+	WORD $0x4ee4d404 // fsub v4.2d, v0.2d, v4.2d
+	WORD $0x4ee3d403 // fsub v3.2d, v0.2d, v3.2d
+	FMOVQ (R2), F14
+	FMOVQ 32(R2), F13
+	FMOVQ 64(R2), F12
+	FMOVQ 16(R2), F15
+	FMOVQ 48(R2), F16
+	FMOVQ 80(R2), F17
+	WORD $0x4ecf19d2 // uzp1 v18.2d, v14.2d, v15.2d
+	WORD $0x4ed019b3 // uzp1 v19.2d, v13.2d, v16.2d
+	WORD $0x4ed11994 // uzp1 v20.2d, v12.2d, v17.2d
+	WORD $0x6e72dcb5 // fmul v21.2d, v5.2d, v18.2d
+	WORD $0x6e73dc96 // fmul v22.2d, v4.2d, v19.2d
+	WORD $0x6e74dc77 // fmul v23.2d, v3.2d, v20.2d
+	WORD $0x6e66dd38 // fmul v24.2d, v9.2d, v6.2d
+	WORD $0x6e67dd59 // fmul v25.2d, v10.2d, v7.2d
+	WORD $0x6e68dd7a // fmul v26.2d, v11.2d, v8.2d
+	WORD $0x6e69dcc9 // fmul v9.2d, v6.2d, v9.2d
+	WORD $0x6e6adcea // fmul v10.2d, v7.2d, v10.2d
+	WORD $0x6e6bdd0b // fmul v11.2d, v8.2d, v11.2d
+	WORD $0x4e69d709 // fadd v9.2d, v24.2d, v9.2d
+	WORD $0x4e6ad72a // fadd v10.2d, v25.2d, v10.2d
+	WORD $0x4e6bd74b // fadd v11.2d, v26.2d, v11.2d
+	WORD $0x4ee9d429 // fsub v9.2d, v1.2d, v9.2d
+	WORD $0x4eead42a // fsub v10.2d, v1.2d, v10.2d
+	WORD $0x4eebd42b // fsub v11.2d, v1.2d, v11.2d
+	WORD $0x4ecf59cf // uzp2 v15.2d, v14.2d, v15.2d
+	WORD $0x4ed059b0 // uzp2 v16.2d, v13.2d, v16.2d
+	WORD $0x4ed15991 // uzp2 v17.2d, v12.2d, v17.2d
+	WORD $0x6e6fdd2c // fmul v12.2d, v9.2d, v15.2d
+	WORD $0x6e70dd4d // fmul v13.2d, v10.2d, v16.2d
+	WORD $0x6e71dd6e // fmul v14.2d, v11.2d, v17.2d
+	WORD $0x4eecd6ac // fsub v12.2d, v21.2d, v12.2d
+	WORD $0x4eedd6cd // fsub v13.2d, v22.2d, v13.2d
+	WORD $0x4eeed6ee // fsub v14.2d, v23.2d, v14.2d
+	WORD $0x6e6fdcaf // fmul v15.2d, v5.2d, v15.2d
+	WORD $0x6e70dc90 // fmul v16.2d, v4.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dd32 // fmul v18.2d, v9.2d, v18.2d
+	WORD $0x6e73dd53 // fmul v19.2d, v10.2d, v19.2d
+	WORD $0x6e74dd74 // fmul v20.2d, v11.2d, v20.2d
+	WORD $0x4e72d5f2 // fadd v18.2d, v15.2d, v18.2d
+	WORD $0x4e73d613 // fadd v19.2d, v16.2d, v19.2d
+	WORD $0x4e74d634 // fadd v20.2d, v17.2d, v20.2d
+	WORD $0x4ed23991 // zip1 v17.2d, v12.2d, v18.2d
+	WORD $0x4ed339b0 // zip1 v16.2d, v13.2d, v19.2d
+	WORD $0x4ed439cf // zip1 v15.2d, v14.2d, v20.2d
+	WORD $0x4ed27992 // zip2 v18.2d, v12.2d, v18.2d
+	WORD $0x4ed379b3 // zip2 v19.2d, v13.2d, v19.2d
+	WORD $0x4ed479d4 // zip2 v20.2d, v14.2d, v20.2d
+	FSTPQ (F17, F18), (R0)
+	FSTPQ (F16, F19), 32(R0)
+	FSTPQ (F15, F20), 64(R0)
+	ADD $96, R0, R0
+	ADD $96, R1, R1
+	ADD $96, R2, R2
+	SUBS $6, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $6, R3
+	SUBS $2, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F3, F4)
+	WORD $0x4ec41865 // uzp1 v5.2d, v3.2d, v4.2d
+	WORD $0x6e65dca6 // fmul v6.2d, v5.2d, v5.2d
+	WORD $0x4ec45864 // uzp2 v4.2d, v3.2d, v4.2d
+	WORD $0x6e64dc83 // fmul v3.2d, v4.2d, v4.2d
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	WORD $0x4ee3d403 // fsub v3.2d, v0.2d, v3.2d
+	FLDPQ (R2), (F6, F7)
+	WORD $0x4ec718c8 // uzp1 v8.2d, v6.2d, v7.2d
+	WORD $0x6e68dc69 // fmul v9.2d, v3.2d, v8.2d
+	WORD $0x6e64dcaa // fmul v10.2d, v5.2d, v4.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x4e65d545 // fadd v5.2d, v10.2d, v5.2d
+	WORD $0x4ee5d425 // fsub v5.2d, v1.2d, v5.2d
+	WORD $0x4ec758c7 // uzp2 v7.2d, v6.2d, v7.2d
+	WORD $0x6e67dca6 // fmul v6.2d, v5.2d, v7.2d
+	WORD $0x4ee6d526 // fsub v6.2d, v9.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dca8 // fmul v8.2d, v5.2d, v8.2d
+	WORD $0x4e68d4e8 // fadd v8.2d, v7.2d, v8.2d
+	WORD $0x4ec838c7 // zip1 v7.2d, v6.2d, v8.2d
+	WORD $0x4ec878c8 // zip2 v8.2d, v6.2d, v8.2d
+	FSTPQ (F7, F8), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $2, R3
+	BGE steps
+
+stepsDone:
+	ADD $2, R3
+	FMOVS F2, ret+40(FP)
+	RET
+
+TEXT ·sigmoidGradComplex64NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V2.B16
+	SUBS $16, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 64(R1), F5
+	FMOVQ 96(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 48(R1), F8
+	FMOVQ 80(R1), F9
+	FMOVQ 112(R1), F10
+	WORD $0x4e87186b // uzp1 v11.4s, v3.4s, v7.4s
+	WORD $0x4e88188c // uzp1 v12.4s, v4.4s, v8.4s
+	WORD $0x4e8918ad // uzp1 v13.4s, v5.4s, v9.4s
+	WORD $0x4e8a18ce // uzp1 v14.4s, v6.4s, v10.4s
+	FMOVQ (R2), F15
+	FMOVQ 32(R2), F16
+	FMOVQ 64(R2), F17
+	FMOVQ 96(R2), F18
+	FMOVQ 16(R2), F19
+	FMOVQ 48(R2), F20
+	FMOVQ 80(R2), F21
+	FMOVQ 112(R2), F22
+	WORD $0x4e9319f7 // uzp1 v23.4s, v15.4s, v19.4s
+	WORD $0x4e941a18 // uzp1 v24.4s, v16.4s, v20.4s
+	WORD $0x4e951a39 // uzp1 v25.4s, v17.4s, v21.4s
+	WORD $0x4e961a5a // uzp1 v26.4s, v18.4s, v22.4s
+	WORD $0x6e37dd7b // fmul v27.4s, v11.4s, v23.4s
+	WORD $0x6e38dd9c // fmul v28.4s, v12.4s, v24.4s
+	WORD $0x6e39ddbd // fmul v29.4s, v13.4s, v25.4s
+	WORD $0x6e3addde // fmul v30.4s, v14.4s, v26.4s
+	WORD $0x4e875867 // uzp2 v7.4s, v3.4s, v7.4s
+	WORD $0x4e885888 // uzp2 v8.4s, v4.4s, v8.4s
+	WORD $0x4e8958a9 // uzp2 v9.4s, v5.4s, v9.4s
+	WORD $0x4e8a58ca // uzp2 v10.4s, v6.4s, v10.4s
+	WORD $0x4e9359f3 // uzp2 v19.4s, v15.4s, v19.4s
+	WORD $0x4e945a14 // uzp2 v20.4s, v16.4s, v20.4s
+	WORD $0x4e955a35 // uzp2 v21.4s, v17.4s, v21.4s
+	WORD $0x4e965a56 // uzp2 v22.4s, v18.4s, v22.4s
+	WORD $0x6e33dcf2 // fmul v18.4s, v7.4s, v19.4s
+	WORD $0x6e34dd11 // fmul v17.4s, v8.4s, v20.4s
+	WORD $0x6e35dd30 // fmul v16.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4f // fmul v15.4s, v10.4s, v22.4s
+	WORD $0x4eb2d772 // fsub v18.4s, v27.4s, v18.4s
+	WORD $0x4eb1d791 // fsub v17.4s, v28.4s, v17.4s
+	WORD $0x4eb0d7b0 // fsub v16.4s, v29.4s, v16.4s
+	WORD $0x4eafd7cf // fsub v15.4s, v30.4s, v15.4s
+	WORD $0x4eabd43e // fsub v30.4s, v1.4s, v11.4s
+	WORD $0x4eacd43d // fsub v29.4s, v1.4s, v12.4s
+	WORD $0x4eadd43c // fsub v28.4s, v1.4s, v13.4s
+	WORD $0x4eaed43b // fsub v27.4s, v1.4s, v14.4s
+	WORD $0x6e3ede46 // fmul v6.4s, v18.4s, v30.4s
+	WORD $0x6e3dde25 // fmul v5.4s, v17.4s, v29.4s
+	WORD $0x6e3cde04 // fmul v4.4s, v16.4s, v28.4s
+	WORD $0x6e3bdde3 // fmul v3.4s, v15.4s, v27.4s
+	WORD $0x6e33dd73 // fmul v19.4s, v11.4s, v19.4s
+	WORD $0x6e34dd94 // fmul v20.4s, v12.4s, v20.4s
+	WORD $0x6e35ddb5 // fmul v21.4s, v13.4s, v21.4s
+	WORD $0x6e36ddd6 // fmul v22.4s, v14.4s, v22.4s
+	WORD $0x6e37dcf7 // fmul v23.4s, v7.4s, v23.4s
+	WORD $0x6e38dd18 // fmul v24.4s, v8.4s, v24.4s
+	WORD $0x6e39dd39 // fmul v25.4s, v9.4s, v25.4s
+	WORD $0x6e3add5a // fmul v26.4s, v10.4s, v26.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	WORD $0x4e38d698 // fadd v24.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b9 // fadd v25.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6da // fadd v26.4s, v22.4s, v26.4s
+	VMOV V0.B16, V22.B16
+	WORD $0x4ea7d6c7 // fsub v7.4s, v22.4s, v7.4s
+	WORD $0x4ea8d6c8 // fsub v8.4s, v22.4s, v8.4s
+	WORD $0x4ea9d6c9 // fsub v9.4s, v22.4s, v9.4s
+	WORD $0x4eaad6ca // fsub v10.4s, v22.4s, v10.4s
+	WORD $0x6e27def6 // fmul v22.4s, v23.4s, v7.4s
+	WORD $0x6e28df15 // fmul v21.4s, v24.4s, v8.4s
+	WORD $0x6e29df34 // fmul v20.4s, v25.4s, v9.4s
+	WORD $0x6e2adf53 // fmul v19.4s, v26.4s, v10.4s
+	WORD $0x4eb6d4d6 // fsub v22.4s, v6.4s, v22.4s
+	WORD $0x4eb5d4b5 // fsub v21.4s, v5.4s, v21.4s
+	WORD $0x4eb4d494 // fsub v20.4s, v4.4s, v20.4s
+	WORD $0x4eb3d473 // fsub v19.4s, v3.4s, v19.4s
+	WORD $0x6e27de47 // fmul v7.4s, v18.4s, v7.4s
+	WORD $0x6e28de28 // fmul v8.4s, v17.4s, v8.4s
+	WORD $0x6e29de09 // fmul v9.4s, v16.4s, v9.4s
+	WORD $0x6e2addea // fmul v10.4s, v15.4s, v10.4s
+	WORD $0x6e3edefe // fmul v30.4s, v23.4s, v30.4s
+	WORD $0x6e3ddf1d // fmul v29.4s, v24.4s, v29.4s
+	WORD $0x6e3cdf3c // fmul v28.4s, v25.4s, v28.4s
+	WORD $0x6e3bdf5b // fmul v27.4s, v26.4s, v27.4s
+	WORD $0x4e3ed4fe // fadd v30.4s, v7.4s, v30.4s
+	WORD $0x4e3dd51d // fadd v29.4s, v8.4s, v29.4s
+	WORD $0x4e3cd53c // fadd v28.4s, v9.4s, v28.4s
+	WORD $0x4e3bd55b // fadd v27.4s, v10.4s, v27.4s
+	WORD $0x4e9e3aca // zip1 v10.4s, v22.4s, v30.4s
+	WORD $0x4e9d3aa9 // zip1 v9.4s, v21.4s, v29.4s
+	WORD $0x4e9c3a88 // zip1 v8.4s, v20.4s, v28.4s
+	WORD $0x4e9b3a67 // zip1 v7.4s, v19.4s, v27.4s
+	WORD $0x4e9e7ade // zip2 v30.4s, v22.4s, v30.4s
+	WORD $0x4e9d7abd // zip2 v29.4s, v21.4s, v29.4s
+	WORD $0x4e9c7a9c // zip2 v28.4s, v20.4s, v28.4s
+	WORD $0x4e9b7a7b // zip2 v27.4s, v19.4s, v27.4s
+	FSTPQ (F10, F30), (R0)
+	FSTPQ (F9, F29), 32(R0)
+	FSTPQ (F8, F28), 64(R0)
+	FSTPQ (F7, F27), 96(R0)
+	ADD $128, R0, R0
+	ADD $128, R1, R1
+	ADD $128, R2, R2
+	SUBS $16, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F3, F4)
+	WORD $0x4e841865 // uzp1 v5.4s, v3.4s, v4.4s
+	FLDPQ (R2), (F6, F7)
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x6e28dca9 // fmul v9.4s, v5.4s, v8.4s
+	WORD $0x4e845864 // uzp2 v4.4s, v3.4s, v4.4s
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x6e27dc86 // fmul v6.4s, v4.4s, v7.4s
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	WORD $0x4ea5d429 // fsub v9.4s, v1.4s, v5.4s
+	WORD $0x6e29dcc3 // fmul v3.4s, v6.4s, v9.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	VMOV V0.B16, V7.B16
+	WORD $0x4ea4d4e4 // fsub v4.4s, v7.4s, v4.4s
+	WORD $0x6e24dd07 // fmul v7.4s, v8.4s, v4.4s
+	WORD $0x4ea7d467 // fsub v7.4s, v3.4s, v7.4s
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
+	WORD $0x4e29d489 // fadd v9.4s, v4.4s, v9.4s
+	WORD $0x4e8938e4 // zip1 v4.4s, v7.4s, v9.4s
+	WORD $0x4e8978e9 // zip2 v9.4s, v7.4s, v9.4s
+	FSTPQ (F4, F9), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $4, R3
+	BGE steps
+
+stepsDone:
+	ADD $4, R3
+	FMOVS F2, ret+40(FP)
+	RET
+
+TEXT ·sigmoidGradComplex128NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V2.B16
+	SUBS $8, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 64(R1), F5
+	FMOVQ 96(R1), F6
+	FMOVQ 16(R1), F7
+	FMOVQ 48(R1), F8
+	FMOVQ 80(R1), F9
+	FMOVQ 112(R1), F10
+	WORD $0x4ec7186b // uzp1 v11.2d, v3.2d, v7.2d
+	WORD $0x4ec8188c // uzp1 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec918ad // uzp1 v13.2d, v5.2d, v9.2d
+	WORD $0x4eca18ce // uzp1 v14.2d, v6.2d, v10.2d
+	FMOVQ (R2), F15
+	FMOVQ 32(R2), F16
+	FMOVQ 64(R2), F17
+	FMOVQ 96(R2), F18
+	FMOVQ 16(R2), F19
+	FMOVQ 48(R2), F20
+	FMOVQ 80(R2), F21
+	FMOVQ 112(R2), F22
+	WORD $0x4ed319f7 // uzp1 v23.2d, v15.2d, v19.2d
+	WORD $0x4ed41a18 // uzp1 v24.2d, v16.2d, v20.2d
+	WORD $0x4ed51a39 // uzp1 v25.2d, v17.2d, v21.2d
+	WORD $0x4ed61a5a // uzp1 v26.2d, v18.2d, v22.2d
+	WORD $0x6e77dd7b // fmul v27.2d, v11.2d, v23.2d
+	WORD $0x6e78dd9c // fmul v28.2d, v12.2d, v24.2d
+	WORD $0x6e79ddbd // fmul v29.2d, v13.2d, v25.2d
+	WORD $0x6e7addde // fmul v30.2d, v14.2d, v26.2d
+	WORD $0x4ec75867 // uzp2 v7.2d, v3.2d, v7.2d
+	WORD $0x4ec85888 // uzp2 v8.2d, v4.2d, v8.2d
+	WORD $0x4ec958a9 // uzp2 v9.2d, v5.2d, v9.2d
+	WORD $0x4eca58ca // uzp2 v10.2d, v6.2d, v10.2d
+	WORD $0x4ed359f3 // uzp2 v19.2d, v15.2d, v19.2d
+	WORD $0x4ed45a14 // uzp2 v20.2d, v16.2d, v20.2d
+	WORD $0x4ed55a35 // uzp2 v21.2d, v17.2d, v21.2d
+	WORD $0x4ed65a56 // uzp2 v22.2d, v18.2d, v22.2d
+	WORD $0x6e73dcf2 // fmul v18.2d, v7.2d, v19.2d
+	WORD $0x6e74dd11 // fmul v17.2d, v8.2d, v20.2d
+	WORD $0x6e75dd30 // fmul v16.2d, v9.2d, v21.2d
+	WORD $0x6e76dd4f // fmul v15.2d, v10.2d, v22.2d
+	WORD $0x4ef2d772 // fsub v18.2d, v27.2d, v18.2d
+	WORD $0x4ef1d791 // fsub v17.2d, v28.2d, v17.2d
+	WORD $0x4ef0d7b0 // fsub v16.2d, v29.2d, v16.2d
+	WORD $0x4eefd7cf // fsub v15.2d, v30.2d, v15.2d
+	WORD $0x4eebd43e // fsub v30.2d, v1.2d, v11.2d
+	WORD $0x4eecd43d // fsub v29.2d, v1.2d, v12.2d
+	WORD $0x4eedd43c // fsub v28.2d, v1.2d, v13.2d
+	WORD $0x4eeed43b // fsub v27.2d, v1.2d, v14.2d
+	WORD $0x6e7ede46 // fmul v6.2d, v18.2d, v30.2d
+	WORD $0x6e7dde25 // fmul v5.2d, v17.2d, v29.2d
+	WORD $0x6e7cde04 // fmul v4.2d, v16.2d, v28.2d
+	WORD $0x6e7bdde3 // fmul v3.2d, v15.2d, v27.2d
+	WORD $0x6e73dd73 // fmul v19.2d, v11.2d, v19.2d
+	WORD $0x6e74dd94 // fmul v20.2d, v12.2d, v20.2d
+	WORD $0x6e75ddb5 // fmul v21.2d, v13.2d, v21.2d
+	WORD $0x6e76ddd6 // fmul v22.2d, v14.2d, v22.2d
+	WORD $0x6e77dcf7 // fmul v23.2d, v7.2d, v23.2d
+	WORD $0x6e78dd18 // fmul v24.2d, v8.2d, v24.2d
+	WORD $0x6e79dd39 // fmul v25.2d, v9.2d, v25.2d
+	WORD $0x6e7add5a // fmul v26.2d, v10.2d, v26.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6da // fadd v26.2d, v22.2d, v26.2d
+	VMOV V0.B16, V22.B16
+	WORD $0x4ee7d6c7 // fsub v7.2d, v22.2d, v7.2d
+	WORD $0x4ee8d6c8 // fsub v8.2d, v22.2d, v8.2d
+	WORD $0x4ee9d6c9 // fsub v9.2d, v22.2d, v9.2d
+	WORD $0x4eead6ca // fsub v10.2d, v22.2d, v10.2d
+	WORD $0x6e67def6 // fmul v22.2d, v23.2d, v7.2d
+	WORD $0x6e68df15 // fmul v21.2d, v24.2d, v8.2d
+	WORD $0x6e69df34 // fmul v20.2d, v25.2d, v9.2d
+	WORD $0x6e6adf53 // fmul v19.2d, v26.2d, v10.2d
+	WORD $0x4ef6d4d6 // fsub v22.2d, v6.2d, v22.2d
+	WORD $0x4ef5d4b5 // fsub v21.2d, v5.2d, v21.2d
+	WORD $0x4ef4d494 // fsub v20.2d, v4.2d, v20.2d
+	WORD $0x4ef3d473 // fsub v19.2d, v3.2d, v19.2d
+	WORD $0x6e67de47 // fmul v7.2d, v18.2d, v7.2d
+	WORD $0x6e68de28 // fmul v8.2d, v17.2d, v8.2d
+	WORD $0x6e69de09 // fmul v9.2d, v16.2d, v9.2d
+	WORD $0x6e6addea // fmul v10.2d, v15.2d, v10.2d
+	WORD $0x6e7edefe // fmul v30.2d, v23.2d, v30.2d
+	WORD $0x6e7ddf1d // fmul v29.2d, v24.2d, v29.2d
+	WORD $0x6e7cdf3c // fmul v28.2d, v25.2d, v28.2d
+	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
+	WORD $0x4e7ed4fe // fadd v30.2d, v7.2d, v30.2d
+	WORD $0x4e7dd51d // fadd v29.2d, v8.2d, v29.2d
+	WORD $0x4e7cd53c // fadd v28.2d, v9.2d, v28.2d
+	WORD $0x4e7bd55b // fadd v27.2d, v10.2d, v27.2d
+	WORD $0x4ede3aca // zip1 v10.2d, v22.2d, v30.2d
+	WORD $0x4edd3aa9 // zip1 v9.2d, v21.2d, v29.2d
+	WORD $0x4edc3a88 // zip1 v8.2d, v20.2d, v28.2d
+	WORD $0x4edb3a67 // zip1 v7.2d, v19.2d, v27.2d
+	WORD $0x4ede7ade // zip2 v30.2d, v22.2d, v30.2d
+	WORD $0x4edd7abd // zip2 v29.2d, v21.2d, v29.2d
+	WORD $0x4edc7a9c // zip2 v28.2d, v20.2d, v28.2d
+	WORD $0x4edb7a7b // zip2 v27.2d, v19.2d, v27.2d
+	FSTPQ (F10, F30), (R0)
+	FSTPQ (F9, F29), 32(R0)
+	FSTPQ (F8, F28), 64(R0)
+	FSTPQ (F7, F27), 96(R0)
+	ADD $128, R0, R0
+	ADD $128, R1, R1
+	ADD $128, R2, R2
+	SUBS $8, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $8, R3
+	SUBS $2, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F3, F4)
+	WORD $0x4ec41865 // uzp1 v5.2d, v3.2d, v4.2d
+	FLDPQ (R2), (F6, F7)
+	WORD $0x4ec718c8 // uzp1 v8.2d, v6.2d, v7.2d
+	WORD $0x6e68dca9 // fmul v9.2d, v5.2d, v8.2d
+	WORD $0x4ec45864 // uzp2 v4.2d, v3.2d, v4.2d
+	WORD $0x4ec758c7 // uzp2 v7.2d, v6.2d, v7.2d
+	WORD $0x6e67dc86 // fmul v6.2d, v4.2d, v7.2d
+	WORD $0x4ee6d526 // fsub v6.2d, v9.2d, v6.2d
+	WORD $0x4ee5d429 // fsub v9.2d, v1.2d, v5.2d
+	WORD $0x6e69dcc3 // fmul v3.2d, v6.2d, v9.2d
+	WORD $0x6e67dca7 // fmul v7.2d, v5.2d, v7.2d
+	WORD $0x6e68dc88 // fmul v8.2d, v4.2d, v8.2d
+	WORD $0x4e68d4e8 // fadd v8.2d, v7.2d, v8.2d
+	VMOV V0.B16, V7.B16
+	WORD $0x4ee4d4e4 // fsub v4.2d, v7.2d, v4.2d
+	WORD $0x6e64dd07 // fmul v7.2d, v8.2d, v4.2d
+	WORD $0x4ee7d467 // fsub v7.2d, v3.2d, v7.2d
+	WORD $0x6e64dcc4 // fmul v4.2d, v6.2d, v4.2d
+	WORD $0x6e69dd09 // fmul v9.2d, v8.2d, v9.2d
+	WORD $0x4e69d489 // fadd v9.2d, v4.2d, v9.2d
+	WORD $0x4ec938e4 // zip1 v4.2d, v7.2d, v9.2d
+	WORD $0x4ec978e9 // zip2 v9.2d, v7.2d, v9.2d
+	FSTPQ (F4, F9), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $2, R3
+	BGE steps
+
+stepsDone:
+	ADD $2, R3
+	FMOVS F2, ret+40(FP)
+	RET
+
+TEXT ·squaredDifferenceComplex64NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V1.B16
+	SUBS $16, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 96(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 80(R1), F8
+	FMOVQ 112(R1), F9
+	WORD $0x4e86584a // uzp2 v10.4s, v2.4s, v6.4s
+	WORD $0x4e87586b // uzp2 v11.4s, v3.4s, v7.4s
+	WORD $0x4e88588c // uzp2 v12.4s, v4.4s, v8.4s
+	WORD $0x4e8958ad // uzp2 v13.4s, v5.4s, v9.4s
+	FMOVQ (R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 64(R2), F16
+	FMOVQ 96(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 48(R2), F19
+	FMOVQ 80(R2), F20
+	FMOVQ 112(R2), F21
+	WORD $0x4e9259d6 // uzp2 v22.4s, v14.4s, v18.4s
+	WORD $0x4e9359f7 // uzp2 v23.4s, v15.4s, v19.4s
+	WORD $0x4e945a18 // uzp2 v24.4s, v16.4s, v20.4s
+	WORD $0x4e955a39 // uzp2 v25.4s, v17.4s, v21.4s
+	WORD $0x4eb6d556 // fsub v22.4s, v10.4s, v22.4s
+	WORD $0x4eb7d577 // fsub v23.4s, v11.4s, v23.4s
+	WORD $0x4eb8d598 // fsub v24.4s, v12.4s, v24.4s
+	WORD $0x4eb9d5b9 // fsub v25.4s, v13.4s, v25.4s
+	WORD $0x6e201ecd // eor v13.16b, v22.16b, v0.16b
+	WORD $0x6e201eec // eor v12.16b, v23.16b, v0.16b
+	WORD $0x6e201f0b // eor v11.16b, v24.16b, v0.16b
+	WORD $0x6e201f2a // eor v10.16b, v25.16b, v0.16b
+	WORD $0x6e36ddba // fmul v26.4s, v13.4s, v22.4s
+	WORD $0x6e37dd9b // fmul v27.4s, v12.4s, v23.4s
+	WORD $0x6e38dd7c // fmul v28.4s, v11.4s, v24.4s
+	WORD $0x6e39dd5d // fmul v29.4s, v10.4s, v25.4s
+	WORD $0x4e861846 // uzp1 v6.4s, v2.4s, v6.4s
+	WORD $0x4e871867 // uzp1 v7.4s, v3.4s, v7.4s
+	WORD $0x4e881888 // uzp1 v8.4s, v4.4s, v8.4s
+	WORD $0x4e8918a9 // uzp1 v9.4s, v5.4s, v9.4s
+	WORD $0x4e9219d2 // uzp1 v18.4s, v14.4s, v18.4s
+	WORD $0x4e9319f3 // uzp1 v19.4s, v15.4s, v19.4s
+	WORD $0x4e941a14 // uzp1 v20.4s, v16.4s, v20.4s
+	WORD $0x4e951a35 // uzp1 v21.4s, v17.4s, v21.4s
+	WORD $0x4eb2d4d2 // fsub v18.4s, v6.4s, v18.4s
+	WORD $0x4eb3d4f3 // fsub v19.4s, v7.4s, v19.4s
+	WORD $0x4eb4d514 // fsub v20.4s, v8.4s, v20.4s
+	WORD $0x4eb5d535 // fsub v21.4s, v9.4s, v21.4s
+	WORD $0x6e32de49 // fmul v9.4s, v18.4s, v18.4s
+	WORD $0x6e33de68 // fmul v8.4s, v19.4s, v19.4s
+	WORD $0x6e34de87 // fmul v7.4s, v20.4s, v20.4s
+	WORD $0x6e35dea6 // fmul v6.4s, v21.4s, v21.4s
+	WORD $0x4ebad53a // fsub v26.4s, v9.4s, v26.4s
+	WORD $0x4ebbd51b // fsub v27.4s, v8.4s, v27.4s
+	WORD $0x4ebcd4fc // fsub v28.4s, v7.4s, v28.4s
+	WORD $0x4ebdd4dd // fsub v29.4s, v6.4s, v29.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
+	WORD $0x6e35dd4a // fmul v10.4s, v10.4s, v21.4s
+	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e38de98 // fmul v24.4s, v20.4s, v24.4s
+	WORD $0x6e39deb9 // fmul v25.4s, v21.4s, v25.4s
+	WORD $0x4e2dd6cd // fadd v13.4s, v22.4s, v13.4s
+	WORD $0x4e2cd6ec // fadd v12.4s, v23.4s, v12.4s
+	WORD $0x4e2bd70b // fadd v11.4s, v24.4s, v11.4s
+	WORD $0x4e2ad72a // fadd v10.4s, v25.4s, v10.4s
+	WORD $0x4e8d3b59 // zip1 v25.4s, v26.4s, v13.4s
+	WORD $0x4e8c3b78 // zip1 v24.4s, v27.4s, v12.4s
+	WORD $0x4e8b3b97 // zip1 v23.4s, v28.4s, v11.4s
+	WORD $0x4e8a3bb6 // zip1 v22.4s, v29.4s, v10.4s
+	WORD $0x4e8d7b4d // zip2 v13.4s, v26.4s, v13.4s
+	WORD $0x4e8c7b6c // zip2 v12.4s, v27.4s, v12.4s
+	WORD $0x4e8b7b8b // zip2 v11.4s, v28.4s, v11.4s
+	WORD $0x4e8a7baa // zip2 v10.4s, v29.4s, v10.4s
+	FSTPQ (F25, F13), (R0)
+	FSTPQ (F24, F12), 32(R0)
+	FSTPQ (F23, F11), 64(R0)
+	FSTPQ (F22, F10), 96(R0)
+	ADD $128, R0, R0
+	ADD $128, R1, R1
+	ADD $128, R2, R2
+	SUBS $16, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $16, R3
+	SUBS $4, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F2, F3)
+	WORD $0x4e835844 // uzp2 v4.4s, v2.4s, v3.4s
+	FLDPQ (R2), (F5, F6)
+	WORD $0x4e8658a7 // uzp2 v7.4s, v5.4s, v6.4s
+	WORD $0x4ea7d487 // fsub v7.4s, v4.4s, v7.4s
+	WORD $0x6e201ce4 // eor v4.16b, v7.16b, v0.16b
+	WORD $0x6e27dc88 // fmul v8.4s, v4.4s, v7.4s
+	WORD $0x4e831843 // uzp1 v3.4s, v2.4s, v3.4s
+	WORD $0x4e8618a6 // uzp1 v6.4s, v5.4s, v6.4s
+	WORD $0x4ea6d466 // fsub v6.4s, v3.4s, v6.4s
+	WORD $0x6e26dcc3 // fmul v3.4s, v6.4s, v6.4s
+	WORD $0x4ea8d468 // fsub v8.4s, v3.4s, v8.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
+	WORD $0x4e24d4e4 // fadd v4.4s, v7.4s, v4.4s
+	WORD $0x4e843907 // zip1 v7.4s, v8.4s, v4.4s
+	WORD $0x4e847904 // zip2 v4.4s, v8.4s, v4.4s
+	FSTPQ (F7, F4), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $4, R3
+	BGE steps
+
+stepsDone:
+	ADD $4, R3
+	FMOVS F1, ret+40(FP)
+	RET
+
+TEXT ·squaredDifferenceComplex128NEON(SB), NOSPLIT, $0-44
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+16(FP), R2
+	MOVD n+32(FP), R3
+	VMOVI $0, V1.B16
+	SUBS $8, R3
+	BLT bundlesDone
+	PCALIGN $16
+
+bundles:
+	PRFM 2048(R0), PLDL1KEEP
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ (R1), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 96(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 80(R1), F8
+	FMOVQ 112(R1), F9
+	WORD $0x4ec6584a // uzp2 v10.2d, v2.2d, v6.2d
+	WORD $0x4ec7586b // uzp2 v11.2d, v3.2d, v7.2d
+	WORD $0x4ec8588c // uzp2 v12.2d, v4.2d, v8.2d
+	WORD $0x4ec958ad // uzp2 v13.2d, v5.2d, v9.2d
+	FMOVQ (R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 64(R2), F16
+	FMOVQ 96(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 48(R2), F19
+	FMOVQ 80(R2), F20
+	FMOVQ 112(R2), F21
+	WORD $0x4ed259d6 // uzp2 v22.2d, v14.2d, v18.2d
+	WORD $0x4ed359f7 // uzp2 v23.2d, v15.2d, v19.2d
+	WORD $0x4ed45a18 // uzp2 v24.2d, v16.2d, v20.2d
+	WORD $0x4ed55a39 // uzp2 v25.2d, v17.2d, v21.2d
+	WORD $0x4ef6d556 // fsub v22.2d, v10.2d, v22.2d
+	WORD $0x4ef7d577 // fsub v23.2d, v11.2d, v23.2d
+	WORD $0x4ef8d598 // fsub v24.2d, v12.2d, v24.2d
+	WORD $0x4ef9d5b9 // fsub v25.2d, v13.2d, v25.2d
+	WORD $0x6e201ecd // eor v13.16b, v22.16b, v0.16b
+	WORD $0x6e201eec // eor v12.16b, v23.16b, v0.16b
+	WORD $0x6e201f0b // eor v11.16b, v24.16b, v0.16b
+	WORD $0x6e201f2a // eor v10.16b, v25.16b, v0.16b
+	WORD $0x6e76ddba // fmul v26.2d, v13.2d, v22.2d
+	WORD $0x6e77dd9b // fmul v27.2d, v12.2d, v23.2d
+	WORD $0x6e78dd7c // fmul v28.2d, v11.2d, v24.2d
+	WORD $0x6e79dd5d // fmul v29.2d, v10.2d, v25.2d
+	WORD $0x4ec61846 // uzp1 v6.2d, v2.2d, v6.2d
+	WORD $0x4ec71867 // uzp1 v7.2d, v3.2d, v7.2d
+	WORD $0x4ec81888 // uzp1 v8.2d, v4.2d, v8.2d
+	WORD $0x4ec918a9 // uzp1 v9.2d, v5.2d, v9.2d
+	WORD $0x4ed219d2 // uzp1 v18.2d, v14.2d, v18.2d
+	WORD $0x4ed319f3 // uzp1 v19.2d, v15.2d, v19.2d
+	WORD $0x4ed41a14 // uzp1 v20.2d, v16.2d, v20.2d
+	WORD $0x4ed51a35 // uzp1 v21.2d, v17.2d, v21.2d
+	WORD $0x4ef2d4d2 // fsub v18.2d, v6.2d, v18.2d
+	WORD $0x4ef3d4f3 // fsub v19.2d, v7.2d, v19.2d
+	WORD $0x4ef4d514 // fsub v20.2d, v8.2d, v20.2d
+	WORD $0x4ef5d535 // fsub v21.2d, v9.2d, v21.2d
+	WORD $0x6e72de49 // fmul v9.2d, v18.2d, v18.2d
+	WORD $0x6e73de68 // fmul v8.2d, v19.2d, v19.2d
+	WORD $0x6e74de87 // fmul v7.2d, v20.2d, v20.2d
+	WORD $0x6e75dea6 // fmul v6.2d, v21.2d, v21.2d
+	WORD $0x4efad53a // fsub v26.2d, v9.2d, v26.2d
+	WORD $0x4efbd51b // fsub v27.2d, v8.2d, v27.2d
+	WORD $0x4efcd4fc // fsub v28.2d, v7.2d, v28.2d
+	WORD $0x4efdd4dd // fsub v29.2d, v6.2d, v29.2d
+	WORD $0x6e72ddad // fmul v13.2d, v13.2d, v18.2d
+	WORD $0x6e73dd8c // fmul v12.2d, v12.2d, v19.2d
+	WORD $0x6e74dd6b // fmul v11.2d, v11.2d, v20.2d
+	WORD $0x6e75dd4a // fmul v10.2d, v10.2d, v21.2d
+	WORD $0x6e76de56 // fmul v22.2d, v18.2d, v22.2d
+	WORD $0x6e77de77 // fmul v23.2d, v19.2d, v23.2d
+	WORD $0x6e78de98 // fmul v24.2d, v20.2d, v24.2d
+	WORD $0x6e79deb9 // fmul v25.2d, v21.2d, v25.2d
+	WORD $0x4e6dd6cd // fadd v13.2d, v22.2d, v13.2d
+	WORD $0x4e6cd6ec // fadd v12.2d, v23.2d, v12.2d
+	WORD $0x4e6bd70b // fadd v11.2d, v24.2d, v11.2d
+	WORD $0x4e6ad72a // fadd v10.2d, v25.2d, v10.2d
+	WORD $0x4ecd3b59 // zip1 v25.2d, v26.2d, v13.2d
+	WORD $0x4ecc3b78 // zip1 v24.2d, v27.2d, v12.2d
+	WORD $0x4ecb3b97 // zip1 v23.2d, v28.2d, v11.2d
+	WORD $0x4eca3bb6 // zip1 v22.2d, v29.2d, v10.2d
+	WORD $0x4ecd7b4d // zip2 v13.2d, v26.2d, v13.2d
+	WORD $0x4ecc7b6c // zip2 v12.2d, v27.2d, v12.2d
+	WORD $0x4ecb7b8b // zip2 v11.2d, v28.2d, v11.2d
+	WORD $0x4eca7baa // zip2 v10.2d, v29.2d, v10.2d
+	FSTPQ (F25, F13), (R0)
+	FSTPQ (F24, F12), 32(R0)
+	FSTPQ (F23, F11), 64(R0)
+	FSTPQ (F22, F10), 96(R0)
+	ADD $128, R0, R0
+	ADD $128, R1, R1
+	ADD $128, R2, R2
+	SUBS $8, R3
+	BGE bundles
+
+bundlesDone:
+	ADD $8, R3
+	SUBS $2, R3
+	BLT stepsDone
+	PCALIGN $16
+
+steps:
+	FLDPQ (R1), (F2, F3)
+	WORD $0x4ec35844 // uzp2 v4.2d, v2.2d, v3.2d
+	FLDPQ (R2), (F5, F6)
+	WORD $0x4ec658a7 // uzp2 v7.2d, v5.2d, v6.2d
+	WORD $0x4ee7d487 // fsub v7.2d, v4.2d, v7.2d
+	WORD $0x6e201ce4 // eor v4.16b, v7.16b, v0.16b
+	WORD $0x6e67dc88 // fmul v8.2d, v4.2d, v7.2d
+	WORD $0x4ec31843 // uzp1 v3.2d, v2.2d, v3.2d
+	WORD $0x4ec618a6 // uzp1 v6.2d, v5.2d, v6.2d
+	WORD $0x4ee6d466 // fsub v6.2d, v3.2d, v6.2d
+	WORD $0x6e66dcc3 // fmul v3.2d, v6.2d, v6.2d
+	WORD $0x4ee8d468 // fsub v8.2d, v3.2d, v8.2d
+	WORD $0x6e66dc84 // fmul v4.2d, v4.2d, v6.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x4e64d4e4 // fadd v4.2d, v7.2d, v4.2d
+	WORD $0x4ec43907 // zip1 v7.2d, v8.2d, v4.2d
+	WORD $0x4ec47904 // zip2 v4.2d, v8.2d, v4.2d
+	FSTPQ (F7, F4), (R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $32, R2, R2
+	SUBS $2, R3
+	BGE steps
+
+stepsDone:
+	ADD $2, R3
+	FMOVS F1, ret+40(FP)
+	RET
+
 TEXT ·divNoNaNComplex64NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V1

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/cmplx"
 
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
@@ -46,7 +45,7 @@ func defineSigmoids() {
 		Loops: analytic(vmath.Unary{Narrow: vec.Tanh, Wide: vmath.Tanh64}, vmath.ComplexTanh), Grad: conjugated("TanhGrad"),
 	})
 	loop.Define("TanhGrad", gradOp(
-		loop.Loops{loop.Vector(vec.OpTanhGrad), loop.Map2(plain.TanhGrad[complex128])},
+		append(loop.Binary(vmath.ComplexTanhGrad, 2), loop.Vector(vec.OpTanhGrad)),
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y)
 		})))
@@ -56,7 +55,7 @@ func defineSigmoids() {
 		Grad: conjugated("SigmoidGrad"),
 	})
 	loop.Define("SigmoidGrad", gradOp(
-		loop.Loops{loop.Vector(vec.OpSigmoidGrad), loop.Map2(plain.SigmoidGrad[complex128])},
+		append(loop.Binary(vmath.ComplexSigmoidGrad, 2), loop.Vector(vec.OpSigmoidGrad)),
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			product := g.Mul(up, g.Conj(dy))
 			return g.Sub(product, g.Mul(scale(g, product, 2), y))
@@ -68,7 +67,9 @@ func defineRectifiers() {
 		return loop.Activate(vec.Activation{Kind: vec.KindClamp, Beta: float32(hi)})
 	}
 	flat := linearInUpstream(func(g *op.Backward, _, _, x value) value { return g.ZerosLike(x) })
-	loop.Define("Relu", loop.Op{Grad: gated("ReluGrad", output), Loops: loop.Loops{clamp(math.Inf(1)), loop.Vector(vec.OpRelu)}})
+	loop.Define("Relu", loop.Op{
+		Grad: gated("ReluGrad", output), Loops: loop.Loops{clamp(math.Inf(1)), loop.Vector(vec.OpRelu)},
+	})
 	loop.Define("ReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{loop.Vector(vec.OpReluGrad)}})
 	loop.Define("Relu6", loop.Op{Grad: gated("Relu6Grad", output), Loops: loop.Loops{clamp(6), loop.Vector(vec.OpRelu6)}})
 	loop.Define("Relu6Grad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{loop.Vector(vec.OpRelu6Grad)}})

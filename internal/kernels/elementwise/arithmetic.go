@@ -8,13 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-type (
-	// Complex64 is widened.
-	number  interface{ dense.Real | complex128 }
-	inexact interface{ dense.Float | complex128 }
-
-	value = op.Value
-)
+type value = op.Value
 
 var addLoops = loop.Loops{loop.Vector(vec.OpAdd), loop.Partwise(vec.OpAdd), loop.Map2(concatenate)}
 
@@ -42,21 +36,12 @@ func init() {
 	})
 	twiceDifference := func(g *op.Backward, dz, x, y value) value { return g.Mul(scale(g, dz, 2), g.Sub(x, y)) }
 	loop.Define("SquaredDifference", loop.Op{
-		Loops: loop.Loops{
-			loop.Vector(vec.OpSquaredDifference),
-			loop.Each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
-		},
+		Loops: append(loop.Binary(vmath.ComplexSquaredDifference, 2), loop.Vector(vec.OpSquaredDifference)),
 		Grad: loop.Partials(op.SavesInputs, twiceDifference,
 			func(g *op.Backward, dz, x, y value) value { return twiceDifference(g, dz, y, x) }),
 	})
-	loop.Define("Maximum", loop.Op{
-		Loops: loop.Loops{loop.Vector(vec.OpMaximum)},
-		Grad:  chosenBy("GreaterEqual"),
-	})
-	loop.Define("Minimum", loop.Op{
-		Loops: loop.Loops{loop.Vector(vec.OpMinimum)},
-		Grad:  chosenBy("LessEqual"),
-	})
+	loop.Define("Maximum", loop.Op{Loops: loop.Loops{loop.Vector(vec.OpMaximum)}, Grad: chosenBy("GreaterEqual")})
+	loop.Define("Minimum", loop.Op{Loops: loop.Loops{loop.Vector(vec.OpMinimum)}, Grad: chosenBy("LessEqual")})
 	loop.Define("Neg", loop.Op{
 		Loops: loop.Loops{loop.Vector(vec.OpNeg), loop.Partwise(vec.OpNeg)},
 		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
@@ -89,10 +74,4 @@ func concatenate(dst, x, y []string) {
 		limit.Block(len(v)+len(y[i]), 1)
 		dst[i] = v + y[i]
 	}
-}
-
-// squaredNorm returns conj(z)*z. Fusing its products would leave their rounding error as an imaginary part.
-func squaredNorm(z complex128) complex128 {
-	re, im := real(z), imag(z)
-	return complex(float64(re*re)+float64(im*im), float64(re*im)-float64(im*re))
 }

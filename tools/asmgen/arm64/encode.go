@@ -57,7 +57,6 @@ var (
 	FCMGT  = ofTwo("fcmgt", "4s", 0x6ea0e400)
 	SUB    = ofTwo("sub", "4s", 0x6ea08400)
 	CMGT   = ofTwo("cmgt", "4s", 0x4ea03400)
-	CMTST  = ofTwo("cmtst", "4s", 0x4ea08c00)
 	AND    = ofTwo("and", "16b", 0x4e201c00)
 	ORR    = ofTwo("orr", "16b", 0x4ea01c00)
 	EOR    = ofTwo("eor", "16b", 0x6e201c00)
@@ -74,8 +73,6 @@ var (
 	MVN    = ofOne("mvn", "16b", "16b", 0x6e205800)
 	XTNH   = ofOne("xtn", "4h", "4s", 0x0e612800)
 	XTNB   = ofOne("xtn", "8b", "8h", 0x0e212800)
-	UXTLH  = ofOne("uxtl", "8h", "8b", 0x2f08a400)
-	UXTLS  = ofOne("uxtl", "4s", "4h", 0x2f10a400)
 	LDRReg = Form{0x3ce06800, "ldr q%d, [x%d,x%d]", Writes}
 	STRReg = Form{0x3ca06800, "str q%d, [x%d,x%d]", Reads}
 )
@@ -85,12 +82,6 @@ func FMLALane(lane int) Form {
 	bits := 0x4f801000 | uint32(lane&1)<<21 | uint32(lane>>1)<<11
 	return Form{bits, fmt.Sprintf("fmla v%%d.4s, v%%d.4s, v%%d.s[%d]", lane), Updates}
 }
-
-// SHL shifts left by 1 to 31 bits.
-func SHL(by int) Form { return Shift(4, by, false) }
-
-// SSHR shifts right by 1 to 32 bits, and keeps the sign.
-func SSHR(by int) Form { return Shift(4, -by, false) }
 
 // USHR shifts right by 1 to 32 bits.
 func USHR(by int) Form { return Shift(4, -by, true) }

@@ -209,13 +209,6 @@ func (x avx2) StoreTail(dst Mem, v Vec, m Mask) {
 	x.CountDown(left, top)
 }
 
-func (x avx2) LoadBools(src Mem) Vec {
-	v := build.YMM()
-	build.VPMOVZXBD(src, v)
-	build.VPCMPGTD(x.Bits(0), v, v)
-	return v
-}
-
 func (avx2) StoreBools(dst Mem, v Operand) {
 	bits, packed := build.YMM(), build.XMM()
 	build.VPSRLD(Imm(31), v, bits)

@@ -223,14 +223,6 @@ func (x avx512) StoreTail(dst Mem, v Vec, m Mask) {
 	build.Instruction(maskedMoves.at(x.t).of(dst, m.bits, v))
 }
 
-func (avx512) LoadBools(src Mem) Vec {
-	v, holds := build.ZMM(), build.K()
-	build.VPMOVZXBD(src, v)
-	build.VPTESTMD(v, v, holds)
-	build.VPMOVM2D(holds, v)
-	return v
-}
-
 func (avx512) StoreBools(dst Mem, v Operand) {
 	bits := build.ZMM()
 	build.VPSRLD(Imm(31), v, bits)

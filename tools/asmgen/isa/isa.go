@@ -169,8 +169,6 @@ type vectors interface {
 	LoadTail(src Mem, m Mask) Vec
 	// StoreTail stores the lanes of v that m selects.
 	StoreTail(dst Mem, v Vec, m Mask)
-	// LoadBools returns a mask of the lanes whose byte at src is not zero.
-	LoadBools(src Mem) Vec
 	// StoreBools stores the sign bit of each lane of v as a byte.
 	StoreBools(dst Mem, v Operand)
 }

@@ -244,11 +244,6 @@ func (n *neon) StoreTail(dst Mem, v Vec, m Mask) {
 	n.StoreLow(Mem{Base: p}, v, 4)
 }
 
-func (n *neon) LoadBools(src Mem) Vec {
-	v := n.word(arm64.UXTLS, n.word(arm64.UXTLH, n.LoadFirst(src)))
-	return n.word(arm64.CMTST, v, v)
-}
-
 func (n *neon) StoreBools(dst Mem, v Operand) {
 	n.StoreLow(dst, n.word(arm64.XTNB, n.word(arm64.XTNH, n.word(arm64.USHR(31), v.(Vec)))), 4)
 }

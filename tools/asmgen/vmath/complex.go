@@ -55,6 +55,12 @@ func complexes() []kernel {
 		measure("abs", pair.abs), measure("angle", pair.angle),
 		binary("mul", pair.mul), binary("div", pair.div),
 		binary("mulNoNaN", func(z, w pair) pair { return z.mul(w).unlessZero(w) }),
+		binary("tanhGrad", func(y, dy pair) pair { return y.mul(y).complement().mul(dy) }),
+		binary("sigmoidGrad", func(y, dy pair) pair { return y.mul(dy).mul(y.complement()) }),
+		binary("squaredDifference", func(z, w pair) pair {
+			re, im := z.re.sub(w.re), z.im.sub(w.im)
+			return pair{re, im.neg()}.mul(pair{re, im})
+		}),
 		binary("divNoNaN", func(z, w pair) pair { return z.quotient(w).unlessZero(w).finite() }),
 		binary("xdivy", func(z, w pair) pair {
 			q, zero := z.quotient(w), z.isZero()
@@ -83,6 +89,9 @@ func (z pair) unlessZero(w pair) pair {
 func (z pair) mul(w pair) pair {
 	return pair{z.re.mul(w.re).sub(z.im.mul(w.im)), z.re.mul(w.im).add(z.im.mul(w.re))}
 }
+
+// complement is 1-z.
+func (z pair) complement() pair { return pair{z.re.f.value(1).sub(z.re), z.re.f.value(0).sub(z.im)} }
 
 // quotient is Smith's, in float64. It scales w by its larger part.
 func (z pair) quotient(w pair) pair {
