@@ -26,8 +26,8 @@ func TestProfile(t *testing.T) {
 		!slices.Equal(slices.Sorted(maps.Keys(f.Partitions)), s.Runtime().Devices()) {
 		t.Errorf("got %+v", f)
 	}
-	if metadata := must(p.RunMetadata()); bytes.Count(metadata, []byte("\x12\x03Exp")) != 3 {
-		t.Errorf("want the op Exp before, after and in one partition, but got %q", metadata)
+	if metadata := must(p.RunMetadata()); bytes.Count(metadata, []byte("\x12\x03Sum")) != 3 {
+		t.Errorf("want the op Sum before, after and in one partition, but got %q", metadata)
 	}
 	var text bytes.Buffer
 	var timeline struct{ TraceEvents []struct{ Name, Ph string } }
