@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/norm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -90,6 +91,13 @@ func batchNormGradShape(s *op.Infer) error {
 
 func float32s(t dense.Tensor) []float32 { return dense.Data[float32](t) }
 
+func (b batchNorm) layout(x dense.Tensor) layout {
+	if !b.channelsFirst {
+		return layout{channels: x.Dim(-1)}
+	}
+	return layout{x.Dim(0), x.Dim(1), x.Len() > x.Dim(0)*x.Dim(1)}
+}
+
 // inverseDeviation returns 1/sqrt(variance+epsilon).
 func (b batchNorm) inverseDeviation(c *op.Call, variance []float32) []float32 {
 	r := op.Scratch[float32](c, len(variance))
@@ -111,12 +119,11 @@ func (b batchNorm) forward(c *op.Call) error {
 		}
 		return nil
 	}
-	s := newStrips(c, c.In[0], b.channelsFirst)
-	x := s.input(0)
+	l := b.layout(c.In[0])
+	x := l.input(c, 0)
 	if b.training {
-		n, mean, variance := float64(s.pixels()), float32s(c.Output(3)), float32s(c.Output(4))
-		s.sum(mean, x, nil, nil, 1/n)
-		s.sum(variance, x, mean, nil, 1/n)
+		n, mean, variance := float64(x.Len()/l.channels), float32s(c.Output(3)), float32s(c.Output(4))
+		norm.Moments(c.Stop(), mean, variance, float32s(x))
 		b.average(float32s(c.Output(1)), c.In[3], mean, 1)
 		b.average(float32s(c.Output(2)), c.In[4], variance, float32(n/max(n-1, 1)))
 	} else {
@@ -126,7 +133,9 @@ func (b batchNorm) forward(c *op.Call) error {
 	}
 	scale := b.inverseDeviation(c, float32s(c.Out[4]))
 	vec.Mul(scale, scale, float32s(c.In[1]))
-	s.output(0, affine{x: x, center: float32s(c.Out[3]), scale: scale, shift: float32s(c.In[2])})
+	y := l.overwrite(c, 0, x)
+	norm.Apply(c.Stop(), float32s(y), float32s(x), float32s(c.Out[3]), scale, float32s(c.In[2]))
+	l.finish(c, y)
 	return nil
 }
 
@@ -146,26 +155,26 @@ func (b batchNorm) backward(c *op.Call) error {
 		c.Output(0)
 		return nil
 	}
-	s := newStrips(c, c.In[0], b.channelsFirst)
-	dy, x, mean := s.input(0), s.input(1), float32s(c.In[3])
+	l := b.layout(c.In[0])
+	dy, x, mean := l.input(c, 0), float32s(l.input(c, 1)), float32s(c.In[3])
 	r := b.inverseDeviation(c, float32s(c.In[4]))
-	s.sum(dOffset, dy, nil, nil, 1)
-	s.sum(dScale, x, mean, dy, 1)
+	norm.GradientSums(c.Stop(), dOffset, dScale, x, float32s(dy), mean)
 	vec.Mul(dScale, dScale, r)
 
-	gain, shift := op.Scratch[float32](c, s.channels), op.Scratch[float32](c, s.channels)
+	gain, shift, dx := op.Scratch[float32](c, l.channels), op.Scratch[float32](c, l.channels), l.overwrite(c, 0, dy)
 	vec.Mul(gain, r, float32s(c.In[2]))
-	if !b.training {
+	if b.training {
+		// dx = gain * (dy - mean(dy) - (x-mean)*r*mean(dy*(x-mean)*r))
+		n := float32(len(x) / l.channels)
+		for ch, g := range gain {
+			shift[ch], r[ch] = -g*dOffset[ch]/n, -g*r[ch]*dScale[ch]/n
+		}
+		norm.ApplyGradient(c.Stop(), float32s(dx), x, float32s(dy), mean, r, shift, gain)
+	} else {
 		clear(shift)
-		s.output(0, affine{x: dy, center: shift, scale: gain, shift: shift})
-		return nil
+		norm.Apply(c.Stop(), float32s(dx), float32s(dy), shift, gain, shift)
 	}
-	// dx = gain * (dy - mean(dy) - (x-mean)*r*mean(dy*(x-mean)*r))
-	n := float32(s.pixels())
-	for ch, g := range gain {
-		shift[ch], r[ch] = -g*dOffset[ch]/n, -g*r[ch]*dScale[ch]/n
-	}
-	s.output(1, affine{x: x, center: mean, scale: r, shift: shift, extra: dy, extraScale: gain})
+	l.finish(c, dx)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/norm"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -57,8 +58,7 @@ func globalNorm32(c *op.Call) error {
 		return nil
 	}
 	_, gain := globalGains[float32](c, c.In[4])
-	s := newStrips(c, c.In[0], false)
-	s.output(0, affine{x: s.input(0), center: float32s(c.In[1]), scale: gain, shift: float32s(c.In[3])})
+	norm.Apply(c.Stop(), float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), gain, float32s(c.In[3]))
 	return nil
 }
 
@@ -67,9 +67,10 @@ func float64s(t dense.Tensor) []float64 { return dense.Data[float64](t) }
 func globalNorm64(c *op.Call) error {
 	_, gain := globalGains[float64](c, c.In[4])
 	y, mean, beta := float64s(c.Output(0)), float64s(c.In[1]), float64s(c.In[3])
-	for i, v := range float64s(c.In[0]) {
-		ch := i % len(gain)
-		y[i] = (v-mean[ch])*gain[ch] + beta[ch]
+	for x := float64s(c.In[0]); len(x) > 0; x, y = x[len(gain):], y[len(gain):] {
+		for ch, g := range gain {
+			y[ch] = (x[ch]-mean[ch])*g + beta[ch]
+		}
 	}
 	return nil
 }
@@ -79,11 +80,12 @@ func globalNormGrad(c *op.Call) error {
 	x, mean, dx := float64s(c.In[0]), float64s(c.In[1]), float64s(c.Output(0))
 	dMean, dVariance := float64s(c.Output(1)), float64s(c.Output(2))
 	dBeta, dGamma := float64s(c.ZeroOutput(3)), float64s(c.ZeroOutput(4))
-	for i, dy := range float64s(c.In[4]) {
-		ch := i % len(gain)
-		dx[i] = dy * gain[ch]
-		dBeta[ch] += dy
-		dGamma[ch] += dy * (x[i] - mean[ch]) * r[ch]
+	for dy := float64s(c.In[4]); len(dy) > 0; x, dx, dy = x[len(gain):], dx[len(gain):], dy[len(gain):] {
+		for ch, v := range dy[:len(gain)] {
+			dx[ch] = v * gain[ch]
+			dBeta[ch] += v
+			dGamma[ch] += v * (x[ch] - mean[ch]) * r[ch]
+		}
 	}
 	for ch := range gain {
 		dMean[ch], dVariance[ch] = -dBeta[ch]*gain[ch], -dGamma[ch]*gain[ch]*r[ch]/2

@@ -3,6 +3,7 @@ package neural
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -39,44 +40,71 @@ func lrnKernel(n *op.Node) (op.Kernel, error) {
 		return nil, status.Invalidf("depth_radius is %d, and must be a non-negative 32-bit number", radius)
 	}
 	return func(c *op.Call) error {
-		out, depth := float32s(c.Output(0)), c.In[0].Dim(3)
-		if len(out) == 0 {
-			return nil
+		if out := float32s(c.Output(0)); len(out) > 0 {
+			depth := c.In[0].Dim(3)
+			l := lrn{c, depth, min(radius, depth), bias, alpha, beta}
+			c.For(len(out)/depth, team.Grain(2*depth+l.reach*depth/4+16), l.pixels)
 		}
-		reach, in := min(radius, depth), c.In
-		nearby := vec.Window{Rows: 1, Cols: 2*reach + 1, ColStride: 1}
-		piece := max(64, (1<<22)/nearby.Cols&^63) // the work for one pixel can be quadratic in its depth
-		sumNearby := func(sums, padded []float32, scale float32) {
-			for at := 0; at < depth; at += piece {
-				if at > 0 {
-					c.Check()
-				}
-				vec.SumWindow(sums[at:min(at+piece, depth)], padded[at:], nearby, scale)
-			}
-		}
-		c.For(len(out)/depth, team.Grain(8*depth+reach*depth/4+64), func(lo, hi int) {
-			room, buffer := scratch.Get[float32](2*depth + 2*reach)
-			defer buffer.Release()
-			clear(room)
-			norm, padded := room[:depth], room[depth:]
-			terms := padded[reach:][:depth]
-			for at := lo * depth; at < hi*depth; at += depth {
-				dst, x := out[at:][:depth], float32s(in[len(in)/2])[at:]
-				vec.Square(terms, x)
-				sumNearby(norm, padded, alpha)
-				vec.AddScalar(norm, norm, bias)
-				vec.Log(dst, norm)
-				vec.MulScalar(dst, dst, -beta)
-				vec.Exp(dst, dst)
-				vec.Mul(dst, dst, float32s(in[0])[at:]) // by x, or in the gradient by dy
-				if len(in) == 3 {
-					vec.Mul(terms, float32s(in[0])[at:], float32s(in[2])[at:])
-					vec.Div(terms, terms, norm)
-					sumNearby(norm, padded, -2*alpha*beta)
-					vec.MulAdd(dst, norm, x, dst)
-				}
-			}
-		})
 		return nil
 	}, nil
+}
+
+type lrn struct {
+	*op.Call
+	depth, reach      int
+	bias, alpha, beta float32
+}
+
+// pixels computes the pixels [lo, hi), in blocks that stay in the first cache.
+func (l *lrn) pixels(lo, hi int) {
+	block := max(1, 1024/l.depth)
+	room, buffer := scratch.Get[float32](block*(2*l.depth+l.reach) + l.reach)
+	defer buffer.Release()
+	padded := room[block*l.depth:]
+	clear(padded)
+	for ; lo < hi; lo += block {
+		part := func(t dense.Tensor) []float32 { return float32s(t)[lo*l.depth : min(lo+block, hi)*l.depth] }
+		dst, x := part(l.Out[0]), part(l.In[len(l.In)/2])
+		norm := room[:len(dst)]
+		vec.Square(norm, x)
+		l.sumNearby(norm, padded, l.alpha)
+		vec.AddScalar(norm, norm, l.bias)
+		l.power(dst, norm)
+		vec.Mul(dst, dst, part(l.In[0])) // by x, or in the gradient by dy
+		if len(l.In) == 3 {
+			vec.Div(norm, part(l.In[2]), norm)
+			vec.Mul(norm, norm, part(l.In[0]))
+			l.sumNearby(norm, padded, -2*l.alpha*l.beta)
+			vec.MulAdd(dst, norm, x, dst)
+		}
+	}
+}
+
+// sumNearby replaces each of the terms by scale times the sum of those nearby in its pixel. It copies the pixels to
+// padded, which has zeros between their places.
+func (l *lrn) sumNearby(terms, padded []float32, scale float32) {
+	nearby, pitch := vec.Window{Rows: 1, Cols: 2*l.reach + 1, ColStride: 1}, l.depth+l.reach
+	piece := max(64, (1<<22)/nearby.Cols&^63) // the work for one pixel can be quadratic in its depth
+	for p := range len(terms) / l.depth {
+		copy(padded[p*pitch+l.reach:], terms[p*l.depth:][:l.depth])
+	}
+	for p := range len(terms) / l.depth {
+		for at := 0; at < l.depth; at += piece {
+			if at > 0 {
+				l.Check()
+			}
+			vec.SumWindow(terms[p*l.depth:][at:min(at+piece, l.depth)], padded[p*pitch+at:], nearby, scale)
+		}
+	}
+}
+
+// power sets dst to norm^-beta.
+func (l *lrn) power(dst, norm []float32) {
+	if l.beta == 0.5 {
+		vec.Rsqrt(dst, norm)
+		return
+	}
+	vec.Log(dst, norm)
+	vec.MulScalar(dst, dst, -l.beta)
+	vec.Exp(dst, dst)
 }

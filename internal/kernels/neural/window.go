@@ -4,9 +4,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/pool"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -77,7 +75,7 @@ func (p *pooling) setWindow(sizes, steps []int) {
 // geometry is a pooling as package pool sees it.
 type geometry struct {
 	pool.Shape
-	transposed bool // the op's tensors have their channels first
+	layout
 }
 
 // minTransposed is the least number of channels that repays moving them last. Fewer are each an image of their own.
@@ -115,7 +113,8 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int) {
 	if p.rank == 5 {
 		g.Depth = axes[first]
 	}
-	if g.transposed = p.channelsFirst && g.Channels >= minTransposed; p.channelsFirst && !g.transposed {
+	g.layout = layout{g.Images, g.Channels, p.channelsFirst && g.Channels >= minTransposed}
+	if p.channelsFirst && !g.transposed {
 		g.Images, g.Channels = in[0]*in[1], 1
 	}
 	return g, out
@@ -141,38 +140,4 @@ func PoolShape(n *op.Node) func(image []int) pool.Shape {
 		g, _ := p.geometry(image)
 		return g.Shape
 	}
-}
-
-// input returns input i with its channels last.
-func (g *geometry) input(c *op.Call, i int) dense.Tensor {
-	x := c.In[i]
-	if !g.transposed || x.Len() == 0 {
-		return x
-	}
-	last := c.Temp(x.DType(), x.Shape()...)
-	transposeEach(last, x, g.Channels, x.Len()/g.Images/g.Channels)
-	return last
-}
-
-// output allocates the first output, and returns where to compute it for finish.
-func (g *geometry) output(c *op.Call) dense.Tensor {
-	y := c.Output(0)
-	if !g.transposed {
-		return y
-	}
-	return c.Temp(y.DType(), y.Shape()...)
-}
-
-func (g *geometry) finish(c *op.Call, y dense.Tensor) {
-	if g.transposed && y.Len() > 0 {
-		transposeEach(c.Out[0], y, y.Len()/g.Images/g.Channels, g.Channels)
-	}
-}
-
-// transposeEach transposes each of the consecutive matrices of src.
-func transposeEach(dst, src dense.Tensor, rows, cols int) {
-	size := rows * cols
-	move.Copy(dst, 0, src, 0, []move.Axis{
-		{N: src.Len() / size, Dst: size, Src: size}, {N: cols, Dst: rows, Src: 1}, {N: rows, Dst: 1, Src: cols},
-	})
 }

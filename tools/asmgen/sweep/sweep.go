@@ -77,12 +77,12 @@ func (p Part) Store(row isa.Int, i int, v isa.Vec) {
 	}
 }
 
-// Inside returns v with zeros in the lanes past the end.
-func (p Part) Inside(v isa.Vec) isa.Vec {
-	if p.tail == nil {
-		return v
+// Prefetch asks for the whole cache lines that lie so many bytes past the part in a row.
+func (p Part) Prefetch(row isa.Int, ahead int) {
+	const line = 64
+	for at := 0; p.tail == nil && at+line <= p.Vectors*p.a.Bytes(); at += line {
+		p.a.Prefetch(p.address(row, 0).Offset(ahead+at), 1)
 	}
-	return p.a.Do(isa.And, v, p.a.Selected(*p.tail))
 }
 
 // Each returns what f gives for each vector.
