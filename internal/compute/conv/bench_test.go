@@ -76,14 +76,24 @@ func BenchmarkTraining(b *testing.B) {
 	for _, c := range []struct {
 		name string
 		*Shape
+		oneIn int // of the output's gradient is not zero
 	}{
-		{"first", valid(square(64, 28, 3, 1, 1, 32, 1))},
-		{"second", valid(square(64, 13, 3, 1, 32, 64, 1))},
-		{"stride2", square(16, 28, 3, 2, 64, 128, 1)},
-		{"depthwise", square(16, 28, 3, 1, 192, 192, 192)},
+		{"first", valid(square(64, 28, 3, 1, 1, 32, 1)), 1},
+		{"second", valid(square(64, 13, 3, 1, 32, 64, 1)), 1},
+		{"second_pooled", valid(square(64, 13, 3, 1, 32, 64, 1)), 8},
+		{"wide", square(8, 28, 3, 1, 128, 128, 1), 1},
+		{"wide_pooled", square(8, 28, 3, 1, 128, 128, 1), 10},
+		{"narrow", square(32, 32, 3, 1, 16, 16, 1), 1},
+		{"narrow_stride2", square(32, 32, 3, 2, 16, 32, 1), 1},
+		{"small", square(32, 8, 3, 1, 64, 64, 1), 1},
+		{"5x5", square(8, 28, 5, 1, 32, 32, 1), 1},
+		{"stride2", square(16, 28, 3, 2, 64, 128, 1), 1},
+		{"depthwise", square(2, 56, 3, 1, 96, 96, 96), 1},
+		{"depthwise_stride2", square(2, 56, 3, 2, 96, 96, 96), 1},
+		{"depthwise_small", square(16, 7, 5, 1, 480, 480, 480), 1},
 	} {
 		s, r := c.Shape, rand.New(rand.NewPCG(1, 2))
-		x, y := random[float32](r, s.Batch*s.inSize()), random[float32](r, s.Batch*s.outSize())
+		x, y := random[float32](r, s.Batch*s.inSize()), mostlyZeros(r, s.Batch*s.outSize(), c.oneIn)
 		w, out := random[float32](r, s.filterRows()*s.OutChannels), make([]float32, max(len(x), len(y)))
 		b.Run(c.name+"/forward", func(b *testing.B) {
 			measure(b, s, func() { Forward(team.Never, s, out[:len(y)], x, w, gemm.Epilogue[float32]{}) })

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -25,15 +24,6 @@ const (
 // Method returns the fastest method for the forward pass. Since the method decides the last bits of the result, it is
 // the same for a filter that is prepared once and for one that is prepared at each call.
 func (s *Shape) Method() Method { return s.method(0) }
-
-// gradientMethod returns the fastest method for the gradients, whose filter is never kept.
-func (s *Shape) gradientMethod() Method {
-	plain := s.Height.Window == 3 && s.Height.Dilation*s.Width.Dilation == 1 && s.Depth == Flat
-	if !s.IsDepthwise() && (!plain || s.OutChannels < minWinogradChannels) {
-		return methodDirect
-	}
-	return s.method(prepareCost)
-}
 
 func (s *Shape) method(weightCost float64) Method {
 	if s.IsDepthwise() {
@@ -160,50 +150,5 @@ func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]
 		if !forwardOnce(stop, m, s, as32(y), as32(x), as32(w), e) {
 			forwardOnce(stop, methodDirect, s, as32(y), as32(x), as32(w), e)
 		}
-	}
-}
-
-// InputGradient sets dx to the gradient of the input, given the gradient dy of the output.
-func InputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
-	switch m := s.gradientMethod(); {
-	case m == methodDepthwise:
-		depthwiseInputGradient(stop, s, dx, w, dy)
-	case m == methodDirect || as32(dx) == nil || !winogradInputGradient(stop, s, m, as32(dx), as32(w), as32(dy)):
-		directInputGradient(stop, s, dx, w, dy)
-	}
-}
-
-// FilterGradient sets dw to the gradient of the filter, given the gradient dy of the output.
-func FilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) {
-	add := directFilterGradient[T]
-	switch m := s.gradientMethod(); {
-	case m == methodDepthwise:
-		add = depthwiseFilterGradient[T]
-	case m != methodDirect && as32(dw) != nil && winogradFilterGradient(stop, s, m, as32(dw), as32(x), as32(dy)):
-		return
-	}
-	chunk := max(1, imageCache/s.inSize(), 512/s.outPixels())
-	sum(stop, dw, s.Batch, chunk, func(dw []T, lo, hi int) { add(stop, s, dw, x, dy, lo, hi) })
-}
-
-// sum sets total to what add accumulates over [0, n), at most chunk items at a time. A total too small to share out
-// is summed in several parts, whose number does not depend on the number of threads.
-func sum[T Number](stop team.Stop, total []T, n, chunk int, add func(total []T, lo, hi int)) {
-	const maxParts, partsMemory = 8, 320 << 10
-	grain := ints.CeilDiv(n, max(1, min(maxParts, partsMemory/len(total), ints.CeilDiv(n, chunk))))
-	others, buffer := scratch.Get[T]((team.Tiles(n, grain) - 1) * len(total))
-	defer buffer.Release()
-	stop.For(n, grain, func(lo, hi int) {
-		part := total
-		if lo > 0 {
-			part = others[(lo/grain-1)*len(total):][:len(total)]
-		}
-		clear(part)
-		for chunk := ints.CeilDiv(hi-lo, ints.CeilDiv(hi-lo, chunk)); lo < hi; lo += chunk {
-			add(part, lo, min(lo+chunk, hi))
-		}
-	})
-	for i := 0; i < len(others); i += len(total) {
-		gemm.Add(total, others[i:])
 	}
 }

@@ -133,7 +133,7 @@ func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 func TestWinogradGradientsErrOnlyByTheirOwnTerms(t *testing.T) {
 	s := square(8, 8, 3, 1, 16, 16, 1)
 	partners := map[string]string{"plain": "plain", "blob": "NaN", "whole": "whole", "sparse": "dead"}
-	if s.gradientMethod() == methodDirect {
+	if _, m := s.backwards(); m == methodDirect || s.filterGradientMethod() == methodDirect {
 		t.Fatal("the shape does not reach a Winograd method")
 	}
 	for _, name := range slices.Sorted(maps.Keys(awkwardImages)) {

@@ -156,6 +156,9 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 		conv.InputGradient(c.Stop(), &s, data[image], data[filter], data[result])
 	case filter:
 		conv.FilterGradient(c.Stop(), &s, data[filter], data[image], data[result])
+		if k.Rank == 5 { // where TensorFlow does not pad the image
+			conv.DropPadding(c.Stop(), &s, data[filter], data[image], data[result])
+		}
 	default:
 		err = product.Convolve(c.Stop(), &s, data[result], data[image], tensors[filter], gemm.Epilogue[T]{})
 	}

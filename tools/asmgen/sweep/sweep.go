@@ -68,6 +68,14 @@ func (p Part) Load(row isa.Int, i int) isa.Vec {
 	return p.a.Load(p.address(row, i))
 }
 
+// Operand is Load for the last source of an instruction, which may stay in memory.
+func (p Part) Operand(row isa.Int, i int) isa.Operand {
+	if p.tail != nil {
+		return p.Load(row, i)
+	}
+	return p.address(row, i)
+}
+
 // Store sets vector i of a row.
 func (p Part) Store(row isa.Int, i int, v isa.Vec) {
 	if p.tail != nil {
