@@ -13,9 +13,11 @@ type runArgs struct {
 
 	taps     *tap
 	tapCount int // only the kernels that do not search for a tap take 0
+	divisor  int // of a mean
 
 	count, xStep, yStep int
 	channels            int // positive
+	ahead               int // of a window that is worth fetching early; it need not exist
 }
 
 // A tap is one pixel of a window, by its distance from x and from w.

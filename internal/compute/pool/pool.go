@@ -41,14 +41,14 @@ func (s *Shape) OutSize() int { return s.Depth.Out * s.Height.Out * s.Width.Out 
 // Max sets y to the greatest value under each window. It passes over NaN, and gives at least the lowest finite value.
 func Max[T Number](stop team.Stop, s *Shape, y, x []T) {
 	j := newJob[T](stop, s, kindMax)
-	j.x, j.y, j.joinsPixels = image(s, x), result(s, y), true
+	j.x, j.y, j.folds = image(s, x), result(s, y), true
 	j.forward()
 }
 
 // Mean sets y to the mean of the values under each window, which does not count the padding.
 func Mean[T Float](stop team.Stop, s *Shape, y, x []T) {
 	j := newJob[T](stop, s, kindMean)
-	j.x, j.y, j.joinsPixels = image(s, x), result(s, y), true
+	j.x, j.y, j.folds = image(s, x), result(s, y), true
 	j.forward()
 }
 

@@ -46,7 +46,7 @@ func checkKernels[T Number](t *testing.T, m *guardtest.Memory, set *kernelSet) {
 				j := job{size: 1}
 				kernel(&runArgs{
 					x: j.at(bytesOf(x), 0), dx: j.at(bytesOf(dx), 0), y: j.at(bytesOf(y), 0), dy: j.at(bytesOf(dy), 0),
-					w: j.at(bytesOf(w), 0), which: j.at(bytesOf(which), 0), taps: &taps[0], tapCount: len(taps),
+					w: j.at(bytesOf(w), 0), which: j.at(bytesOf(which), 0), taps: &taps[0], tapCount: len(taps), divisor: 3,
 					count: count, xStep: 2 * size, yStep: size, channels: channels,
 				})
 				return slices.Concat(x, dx, y, dy, w), slices.Clone(which)

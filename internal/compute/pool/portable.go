@@ -87,7 +87,7 @@ func meanPortable[T Number](a *runArgs) {
 			}
 		}
 		for c := range y {
-			y[c] /= T(a.tapCount)
+			y[c] /= T(a.divisor)
 		}
 	}
 }
@@ -96,7 +96,7 @@ func meanPortable[T Number](a *runArgs) {
 func spreadPortable[T Number](a *runArgs) {
 	for p := range a.count {
 		for c, v := range pixel[T](a, a.dy, p*a.yStep) {
-			share, at := v/T(a.tapCount), p*a.xStep+c*sizeOf[T]()
+			share, at := v/T(a.divisor), p*a.xStep+c*sizeOf[T]()
 			for _, t := range a.window() {
 				*element[T](a.dx, at+t.x) += share
 			}

@@ -5,16 +5,16 @@
 #include "textflag.h"
 
 // func maxFloat32AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maxFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep1:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep3:
@@ -28,15 +28,18 @@ sweep3:
 	JEQ     sweep5
 
 sweep6:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Y2
-	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*4), Y2
-	VMAXPS  Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep6
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y2
+	VMAXPS     Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*4), Y2
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep6
 
 sweep5:
 	VMOVUPS Y0, (DX)(BX*4)
@@ -57,6 +60,8 @@ sweep4:
 sweep10:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -83,6 +88,8 @@ sweep8:
 sweep12:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $0x10, DI
@@ -93,8 +100,8 @@ sweep11:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep2:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep1
 	VZEROUPPER
@@ -122,11 +129,11 @@ TEXT ·dilateFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep13:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep15:
@@ -219,24 +226,24 @@ sweep23:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep14:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep13
 	VZEROUPPER
 	RET
 
 // func meanFloat32AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·meanFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep25:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep27:
@@ -250,18 +257,21 @@ sweep27:
 	JEQ     sweep29
 
 sweep30:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Y2
-	VADDPS  Y2, Y0, Y0
-	VMOVUPS 32(R9)(BX*4), Y2
-	VADDPS  Y2, Y1, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep30
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVUPS    32(R9)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep30
 
 sweep29:
-	VBROADCASTSS 56(AX), Y2
+	VBROADCASTSS 64(AX), Y2
 	VCVTDQ2PS    Y2, Y2
 	VDIVPS       Y2, Y0, Y0
 	VMOVUPS      Y0, (DX)(BX*4)
@@ -283,6 +293,8 @@ sweep28:
 sweep34:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*4), Y1
 	VADDPS  Y1, Y0, Y0
 	ADDQ    $0x10, R8
@@ -290,7 +302,7 @@ sweep34:
 	JNE     sweep34
 
 sweep33:
-	VBROADCASTSS 56(AX), Y1
+	VBROADCASTSS 64(AX), Y1
 	VCVTDQ2PS    Y1, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (DX)(BX*4)
@@ -312,6 +324,8 @@ sweep32:
 sweep36:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	ADDQ       $0x10, DI
@@ -319,14 +333,14 @@ sweep36:
 	JNE        sweep36
 
 sweep35:
-	VBROADCASTSS 56(AX), Y2
+	VBROADCASTSS 64(AX), Y2
 	VCVTDQ2PS    Y2, Y2
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (DX)(BX*4)
 
 sweep26:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep25
 	VZEROUPPER
@@ -339,16 +353,16 @@ DATA splat00000000AVX2<>+24(SB)/8, $0x0000000000000000
 GLOBL splat00000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func spreadFloat32AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·spreadFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep37:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep39:
@@ -356,7 +370,7 @@ sweep39:
 	JLE          sweep40
 	VMOVUPS      (DX)(BX*4), Y0
 	VMOVUPS      32(DX)(BX*4), Y1
-	VBROADCASTSS 56(AX), Y2
+	VBROADCASTSS 64(AX), Y2
 	VCVTDQ2PS    Y2, Y2
 	VDIVPS       Y2, Y0, Y0
 	VDIVPS       Y2, Y1, Y1
@@ -366,17 +380,20 @@ sweep39:
 	JEQ          sweep41
 
 sweep42:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Y2
-	VADDPS  Y2, Y0, Y2
-	VMOVUPS Y2, (R9)(BX*4)
-	VMOVUPS 32(R9)(BX*4), Y2
-	VADDPS  Y2, Y1, Y2
-	VMOVUPS Y2, 32(R9)(BX*4)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep42
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y2
+	VADDPS     Y2, Y0, Y2
+	VMOVUPS    Y2, (R9)(BX*4)
+	VMOVUPS    32(R9)(BX*4), Y2
+	VADDPS     Y2, Y1, Y2
+	VMOVUPS    Y2, 32(R9)(BX*4)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep42
 
 sweep41:
 	LEAQ 16(BX), BX
@@ -387,7 +404,7 @@ sweep40:
 	CMPQ         SI, $0x07
 	JLE          sweep44
 	VMOVUPS      (DX)(BX*4), Y0
-	VBROADCASTSS 56(AX), Y1
+	VBROADCASTSS 64(AX), Y1
 	VCVTDQ2PS    Y1, Y1
 	VDIVPS       Y1, Y0, Y0
 	MOVQ         56(AX), DI
@@ -398,6 +415,8 @@ sweep40:
 sweep46:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*4), Y1
 	VADDPS  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(BX*4)
@@ -416,7 +435,7 @@ sweep44:
 	NEGQ         SI
 	VMOVUPS      32(DI)(SI*4), Y0
 	VMASKMOVPS   (DX)(BX*4), Y0, Y1
-	VBROADCASTSS 56(AX), Y2
+	VBROADCASTSS 64(AX), Y2
 	VCVTDQ2PS    Y2, Y2
 	VDIVPS       Y2, Y1, Y1
 	MOVQ         56(AX), SI
@@ -427,6 +446,8 @@ sweep44:
 sweep48:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VADDPS     Y2, Y1, Y2
 	VMASKMOVPS Y2, Y0, (R8)(BX*4)
@@ -436,25 +457,25 @@ sweep48:
 
 sweep47:
 sweep38:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep37
 	VZEROUPPER
 	RET
 
 // func routeFloat32AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·routeFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 24(AX), BX
-	MOVQ 64(AX), SI
+	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
 sweep49:
-	MOVQ 88(AX), DI
+	MOVQ 96(AX), DI
 	XORQ SI, SI
 
 sweep51:
@@ -468,50 +489,54 @@ sweep51:
 	JEQ     sweep53
 
 sweep54:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*4), Y2
-	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 32(R10)(SI*4), Y2
-	VMAXPS  Y1, Y2, Y1
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep54
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*4)
+	VMOVUPS    (R10)(SI*4), Y2
+	VMAXPS     Y0, Y2, Y0
+	VMOVUPS    32(R10)(SI*4), Y2
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep54
 
 sweep53:
 	VMOVUPS (BX)(SI*4), Y2
 	VMOVUPS 32(BX)(SI*4), Y3
+	VCMPPS  $0x03, Y0, Y0, Y4
+	VCMPPS  $0x03, Y1, Y1, Y5
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
 	JEQ     sweep55
 
 sweep56:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    (R9), R11
-	ADDQ    DX, R11
-	VMOVUPS (R10)(SI*4), Y4
-	VCMPPS  $0x00, Y4, Y0, Y4
-	VCMPPS  $0x03, Y0, Y0, Y5
-	VORPS   Y5, Y4, Y4
-	VANDPS  Y2, Y4, Y4
-	VXORPS  Y4, Y2, Y2
-	VMOVUPS (R11)(SI*4), Y5
-	VADDPS  Y5, Y4, Y4
-	VMOVUPS Y4, (R11)(SI*4)
-	VMOVUPS 32(R10)(SI*4), Y4
-	VCMPPS  $0x00, Y4, Y1, Y4
-	VCMPPS  $0x03, Y1, Y1, Y5
-	VORPS   Y5, Y4, Y4
-	VANDPS  Y3, Y4, Y4
-	VXORPS  Y4, Y3, Y3
-	VMOVUPS 32(R11)(SI*4), Y5
-	VADDPS  Y5, Y4, Y4
-	VMOVUPS Y4, 32(R11)(SI*4)
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep56
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*4)
+	VCMPPS     $0x00, (R10)(SI*4), Y0, Y6
+	VORPS      Y4, Y6, Y6
+	VANDPS     Y2, Y6, Y6
+	VXORPS     Y6, Y2, Y2
+	VMOVUPS    (R11)(SI*4), Y7
+	VADDPS     Y7, Y6, Y6
+	VMOVUPS    Y6, (R11)(SI*4)
+	VCMPPS     $0x00, 32(R10)(SI*4), Y1, Y6
+	VORPS      Y5, Y6, Y6
+	VANDPS     Y3, Y6, Y6
+	VXORPS     Y6, Y3, Y3
+	VMOVUPS    32(R11)(SI*4), Y7
+	VADDPS     Y7, Y6, Y6
+	VMOVUPS    Y6, 32(R11)(SI*4)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep56
 
 sweep55:
 	LEAQ 16(SI), SI
@@ -530,6 +555,8 @@ sweep52:
 sweep60:
 	MOVQ    (R9), R10
 	ADDQ    CX, R10
+	MOVQ    104(AX), R11
+	ADDQ    R10, R11
 	VMOVUPS (R10)(SI*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    $0x10, R9
@@ -538,6 +565,7 @@ sweep60:
 
 sweep59:
 	VMOVUPS (BX)(SI*4), Y1
+	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
@@ -548,15 +576,15 @@ sweep62:
 	ADDQ    CX, R10
 	MOVQ    (R9), R11
 	ADDQ    DX, R11
-	VMOVUPS (R10)(SI*4), Y2
-	VCMPPS  $0x00, Y2, Y0, Y2
-	VCMPPS  $0x03, Y0, Y0, Y3
-	VORPS   Y3, Y2, Y2
-	VANDPS  Y1, Y2, Y2
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS (R11)(SI*4), Y3
-	VADDPS  Y3, Y2, Y2
-	VMOVUPS Y2, (R11)(SI*4)
+	MOVQ    104(AX), R12
+	ADDQ    R11, R12
+	VCMPPS  $0x00, (R10)(SI*4), Y0, Y3
+	VORPS   Y2, Y3, Y3
+	VANDPS  Y1, Y3, Y3
+	VXORPS  Y3, Y1, Y1
+	VMOVUPS (R11)(SI*4), Y4
+	VADDPS  Y4, Y3, Y3
+	VMOVUPS Y3, (R11)(SI*4)
 	ADDQ    $0x10, R9
 	DECQ    R8
 	JNE     sweep62
@@ -580,6 +608,8 @@ sweep58:
 sweep64:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
 	VMASKMOVPS (R9)(SI*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $0x10, R8
@@ -588,6 +618,7 @@ sweep64:
 
 sweep63:
 	VMASKMOVPS (BX)(SI*4), Y0, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       56(AX), DI
 	MOVQ       48(AX), R8
 	CMPQ       DI, $0x00
@@ -598,42 +629,43 @@ sweep66:
 	ADDQ       CX, R9
 	MOVQ       (R8), R10
 	ADDQ       DX, R10
-	VMASKMOVPS (R9)(SI*4), Y0, Y3
-	VCMPPS     $0x00, Y3, Y1, Y3
-	VCMPPS     $0x03, Y1, Y1, Y4
-	VORPS      Y4, Y3, Y3
-	VANDPS     Y2, Y3, Y3
-	VXORPS     Y3, Y2, Y2
-	VMASKMOVPS (R10)(SI*4), Y0, Y4
-	VADDPS     Y4, Y3, Y3
-	VMASKMOVPS Y3, Y0, (R10)(SI*4)
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	VMASKMOVPS (R9)(SI*4), Y0, Y4
+	VCMPPS     $0x00, Y4, Y1, Y4
+	VORPS      Y3, Y4, Y4
+	VANDPS     Y2, Y4, Y4
+	VXORPS     Y4, Y2, Y2
+	VMASKMOVPS (R10)(SI*4), Y0, Y5
+	VADDPS     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (R10)(SI*4)
 	ADDQ       $0x10, R8
 	DECQ       DI
 	JNE        sweep66
 
 sweep65:
 sweep50:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
 	DECQ (SP)
 	JNE  sweep49
 	VZEROUPPER
 	RET
 
 // func routeNearFloat32AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·routeNearFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 16(AX), BX
 	MOVQ 24(AX), SI
-	MOVQ 64(AX), DI
+	MOVQ 72(AX), DI
 	MOVQ DI, (SP)
 
 sweep67:
-	MOVQ 88(AX), R8
+	MOVQ 96(AX), R8
 	XORQ DI, DI
 
 sweep69:
@@ -649,31 +681,37 @@ sweep69:
 	JEQ     sweep71
 
 sweep72:
-	MOVQ    (R10), R11
-	ADDQ    CX, R11
-	MOVQ    (R10), R12
-	ADDQ    DX, R12
-	VMOVUPS (R11)(DI*4), Y4
-	VSUBPS  Y0, Y4, Y4
-	VANDPS  splat7fffffffAVX2<>+0(SB), Y4, Y4
-	VMOVUPS Y4, Y4
-	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
-	VANDPS  Y2, Y4, Y4
-	VMOVUPS (R12)(DI*4), Y5
-	VADDPS  Y5, Y4, Y4
-	VMOVUPS Y4, (R12)(DI*4)
-	VMOVUPS 32(R11)(DI*4), Y4
-	VSUBPS  Y1, Y4, Y4
-	VANDPS  splat7fffffffAVX2<>+0(SB), Y4, Y4
-	VMOVUPS Y4, Y4
-	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
-	VANDPS  Y3, Y4, Y4
-	VMOVUPS 32(R12)(DI*4), Y5
-	VADDPS  Y5, Y4, Y4
-	VMOVUPS Y4, 32(R12)(DI*4)
-	ADDQ    $0x10, R10
-	DECQ    R9
-	JNE     sweep72
+	MOVQ       (R10), R11
+	ADDQ       CX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(DI*4)
+	MOVQ       (R10), R12
+	ADDQ       DX, R12
+	MOVQ       104(AX), R13
+	ADDQ       R12, R13
+	PREFETCHT0 (R13)(DI*4)
+	VMOVUPS    (R11)(DI*4), Y4
+	VSUBPS     Y0, Y4, Y4
+	VANDPS     splat7fffffffAVX2<>+0(SB), Y4, Y4
+	VMOVUPS    Y4, Y4
+	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
+	VANDPS     Y2, Y4, Y4
+	VMOVUPS    (R12)(DI*4), Y5
+	VADDPS     Y5, Y4, Y4
+	VMOVUPS    Y4, (R12)(DI*4)
+	VMOVUPS    32(R11)(DI*4), Y4
+	VSUBPS     Y1, Y4, Y4
+	VANDPS     splat7fffffffAVX2<>+0(SB), Y4, Y4
+	VMOVUPS    Y4, Y4
+	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
+	VANDPS     Y3, Y4, Y4
+	VMOVUPS    32(R12)(DI*4), Y5
+	VADDPS     Y5, Y4, Y4
+	VMOVUPS    Y4, 32(R12)(DI*4)
+	ADDQ       $0x10, R10
+	DECQ       R9
+	JNE        sweep72
 
 sweep71:
 	LEAQ 16(DI), DI
@@ -693,8 +731,12 @@ sweep70:
 sweep76:
 	MOVQ    (R10), R11
 	ADDQ    CX, R11
+	MOVQ    104(AX), R12
+	ADDQ    R11, R12
 	MOVQ    (R10), R12
 	ADDQ    DX, R12
+	MOVQ    104(AX), R13
+	ADDQ    R12, R13
 	VMOVUPS (R11)(DI*4), Y2
 	VSUBPS  Y0, Y2, Y2
 	VANDPS  splat7fffffffAVX2<>+0(SB), Y2, Y2
@@ -728,8 +770,12 @@ sweep74:
 sweep78:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
 	VMASKMOVPS (R10)(DI*4), Y0, Y3
 	VSUBPS     Y1, Y3, Y3
 	VANDPS     splat7fffffffAVX2<>+0(SB), Y3, Y3
@@ -745,10 +791,10 @@ sweep78:
 
 sweep77:
 sweep68:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
-	ADDQ 80(AX), SI
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	ADDQ 88(AX), SI
 	DECQ (SP)
 	JNE  sweep67
 	VZEROUPPER
@@ -767,16 +813,16 @@ DATA splat3727c5acAVX2<>+24(SB)/8, $0x3727c5ac3727c5ac
 GLOBL splat3727c5acAVX2<>(SB), RODATA|NOPTR, $32
 
 // func argmaxFloat32AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·argmaxFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep79:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep81:
@@ -793,20 +839,23 @@ sweep81:
 	JEQ     sweep83
 
 sweep84:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	VMOVUPS   (R9)(BX*4), Y5
-	VCMPPS    $0x1e, Y0, Y5, Y6
-	VBLENDVPS Y6, Y5, Y0, Y0
-	VBLENDVPS Y6, Y4, Y2, Y2
-	VMOVUPS   32(R9)(BX*4), Y5
-	VCMPPS    $0x1e, Y1, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VBLENDVPS Y6, Y4, Y3, Y3
-	VPADDD    splat00000001AVX2<>+0(SB), Y4, Y4
-	ADDQ      $0x10, R8
-	DECQ      DI
-	JNE       sweep84
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y5
+	VCMPPS     $0x1e, Y0, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y0, Y0
+	VBLENDVPS  Y6, Y4, Y2, Y2
+	VMOVUPS    32(R9)(BX*4), Y5
+	VCMPPS     $0x1e, Y1, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VBLENDVPS  Y6, Y4, Y3, Y3
+	VPADDD     splat00000001AVX2<>+0(SB), Y4, Y4
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep84
 
 sweep83:
 	MOVQ    40(AX), DI
@@ -832,6 +881,8 @@ sweep82:
 sweep88:
 	MOVQ      (R8), R9
 	ADDQ      CX, R9
+	MOVQ      104(AX), R10
+	ADDQ      R9, R10
 	VMOVUPS   (R9)(BX*4), Y3
 	VCMPPS    $0x1e, Y0, Y3, Y4
 	VBLENDVPS Y4, Y3, Y0, Y0
@@ -865,6 +916,8 @@ sweep86:
 sweep90:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y4
 	VCMPPS     $0x1e, Y1, Y4, Y5
 	VBLENDVPS  Y5, Y4, Y1, Y1
@@ -880,8 +933,8 @@ sweep89:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep80:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep79
 	VZEROUPPER
@@ -898,11 +951,11 @@ GLOBL splat00000001AVX2<>(SB), RODATA|NOPTR, $32
 TEXT ·dilateArgmaxFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
-	MOVQ 64(AX), DX
+	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
 sweep91:
-	MOVQ 88(AX), BX
+	MOVQ 96(AX), BX
 	XORQ DX, DX
 
 sweep93:
@@ -1016,23 +1069,23 @@ sweep101:
 	VMASKMOVPS Y2, Y0, (BX)(DX*4)
 
 sweep92:
-	ADDQ 72(AX), CX
+	ADDQ 80(AX), CX
 	DECQ (SP)
 	JNE  sweep91
 	VZEROUPPER
 	RET
 
 // func maxFloat64AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maxFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep103:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep105:
@@ -1046,15 +1099,18 @@ sweep105:
 	JEQ     sweep107
 
 sweep108:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Y2
-	VMAXPD  Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*8), Y2
-	VMAXPD  Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep108
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Y2
+	VMAXPD     Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*8), Y2
+	VMAXPD     Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep108
 
 sweep107:
 	VMOVUPS Y0, (DX)(BX*8)
@@ -1075,6 +1131,8 @@ sweep106:
 sweep112:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*8), Y1
 	VMAXPD  Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -1101,6 +1159,8 @@ sweep110:
 sweep114:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VMAXPD     Y1, Y2, Y1
 	ADDQ       $0x10, DI
@@ -1111,8 +1171,8 @@ sweep113:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
 sweep104:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep103
 	VZEROUPPER
@@ -1130,11 +1190,11 @@ TEXT ·dilateFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep115:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep117:
@@ -1227,24 +1287,24 @@ sweep125:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
 sweep116:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep115
 	VZEROUPPER
 	RET
 
 // func meanFloat64AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·meanFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep127:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep129:
@@ -1258,18 +1318,21 @@ sweep129:
 	JEQ     sweep131
 
 sweep132:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Y2
-	VADDPD  Y2, Y0, Y0
-	VMOVUPS 32(R9)(BX*8), Y2
-	VADDPD  Y2, Y1, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep132
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Y2
+	VADDPD     Y2, Y0, Y0
+	VMOVUPS    32(R9)(BX*8), Y2
+	VADDPD     Y2, Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep132
 
 sweep131:
-	VBROADCASTSD 56(AX), Y2
+	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y3, Y3
@@ -1297,6 +1360,8 @@ sweep130:
 sweep136:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 	ADDQ    $0x10, R8
@@ -1304,7 +1369,7 @@ sweep136:
 	JNE     sweep136
 
 sweep135:
-	VBROADCASTSD 56(AX), Y1
+	VBROADCASTSD 64(AX), Y1
 	VPSRLQ       $0x20, Y1, Y2
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y2, Y2
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y2, Y2
@@ -1332,6 +1397,8 @@ sweep134:
 sweep138:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	ADDQ       $0x10, DI
@@ -1339,7 +1406,7 @@ sweep138:
 	JNE        sweep138
 
 sweep137:
-	VBROADCASTSD 56(AX), Y2
+	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y3, Y3
@@ -1351,8 +1418,8 @@ sweep137:
 	VMASKMOVPS   Y1, Y0, (DX)(BX*8)
 
 sweep128:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep127
 	VZEROUPPER
@@ -1383,16 +1450,16 @@ DATA splat4330000000000000AVX2<>+24(SB)/8, $0x4330000000000000
 GLOBL splat4330000000000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func spreadFloat64AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·spreadFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep139:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep141:
@@ -1400,7 +1467,7 @@ sweep141:
 	JLE          sweep142
 	VMOVUPS      (DX)(BX*8), Y0
 	VMOVUPS      32(DX)(BX*8), Y1
-	VBROADCASTSD 56(AX), Y2
+	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y3, Y3
@@ -1416,17 +1483,20 @@ sweep141:
 	JEQ          sweep143
 
 sweep144:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Y2
-	VADDPD  Y2, Y0, Y2
-	VMOVUPS Y2, (R9)(BX*8)
-	VMOVUPS 32(R9)(BX*8), Y2
-	VADDPD  Y2, Y1, Y2
-	VMOVUPS Y2, 32(R9)(BX*8)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep144
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Y2
+	VADDPD     Y2, Y0, Y2
+	VMOVUPS    Y2, (R9)(BX*8)
+	VMOVUPS    32(R9)(BX*8), Y2
+	VADDPD     Y2, Y1, Y2
+	VMOVUPS    Y2, 32(R9)(BX*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep144
 
 sweep143:
 	LEAQ 8(BX), BX
@@ -1437,7 +1507,7 @@ sweep142:
 	CMPQ         SI, $0x03
 	JLE          sweep146
 	VMOVUPS      (DX)(BX*8), Y0
-	VBROADCASTSD 56(AX), Y1
+	VBROADCASTSD 64(AX), Y1
 	VPSRLQ       $0x20, Y1, Y2
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y2, Y2
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y2, Y2
@@ -1454,6 +1524,8 @@ sweep142:
 sweep148:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*8), Y1
 	VADDPD  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(BX*8)
@@ -1472,7 +1544,7 @@ sweep146:
 	NEGQ         SI
 	VMOVUPS      32(DI)(SI*8), Y0
 	VMASKMOVPS   (DX)(BX*8), Y0, Y1
-	VBROADCASTSD 56(AX), Y2
+	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
 	VSUBPD       splat4530000080100000AVX2<>+0(SB), Y3, Y3
@@ -1489,6 +1561,8 @@ sweep146:
 sweep150:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VADDPD     Y2, Y1, Y2
 	VMASKMOVPS Y2, Y0, (R8)(BX*8)
@@ -1498,25 +1572,25 @@ sweep150:
 
 sweep149:
 sweep140:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep139
 	VZEROUPPER
 	RET
 
 // func routeFloat64AVX2(args *runArgs)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·routeFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 24(AX), BX
-	MOVQ 64(AX), SI
+	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
 sweep151:
-	MOVQ 88(AX), DI
+	MOVQ 96(AX), DI
 	XORQ SI, SI
 
 sweep153:
@@ -1530,50 +1604,54 @@ sweep153:
 	JEQ     sweep155
 
 sweep156:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*8), Y2
-	VMAXPD  Y0, Y2, Y0
-	VMOVUPS 32(R10)(SI*8), Y2
-	VMAXPD  Y1, Y2, Y1
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep156
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	VMOVUPS    (R10)(SI*8), Y2
+	VMAXPD     Y0, Y2, Y0
+	VMOVUPS    32(R10)(SI*8), Y2
+	VMAXPD     Y1, Y2, Y1
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep156
 
 sweep155:
 	VMOVUPS (BX)(SI*8), Y2
 	VMOVUPS 32(BX)(SI*8), Y3
+	VCMPPD  $0x03, Y0, Y0, Y4
+	VCMPPD  $0x03, Y1, Y1, Y5
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
 	JEQ     sweep157
 
 sweep158:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    (R9), R11
-	ADDQ    DX, R11
-	VMOVUPS (R10)(SI*8), Y4
-	VCMPPD  $0x00, Y4, Y0, Y4
-	VCMPPD  $0x03, Y0, Y0, Y5
-	VORPD   Y5, Y4, Y4
-	VANDPD  Y2, Y4, Y4
-	VXORPD  Y4, Y2, Y2
-	VMOVUPS (R11)(SI*8), Y5
-	VADDPD  Y5, Y4, Y4
-	VMOVUPS Y4, (R11)(SI*8)
-	VMOVUPS 32(R10)(SI*8), Y4
-	VCMPPD  $0x00, Y4, Y1, Y4
-	VCMPPD  $0x03, Y1, Y1, Y5
-	VORPD   Y5, Y4, Y4
-	VANDPD  Y3, Y4, Y4
-	VXORPD  Y4, Y3, Y3
-	VMOVUPS 32(R11)(SI*8), Y5
-	VADDPD  Y5, Y4, Y4
-	VMOVUPS Y4, 32(R11)(SI*8)
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep158
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	VCMPPD     $0x00, (R10)(SI*8), Y0, Y6
+	VORPD      Y4, Y6, Y6
+	VANDPD     Y2, Y6, Y6
+	VXORPD     Y6, Y2, Y2
+	VMOVUPS    (R11)(SI*8), Y7
+	VADDPD     Y7, Y6, Y6
+	VMOVUPS    Y6, (R11)(SI*8)
+	VCMPPD     $0x00, 32(R10)(SI*8), Y1, Y6
+	VORPD      Y5, Y6, Y6
+	VANDPD     Y3, Y6, Y6
+	VXORPD     Y6, Y3, Y3
+	VMOVUPS    32(R11)(SI*8), Y7
+	VADDPD     Y7, Y6, Y6
+	VMOVUPS    Y6, 32(R11)(SI*8)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep158
 
 sweep157:
 	LEAQ 8(SI), SI
@@ -1592,6 +1670,8 @@ sweep154:
 sweep162:
 	MOVQ    (R9), R10
 	ADDQ    CX, R10
+	MOVQ    104(AX), R11
+	ADDQ    R10, R11
 	VMOVUPS (R10)(SI*8), Y1
 	VMAXPD  Y0, Y1, Y0
 	ADDQ    $0x10, R9
@@ -1600,6 +1680,7 @@ sweep162:
 
 sweep161:
 	VMOVUPS (BX)(SI*8), Y1
+	VCMPPD  $0x03, Y0, Y0, Y2
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
@@ -1610,15 +1691,15 @@ sweep164:
 	ADDQ    CX, R10
 	MOVQ    (R9), R11
 	ADDQ    DX, R11
-	VMOVUPS (R10)(SI*8), Y2
-	VCMPPD  $0x00, Y2, Y0, Y2
-	VCMPPD  $0x03, Y0, Y0, Y3
-	VORPD   Y3, Y2, Y2
-	VANDPD  Y1, Y2, Y2
-	VXORPD  Y2, Y1, Y1
-	VMOVUPS (R11)(SI*8), Y3
-	VADDPD  Y3, Y2, Y2
-	VMOVUPS Y2, (R11)(SI*8)
+	MOVQ    104(AX), R12
+	ADDQ    R11, R12
+	VCMPPD  $0x00, (R10)(SI*8), Y0, Y3
+	VORPD   Y2, Y3, Y3
+	VANDPD  Y1, Y3, Y3
+	VXORPD  Y3, Y1, Y1
+	VMOVUPS (R11)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
+	VMOVUPS Y3, (R11)(SI*8)
 	ADDQ    $0x10, R9
 	DECQ    R8
 	JNE     sweep164
@@ -1642,6 +1723,8 @@ sweep160:
 sweep166:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
 	VMASKMOVPS (R9)(SI*8), Y0, Y2
 	VMAXPD     Y1, Y2, Y1
 	ADDQ       $0x10, R8
@@ -1650,6 +1733,7 @@ sweep166:
 
 sweep165:
 	VMASKMOVPS (BX)(SI*8), Y0, Y2
+	VCMPPD     $0x03, Y1, Y1, Y3
 	MOVQ       56(AX), DI
 	MOVQ       48(AX), R8
 	CMPQ       DI, $0x00
@@ -1660,40 +1744,41 @@ sweep168:
 	ADDQ       CX, R9
 	MOVQ       (R8), R10
 	ADDQ       DX, R10
-	VMASKMOVPS (R9)(SI*8), Y0, Y3
-	VCMPPD     $0x00, Y3, Y1, Y3
-	VCMPPD     $0x03, Y1, Y1, Y4
-	VORPD      Y4, Y3, Y3
-	VANDPD     Y2, Y3, Y3
-	VXORPD     Y3, Y2, Y2
-	VMASKMOVPS (R10)(SI*8), Y0, Y4
-	VADDPD     Y4, Y3, Y3
-	VMASKMOVPS Y3, Y0, (R10)(SI*8)
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	VMASKMOVPS (R9)(SI*8), Y0, Y4
+	VCMPPD     $0x00, Y4, Y1, Y4
+	VORPD      Y3, Y4, Y4
+	VANDPD     Y2, Y4, Y4
+	VXORPD     Y4, Y2, Y2
+	VMASKMOVPS (R10)(SI*8), Y0, Y5
+	VADDPD     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (R10)(SI*8)
 	ADDQ       $0x10, R8
 	DECQ       DI
 	JNE        sweep168
 
 sweep167:
 sweep152:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
 	DECQ (SP)
 	JNE  sweep151
 	VZEROUPPER
 	RET
 
 // func maxInt8AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt8AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep169:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep171:
@@ -1707,15 +1792,18 @@ sweep171:
 	JEQ     sweep173
 
 sweep174:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Y2
-	VPMAXSB Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*1), Y2
-	VPMAXSB Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep174
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Y2
+	VPMAXSB    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*1), Y2
+	VPMAXSB    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep174
 
 sweep173:
 	VMOVUPS Y0, (DX)(BX*1)
@@ -1736,6 +1824,8 @@ sweep172:
 sweep178:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*1), Y1
 	VPMAXSB Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -1763,6 +1853,8 @@ sweep176:
 sweep180:
 	MOVQ   (R8), R9
 	ADDQ   CX, R9
+	MOVQ   104(AX), R10
+	ADDQ   R9, R10
 	LEAQ   (R9)(BX*1), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
@@ -1791,8 +1883,8 @@ lane2:
 	JNE        lane2
 
 sweep170:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep169
 	VZEROUPPER
@@ -1805,16 +1897,16 @@ DATA splat80808080AVX2<>+24(SB)/8, $0x8080808080808080
 GLOBL splat80808080AVX2<>(SB), RODATA|NOPTR, $32
 
 // func maxInt16AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt16AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep181:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep183:
@@ -1828,15 +1920,18 @@ sweep183:
 	JEQ     sweep185
 
 sweep186:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Y2
-	VPMAXSW Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*2), Y2
-	VPMAXSW Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep186
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Y2
+	VPMAXSW    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*2), Y2
+	VPMAXSW    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep186
 
 sweep185:
 	VMOVUPS Y0, (DX)(BX*2)
@@ -1857,6 +1952,8 @@ sweep184:
 sweep190:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*2), Y1
 	VPMAXSW Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -1884,6 +1981,8 @@ sweep188:
 sweep192:
 	MOVQ   (R8), R9
 	ADDQ   CX, R9
+	MOVQ   104(AX), R10
+	ADDQ   R9, R10
 	LEAQ   (R9)(BX*2), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
@@ -1912,8 +2011,8 @@ lane4:
 	JNE        lane4
 
 sweep182:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep181
 	VZEROUPPER
@@ -1926,16 +2025,16 @@ DATA splat80008000AVX2<>+24(SB)/8, $0x8000800080008000
 GLOBL splat80008000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func maxInt32AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep193:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep195:
@@ -1949,15 +2048,18 @@ sweep195:
 	JEQ     sweep197
 
 sweep198:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Y2
-	VPMAXSD Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*4), Y2
-	VPMAXSD Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep198
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y2
+	VPMAXSD    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*4), Y2
+	VPMAXSD    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep198
 
 sweep197:
 	VMOVUPS Y0, (DX)(BX*4)
@@ -1978,6 +2080,8 @@ sweep196:
 sweep202:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*4), Y1
 	VPMAXSD Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -2004,6 +2108,8 @@ sweep200:
 sweep204:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VPMAXSD    Y1, Y2, Y1
 	ADDQ       $0x10, DI
@@ -2014,8 +2120,8 @@ sweep203:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep194:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep193
 	VZEROUPPER
@@ -2028,16 +2134,16 @@ DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
 GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func maxInt64AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep205:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep207:
@@ -2051,19 +2157,22 @@ sweep207:
 	JEQ     sweep209
 
 sweep210:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	VMOVUPS   (R9)(BX*8), Y2
-	VPCMPGTQ  Y0, Y2, Y3
-	VBLENDVPD Y3, Y2, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   32(R9)(BX*8), Y2
-	VPCMPGTQ  Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
-	ADDQ      $0x10, R8
-	DECQ      DI
-	JNE       sweep210
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVUPS    Y0, Y0
+	VMOVUPS    32(R9)(BX*8), Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep210
 
 sweep209:
 	VMOVUPS Y0, (DX)(BX*8)
@@ -2084,6 +2193,8 @@ sweep208:
 sweep214:
 	MOVQ      (R8), R9
 	ADDQ      CX, R9
+	MOVQ      104(AX), R10
+	ADDQ      R9, R10
 	VMOVUPS   (R9)(BX*8), Y1
 	VPCMPGTQ  Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y0
@@ -2112,6 +2223,8 @@ sweep212:
 sweep216:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VPCMPGTQ   Y1, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
@@ -2124,8 +2237,8 @@ sweep215:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
 sweep206:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep205
 	VZEROUPPER
@@ -2138,16 +2251,16 @@ DATA splat8000000000000000AVX2<>+24(SB)/8, $0x8000000000000000
 GLOBL splat8000000000000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func maxUint8AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint8AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep217:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep219:
@@ -2161,15 +2274,18 @@ sweep219:
 	JEQ     sweep221
 
 sweep222:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Y2
-	VPMAXUB Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*1), Y2
-	VPMAXUB Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep222
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Y2
+	VPMAXUB    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*1), Y2
+	VPMAXUB    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep222
 
 sweep221:
 	VMOVUPS Y0, (DX)(BX*1)
@@ -2190,6 +2306,8 @@ sweep220:
 sweep226:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*1), Y1
 	VPMAXUB Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -2217,6 +2335,8 @@ sweep224:
 sweep228:
 	MOVQ   (R8), R9
 	ADDQ   CX, R9
+	MOVQ   104(AX), R10
+	ADDQ   R9, R10
 	LEAQ   (R9)(BX*1), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
@@ -2245,24 +2365,24 @@ lane6:
 	JNE        lane6
 
 sweep218:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep217
 	VZEROUPPER
 	RET
 
 // func maxUint16AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint16AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep229:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep231:
@@ -2276,15 +2396,18 @@ sweep231:
 	JEQ     sweep233
 
 sweep234:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Y2
-	VPMAXUW Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*2), Y2
-	VPMAXUW Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep234
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Y2
+	VPMAXUW    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*2), Y2
+	VPMAXUW    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep234
 
 sweep233:
 	VMOVUPS Y0, (DX)(BX*2)
@@ -2305,6 +2428,8 @@ sweep232:
 sweep238:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*2), Y1
 	VPMAXUW Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -2332,6 +2457,8 @@ sweep236:
 sweep240:
 	MOVQ   (R8), R9
 	ADDQ   CX, R9
+	MOVQ   104(AX), R10
+	ADDQ   R9, R10
 	LEAQ   (R9)(BX*2), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
@@ -2360,24 +2487,24 @@ lane8:
 	JNE        lane8
 
 sweep230:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep229
 	VZEROUPPER
 	RET
 
 // func maxUint32AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint32AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep241:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep243:
@@ -2391,15 +2518,18 @@ sweep243:
 	JEQ     sweep245
 
 sweep246:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Y2
-	VPMAXUD Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*4), Y2
-	VPMAXUD Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep246
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Y2
+	VPMAXUD    Y0, Y2, Y0
+	VMOVUPS    32(R9)(BX*4), Y2
+	VPMAXUD    Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep246
 
 sweep245:
 	VMOVUPS Y0, (DX)(BX*4)
@@ -2420,6 +2550,8 @@ sweep244:
 sweep250:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
+	MOVQ    104(AX), R10
+	ADDQ    R9, R10
 	VMOVUPS (R9)(BX*4), Y1
 	VPMAXUD Y0, Y1, Y0
 	ADDQ    $0x10, R8
@@ -2446,6 +2578,8 @@ sweep248:
 sweep252:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VPMAXUD    Y1, Y2, Y1
 	ADDQ       $0x10, DI
@@ -2456,24 +2590,24 @@ sweep251:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep242:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep241
 	VZEROUPPER
 	RET
 
 // func maxUint64AVX2(args *runArgs)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep253:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep255:
@@ -2487,27 +2621,30 @@ sweep255:
 	JEQ     sweep257
 
 sweep258:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	VMOVUPS   (R9)(BX*8), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y2, Y4
-	VXORPD    Y3, Y0, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VBLENDVPD Y3, Y2, Y0, Y0
-	VMOVUPS   Y0, Y0
-	VMOVUPS   32(R9)(BX*8), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y2, Y4
-	VXORPD    Y3, Y1, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
-	ADDQ      $0x10, R8
-	DECQ      DI
-	JNE       sweep258
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y0, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVUPS    Y0, Y0
+	VMOVUPS    32(R9)(BX*8), Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y1, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep258
 
 sweep257:
 	VMOVUPS Y0, (DX)(BX*8)
@@ -2528,6 +2665,8 @@ sweep256:
 sweep262:
 	MOVQ      (R8), R9
 	ADDQ      CX, R9
+	MOVQ      104(AX), R10
+	ADDQ      R9, R10
 	VMOVUPS   (R9)(BX*8), Y1
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD    Y2, Y1, Y3
@@ -2560,6 +2699,8 @@ sweep260:
 sweep264:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
 	VXORPD     Y3, Y2, Y4
@@ -2576,24 +2717,24 @@ sweep263:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
 sweep254:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep253
 	VZEROUPPER
 	RET
 
 // func maxFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep265:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep267:
@@ -2609,19 +2750,25 @@ sweep267:
 	JEQ          sweep269
 
 sweep270:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z4
-	VMAXPS  Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*4), Z4
-	VMAXPS  Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*4), Z4
-	VMAXPS  Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*4), Z4
-	VMAXPS  Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep270
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z4
+	VMAXPS     Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*4), Z4
+	VMAXPS     Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*4), Z4
+	VMAXPS     Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*4), Z4
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep270
 
 sweep269:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -2643,15 +2790,19 @@ sweep268:
 	JEQ          sweep273
 
 sweep274:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z2
-	VMAXPS  Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*4), Z2
-	VMAXPS  Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep274
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z2
+	VMAXPS     Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*4), Z2
+	VMAXPS     Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep274
 
 sweep273:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -2669,13 +2820,16 @@ sweep272:
 	JEQ          sweep277
 
 sweep278:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z1
-	VMAXPS  Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep278
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z1
+	VMAXPS     Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep278
 
 sweep277:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -2697,6 +2851,8 @@ sweep276:
 sweep280:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -2707,8 +2863,8 @@ sweep279:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
 sweep266:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep265
 	VZEROUPPER
@@ -2723,11 +2879,11 @@ TEXT ·dilateFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep281:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep283:
@@ -2865,24 +3021,24 @@ sweep295:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
 sweep282:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep281
 	VZEROUPPER
 	RET
 
 // func meanFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·meanFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep297:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep299:
@@ -2898,22 +3054,28 @@ sweep299:
 	JEQ          sweep301
 
 sweep302:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z4
-	VADDPS  Z4, Z0, Z0
-	VMOVUPS 64(R9)(BX*4), Z4
-	VADDPS  Z4, Z1, Z1
-	VMOVUPS 128(R9)(BX*4), Z4
-	VADDPS  Z4, Z2, Z2
-	VMOVUPS 192(R9)(BX*4), Z4
-	VADDPS  Z4, Z3, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep302
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z4
+	VADDPS     Z4, Z0, Z0
+	VMOVUPS    64(R9)(BX*4), Z4
+	VADDPS     Z4, Z1, Z1
+	VMOVUPS    128(R9)(BX*4), Z4
+	VADDPS     Z4, Z2, Z2
+	VMOVUPS    192(R9)(BX*4), Z4
+	VADDPS     Z4, Z3, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep302
 
 sweep301:
-	VBROADCASTSS 56(AX), Z4
+	VBROADCASTSS 64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VDIVPS       Z4, Z0, Z0
 	VMOVUPS      Z0, (DX)(BX*4)
@@ -2938,18 +3100,22 @@ sweep300:
 	JEQ          sweep305
 
 sweep306:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z2
-	VADDPS  Z2, Z0, Z0
-	VMOVUPS 64(R9)(BX*4), Z2
-	VADDPS  Z2, Z1, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep306
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z2
+	VADDPS     Z2, Z0, Z0
+	VMOVUPS    64(R9)(BX*4), Z2
+	VADDPS     Z2, Z1, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep306
 
 sweep305:
-	VBROADCASTSS 56(AX), Z2
+	VBROADCASTSS 64(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VDIVPS       Z2, Z0, Z0
 	VMOVUPS      Z0, (DX)(BX*4)
@@ -2968,16 +3134,19 @@ sweep304:
 	JEQ          sweep309
 
 sweep310:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z1
-	VADDPS  Z1, Z0, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep310
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z1
+	VADDPS     Z1, Z0, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep310
 
 sweep309:
-	VBROADCASTSS 56(AX), Z1
+	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (DX)(BX*4)
@@ -2999,6 +3168,8 @@ sweep308:
 sweep312:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	ADDQ      $0x10, DI
@@ -3006,14 +3177,14 @@ sweep312:
 	JNE       sweep312
 
 sweep311:
-	VBROADCASTSS 56(AX), Z1
+	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (DX)(BX*4)
 
 sweep298:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep297
 	VZEROUPPER
@@ -3023,16 +3194,16 @@ DATA word00000000<>+0(SB)/4, $0x00000000
 GLOBL word00000000<>(SB), RODATA|NOPTR, $4
 
 // func spreadFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·spreadFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep313:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep315:
@@ -3042,7 +3213,7 @@ sweep315:
 	VMOVUPS      64(DX)(BX*4), Z1
 	VMOVUPS      128(DX)(BX*4), Z2
 	VMOVUPS      192(DX)(BX*4), Z3
-	VBROADCASTSS 56(AX), Z4
+	VBROADCASTSS 64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VDIVPS       Z4, Z0, Z0
 	VDIVPS       Z4, Z1, Z1
@@ -3054,23 +3225,29 @@ sweep315:
 	JEQ          sweep317
 
 sweep318:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z4
-	VADDPS  Z4, Z0, Z4
-	VMOVUPS Z4, (R9)(BX*4)
-	VMOVUPS 64(R9)(BX*4), Z4
-	VADDPS  Z4, Z1, Z4
-	VMOVUPS Z4, 64(R9)(BX*4)
-	VMOVUPS 128(R9)(BX*4), Z4
-	VADDPS  Z4, Z2, Z4
-	VMOVUPS Z4, 128(R9)(BX*4)
-	VMOVUPS 192(R9)(BX*4), Z4
-	VADDPS  Z4, Z3, Z4
-	VMOVUPS Z4, 192(R9)(BX*4)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep318
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z4
+	VADDPS     Z4, Z0, Z4
+	VMOVUPS    Z4, (R9)(BX*4)
+	VMOVUPS    64(R9)(BX*4), Z4
+	VADDPS     Z4, Z1, Z4
+	VMOVUPS    Z4, 64(R9)(BX*4)
+	VMOVUPS    128(R9)(BX*4), Z4
+	VADDPS     Z4, Z2, Z4
+	VMOVUPS    Z4, 128(R9)(BX*4)
+	VMOVUPS    192(R9)(BX*4), Z4
+	VADDPS     Z4, Z3, Z4
+	VMOVUPS    Z4, 192(R9)(BX*4)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep318
 
 sweep317:
 	LEAQ 64(BX), BX
@@ -3082,7 +3259,7 @@ sweep316:
 	JLE          sweep320
 	VMOVUPS      (DX)(BX*4), Z0
 	VMOVUPS      64(DX)(BX*4), Z1
-	VBROADCASTSS 56(AX), Z2
+	VBROADCASTSS 64(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VDIVPS       Z2, Z0, Z0
 	VDIVPS       Z2, Z1, Z1
@@ -3092,17 +3269,21 @@ sweep316:
 	JEQ          sweep321
 
 sweep322:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z2
-	VADDPS  Z2, Z0, Z2
-	VMOVUPS Z2, (R9)(BX*4)
-	VMOVUPS 64(R9)(BX*4), Z2
-	VADDPS  Z2, Z1, Z2
-	VMOVUPS Z2, 64(R9)(BX*4)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep322
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z2
+	VADDPS     Z2, Z0, Z2
+	VMOVUPS    Z2, (R9)(BX*4)
+	VMOVUPS    64(R9)(BX*4), Z2
+	VADDPS     Z2, Z1, Z2
+	VMOVUPS    Z2, 64(R9)(BX*4)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep322
 
 sweep321:
 	LEAQ 32(BX), BX
@@ -3112,7 +3293,7 @@ sweep320:
 	CMPQ         SI, $0x0f
 	JLE          sweep324
 	VMOVUPS      (DX)(BX*4), Z0
-	VBROADCASTSS 56(AX), Z1
+	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	MOVQ         56(AX), DI
@@ -3121,14 +3302,17 @@ sweep320:
 	JEQ          sweep325
 
 sweep326:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z1
-	VADDPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)(BX*4)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep326
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z1
+	VADDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (R9)(BX*4)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep326
 
 sweep325:
 	LEAQ 16(BX), BX
@@ -3141,7 +3325,7 @@ sweep324:
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
 	VMOVUPS.Z    (DX)(BX*4), K1, Z0
-	VBROADCASTSS 56(AX), Z1
+	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	MOVQ         56(AX), SI
@@ -3152,6 +3336,8 @@ sweep324:
 sweep328:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VADDPS    Z1, Z0, Z1
 	VMOVUPS   Z1, K1, (R8)(BX*4)
@@ -3161,25 +3347,25 @@ sweep328:
 
 sweep327:
 sweep314:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep313
 	VZEROUPPER
 	RET
 
 // func routeFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·routeFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 24(AX), BX
-	MOVQ 64(AX), SI
+	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
 sweep329:
-	MOVQ 88(AX), DI
+	MOVQ 96(AX), DI
 	XORQ SI, SI
 
 sweep331:
@@ -3195,82 +3381,90 @@ sweep331:
 	JEQ     sweep333
 
 sweep334:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*4), Z4
-	VMAXPS  Z0, Z4, Z0
-	VMOVUPS 64(R10)(SI*4), Z4
-	VMAXPS  Z1, Z4, Z1
-	VMOVUPS 128(R10)(SI*4), Z4
-	VMAXPS  Z2, Z4, Z2
-	VMOVUPS 192(R10)(SI*4), Z4
-	VMAXPS  Z3, Z4, Z3
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep334
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*4)
+	PREFETCHT0 64(R11)(SI*4)
+	PREFETCHT0 128(R11)(SI*4)
+	PREFETCHT0 192(R11)(SI*4)
+	VMOVUPS    (R10)(SI*4), Z4
+	VMAXPS     Z0, Z4, Z0
+	VMOVUPS    64(R10)(SI*4), Z4
+	VMAXPS     Z1, Z4, Z1
+	VMOVUPS    128(R10)(SI*4), Z4
+	VMAXPS     Z2, Z4, Z2
+	VMOVUPS    192(R10)(SI*4), Z4
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep334
 
 sweep333:
-	VMOVUPS (BX)(SI*4), Z4
-	VMOVUPS 64(BX)(SI*4), Z5
-	VMOVUPS 128(BX)(SI*4), Z6
-	VMOVUPS 192(BX)(SI*4), Z7
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep335
-
-sweep336:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*4), Z8
-	VCMPPS   $0x00, Z8, Z0, K1
-	VPMOVM2D K1, Z8
+	VMOVUPS  (BX)(SI*4), Z4
+	VMOVUPS  64(BX)(SI*4), Z5
+	VMOVUPS  128(BX)(SI*4), Z6
+	VMOVUPS  192(BX)(SI*4), Z7
 	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z9
-	VORPS    Z9, Z8, Z8
-	VANDPS   Z4, Z8, Z8
-	VXORPS   Z8, Z4, Z4
-	VMOVUPS  (R11)(SI*4), Z9
-	VADDPS   Z9, Z8, Z8
-	VMOVUPS  Z8, (R11)(SI*4)
-	VMOVUPS  64(R10)(SI*4), Z8
-	VCMPPS   $0x00, Z8, Z1, K1
 	VPMOVM2D K1, Z8
 	VCMPPS   $0x03, Z1, Z1, K1
 	VPMOVM2D K1, Z9
-	VORPS    Z9, Z8, Z8
-	VANDPS   Z5, Z8, Z8
-	VXORPS   Z8, Z5, Z5
-	VMOVUPS  64(R11)(SI*4), Z9
-	VADDPS   Z9, Z8, Z8
-	VMOVUPS  Z8, 64(R11)(SI*4)
-	VMOVUPS  128(R10)(SI*4), Z8
-	VCMPPS   $0x00, Z8, Z2, K1
-	VPMOVM2D K1, Z8
 	VCMPPS   $0x03, Z2, Z2, K1
-	VPMOVM2D K1, Z9
-	VORPS    Z9, Z8, Z8
-	VANDPS   Z6, Z8, Z8
-	VXORPS   Z8, Z6, Z6
-	VMOVUPS  128(R11)(SI*4), Z9
-	VADDPS   Z9, Z8, Z8
-	VMOVUPS  Z8, 128(R11)(SI*4)
-	VMOVUPS  192(R10)(SI*4), Z8
-	VCMPPS   $0x00, Z8, Z3, K1
-	VPMOVM2D K1, Z8
+	VPMOVM2D K1, Z10
 	VCMPPS   $0x03, Z3, Z3, K1
-	VPMOVM2D K1, Z9
-	VORPS    Z9, Z8, Z8
-	VANDPS   Z7, Z8, Z8
-	VXORPS   Z8, Z7, Z7
-	VMOVUPS  192(R11)(SI*4), Z9
-	VADDPS   Z9, Z8, Z8
-	VMOVUPS  Z8, 192(R11)(SI*4)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep336
+	VPMOVM2D K1, Z11
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep335
+
+sweep336:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*4)
+	PREFETCHT0 64(R12)(SI*4)
+	PREFETCHT0 128(R12)(SI*4)
+	PREFETCHT0 192(R12)(SI*4)
+	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D   K1, Z12
+	VORPS      Z8, Z12, Z12
+	VANDPS     Z4, Z12, Z12
+	VXORPS     Z12, Z4, Z4
+	VMOVUPS    (R11)(SI*4), Z13
+	VADDPS     Z13, Z12, Z12
+	VMOVUPS    Z12, (R11)(SI*4)
+	VCMPPS     $0x00, 64(R10)(SI*4), Z1, K1
+	VPMOVM2D   K1, Z12
+	VORPS      Z9, Z12, Z12
+	VANDPS     Z5, Z12, Z12
+	VXORPS     Z12, Z5, Z5
+	VMOVUPS    64(R11)(SI*4), Z13
+	VADDPS     Z13, Z12, Z12
+	VMOVUPS    Z12, 64(R11)(SI*4)
+	VCMPPS     $0x00, 128(R10)(SI*4), Z2, K1
+	VPMOVM2D   K1, Z12
+	VORPS      Z10, Z12, Z12
+	VANDPS     Z6, Z12, Z12
+	VXORPS     Z12, Z6, Z6
+	VMOVUPS    128(R11)(SI*4), Z13
+	VADDPS     Z13, Z12, Z12
+	VMOVUPS    Z12, 128(R11)(SI*4)
+	VCMPPS     $0x00, 192(R10)(SI*4), Z3, K1
+	VPMOVM2D   K1, Z12
+	VORPS      Z11, Z12, Z12
+	VANDPS     Z7, Z12, Z12
+	VXORPS     Z12, Z7, Z7
+	VMOVUPS    192(R11)(SI*4), Z13
+	VADDPS     Z13, Z12, Z12
+	VMOVUPS    Z12, 192(R11)(SI*4)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep336
 
 sweep335:
 	LEAQ 64(SI), SI
@@ -3288,54 +3482,60 @@ sweep332:
 	JEQ     sweep339
 
 sweep340:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*4), Z2
-	VMAXPS  Z0, Z2, Z0
-	VMOVUPS 64(R10)(SI*4), Z2
-	VMAXPS  Z1, Z2, Z1
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep340
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*4)
+	PREFETCHT0 64(R11)(SI*4)
+	VMOVUPS    (R10)(SI*4), Z2
+	VMAXPS     Z0, Z2, Z0
+	VMOVUPS    64(R10)(SI*4), Z2
+	VMAXPS     Z1, Z2, Z1
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep340
 
 sweep339:
-	VMOVUPS (BX)(SI*4), Z2
-	VMOVUPS 64(BX)(SI*4), Z3
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep341
-
-sweep342:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*4), Z4
-	VCMPPS   $0x00, Z4, Z0, K1
-	VPMOVM2D K1, Z4
+	VMOVUPS  (BX)(SI*4), Z2
+	VMOVUPS  64(BX)(SI*4), Z3
 	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z5
-	VORPS    Z5, Z4, Z4
-	VANDPS   Z2, Z4, Z4
-	VXORPS   Z4, Z2, Z2
-	VMOVUPS  (R11)(SI*4), Z5
-	VADDPS   Z5, Z4, Z4
-	VMOVUPS  Z4, (R11)(SI*4)
-	VMOVUPS  64(R10)(SI*4), Z4
-	VCMPPS   $0x00, Z4, Z1, K1
 	VPMOVM2D K1, Z4
 	VCMPPS   $0x03, Z1, Z1, K1
 	VPMOVM2D K1, Z5
-	VORPS    Z5, Z4, Z4
-	VANDPS   Z3, Z4, Z4
-	VXORPS   Z4, Z3, Z3
-	VMOVUPS  64(R11)(SI*4), Z5
-	VADDPS   Z5, Z4, Z4
-	VMOVUPS  Z4, 64(R11)(SI*4)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep342
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep341
+
+sweep342:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*4)
+	PREFETCHT0 64(R12)(SI*4)
+	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D   K1, Z6
+	VORPS      Z4, Z6, Z6
+	VANDPS     Z2, Z6, Z6
+	VXORPS     Z6, Z2, Z2
+	VMOVUPS    (R11)(SI*4), Z7
+	VADDPS     Z7, Z6, Z6
+	VMOVUPS    Z6, (R11)(SI*4)
+	VCMPPS     $0x00, 64(R10)(SI*4), Z1, K1
+	VPMOVM2D   K1, Z6
+	VORPS      Z5, Z6, Z6
+	VANDPS     Z3, Z6, Z6
+	VXORPS     Z6, Z3, Z3
+	VMOVUPS    64(R11)(SI*4), Z7
+	VADDPS     Z7, Z6, Z6
+	VMOVUPS    Z6, 64(R11)(SI*4)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep342
 
 sweep341:
 	LEAQ 32(SI), SI
@@ -3351,40 +3551,45 @@ sweep338:
 	JEQ     sweep345
 
 sweep346:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*4), Z1
-	VMAXPS  Z0, Z1, Z0
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep346
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*4)
+	VMOVUPS    (R10)(SI*4), Z1
+	VMAXPS     Z0, Z1, Z0
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep346
 
 sweep345:
-	VMOVUPS (BX)(SI*4), Z1
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep347
+	VMOVUPS  (BX)(SI*4), Z1
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z2
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep347
 
 sweep348:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*4), Z2
-	VCMPPS   $0x00, Z2, Z0, K1
-	VPMOVM2D K1, Z2
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z3
-	VORPS    Z3, Z2, Z2
-	VANDPS   Z1, Z2, Z2
-	VXORPS   Z2, Z1, Z1
-	VMOVUPS  (R11)(SI*4), Z3
-	VADDPS   Z3, Z2, Z2
-	VMOVUPS  Z2, (R11)(SI*4)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep348
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*4)
+	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D   K1, Z3
+	VORPS      Z2, Z3, Z3
+	VANDPS     Z1, Z3, Z3
+	VXORPS     Z3, Z1, Z1
+	VMOVUPS    (R11)(SI*4), Z4
+	VADDPS     Z4, Z3, Z3
+	VMOVUPS    Z3, (R11)(SI*4)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep348
 
 sweep347:
 	LEAQ 16(SI), SI
@@ -3405,6 +3610,8 @@ sweep344:
 sweep350:
 	MOVQ      (R8), R9
 	ADDQ      CX, R9
+	MOVQ      104(AX), R10
+	ADDQ      R9, R10
 	VMOVUPS.Z (R9)(SI*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, R8
@@ -3413,6 +3620,8 @@ sweep350:
 
 sweep349:
 	VMOVUPS.Z (BX)(SI*4), K1, Z1
+	VCMPPS    $0x03, Z0, Z0, K2
+	VPMOVM2D  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
@@ -3423,44 +3632,44 @@ sweep352:
 	ADDQ      CX, R9
 	MOVQ      (R8), R10
 	ADDQ      DX, R10
-	VMOVUPS.Z (R9)(SI*4), K1, Z2
-	VCMPPS    $0x00, Z2, Z0, K2
-	VPMOVM2D  K2, Z2
-	VCMPPS    $0x03, Z0, Z0, K2
+	MOVQ      104(AX), R11
+	ADDQ      R10, R11
+	VMOVUPS.Z (R9)(SI*4), K1, Z3
+	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
-	VORPS     Z3, Z2, Z2
-	VANDPS    Z1, Z2, Z2
-	VXORPS    Z2, Z1, Z1
-	VMOVUPS.Z (R10)(SI*4), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMOVUPS   Z2, K1, (R10)(SI*4)
+	VORPS     Z2, Z3, Z3
+	VANDPS    Z1, Z3, Z3
+	VXORPS    Z3, Z1, Z1
+	VMOVUPS.Z (R10)(SI*4), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (R10)(SI*4)
 	ADDQ      $0x10, R8
 	DECQ      DI
 	JNE       sweep352
 
 sweep351:
 sweep330:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
 	DECQ (SP)
 	JNE  sweep329
 	VZEROUPPER
 	RET
 
 // func routeNearFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·routeNearFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 16(AX), BX
 	MOVQ 24(AX), SI
-	MOVQ 64(AX), DI
+	MOVQ 72(AX), DI
 	MOVQ DI, (SP)
 
 sweep353:
-	MOVQ 88(AX), R8
+	MOVQ 96(AX), R8
 	XORQ DI, DI
 
 sweep355:
@@ -3482,8 +3691,20 @@ sweep355:
 sweep358:
 	MOVQ        (R10), R11
 	ADDQ        CX, R11
+	MOVQ        104(AX), R12
+	ADDQ        R11, R12
+	PREFETCHT0  (R12)(DI*4)
+	PREFETCHT0  64(R12)(DI*4)
+	PREFETCHT0  128(R12)(DI*4)
+	PREFETCHT0  192(R12)(DI*4)
 	MOVQ        (R10), R12
 	ADDQ        DX, R12
+	MOVQ        104(AX), R13
+	ADDQ        R12, R13
+	PREFETCHT0  (R13)(DI*4)
+	PREFETCHT0  64(R13)(DI*4)
+	PREFETCHT0  128(R13)(DI*4)
+	PREFETCHT0  192(R13)(DI*4)
 	VMOVUPS     (R11)(DI*4), Z8
 	VSUBPS      Z0, Z8, Z8
 	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
@@ -3548,8 +3769,16 @@ sweep356:
 sweep362:
 	MOVQ        (R10), R11
 	ADDQ        CX, R11
+	MOVQ        104(AX), R12
+	ADDQ        R11, R12
+	PREFETCHT0  (R12)(DI*4)
+	PREFETCHT0  64(R12)(DI*4)
 	MOVQ        (R10), R12
 	ADDQ        DX, R12
+	MOVQ        104(AX), R13
+	ADDQ        R12, R13
+	PREFETCHT0  (R13)(DI*4)
+	PREFETCHT0  64(R13)(DI*4)
 	VMOVUPS     (R11)(DI*4), Z4
 	VSUBPS      Z0, Z4, Z4
 	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
@@ -3591,8 +3820,14 @@ sweep360:
 sweep366:
 	MOVQ        (R10), R11
 	ADDQ        CX, R11
+	MOVQ        104(AX), R12
+	ADDQ        R11, R12
+	PREFETCHT0  (R12)(DI*4)
 	MOVQ        (R10), R12
 	ADDQ        DX, R12
+	MOVQ        104(AX), R13
+	ADDQ        R12, R13
+	PREFETCHT0  (R13)(DI*4)
 	VMOVUPS     (R11)(DI*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
@@ -3627,8 +3862,12 @@ sweep364:
 sweep368:
 	MOVQ        (R9), R10
 	ADDQ        CX, R10
+	MOVQ        104(AX), R11
+	ADDQ        R10, R11
 	MOVQ        (R9), R11
 	ADDQ        DX, R11
+	MOVQ        104(AX), R12
+	ADDQ        R11, R12
 	VMOVUPS.Z   (R10)(DI*4), K1, Z2
 	VSUBPS      Z0, Z2, Z2
 	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
@@ -3645,10 +3884,10 @@ sweep368:
 
 sweep367:
 sweep354:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
-	ADDQ 80(AX), SI
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	ADDQ 88(AX), SI
 	DECQ (SP)
 	JNE  sweep353
 	VZEROUPPER
@@ -3661,16 +3900,16 @@ DATA word3727c5ac<>+0(SB)/4, $0x3727c5ac
 GLOBL word3727c5ac<>(SB), RODATA|NOPTR, $4
 
 // func argmaxFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·argmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep369:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep371:
@@ -3693,6 +3932,12 @@ sweep371:
 sweep374:
 	MOVQ        (R8), R9
 	ADDQ        CX, R9
+	MOVQ        104(AX), R10
+	ADDQ        R9, R10
+	PREFETCHT0  (R10)(BX*4)
+	PREFETCHT0  64(R10)(BX*4)
+	PREFETCHT0  128(R10)(BX*4)
+	PREFETCHT0  192(R10)(BX*4)
 	VMOVUPS     (R9)(BX*4), Z9
 	VCMPPS      $0x1e, Z0, Z9, K1
 	VPMOVM2D    K1, Z10
@@ -3756,6 +4001,10 @@ sweep372:
 sweep378:
 	MOVQ        (R8), R9
 	ADDQ        CX, R9
+	MOVQ        104(AX), R10
+	ADDQ        R9, R10
+	PREFETCHT0  (R10)(BX*4)
+	PREFETCHT0  64(R10)(BX*4)
 	VMOVUPS     (R9)(BX*4), Z5
 	VCMPPS      $0x1e, Z0, Z5, K1
 	VPMOVM2D    K1, Z6
@@ -3798,6 +4047,9 @@ sweep376:
 sweep382:
 	MOVQ        (R8), R9
 	ADDQ        CX, R9
+	MOVQ        104(AX), R10
+	ADDQ        R9, R10
+	PREFETCHT0  (R10)(BX*4)
 	VMOVUPS     (R9)(BX*4), Z3
 	VCMPPS      $0x1e, Z0, Z3, K1
 	VPMOVM2D    K1, Z4
@@ -3834,6 +4086,8 @@ sweep380:
 sweep384:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
+	MOVQ        104(AX), R9
+	ADDQ        R8, R9
 	VMOVUPS.Z   (R8)(BX*4), K1, Z3
 	VCMPPS      $0x1e, Z0, Z3, K2
 	VPMOVM2D    K2, Z4
@@ -3852,8 +4106,8 @@ sweep383:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
 sweep370:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep369
 	VZEROUPPER
@@ -3867,11 +4121,11 @@ GLOBL word00000001<>(SB), RODATA|NOPTR, $4
 TEXT ·dilateArgmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
-	MOVQ 64(AX), DX
+	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
 sweep385:
-	MOVQ 88(AX), BX
+	MOVQ 96(AX), BX
 	XORQ DX, DX
 
 sweep387:
@@ -4069,23 +4323,23 @@ sweep399:
 	VMOVUPS Z1, K1, (BX)(DX*4)
 
 sweep386:
-	ADDQ 72(AX), CX
+	ADDQ 80(AX), CX
 	DECQ (SP)
 	JNE  sweep385
 	VZEROUPPER
 	RET
 
 // func maxFloat64AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep401:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep403:
@@ -4101,19 +4355,25 @@ sweep403:
 	JEQ          sweep405
 
 sweep406:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z4
-	VMAXPD  Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*8), Z4
-	VMAXPD  Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*8), Z4
-	VMAXPD  Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*8), Z4
-	VMAXPD  Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep406
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z4
+	VMAXPD     Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*8), Z4
+	VMAXPD     Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*8), Z4
+	VMAXPD     Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*8), Z4
+	VMAXPD     Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep406
 
 sweep405:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -4135,15 +4395,19 @@ sweep404:
 	JEQ          sweep409
 
 sweep410:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z2
-	VMAXPD  Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*8), Z2
-	VMAXPD  Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep410
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z2
+	VMAXPD     Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*8), Z2
+	VMAXPD     Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep410
 
 sweep409:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -4161,13 +4425,16 @@ sweep408:
 	JEQ          sweep413
 
 sweep414:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z1
-	VMAXPD  Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep414
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z1
+	VMAXPD     Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep414
 
 sweep413:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -4189,6 +4456,8 @@ sweep412:
 sweep416:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -4199,8 +4468,8 @@ sweep415:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
 sweep402:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep401
 	VZEROUPPER
@@ -4215,11 +4484,11 @@ TEXT ·dilateFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep417:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep419:
@@ -4357,24 +4626,24 @@ sweep431:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
 sweep418:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep417
 	VZEROUPPER
 	RET
 
 // func meanFloat64AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·meanFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep433:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep435:
@@ -4390,22 +4659,28 @@ sweep435:
 	JEQ          sweep437
 
 sweep438:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z4
-	VADDPD  Z4, Z0, Z0
-	VMOVUPS 64(R9)(BX*8), Z4
-	VADDPD  Z4, Z1, Z1
-	VMOVUPS 128(R9)(BX*8), Z4
-	VADDPD  Z4, Z2, Z2
-	VMOVUPS 192(R9)(BX*8), Z4
-	VADDPD  Z4, Z3, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep438
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z4
+	VADDPD     Z4, Z0, Z0
+	VMOVUPS    64(R9)(BX*8), Z4
+	VADDPD     Z4, Z1, Z1
+	VMOVUPS    128(R9)(BX*8), Z4
+	VADDPD     Z4, Z2, Z2
+	VMOVUPS    192(R9)(BX*8), Z4
+	VADDPD     Z4, Z3, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep438
 
 sweep437:
-	VBROADCASTSD 56(AX), Z4
+	VBROADCASTSD 64(AX), Z4
 	VCVTQQ2PD    Z4, Z4
 	VMOVUPS      Z4, Z4
 	VDIVPD       Z4, Z0, Z0
@@ -4431,18 +4706,22 @@ sweep436:
 	JEQ          sweep441
 
 sweep442:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z2
-	VADDPD  Z2, Z0, Z0
-	VMOVUPS 64(R9)(BX*8), Z2
-	VADDPD  Z2, Z1, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep442
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z2
+	VADDPD     Z2, Z0, Z0
+	VMOVUPS    64(R9)(BX*8), Z2
+	VADDPD     Z2, Z1, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep442
 
 sweep441:
-	VBROADCASTSD 56(AX), Z2
+	VBROADCASTSD 64(AX), Z2
 	VCVTQQ2PD    Z2, Z2
 	VMOVUPS      Z2, Z2
 	VDIVPD       Z2, Z0, Z0
@@ -4462,16 +4741,19 @@ sweep440:
 	JEQ          sweep445
 
 sweep446:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z1
-	VADDPD  Z1, Z0, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep446
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z1
+	VADDPD     Z1, Z0, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep446
 
 sweep445:
-	VBROADCASTSD 56(AX), Z1
+	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
 	VDIVPD       Z1, Z0, Z0
@@ -4494,6 +4776,8 @@ sweep444:
 sweep448:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	ADDQ      $0x10, DI
@@ -4501,15 +4785,15 @@ sweep448:
 	JNE       sweep448
 
 sweep447:
-	VBROADCASTSD 56(AX), Z1
+	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
 	VDIVPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (DX)(BX*8)
 
 sweep434:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep433
 	VZEROUPPER
@@ -4519,16 +4803,16 @@ DATA word0000000000000000<>+0(SB)/8, $0x0000000000000000
 GLOBL word0000000000000000<>(SB), RODATA|NOPTR, $8
 
 // func spreadFloat64AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·spreadFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep449:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep451:
@@ -4538,7 +4822,7 @@ sweep451:
 	VMOVUPS      64(DX)(BX*8), Z1
 	VMOVUPS      128(DX)(BX*8), Z2
 	VMOVUPS      192(DX)(BX*8), Z3
-	VBROADCASTSD 56(AX), Z4
+	VBROADCASTSD 64(AX), Z4
 	VCVTQQ2PD    Z4, Z4
 	VMOVUPS      Z4, Z4
 	VDIVPD       Z4, Z0, Z0
@@ -4551,23 +4835,29 @@ sweep451:
 	JEQ          sweep453
 
 sweep454:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z4
-	VADDPD  Z4, Z0, Z4
-	VMOVUPS Z4, (R9)(BX*8)
-	VMOVUPS 64(R9)(BX*8), Z4
-	VADDPD  Z4, Z1, Z4
-	VMOVUPS Z4, 64(R9)(BX*8)
-	VMOVUPS 128(R9)(BX*8), Z4
-	VADDPD  Z4, Z2, Z4
-	VMOVUPS Z4, 128(R9)(BX*8)
-	VMOVUPS 192(R9)(BX*8), Z4
-	VADDPD  Z4, Z3, Z4
-	VMOVUPS Z4, 192(R9)(BX*8)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep454
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z4
+	VADDPD     Z4, Z0, Z4
+	VMOVUPS    Z4, (R9)(BX*8)
+	VMOVUPS    64(R9)(BX*8), Z4
+	VADDPD     Z4, Z1, Z4
+	VMOVUPS    Z4, 64(R9)(BX*8)
+	VMOVUPS    128(R9)(BX*8), Z4
+	VADDPD     Z4, Z2, Z4
+	VMOVUPS    Z4, 128(R9)(BX*8)
+	VMOVUPS    192(R9)(BX*8), Z4
+	VADDPD     Z4, Z3, Z4
+	VMOVUPS    Z4, 192(R9)(BX*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep454
 
 sweep453:
 	LEAQ 32(BX), BX
@@ -4579,7 +4869,7 @@ sweep452:
 	JLE          sweep456
 	VMOVUPS      (DX)(BX*8), Z0
 	VMOVUPS      64(DX)(BX*8), Z1
-	VBROADCASTSD 56(AX), Z2
+	VBROADCASTSD 64(AX), Z2
 	VCVTQQ2PD    Z2, Z2
 	VMOVUPS      Z2, Z2
 	VDIVPD       Z2, Z0, Z0
@@ -4590,17 +4880,21 @@ sweep452:
 	JEQ          sweep457
 
 sweep458:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z2
-	VADDPD  Z2, Z0, Z2
-	VMOVUPS Z2, (R9)(BX*8)
-	VMOVUPS 64(R9)(BX*8), Z2
-	VADDPD  Z2, Z1, Z2
-	VMOVUPS Z2, 64(R9)(BX*8)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep458
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z2
+	VADDPD     Z2, Z0, Z2
+	VMOVUPS    Z2, (R9)(BX*8)
+	VMOVUPS    64(R9)(BX*8), Z2
+	VADDPD     Z2, Z1, Z2
+	VMOVUPS    Z2, 64(R9)(BX*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep458
 
 sweep457:
 	LEAQ 16(BX), BX
@@ -4610,7 +4904,7 @@ sweep456:
 	CMPQ         SI, $0x07
 	JLE          sweep460
 	VMOVUPS      (DX)(BX*8), Z0
-	VBROADCASTSD 56(AX), Z1
+	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
 	VDIVPD       Z1, Z0, Z0
@@ -4620,14 +4914,17 @@ sweep456:
 	JEQ          sweep461
 
 sweep462:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z1
-	VADDPD  Z1, Z0, Z1
-	VMOVUPS Z1, (R9)(BX*8)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep462
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z1
+	VADDPD     Z1, Z0, Z1
+	VMOVUPS    Z1, (R9)(BX*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep462
 
 sweep461:
 	LEAQ 8(BX), BX
@@ -4640,7 +4937,7 @@ sweep460:
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
 	VMOVUPD.Z    (DX)(BX*8), K1, Z0
-	VBROADCASTSD 56(AX), Z1
+	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
 	VDIVPD       Z1, Z0, Z0
@@ -4652,6 +4949,8 @@ sweep460:
 sweep464:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VADDPD    Z1, Z0, Z1
 	VMOVUPD   Z1, K1, (R8)(BX*8)
@@ -4661,25 +4960,25 @@ sweep464:
 
 sweep463:
 sweep450:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep449
 	VZEROUPPER
 	RET
 
 // func routeFloat64AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·routeFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 24(AX), BX
-	MOVQ 64(AX), SI
+	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
 sweep465:
-	MOVQ 88(AX), DI
+	MOVQ 96(AX), DI
 	XORQ SI, SI
 
 sweep467:
@@ -4695,82 +4994,90 @@ sweep467:
 	JEQ     sweep469
 
 sweep470:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*8), Z4
-	VMAXPD  Z0, Z4, Z0
-	VMOVUPS 64(R10)(SI*8), Z4
-	VMAXPD  Z1, Z4, Z1
-	VMOVUPS 128(R10)(SI*8), Z4
-	VMAXPD  Z2, Z4, Z2
-	VMOVUPS 192(R10)(SI*8), Z4
-	VMAXPD  Z3, Z4, Z3
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep470
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+	PREFETCHT0 128(R11)(SI*8)
+	PREFETCHT0 192(R11)(SI*8)
+	VMOVUPS    (R10)(SI*8), Z4
+	VMAXPD     Z0, Z4, Z0
+	VMOVUPS    64(R10)(SI*8), Z4
+	VMAXPD     Z1, Z4, Z1
+	VMOVUPS    128(R10)(SI*8), Z4
+	VMAXPD     Z2, Z4, Z2
+	VMOVUPS    192(R10)(SI*8), Z4
+	VMAXPD     Z3, Z4, Z3
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep470
 
 sweep469:
-	VMOVUPS (BX)(SI*8), Z4
-	VMOVUPS 64(BX)(SI*8), Z5
-	VMOVUPS 128(BX)(SI*8), Z6
-	VMOVUPS 192(BX)(SI*8), Z7
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep471
-
-sweep472:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*8), Z8
-	VCMPPD   $0x00, Z8, Z0, K1
-	VPMOVM2Q K1, Z8
+	VMOVUPS  (BX)(SI*8), Z4
+	VMOVUPS  64(BX)(SI*8), Z5
+	VMOVUPS  128(BX)(SI*8), Z6
+	VMOVUPS  192(BX)(SI*8), Z7
 	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z9
-	VORPD    Z9, Z8, Z8
-	VANDPD   Z4, Z8, Z8
-	VXORPD   Z8, Z4, Z4
-	VMOVUPS  (R11)(SI*8), Z9
-	VADDPD   Z9, Z8, Z8
-	VMOVUPS  Z8, (R11)(SI*8)
-	VMOVUPS  64(R10)(SI*8), Z8
-	VCMPPD   $0x00, Z8, Z1, K1
 	VPMOVM2Q K1, Z8
 	VCMPPD   $0x03, Z1, Z1, K1
 	VPMOVM2Q K1, Z9
-	VORPD    Z9, Z8, Z8
-	VANDPD   Z5, Z8, Z8
-	VXORPD   Z8, Z5, Z5
-	VMOVUPS  64(R11)(SI*8), Z9
-	VADDPD   Z9, Z8, Z8
-	VMOVUPS  Z8, 64(R11)(SI*8)
-	VMOVUPS  128(R10)(SI*8), Z8
-	VCMPPD   $0x00, Z8, Z2, K1
-	VPMOVM2Q K1, Z8
 	VCMPPD   $0x03, Z2, Z2, K1
-	VPMOVM2Q K1, Z9
-	VORPD    Z9, Z8, Z8
-	VANDPD   Z6, Z8, Z8
-	VXORPD   Z8, Z6, Z6
-	VMOVUPS  128(R11)(SI*8), Z9
-	VADDPD   Z9, Z8, Z8
-	VMOVUPS  Z8, 128(R11)(SI*8)
-	VMOVUPS  192(R10)(SI*8), Z8
-	VCMPPD   $0x00, Z8, Z3, K1
-	VPMOVM2Q K1, Z8
+	VPMOVM2Q K1, Z10
 	VCMPPD   $0x03, Z3, Z3, K1
-	VPMOVM2Q K1, Z9
-	VORPD    Z9, Z8, Z8
-	VANDPD   Z7, Z8, Z8
-	VXORPD   Z8, Z7, Z7
-	VMOVUPS  192(R11)(SI*8), Z9
-	VADDPD   Z9, Z8, Z8
-	VMOVUPS  Z8, 192(R11)(SI*8)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep472
+	VPMOVM2Q K1, Z11
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep471
+
+sweep472:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+	PREFETCHT0 128(R12)(SI*8)
+	PREFETCHT0 192(R12)(SI*8)
+	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q   K1, Z12
+	VORPD      Z8, Z12, Z12
+	VANDPD     Z4, Z12, Z12
+	VXORPD     Z12, Z4, Z4
+	VMOVUPS    (R11)(SI*8), Z13
+	VADDPD     Z13, Z12, Z12
+	VMOVUPS    Z12, (R11)(SI*8)
+	VCMPPD     $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q   K1, Z12
+	VORPD      Z9, Z12, Z12
+	VANDPD     Z5, Z12, Z12
+	VXORPD     Z12, Z5, Z5
+	VMOVUPS    64(R11)(SI*8), Z13
+	VADDPD     Z13, Z12, Z12
+	VMOVUPS    Z12, 64(R11)(SI*8)
+	VCMPPD     $0x00, 128(R10)(SI*8), Z2, K1
+	VPMOVM2Q   K1, Z12
+	VORPD      Z10, Z12, Z12
+	VANDPD     Z6, Z12, Z12
+	VXORPD     Z12, Z6, Z6
+	VMOVUPS    128(R11)(SI*8), Z13
+	VADDPD     Z13, Z12, Z12
+	VMOVUPS    Z12, 128(R11)(SI*8)
+	VCMPPD     $0x00, 192(R10)(SI*8), Z3, K1
+	VPMOVM2Q   K1, Z12
+	VORPD      Z11, Z12, Z12
+	VANDPD     Z7, Z12, Z12
+	VXORPD     Z12, Z7, Z7
+	VMOVUPS    192(R11)(SI*8), Z13
+	VADDPD     Z13, Z12, Z12
+	VMOVUPS    Z12, 192(R11)(SI*8)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep472
 
 sweep471:
 	LEAQ 32(SI), SI
@@ -4788,54 +5095,60 @@ sweep468:
 	JEQ     sweep475
 
 sweep476:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*8), Z2
-	VMAXPD  Z0, Z2, Z0
-	VMOVUPS 64(R10)(SI*8), Z2
-	VMAXPD  Z1, Z2, Z1
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep476
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+	VMOVUPS    (R10)(SI*8), Z2
+	VMAXPD     Z0, Z2, Z0
+	VMOVUPS    64(R10)(SI*8), Z2
+	VMAXPD     Z1, Z2, Z1
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep476
 
 sweep475:
-	VMOVUPS (BX)(SI*8), Z2
-	VMOVUPS 64(BX)(SI*8), Z3
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep477
-
-sweep478:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*8), Z4
-	VCMPPD   $0x00, Z4, Z0, K1
-	VPMOVM2Q K1, Z4
+	VMOVUPS  (BX)(SI*8), Z2
+	VMOVUPS  64(BX)(SI*8), Z3
 	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z5
-	VORPD    Z5, Z4, Z4
-	VANDPD   Z2, Z4, Z4
-	VXORPD   Z4, Z2, Z2
-	VMOVUPS  (R11)(SI*8), Z5
-	VADDPD   Z5, Z4, Z4
-	VMOVUPS  Z4, (R11)(SI*8)
-	VMOVUPS  64(R10)(SI*8), Z4
-	VCMPPD   $0x00, Z4, Z1, K1
 	VPMOVM2Q K1, Z4
 	VCMPPD   $0x03, Z1, Z1, K1
 	VPMOVM2Q K1, Z5
-	VORPD    Z5, Z4, Z4
-	VANDPD   Z3, Z4, Z4
-	VXORPD   Z4, Z3, Z3
-	VMOVUPS  64(R11)(SI*8), Z5
-	VADDPD   Z5, Z4, Z4
-	VMOVUPS  Z4, 64(R11)(SI*8)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep478
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep477
+
+sweep478:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q   K1, Z6
+	VORPD      Z4, Z6, Z6
+	VANDPD     Z2, Z6, Z6
+	VXORPD     Z6, Z2, Z2
+	VMOVUPS    (R11)(SI*8), Z7
+	VADDPD     Z7, Z6, Z6
+	VMOVUPS    Z6, (R11)(SI*8)
+	VCMPPD     $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q   K1, Z6
+	VORPD      Z5, Z6, Z6
+	VANDPD     Z3, Z6, Z6
+	VXORPD     Z6, Z3, Z3
+	VMOVUPS    64(R11)(SI*8), Z7
+	VADDPD     Z7, Z6, Z6
+	VMOVUPS    Z6, 64(R11)(SI*8)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep478
 
 sweep477:
 	LEAQ 16(SI), SI
@@ -4851,40 +5164,45 @@ sweep474:
 	JEQ     sweep481
 
 sweep482:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	VMOVUPS (R10)(SI*8), Z1
-	VMAXPD  Z0, Z1, Z0
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep482
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	VMOVUPS    (R10)(SI*8), Z1
+	VMAXPD     Z0, Z1, Z0
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep482
 
 sweep481:
-	VMOVUPS (BX)(SI*8), Z1
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep483
+	VMOVUPS  (BX)(SI*8), Z1
+	VCMPPD   $0x03, Z0, Z0, K1
+	VPMOVM2Q K1, Z2
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep483
 
 sweep484:
-	MOVQ     (R9), R10
-	ADDQ     CX, R10
-	MOVQ     (R9), R11
-	ADDQ     DX, R11
-	VMOVUPS  (R10)(SI*8), Z2
-	VCMPPD   $0x00, Z2, Z0, K1
-	VPMOVM2Q K1, Z2
-	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z3
-	VORPD    Z3, Z2, Z2
-	VANDPD   Z1, Z2, Z2
-	VXORPD   Z2, Z1, Z1
-	VMOVUPS  (R11)(SI*8), Z3
-	VADDPD   Z3, Z2, Z2
-	VMOVUPS  Z2, (R11)(SI*8)
-	ADDQ     $0x10, R9
-	DECQ     R8
-	JNE      sweep484
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q   K1, Z3
+	VORPD      Z2, Z3, Z3
+	VANDPD     Z1, Z3, Z3
+	VXORPD     Z3, Z1, Z1
+	VMOVUPS    (R11)(SI*8), Z4
+	VADDPD     Z4, Z3, Z3
+	VMOVUPS    Z3, (R11)(SI*8)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep484
 
 sweep483:
 	LEAQ 8(SI), SI
@@ -4905,6 +5223,8 @@ sweep480:
 sweep486:
 	MOVQ      (R8), R9
 	ADDQ      CX, R9
+	MOVQ      104(AX), R10
+	ADDQ      R9, R10
 	VMOVUPD.Z (R9)(SI*8), K1, Z1
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, R8
@@ -4913,6 +5233,8 @@ sweep486:
 
 sweep485:
 	VMOVUPD.Z (BX)(SI*8), K1, Z1
+	VCMPPD    $0x03, Z0, Z0, K2
+	VPMOVM2Q  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
@@ -4923,42 +5245,42 @@ sweep488:
 	ADDQ      CX, R9
 	MOVQ      (R8), R10
 	ADDQ      DX, R10
-	VMOVUPD.Z (R9)(SI*8), K1, Z2
-	VCMPPD    $0x00, Z2, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VCMPPD    $0x03, Z0, Z0, K2
+	MOVQ      104(AX), R11
+	ADDQ      R10, R11
+	VMOVUPD.Z (R9)(SI*8), K1, Z3
+	VCMPPD    $0x00, Z3, Z0, K2
 	VPMOVM2Q  K2, Z3
-	VORPD     Z3, Z2, Z2
-	VANDPD    Z1, Z2, Z2
-	VXORPD    Z2, Z1, Z1
-	VMOVUPD.Z (R10)(SI*8), K1, Z3
-	VADDPD    Z3, Z2, Z2
-	VMOVUPD   Z2, K1, (R10)(SI*8)
+	VORPD     Z2, Z3, Z3
+	VANDPD    Z1, Z3, Z3
+	VXORPD    Z3, Z1, Z1
+	VMOVUPD.Z (R10)(SI*8), K1, Z4
+	VADDPD    Z4, Z3, Z3
+	VMOVUPD   Z3, K1, (R10)(SI*8)
 	ADDQ      $0x10, R8
 	DECQ      DI
 	JNE       sweep488
 
 sweep487:
 sweep466:
-	ADDQ 72(AX), CX
-	ADDQ 72(AX), DX
-	ADDQ 80(AX), BX
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
 	DECQ (SP)
 	JNE  sweep465
 	VZEROUPPER
 	RET
 
 // func maxInt8AVX512(args *runArgs)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·maxInt8AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep489:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep491:
@@ -4974,19 +5296,25 @@ sweep491:
 	JEQ          sweep493
 
 sweep494:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z4
-	VPMAXSB Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*1), Z4
-	VPMAXSB Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*1), Z4
-	VPMAXSB Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*1), Z4
-	VPMAXSB Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep494
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 64(R10)(BX*1)
+	PREFETCHT0 128(R10)(BX*1)
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z4
+	VPMAXSB    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*1), Z4
+	VPMAXSB    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*1), Z4
+	VPMAXSB    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*1), Z4
+	VPMAXSB    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep494
 
 sweep493:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5008,15 +5336,19 @@ sweep492:
 	JEQ          sweep497
 
 sweep498:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z2
-	VPMAXSB Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*1), Z2
-	VPMAXSB Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep498
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z2
+	VPMAXSB    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*1), Z2
+	VPMAXSB    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep498
 
 sweep497:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5034,13 +5366,16 @@ sweep496:
 	JEQ          sweep501
 
 sweep502:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z1
-	VPMAXSB Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep502
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z1
+	VPMAXSB    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep502
 
 sweep501:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5062,6 +5397,8 @@ sweep500:
 sweep504:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXSB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
@@ -5072,8 +5409,8 @@ sweep503:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
 sweep490:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep489
 	VZEROUPPER
@@ -5083,16 +5420,16 @@ DATA word80808080<>+0(SB)/4, $0x80808080
 GLOBL word80808080<>(SB), RODATA|NOPTR, $4
 
 // func maxInt16AVX512(args *runArgs)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·maxInt16AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep505:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep507:
@@ -5108,19 +5445,25 @@ sweep507:
 	JEQ          sweep509
 
 sweep510:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z4
-	VPMAXSW Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*2), Z4
-	VPMAXSW Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*2), Z4
-	VPMAXSW Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*2), Z4
-	VPMAXSW Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep510
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+	PREFETCHT0 128(R10)(BX*2)
+	PREFETCHT0 192(R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z4
+	VPMAXSW    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*2), Z4
+	VPMAXSW    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*2), Z4
+	VPMAXSW    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*2), Z4
+	VPMAXSW    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep510
 
 sweep509:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5142,15 +5485,19 @@ sweep508:
 	JEQ          sweep513
 
 sweep514:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z2
-	VPMAXSW Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*2), Z2
-	VPMAXSW Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep514
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z2
+	VPMAXSW    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*2), Z2
+	VPMAXSW    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep514
 
 sweep513:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5168,13 +5515,16 @@ sweep512:
 	JEQ          sweep517
 
 sweep518:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z1
-	VPMAXSW Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep518
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z1
+	VPMAXSW    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep518
 
 sweep517:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5196,6 +5546,8 @@ sweep516:
 sweep520:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
+	MOVQ        104(AX), R9
+	ADDQ        R8, R9
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXSW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
@@ -5206,8 +5558,8 @@ sweep519:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
 sweep506:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep505
 	VZEROUPPER
@@ -5217,16 +5569,16 @@ DATA word80008000<>+0(SB)/4, $0x80008000
 GLOBL word80008000<>(SB), RODATA|NOPTR, $4
 
 // func maxInt32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxInt32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep521:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep523:
@@ -5242,19 +5594,25 @@ sweep523:
 	JEQ          sweep525
 
 sweep526:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z4
-	VPMAXSD Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*4), Z4
-	VPMAXSD Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*4), Z4
-	VPMAXSD Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*4), Z4
-	VPMAXSD Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep526
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z4
+	VPMAXSD    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*4), Z4
+	VPMAXSD    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*4), Z4
+	VPMAXSD    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*4), Z4
+	VPMAXSD    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep526
 
 sweep525:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5276,15 +5634,19 @@ sweep524:
 	JEQ          sweep529
 
 sweep530:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z2
-	VPMAXSD Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*4), Z2
-	VPMAXSD Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep530
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z2
+	VPMAXSD    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*4), Z2
+	VPMAXSD    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep530
 
 sweep529:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5302,13 +5664,16 @@ sweep528:
 	JEQ          sweep533
 
 sweep534:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z1
-	VPMAXSD Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep534
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z1
+	VPMAXSD    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep534
 
 sweep533:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5330,6 +5695,8 @@ sweep532:
 sweep536:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXSD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -5340,8 +5707,8 @@ sweep535:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
 sweep522:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep521
 	VZEROUPPER
@@ -5351,16 +5718,16 @@ DATA word80000000<>+0(SB)/4, $0x80000000
 GLOBL word80000000<>(SB), RODATA|NOPTR, $4
 
 // func maxInt64AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep537:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep539:
@@ -5376,19 +5743,25 @@ sweep539:
 	JEQ          sweep541
 
 sweep542:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z4
-	VPMAXSQ Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*8), Z4
-	VPMAXSQ Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*8), Z4
-	VPMAXSQ Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*8), Z4
-	VPMAXSQ Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep542
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z4
+	VPMAXSQ    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*8), Z4
+	VPMAXSQ    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*8), Z4
+	VPMAXSQ    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*8), Z4
+	VPMAXSQ    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep542
 
 sweep541:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5410,15 +5783,19 @@ sweep540:
 	JEQ          sweep545
 
 sweep546:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z2
-	VPMAXSQ Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*8), Z2
-	VPMAXSQ Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep546
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z2
+	VPMAXSQ    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*8), Z2
+	VPMAXSQ    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep546
 
 sweep545:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5436,13 +5813,16 @@ sweep544:
 	JEQ          sweep549
 
 sweep550:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z1
-	VPMAXSQ Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep550
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z1
+	VPMAXSQ    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep550
 
 sweep549:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5464,6 +5844,8 @@ sweep548:
 sweep552:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -5474,8 +5856,8 @@ sweep551:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
 sweep538:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep537
 	VZEROUPPER
@@ -5485,16 +5867,16 @@ DATA word8000000000000000<>+0(SB)/8, $0x8000000000000000
 GLOBL word8000000000000000<>(SB), RODATA|NOPTR, $8
 
 // func maxUint8AVX512(args *runArgs)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·maxUint8AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep553:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep555:
@@ -5510,19 +5892,25 @@ sweep555:
 	JEQ          sweep557
 
 sweep558:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z4
-	VPMAXUB Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*1), Z4
-	VPMAXUB Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*1), Z4
-	VPMAXUB Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*1), Z4
-	VPMAXUB Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep558
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 64(R10)(BX*1)
+	PREFETCHT0 128(R10)(BX*1)
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z4
+	VPMAXUB    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*1), Z4
+	VPMAXUB    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*1), Z4
+	VPMAXUB    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*1), Z4
+	VPMAXUB    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep558
 
 sweep557:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5544,15 +5932,19 @@ sweep556:
 	JEQ          sweep561
 
 sweep562:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z2
-	VPMAXUB Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*1), Z2
-	VPMAXUB Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep562
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z2
+	VPMAXUB    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*1), Z2
+	VPMAXUB    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep562
 
 sweep561:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5570,13 +5962,16 @@ sweep560:
 	JEQ          sweep565
 
 sweep566:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*1), Z1
-	VPMAXUB Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep566
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R9)(BX*1), Z1
+	VPMAXUB    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep566
 
 sweep565:
 	VMOVUPS Z0, (DX)(BX*1)
@@ -5598,6 +5993,8 @@ sweep564:
 sweep568:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
+	MOVQ       104(AX), R9
+	ADDQ       R8, R9
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXUB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
@@ -5608,24 +6005,24 @@ sweep567:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
 sweep554:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep553
 	VZEROUPPER
 	RET
 
 // func maxUint16AVX512(args *runArgs)
-// Requires: AVX, AVX512BW, AVX512F, BMI2
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
 TEXT ·maxUint16AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep569:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep571:
@@ -5641,19 +6038,25 @@ sweep571:
 	JEQ          sweep573
 
 sweep574:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z4
-	VPMAXUW Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*2), Z4
-	VPMAXUW Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*2), Z4
-	VPMAXUW Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*2), Z4
-	VPMAXUW Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep574
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+	PREFETCHT0 128(R10)(BX*2)
+	PREFETCHT0 192(R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z4
+	VPMAXUW    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*2), Z4
+	VPMAXUW    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*2), Z4
+	VPMAXUW    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*2), Z4
+	VPMAXUW    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep574
 
 sweep573:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5675,15 +6078,19 @@ sweep572:
 	JEQ          sweep577
 
 sweep578:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z2
-	VPMAXUW Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*2), Z2
-	VPMAXUW Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep578
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z2
+	VPMAXUW    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*2), Z2
+	VPMAXUW    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep578
 
 sweep577:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5701,13 +6108,16 @@ sweep576:
 	JEQ          sweep581
 
 sweep582:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*2), Z1
-	VPMAXUW Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep582
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	VMOVUPS    (R9)(BX*2), Z1
+	VPMAXUW    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep582
 
 sweep581:
 	VMOVUPS Z0, (DX)(BX*2)
@@ -5729,6 +6139,8 @@ sweep580:
 sweep584:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
+	MOVQ        104(AX), R9
+	ADDQ        R8, R9
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXUW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
@@ -5739,24 +6151,24 @@ sweep583:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
 sweep570:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep569
 	VZEROUPPER
 	RET
 
 // func maxUint32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxUint32AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep585:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep587:
@@ -5772,19 +6184,25 @@ sweep587:
 	JEQ          sweep589
 
 sweep590:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z4
-	VPMAXUD Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*4), Z4
-	VPMAXUD Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*4), Z4
-	VPMAXUD Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*4), Z4
-	VPMAXUD Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep590
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z4
+	VPMAXUD    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*4), Z4
+	VPMAXUD    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*4), Z4
+	VPMAXUD    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*4), Z4
+	VPMAXUD    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep590
 
 sweep589:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5806,15 +6224,19 @@ sweep588:
 	JEQ          sweep593
 
 sweep594:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z2
-	VPMAXUD Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*4), Z2
-	VPMAXUD Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep594
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z2
+	VPMAXUD    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*4), Z2
+	VPMAXUD    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep594
 
 sweep593:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5832,13 +6254,16 @@ sweep592:
 	JEQ          sweep597
 
 sweep598:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*4), Z1
-	VPMAXUD Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep598
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R9)(BX*4), Z1
+	VPMAXUD    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep598
 
 sweep597:
 	VMOVUPS Z0, (DX)(BX*4)
@@ -5860,6 +6285,8 @@ sweep596:
 sweep600:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXUD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -5870,24 +6297,24 @@ sweep599:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
 sweep586:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep585
 	VZEROUPPER
 	RET
 
 // func maxUint64AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxUint64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 64(AX), BX
+	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
 sweep601:
-	MOVQ 88(AX), SI
+	MOVQ 96(AX), SI
 	XORQ BX, BX
 
 sweep603:
@@ -5903,19 +6330,25 @@ sweep603:
 	JEQ          sweep605
 
 sweep606:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z4
-	VPMAXUQ Z0, Z4, Z0
-	VMOVUPS 64(R9)(BX*8), Z4
-	VPMAXUQ Z1, Z4, Z1
-	VMOVUPS 128(R9)(BX*8), Z4
-	VPMAXUQ Z2, Z4, Z2
-	VMOVUPS 192(R9)(BX*8), Z4
-	VPMAXUQ Z3, Z4, Z3
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep606
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z4
+	VPMAXUQ    Z0, Z4, Z0
+	VMOVUPS    64(R9)(BX*8), Z4
+	VPMAXUQ    Z1, Z4, Z1
+	VMOVUPS    128(R9)(BX*8), Z4
+	VPMAXUQ    Z2, Z4, Z2
+	VMOVUPS    192(R9)(BX*8), Z4
+	VPMAXUQ    Z3, Z4, Z3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep606
 
 sweep605:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5937,15 +6370,19 @@ sweep604:
 	JEQ          sweep609
 
 sweep610:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z2
-	VPMAXUQ Z0, Z2, Z0
-	VMOVUPS 64(R9)(BX*8), Z2
-	VPMAXUQ Z1, Z2, Z1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep610
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z2
+	VPMAXUQ    Z0, Z2, Z0
+	VMOVUPS    64(R9)(BX*8), Z2
+	VPMAXUQ    Z1, Z2, Z1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep610
 
 sweep609:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5963,13 +6400,16 @@ sweep608:
 	JEQ          sweep613
 
 sweep614:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	VMOVUPS (R9)(BX*8), Z1
-	VPMAXUQ Z0, Z1, Z0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep614
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R9)(BX*8), Z1
+	VPMAXUQ    Z0, Z1, Z0
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep614
 
 sweep613:
 	VMOVUPS Z0, (DX)(BX*8)
@@ -5991,6 +6431,8 @@ sweep612:
 sweep616:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
+	MOVQ      104(AX), R9
+	ADDQ      R8, R9
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXUQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
@@ -6001,8 +6443,8 @@ sweep615:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
 sweep602:
-	ADDQ 72(AX), CX
-	ADDQ 80(AX), DX
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
 	DECQ (SP)
 	JNE  sweep601
 	VZEROUPPER

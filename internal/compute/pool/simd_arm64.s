@@ -10,10 +10,10 @@ TEXT ·maxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep617:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep619:
@@ -31,6 +31,10 @@ sweep619:
 sweep622:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
@@ -75,6 +79,8 @@ sweep623:
 sweep626:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
@@ -108,6 +114,8 @@ sweep627:
 sweep630:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
@@ -145,6 +153,8 @@ sweep628:
 sweep632:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -172,9 +182,9 @@ sweep631:
 	FMOVS F3, (R5)
 
 sweep618:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep617
@@ -186,10 +196,10 @@ TEXT ·dilateFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep633:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep635:
@@ -387,9 +397,9 @@ sweep647:
 	FMOVS F3, (R5)
 
 sweep634:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep633
@@ -401,10 +411,10 @@ TEXT ·meanFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep649:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep651:
@@ -422,6 +432,10 @@ sweep651:
 sweep654:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -436,7 +450,7 @@ sweep654:
 	BNE sweep654
 
 sweep653:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V6.S4]
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
@@ -467,6 +481,8 @@ sweep655:
 sweep658:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
@@ -477,7 +493,7 @@ sweep658:
 	BNE sweep658
 
 sweep657:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V4.S4]
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
@@ -502,6 +518,8 @@ sweep659:
 sweep662:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
@@ -510,7 +528,7 @@ sweep662:
 	BNE sweep662
 
 sweep661:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
@@ -541,6 +559,8 @@ sweep660:
 sweep664:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -556,7 +576,7 @@ sweep664:
 	BNE sweep664
 
 sweep663:
-	ADD $56, R0, R8
+	ADD $64, R0, R8
 	VLD1R (R8), [V2.S4]
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
@@ -570,9 +590,9 @@ sweep663:
 	FMOVS F2, (R5)
 
 sweep650:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep649
@@ -583,10 +603,10 @@ TEXT ·spreadFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 8(R0), R1
 	MOVD 24(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep665:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep667:
@@ -595,7 +615,7 @@ sweep667:
 	ADD R5<<2, R2, R6
 	FLDPQ (R6), (F1, F2)
 	FLDPQ 32(R6), (F3, F4)
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V5.S4]
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
@@ -610,6 +630,10 @@ sweep667:
 sweep670:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
@@ -639,7 +663,7 @@ sweep671:
 	BLE sweep672
 	ADD R5<<2, R2, R6
 	FLDPQ (R6), (F1, F2)
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23fc21 // fdiv v1.4s, v1.4s, v3.4s
@@ -652,6 +676,8 @@ sweep671:
 sweep674:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
@@ -674,7 +700,7 @@ sweep675:
 	BLE sweep676
 	ADD R5<<2, R2, R6
 	FMOVQ (R6), F1
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V2.S4]
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
@@ -686,6 +712,8 @@ sweep675:
 sweep678:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
@@ -720,7 +748,7 @@ sweep676:
 	ADD R4<<0, R8, R8
 	VLD1 (R8), V2.S[3]
 	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	ADD $56, R0, R8
+	ADD $64, R0, R8
 	VLD1R (R8), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
@@ -732,6 +760,8 @@ sweep676:
 sweep680:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F3
 	ADD R6<<0, R10, R11
@@ -756,9 +786,9 @@ sweep680:
 sweep679:
 
 sweep666:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep665
@@ -770,10 +800,10 @@ TEXT ·routeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 8(R0), R2
 	MOVD 24(R0), R3
-	MOVD 64(R0), R4
+	MOVD 72(R0), R4
 
 sweep681:
-	MOVD 88(R0), R5
+	MOVD 96(R0), R5
 	MOVD ZR, R6
 
 sweep683:
@@ -790,6 +820,10 @@ sweep683:
 sweep686:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
+	ADD R6<<2, R10, R10
+	PRFM (R10), PLDL1KEEP
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F5
 	WORD $0x6ea1e4a6 // fcmgt v6.4s, v5.4s, v1.4s
@@ -815,6 +849,14 @@ sweep685:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4e21e429 // fcmeq v9.4s, v1.4s, v1.4s
+	WORD $0x6e205929 // mvn v9.16b, v9.16b
+	WORD $0x4e22e44a // fcmeq v10.4s, v2.4s, v2.4s
+	WORD $0x6e20594a // mvn v10.16b, v10.16b
+	WORD $0x4e23e46b // fcmeq v11.4s, v3.4s, v3.4s
+	WORD $0x6e20596b // mvn v11.16b, v11.16b
+	WORD $0x4e24e48c // fcmeq v12.4s, v4.4s, v4.4s
+	WORD $0x6e20598c // mvn v12.16b, v12.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -825,48 +867,44 @@ sweep688:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
+	ADD R6<<2, R11, R11
+	PRFM (R11), PLDL1KEEP
 	ADD R6<<2, R9, R9
-	FMOVQ (R9), F9
-	WORD $0x4e29e429 // fcmeq v9.4s, v1.4s, v9.4s
-	WORD $0x4e21e42a // fcmeq v10.4s, v1.4s, v1.4s
-	WORD $0x6e20594a // mvn v10.16b, v10.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x4e251d29 // and v9.16b, v9.16b, v5.16b
-	WORD $0x6e291ca5 // eor v5.16b, v5.16b, v9.16b
+	FMOVQ (R9), F13
+	WORD $0x4e2de42d // fcmeq v13.4s, v1.4s, v13.4s
+	WORD $0x4ea91dad // orr v13.16b, v13.16b, v9.16b
+	WORD $0x4e251dad // and v13.16b, v13.16b, v5.16b
+	WORD $0x6e2d1ca5 // eor v5.16b, v5.16b, v13.16b
 	ADD R6<<2, R10, R10
-	FMOVQ (R10), F10
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	FMOVQ F9, (R10)
-	FMOVQ 16(R9), F9
-	WORD $0x4e29e449 // fcmeq v9.4s, v2.4s, v9.4s
-	WORD $0x4e22e44a // fcmeq v10.4s, v2.4s, v2.4s
-	WORD $0x6e20594a // mvn v10.16b, v10.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x6e291cc6 // eor v6.16b, v6.16b, v9.16b
-	FMOVQ 16(R10), F10
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	FMOVQ F9, 16(R10)
-	FMOVQ 32(R9), F9
-	WORD $0x4e29e469 // fcmeq v9.4s, v3.4s, v9.4s
-	WORD $0x4e23e46a // fcmeq v10.4s, v3.4s, v3.4s
-	WORD $0x6e20594a // mvn v10.16b, v10.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x4e271d29 // and v9.16b, v9.16b, v7.16b
-	WORD $0x6e291ce7 // eor v7.16b, v7.16b, v9.16b
-	FMOVQ 32(R10), F10
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	FMOVQ F9, 32(R10)
-	FMOVQ 48(R9), F9
-	WORD $0x4e29e489 // fcmeq v9.4s, v4.4s, v9.4s
-	WORD $0x4e24e48a // fcmeq v10.4s, v4.4s, v4.4s
-	WORD $0x6e20594a // mvn v10.16b, v10.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x4e281d29 // and v9.16b, v9.16b, v8.16b
-	WORD $0x6e291d08 // eor v8.16b, v8.16b, v9.16b
-	FMOVQ 48(R10), F10
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	FMOVQ F9, 48(R10)
+	FMOVQ (R10), F14
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	FMOVQ F13, (R10)
+	FMOVQ 16(R9), F13
+	WORD $0x4e2de44d // fcmeq v13.4s, v2.4s, v13.4s
+	WORD $0x4eaa1dad // orr v13.16b, v13.16b, v10.16b
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x6e2d1cc6 // eor v6.16b, v6.16b, v13.16b
+	FMOVQ 16(R10), F14
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	FMOVQ F13, 16(R10)
+	FMOVQ 32(R9), F13
+	WORD $0x4e2de46d // fcmeq v13.4s, v3.4s, v13.4s
+	WORD $0x4eab1dad // orr v13.16b, v13.16b, v11.16b
+	WORD $0x4e271dad // and v13.16b, v13.16b, v7.16b
+	WORD $0x6e2d1ce7 // eor v7.16b, v7.16b, v13.16b
+	FMOVQ 32(R10), F14
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	FMOVQ F13, 32(R10)
+	FMOVQ 48(R9), F13
+	WORD $0x4e2de48d // fcmeq v13.4s, v4.4s, v13.4s
+	WORD $0x4eac1dad // orr v13.16b, v13.16b, v12.16b
+	WORD $0x4e281dad // and v13.16b, v13.16b, v8.16b
+	WORD $0x6e2d1d08 // eor v8.16b, v8.16b, v13.16b
+	FMOVQ 48(R10), F14
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	FMOVQ F13, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep688
@@ -891,6 +929,8 @@ sweep689:
 sweep692:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
@@ -907,6 +947,10 @@ sweep692:
 sweep691:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F3, F4)
+	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x4e22e446 // fcmeq v6.4s, v2.4s, v2.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -917,28 +961,26 @@ sweep694:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R6<<2, R9, R9
-	FMOVQ (R9), F5
-	WORD $0x4e25e425 // fcmeq v5.4s, v1.4s, v5.4s
-	WORD $0x4e21e426 // fcmeq v6.4s, v1.4s, v1.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
-	WORD $0x6e251c63 // eor v3.16b, v3.16b, v5.16b
+	FMOVQ (R9), F7
+	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
+	WORD $0x4ea51ce7 // orr v7.16b, v7.16b, v5.16b
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0x6e271c63 // eor v3.16b, v3.16b, v7.16b
 	ADD R6<<2, R10, R10
-	FMOVQ (R10), F6
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ F5, (R10)
-	FMOVQ 16(R9), F5
-	WORD $0x4e25e445 // fcmeq v5.4s, v2.4s, v5.4s
-	WORD $0x4e22e446 // fcmeq v6.4s, v2.4s, v2.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	WORD $0x6e251c84 // eor v4.16b, v4.16b, v5.16b
-	FMOVQ 16(R10), F6
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ F5, 16(R10)
+	FMOVQ (R10), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, (R10)
+	FMOVQ 16(R9), F7
+	WORD $0x4e27e447 // fcmeq v7.4s, v2.4s, v7.4s
+	WORD $0x4ea61ce7 // orr v7.16b, v7.16b, v6.16b
+	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x6e271c84 // eor v4.16b, v4.16b, v7.16b
+	FMOVQ 16(R10), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep694
@@ -962,6 +1004,8 @@ sweep695:
 sweep698:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -974,6 +1018,8 @@ sweep698:
 sweep697:
 	ADD R6<<2, R3, R7
 	FMOVQ (R7), F2
+	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
+	WORD $0x6e205863 // mvn v3.16b, v3.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -984,18 +1030,18 @@ sweep700:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R6<<2, R9, R9
-	FMOVQ (R9), F3
-	WORD $0x4e23e423 // fcmeq v3.4s, v1.4s, v3.4s
-	WORD $0x4e21e424 // fcmeq v4.4s, v1.4s, v1.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
-	ADD R6<<2, R10, R9
 	FMOVQ (R9), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, (R9)
+	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
+	WORD $0x4ea31c84 // orr v4.16b, v4.16b, v3.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
+	ADD R6<<2, R10, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, (R9)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep700
@@ -1034,6 +1080,8 @@ sweep696:
 sweep702:
 	MOVD (R10), R11
 	ADD R1, R11
+	MOVD 104(R0), R12
+	ADD R11, R12
 	ADD R6<<2, R11, R11
 	FMOVS (R11), F3
 	ADD R7<<0, R11, R12
@@ -1060,6 +1108,8 @@ sweep701:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V3.S[3]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e22e444 // fcmeq v4.4s, v2.4s, v2.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
 	MOVD 56(R0), R9
 	MOVD 48(R0), R10
 	CMP $0, R9
@@ -1070,38 +1120,38 @@ sweep704:
 	ADD R1, R11
 	MOVD (R10), R12
 	ADD R2, R12
+	MOVD 104(R0), R13
+	ADD R12, R13
 	ADD R6<<2, R11, R11
-	FMOVS (R11), F4
-	ADD R7<<0, R11, R13
-	VLD1 (R13), V4.S[1]
-	ADD R8<<0, R11, R13
-	VLD1 (R13), V4.S[2]
-	ADD R5<<0, R11, R11
-	VLD1 (R11), V4.S[3]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e24e444 // fcmeq v4.4s, v2.4s, v4.4s
-	WORD $0x4e22e445 // fcmeq v5.4s, v2.4s, v2.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	WORD $0x6e241c63 // eor v3.16b, v3.16b, v4.16b
-	ADD R6<<2, R12, R11
 	FMOVS (R11), F5
-	ADD R7<<0, R11, R12
-	VLD1 (R12), V5.S[1]
-	ADD R8<<0, R11, R12
-	VLD1 (R12), V5.S[2]
-	ADD R5<<0, R11, R12
-	VLD1 (R12), V5.S[3]
+	ADD R7<<0, R11, R13
+	VLD1 (R13), V5.S[1]
+	ADD R8<<0, R11, R13
+	VLD1 (R13), V5.S[2]
+	ADD R5<<0, R11, R11
+	VLD1 (R11), V5.S[3]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	ADD R5<<0, R11, R12
-	VST1 V4.S[3], (R12)
-	ADD R8<<0, R11, R12
-	VST1 V4.S[2], (R12)
+	WORD $0x4e25e445 // fcmeq v5.4s, v2.4s, v5.4s
+	WORD $0x4ea41ca5 // orr v5.16b, v5.16b, v4.16b
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x6e251c63 // eor v3.16b, v3.16b, v5.16b
+	ADD R6<<2, R12, R11
+	FMOVS (R11), F6
 	ADD R7<<0, R11, R12
-	VST1 V4.S[1], (R12)
-	FMOVS F4, (R11)
+	VLD1 (R12), V6.S[1]
+	ADD R8<<0, R11, R12
+	VLD1 (R12), V6.S[2]
+	ADD R5<<0, R11, R12
+	VLD1 (R12), V6.S[3]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD R5<<0, R11, R12
+	VST1 V5.S[3], (R12)
+	ADD R8<<0, R11, R12
+	VST1 V5.S[2], (R12)
+	ADD R7<<0, R11, R12
+	VST1 V5.S[1], (R12)
+	FMOVS F5, (R11)
 	ADD $16, R10
 	SUBS $1, R9
 	BNE sweep704
@@ -1109,11 +1159,11 @@ sweep704:
 sweep703:
 
 sweep682:
-	MOVD 72(R0), R5
-	ADD R5, R1
-	MOVD 72(R0), R5
-	ADD R5, R2
 	MOVD 80(R0), R5
+	ADD R5, R1
+	MOVD 80(R0), R5
+	ADD R5, R2
+	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
 	BNE sweep681
@@ -1128,10 +1178,10 @@ TEXT ·routeNearFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
-	MOVD 64(R0), R5
+	MOVD 72(R0), R5
 
 sweep705:
-	MOVD 88(R0), R6
+	MOVD 96(R0), R6
 	MOVD ZR, R7
 
 sweep707:
@@ -1151,8 +1201,16 @@ sweep707:
 sweep710:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
+	ADD R7<<2, R11, R11
+	PRFM (R11), PLDL1KEEP
 	MOVD (R9), R11
 	ADD R2, R11
+	MOVD 104(R0), R12
+	ADD R11, R12
+	ADD R7<<2, R12, R12
+	PRFM (R12), PLDL1KEEP
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F11
 	WORD $0x4ea3d56b // fsub v11.4s, v11.4s, v3.4s
@@ -1213,8 +1271,12 @@ sweep711:
 sweep714:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	MOVD (R9), R11
 	ADD R2, R11
+	MOVD 104(R0), R12
+	ADD R11, R12
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F7
 	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
@@ -1258,8 +1320,12 @@ sweep715:
 sweep718:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	MOVD (R9), R11
 	ADD R2, R11
+	MOVD 104(R0), R12
+	ADD R11, R12
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F5
 	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
@@ -1317,8 +1383,12 @@ sweep716:
 sweep720:
 	MOVD (R11), R12
 	ADD R1, R12
+	MOVD 104(R0), R13
+	ADD R12, R13
 	MOVD (R11), R13
 	ADD R2, R13
+	MOVD 104(R0), R14
+	ADD R13, R14
 	ADD R7<<2, R12, R12
 	FMOVS (R12), F6
 	ADD R8<<0, R12, R14
@@ -1356,13 +1426,13 @@ sweep720:
 sweep719:
 
 sweep706:
-	MOVD 72(R0), R6
+	MOVD 80(R0), R6
 	ADD R6, R1
-	MOVD 72(R0), R6
+	MOVD 80(R0), R6
 	ADD R6, R2
-	MOVD 80(R0), R6
+	MOVD 88(R0), R6
 	ADD R6, R3
-	MOVD 80(R0), R6
+	MOVD 88(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
 	BNE sweep705
@@ -1375,10 +1445,10 @@ TEXT ·argmaxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep721:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep723:
@@ -1400,6 +1470,10 @@ sweep723:
 sweep726:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F12
 	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
@@ -1464,6 +1538,8 @@ sweep727:
 sweep730:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F8
 	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
@@ -1510,6 +1586,8 @@ sweep731:
 sweep734:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
@@ -1564,6 +1642,8 @@ sweep732:
 sweep736:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F7
 	ADD R6<<0, R10, R11
@@ -1604,9 +1684,9 @@ sweep735:
 	FMOVS F4, (R5)
 
 sweep722:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep721
@@ -1619,10 +1699,10 @@ TEXT ·dilateArgmaxFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V3
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
-	MOVD 64(R0), R2
+	MOVD 72(R0), R2
 
 sweep737:
-	MOVD 88(R0), R3
+	MOVD 96(R0), R3
 	MOVD ZR, R4
 
 sweep739:
@@ -1864,7 +1944,7 @@ sweep751:
 	FMOVS F6, (R4)
 
 sweep738:
-	MOVD 72(R0), R3
+	MOVD 80(R0), R3
 	ADD R3, R1
 	SUBS $1, R2
 	BNE sweep737
@@ -1875,10 +1955,10 @@ TEXT ·maxFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep753:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep755:
@@ -1896,6 +1976,10 @@ sweep755:
 sweep758:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee1e4a6 // fcmgt v6.2d, v5.2d, v1.2d
@@ -1940,6 +2024,8 @@ sweep759:
 sweep762:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee1e464 // fcmgt v4.2d, v3.2d, v1.2d
@@ -1973,6 +2059,8 @@ sweep763:
 sweep766:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee1e443 // fcmgt v3.2d, v2.2d, v1.2d
@@ -2000,18 +2088,20 @@ sweep764:
 sweep768:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane124:
+lane134:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane124
+	BNE lane134
 	WORD $0x6ee1e443 // fcmgt v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
@@ -2022,17 +2112,17 @@ lane124:
 sweep767:
 	ADD R5<<3, R2, R5
 
-lane142:
+lane152:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane142
+	BNE lane152
 
 sweep754:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep753
@@ -2043,10 +2133,10 @@ TEXT ·dilateFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep769:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep771:
@@ -2240,9 +2330,9 @@ lane183:
 	BNE lane183
 
 sweep770:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep769
@@ -2253,10 +2343,10 @@ TEXT ·meanFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep785:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep787:
@@ -2274,6 +2364,10 @@ sweep787:
 sweep790:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
@@ -2288,7 +2382,7 @@ sweep790:
 	BNE sweep790
 
 sweep789:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V5.D2]
 	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
 	WORD $0x6e65fc21 // fdiv v1.2d, v1.2d, v5.2d
@@ -2319,6 +2413,8 @@ sweep791:
 sweep794:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
@@ -2329,7 +2425,7 @@ sweep794:
 	BNE sweep794
 
 sweep793:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V3.D2]
 	WORD $0x4e61d863 // scvtf v3.2d, v3.2d
 	WORD $0x6e63fc21 // fdiv v1.2d, v1.2d, v3.2d
@@ -2354,6 +2450,8 @@ sweep795:
 sweep798:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
@@ -2362,7 +2460,7 @@ sweep798:
 	BNE sweep798
 
 sweep797:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V2.D2]
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
@@ -2383,41 +2481,43 @@ sweep796:
 sweep800:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane122:
+lane132:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane122
+	BNE lane132
 	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
 	ADD $16, R7
 	SUBS $1, R6
 	BNE sweep800
 
 sweep799:
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V2.D2]
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
 	ADD R5<<3, R2, R5
 
-lane141:
+lane151:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane141
+	BNE lane151
 
 sweep786:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep785
@@ -2427,10 +2527,10 @@ TEXT ·spreadFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 8(R0), R1
 	MOVD 24(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep801:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep803:
@@ -2439,7 +2539,7 @@ sweep803:
 	ADD R5<<3, R2, R6
 	FLDPQ (R6), (F0, F1)
 	FLDPQ 32(R6), (F2, F3)
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V4.D2]
 	WORD $0x4e61d884 // scvtf v4.2d, v4.2d
 	WORD $0x6e64fc00 // fdiv v0.2d, v0.2d, v4.2d
@@ -2454,6 +2554,10 @@ sweep803:
 sweep806:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
@@ -2483,7 +2587,7 @@ sweep807:
 	BLE sweep808
 	ADD R5<<3, R2, R6
 	FLDPQ (R6), (F0, F1)
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V2.D2]
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
 	WORD $0x6e62fc00 // fdiv v0.2d, v0.2d, v2.2d
@@ -2496,6 +2600,8 @@ sweep807:
 sweep810:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e62d402 // fadd v2.2d, v0.2d, v2.2d
@@ -2518,7 +2624,7 @@ sweep811:
 	BLE sweep812
 	ADD R5<<3, R2, R6
 	FMOVQ (R6), F0
-	ADD $56, R0, R6
+	ADD $64, R0, R6
 	VLD1R (R6), [V1.D2]
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
@@ -2530,6 +2636,8 @@ sweep811:
 sweep814:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F1
 	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
@@ -2551,13 +2659,13 @@ sweep812:
 	ADD $-8, R6, R6
 	MOVD R4, R7
 
-lane111:
+lane119:
 	VLD1R (R6), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R6, R6
 	SUBS $1, R7
-	BNE lane111
-	ADD $56, R0, R6
+	BNE lane119
+	ADD $64, R0, R6
 	VLD1R (R6), [V1.D2]
 	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
 	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
@@ -2569,28 +2677,30 @@ lane111:
 sweep816:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V1.B16
 	ADD R5<<3, R8, R9
 	ADD R4<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R4, R10
 
-lane133:
+lane143:
 	VLD1R (R9), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane133
+	BNE lane143
 	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
 	ADD R5<<3, R8, R8
 	MOVD R4, R9
 
-lane144:
+lane154:
 	FMOVD F1, (R8)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R8, R8
 	SUBS $1, R9
-	BNE lane144
+	BNE lane154
 	ADD $16, R7
 	SUBS $1, R6
 	BNE sweep816
@@ -2598,9 +2708,9 @@ lane144:
 sweep815:
 
 sweep802:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep801
@@ -2611,10 +2721,10 @@ TEXT ·routeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 8(R0), R2
 	MOVD 24(R0), R3
-	MOVD 64(R0), R4
+	MOVD 72(R0), R4
 
 sweep817:
-	MOVD 88(R0), R5
+	MOVD 96(R0), R5
 	MOVD ZR, R6
 
 sweep819:
@@ -2631,6 +2741,10 @@ sweep819:
 sweep822:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
+	ADD R6<<3, R10, R10
+	PRFM (R10), PLDL1KEEP
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
@@ -2656,6 +2770,14 @@ sweep821:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
+	WORD $0x4e60e408 // fcmeq v8.2d, v0.2d, v0.2d
+	WORD $0x6e205908 // mvn v8.16b, v8.16b
+	WORD $0x4e61e429 // fcmeq v9.2d, v1.2d, v1.2d
+	WORD $0x6e205929 // mvn v9.16b, v9.16b
+	WORD $0x4e62e44a // fcmeq v10.2d, v2.2d, v2.2d
+	WORD $0x6e20594a // mvn v10.16b, v10.16b
+	WORD $0x4e63e46b // fcmeq v11.2d, v3.2d, v3.2d
+	WORD $0x6e20596b // mvn v11.16b, v11.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -2666,48 +2788,44 @@ sweep824:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
+	ADD R6<<3, R11, R11
+	PRFM (R11), PLDL1KEEP
 	ADD R6<<3, R9, R9
-	FMOVQ (R9), F8
-	WORD $0x4e68e408 // fcmeq v8.2d, v0.2d, v8.2d
-	WORD $0x4e60e409 // fcmeq v9.2d, v0.2d, v0.2d
-	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
-	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	FMOVQ (R9), F12
+	WORD $0x4e6ce40c // fcmeq v12.2d, v0.2d, v12.2d
+	WORD $0x4ea81d8c // orr v12.16b, v12.16b, v8.16b
+	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
+	WORD $0x6e2c1c84 // eor v4.16b, v4.16b, v12.16b
 	ADD R6<<3, R10, R10
-	FMOVQ (R10), F9
-	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
-	FMOVQ F8, (R10)
-	FMOVQ 16(R9), F8
-	WORD $0x4e68e428 // fcmeq v8.2d, v1.2d, v8.2d
-	WORD $0x4e61e429 // fcmeq v9.2d, v1.2d, v1.2d
-	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
-	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	FMOVQ 16(R10), F9
-	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
-	FMOVQ F8, 16(R10)
-	FMOVQ 32(R9), F8
-	WORD $0x4e68e448 // fcmeq v8.2d, v2.2d, v8.2d
-	WORD $0x4e62e449 // fcmeq v9.2d, v2.2d, v2.2d
-	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	FMOVQ 32(R10), F9
-	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
-	FMOVQ F8, 32(R10)
-	FMOVQ 48(R9), F8
-	WORD $0x4e68e468 // fcmeq v8.2d, v3.2d, v8.2d
-	WORD $0x4e63e469 // fcmeq v9.2d, v3.2d, v3.2d
-	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x4e271d08 // and v8.16b, v8.16b, v7.16b
-	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	FMOVQ 48(R10), F9
-	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
-	FMOVQ F8, 48(R10)
+	FMOVQ (R10), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	FMOVQ F12, (R10)
+	FMOVQ 16(R9), F12
+	WORD $0x4e6ce42c // fcmeq v12.2d, v1.2d, v12.2d
+	WORD $0x4ea91d8c // orr v12.16b, v12.16b, v9.16b
+	WORD $0x4e251d8c // and v12.16b, v12.16b, v5.16b
+	WORD $0x6e2c1ca5 // eor v5.16b, v5.16b, v12.16b
+	FMOVQ 16(R10), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 16(R10)
+	FMOVQ 32(R9), F12
+	WORD $0x4e6ce44c // fcmeq v12.2d, v2.2d, v12.2d
+	WORD $0x4eaa1d8c // orr v12.16b, v12.16b, v10.16b
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x6e2c1cc6 // eor v6.16b, v6.16b, v12.16b
+	FMOVQ 32(R10), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 32(R10)
+	FMOVQ 48(R9), F12
+	WORD $0x4e6ce46c // fcmeq v12.2d, v3.2d, v12.2d
+	WORD $0x4eab1d8c // orr v12.16b, v12.16b, v11.16b
+	WORD $0x4e271d8c // and v12.16b, v12.16b, v7.16b
+	WORD $0x6e2c1ce7 // eor v7.16b, v7.16b, v12.16b
+	FMOVQ 48(R10), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep824
@@ -2732,6 +2850,8 @@ sweep825:
 sweep828:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
@@ -2748,6 +2868,10 @@ sweep828:
 sweep827:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F2, F3)
+	WORD $0x4e60e404 // fcmeq v4.2d, v0.2d, v0.2d
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x4e61e425 // fcmeq v5.2d, v1.2d, v1.2d
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -2758,28 +2882,26 @@ sweep830:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R6<<3, R9, R9
-	FMOVQ (R9), F4
-	WORD $0x4e64e404 // fcmeq v4.2d, v0.2d, v4.2d
-	WORD $0x4e60e405 // fcmeq v5.2d, v0.2d, v0.2d
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
+	FMOVQ (R9), F6
+	WORD $0x4e66e406 // fcmeq v6.2d, v0.2d, v6.2d
+	WORD $0x4ea41cc6 // orr v6.16b, v6.16b, v4.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x6e261c42 // eor v2.16b, v2.16b, v6.16b
 	ADD R6<<3, R10, R10
-	FMOVQ (R10), F5
-	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
-	FMOVQ F4, (R10)
-	FMOVQ 16(R9), F4
-	WORD $0x4e64e424 // fcmeq v4.2d, v1.2d, v4.2d
-	WORD $0x4e61e425 // fcmeq v5.2d, v1.2d, v1.2d
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	WORD $0x6e241c63 // eor v3.16b, v3.16b, v4.16b
-	FMOVQ 16(R10), F5
-	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
-	FMOVQ F4, 16(R10)
+	FMOVQ (R10), F7
+	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
+	FMOVQ F6, (R10)
+	FMOVQ 16(R9), F6
+	WORD $0x4e66e426 // fcmeq v6.2d, v1.2d, v6.2d
+	WORD $0x4ea51cc6 // orr v6.16b, v6.16b, v5.16b
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x6e261c63 // eor v3.16b, v3.16b, v6.16b
+	FMOVQ 16(R10), F7
+	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
+	FMOVQ F6, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep830
@@ -2803,6 +2925,8 @@ sweep831:
 sweep834:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F1
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -2815,6 +2939,8 @@ sweep834:
 sweep833:
 	ADD R6<<3, R3, R7
 	FMOVQ (R7), F1
+	WORD $0x4e60e402 // fcmeq v2.2d, v0.2d, v0.2d
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -2825,18 +2951,18 @@ sweep836:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R6<<3, R9, R9
-	FMOVQ (R9), F2
-	WORD $0x4e62e402 // fcmeq v2.2d, v0.2d, v2.2d
-	WORD $0x4e60e403 // fcmeq v3.2d, v0.2d, v0.2d
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	ADD R6<<3, R10, R9
 	FMOVQ (R9), F3
-	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
-	FMOVQ F2, (R9)
+	WORD $0x4e63e403 // fcmeq v3.2d, v0.2d, v3.2d
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	ADD R6<<3, R10, R9
+	FMOVQ (R9), F4
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+	FMOVQ F3, (R9)
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep836
@@ -2854,12 +2980,12 @@ sweep832:
 	ADD $-8, R7, R7
 	MOVD R5, R8
 
-lane232:
+lane248:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane232
+	BNE lane248
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -2868,18 +2994,20 @@ lane232:
 sweep838:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	ADD R9, R10
 	VMOVI $0, V1.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R5, R10
 
-lane250:
+lane268:
 	VLD1R (R9), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane250
+	BNE lane268
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	VMOV V2.B16, V0.B16
@@ -2894,12 +3022,14 @@ sweep837:
 	ADD $-8, R7, R7
 	MOVD R5, R8
 
-lane269:
+lane287:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane269
+	BNE lane287
+	WORD $0x4e60e402 // fcmeq v2.2d, v0.2d, v0.2d
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
@@ -2910,46 +3040,46 @@ sweep840:
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
-	VMOVI $0, V2.B16
+	MOVD 104(R0), R11
+	ADD R10, R11
+	VMOVI $0, V3.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R5, R11
 
-lane289:
-	VLD1R (R9), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+lane311:
+	VLD1R (R9), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R11
-	BNE lane289
-	WORD $0x4e62e402 // fcmeq v2.2d, v0.2d, v2.2d
-	WORD $0x4e60e403 // fcmeq v3.2d, v0.2d, v0.2d
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	VMOVI $0, V3.B16
+	BNE lane311
+	WORD $0x4e63e403 // fcmeq v3.2d, v0.2d, v3.2d
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	VMOVI $0, V4.B16
 	ADD R6<<3, R10, R9
 	ADD R5<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R5, R11
 
-lane306:
-	VLD1R (R9), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+lane326:
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R11
-	BNE lane306
-	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	BNE lane326
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
 	ADD R6<<3, R10, R9
 	MOVD R5, R10
 
-lane317:
-	FMOVD F2, (R9)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane337:
+	FMOVD F3, (R9)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
 	ADD $8, R9, R9
 	SUBS $1, R10
-	BNE lane317
+	BNE lane337
 	ADD $16, R8
 	SUBS $1, R7
 	BNE sweep840
@@ -2957,11 +3087,11 @@ lane317:
 sweep839:
 
 sweep818:
-	MOVD 72(R0), R5
-	ADD R5, R1
-	MOVD 72(R0), R5
-	ADD R5, R2
 	MOVD 80(R0), R5
+	ADD R5, R1
+	MOVD 80(R0), R5
+	ADD R5, R2
+	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
 	BNE sweep817
@@ -2972,10 +3102,10 @@ TEXT ·maxInt8NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep841:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep843:
@@ -2993,6 +3123,10 @@ sweep843:
 sweep846:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<0, R9, R9
+	PRFM (R9), PLDL1KEEP
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3029,6 +3163,8 @@ sweep847:
 sweep850:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x4e216461 // smax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3058,6 +3194,8 @@ sweep851:
 sweep854:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
@@ -3081,18 +3219,20 @@ sweep852:
 sweep856:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
 	ADD $-1, R8, R8
 	MOVD R4, R9
 
-lane101:
+lane111:
 	VLD1R (R8), [V3.B16]
 	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
 	ADD $-1, R8, R8
 	SUBS $1, R9
-	BNE lane101
+	BNE lane111
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
@@ -3101,18 +3241,18 @@ lane101:
 sweep855:
 	ADD R5<<0, R2, R5
 
-lane116:
+lane126:
 	VMOV V1.B[0], R6
 	MOVB R6, (R5)
 	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R4
-	BNE lane116
+	BNE lane126
 
 sweep842:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep841
@@ -3123,10 +3263,10 @@ TEXT ·maxInt16NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep857:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep859:
@@ -3144,6 +3284,10 @@ sweep859:
 sweep862:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<1, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
@@ -3180,6 +3324,8 @@ sweep863:
 sweep866:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e616461 // smax v1.8h, v3.8h, v1.8h
@@ -3209,6 +3355,8 @@ sweep867:
 sweep870:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
@@ -3234,18 +3382,20 @@ sweep868:
 sweep872:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
 	ADD $-2, R8, R8
 	MOVD R4, R9
 
-lane103:
+lane113:
 	VLD1R (R8), [V3.H8]
 	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
 	ADD $-2, R8, R8
 	SUBS $1, R9
-	BNE lane103
+	BNE lane113
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
@@ -3254,18 +3404,18 @@ lane103:
 sweep871:
 	ADD R5<<1, R2, R5
 
-lane118:
+lane128:
 	VMOV V1.H[0], R6
 	MOVH R6, (R5)
 	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R4
-	BNE lane118
+	BNE lane128
 
 sweep858:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep857
@@ -3277,10 +3427,10 @@ TEXT ·maxInt32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep873:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep875:
@@ -3298,6 +3448,10 @@ sweep875:
 sweep878:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
@@ -3334,6 +3488,8 @@ sweep879:
 sweep882:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
@@ -3363,6 +3519,8 @@ sweep883:
 sweep886:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
@@ -3398,6 +3556,8 @@ sweep884:
 sweep888:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -3423,9 +3583,9 @@ sweep887:
 	FMOVS F3, (R5)
 
 sweep874:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep873
@@ -3436,10 +3596,10 @@ TEXT ·maxInt64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep889:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep891:
@@ -3457,6 +3617,10 @@ sweep891:
 sweep894:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
@@ -3501,6 +3665,8 @@ sweep895:
 sweep898:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
@@ -3534,6 +3700,8 @@ sweep899:
 sweep902:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
@@ -3561,18 +3729,20 @@ sweep900:
 sweep904:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane131:
+lane141:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane131
+	BNE lane141
 	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
@@ -3583,17 +3753,17 @@ lane131:
 sweep903:
 	ADD R5<<3, R2, R5
 
-lane150:
+lane160:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane150
+	BNE lane160
 
 sweep890:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep889
@@ -3604,10 +3774,10 @@ TEXT ·maxUint8NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep905:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep907:
@@ -3625,6 +3795,10 @@ sweep907:
 sweep910:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<0, R9, R9
+	PRFM (R9), PLDL1KEEP
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3661,6 +3835,8 @@ sweep911:
 sweep914:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x6e216461 // umax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3690,6 +3866,8 @@ sweep915:
 sweep918:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
@@ -3713,18 +3891,20 @@ sweep916:
 sweep920:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
 	ADD $-1, R8, R8
 	MOVD R4, R9
 
-lane101:
+lane111:
 	VLD1R (R8), [V3.B16]
 	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
 	ADD $-1, R8, R8
 	SUBS $1, R9
-	BNE lane101
+	BNE lane111
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
@@ -3733,18 +3913,18 @@ lane101:
 sweep919:
 	ADD R5<<0, R2, R5
 
-lane116:
+lane126:
 	VMOV V1.B[0], R6
 	MOVB R6, (R5)
 	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R4
-	BNE lane116
+	BNE lane126
 
 sweep906:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep905
@@ -3755,10 +3935,10 @@ TEXT ·maxUint16NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep921:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep923:
@@ -3776,6 +3956,10 @@ sweep923:
 sweep926:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<1, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
@@ -3812,6 +3996,8 @@ sweep927:
 sweep930:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6e616461 // umax v1.8h, v3.8h, v1.8h
@@ -3841,6 +4027,8 @@ sweep931:
 sweep934:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
@@ -3866,18 +4054,20 @@ sweep932:
 sweep936:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
 	ADD $-2, R8, R8
 	MOVD R4, R9
 
-lane103:
+lane113:
 	VLD1R (R8), [V3.H8]
 	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
 	ADD $-2, R8, R8
 	SUBS $1, R9
-	BNE lane103
+	BNE lane113
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
@@ -3886,18 +4076,18 @@ lane103:
 sweep935:
 	ADD R5<<1, R2, R5
 
-lane118:
+lane128:
 	VMOV V1.H[0], R6
 	MOVH R6, (R5)
 	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R4
-	BNE lane118
+	BNE lane128
 
 sweep922:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep921
@@ -3909,10 +4099,10 @@ TEXT ·maxUint32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep937:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep939:
@@ -3930,6 +4120,10 @@ sweep939:
 sweep942:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
@@ -3966,6 +4160,8 @@ sweep943:
 sweep946:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
@@ -3995,6 +4191,8 @@ sweep947:
 sweep950:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
@@ -4030,6 +4228,8 @@ sweep948:
 sweep952:
 	MOVD (R9), R10
 	ADD R1, R10
+	MOVD 104(R0), R11
+	ADD R10, R11
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -4055,9 +4255,9 @@ sweep951:
 	FMOVS F3, (R5)
 
 sweep938:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep937
@@ -4068,10 +4268,10 @@ TEXT ·maxUint64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 16(R0), R2
-	MOVD 64(R0), R3
+	MOVD 72(R0), R3
 
 sweep953:
-	MOVD 88(R0), R4
+	MOVD 96(R0), R4
 	MOVD ZR, R5
 
 sweep955:
@@ -4089,6 +4289,10 @@ sweep955:
 sweep958:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee134a6 // cmhi v6.2d, v5.2d, v1.2d
@@ -4133,6 +4337,8 @@ sweep959:
 sweep962:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
@@ -4166,6 +4372,8 @@ sweep963:
 sweep966:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
@@ -4193,18 +4401,20 @@ sweep964:
 sweep968:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	ADD R8, R9
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane131:
+lane141:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane131
+	BNE lane141
 	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
@@ -4215,17 +4425,17 @@ lane131:
 sweep967:
 	ADD R5<<3, R2, R5
 
-lane150:
+lane160:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane150
+	BNE lane160
 
 sweep954:
-	MOVD 72(R0), R4
-	ADD R4, R1
 	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
 	BNE sweep953

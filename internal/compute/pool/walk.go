@@ -11,10 +11,15 @@ import (
 const (
 	maxCall     = 1 << 18 // elements that one call of a kernel reads, which cannot be preempted
 	minChannels = 64      // that a call covers even so
+
+	// A kernel fetches the next row of windows, if that lies so many bytes on.
+	minAhead, maxAhead = 1 << 10, 16 << 10
 )
 
 // A span is the taps of a window that read the image along one axis: count of them from tap first, which reads input in.
 type span struct{ in, first, count int }
+
+func (s span) sameTaps(t span) bool { return s.first == t.first && s.count == t.count }
 
 func (a *Axis) span(o int) span {
 	start := o*a.Stride - a.Pad
@@ -37,11 +42,14 @@ type job struct {
 	Shape
 	stop            team.Stop
 	kernel          func(*runArgs)
-	size            int // of an element
+	size            int  // of an element
+	deep            bool // the images have a depth
 	x, dx, y, dy, w []byte
 
-	joinsPixels bool // the kernel may take neighbouring pixels for more channels
-	finish      func(lo, hi int)
+	// folds says that the kernel only combines x into y. Then it may take neighbouring pixels for more channels, and a
+	// window in two steps.
+	folds  bool
+	finish func(lo, hi int)
 
 	// found is set for a kernel that searches. It gets the greatest taps of some channels of a pixel, with the indexes
 	// of the first of those in the window's first tap, in the output and among the channels.
@@ -49,7 +57,7 @@ type job struct {
 }
 
 func newJob[T Number](stop team.Stop, s *Shape, k kind) job {
-	return job{Shape: *s, stop: stop, kernel: kernelOf[T](k), size: sizeOf[T]()}
+	return job{Shape: *s, stop: stop, kernel: kernelOf[T](k), size: sizeOf[T](), deep: s.Depth != Flat}
 }
 
 func (j *job) rowsInImage() int { return j.Depth.Out * j.Height.Out }
@@ -82,7 +90,7 @@ func (j *job) images(lo, hi int) {
 	rowSize, inRows := j.Width.In*j.Channels, j.Depth.In*j.Height.In
 	// The input rows that an output row reads are bounded along the outermost axis that the image has.
 	outer, inner, outRows := &j.Height, 1, 1
-	if j.Depth != Flat {
+	if j.deep {
 		outer, inner, outRows = &j.Depth, j.Height.In, j.Height.Out
 	}
 	for n := lo; n < hi; n++ {
@@ -118,94 +126,130 @@ func (j *job) rows(lo, hi int) {
 // A walker is one thread's state in a job.
 type walker struct {
 	*job
-	meter   team.Meter
-	taps    []tap
-	window  [3]span // that taps holds, without its place
-	which   []int32
-	buffers [2]*scratch.Buffer
+	meter         team.Meter
+	window, stack table  // stack is one column of a window
+	line          []byte // for a row of the image, if windows are folded in two steps
+	which         []int32
+	buffers       [3]*scratch.Buffer
+}
+
+// A table holds the taps of a window.
+type table struct {
+	taps  []tap
+	spans [3]span
 }
 
 func (j *job) newWalker() walker {
 	w := walker{job: j, meter: j.stop.Meter()}
-	var table []int
-	table, w.buffers[0] = scratch.Get[int](2 * j.mostTaps())
-	w.taps = unsafe.Slice((*tap)(unsafe.Pointer(unsafe.SliceData(table))), j.mostTaps())[:0]
+	height := j.Depth.mostTaps() * j.Height.mostTaps()
+	var words []int
+	words, w.buffers[0] = scratch.Get[int](2 * (j.mostTaps() + height))
+	taps := unsafe.Slice((*tap)(unsafe.Pointer(unsafe.SliceData(words))), j.mostTaps()+height)
+	w.stack.taps, w.window.taps = taps[:0], taps[height:height]
 	if j.found != nil {
 		w.which, w.buffers[1] = scratch.Get[int32](j.Channels)
+	}
+	// Where windows overlap much, it is less work to fold each column once, and then the columns of each window.
+	if j.folds && (height+2)*j.Width.Stride+j.Width.mostTaps() < j.mostTaps() {
+		w.line, w.buffers[2] = scratch.Get[byte](j.Width.In * j.Channels * j.size)
 	}
 	return w
 }
 
 func (w *walker) release() {
-	w.buffers[0].Release()
-	w.buffers[1].Release()
+	for _, buffer := range w.buffers {
+		buffer.Release()
+	}
+}
+
+// A run is count windows of one shape, side by side. The first begins at element in of x, and gives element out of y.
+type run struct {
+	x, y           []byte
+	in, out, count int
+	stride         int // in pixels
+	taps           []tap
+	divisor        int
 }
 
 // row computes one row of outputs of image n.
 func (w *walker) row(n, row int) {
-	depth, height := span{count: 1}, row
-	if w.Depth != Flat {
+	one := span{count: 1}
+	depth, height := one, row
+	if w.deep {
 		depth, height = w.Depth.span(row/w.Height.Out), row%w.Height.Out
 	}
 	rows, wholeEnd := w.Height.span(height), w.Width.wholeEnd()
-	in := ((n*w.Depth.In+depth.in)*w.Height.In + rows.in) * w.Width.In
-	out := (n*w.rowsInImage() + row) * w.Width.Out
-	for o, count := 0, 0; o < w.Width.Out; o += count {
+	in, out := ((n*w.Depth.In+depth.in)*w.Height.In+rows.in)*w.Width.In, (n*w.rowsInImage()+row)*w.Width.Out
+	r, stacked := run{x: w.x, y: w.y, stride: w.Width.Stride}, depth.count*rows.count
+	if w.line != nil && stacked > 1 {
+		taps := w.stack.fill(w.job, depth, rows, one)
+		w.run(&run{x: w.x, y: w.line, in: in * w.Channels, count: w.Width.In, stride: 1, taps: taps, divisor: 1})
+		r.x, in, depth, rows = w.line, 0, one, one
+	}
+	for o := 0; o < w.Width.Out; o += r.count {
 		columns := w.Width.span(o)
-		w.setWindow(depth, rows, columns)
-		if count = 1; columns.first == 0 && o < wholeEnd && w.found == nil {
-			if count = wholeEnd - o; count*len(w.taps)*w.Channels > maxCall {
-				count = max(1, maxCall/(len(w.taps)*w.Channels))
+		r.taps, r.divisor = w.window.fill(w.job, depth, rows, columns), stacked*columns.count
+		if r.count = 1; columns.first == 0 && o < wholeEnd && w.found == nil {
+			if r.count = wholeEnd - o; r.count*len(r.taps)*w.Channels > maxCall {
+				r.count = max(1, maxCall/(len(r.taps)*w.Channels))
 			}
 		}
-		w.run((in+columns.in)*w.Channels, (out+o)*w.Channels, count)
+		r.in, r.out = (in+columns.in)*w.Channels, (out+o)*w.Channels
+		w.run(&r)
 	}
 }
 
-func (w *walker) setWindow(depth, rows, columns span) {
-	depth.in, rows.in, columns.in = 0, 0, 0
-	if window := [3]span{depth, rows, columns}; window != w.window {
-		w.window, w.taps = window, w.taps[:0]
-		pixel := w.Channels * w.size
-		for d := range depth.count {
-			for r := range rows.count {
-				in := (d*w.Depth.Dilation*w.Height.In + r*w.Height.Dilation) * w.Width.In
-				first := ((depth.first+d)*w.Height.Window+rows.first+r)*w.Width.Window + columns.first
-				for c := range columns.count {
-					w.taps = append(w.taps, tap{(in + c*w.Width.Dilation) * pixel, (first + c) * pixel})
-				}
+// fill makes t the table of a window, and returns its taps.
+func (t *table) fill(j *job, depth, rows, columns span) []tap {
+	if depth.sameTaps(t.spans[0]) && rows.sameTaps(t.spans[1]) && columns.sameTaps(t.spans[2]) {
+		return t.taps
+	}
+	taps, pixel := t.taps[:0], j.Channels*j.size
+	for d := range depth.count {
+		for r := range rows.count {
+			in := (d*j.Depth.Dilation*j.Height.In + r*j.Height.Dilation) * j.Width.In
+			first := ((depth.first+d)*j.Height.Window+rows.first+r)*j.Width.Window + columns.first
+			for c := range columns.count {
+				taps = append(taps, tap{(in + c*j.Width.Dilation) * pixel, (first + c) * pixel})
 			}
 		}
 	}
+	t.spans, t.taps = [3]span{depth, rows, columns}, taps
+	return taps
 }
 
-// run computes count output pixels from the element out, whose first window begins at the element in.
-func (w *walker) run(in, out, count int) {
-	if len(w.taps) == 0 {
+func (w *walker) run(r *run) {
+	in, channels, pixel := r.in, w.Channels, w.Channels*w.size
+	if len(r.taps) == 0 {
 		if w.found != nil {
 			return
 		}
 		in = 0
 	}
 	a := runArgs{
-		taps: unsafe.SliceData(w.taps), tapCount: len(w.taps), which: unsafe.Pointer(unsafe.SliceData(w.which)),
-		count: count, xStep: w.Width.Stride * w.Channels * w.size, yStep: w.Channels * w.size,
+		taps: unsafe.SliceData(r.taps), tapCount: len(r.taps), divisor: r.divisor,
+		count: r.count, xStep: r.stride * pixel, yStep: pixel, which: unsafe.Pointer(unsafe.SliceData(w.which)),
 	}
-	channels := w.Channels
-	if w.joinsPixels && w.Width.Stride == 1 {
-		a.count, channels = 1, count*channels
+	if a.ahead = w.Height.Stride * w.Width.In * pixel; a.ahead < minAhead || a.ahead > maxAhead {
+		a.ahead = minAhead
+	}
+	if w.line != nil && unsafe.SliceData(r.x) == &w.line[0] {
+		a.ahead = 0
+	}
+	if w.folds && r.stride == 1 {
+		a.count, channels = 1, r.count*channels
 	}
 	piece := channels
-	if channels*len(w.taps) > maxCall {
-		piece = max(1, maxCall/len(w.taps)/minChannels) * minChannels
+	if channels*len(r.taps) > maxCall {
+		piece = max(1, maxCall/len(r.taps)/minChannels) * minChannels
 	}
 	for c := 0; c < channels; c += piece {
 		a.channels = min(piece, channels-c)
-		a.x, a.dx, a.w = w.at(w.x, in+c), w.at(w.dx, in+c), w.at(w.w, c)
-		a.y, a.dy = w.at(w.y, out+c), w.at(w.dy, out+c)
+		a.x, a.dx, a.w = w.at(r.x, in+c), w.at(w.dx, in+c), w.at(w.w, c)
+		a.y, a.dy = w.at(r.y, r.out+c), w.at(w.dy, r.out+c)
 		w.kernel(scratch.OnStack(&a))
 		if w.found != nil {
-			w.found(in+c, out+c, c, w.which[:a.channels], w.taps)
+			w.found(in+c, r.out+c, c, w.which[:a.channels], r.taps)
 		}
 		w.meter.Add(a.count * a.channels * (1 + a.tapCount))
 	}

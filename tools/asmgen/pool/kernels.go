@@ -31,11 +31,20 @@ func (g *gen) raise(top, v isa.Vec) {
 	}
 }
 
+// fetchAhead asks for what a later window has in the place of a tap. The processor does not by itself, because one
+// instruction reads every tap.
+func (g *gen) fetchAhead(p sweep.Part, tap isa.Int) {
+	later := g.args.Load("ahead")
+	g.Add(later, tap)
+	p.Prefetch(later, 0)
+}
+
 // A source gives the value of each vector of the current tap.
 type source func(p sweep.Part) func(i int) isa.Vec
 
 func (g *gen) pixels(p sweep.Part) func(int) isa.Vec {
 	x := g.atTap(g.pointers["x"])
+	g.fetchAhead(p, x)
 	return func(i int) isa.Vec { return p.Load(x, i) }
 }
 
@@ -64,8 +73,8 @@ func (g *gen) greatest(p sweep.Part, values source) {
 func (g *gen) max(p sweep.Part)    { g.greatest(p, g.pixels) }
 func (g *gen) dilate(p sweep.Part) { g.greatest(p, g.sums) }
 
-// tapCount returns that field as a float in every lane.
-func (g *gen) tapCount() isa.Vec { return g.Do(isa.IntToFloat, g.Broadcast(g.args.At("tapCount"))) }
+// divisor returns that field as a float in every lane.
+func (g *gen) divisor() isa.Vec { return g.Do(isa.IntToFloat, g.Broadcast(g.args.At("divisor"))) }
 
 func (g *gen) mean(p sweep.Part) {
 	sums := p.Filled(g.Number(0))
@@ -75,7 +84,7 @@ func (g *gen) mean(p sweep.Part) {
 			g.Apply(isa.Add, sum, sum, value(i))
 		}
 	})
-	count := g.tapCount()
+	count := g.divisor()
 	for i, sum := range sums {
 		p.Store(g.pointers["y"], i, g.Do(isa.Div, sum, count))
 	}
@@ -85,6 +94,7 @@ func (g *gen) mean(p sweep.Part) {
 func (g *gen) addToTaps(p sweep.Part, shares source) {
 	g.eachTap(func() {
 		share, dx := shares(p), g.atTap(g.pointers["dx"])
+		g.fetchAhead(p, dx)
 		for i := range p.Vectors {
 			p.Store(dx, i, g.Do(isa.Add, share(i), p.Load(dx, i)))
 		}
@@ -92,7 +102,7 @@ func (g *gen) addToTaps(p sweep.Part, shares source) {
 }
 
 func (g *gen) spread(p sweep.Part) {
-	shares, count := p.LoadAll(g.pointers["dy"]), g.tapCount()
+	shares, count := p.LoadAll(g.pointers["dy"]), g.divisor()
 	for _, share := range shares {
 		g.Apply(isa.Div, share, share, count)
 	}
@@ -104,10 +114,11 @@ func (g *gen) route(p sweep.Part) {
 	top := p.LoadAll(g.pointers["x"])
 	g.raiseAll(p, top, g.pixels)
 	left := p.LoadAll(g.pointers["dy"])
+	nan := p.Each(func(i int) isa.Vec { return g.Do(isa.IsNaN, top[i], top[i]) })
 	g.addToTaps(p, func(p sweep.Part) func(int) isa.Vec {
-		value := g.pixels(p)
+		x := g.atTap(g.pointers["x"])
 		return func(i int) isa.Vec {
-			wins := g.Do(isa.Or, g.Do(isa.IsEqual, top[i], value(i)), g.Do(isa.IsNaN, top[i], top[i]))
+			wins := g.Do(isa.Or, g.Do(isa.IsEqual, top[i], p.Operand(x, i)), nan[i])
 			share := g.Do(isa.And, wins, left[i])
 			g.Apply(isa.Xor, left[i], left[i], share)
 			return share

@@ -150,7 +150,11 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 	s.span = min(s.span, s.dims[s.axis])
 	s.chunks = team.Tiles(s.dims[s.axis], s.span)
 	blocks := dense.Count(s.dims[:s.axis]) * s.chunks
-	switch grain := team.Grain(n / blocks * min(p.cost, maxCost) / p.density()); {
+	grain := team.Grain(n / blocks * min(p.cost, maxCost) / p.density())
+	if slices.ContainsFunc(s.operands, func(o operand) bool { return o.access == scattered }) {
+		grain = max(grain, min(32, blocks/16)) // each tile expands it again
+	}
+	switch {
 	case s.fold.byTiles():
 		s.runTiles(c, out, blocks, grain)
 	case blocks > grain:
