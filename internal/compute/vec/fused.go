@@ -52,27 +52,6 @@ func LSTMCell(hidden, cell, input, forget, update, output []float32) {
 	active.lstmCell(hidden, head(cell, n), head(input, n), head(forget, n), head(update, n), head(output, n))
 }
 
-// Adam holds the numbers of one step of the Adam optimizer.
-type Adam struct {
-	Rate           float32 // the learning rate times sqrt(1-beta2^t)/(1-beta1^t)
-	Decay1, Decay2 float32 // 1-beta1 and 1-beta2
-	Epsilon        float32
-}
-
-// Update changes the weights w and their moments m and v in place:
-//
-//	m += (grad-m)*Decay1
-//	v += (grad*grad-v)*Decay2
-//	w -= m*Rate/(sqrt(v)+Epsilon)
-//
-// Subnormal moments become zero, as in TensorFlow: a dead unit's would stay, and slow every later step.
-func (a Adam) Update(w, m, v, grad []float32) {
-	for ; len(w) > maxCall; w, m, v, grad = w[maxCall:], m[maxCall:], v[maxCall:], grad[maxCall:] {
-		a.Update(w[:maxCall], m, v, grad)
-	}
-	active.adam(w, head(m, len(w)), head(v, len(w)), head(grad, len(w)), a.Rate, a.Decay1, a.Decay2, a.Epsilon)
-}
-
 func softmaxPortable(dst, x []float32) {
 	scale := 1 / expSumPortable(dst, x, maxPortable(x))
 	for i := range dst {
@@ -103,19 +82,4 @@ func lstmCellPortable(hidden, cell, input, forget, update, output []float32) {
 		c := sigmoid(float64(forget[i]))*float64(cell[i]) + sigmoid(float64(input[i]))*math.Tanh(float64(update[i]))
 		cell[i], hidden[i] = float32(c), float32(sigmoid(float64(output[i]))*math.Tanh(c))
 	}
-}
-
-func adamPortable(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32) {
-	for i, g := range grad {
-		m[i] = flush(m[i] + (g-m[i])*decay1)
-		v[i] = flush(v[i] + (square(g)-v[i])*decay2)
-		w[i] -= m[i] * rate / (sqrt(v[i]) + epsilon)
-	}
-}
-
-func flush(x float32) float32 {
-	if -0x1p-126 < x && x < 0x1p-126 {
-		return 0
-	}
-	return x
 }

@@ -43,16 +43,12 @@ func callExactly(m *guardtest.Memory, name string, kernel any, n int) bool {
 		k(x(n), x(grid), 2, 3*n+5, 3, n+1, 1)
 	case func(x, y []float32) float32:
 		k(x(n), x(n))
-	case func(dx, x, dy []float32, rows, rowStride, cols, colStride int):
-		k(x(grid), x(grid), x(n), 2, 3*n+5, 3, n+1)
 	case func(dst, x []float32, shift float32) float32:
 		k(x(n), x(n), 1)
 	case func(dst, x, gamma, beta []float32, epsilon, count float32):
 		k(x(n), x(n), x(n), x(n), 1, float32(n))
 	case func(hidden, cell, input, forget, update, output []float32):
 		k(x(n), x(n), x(n), x(n), x(n), x(n))
-	case func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32):
-		k(x(n), x(n), x(n), x(n), 1, 1, 1, 1)
 	default:
 		return false
 	}

@@ -32,12 +32,10 @@ type kernels struct {
 	sum, max, min        reduction
 	maxWindow, sumWindow window
 
-	dot           func(x, y []float32) float32
-	maxWindowGrad func(dx, x, dy []float32, rows, rowStride, cols, colStride int) // rows, cols > 0
-	expSum        func(dst, x []float32, shift float32) float32
-	layerNorm     func(dst, x, gamma, beta []float32, epsilon, count float32)
-	lstmCell      func(hidden, cell, input, forget, update, output []float32)
-	adam          func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)
+	dot       func(x, y []float32) float32
+	expSum    func(dst, x []float32, shift float32) float32
+	layerNorm func(dst, x, gamma, beta []float32, epsilon, count float32)
+	lstmCell  func(hidden, cell, input, forget, update, output []float32)
 }
 
 // runnable lists the implementations that this processor runs, best first.

@@ -83,7 +83,7 @@ var portable = kernels{
 
 	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable,
 	maxWindow: maxWindowPortable, sumWindow: sumWindowPortable, softmax: softmaxPortable, expSum: expSumPortable,
-	maxWindowGrad: maxWindowGradPortable, layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable,
+	layerNorm: layerNormPortable, lstmCell: lstmCellPortable,
 }
 
 // square's conversion keeps the compiler from fusing the product into a sum.

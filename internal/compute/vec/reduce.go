@@ -34,22 +34,6 @@ func MaxWindow(dst, x []float32, w Window) { active.maxWindow.run(dst, x, w, 1, 
 // SumWindow sets dst[i] to scale times the sum of x[p+i] over the points p of w. dst must not overlap x.
 func SumWindow(dst, x []float32, w Window, scale float32) { active.sumWindow.run(dst, x, w, scale, 0) }
 
-// MaxWindowGrad adds dy[i] to dx[p+i] for the first point p of w at which x[p+i] is greatest. A NaN counts only at the
-// very first point, where it wins. w must not be empty, and its points must be at least len(dy) apart.
-func MaxWindowGrad(dx, x, dy []float32, w Window) {
-	if len(dy)*w.Rows*w.Cols > 8*maxCall && len(dy) >= 128 {
-		half := split(len(dy))
-		MaxWindowGrad(dx, x, dy[:half], w)
-		MaxWindowGrad(dx[half:], x[half:], dy[half:], w)
-		return
-	}
-	if w.Rows <= 0 || w.Cols <= 0 {
-		panic("vec: empty window")
-	}
-	checkGrid(x[:min(len(x), len(dx))], len(dy), w.Rows, w.RowStride, w.Cols, w.ColStride)
-	active.maxWindowGrad(dx, x, dy, w.Rows, w.RowStride, w.Cols, w.ColStride)
-}
-
 func (k window) run(dst, x []float32, w Window, scale, identity float32) {
 	switch {
 	case w.Rows <= 0 || w.Cols <= 0:
@@ -110,20 +94,6 @@ func maxWindowPortable(dst, x []float32, rows, rowStride, cols, colStride int, _
 		for i, v := range x[p/cols*rowStride+p%cols*colStride:][:len(dst)] {
 			dst[i] = max(dst[i], v)
 		}
-	}
-}
-
-func maxWindowGradPortable(dx, x, dy []float32, rows, rowStride, cols, colStride int) {
-	for i, v := range dy {
-		best := i
-		for r := range rows {
-			for c := range cols {
-				if p := r*rowStride + c*colStride + i; x[p] > x[best] {
-					best = p
-				}
-			}
-		}
-		dx[best] += v
 	}
 }
 

@@ -101,9 +101,6 @@ func softmaxAVX2(dst []float32, x []float32)
 func layerNormAVX2(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
 
 //go:noescape
-func maxWindowGradAVX2(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
-
-//go:noescape
 func maxWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 
 //go:noescape
@@ -111,9 +108,6 @@ func sumWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int
 
 //go:noescape
 func lstmCellAVX2(hidden []float32, cell []float32, input []float32, forget []float32, update []float32, output []float32)
-
-//go:noescape
-func adamAVX2(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
 
 //go:noescape
 func addRowAVX512(dst []float32, x []float32, y []float32, rows int)
@@ -212,9 +206,6 @@ func softmaxAVX512(dst []float32, x []float32)
 func layerNormAVX512(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
 
 //go:noescape
-func maxWindowGradAVX512(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
-
-//go:noescape
 func maxWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 
 //go:noescape
@@ -222,6 +213,3 @@ func sumWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols i
 
 //go:noescape
 func lstmCellAVX512(hidden []float32, cell []float32, input []float32, forget []float32, update []float32, output []float32)
-
-//go:noescape
-func adamAVX512(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)

@@ -4864,182 +4864,6 @@ done191:
 	VZEROUPPER
 	RET
 
-// func maxWindowGradAVX2(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
-// Requires: AVX
-TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
-	MOVQ    x_base+24(FP), AX
-	MOVQ    dy_base+48(FP), CX
-	MOVQ    rowStride+80(FP), DX
-	SHLQ    $0x02, DX
-	MOVQ    colStride+96(FP), BX
-	SHLQ    $0x02, BX
-	MOVQ    dx_base+0(FP), SI
-	SUBQ    AX, SI
-	MOVQ    dy_len+56(FP), DI
-	XORQ    R8, R8
-	LEAQ    -16(DI), R9
-	CMPQ    R8, R9
-	JGT     end193
-	PCALIGN $0x20
-
-loop192:
-	VMOVUPS (AX)(R8*4), Y0
-	VMOVUPS 32(AX)(R8*4), Y1
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat194:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat195:
-	VMOVUPS (R12)(R8*4), Y2
-	VMOVUPS 32(R12)(R8*4), Y3
-	VMAXPS  Y0, Y2, Y0
-	VMAXPS  Y1, Y3, Y1
-	ADDQ    BX, R12
-	DECQ    R13
-	JNE     repeat195
-	ADDQ    DX, R10
-	DECQ    R11
-	JNE     repeat194
-	VMOVUPS (CX)(R8*4), Y2
-	VMOVUPS 32(CX)(R8*4), Y3
-	VCMPPS  $0x03, Y0, Y0, Y4
-	VCMPPS  $0x03, Y1, Y1, Y5
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat196:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat197:
-	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
-	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
-	VORPS   Y4, Y6, Y6
-	VORPS   Y5, Y7, Y7
-	VANDPS  Y2, Y6, Y6
-	VANDPS  Y3, Y7, Y7
-	LEAQ    (R12)(SI*1), R14
-	VXORPS  Y6, Y2, Y2
-	VXORPS  Y7, Y3, Y3
-	VADDPS  (R14)(R8*4), Y6, Y6
-	VADDPS  32(R14)(R8*4), Y7, Y7
-	VMOVUPS Y6, (R14)(R8*4)
-	VMOVUPS Y7, 32(R14)(R8*4)
-	ADDQ    BX, R12
-	DECQ    R13
-	JNE     repeat197
-	ADDQ    DX, R10
-	DECQ    R11
-	JNE     repeat196
-	ADDQ    $0x10, R8
-	CMPQ    R8, R9
-	JLE     loop192
-
-end193:
-	LEAQ -8(DI), R9
-	CMPQ R8, R9
-	JGT  end199
-
-loop198:
-	VMOVUPS (AX)(R8*4), Y0
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat200:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat201:
-	VMOVUPS (R12)(R8*4), Y1
-	VMAXPS  Y0, Y1, Y0
-	ADDQ    BX, R12
-	DECQ    R13
-	JNE     repeat201
-	ADDQ    DX, R10
-	DECQ    R11
-	JNE     repeat200
-	VMOVUPS (CX)(R8*4), Y1
-	VCMPPS  $0x03, Y0, Y0, Y2
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat202:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat203:
-	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
-	VORPS   Y2, Y3, Y3
-	VANDPS  Y1, Y3, Y3
-	LEAQ    (R12)(SI*1), R14
-	VXORPS  Y3, Y1, Y1
-	VADDPS  (R14)(R8*4), Y3, Y3
-	VMOVUPS Y3, (R14)(R8*4)
-	ADDQ    BX, R12
-	DECQ    R13
-	JNE     repeat203
-	ADDQ    DX, R10
-	DECQ    R11
-	JNE     repeat202
-	ADDQ    $0x08, R8
-	CMPQ    R8, R9
-	JLE     loop198
-
-end199:
-	SUBQ       R8, DI
-	JEQ        done204
-	LEAQ       tailMaskAVX2<>+0(SB), R9
-	NEGQ       DI
-	VMOVUPS    32(R9)(DI*4), Y0
-	VMASKMOVPS (AX)(R8*4), Y0, Y1
-	MOVQ       AX, DI
-	MOVQ       rows+72(FP), R9
-
-repeat205:
-	MOVQ DI, R10
-	MOVQ cols+88(FP), R11
-
-repeat206:
-	VMASKMOVPS (R10)(R8*4), Y0, Y2
-	VMAXPS     Y1, Y2, Y1
-	ADDQ       BX, R10
-	DECQ       R11
-	JNE        repeat206
-	ADDQ       DX, DI
-	DECQ       R9
-	JNE        repeat205
-	VMASKMOVPS (CX)(R8*4), Y0, Y2
-	VCMPPS     $0x03, Y1, Y1, Y3
-	MOVQ       rows+72(FP), CX
-
-repeat207:
-	MOVQ AX, DI
-	MOVQ cols+88(FP), R9
-
-repeat208:
-	VMASKMOVPS (DI)(R8*4), Y0, Y4
-	VCMPPS     $0x00, Y4, Y1, Y4
-	VORPS      Y3, Y4, Y4
-	VANDPS     Y2, Y4, Y4
-	LEAQ       (DI)(SI*1), R10
-	VXORPS     Y4, Y2, Y2
-	VMASKMOVPS (R10)(R8*4), Y0, Y5
-	VADDPS     Y5, Y4, Y4
-	VMASKMOVPS Y4, Y0, (R10)(R8*4)
-	ADDQ       BX, DI
-	DECQ       R9
-	JNE        repeat208
-	ADDQ       DX, AX
-	DECQ       CX
-	JNE        repeat207
-
-done204:
-	VZEROUPPER
-	RET
-
 // func maxWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 // Requires: AVX
 TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
@@ -5053,10 +4877,10 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end210
+	JGT     end193
 	PCALIGN $0x20
 
-loop209:
+loop192:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -5064,11 +4888,11 @@ loop209:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat211:
+repeat194:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat212:
+repeat195:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -5083,74 +4907,74 @@ repeat212:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat212
+	JNE     repeat195
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat211
+	JNE     repeat194
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop209
+	JLE     loop192
 
-end210:
+end193:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end214
+	JGT  end197
 
-loop213:
+loop196:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat215:
+repeat198:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat216:
+repeat199:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat216
+	JNE     repeat199
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat215
+	JNE     repeat198
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop213
+	JLE     loop196
 
-end214:
+end197:
 	SUBQ    DI, SI
-	JEQ     done217
+	JEQ     done200
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat218:
+repeat201:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat219:
+repeat202:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNE        repeat219
+	JNE        repeat202
 	ADDQ       DX, CX
 	DECQ       SI
-	JNE        repeat218
+	JNE        repeat201
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done217:
+done200:
 	VZEROUPPER
 	RET
 
@@ -5167,10 +4991,10 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end221
+	JGT     end204
 	PCALIGN $0x20
 
-loop220:
+loop203:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5178,21 +5002,21 @@ loop220:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat222:
+repeat205:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat223:
+repeat206:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat223
+	JNE          repeat206
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat222
+	JNE          repeat205
 	VBROADCASTSS scale+80(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -5204,64 +5028,64 @@ repeat223:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop220
+	JLE          loop203
 
-end221:
+end204:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end225
+	JGT  end208
 
-loop224:
+loop207:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat226:
+repeat209:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat227:
+repeat210:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat227
+	JNE          repeat210
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat226
+	JNE          repeat209
 	VBROADCASTSS scale+80(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop224
+	JLE          loop207
 
-end225:
+end208:
 	SUBQ    DI, SI
-	JEQ     done228
+	JEQ     done211
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat229:
+repeat212:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat230:
+repeat213:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat230
+	JNE          repeat213
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat229
+	JNE          repeat212
 	VBROADCASTSS scale+80(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done228:
+done211:
 	VZEROUPPER
 	RET
 
@@ -5278,10 +5102,10 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -24(DX), R10
 	CMPQ    R9, R10
-	JGT     end232
+	JGT     end215
 	PCALIGN $0x20
 
-loop231:
+loop214:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -5463,14 +5287,14 @@ loop231:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop231
+	JLE         loop214
 
-end232:
+end215:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JGT  end234
+	JGT  end217
 
-loop233:
+loop216:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5529,12 +5353,12 @@ loop233:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop233
+	JLE         loop216
 
-end234:
+end217:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JEQ         done235
+	JEQ         done218
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -5596,14 +5420,14 @@ end234:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done235:
+done218:
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end237
+	JGT     end220
 	PCALIGN $0x20
 
-loop236:
+loop219:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -5722,14 +5546,14 @@ loop236:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop236
+	JLE         loop219
 
-end237:
+end220:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end239
+	JGT  end222
 
-loop238:
+loop221:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5768,11 +5592,11 @@ loop238:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop238
+	JLE         loop221
 
-end239:
+end222:
 	SUBQ        BX, DX
-	JEQ         done240
+	JEQ         done223
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -5813,147 +5637,7 @@ end239:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done240:
-	VZEROUPPER
-	RET
-
-// func adamAVX2(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
-// Requires: AVX, FMA3
-TEXT ·adamAVX2(SB), NOSPLIT, $0-112
-	MOVQ         w_base+0(FP), AX
-	MOVQ         m_base+24(FP), CX
-	MOVQ         v_base+48(FP), DX
-	MOVQ         grad_base+72(FP), BX
-	VBROADCASTSS rate+96(FP), Y0
-	VBROADCASTSS decay1+100(FP), Y1
-	VBROADCASTSS decay2+104(FP), Y2
-	VBROADCASTSS epsilon+108(FP), Y3
-	MOVQ         w_len+8(FP), SI
-	XORQ         DI, DI
-	LEAQ         -16(SI), R8
-	CMPQ         DI, R8
-	JGT          end242
-	PCALIGN      $0x20
-
-loop241:
-	VMOVUPS     (BX)(DI*4), Y4
-	VMOVUPS     32(BX)(DI*4), Y5
-	VMOVUPS     (CX)(DI*4), Y6
-	VMOVUPS     32(CX)(DI*4), Y7
-	VSUBPS      Y6, Y4, Y8
-	VSUBPS      Y7, Y5, Y9
-	VFMADD213PS Y6, Y1, Y8
-	VFMADD213PS Y7, Y1, Y9
-	VMOVUPS     splat7fffffffAVX2<>+0(SB), Y6
-	VANDPS      Y6, Y8, Y7
-	VANDPS      Y6, Y9, Y6
-	VMOVUPS     splat00800000AVX2<>+0(SB), Y10
-	VCMPPS      $0x15, Y10, Y7, Y7
-	VCMPPS      $0x15, Y10, Y6, Y6
-	VANDPS      Y7, Y8, Y7
-	VANDPS      Y6, Y9, Y6
-	VMOVUPS     (DX)(DI*4), Y8
-	VMOVUPS     32(DX)(DI*4), Y9
-	VMULPS      Y4, Y4, Y4
-	VMULPS      Y5, Y5, Y5
-	VSUBPS      Y8, Y4, Y4
-	VSUBPS      Y9, Y5, Y5
-	VFMADD213PS Y8, Y2, Y4
-	VFMADD213PS Y9, Y2, Y5
-	VMOVUPS     splat7fffffffAVX2<>+0(SB), Y8
-	VANDPS      Y8, Y4, Y9
-	VANDPS      Y8, Y5, Y8
-	VMOVUPS     splat00800000AVX2<>+0(SB), Y10
-	VCMPPS      $0x15, Y10, Y9, Y9
-	VCMPPS      $0x15, Y10, Y8, Y8
-	VANDPS      Y9, Y4, Y4
-	VANDPS      Y8, Y5, Y5
-	VMOVUPS     Y7, (CX)(DI*4)
-	VMOVUPS     Y6, 32(CX)(DI*4)
-	VMOVUPS     Y4, (DX)(DI*4)
-	VMOVUPS     Y5, 32(DX)(DI*4)
-	VMULPS      Y0, Y7, Y7
-	VMULPS      Y0, Y6, Y6
-	VSQRTPS     Y4, Y4
-	VSQRTPS     Y5, Y5
-	VADDPS      Y3, Y4, Y4
-	VADDPS      Y3, Y5, Y5
-	VDIVPS      Y4, Y7, Y4
-	VDIVPS      Y5, Y6, Y5
-	VMOVUPS     (AX)(DI*4), Y6
-	VMOVUPS     32(AX)(DI*4), Y7
-	VSUBPS      Y4, Y6, Y4
-	VSUBPS      Y5, Y7, Y5
-	VMOVUPS     Y4, (AX)(DI*4)
-	VMOVUPS     Y5, 32(AX)(DI*4)
-	ADDQ        $0x10, DI
-	CMPQ        DI, R8
-	JLE         loop241
-
-end242:
-	LEAQ -8(SI), R8
-	CMPQ DI, R8
-	JGT  end244
-
-loop243:
-	VMOVUPS     (BX)(DI*4), Y4
-	VMOVUPS     (CX)(DI*4), Y5
-	VSUBPS      Y5, Y4, Y6
-	VFMADD213PS Y5, Y1, Y6
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y5
-	VCMPPS      $0x15, splat00800000AVX2<>+0(SB), Y5, Y5
-	VANDPS      Y5, Y6, Y5
-	VMOVUPS     (DX)(DI*4), Y6
-	VMULPS      Y4, Y4, Y4
-	VSUBPS      Y6, Y4, Y4
-	VFMADD213PS Y6, Y2, Y4
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y4, Y6
-	VCMPPS      $0x15, splat00800000AVX2<>+0(SB), Y6, Y6
-	VANDPS      Y6, Y4, Y4
-	VMOVUPS     Y5, (CX)(DI*4)
-	VMOVUPS     Y4, (DX)(DI*4)
-	VMULPS      Y0, Y5, Y5
-	VSQRTPS     Y4, Y4
-	VADDPS      Y3, Y4, Y4
-	VDIVPS      Y4, Y5, Y4
-	VMOVUPS     (AX)(DI*4), Y5
-	VSUBPS      Y4, Y5, Y4
-	VMOVUPS     Y4, (AX)(DI*4)
-	ADDQ        $0x08, DI
-	CMPQ        DI, R8
-	JLE         loop243
-
-end244:
-	SUBQ        DI, SI
-	JEQ         done245
-	LEAQ        tailMaskAVX2<>+0(SB), R8
-	NEGQ        SI
-	VMOVUPS     32(R8)(SI*4), Y4
-	VMASKMOVPS  (BX)(DI*4), Y4, Y5
-	VMASKMOVPS  (CX)(DI*4), Y4, Y6
-	VSUBPS      Y6, Y5, Y7
-	VFMADD213PS Y6, Y1, Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y1
-	VCMPPS      $0x15, splat00800000AVX2<>+0(SB), Y1, Y1
-	VANDPS      Y1, Y7, Y1
-	VMASKMOVPS  (DX)(DI*4), Y4, Y6
-	VMULPS      Y5, Y5, Y5
-	VSUBPS      Y6, Y5, Y5
-	VFMADD213PS Y6, Y2, Y5
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y5, Y2
-	VCMPPS      $0x15, splat00800000AVX2<>+0(SB), Y2, Y2
-	VANDPS      Y2, Y5, Y2
-	VMASKMOVPS  Y1, Y4, (CX)(DI*4)
-	VMASKMOVPS  Y2, Y4, (DX)(DI*4)
-	VMULPS      Y0, Y1, Y0
-	VSQRTPS     Y2, Y1
-	VADDPS      Y3, Y1, Y1
-	VDIVPS      Y1, Y0, Y0
-	VMASKMOVPS  (AX)(DI*4), Y4, Y1
-	VSUBPS      Y0, Y1, Y0
-	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
-
-done245:
+done223:
 	VZEROUPPER
 	RET
 
@@ -10721,190 +10405,6 @@ done191:
 	VZEROUPPER
 	RET
 
-// func maxWindowGradAVX512(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·maxWindowGradAVX512(SB), NOSPLIT, $0-104
-	MOVQ    x_base+24(FP), AX
-	MOVQ    dy_base+48(FP), CX
-	MOVQ    rowStride+80(FP), DX
-	SHLQ    $0x02, DX
-	MOVQ    colStride+96(FP), BX
-	SHLQ    $0x02, BX
-	MOVQ    dx_base+0(FP), SI
-	SUBQ    AX, SI
-	MOVQ    dy_len+56(FP), DI
-	XORQ    R8, R8
-	LEAQ    -32(DI), R9
-	CMPQ    R8, R9
-	JGT     end193
-	PCALIGN $0x20
-
-loop192:
-	VMOVUPS (AX)(R8*4), Z0
-	VMOVUPS 64(AX)(R8*4), Z1
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat194:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat195:
-	VMOVUPS  (R12)(R8*4), Z2
-	VMOVUPS  64(R12)(R8*4), Z3
-	VMAXPS   Z0, Z2, Z0
-	VMAXPS   Z1, Z3, Z1
-	ADDQ     BX, R12
-	DECQ     R13
-	JNE      repeat195
-	ADDQ     DX, R10
-	DECQ     R11
-	JNE      repeat194
-	VMOVUPS  (CX)(R8*4), Z2
-	VMOVUPS  64(CX)(R8*4), Z3
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z4
-	VCMPPS   $0x03, Z1, Z1, K1
-	VPMOVM2D K1, Z5
-	MOVQ     AX, R10
-	MOVQ     rows+72(FP), R11
-
-repeat196:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat197:
-	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
-	VPMOVM2D K1, Z6
-	VCMPPS   $0x00, 64(R12)(R8*4), Z1, K1
-	VPMOVM2D K1, Z7
-	VORPS    Z4, Z6, Z6
-	VORPS    Z5, Z7, Z7
-	VANDPS   Z2, Z6, Z6
-	VANDPS   Z3, Z7, Z7
-	LEAQ     (R12)(SI*1), R14
-	VXORPS   Z6, Z2, Z2
-	VXORPS   Z7, Z3, Z3
-	VADDPS   (R14)(R8*4), Z6, Z6
-	VADDPS   64(R14)(R8*4), Z7, Z7
-	VMOVUPS  Z6, (R14)(R8*4)
-	VMOVUPS  Z7, 64(R14)(R8*4)
-	ADDQ     BX, R12
-	DECQ     R13
-	JNE      repeat197
-	ADDQ     DX, R10
-	DECQ     R11
-	JNE      repeat196
-	ADDQ     $0x20, R8
-	CMPQ     R8, R9
-	JLE      loop192
-
-end193:
-	LEAQ -16(DI), R9
-	CMPQ R8, R9
-	JGT  end199
-
-loop198:
-	VMOVUPS (AX)(R8*4), Z0
-	MOVQ    AX, R10
-	MOVQ    rows+72(FP), R11
-
-repeat200:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat201:
-	VMOVUPS  (R12)(R8*4), Z1
-	VMAXPS   Z0, Z1, Z0
-	ADDQ     BX, R12
-	DECQ     R13
-	JNE      repeat201
-	ADDQ     DX, R10
-	DECQ     R11
-	JNE      repeat200
-	VMOVUPS  (CX)(R8*4), Z1
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z2
-	MOVQ     AX, R10
-	MOVQ     rows+72(FP), R11
-
-repeat202:
-	MOVQ R10, R12
-	MOVQ cols+88(FP), R13
-
-repeat203:
-	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
-	VPMOVM2D K1, Z3
-	VORPS    Z2, Z3, Z3
-	VANDPS   Z1, Z3, Z3
-	LEAQ     (R12)(SI*1), R14
-	VXORPS   Z3, Z1, Z1
-	VADDPS   (R14)(R8*4), Z3, Z3
-	VMOVUPS  Z3, (R14)(R8*4)
-	ADDQ     BX, R12
-	DECQ     R13
-	JNE      repeat203
-	ADDQ     DX, R10
-	DECQ     R11
-	JNE      repeat202
-	ADDQ     $0x10, R8
-	CMPQ     R8, R9
-	JLE      loop198
-
-end199:
-	SUBQ      R8, DI
-	JEQ       done204
-	MOVL      $-1, R9
-	BZHIL     DI, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (AX)(R8*4), K1, Z0
-	MOVQ      AX, DI
-	MOVQ      rows+72(FP), R9
-
-repeat205:
-	MOVQ DI, R10
-	MOVQ cols+88(FP), R11
-
-repeat206:
-	VMOVUPS.Z (R10)(R8*4), K1, Z1
-	VMAXPS    Z0, Z1, Z0
-	ADDQ      BX, R10
-	DECQ      R11
-	JNE       repeat206
-	ADDQ      DX, DI
-	DECQ      R9
-	JNE       repeat205
-	VMOVUPS.Z (CX)(R8*4), K1, Z1
-	VCMPPS    $0x03, Z0, Z0, K2
-	VPMOVM2D  K2, Z2
-	MOVQ      rows+72(FP), CX
-
-repeat207:
-	MOVQ AX, DI
-	MOVQ cols+88(FP), R9
-
-repeat208:
-	VMOVUPS.Z (DI)(R8*4), K1, Z3
-	VCMPPS    $0x00, Z3, Z0, K2
-	VPMOVM2D  K2, Z3
-	VORPS     Z2, Z3, Z3
-	VANDPS    Z1, Z3, Z3
-	LEAQ      (DI)(SI*1), R10
-	VXORPS    Z3, Z1, Z1
-	VMOVUPS.Z (R10)(R8*4), K1, Z4
-	VADDPS    Z4, Z3, Z3
-	VMOVUPS   Z3, K1, (R10)(R8*4)
-	ADDQ      BX, DI
-	DECQ      R9
-	JNE       repeat208
-	ADDQ      DX, AX
-	DECQ      CX
-	JNE       repeat207
-
-done204:
-	VZEROUPPER
-	RET
-
 // func maxWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
@@ -10918,10 +10418,10 @@ TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end210
+	JGT     end193
 	PCALIGN $0x20
 
-loop209:
+loop192:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -10929,11 +10429,11 @@ loop209:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat211:
+repeat194:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat212:
+repeat195:
 	VMAXPS   (R11)(DI*4), Z0, Z4
 	VMAXPS   64(R11)(DI*4), Z1, Z5
 	VMAXPS   128(R11)(DI*4), Z2, Z6
@@ -10952,62 +10452,62 @@ repeat212:
 	VORPS    Z3, Z7, Z3
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat212
+	JNE      repeat195
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat211
+	JNE      repeat194
 	VMOVUPS  Z0, (AX)(DI*4)
 	VMOVUPS  Z1, 64(AX)(DI*4)
 	VMOVUPS  Z2, 128(AX)(DI*4)
 	VMOVUPS  Z3, 192(AX)(DI*4)
 	ADDQ     $0x40, DI
 	CMPQ     DI, R8
-	JLE      loop209
+	JLE      loop192
 
-end210:
+end193:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end214
+	JGT  end197
 
-loop213:
+loop196:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat215:
+repeat198:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat216:
+repeat199:
 	VMAXPS   (R11)(DI*4), Z0, Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z0
 	VORPS    Z0, Z1, Z0
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat216
+	JNE      repeat199
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat215
+	JNE      repeat198
 	VMOVUPS  Z0, (AX)(DI*4)
 	ADDQ     $0x10, DI
 	CMPQ     DI, R8
-	JLE      loop213
+	JLE      loop196
 
-end214:
+end197:
 	SUBQ         DI, SI
-	JEQ          done217
+	JEQ          done200
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat218:
+repeat201:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat219:
+repeat202:
 	VMOVUPS.Z (R8)(DI*4), K1, Z1
 	VMAXPS    Z1, Z0, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
@@ -11015,13 +10515,13 @@ repeat219:
 	VORPS     Z0, Z1, Z0
 	ADDQ      BX, R8
 	DECQ      R9
-	JNE       repeat219
+	JNE       repeat202
 	ADDQ      DX, CX
 	DECQ      SI
-	JNE       repeat218
+	JNE       repeat201
 	VMOVUPS   Z0, K1, (AX)(DI*4)
 
-done217:
+done200:
 	VZEROUPPER
 	RET
 
@@ -11038,10 +10538,10 @@ TEXT ·sumWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end221
+	JGT     end204
 	PCALIGN $0x20
 
-loop220:
+loop203:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11049,21 +10549,21 @@ loop220:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat222:
+repeat205:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat223:
+repeat206:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	VADDPS       64(R11)(DI*4), Z1, Z1
 	VADDPS       128(R11)(DI*4), Z2, Z2
 	VADDPS       192(R11)(DI*4), Z3, Z3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat223
+	JNE          repeat206
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat222
+	JNE          repeat205
 	VBROADCASTSS scale+80(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
@@ -11075,64 +10575,64 @@ repeat223:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop220
+	JLE          loop203
 
-end221:
+end204:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end225
+	JGT  end208
 
-loop224:
+loop207:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat226:
+repeat209:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat227:
+repeat210:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat227
+	JNE          repeat210
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat226
+	JNE          repeat209
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop224
+	JLE          loop207
 
-end225:
+end208:
 	SUBQ         DI, SI
-	JEQ          done228
+	JEQ          done211
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat229:
+repeat212:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat230:
+repeat213:
 	VMOVUPS.Z    (R8)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat230
+	JNE          repeat213
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat229
+	JNE          repeat212
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done228:
+done211:
 	VZEROUPPER
 	RET
 
@@ -11149,10 +10649,10 @@ TEXT ·lstmCellAVX512(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -48(DX), R10
 	CMPQ    R9, R10
-	JGT     end232
+	JGT     end215
 	PCALIGN $0x20
 
-loop231:
+loop214:
 	VMOVUPS      (DI)(R9*4), Z0
 	VMOVUPS      64(DI)(R9*4), Z1
 	VMOVUPS      128(DI)(R9*4), Z2
@@ -11334,14 +10834,14 @@ loop231:
 	VMOVUPS      Z2, 128(CX)(R9*4)
 	ADDQ         $0x30, R9
 	CMPQ         R9, R10
-	JLE          loop231
+	JLE          loop214
 
-end232:
+end215:
 	LEAQ -16(DX), R10
 	CMPQ R9, R10
-	JGT  end234
+	JGT  end217
 
-loop233:
+loop216:
 	VMOVUPS          (DI)(R9*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -11400,12 +10900,12 @@ loop233:
 	VMOVUPS          Z0, (CX)(R9*4)
 	ADDQ             $0x10, R9
 	CMPQ             R9, R10
-	JLE              loop233
+	JLE              loop216
 
-end234:
+end217:
 	MOVQ             DX, R10
 	SUBQ             R9, R10
-	JEQ              done235
+	JEQ              done218
 	MOVL             $-1, R11
 	BZHIL            R10, R11, R11
 	KMOVW            R11, K1
@@ -11467,14 +10967,14 @@ end234:
 	VFMADD231PS      Z2, Z1, Z0
 	VMOVUPS          Z0, K1, (CX)(R9*4)
 
-done235:
+done218:
 	XORQ    BX, BX
 	LEAQ    -48(DX), SI
 	CMPQ    BX, SI
-	JGT     end237
+	JGT     end220
 	PCALIGN $0x20
 
-loop236:
+loop219:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -11593,14 +11093,14 @@ loop236:
 	VMOVUPS      Z2, 128(AX)(BX*4)
 	ADDQ         $0x30, BX
 	CMPQ         BX, SI
-	JLE          loop236
+	JLE          loop219
 
-end237:
+end220:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end239
+	JGT  end222
 
-loop238:
+loop221:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -11639,11 +11139,11 @@ loop238:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop238
+	JLE              loop221
 
-end239:
+end222:
 	SUBQ             BX, DX
-	JEQ              done240
+	JEQ              done223
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -11684,154 +11184,6 @@ end239:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done240:
-	VZEROUPPER
-	RET
-
-// func adamAVX512(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·adamAVX512(SB), NOSPLIT, $0-112
-	MOVQ         w_base+0(FP), AX
-	MOVQ         m_base+24(FP), CX
-	MOVQ         v_base+48(FP), DX
-	MOVQ         grad_base+72(FP), BX
-	VBROADCASTSS rate+96(FP), Z0
-	VBROADCASTSS decay1+100(FP), Z1
-	VBROADCASTSS decay2+104(FP), Z2
-	VBROADCASTSS epsilon+108(FP), Z3
-	MOVQ         w_len+8(FP), SI
-	XORQ         DI, DI
-	LEAQ         -32(SI), R8
-	CMPQ         DI, R8
-	JGT          end242
-	PCALIGN      $0x20
-
-loop241:
-	VMOVUPS      (BX)(DI*4), Z4
-	VMOVUPS      64(BX)(DI*4), Z5
-	VMOVUPS      (CX)(DI*4), Z6
-	VMOVUPS      64(CX)(DI*4), Z7
-	VSUBPS       Z6, Z4, Z8
-	VSUBPS       Z7, Z5, Z9
-	VFMADD213PS  Z6, Z1, Z8
-	VFMADD213PS  Z7, Z1, Z9
-	VBROADCASTSS word7fffffff<>+0(SB), Z6
-	VANDPS       Z6, Z8, Z7
-	VANDPS       Z6, Z9, Z6
-	VBROADCASTSS word00800000<>+0(SB), Z10
-	VCMPPS       $0x15, Z10, Z7, K1
-	VPMOVM2D     K1, Z7
-	VCMPPS       $0x15, Z10, Z6, K1
-	VPMOVM2D     K1, Z6
-	VANDPS       Z7, Z8, Z7
-	VANDPS       Z6, Z9, Z6
-	VMOVUPS      (DX)(DI*4), Z8
-	VMOVUPS      64(DX)(DI*4), Z9
-	VMULPS       Z4, Z4, Z4
-	VMULPS       Z5, Z5, Z5
-	VSUBPS       Z8, Z4, Z4
-	VSUBPS       Z9, Z5, Z5
-	VFMADD213PS  Z8, Z2, Z4
-	VFMADD213PS  Z9, Z2, Z5
-	VBROADCASTSS word7fffffff<>+0(SB), Z8
-	VANDPS       Z8, Z4, Z9
-	VANDPS       Z8, Z5, Z8
-	VBROADCASTSS word00800000<>+0(SB), Z10
-	VCMPPS       $0x15, Z10, Z9, K1
-	VPMOVM2D     K1, Z9
-	VCMPPS       $0x15, Z10, Z8, K1
-	VPMOVM2D     K1, Z8
-	VANDPS       Z9, Z4, Z4
-	VANDPS       Z8, Z5, Z5
-	VMOVUPS      Z7, (CX)(DI*4)
-	VMOVUPS      Z6, 64(CX)(DI*4)
-	VMOVUPS      Z4, (DX)(DI*4)
-	VMOVUPS      Z5, 64(DX)(DI*4)
-	VMULPS       Z0, Z7, Z7
-	VMULPS       Z0, Z6, Z6
-	VSQRTPS      Z4, Z4
-	VSQRTPS      Z5, Z5
-	VADDPS       Z3, Z4, Z4
-	VADDPS       Z3, Z5, Z5
-	VDIVPS       Z4, Z7, Z4
-	VDIVPS       Z5, Z6, Z5
-	VMOVUPS      (AX)(DI*4), Z6
-	VMOVUPS      64(AX)(DI*4), Z7
-	VSUBPS       Z4, Z6, Z4
-	VSUBPS       Z5, Z7, Z5
-	VMOVUPS      Z4, (AX)(DI*4)
-	VMOVUPS      Z5, 64(AX)(DI*4)
-	ADDQ         $0x20, DI
-	CMPQ         DI, R8
-	JLE          loop241
-
-end242:
-	LEAQ -16(SI), R8
-	CMPQ DI, R8
-	JGT  end244
-
-loop243:
-	VMOVUPS     (BX)(DI*4), Z4
-	VMOVUPS     (CX)(DI*4), Z5
-	VSUBPS      Z5, Z4, Z6
-	VFMADD213PS Z5, Z1, Z6
-	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z5
-	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z5, K1
-	VPMOVM2D    K1, Z5
-	VANDPS      Z5, Z6, Z5
-	VMOVUPS     (DX)(DI*4), Z6
-	VMULPS      Z4, Z4, Z4
-	VSUBPS      Z6, Z4, Z4
-	VFMADD213PS Z6, Z2, Z4
-	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z6
-	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z6, K1
-	VPMOVM2D    K1, Z6
-	VANDPS      Z6, Z4, Z4
-	VMOVUPS     Z5, (CX)(DI*4)
-	VMOVUPS     Z4, (DX)(DI*4)
-	VMULPS      Z0, Z5, Z5
-	VSQRTPS     Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VDIVPS      Z4, Z5, Z4
-	VMOVUPS     (AX)(DI*4), Z5
-	VSUBPS      Z4, Z5, Z4
-	VMOVUPS     Z4, (AX)(DI*4)
-	ADDQ        $0x10, DI
-	CMPQ        DI, R8
-	JLE         loop243
-
-end244:
-	SUBQ        DI, SI
-	JEQ         done245
-	MOVL        $-1, R8
-	BZHIL       SI, R8, R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (BX)(DI*4), K1, Z4
-	VMOVUPS.Z   (CX)(DI*4), K1, Z5
-	VSUBPS      Z5, Z4, Z6
-	VFMADD213PS Z5, Z1, Z6
-	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z1
-	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z1, K2
-	VPMOVM2D    K2, Z1
-	VANDPS      Z1, Z6, Z1
-	VMOVUPS.Z   (DX)(DI*4), K1, Z5
-	VMULPS      Z4, Z4, Z4
-	VSUBPS      Z5, Z4, Z4
-	VFMADD213PS Z5, Z2, Z4
-	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z2
-	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z2, K2
-	VPMOVM2D    K2, Z2
-	VANDPS      Z2, Z4, Z2
-	VMOVUPS     Z1, K1, (CX)(DI*4)
-	VMOVUPS     Z2, K1, (DX)(DI*4)
-	VMULPS      Z0, Z1, Z0
-	VSQRTPS     Z2, Z1
-	VADDPS      Z3, Z1, Z1
-	VDIVPS      Z1, Z0, Z0
-	VMOVUPS.Z   (AX)(DI*4), K1, Z1
-	VSUBPS      Z0, Z1, Z0
-	VMOVUPS     Z0, K1, (AX)(DI*4)
-
-done245:
+done223:
 	VZEROUPPER
 	RET

@@ -101,9 +101,6 @@ func softmaxNEON(dst, x []float32)
 func layerNormNEON(dst, x, gamma, beta []float32, epsilon, count float32)
 
 //go:noescape
-func maxWindowGradNEON(dx, x, dy []float32, rows, rowStride, cols, colStride int)
-
-//go:noescape
 func maxWindowNEON(dst, x []float32, rows, rowStride, cols, colStride int, scale float32)
 
 //go:noescape
@@ -111,6 +108,3 @@ func sumWindowNEON(dst, x []float32, rows, rowStride, cols, colStride int, scale
 
 //go:noescape
 func lstmCellNEON(hidden, cell, input, forget, update, output []float32)
-
-//go:noescape
-func adamNEON(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)

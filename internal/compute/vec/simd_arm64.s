@@ -5440,255 +5440,6 @@ end190:
 done191:
 	RET
 
-TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD x_base+24(FP), R0
-	MOVD dy_base+48(FP), R1
-	MOVD rowStride+80(FP), R2
-	LSL $2, R2
-	MOVD colStride+96(FP), R3
-	LSL $2, R3
-	MOVD dx_base+0(FP), R4
-	SUB R0, R4
-	MOVD dy_len+56(FP), R5
-	MOVD ZR, R6
-	ADD $-8, R5, R7
-	CMP R7, R6
-	BGT end193
-	PCALIGN $16
-
-loop192:
-	ADD R6<<2, R0, R8
-	FLDPQ (R8), (F1, F2)
-	MOVD R0, R8
-	MOVD rows+72(FP), R9
-
-repeat194:
-	MOVD R8, R10
-	MOVD cols+88(FP), R11
-
-repeat195:
-	ADD R6<<2, R10, R12
-	FLDPQ (R12), (F3, F4)
-	WORD $0x6ea1e465 // fcmgt v5.4s, v3.4s, v1.4s
-	WORD $0x6ea2e486 // fcmgt v6.4s, v4.4s, v2.4s
-	WORD $0x6e611c65 // bsl v5.16b, v3.16b, v1.16b
-	VMOV V5.B16, V1.B16
-	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
-	VMOV V6.B16, V2.B16
-	ADD R3, R10
-	SUBS $1, R11
-	BNE repeat195
-	ADD R2, R8
-	SUBS $1, R9
-	BNE repeat194
-	ADD R6<<2, R1, R8
-	FLDPQ (R8), (F3, F4)
-	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x4e22e446 // fcmeq v6.4s, v2.4s, v2.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	MOVD R0, R8
-	MOVD rows+72(FP), R9
-
-repeat196:
-	MOVD R8, R10
-	MOVD cols+88(FP), R11
-
-repeat197:
-	ADD R6<<2, R10, R12
-	FLDPQ (R12), (F7, F8)
-	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
-	WORD $0x4e28e448 // fcmeq v8.4s, v2.4s, v8.4s
-	WORD $0x4ea51ce7 // orr v7.16b, v7.16b, v5.16b
-	WORD $0x4ea61d08 // orr v8.16b, v8.16b, v6.16b
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
-	ADD R4<<0, R10, R12
-	WORD $0x6e271c63 // eor v3.16b, v3.16b, v7.16b
-	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	ADD R6<<2, R12, R12
-	FLDPQ (R12), (F9, F10)
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
-	FSTPQ (F7, F8), (R12)
-	ADD R3, R10
-	SUBS $1, R11
-	BNE repeat197
-	ADD R2, R8
-	SUBS $1, R9
-	BNE repeat196
-	ADD $8, R6
-	CMP R7, R6
-	BLE loop192
-
-end193:
-	ADD $-4, R5, R7
-	CMP R7, R6
-	BGT end199
-
-loop198:
-	ADD R6<<2, R0, R8
-	FMOVQ (R8), F1
-	MOVD R0, R8
-	MOVD rows+72(FP), R9
-
-repeat200:
-	MOVD R8, R10
-	MOVD cols+88(FP), R11
-
-repeat201:
-	ADD R6<<2, R10, R12
-	FMOVQ (R12), F2
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	VMOV V3.B16, V1.B16
-	ADD R3, R10
-	SUBS $1, R11
-	BNE repeat201
-	ADD R2, R8
-	SUBS $1, R9
-	BNE repeat200
-	ADD R6<<2, R1, R8
-	FMOVQ (R8), F2
-	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	MOVD R0, R8
-	MOVD rows+72(FP), R9
-
-repeat202:
-	MOVD R8, R10
-	MOVD cols+88(FP), R11
-
-repeat203:
-	ADD R6<<2, R10, R12
-	FMOVQ (R12), F4
-	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
-	WORD $0x4ea31c84 // orr v4.16b, v4.16b, v3.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	ADD R4<<0, R10, R12
-	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	ADD R6<<2, R12, R12
-	FMOVQ (R12), F5
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ F4, (R12)
-	ADD R3, R10
-	SUBS $1, R11
-	BNE repeat203
-	ADD R2, R8
-	SUBS $1, R9
-	BNE repeat202
-	ADD $4, R6
-	CMP R7, R6
-	BLE loop198
-
-end199:
-	SUBS R6, R5
-	BEQ done204
-	VDUP R5, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R5, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	ADD R6<<2, R0, R9
-	FMOVS (R9), F1
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V1.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V1.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD R0, R9
-	MOVD rows+72(FP), R10
-
-repeat205:
-	MOVD R9, R11
-	MOVD cols+88(FP), R12
-
-repeat206:
-	ADD R6<<2, R11, R13
-	FMOVS (R13), F2
-	ADD R7<<0, R13, R14
-	VLD1 (R14), V2.S[1]
-	ADD R8<<0, R13, R14
-	VLD1 (R14), V2.S[2]
-	ADD R5<<0, R13, R13
-	VLD1 (R13), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	VMOV V3.B16, V1.B16
-	ADD R3, R11
-	SUBS $1, R12
-	BNE repeat206
-	ADD R2, R9
-	SUBS $1, R10
-	BNE repeat205
-	ADD R6<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R7<<0, R1, R9
-	VLD1 (R9), V2.S[1]
-	ADD R8<<0, R1, R9
-	VLD1 (R9), V2.S[2]
-	ADD R5<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	MOVD rows+72(FP), R1
-
-repeat207:
-	MOVD R0, R9
-	MOVD cols+88(FP), R10
-
-repeat208:
-	ADD R6<<2, R9, R11
-	FMOVS (R11), F4
-	ADD R7<<0, R11, R12
-	VLD1 (R12), V4.S[1]
-	ADD R8<<0, R11, R12
-	VLD1 (R12), V4.S[2]
-	ADD R5<<0, R11, R11
-	VLD1 (R11), V4.S[3]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
-	WORD $0x4ea31c84 // orr v4.16b, v4.16b, v3.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	ADD R4<<0, R9, R11
-	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
-	ADD R6<<2, R11, R11
-	FMOVS (R11), F5
-	ADD R7<<0, R11, R12
-	VLD1 (R12), V5.S[1]
-	ADD R8<<0, R11, R12
-	VLD1 (R12), V5.S[2]
-	ADD R5<<0, R11, R12
-	VLD1 (R12), V5.S[3]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	ADD R5<<0, R11, R12
-	VST1 V4.S[3], (R12)
-	ADD R8<<0, R11, R12
-	VST1 V4.S[2], (R12)
-	ADD R7<<0, R11, R12
-	VST1 V4.S[1], (R12)
-	FMOVS F4, (R11)
-	ADD R3, R9
-	SUBS $1, R10
-	BNE repeat208
-	ADD R2, R0
-	SUBS $1, R1
-	BNE repeat207
-
-done204:
-	RET
-
 TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V0
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
@@ -5702,10 +5453,10 @@ TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end210
+	BGT end193
 	PCALIGN $16
 
-loop209:
+loop192:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5713,11 +5464,11 @@ loop209:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat211:
+repeat194:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat212:
+repeat195:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
@@ -5727,50 +5478,50 @@ repeat212:
 	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat212
+	BNE repeat195
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat211
+	BNE repeat194
 	ADD R5<<2, R0, R7
 	FSTPQ (F2, F3), (R7)
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop209
+	BLE loop192
 
-end210:
+end193:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end214
+	BGT end197
 
-loop213:
+loop196:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat215:
+repeat198:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat216:
+repeat199:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat216
+	BNE repeat199
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat215
+	BNE repeat198
 	ADD R5<<2, R0, R7
 	FMOVQ F2, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop213
+	BLE loop196
 
-end214:
+end197:
 	SUBS R5, R4
-	BEQ done217
+	BEQ done200
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -5783,11 +5534,11 @@ end214:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat218:
+repeat201:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat219:
+repeat202:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R6<<0, R11, R12
@@ -5800,10 +5551,10 @@ repeat219:
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat219
+	BNE repeat202
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat218
+	BNE repeat201
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -5813,7 +5564,7 @@ repeat219:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done217:
+done200:
 	RET
 
 TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
@@ -5831,10 +5582,10 @@ TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end221
+	BGT end204
 	PCALIGN $16
 
-loop220:
+loop203:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -5842,11 +5593,11 @@ loop220:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat222:
+repeat205:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat223:
+repeat206:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F7, F8)
 	FLDPQ 32(R11), (F9, F10)
@@ -5856,10 +5607,10 @@ repeat223:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat223
+	BNE repeat206
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat222
+	BNE repeat205
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -5869,42 +5620,42 @@ repeat223:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop220
+	BLE loop203
 
-end221:
+end204:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end225
+	BGT end208
 
-loop224:
+loop207:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat226:
+repeat209:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat227:
+repeat210:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat227
+	BNE repeat210
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat226
+	BNE repeat209
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	ADD R5<<2, R0, R7
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop224
+	BLE loop207
 
-end225:
+end208:
 	SUBS R5, R4
-	BEQ done228
+	BEQ done211
 	VDUP R4, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -5917,11 +5668,11 @@ end225:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat229:
+repeat212:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat230:
+repeat213:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R6<<0, R11, R12
@@ -5934,10 +5685,10 @@ repeat230:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat230
+	BNE repeat213
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat229
+	BNE repeat212
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
@@ -5948,7 +5699,7 @@ repeat230:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done228:
+done211:
 	RET
 
 TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
@@ -5981,10 +5732,10 @@ TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
 	MOVD ZR, R7
 	ADD $-12, R2, R8
 	CMP R8, R7
-	BGT end232
+	BGT end215
 	PCALIGN $16
 
-loop231:
+loop214:
 	ADD R7<<2, R5, R9
 	FLDPQ (R9), (F19, F20)
 	FMOVQ 32(R9), F21
@@ -6181,14 +5932,14 @@ loop231:
 	FMOVQ F21, 32(R9)
 	ADD $12, R7
 	CMP R8, R7
-	BLE loop231
+	BLE loop214
 
-end232:
+end215:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BGT end234
+	BGT end217
 
-loop233:
+loop216:
 	ADD R7<<2, R5, R9
 	FMOVQ (R9), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6260,12 +6011,12 @@ loop233:
 	FMOVQ F19, (R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLE loop233
+	BLE loop216
 
-end234:
+end217:
 	MOVD R2, R8
 	SUBS R7, R8
-	BEQ done235
+	BEQ done218
 	VDUP R8, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6381,14 +6132,14 @@ end234:
 	VST1 V20.S[1], (R4)
 	FMOVS F20, (R3)
 
-done235:
+done218:
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end237
+	BGT end220
 	PCALIGN $16
 
-loop236:
+loop219:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F19, F20)
 	FMOVQ 32(R5), F21
@@ -6517,14 +6268,14 @@ loop236:
 	FMOVQ F21, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop236
+	BLE loop219
 
-end237:
+end220:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end239
+	BGT end222
 
-loop238:
+loop221:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6572,11 +6323,11 @@ loop238:
 	FMOVQ F19, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop238
+	BLE loop221
 
-end239:
+end222:
 	SUBS R3, R2
-	BEQ done240
+	BEQ done223
 	VDUP R2, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6645,211 +6396,5 @@ end239:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done240:
-	RET
-
-TEXT ·adamNEON(SB), NOSPLIT, $0-112
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V1
-	FMOVS rate+96(FP), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS decay1+100(FP), F3
-	VDUP V3.S[0], V3.S4
-	FMOVS decay2+104(FP), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS epsilon+108(FP), F5
-	VDUP V5.S[0], V5.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V6
-	MOVD w_base+0(FP), R0
-	MOVD m_base+24(FP), R1
-	MOVD v_base+48(FP), R2
-	MOVD grad_base+72(FP), R3
-	MOVD w_len+8(FP), R4
-	MOVD ZR, R5
-	ADD $-8, R4, R6
-	CMP R6, R5
-	BGT end242
-	PCALIGN $16
-
-loop241:
-	ADD R5<<2, R3, R7
-	FLDPQ (R7), (F7, F8)
-	ADD R5<<2, R1, R7
-	FLDPQ (R7), (F9, F10)
-	WORD $0x4ea9d4eb // fsub v11.4s, v7.4s, v9.4s
-	WORD $0x4eaad50c // fsub v12.4s, v8.4s, v10.4s
-	WORD $0x4e23cd69 // fmla v9.4s, v11.4s, v3.4s
-	WORD $0x4e23cd8a // fmla v10.4s, v12.4s, v3.4s
-	WORD $0x4e201d2b // and v11.16b, v9.16b, v0.16b
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x6e20596b // mvn v11.16b, v11.16b
-	WORD $0x6eace42c // fcmgt v12.4s, v1.4s, v12.4s
-	WORD $0x6e20598c // mvn v12.16b, v12.16b
-	WORD $0x4e2b1d29 // and v9.16b, v9.16b, v11.16b
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	ADD R5<<2, R2, R8
-	FLDPQ (R8), (F11, F12)
-	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
-	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
-	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
-	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
-	WORD $0x4e201d67 // and v7.16b, v11.16b, v0.16b
-	WORD $0x4e201d88 // and v8.16b, v12.16b, v0.16b
-	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x6ea8e428 // fcmgt v8.4s, v1.4s, v8.4s
-	WORD $0x6e205908 // mvn v8.16b, v8.16b
-	WORD $0x4e271d67 // and v7.16b, v11.16b, v7.16b
-	WORD $0x4e281d88 // and v8.16b, v12.16b, v8.16b
-	FSTPQ (F9, F10), (R7)
-	FSTPQ (F7, F8), (R8)
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
-	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	WORD $0x4e25d508 // fadd v8.4s, v8.4s, v5.4s
-	WORD $0x6e27fd27 // fdiv v7.4s, v9.4s, v7.4s
-	WORD $0x6e28fd48 // fdiv v8.4s, v10.4s, v8.4s
-	ADD R5<<2, R0, R7
-	FLDPQ (R7), (F9, F10)
-	WORD $0x4ea7d527 // fsub v7.4s, v9.4s, v7.4s
-	WORD $0x4ea8d548 // fsub v8.4s, v10.4s, v8.4s
-	FSTPQ (F7, F8), (R7)
-	ADD $8, R5
-	CMP R6, R5
-	BLE loop241
-
-end242:
-	ADD $-4, R4, R6
-	CMP R6, R5
-	BGT end244
-
-loop243:
-	ADD R5<<2, R3, R7
-	FMOVQ (R7), F7
-	ADD R5<<2, R1, R7
-	FMOVQ (R7), F8
-	WORD $0x4ea8d4e9 // fsub v9.4s, v7.4s, v8.4s
-	WORD $0x4e23cd28 // fmla v8.4s, v9.4s, v3.4s
-	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
-	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
-	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x4e291d08 // and v8.16b, v8.16b, v9.16b
-	ADD R5<<2, R2, R8
-	FMOVQ (R8), F9
-	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
-	WORD $0x4e24cce9 // fmla v9.4s, v7.4s, v4.4s
-	WORD $0x4e201d27 // and v7.16b, v9.16b, v0.16b
-	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x4e271d27 // and v7.16b, v9.16b, v7.16b
-	FMOVQ F8, (R7)
-	FMOVQ F7, (R8)
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
-	ADD R5<<2, R0, R7
-	FMOVQ (R7), F8
-	WORD $0x4ea7d507 // fsub v7.4s, v8.4s, v7.4s
-	FMOVQ F7, (R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLE loop243
-
-end244:
-	SUBS R5, R4
-	BEQ done245
-	VDUP R4, V7.S4
-	WORD $0x4ea634e6 // cmgt v6.4s, v7.4s, v6.4s
-	ADD $-1, R4, R4
-	LSL $2, R4
-	MOVD $4, R6
-	CMP R6, R4
-	CSEL LT, R4, R6, R6
-	MOVD $8, R7
-	CMP R7, R4
-	CSEL LT, R4, R7, R7
-	ADD R5<<2, R3, R3
-	FMOVS (R3), F7
-	ADD R6<<0, R3, R8
-	VLD1 (R8), V7.S[1]
-	ADD R7<<0, R3, R8
-	VLD1 (R8), V7.S[2]
-	ADD R4<<0, R3, R3
-	VLD1 (R3), V7.S[3]
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	ADD R5<<2, R1, R1
-	FMOVS (R1), F8
-	ADD R6<<0, R1, R3
-	VLD1 (R3), V8.S[1]
-	ADD R7<<0, R1, R3
-	VLD1 (R3), V8.S[2]
-	ADD R4<<0, R1, R3
-	VLD1 (R3), V8.S[3]
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4ea8d4e9 // fsub v9.4s, v7.4s, v8.4s
-	WORD $0x4e23cd28 // fmla v8.4s, v9.4s, v3.4s
-	WORD $0x4e201d03 // and v3.16b, v8.16b, v0.16b
-	WORD $0x6ea3e423 // fcmgt v3.4s, v1.4s, v3.4s
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	WORD $0x4e231d03 // and v3.16b, v8.16b, v3.16b
-	ADD R5<<2, R2, R2
-	FMOVS (R2), F8
-	ADD R6<<0, R2, R3
-	VLD1 (R3), V8.S[1]
-	ADD R7<<0, R2, R3
-	VLD1 (R3), V8.S[2]
-	ADD R4<<0, R2, R3
-	VLD1 (R3), V8.S[3]
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e201d00 // and v0.16b, v8.16b, v0.16b
-	WORD $0x6ea0e420 // fcmgt v0.4s, v1.4s, v0.4s
-	WORD $0x6e205800 // mvn v0.16b, v0.16b
-	WORD $0x4e201d00 // and v0.16b, v8.16b, v0.16b
-	ADD R4<<0, R1, R3
-	VST1 V3.S[3], (R3)
-	ADD R7<<0, R1, R3
-	VST1 V3.S[2], (R3)
-	ADD R6<<0, R1, R3
-	VST1 V3.S[1], (R3)
-	FMOVS F3, (R1)
-	ADD R4<<0, R2, R1
-	VST1 V0.S[3], (R1)
-	ADD R7<<0, R2, R1
-	VST1 V0.S[2], (R1)
-	ADD R6<<0, R2, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R2)
-	WORD $0x6e22dc61 // fmul v1.4s, v3.4s, v2.4s
-	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
-	ADD R5<<2, R0, R0
-	FMOVS (R0), F1
-	ADD R6<<0, R0, R1
-	VLD1 (R1), V1.S[1]
-	ADD R7<<0, R0, R1
-	VLD1 (R1), V1.S[2]
-	ADD R4<<0, R0, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e261c21 // and v1.16b, v1.16b, v6.16b
-	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
-	ADD R4<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R7<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done245:
+done223:
 	RET

@@ -256,11 +256,6 @@ func TestFused(t *testing.T) {
 		compare(t, bound{32, 2e-38}, awkward(r, n, n/2+1), func(dst []float32) { Softmax(dst, dst) })
 		compare(t, bound{8, 1e-5}, x, func(dst []float32) { LayerNorm(dst, dst, a, b, 1e-3) })
 		compare(t, bound{8, 2e-6}, slices.Concat(x, x), func(s []float32) { LSTMCell(s[:n], s[n:], a, b, c, x) })
-
-		state := slices.Concat(a, b, c)
-		Abs(state[2*n:], c)
-		adam := Adam{Rate: 0.01, Decay1: 0.1, Decay2: 0.001, Epsilon: 1e-7}
-		compare(t, bound{4, 1e-6}, state, func(s []float32) { adam.Update(s[:n], s[n:], s[2*n:], x) })
 	}
 }
 
@@ -280,14 +275,5 @@ func TestShortOperandsPanic(t *testing.T) {
 			}()
 			f()
 		})
-	}
-}
-
-func TestMaxWindowGrad(t *testing.T) {
-	r := rand.New(rand.NewPCG(8, 8))
-	for _, n := range lengths() {
-		w := Window{Rows: 2, RowStride: 3*n + 5, Cols: 3, ColStride: n + 1}
-		x, dy := awkward(r, 2*w.RowStride, 2), normal(r, n)
-		compare(t, bound{}, normal(r, len(x)), func(dx []float32) { MaxWindowGrad(dx, x, dy, w) })
 	}
 }

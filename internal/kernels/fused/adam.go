@@ -3,7 +3,7 @@ package fused
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/descent"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -23,13 +23,10 @@ func init() {
 	})
 }
 
-type adamStep struct {
-	vec.Adam
-	w, m, v, grad []float32
-}
-
-var adamLoop = team.Loop[adamStep]{Body: func(s *adamStep, lo, hi int) {
-	s.Update(s.w[lo:hi], s.m[lo:hi], s.v[lo:hi], s.grad[lo:hi])
+var adamLoop = team.Loop[descent.Step[float32]]{Body: func(all *descent.Step[float32], lo, hi int) {
+	s := *all
+	s.W, s.A, s.B, s.Grad = s.W[lo:], s.A[lo:], s.B[lo:], s.Grad[lo:hi]
+	s.Apply(descent.Adam)
 }}
 
 func applyAdam(c *op.Call) error {
@@ -46,9 +43,10 @@ func applyAdam(c *op.Call) error {
 			}
 		}
 		scalar := func(i int) float32 { return data(c.In[i])[0] }
-		step := adamStep{w: data(values[0]), m: data(values[1]), v: data(values[2]), grad: data(grad)}
-		step.Adam = vec.Adam{Rate: scalar(3), Decay1: scalar(4), Decay2: scalar(5), Epsilon: scalar(6)}
-		adamLoop.Run(team.Never, grad.Len(), team.Grain(4), step)
+		adamLoop.Run(team.Never, grad.Len(), team.Grain(4), descent.Step[float32]{
+			W: data(values[0]), A: data(values[1]), B: data(values[2]), Grad: data(grad),
+			Rate: scalar(3), Decay1: scalar(4), Decay2: scalar(5), Epsilon: scalar(6),
+		})
 		return nil
 	})
 }

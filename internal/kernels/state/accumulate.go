@@ -1,7 +1,10 @@
 package state
 
 import (
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
@@ -15,65 +18,55 @@ func accumulateKernel(subtract bool) func(*op.Node) (op.Kernel, error) {
 		if !dtype.IsFloat() && !dtype.IsInteger() && !dtype.IsComplex() {
 			return nil, n.NoKernel("dtype")
 		}
+		part, parts, how := dtype, 1, vec.OpAdd
+		switch dtype {
+		case dense.Complex64:
+			part, parts = dense.Float32, 2
+		case dense.Complex128:
+			part, parts = dense.Float64, 2
+		}
+		if subtract {
+			how = vec.OpSub
+		}
+		kernel := how.Kernel(part)
+		if kernel == nil { // halves have none without vectors
+			kernel = throughFloat32(how.Kernel(dense.Float32), dtype)
+		}
 		return func(c *op.Call) error {
 			v := variables.Of(c, 0, dtype)
 			return c.Update(v, func(value dense.Tensor) error {
 				if err := variables.CheckSameShape(v, value, "the update", c.In[1]); err != nil {
 					return err
 				}
-				accumulate(c, value, c.In[1], subtract)
+				a := accumulation{kernel, value, c.In[1], parts}
+				accumulateLoop.Run(team.Never, value.Len(), team.Grain(1), a)
 				return nil
 			})
 		}, nil
 	}
 }
 
-// accumulate needs no signed integers, which wrap just as unsigned ones do.
-func accumulate(c *op.Call, dst, x dense.Tensor, subtract bool) {
-	switch dtype := dst.DType(); dtype {
-	case dense.Float32:
-		accumulateLoop.Run(team.Never, dst.Len(), team.Grain(1),
-			accumulation{dense.Data[float32](dst), dense.Data[float32](x), subtract})
-	case dense.Float16, dense.BFloat16:
-		wide := c.Convert(dst, dense.Float32)
-		accumulate(c, wide, c.Convert(x, dense.Float32), subtract)
-		dense.Convert(dst, wide)
-	case dense.Float64:
-		accumulateAs[float64](dst, x, subtract)
-	case dense.Complex64:
-		accumulateAs[complex64](dst, x, subtract)
-	case dense.Complex128:
-		accumulateAs[complex128](dst, x, subtract)
-	case dense.Int8, dense.Uint8:
-		accumulateAs[uint8](dst, x, subtract)
-	case dense.Int16, dense.Uint16:
-		accumulateAs[uint16](dst, x, subtract)
-	case dense.Int32, dense.Uint32:
-		accumulateAs[uint32](dst, x, subtract)
-	default:
-		accumulateAs[uint64](dst, x, subtract)
-	}
-}
-
 type accumulation struct {
-	dst, x   []float32
-	subtract bool
+	kernel vec.Kernel
+	dst, x dense.Tensor
+	parts  int // of an element
 }
 
 var accumulateLoop = team.Loop[accumulation]{Body: func(a *accumulation, lo, hi int) {
-	if dst := a.dst[lo:hi]; a.subtract {
-		vec.Sub(dst, dst, a.x[lo:hi])
-	} else {
-		vec.Add(dst, dst, a.x[lo:hi])
-	}
+	at := lo * a.dst.DType().Size()
+	dst := unsafe.Add(a.dst.Pointer(), at)
+	a.kernel(dst, dst, unsafe.Add(a.x.Pointer(), at), nil, (hi-lo)*a.parts, 0)
 }}
 
-func accumulateAs[T dense.Number](dst, x dense.Tensor, subtract bool) {
-	sums := dense.Data[T](dst)
-	for i, v := range dense.Data[T](x) {
-		if subtract {
-			v = -v
-		}
-		sums[i] += v
+// throughFloat32 returns a binary kernel for halves, given that for float32.
+func throughFloat32(kernel vec.Kernel, half dense.DType) vec.Kernel {
+	return func(dst, x, y, _ unsafe.Pointer, n int, _ vec.Scalars) {
+		room, buffer := scratch.Get[float32](2 * n)
+		defer buffer.Release()
+		a, b := unsafe.Pointer(&room[0]), unsafe.Pointer(&room[n])
+		dense.ConvertAt(a, x, dense.Float32, half, n)
+		dense.ConvertAt(b, y, dense.Float32, half, n)
+		kernel(a, a, b, nil, n, 0)
+		dense.ConvertAt(dst, a, half, dense.Float32, n)
 	}
 }

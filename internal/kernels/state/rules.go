@@ -5,229 +5,158 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/descent"
+	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// number is what the rules compute in.
-type number interface{ float64 | complex128 }
+// optimizer is one update rule, which serves the dense op and the sparse one.
+type optimizer struct {
+	rule, nesterov descent.Rule
+	sparse         bool // whether there is a ResourceSparseApply op
+	delicate       bool // it subtracts numbers that may nearly cancel, and so computes in float64
+}
 
 // optimizers returns the rules by the ends of their ops' names.
 func optimizers() map[string]optimizer {
-	type (
-		r = float64
-		z = complex128
-	)
 	return map[string]optimizer{
-		"GradientDescent": {real: descent[r], complex: descent[z], tuned: descent32},
-		"Momentum":        {real: momentum[r], complex: momentum[z], tuned: momentum32, sparse: true},
-		"KerasMomentum": {real: kerasMomentum[r], complex: kerasMomentum[z], tuned: kerasMomentum32,
-			sparse: true},
-		"Adam":                    {real: adam[r], complex: adam[z], tuned: adam32},
-		"AdamWithAmsgrad":         {real: amsgrad},
-		"AdaMax":                  {real: adaMax},
-		"Adadelta":                {real: adadelta[r], complex: adadelta[z], sparse: true},
-		"Adagrad":                 {real: adagrad[r], complex: adagrad[z], tuned: adagrad32, sparse: true},
-		"AdagradV2":               {real: adagrad[r], complex: adagrad[z], tuned: adagrad32, sparse: true},
-		"AdagradDA":               {real: adagradDA, sparse: true},
-		"RMSProp":                 {real: rmsProp[r], complex: rmsProp[z], tuned: rmsProp32, sparse: true},
-		"CenteredRMSProp":         {real: centeredRMSProp[r], complex: centeredRMSProp[z], sparse: true},
-		"Ftrl":                    {real: ftrl, check: checkRegularized, sparse: true},
-		"FtrlV2":                  {real: ftrl, check: checkRegularized, sparse: true},
-		"ProximalGradientDescent": {real: proximalDescent, sparse: true},
-		"ProximalAdagrad":         {real: proximalAdagrad, check: checkRegularized, sparse: true},
-		"AddSign":                 {real: addSign},
-		"PowerSign":               {real: powerSign},
+		"GradientDescent":         {rule: descent.Plain},
+		"Momentum":                {rule: descent.Momentum, nesterov: descent.Nesterov, sparse: true},
+		"KerasMomentum":           {rule: descent.KerasMomentum, nesterov: descent.KerasNesterov, sparse: true},
+		"Adam":                    {rule: descent.Adam, nesterov: descent.Nadam},
+		"AdamWithAmsgrad":         {rule: descent.Amsgrad},
+		"AdaMax":                  {rule: descent.AdaMax},
+		"Adadelta":                {rule: descent.Adadelta, sparse: true},
+		"Adagrad":                 {rule: descent.Adagrad, sparse: true},
+		"AdagradV2":               {rule: descent.Adagrad, sparse: true},
+		"AdagradDA":               {rule: descent.AdagradDA, sparse: true},
+		"RMSProp":                 {rule: descent.RMSProp, sparse: true},
+		"CenteredRMSProp":         {rule: descent.CenteredRMSProp, sparse: true, delicate: true},
+		"Ftrl":                    {rule: descent.Ftrl, sparse: true},
+		"FtrlV2":                  {rule: descent.Ftrl, sparse: true},
+		"ProximalGradientDescent": {rule: descent.Proximal, sparse: true},
+		"ProximalAdagrad":         {rule: descent.ProximalAdagrad, sparse: true},
+		"AddSign":                 {rule: descent.BySign},
+		"PowerSign":               {rule: descent.BySign},
 	}
 }
 
-func ofReal[T number](x float64) (y T) {
-	switch p := any(&y).(type) {
-	case *float64:
-		*p = x
-	case *complex128:
-		*p = complex(x, 0)
+// ruleOf returns the rule that a node's attributes ask for.
+func (o optimizer) ruleOf(n *op.Node) descent.Rule {
+	switch {
+	case n.Bool("use_nesterov"):
+		return o.nesterov
+	case o.rule == descent.Adagrad && !n.Bool("update_slots"):
+		return descent.FrozenAdagrad
 	}
-	return y
+	return o.rule
 }
 
-func sqrt[T number](x T) T {
-	switch p := any(&x).(type) {
-	case *float64:
-		*p = math.Sqrt(*p)
-	case *complex128:
-		*p = cmplx.Sqrt(*p)
-	}
-	return x
+// settings are an op's scalar inputs, of any dtype.
+type settings struct {
+	lr, alpha, epsilon, momentum, beta1, beta2, beta1Power, beta2Power complex128
+	l1, l2, shrinkage, lrPower, signDecay, globalStep                  complex128
 }
 
-func sign(x float64) float64 {
-	if x == 0 || math.IsNaN(x) {
-		return x
-	}
-	return math.Copysign(1, x)
-}
-
-// shrink moves x towards zero by a positive amount, and stops there.
-func shrink(x, by float64) float64 { return sign(x) * max(math.Abs(x)-max(by, 0), 0) }
-
-func descent[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.w[i] -= s.alpha * g
-	}
-}
-
-func momentum[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.a[i] = s.a[i]*s.momentum + g
-		if s.nesterov {
-			s.w[i] -= (g + s.a[i]*s.momentum) * s.lr
-		} else {
-			s.w[i] -= s.a[i] * s.lr
-		}
-	}
-}
-
-func kerasMomentum[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.a[i] = s.a[i]*s.momentum - g*s.lr
-		if s.nesterov {
-			s.w[i] += s.a[i]*s.momentum - g*s.lr
-		} else {
-			s.w[i] += s.a[i]
-		}
-	}
-}
-
-func adamRate[T number](s *settings[T]) T { return s.lr * sqrt(1-s.beta2Power) / (1 - s.beta1Power) }
-
-func adam[T number](s *step[T]) {
-	rate := adamRate(s.settings)
-	for i, g := range s.grad {
-		s.a[i] += (g - s.a[i]) * (1 - s.beta1)
-		s.b[i] += (g*g - s.b[i]) * (1 - s.beta2)
-		m := s.a[i]
-		if s.nesterov {
-			m = g*(1-s.beta1) + s.beta1*m
-		}
-		s.w[i] -= m * rate / (sqrt(s.b[i]) + s.epsilon)
-	}
-}
-
-func amsgrad(s *step[float64]) {
-	rate := adamRate(s.settings)
-	for i, g := range s.grad {
-		s.a[i] += (g - s.a[i]) * (1 - s.beta1)
-		s.b[i] += (g*g - s.b[i]) * (1 - s.beta2)
-		s.c[i] = max(s.c[i], s.b[i])
-		s.w[i] -= s.a[i] * rate / (math.Sqrt(s.c[i]) + s.epsilon)
-	}
-}
-
-func adaMax(s *step[float64]) {
-	for i, g := range s.grad {
-		s.a[i] += (g - s.a[i]) * (1 - s.beta1)
-		s.b[i] = max(s.beta2*s.b[i], math.Abs(g))
-		s.w[i] -= s.lr / (1 - s.beta1Power) * s.a[i] / (s.b[i] + s.epsilon)
-	}
-}
-
-func adadelta[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.a[i] = s.a[i]*s.rho + g*g*(1-s.rho)
-		change := sqrt(s.b[i]+s.epsilon) / sqrt(s.a[i]+s.epsilon) * g
-		s.w[i] -= change * s.lr
-		s.b[i] = s.b[i]*s.rho + change*change*(1-s.rho)
-	}
-}
-
-func adagrad[T number](s *step[T]) {
-	for i, g := range s.grad {
-		if s.updateSlots {
-			s.a[i] += g * g
-		}
-		s.w[i] -= g * s.lr / (sqrt(s.a[i]) + s.epsilon)
-	}
-}
-
-func adagradDA(s *step[float64]) {
-	for i, g := range s.grad {
-		s.a[i] += g
-		s.b[i] += g * g
-		s.w[i] = -s.lr * shrink(s.a[i], s.globalStep*s.l1) / (s.l2*s.globalStep*s.lr + math.Sqrt(s.b[i]))
-	}
-}
-
-func rmsProp[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.a[i] += (g*g - s.a[i]) * (1 - s.rho)
-		s.b[i] = s.b[i]*s.momentum + g*s.lr/sqrt(s.a[i]+s.epsilon)
-		s.w[i] -= s.b[i]
-	}
-}
-
-func centeredRMSProp[T number](s *step[T]) {
-	for i, g := range s.grad {
-		s.a[i] += (g - s.a[i]) * (1 - s.rho)
-		s.b[i] += (g*g - s.b[i]) * (1 - s.rho)
-		s.c[i] = s.c[i]*s.momentum + g*s.lr/sqrt(s.b[i]-s.a[i]*s.a[i]+s.epsilon)
-		s.w[i] -= s.c[i]
-	}
-}
-
-func checkRegularized(s *settings[float64]) error {
-	if ok := s.lr > 0 || (s.lr == 0 && s.multiplyLinear); !ok {
-		return status.Invalidf("lr is %v, but must be positive", s.lr)
-	}
-	if ok := s.l1 >= 0 && s.l2 >= 0 && s.shrinkage >= 0; !ok {
-		return status.Invalidf("l1, l2 and l2_shrinkage are %v, %v and %v, but none can be negative", s.l1, s.l2,
-			s.shrinkage)
-	}
-	if ok := s.lrPower <= 0; !ok {
-		return status.Invalidf("lr_power is %v, but cannot be positive", s.lrPower)
+func (s *settings) field(input string) *complex128 {
+	switch input {
+	case "lr":
+		return &s.lr
+	case "alpha", "logbase":
+		return &s.alpha
+	case "epsilon":
+		return &s.epsilon
+	case "momentum":
+		return &s.momentum
+	case "beta", "beta1":
+		return &s.beta1
+	case "beta2", "rho":
+		return &s.beta2
+	case "beta1_power":
+		return &s.beta1Power
+	case "beta2_power":
+		return &s.beta2Power
+	case "l1":
+		return &s.l1
+	case "l2":
+		return &s.l2
+	case "l2_shrinkage":
+		return &s.shrinkage
+	case "lr_power":
+		return &s.lrPower
+	case "sign_decay":
+		return &s.signDecay
+	case "global_step":
+		return &s.globalStep
 	}
 	return nil
 }
 
-func ftrl(s *step[float64]) {
-	scale, divisor := 1.0, s.lr
-	if s.multiplyLinear {
-		scale, divisor = s.lr, 1
+func (s *settings) checkRegularized(multiplyLinear bool) error {
+	lr, l1, l2, shrinkage := real(s.lr), real(s.l1), real(s.l2), real(s.shrinkage)
+	if ok := lr > 0 || (lr == 0 && multiplyLinear); !ok {
+		return status.Invalidf("lr is %v, but must be positive", lr)
 	}
-	for i, g := range s.grad {
-		before := math.Pow(s.a[i], -s.lrPower)
-		s.a[i] += g * g
-		after := math.Pow(s.a[i], -s.lrPower)
-		s.b[i] += (g+2*s.shrinkage*s.w[i])*scale - (after-before)/divisor*s.w[i]
-		s.w[i] = 0
-		if math.Abs(s.b[i]) > s.l1*scale {
-			s.w[i] = -shrink(s.b[i], s.l1*scale) / (after/divisor + 2*s.l2*scale)
+	if ok := l1 >= 0 && l2 >= 0 && shrinkage >= 0; !ok {
+		return status.Invalidf("l1, l2 and l2_shrinkage are %v, %v and %v, but none can be negative", l1, l2, shrinkage)
+	}
+	if ok := real(s.lrPower) <= 0; !ok {
+		return status.Invalidf("lr_power is %v, but cannot be positive", real(s.lrPower))
+	}
+	return nil
+}
+
+// narrow drops the imaginary part, unless T has one.
+func narrow[T descent.Number](z complex128) (x T) {
+	switch p := any(&x).(type) {
+	case *float32:
+		*p = float32(real(z))
+	case *float64:
+		*p = real(z)
+	case *complex128:
+		*p = z
+	}
+	return x
+}
+
+// stepOf returns the settings of a node in the terms of its rule, and the form of the rule that suits them.
+func stepOf[T descent.Number](n *op.Node, rule descent.Rule, s *settings) (descent.Step[T], descent.Rule, error) {
+	of, ofReal := narrow[T], func(x float64) T { return narrow[T](complex(x, 0)) }
+	step := descent.Step[T]{
+		Rate: of(s.lr), Momentum: of(s.momentum), Epsilon: of(s.epsilon),
+		Decay1: of(1 - s.beta1), Decay2: of(1 - s.beta2), Keep1: of(s.beta1), Keep2: of(s.beta2),
+		L1: of(s.l1), L2: of(s.l2), Shrinkage: of(s.shrinkage), Power: of(-s.lrPower), Scale: 1,
+	}
+	var err error
+	switch rule {
+	case descent.Plain, descent.Proximal:
+		step.Rate = of(s.alpha)
+	case descent.Adam, descent.Nadam, descent.Amsgrad:
+		step.Rate = ofReal(real(s.lr) * math.Sqrt(1-real(s.beta2Power)) / (1 - real(s.beta1Power)))
+		if n.Type("T").IsComplex() {
+			step.Rate = of(s.lr * cmplx.Sqrt(1-s.beta2Power) / (1 - s.beta1Power))
 		}
+	case descent.AdaMax:
+		step.Rate = ofReal(real(s.lr) / (1 - real(s.beta1Power)))
+	case descent.AdagradDA:
+		step.L1, step.L2 = step.L1*of(s.globalStep), step.L2*of(s.globalStep)
+	case descent.ProximalAdagrad:
+		err = s.checkRegularized(false)
+	case descent.Ftrl:
+		multiplyLinear := n.Bool("multiply_linear_by_lr")
+		if err = s.checkRegularized(multiplyLinear); multiplyLinear {
+			step.Rate, step.Scale, step.L1, step.L2 = 1, step.Rate, step.L1*step.Rate, step.L2*step.Rate
+		}
+		if s.lrPower == -0.5 {
+			rule = descent.RootFtrl
+		}
+	case descent.BySign:
+		gain := func(agreement float64) T {
+			if agreement *= real(s.signDecay); n.Op == "ResourceApplyPowerSign" {
+				return ofReal(math.Exp(real(s.alpha) * agreement))
+			}
+			return ofReal(real(s.alpha) + agreement)
+		}
+		step.Against, step.Neutral, step.Along = gain(-1), gain(0), gain(1)
 	}
-}
-
-func proximalDescent(s *step[float64]) {
-	for i, g := range s.grad {
-		s.w[i] = shrink(s.w[i]-s.alpha*g, s.alpha*s.l1) / (1 + s.l2*s.alpha)
-	}
-}
-
-func proximalAdagrad(s *step[float64]) {
-	for i, g := range s.grad {
-		s.a[i] += g * g
-		rate := s.lr / math.Sqrt(s.a[i])
-		s.w[i] = shrink(s.w[i]-rate*g, rate*s.l1) / (1 + s.l2*rate)
-	}
-}
-
-func addSign(s *step[float64]) {
-	for i, g := range s.grad {
-		s.a[i] = s.a[i]*s.beta1 + g*(1-s.beta1)
-		s.w[i] -= s.lr * (s.alpha + s.signDecay*sign(g)*sign(s.a[i])) * g
-	}
-}
-
-func powerSign(s *step[float64]) {
-	for i, g := range s.grad {
-		s.a[i] = s.a[i]*s.beta1 + g*(1-s.beta1)
-		s.w[i] -= s.lr * math.Exp(s.alpha*s.signDecay*sign(g)*sign(s.a[i])) * g
-	}
+	return step, rule, err
 }

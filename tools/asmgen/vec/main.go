@@ -67,5 +67,4 @@ func (g gen) core() {
 	g.layerNorm()
 	g.windows()
 	g.lstmCell()
-	g.adam()
 }

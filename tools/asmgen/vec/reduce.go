@@ -108,37 +108,6 @@ func (g gen) window(name string, identity float32, combine func(acc, v value), f
 	g.Return()
 }
 
-// maxWindowGrad finds the greatest values in one pass over the grid, and hands out dy in a second.
-func (g gen) maxWindowGrad() {
-	g.Begin("maxWindowGrad", "(dx, x, dy []float32, rows, rowStride, cols, colStride int)")
-	x, dy, rowStep, colStep := g.base("x"), g.base("dy"), g.stride("rowStride"), g.stride("colStride")
-	toDx := g.base("dx")
-	g.Sub(toDx, x)
-	g.sweep(g.length("dy"), 2, func(c cursor) {
-		top := c.load(x)
-		g.eachPoint(x, rowStep, colStep, func(p isa.Int) { g.raiseInto(top, c.operand(p)) })
-		left, nan := c.load(dy), g.isNaN(top)
-		g.eachPoint(x, rowStep, colStep, func(p isa.Int) {
-			share, dx := g.and(g.or(g.compare(top, isa.IsEqual, c.operand(p)), nan), left), g.offset(p, toDx)
-			g.into(isa.Xor, left, left, share)
-			c.store(dx, g.add(share, c.operand(dx)))
-		})
-	})
-	g.Return()
-}
-
-// raiseInto sets top to v where v is greater, which it is not where either is NaN.
-func (g gen) raiseInto(top, v value) {
-	if !g.MaxKeepsNaN {
-		g.into(isa.Max, top, v, top)
-		return
-	}
-	v = g.loaded(v)
-	for i, above := range g.compare(v, isa.IsGreater, top) {
-		g.Blend(top[i], above, v[i], top[i])
-	}
-}
-
 // maximumInto sets acc to its maximum with v, or to NaN where either is NaN.
 func (g gen) maximumInto(acc, v value) {
 	if g.MaxKeepsNaN {
@@ -162,7 +131,6 @@ func (g gen) eachPoint(x, rowStep, colStep isa.Int, body func(p isa.Int)) {
 }
 
 func (g gen) windows() {
-	g.maxWindowGrad()
 	g.window("maxWindow", -inf, g.maximumInto, func(acc value) value { return acc })
 	g.window("sumWindow", 0,
 		func(acc, v value) { g.into(isa.Add, acc, acc, v) },
