@@ -24,6 +24,9 @@ func hotCalls(t testing.TB) map[string]func() {
 			Node: n, Env: op.NewEnv(t.Context()), In: in, Out: make(tensors, len(shapes)),
 			Pool: new(dense.Pool), Known: op.Must(shapes, err),
 		}
+		if calls[name] != nil {
+			name += "/" + in[0].Type()
+		}
 		calls[name] = func() {
 			op.Must(0, call.Run(op.Must(n.Kernel())))
 			for _, out := range call.Out {
@@ -35,6 +38,9 @@ func hotCalls(t testing.TB) map[string]func() {
 	add("Softmax", nil, logits)
 	add("LogSoftmax", nil, logits)
 	add("SparseSoftmaxCrossEntropyWithLogits", nil, logits, dense.New(dense.Int64, 512))
+	add("Softmax", nil, single(1, 6000, 10))
+	add("LogSoftmax", nil, random(1, 512, 100))
+	add("SparseSoftmaxCrossEntropyWithLogits", nil, single(1, 256, 10), dense.New(dense.Int32, 256))
 	add("_LayerNorm", norm, logits, row, row)
 	add("MaxPool", w, x)
 	add("MaxPoolGrad", w, x, y, y)

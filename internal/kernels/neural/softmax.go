@@ -1,15 +1,13 @@
 package neural
 
 import (
-	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -92,75 +90,29 @@ func logitsGradient(g *op.Backward) op.Value {
 	return d
 }
 
-// rowMath is the arithmetic that a softmax is made of, with the contracts of package vec.
-type rowMath[T dense.Float] struct {
-	max, sum   func(x []T) T
-	dot        func(x, y []T) T
-	expSum     func(dst, x []T, shift T) T
-	scaleShift func(dst, x []T, scale, shift T)
-	axpy       func(dst, x []T, s T)
-	softmax    func(dst, x []T)
-}
-
-var (
-	rowMath32 = rowMath[float32]{vec.Max, vec.Sum, vec.Dot, vec.ExpSum, vec.ScaleShift, vec.Axpy, vec.Softmax}
-	rowMath64 = rowMath[float64]{max64, floats.Sum, floats.Dot, expSum64, scaleShift64, axpy64, softmax64}
-)
-
-func max64(x []float64) float64 {
-	top := math.Inf(-1)
-	for _, v := range x {
-		top = max(top, v)
-	}
-	return top
-}
-
-func expSum64(dst, x []float64, shift float64) (sum float64) {
-	for i, v := range x {
-		dst[i] = math.Exp(v - shift)
-		sum += dst[i]
-	}
-	return sum
-}
-
-func scaleShift64(dst, x []float64, scale, shift float64) {
-	for i, v := range x {
-		dst[i] = v*scale + shift
-	}
-}
-
-func axpy64(dst, x []float64, s float64) { floats.AddScaled(dst, s, x) }
-
-func softmax64(dst, x []float64) { floats.Scale(1/expSum64(dst, x, max64(x)), dst) }
-
-func log[T dense.Float](x T) T { return T(math.Log(float64(x))) }
-
 // rows is the operands of an op on rows of logits. The result y may be in the memory of x.
 type rows[T dense.Float] struct {
-	*rowMath[T]
 	width      int
 	x, y, loss []T
 	labels     dense.Tensor
 }
 
-func (a *rows[T]) row(r int) (y, x []T) { return a.y[r*a.width:][:a.width], a.x[r*a.width:][:a.width] }
-
 func rowKernels(
 	single func(*rows[float32], int, int), double func(*rows[float64], int, int),
 ) func(*op.Node) (op.Kernel, error) {
 	return op.ByType("T", op.Kernels{
-		dense.Float32: rowKernel(&rowMath32, single), dense.Float64: rowKernel(&rowMath64, double),
+		dense.Float32: rowKernel(single), dense.Float64: rowKernel(double),
 	})
 }
 
 // rowKernel returns the kernel of a softmax, or of a loss if the op has labels. Its last output is shaped like the
 // logits.
-func rowKernel[T dense.Float](m *rowMath[T], body func(*rows[T], int, int)) op.Kernel {
+func rowKernel[T dense.Float](body func(*rows[T], int, int)) op.Kernel {
 	loop := &team.Loop[rows[T]]{Body: body}
 	return func(c *op.Call) error {
 		last := len(c.Out) - 1
 		x, dims := c.In[0], c.OutputDims(last)
-		a := rows[T]{rowMath: m, width: dims[len(dims)-1]}
+		a := rows[T]{width: dims[len(dims)-1]}
 		if last > 0 {
 			a.loss, a.labels = dense.Data[T](c.ZeroOutput(0)), c.In[1]
 			if a.labels.DType().IsFloat() {
@@ -175,7 +127,7 @@ func rowKernel[T dense.Float](m *rowMath[T], body func(*rows[T], int, int)) op.K
 			a.y = dense.Data[T](c.Output(last))
 		}
 		if a.x = dense.Data[T](x); len(a.x) > 0 {
-			loop.Run(c.Stop(), len(a.x)/a.width, team.Grain(4*a.width+32), a)
+			loop.Run(c.Stop(), len(a.x)/a.width, team.Grain(4*a.width+4), a)
 		}
 		return nil
 	}
@@ -185,7 +137,7 @@ func label(labels dense.Tensor, i int) int {
 	if labels.DType() == dense.Int64 {
 		return int(dense.Data[int64](labels)[i])
 	}
-	return labels.Int(i)
+	return int(dense.Data[int32](labels)[i])
 }
 
 func checkLabels(labels dense.Tensor, classes int) {
@@ -202,53 +154,74 @@ func broadcastMatrix(c *op.Call, t dense.Tensor, dims []int) dense.Tensor {
 		return t
 	}
 	from, wide := append([]int{1, 1}, t.Shape()...)[t.Rank():], c.Temp(t.DType(), dims...)
-	for i := range wide.Len() {
-		dense.Copy(wide, i, t, i/dims[1]%from[0]*from[1]+i%from[1], 1)
-	}
+	move.Copy(wide, 0, t, 0, []move.Axis{
+		{N: dims[0], Dst: dims[1], Src: min(1, from[0]-1) * from[1]}, {N: dims[1], Dst: 1, Src: min(1, from[1]-1)},
+	})
 	return wide
 }
 
 func softmaxRows[T dense.Float](a *rows[T], lo, hi int) {
-	if short, ok := any(a).(*rows[float32]); ok && a.width <= maxShortRow && len(a.x) >= 32*a.width {
-		softmaxShortRows(short.y[lo*a.width:hi*a.width], short.x[lo*a.width:], a.width)
+	if x, ok := any(a.x).([]float32); ok && !a.areShort() {
+		y, _ := any(a.y).([]float32)
+		for r := lo; r < hi; r++ {
+			vec.Softmax(y[r*a.width:][:a.width], x[r*a.width:])
+		}
 		return
 	}
-	for r := lo; r < hi; r++ {
-		a.softmax(a.row(r))
+	b := a.blocks(lo, hi)
+	defer b.release()
+	for b.next() {
+		b.exponentials(b.y)
+		b.normalize()
 	}
 }
 
 func logSoftmaxRows[T dense.Float](a *rows[T], lo, hi int) {
-	exps, buffer := scratch.Get[T](a.width)
-	defer buffer.Release()
-	for r := lo; r < hi; r++ {
-		y, x := a.row(r)
-		a.scaleShift(y, x, 1, -a.max(x))
-		a.scaleShift(y, y, 1, -log(a.expSum(exps, y, 0)))
+	b := a.blocks(lo, hi)
+	defer b.release()
+	for b.next() {
+		b.exponentials(b.spare)
+		b.log(b.sums, b.sums)
+		b.byRow(b.sub, b.y, b.x, b.tops)
+		b.byRow(b.sub, b.y, b.y, b.sums)
 	}
 }
 
 func crossEntropyRows[T dense.Float](a *rows[T], lo, hi int) {
-	for r := lo; r < hi; r++ {
-		y, x := a.row(r)
-		labels := dense.Data[T](a.labels)[r*a.width:][:a.width]
-		a.scaleShift(y, x, 1, -a.max(x))
-		weighted := a.dot(labels, y)
-		sum := a.expSum(y, y, 0)
-		a.loss[r] = log(sum)*a.sum(labels) - weighted
-		a.scaleShift(y, y, 1/sum, 0)
-		a.axpy(y, labels, -1)
+	b := a.blocks(lo, hi)
+	defer b.release()
+	for b.next() {
+		labels, loss := dense.Data[T](a.labels)[b.first*a.width:][:len(b.x)], a.loss[b.first:][:len(b.tops)]
+		b.byRow(b.sub, b.spare, b.x, b.tops)
+		apply(b.mul, b.spare, b.spare, labels, 0)
+		b.fold(fold.Sum, loss, b.spare)
+		b.exponentials(b.y)
+		logs, weights := b.tops, b.spare[:len(loss)]
+		b.log(logs, b.sums)
+		b.fold(fold.Sum, weights, labels)
+		for r, weighted := range loss {
+			loss[r] = logs[r]*weights[r] - weighted
+		}
+		b.normalize()
+		apply(b.sub, b.y, b.y, labels, 0)
 	}
 }
 
 func sparseCrossEntropyRows[T dense.Float](a *rows[T], lo, hi int) {
-	for r := lo; r < hi; r++ {
-		y, x := a.row(r)
-		class, top := label(a.labels, r), a.max(x)
-		logit := x[class] - top
-		sum := a.expSum(y, x, top)
-		a.loss[r] = log(sum) - logit
-		a.scaleShift(y, y, 1/sum, 0)
-		y[class]--
+	b := a.blocks(lo, hi)
+	defer b.release()
+	for b.next() {
+		loss := a.loss[b.first:][:len(b.tops)]
+		for r, top := range b.tops {
+			loss[r] = b.x[r*a.width+label(a.labels, b.first+r)] - top
+		}
+		b.exponentials(b.y)
+		logs := b.tops
+		b.log(logs, b.sums)
+		b.normalize()
+		for r, logit := range loss {
+			loss[r] = logs[r] - logit
+			b.y[r*a.width+label(a.labels, b.first+r)]--
+		}
 	}
 }
