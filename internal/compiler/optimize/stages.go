@@ -105,6 +105,7 @@ func (o *optimizer) lower() {
 	if o.on(Memory) && o.settings.Recompute {
 		o.Graph.Walk(schedule.Recompute)
 	}
+	o.walk(o.on(JIT), fuse.Assignments)
 	o.walk(o.on(JIT), schedule.Cluster)
 	o.walk(o.on(JIT), fuse.Chains)
 	o.walk(o.on(Memory), schedule.CopySlices)

@@ -56,6 +56,10 @@ func TestBackwardPasses(t *testing.T) {
 			dy := throughLayers(b, b.Op("Mul", x, gate))
 			return edges{b.Op("AddN", b.Op("Mul", dy, gate), b.Op("SigmoidGrad", gate, b.Op("Mul", dy, x)))}
 		}, counts{"_Activation": 1}},
+		{"the moments of channels", []int{9, 8, 5}, func(b *builder, x edge) edges {
+			mean := b.Op("Mean", x, []int{0, 1}, op.Attrs{"keep_dims": true})
+			return edges{b.Op("AddN", mean, mean), b.Op("Mean", b.Op("SquaredDifference", x, mean), []int{0, 1})}
+		}, counts{"_Moments": 1, "Mean": 0}},
 		{"two sums of one gradient", []int{512, 64}, func(b *builder, x edge) edges {
 			dy := b.Op("ReluGrad", throughLayers(b, x), x)
 			first := b.Op("Reshape", b.Op("Sum", dy, 0), []int{8, 8})

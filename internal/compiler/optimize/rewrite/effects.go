@@ -18,7 +18,7 @@ var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, Batc
 		"Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput",
 		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
 		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",
-		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike", "_Copy", "_ReluMaxPoolGrad",
+		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike", "_Copy", "_Moments", "_ReluMaxPoolGrad",
 	})
 
 // Infallible reports whether n is pure and sure to succeed, memory allowing, so that it may run at any time.

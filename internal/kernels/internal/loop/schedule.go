@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -205,22 +206,14 @@ func (ch *Chain) Run(c *op.Call) error {
 		}
 		s.fold = newFolding(ch.axes, shape)
 	}
-	s.extents = s.extents[:0]
-	for _, t := range c.In {
-		s.extents = append(s.extents, extentOf(t.Shape(), shape))
-	}
-	plan := ch.schedule(s.extents)
+	plan := ch.scheduleFor(s, c.In, shape)
 	if plan.early == nil && len(c.Out) == 1 {
 		plan.allocate(c, c.In, 0, ch.axes, shape)
 		s.run(c, plan.main, shape, c.In, c.Out)
 		return nil
 	}
 	s.tensors = append(s.tensors, c.In...)
-	for i := range plan.early {
-		s.tensors = append(s.tensors, plan.early[i].run(c, s.tensors))
-	}
-	if plan.main != nil {
-		in := s.tensors
+	if in := plan.runEarly(c, s); plan.main != nil {
 		for o, output := range plan.outputs {
 			plan.allocate(c, in, o, ch.axes, shape)
 			s.tensors = append(s.tensors, c.Out[output.index])
@@ -228,6 +221,48 @@ func (ch *Chain) Run(c *op.Call) error {
 		s.run(c, plan.main, shape, in, s.tensors[len(in):])
 	}
 	return nil
+}
+
+// Overwrite runs a chain whose inputs are values and then others, and whose outputs replace the values in place. Those
+// must have the shape that all broadcast to. Once it has begun to write, it finishes even if c is cancelled.
+func (ch *Chain) Overwrite(c *op.Call, values, others []dense.Tensor) error {
+	s := newSweep()
+	defer s.release()
+	s.tensors = append(append(s.tensors, values...), others...)
+	shape, err := s.broadcast(s.tensors)
+	if err != nil {
+		return err
+	}
+	plan := ch.scheduleFor(s, s.tensors, shape)
+	misfits := func(t dense.Tensor) bool { return !slices.Equal(t.Shape(), shape) }
+	if ch.reduces() || ch.checked != nil || len(plan.outputs) != len(values) || slices.ContainsFunc(values, misfits) {
+		return status.Invalidf("the program cannot compute results of shape %s in place", dense.FormatShape(shape))
+	}
+	in := plan.runEarly(c, s)
+	for _, output := range plan.outputs {
+		s.tensors = append(s.tensors, values[output.index])
+	}
+	s.run(&uncancellable, plan.main, shape, in, s.tensors[len(in):])
+	return nil
+}
+
+// uncancellable serves a sweep that does not reduce, which asks its call for nothing but its Stop.
+var uncancellable op.Call
+
+func (ch *Chain) scheduleFor(s *sweep, in []dense.Tensor, shape []int) *schedule {
+	s.extents = s.extents[:0]
+	for _, t := range in {
+		s.extents = append(s.extents, extentOf(t.Shape(), shape))
+	}
+	return ch.schedule(s.extents)
+}
+
+// runEarly extends the sweep's tensors from the inputs of the chain to those of the main program, and returns them.
+func (s *schedule) runEarly(c *op.Call, sw *sweep) []dense.Tensor {
+	for i := range s.early {
+		sw.tensors = append(sw.tensors, s.early[i].run(c, sw.tensors))
+	}
+	return sw.tensors
 }
 
 // allocate makes output o of the main program.
