@@ -17,8 +17,8 @@ type kernelSet struct {
 	cpu.Features     // that it needs
 	lanes        int // of 16 bits; 0 if there are no kernels
 
-	fastInverse, inverse, forward func(*blockArgs)
-	enlarge, halve, toRGB, weigh  func(*rowArgs)
+	fastInverse, inverse, forward        func(*blockArgs)
+	enlarge, double, halve, toRGB, weigh func(*rowArgs)
 }
 
 // kernelSets lists what this processor can run, best first, and kernels is the set in use.

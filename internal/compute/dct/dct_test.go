@@ -75,6 +75,8 @@ func TestRowsAgree(t *testing.T) {
 		Halve(halved, x(4*n), x(4*n))
 		ToRGB(pixels, x(n), x(n), x(n))
 		FromRGB(component, x(3*n), r.IntN(3))
-		return slices.Concat(enlarged, halved, pixels, component)
+		doubled := x(2 * n)
+		Double(doubled, x(n))
+		return slices.Concat(doubled, enlarged, halved, pixels, component)
 	})
 }

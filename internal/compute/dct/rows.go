@@ -27,6 +27,19 @@ func Enlarge(dst, near, far []byte, evenBias, oddBias int) {
 	}
 }
 
+// Double repeats each sample of x in dst.
+func Double(dst, x []byte) {
+	if cover(len(x), kernels.lanes, func(at, count int) {
+		n := count * kernels.lanes
+		kernels.double(scratch.OnStack(&rowArgs{dst: first(dst[2*at:], 2*n), a: first(x[at:], n), count: count}))
+	}) {
+		return
+	}
+	for i, v := range x {
+		dst[2*i], dst[2*i+1] = v, v
+	}
+}
+
 // Halve sets dst, whose length is even, to the means of squares of four samples. Halves round down and up by turns.
 func Halve(dst, upper, lower []byte) {
 	if cover(len(dst), kernels.lanes, func(at, count int) {

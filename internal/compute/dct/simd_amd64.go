@@ -20,6 +20,9 @@ func enlargeAVX2(args *rowArgs)
 func halveAVX2(args *rowArgs)
 
 //go:noescape
+func doubleAVX2(args *rowArgs)
+
+//go:noescape
 func toRGBAVX2(args *rowArgs)
 
 //go:noescape
@@ -39,6 +42,9 @@ func enlargeAVX512(args *rowArgs)
 
 //go:noescape
 func halveAVX512(args *rowArgs)
+
+//go:noescape
+func doubleAVX512(args *rowArgs)
 
 //go:noescape
 func toRGBAVX512(args *rowArgs)

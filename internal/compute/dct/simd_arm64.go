@@ -20,6 +20,9 @@ func enlargeNEON(args *rowArgs)
 func halveNEON(args *rowArgs)
 
 //go:noescape
+func doubleNEON(args *rowArgs)
+
+//go:noescape
 func toRGBNEON(args *rowArgs)
 
 //go:noescape

@@ -2274,18 +2274,34 @@ step:
 	BNE step
 	RET
 
+TEXT ·doubleNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R0
+
+step:
+	FMOVD (R2), F0
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	WORD $0x4f185401 // shl v1.8h, v0.8h, #8
+	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
+	FMOVQ F0, (R1)
+	ADD $16, R1, R1
+	ADD $8, R2, R2
+	SUBS $1, R0
+	BNE step
+	RET
+
 TEXT ·toRGBNEON(SB), NOSPLIT, $0-8
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x00ff00ff00ff00ff, $0x00ff00ff00ff00ff, V1
-	VMOVQ $0x0504800302800100, $0x0a80090880070680, V2
-	VMOVQ $0x8080028080008080, $0x8008808006808004, V3
-	VMOVQ $0x0a80090880070680, $0x800f0e800d0c800b, V4
-	VMOVQ $0x8008808006808004, $0x0e80800c80800a80, V5
-	VMOVQ $0x0080008000800080, $0x0080008000800080, V6
-	VMOVQ $0x0000800000008000, $0x0000800000008000, V7
+	VMOVQ $0x0a02800901800800, $0x05800c04800b0380, V0
+	VMOVQ $0x8080018080008080, $0x8004808003808002, V1
+	VMOVQ $0x05800c04800b0380, $0x800f07800e06800d, V2
+	VMOVQ $0x8004808003808002, $0x0780800680800580, V3
+	VMOVQ $0x0080008000800080, $0x0080008000800080, V4
+	VMOVQ $0x0000800000008000, $0x0000800000008000, V5
+	VMOVQ $0x3374337433743374, $0x3374337433743374, V6
+	VMOVQ $0xe2d1e2d1e2d1e2d1, $0xe2d1e2d1e2d1e2d1, V7
 	VMOVQ $0x492ea7e6492ea7e6, $0x492ea7e6492ea7e6, V8
-	VMOVQ $0x66e9000066e90000, $0x66e9000066e90000, V9
-	VMOVQ $0x0000c5a20000c5a2, $0x0000c5a20000c5a2, V10
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -2294,75 +2310,49 @@ TEXT ·toRGBNEON(SB), NOSPLIT, $0-8
 	MOVD 32(R0), R0
 
 step:
-	FMOVD (R2), F11
+	FMOVD (R2), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	FMOVD (R3), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6e64854a // sub v10.8h, v10.8h, v4.8h
+	FMOVD (R4), F11
 	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	FMOVD (R3), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6e66858c // sub v12.8h, v12.8h, v6.8h
-	FMOVD (R4), F13
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x6e6685ad // sub v13.8h, v13.8h, v6.8h
-	WORD $0x4e4d398e // zip1 v14.8h, v12.8h, v13.8h
-	WORD $0x4e4d798f // zip2 v15.8h, v12.8h, v13.8h
-	WORD $0x0e68c1d0 // smull v16.4s, v14.4h, v8.4h
-	WORD $0x4e68c1d1 // smull2 v17.4s, v14.8h, v8.8h
-	WORD $0x4eb1be10 // addp v16.4s, v16.4s, v17.4s
-	WORD $0x4ea78610 // add v16.4s, v16.4s, v7.4s
-	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
-	WORD $0x0e68c1f1 // smull v17.4s, v15.4h, v8.4h
-	WORD $0x4e68c1f2 // smull2 v18.4s, v15.8h, v8.8h
-	WORD $0x4eb2be31 // addp v17.4s, v17.4s, v18.4s
-	WORD $0x4ea78631 // add v17.4s, v17.4s, v7.4s
-	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	WORD $0x4e6b8610 // add v16.8h, v16.8h, v11.8h
-	WORD $0x6e6d8610 // sub v16.8h, v16.8h, v13.8h
-	WORD $0x4e606610 // smax v16.8h, v16.8h, v0.8h
-	WORD $0x4e616e10 // smin v16.8h, v16.8h, v1.8h
-	WORD $0x4f185610 // shl v16.8h, v16.8h, #8
-	WORD $0x0e69c1d1 // smull v17.4s, v14.4h, v9.4h
-	WORD $0x4e69c1d2 // smull2 v18.4s, v14.8h, v9.8h
-	WORD $0x4eb2be31 // addp v17.4s, v17.4s, v18.4s
-	WORD $0x4ea78631 // add v17.4s, v17.4s, v7.4s
-	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
-	WORD $0x0e69c1f2 // smull v18.4s, v15.4h, v9.4h
-	WORD $0x4e69c1f3 // smull2 v19.4s, v15.8h, v9.8h
-	WORD $0x4eb3be52 // addp v18.4s, v18.4s, v19.4s
-	WORD $0x4ea78652 // add v18.4s, v18.4s, v7.4s
-	WORD $0x4f300652 // sshr v18.4s, v18.4s, #16
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x4e6b8631 // add v17.8h, v17.8h, v11.8h
-	WORD $0x4e6d862d // add v13.8h, v17.8h, v13.8h
-	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
-	WORD $0x4e616dad // smin v13.8h, v13.8h, v1.8h
-	WORD $0x4ead1e0d // orr v13.16b, v16.16b, v13.16b
-	WORD $0x0e6ac1d0 // smull v16.4s, v14.4h, v10.4h
-	WORD $0x4e6ac1ce // smull2 v14.4s, v14.8h, v10.8h
-	WORD $0x4eaebe0e // addp v14.4s, v16.4s, v14.4s
-	WORD $0x4ea785ce // add v14.4s, v14.4s, v7.4s
+	WORD $0x6e64856b // sub v11.8h, v11.8h, v4.8h
+	WORD $0x6e6b852c // sub v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b394d // zip1 v13.8h, v10.8h, v11.8h
+	WORD $0x0e68c1ae // smull v14.4s, v13.4h, v8.4h
+	WORD $0x4e68c1ad // smull2 v13.4s, v13.8h, v8.8h
+	WORD $0x4eadbdcd // addp v13.4s, v14.4s, v13.4s
+	WORD $0x4ea585ad // add v13.4s, v13.4s, v5.4s
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e4b794e // zip2 v14.8h, v10.8h, v11.8h
+	WORD $0x0e68c1cf // smull v15.4s, v14.4h, v8.4h
+	WORD $0x4e68c1ce // smull2 v14.4s, v14.8h, v8.8h
+	WORD $0x4eaebdee // addp v14.4s, v15.4s, v14.4s
+	WORD $0x4ea585ce // add v14.4s, v14.4s, v5.4s
 	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
-	WORD $0x0e6ac1f0 // smull v16.4s, v15.4h, v10.4h
-	WORD $0x4e6ac1ef // smull2 v15.4s, v15.8h, v10.8h
-	WORD $0x4eafbe0f // addp v15.4s, v16.4s, v15.4s
-	WORD $0x4ea785ef // add v15.4s, v15.4s, v7.4s
-	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x4e6b85cb // add v11.8h, v14.8h, v11.8h
-	WORD $0x4e6c856b // add v11.8h, v11.8h, v12.8h
-	WORD $0x4e6c856b // add v11.8h, v11.8h, v12.8h
-	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
-	WORD $0x4e616d6b // smin v11.8h, v11.8h, v1.8h
-	WORD $0x4e0201ac // tbl v12.16b, {v13.16b}, v2.16b
-	WORD $0x4e03016e // tbl v14.16b, {v11.16b}, v3.16b
-	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
-	FMOVQ F12, (R1)
-	WORD $0x4e0401ac // tbl v12.16b, {v13.16b}, v4.16b
-	WORD $0x4e05016b // tbl v11.16b, {v11.16b}, v5.16b
-	WORD $0x4eab1d8b // orr v11.16b, v12.16b, v11.16b
-	FMOVQ F11, 8(R1)
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x4e6d858c // add v12.8h, v12.8h, v13.8h
+	WORD $0x4e6b852d // add v13.8h, v9.8h, v11.8h
+	WORD $0x6e66b56b // sqrdmulh v11.8h, v11.8h, v6.8h
+	WORD $0x4e6b85ab // add v11.8h, v13.8h, v11.8h
+	WORD $0x4e6a8529 // add v9.8h, v9.8h, v10.8h
+	WORD $0x4e6a8529 // add v9.8h, v9.8h, v10.8h
+	WORD $0x6e67b54a // sqrdmulh v10.8h, v10.8h, v7.8h
+	WORD $0x4e6a8529 // add v9.8h, v9.8h, v10.8h
+	WORD $0x2e21296a // sqxtun v10.8b, v11.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e21292b // sqxtun v11.8b, v9.8h
+	WORD $0x6e21292b // sqxtun2 v11.16b, v9.8h
+	WORD $0x4e000149 // tbl v9.16b, {v10.16b}, v0.16b
+	WORD $0x4e01016c // tbl v12.16b, {v11.16b}, v1.16b
+	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
+	FMOVQ F9, (R1)
+	WORD $0x4e020149 // tbl v9.16b, {v10.16b}, v2.16b
+	WORD $0x4e03016a // tbl v10.16b, {v11.16b}, v3.16b
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	FMOVQ F9, 8(R1)
 	ADD $24, R1, R1
 	ADD $8, R2, R2
 	ADD $8, R3, R3

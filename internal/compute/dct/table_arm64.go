@@ -16,6 +16,7 @@ var simdKernels = []*kernelSet{
 		forward:     forwardNEON,
 		enlarge:     enlargeNEON,
 		halve:       halveNEON,
+		double:      doubleNEON,
 		toRGB:       toRGBNEON,
 		weigh:       weighNEON,
 	},

@@ -13,7 +13,7 @@ import (
 type kernelSet struct {
 	cpu.Features                         // that it needs
 	lanes        int                     // of float32; 0 if there are no kernels
-	sampling     [2]samplingKernels      // from float32 and from uint8
+	sampling     [3]samplingKernels      // from float32, uint8 and int32
 	colours      [2][4]func(*colourArgs) // of float32 and of float64, by Change
 }
 
@@ -26,11 +26,14 @@ type samplingKernels struct {
 }
 
 // Sample is a type that kernels can read as it is.
-type Sample interface{ float32 | uint8 }
+type Sample interface{ float32 | uint8 | int32 }
 
 func samplingOf[T Sample]() *samplingKernels {
-	if unsafe.Sizeof(T(0)) == 1 {
+	switch any(T(0)).(type) {
+	case uint8:
 		return &kernels.sampling[1]
+	case int32:
+		return &kernels.sampling[2]
 	}
 	return &kernels.sampling[0]
 }

@@ -21,10 +21,10 @@ func numbers(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
 	return guardtest.Copy(m, x)
 }
 
-func levels(m *guardtest.Memory, r *rand.Rand, n int) []byte {
-	x := make([]byte, n)
+func levels[T Sample](m *guardtest.Memory, r *rand.Rand, n int) []T {
+	x := make([]T, n)
 	for i := range x {
-		x[i] = byte(r.Uint32())
+		x[i] = T(int16(r.Uint32()))
 	}
 	return guardtest.Copy(m, x)
 }
@@ -62,8 +62,10 @@ func TestFiltersAgree(t *testing.T) {
 		Apply(team.Never, f, y, numbers(m, r, 3*n), 0)
 		Apply(team.Never, f.Transposed(), back, y, 1)
 		z := numbers(m, r, 5*n)
-		Apply(team.Never, f, z, levels(m, r, 3*n), 0)
-		return slices.Concat(y, back, z)
+		Apply(team.Never, f, z, levels[uint8](m, r, 3*n), 0)
+		whole := numbers(m, r, 5*n)
+		Apply(team.Never, f, whole, levels[int32](m, r, 3*n), 0)
+		return slices.Concat(y, back, z, whole)
 	})
 }
 
@@ -76,8 +78,10 @@ func TestBilinearAgrees(t *testing.T) {
 		}
 		size, y, z := 5*n+r.IntN(4), numbers(m, r, c.Len()*n), numbers(m, r, c.Len()*n)
 		Bilinear(y, numbers(m, r, size), numbers(m, r, size), &c, r.Float32())
-		Bilinear(z, levels(m, r, size), levels(m, r, size), &c, r.Float32())
-		return slices.Concat(y, z)
+		Bilinear(z, levels[uint8](m, r, size), levels[uint8](m, r, size), &c, r.Float32())
+		whole := numbers(m, r, len(y))
+		Bilinear(whole, levels[int32](m, r, size), levels[int32](m, r, size), &c, r.Float32())
+		return slices.Concat(y, z, whole)
 	})
 }
 

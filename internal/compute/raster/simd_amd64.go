@@ -29,6 +29,18 @@ func mixUint8AVX2(args *mixArgs)
 func bilinearVectorsUint8AVX2(args *bilinearArgs)
 
 //go:noescape
+func bilinearPixelInt32AVX2(args *bilinearArgs)
+
+//go:noescape
+func bilinearQuadsInt32AVX2(args *bilinearArgs)
+
+//go:noescape
+func mixInt32AVX2(args *mixArgs)
+
+//go:noescape
+func bilinearVectorsInt32AVX2(args *bilinearArgs)
+
+//go:noescape
 func toHSVFloat32AVX2(args *colourArgs)
 
 //go:noescape
@@ -63,6 +75,12 @@ func mixUint8AVX512(args *mixArgs)
 
 //go:noescape
 func bilinearVectorsUint8AVX512(args *bilinearArgs)
+
+//go:noescape
+func mixInt32AVX512(args *mixArgs)
+
+//go:noescape
+func bilinearVectorsInt32AVX512(args *bilinearArgs)
 
 //go:noescape
 func toHSVFloat32AVX512(args *colourArgs)

@@ -516,6 +516,262 @@ covered:
 	VZEROUPPER
 	RET
 
+// func bilinearPixelInt32AVX2(args *bilinearArgs)
+// Requires: AVX
+TEXT ·bilinearPixelInt32AVX2(SB), NOSPLIT, $8-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 48(AX), Y0
+	LEAQ         -4(DI), R8
+	MOVQ         40(AX), AX
+	MOVQ         AX, (SP)
+
+next:
+	MOVQ         (SI), AX
+	MOVQ         8(SI), R8
+	VBROADCASTSS 16(SI), Y1
+	VMOVUPS      (DX)(AX*4), X2
+	VCVTDQ2PS    Y2, Y2
+	VMOVUPS      (DX)(R8*4), X3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y1, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VMOVUPS      (BX)(AX*4), X3
+	VCVTDQ2PS    Y3, Y3
+	VMOVUPS      (BX)(R8*4), X4
+	VCVTDQ2PS    Y4, Y4
+	VSUBPS       Y3, Y4, Y4
+	VMULPS       Y1, Y4, Y1
+	VADDPS       Y1, Y3, Y1
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VADDPS       Y1, Y2, Y1
+	VMOVUPS      X1, (CX)
+	LEAQ         (CX)(DI*4), CX
+	ADDQ         $0x18, SI
+	DECQ         (SP)
+	JNE          next
+	VZEROUPPER
+	RET
+
+// func bilinearQuadsInt32AVX2(args *bilinearArgs)
+// Requires: AVX
+TEXT ·bilinearQuadsInt32AVX2(SB), NOSPLIT, $8-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 48(AX), Y0
+	LEAQ         -4(DI), R8
+	MOVQ         40(AX), AX
+	MOVQ         AX, (SP)
+
+next:
+	MOVQ         (SI), AX
+	MOVQ         8(SI), R9
+	VBROADCASTSS 16(SI), Y1
+	XORQ         R10, R10
+
+channels:
+	LEAQ      (DX)(R10*4), R11
+	LEAQ      (BX)(R10*4), R12
+	VMOVUPS   (R11)(AX*4), X2
+	VCVTDQ2PS Y2, Y2
+	VMOVUPS   (R11)(R9*4), X3
+	VCVTDQ2PS Y3, Y3
+	VSUBPS    Y2, Y3, Y3
+	VMULPS    Y1, Y3, Y3
+	VADDPS    Y3, Y2, Y2
+	VMOVUPS   (R12)(AX*4), X3
+	VCVTDQ2PS Y3, Y3
+	VMOVUPS   (R12)(R9*4), X4
+	VCVTDQ2PS Y4, Y4
+	VSUBPS    Y3, Y4, Y4
+	VMULPS    Y1, Y4, Y4
+	VADDPS    Y4, Y3, Y3
+	VSUBPS    Y2, Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VADDPS    Y3, Y2, Y2
+	VMOVUPS   X2, (CX)(R10*4)
+	ADDQ      $0x04, R10
+	CMPQ      R10, R8
+	JLE       channels
+	SUBQ      $0x04, R10
+	CMPQ      R10, R8
+	JEQ       covered
+	MOVQ      R8, R10
+	JMP       channels
+
+covered:
+	LEAQ (CX)(DI*4), CX
+	ADDQ $0x18, SI
+	DECQ (SP)
+	JNE  next
+	VZEROUPPER
+	RET
+
+// func mixInt32AVX2(args *mixArgs)
+// Requires: AVX, FMA3
+TEXT ·mixInt32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+	SUBQ $0x08, SI
+	MOVQ 40(AX), DI
+	MOVQ DI, (SP)
+
+next:
+	MOVQ   (BX), R8
+	IMUL3Q $0x10, R8, R8
+	ADDQ   DX, R8
+	XORQ   DI, DI
+
+several:
+	LEAQ   16(DI), R9
+	CMPQ   R9, SI
+	JGT    rest
+	MOVQ   8(AX), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	CMPQ   R10, R8
+	JEQ    severalTapsDone
+
+severalTaps:
+	MOVQ         (R10), R11
+	VBROADCASTSS 8(R10), Y3
+	VMOVUPS      (R9)(R11*4), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VMOVUPS      32(R9)(R11*4), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VMOVUPS      64(R9)(R11*4), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         $0x10, R10
+	CMPQ         R10, R8
+	JNE          severalTaps
+
+severalTapsDone:
+	VMOVUPS Y0, (CX)(DI*4)
+	VMOVUPS Y1, 32(CX)(DI*4)
+	VMOVUPS Y2, 64(CX)(DI*4)
+	ADDQ    $0x18, DI
+	CMPQ    DI, SI
+	JLE     several
+	CMPQ    DI, 32(AX)
+	JEQ     covered
+	MOVQ    SI, DI
+
+rest:
+channels:
+	MOVQ   8(AX), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+	CMPQ   R10, R8
+	JEQ    tapsDone
+
+taps:
+	MOVQ         (R10), R11
+	VBROADCASTSS 8(R10), Y1
+	VMOVUPS      (R9)(R11*4), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         $0x10, R10
+	CMPQ         R10, R8
+	JNE          taps
+
+tapsDone:
+	VMOVUPS Y0, (CX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, SI
+	JLE     channels
+	SUBQ    $0x08, DI
+	CMPQ    DI, SI
+	JEQ     covered
+	MOVQ    SI, DI
+	JMP     channels
+
+covered:
+	LEAQ 32(CX)(SI*4), CX
+	MOVQ R8, DX
+	ADDQ $0x08, BX
+	DECQ (SP)
+	JNE  next
+	VZEROUPPER
+	RET
+
+// func bilinearVectorsInt32AVX2(args *bilinearArgs)
+// Requires: AVX
+TEXT ·bilinearVectorsInt32AVX2(SB), NOSPLIT, $8-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 48(AX), Y0
+	LEAQ         -8(DI), R8
+	MOVQ         40(AX), AX
+	MOVQ         AX, (SP)
+
+next:
+	MOVQ         (SI), AX
+	MOVQ         8(SI), R9
+	VBROADCASTSS 16(SI), Y1
+	XORQ         R10, R10
+
+channels:
+	LEAQ      (DX)(R10*4), R11
+	LEAQ      (BX)(R10*4), R12
+	VMOVUPS   (R11)(AX*4), Y2
+	VCVTDQ2PS Y2, Y2
+	VMOVUPS   (R11)(R9*4), Y3
+	VCVTDQ2PS Y3, Y3
+	VSUBPS    Y2, Y3, Y3
+	VMULPS    Y1, Y3, Y3
+	VADDPS    Y3, Y2, Y2
+	VMOVUPS   (R12)(AX*4), Y3
+	VCVTDQ2PS Y3, Y3
+	VMOVUPS   (R12)(R9*4), Y4
+	VCVTDQ2PS Y4, Y4
+	VSUBPS    Y3, Y4, Y4
+	VMULPS    Y1, Y4, Y4
+	VADDPS    Y4, Y3, Y3
+	VSUBPS    Y2, Y3, Y3
+	VMULPS    Y0, Y3, Y3
+	VADDPS    Y3, Y2, Y2
+	VMOVUPS   Y2, (CX)(R10*4)
+	ADDQ      $0x08, R10
+	CMPQ      R10, R8
+	JLE       channels
+	SUBQ      $0x08, R10
+	CMPQ      R10, R8
+	JEQ       covered
+	MOVQ      R8, R10
+	JMP       channels
+
+covered:
+	LEAQ (CX)(DI*4), CX
+	ADDQ $0x18, SI
+	DECQ (SP)
+	JNE  next
+	VZEROUPPER
+	RET
+
 // func toHSVFloat32AVX2(args *colourArgs)
 // Requires: AVX, AVX2
 TEXT ·toHSVFloat32AVX2(SB), NOSPLIT, $8-8
@@ -2139,6 +2395,161 @@ channels:
 	VCVTDQ2PS Z3, Z3
 	VMOVUPS   (R12)(R9*1), X4
 	VPMOVZXBD X4, Z4
+	VCVTDQ2PS Z4, Z4
+	VSUBPS    Z3, Z4, Z4
+	VMULPS    Z1, Z4, Z4
+	VADDPS    Z4, Z3, Z3
+	VSUBPS    Z2, Z3, Z3
+	VMULPS    Z0, Z3, Z3
+	VADDPS    Z3, Z2, Z2
+	VMOVUPS   Z2, (CX)(R10*4)
+	ADDQ      $0x10, R10
+	CMPQ      R10, R8
+	JLE       channels
+	SUBQ      $0x10, R10
+	CMPQ      R10, R8
+	JEQ       covered
+	MOVQ      R8, R10
+	JMP       channels
+
+covered:
+	LEAQ (CX)(DI*4), CX
+	ADDQ $0x18, SI
+	DECQ (SP)
+	JNE  next
+	VZEROUPPER
+	RET
+
+// func mixInt32AVX512(args *mixArgs)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mixInt32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+	SUBQ $0x10, SI
+	MOVQ 40(AX), DI
+	MOVQ DI, (SP)
+
+next:
+	MOVQ   (BX), R8
+	IMUL3Q $0x10, R8, R8
+	ADDQ   DX, R8
+	XORQ   DI, DI
+
+several:
+	LEAQ   32(DI), R9
+	CMPQ   R9, SI
+	JGT    rest
+	MOVQ   8(AX), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   DX, R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	CMPQ   R10, R8
+	JEQ    severalTapsDone
+
+severalTaps:
+	MOVQ         (R10), R11
+	VBROADCASTSS 8(R10), Z3
+	VMOVUPS      (R9)(R11*4), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VMOVUPS      64(R9)(R11*4), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS      128(R9)(R11*4), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         $0x10, R10
+	CMPQ         R10, R8
+	JNE          severalTaps
+
+severalTapsDone:
+	VMOVUPS Z0, (CX)(DI*4)
+	VMOVUPS Z1, 64(CX)(DI*4)
+	VMOVUPS Z2, 128(CX)(DI*4)
+	ADDQ    $0x30, DI
+	CMPQ    DI, SI
+	JLE     several
+	CMPQ    DI, 32(AX)
+	JEQ     covered
+	MOVQ    SI, DI
+
+rest:
+channels:
+	MOVQ   8(AX), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   DX, R10
+	VXORPS Z0, Z0, Z0
+	CMPQ   R10, R8
+	JEQ    tapsDone
+
+taps:
+	MOVQ         (R10), R11
+	VBROADCASTSS 8(R10), Z1
+	VMOVUPS      (R9)(R11*4), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         $0x10, R10
+	CMPQ         R10, R8
+	JNE          taps
+
+tapsDone:
+	VMOVUPS Z0, (CX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, SI
+	JLE     channels
+	SUBQ    $0x10, DI
+	CMPQ    DI, SI
+	JEQ     covered
+	MOVQ    SI, DI
+	JMP     channels
+
+covered:
+	LEAQ 64(CX)(SI*4), CX
+	MOVQ R8, DX
+	ADDQ $0x08, BX
+	DECQ (SP)
+	JNE  next
+	VZEROUPPER
+	RET
+
+// func bilinearVectorsInt32AVX512(args *bilinearArgs)
+// Requires: AVX, AVX512F
+TEXT ·bilinearVectorsInt32AVX512(SB), NOSPLIT, $8-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 48(AX), Z0
+	LEAQ         -16(DI), R8
+	MOVQ         40(AX), AX
+	MOVQ         AX, (SP)
+
+next:
+	MOVQ         (SI), AX
+	MOVQ         8(SI), R9
+	VBROADCASTSS 16(SI), Z1
+	XORQ         R10, R10
+
+channels:
+	LEAQ      (DX)(R10*4), R11
+	LEAQ      (BX)(R10*4), R12
+	VMOVUPS   (R11)(AX*4), Z2
+	VCVTDQ2PS Z2, Z2
+	VMOVUPS   (R11)(R9*4), Z3
+	VCVTDQ2PS Z3, Z3
+	VSUBPS    Z2, Z3, Z3
+	VMULPS    Z1, Z3, Z3
+	VADDPS    Z3, Z2, Z2
+	VMOVUPS   (R12)(AX*4), Z3
+	VCVTDQ2PS Z3, Z3
+	VMOVUPS   (R12)(R9*4), Z4
 	VCVTDQ2PS Z4, Z4
 	VSUBPS    Z3, Z4, Z4
 	VMULPS    Z1, Z4, Z4

@@ -29,6 +29,18 @@ func mixUint8NEON(args *mixArgs)
 func bilinearVectorsUint8NEON(args *bilinearArgs)
 
 //go:noescape
+func bilinearPixelInt32NEON(args *bilinearArgs)
+
+//go:noescape
+func bilinearQuadsInt32NEON(args *bilinearArgs)
+
+//go:noescape
+func mixInt32NEON(args *mixArgs)
+
+//go:noescape
+func bilinearVectorsInt32NEON(args *bilinearArgs)
+
+//go:noescape
 func toHSVFloat32NEON(args *colourArgs)
 
 //go:noescape

@@ -545,6 +545,275 @@ covered:
 	BNE next
 	RET
 
+TEXT ·bilinearPixelInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	ADD $48, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $-4, R5, R6
+	MOVD 40(R0), R0
+
+next:
+	MOVD (R4), R6
+	MOVD 8(R4), R7
+	ADD $16, R4, R8
+	VLD1R (R8), [V1.S4]
+	ADD R6<<2, R2, R8
+	FMOVQ (R8), F2
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	ADD R7<<2, R2, R8
+	FMOVQ (R8), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R6<<2, R3, R6
+	FMOVQ (R6), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	ADD R7<<2, R3, R6
+	FMOVQ (R6), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	WORD $0x6e21dc81 // fmul v1.4s, v4.4s, v1.4s
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	FMOVQ F1, (R1)
+	ADD R5<<2, R1, R1
+	ADD $24, R4
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·bilinearQuadsInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	ADD $48, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $-4, R5, R6
+	MOVD 40(R0), R0
+
+next:
+	MOVD (R4), R7
+	MOVD 8(R4), R8
+	ADD $16, R4, R9
+	VLD1R (R9), [V1.S4]
+	MOVD ZR, R9
+
+channels:
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R7<<2, R10, R12
+	FMOVQ (R12), F2
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	ADD R8<<2, R10, R10
+	FMOVQ (R10), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R11, R10
+	FMOVQ (R10), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	ADD R8<<2, R11, R10
+	FMOVQ (R10), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R9<<2, R1, R10
+	FMOVQ F2, (R10)
+	ADD $4, R9
+	CMP R6, R9
+	BLE channels
+	SUB $4, R9
+	CMP R6, R9
+	BEQ covered
+	MOVD R6, R9
+	B channels
+
+covered:
+	ADD R5<<2, R1, R1
+	ADD $24, R4
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·mixInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 24(R0), R3
+	MOVD 32(R0), R4
+	SUB $4, R4
+	MOVD 40(R0), R5
+
+next:
+	MOVD (R3), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	ADD R2, R6
+	MOVD ZR, R7
+
+several:
+	ADD $8, R7, R8
+	CMP R4, R8
+	BGT rest
+	MOVD 8(R0), R8
+	ADD R7<<2, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP R6, R9
+	BEQ severalTapsDone
+
+severalTaps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V3.S4]
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
+	FMOVQ 16(R10), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ 32(R10), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE severalTaps
+
+severalTapsDone:
+	ADD R7<<2, R1, R8
+	FSTPQ (F0, F1), (R8)
+	FMOVQ F2, 32(R8)
+	ADD $12, R7
+	CMP R4, R7
+	BLE several
+	MOVD 32(R0), R8
+	CMP R8, R7
+	BEQ covered
+	MOVD R4, R7
+
+rest:
+
+channels:
+	MOVD 8(R0), R8
+	ADD R7<<2, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	CMP R6, R9
+	BEQ tapsDone
+
+taps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V1.S4]
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F2
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE taps
+
+tapsDone:
+	ADD R7<<2, R1, R8
+	FMOVQ F0, (R8)
+	ADD $4, R7
+	CMP R4, R7
+	BLE channels
+	SUB $4, R7
+	CMP R4, R7
+	BEQ covered
+	MOVD R4, R7
+	B channels
+
+covered:
+	ADD R4<<2, R1, R7
+	ADD $16, R7, R1
+	MOVD R6, R2
+	ADD $8, R3
+	SUBS $1, R5
+	BNE next
+	RET
+
+TEXT ·bilinearVectorsInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	ADD $48, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $-4, R5, R6
+	MOVD 40(R0), R0
+
+next:
+	MOVD (R4), R7
+	MOVD 8(R4), R8
+	ADD $16, R4, R9
+	VLD1R (R9), [V1.S4]
+	MOVD ZR, R9
+
+channels:
+	ADD R9<<2, R2, R10
+	ADD R9<<2, R3, R11
+	ADD R7<<2, R10, R12
+	FMOVQ (R12), F2
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	ADD R8<<2, R10, R10
+	FMOVQ (R10), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R11, R10
+	FMOVQ (R10), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	ADD R8<<2, R11, R10
+	FMOVQ (R10), F4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R9<<2, R1, R10
+	FMOVQ F2, (R10)
+	ADD $4, R9
+	CMP R6, R9
+	BLE channels
+	SUB $4, R9
+	CMP R6, R9
+	BEQ covered
+	MOVD R6, R9
+	B channels
+
+covered:
+	ADD R5<<2, R1, R1
+	ADD $24, R4
+	SUBS $1, R0
+	BNE next
+	RET
+
 TEXT ·toHSVFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V1

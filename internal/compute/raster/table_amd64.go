@@ -11,9 +11,10 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512,
 		lanes:    16,
-		sampling: [2]samplingKernels{
+		sampling: [3]samplingKernels{
 			{mixFloat32AVX512, bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX512},
 			{mixUint8AVX512, bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX512},
+			{mixInt32AVX512, bilinearPixelInt32AVX2, bilinearQuadsInt32AVX2, bilinearVectorsInt32AVX512},
 		},
 		colours: [2][4]func(*colourArgs){
 			{
@@ -33,9 +34,10 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX2,
 		lanes:    8,
-		sampling: [2]samplingKernels{
+		sampling: [3]samplingKernels{
 			{mixFloat32AVX2, bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX2},
 			{mixUint8AVX2, bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX2},
+			{mixInt32AVX2, bilinearPixelInt32AVX2, bilinearQuadsInt32AVX2, bilinearVectorsInt32AVX2},
 		},
 		colours: [2][4]func(*colourArgs){
 			{

@@ -11,9 +11,10 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.NEON,
 		lanes:    4,
-		sampling: [2]samplingKernels{
+		sampling: [3]samplingKernels{
 			{mixFloat32NEON, bilinearPixelFloat32NEON, bilinearQuadsFloat32NEON, bilinearVectorsFloat32NEON},
 			{mixUint8NEON, bilinearPixelUint8NEON, bilinearQuadsUint8NEON, bilinearVectorsUint8NEON},
+			{mixInt32NEON, bilinearPixelInt32NEON, bilinearQuadsInt32NEON, bilinearVectorsInt32NEON},
 		},
 		colours: [2][4]func(*colourArgs){
 			{

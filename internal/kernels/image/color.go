@@ -106,7 +106,7 @@ func adjustContrast(c *op.Call) error {
 		return nil
 	}
 	pixels, channels, factor := c.In[0].Dim(-3)*c.In[0].Dim(-2), c.In[0].Dim(-1), float32(c.In[1].Float(0))
-	size, run := pixels*channels, min(pixels, 256)*channels // Whole pixels are taken a run at a time.
+	size, run := pixels*channels, min(pixels, 128)*channels // Whole pixels are taken a run at a time.
 	if channels >= 256 {
 		run = channels
 	}
@@ -133,7 +133,7 @@ func adjustContrast(c *op.Call) error {
 
 // channelMeans sets each pixel of dst to the mean of those of x. Only short sums are kept in float32.
 func channelMeans(c *op.Call, dst, x []float32, channels int) {
-	const terms = 32
+	const terms = 256
 	sums, pixels := make([]float64, channels), float64(len(x)/channels)
 	for len(x) > 0 {
 		c.Check()

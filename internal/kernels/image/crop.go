@@ -147,12 +147,12 @@ func cropAndResize(c *op.Call) error {
 	k := newCropper(c, 1, c.In[0].Shape(), out.Shape())
 	y, width, channels := dense.Data[float32](out), out.Dim(2), out.Dim(3)
 	outside, size, pitch := c.Node.Float("extrapolation_value"), width*channels, k.image[2]*channels
-	var interpolate interpolator
+	var images source
 	var x []float32
 	if k.nearest {
 		x = float32s(c, c.In[0])
 	} else {
-		interpolate = newInterpolator(c, c.In[0], func() []bool { return slices.Repeat([]bool{true}, k.image[1]) })
+		images = newSource(c, c.In[0], func() []bool { return slices.Repeat([]bool{true}, k.image[1]) })
 	}
 	fill := func(dst []float32) {
 		for i := range dst {
@@ -183,7 +183,7 @@ func cropAndResize(c *op.Call) error {
 				case k.nearest:
 					pick(dst[start:end], x[(first+at.lo)*pitch:], sources, channels)
 				default:
-					interpolate(dst[start:end], (first+at.lo)*pitch, (first+at.hi)*pitch, &columns, at.fraction)
+					images.interpolate(dst[start:end], (first+at.lo)*pitch, (first+at.hi)*pitch, &columns, at.fraction)
 				}
 				fill(dst[:start])
 				fill(dst[end:])

@@ -58,7 +58,9 @@ func drawBoxes(c *op.Call) error {
 		} {
 			for y := max(side[0], 0); y <= min(side[1], height-1); y++ {
 				for x := max(side[2], 0); x <= min(side[3], width-1); x++ {
-					copy(canvas[(y*width+x)*channels:], color)
+					for ch, v := range color {
+						canvas[(y*width+x)*channels+ch] = v
+					}
 				}
 			}
 		}

@@ -75,12 +75,7 @@ func separably(c *op.Call, out dense.Tensor, filter func(axis, length int) *rast
 		strip = min(stripRows, total)
 	}
 	rows, columns, stop := filter(0, inSize), filter(1, strip*channels), c.Stop()
-	var down func(dst []float32, image, row int)
-	if in.DType() == dense.Uint8 {
-		down = filterRows(stop, rows, dense.Data[uint8](in), in.Dim(1)*inSize)
-	} else {
-		down = filterRows(stop, rows, rowsAsFloat32(c, in, rows.Reads), in.Dim(1)*inSize)
-	}
+	x := newSource(c, in, rows.Reads)
 	c.For(ints.CeilDiv(total, strip), team.Grain(2*strip*(inSize+outSize)), func(lo, hi int) {
 		room, buffer := scratch.Get[float32](strip * (inSize + max(inSize, outSize)))
 		defer buffer.Release()
@@ -88,7 +83,7 @@ func separably(c *op.Call, out dense.Tensor, filter func(axis, length int) *rast
 		for top := lo * strip; top < hi*strip; top += strip {
 			count := min(strip, total-top)
 			for i := range count {
-				down(mixed[i*inSize:][:inSize], (top+i)/height, (top+i)%height)
+				x.filter(stop, rows, mixed[i*inSize:][:inSize], (top+i)/height*in.Dim(1)*inSize, (top+i)%height)
 			}
 			if strip == 1 {
 				raster.Apply(stop, columns, y[top*outSize:][:outSize], mixed, 0)
@@ -100,30 +95,4 @@ func separably(c *op.Call, out dense.Tensor, filter func(axis, length int) *rast
 			move.Transpose(y[top*outSize:], mixed, outSize, count, outSize, strip)
 		}
 	})
-}
-
-func filterRows[T raster.Sample](stop team.Stop, f *raster.Filter, x []T, size int) func(dst []float32, image, row int) {
-	return func(dst []float32, image, row int) { raster.Apply(stop, f, dst, x[image*size:], row) }
-}
-
-// rowsAsFloat32 returns a batch of images as float32. Only the rows of an image that reads marks need be right.
-func rowsAsFloat32(c *op.Call, images dense.Tensor, reads func() []bool) []float32 {
-	if images.DType() == dense.Float32 {
-		return dense.Data[float32](images)
-	}
-	wide, marked, size := c.Temp(dense.Float32, images.Shape()...), reads(), images.Dim(2)*images.Dim(3)
-	c.For(images.Dim(0)*len(marked), team.Grain(size), func(lo, hi int) {
-		for from := lo; from < hi; from++ {
-			to := from
-			for to < hi && marked[to%len(marked)] {
-				to++
-			}
-			if to > from {
-				shape := []int{(to - from) * size}
-				dense.Convert(wide.Slice(from*size, shape), images.Slice(from*size, shape))
-			}
-			from = to
-		}
-	})
-	return dense.Data[float32](wide)
 }

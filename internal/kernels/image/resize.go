@@ -160,22 +160,6 @@ func float32s(c *op.Call, t dense.Tensor) []float32 {
 	return dense.Data[float32](c.Convert(t, dense.Float32))
 }
 
-// interpolator sets a row of pixels to the points of an image batch between two of its rows, given by their offsets.
-type interpolator func(dst []float32, top, bottom int, columns *raster.Columns, down float32)
-
-func newInterpolator(c *op.Call, images dense.Tensor, reads func() []bool) interpolator {
-	if images.DType() == dense.Uint8 {
-		return interpolatorOf(dense.Data[uint8](images))
-	}
-	return interpolatorOf(rowsAsFloat32(c, images, reads))
-}
-
-func interpolatorOf[T raster.Sample](x []T) interpolator {
-	return func(dst []float32, top, bottom int, columns *raster.Columns, down float32) {
-		raster.Bilinear(dst, x[top:], x[bottom:], columns, down)
-	}
-}
-
 func resizeBilinear(c *op.Call, g grid) error {
 	in, out := c.In[0], c.Output(0)
 	height, width, outHeight, outWidth, channels := in.Dim(1), in.Dim(2), out.Dim(1), out.Dim(2), in.Dim(3)
@@ -190,7 +174,7 @@ func resizeBilinear(c *op.Call, g grid) error {
 		columns.Add(at.lo, at.hi, at.fraction)
 	}
 	rowAt := func(o int) between { return locate(g.position(o, g.step(height, outHeight)), height) }
-	interpolate := newInterpolator(c, in, func() []bool {
+	x := newSource(c, in, func() []bool {
 		reads := make([]bool, height)
 		for o := range outHeight {
 			reads[rowAt(o).lo], reads[rowAt(o).hi] = true, true
@@ -201,7 +185,7 @@ func resizeBilinear(c *op.Call, g grid) error {
 	c.For(out.Dim(0)*outHeight, team.Grain(size+4*outWidth), func(lo, hi int) {
 		for row := lo; row < hi; row++ {
 			first, at := row/outHeight*height, rowAt(row%outHeight)
-			interpolate(y[row*size:][:size], (first+at.lo)*width*channels, (first+at.hi)*width*channels, &columns, at.fraction)
+			x.interpolate(y[row*size:][:size], (first+at.lo)*width*channels, (first+at.hi)*width*channels, &columns, at.fraction)
 		}
 	})
 	return nil

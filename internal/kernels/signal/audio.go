@@ -7,12 +7,13 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fft"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -37,6 +38,9 @@ func spectrogramShape(s *op.Infer) error {
 	return nil
 }
 
+// frameBatch is how many frames are computed together.
+const frameBatch = 16
+
 // spectrogram computes in double precision, as TensorFlow does, so that quiet bins survive beside loud ones.
 func spectrogram(c *op.Call) error {
 	out := c.Output(0)
@@ -49,29 +53,38 @@ func spectrogram(c *op.Call) error {
 	for i := range hann {
 		hann[i] = 0.5 - 0.5*math.Cos(2*math.Pi*float64(i)/float64(len(hann)))
 	}
-	const batch = 16 // frames that are transformed together
-	audio, power, width := dense.Data[float32](c.In[0]), dense.Data[float32](out), bins(n)
-	c.For(channels*frames, batch, func(lo, hi int) {
+	audio, power, width := dense.Data[float64](c.Convert(c.In[0], dense.Float64)), dense.Data[float32](out), bins(n)
+	c.For(channels*frames, frameBatch, func(lo, hi int) {
 		room, buffer := scratch.Get[float64]((hi - lo) * (n + 2*width))
 		defer buffer.Release()
 		windowed, spectra := room[:(hi-lo)*n], room[(hi-lo)*n:]
 		for line := lo; line < hi; line++ {
-			frame, samples := windowed[(line-lo)*n:][:n], audio[line%frames*stride*channels+line/frames:]
-			for i, w := range hann {
-				frame[i] = w * float64(samples[i*channels])
-			}
+			frame := windowed[(line-lo)*n:][:n]
+			applyWindow(frame, hann, audio[line%frames*stride*channels+line/frames:], channels)
 			clear(frame[len(hann):])
 		}
 		fft.Real(c.Stop(), spectra, windowed, hi-lo, n, n)
 		dst := power[lo*width : hi*width]
-		for k := range dst {
-			dst[k] = float32(spectra[2*k]*spectra[2*k] + spectra[2*k+1]*spectra[2*k+1])
-		}
+		dense.Convert(move.FlatOf(dst), move.FlatOf(squaredMagnitudes(spectra)))
 		if !squared {
-			vec.Sqrt(dst, dst)
+			vmath.Sqrt.Narrow(dst, dst)
 		}
 	})
 	return nil
+}
+
+func applyWindow(dst, window, x []float64, stride int) {
+	for i, w := range window[:min(len(window), len(dst))] {
+		dst[i] = w * x[i*stride]
+	}
+}
+
+// squaredMagnitudes overwrites the first half of some complex numbers, and returns it.
+func squaredMagnitudes(parts []float64) []float64 {
+	for k := 1; k < len(parts); k += 2 {
+		parts[k/2] = parts[k-1]*parts[k-1] + parts[k]*parts[k]
+	}
+	return parts[:len(parts)/2]
 }
 
 func mfccShape(s *op.Infer) error {
@@ -126,27 +139,34 @@ func newCepstrum(n *op.Node, rate, width int) *cepstrum {
 	return m
 }
 
-// apply computes one frame. Energies is scratch with a spare band at each end.
-func (m *cepstrum) apply(dst, power []float32, energies []float64) {
+// apply computes some frames.
+func (m *cepstrum) apply(stop team.Stop, dst, power []float32, frames int) {
+	room, buffer := scratch.Get[float64](len(power) + frames*(m.bands+2) + len(dst))
+	defer buffer.Release()
+	magnitudes, coefficients := room[:len(power)], room[len(power):][:len(dst)]
+	energies := room[len(power)+len(dst):] // by band and then frame, with a spare band at each end
+	dense.Convert(move.FlatOf(magnitudes), move.FlatOf(power))
+	vmath.Sqrt.Wide(magnitudes, magnitudes)
 	clear(energies)
 	for _, t := range m.taps {
-		magnitude := math.Sqrt(float64(power[t.bin]))
-		energies[t.band] += magnitude * t.lower
-		energies[t.band+1] += magnitude - magnitude*t.lower
-	}
-	energies = energies[1 : m.bands+1]
-	for b, e := range energies {
-		energies[b] = math.Log(max(e, 1e-12))
-	}
-	for k := 0; k < len(dst); k += 2 { // two at a time, since a single sum waits for each addition
-		next := min(k+1, len(dst)-1)
-		row, nextRow := m.cosines[k*m.bands:][:len(energies)], m.cosines[next*m.bands:][:len(energies)]
-		sum, nextSum := 0.0, 0.0
-		for b, e := range energies {
-			sum, nextSum = sum+row[b]*e, nextSum+nextRow[b]*e
+		below, own := energies[t.band*frames:][:frames], energies[(t.band+1)*frames:][:frames]
+		for i := range below {
+			magnitude := magnitudes[i*m.width+t.bin]
+			below[i] += magnitude * t.lower
+			own[i] += magnitude - magnitude*t.lower
 		}
-		dst[k], dst[next] = float32(sum), float32(nextSum)
 	}
+	energies = energies[frames : (m.bands+1)*frames]
+	for i, e := range energies {
+		if e < 1e-12 {
+			energies[i] = 1e-12
+		}
+	}
+	vmath.Log.Wide(energies, energies)
+	count := len(dst) / frames
+	gemm.Mul(stop, gemm.RowMajor(coefficients, frames, count), gemm.RowMajor(energies, m.bands, frames).Transposed(),
+		gemm.RowMajor(m.cosines, count, m.bands).Transposed())
+	dense.Convert(move.FlatOf(dst), move.FlatOf(coefficients))
 }
 
 func mfccKernel(n *op.Node) (op.Kernel, error) {
@@ -166,11 +186,8 @@ func mfccKernel(n *op.Node) (op.Kernel, error) {
 			latest.Store(m)
 		}
 		count := out.Dim(2)
-		c.For(out.Len()/count, team.Grain(4*width+len(m.cosines)/4), func(lo, hi int) {
-			energies := limit.Make[float64](m.bands + 2)
-			for i := lo; i < hi; i++ {
-				m.apply(dense.Data[float32](out)[i*count:][:count], dense.Data[float32](c.In[0])[i*width:], energies)
-			}
+		c.For(out.Len()/count, frameBatch, func(lo, hi int) {
+			m.apply(c.Stop(), dense.Data[float32](out)[lo*count:hi*count], dense.Data[float32](c.In[0])[lo*width:hi*width], hi-lo)
 		})
 		return nil
 	}, nil

@@ -92,9 +92,12 @@ func decodeWav(c *op.Call) error {
 	}
 	audio := dense.Data[float32](c.NewOutput(0, dims[:]...))
 	clear(audio)
-	for i := range min(dims[0], stored[0]) * dims[1] {
-		at := 2 * (i/dims[1]*stored[1] + min(i%dims[1], stored[1]-1))
-		audio[i] = float32(int16(data[at])|int16(data[at+1])<<8) / fullScale
+	frames := min(dims[0], stored[0])
+	for channel := range dims[1] * min(frames, 1) {
+		c.Check()
+		for i, at := 0, 2*min(channel, stored[1]-1); i < frames; i, at = i+1, at+2*stored[1] {
+			audio[i*dims[1]+channel] = float32(int16(data[at])|int16(data[at+1])<<8) / fullScale
+		}
 	}
 	dense.Data[int32](c.Output(1))[0] = int32(format.Rate)
 	return nil
@@ -111,8 +114,11 @@ func encodeWav(c *op.Call) error {
 	file = op.Must(binary.Append(order.AppendUint32(append(file, "WAVEfmt "...), formatLength), order, format))
 	file = order.AppendUint32(append(file, "data"...), uint32(size-headerLength))
 	for _, x := range dense.Data[float32](audio) {
-		file = order.AppendUint16(file,
-			uint16(int16(min(max(math.Round(float64(x)*fullScale), -fullScale), fullScale-1))))
+		level := float64(x) * fullScale
+		if !(math.Abs(level) < fullScale-1) {
+			level = min(max(level, -fullScale), fullScale-1)
+		}
+		file = order.AppendUint16(file, uint16(int16(level+math.Copysign(0.5, level))))
 	}
 	dense.Data[string](c.Output(0))[0] = string(file)
 	return nil

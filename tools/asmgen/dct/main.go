@@ -28,7 +28,7 @@ func main() {
 		}{
 			{"fastInverse", "blockArgs", g.fastInverse}, {"inverse", "blockArgs", g.inverse},
 			{"forward", "blockArgs", g.forward}, {"enlarge", "rowArgs", g.enlarge}, {"halve", "rowArgs", g.halve},
-			{"toRGB", "rowArgs", g.toRGB}, {"weigh", "rowArgs", g.weigh},
+			{"double", "rowArgs", g.double}, {"toRGB", "rowArgs", g.toRGB}, {"weigh", "rowArgs", g.weigh},
 		} {
 			k.emit(file.Func(a, k.name, k.args))
 			a.Return()

@@ -20,6 +20,14 @@ func (g gen) enlarge(args params.Struct) {
 	}, dst, near, far)
 }
 
+func (g gen) double(args params.Struct) {
+	dst, x := newCursor(args, "dst", 2), newCursor(args, "a", 1)
+	g.eachStep(args, func() {
+		v := g.loadSamples(x.Mem)
+		g.Move(dst.Mem, g.Do(isa.Or, v, g.Shifted(v, 8)))
+	}, dst, x)
+}
+
 func (g gen) halve(args params.Struct) {
 	dst, upper, lower := newCursor(args, "dst", 1), newCursor(args, "a", 2), newCursor(args, "b", 2)
 	biases, lowByte := g.Load(g.Bits(2<<16|1)), g.number(0xff)
@@ -36,6 +44,20 @@ func (g gen) halve(args params.Struct) {
 // The eight pixels of a quad take 24 bytes, which are moved as two quads that overlap.
 const pixelBytes, secondQuad = 24, 8
 
+// shortFraction returns a fraction of 15 bits whose rounded product with any chroma is that of one with 16 bits.
+func shortFraction(long int) int {
+	for _, short := range []int{long >> 1, long>>1 + 1} {
+		same := true
+		for chroma := -128; chroma < 128; chroma++ {
+			same = same && (chroma*short+1<<14)>>15 == (chroma*long+1<<15)>>16
+		}
+		if same {
+			return short
+		}
+	}
+	panic("a colour needs 16 bits")
+}
+
 func (g gen) toRGB(args params.Struct) {
 	dst, luma, cb, cr := newCursor(args, "dst", 3), newCursor(args, "a", 1), newCursor(args, "b", 1), newCursor(args, "c", 1)
 	var selectors [2][2]isa.Vec // for each quad, from red and green, and from blue
@@ -43,36 +65,25 @@ func (g gen) toRGB(args params.Struct) {
 		for source := range selectors[quad] {
 			selectors[quad][source] = g.Selector(func(place int) int {
 				if place += quad * secondQuad; place%3/2 == source {
-					return place/3*2 + place%3%2
+					return place/3 + place%3%2*8
 				}
 				return -1
 			})
 		}
 	}
+	// Each factor is a whole number, of which red has 1, green -1 and blue 2, and a fraction.
 	middle, half := g.number(128), g.Load(g.Bits(1<<15))
+	toRed, toBlue := g.number(shortFraction(g.constant("redFromCr")-1<<16)), g.number(shortFraction(g.constant("blueFromCb")-2<<16))
+	toGreen := g.Load(g.Bits(uint32(uint16(g.constant("greenFromCb"))) | uint32(g.constant("greenFromCr")+1<<16)<<16))
 	g.eachStep(args, func() {
 		y, blue, red := g.loadSamples(luma.Mem), g.sub(g.loadSamples(cb.Mem), middle), g.sub(g.loadSamples(cr.Mem), middle)
-		pairs := []isa.Vec{g.Do(isa.ZipLow, blue, red), g.Do(isa.ZipHigh, blue, red)}
-		// colour multiplies by the fractions of two factors, and adds their whole parts.
-		colour := func(fromBlue, fromRed int) isa.Vec {
-			fractions := g.Load(g.Bits(uint32(uint16(fromBlue)) | uint32(fromRed)<<16))
-			part := func(v isa.Vec) isa.Vec {
-				return g.wide.Shifted(g.wide.Do(isa.Add, g.MulPairs(v, fractions), half), -16)
-			}
-			sum := g.add(g.PackQuads(part(pairs[0]), part(pairs[1])), y)
-			for i, factor := range []int{fromBlue, fromRed} {
-				chroma, whole := []isa.Vec{blue, red}[i], (factor+1<<15)>>16
-				for range whole {
-					sum = g.add(sum, chroma)
-				}
-				for range -whole {
-					sum = g.sub(sum, chroma)
-				}
-			}
-			return g.level(sum)
+		part := func(zip isa.Op) isa.Vec {
+			return g.wide.Shifted(g.wide.Do(isa.Add, g.MulPairs(g.Do(zip, blue, red), toGreen), half), -16)
 		}
-		green := g.Shifted(colour(g.constant("greenFromCb"), g.constant("greenFromCr")), 8)
-		sources := []isa.Vec{g.Do(isa.Or, green, colour(0, g.constant("redFromCr"))), colour(g.constant("blueFromCb"), 0)}
+		green := g.add(g.sub(y, red), g.PackQuads(part(isa.ZipLow), part(isa.ZipHigh)))
+		red = g.add(g.add(y, red), g.MulFraction(red, toRed))
+		blue = g.add(g.add(g.add(y, blue), blue), g.MulFraction(blue, toBlue))
+		sources := []isa.Vec{g.PackLevels(red, green), g.PackLevels(blue, blue)}
 		for quad, from := range selectors {
 			bytes := g.Do(isa.Or, g.Select(sources[0], from[0]), g.Select(sources[1], from[1]))
 			g.StoreQuads(bytes, g.Quads(dst.Offset(quad*secondQuad), pixelBytes)...)

@@ -95,6 +95,28 @@ func (a *ISA) MulHigh(v Vec, factor int16) Vec {
 	return out
 }
 
+// MulFraction returns the products of signed 16-bit lanes and of fractions with 15 bits, rounded with halves up.
+func (a *ISA) MulFraction(v, fractions Vec) Vec {
+	if n, ok := a.Machine.(*neon); ok {
+		return n.word(arm64.SQRDMULHH, v, fractions)
+	}
+	out := a.Vec()
+	build.VPMULHRSW(fractions, v, out)
+	return out
+}
+
+// PackLevels returns in each quad the signed 16-bit lanes of that quad of low and then of high, clamped to unsigned bytes.
+func (a *ISA) PackLevels(low, high Vec) Vec {
+	if n, ok := a.Machine.(*neon); ok {
+		out := n.word(arm64.SQXTUNB, low)
+		n.code.Word(arm64.SQXTUN2B, out, high)
+		return out
+	}
+	out := a.Vec()
+	build.VPACKUSWB(high, low, out)
+	return out
+}
+
 // MulPairs multiplies signed 16-bit lanes, and returns the sum of each two products in 32 bits.
 func (a *ISA) MulPairs(x, y Vec) Vec {
 	if n, ok := a.Machine.(*neon); ok {

@@ -20,7 +20,7 @@ func main() {
 	file, sets, narrow := params.Read(dir+"/args.go"), map[*isa.ISA]string{}, map[string]string{}
 	for _, a := range isa.All {
 		g, sampling, colours := gen{a, file}, "", ""
-		for _, t := range []isa.Type{isa.Float32, isa.Uint8} {
+		for _, t := range []isa.Type{isa.Float32, isa.Uint8, isa.Int32} {
 			key := a.Arch + t.Go()
 			if narrow[key] == "" { // a wider set of the architecture would gain nothing
 				narrow[key] = g.bilinear("Pixel", t, 4, false) + ", " + g.bilinear("Quads", t, 4, true)
@@ -30,7 +30,7 @@ func main() {
 		for _, t := range isa.Floats {
 			colours += fmt.Sprintf("{\n%s},\n", gen{a.As(t), file}.colours())
 		}
-		sets[a] = fmt.Sprintf("lanes: %d,\nsampling: [2]samplingKernels{\n%s},\ncolours: [2][4]func(*colourArgs){\n%s},",
+		sets[a] = fmt.Sprintf("lanes: %d,\nsampling: [3]samplingKernels{\n%s},\ncolours: [2][4]func(*colourArgs){\n%s},",
 			a.Lanes, sampling, colours)
 	}
 	isa.Write(dir, "raster")

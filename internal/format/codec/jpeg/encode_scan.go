@@ -307,9 +307,12 @@ func (w *scanWriter) startAC(c *codebook, b *block) bool {
 		magnitude := uint64(v^negative-negative) >> shift
 		n := uint(bits.Len64(magnitude|1)) & 15
 		symbol := byte((k-next)<<4 | n)
+		if next = k + 1; w.counting {
+			c.counts[symbol]++
+			continue
+		}
 		code := uint64(c.codes[symbol])
-		c.counts[symbol]++
-		out, next = out.put(&w.buffer, code>>8<<n|(magnitude^uint64(negative)&(1<<n-1)), uint(code&0xff)+n), k+1
+		out = out.put(&w.buffer, (code>>8-uint64(negative))<<n+uint64(int64(magnitude)^negative), uint(code&0xff)+n)
 	}
 	w.out = out
 	return next <= w.last

@@ -1,6 +1,10 @@
 package jpeg
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+	"sync"
+)
 
 // lookupBits is the length of the codes that one look-up decodes.
 const lookupBits = 9
@@ -12,6 +16,29 @@ type huffman struct {
 	offset  [17]int32               // by length: from a code to its index in symbols
 	symbols []byte
 	pairs   *pairTable
+}
+
+// typicalCodes are the typical tables, which most files use, by class and index.
+var typicalCodes = sync.OnceValue(func() (codes [2][2]*huffman) {
+	for index := range 2 {
+		codes[0][index], codes[1][index] = newHuffman(typicalHuffmans[0][index]), newHuffman(typicalHuffmans[1][index])
+		codes[1][index].pairs = codes[1][index].newPairs()
+	}
+	return codes
+})
+
+// huffmanFor is newHuffman, with pairs if they are wanted or there already.
+func huffmanFor(spec []byte, pairs bool) *huffman {
+	for i := range 4 {
+		if bytes.Equal(spec, typicalHuffmans[i/2][i%2]) {
+			return typicalCodes()[i/2][i%2]
+		}
+	}
+	h := newHuffman(spec)
+	if h != nil && pairs {
+		h.pairs = h.newPairs()
+	}
+	return h
 }
 
 // newHuffman reads the 16 counts of codes and the symbols. It returns nil if there are too many codes.

@@ -69,7 +69,11 @@ func (h *huffman) newPairs() *pairTable {
 
 // wholeBlock decodes all the coefficients of a block that is empty, from plain data.
 func (s *huffmanScan) wholeBlock(i int, b *block) {
-	_, difference := s.coefficient(s.codes[i][0], 15)
+	s.topUp()
+	difference, ok := s.quickDC(s.codes[i][0])
+	if !ok {
+		_, difference = s.coefficient(s.codes[i][0], 15)
+	}
 	s.predicted[i] += difference
 	b[0] = int16(s.predicted[i])
 	for k, code := uint(0), s.codes[i][1]; k < 63; {
@@ -88,24 +92,50 @@ func (s *huffmanScan) wholeBlock(i int, b *block) {
 	}
 }
 
+// quickDC decodes a difference with a short code, from a buffer that is full.
+func (r *bitReader) quickDC(h *huffman) (difference int32, ok bool) {
+	entry := uint(h.lookup[r.bits>>(64-lookupBits)])
+	difference = extend(r.bits<<(entry>>8&63), entry&15)
+	r.drop(entry>>8 + entry&15)
+	return difference, entry != 0
+}
+
 // pairs decodes what follows coefficient k for as long as the table serves. It returns the last coefficient that it
 // reached, or 63 at the end of the block. At least pairBits must be in the buffer.
 func (r *bitReader) pairs(table *pairTable, b *block, k uint) uint {
 	plain, taken, bits, count := r.plain, r.taken, r.bits, r.count
-	for p := &table[bits>>(64-pairBits)]; k < uint(p.room) && taken+8 <= uint(len(plain)); {
-		b[zigzag[(k+uint(p.first))&63]&63] = p.values[0]
-		k += uint(p.second)
-		b[zigzag[k&63]&63] = p.values[1]
-		length := uint(p.length)
+	_, _ = table[0], b[0]
+	for taken+8 <= uint(len(plain)) {
+		i := bits >> (64 - pairBits)
 		bits |= binary.BigEndian.Uint64(plain[taken:taken+8]) >> (count & 63)
-		taken += (63 - count) >> 3
-		bits, count = bits<<(length&63), count|56-length&63
-		if length >= endsBlock {
+		taken, count = taken+(count^63)>>3, count|56
+
+		// One top-up serves two look-ups.
+		if k >= uint(table[i].room) {
+			break
+		}
+		length := uint(table[i].length)
+		if bits, count, k = bits<<(length&63), count-length&63, table[i].store(b, k); length >= endsBlock {
 			k = 63
 			break
 		}
-		p = &table[bits>>(64-pairBits)]
+		if i = bits >> (64 - pairBits); k >= uint(table[i].room) {
+			break
+		}
+		length = uint(table[i].length)
+		if bits, count, k = bits<<(length&63), count-length&63, table[i].store(b, k); length >= endsBlock {
+			k = 63
+			break
+		}
 	}
 	r.taken, r.bits, r.count = taken, bits, count
+	return k
+}
+
+// store sets the coefficients that follow k, and returns the last.
+func (p *pair) store(b *block, k uint) uint {
+	b[zigzag[(k+uint(p.first))&63]&63] = p.values[0]
+	k += uint(p.second)
+	b[zigzag[k&63]&63] = p.values[1]
 	return k
 }

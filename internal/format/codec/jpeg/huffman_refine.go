@@ -1,9 +1,6 @@
 package jpeg
 
-import (
-	"math/bits"
-	"sync"
-)
+import "math/bits"
 
 // A progressive scan keeps a mask for each block, with a bit for each coefficient that is not zero, in the order of the
 // file. So it need not look at the others.
@@ -34,12 +31,21 @@ func (s *huffmanScan) refineAC(code *huffman, b *block, mask *uint64) {
 	known := *mask & s.band
 	ahead, corrections, beyond := s.band, uint64(0), int16(0)
 	for ahead != 0 && s.emptyBlocks == 0 {
+		if s.plain != nil {
+			if ahead, corrections = s.refineCommon(code, b, mask, ahead, corrections); ahead == 0 || s.emptyBlocks > 0 {
+				break
+			}
+		}
 		symbol, sign := s.coefficient(code, 1)
 		if symbol&15 == 0 && symbol != sixteenZeros {
 			s.emptyBlocks = 1<<(symbol>>4) + s.read(symbol>>4)
 			break
 		}
-		k, fresh := s.places.nth(ahead&^known, symbol>>4), int16(sign<<(s.shift&15))
+		zeros := ahead &^ known
+		for range symbol >> 4 {
+			zeros &= zeros - 1
+		}
+		k, fresh := uint(bits.TrailingZeros64(zeros)), int16(sign<<(s.shift&15))
 		passed := ahead & (1<<k - 1)
 		corrections = s.append(corrections, uint(bits.OnesCount64(known&passed)))
 		if ahead = (ahead ^ passed) &^ (1 << k); k == 64 {
@@ -63,29 +69,38 @@ func (s *huffmanScan) refineAC(code *huffman, b *block, mask *uint64) {
 	}
 }
 
-// bitPlaces gives the place of each set bit of a byte, from the lowest.
-type bitPlaces [256][8]uint8
-
-var allBitPlaces = sync.OnceValue(func() *bitPlaces {
-	t := new(bitPlaces)
-	for v := range t {
-		for n, rest := 0, uint(v); rest != 0; n, rest = n+1, rest&(rest-1) {
-			t[v][n] = uint8(bits.TrailingZeros(rest))
+// refineCommon is the first loop of refineAC for plain data. It stops before a symbol that is long, or reaches far.
+func (s *huffmanScan) refineCommon(code *huffman, b *block, mask *uint64, ahead, corrections uint64) (_, _ uint64) {
+	const near = 32 // coefficients
+	known := *mask
+	for ahead != 0 {
+		s.topUp()
+		entry := uint(code.lookup[s.bits>>(64-lookupBits)])
+		rest, run := s.bits<<(entry>>8&63), entry>>4&15
+		if entry&15 == 0 {
+			if entry != 0 && run < 15 {
+				s.emptyBlocks = int32((rest>>1 | 1<<63) >> (63 - run))
+				s.drop(entry>>8 + run)
+			}
+			break
 		}
-	}
-	return t
-})
-
-// nth returns the place of the set bit that has n below it, or 64.
-func (t *bitPlaces) nth(mask uint64, n uint) uint {
-	for mask != 0 {
-		at := uint(bits.TrailingZeros64(mask)) & 63
-		low := uint8(mask >> at)
-		count := uint(bits.OnesCount8(low))
-		if n < count {
-			return at + uint(t[low][n&7])
+		zeros := ahead &^ known
+		zeros &= zeros - uint64(run+15)>>4 // Most runs are short, and pass without a branch.
+		zeros &= zeros - uint64(run+14)>>4
+		zeros &= zeros - uint64(run+13)>>4
+		zeros &= zeros - uint64(run+12)>>4
+		for ; run > 4; run-- {
+			zeros &= zeros - 1
 		}
-		mask, n = mask&^(0xff<<at), n-count
+		place := zeros & -zeros
+		n := uint(bits.OnesCount64(known & ahead & (place - 1)))
+		if place == 0 || n > near {
+			break
+		}
+		b[zigzag[bits.TrailingZeros64(place)&63]&63] = (int16(rest>>63)*2 - 1) << (s.shift & 15)
+		corrections = corrections<<(n&63) | rest<<1>>1>>((63-n)&63)
+		s.drop(entry>>8 + 1 + n)
+		*mask, ahead = *mask|place, ahead&-(place<<1)
 	}
-	return 64
+	return ahead, corrections
 }

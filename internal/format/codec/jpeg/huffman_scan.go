@@ -11,19 +11,15 @@ type huffmanScan struct {
 	emptyBlocks int32 // how many more blocks have no new coefficients
 	eagerAbove  int   // the bytes that must be left for libjpeg to read eagerly, or 0 if it never does
 
-	room   []byte // for plain data
-	empty  bool   // whether the scan is sequential, and the first of its members
-	band   uint64 // has the bits from first to last
-	places *bitPlaces
+	room  []byte // for plain data
+	empty bool   // whether the scan is sequential, and the first of its members
+	band  uint64 // has the bits from first to last
 }
 
 func (d *decoder) newHuffmanScan(s *scan) (entropyDecoder, error) {
 	h := &huffmanScan{
 		bitReader: bitReader{source: &d.source}, scan: *s, room: d.room, band: 2<<s.last - 1<<s.first,
 		empty: d.process != progressive && !slices.ContainsFunc(s.members, func(m member) bool { return m.scans > 1 }),
-	}
-	if s.before > 0 {
-		h.places = allBitPlaces()
 	}
 	var made [2][16]*huffman
 	for i, m := range s.members {
@@ -41,13 +37,11 @@ func (d *decoder) newHuffmanScan(s *scan) (entropyDecoder, error) {
 			if spec == nil {
 				return nil, damaged("a Huffman table of channel %d is missing", m.id)
 			}
-			if h.codes[i][class] = newHuffman(spec); h.codes[i][class] == nil ||
+			if h.codes[i][class] = huffmanFor(spec, class == 1 && h.empty && len(d.data)-d.at >= pairsAbove); h.codes[i][class] == nil ||
 				(class == 0 && slices.ContainsFunc(spec[16:], func(bits byte) bool { return bits > 15 })) {
 				return nil, damaged("a Huffman table of channel %d is malformed", m.id)
 			}
-			if made[class][index] = h.codes[i][class]; class == 1 && h.empty && len(d.data)-d.at >= pairsAbove {
-				h.codes[i][class].pairs = h.codes[i][class].newPairs()
-			}
+			made[class][index] = h.codes[i][class]
 		}
 	}
 	if d.process != progressive && d.interval == 0 {

@@ -172,9 +172,7 @@ func (p *plane) row(y int, buffer []byte) []byte {
 	}
 	switch {
 	case !p.smooth && p.across == 2:
-		for x, v := range near {
-			*(*[2]byte)(buffer[2*x:]) = [2]byte{v, v}
-		}
+		dct.Double(buffer, near)
 	case !p.smooth:
 		for x, v := range near {
 			for i := range p.across {
