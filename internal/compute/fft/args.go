@@ -25,9 +25,10 @@ type passArgs struct {
 	step     int
 	twiddles unsafe.Pointer
 
-	// In the last pass, a group is the inputs of one butterfly. Its outputs are multiplied by scale, and go to y plus
-	// the group's entry in places, step bytes apart.
+	// In the last pass, a group is the inputs of one butterfly, and lies at x plus its entry in places. Its outputs are
+	// multiplied by scale, and go step bytes apart from y on, which then moves by yStep.
 	y, places, scale unsafe.Pointer
+	yStep            int
 }
 
 // twistArgs asks to replace count elements a, from low up, and b, from high down. With s and d the sum and difference

@@ -87,7 +87,7 @@ func newChirp[T Float](stop team.Stop, k *laneKernels, n int, few bool) *chirp[T
 	whole := 1 << bits.Len(uint(2*n-2))
 	sizes := []int{whole / 8 * 5, whole / 4 * 3, whole}
 	size := sizes[slices.IndexFunc(sizes, func(size int) bool { return size >= 2*n-1 })]
-	wave := func(i int) complex128 { return root(i*i%(2*n), 2*n) }
+	wave := func(i int) complex128 { return root(int(int64(i)*int64(i)%int64(2*n)), 2*n) }
 
 	// The filter is transformed in double precision, so that it adds one rounding to the error.
 	filter := lines[float64]{data: table[float64](stop, size, func(i int) complex128 {

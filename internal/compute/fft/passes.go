@@ -15,7 +15,7 @@ type passes[T Float] struct {
 	*laneKernels
 	n      int
 	steps  []pass[T]
-	places [2][]int // of the last pass, by direction
+	places []int // of the groups of the last pass, by their lowest frequency
 }
 
 type pass[T Float] struct {
@@ -50,8 +50,9 @@ func newPasses[T Float](stop team.Stop, k *laneKernels, n int) *passes[T] {
 			}
 		}
 	}
-	for _, f := range frequencies {
-		p.places[0], p.places[1] = append(p.places[0], f*p.elementBytes()), append(p.places[1], (n-f)*p.elementBytes())
+	p.places = make([]int, len(frequencies))
+	for group, f := range frequencies {
+		p.places[f] = group * n / len(frequencies) * p.elementBytes()
 	}
 	return p
 }
@@ -66,14 +67,13 @@ const cachedBytes = 32 << 10
 // transform sets the panel y to the transform of x, which it overwrites.
 func (p *passes[T]) transform(w *panels[T], d direction[T]) {
 	p.innerPasses(w.x[:2*p.lanes*p.n], p.steps[:len(p.steps)-1])
-	last, places := &p.steps[len(p.steps)-1], p.places[d.index()]
-	step := len(places) * p.elementBytes()
+	y, yStep := first(w.y, 2*p.lanes*(p.n+1)), p.elementBytes()
 	if d.inverse {
-		step = -step
+		y, yStep = first(w.element(w.y, p.n), 1), -yStep
 	}
-	last.run(&p.last, passArgs{
-		x: first(w.x, 1), groups: len(places), step: step,
-		y: first(w.y, 2*p.lanes*(p.n+1)), places: first(places, 1), scale: unsafe.Pointer(&d.scale),
+	p.steps[len(p.steps)-1].run(&p.last, passArgs{
+		x: first(w.x, 1), groups: len(p.places), places: first(p.places, 1), scale: unsafe.Pointer(&d.scale),
+		y: y, yStep: yStep, step: len(p.places) * yStep,
 	})
 	if d.inverse {
 		copy(w.y, w.element(w.y, p.n))

@@ -95,11 +95,11 @@ func lastPortable[T Float](a *passArgs) {
 	v := room[:radix]
 	for group, place := range unsafe.Slice((*int)(a.places), a.groups) {
 		for i := range v {
-			v[i] = x[group*radix+i].wide()
+			v[i] = x[place/(2*sizeOf[T]())+i].wide()
 		}
 		butterfly(v, room[largestRadix:], roots)
 		for i, z := range v {
-			*(*pair[T])(unsafe.Add(a.y, place+i*a.step)) = pairOf[T](times(z, scale))
+			*(*pair[T])(unsafe.Add(a.y, group*a.yStep+i*a.step)) = pairOf[T](times(z, scale))
 		}
 	}
 }

@@ -9,7 +9,7 @@
 TEXT ·last1Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), DX
 	MOVQ         80(AX), BX
@@ -17,15 +17,15 @@ TEXT ·last1Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), BX
 
 groups:
-	MOVQ    64(AX), SI
+	MOVQ    (AX), SI
 	ADDQ    (DX), SI
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
 	VMULPS  Y0, Y1, Y1
 	VMULPS  Y0, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	LEAQ    64(CX), CX
+	VMOVUPS Y1, (CX)
+	VMOVUPS Y2, 32(CX)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, DX
 	DECQ    BX
 	JNE     groups
@@ -37,7 +37,7 @@ groups:
 TEXT ·last2Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -45,25 +45,25 @@ TEXT ·last2Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
-	VMOVUPS 64(CX), Y3
-	VMOVUPS 96(CX), Y4
+	VMOVUPS (DI), Y1
+	VMOVUPS 32(DI), Y2
+	VMOVUPS 64(DI), Y3
+	VMOVUPS 96(DI), Y4
 	VADDPS  Y3, Y1, Y5
 	VSUBPS  Y3, Y1, Y1
 	VADDPS  Y4, Y2, Y3
 	VSUBPS  Y4, Y2, Y2
 	VMULPS  Y0, Y5, Y4
 	VMULPS  Y0, Y3, Y3
-	VMOVUPS Y4, (DI)
-	VMOVUPS Y3, 32(DI)
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y3, 32(CX)
 	VMULPS  Y0, Y1, Y1
 	VMULPS  Y0, Y2, Y2
-	VMOVUPS Y1, (DI)(DX*1)
-	VMOVUPS Y2, 32(DI)(DX*1)
-	LEAQ    128(CX), CX
+	VMOVUPS Y1, (CX)(DX*1)
+	VMOVUPS Y2, 32(CX)(DX*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -131,7 +131,7 @@ twiddled:
 TEXT ·last3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -139,14 +139,14 @@ TEXT ·last3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y4
-	VMOVUPS      128(DX), Y5
-	VMOVUPS      160(DX), Y6
+	VMOVUPS      (R8), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      96(R8), Y4
+	VMOVUPS      128(R8), Y5
+	VMOVUPS      160(R8), Y6
 	VADDPS       Y5, Y3, Y7
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y5
@@ -155,8 +155,8 @@ groups:
 	VADDPS       Y5, Y2, Y8
 	VMULPS       Y0, Y6, Y6
 	VMULPS       Y0, Y8, Y8
-	VMOVUPS      Y6, (R8)
-	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y6, (DX)
+	VMOVUPS      Y8, 32(DX)
 	VMOVUPS      Y1, Y1
 	VMOVUPS      Y2, Y2
 	VBROADCASTSS (CX), Y6
@@ -171,13 +171,13 @@ groups:
 	VSUBPS       Y3, Y2, Y2
 	VMULPS       Y0, Y5, Y3
 	VMULPS       Y0, Y2, Y2
-	VMOVUPS      Y3, (R8)(BX*1)
-	VMOVUPS      Y2, 32(R8)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*1)
+	VMOVUPS      Y2, 32(DX)(BX*1)
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y4, Y2
-	VMOVUPS      Y1, (R8)(BX*2)
-	VMOVUPS      Y2, 32(R8)(BX*2)
-	LEAQ         192(DX), DX
+	VMOVUPS      Y1, (DX)(BX*2)
+	VMOVUPS      Y2, 32(DX)(BX*2)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -287,7 +287,7 @@ twiddled:
 TEXT ·last4Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -295,21 +295,21 @@ TEXT ·last4Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
 	LEAQ    (DX)(DX*2), R8
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
-	VMOVUPS 128(CX), Y3
-	VMOVUPS 160(CX), Y4
+	VMOVUPS (DI), Y1
+	VMOVUPS 32(DI), Y2
+	VMOVUPS 128(DI), Y3
+	VMOVUPS 160(DI), Y4
 	VADDPS  Y3, Y1, Y5
 	VSUBPS  Y3, Y1, Y1
 	VADDPS  Y4, Y2, Y3
 	VSUBPS  Y4, Y2, Y2
-	VMOVUPS 64(CX), Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 192(CX), Y7
-	VMOVUPS 224(CX), Y8
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 96(DI), Y6
+	VMOVUPS 192(DI), Y7
+	VMOVUPS 224(DI), Y8
 	VADDPS  Y7, Y4, Y9
 	VSUBPS  Y7, Y4, Y4
 	VADDPS  Y8, Y6, Y7
@@ -320,25 +320,25 @@ groups:
 	VSUBPS  Y7, Y3, Y3
 	VMULPS  Y0, Y8, Y7
 	VMULPS  Y0, Y9, Y8
-	VMOVUPS Y7, (DI)
-	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (CX)
+	VMOVUPS Y8, 32(CX)
 	VMULPS  Y0, Y5, Y5
 	VMULPS  Y0, Y3, Y3
-	VMOVUPS Y5, (DI)(DX*2)
-	VMOVUPS Y3, 32(DI)(DX*2)
+	VMOVUPS Y5, (CX)(DX*2)
+	VMOVUPS Y3, 32(CX)(DX*2)
 	VADDPS  Y6, Y1, Y3
 	VSUBPS  Y6, Y1, Y1
 	VADDPS  Y4, Y2, Y5
 	VSUBPS  Y4, Y2, Y2
 	VMULPS  Y0, Y3, Y3
 	VMULPS  Y0, Y2, Y2
-	VMOVUPS Y3, (DI)(DX*1)
-	VMOVUPS Y2, 32(DI)(DX*1)
+	VMOVUPS Y3, (CX)(DX*1)
+	VMOVUPS Y2, 32(CX)(DX*1)
 	VMULPS  Y0, Y1, Y1
 	VMULPS  Y0, Y5, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    256(CX), CX
+	VMOVUPS Y1, (CX)(R8*1)
+	VMOVUPS Y2, 32(CX)(R8*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -462,7 +462,7 @@ TEXT ·last5Float32AVX2(SB), $352-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -470,16 +470,16 @@ TEXT ·last5Float32AVX2(SB), $352-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VMOVUPS      256(BX), Y5
-	VMOVUPS      288(BX), Y6
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      64(R9), Y3
+	VMOVUPS      96(R9), Y4
+	VMOVUPS      256(R9), Y5
+	VMOVUPS      288(R9), Y6
 	VADDPS       Y5, Y3, Y7
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y5
@@ -490,10 +490,10 @@ groups:
 	VMOVUPS      Y5, 96(DX)
 	VMOVUPS      Y3, 256(DX)
 	VMOVUPS      Y4, 288(DX)
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VMOVUPS      192(BX), Y5
-	VMOVUPS      224(BX), Y7
+	VMOVUPS      128(R9), Y3
+	VMOVUPS      160(R9), Y4
+	VMOVUPS      192(R9), Y5
+	VMOVUPS      224(R9), Y7
 	VADDPS       Y5, Y3, Y9
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y7, Y4, Y5
@@ -506,8 +506,8 @@ groups:
 	VMOVUPS      Y4, 224(DX)
 	VMULPS       Y0, Y6, Y3
 	VMULPS       Y0, Y7, Y4
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      Y4, 32(R9)
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      Y4, 32(BX)
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y2, Y4
 	VBROADCASTSS (CX), Y5
@@ -536,8 +536,8 @@ groups:
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y0, Y7, Y5
 	VMULPS       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*1)
-	VMOVUPS      Y4, 32(R9)(SI*1)
+	VMOVUPS      Y5, (BX)(SI*1)
+	VMOVUPS      Y4, 32(BX)(SI*1)
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)
@@ -570,13 +570,13 @@ groups:
 	VSUBPS       Y3, Y2, Y2
 	VMULPS       Y0, Y5, Y3
 	VMULPS       Y0, Y2, Y2
-	VMOVUPS      Y3, (R9)(SI*2)
-	VMOVUPS      Y2, 32(R9)(SI*2)
+	VMOVUPS      Y3, (BX)(SI*2)
+	VMOVUPS      Y2, 32(BX)(SI*2)
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y4, Y2
-	VMOVUPS      Y1, (R9)(R10*1)
-	VMOVUPS      Y2, 32(R9)(R10*1)
-	LEAQ         320(BX), BX
+	VMOVUPS      Y1, (BX)(R10*1)
+	VMOVUPS      Y2, 32(BX)(R10*1)
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -830,7 +830,7 @@ TEXT ·last7Float32AVX2(SB), $480-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -838,16 +838,16 @@ TEXT ·last7Float32AVX2(SB), $480-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VMOVUPS      384(BX), Y5
-	VMOVUPS      416(BX), Y6
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      64(R9), Y3
+	VMOVUPS      96(R9), Y4
+	VMOVUPS      384(R9), Y5
+	VMOVUPS      416(R9), Y6
 	VADDPS       Y5, Y3, Y7
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y5
@@ -858,10 +858,10 @@ groups:
 	VMOVUPS      Y5, 96(DX)
 	VMOVUPS      Y3, 384(DX)
 	VMOVUPS      Y4, 416(DX)
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VMOVUPS      320(BX), Y5
-	VMOVUPS      352(BX), Y7
+	VMOVUPS      128(R9), Y3
+	VMOVUPS      160(R9), Y4
+	VMOVUPS      320(R9), Y5
+	VMOVUPS      352(R9), Y7
 	VADDPS       Y5, Y3, Y9
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y7, Y4, Y5
@@ -872,10 +872,10 @@ groups:
 	VMOVUPS      Y5, 160(DX)
 	VMOVUPS      Y3, 320(DX)
 	VMOVUPS      Y4, 352(DX)
-	VMOVUPS      192(BX), Y3
-	VMOVUPS      224(BX), Y4
-	VMOVUPS      256(BX), Y5
-	VMOVUPS      288(BX), Y8
+	VMOVUPS      192(R9), Y3
+	VMOVUPS      224(R9), Y4
+	VMOVUPS      256(R9), Y5
+	VMOVUPS      288(R9), Y8
 	VADDPS       Y5, Y3, Y9
 	VSUBPS       Y5, Y3, Y3
 	VADDPS       Y8, Y4, Y5
@@ -888,8 +888,8 @@ groups:
 	VMOVUPS      Y4, 288(DX)
 	VMULPS       Y0, Y6, Y3
 	VMULPS       Y0, Y7, Y4
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      Y4, 32(R9)
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      Y4, 32(BX)
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y2, Y4
 	VBROADCASTSS (CX), Y5
@@ -928,8 +928,8 @@ groups:
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y0, Y7, Y5
 	VMULPS       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*1)
-	VMOVUPS      Y4, 32(R9)(SI*1)
+	VMOVUPS      Y5, (BX)(SI*1)
+	VMOVUPS      Y4, 32(BX)(SI*1)
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)(SI*2)
@@ -972,8 +972,8 @@ groups:
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y0, Y7, Y5
 	VMULPS       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*2)
-	VMOVUPS      Y4, 32(R9)(SI*2)
+	VMOVUPS      Y5, (BX)(SI*2)
+	VMOVUPS      Y4, 32(BX)(SI*2)
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)(SI*1)
@@ -1016,13 +1016,13 @@ groups:
 	VSUBPS       Y3, Y2, Y2
 	VMULPS       Y0, Y5, Y3
 	VMULPS       Y0, Y2, Y2
-	VMOVUPS      Y3, (R9)(R10*1)
-	VMOVUPS      Y2, 32(R9)(R10*1)
+	VMOVUPS      Y3, (BX)(R10*1)
+	VMOVUPS      Y2, 32(BX)(R10*1)
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y4, Y2
 	VMOVUPS      Y1, (R11)
 	VMOVUPS      Y2, 32(R11)
-	LEAQ         448(BX), BX
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -1436,7 +1436,7 @@ TEXT ·last8Float32AVX2(SB), $544-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -1444,44 +1444,44 @@ TEXT ·last8Float32AVX2(SB), $544-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      256(BX), Y3
-	VMOVUPS      288(BX), Y4
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      256(R9), Y3
+	VMOVUPS      288(R9), Y4
 	VADDPS       Y3, Y1, Y5
 	VSUBPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y3
 	VSUBPS       Y4, Y2, Y2
 	VMOVUPS      Y1, (DX)
 	VMOVUPS      Y2, 32(DX)
-	VMOVUPS      64(BX), Y1
-	VMOVUPS      96(BX), Y2
-	VMOVUPS      320(BX), Y4
-	VMOVUPS      352(BX), Y6
+	VMOVUPS      64(R9), Y1
+	VMOVUPS      96(R9), Y2
+	VMOVUPS      320(R9), Y4
+	VMOVUPS      352(R9), Y6
 	VADDPS       Y4, Y1, Y7
 	VSUBPS       Y4, Y1, Y1
 	VADDPS       Y6, Y2, Y4
 	VSUBPS       Y6, Y2, Y2
 	VMOVUPS      Y1, 64(DX)
 	VMOVUPS      Y2, 96(DX)
-	VMOVUPS      128(BX), Y1
-	VMOVUPS      160(BX), Y2
-	VMOVUPS      384(BX), Y6
-	VMOVUPS      416(BX), Y8
+	VMOVUPS      128(R9), Y1
+	VMOVUPS      160(R9), Y2
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y8
 	VADDPS       Y6, Y1, Y9
 	VSUBPS       Y6, Y1, Y1
 	VADDPS       Y8, Y2, Y6
 	VSUBPS       Y8, Y2, Y2
 	VMOVUPS      Y1, 128(DX)
 	VMOVUPS      Y2, 160(DX)
-	VMOVUPS      192(BX), Y1
-	VMOVUPS      224(BX), Y2
-	VMOVUPS      448(BX), Y8
-	VMOVUPS      480(BX), Y10
+	VMOVUPS      192(R9), Y1
+	VMOVUPS      224(R9), Y2
+	VMOVUPS      448(R9), Y8
+	VMOVUPS      480(R9), Y10
 	VADDPS       Y8, Y1, Y11
 	VSUBPS       Y8, Y1, Y1
 	VADDPS       Y10, Y2, Y8
@@ -1502,8 +1502,8 @@ groups:
 	VSUBPS       Y9, Y5, Y5
 	VMULPS       Y0, Y8, Y8
 	VMULPS       Y0, Y6, Y6
-	VMOVUPS      Y8, (R9)
-	VMOVUPS      Y6, 32(R9)
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y6, 32(BX)
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y5, Y5
 	VMOVUPS      Y1, (R11)
@@ -1514,8 +1514,8 @@ groups:
 	VSUBPS       Y7, Y3, Y3
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y3, Y3
-	VMOVUPS      Y1, (R9)(SI*2)
-	VMOVUPS      Y3, 32(R9)(SI*2)
+	VMOVUPS      Y1, (BX)(SI*2)
+	VMOVUPS      Y3, 32(BX)(SI*2)
 	VMULPS       Y0, Y2, Y1
 	VMULPS       Y0, Y4, Y2
 	VMOVUPS      Y1, (R11)(SI*2)
@@ -1551,8 +1551,8 @@ groups:
 	VSUBPS       Y2, Y6, Y2
 	VMULPS       Y0, Y7, Y6
 	VMULPS       Y0, Y9, Y7
-	VMOVUPS      Y6, (R9)(SI*1)
-	VMOVUPS      Y7, 32(R9)(SI*1)
+	VMOVUPS      Y6, (BX)(SI*1)
+	VMOVUPS      Y7, 32(BX)(SI*1)
 	VMULPS       Y0, Y5, Y5
 	VMULPS       Y0, Y2, Y2
 	VMOVUPS      Y5, (R11)(SI*1)
@@ -1563,13 +1563,13 @@ groups:
 	VSUBPS       Y4, Y8, Y4
 	VMULPS       Y0, Y2, Y2
 	VMULPS       Y0, Y4, Y4
-	VMOVUPS      Y2, (R9)(R10*1)
-	VMOVUPS      Y4, 32(R9)(R10*1)
+	VMOVUPS      Y2, (BX)(R10*1)
+	VMOVUPS      Y4, 32(BX)(R10*1)
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y3, Y2
 	VMOVUPS      Y1, (R11)(R10*1)
 	VMOVUPS      Y2, 32(R11)(R10*1)
-	LEAQ         512(BX), BX
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -2064,7 +2064,7 @@ TEXT ·lastAnyFloat32AVX2(SB), $8176-8
 	MOVQ         args+0(FP), AX
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
 	VBROADCASTSS (SI), Y0
@@ -2072,21 +2072,21 @@ TEXT ·lastAnyFloat32AVX2(SB), $8176-8
 	MOVQ         SI, 8160(SP)
 
 groups:
-	MOVQ    64(AX), SI
-	ADDQ    (BX), SI
+	MOVQ    (AX), SI
 	MOVQ    32(AX), DI
+	ADDQ    (BX), SI
 	IMUL3Q  $0x20, DI, DI
 	SHLQ    $0x02, DI
-	MOVQ    DX, R8
-	MOVQ    DX, R9
+	MOVQ    SI, R8
+	MOVQ    SI, R9
 	ADDQ    $0x40, R8
 	ADDQ    DI, R9
-	VMOVUPS (DX), Y1
-	VMOVUPS 32(DX), Y2
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	MOVQ    CX, DI
-	MOVQ    32(AX), R10
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	MOVQ    CX, SI
+	MOVQ    32(AX), DI
 
 eachInputs:
 	VMOVUPS (R8), Y5
@@ -2097,24 +2097,25 @@ eachInputs:
 	VSUBPS  Y7, Y5, Y5
 	VADDPS  Y8, Y6, Y7
 	VSUBPS  Y8, Y6, Y6
-	VMOVUPS Y9, (DI)
-	VMOVUPS Y7, 32(DI)
-	VMOVUPS Y5, 64(DI)
-	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y9, (SI)
+	VMOVUPS Y7, 32(SI)
+	VMOVUPS Y5, 64(SI)
+	VMOVUPS Y6, 96(SI)
 	VADDPS  Y9, Y3, Y3
 	VADDPS  Y7, Y4, Y4
 	ADDQ    $0x40, R8
 	SUBQ    $0x40, R9
-	LEAQ    128(DI), DI
-	DECQ    R10
+	LEAQ    128(SI), SI
+	DECQ    DI
 	JNE     eachInputs
 	VMULPS  Y0, Y3, Y3
 	VMULPS  Y0, Y4, Y4
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	MOVQ    SI, DI
-	ADDQ    48(AX), DI
-	ADDQ    40(AX), SI
+	VMOVUPS Y3, (DX)
+	VMOVUPS Y4, 32(DX)
+	MOVQ    DX, SI
+	MOVQ    DX, DI
+	ADDQ    48(AX), SI
+	ADDQ    40(AX), DI
 	MOVQ    16(AX), R8
 	MOVQ    32(AX), R9
 	MOVQ    R9, 8168(SP)
@@ -2148,21 +2149,17 @@ eachTerms:
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y0, Y7, Y5
 	VMULPS       Y0, Y4, Y4
-	VMOVUPS      Y5, (DI)
-	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, (SI)
+	VMOVUPS      Y4, 32(SI)
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y0, Y6, Y4
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      Y4, 32(SI)
-	ADDQ         48(AX), DI
-	SUBQ         48(AX), SI
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	ADDQ         48(AX), SI
+	SUBQ         48(AX), DI
 	DECQ         8168(SP)
 	JNE          eachOutputs
-	MOVQ         32(AX), SI
-	IMUL3Q       $0x20, SI, SI
-	SHLQ         $0x02, SI
-	ADDQ         SI, DX
-	ADDQ         $0x40, DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, BX
 	DECQ         8160(SP)
 	JNE          groups
@@ -2431,7 +2428,7 @@ count:
 TEXT ·last1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), DX
 	MOVQ         80(AX), BX
@@ -2439,15 +2436,15 @@ TEXT ·last1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), BX
 
 groups:
-	MOVQ    64(AX), SI
+	MOVQ    (AX), SI
 	ADDQ    (DX), SI
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
 	VMULPD  Y0, Y1, Y1
 	VMULPD  Y0, Y2, Y2
-	VMOVUPS Y1, (SI)
-	VMOVUPS Y2, 32(SI)
-	LEAQ    64(CX), CX
+	VMOVUPS Y1, (CX)
+	VMOVUPS Y2, 32(CX)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, DX
 	DECQ    BX
 	JNE     groups
@@ -2459,7 +2456,7 @@ groups:
 TEXT ·last2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -2467,25 +2464,25 @@ TEXT ·last2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
-	VMOVUPS 64(CX), Y3
-	VMOVUPS 96(CX), Y4
+	VMOVUPS (DI), Y1
+	VMOVUPS 32(DI), Y2
+	VMOVUPS 64(DI), Y3
+	VMOVUPS 96(DI), Y4
 	VADDPD  Y3, Y1, Y5
 	VSUBPD  Y3, Y1, Y1
 	VADDPD  Y4, Y2, Y3
 	VSUBPD  Y4, Y2, Y2
 	VMULPD  Y0, Y5, Y4
 	VMULPD  Y0, Y3, Y3
-	VMOVUPS Y4, (DI)
-	VMOVUPS Y3, 32(DI)
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y3, 32(CX)
 	VMULPD  Y0, Y1, Y1
 	VMULPD  Y0, Y2, Y2
-	VMOVUPS Y1, (DI)(DX*1)
-	VMOVUPS Y2, 32(DI)(DX*1)
-	LEAQ    128(CX), CX
+	VMOVUPS Y1, (CX)(DX*1)
+	VMOVUPS Y2, 32(CX)(DX*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -2553,7 +2550,7 @@ twiddled:
 TEXT ·last3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -2561,14 +2558,14 @@ TEXT ·last3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y4
-	VMOVUPS      128(DX), Y5
-	VMOVUPS      160(DX), Y6
+	VMOVUPS      (R8), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      96(R8), Y4
+	VMOVUPS      128(R8), Y5
+	VMOVUPS      160(R8), Y6
 	VADDPD       Y5, Y3, Y7
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y6, Y4, Y5
@@ -2577,8 +2574,8 @@ groups:
 	VADDPD       Y5, Y2, Y8
 	VMULPD       Y0, Y6, Y6
 	VMULPD       Y0, Y8, Y8
-	VMOVUPS      Y6, (R8)
-	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y6, (DX)
+	VMOVUPS      Y8, 32(DX)
 	VMOVUPS      Y1, Y1
 	VMOVUPS      Y2, Y2
 	VBROADCASTSD (CX), Y6
@@ -2593,13 +2590,13 @@ groups:
 	VSUBPD       Y3, Y2, Y2
 	VMULPD       Y0, Y5, Y3
 	VMULPD       Y0, Y2, Y2
-	VMOVUPS      Y3, (R8)(BX*1)
-	VMOVUPS      Y2, 32(R8)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*1)
+	VMOVUPS      Y2, 32(DX)(BX*1)
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y4, Y2
-	VMOVUPS      Y1, (R8)(BX*2)
-	VMOVUPS      Y2, 32(R8)(BX*2)
-	LEAQ         192(DX), DX
+	VMOVUPS      Y1, (DX)(BX*2)
+	VMOVUPS      Y2, 32(DX)(BX*2)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -2709,7 +2706,7 @@ twiddled:
 TEXT ·last4Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -2717,21 +2714,21 @@ TEXT ·last4Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
 	LEAQ    (DX)(DX*2), R8
-	VMOVUPS (CX), Y1
-	VMOVUPS 32(CX), Y2
-	VMOVUPS 128(CX), Y3
-	VMOVUPS 160(CX), Y4
+	VMOVUPS (DI), Y1
+	VMOVUPS 32(DI), Y2
+	VMOVUPS 128(DI), Y3
+	VMOVUPS 160(DI), Y4
 	VADDPD  Y3, Y1, Y5
 	VSUBPD  Y3, Y1, Y1
 	VADDPD  Y4, Y2, Y3
 	VSUBPD  Y4, Y2, Y2
-	VMOVUPS 64(CX), Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 192(CX), Y7
-	VMOVUPS 224(CX), Y8
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 96(DI), Y6
+	VMOVUPS 192(DI), Y7
+	VMOVUPS 224(DI), Y8
 	VADDPD  Y7, Y4, Y9
 	VSUBPD  Y7, Y4, Y4
 	VADDPD  Y8, Y6, Y7
@@ -2742,25 +2739,25 @@ groups:
 	VSUBPD  Y7, Y3, Y3
 	VMULPD  Y0, Y8, Y7
 	VMULPD  Y0, Y9, Y8
-	VMOVUPS Y7, (DI)
-	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (CX)
+	VMOVUPS Y8, 32(CX)
 	VMULPD  Y0, Y5, Y5
 	VMULPD  Y0, Y3, Y3
-	VMOVUPS Y5, (DI)(DX*2)
-	VMOVUPS Y3, 32(DI)(DX*2)
+	VMOVUPS Y5, (CX)(DX*2)
+	VMOVUPS Y3, 32(CX)(DX*2)
 	VADDPD  Y6, Y1, Y3
 	VSUBPD  Y6, Y1, Y1
 	VADDPD  Y4, Y2, Y5
 	VSUBPD  Y4, Y2, Y2
 	VMULPD  Y0, Y3, Y3
 	VMULPD  Y0, Y2, Y2
-	VMOVUPS Y3, (DI)(DX*1)
-	VMOVUPS Y2, 32(DI)(DX*1)
+	VMOVUPS Y3, (CX)(DX*1)
+	VMOVUPS Y2, 32(CX)(DX*1)
 	VMULPD  Y0, Y1, Y1
 	VMULPD  Y0, Y5, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    256(CX), CX
+	VMOVUPS Y1, (CX)(R8*1)
+	VMOVUPS Y2, 32(CX)(R8*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -2884,7 +2881,7 @@ TEXT ·last5Float64AVX2(SB), $352-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -2892,16 +2889,16 @@ TEXT ·last5Float64AVX2(SB), $352-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VMOVUPS      256(BX), Y5
-	VMOVUPS      288(BX), Y6
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      64(R9), Y3
+	VMOVUPS      96(R9), Y4
+	VMOVUPS      256(R9), Y5
+	VMOVUPS      288(R9), Y6
 	VADDPD       Y5, Y3, Y7
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y6, Y4, Y5
@@ -2912,10 +2909,10 @@ groups:
 	VMOVUPS      Y5, 96(DX)
 	VMOVUPS      Y3, 256(DX)
 	VMOVUPS      Y4, 288(DX)
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VMOVUPS      192(BX), Y5
-	VMOVUPS      224(BX), Y7
+	VMOVUPS      128(R9), Y3
+	VMOVUPS      160(R9), Y4
+	VMOVUPS      192(R9), Y5
+	VMOVUPS      224(R9), Y7
 	VADDPD       Y5, Y3, Y9
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y7, Y4, Y5
@@ -2928,8 +2925,8 @@ groups:
 	VMOVUPS      Y4, 224(DX)
 	VMULPD       Y0, Y6, Y3
 	VMULPD       Y0, Y7, Y4
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      Y4, 32(R9)
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      Y4, 32(BX)
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y2, Y4
 	VBROADCASTSD (CX), Y5
@@ -2958,8 +2955,8 @@ groups:
 	VSUBPD       Y5, Y4, Y4
 	VMULPD       Y0, Y7, Y5
 	VMULPD       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*1)
-	VMOVUPS      Y4, 32(R9)(SI*1)
+	VMOVUPS      Y5, (BX)(SI*1)
+	VMOVUPS      Y4, 32(BX)(SI*1)
 	VMULPD       Y0, Y3, Y3
 	VMULPD       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)
@@ -2992,13 +2989,13 @@ groups:
 	VSUBPD       Y3, Y2, Y2
 	VMULPD       Y0, Y5, Y3
 	VMULPD       Y0, Y2, Y2
-	VMOVUPS      Y3, (R9)(SI*2)
-	VMOVUPS      Y2, 32(R9)(SI*2)
+	VMOVUPS      Y3, (BX)(SI*2)
+	VMOVUPS      Y2, 32(BX)(SI*2)
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y4, Y2
-	VMOVUPS      Y1, (R9)(R10*1)
-	VMOVUPS      Y2, 32(R9)(R10*1)
-	LEAQ         320(BX), BX
+	VMOVUPS      Y1, (BX)(R10*1)
+	VMOVUPS      Y2, 32(BX)(R10*1)
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -3252,7 +3249,7 @@ TEXT ·last7Float64AVX2(SB), $480-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -3260,16 +3257,16 @@ TEXT ·last7Float64AVX2(SB), $480-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VMOVUPS      384(BX), Y5
-	VMOVUPS      416(BX), Y6
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      64(R9), Y3
+	VMOVUPS      96(R9), Y4
+	VMOVUPS      384(R9), Y5
+	VMOVUPS      416(R9), Y6
 	VADDPD       Y5, Y3, Y7
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y6, Y4, Y5
@@ -3280,10 +3277,10 @@ groups:
 	VMOVUPS      Y5, 96(DX)
 	VMOVUPS      Y3, 384(DX)
 	VMOVUPS      Y4, 416(DX)
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VMOVUPS      320(BX), Y5
-	VMOVUPS      352(BX), Y7
+	VMOVUPS      128(R9), Y3
+	VMOVUPS      160(R9), Y4
+	VMOVUPS      320(R9), Y5
+	VMOVUPS      352(R9), Y7
 	VADDPD       Y5, Y3, Y9
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y7, Y4, Y5
@@ -3294,10 +3291,10 @@ groups:
 	VMOVUPS      Y5, 160(DX)
 	VMOVUPS      Y3, 320(DX)
 	VMOVUPS      Y4, 352(DX)
-	VMOVUPS      192(BX), Y3
-	VMOVUPS      224(BX), Y4
-	VMOVUPS      256(BX), Y5
-	VMOVUPS      288(BX), Y8
+	VMOVUPS      192(R9), Y3
+	VMOVUPS      224(R9), Y4
+	VMOVUPS      256(R9), Y5
+	VMOVUPS      288(R9), Y8
 	VADDPD       Y5, Y3, Y9
 	VSUBPD       Y5, Y3, Y3
 	VADDPD       Y8, Y4, Y5
@@ -3310,8 +3307,8 @@ groups:
 	VMOVUPS      Y4, 288(DX)
 	VMULPD       Y0, Y6, Y3
 	VMULPD       Y0, Y7, Y4
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      Y4, 32(R9)
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      Y4, 32(BX)
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y2, Y4
 	VBROADCASTSD (CX), Y5
@@ -3350,8 +3347,8 @@ groups:
 	VSUBPD       Y5, Y4, Y4
 	VMULPD       Y0, Y7, Y5
 	VMULPD       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*1)
-	VMOVUPS      Y4, 32(R9)(SI*1)
+	VMOVUPS      Y5, (BX)(SI*1)
+	VMOVUPS      Y4, 32(BX)(SI*1)
 	VMULPD       Y0, Y3, Y3
 	VMULPD       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)(SI*2)
@@ -3394,8 +3391,8 @@ groups:
 	VSUBPD       Y5, Y4, Y4
 	VMULPD       Y0, Y7, Y5
 	VMULPD       Y0, Y4, Y4
-	VMOVUPS      Y5, (R9)(SI*2)
-	VMOVUPS      Y4, 32(R9)(SI*2)
+	VMOVUPS      Y5, (BX)(SI*2)
+	VMOVUPS      Y4, 32(BX)(SI*2)
 	VMULPD       Y0, Y3, Y3
 	VMULPD       Y0, Y6, Y4
 	VMOVUPS      Y3, (R11)(SI*1)
@@ -3438,13 +3435,13 @@ groups:
 	VSUBPD       Y3, Y2, Y2
 	VMULPD       Y0, Y5, Y3
 	VMULPD       Y0, Y2, Y2
-	VMOVUPS      Y3, (R9)(R10*1)
-	VMOVUPS      Y2, 32(R9)(R10*1)
+	VMOVUPS      Y3, (BX)(R10*1)
+	VMOVUPS      Y2, 32(BX)(R10*1)
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y4, Y2
 	VMOVUPS      Y1, (R11)
 	VMOVUPS      Y2, 32(R11)
-	LEAQ         448(BX), BX
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -3858,7 +3855,7 @@ TEXT ·last8Float64AVX2(SB), $544-8
 	MOVQ         16(AX), CX
 	LEAQ         32(SP), DX
 	ANDQ         $-32, DX
-	MOVQ         (AX), BX
+	MOVQ         64(AX), BX
 	MOVQ         48(AX), SI
 	MOVQ         72(AX), DI
 	MOVQ         80(AX), R8
@@ -3866,44 +3863,44 @@ TEXT ·last8Float64AVX2(SB), $544-8
 	MOVQ         8(AX), R8
 
 groups:
-	MOVQ         64(AX), R9
+	MOVQ         (AX), R9
 	ADDQ         (DI), R9
 	LEAQ         (SI)(SI*2), R10
-	LEAQ         (R9)(SI*4), R11
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      256(BX), Y3
-	VMOVUPS      288(BX), Y4
+	LEAQ         (BX)(SI*4), R11
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VMOVUPS      256(R9), Y3
+	VMOVUPS      288(R9), Y4
 	VADDPD       Y3, Y1, Y5
 	VSUBPD       Y3, Y1, Y1
 	VADDPD       Y4, Y2, Y3
 	VSUBPD       Y4, Y2, Y2
 	VMOVUPS      Y1, (DX)
 	VMOVUPS      Y2, 32(DX)
-	VMOVUPS      64(BX), Y1
-	VMOVUPS      96(BX), Y2
-	VMOVUPS      320(BX), Y4
-	VMOVUPS      352(BX), Y6
+	VMOVUPS      64(R9), Y1
+	VMOVUPS      96(R9), Y2
+	VMOVUPS      320(R9), Y4
+	VMOVUPS      352(R9), Y6
 	VADDPD       Y4, Y1, Y7
 	VSUBPD       Y4, Y1, Y1
 	VADDPD       Y6, Y2, Y4
 	VSUBPD       Y6, Y2, Y2
 	VMOVUPS      Y1, 64(DX)
 	VMOVUPS      Y2, 96(DX)
-	VMOVUPS      128(BX), Y1
-	VMOVUPS      160(BX), Y2
-	VMOVUPS      384(BX), Y6
-	VMOVUPS      416(BX), Y8
+	VMOVUPS      128(R9), Y1
+	VMOVUPS      160(R9), Y2
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y8
 	VADDPD       Y6, Y1, Y9
 	VSUBPD       Y6, Y1, Y1
 	VADDPD       Y8, Y2, Y6
 	VSUBPD       Y8, Y2, Y2
 	VMOVUPS      Y1, 128(DX)
 	VMOVUPS      Y2, 160(DX)
-	VMOVUPS      192(BX), Y1
-	VMOVUPS      224(BX), Y2
-	VMOVUPS      448(BX), Y8
-	VMOVUPS      480(BX), Y10
+	VMOVUPS      192(R9), Y1
+	VMOVUPS      224(R9), Y2
+	VMOVUPS      448(R9), Y8
+	VMOVUPS      480(R9), Y10
 	VADDPD       Y8, Y1, Y11
 	VSUBPD       Y8, Y1, Y1
 	VADDPD       Y10, Y2, Y8
@@ -3924,8 +3921,8 @@ groups:
 	VSUBPD       Y9, Y5, Y5
 	VMULPD       Y0, Y8, Y8
 	VMULPD       Y0, Y6, Y6
-	VMOVUPS      Y8, (R9)
-	VMOVUPS      Y6, 32(R9)
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y6, 32(BX)
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y5, Y5
 	VMOVUPS      Y1, (R11)
@@ -3936,8 +3933,8 @@ groups:
 	VSUBPD       Y7, Y3, Y3
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y3, Y3
-	VMOVUPS      Y1, (R9)(SI*2)
-	VMOVUPS      Y3, 32(R9)(SI*2)
+	VMOVUPS      Y1, (BX)(SI*2)
+	VMOVUPS      Y3, 32(BX)(SI*2)
 	VMULPD       Y0, Y2, Y1
 	VMULPD       Y0, Y4, Y2
 	VMOVUPS      Y1, (R11)(SI*2)
@@ -3973,8 +3970,8 @@ groups:
 	VSUBPD       Y2, Y6, Y2
 	VMULPD       Y0, Y7, Y6
 	VMULPD       Y0, Y9, Y7
-	VMOVUPS      Y6, (R9)(SI*1)
-	VMOVUPS      Y7, 32(R9)(SI*1)
+	VMOVUPS      Y6, (BX)(SI*1)
+	VMOVUPS      Y7, 32(BX)(SI*1)
 	VMULPD       Y0, Y5, Y5
 	VMULPD       Y0, Y2, Y2
 	VMOVUPS      Y5, (R11)(SI*1)
@@ -3985,13 +3982,13 @@ groups:
 	VSUBPD       Y4, Y8, Y4
 	VMULPD       Y0, Y2, Y2
 	VMULPD       Y0, Y4, Y4
-	VMOVUPS      Y2, (R9)(R10*1)
-	VMOVUPS      Y4, 32(R9)(R10*1)
+	VMOVUPS      Y2, (BX)(R10*1)
+	VMOVUPS      Y4, 32(BX)(R10*1)
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y3, Y2
 	VMOVUPS      Y1, (R11)(R10*1)
 	VMOVUPS      Y2, 32(R11)(R10*1)
-	LEAQ         512(BX), BX
+	ADDQ         88(AX), BX
 	ADDQ         $0x08, DI
 	DECQ         R8
 	JNE          groups
@@ -4486,7 +4483,7 @@ TEXT ·lastAnyFloat64AVX2(SB), $8176-8
 	MOVQ         args+0(FP), AX
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
 	VBROADCASTSD (SI), Y0
@@ -4494,21 +4491,21 @@ TEXT ·lastAnyFloat64AVX2(SB), $8176-8
 	MOVQ         SI, 8160(SP)
 
 groups:
-	MOVQ    64(AX), SI
-	ADDQ    (BX), SI
+	MOVQ    (AX), SI
 	MOVQ    32(AX), DI
+	ADDQ    (BX), SI
 	IMUL3Q  $0x20, DI, DI
 	SHLQ    $0x02, DI
-	MOVQ    DX, R8
-	MOVQ    DX, R9
+	MOVQ    SI, R8
+	MOVQ    SI, R9
 	ADDQ    $0x40, R8
 	ADDQ    DI, R9
-	VMOVUPS (DX), Y1
-	VMOVUPS 32(DX), Y2
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	MOVQ    CX, DI
-	MOVQ    32(AX), R10
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	MOVQ    CX, SI
+	MOVQ    32(AX), DI
 
 eachInputs:
 	VMOVUPS (R8), Y5
@@ -4519,24 +4516,25 @@ eachInputs:
 	VSUBPD  Y7, Y5, Y5
 	VADDPD  Y8, Y6, Y7
 	VSUBPD  Y8, Y6, Y6
-	VMOVUPS Y9, (DI)
-	VMOVUPS Y7, 32(DI)
-	VMOVUPS Y5, 64(DI)
-	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y9, (SI)
+	VMOVUPS Y7, 32(SI)
+	VMOVUPS Y5, 64(SI)
+	VMOVUPS Y6, 96(SI)
 	VADDPD  Y9, Y3, Y3
 	VADDPD  Y7, Y4, Y4
 	ADDQ    $0x40, R8
 	SUBQ    $0x40, R9
-	LEAQ    128(DI), DI
-	DECQ    R10
+	LEAQ    128(SI), SI
+	DECQ    DI
 	JNE     eachInputs
 	VMULPD  Y0, Y3, Y3
 	VMULPD  Y0, Y4, Y4
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	MOVQ    SI, DI
-	ADDQ    48(AX), DI
-	ADDQ    40(AX), SI
+	VMOVUPS Y3, (DX)
+	VMOVUPS Y4, 32(DX)
+	MOVQ    DX, SI
+	MOVQ    DX, DI
+	ADDQ    48(AX), SI
+	ADDQ    40(AX), DI
 	MOVQ    16(AX), R8
 	MOVQ    32(AX), R9
 	MOVQ    R9, 8168(SP)
@@ -4570,21 +4568,17 @@ eachTerms:
 	VSUBPD       Y5, Y4, Y4
 	VMULPD       Y0, Y7, Y5
 	VMULPD       Y0, Y4, Y4
-	VMOVUPS      Y5, (DI)
-	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, (SI)
+	VMOVUPS      Y4, 32(SI)
 	VMULPD       Y0, Y3, Y3
 	VMULPD       Y0, Y6, Y4
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      Y4, 32(SI)
-	ADDQ         48(AX), DI
-	SUBQ         48(AX), SI
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	ADDQ         48(AX), SI
+	SUBQ         48(AX), DI
 	DECQ         8168(SP)
 	JNE          eachOutputs
-	MOVQ         32(AX), SI
-	IMUL3Q       $0x20, SI, SI
-	SHLQ         $0x02, SI
-	ADDQ         SI, DX
-	ADDQ         $0x40, DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, BX
 	DECQ         8160(SP)
 	JNE          groups
@@ -4812,7 +4806,7 @@ count:
 TEXT ·last1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), DX
 	MOVQ         80(AX), BX
@@ -4820,15 +4814,15 @@ TEXT ·last1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), BX
 
 groups:
-	MOVQ    64(AX), SI
+	MOVQ    (AX), SI
 	ADDQ    (DX), SI
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
+	VMOVUPS (SI), Z1
+	VMOVUPS 64(SI), Z2
 	VMULPS  Z0, Z1, Z1
 	VMULPS  Z0, Z2, Z2
-	VMOVUPS Z1, (SI)
-	VMOVUPS Z2, 64(SI)
-	LEAQ    128(CX), CX
+	VMOVUPS Z1, (CX)
+	VMOVUPS Z2, 64(CX)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, DX
 	DECQ    BX
 	JNE     groups
@@ -4840,7 +4834,7 @@ groups:
 TEXT ·last2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -4848,25 +4842,25 @@ TEXT ·last2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
-	VMOVUPS 128(CX), Z3
-	VMOVUPS 192(CX), Z4
+	VMOVUPS (DI), Z1
+	VMOVUPS 64(DI), Z2
+	VMOVUPS 128(DI), Z3
+	VMOVUPS 192(DI), Z4
 	VADDPS  Z3, Z1, Z5
 	VSUBPS  Z3, Z1, Z1
 	VADDPS  Z4, Z2, Z3
 	VSUBPS  Z4, Z2, Z2
 	VMULPS  Z0, Z5, Z4
 	VMULPS  Z0, Z3, Z3
-	VMOVUPS Z4, (DI)
-	VMOVUPS Z3, 64(DI)
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, 64(CX)
 	VMULPS  Z0, Z1, Z1
 	VMULPS  Z0, Z2, Z2
-	VMOVUPS Z1, (DI)(DX*1)
-	VMOVUPS Z2, 64(DI)(DX*1)
-	LEAQ    256(CX), CX
+	VMOVUPS Z1, (CX)(DX*1)
+	VMOVUPS Z2, 64(CX)(DX*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -4934,7 +4928,7 @@ twiddled:
 TEXT ·last3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -4942,14 +4936,14 @@ TEXT ·last3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      256(DX), Z5
-	VMOVUPS      320(DX), Z6
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      256(R8), Z5
+	VMOVUPS      320(R8), Z6
 	VADDPS       Z5, Z3, Z7
 	VSUBPS       Z5, Z3, Z3
 	VADDPS       Z6, Z4, Z5
@@ -4958,8 +4952,8 @@ groups:
 	VADDPS       Z5, Z2, Z8
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z1
 	VMOVUPS      Z2, Z2
 	VBROADCASTSS (CX), Z6
@@ -4974,13 +4968,13 @@ groups:
 	VSUBPS       Z3, Z2, Z2
 	VMULPS       Z0, Z5, Z3
 	VMULPS       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(BX*1)
-	VMOVUPS      Z2, 64(R8)(BX*1)
+	VMOVUPS      Z3, (DX)(BX*1)
+	VMOVUPS      Z2, 64(DX)(BX*1)
 	VMULPS       Z0, Z1, Z1
 	VMULPS       Z0, Z4, Z2
-	VMOVUPS      Z1, (R8)(BX*2)
-	VMOVUPS      Z2, 64(R8)(BX*2)
-	LEAQ         384(DX), DX
+	VMOVUPS      Z1, (DX)(BX*2)
+	VMOVUPS      Z2, 64(DX)(BX*2)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -5090,7 +5084,7 @@ twiddled:
 TEXT ·last4Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -5098,21 +5092,21 @@ TEXT ·last4Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
 	LEAQ    (DX)(DX*2), R8
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
-	VMOVUPS 256(CX), Z3
-	VMOVUPS 320(CX), Z4
+	VMOVUPS (DI), Z1
+	VMOVUPS 64(DI), Z2
+	VMOVUPS 256(DI), Z3
+	VMOVUPS 320(DI), Z4
 	VADDPS  Z3, Z1, Z5
 	VSUBPS  Z3, Z1, Z1
 	VADDPS  Z4, Z2, Z3
 	VSUBPS  Z4, Z2, Z2
-	VMOVUPS 128(CX), Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 384(CX), Z7
-	VMOVUPS 448(CX), Z8
+	VMOVUPS 128(DI), Z4
+	VMOVUPS 192(DI), Z6
+	VMOVUPS 384(DI), Z7
+	VMOVUPS 448(DI), Z8
 	VADDPS  Z7, Z4, Z9
 	VSUBPS  Z7, Z4, Z4
 	VADDPS  Z8, Z6, Z7
@@ -5123,25 +5117,25 @@ groups:
 	VSUBPS  Z7, Z3, Z3
 	VMULPS  Z0, Z8, Z7
 	VMULPS  Z0, Z9, Z8
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (CX)
+	VMOVUPS Z8, 64(CX)
 	VMULPS  Z0, Z5, Z5
 	VMULPS  Z0, Z3, Z3
-	VMOVUPS Z5, (DI)(DX*2)
-	VMOVUPS Z3, 64(DI)(DX*2)
+	VMOVUPS Z5, (CX)(DX*2)
+	VMOVUPS Z3, 64(CX)(DX*2)
 	VADDPS  Z6, Z1, Z3
 	VSUBPS  Z6, Z1, Z1
 	VADDPS  Z4, Z2, Z5
 	VSUBPS  Z4, Z2, Z2
 	VMULPS  Z0, Z3, Z3
 	VMULPS  Z0, Z2, Z2
-	VMOVUPS Z3, (DI)(DX*1)
-	VMOVUPS Z2, 64(DI)(DX*1)
+	VMOVUPS Z3, (CX)(DX*1)
+	VMOVUPS Z2, 64(CX)(DX*1)
 	VMULPS  Z0, Z1, Z1
 	VMULPS  Z0, Z5, Z2
-	VMOVUPS Z1, (DI)(R8*1)
-	VMOVUPS Z2, 64(DI)(R8*1)
-	LEAQ    512(CX), CX
+	VMOVUPS Z1, (CX)(R8*1)
+	VMOVUPS Z2, 64(CX)(R8*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -5263,7 +5257,7 @@ twiddled:
 TEXT ·last5Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -5271,26 +5265,26 @@ TEXT ·last5Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      512(DX), Z5
-	VMOVUPS      576(DX), Z6
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      512(R8), Z5
+	VMOVUPS      576(R8), Z6
 	VADDPS       Z5, Z3, Z7
 	VSUBPS       Z5, Z3, Z3
 	VADDPS       Z6, Z4, Z5
 	VSUBPS       Z6, Z4, Z4
 	VADDPS       Z7, Z1, Z6
 	VADDPS       Z5, Z2, Z8
-	VMOVUPS      256(DX), Z9
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      384(DX), Z11
-	VMOVUPS      448(DX), Z12
+	VMOVUPS      256(R8), Z9
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      384(R8), Z11
+	VMOVUPS      448(R8), Z12
 	VADDPS       Z11, Z9, Z13
 	VSUBPS       Z11, Z9, Z9
 	VADDPS       Z12, Z10, Z11
@@ -5299,8 +5293,8 @@ groups:
 	VADDPS       Z11, Z8, Z8
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z6
 	VMOVUPS      Z2, Z8
 	VBROADCASTSS (CX), Z12
@@ -5321,8 +5315,8 @@ groups:
 	VSUBPS       Z12, Z8, Z8
 	VMULPS       Z0, Z15, Z12
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z12, (R8)(BX*1)
-	VMOVUPS      Z8, 64(R8)(BX*1)
+	VMOVUPS      Z12, (DX)(BX*1)
+	VMOVUPS      Z8, 64(DX)(BX*1)
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z14, Z8
 	VMOVUPS      Z6, (R10)
@@ -5347,13 +5341,13 @@ groups:
 	VSUBPS       Z3, Z2, Z2
 	VMULPS       Z0, Z5, Z3
 	VMULPS       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(BX*2)
-	VMOVUPS      Z2, 64(R8)(BX*2)
+	VMOVUPS      Z3, (DX)(BX*2)
+	VMOVUPS      Z2, 64(DX)(BX*2)
 	VMULPS       Z0, Z1, Z1
 	VMULPS       Z0, Z4, Z2
-	VMOVUPS      Z1, (R8)(R9*1)
-	VMOVUPS      Z2, 64(R8)(R9*1)
-	LEAQ         640(DX), DX
+	VMOVUPS      Z1, (DX)(R9*1)
+	VMOVUPS      Z2, 64(DX)(R9*1)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -5555,7 +5549,7 @@ twiddled:
 TEXT ·last7Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -5563,36 +5557,36 @@ TEXT ·last7Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      768(DX), Z5
-	VMOVUPS      832(DX), Z6
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      768(R8), Z5
+	VMOVUPS      832(R8), Z6
 	VADDPS       Z5, Z3, Z7
 	VSUBPS       Z5, Z3, Z3
 	VADDPS       Z6, Z4, Z5
 	VSUBPS       Z6, Z4, Z4
 	VADDPS       Z7, Z1, Z6
 	VADDPS       Z5, Z2, Z8
-	VMOVUPS      256(DX), Z9
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      640(DX), Z11
-	VMOVUPS      704(DX), Z12
+	VMOVUPS      256(R8), Z9
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      640(R8), Z11
+	VMOVUPS      704(R8), Z12
 	VADDPS       Z11, Z9, Z13
 	VSUBPS       Z11, Z9, Z9
 	VADDPS       Z12, Z10, Z11
 	VSUBPS       Z12, Z10, Z10
 	VADDPS       Z13, Z6, Z6
 	VADDPS       Z11, Z8, Z8
-	VMOVUPS      384(DX), Z12
-	VMOVUPS      448(DX), Z14
-	VMOVUPS      512(DX), Z15
-	VMOVUPS      576(DX), Z16
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z14
+	VMOVUPS      512(R8), Z15
+	VMOVUPS      576(R8), Z16
 	VADDPS       Z15, Z12, Z17
 	VSUBPS       Z15, Z12, Z12
 	VADDPS       Z16, Z14, Z15
@@ -5601,8 +5595,8 @@ groups:
 	VADDPS       Z15, Z8, Z8
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z6
 	VMOVUPS      Z2, Z8
 	VBROADCASTSS (CX), Z16
@@ -5629,8 +5623,8 @@ groups:
 	VSUBPS       Z16, Z8, Z8
 	VMULPS       Z0, Z19, Z16
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z16, (R8)(BX*1)
-	VMOVUPS      Z8, 64(R8)(BX*1)
+	VMOVUPS      Z16, (DX)(BX*1)
+	VMOVUPS      Z8, 64(DX)(BX*1)
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z18, Z8
 	VMOVUPS      Z6, (R10)(BX*2)
@@ -5661,8 +5655,8 @@ groups:
 	VSUBPS       Z16, Z8, Z8
 	VMULPS       Z0, Z19, Z16
 	VMULPS       Z0, Z8, Z8
-	VMOVUPS      Z16, (R8)(BX*2)
-	VMOVUPS      Z8, 64(R8)(BX*2)
+	VMOVUPS      Z16, (DX)(BX*2)
+	VMOVUPS      Z8, 64(DX)(BX*2)
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z18, Z8
 	VMOVUPS      Z6, (R10)(BX*1)
@@ -5693,13 +5687,13 @@ groups:
 	VSUBPS       Z3, Z2, Z2
 	VMULPS       Z0, Z5, Z3
 	VMULPS       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(R9*1)
-	VMOVUPS      Z2, 64(R8)(R9*1)
+	VMOVUPS      Z3, (DX)(R9*1)
+	VMOVUPS      Z2, 64(DX)(R9*1)
 	VMULPS       Z0, Z1, Z1
 	VMULPS       Z0, Z4, Z2
 	VMOVUPS      Z1, (R10)
 	VMOVUPS      Z2, 64(R10)
-	LEAQ         896(DX), DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -6013,7 +6007,7 @@ twiddled:
 TEXT ·last8Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -6021,38 +6015,38 @@ TEXT ·last8Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      512(DX), Z3
-	VMOVUPS      576(DX), Z4
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      512(R8), Z3
+	VMOVUPS      576(R8), Z4
 	VADDPS       Z3, Z1, Z5
 	VSUBPS       Z3, Z1, Z1
 	VADDPS       Z4, Z2, Z3
 	VSUBPS       Z4, Z2, Z2
-	VMOVUPS      128(DX), Z4
-	VMOVUPS      192(DX), Z6
-	VMOVUPS      640(DX), Z7
-	VMOVUPS      704(DX), Z8
+	VMOVUPS      128(R8), Z4
+	VMOVUPS      192(R8), Z6
+	VMOVUPS      640(R8), Z7
+	VMOVUPS      704(R8), Z8
 	VADDPS       Z7, Z4, Z9
 	VSUBPS       Z7, Z4, Z4
 	VADDPS       Z8, Z6, Z7
 	VSUBPS       Z8, Z6, Z6
-	VMOVUPS      256(DX), Z8
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      768(DX), Z11
-	VMOVUPS      832(DX), Z12
+	VMOVUPS      256(R8), Z8
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      768(R8), Z11
+	VMOVUPS      832(R8), Z12
 	VADDPS       Z11, Z8, Z13
 	VSUBPS       Z11, Z8, Z8
 	VADDPS       Z12, Z10, Z11
 	VSUBPS       Z12, Z10, Z10
-	VMOVUPS      384(DX), Z12
-	VMOVUPS      448(DX), Z14
-	VMOVUPS      896(DX), Z15
-	VMOVUPS      960(DX), Z16
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z14
+	VMOVUPS      896(R8), Z15
+	VMOVUPS      960(R8), Z16
 	VADDPS       Z15, Z12, Z17
 	VSUBPS       Z15, Z12, Z12
 	VADDPS       Z16, Z14, Z15
@@ -6071,8 +6065,8 @@ groups:
 	VSUBPS       Z17, Z13, Z13
 	VMULPS       Z0, Z15, Z15
 	VMULPS       Z0, Z16, Z16
-	VMOVUPS      Z15, (R8)
-	VMOVUPS      Z16, 64(R8)
+	VMOVUPS      Z15, (DX)
+	VMOVUPS      Z16, 64(DX)
 	VMULPS       Z0, Z11, Z11
 	VMULPS       Z0, Z13, Z13
 	VMOVUPS      Z11, (R10)
@@ -6083,8 +6077,8 @@ groups:
 	VSUBPS       Z9, Z3, Z3
 	VMULPS       Z0, Z11, Z9
 	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z9, (R8)(BX*2)
-	VMOVUPS      Z3, 64(R8)(BX*2)
+	VMOVUPS      Z9, (DX)(BX*2)
+	VMOVUPS      Z3, 64(DX)(BX*2)
 	VMULPS       Z0, Z5, Z3
 	VMULPS       Z0, Z7, Z5
 	VMOVUPS      Z3, (R10)(BX*2)
@@ -6112,8 +6106,8 @@ groups:
 	VSUBPS       Z3, Z2, Z2
 	VMULPS       Z0, Z8, Z3
 	VMULPS       Z0, Z7, Z7
-	VMOVUPS      Z3, (R8)(BX*1)
-	VMOVUPS      Z7, 64(R8)(BX*1)
+	VMOVUPS      Z3, (DX)(BX*1)
+	VMOVUPS      Z7, 64(DX)(BX*1)
 	VMULPS       Z0, Z6, Z3
 	VMULPS       Z0, Z2, Z2
 	VMOVUPS      Z3, (R10)(BX*1)
@@ -6124,13 +6118,13 @@ groups:
 	VSUBPS       Z5, Z9, Z4
 	VMULPS       Z0, Z2, Z2
 	VMULPS       Z0, Z4, Z4
-	VMOVUPS      Z2, (R8)(R9*1)
-	VMOVUPS      Z4, 64(R8)(R9*1)
+	VMOVUPS      Z2, (DX)(R9*1)
+	VMOVUPS      Z4, 64(DX)(R9*1)
 	VMULPS       Z0, Z1, Z1
 	VMULPS       Z0, Z3, Z2
 	VMOVUPS      Z1, (R10)(R9*1)
 	VMOVUPS      Z2, 64(R10)(R9*1)
-	LEAQ         1024(DX), DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -6591,7 +6585,7 @@ TEXT ·lastAnyFloat32AVX512(SB), $16336-8
 	MOVQ         args+0(FP), AX
 	LEAQ         64(SP), CX
 	ANDQ         $-64, CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
 	VBROADCASTSS (SI), Z0
@@ -6599,21 +6593,21 @@ TEXT ·lastAnyFloat32AVX512(SB), $16336-8
 	MOVQ         SI, 16320(SP)
 
 groups:
-	MOVQ    64(AX), SI
-	ADDQ    (BX), SI
+	MOVQ    (AX), SI
 	MOVQ    32(AX), DI
+	ADDQ    (BX), SI
 	IMUL3Q  $0x40, DI, DI
 	SHLQ    $0x02, DI
-	MOVQ    DX, R8
-	MOVQ    DX, R9
+	MOVQ    SI, R8
+	MOVQ    SI, R9
 	ADDQ    $0x80, R8
 	ADDQ    DI, R9
-	VMOVUPS (DX), Z1
-	VMOVUPS 64(DX), Z2
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	MOVQ    CX, DI
-	MOVQ    32(AX), R10
+	VMOVUPS (SI), Z1
+	VMOVUPS 64(SI), Z2
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	MOVQ    CX, SI
+	MOVQ    32(AX), DI
 
 eachInputs:
 	VMOVUPS (R8), Z5
@@ -6624,24 +6618,25 @@ eachInputs:
 	VSUBPS  Z7, Z5, Z5
 	VADDPS  Z8, Z6, Z7
 	VSUBPS  Z8, Z6, Z6
-	VMOVUPS Z9, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z5, 128(DI)
-	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z9, (SI)
+	VMOVUPS Z7, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
 	VADDPS  Z9, Z3, Z3
 	VADDPS  Z7, Z4, Z4
 	ADDQ    $0x80, R8
 	SUBQ    $0x80, R9
-	LEAQ    256(DI), DI
-	DECQ    R10
+	LEAQ    256(SI), SI
+	DECQ    DI
 	JNE     eachInputs
 	VMULPS  Z0, Z3, Z3
 	VMULPS  Z0, Z4, Z4
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	MOVQ    SI, DI
-	ADDQ    48(AX), DI
-	ADDQ    40(AX), SI
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	MOVQ    DX, SI
+	MOVQ    DX, DI
+	ADDQ    48(AX), SI
+	ADDQ    40(AX), DI
 	MOVQ    16(AX), R8
 	MOVQ    32(AX), R9
 	MOVQ    R9, 16328(SP)
@@ -6675,21 +6670,17 @@ eachTerms:
 	VSUBPS       Z5, Z4, Z4
 	VMULPS       Z0, Z7, Z5
 	VMULPS       Z0, Z4, Z4
-	VMOVUPS      Z5, (DI)
-	VMOVUPS      Z4, 64(DI)
+	VMOVUPS      Z5, (SI)
+	VMOVUPS      Z4, 64(SI)
 	VMULPS       Z0, Z3, Z3
 	VMULPS       Z0, Z6, Z4
-	VMOVUPS      Z3, (SI)
-	VMOVUPS      Z4, 64(SI)
-	ADDQ         48(AX), DI
-	SUBQ         48(AX), SI
+	VMOVUPS      Z3, (DI)
+	VMOVUPS      Z4, 64(DI)
+	ADDQ         48(AX), SI
+	SUBQ         48(AX), DI
 	DECQ         16328(SP)
 	JNE          eachOutputs
-	MOVQ         32(AX), SI
-	IMUL3Q       $0x40, SI, SI
-	SHLQ         $0x02, SI
-	ADDQ         SI, DX
-	ADDQ         $0x80, DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, BX
 	DECQ         16320(SP)
 	JNE          groups
@@ -7044,7 +7035,7 @@ count:
 TEXT ·last1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), DX
 	MOVQ         80(AX), BX
@@ -7052,15 +7043,15 @@ TEXT ·last1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), BX
 
 groups:
-	MOVQ    64(AX), SI
+	MOVQ    (AX), SI
 	ADDQ    (DX), SI
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
+	VMOVUPS (SI), Z1
+	VMOVUPS 64(SI), Z2
 	VMULPD  Z0, Z1, Z1
 	VMULPD  Z0, Z2, Z2
-	VMOVUPS Z1, (SI)
-	VMOVUPS Z2, 64(SI)
-	LEAQ    128(CX), CX
+	VMOVUPS Z1, (CX)
+	VMOVUPS Z2, 64(CX)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, DX
 	DECQ    BX
 	JNE     groups
@@ -7072,7 +7063,7 @@ groups:
 TEXT ·last2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -7080,25 +7071,25 @@ TEXT ·last2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
-	VMOVUPS 128(CX), Z3
-	VMOVUPS 192(CX), Z4
+	VMOVUPS (DI), Z1
+	VMOVUPS 64(DI), Z2
+	VMOVUPS 128(DI), Z3
+	VMOVUPS 192(DI), Z4
 	VADDPD  Z3, Z1, Z5
 	VSUBPD  Z3, Z1, Z1
 	VADDPD  Z4, Z2, Z3
 	VSUBPD  Z4, Z2, Z2
 	VMULPD  Z0, Z5, Z4
 	VMULPD  Z0, Z3, Z3
-	VMOVUPS Z4, (DI)
-	VMOVUPS Z3, 64(DI)
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, 64(CX)
 	VMULPD  Z0, Z1, Z1
 	VMULPD  Z0, Z2, Z2
-	VMOVUPS Z1, (DI)(DX*1)
-	VMOVUPS Z2, 64(DI)(DX*1)
-	LEAQ    256(CX), CX
+	VMOVUPS Z1, (CX)(DX*1)
+	VMOVUPS Z2, 64(CX)(DX*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -7166,7 +7157,7 @@ twiddled:
 TEXT ·last3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -7174,14 +7165,14 @@ TEXT ·last3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      256(DX), Z5
-	VMOVUPS      320(DX), Z6
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      256(R8), Z5
+	VMOVUPS      320(R8), Z6
 	VADDPD       Z5, Z3, Z7
 	VSUBPD       Z5, Z3, Z3
 	VADDPD       Z6, Z4, Z5
@@ -7190,8 +7181,8 @@ groups:
 	VADDPD       Z5, Z2, Z8
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z1
 	VMOVUPS      Z2, Z2
 	VBROADCASTSD (CX), Z6
@@ -7206,13 +7197,13 @@ groups:
 	VSUBPD       Z3, Z2, Z2
 	VMULPD       Z0, Z5, Z3
 	VMULPD       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(BX*1)
-	VMOVUPS      Z2, 64(R8)(BX*1)
+	VMOVUPS      Z3, (DX)(BX*1)
+	VMOVUPS      Z2, 64(DX)(BX*1)
 	VMULPD       Z0, Z1, Z1
 	VMULPD       Z0, Z4, Z2
-	VMOVUPS      Z1, (R8)(BX*2)
-	VMOVUPS      Z2, 64(R8)(BX*2)
-	LEAQ         384(DX), DX
+	VMOVUPS      Z1, (DX)(BX*2)
+	VMOVUPS      Z2, 64(DX)(BX*2)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -7322,7 +7313,7 @@ twiddled:
 TEXT ·last4Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), CX
+	MOVQ         64(AX), CX
 	MOVQ         48(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
@@ -7330,21 +7321,21 @@ TEXT ·last4Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), SI
 
 groups:
-	MOVQ    64(AX), DI
+	MOVQ    (AX), DI
 	ADDQ    (BX), DI
 	LEAQ    (DX)(DX*2), R8
-	VMOVUPS (CX), Z1
-	VMOVUPS 64(CX), Z2
-	VMOVUPS 256(CX), Z3
-	VMOVUPS 320(CX), Z4
+	VMOVUPS (DI), Z1
+	VMOVUPS 64(DI), Z2
+	VMOVUPS 256(DI), Z3
+	VMOVUPS 320(DI), Z4
 	VADDPD  Z3, Z1, Z5
 	VSUBPD  Z3, Z1, Z1
 	VADDPD  Z4, Z2, Z3
 	VSUBPD  Z4, Z2, Z2
-	VMOVUPS 128(CX), Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 384(CX), Z7
-	VMOVUPS 448(CX), Z8
+	VMOVUPS 128(DI), Z4
+	VMOVUPS 192(DI), Z6
+	VMOVUPS 384(DI), Z7
+	VMOVUPS 448(DI), Z8
 	VADDPD  Z7, Z4, Z9
 	VSUBPD  Z7, Z4, Z4
 	VADDPD  Z8, Z6, Z7
@@ -7355,25 +7346,25 @@ groups:
 	VSUBPD  Z7, Z3, Z3
 	VMULPD  Z0, Z8, Z7
 	VMULPD  Z0, Z9, Z8
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (CX)
+	VMOVUPS Z8, 64(CX)
 	VMULPD  Z0, Z5, Z5
 	VMULPD  Z0, Z3, Z3
-	VMOVUPS Z5, (DI)(DX*2)
-	VMOVUPS Z3, 64(DI)(DX*2)
+	VMOVUPS Z5, (CX)(DX*2)
+	VMOVUPS Z3, 64(CX)(DX*2)
 	VADDPD  Z6, Z1, Z3
 	VSUBPD  Z6, Z1, Z1
 	VADDPD  Z4, Z2, Z5
 	VSUBPD  Z4, Z2, Z2
 	VMULPD  Z0, Z3, Z3
 	VMULPD  Z0, Z2, Z2
-	VMOVUPS Z3, (DI)(DX*1)
-	VMOVUPS Z2, 64(DI)(DX*1)
+	VMOVUPS Z3, (CX)(DX*1)
+	VMOVUPS Z2, 64(CX)(DX*1)
 	VMULPD  Z0, Z1, Z1
 	VMULPD  Z0, Z5, Z2
-	VMOVUPS Z1, (DI)(R8*1)
-	VMOVUPS Z2, 64(DI)(R8*1)
-	LEAQ    512(CX), CX
+	VMOVUPS Z1, (CX)(R8*1)
+	VMOVUPS Z2, 64(CX)(R8*1)
+	ADDQ    88(AX), CX
 	ADDQ    $0x08, BX
 	DECQ    SI
 	JNE     groups
@@ -7495,7 +7486,7 @@ twiddled:
 TEXT ·last5Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -7503,26 +7494,26 @@ TEXT ·last5Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      512(DX), Z5
-	VMOVUPS      576(DX), Z6
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      512(R8), Z5
+	VMOVUPS      576(R8), Z6
 	VADDPD       Z5, Z3, Z7
 	VSUBPD       Z5, Z3, Z3
 	VADDPD       Z6, Z4, Z5
 	VSUBPD       Z6, Z4, Z4
 	VADDPD       Z7, Z1, Z6
 	VADDPD       Z5, Z2, Z8
-	VMOVUPS      256(DX), Z9
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      384(DX), Z11
-	VMOVUPS      448(DX), Z12
+	VMOVUPS      256(R8), Z9
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      384(R8), Z11
+	VMOVUPS      448(R8), Z12
 	VADDPD       Z11, Z9, Z13
 	VSUBPD       Z11, Z9, Z9
 	VADDPD       Z12, Z10, Z11
@@ -7531,8 +7522,8 @@ groups:
 	VADDPD       Z11, Z8, Z8
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z6
 	VMOVUPS      Z2, Z8
 	VBROADCASTSD (CX), Z12
@@ -7553,8 +7544,8 @@ groups:
 	VSUBPD       Z12, Z8, Z8
 	VMULPD       Z0, Z15, Z12
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z12, (R8)(BX*1)
-	VMOVUPS      Z8, 64(R8)(BX*1)
+	VMOVUPS      Z12, (DX)(BX*1)
+	VMOVUPS      Z8, 64(DX)(BX*1)
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z14, Z8
 	VMOVUPS      Z6, (R10)
@@ -7579,13 +7570,13 @@ groups:
 	VSUBPD       Z3, Z2, Z2
 	VMULPD       Z0, Z5, Z3
 	VMULPD       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(BX*2)
-	VMOVUPS      Z2, 64(R8)(BX*2)
+	VMOVUPS      Z3, (DX)(BX*2)
+	VMOVUPS      Z2, 64(DX)(BX*2)
 	VMULPD       Z0, Z1, Z1
 	VMULPD       Z0, Z4, Z2
-	VMOVUPS      Z1, (R8)(R9*1)
-	VMOVUPS      Z2, 64(R8)(R9*1)
-	LEAQ         640(DX), DX
+	VMOVUPS      Z1, (DX)(R9*1)
+	VMOVUPS      Z2, 64(DX)(R9*1)
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -7787,7 +7778,7 @@ twiddled:
 TEXT ·last7Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -7795,36 +7786,36 @@ TEXT ·last7Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      128(DX), Z3
-	VMOVUPS      192(DX), Z4
-	VMOVUPS      768(DX), Z5
-	VMOVUPS      832(DX), Z6
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      192(R8), Z4
+	VMOVUPS      768(R8), Z5
+	VMOVUPS      832(R8), Z6
 	VADDPD       Z5, Z3, Z7
 	VSUBPD       Z5, Z3, Z3
 	VADDPD       Z6, Z4, Z5
 	VSUBPD       Z6, Z4, Z4
 	VADDPD       Z7, Z1, Z6
 	VADDPD       Z5, Z2, Z8
-	VMOVUPS      256(DX), Z9
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      640(DX), Z11
-	VMOVUPS      704(DX), Z12
+	VMOVUPS      256(R8), Z9
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      640(R8), Z11
+	VMOVUPS      704(R8), Z12
 	VADDPD       Z11, Z9, Z13
 	VSUBPD       Z11, Z9, Z9
 	VADDPD       Z12, Z10, Z11
 	VSUBPD       Z12, Z10, Z10
 	VADDPD       Z13, Z6, Z6
 	VADDPD       Z11, Z8, Z8
-	VMOVUPS      384(DX), Z12
-	VMOVUPS      448(DX), Z14
-	VMOVUPS      512(DX), Z15
-	VMOVUPS      576(DX), Z16
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z14
+	VMOVUPS      512(R8), Z15
+	VMOVUPS      576(R8), Z16
 	VADDPD       Z15, Z12, Z17
 	VSUBPD       Z15, Z12, Z12
 	VADDPD       Z16, Z14, Z15
@@ -7833,8 +7824,8 @@ groups:
 	VADDPD       Z15, Z8, Z8
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z6, (R8)
-	VMOVUPS      Z8, 64(R8)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z8, 64(DX)
 	VMOVUPS      Z1, Z6
 	VMOVUPS      Z2, Z8
 	VBROADCASTSD (CX), Z16
@@ -7861,8 +7852,8 @@ groups:
 	VSUBPD       Z16, Z8, Z8
 	VMULPD       Z0, Z19, Z16
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z16, (R8)(BX*1)
-	VMOVUPS      Z8, 64(R8)(BX*1)
+	VMOVUPS      Z16, (DX)(BX*1)
+	VMOVUPS      Z8, 64(DX)(BX*1)
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z18, Z8
 	VMOVUPS      Z6, (R10)(BX*2)
@@ -7893,8 +7884,8 @@ groups:
 	VSUBPD       Z16, Z8, Z8
 	VMULPD       Z0, Z19, Z16
 	VMULPD       Z0, Z8, Z8
-	VMOVUPS      Z16, (R8)(BX*2)
-	VMOVUPS      Z8, 64(R8)(BX*2)
+	VMOVUPS      Z16, (DX)(BX*2)
+	VMOVUPS      Z8, 64(DX)(BX*2)
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z18, Z8
 	VMOVUPS      Z6, (R10)(BX*1)
@@ -7925,13 +7916,13 @@ groups:
 	VSUBPD       Z3, Z2, Z2
 	VMULPD       Z0, Z5, Z3
 	VMULPD       Z0, Z2, Z2
-	VMOVUPS      Z3, (R8)(R9*1)
-	VMOVUPS      Z2, 64(R8)(R9*1)
+	VMOVUPS      Z3, (DX)(R9*1)
+	VMOVUPS      Z2, 64(DX)(R9*1)
 	VMULPD       Z0, Z1, Z1
 	VMULPD       Z0, Z4, Z2
 	VMOVUPS      Z1, (R10)
 	VMOVUPS      Z2, 64(R10)
-	LEAQ         896(DX), DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -8245,7 +8236,7 @@ twiddled:
 TEXT ·last8Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         16(AX), CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         48(AX), BX
 	MOVQ         72(AX), SI
 	MOVQ         80(AX), DI
@@ -8253,38 +8244,38 @@ TEXT ·last8Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         8(AX), DI
 
 groups:
-	MOVQ         64(AX), R8
+	MOVQ         (AX), R8
 	ADDQ         (SI), R8
 	LEAQ         (BX)(BX*2), R9
-	LEAQ         (R8)(BX*4), R10
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
-	VMOVUPS      512(DX), Z3
-	VMOVUPS      576(DX), Z4
+	LEAQ         (DX)(BX*4), R10
+	VMOVUPS      (R8), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      512(R8), Z3
+	VMOVUPS      576(R8), Z4
 	VADDPD       Z3, Z1, Z5
 	VSUBPD       Z3, Z1, Z1
 	VADDPD       Z4, Z2, Z3
 	VSUBPD       Z4, Z2, Z2
-	VMOVUPS      128(DX), Z4
-	VMOVUPS      192(DX), Z6
-	VMOVUPS      640(DX), Z7
-	VMOVUPS      704(DX), Z8
+	VMOVUPS      128(R8), Z4
+	VMOVUPS      192(R8), Z6
+	VMOVUPS      640(R8), Z7
+	VMOVUPS      704(R8), Z8
 	VADDPD       Z7, Z4, Z9
 	VSUBPD       Z7, Z4, Z4
 	VADDPD       Z8, Z6, Z7
 	VSUBPD       Z8, Z6, Z6
-	VMOVUPS      256(DX), Z8
-	VMOVUPS      320(DX), Z10
-	VMOVUPS      768(DX), Z11
-	VMOVUPS      832(DX), Z12
+	VMOVUPS      256(R8), Z8
+	VMOVUPS      320(R8), Z10
+	VMOVUPS      768(R8), Z11
+	VMOVUPS      832(R8), Z12
 	VADDPD       Z11, Z8, Z13
 	VSUBPD       Z11, Z8, Z8
 	VADDPD       Z12, Z10, Z11
 	VSUBPD       Z12, Z10, Z10
-	VMOVUPS      384(DX), Z12
-	VMOVUPS      448(DX), Z14
-	VMOVUPS      896(DX), Z15
-	VMOVUPS      960(DX), Z16
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z14
+	VMOVUPS      896(R8), Z15
+	VMOVUPS      960(R8), Z16
 	VADDPD       Z15, Z12, Z17
 	VSUBPD       Z15, Z12, Z12
 	VADDPD       Z16, Z14, Z15
@@ -8303,8 +8294,8 @@ groups:
 	VSUBPD       Z17, Z13, Z13
 	VMULPD       Z0, Z15, Z15
 	VMULPD       Z0, Z16, Z16
-	VMOVUPS      Z15, (R8)
-	VMOVUPS      Z16, 64(R8)
+	VMOVUPS      Z15, (DX)
+	VMOVUPS      Z16, 64(DX)
 	VMULPD       Z0, Z11, Z11
 	VMULPD       Z0, Z13, Z13
 	VMOVUPS      Z11, (R10)
@@ -8315,8 +8306,8 @@ groups:
 	VSUBPD       Z9, Z3, Z3
 	VMULPD       Z0, Z11, Z9
 	VMULPD       Z0, Z3, Z3
-	VMOVUPS      Z9, (R8)(BX*2)
-	VMOVUPS      Z3, 64(R8)(BX*2)
+	VMOVUPS      Z9, (DX)(BX*2)
+	VMOVUPS      Z3, 64(DX)(BX*2)
 	VMULPD       Z0, Z5, Z3
 	VMULPD       Z0, Z7, Z5
 	VMOVUPS      Z3, (R10)(BX*2)
@@ -8344,8 +8335,8 @@ groups:
 	VSUBPD       Z3, Z2, Z2
 	VMULPD       Z0, Z8, Z3
 	VMULPD       Z0, Z7, Z7
-	VMOVUPS      Z3, (R8)(BX*1)
-	VMOVUPS      Z7, 64(R8)(BX*1)
+	VMOVUPS      Z3, (DX)(BX*1)
+	VMOVUPS      Z7, 64(DX)(BX*1)
 	VMULPD       Z0, Z6, Z3
 	VMULPD       Z0, Z2, Z2
 	VMOVUPS      Z3, (R10)(BX*1)
@@ -8356,13 +8347,13 @@ groups:
 	VSUBPD       Z5, Z9, Z4
 	VMULPD       Z0, Z2, Z2
 	VMULPD       Z0, Z4, Z4
-	VMOVUPS      Z2, (R8)(R9*1)
-	VMOVUPS      Z4, 64(R8)(R9*1)
+	VMOVUPS      Z2, (DX)(R9*1)
+	VMOVUPS      Z4, 64(DX)(R9*1)
 	VMULPD       Z0, Z1, Z1
 	VMULPD       Z0, Z3, Z2
 	VMOVUPS      Z1, (R10)(R9*1)
 	VMOVUPS      Z2, 64(R10)(R9*1)
-	LEAQ         1024(DX), DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, SI
 	DECQ         DI
 	JNE          groups
@@ -8823,7 +8814,7 @@ TEXT ·lastAnyFloat64AVX512(SB), $16336-8
 	MOVQ         args+0(FP), AX
 	LEAQ         64(SP), CX
 	ANDQ         $-64, CX
-	MOVQ         (AX), DX
+	MOVQ         64(AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         80(AX), SI
 	VBROADCASTSD (SI), Z0
@@ -8831,21 +8822,21 @@ TEXT ·lastAnyFloat64AVX512(SB), $16336-8
 	MOVQ         SI, 16320(SP)
 
 groups:
-	MOVQ    64(AX), SI
-	ADDQ    (BX), SI
+	MOVQ    (AX), SI
 	MOVQ    32(AX), DI
+	ADDQ    (BX), SI
 	IMUL3Q  $0x40, DI, DI
 	SHLQ    $0x02, DI
-	MOVQ    DX, R8
-	MOVQ    DX, R9
+	MOVQ    SI, R8
+	MOVQ    SI, R9
 	ADDQ    $0x80, R8
 	ADDQ    DI, R9
-	VMOVUPS (DX), Z1
-	VMOVUPS 64(DX), Z2
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	MOVQ    CX, DI
-	MOVQ    32(AX), R10
+	VMOVUPS (SI), Z1
+	VMOVUPS 64(SI), Z2
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	MOVQ    CX, SI
+	MOVQ    32(AX), DI
 
 eachInputs:
 	VMOVUPS (R8), Z5
@@ -8856,24 +8847,25 @@ eachInputs:
 	VSUBPD  Z7, Z5, Z5
 	VADDPD  Z8, Z6, Z7
 	VSUBPD  Z8, Z6, Z6
-	VMOVUPS Z9, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z5, 128(DI)
-	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z9, (SI)
+	VMOVUPS Z7, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
 	VADDPD  Z9, Z3, Z3
 	VADDPD  Z7, Z4, Z4
 	ADDQ    $0x80, R8
 	SUBQ    $0x80, R9
-	LEAQ    256(DI), DI
-	DECQ    R10
+	LEAQ    256(SI), SI
+	DECQ    DI
 	JNE     eachInputs
 	VMULPD  Z0, Z3, Z3
 	VMULPD  Z0, Z4, Z4
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	MOVQ    SI, DI
-	ADDQ    48(AX), DI
-	ADDQ    40(AX), SI
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	MOVQ    DX, SI
+	MOVQ    DX, DI
+	ADDQ    48(AX), SI
+	ADDQ    40(AX), DI
 	MOVQ    16(AX), R8
 	MOVQ    32(AX), R9
 	MOVQ    R9, 16328(SP)
@@ -8907,21 +8899,17 @@ eachTerms:
 	VSUBPD       Z5, Z4, Z4
 	VMULPD       Z0, Z7, Z5
 	VMULPD       Z0, Z4, Z4
-	VMOVUPS      Z5, (DI)
-	VMOVUPS      Z4, 64(DI)
+	VMOVUPS      Z5, (SI)
+	VMOVUPS      Z4, 64(SI)
 	VMULPD       Z0, Z3, Z3
 	VMULPD       Z0, Z6, Z4
-	VMOVUPS      Z3, (SI)
-	VMOVUPS      Z4, 64(SI)
-	ADDQ         48(AX), DI
-	SUBQ         48(AX), SI
+	VMOVUPS      Z3, (DI)
+	VMOVUPS      Z4, 64(DI)
+	ADDQ         48(AX), SI
+	SUBQ         48(AX), DI
 	DECQ         16328(SP)
 	JNE          eachOutputs
-	MOVQ         32(AX), SI
-	IMUL3Q       $0x40, SI, SI
-	SHLQ         $0x02, SI
-	ADDQ         SI, DX
-	ADDQ         $0x80, DX
+	ADDQ         88(AX), DX
 	ADDQ         $0x08, BX
 	DECQ         16320(SP)
 	JNE          groups

@@ -7,7 +7,7 @@
 TEXT ·last1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R2
 	MOVD 80(R0), R3
@@ -15,14 +15,15 @@ TEXT ·last1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 64(R0), R4
+	MOVD (R0), R4
 	MOVD (R2), R5
 	ADD R5, R4
-	FLDPQ (R1), (F1, F2)
+	FLDPQ (R4), (F1, F2)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	FSTPQ (F1, F2), (R4)
-	ADD $32, R1, R1
+	FSTPQ (F1, F2), (R1)
+	MOVD 88(R0), R4
+	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
 	BNE groups
@@ -31,7 +32,7 @@ groups:
 TEXT ·last2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
@@ -39,23 +40,24 @@ TEXT ·last2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
+	MOVD (R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
-	FLDPQ (R1), (F1, F2)
-	FLDPQ 32(R1), (F3, F4)
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
 	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
 	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d443 // fadd v3.4s, v2.4s, v4.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	FSTPQ (F4, F3), (R5)
+	FSTPQ (F4, F3), (R1)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R2<<0, R5, R5
+	ADD R2<<0, R1, R5
 	FSTPQ (F1, F2), (R5)
-	ADD $64, R1, R1
+	MOVD 88(R0), R5
+	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups
@@ -114,7 +116,7 @@ twiddled:
 TEXT ·last3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -122,12 +124,12 @@ TEXT ·last3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 64(R2), (F5, F6)
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 64(R6), (F5, F6)
 	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
 	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
 	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
@@ -136,10 +138,10 @@ groups:
 	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VLD1R (R1), [V6.S4]
-	ADD $4, R1, R7
-	VLD1R (R7), [V8.S4]
+	ADD $4, R1, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
@@ -150,13 +152,14 @@ groups:
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R3<<0, R6, R7
-	FSTPQ (F3, F2), (R7)
+	ADD R3<<0, R2, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc82 // fmul v2.4s, v4.4s, v0.4s
-	ADD R3<<1, R6, R6
+	ADD R3<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $96, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -256,7 +259,7 @@ twiddled:
 TEXT ·last4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
@@ -264,18 +267,18 @@ TEXT ·last4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
+	MOVD (R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	ADD R2<<1, R2, R6
-	FLDPQ (R1), (F1, F2)
-	FLDPQ 64(R1), (F3, F4)
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 64(R5), (F3, F4)
 	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
 	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d443 // fadd v3.4s, v2.4s, v4.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	FLDPQ 32(R1), (F4, F6)
-	FLDPQ 96(R1), (F7, F8)
+	FLDPQ 32(R5), (F4, F6)
+	FLDPQ 96(R5), (F7, F8)
 	WORD $0x4e27d489 // fadd v9.4s, v4.4s, v7.4s
 	WORD $0x4ea7d484 // fsub v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4c7 // fadd v7.4s, v6.4s, v8.4s
@@ -286,24 +289,25 @@ groups:
 	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
 	WORD $0x6e20dd07 // fmul v7.4s, v8.4s, v0.4s
 	WORD $0x6e20dd28 // fmul v8.4s, v9.4s, v0.4s
-	FSTPQ (F7, F8), (R5)
+	FSTPQ (F7, F8), (R1)
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	ADD R2<<1, R5, R7
-	FSTPQ (F5, F3), (R7)
+	ADD R2<<1, R1, R5
+	FSTPQ (F5, F3), (R5)
 	WORD $0x4e26d423 // fadd v3.4s, v1.4s, v6.4s
 	WORD $0x4ea6d421 // fsub v1.4s, v1.4s, v6.4s
 	WORD $0x4e24d445 // fadd v5.4s, v2.4s, v4.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R2<<0, R5, R7
-	FSTPQ (F3, F2), (R7)
+	ADD R2<<0, R1, R5
+	FSTPQ (F3, F2), (R5)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	ADD R6<<0, R5, R5
+	ADD R6<<0, R1, R5
 	FSTPQ (F1, F2), (R5)
-	ADD $128, R1, R1
+	MOVD 88(R0), R5
+	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups
@@ -418,7 +422,7 @@ twiddled:
 TEXT ·last5Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -426,22 +430,22 @@ TEXT ·last5Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 128(R2), (F5, F6)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 128(R6), (F5, F6)
 	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
 	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
 	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d426 // fadd v6.4s, v1.4s, v7.4s
 	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 96(R2), (F11, F12)
+	FLDPQ 64(R6), (F9, F10)
+	FLDPQ 96(R6), (F11, F12)
 	WORD $0x4e2bd52d // fadd v13.4s, v9.4s, v11.4s
 	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
 	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
@@ -450,20 +454,20 @@ groups:
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
 	VLD1R (R1), [V12.S4]
-	ADD $4, R1, R9
-	VLD1R (R9), [V14.S4]
+	ADD $4, R1, R6
+	VLD1R (R6), [V14.S4]
 	WORD $0x4e2ccce6 // fmla v6.4s, v7.4s, v12.4s
 	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
 	WORD $0x6e2edc6c // fmul v12.4s, v3.4s, v14.4s
 	WORD $0x6e2edc8e // fmul v14.4s, v4.4s, v14.4s
-	ADD $8, R1, R9
-	VLD1R (R9), [V15.S4]
-	ADD $12, R1, R9
-	VLD1R (R9), [V16.S4]
+	ADD $8, R1, R6
+	VLD1R (R6), [V15.S4]
+	ADD $12, R1, R6
+	VLD1R (R6), [V16.S4]
 	WORD $0x4e2fcda6 // fmla v6.4s, v13.4s, v15.4s
 	WORD $0x4e2fcd68 // fmla v8.4s, v11.4s, v15.4s
 	WORD $0x4e30cd2c // fmla v12.4s, v9.4s, v16.4s
@@ -474,23 +478,23 @@ groups:
 	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
 	WORD $0x6e20ddec // fmul v12.4s, v15.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R3<<0, R6, R9
-	FSTPQ (F12, F8), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F12, F8), (R6)
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20ddc8 // fmul v8.4s, v14.4s, v0.4s
 	FSTPQ (F6, F8), (R8)
-	ADD $16, R1, R8
-	VLD1R (R8), [V6.S4]
-	ADD $20, R1, R8
-	VLD1R (R8), [V8.S4]
+	ADD $16, R1, R6
+	VLD1R (R6), [V6.S4]
+	ADD $20, R1, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD $24, R1, R8
-	VLD1R (R8), [V5.S4]
-	ADD $28, R1, R8
-	VLD1R (R8), [V6.S4]
+	ADD $24, R1, R6
+	VLD1R (R6), [V5.S4]
+	ADD $28, R1, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4e25cda1 // fmla v1.4s, v13.4s, v5.4s
 	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
 	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
@@ -501,13 +505,14 @@ groups:
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R3<<1, R6, R8
-	FSTPQ (F3, F2), (R8)
+	ADD R3<<1, R2, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc82 // fmul v2.4s, v4.4s, v0.4s
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $160, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -711,7 +716,7 @@ twiddled:
 TEXT ·last7Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -719,30 +724,30 @@ TEXT ·last7Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 192(R2), (F5, F6)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 192(R6), (F5, F6)
 	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
 	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
 	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d426 // fadd v6.4s, v1.4s, v7.4s
 	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 160(R2), (F11, F12)
+	FLDPQ 64(R6), (F9, F10)
+	FLDPQ 160(R6), (F11, F12)
 	WORD $0x4e2bd52d // fadd v13.4s, v9.4s, v11.4s
 	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
 	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
 	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 128(R2), (F15, F16)
+	FLDPQ 96(R6), (F12, F14)
+	FLDPQ 128(R6), (F15, F16)
 	WORD $0x4e2fd591 // fadd v17.4s, v12.4s, v15.4s
 	WORD $0x4eafd58c // fsub v12.4s, v12.4s, v15.4s
 	WORD $0x4e30d5cf // fadd v15.4s, v14.4s, v16.4s
@@ -751,28 +756,28 @@ groups:
 	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
 	VLD1R (R1), [V16.S4]
-	ADD $4, R1, R9
-	VLD1R (R9), [V18.S4]
+	ADD $4, R1, R6
+	VLD1R (R6), [V18.S4]
 	WORD $0x4e30cce6 // fmla v6.4s, v7.4s, v16.4s
 	WORD $0x4e30cca8 // fmla v8.4s, v5.4s, v16.4s
 	WORD $0x6e32dc70 // fmul v16.4s, v3.4s, v18.4s
 	WORD $0x6e32dc92 // fmul v18.4s, v4.4s, v18.4s
-	ADD $8, R1, R9
-	VLD1R (R9), [V19.S4]
-	ADD $12, R1, R9
-	VLD1R (R9), [V20.S4]
+	ADD $8, R1, R6
+	VLD1R (R6), [V19.S4]
+	ADD $12, R1, R6
+	VLD1R (R6), [V20.S4]
 	WORD $0x4e33cda6 // fmla v6.4s, v13.4s, v19.4s
 	WORD $0x4e33cd68 // fmla v8.4s, v11.4s, v19.4s
 	WORD $0x4e34cd30 // fmla v16.4s, v9.4s, v20.4s
 	WORD $0x4e34cd52 // fmla v18.4s, v10.4s, v20.4s
-	ADD $16, R1, R9
-	VLD1R (R9), [V19.S4]
-	ADD $20, R1, R9
-	VLD1R (R9), [V20.S4]
+	ADD $16, R1, R6
+	VLD1R (R6), [V19.S4]
+	ADD $20, R1, R6
+	VLD1R (R6), [V20.S4]
 	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
 	WORD $0x4e33cde8 // fmla v8.4s, v15.4s, v19.4s
 	WORD $0x4e34cd90 // fmla v16.4s, v12.4s, v20.4s
@@ -783,34 +788,34 @@ groups:
 	WORD $0x4eb0d508 // fsub v8.4s, v8.4s, v16.4s
 	WORD $0x6e20de70 // fmul v16.4s, v19.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R3<<0, R6, R9
-	FSTPQ (F16, F8), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F16, F8), (R6)
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20de48 // fmul v8.4s, v18.4s, v0.4s
-	ADD R3<<1, R8, R9
-	FSTPQ (F6, F8), (R9)
+	ADD R3<<1, R8, R6
+	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $24, R1, R9
-	VLD1R (R9), [V16.S4]
-	ADD $28, R1, R9
-	VLD1R (R9), [V18.S4]
+	ADD $24, R1, R6
+	VLD1R (R6), [V16.S4]
+	ADD $28, R1, R6
+	VLD1R (R6), [V18.S4]
 	WORD $0x4e30cce6 // fmla v6.4s, v7.4s, v16.4s
 	WORD $0x4e30cca8 // fmla v8.4s, v5.4s, v16.4s
 	WORD $0x6e32dc70 // fmul v16.4s, v3.4s, v18.4s
 	WORD $0x6e32dc92 // fmul v18.4s, v4.4s, v18.4s
-	ADD $32, R1, R9
-	VLD1R (R9), [V19.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V20.S4]
+	ADD $32, R1, R6
+	VLD1R (R6), [V19.S4]
+	ADD $36, R1, R6
+	VLD1R (R6), [V20.S4]
 	WORD $0x4e33cda6 // fmla v6.4s, v13.4s, v19.4s
 	WORD $0x4e33cd68 // fmla v8.4s, v11.4s, v19.4s
 	WORD $0x4e34cd30 // fmla v16.4s, v9.4s, v20.4s
 	WORD $0x4e34cd52 // fmla v18.4s, v10.4s, v20.4s
-	ADD $40, R1, R9
-	VLD1R (R9), [V19.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V20.S4]
+	ADD $40, R1, R6
+	VLD1R (R6), [V19.S4]
+	ADD $44, R1, R6
+	VLD1R (R6), [V20.S4]
 	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
 	WORD $0x4e33cde8 // fmla v8.4s, v15.4s, v19.4s
 	WORD $0x4e34cd90 // fmla v16.4s, v12.4s, v20.4s
@@ -821,32 +826,32 @@ groups:
 	WORD $0x4eb0d508 // fsub v8.4s, v8.4s, v16.4s
 	WORD $0x6e20de70 // fmul v16.4s, v19.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R3<<1, R6, R9
-	FSTPQ (F16, F8), (R9)
+	ADD R3<<1, R2, R6
+	FSTPQ (F16, F8), (R6)
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20de48 // fmul v8.4s, v18.4s, v0.4s
-	ADD R3<<0, R8, R9
-	FSTPQ (F6, F8), (R9)
-	ADD $48, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $52, R1, R9
-	VLD1R (R9), [V8.S4]
+	ADD R3<<0, R8, R6
+	FSTPQ (F6, F8), (R6)
+	ADD $48, R1, R6
+	VLD1R (R6), [V6.S4]
+	ADD $52, R1, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD $56, R1, R9
-	VLD1R (R9), [V5.S4]
-	ADD $60, R1, R9
-	VLD1R (R9), [V6.S4]
+	ADD $56, R1, R6
+	VLD1R (R6), [V5.S4]
+	ADD $60, R1, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4e25cda1 // fmla v1.4s, v13.4s, v5.4s
 	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
 	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
 	WORD $0x4e26cd44 // fmla v4.4s, v10.4s, v6.4s
-	ADD $64, R1, R9
-	VLD1R (R9), [V5.S4]
-	ADD $68, R1, R9
-	VLD1R (R9), [V6.S4]
+	ADD $64, R1, R6
+	VLD1R (R6), [V5.S4]
+	ADD $68, R1, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4e25ce21 // fmla v1.4s, v17.4s, v5.4s
 	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
 	WORD $0x4e26cd83 // fmla v3.4s, v12.4s, v6.4s
@@ -857,12 +862,13 @@ groups:
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F3, F2), (R6)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc82 // fmul v2.4s, v4.4s, v0.4s
 	FSTPQ (F1, F2), (R8)
-	ADD $224, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -1200,7 +1206,7 @@ twiddled:
 TEXT ·last8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -1208,31 +1214,31 @@ TEXT ·last8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 128(R2), (F3, F4)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 128(R6), (F3, F4)
 	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
 	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d443 // fadd v3.4s, v2.4s, v4.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	FLDPQ 32(R2), (F4, F6)
-	FLDPQ 160(R2), (F7, F8)
+	FLDPQ 32(R6), (F4, F6)
+	FLDPQ 160(R6), (F7, F8)
 	WORD $0x4e27d489 // fadd v9.4s, v4.4s, v7.4s
 	WORD $0x4ea7d484 // fsub v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4c7 // fadd v7.4s, v6.4s, v8.4s
 	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FLDPQ 64(R2), (F8, F10)
-	FLDPQ 192(R2), (F11, F12)
+	FLDPQ 64(R6), (F8, F10)
+	FLDPQ 192(R6), (F11, F12)
 	WORD $0x4e2bd50d // fadd v13.4s, v8.4s, v11.4s
 	WORD $0x4eabd508 // fsub v8.4s, v8.4s, v11.4s
 	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
 	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 224(R2), (F15, F16)
+	FLDPQ 96(R6), (F12, F14)
+	FLDPQ 224(R6), (F15, F16)
 	WORD $0x4e2fd591 // fadd v17.4s, v12.4s, v15.4s
 	WORD $0x4eafd58c // fsub v12.4s, v12.4s, v15.4s
 	WORD $0x4e30d5cf // fadd v15.4s, v14.4s, v16.4s
@@ -1251,7 +1257,7 @@ groups:
 	WORD $0x4eb1d5ad // fsub v13.4s, v13.4s, v17.4s
 	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
 	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	FSTPQ (F15, F16), (R6)
+	FSTPQ (F15, F16), (R2)
 	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
 	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
 	FSTPQ (F11, F13), (R8)
@@ -1261,12 +1267,12 @@ groups:
 	WORD $0x4ea9d463 // fsub v3.4s, v3.4s, v9.4s
 	WORD $0x6e20dd69 // fmul v9.4s, v11.4s, v0.4s
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	ADD R3<<1, R6, R9
-	FSTPQ (F9, F3), (R9)
+	ADD R3<<1, R2, R6
+	FSTPQ (F9, F3), (R6)
 	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
 	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	ADD R3<<1, R8, R9
-	FSTPQ (F3, F5), (R9)
+	ADD R3<<1, R8, R6
+	FSTPQ (F3, F5), (R6)
 	WORD $0x4e2ed483 // fadd v3.4s, v4.4s, v14.4s
 	WORD $0x4eaed484 // fsub v4.4s, v4.4s, v14.4s
 	WORD $0x4e2cd4c5 // fadd v5.4s, v6.4s, v12.4s
@@ -1290,25 +1296,26 @@ groups:
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	WORD $0x6e20dd03 // fmul v3.4s, v8.4s, v0.4s
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	ADD R3<<0, R6, R9
-	FSTPQ (F3, F7), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F3, F7), (R6)
 	WORD $0x6e20dcc3 // fmul v3.4s, v6.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R3<<0, R8, R9
-	FSTPQ (F3, F2), (R9)
+	ADD R3<<0, R8, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x4e24d422 // fadd v2.4s, v1.4s, v4.4s
 	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d523 // fadd v3.4s, v9.4s, v5.4s
 	WORD $0x4ea5d524 // fsub v4.4s, v9.4s, v5.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F2, F4), (R6)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc62 // fmul v2.4s, v3.4s, v0.4s
 	ADD R7<<0, R8, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $256, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -1758,28 +1765,28 @@ laterTerms:
 TEXT ·lastAnyFloat32NEON(SB), $4080-8
 	MOVD args+0(FP), R0
 	ADD $16, RSP, R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
 	VLD1R (R4), [V0.S4]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
-	MOVD (R3), R6
-	ADD R6, R5
+	MOVD (R0), R5
 	MOVD 32(R0), R6
+	MOVD (R3), R7
+	ADD R7, R5
 	MOVD $16, R7
 	MUL R7, R6, R6
 	LSL $2, R6
-	MOVD R2, R7
-	MOVD R2, R8
+	MOVD R5, R7
+	MOVD R5, R8
 	ADD $32, R7
 	ADD R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ (R2), (F3, F4)
-	MOVD R1, R6
-	MOVD 32(R0), R9
+	FLDPQ (R5), (F1, F2)
+	FLDPQ (R5), (F3, F4)
+	MOVD R1, R5
+	MOVD 32(R0), R6
 
 eachInputs:
 	FLDPQ (R7), (F5, F6)
@@ -1788,23 +1795,24 @@ eachInputs:
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
 	WORD $0x4e28d4c7 // fadd v7.4s, v6.4s, v8.4s
 	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FSTPQ (F9, F7), (R6)
-	FSTPQ (F5, F6), 32(R6)
+	FSTPQ (F9, F7), (R5)
+	FSTPQ (F5, F6), 32(R5)
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	ADD $32, R7
 	SUB $32, R8
-	ADD $64, R6, R6
-	SUBS $1, R9
+	ADD $64, R5, R5
+	SUBS $1, R6
 	BNE eachInputs
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	FSTPQ (F3, F4), (R5)
-	MOVD R5, R6
+	FSTPQ (F3, F4), (R2)
+	MOVD R2, R5
+	MOVD R2, R6
 	MOVD 48(R0), R7
-	ADD R7, R6
-	MOVD 40(R0), R7
 	ADD R7, R5
+	MOVD 40(R0), R7
+	ADD R7, R6
 	MOVD 16(R0), R7
 	MOVD 32(R0), R8
 
@@ -1836,22 +1844,18 @@ eachTerms:
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
 	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	FSTPQ (F5, F4), (R6)
+	FSTPQ (F5, F4), (R5)
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	FSTPQ (F3, F4), (R5)
+	FSTPQ (F3, F4), (R6)
 	MOVD 48(R0), R9
-	ADD R9, R6
+	ADD R9, R5
 	MOVD 48(R0), R9
-	SUB R9, R5
+	SUB R9, R6
 	SUBS $1, R8
 	BNE eachOutputs
-	MOVD 32(R0), R5
-	MOVD $16, R6
-	MUL R6, R5, R5
-	LSL $2, R5
+	MOVD 88(R0), R5
 	ADD R5, R2
-	ADD $32, R2
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups
@@ -2062,7 +2066,7 @@ count:
 TEXT ·last1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R2
 	MOVD 80(R0), R3
@@ -2070,14 +2074,15 @@ TEXT ·last1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 64(R0), R4
+	MOVD (R0), R4
 	MOVD (R2), R5
 	ADD R5, R4
-	FLDPQ (R1), (F1, F2)
+	FLDPQ (R4), (F1, F2)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	FSTPQ (F1, F2), (R4)
-	ADD $32, R1, R1
+	FSTPQ (F1, F2), (R1)
+	MOVD 88(R0), R4
+	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
 	BNE groups
@@ -2086,7 +2091,7 @@ groups:
 TEXT ·last2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
@@ -2094,23 +2099,24 @@ TEXT ·last2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
+	MOVD (R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
-	FLDPQ (R1), (F1, F2)
-	FLDPQ 32(R1), (F3, F4)
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
 	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
 	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
 	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
 	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
 	WORD $0x6e60dca4 // fmul v4.2d, v5.2d, v0.2d
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	FSTPQ (F4, F3), (R5)
+	FSTPQ (F4, F3), (R1)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R2<<0, R5, R5
+	ADD R2<<0, R1, R5
 	FSTPQ (F1, F2), (R5)
-	ADD $64, R1, R1
+	MOVD 88(R0), R5
+	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups
@@ -2169,7 +2175,7 @@ twiddled:
 TEXT ·last3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -2177,12 +2183,12 @@ TEXT ·last3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 64(R2), (F5, F6)
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 64(R6), (F5, F6)
 	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
 	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
 	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
@@ -2191,10 +2197,10 @@ groups:
 	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VLD1R (R1), [V6.D2]
-	ADD $8, R1, R7
-	VLD1R (R7), [V8.D2]
+	ADD $8, R1, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
 	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
@@ -2205,13 +2211,14 @@ groups:
 	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
 	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R3<<0, R6, R7
-	FSTPQ (F3, F2), (R7)
+	ADD R3<<0, R2, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
-	ADD R3<<1, R6, R6
+	ADD R3<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $96, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -2311,7 +2318,7 @@ twiddled:
 TEXT ·last4Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R1
+	MOVD 64(R0), R1
 	MOVD 48(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
@@ -2319,18 +2326,18 @@ TEXT ·last4Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
+	MOVD (R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	ADD R2<<1, R2, R6
-	FLDPQ (R1), (F1, F2)
-	FLDPQ 64(R1), (F3, F4)
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 64(R5), (F3, F4)
 	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
 	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
 	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
 	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	FLDPQ 32(R1), (F4, F6)
-	FLDPQ 96(R1), (F7, F8)
+	FLDPQ 32(R5), (F4, F6)
+	FLDPQ 96(R5), (F7, F8)
 	WORD $0x4e67d489 // fadd v9.2d, v4.2d, v7.2d
 	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
 	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
@@ -2341,24 +2348,25 @@ groups:
 	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
 	WORD $0x6e60dd07 // fmul v7.2d, v8.2d, v0.2d
 	WORD $0x6e60dd28 // fmul v8.2d, v9.2d, v0.2d
-	FSTPQ (F7, F8), (R5)
+	FSTPQ (F7, F8), (R1)
 	WORD $0x6e60dca5 // fmul v5.2d, v5.2d, v0.2d
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	ADD R2<<1, R5, R7
-	FSTPQ (F5, F3), (R7)
+	ADD R2<<1, R1, R5
+	FSTPQ (F5, F3), (R5)
 	WORD $0x4e66d423 // fadd v3.2d, v1.2d, v6.2d
 	WORD $0x4ee6d421 // fsub v1.2d, v1.2d, v6.2d
 	WORD $0x4e64d445 // fadd v5.2d, v2.2d, v4.2d
 	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R2<<0, R5, R7
-	FSTPQ (F3, F2), (R7)
+	ADD R2<<0, R1, R5
+	FSTPQ (F3, F2), (R5)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dca2 // fmul v2.2d, v5.2d, v0.2d
-	ADD R6<<0, R5, R5
+	ADD R6<<0, R1, R5
 	FSTPQ (F1, F2), (R5)
-	ADD $128, R1, R1
+	MOVD 88(R0), R5
+	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups
@@ -2473,7 +2481,7 @@ twiddled:
 TEXT ·last5Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -2481,22 +2489,22 @@ TEXT ·last5Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 128(R2), (F5, F6)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 128(R6), (F5, F6)
 	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
 	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
 	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
 	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
 	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
 	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 96(R2), (F11, F12)
+	FLDPQ 64(R6), (F9, F10)
+	FLDPQ 96(R6), (F11, F12)
 	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
 	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
 	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
@@ -2505,20 +2513,20 @@ groups:
 	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
 	VLD1R (R1), [V12.D2]
-	ADD $8, R1, R9
-	VLD1R (R9), [V14.D2]
+	ADD $8, R1, R6
+	VLD1R (R6), [V14.D2]
 	WORD $0x4e6ccce6 // fmla v6.2d, v7.2d, v12.2d
 	WORD $0x4e6ccca8 // fmla v8.2d, v5.2d, v12.2d
 	WORD $0x6e6edc6c // fmul v12.2d, v3.2d, v14.2d
 	WORD $0x6e6edc8e // fmul v14.2d, v4.2d, v14.2d
-	ADD $16, R1, R9
-	VLD1R (R9), [V15.D2]
-	ADD $24, R1, R9
-	VLD1R (R9), [V16.D2]
+	ADD $16, R1, R6
+	VLD1R (R6), [V15.D2]
+	ADD $24, R1, R6
+	VLD1R (R6), [V16.D2]
 	WORD $0x4e6fcda6 // fmla v6.2d, v13.2d, v15.2d
 	WORD $0x4e6fcd68 // fmla v8.2d, v11.2d, v15.2d
 	WORD $0x4e70cd2c // fmla v12.2d, v9.2d, v16.2d
@@ -2529,23 +2537,23 @@ groups:
 	WORD $0x4eecd508 // fsub v8.2d, v8.2d, v12.2d
 	WORD $0x6e60ddec // fmul v12.2d, v15.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R3<<0, R6, R9
-	FSTPQ (F12, F8), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F12, F8), (R6)
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60ddc8 // fmul v8.2d, v14.2d, v0.2d
 	FSTPQ (F6, F8), (R8)
-	ADD $32, R1, R8
-	VLD1R (R8), [V6.D2]
-	ADD $40, R1, R8
-	VLD1R (R8), [V8.D2]
+	ADD $32, R1, R6
+	VLD1R (R6), [V6.D2]
+	ADD $40, R1, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
 	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
 	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
-	ADD $48, R1, R8
-	VLD1R (R8), [V5.D2]
-	ADD $56, R1, R8
-	VLD1R (R8), [V6.D2]
+	ADD $48, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $56, R1, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
 	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
 	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
@@ -2556,13 +2564,14 @@ groups:
 	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
 	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R3<<1, R6, R8
-	FSTPQ (F3, F2), (R8)
+	ADD R3<<1, R2, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $160, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -2766,7 +2775,7 @@ twiddled:
 TEXT ·last7Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -2774,30 +2783,30 @@ TEXT ·last7Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 192(R2), (F5, F6)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	FLDPQ 192(R6), (F5, F6)
 	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
 	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
 	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
 	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
 	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
 	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 160(R2), (F11, F12)
+	FLDPQ 64(R6), (F9, F10)
+	FLDPQ 160(R6), (F11, F12)
 	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
 	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
 	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
 	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
 	WORD $0x4e6dd4c6 // fadd v6.2d, v6.2d, v13.2d
 	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 128(R2), (F15, F16)
+	FLDPQ 96(R6), (F12, F14)
+	FLDPQ 128(R6), (F15, F16)
 	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
 	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
 	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
@@ -2806,28 +2815,28 @@ groups:
 	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	FSTPQ (F6, F8), (R6)
+	FSTPQ (F6, F8), (R2)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
 	VLD1R (R1), [V16.D2]
-	ADD $8, R1, R9
-	VLD1R (R9), [V18.D2]
+	ADD $8, R1, R6
+	VLD1R (R6), [V18.D2]
 	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
 	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
 	WORD $0x6e72dc70 // fmul v16.2d, v3.2d, v18.2d
 	WORD $0x6e72dc92 // fmul v18.2d, v4.2d, v18.2d
-	ADD $16, R1, R9
-	VLD1R (R9), [V19.D2]
-	ADD $24, R1, R9
-	VLD1R (R9), [V20.D2]
+	ADD $16, R1, R6
+	VLD1R (R6), [V19.D2]
+	ADD $24, R1, R6
+	VLD1R (R6), [V20.D2]
 	WORD $0x4e73cda6 // fmla v6.2d, v13.2d, v19.2d
 	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
 	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
 	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
-	ADD $32, R1, R9
-	VLD1R (R9), [V19.D2]
-	ADD $40, R1, R9
-	VLD1R (R9), [V20.D2]
+	ADD $32, R1, R6
+	VLD1R (R6), [V19.D2]
+	ADD $40, R1, R6
+	VLD1R (R6), [V20.D2]
 	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
 	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
 	WORD $0x4e74cd90 // fmla v16.2d, v12.2d, v20.2d
@@ -2838,34 +2847,34 @@ groups:
 	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
 	WORD $0x6e60de70 // fmul v16.2d, v19.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R3<<0, R6, R9
-	FSTPQ (F16, F8), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F16, F8), (R6)
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60de48 // fmul v8.2d, v18.2d, v0.2d
-	ADD R3<<1, R8, R9
-	FSTPQ (F6, F8), (R9)
+	ADD R3<<1, R8, R6
+	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $48, R1, R9
-	VLD1R (R9), [V16.D2]
-	ADD $56, R1, R9
-	VLD1R (R9), [V18.D2]
+	ADD $48, R1, R6
+	VLD1R (R6), [V16.D2]
+	ADD $56, R1, R6
+	VLD1R (R6), [V18.D2]
 	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
 	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
 	WORD $0x6e72dc70 // fmul v16.2d, v3.2d, v18.2d
 	WORD $0x6e72dc92 // fmul v18.2d, v4.2d, v18.2d
-	ADD $64, R1, R9
-	VLD1R (R9), [V19.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V20.D2]
+	ADD $64, R1, R6
+	VLD1R (R6), [V19.D2]
+	ADD $72, R1, R6
+	VLD1R (R6), [V20.D2]
 	WORD $0x4e73cda6 // fmla v6.2d, v13.2d, v19.2d
 	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
 	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
 	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
-	ADD $80, R1, R9
-	VLD1R (R9), [V19.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V20.D2]
+	ADD $80, R1, R6
+	VLD1R (R6), [V19.D2]
+	ADD $88, R1, R6
+	VLD1R (R6), [V20.D2]
 	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
 	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
 	WORD $0x4e74cd90 // fmla v16.2d, v12.2d, v20.2d
@@ -2876,32 +2885,32 @@ groups:
 	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
 	WORD $0x6e60de70 // fmul v16.2d, v19.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R3<<1, R6, R9
-	FSTPQ (F16, F8), (R9)
+	ADD R3<<1, R2, R6
+	FSTPQ (F16, F8), (R6)
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60de48 // fmul v8.2d, v18.2d, v0.2d
-	ADD R3<<0, R8, R9
-	FSTPQ (F6, F8), (R9)
-	ADD $96, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $104, R1, R9
-	VLD1R (R9), [V8.D2]
+	ADD R3<<0, R8, R6
+	FSTPQ (F6, F8), (R6)
+	ADD $96, R1, R6
+	VLD1R (R6), [V6.D2]
+	ADD $104, R1, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
 	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
 	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
-	ADD $112, R1, R9
-	VLD1R (R9), [V5.D2]
-	ADD $120, R1, R9
-	VLD1R (R9), [V6.D2]
+	ADD $112, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $120, R1, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
 	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
 	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
 	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
-	ADD $128, R1, R9
-	VLD1R (R9), [V5.D2]
-	ADD $136, R1, R9
-	VLD1R (R9), [V6.D2]
+	ADD $128, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $136, R1, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4e65ce21 // fmla v1.2d, v17.2d, v5.2d
 	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
 	WORD $0x4e66cd83 // fmla v3.2d, v12.2d, v6.2d
@@ -2912,12 +2921,13 @@ groups:
 	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
 	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F3, F2), (R6)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
 	FSTPQ (F1, F2), (R8)
-	ADD $224, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -3255,7 +3265,7 @@ twiddled:
 TEXT ·last8Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 48(R0), R3
 	MOVD 72(R0), R4
 	MOVD 80(R0), R5
@@ -3263,31 +3273,31 @@ TEXT ·last8Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 64(R0), R6
+	MOVD (R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 128(R2), (F3, F4)
+	ADD R3<<2, R2, R8
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 128(R6), (F3, F4)
 	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
 	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
 	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
 	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	FLDPQ 32(R2), (F4, F6)
-	FLDPQ 160(R2), (F7, F8)
+	FLDPQ 32(R6), (F4, F6)
+	FLDPQ 160(R6), (F7, F8)
 	WORD $0x4e67d489 // fadd v9.2d, v4.2d, v7.2d
 	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
 	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
 	WORD $0x4ee8d4c6 // fsub v6.2d, v6.2d, v8.2d
-	FLDPQ 64(R2), (F8, F10)
-	FLDPQ 192(R2), (F11, F12)
+	FLDPQ 64(R6), (F8, F10)
+	FLDPQ 192(R6), (F11, F12)
 	WORD $0x4e6bd50d // fadd v13.2d, v8.2d, v11.2d
 	WORD $0x4eebd508 // fsub v8.2d, v8.2d, v11.2d
 	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
 	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 224(R2), (F15, F16)
+	FLDPQ 96(R6), (F12, F14)
+	FLDPQ 224(R6), (F15, F16)
 	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
 	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
 	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
@@ -3306,7 +3316,7 @@ groups:
 	WORD $0x4ef1d5ad // fsub v13.2d, v13.2d, v17.2d
 	WORD $0x6e60ddef // fmul v15.2d, v15.2d, v0.2d
 	WORD $0x6e60de10 // fmul v16.2d, v16.2d, v0.2d
-	FSTPQ (F15, F16), (R6)
+	FSTPQ (F15, F16), (R2)
 	WORD $0x6e60dd6b // fmul v11.2d, v11.2d, v0.2d
 	WORD $0x6e60ddad // fmul v13.2d, v13.2d, v0.2d
 	FSTPQ (F11, F13), (R8)
@@ -3316,12 +3326,12 @@ groups:
 	WORD $0x4ee9d463 // fsub v3.2d, v3.2d, v9.2d
 	WORD $0x6e60dd69 // fmul v9.2d, v11.2d, v0.2d
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	ADD R3<<1, R6, R9
-	FSTPQ (F9, F3), (R9)
+	ADD R3<<1, R2, R6
+	FSTPQ (F9, F3), (R6)
 	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
 	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	ADD R3<<1, R8, R9
-	FSTPQ (F3, F5), (R9)
+	ADD R3<<1, R8, R6
+	FSTPQ (F3, F5), (R6)
 	WORD $0x4e6ed483 // fadd v3.2d, v4.2d, v14.2d
 	WORD $0x4eeed484 // fsub v4.2d, v4.2d, v14.2d
 	WORD $0x4e6cd4c5 // fadd v5.2d, v6.2d, v12.2d
@@ -3345,25 +3355,26 @@ groups:
 	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
 	WORD $0x6e60dd03 // fmul v3.2d, v8.2d, v0.2d
 	WORD $0x6e60dce7 // fmul v7.2d, v7.2d, v0.2d
-	ADD R3<<0, R6, R9
-	FSTPQ (F3, F7), (R9)
+	ADD R3<<0, R2, R6
+	FSTPQ (F3, F7), (R6)
 	WORD $0x6e60dcc3 // fmul v3.2d, v6.2d, v0.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R3<<0, R8, R9
-	FSTPQ (F3, F2), (R9)
+	ADD R3<<0, R8, R6
+	FSTPQ (F3, F2), (R6)
 	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
 	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
 	WORD $0x4e65d523 // fadd v3.2d, v9.2d, v5.2d
 	WORD $0x4ee5d524 // fsub v4.2d, v9.2d, v5.2d
 	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
 	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	ADD R7<<0, R6, R6
+	ADD R7<<0, R2, R6
 	FSTPQ (F2, F4), (R6)
 	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
 	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
 	ADD R7<<0, R8, R6
 	FSTPQ (F1, F2), (R6)
-	ADD $256, R2, R2
+	MOVD 88(R0), R6
+	ADD R6, R2
 	ADD $8, R4
 	SUBS $1, R5
 	BNE groups
@@ -3813,28 +3824,28 @@ laterTerms:
 TEXT ·lastAnyFloat64NEON(SB), $4080-8
 	MOVD args+0(FP), R0
 	ADD $16, RSP, R1
-	MOVD (R0), R2
+	MOVD 64(R0), R2
 	MOVD 72(R0), R3
 	MOVD 80(R0), R4
 	VLD1R (R4), [V0.D2]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 64(R0), R5
-	MOVD (R3), R6
-	ADD R6, R5
+	MOVD (R0), R5
 	MOVD 32(R0), R6
+	MOVD (R3), R7
+	ADD R7, R5
 	MOVD $16, R7
 	MUL R7, R6, R6
 	LSL $2, R6
-	MOVD R2, R7
-	MOVD R2, R8
+	MOVD R5, R7
+	MOVD R5, R8
 	ADD $32, R7
 	ADD R6, R8
-	FLDPQ (R2), (F1, F2)
-	FLDPQ (R2), (F3, F4)
-	MOVD R1, R6
-	MOVD 32(R0), R9
+	FLDPQ (R5), (F1, F2)
+	FLDPQ (R5), (F3, F4)
+	MOVD R1, R5
+	MOVD 32(R0), R6
 
 eachInputs:
 	FLDPQ (R7), (F5, F6)
@@ -3843,23 +3854,24 @@ eachInputs:
 	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
 	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
 	WORD $0x4ee8d4c6 // fsub v6.2d, v6.2d, v8.2d
-	FSTPQ (F9, F7), (R6)
-	FSTPQ (F5, F6), 32(R6)
+	FSTPQ (F9, F7), (R5)
+	FSTPQ (F5, F6), 32(R5)
 	WORD $0x4e69d463 // fadd v3.2d, v3.2d, v9.2d
 	WORD $0x4e67d484 // fadd v4.2d, v4.2d, v7.2d
 	ADD $32, R7
 	SUB $32, R8
-	ADD $64, R6, R6
-	SUBS $1, R9
+	ADD $64, R5, R5
+	SUBS $1, R6
 	BNE eachInputs
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	FSTPQ (F3, F4), (R5)
-	MOVD R5, R6
+	FSTPQ (F3, F4), (R2)
+	MOVD R2, R5
+	MOVD R2, R6
 	MOVD 48(R0), R7
-	ADD R7, R6
-	MOVD 40(R0), R7
 	ADD R7, R5
+	MOVD 40(R0), R7
+	ADD R7, R6
 	MOVD 16(R0), R7
 	MOVD 32(R0), R8
 
@@ -3891,22 +3903,18 @@ eachTerms:
 	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
 	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
 	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	FSTPQ (F5, F4), (R6)
+	FSTPQ (F5, F4), (R5)
 	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	FSTPQ (F3, F4), (R5)
+	FSTPQ (F3, F4), (R6)
 	MOVD 48(R0), R9
-	ADD R9, R6
+	ADD R9, R5
 	MOVD 48(R0), R9
-	SUB R9, R5
+	SUB R9, R6
 	SUBS $1, R8
 	BNE eachOutputs
-	MOVD 32(R0), R5
-	MOVD $16, R6
-	MUL R6, R5, R5
-	LSL $2, R5
+	MOVD 88(R0), R5
 	ADD R5, R2
-	ADD $32, R2
 	ADD $8, R3
 	SUBS $1, R4
 	BNE groups

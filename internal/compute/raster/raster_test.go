@@ -1,6 +1,7 @@
 package raster
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -102,4 +103,27 @@ func TestColoursAgree(t *testing.T) {
 		}
 		return all
 	})
+}
+
+func BenchmarkRow(b *testing.B) {
+	const width = 1024
+	for _, channels := range []int{1, 3, 21, 128} {
+		x, y := make([]float32, width*channels+4), make([]float32, width/2*channels)
+		var c Columns
+		c.Reset(channels, width/2)
+		f := NewFilter(team.Never, width, width/2, channels, func(taps []Tap, o int) []Tap {
+			c.Add(2*o, 2*o+1, 0.5)
+			return append(taps, Tap{2 * o, 0.5}, Tap{2*o + 1, 0.5})
+		})
+		b.Run(fmt.Sprint("bilinear/", channels), func(b *testing.B) {
+			for b.Loop() {
+				Bilinear(y, x, x, &c, 0.5)
+			}
+		})
+		b.Run(fmt.Sprint("filter/", channels), func(b *testing.B) {
+			for b.Loop() {
+				Apply(team.Never, f, y, x, 0)
+			}
+		})
+	}
 }

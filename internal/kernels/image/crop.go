@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/raster"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -197,9 +198,19 @@ func cropGradImage[T dense.Float](c *op.Call) error {
 	out := c.ZeroOutput(0)
 	k := newCropper(c, 1, out.Shape(), c.In[0].Shape())
 	dy, dx := dense.Data[float32](c.In[0]), dense.Data[T](out)
+	const vectorChannels = 16 // from which a call of a vector kernel for each corner pays
+	single, isSingle := any(dx).([]float32)
 	for box := range k.indices {
 		k.each(box, func(s sample) {
-			for ch, v := range dy[s.offset:][:out.Dim(3)] {
+			pixel := dy[s.offset:][:k.image[3]]
+			if isSingle && len(pixel) >= vectorChannels {
+				up, left := 1-s.down, 1-s.right
+				for i, weight := range [...]float32{up * left, up * s.right, s.down * left, s.down * s.right} {
+					vec.Axpy(single[s.corners[i]:][:len(pixel)], pixel, weight)
+				}
+				return
+			}
+			for ch, v := range pixel {
 				top, bottom := (1-s.down)*v, s.down*v
 				dx[s.corners[0]+ch] += T((1 - s.right) * top)
 				dx[s.corners[1]+ch] += T(s.right * top)

@@ -201,13 +201,24 @@ func blendRow(dst, image, outside []float32, points []point, height, width int) 
 		return outside
 	}
 	for i, p := range points {
-		top, left := int(p.y), int(p.x)
-		top, left = top-bit(float32(top) > p.y), left-bit(float32(left) > p.x)
-		up, down, back, ahead := float32(top+1)-p.y, p.y-float32(top), float32(left+1)-p.x, p.x-float32(left)
-		a, b, below, beside := pixel(top, left), pixel(top, left+1), pixel(top+1, left), pixel(top+1, left+1)
-		for ch, out := 0, dst[i*n:][:n]; ch < n; ch++ {
-			upper, lower := float32(back*a[ch])+float32(ahead*b[ch]), float32(back*below[ch])+float32(ahead*beside[ch])
-			out[ch] = float32(up*upper) + float32(down*lower)
+		if top, left := int(p.y), int(p.x); p.y > 0 && p.x > 0 && top < height-1 && left < width-1 {
+			upper := image[(top*width+left)*n:]
+			lower := upper[width*n:]
+			blend(dst[i*n:][:n], upper, upper[n:], lower, lower[n:], p, float32(top), float32(left))
+			continue
 		}
+		top, left := floor(p.y), floor(p.x)
+		blend(dst[i*n:][:n], pixel(top, left), pixel(top, left+1), pixel(top+1, left), pixel(top+1, left+1),
+			p, float32(top), float32(left))
+	}
+}
+
+// blend weighs the four pixels around a point, of which the first is at (top, left).
+func blend(dst, a, b, below, beside []float32, p point, top, left float32) {
+	up, down, back, ahead := top+1-p.y, p.y-top, left+1-p.x, p.x-left
+	a, b, below, beside = a[:len(dst)], b[:len(dst)], below[:len(dst)], beside[:len(dst)]
+	for ch := range dst {
+		upper, lower := float32(back*a[ch])+float32(ahead*b[ch]), float32(back*below[ch])+float32(ahead*beside[ch])
+		dst[ch] = float32(up*upper) + float32(down*lower)
 	}
 }

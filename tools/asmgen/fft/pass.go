@@ -137,17 +137,17 @@ func (g gen) innerPass(radix int) string {
 
 func (g gen) lastPass(radix int) string {
 	return g.function(fmt.Sprint("last", radix), "passArgs", func(args params.Struct) {
-		b, x, step, places := g.newButterfly(args, radix), args.Load("x"), args.Load("step"), args.Load("places")
+		b, y, step, places := g.newButterfly(args, radix), args.Load("y"), args.Load("step"), args.Load("places")
 		scale := g.Broadcast(isa.Mem{Base: args.Load("scale")})
 		g.repeat(args, "groups", func() {
-			y, in := args.Load("y"), make([]isa.Mem, radix+1)
-			g.Add(y, isa.Mem{Base: places})
+			x, in := args.Load("x"), make([]isa.Mem, radix)
+			g.Add(x, isa.Mem{Base: places})
 			for j := range in {
 				in[j] = isa.Mem{Base: x, Disp: 2 * j * g.Bytes()}
 			}
 			rows := g.rows(y, step, radix)
 			b.emit(in, func(k int, z number) { g.store(rows[k], g.scale(z, scale)) })
-			g.SetAddress(x, in[radix])
+			g.Add(y, args.At("yStep"))
 			g.Add(places, isa.Imm(8))
 		})
 	})

@@ -113,20 +113,15 @@ func (g gen) innerPassOfAny() string {
 
 func (g gen) lastPassOfAny() string {
 	return g.function("lastAny", "passArgs", func(args params.Struct) {
-		b, x, places := g.newAnyButterfly(args), args.Load("x"), args.Load("places")
+		b, y, places := g.newAnyButterfly(args), args.Load("y"), args.Load("places")
 		scale, groups := g.Broadcast(isa.Mem{Base: args.Load("scale")}), args.Local("groups")
-		span := func() isa.Int {
-			r := args.Load("half")
-			g.Multiply(r, r, isa.Imm(g.Bytes()))
-			g.ShiftLeft(r, 2)
-			return r
-		}
 		g.Label("groups")
-		y := args.Load("y")
-		g.Add(y, isa.Mem{Base: places})
-		b.emit("each", x, g.newEnds(x, g.elementBytes(), span()), y, func(_ int, z number) number { return g.scale(z, scale) })
-		g.Add(x, span())
-		g.Add(x, g.elementBytes())
+		x, span := args.Load("x"), args.Load("half")
+		g.Add(x, isa.Mem{Base: places})
+		g.Multiply(span, span, isa.Imm(g.Bytes()))
+		g.ShiftLeft(span, 2)
+		b.emit("each", x, g.newEnds(x, g.elementBytes(), span), y, func(_ int, z number) number { return g.scale(z, scale) })
+		g.Add(y, args.At("yStep"))
 		g.Add(places, isa.Imm(8))
 		g.CountDown(groups, "groups")
 	})

@@ -138,13 +138,50 @@ func TestEncodeRoundTrips(t *testing.T) {
 	}
 }
 
-func BenchmarkDecode(b *testing.B) {
-	pixels, r := dense.New(dense.Uint8, 480, 640, 3), rand.New(rand.NewPCG(1, 2))
+func noisy(height, width, noise int) dense.Tensor {
+	pixels, r := dense.New(dense.Uint8, height, width, 3), rand.New(rand.NewPCG(1, 2))
 	for i := range pixels.Len() {
-		pixels.Bytes()[i] = byte(i/3%640/4 + i%3*20 + r.IntN(30))
+		pixels.Bytes()[i] = byte(i/3%width/4 + i%3*20 + r.IntN(noise))
 	}
-	file := op.Must(Encode(team.Never, pixels, Encoding{Quality: 85}))
-	for b.Loop() {
-		op.Must(Decode(team.Never, file, Options{}))
+	return pixels
+}
+
+// The same coefficients take each way through the decoder: in several steps or at once, with the typical codes or their
+// own, and as plain data or, for want of a final marker, byte by byte.
+func TestEveryCodingGivesTheSamePixels(t *testing.T) {
+	for _, quality := range []int{20, 85, 100} {
+		pixels, window := noisy(500, 401, 2*quality), image.Rect(35, 150, 300, 490)
+		file := func(e Encoding) []byte {
+			e.Quality = quality
+			return op.Must(Encode(team.Never, pixels, e))
+		}
+		typical := file(Encoding{})
+		for name, data := range map[string][]byte{
+			"fitted": file(Encoding{Optimize: true}), "progressive": file(Encoding{Progressive: true}),
+			"unended": slices.Concat(typical[:len(typical)-2], make([]byte, 64)),
+		} {
+			for _, o := range []Options{{Recover: true}, {Recover: true, Crop: &window}, {Recover: true, Ratio: 4}} {
+				if !dense.Equal(op.Must(Decode(team.Never, data, o)), op.Must(Decode(team.Never, typical, o))) {
+					t.Errorf("quality %d, %s, %+v: the pixels differ", quality, name, o)
+				}
+			}
+		}
+	}
+}
+
+func BenchmarkCodec(b *testing.B) {
+	pixels := noisy(480, 640, 30)
+	for name, e := range map[string]Encoding{"sequential": {Quality: 85}, "progressive": {Quality: 85, Progressive: true}} {
+		file := op.Must(Encode(team.Never, pixels, e))
+		b.Run("decode/"+name, func(b *testing.B) {
+			for b.Loop() {
+				op.Must(Decode(team.Never, file, Options{}))
+			}
+		})
+		b.Run("encode/"+name, func(b *testing.B) {
+			for b.Loop() {
+				op.Must(Encode(team.Never, pixels, e))
+			}
+		})
 	}
 }
