@@ -198,7 +198,6 @@ func cropGradImage[T dense.Float](c *op.Call) error {
 	out := c.ZeroOutput(0)
 	k := newCropper(c, 1, out.Shape(), c.In[0].Shape())
 	dy, dx := dense.Data[float32](c.In[0]), dense.Data[T](out)
-	const vectorChannels = 16 // from which a call of a vector kernel for each corner pays
 	single, isSingle := any(dx).([]float32)
 	for box := range k.indices {
 		k.each(box, func(s sample) {

@@ -3,6 +3,7 @@ package image
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -37,7 +38,12 @@ var boxColors = []float32{
 }
 
 func drawBoxes(c *op.Call) error {
-	out, colors, stride := c.CopyOf(0, 0), boxColors, 4
+	out, forwarded := c.Forward(0, 0)
+	if !forwarded {
+		out = c.OutputLike(0, c.In[0])
+		c.For(out.Len(), team.Grain(1), func(lo, hi int) { dense.Copy(out, lo, c.In[0], lo, hi-lo) })
+	}
+	colors, stride := boxColors, 4
 	if len(c.In) == 3 && c.In[2].Len() > 0 {
 		colors, stride = dense.Data[float32](c.In[2]), c.In[2].Dim(1)
 	} else if out.Dim(3) == 1 {

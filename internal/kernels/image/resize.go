@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/raster"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -43,7 +44,7 @@ func init() {
 	op.Define("ResizeNearestNeighborGrad", op.Def{
 		Shape: resizeShape, Widen: op.Halves | op.NarrowInts,
 		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: nearestGradFloat32, dense.Float64: nearestGrad[float64], dense.Int32: nearestGrad[int32],
+			dense.Float32: nearestGrad[float32], dense.Float64: nearestGrad[float64], dense.Int32: nearestGrad[int32],
 		}),
 	})
 }
@@ -191,23 +192,19 @@ func resizeBilinear(c *op.Call, g grid) error {
 	return nil
 }
 
-// source returns the one of in pixels that pixel o of out copies.
-func (g grid) source(in, out, o int) int {
-	switch step := g.step(in, out); {
-	case g.halfPixel:
-		return clampIndex(floor((float32(o)+0.5)*step), in)
-	case g.alignCorners:
-		return clampIndex(round(float32(o)*step), in)
-	default:
-		return clampIndex(floor(float32(o)*step), in)
-	}
-}
-
-// nearest returns the source of each of out pixels.
+// nearest returns the input pixel that each of out pixels copies.
 func (g grid) nearest(in, out int) []int {
-	sources := limit.Make[int](out)
+	sources, step := limit.Make[int](out), g.step(in, out)
 	for o := range sources {
-		sources[o] = g.source(in, out, o)
+		switch {
+		case g.halfPixel:
+			sources[o] = floor((float32(o) + 0.5) * step)
+		case g.alignCorners:
+			sources[o] = round(float32(o) * step)
+		default:
+			sources[o] = floor(float32(o) * step)
+		}
+		sources[o] = clampIndex(sources[o], in)
 	}
 	return sources
 }
@@ -247,37 +244,41 @@ func pick[T byte | float32](dst, src []T, indices []int, size int) {
 	}
 }
 
-func nearestGradFloat32(c *op.Call) error {
-	g, err := gridOf(c.Node)
-	if err != nil {
-		return err
-	}
-	return resampleGradient(c, func(taps []tap, _, in, out, o int) []tap {
-		return append(taps, tap{Index: g.source(in, out, o), Weight: 1})
-	})
-}
-
-func nearestGrad[T float64 | int32](c *op.Call) error {
+func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
 	g, err := gridOf(c.Node)
 	in, out := c.In[0], c.ZeroOutput(0)
 	if err != nil || out.Len() == 0 {
 		return err
 	}
 	rows, columns := g.nearest(out.Dim(1), in.Dim(1)), g.nearest(out.Dim(2), in.Dim(2))
-	dy, dx, channels := dense.Data[T](in), dense.Data[T](out), in.Dim(3)
-	for image := range in.Dim(0) {
-		for _, row := range rows {
-			c.Check()
-			for _, column := range columns {
-				pixel := dx[((image*out.Dim(1)+row)*out.Dim(2)+column)*channels:][:channels]
-				for ch, v := range dy[:channels] {
-					pixel[ch] += v
-				}
-				dy = dy[channels:]
+	channels := in.Dim(3)
+	c.For(in.Dim(0), team.Grain(in.Len()/in.Dim(0)), func(lo, hi int) {
+		for image := lo; image < hi; image++ {
+			dy, dx := dense.Data[T](in.Row(image)), dense.Data[T](out.Row(image))
+			for i, row := range rows {
+				c.Check()
+				addPixels(dx[row*out.Dim(2)*channels:], dy[i*len(columns)*channels:], columns, channels)
 			}
 		}
-	}
+	})
 	return nil
+}
+
+// vectorChannels is the number of channels from which a call of a vector kernel for each pixel pays.
+const vectorChannels = 16
+
+// addPixels adds each pixel of x to the one of dst that its index names.
+func addPixels[T float32 | float64 | int32](dst, x []T, indices []int, channels int) {
+	for i, index := range indices {
+		sum, pixel := dst[index*channels:][:channels], x[i*channels:][:channels]
+		if channels >= vectorChannels {
+			gemm.Add(sum, pixel)
+			continue
+		}
+		for ch, v := range pixel {
+			sum[ch] += v
+		}
+	}
 }
 
 func (g grid) bilinear(taps []tap, _, in, out, o int) []tap {

@@ -58,6 +58,16 @@ func newHuffman(spec []byte) *huffman {
 	return h
 }
 
+// longEntry stands in for the look-up of a long code in the highest bits. An unknown one is 17 bits for the symbol 0.
+func (h *huffman) longEntry(bits uint64) uint {
+	for length := uint(lookupBits + 1); length <= 16; length++ {
+		if code := uint32(bits >> ((64 - length) & 63)); code < h.limit[length] {
+			return length<<8 | uint(h.symbols[int32(code)+h.offset[length]])
+		}
+	}
+	return 17 << 8
+}
+
 // bitReader reads coded data, and then zeros once it meets a marker. Data that ends with a marker is made plain at once.
 // In other data it reads ahead just when and as far as libjpeg does on a 64-bit machine, since that decides at which unit
 // a file is found to be cut short.
@@ -155,12 +165,14 @@ func (r *bitReader) signed(n uint) int32 {
 func (r *bitReader) coefficient(h *huffman, most uint) (symbol uint, v int32) {
 	if r.plain != nil {
 		r.topUp()
-		if entry := uint(h.lookup[r.bits>>(64-lookupBits)]); entry != 0 {
-			n := min(entry&15, most)
-			v = extend(r.bits<<(entry>>8&63), n)
-			r.drop(entry>>8 + n)
-			return entry & 0xff, v
+		entry := uint(h.lookup[r.bits>>(64-lookupBits)])
+		if entry == 0 {
+			entry = h.longEntry(r.bits)
 		}
+		n := min(entry&15, most)
+		v = extend(r.bits<<(entry>>8&63), n)
+		r.drop(entry>>8 + n)
+		return entry & 0xff, v
 	}
 	if symbol = r.symbol(h); symbol&15 != 0 {
 		v = r.signed(min(symbol&15, most))
