@@ -27,7 +27,7 @@ type spanArgs struct {
 	channelBytes int
 	rows, count  int // rows may be 0
 	taps, stride int // which assembly kernels have built in
-	clamp        int // if not 0, limit the result to [lo, hi]
+	clamp        int // if not 0, limit a float32 result to [lo, hi]
 	lo, hi       float32
 }
 

@@ -94,9 +94,12 @@ func (f *Filter) fill(s *Shape, w, memory []float32) {
 
 // Forward sets y to the convolution of x, where s has the method that f was prepared for.
 func (f *Filter) Forward(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilogue[float32]) {
-	if f.method == methodDirect && s.padded() && s.Depth == Flat {
+	switch {
+	case s.Groups > 1 && s.Depth == Flat && !s.pointwise():
+		(&joined{Shape: *s, Epilogue: e, stop: stop, filter: *f, y: y, x: x}).forwardGroups()
+	case f.method == methodDirect && s.padded() && s.Depth == Flat:
 		(&joined{Shape: *s, Epilogue: e, stop: stop, filter: *f, y: y, x: x}).forward()
-	} else {
+	default:
 		f.apply(stop, s, y, x, e, false)
 	}
 }
@@ -141,7 +144,9 @@ func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]
 	switch m := s.Method(); {
 	case m == methodDepthwise:
 		depthwise(stop, s, y, x, w, e)
-	case as32(y) == nil || m == methodDirect && (s.Batch == 1 || s.pointwise()):
+	case s.InChannels == 1 && s.OutChannels == 1 && s.isPicture() && as32(y) != nil && e.Residual == nil && e.Scale == nil:
+		picture(stop, s, as32(y), as32(x), as32(w), as32(e.Bias), e.Activation)
+	case as32(y) == nil || m == methodDirect && (s.Batch == 1 && s.Groups == 1 || s.pointwise()):
 		direct(stop, s, y, x, w, nil, e, false)
 	default:
 		e := gemm.Epilogue[float32]{

@@ -28,18 +28,19 @@ const (
 // newSpanner returns the spanner for a window, and false if the window has no kernel of its own.
 func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
 	s := spanner{pixelBytes: channels * gemm.SizeOf[T]()}
+	table, whole := &kernels.spans, s.pixelBytes-s.pixelBytes%(4*kernels.lanes)
 	switch any(T(0)).(type) {
 	case float32:
-		s.rest, s.vectorBytes = spanPortable[float32], s.pixelBytes-4*(channels%kernels.lanes)
+		s.rest, s.vectorBytes = spanPortable[float32], whole
 	case float64:
-		s.rest = spanPortable[float64]
+		s.rest, s.vectorBytes, table = spanPortable[float64], whole, &kernels.spans64
 	case int32:
 		s.rest = spanPortable[int32]
 	default:
 		s.rest = spanPortable[int64]
 	}
-	if taps < len(kernels.spans) && stride <= len(kernels.spans[0]) {
-		s.vector = kernels.spans[taps][stride-1]
+	if taps < len(table) && stride <= len(table[0]) {
+		s.vector = table[taps][stride-1]
 	}
 	return s, s.vector != nil
 }
@@ -91,6 +92,10 @@ type depthwiseArgs struct {
 func depthwise[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	x, buffer := repeatChannels(s, x)
 	defer buffer.Release()
+	if s.isPicture() && e.Residual == nil && as32(y) != nil && isFinite(as32(w)[:s.taps()*s.OutChannels]) {
+		picture(stop, s, as32(y), as32(x), as32(w), as32(e.Bias), e.Activation)
+		return
+	}
 	if s.OutChannels < kernels.lanes && as32(y) != nil && e.Residual == nil {
 		fewChannels(stop, s, y, x, w, e)
 		return

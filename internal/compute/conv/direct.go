@@ -42,6 +42,37 @@ func (s *Shape) steps(elementSize int) (windows, within [4]step) {
 	return windows, within
 }
 
+// buffers is memory to release together.
+type buffers [2]*scratch.Buffer
+
+func (b buffers) release() {
+	b[0].Release()
+	b[1].Release()
+}
+
+// windows returns the tables of a convolution without padding, which are empty for a pointwise one.
+func (s *Shape) windows(elementSize int) (w gemm.Windows, memory buffers) {
+	if s.pointwise() {
+		return w, memory
+	}
+	starts, within := s.steps(elementSize)
+	runs := within[:3]
+	if s.Groups == 1 && s.Width.Dilation == 1 { // a row of the window is contiguous
+		runs = within[:2]
+	}
+	w.Rows, memory[0] = offsets(starts[:]...)
+	w.Runs, memory[1] = offsets(runs...)
+	return w, memory
+}
+
+// ofGroup returns the epilogue of the output from an element on, for the group that begins at a channel.
+func ofGroup[T Number](e *gemm.Epilogue[T], element, channel int) gemm.Epilogue[T] {
+	return gemm.Epilogue[T]{
+		Scale: from(e.Scale, channel), Bias: from(e.Bias, channel), Residual: from(e.Residual, element+channel),
+		Activation: e.Activation,
+	}
+}
+
 // direct convolves x with w, or with its packed groups if there are any.
 func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilogue[T], serial bool) {
 	chunk := s.Batch
@@ -50,29 +81,16 @@ func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packe
 	}
 	for lo := 0; lo < s.Batch; lo += chunk {
 		part, padded, buffer := images(stop, s, x, lo, min(lo+chunk, s.Batch))
-		var windows gemm.Windows
-		var rowBuffer, runBuffer *scratch.Buffer
-		if !part.pointwise() {
-			starts, within := part.steps(gemm.SizeOf[T]())
-			runs := within[:3]
-			if s.Groups == 1 && s.Width.Dilation == 1 { // a row of the window is contiguous
-				runs = within[:2]
-			}
-			windows.Rows, rowBuffer = offsets(starts[:]...)
-			windows.Runs, runBuffer = offsets(runs...)
-		}
+		windows, tables := part.windows(gemm.SizeOf[T]())
 		for g := range s.Groups {
 			rows, first := part.Batch*s.outPixels(), g*s.OutChannels/s.Groups
 			p := gemm.Product[T]{
-				C:       group(s, y[lo*s.outSize():], rows, s.OutChannels, g),
-				A:       group(s, padded, rows, s.InChannels, g),
-				Windows: windows,
-				Serial:  serial,
-				Stop:    stop,
-				Epilogue: gemm.Epilogue[T]{
-					Scale: from(e.Scale, first), Bias: from(e.Bias, first),
-					Residual: from(e.Residual, lo*s.outSize()+first), Activation: e.Activation,
-				},
+				C:        group(s, y[lo*s.outSize():], rows, s.OutChannels, g),
+				A:        group(s, padded, rows, s.InChannels, g),
+				Windows:  windows,
+				Serial:   serial,
+				Stop:     stop,
+				Epilogue: ofGroup(&e, lo*s.outSize(), first),
 			}
 			p.A.Cols = s.filterRows()
 			if packed != nil {
@@ -83,7 +101,6 @@ func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packe
 			p.Run()
 		}
 		buffer.Release()
-		rowBuffer.Release()
-		runBuffer.Release()
+		tables.release()
 	}
 }

@@ -55,6 +55,18 @@ func clippedSpan(o *operands, taps, stride, pixels, pad, channels int) *spanArgs
 	}
 }
 
+func TestFloat64Spans(t *testing.T) {
+	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
+		for channels := 2; channels <= mostChannels/2; channels++ {
+			for _, window := range [][2]int{{3, 1}, {3, 2}, {2, 1}} {
+				s := square(1, 4, window[0], window[1], channels, channels, channels)
+				s.Width = square(1, 9+channels, window[0], window[1], 1, 1, 1).Width
+				checkShape[float64](t, m, m.Rand(), s)
+			}
+		}
+	})
+}
+
 func TestSpansStayInsideTheirOperands(t *testing.T) {
 	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
 		for taps, byStride := range kernels.spans {

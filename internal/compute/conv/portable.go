@@ -11,6 +11,7 @@ func portableKernels() *kernelSet {
 	s := &kernelSet{lanes: 1}
 	for taps := 1; taps < len(s.spans); taps++ {
 		s.spans[taps] = [2]func(*spanArgs){spanPortable[float32], spanPortable[float32]}
+		s.spans64[taps] = [2]func(*spanArgs){spanPortable[float64], spanPortable[float64]}
 	}
 	for i := range s.winograd {
 		m := methodWinograd2 + Method(i)

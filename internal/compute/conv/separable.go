@@ -58,7 +58,7 @@ func (s *Separable) Forward(y, x []float32) {
 	rows, threads := s.Batch*s.Height.Out, team.Size()
 	weights := s.Expand.size() + s.Project.size()
 	heavy := weights > s.inSize()+s.outSize() // every strip would read the weights again
-	if heavy || rows < threads*minBand || s.InChannels < kernels.lanes {
+	if heavy || rows < threads*minBand || s.InChannels < kernels.lanes || s.isPicture() {
 		s.wholeImages(y, x)
 		return
 	}

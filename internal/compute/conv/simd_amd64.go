@@ -5,25 +5,34 @@
 package conv
 
 //go:noescape
-func span1Stride1AVX2(args *spanArgs)
+func span1Stride1Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span3Stride1AVX2(args *spanArgs)
+func span3Stride1Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span3Stride2AVX2(args *spanArgs)
+func span3Stride2Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span5Stride1AVX2(args *spanArgs)
+func span5Stride1Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span5Stride2AVX2(args *spanArgs)
+func span5Stride2Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span7Stride1AVX2(args *spanArgs)
+func span7Stride1Float32AVX2(args *spanArgs)
 
 //go:noescape
-func span7Stride2AVX2(args *spanArgs)
+func span7Stride2Float32AVX2(args *spanArgs)
+
+//go:noescape
+func span1Stride1Float64AVX2(args *spanArgs)
+
+//go:noescape
+func span3Stride1Float64AVX2(args *spanArgs)
+
+//go:noescape
+func span3Stride2Float64AVX2(args *spanArgs)
 
 //go:noescape
 func input4AVX2(args *patchArgs)
@@ -104,25 +113,34 @@ func gather14AVX2(args *gatherArgs)
 func gather15AVX2(args *gatherArgs)
 
 //go:noescape
-func span1Stride1AVX512(args *spanArgs)
+func span1Stride1Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span3Stride1AVX512(args *spanArgs)
+func span3Stride1Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span3Stride2AVX512(args *spanArgs)
+func span3Stride2Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span5Stride1AVX512(args *spanArgs)
+func span5Stride1Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span5Stride2AVX512(args *spanArgs)
+func span5Stride2Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span7Stride1AVX512(args *spanArgs)
+func span7Stride1Float32AVX512(args *spanArgs)
 
 //go:noescape
-func span7Stride2AVX512(args *spanArgs)
+func span7Stride2Float32AVX512(args *spanArgs)
+
+//go:noescape
+func span1Stride1Float64AVX512(args *spanArgs)
+
+//go:noescape
+func span3Stride1Float64AVX512(args *spanArgs)
+
+//go:noescape
+func span3Stride2Float64AVX512(args *spanArgs)
 
 //go:noescape
 func input4AVX512(args *patchArgs)

@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func span1Stride1AVX2(args *spanArgs)
+// func span1Stride1Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span1Stride1AVX2(SB), NOSPLIT, $32-8
+TEXT ·span1Stride1Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -217,9 +217,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span3Stride1AVX2(args *spanArgs)
+// func span3Stride1Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span3Stride1AVX2(SB), NOSPLIT, $32-8
+TEXT ·span3Stride1Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -462,9 +462,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span3Stride2AVX2(args *spanArgs)
+// func span3Stride2Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span3Stride2AVX2(SB), NOSPLIT, $32-8
+TEXT ·span3Stride2Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -749,9 +749,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span5Stride1AVX2(args *spanArgs)
+// func span5Stride1Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span5Stride1AVX2(SB), NOSPLIT, $32-8
+TEXT ·span5Stride1Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -1026,9 +1026,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span5Stride2AVX2(args *spanArgs)
+// func span5Stride2Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span5Stride2AVX2(SB), NOSPLIT, $32-8
+TEXT ·span5Stride2Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -1345,9 +1345,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span7Stride1AVX2(args *spanArgs)
+// func span7Stride1Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span7Stride1AVX2(SB), NOSPLIT, $32-8
+TEXT ·span7Stride1Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -1654,9 +1654,9 @@ stored:
 	VZEROUPPER
 	RET
 
-// func span7Stride2AVX2(args *spanArgs)
+// func span7Stride2Float32AVX2(args *spanArgs)
 // Requires: AVX, FMA3
-TEXT ·span7Stride2AVX2(SB), NOSPLIT, $32-8
+TEXT ·span7Stride2Float32AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -1961,6 +1961,679 @@ added:
 	VMINPS       Y7, Y8, Y7
 
 clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Y0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span1Stride1Float64AVX2(args *spanArgs)
+// Requires: AVX, FMA3
+TEXT ·span1Stride1Float64AVX2(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+
+channel:
+	VXORPS  Y0, Y0, Y0
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Y0
+
+biased:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Y8
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Y9
+	VFMADD231PD Y9, Y8, Y7
+
+column7:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Y0, Y0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y1, Y1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y2, Y2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y3, Y3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y4, Y4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y5, Y5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y6, Y6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y7, Y7
+
+added:
+	MOVQ    16(SP), R8
+	VMOVUPS Y0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span3Stride1Float64AVX2(args *spanArgs)
+// Requires: AVX, FMA3
+TEXT ·span3Stride1Float64AVX2(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+
+channel:
+	VXORPS  Y0, Y0, Y0
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Y0
+
+biased:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Y8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Y9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Y10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y8, Y0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y0
+	VFMADD231PD Y11, Y8, Y1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y0
+	VFMADD231PD Y11, Y9, Y1
+	VFMADD231PD Y11, Y8, Y2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y1
+	VFMADD231PD Y11, Y9, Y2
+	VFMADD231PD Y11, Y8, Y3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y2
+	VFMADD231PD Y11, Y9, Y3
+	VFMADD231PD Y11, Y8, Y4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y3
+	VFMADD231PD Y11, Y9, Y4
+	VFMADD231PD Y11, Y8, Y5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y4
+	VFMADD231PD Y11, Y9, Y5
+	VFMADD231PD Y11, Y8, Y6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y5
+	VFMADD231PD Y11, Y9, Y6
+	VFMADD231PD Y11, Y8, Y7
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Y8
+	VFMADD231PD Y8, Y10, Y6
+	VFMADD231PD Y8, Y9, Y7
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Y8
+	VFMADD231PD Y8, Y10, Y7
+
+column9:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Y0, Y0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y1, Y1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y2, Y2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y3, Y3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y4, Y4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y5, Y5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y6, Y6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y7, Y7
+
+added:
+	MOVQ    16(SP), R8
+	VMOVUPS Y0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Y7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x20, DI
+	CMPQ DI, 120(AX)
+	JLT  channel
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span3Stride2Float64AVX2(args *spanArgs)
+// Requires: AVX, FMA3
+TEXT ·span3Stride2Float64AVX2(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+
+channel:
+	VXORPS  Y0, Y0, Y0
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Y0
+
+biased:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Y8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Y9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Y10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y8, Y0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y0
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y0
+	VFMADD231PD Y11, Y8, Y1
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y1
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y1
+	VFMADD231PD Y11, Y8, Y2
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y2
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y2
+	VFMADD231PD Y11, Y8, Y3
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y3
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y3
+	VFMADD231PD Y11, Y8, Y4
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y4
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y4
+	VFMADD231PD Y11, Y8, Y5
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y5
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y5
+	VFMADD231PD Y11, Y8, Y6
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y9, Y6
+
+column13:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14
+	VMOVUPS     (R11)(DI*1), Y11
+	VFMADD231PD Y11, Y10, Y6
+	VFMADD231PD Y11, Y8, Y7
+
+column14:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15
+	VMOVUPS     (R11)(DI*1), Y8
+	VFMADD231PD Y8, Y9, Y7
+
+column15:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16
+	VMOVUPS     (R11)(DI*1), Y8
+	VFMADD231PD Y8, Y10, Y7
+
+column16:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Y0, Y0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y1, Y1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y2, Y2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y3, Y3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y4, Y4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y5, Y5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y6, Y6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Y7, Y7
+
+added:
 	MOVQ    16(SP), R8
 	VMOVUPS Y0, (R8)(DI*1)
 	CMPQ    SI, $0x01
@@ -6447,9 +7120,9 @@ channel:
 	VZEROUPPER
 	RET
 
-// func span1Stride1AVX512(args *spanArgs)
+// func span1Stride1Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
+TEXT ·span1Stride1Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -7097,9 +7770,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span3Stride1AVX512(args *spanArgs)
+// func span3Stride1Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span3Stride1AVX512(SB), NOSPLIT, $32-8
+TEXT ·span3Stride1Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -7863,9 +8536,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span3Stride2AVX512(args *spanArgs)
+// func span3Stride2Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span3Stride2AVX512(SB), NOSPLIT, $32-8
+TEXT ·span3Stride2Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -8762,9 +9435,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span5Stride1AVX512(args *spanArgs)
+// func span5Stride1Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span5Stride1AVX512(SB), NOSPLIT, $32-8
+TEXT ·span5Stride1Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -9644,9 +10317,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span5Stride2AVX512(args *spanArgs)
+// func span5Stride2Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span5Stride2AVX512(SB), NOSPLIT, $32-8
+TEXT ·span5Stride2Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -10659,9 +11332,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span7Stride1AVX512(args *spanArgs)
+// func span7Stride1Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span7Stride1AVX512(SB), NOSPLIT, $32-8
+TEXT ·span7Stride1Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -11657,9 +12330,9 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func span7Stride2AVX512(args *spanArgs)
+// func span7Stride2Float32AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·span7Stride2AVX512(SB), NOSPLIT, $32-8
+TEXT ·span7Stride2Float32AVX512(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), AX
 	MOVQ 136(AX), CX
 	MOVQ CX, (SP)
@@ -12776,6 +13449,2057 @@ clampedTail:
 	JEQ     storedTail
 	ADDQ    BX, R8
 	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+channelDone:
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span1Stride1Float64AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span1Stride1Float64AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
+
+biased:
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z0
+	VFMADD231PD Z19, Z17, Z1
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z2
+	VFMADD231PD Z19, Z17, Z3
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z4
+	VFMADD231PD Z19, Z17, Z5
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z6
+	VFMADD231PD Z19, Z17, Z7
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z8
+	VFMADD231PD Z19, Z17, Z9
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z10
+	VFMADD231PD Z19, Z17, Z11
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z12
+	VFMADD231PD Z19, Z17, Z13
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	VFMADD231PD Z18, Z16, Z14
+	VFMADD231PD Z19, Z17, Z15
+
+column7:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Z0, Z0
+	VADDPD 64(R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z2, Z2
+	VADDPD 64(R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z4, Z4
+	VADDPD 64(R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z6, Z6
+	VADDPD 64(R8)(DI*1), Z7, Z7
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z8, Z8
+	VADDPD 64(R8)(DI*1), Z9, Z9
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z10, Z10
+	VADDPD 64(R8)(DI*1), Z11, Z11
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z12, Z12
+	VADDPD 64(R8)(DI*1), Z13, Z13
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z14, Z14
+	VADDPD 64(R8)(DI*1), Z15, Z15
+
+added:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z9
+	VFMADD231PD Z9, Z8, Z7
+
+column7Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPD (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
+
+storedSingle:
+	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
+
+channelLast:
+	SHRQ      $0x03, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      112(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      112(AX), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedTail
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z7
+
+column7Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z7, Z7
+
+addedTail:
+	MOVQ    16(SP), R8
+	VMOVUPD Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z7, K1, (R8)(DI*1)
+
+storedTail:
+channelDone:
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span3Stride1Float64AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span3Stride1Float64AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
+
+biased:
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z16, Z0
+	VFMADD231PD Z23, Z17, Z1
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z0
+	VFMADD231PD Z22, Z16, Z2
+	VFMADD231PD Z23, Z19, Z1
+	VFMADD231PD Z23, Z17, Z3
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z0
+	VFMADD231PD Z22, Z18, Z2
+	VFMADD231PD Z22, Z16, Z4
+	VFMADD231PD Z23, Z21, Z1
+	VFMADD231PD Z23, Z19, Z3
+	VFMADD231PD Z23, Z17, Z5
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z2
+	VFMADD231PD Z22, Z18, Z4
+	VFMADD231PD Z22, Z16, Z6
+	VFMADD231PD Z23, Z21, Z3
+	VFMADD231PD Z23, Z19, Z5
+	VFMADD231PD Z23, Z17, Z7
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z4
+	VFMADD231PD Z22, Z18, Z6
+	VFMADD231PD Z22, Z16, Z8
+	VFMADD231PD Z23, Z21, Z5
+	VFMADD231PD Z23, Z19, Z7
+	VFMADD231PD Z23, Z17, Z9
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z6
+	VFMADD231PD Z22, Z18, Z8
+	VFMADD231PD Z22, Z16, Z10
+	VFMADD231PD Z23, Z21, Z7
+	VFMADD231PD Z23, Z19, Z9
+	VFMADD231PD Z23, Z17, Z11
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z8
+	VFMADD231PD Z22, Z18, Z10
+	VFMADD231PD Z22, Z16, Z12
+	VFMADD231PD Z23, Z21, Z9
+	VFMADD231PD Z23, Z19, Z11
+	VFMADD231PD Z23, Z17, Z13
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z10
+	VFMADD231PD Z22, Z18, Z12
+	VFMADD231PD Z22, Z16, Z14
+	VFMADD231PD Z23, Z21, Z11
+	VFMADD231PD Z23, Z19, Z13
+	VFMADD231PD Z23, Z17, Z15
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PD Z16, Z20, Z12
+	VFMADD231PD Z16, Z18, Z14
+	VFMADD231PD Z17, Z21, Z13
+	VFMADD231PD Z17, Z19, Z15
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PD Z16, Z20, Z14
+	VFMADD231PD Z17, Z21, Z15
+
+column9:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Z0, Z0
+	VADDPD 64(R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z2, Z2
+	VADDPD 64(R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z4, Z4
+	VADDPD 64(R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z6, Z6
+	VADDPD 64(R8)(DI*1), Z7, Z7
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z8, Z8
+	VADDPD 64(R8)(DI*1), Z9, Z9
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z10, Z10
+	VADDPD 64(R8)(DI*1), Z11, Z11
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z12, Z12
+	VADDPD 64(R8)(DI*1), Z13, Z13
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z14, Z14
+	VADDPD 64(R8)(DI*1), Z15, Z15
+
+added:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z0
+	VFMADD231PD Z11, Z8, Z1
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z0
+	VFMADD231PD Z11, Z9, Z1
+	VFMADD231PD Z11, Z8, Z2
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z1
+	VFMADD231PD Z11, Z9, Z2
+	VFMADD231PD Z11, Z8, Z3
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z2
+	VFMADD231PD Z11, Z9, Z3
+	VFMADD231PD Z11, Z8, Z4
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z3
+	VFMADD231PD Z11, Z9, Z4
+	VFMADD231PD Z11, Z8, Z5
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z4
+	VFMADD231PD Z11, Z9, Z5
+	VFMADD231PD Z11, Z8, Z6
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z5
+	VFMADD231PD Z11, Z9, Z6
+	VFMADD231PD Z11, Z8, Z7
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PD Z8, Z10, Z6
+	VFMADD231PD Z8, Z9, Z7
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PD Z8, Z10, Z7
+
+column9Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPD (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
+
+storedSingle:
+	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
+
+channelLast:
+	SHRQ      $0x03, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      112(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      112(AX), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedTail
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z0
+	VFMADD231PD Z11, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z0
+	VFMADD231PD Z11, Z9, Z1
+	VFMADD231PD Z11, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z1
+	VFMADD231PD Z11, Z9, Z2
+	VFMADD231PD Z11, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z2
+	VFMADD231PD Z11, Z9, Z3
+	VFMADD231PD Z11, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z3
+	VFMADD231PD Z11, Z9, Z4
+	VFMADD231PD Z11, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z4
+	VFMADD231PD Z11, Z9, Z5
+	VFMADD231PD Z11, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z5
+	VFMADD231PD Z11, Z9, Z6
+	VFMADD231PD Z11, Z8, Z7
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PD Z8, Z10, Z6
+	VFMADD231PD Z8, Z9, Z7
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PD Z8, Z10, Z7
+
+column9Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z7, Z7
+
+addedTail:
+	MOVQ    16(SP), R8
+	VMOVUPD Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z7, K1, (R8)(DI*1)
+
+storedTail:
+channelDone:
+	MOVQ 32(AX), DI
+	ADDQ DI, 8(SP)
+	MOVQ 96(AX), DI
+	ADDQ DI, 16(SP)
+	DECQ (SP)
+	JNE  span
+	VZEROUPPER
+	RET
+
+// func span3Stride2Float64AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span3Stride2Float64AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 136(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 104(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    112(AX), $0x00
+	JEQ     biased
+	MOVQ    112(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+	VMOVUPS 64(R8)(DI*1), Z1
+
+biased:
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	CMPQ    128(AX), $0x00
+	JEQ     summed
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z18
+	VMOVUPS     64(R11)(DI*1), Z19
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z20
+	VMOVUPS     64(R11)(DI*1), Z21
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z16, Z0
+	VFMADD231PD Z23, Z17, Z1
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z0
+	VFMADD231PD Z23, Z19, Z1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z0
+	VFMADD231PD Z22, Z16, Z2
+	VFMADD231PD Z23, Z21, Z1
+	VFMADD231PD Z23, Z17, Z3
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z2
+	VFMADD231PD Z23, Z19, Z3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z2
+	VFMADD231PD Z22, Z16, Z4
+	VFMADD231PD Z23, Z21, Z3
+	VFMADD231PD Z23, Z17, Z5
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z4
+	VFMADD231PD Z23, Z19, Z5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z4
+	VFMADD231PD Z22, Z16, Z6
+	VFMADD231PD Z23, Z21, Z5
+	VFMADD231PD Z23, Z17, Z7
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z6
+	VFMADD231PD Z23, Z19, Z7
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z6
+	VFMADD231PD Z22, Z16, Z8
+	VFMADD231PD Z23, Z21, Z7
+	VFMADD231PD Z23, Z17, Z9
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z8
+	VFMADD231PD Z23, Z19, Z9
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z8
+	VFMADD231PD Z22, Z16, Z10
+	VFMADD231PD Z23, Z21, Z9
+	VFMADD231PD Z23, Z17, Z11
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z10
+	VFMADD231PD Z23, Z19, Z11
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z10
+	VFMADD231PD Z22, Z16, Z12
+	VFMADD231PD Z23, Z21, Z11
+	VFMADD231PD Z23, Z17, Z13
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z18, Z12
+	VFMADD231PD Z23, Z19, Z13
+
+column13:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14
+	VMOVUPS     (R11)(DI*1), Z22
+	VMOVUPS     64(R11)(DI*1), Z23
+	VFMADD231PD Z22, Z20, Z12
+	VFMADD231PD Z22, Z16, Z14
+	VFMADD231PD Z23, Z21, Z13
+	VFMADD231PD Z23, Z17, Z15
+
+column14:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PD Z16, Z18, Z14
+	VFMADD231PD Z17, Z19, Z15
+
+column15:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16
+	VMOVUPS     (R11)(DI*1), Z16
+	VMOVUPS     64(R11)(DI*1), Z17
+	VFMADD231PD Z16, Z20, Z14
+	VFMADD231PD Z17, Z21, Z15
+
+column16:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPD (R8)(DI*1), Z0, Z0
+	VADDPD 64(R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z2, Z2
+	VADDPD 64(R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z4, Z4
+	VADDPD 64(R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z6, Z6
+	VADDPD 64(R8)(DI*1), Z7, Z7
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z8, Z8
+	VADDPD 64(R8)(DI*1), Z9, Z9
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z10, Z10
+	VADDPD 64(R8)(DI*1), Z11, Z11
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z12, Z12
+	VADDPD 64(R8)(DI*1), Z13, Z13
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPD (R8)(DI*1), Z14, Z14
+	VADDPD 64(R8)(DI*1), Z15, Z15
+
+added:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	VMOVUPS Z1, 64(R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	VMOVUPS Z3, 64(R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	VMOVUPS Z5, 64(R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	VMOVUPS Z7, 64(R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z8, (R8)(DI*1)
+	VMOVUPS Z9, 64(R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z10, (R8)(DI*1)
+	VMOVUPS Z11, 64(R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z12, (R8)(DI*1)
+	VMOVUPS Z13, 64(R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z14, (R8)(DI*1)
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored:
+	ADDQ $0x80, DI
+
+channelTest:
+	MOVQ    120(AX), R8
+	SUBQ    DI, R8
+	JEQ     channelDone
+	CMPQ    R8, $0x80
+	JGE     channel
+	CMPQ    R8, $0x40
+	JLT     channelLast
+	VXORPS  Z0, Z0, Z0
+	CMPQ    112(AX), $0x00
+	JEQ     biasedSingle
+	MOVQ    112(AX), R9
+	VMOVUPS (R9)(DI*1), Z0
+
+biasedSingle:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedSingle
+	MOVQ    128(AX), R9
+	MOVQ    8(SP), R10
+	MOVQ    48(AX), R11
+
+rowSingle:
+	MOVQ        R11, R12
+	VMOVUPS     (R12)(DI*1), Z8
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z9
+	ADDQ        64(AX), R12
+	VMOVUPS     (R12)(DI*1), Z10
+	MOVQ        R10, R12
+	TESTL       $0x00000001, CX
+	JEQ         column0Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z8, Z0
+
+column0Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000002, CX
+	JEQ         column1Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z0
+
+column1Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000004, CX
+	JEQ         column2Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z0
+	VFMADD231PD Z11, Z8, Z1
+
+column2Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000008, CX
+	JEQ         column3Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z1
+
+column3Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000010, CX
+	JEQ         column4Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z1
+	VFMADD231PD Z11, Z8, Z2
+
+column4Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000020, CX
+	JEQ         column5Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z2
+
+column5Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000040, CX
+	JEQ         column6Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z2
+	VFMADD231PD Z11, Z8, Z3
+
+column6Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000080, CX
+	JEQ         column7Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z3
+
+column7Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000100, CX
+	JEQ         column8Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z3
+	VFMADD231PD Z11, Z8, Z4
+
+column8Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000200, CX
+	JEQ         column9Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z4
+
+column9Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000400, CX
+	JEQ         column10Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z4
+	VFMADD231PD Z11, Z8, Z5
+
+column10Single:
+	ADDQ        DX, R12
+	TESTL       $0x00000800, CX
+	JEQ         column11Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z5
+
+column11Single:
+	ADDQ        DX, R12
+	TESTL       $0x00001000, CX
+	JEQ         column12Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z5
+	VFMADD231PD Z11, Z8, Z6
+
+column12Single:
+	ADDQ        DX, R12
+	TESTL       $0x00002000, CX
+	JEQ         column13Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z9, Z6
+
+column13Single:
+	ADDQ        DX, R12
+	TESTL       $0x00004000, CX
+	JEQ         column14Single
+	VMOVUPS     (R12)(DI*1), Z11
+	VFMADD231PD Z11, Z10, Z6
+	VFMADD231PD Z11, Z8, Z7
+
+column14Single:
+	ADDQ        DX, R12
+	TESTL       $0x00008000, CX
+	JEQ         column15Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PD Z8, Z9, Z7
+
+column15Single:
+	ADDQ        DX, R12
+	TESTL       $0x00010000, CX
+	JEQ         column16Single
+	VMOVUPS     (R12)(DI*1), Z8
+	VFMADD231PD Z8, Z10, Z7
+
+column16Single:
+	ADDQ 16(AX), R10
+	ADDQ 56(AX), R11
+	DECQ R9
+	JNE  rowSingle
+
+summedSingle:
+	CMPQ   80(AX), $0x00
+	JEQ    addedSingle
+	MOVQ   16(SP), R9
+	ADDQ   24(SP), R9
+	VADDPD (R9)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    addedSingle
+	ADDQ   BX, R9
+	VADDPD (R9)(DI*1), Z7, Z7
+
+addedSingle:
+	MOVQ    16(SP), R9
+	VMOVUPS Z0, (R9)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z1, (R9)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z2, (R9)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z3, (R9)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z4, (R9)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z5, (R9)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z6, (R9)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedSingle
+	ADDQ    BX, R9
+	VMOVUPS Z7, (R9)(DI*1)
+
+storedSingle:
+	ADDQ $0x40, DI
+	SUBQ $0x40, R8
+	JEQ  channelDone
+
+channelLast:
+	SHRQ      $0x03, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      112(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      112(AX), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    128(AX), $0x00
+	JEQ     summedTail
+	MOVQ    128(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPD.Z   (R11)(DI*1), K1, Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z0
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z0
+	VFMADD231PD Z11, Z8, Z1
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z1
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z1
+	VFMADD231PD Z11, Z8, Z2
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z2
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z2
+	VFMADD231PD Z11, Z8, Z3
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z3
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z3
+	VFMADD231PD Z11, Z8, Z4
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z4
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z4
+	VFMADD231PD Z11, Z8, Z5
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z5
+
+column11Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z5
+	VFMADD231PD Z11, Z8, Z6
+
+column12Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z9, Z6
+
+column13Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PD Z11, Z10, Z6
+	VFMADD231PD Z11, Z8, Z7
+
+column14Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PD Z8, Z9, Z7
+
+column15Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16Tail
+	VMOVUPD.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PD Z8, Z10, Z7
+
+column16Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPD.Z (R8)(DI*1), K1, Z8
+	VADDPD    Z8, Z7, Z7
+
+addedTail:
+	MOVQ    16(SP), R8
+	VMOVUPD Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPD Z7, K1, (R8)(DI*1)
 
 storedTail:
 channelDone:

@@ -5,25 +5,34 @@
 package conv
 
 //go:noescape
-func span1Stride1NEON(args *spanArgs)
+func span1Stride1Float32NEON(args *spanArgs)
 
 //go:noescape
-func span3Stride1NEON(args *spanArgs)
+func span3Stride1Float32NEON(args *spanArgs)
 
 //go:noescape
-func span3Stride2NEON(args *spanArgs)
+func span3Stride2Float32NEON(args *spanArgs)
 
 //go:noescape
-func span5Stride1NEON(args *spanArgs)
+func span5Stride1Float32NEON(args *spanArgs)
 
 //go:noescape
-func span5Stride2NEON(args *spanArgs)
+func span5Stride2Float32NEON(args *spanArgs)
 
 //go:noescape
-func span7Stride1NEON(args *spanArgs)
+func span7Stride1Float32NEON(args *spanArgs)
 
 //go:noescape
-func span7Stride2NEON(args *spanArgs)
+func span7Stride2Float32NEON(args *spanArgs)
+
+//go:noescape
+func span1Stride1Float64NEON(args *spanArgs)
+
+//go:noescape
+func span3Stride1Float64NEON(args *spanArgs)
+
+//go:noescape
+func span3Stride2Float64NEON(args *spanArgs)
 
 //go:noescape
 func input4NEON(args *patchArgs)

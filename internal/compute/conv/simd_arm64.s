@@ -4,7 +4,7 @@
 
 #include "textflag.h"
 
-TEXT ·span1Stride1NEON(SB), NOSPLIT, $0-8
+TEXT ·span1Stride1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -294,7 +294,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span3Stride1NEON(SB), NOSPLIT, $0-8
+TEXT ·span3Stride1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -636,7 +636,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span3Stride2NEON(SB), NOSPLIT, $0-8
+TEXT ·span3Stride2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -1020,7 +1020,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span5Stride1NEON(SB), NOSPLIT, $0-8
+TEXT ·span5Stride1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -1414,7 +1414,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span5Stride2NEON(SB), NOSPLIT, $0-8
+TEXT ·span5Stride2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -1850,7 +1850,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span7Stride1NEON(SB), NOSPLIT, $0-8
+TEXT ·span7Stride1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -2296,7 +2296,7 @@ stored:
 	BNE span
 	RET
 
-TEXT ·span7Stride2NEON(SB), NOSPLIT, $0-8
+TEXT ·span7Stride2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 136(R0), R1
 	MOVD (R0), R2
@@ -2732,6 +2732,890 @@ added:
 	WORD $0x4eaff60f // fmin v15.4s, v16.4s, v15.4s
 
 clamped:
+	MOVD R3, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F0, F1), (R11)
+	CMP $1, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F2, F3), (R11)
+	CMP $2, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F4, F5), (R11)
+	CMP $3, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F6, F7), (R11)
+	CMP $4, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F8, F9), (R11)
+	CMP $5, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F10, F11), (R11)
+	CMP $6, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F12, F13), (R11)
+	CMP $7, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R10
+	FSTPQ (F14, F15), (R10)
+
+stored:
+	ADD $32, R9
+	MOVD 120(R0), R10
+	CMP R10, R9
+	BLT channel
+	MOVD 32(R0), R9
+	ADD R9, R2
+	MOVD 96(R0), R9
+	ADD R9, R3
+	SUBS $1, R1
+	BNE span
+	RET
+
+TEXT ·span1Stride1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 136(R0), R1
+	MOVD (R0), R2
+	MOVD 72(R0), R3
+	MOVD 8(R0), R4
+	ADD R4, R2
+	MOVD 80(R0), R4
+	MOVD 72(R0), R5
+	SUB R5, R4
+	MOVD 40(R0), R5
+	MOVD 24(R0), R6
+	MOVD 88(R0), R7
+	MOVD 104(R0), R8
+
+span:
+	MOVD ZR, R9
+
+channel:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 112(R0), R10
+	CMP $0, R10
+	BEQ biased
+	MOVD 112(R0), R10
+	ADD R9<<0, R10, R10
+	FLDPQ (R10), (F0, F1)
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V1.B16, V15.B16
+	MOVD 128(R0), R10
+	CMP $0, R10
+	BEQ summed
+	MOVD 128(R0), R10
+	MOVD R2, R11
+	MOVD 48(R0), R12
+
+row:
+	MOVD R12, R13
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F16, F17)
+	MOVD R11, R13
+	TBZ $0, R5, column0
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce00 // fmla v0.2d, v16.2d, v18.2d
+	WORD $0x4e73ce21 // fmla v1.2d, v17.2d, v19.2d
+
+column0:
+	ADD R6, R13
+	TBZ $1, R5, column1
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce02 // fmla v2.2d, v16.2d, v18.2d
+	WORD $0x4e73ce23 // fmla v3.2d, v17.2d, v19.2d
+
+column1:
+	ADD R6, R13
+	TBZ $2, R5, column2
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce04 // fmla v4.2d, v16.2d, v18.2d
+	WORD $0x4e73ce25 // fmla v5.2d, v17.2d, v19.2d
+
+column2:
+	ADD R6, R13
+	TBZ $3, R5, column3
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce06 // fmla v6.2d, v16.2d, v18.2d
+	WORD $0x4e73ce27 // fmla v7.2d, v17.2d, v19.2d
+
+column3:
+	ADD R6, R13
+	TBZ $4, R5, column4
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce08 // fmla v8.2d, v16.2d, v18.2d
+	WORD $0x4e73ce29 // fmla v9.2d, v17.2d, v19.2d
+
+column4:
+	ADD R6, R13
+	TBZ $5, R5, column5
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce0a // fmla v10.2d, v16.2d, v18.2d
+	WORD $0x4e73ce2b // fmla v11.2d, v17.2d, v19.2d
+
+column5:
+	ADD R6, R13
+	TBZ $6, R5, column6
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	WORD $0x4e72ce0c // fmla v12.2d, v16.2d, v18.2d
+	WORD $0x4e73ce2d // fmla v13.2d, v17.2d, v19.2d
+
+column6:
+	ADD R6, R13
+	TBZ $7, R5, column7
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F18, F19)
+	WORD $0x4e72ce0e // fmla v14.2d, v16.2d, v18.2d
+	WORD $0x4e73ce2f // fmla v15.2d, v17.2d, v19.2d
+
+column7:
+	MOVD 16(R0), R13
+	ADD R13, R11
+	MOVD 56(R0), R13
+	ADD R13, R12
+	SUBS $1, R10
+	BNE row
+
+summed:
+	MOVD 80(R0), R10
+	CMP $0, R10
+	BEQ added
+	MOVD R3, R10
+	ADD R4, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	CMP $1, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	CMP $2, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	CMP $3, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	CMP $4, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	CMP $5, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	CMP $6, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	CMP $7, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	ADD R9<<0, R10, R10
+	FMOVQ 16(R10), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R3, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F0, F1), (R11)
+	CMP $1, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F2, F3), (R11)
+	CMP $2, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F4, F5), (R11)
+	CMP $3, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F6, F7), (R11)
+	CMP $4, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F8, F9), (R11)
+	CMP $5, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F10, F11), (R11)
+	CMP $6, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F12, F13), (R11)
+	CMP $7, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R10
+	FSTPQ (F14, F15), (R10)
+
+stored:
+	ADD $32, R9
+	MOVD 120(R0), R10
+	CMP R10, R9
+	BLT channel
+	MOVD 32(R0), R9
+	ADD R9, R2
+	MOVD 96(R0), R9
+	ADD R9, R3
+	SUBS $1, R1
+	BNE span
+	RET
+
+TEXT ·span3Stride1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 136(R0), R1
+	MOVD (R0), R2
+	MOVD 72(R0), R3
+	MOVD 8(R0), R4
+	ADD R4, R2
+	MOVD 80(R0), R4
+	MOVD 72(R0), R5
+	SUB R5, R4
+	MOVD 40(R0), R5
+	MOVD 24(R0), R6
+	MOVD 88(R0), R7
+	MOVD 104(R0), R8
+
+span:
+	MOVD ZR, R9
+
+channel:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 112(R0), R10
+	CMP $0, R10
+	BEQ biased
+	MOVD 112(R0), R10
+	ADD R9<<0, R10, R10
+	FLDPQ (R10), (F0, F1)
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V1.B16, V15.B16
+	MOVD 128(R0), R10
+	CMP $0, R10
+	BEQ summed
+	MOVD 128(R0), R10
+	MOVD R2, R11
+	MOVD 48(R0), R12
+
+row:
+	MOVD R12, R13
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F16, F17)
+	MOVD 64(R0), R14
+	ADD R14, R13
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	MOVD 64(R0), R14
+	ADD R14, R13
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F20, F21)
+	MOVD R11, R13
+	TBZ $0, R5, column0
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce00 // fmla v0.2d, v16.2d, v22.2d
+	WORD $0x4e77ce21 // fmla v1.2d, v17.2d, v23.2d
+
+column0:
+	ADD R6, R13
+	TBZ $1, R5, column1
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce40 // fmla v0.2d, v18.2d, v22.2d
+	WORD $0x4e76ce02 // fmla v2.2d, v16.2d, v22.2d
+	WORD $0x4e77ce61 // fmla v1.2d, v19.2d, v23.2d
+	WORD $0x4e77ce23 // fmla v3.2d, v17.2d, v23.2d
+
+column1:
+	ADD R6, R13
+	TBZ $2, R5, column2
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce80 // fmla v0.2d, v20.2d, v22.2d
+	WORD $0x4e76ce42 // fmla v2.2d, v18.2d, v22.2d
+	WORD $0x4e76ce04 // fmla v4.2d, v16.2d, v22.2d
+	WORD $0x4e77cea1 // fmla v1.2d, v21.2d, v23.2d
+	WORD $0x4e77ce63 // fmla v3.2d, v19.2d, v23.2d
+	WORD $0x4e77ce25 // fmla v5.2d, v17.2d, v23.2d
+
+column2:
+	ADD R6, R13
+	TBZ $3, R5, column3
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce82 // fmla v2.2d, v20.2d, v22.2d
+	WORD $0x4e76ce44 // fmla v4.2d, v18.2d, v22.2d
+	WORD $0x4e76ce06 // fmla v6.2d, v16.2d, v22.2d
+	WORD $0x4e77cea3 // fmla v3.2d, v21.2d, v23.2d
+	WORD $0x4e77ce65 // fmla v5.2d, v19.2d, v23.2d
+	WORD $0x4e77ce27 // fmla v7.2d, v17.2d, v23.2d
+
+column3:
+	ADD R6, R13
+	TBZ $4, R5, column4
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce84 // fmla v4.2d, v20.2d, v22.2d
+	WORD $0x4e76ce46 // fmla v6.2d, v18.2d, v22.2d
+	WORD $0x4e76ce08 // fmla v8.2d, v16.2d, v22.2d
+	WORD $0x4e77cea5 // fmla v5.2d, v21.2d, v23.2d
+	WORD $0x4e77ce67 // fmla v7.2d, v19.2d, v23.2d
+	WORD $0x4e77ce29 // fmla v9.2d, v17.2d, v23.2d
+
+column4:
+	ADD R6, R13
+	TBZ $5, R5, column5
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce86 // fmla v6.2d, v20.2d, v22.2d
+	WORD $0x4e76ce48 // fmla v8.2d, v18.2d, v22.2d
+	WORD $0x4e76ce0a // fmla v10.2d, v16.2d, v22.2d
+	WORD $0x4e77cea7 // fmla v7.2d, v21.2d, v23.2d
+	WORD $0x4e77ce69 // fmla v9.2d, v19.2d, v23.2d
+	WORD $0x4e77ce2b // fmla v11.2d, v17.2d, v23.2d
+
+column5:
+	ADD R6, R13
+	TBZ $6, R5, column6
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce88 // fmla v8.2d, v20.2d, v22.2d
+	WORD $0x4e76ce4a // fmla v10.2d, v18.2d, v22.2d
+	WORD $0x4e76ce0c // fmla v12.2d, v16.2d, v22.2d
+	WORD $0x4e77cea9 // fmla v9.2d, v21.2d, v23.2d
+	WORD $0x4e77ce6b // fmla v11.2d, v19.2d, v23.2d
+	WORD $0x4e77ce2d // fmla v13.2d, v17.2d, v23.2d
+
+column6:
+	ADD R6, R13
+	TBZ $7, R5, column7
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce8a // fmla v10.2d, v20.2d, v22.2d
+	WORD $0x4e76ce4c // fmla v12.2d, v18.2d, v22.2d
+	WORD $0x4e76ce0e // fmla v14.2d, v16.2d, v22.2d
+	WORD $0x4e77ceab // fmla v11.2d, v21.2d, v23.2d
+	WORD $0x4e77ce6d // fmla v13.2d, v19.2d, v23.2d
+	WORD $0x4e77ce2f // fmla v15.2d, v17.2d, v23.2d
+
+column7:
+	ADD R6, R13
+	TBZ $8, R5, column8
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F16, F17)
+	WORD $0x4e70ce8c // fmla v12.2d, v20.2d, v16.2d
+	WORD $0x4e70ce4e // fmla v14.2d, v18.2d, v16.2d
+	WORD $0x4e71cead // fmla v13.2d, v21.2d, v17.2d
+	WORD $0x4e71ce6f // fmla v15.2d, v19.2d, v17.2d
+
+column8:
+	ADD R6, R13
+	TBZ $9, R5, column9
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F16, F17)
+	WORD $0x4e70ce8e // fmla v14.2d, v20.2d, v16.2d
+	WORD $0x4e71ceaf // fmla v15.2d, v21.2d, v17.2d
+
+column9:
+	MOVD 16(R0), R13
+	ADD R13, R11
+	MOVD 56(R0), R13
+	ADD R13, R12
+	SUBS $1, R10
+	BNE row
+
+summed:
+	MOVD 80(R0), R10
+	CMP $0, R10
+	BEQ added
+	MOVD R3, R10
+	ADD R4, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	CMP $1, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	CMP $2, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	CMP $3, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	CMP $4, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	CMP $5, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	CMP $6, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	CMP $7, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	ADD R9<<0, R10, R10
+	FMOVQ 16(R10), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R3, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F0, F1), (R11)
+	CMP $1, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F2, F3), (R11)
+	CMP $2, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F4, F5), (R11)
+	CMP $3, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F6, F7), (R11)
+	CMP $4, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F8, F9), (R11)
+	CMP $5, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F10, F11), (R11)
+	CMP $6, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R11
+	FSTPQ (F12, F13), (R11)
+	CMP $7, R8
+	BEQ stored
+	ADD R7, R10
+	ADD R9<<0, R10, R10
+	FSTPQ (F14, F15), (R10)
+
+stored:
+	ADD $32, R9
+	MOVD 120(R0), R10
+	CMP R10, R9
+	BLT channel
+	MOVD 32(R0), R9
+	ADD R9, R2
+	MOVD 96(R0), R9
+	ADD R9, R3
+	SUBS $1, R1
+	BNE span
+	RET
+
+TEXT ·span3Stride2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 136(R0), R1
+	MOVD (R0), R2
+	MOVD 72(R0), R3
+	MOVD 8(R0), R4
+	ADD R4, R2
+	MOVD 80(R0), R4
+	MOVD 72(R0), R5
+	SUB R5, R4
+	MOVD 40(R0), R5
+	MOVD 24(R0), R6
+	MOVD 88(R0), R7
+	MOVD 104(R0), R8
+
+span:
+	MOVD ZR, R9
+
+channel:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 112(R0), R10
+	CMP $0, R10
+	BEQ biased
+	MOVD 112(R0), R10
+	ADD R9<<0, R10, R10
+	FLDPQ (R10), (F0, F1)
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V1.B16, V15.B16
+	MOVD 128(R0), R10
+	CMP $0, R10
+	BEQ summed
+	MOVD 128(R0), R10
+	MOVD R2, R11
+	MOVD 48(R0), R12
+
+row:
+	MOVD R12, R13
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F16, F17)
+	MOVD 64(R0), R14
+	ADD R14, R13
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F18, F19)
+	MOVD 64(R0), R14
+	ADD R14, R13
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F20, F21)
+	MOVD R11, R13
+	TBZ $0, R5, column0
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce00 // fmla v0.2d, v16.2d, v22.2d
+	WORD $0x4e77ce21 // fmla v1.2d, v17.2d, v23.2d
+
+column0:
+	ADD R6, R13
+	TBZ $1, R5, column1
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce40 // fmla v0.2d, v18.2d, v22.2d
+	WORD $0x4e77ce61 // fmla v1.2d, v19.2d, v23.2d
+
+column1:
+	ADD R6, R13
+	TBZ $2, R5, column2
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce80 // fmla v0.2d, v20.2d, v22.2d
+	WORD $0x4e76ce02 // fmla v2.2d, v16.2d, v22.2d
+	WORD $0x4e77cea1 // fmla v1.2d, v21.2d, v23.2d
+	WORD $0x4e77ce23 // fmla v3.2d, v17.2d, v23.2d
+
+column2:
+	ADD R6, R13
+	TBZ $3, R5, column3
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce42 // fmla v2.2d, v18.2d, v22.2d
+	WORD $0x4e77ce63 // fmla v3.2d, v19.2d, v23.2d
+
+column3:
+	ADD R6, R13
+	TBZ $4, R5, column4
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce82 // fmla v2.2d, v20.2d, v22.2d
+	WORD $0x4e76ce04 // fmla v4.2d, v16.2d, v22.2d
+	WORD $0x4e77cea3 // fmla v3.2d, v21.2d, v23.2d
+	WORD $0x4e77ce25 // fmla v5.2d, v17.2d, v23.2d
+
+column4:
+	ADD R6, R13
+	TBZ $5, R5, column5
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce44 // fmla v4.2d, v18.2d, v22.2d
+	WORD $0x4e77ce65 // fmla v5.2d, v19.2d, v23.2d
+
+column5:
+	ADD R6, R13
+	TBZ $6, R5, column6
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce84 // fmla v4.2d, v20.2d, v22.2d
+	WORD $0x4e76ce06 // fmla v6.2d, v16.2d, v22.2d
+	WORD $0x4e77cea5 // fmla v5.2d, v21.2d, v23.2d
+	WORD $0x4e77ce27 // fmla v7.2d, v17.2d, v23.2d
+
+column6:
+	ADD R6, R13
+	TBZ $7, R5, column7
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce46 // fmla v6.2d, v18.2d, v22.2d
+	WORD $0x4e77ce67 // fmla v7.2d, v19.2d, v23.2d
+
+column7:
+	ADD R6, R13
+	TBZ $8, R5, column8
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce86 // fmla v6.2d, v20.2d, v22.2d
+	WORD $0x4e76ce08 // fmla v8.2d, v16.2d, v22.2d
+	WORD $0x4e77cea7 // fmla v7.2d, v21.2d, v23.2d
+	WORD $0x4e77ce29 // fmla v9.2d, v17.2d, v23.2d
+
+column8:
+	ADD R6, R13
+	TBZ $9, R5, column9
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce48 // fmla v8.2d, v18.2d, v22.2d
+	WORD $0x4e77ce69 // fmla v9.2d, v19.2d, v23.2d
+
+column9:
+	ADD R6, R13
+	TBZ $10, R5, column10
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce88 // fmla v8.2d, v20.2d, v22.2d
+	WORD $0x4e76ce0a // fmla v10.2d, v16.2d, v22.2d
+	WORD $0x4e77cea9 // fmla v9.2d, v21.2d, v23.2d
+	WORD $0x4e77ce2b // fmla v11.2d, v17.2d, v23.2d
+
+column10:
+	ADD R6, R13
+	TBZ $11, R5, column11
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce4a // fmla v10.2d, v18.2d, v22.2d
+	WORD $0x4e77ce6b // fmla v11.2d, v19.2d, v23.2d
+
+column11:
+	ADD R6, R13
+	TBZ $12, R5, column12
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce8a // fmla v10.2d, v20.2d, v22.2d
+	WORD $0x4e76ce0c // fmla v12.2d, v16.2d, v22.2d
+	WORD $0x4e77ceab // fmla v11.2d, v21.2d, v23.2d
+	WORD $0x4e77ce2d // fmla v13.2d, v17.2d, v23.2d
+
+column12:
+	ADD R6, R13
+	TBZ $13, R5, column13
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce4c // fmla v12.2d, v18.2d, v22.2d
+	WORD $0x4e77ce6d // fmla v13.2d, v19.2d, v23.2d
+
+column13:
+	ADD R6, R13
+	TBZ $14, R5, column14
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F22, F23)
+	WORD $0x4e76ce8c // fmla v12.2d, v20.2d, v22.2d
+	WORD $0x4e76ce0e // fmla v14.2d, v16.2d, v22.2d
+	WORD $0x4e77cead // fmla v13.2d, v21.2d, v23.2d
+	WORD $0x4e77ce2f // fmla v15.2d, v17.2d, v23.2d
+
+column14:
+	ADD R6, R13
+	TBZ $15, R5, column15
+	ADD R9<<0, R13, R14
+	FLDPQ (R14), (F16, F17)
+	WORD $0x4e70ce4e // fmla v14.2d, v18.2d, v16.2d
+	WORD $0x4e71ce6f // fmla v15.2d, v19.2d, v17.2d
+
+column15:
+	ADD R6, R13
+	TBZ $16, R5, column16
+	ADD R9<<0, R13, R13
+	FLDPQ (R13), (F16, F17)
+	WORD $0x4e70ce8e // fmla v14.2d, v20.2d, v16.2d
+	WORD $0x4e71ceaf // fmla v15.2d, v21.2d, v17.2d
+
+column16:
+	MOVD 16(R0), R13
+	ADD R13, R11
+	MOVD 56(R0), R13
+	ADD R13, R12
+	SUBS $1, R10
+	BNE row
+
+summed:
+	MOVD 80(R0), R10
+	CMP $0, R10
+	BEQ added
+	MOVD R3, R10
+	ADD R4, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	CMP $1, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	CMP $2, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	CMP $3, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	CMP $4, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	CMP $5, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	CMP $6, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	ADD R9<<0, R10, R11
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	CMP $7, R8
+	BEQ added
+	ADD R7, R10
+	WORD $0x3ce96950 // ldr q16, [x10,x9]
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	ADD R9<<0, R10, R10
+	FMOVQ 16(R10), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
 	MOVD R3, R10
 	ADD R9<<0, R10, R11
 	FSTPQ (F0, F1), (R11)

@@ -11,11 +11,15 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512,
 		lanes:    1,
-		spans: [8][2]func(*spanArgs){
-			1: {span1Stride1AVX512},
-			3: {span3Stride1AVX512, span3Stride2AVX512},
-			5: {span5Stride1AVX512, span5Stride2AVX512},
-			7: {span7Stride1AVX512, span7Stride2AVX512},
+		spans: spanTable{
+			1: {span1Stride1Float32AVX512},
+			3: {span3Stride1Float32AVX512, span3Stride2Float32AVX512},
+			5: {span5Stride1Float32AVX512, span5Stride2Float32AVX512},
+			7: {span7Stride1Float32AVX512, span7Stride2Float32AVX512},
+		},
+		spans64: spanTable{
+			1: {span1Stride1Float64AVX512},
+			3: {span3Stride1Float64AVX512, span3Stride2Float64AVX512},
 		},
 		winograd: [len(tilings)]transforms{
 			{input4AVX512, gradient2Of3AVX512, output2Of3AVX512, weigh2Of3AVX512},
@@ -44,11 +48,15 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX2,
 		lanes:    8,
-		spans: [8][2]func(*spanArgs){
-			1: {span1Stride1AVX2},
-			3: {span3Stride1AVX2, span3Stride2AVX2},
-			5: {span5Stride1AVX2, span5Stride2AVX2},
-			7: {span7Stride1AVX2, span7Stride2AVX2},
+		spans: spanTable{
+			1: {span1Stride1Float32AVX2},
+			3: {span3Stride1Float32AVX2, span3Stride2Float32AVX2},
+			5: {span5Stride1Float32AVX2, span5Stride2Float32AVX2},
+			7: {span7Stride1Float32AVX2, span7Stride2Float32AVX2},
+		},
+		spans64: spanTable{
+			1: {span1Stride1Float64AVX2},
+			3: {span3Stride1Float64AVX2, span3Stride2Float64AVX2},
 		},
 		winograd: [len(tilings)]transforms{
 			{input4AVX2, gradient2Of3AVX2, output2Of3AVX2, weigh2Of3AVX2},

@@ -11,11 +11,15 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.NEON,
 		lanes:    8,
-		spans: [8][2]func(*spanArgs){
-			1: {span1Stride1NEON},
-			3: {span3Stride1NEON, span3Stride2NEON},
-			5: {span5Stride1NEON, span5Stride2NEON},
-			7: {span7Stride1NEON, span7Stride2NEON},
+		spans: spanTable{
+			1: {span1Stride1Float32NEON},
+			3: {span3Stride1Float32NEON, span3Stride2Float32NEON},
+			5: {span5Stride1Float32NEON, span5Stride2Float32NEON},
+			7: {span7Stride1Float32NEON, span7Stride2Float32NEON},
+		},
+		spans64: spanTable{
+			1: {span1Stride1Float64NEON},
+			3: {span3Stride1Float64NEON, span3Stride2Float64NEON},
 		},
 		winograd: [len(tilings)]transforms{
 			{input4NEON, gradient2Of3NEON, output2Of3NEON, weigh2Of3NEON},

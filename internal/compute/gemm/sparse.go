@@ -52,6 +52,9 @@ func runSparse(p *Product[float32]) bool {
 		threads = team.Size()
 	}
 	s.groups, s.heights = max(n/panel/4, ints.CeilDiv(n/panel, nonzero.MaxPanels)), ints.CeilDiv(m, maxSparseRows)
+	if more := ints.RoundUp(s.groups, threads); s.heights == 1 && more*nonzero.MinPanels <= n/panel {
+		s.groups = more // so that each thread reads only its own part of B
+	}
 	if s.groups%threads != 0 {
 		s.heights = ints.RoundUp(s.heights, threads)
 	}

@@ -19,9 +19,20 @@ type spanner struct {
 	sums                          [][]isa.Vec // a group of vectors for each pixel
 }
 
-// span emits the depthwise kernel for a window taps wide. spanArgs in internal/compute/conv gives its contract.
-func span(a *isa.ISA, file params.File, taps, stride int) {
-	args := file.Func(a, fmt.Sprintf("span%dStride%d", taps, stride), "spanArgs")
+// spans emits the kernels for one column and for windows of some widths, and returns their table.
+func spans(a *isa.ISA, file params.File, widths ...int) string {
+	table := fmt.Sprintf("spanTable{\n1: {%s},\n", span(a, file, 1, 1))
+	for _, taps := range widths {
+		table += fmt.Sprintf("%d: {%s, %s},\n", taps, span(a, file, taps, 1), span(a, file, taps, 2))
+	}
+	return table + "}"
+}
+
+// span emits the depthwise kernel for a window taps wide, and returns its name. spanArgs in internal/compute/conv gives
+// its contract.
+func span(a *isa.ISA, file params.File, taps, stride int) string {
+	name := fmt.Sprintf("span%dStride%d%s", taps, stride, a.Type)
+	args := file.Func(a, name, "spanArgs")
 	count := args.Local("count")
 	s := spanner{args: args, taps: taps, stride: stride, x: args.Local("x"), y: args.Local("y")}
 	a.Add(s.x, args.Load("xStart"))
@@ -44,6 +55,7 @@ func span(a *isa.ISA, file params.File, taps, stride int) {
 	a.Add(s.y, args.Load("yNext"))
 	a.CountDown(count, "span")
 	a.Return()
+	return name + a.Suffix
 }
 
 // start sets the sums to the bias or to zero.
@@ -106,7 +118,9 @@ func (s *spanner) finish() {
 			s.Apply(isa.Add, sum, sum, s.operand(pixel, i))
 		}
 	})
-	s.args.Clamp(s.label("clamped"), slices.Concat(s.sums...))
+	if s.Type == isa.Float32 {
+		s.args.Clamp(s.label("clamped"), slices.Concat(s.sums...))
+	}
 	s.eachPixel(s.Copy(s.y), s.label("stored"), s.store)
 }
 

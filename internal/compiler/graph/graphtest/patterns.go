@@ -251,6 +251,10 @@ var Patterns = []struct {
 		y = Conv(b, b.Op("Relu6", b.Op("BiasAdd", y, Positive(16))), "VALID", 1, 1, 16, 4)
 		return b.Op("AddV2", x, b.Op("BiasAdd", y, Weights(4)))
 	}, counts{"_SeparableConv": 1}},
+	{"a group for each channel, and no biases", []int{1, 6, 5, 4}, func(b *Builder, x edge) edge {
+		y := Conv(b, Conv(b, x, "SAME", 1, 1, 4, 9), "SAME", 3, 3, 1, 9)
+		return b.Op("AddV2", x, Conv(b, y, "SAME", 1, 1, 9, 4))
+	}, counts{"_SeparableConv": 1}},
 	{"a dense block and its transition", []int{2, 5, 7, 8}, func(b *Builder, x edge) edge {
 		normed := func(x edge, n int) edge {
 			return b.Op("Relu", b.Op("FusedBatchNormV3", x, Weights(n), Positive(n), Weights(n), Positive(n),

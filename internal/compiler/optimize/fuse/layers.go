@@ -27,7 +27,11 @@ func convToLayer(r *rewriter, n *node) []edge {
 	if pad, amounts := spatialPad(r, x); pad != nil && n.Str("padding") == "VALID" && mayTakePadding(n) {
 		x, attrs["padding"], attrs["explicit_paddings"] = pad.In[0], "EXPLICIT", amounts
 	}
-	return r.Emit(name, attrs, x, n.In[1])
+	w, channels := n.In[1], rewrite.LastDim(x)
+	if dims := w.Shape().Dims; name == "_Conv" && rewrite.IsConstant(w) && channels > 1 && dims[2] == 1 && dims[3] == channels {
+		name, w = "_DepthwiseConv", r.Reshape(w, dims[0], dims[1], channels, 1) // a group for each channel
+	}
+	return r.Emit(name, attrs, x, w)
 }
 
 // transposedToLayer writes a transposed convolution whose windows do not overlap as a pointwise one, whose channels are
