@@ -21,7 +21,8 @@ var oneRun = [1]int{0}
 type operand struct {
 	data            unsafe.Pointer
 	step, panelStep int
-	stream          bool // what follows it in memory is needed next, and is unlikely to be in cache
+	end             uintptr // of the memory that is worth fetching after it
+	stream          bool    // what follows it in memory is needed next, and is unlikely to be in cache
 }
 
 func (d *driver[T]) packedOperand(panels []T, rows int) operand {
@@ -37,7 +38,10 @@ func (d *driver[T]) operandOf(p *Product[T], top, left int) operand {
 	}
 	size, rows := SizeOf[T](), p.Packed.rows
 	step := size * d.panel()
-	return operand{data: unsafe.Add(p.Packed.data, size*left*rows+top*step), step: step, panelStep: step * rows, stream: true}
+	return operand{
+		data: unsafe.Add(p.Packed.data, size*left*rows+top*step), step: step, panelStep: step * rows,
+		stream: true, end: p.Packed.end,
+	}
 }
 
 // A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
@@ -140,6 +144,10 @@ func (d *driver[T]) block(p *Product[T], b *operand, c *chain[T], top, bottom, l
 			}
 			if pauses {
 				t.c = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
+			}
+			// Asking for a page that is not mapped walks the page tables each time, which can take longer than the arithmetic.
+			if fetched := uintptr(t.count * (to - from) / 4 * t.aheadStep); t.ahead+fetched > b.end {
+				t.ahead, t.aheadStep = uintptr(b.data), 0
 			}
 			d.run(&t)
 			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)

@@ -14,6 +14,7 @@ func PackInPlace[T Number](memory []T, rows, cols int) *Packed {
 	kernels := driverOf[T]().kernelSet
 	panel, padded := kernels.panel(), PackedLen[T](1, cols)
 	p := &Packed{kernels: kernels, data: unsafe.Pointer(unsafe.SliceData(memory[:rows*padded])), rows: rows, cols: cols}
+	p.end = endOf(memory[:rows*padded])
 	if rows*padded == 0 {
 		return p
 	}

@@ -14,6 +14,7 @@ import (
 type Packed struct {
 	kernels    *kernelSet // that read it, which also says what its numbers are
 	data       unsafe.Pointer
+	end        uintptr // of the memory that it was given, which may go on with the matrices that are read next
 	rows, cols int
 	sweeps     atomic.Uint32 // counts the products that alternate their direction; see plan.backwards
 	finite     atomic.Uint32 // see isFinite
@@ -21,6 +22,10 @@ type Packed struct {
 
 func panelsOf[T Number](p *Packed) []T {
 	return unsafe.Slice((*T)(p.data), p.rows*ints.RoundUp(p.cols, p.kernels.panel()))
+}
+
+func endOf[T Number](memory []T) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) + uintptr(len(memory)*SizeOf[T]())
 }
 
 // PackedLen returns how many numbers a packed matrix occupies.
@@ -38,7 +43,7 @@ func Pack[T Number](b Matrix[T]) *Packed {
 // PackInto makes p a packed copy of b that lives in memory, which holds [PackedLen] numbers.
 func PackInto[T Number](p *Packed, memory []T, b Matrix[T]) {
 	d := driverOf[T]()
-	memory = memory[:PackedLen[T](b.Rows, b.Cols)]
+	p.end, memory = endOf(memory), memory[:PackedLen[T](b.Rows, b.Cols)]
 	p.kernels, p.data, p.rows, p.cols = d.kernelSet, unsafe.Pointer(unsafe.SliceData(memory)), b.Rows, b.Cols
 	p.finite.Store(0)
 	if b.Rows > 0 {

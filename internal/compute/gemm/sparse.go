@@ -159,7 +159,9 @@ func (s *sparse) block(carried []float32, rows []int, top, first, end int) {
 		}
 		a.Ahead, a.AheadBytes = uintptr(a.B)+uintptr(4*panel*a.Length), ints.CeilDiv(4*panel*depth, count)
 		if to == k {
-			a.Ahead += uintptr((end - first - 1) * a.PanelStep)
+			if a.Ahead += uintptr((end - first - 1) * a.PanelStep); left+2*width > s.C.Cols {
+				a.AheadBytes = 0
+			}
 		}
 		var bias unsafe.Pointer
 		if begin == 0 {
