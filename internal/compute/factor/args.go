@@ -18,6 +18,9 @@ type substituteArgs struct {
 	xStep            int
 	rowStep, colStep int // of the triangle
 	divide           int // 0 takes its diagonal for ones
+
+	// The assembly for complex numbers counts their parts in cols, and multiplies by these instead of dividing.
+	reciprocals unsafe.Pointer
 }
 
 // rotateArgs asks for count > 0 rotations. See [Rotate].

@@ -20,6 +20,7 @@ type Number interface{ float32 | float64 | complex128 }
 type kernelSet struct {
 	cpu.Features                         // that it needs
 	substituteFloat32, substituteFloat64 func(*substituteArgs)
+	substituteComplex                    func(*substituteArgs) // may be nil
 	rotate                               func(*rotateArgs)
 	turn                                 func(*turnArgs)
 	sweep                                func(*sweepArgs)
@@ -64,6 +65,7 @@ func Substitute[T Number](x, t gemm.Matrix[T], part Triangle) {
 		a.divide = 0
 	}
 	switch {
+	case size == 16 && substituteComplex(&a):
 	case size == 16 || x.Cols == 1:
 		substitutePortable[T](&a)
 	case size == 8:
@@ -71,6 +73,25 @@ func Substitute[T Number](x, t gemm.Matrix[T], part Triangle) {
 	default:
 		active.substituteFloat32(scratch.OnStack(&a))
 	}
+}
+
+// substituteComplex reports false where dividing is quicker than finding reciprocals, or they are not safe.
+func substituteComplex(a *substituteArgs) bool {
+	if active.substituteComplex == nil || a.cols == 1 || a.rows*a.cols <= 16 {
+		return false
+	}
+	var reciprocals [MaxOrder]complex128
+	for i := range a.rows * a.divide {
+		z := *(*complex128)(unsafe.Add(a.triangle, i*(a.rowStep+a.colStep)))
+		square := real(z)*real(z) + imag(z)*imag(z)
+		if safe := square > 0x1p-900 && square < 0x1p900; !safe {
+			return false
+		}
+		reciprocals[i] = complex(real(z)/square, -imag(z)/square)
+	}
+	a.cols, a.reciprocals = 2*a.cols, unsafe.Pointer(scratch.OnStack(&reciprocals))
+	active.substituteComplex(scratch.OnStack(a))
+	return true
 }
 
 // Rotate turns each pair of neighbouring rows (x, y), from the first on, into (c·x + s·y, c·y - s·x). turns holds c and

@@ -1,7 +1,6 @@
 package factor
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -19,32 +18,44 @@ func eachSet(t *testing.T, f func(*testing.T, *guardtest.Memory)) {
 }
 
 // smallInts returns numbers on which the arithmetic is exact.
-func smallInts[T float32 | float64](r *rand.Rand, n int) []T {
+func smallInts[T Number](r *rand.Rand, n int) []T {
 	s := make([]T, n)
 	for i := range s {
-		s[i] = T(r.IntN(9) - 4)
+		for range r.IntN(9) {
+			s[i]++
+		}
+		if z, ok := any(&s[i]).(*complex128); ok {
+			*z += complex(0, float64(r.IntN(5)))
+		}
+		s[i] -= 4
 	}
 	return s
 }
 
-func checkSubstitute[T float32 | float64](t *testing.T, m *guardtest.Memory, r *rand.Rand, n, cols int, part Triangle) {
+func checkSubstitute[T Number](t *testing.T, m *guardtest.Memory, r *rand.Rand, n, cols int, part Triangle) {
 	m.Reset()
 	a, want := gemm.RowMajor(guardtest.Copy(m, smallInts[T](r, n*n)), n, n), smallInts[T](r, n*cols)
 	if r.IntN(2) == 0 {
 		a = a.Transposed()
 	}
-	x := guardtest.Copy(m, make([]T, n*cols))
+	x, nan := guardtest.Copy(m, make([]T, n*cols)), T(0)
+	nan /= nan
 	for i := range n {
 		for j := range n {
 			stored := &a.Data[i*a.RowStride+j*a.ColStride]
 			meant := *stored
 			switch {
 			case i == j && part.Unit:
-				*stored, meant = T(math.NaN()), 1
+				*stored, meant = nan, 1
 			case i == j:
-				*stored, meant = meant+5, meant+5
+				if z, ok := any(stored).(*complex128); ok {
+					*z = 2 - 2i // whose reciprocal is exact
+				} else {
+					*stored += 5
+				}
+				meant = *stored
 			case i > j != part.Lower:
-				*stored, meant = T(math.NaN()), 0
+				*stored, meant = nan, 0
 			}
 			for k := range cols {
 				x[i*cols+k] += meant * want[j*cols+k]
@@ -64,6 +75,7 @@ func TestSubstitute(t *testing.T) {
 				part := Triangle{Lower: r.IntN(2) == 0, Unit: r.IntN(2) == 0}
 				checkSubstitute[float32](t, m, r, n, cols, part)
 				checkSubstitute[float64](t, m, r, n, cols, part)
+				checkSubstitute[complex128](t, m, r, n, cols, part)
 			}
 		}
 	})

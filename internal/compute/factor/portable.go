@@ -1,9 +1,6 @@
 package factor
 
-import (
-	"math/cmplx"
-	"unsafe"
-)
+import "unsafe"
 
 func substitutePortable[T Number](a *substituteArgs) {
 	row := func(i int) []T { return unsafe.Slice((*T)(unsafe.Add(a.x, i*a.xStep)), a.cols) }
@@ -16,24 +13,11 @@ func substitutePortable[T Number](a *substituteArgs) {
 			}
 		}
 		if a.divide != 0 {
-			divide(y, *(*T)(unsafe.Add(coefficients, i*a.colStep)))
-		}
-	}
-}
-
-// divide multiplies a long row of complex numbers by the reciprocal, where that is safe, since each division is a call.
-func divide[T Number](x []T, by T) {
-	if unsafe.Sizeof(by) == 16 && len(x) > 16 {
-		if size := cmplx.Abs(*(*complex128)(unsafe.Pointer(&by))); size > 0x1p-500 && size < 0x1p500 {
-			reciprocal := 1 / by
-			for i := range x {
-				x[i] *= reciprocal
+			pivot := *(*T)(unsafe.Add(coefficients, i*a.colStep))
+			for k := range y {
+				y[k] /= pivot
 			}
-			return
 		}
-	}
-	for i := range x {
-		x[i] /= by
 	}
 }
 

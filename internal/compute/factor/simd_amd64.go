@@ -11,6 +11,9 @@ func substituteFloat32AVX2(args *substituteArgs)
 func substituteFloat64AVX2(args *substituteArgs)
 
 //go:noescape
+func substituteComplexAVX2(args *substituteArgs)
+
+//go:noescape
 func rotateAVX2(args *rotateArgs)
 
 //go:noescape
@@ -42,6 +45,9 @@ func substituteFloat32AVX512(args *substituteArgs)
 
 //go:noescape
 func substituteFloat64AVX512(args *substituteArgs)
+
+//go:noescape
+func substituteComplexAVX512(args *substituteArgs)
 
 //go:noescape
 func rotateAVX512(args *rotateArgs)

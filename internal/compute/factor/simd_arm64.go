@@ -11,6 +11,9 @@ func substituteFloat32NEON(args *substituteArgs)
 func substituteFloat64NEON(args *substituteArgs)
 
 //go:noescape
+func substituteComplexNEON(args *substituteArgs)
+
+//go:noescape
 func rotateNEON(args *rotateArgs)
 
 //go:noescape

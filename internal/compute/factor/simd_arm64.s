@@ -10,401 +10,412 @@ TEXT ·substituteFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 24(R0), R2
 	MOVD 16(R0), R3
-	MOVD 48(R0), R4
 	CMP $4, R2
 	BLT tail
 
 whole:
-	MOVD R1, R5
-	MOVD 8(R0), R6
-	FMOVQ (R5), F1
-	MOVD R6, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	MOVD R1, R4
+	MOVD 8(R0), R5
+	FMOVQ (R4), F1
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved0
-	VLD1R (R7), [V2.S4]
+	VLD1R (R6), [V2.S4]
 	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
 
 solved0:
-	FMOVQ F1, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F1, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $1, R3
 	BEQ solved
-	FMOVQ (R5), F2
-	MOVD R6, R7
-	VLD1R (R7), [V3.S4]
+	FMOVQ (R4), F2
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V3.S4]
 	WORD $0x4ea1cc62 // fmls v2.4s, v3.4s, v1.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved1
-	VLD1R (R7), [V3.S4]
+	VLD1R (R6), [V3.S4]
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
 
 solved1:
-	FMOVQ F2, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F2, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $2, R3
 	BEQ solved
-	FMOVQ (R5), F3
-	MOVD R6, R7
-	VLD1R (R7), [V4.S4]
+	FMOVQ (R4), F3
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V4.S4]
 	WORD $0x4ea1cc83 // fmls v3.4s, v4.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V4.S4]
+	ADD R7, R6
+	VLD1R (R6), [V4.S4]
 	WORD $0x4ea2cc83 // fmls v3.4s, v4.4s, v2.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved2
-	VLD1R (R7), [V4.S4]
+	VLD1R (R6), [V4.S4]
 	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
 
 solved2:
-	FMOVQ F3, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F3, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $3, R3
 	BEQ solved
-	FMOVQ (R5), F4
-	MOVD R6, R7
-	VLD1R (R7), [V5.S4]
+	FMOVQ (R4), F4
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V5.S4]
 	WORD $0x4ea1cca4 // fmls v4.4s, v5.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V5.S4]
+	ADD R7, R6
+	VLD1R (R6), [V5.S4]
 	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V5.S4]
+	ADD R7, R6
+	VLD1R (R6), [V5.S4]
 	WORD $0x4ea3cca4 // fmls v4.4s, v5.4s, v3.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved3
-	VLD1R (R7), [V5.S4]
+	VLD1R (R6), [V5.S4]
 	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
 
 solved3:
-	FMOVQ F4, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F4, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $4, R3
 	BEQ solved
-	FMOVQ (R5), F5
-	MOVD R6, R7
-	VLD1R (R7), [V6.S4]
+	FMOVQ (R4), F5
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V6.S4]
 	WORD $0x4ea1ccc5 // fmls v5.4s, v6.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V6.S4]
+	ADD R7, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4ea2ccc5 // fmls v5.4s, v6.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V6.S4]
+	ADD R7, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4ea3ccc5 // fmls v5.4s, v6.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V6.S4]
+	ADD R7, R6
+	VLD1R (R6), [V6.S4]
 	WORD $0x4ea4ccc5 // fmls v5.4s, v6.4s, v4.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved4
-	VLD1R (R7), [V6.S4]
+	VLD1R (R6), [V6.S4]
 	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
 
 solved4:
-	FMOVQ F5, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F5, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $5, R3
 	BEQ solved
-	FMOVQ (R5), F6
-	MOVD R6, R7
-	VLD1R (R7), [V7.S4]
+	FMOVQ (R4), F6
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V7.S4]
 	WORD $0x4ea1cce6 // fmls v6.4s, v7.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V7.S4]
+	ADD R7, R6
+	VLD1R (R6), [V7.S4]
 	WORD $0x4ea2cce6 // fmls v6.4s, v7.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V7.S4]
+	ADD R7, R6
+	VLD1R (R6), [V7.S4]
 	WORD $0x4ea3cce6 // fmls v6.4s, v7.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V7.S4]
+	ADD R7, R6
+	VLD1R (R6), [V7.S4]
 	WORD $0x4ea4cce6 // fmls v6.4s, v7.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V7.S4]
+	ADD R7, R6
+	VLD1R (R6), [V7.S4]
 	WORD $0x4ea5cce6 // fmls v6.4s, v7.4s, v5.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved5
-	VLD1R (R7), [V7.S4]
+	VLD1R (R6), [V7.S4]
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
 
 solved5:
-	FMOVQ F6, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F6, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $6, R3
 	BEQ solved
-	FMOVQ (R5), F7
-	MOVD R6, R7
-	VLD1R (R7), [V8.S4]
+	FMOVQ (R4), F7
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea1cd07 // fmls v7.4s, v8.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V8.S4]
+	ADD R7, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea2cd07 // fmls v7.4s, v8.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V8.S4]
+	ADD R7, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea3cd07 // fmls v7.4s, v8.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V8.S4]
+	ADD R7, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea4cd07 // fmls v7.4s, v8.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V8.S4]
+	ADD R7, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea5cd07 // fmls v7.4s, v8.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V8.S4]
+	ADD R7, R6
+	VLD1R (R6), [V8.S4]
 	WORD $0x4ea6cd07 // fmls v7.4s, v8.4s, v6.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved6
-	VLD1R (R7), [V8.S4]
+	VLD1R (R6), [V8.S4]
 	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
 
 solved6:
-	FMOVQ F7, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F7, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $7, R3
 	BEQ solved
-	FMOVQ (R5), F8
-	MOVD R6, R7
-	VLD1R (R7), [V9.S4]
+	FMOVQ (R4), F8
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea2cd28 // fmls v8.4s, v9.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea3cd28 // fmls v8.4s, v9.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea4cd28 // fmls v8.4s, v9.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea5cd28 // fmls v8.4s, v9.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea6cd28 // fmls v8.4s, v9.4s, v6.4s
-	ADD R4, R7
-	VLD1R (R7), [V9.S4]
+	ADD R7, R6
+	VLD1R (R6), [V9.S4]
 	WORD $0x4ea7cd28 // fmls v8.4s, v9.4s, v7.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved7
-	VLD1R (R7), [V9.S4]
+	VLD1R (R6), [V9.S4]
 	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
 
 solved7:
-	FMOVQ F8, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F8, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $8, R3
 	BEQ solved
-	FMOVQ (R5), F9
-	MOVD R6, R7
-	VLD1R (R7), [V10.S4]
+	FMOVQ (R4), F9
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea1cd49 // fmls v9.4s, v10.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea2cd49 // fmls v9.4s, v10.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea3cd49 // fmls v9.4s, v10.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea4cd49 // fmls v9.4s, v10.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea5cd49 // fmls v9.4s, v10.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea6cd49 // fmls v9.4s, v10.4s, v6.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea7cd49 // fmls v9.4s, v10.4s, v7.4s
-	ADD R4, R7
-	VLD1R (R7), [V10.S4]
+	ADD R7, R6
+	VLD1R (R6), [V10.S4]
 	WORD $0x4ea8cd49 // fmls v9.4s, v10.4s, v8.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved8
-	VLD1R (R7), [V10.S4]
+	VLD1R (R6), [V10.S4]
 	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
 
 solved8:
-	FMOVQ F9, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F9, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $9, R3
 	BEQ solved
-	FMOVQ (R5), F10
-	MOVD R6, R7
-	VLD1R (R7), [V11.S4]
+	FMOVQ (R4), F10
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea1cd6a // fmls v10.4s, v11.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea2cd6a // fmls v10.4s, v11.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea3cd6a // fmls v10.4s, v11.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea4cd6a // fmls v10.4s, v11.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea5cd6a // fmls v10.4s, v11.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea6cd6a // fmls v10.4s, v11.4s, v6.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea7cd6a // fmls v10.4s, v11.4s, v7.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea8cd6a // fmls v10.4s, v11.4s, v8.4s
-	ADD R4, R7
-	VLD1R (R7), [V11.S4]
+	ADD R7, R6
+	VLD1R (R6), [V11.S4]
 	WORD $0x4ea9cd6a // fmls v10.4s, v11.4s, v9.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved9
-	VLD1R (R7), [V11.S4]
+	VLD1R (R6), [V11.S4]
 	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
 
 solved9:
-	FMOVQ F10, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F10, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $10, R3
 	BEQ solved
-	FMOVQ (R5), F11
-	MOVD R6, R7
-	VLD1R (R7), [V12.S4]
+	FMOVQ (R4), F11
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea1cd8b // fmls v11.4s, v12.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea2cd8b // fmls v11.4s, v12.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea3cd8b // fmls v11.4s, v12.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea4cd8b // fmls v11.4s, v12.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea5cd8b // fmls v11.4s, v12.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea6cd8b // fmls v11.4s, v12.4s, v6.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea7cd8b // fmls v11.4s, v12.4s, v7.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea8cd8b // fmls v11.4s, v12.4s, v8.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4ea9cd8b // fmls v11.4s, v12.4s, v9.4s
-	ADD R4, R7
-	VLD1R (R7), [V12.S4]
+	ADD R7, R6
+	VLD1R (R6), [V12.S4]
 	WORD $0x4eaacd8b // fmls v11.4s, v12.4s, v10.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved10
-	VLD1R (R7), [V12.S4]
+	VLD1R (R6), [V12.S4]
 	WORD $0x6e2cfd6b // fdiv v11.4s, v11.4s, v12.4s
 
 solved10:
-	FMOVQ F11, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F11, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $11, R3
 	BEQ solved
-	FMOVQ (R5), F12
-	MOVD R6, R7
-	VLD1R (R7), [V13.S4]
+	FMOVQ (R4), F12
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V13.S4]
 	WORD $0x4ea1cdac // fmls v12.4s, v13.4s, v1.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea2cc2c // fmls v12.4s, v1.4s, v2.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea3cc2c // fmls v12.4s, v1.4s, v3.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea4cc2c // fmls v12.4s, v1.4s, v4.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea5cc2c // fmls v12.4s, v1.4s, v5.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea6cc2c // fmls v12.4s, v1.4s, v6.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea7cc2c // fmls v12.4s, v1.4s, v7.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea8cc2c // fmls v12.4s, v1.4s, v8.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4ea9cc2c // fmls v12.4s, v1.4s, v9.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4eaacc2c // fmls v12.4s, v1.4s, v10.4s
-	ADD R4, R7
-	VLD1R (R7), [V1.S4]
+	ADD R7, R6
+	VLD1R (R6), [V1.S4]
 	WORD $0x4eabcc2c // fmls v12.4s, v1.4s, v11.4s
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved11
-	VLD1R (R7), [V1.S4]
+	VLD1R (R6), [V1.S4]
 	WORD $0x6e21fd8c // fdiv v12.4s, v12.4s, v1.4s
 
 solved11:
-	FMOVQ F12, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R5
-	ADD R5, R6
+	FMOVQ F12, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R4
+	ADD R4, R5
 	CMP $12, R3
 	BEQ solved
 
@@ -420,557 +431,569 @@ tail:
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R2, R2
 	LSL $2, R2
-	MOVD $4, R5
+	MOVD $4, R4
+	CMP R4, R2
+	CSEL LT, R2, R4, R4
+	MOVD $8, R5
 	CMP R5, R2
 	CSEL LT, R2, R5, R5
-	MOVD $8, R6
-	CMP R6, R2
-	CSEL LT, R2, R6, R6
-	MOVD 8(R0), R7
+	MOVD 8(R0), R6
 	FMOVS (R1), F1
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V1.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V1.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V1.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V1.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V1.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD R7, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end0
-	VLD1R (R8), [V2.S4]
+	VLD1R (R7), [V2.S4]
 	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
 
 end0:
-	ADD R2<<0, R1, R8
-	VST1 V1.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V1.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V1.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V1.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V1.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V1.S[1], (R7)
 	FMOVS F1, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $1, R3
 	BEQ end
 	FMOVS (R1), F2
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V2.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V2.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V2.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V2.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V2.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V3.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V3.S4]
 	WORD $0x4ea1cc62 // fmls v2.4s, v3.4s, v1.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end1
-	VLD1R (R8), [V3.S4]
+	VLD1R (R7), [V3.S4]
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
 
 end1:
-	ADD R2<<0, R1, R8
-	VST1 V2.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V2.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V2.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V2.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V2.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V2.S[1], (R7)
 	FMOVS F2, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $2, R3
 	BEQ end
 	FMOVS (R1), F3
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V3.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V3.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V3.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V3.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V3.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V4.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V4.S4]
 	WORD $0x4ea1cc83 // fmls v3.4s, v4.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V4.S4]
+	ADD R8, R7
+	VLD1R (R7), [V4.S4]
 	WORD $0x4ea2cc83 // fmls v3.4s, v4.4s, v2.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end2
-	VLD1R (R8), [V4.S4]
+	VLD1R (R7), [V4.S4]
 	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
 
 end2:
-	ADD R2<<0, R1, R8
-	VST1 V3.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V3.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V3.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V3.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V3.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V3.S[1], (R7)
 	FMOVS F3, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $3, R3
 	BEQ end
 	FMOVS (R1), F4
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V4.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V4.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V4.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V4.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V4.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V4.S[3]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V5.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V5.S4]
 	WORD $0x4ea1cca4 // fmls v4.4s, v5.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V5.S4]
+	ADD R8, R7
+	VLD1R (R7), [V5.S4]
 	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V5.S4]
+	ADD R8, R7
+	VLD1R (R7), [V5.S4]
 	WORD $0x4ea3cca4 // fmls v4.4s, v5.4s, v3.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end3
-	VLD1R (R8), [V5.S4]
+	VLD1R (R7), [V5.S4]
 	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
 
 end3:
-	ADD R2<<0, R1, R8
-	VST1 V4.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V4.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V4.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V4.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V4.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V4.S[1], (R7)
 	FMOVS F4, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $4, R3
 	BEQ end
 	FMOVS (R1), F5
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V5.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V5.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V5.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V5.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V5.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V5.S[3]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V6.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V6.S4]
 	WORD $0x4ea1ccc5 // fmls v5.4s, v6.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V6.S4]
+	ADD R8, R7
+	VLD1R (R7), [V6.S4]
 	WORD $0x4ea2ccc5 // fmls v5.4s, v6.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V6.S4]
+	ADD R8, R7
+	VLD1R (R7), [V6.S4]
 	WORD $0x4ea3ccc5 // fmls v5.4s, v6.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V6.S4]
+	ADD R8, R7
+	VLD1R (R7), [V6.S4]
 	WORD $0x4ea4ccc5 // fmls v5.4s, v6.4s, v4.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end4
-	VLD1R (R8), [V6.S4]
+	VLD1R (R7), [V6.S4]
 	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
 
 end4:
-	ADD R2<<0, R1, R8
-	VST1 V5.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V5.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V5.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V5.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V5.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V5.S[1], (R7)
 	FMOVS F5, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $5, R3
 	BEQ end
 	FMOVS (R1), F6
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V6.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V6.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V6.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V6.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V6.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V6.S[3]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V7.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V7.S4]
 	WORD $0x4ea1cce6 // fmls v6.4s, v7.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V7.S4]
+	ADD R8, R7
+	VLD1R (R7), [V7.S4]
 	WORD $0x4ea2cce6 // fmls v6.4s, v7.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V7.S4]
+	ADD R8, R7
+	VLD1R (R7), [V7.S4]
 	WORD $0x4ea3cce6 // fmls v6.4s, v7.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V7.S4]
+	ADD R8, R7
+	VLD1R (R7), [V7.S4]
 	WORD $0x4ea4cce6 // fmls v6.4s, v7.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V7.S4]
+	ADD R8, R7
+	VLD1R (R7), [V7.S4]
 	WORD $0x4ea5cce6 // fmls v6.4s, v7.4s, v5.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end5
-	VLD1R (R8), [V7.S4]
+	VLD1R (R7), [V7.S4]
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
 
 end5:
-	ADD R2<<0, R1, R8
-	VST1 V6.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V6.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V6.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V6.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V6.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V6.S[1], (R7)
 	FMOVS F6, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $6, R3
 	BEQ end
 	FMOVS (R1), F7
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V7.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V7.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V7.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V7.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V7.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V7.S[3]
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V8.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea1cd07 // fmls v7.4s, v8.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V8.S4]
+	ADD R8, R7
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea2cd07 // fmls v7.4s, v8.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V8.S4]
+	ADD R8, R7
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea3cd07 // fmls v7.4s, v8.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V8.S4]
+	ADD R8, R7
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea4cd07 // fmls v7.4s, v8.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V8.S4]
+	ADD R8, R7
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea5cd07 // fmls v7.4s, v8.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V8.S4]
+	ADD R8, R7
+	VLD1R (R7), [V8.S4]
 	WORD $0x4ea6cd07 // fmls v7.4s, v8.4s, v6.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end6
-	VLD1R (R8), [V8.S4]
+	VLD1R (R7), [V8.S4]
 	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
 
 end6:
-	ADD R2<<0, R1, R8
-	VST1 V7.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V7.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V7.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V7.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V7.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V7.S[1], (R7)
 	FMOVS F7, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $7, R3
 	BEQ end
 	FMOVS (R1), F8
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V8.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V8.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V8.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V8.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V8.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V8.S[3]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V9.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea2cd28 // fmls v8.4s, v9.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea3cd28 // fmls v8.4s, v9.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea4cd28 // fmls v8.4s, v9.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea5cd28 // fmls v8.4s, v9.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea6cd28 // fmls v8.4s, v9.4s, v6.4s
-	ADD R4, R8
-	VLD1R (R8), [V9.S4]
+	ADD R8, R7
+	VLD1R (R7), [V9.S4]
 	WORD $0x4ea7cd28 // fmls v8.4s, v9.4s, v7.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end7
-	VLD1R (R8), [V9.S4]
+	VLD1R (R7), [V9.S4]
 	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
 
 end7:
-	ADD R2<<0, R1, R8
-	VST1 V8.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V8.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V8.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V8.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V8.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V8.S[1], (R7)
 	FMOVS F8, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $8, R3
 	BEQ end
 	FMOVS (R1), F9
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V9.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V9.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V9.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V9.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V9.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V9.S[3]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V10.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea1cd49 // fmls v9.4s, v10.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea2cd49 // fmls v9.4s, v10.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea3cd49 // fmls v9.4s, v10.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea4cd49 // fmls v9.4s, v10.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea5cd49 // fmls v9.4s, v10.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea6cd49 // fmls v9.4s, v10.4s, v6.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea7cd49 // fmls v9.4s, v10.4s, v7.4s
-	ADD R4, R8
-	VLD1R (R8), [V10.S4]
+	ADD R8, R7
+	VLD1R (R7), [V10.S4]
 	WORD $0x4ea8cd49 // fmls v9.4s, v10.4s, v8.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end8
-	VLD1R (R8), [V10.S4]
+	VLD1R (R7), [V10.S4]
 	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
 
 end8:
-	ADD R2<<0, R1, R8
-	VST1 V9.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V9.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V9.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V9.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V9.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V9.S[1], (R7)
 	FMOVS F9, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $9, R3
 	BEQ end
 	FMOVS (R1), F10
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V10.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V10.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V10.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V10.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V10.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V10.S[3]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V11.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea1cd6a // fmls v10.4s, v11.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea2cd6a // fmls v10.4s, v11.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea3cd6a // fmls v10.4s, v11.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea4cd6a // fmls v10.4s, v11.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea5cd6a // fmls v10.4s, v11.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea6cd6a // fmls v10.4s, v11.4s, v6.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea7cd6a // fmls v10.4s, v11.4s, v7.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea8cd6a // fmls v10.4s, v11.4s, v8.4s
-	ADD R4, R8
-	VLD1R (R8), [V11.S4]
+	ADD R8, R7
+	VLD1R (R7), [V11.S4]
 	WORD $0x4ea9cd6a // fmls v10.4s, v11.4s, v9.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end9
-	VLD1R (R8), [V11.S4]
+	VLD1R (R7), [V11.S4]
 	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
 
 end9:
-	ADD R2<<0, R1, R8
-	VST1 V10.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V10.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V10.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V10.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V10.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V10.S[1], (R7)
 	FMOVS F10, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $10, R3
 	BEQ end
 	FMOVS (R1), F11
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V11.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V11.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V11.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V11.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V11.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V11.S[3]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V12.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea1cd8b // fmls v11.4s, v12.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea2cd8b // fmls v11.4s, v12.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea3cd8b // fmls v11.4s, v12.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea4cd8b // fmls v11.4s, v12.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea5cd8b // fmls v11.4s, v12.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea6cd8b // fmls v11.4s, v12.4s, v6.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea7cd8b // fmls v11.4s, v12.4s, v7.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea8cd8b // fmls v11.4s, v12.4s, v8.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea9cd8b // fmls v11.4s, v12.4s, v9.4s
-	ADD R4, R8
-	VLD1R (R8), [V12.S4]
+	ADD R8, R7
+	VLD1R (R7), [V12.S4]
 	WORD $0x4eaacd8b // fmls v11.4s, v12.4s, v10.4s
-	ADD R4, R8
-	MOVD 56(R0), R9
-	CMP $0, R9
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end10
-	VLD1R (R8), [V12.S4]
+	VLD1R (R7), [V12.S4]
 	WORD $0x6e2cfd6b // fdiv v11.4s, v11.4s, v12.4s
 
 end10:
-	ADD R2<<0, R1, R8
-	VST1 V11.S[3], (R8)
-	ADD R6<<0, R1, R8
-	VST1 V11.S[2], (R8)
-	ADD R5<<0, R1, R8
-	VST1 V11.S[1], (R8)
+	ADD R2<<0, R1, R7
+	VST1 V11.S[3], (R7)
+	ADD R5<<0, R1, R7
+	VST1 V11.S[2], (R7)
+	ADD R4<<0, R1, R7
+	VST1 V11.S[1], (R7)
 	FMOVS F11, (R1)
-	MOVD 32(R0), R8
-	ADD R8, R1
-	MOVD 40(R0), R8
-	ADD R8, R7
+	MOVD 32(R0), R7
+	ADD R7, R1
+	MOVD 40(R0), R7
+	ADD R7, R6
 	CMP $11, R3
 	BEQ end
 	FMOVS (R1), F12
-	ADD R5<<0, R1, R8
-	VLD1 (R8), V12.S[1]
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V12.S[2]
-	ADD R2<<0, R1, R8
-	VLD1 (R8), V12.S[3]
+	ADD R4<<0, R1, R7
+	VLD1 (R7), V12.S[1]
+	ADD R5<<0, R1, R7
+	VLD1 (R7), V12.S[2]
+	ADD R2<<0, R1, R7
+	VLD1 (R7), V12.S[3]
 	WORD $0x4e201d80 // and v0.16b, v12.16b, v0.16b
-	MOVD R7, R8
-	VLD1R (R8), [V12.S4]
+	MOVD R6, R7
+	MOVD 48(R0), R8
+	VLD1R (R7), [V12.S4]
 	WORD $0x4ea1cd80 // fmls v0.4s, v12.4s, v1.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea2cc20 // fmls v0.4s, v1.4s, v2.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea3cc20 // fmls v0.4s, v1.4s, v3.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea4cc20 // fmls v0.4s, v1.4s, v4.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea5cc20 // fmls v0.4s, v1.4s, v5.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea6cc20 // fmls v0.4s, v1.4s, v6.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea7cc20 // fmls v0.4s, v1.4s, v7.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea8cc20 // fmls v0.4s, v1.4s, v8.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4ea9cc20 // fmls v0.4s, v1.4s, v9.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4eaacc20 // fmls v0.4s, v1.4s, v10.4s
-	ADD R4, R8
-	VLD1R (R8), [V1.S4]
+	ADD R8, R7
+	VLD1R (R7), [V1.S4]
 	WORD $0x4eabcc20 // fmls v0.4s, v1.4s, v11.4s
-	ADD R4, R8
-	MOVD 56(R0), R4
-	CMP $0, R4
+	ADD R8, R7
+	MOVD 56(R0), R8
+	CMP $0, R8
 	BEQ end11
-	VLD1R (R8), [V1.S4]
+	VLD1R (R7), [V1.S4]
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
 
 end11:
 	ADD R2<<0, R1, R2
 	VST1 V0.S[3], (R2)
-	ADD R6<<0, R1, R2
-	VST1 V0.S[2], (R2)
 	ADD R5<<0, R1, R2
+	VST1 V0.S[2], (R2)
+	ADD R4<<0, R1, R2
 	VST1 V0.S[1], (R2)
 	FMOVS F0, (R1)
 	MOVD 32(R0), R2
 	ADD R2, R1
 	MOVD 40(R0), R0
-	ADD R0, R7
+	ADD R0, R6
 	CMP $12, R3
 	BEQ end
 
@@ -982,401 +1005,412 @@ TEXT ·substituteFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 24(R0), R2
 	MOVD 16(R0), R3
-	MOVD 48(R0), R4
 	CMP $2, R2
 	BLT tail
 
 whole:
-	MOVD R1, R5
-	MOVD 8(R0), R6
-	FMOVQ (R5), F0
-	MOVD R6, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	MOVD R1, R4
+	MOVD 8(R0), R5
+	FMOVQ (R4), F0
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved0
-	VLD1R (R7), [V1.D2]
+	VLD1R (R6), [V1.D2]
 	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
 
 solved0:
-	FMOVQ F0, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F0, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $1, R3
 	BEQ solved
-	FMOVQ (R5), F1
-	MOVD R6, R7
-	VLD1R (R7), [V2.D2]
+	FMOVQ (R4), F1
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V2.D2]
 	WORD $0x4ee0cc41 // fmls v1.2d, v2.2d, v0.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved1
-	VLD1R (R7), [V2.D2]
+	VLD1R (R6), [V2.D2]
 	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
 
 solved1:
-	FMOVQ F1, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F1, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $2, R3
 	BEQ solved
-	FMOVQ (R5), F2
-	MOVD R6, R7
-	VLD1R (R7), [V3.D2]
+	FMOVQ (R4), F2
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V3.D2]
 	WORD $0x4ee0cc62 // fmls v2.2d, v3.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V3.D2]
+	ADD R7, R6
+	VLD1R (R6), [V3.D2]
 	WORD $0x4ee1cc62 // fmls v2.2d, v3.2d, v1.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved2
-	VLD1R (R7), [V3.D2]
+	VLD1R (R6), [V3.D2]
 	WORD $0x6e63fc42 // fdiv v2.2d, v2.2d, v3.2d
 
 solved2:
-	FMOVQ F2, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F2, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $3, R3
 	BEQ solved
-	FMOVQ (R5), F3
-	MOVD R6, R7
-	VLD1R (R7), [V4.D2]
+	FMOVQ (R4), F3
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V4.D2]
 	WORD $0x4ee0cc83 // fmls v3.2d, v4.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V4.D2]
+	ADD R7, R6
+	VLD1R (R6), [V4.D2]
 	WORD $0x4ee1cc83 // fmls v3.2d, v4.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V4.D2]
+	ADD R7, R6
+	VLD1R (R6), [V4.D2]
 	WORD $0x4ee2cc83 // fmls v3.2d, v4.2d, v2.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved3
-	VLD1R (R7), [V4.D2]
+	VLD1R (R6), [V4.D2]
 	WORD $0x6e64fc63 // fdiv v3.2d, v3.2d, v4.2d
 
 solved3:
-	FMOVQ F3, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F3, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $4, R3
 	BEQ solved
-	FMOVQ (R5), F4
-	MOVD R6, R7
-	VLD1R (R7), [V5.D2]
+	FMOVQ (R4), F4
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V5.D2]
 	WORD $0x4ee0cca4 // fmls v4.2d, v5.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V5.D2]
+	ADD R7, R6
+	VLD1R (R6), [V5.D2]
 	WORD $0x4ee1cca4 // fmls v4.2d, v5.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V5.D2]
+	ADD R7, R6
+	VLD1R (R6), [V5.D2]
 	WORD $0x4ee2cca4 // fmls v4.2d, v5.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V5.D2]
+	ADD R7, R6
+	VLD1R (R6), [V5.D2]
 	WORD $0x4ee3cca4 // fmls v4.2d, v5.2d, v3.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved4
-	VLD1R (R7), [V5.D2]
+	VLD1R (R6), [V5.D2]
 	WORD $0x6e65fc84 // fdiv v4.2d, v4.2d, v5.2d
 
 solved4:
-	FMOVQ F4, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F4, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $5, R3
 	BEQ solved
-	FMOVQ (R5), F5
-	MOVD R6, R7
-	VLD1R (R7), [V6.D2]
+	FMOVQ (R4), F5
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V6.D2]
 	WORD $0x4ee0ccc5 // fmls v5.2d, v6.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V6.D2]
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4ee1ccc5 // fmls v5.2d, v6.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V6.D2]
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4ee2ccc5 // fmls v5.2d, v6.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V6.D2]
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4ee3ccc5 // fmls v5.2d, v6.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V6.D2]
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
 	WORD $0x4ee4ccc5 // fmls v5.2d, v6.2d, v4.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved5
-	VLD1R (R7), [V6.D2]
+	VLD1R (R6), [V6.D2]
 	WORD $0x6e66fca5 // fdiv v5.2d, v5.2d, v6.2d
 
 solved5:
-	FMOVQ F5, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F5, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $6, R3
 	BEQ solved
-	FMOVQ (R5), F6
-	MOVD R6, R7
-	VLD1R (R7), [V7.D2]
+	FMOVQ (R4), F6
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee0cce6 // fmls v6.2d, v7.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V7.D2]
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee1cce6 // fmls v6.2d, v7.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V7.D2]
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee2cce6 // fmls v6.2d, v7.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V7.D2]
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee3cce6 // fmls v6.2d, v7.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V7.D2]
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee4cce6 // fmls v6.2d, v7.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V7.D2]
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
 	WORD $0x4ee5cce6 // fmls v6.2d, v7.2d, v5.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved6
-	VLD1R (R7), [V7.D2]
+	VLD1R (R6), [V7.D2]
 	WORD $0x6e67fcc6 // fdiv v6.2d, v6.2d, v7.2d
 
 solved6:
-	FMOVQ F6, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F6, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $7, R3
 	BEQ solved
-	FMOVQ (R5), F7
-	MOVD R6, R7
-	VLD1R (R7), [V8.D2]
+	FMOVQ (R4), F7
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee0cd07 // fmls v7.2d, v8.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee1cd07 // fmls v7.2d, v8.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee2cd07 // fmls v7.2d, v8.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee3cd07 // fmls v7.2d, v8.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee4cd07 // fmls v7.2d, v8.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee5cd07 // fmls v7.2d, v8.2d, v5.2d
-	ADD R4, R7
-	VLD1R (R7), [V8.D2]
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
 	WORD $0x4ee6cd07 // fmls v7.2d, v8.2d, v6.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved7
-	VLD1R (R7), [V8.D2]
+	VLD1R (R6), [V8.D2]
 	WORD $0x6e68fce7 // fdiv v7.2d, v7.2d, v8.2d
 
 solved7:
-	FMOVQ F7, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F7, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $8, R3
 	BEQ solved
-	FMOVQ (R5), F8
-	MOVD R6, R7
-	VLD1R (R7), [V9.D2]
+	FMOVQ (R4), F8
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee0cd28 // fmls v8.2d, v9.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee1cd28 // fmls v8.2d, v9.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee2cd28 // fmls v8.2d, v9.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee3cd28 // fmls v8.2d, v9.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee4cd28 // fmls v8.2d, v9.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee5cd28 // fmls v8.2d, v9.2d, v5.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee6cd28 // fmls v8.2d, v9.2d, v6.2d
-	ADD R4, R7
-	VLD1R (R7), [V9.D2]
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
 	WORD $0x4ee7cd28 // fmls v8.2d, v9.2d, v7.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved8
-	VLD1R (R7), [V9.D2]
+	VLD1R (R6), [V9.D2]
 	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
 
 solved8:
-	FMOVQ F8, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F8, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $9, R3
 	BEQ solved
-	FMOVQ (R5), F9
-	MOVD R6, R7
-	VLD1R (R7), [V10.D2]
+	FMOVQ (R4), F9
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee0cd49 // fmls v9.2d, v10.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee1cd49 // fmls v9.2d, v10.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee2cd49 // fmls v9.2d, v10.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee3cd49 // fmls v9.2d, v10.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee4cd49 // fmls v9.2d, v10.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee5cd49 // fmls v9.2d, v10.2d, v5.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee6cd49 // fmls v9.2d, v10.2d, v6.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee7cd49 // fmls v9.2d, v10.2d, v7.2d
-	ADD R4, R7
-	VLD1R (R7), [V10.D2]
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
 	WORD $0x4ee8cd49 // fmls v9.2d, v10.2d, v8.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved9
-	VLD1R (R7), [V10.D2]
+	VLD1R (R6), [V10.D2]
 	WORD $0x6e6afd29 // fdiv v9.2d, v9.2d, v10.2d
 
 solved9:
-	FMOVQ F9, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F9, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $10, R3
 	BEQ solved
-	FMOVQ (R5), F10
-	MOVD R6, R7
-	VLD1R (R7), [V11.D2]
+	FMOVQ (R4), F10
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee0cd6a // fmls v10.2d, v11.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee1cd6a // fmls v10.2d, v11.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee2cd6a // fmls v10.2d, v11.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee3cd6a // fmls v10.2d, v11.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee4cd6a // fmls v10.2d, v11.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee5cd6a // fmls v10.2d, v11.2d, v5.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee6cd6a // fmls v10.2d, v11.2d, v6.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee7cd6a // fmls v10.2d, v11.2d, v7.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee8cd6a // fmls v10.2d, v11.2d, v8.2d
-	ADD R4, R7
-	VLD1R (R7), [V11.D2]
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
 	WORD $0x4ee9cd6a // fmls v10.2d, v11.2d, v9.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved10
-	VLD1R (R7), [V11.D2]
+	VLD1R (R6), [V11.D2]
 	WORD $0x6e6bfd4a // fdiv v10.2d, v10.2d, v11.2d
 
 solved10:
-	FMOVQ F10, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R7
-	ADD R7, R6
+	FMOVQ F10, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
 	CMP $11, R3
 	BEQ solved
-	FMOVQ (R5), F11
-	MOVD R6, R7
-	VLD1R (R7), [V12.D2]
+	FMOVQ (R4), F11
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VLD1R (R6), [V12.D2]
 	WORD $0x4ee0cd8b // fmls v11.2d, v12.2d, v0.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee1cc0b // fmls v11.2d, v0.2d, v1.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee2cc0b // fmls v11.2d, v0.2d, v2.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee3cc0b // fmls v11.2d, v0.2d, v3.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee4cc0b // fmls v11.2d, v0.2d, v4.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee5cc0b // fmls v11.2d, v0.2d, v5.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee6cc0b // fmls v11.2d, v0.2d, v6.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee7cc0b // fmls v11.2d, v0.2d, v7.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee8cc0b // fmls v11.2d, v0.2d, v8.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4ee9cc0b // fmls v11.2d, v0.2d, v9.2d
-	ADD R4, R7
-	VLD1R (R7), [V0.D2]
+	ADD R7, R6
+	VLD1R (R6), [V0.D2]
 	WORD $0x4eeacc0b // fmls v11.2d, v0.2d, v10.2d
-	ADD R4, R7
-	MOVD 56(R0), R8
-	CMP $0, R8
+	ADD R7, R6
+	MOVD 56(R0), R7
+	CMP $0, R7
 	BEQ solved11
-	VLD1R (R7), [V0.D2]
+	VLD1R (R6), [V0.D2]
 	WORD $0x6e60fd6b // fdiv v11.2d, v11.2d, v0.2d
 
 solved11:
-	FMOVQ F11, (R5)
-	MOVD 32(R0), R7
-	ADD R7, R5
-	MOVD 40(R0), R5
-	ADD R5, R6
+	FMOVQ F11, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R4
+	ADD R4, R5
 	CMP $12, R3
 	BEQ solved
 
@@ -1388,621 +1422,2395 @@ solved:
 	BGE whole
 
 tail:
-	MOVD 8(R0), R5
+	MOVD 8(R0), R4
 	VMOVI $0, V0.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane398:
-	VLD1R (R6), [V1.D2]
+lane409:
+	VLD1R (R5), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane398
-	MOVD R5, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane409
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end0
-	VLD1R (R6), [V1.D2]
+	VLD1R (R5), [V1.D2]
 	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
 
 end0:
 	VMOV V0.B16, V1.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane415:
-	FMOVD F1, (R6)
+lane427:
+	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane415
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane427
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $1, R3
 	BEQ end
 	VMOVI $0, V1.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane430:
-	VLD1R (R6), [V2.D2]
+lane442:
+	VLD1R (R5), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane430
-	MOVD R5, R6
-	VLD1R (R6), [V2.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane442
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V2.D2]
 	WORD $0x4ee0cc41 // fmls v1.2d, v2.2d, v0.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end1
-	VLD1R (R6), [V2.D2]
+	VLD1R (R5), [V2.D2]
 	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
 
 end1:
 	VMOV V1.B16, V2.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane450:
-	FMOVD F2, (R6)
+lane463:
+	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane450
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane463
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $2, R3
 	BEQ end
 	VMOVI $0, V2.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane465:
-	VLD1R (R6), [V3.D2]
+lane478:
+	VLD1R (R5), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane465
-	MOVD R5, R6
-	VLD1R (R6), [V3.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane478
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V3.D2]
 	WORD $0x4ee0cc62 // fmls v2.2d, v3.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V3.D2]
+	ADD R6, R5
+	VLD1R (R5), [V3.D2]
 	WORD $0x4ee1cc62 // fmls v2.2d, v3.2d, v1.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end2
-	VLD1R (R6), [V3.D2]
+	VLD1R (R5), [V3.D2]
 	WORD $0x6e63fc42 // fdiv v2.2d, v2.2d, v3.2d
 
 end2:
 	VMOV V2.B16, V3.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane488:
-	FMOVD F3, (R6)
+lane502:
+	FMOVD F3, (R5)
 	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane488
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane502
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $3, R3
 	BEQ end
 	VMOVI $0, V3.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane503:
-	VLD1R (R6), [V4.D2]
+lane517:
+	VLD1R (R5), [V4.D2]
 	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane503
-	MOVD R5, R6
-	VLD1R (R6), [V4.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane517
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V4.D2]
 	WORD $0x4ee0cc83 // fmls v3.2d, v4.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V4.D2]
+	ADD R6, R5
+	VLD1R (R5), [V4.D2]
 	WORD $0x4ee1cc83 // fmls v3.2d, v4.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V4.D2]
+	ADD R6, R5
+	VLD1R (R5), [V4.D2]
 	WORD $0x4ee2cc83 // fmls v3.2d, v4.2d, v2.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end3
-	VLD1R (R6), [V4.D2]
+	VLD1R (R5), [V4.D2]
 	WORD $0x6e64fc63 // fdiv v3.2d, v3.2d, v4.2d
 
 end3:
 	VMOV V3.B16, V4.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane529:
-	FMOVD F4, (R6)
+lane544:
+	FMOVD F4, (R5)
 	WORD $0x6e044084 // ext v4.16b, v4.16b, v4.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane529
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane544
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $4, R3
 	BEQ end
 	VMOVI $0, V4.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane544:
-	VLD1R (R6), [V5.D2]
+lane559:
+	VLD1R (R5), [V5.D2]
 	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane544
-	MOVD R5, R6
-	VLD1R (R6), [V5.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane559
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V5.D2]
 	WORD $0x4ee0cca4 // fmls v4.2d, v5.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V5.D2]
+	ADD R6, R5
+	VLD1R (R5), [V5.D2]
 	WORD $0x4ee1cca4 // fmls v4.2d, v5.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V5.D2]
+	ADD R6, R5
+	VLD1R (R5), [V5.D2]
 	WORD $0x4ee2cca4 // fmls v4.2d, v5.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V5.D2]
+	ADD R6, R5
+	VLD1R (R5), [V5.D2]
 	WORD $0x4ee3cca4 // fmls v4.2d, v5.2d, v3.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end4
-	VLD1R (R6), [V5.D2]
+	VLD1R (R5), [V5.D2]
 	WORD $0x6e65fc84 // fdiv v4.2d, v4.2d, v5.2d
 
 end4:
 	VMOV V4.B16, V5.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane573:
-	FMOVD F5, (R6)
+lane589:
+	FMOVD F5, (R5)
 	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane573
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane589
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $5, R3
 	BEQ end
 	VMOVI $0, V5.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane588:
-	VLD1R (R6), [V6.D2]
+lane604:
+	VLD1R (R5), [V6.D2]
 	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane588
-	MOVD R5, R6
-	VLD1R (R6), [V6.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane604
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V6.D2]
 	WORD $0x4ee0ccc5 // fmls v5.2d, v6.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V6.D2]
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
 	WORD $0x4ee1ccc5 // fmls v5.2d, v6.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V6.D2]
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
 	WORD $0x4ee2ccc5 // fmls v5.2d, v6.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V6.D2]
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
 	WORD $0x4ee3ccc5 // fmls v5.2d, v6.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V6.D2]
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
 	WORD $0x4ee4ccc5 // fmls v5.2d, v6.2d, v4.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end5
-	VLD1R (R6), [V6.D2]
+	VLD1R (R5), [V6.D2]
 	WORD $0x6e66fca5 // fdiv v5.2d, v5.2d, v6.2d
 
 end5:
 	VMOV V5.B16, V6.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane620:
-	FMOVD F6, (R6)
+lane637:
+	FMOVD F6, (R5)
 	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane620
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane637
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $6, R3
 	BEQ end
 	VMOVI $0, V6.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane635:
-	VLD1R (R6), [V7.D2]
+lane652:
+	VLD1R (R5), [V7.D2]
 	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane635
-	MOVD R5, R6
-	VLD1R (R6), [V7.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane652
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee0cce6 // fmls v6.2d, v7.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V7.D2]
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee1cce6 // fmls v6.2d, v7.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V7.D2]
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee2cce6 // fmls v6.2d, v7.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V7.D2]
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee3cce6 // fmls v6.2d, v7.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V7.D2]
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee4cce6 // fmls v6.2d, v7.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V7.D2]
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
 	WORD $0x4ee5cce6 // fmls v6.2d, v7.2d, v5.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end6
-	VLD1R (R6), [V7.D2]
+	VLD1R (R5), [V7.D2]
 	WORD $0x6e67fcc6 // fdiv v6.2d, v6.2d, v7.2d
 
 end6:
 	VMOV V6.B16, V7.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane670:
-	FMOVD F7, (R6)
+lane688:
+	FMOVD F7, (R5)
 	WORD $0x6e0740e7 // ext v7.16b, v7.16b, v7.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane670
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane688
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $7, R3
 	BEQ end
 	VMOVI $0, V7.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane685:
-	VLD1R (R6), [V8.D2]
+lane703:
+	VLD1R (R5), [V8.D2]
 	WORD $0x6e074107 // ext v7.16b, v8.16b, v7.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane685
-	MOVD R5, R6
-	VLD1R (R6), [V8.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane703
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee0cd07 // fmls v7.2d, v8.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee1cd07 // fmls v7.2d, v8.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee2cd07 // fmls v7.2d, v8.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee3cd07 // fmls v7.2d, v8.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee4cd07 // fmls v7.2d, v8.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee5cd07 // fmls v7.2d, v8.2d, v5.2d
-	ADD R4, R6
-	VLD1R (R6), [V8.D2]
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
 	WORD $0x4ee6cd07 // fmls v7.2d, v8.2d, v6.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end7
-	VLD1R (R6), [V8.D2]
+	VLD1R (R5), [V8.D2]
 	WORD $0x6e68fce7 // fdiv v7.2d, v7.2d, v8.2d
 
 end7:
 	VMOV V7.B16, V8.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane723:
-	FMOVD F8, (R6)
+lane742:
+	FMOVD F8, (R5)
 	WORD $0x6e084108 // ext v8.16b, v8.16b, v8.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane723
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane742
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $8, R3
 	BEQ end
 	VMOVI $0, V8.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane738:
-	VLD1R (R6), [V9.D2]
+lane757:
+	VLD1R (R5), [V9.D2]
 	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane738
-	MOVD R5, R6
-	VLD1R (R6), [V9.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane757
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee0cd28 // fmls v8.2d, v9.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee1cd28 // fmls v8.2d, v9.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee2cd28 // fmls v8.2d, v9.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee3cd28 // fmls v8.2d, v9.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee4cd28 // fmls v8.2d, v9.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee5cd28 // fmls v8.2d, v9.2d, v5.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee6cd28 // fmls v8.2d, v9.2d, v6.2d
-	ADD R4, R6
-	VLD1R (R6), [V9.D2]
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
 	WORD $0x4ee7cd28 // fmls v8.2d, v9.2d, v7.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end8
-	VLD1R (R6), [V9.D2]
+	VLD1R (R5), [V9.D2]
 	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
 
 end8:
 	VMOV V8.B16, V9.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane779:
-	FMOVD F9, (R6)
+lane799:
+	FMOVD F9, (R5)
 	WORD $0x6e094129 // ext v9.16b, v9.16b, v9.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane779
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane799
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $9, R3
 	BEQ end
 	VMOVI $0, V9.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane794:
-	VLD1R (R6), [V10.D2]
+lane814:
+	VLD1R (R5), [V10.D2]
 	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane794
-	MOVD R5, R6
-	VLD1R (R6), [V10.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane814
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee0cd49 // fmls v9.2d, v10.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee1cd49 // fmls v9.2d, v10.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee2cd49 // fmls v9.2d, v10.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee3cd49 // fmls v9.2d, v10.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee4cd49 // fmls v9.2d, v10.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee5cd49 // fmls v9.2d, v10.2d, v5.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee6cd49 // fmls v9.2d, v10.2d, v6.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee7cd49 // fmls v9.2d, v10.2d, v7.2d
-	ADD R4, R6
-	VLD1R (R6), [V10.D2]
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
 	WORD $0x4ee8cd49 // fmls v9.2d, v10.2d, v8.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end9
-	VLD1R (R6), [V10.D2]
+	VLD1R (R5), [V10.D2]
 	WORD $0x6e6afd29 // fdiv v9.2d, v9.2d, v10.2d
 
 end9:
 	VMOV V9.B16, V10.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane838:
-	FMOVD F10, (R6)
+lane859:
+	FMOVD F10, (R5)
 	WORD $0x6e0a414a // ext v10.16b, v10.16b, v10.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane838
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane859
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $10, R3
 	BEQ end
 	VMOVI $0, V10.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane853:
-	VLD1R (R6), [V11.D2]
+lane874:
+	VLD1R (R5), [V11.D2]
 	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane853
-	MOVD R5, R6
-	VLD1R (R6), [V11.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane874
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee0cd6a // fmls v10.2d, v11.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee1cd6a // fmls v10.2d, v11.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee2cd6a // fmls v10.2d, v11.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee3cd6a // fmls v10.2d, v11.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee4cd6a // fmls v10.2d, v11.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee5cd6a // fmls v10.2d, v11.2d, v5.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee6cd6a // fmls v10.2d, v11.2d, v6.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee7cd6a // fmls v10.2d, v11.2d, v7.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee8cd6a // fmls v10.2d, v11.2d, v8.2d
-	ADD R4, R6
-	VLD1R (R6), [V11.D2]
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
 	WORD $0x4ee9cd6a // fmls v10.2d, v11.2d, v9.2d
-	ADD R4, R6
-	MOVD 56(R0), R7
-	CMP $0, R7
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end10
-	VLD1R (R6), [V11.D2]
+	VLD1R (R5), [V11.D2]
 	WORD $0x6e6bfd4a // fdiv v10.2d, v10.2d, v11.2d
 
 end10:
 	VMOV V10.B16, V11.B16
-	ADD $0, R1, R6
-	MOVD R2, R7
+	ADD $0, R1, R5
+	MOVD R2, R6
 
-lane900:
-	FMOVD F11, (R6)
+lane922:
+	FMOVD F11, (R5)
 	WORD $0x6e0b416b // ext v11.16b, v11.16b, v11.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane900
-	MOVD 32(R0), R6
-	ADD R6, R1
-	MOVD 40(R0), R6
-	ADD R6, R5
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane922
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
 	CMP $11, R3
 	BEQ end
 	VMOVI $0, V11.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
 
-lane915:
-	VLD1R (R6), [V12.D2]
+lane937:
+	VLD1R (R5), [V12.D2]
 	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane915
-	MOVD R5, R6
-	VLD1R (R6), [V12.D2]
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane937
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VLD1R (R5), [V12.D2]
 	WORD $0x4ee0cd8b // fmls v11.2d, v12.2d, v0.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee1cc0b // fmls v11.2d, v0.2d, v1.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee2cc0b // fmls v11.2d, v0.2d, v2.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee3cc0b // fmls v11.2d, v0.2d, v3.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee4cc0b // fmls v11.2d, v0.2d, v4.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee5cc0b // fmls v11.2d, v0.2d, v5.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee6cc0b // fmls v11.2d, v0.2d, v6.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee7cc0b // fmls v11.2d, v0.2d, v7.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee8cc0b // fmls v11.2d, v0.2d, v8.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4ee9cc0b // fmls v11.2d, v0.2d, v9.2d
-	ADD R4, R6
-	VLD1R (R6), [V0.D2]
+	ADD R6, R5
+	VLD1R (R5), [V0.D2]
 	WORD $0x4eeacc0b // fmls v11.2d, v0.2d, v10.2d
-	ADD R4, R6
-	MOVD 56(R0), R4
-	CMP $0, R4
+	ADD R6, R5
+	MOVD 56(R0), R6
+	CMP $0, R6
 	BEQ end11
-	VLD1R (R6), [V0.D2]
+	VLD1R (R5), [V0.D2]
 	WORD $0x6e60fd6b // fdiv v11.2d, v11.2d, v0.2d
 
 end11:
-	ADD $0, R1, R4
+	ADD $0, R1, R5
 
-lane965:
-	FMOVD F11, (R4)
+lane988:
+	FMOVD F11, (R5)
 	WORD $0x6e0b416b // ext v11.16b, v11.16b, v11.16b, #8
-	ADD $8, R4, R4
+	ADD $8, R5, R5
 	SUBS $1, R2
-	BNE lane965
+	BNE lane988
 	MOVD 32(R0), R2
 	ADD R2, R1
 	MOVD 40(R0), R0
-	ADD R0, R5
+	ADD R0, R4
+	CMP $12, R3
+	BEQ end
+
+end:
+	RET
+
+TEXT ·substituteComplexNEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 16(R0), R3
+	CMP $2, R2
+	BLT tail
+
+whole:
+	MOVD R1, R4
+	MOVD 8(R0), R5
+	FMOVQ (R4), F1
+	MOVD R5, R6
+	MOVD 48(R0), R6
+	VMOVI $0, V2.B16
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x4ec23862 // zip1 v2.2d, v3.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved0
+	MOVD 64(R0), R6
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x4ec13842 // zip1 v2.2d, v2.2d, v1.2d
+	VLD1R (R6), [V3.D2]
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
+	ADD $8, R6, R6
+	VLD1R (R6), [V3.D2]
+	WORD $0x4e63cc41 // fmla v1.2d, v2.2d, v3.2d
+
+solved0:
+	FMOVQ F1, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $1, R3
+	BEQ solved
+	FMOVQ (R4), F2
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V3.B16
+	VLD1R (R6), [V4.D2]
+	WORD $0x4ee1cc82 // fmls v2.2d, v4.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V4.D2]
+	WORD $0x4e61cc83 // fmla v3.2d, v4.2d, v1.2d
+	ADD R7, R6
+	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4ec33883 // zip1 v3.2d, v4.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved1
+	MOVD 64(R0), R6
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x4ec23863 // zip1 v3.2d, v3.2d, v2.2d
+	ADD $16, R6, R7
+	VLD1R (R7), [V4.D2]
+	WORD $0x6e64dc42 // fmul v2.2d, v2.2d, v4.2d
+	ADD $24, R6, R6
+	VLD1R (R6), [V4.D2]
+	WORD $0x4e64cc62 // fmla v2.2d, v3.2d, v4.2d
+
+solved1:
+	FMOVQ F2, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $2, R3
+	BEQ solved
+	FMOVQ (R4), F3
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V4.B16
+	VLD1R (R6), [V5.D2]
+	WORD $0x4ee1cca3 // fmls v3.2d, v5.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x4e61cca4 // fmla v4.2d, v5.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V5.D2]
+	WORD $0x4ee2cca3 // fmls v3.2d, v5.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x4e62cca4 // fmla v4.2d, v5.2d, v2.2d
+	ADD R7, R6
+	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x4ec438a4 // zip1 v4.2d, v5.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved2
+	MOVD 64(R0), R6
+	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4ec33884 // zip1 v4.2d, v4.2d, v3.2d
+	ADD $32, R6, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x6e65dc63 // fmul v3.2d, v3.2d, v5.2d
+	ADD $40, R6, R6
+	VLD1R (R6), [V5.D2]
+	WORD $0x4e65cc83 // fmla v3.2d, v4.2d, v5.2d
+
+solved2:
+	FMOVQ F3, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $3, R3
+	BEQ solved
+	FMOVQ (R4), F4
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V5.B16
+	VLD1R (R6), [V6.D2]
+	WORD $0x4ee1ccc4 // fmls v4.2d, v6.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e61ccc5 // fmla v5.2d, v6.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4ee2ccc4 // fmls v4.2d, v6.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e62ccc5 // fmla v5.2d, v6.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4ee3ccc4 // fmls v4.2d, v6.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e63ccc5 // fmla v5.2d, v6.2d, v3.2d
+	ADD R7, R6
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x4ec538c5 // zip1 v5.2d, v6.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved3
+	MOVD 64(R0), R6
+	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x4ec438a5 // zip1 v5.2d, v5.2d, v4.2d
+	ADD $48, R6, R7
+	VLD1R (R7), [V6.D2]
+	WORD $0x6e66dc84 // fmul v4.2d, v4.2d, v6.2d
+	ADD $56, R6, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4e66cca4 // fmla v4.2d, v5.2d, v6.2d
+
+solved3:
+	FMOVQ F4, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $4, R3
+	BEQ solved
+	FMOVQ (R4), F5
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V6.B16
+	VLD1R (R6), [V7.D2]
+	WORD $0x4ee1cce5 // fmls v5.2d, v7.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e61cce6 // fmla v6.2d, v7.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
+	WORD $0x4ee2cce5 // fmls v5.2d, v7.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e62cce6 // fmla v6.2d, v7.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
+	WORD $0x4ee3cce5 // fmls v5.2d, v7.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e63cce6 // fmla v6.2d, v7.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V7.D2]
+	WORD $0x4ee4cce5 // fmls v5.2d, v7.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e64cce6 // fmla v6.2d, v7.2d, v4.2d
+	ADD R7, R6
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x4ec638e6 // zip1 v6.2d, v7.2d, v6.2d
+	WORD $0x4ee6d4a5 // fsub v5.2d, v5.2d, v6.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved4
+	MOVD 64(R0), R6
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x4ec538c6 // zip1 v6.2d, v6.2d, v5.2d
+	ADD $64, R6, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x6e67dca5 // fmul v5.2d, v5.2d, v7.2d
+	ADD $72, R6, R6
+	VLD1R (R6), [V7.D2]
+	WORD $0x4e67ccc5 // fmla v5.2d, v6.2d, v7.2d
+
+solved4:
+	FMOVQ F5, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $5, R3
+	BEQ solved
+	FMOVQ (R4), F6
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V7.B16
+	VLD1R (R6), [V8.D2]
+	WORD $0x4ee1cd06 // fmls v6.2d, v8.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e61cd07 // fmla v7.2d, v8.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4ee2cd06 // fmls v6.2d, v8.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e62cd07 // fmla v7.2d, v8.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4ee3cd06 // fmls v6.2d, v8.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e63cd07 // fmla v7.2d, v8.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4ee4cd06 // fmls v6.2d, v8.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e64cd07 // fmla v7.2d, v8.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4ee5cd06 // fmls v6.2d, v8.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e65cd07 // fmla v7.2d, v8.2d, v5.2d
+	ADD R7, R6
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x4ec73907 // zip1 v7.2d, v8.2d, v7.2d
+	WORD $0x4ee7d4c6 // fsub v6.2d, v6.2d, v7.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved5
+	MOVD 64(R0), R6
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x4ec638e7 // zip1 v7.2d, v7.2d, v6.2d
+	ADD $80, R6, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x6e68dcc6 // fmul v6.2d, v6.2d, v8.2d
+	ADD $88, R6, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4e68cce6 // fmla v6.2d, v7.2d, v8.2d
+
+solved5:
+	FMOVQ F6, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $6, R3
+	BEQ solved
+	FMOVQ (R4), F7
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V8.B16
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee1cd27 // fmls v7.2d, v9.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e61cd28 // fmla v8.2d, v9.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee2cd27 // fmls v7.2d, v9.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e62cd28 // fmla v8.2d, v9.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee3cd27 // fmls v7.2d, v9.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e63cd28 // fmla v8.2d, v9.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee4cd27 // fmls v7.2d, v9.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e64cd28 // fmla v8.2d, v9.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee5cd27 // fmls v7.2d, v9.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e65cd28 // fmla v8.2d, v9.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4ee6cd27 // fmls v7.2d, v9.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x4e66cd28 // fmla v8.2d, v9.2d, v6.2d
+	ADD R7, R6
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x4ec83928 // zip1 v8.2d, v9.2d, v8.2d
+	WORD $0x4ee8d4e7 // fsub v7.2d, v7.2d, v8.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved6
+	MOVD 64(R0), R6
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x4ec73908 // zip1 v8.2d, v8.2d, v7.2d
+	ADD $96, R6, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x6e69dce7 // fmul v7.2d, v7.2d, v9.2d
+	ADD $104, R6, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x4e69cd07 // fmla v7.2d, v8.2d, v9.2d
+
+solved6:
+	FMOVQ F7, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $7, R3
+	BEQ solved
+	FMOVQ (R4), F8
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V9.B16
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee1cd48 // fmls v8.2d, v10.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e61cd49 // fmla v9.2d, v10.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee2cd48 // fmls v8.2d, v10.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e62cd49 // fmla v9.2d, v10.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee3cd48 // fmls v8.2d, v10.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e63cd49 // fmla v9.2d, v10.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee4cd48 // fmls v8.2d, v10.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e64cd49 // fmla v9.2d, v10.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee5cd48 // fmls v8.2d, v10.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e65cd49 // fmla v9.2d, v10.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee6cd48 // fmls v8.2d, v10.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e66cd49 // fmla v9.2d, v10.2d, v6.2d
+	ADD R7, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4ee7cd48 // fmls v8.2d, v10.2d, v7.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V10.D2]
+	WORD $0x4e67cd49 // fmla v9.2d, v10.2d, v7.2d
+	ADD R7, R6
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x4ec93949 // zip1 v9.2d, v10.2d, v9.2d
+	WORD $0x4ee9d508 // fsub v8.2d, v8.2d, v9.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved7
+	MOVD 64(R0), R6
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x4ec83929 // zip1 v9.2d, v9.2d, v8.2d
+	ADD $112, R6, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x6e6add08 // fmul v8.2d, v8.2d, v10.2d
+	ADD $120, R6, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x4e6acd28 // fmla v8.2d, v9.2d, v10.2d
+
+solved7:
+	FMOVQ F8, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $8, R3
+	BEQ solved
+	FMOVQ (R4), F9
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V10.B16
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee1cd69 // fmls v9.2d, v11.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e61cd6a // fmla v10.2d, v11.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee2cd69 // fmls v9.2d, v11.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e62cd6a // fmla v10.2d, v11.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee3cd69 // fmls v9.2d, v11.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e63cd6a // fmla v10.2d, v11.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee4cd69 // fmls v9.2d, v11.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e64cd6a // fmla v10.2d, v11.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee5cd69 // fmls v9.2d, v11.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e65cd6a // fmla v10.2d, v11.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee6cd69 // fmls v9.2d, v11.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e66cd6a // fmla v10.2d, v11.2d, v6.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee7cd69 // fmls v9.2d, v11.2d, v7.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e67cd6a // fmla v10.2d, v11.2d, v7.2d
+	ADD R7, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4ee8cd69 // fmls v9.2d, v11.2d, v8.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V11.D2]
+	WORD $0x4e68cd6a // fmla v10.2d, v11.2d, v8.2d
+	ADD R7, R6
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x4eca396a // zip1 v10.2d, v11.2d, v10.2d
+	WORD $0x4eead529 // fsub v9.2d, v9.2d, v10.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved8
+	MOVD 64(R0), R6
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x4ec9394a // zip1 v10.2d, v10.2d, v9.2d
+	ADD $128, R6, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x6e6bdd29 // fmul v9.2d, v9.2d, v11.2d
+	ADD $136, R6, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x4e6bcd49 // fmla v9.2d, v10.2d, v11.2d
+
+solved8:
+	FMOVQ F9, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $9, R3
+	BEQ solved
+	FMOVQ (R4), F10
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V11.B16
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee1cd8a // fmls v10.2d, v12.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e61cd8b // fmla v11.2d, v12.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee2cd8a // fmls v10.2d, v12.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e62cd8b // fmla v11.2d, v12.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee3cd8a // fmls v10.2d, v12.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e63cd8b // fmla v11.2d, v12.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee4cd8a // fmls v10.2d, v12.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e64cd8b // fmla v11.2d, v12.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee5cd8a // fmls v10.2d, v12.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e65cd8b // fmla v11.2d, v12.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee6cd8a // fmls v10.2d, v12.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e66cd8b // fmla v11.2d, v12.2d, v6.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee7cd8a // fmls v10.2d, v12.2d, v7.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e67cd8b // fmla v11.2d, v12.2d, v7.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee8cd8a // fmls v10.2d, v12.2d, v8.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e68cd8b // fmla v11.2d, v12.2d, v8.2d
+	ADD R7, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4ee9cd8a // fmls v10.2d, v12.2d, v9.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x4e69cd8b // fmla v11.2d, v12.2d, v9.2d
+	ADD R7, R6
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x4ecb398b // zip1 v11.2d, v12.2d, v11.2d
+	WORD $0x4eebd54a // fsub v10.2d, v10.2d, v11.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved9
+	MOVD 64(R0), R6
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x4eca396b // zip1 v11.2d, v11.2d, v10.2d
+	ADD $144, R6, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x6e6cdd4a // fmul v10.2d, v10.2d, v12.2d
+	ADD $152, R6, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x4e6ccd6a // fmla v10.2d, v11.2d, v12.2d
+
+solved9:
+	FMOVQ F10, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $10, R3
+	BEQ solved
+	FMOVQ (R4), F11
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V12.B16
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee1cdab // fmls v11.2d, v13.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e61cdac // fmla v12.2d, v13.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee2cdab // fmls v11.2d, v13.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e62cdac // fmla v12.2d, v13.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee3cdab // fmls v11.2d, v13.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e63cdac // fmla v12.2d, v13.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee4cdab // fmls v11.2d, v13.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e64cdac // fmla v12.2d, v13.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee5cdab // fmls v11.2d, v13.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e65cdac // fmla v12.2d, v13.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee6cdab // fmls v11.2d, v13.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e66cdac // fmla v12.2d, v13.2d, v6.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee7cdab // fmls v11.2d, v13.2d, v7.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e67cdac // fmla v12.2d, v13.2d, v7.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee8cdab // fmls v11.2d, v13.2d, v8.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e68cdac // fmla v12.2d, v13.2d, v8.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4ee9cdab // fmls v11.2d, v13.2d, v9.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e69cdac // fmla v12.2d, v13.2d, v9.2d
+	ADD R7, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4eeacdab // fmls v11.2d, v13.2d, v10.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V13.D2]
+	WORD $0x4e6acdac // fmla v12.2d, v13.2d, v10.2d
+	ADD R7, R6
+	WORD $0x6e0c418d // ext v13.16b, v12.16b, v12.16b, #8
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x4ecc39ac // zip1 v12.2d, v13.2d, v12.2d
+	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved10
+	MOVD 64(R0), R6
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x4ecb398c // zip1 v12.2d, v12.2d, v11.2d
+	ADD $160, R6, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x6e6ddd6b // fmul v11.2d, v11.2d, v13.2d
+	ADD $168, R6, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x4e6dcd8b // fmla v11.2d, v12.2d, v13.2d
+
+solved10:
+	FMOVQ F11, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	ADD R6, R5
+	CMP $11, R3
+	BEQ solved
+	FMOVQ (R4), F12
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	VMOVI $0, V13.B16
+	VLD1R (R6), [V14.D2]
+	WORD $0x4ee1cdcc // fmls v12.2d, v14.2d, v1.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V14.D2]
+	WORD $0x4e61cdcd // fmla v13.2d, v14.2d, v1.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee2cc2c // fmls v12.2d, v1.2d, v2.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e62cc2d // fmla v13.2d, v1.2d, v2.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee3cc2c // fmls v12.2d, v1.2d, v3.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e63cc2d // fmla v13.2d, v1.2d, v3.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee4cc2c // fmls v12.2d, v1.2d, v4.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e64cc2d // fmla v13.2d, v1.2d, v4.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee5cc2c // fmls v12.2d, v1.2d, v5.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e65cc2d // fmla v13.2d, v1.2d, v5.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee6cc2c // fmls v12.2d, v1.2d, v6.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e66cc2d // fmla v13.2d, v1.2d, v6.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee7cc2c // fmls v12.2d, v1.2d, v7.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e67cc2d // fmla v13.2d, v1.2d, v7.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee8cc2c // fmls v12.2d, v1.2d, v8.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e68cc2d // fmla v13.2d, v1.2d, v8.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4ee9cc2c // fmls v12.2d, v1.2d, v9.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e69cc2d // fmla v13.2d, v1.2d, v9.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4eeacc2c // fmls v12.2d, v1.2d, v10.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e6acc2d // fmla v13.2d, v1.2d, v10.2d
+	ADD R7, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4eebcc2c // fmls v12.2d, v1.2d, v11.2d
+	ADD $8, R6, R8
+	VLD1R (R8), [V1.D2]
+	WORD $0x4e6bcc2d // fmla v13.2d, v1.2d, v11.2d
+	ADD R7, R6
+	WORD $0x6e0d41a1 // ext v1.16b, v13.16b, v13.16b, #8
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x4ecd3821 // zip1 v1.2d, v1.2d, v13.2d
+	WORD $0x4ee1d58c // fsub v12.2d, v12.2d, v1.2d
+	MOVD 56(R0), R6
+	CMP $0, R6
+	BEQ solved11
+	MOVD 64(R0), R6
+	WORD $0x6e0c4181 // ext v1.16b, v12.16b, v12.16b, #8
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x4ecc3821 // zip1 v1.2d, v1.2d, v12.2d
+	ADD $176, R6, R7
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	ADD $184, R6, R6
+	VLD1R (R6), [V2.D2]
+	WORD $0x4e62cc2c // fmla v12.2d, v1.2d, v2.2d
+
+solved11:
+	FMOVQ F12, (R4)
+	MOVD 32(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R4
+	ADD R4, R5
+	CMP $12, R3
+	BEQ solved
+
+solved:
+	ADD $16, R1
+	SUBS $2, R2
+	BEQ end
+	CMP $2, R2
+	BGE whole
+
+tail:
+	MOVD 8(R0), R4
+	VMOVI $0, V1.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane810:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane810
+	MOVD R4, R5
+	MOVD 48(R0), R5
+	VMOVI $0, V2.B16
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x4ec23862 // zip1 v2.2d, v3.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end0
+	MOVD 64(R0), R5
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x4ec13842 // zip1 v2.2d, v2.2d, v1.2d
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
+	ADD $8, R5, R5
+	VLD1R (R5), [V3.D2]
+	WORD $0x4e63cc41 // fmla v1.2d, v2.2d, v3.2d
+
+end0:
+	VMOV V1.B16, V2.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane844:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane844
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $1, R3
+	BEQ end
+	VMOVI $0, V2.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane859:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane859
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V3.B16
+	VLD1R (R5), [V4.D2]
+	WORD $0x4ee1cc82 // fmls v2.2d, v4.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V4.D2]
+	WORD $0x4e61cc83 // fmla v3.2d, v4.2d, v1.2d
+	ADD R6, R5
+	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4ec33883 // zip1 v3.2d, v4.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end1
+	MOVD 64(R0), R5
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x4ec23863 // zip1 v3.2d, v3.2d, v2.2d
+	ADD $16, R5, R6
+	VLD1R (R6), [V4.D2]
+	WORD $0x6e64dc42 // fmul v2.2d, v2.2d, v4.2d
+	ADD $24, R5, R5
+	VLD1R (R5), [V4.D2]
+	WORD $0x4e64cc62 // fmla v2.2d, v3.2d, v4.2d
+
+end1:
+	VMOV V2.B16, V3.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane900:
+	FMOVD F3, (R5)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane900
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $2, R3
+	BEQ end
+	VMOVI $0, V3.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane915:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane915
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V4.B16
+	VLD1R (R5), [V5.D2]
+	WORD $0x4ee1cca3 // fmls v3.2d, v5.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e61cca4 // fmla v4.2d, v5.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V5.D2]
+	WORD $0x4ee2cca3 // fmls v3.2d, v5.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e62cca4 // fmla v4.2d, v5.2d, v2.2d
+	ADD R6, R5
+	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x4ec438a4 // zip1 v4.2d, v5.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end2
+	MOVD 64(R0), R5
+	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4ec33884 // zip1 v4.2d, v4.2d, v3.2d
+	ADD $32, R5, R6
+	VLD1R (R6), [V5.D2]
+	WORD $0x6e65dc63 // fmul v3.2d, v3.2d, v5.2d
+	ADD $40, R5, R5
+	VLD1R (R5), [V5.D2]
+	WORD $0x4e65cc83 // fmla v3.2d, v4.2d, v5.2d
+
+end2:
+	VMOV V3.B16, V4.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane962:
+	FMOVD F4, (R5)
+	WORD $0x6e044084 // ext v4.16b, v4.16b, v4.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane962
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $3, R3
+	BEQ end
+	VMOVI $0, V4.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane977:
+	VLD1R (R5), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane977
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V5.B16
+	VLD1R (R5), [V6.D2]
+	WORD $0x4ee1ccc4 // fmls v4.2d, v6.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V6.D2]
+	WORD $0x4e61ccc5 // fmla v5.2d, v6.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
+	WORD $0x4ee2ccc4 // fmls v4.2d, v6.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V6.D2]
+	WORD $0x4e62ccc5 // fmla v5.2d, v6.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V6.D2]
+	WORD $0x4ee3ccc4 // fmls v4.2d, v6.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V6.D2]
+	WORD $0x4e63ccc5 // fmla v5.2d, v6.2d, v3.2d
+	ADD R6, R5
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x4ec538c5 // zip1 v5.2d, v6.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end3
+	MOVD 64(R0), R5
+	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x4ec438a5 // zip1 v5.2d, v5.2d, v4.2d
+	ADD $48, R5, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x6e66dc84 // fmul v4.2d, v4.2d, v6.2d
+	ADD $56, R5, R5
+	VLD1R (R5), [V6.D2]
+	WORD $0x4e66cca4 // fmla v4.2d, v5.2d, v6.2d
+
+end3:
+	VMOV V4.B16, V5.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1030:
+	FMOVD F5, (R5)
+	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1030
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $4, R3
+	BEQ end
+	VMOVI $0, V5.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1045:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1045
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V6.B16
+	VLD1R (R5), [V7.D2]
+	WORD $0x4ee1cce5 // fmls v5.2d, v7.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e61cce6 // fmla v6.2d, v7.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
+	WORD $0x4ee2cce5 // fmls v5.2d, v7.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e62cce6 // fmla v6.2d, v7.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
+	WORD $0x4ee3cce5 // fmls v5.2d, v7.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e63cce6 // fmla v6.2d, v7.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V7.D2]
+	WORD $0x4ee4cce5 // fmls v5.2d, v7.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e64cce6 // fmla v6.2d, v7.2d, v4.2d
+	ADD R6, R5
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x4ec638e6 // zip1 v6.2d, v7.2d, v6.2d
+	WORD $0x4ee6d4a5 // fsub v5.2d, v5.2d, v6.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end4
+	MOVD 64(R0), R5
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x4ec538c6 // zip1 v6.2d, v6.2d, v5.2d
+	ADD $64, R5, R6
+	VLD1R (R6), [V7.D2]
+	WORD $0x6e67dca5 // fmul v5.2d, v5.2d, v7.2d
+	ADD $72, R5, R5
+	VLD1R (R5), [V7.D2]
+	WORD $0x4e67ccc5 // fmla v5.2d, v6.2d, v7.2d
+
+end4:
+	VMOV V5.B16, V6.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1104:
+	FMOVD F6, (R5)
+	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1104
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $5, R3
+	BEQ end
+	VMOVI $0, V6.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1119:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1119
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V7.B16
+	VLD1R (R5), [V8.D2]
+	WORD $0x4ee1cd06 // fmls v6.2d, v8.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e61cd07 // fmla v7.2d, v8.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
+	WORD $0x4ee2cd06 // fmls v6.2d, v8.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e62cd07 // fmla v7.2d, v8.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
+	WORD $0x4ee3cd06 // fmls v6.2d, v8.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e63cd07 // fmla v7.2d, v8.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
+	WORD $0x4ee4cd06 // fmls v6.2d, v8.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e64cd07 // fmla v7.2d, v8.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V8.D2]
+	WORD $0x4ee5cd06 // fmls v6.2d, v8.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e65cd07 // fmla v7.2d, v8.2d, v5.2d
+	ADD R6, R5
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x4ec73907 // zip1 v7.2d, v8.2d, v7.2d
+	WORD $0x4ee7d4c6 // fsub v6.2d, v6.2d, v7.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end5
+	MOVD 64(R0), R5
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x4ec638e7 // zip1 v7.2d, v7.2d, v6.2d
+	ADD $80, R5, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x6e68dcc6 // fmul v6.2d, v6.2d, v8.2d
+	ADD $88, R5, R5
+	VLD1R (R5), [V8.D2]
+	WORD $0x4e68cce6 // fmla v6.2d, v7.2d, v8.2d
+
+end5:
+	VMOV V6.B16, V7.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1184:
+	FMOVD F7, (R5)
+	WORD $0x6e0740e7 // ext v7.16b, v7.16b, v7.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1184
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $6, R3
+	BEQ end
+	VMOVI $0, V7.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1199:
+	VLD1R (R5), [V8.D2]
+	WORD $0x6e074107 // ext v7.16b, v8.16b, v7.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1199
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V8.B16
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee1cd27 // fmls v7.2d, v9.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e61cd28 // fmla v8.2d, v9.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee2cd27 // fmls v7.2d, v9.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e62cd28 // fmla v8.2d, v9.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee3cd27 // fmls v7.2d, v9.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e63cd28 // fmla v8.2d, v9.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee4cd27 // fmls v7.2d, v9.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e64cd28 // fmla v8.2d, v9.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee5cd27 // fmls v7.2d, v9.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e65cd28 // fmla v8.2d, v9.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4ee6cd27 // fmls v7.2d, v9.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V9.D2]
+	WORD $0x4e66cd28 // fmla v8.2d, v9.2d, v6.2d
+	ADD R6, R5
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x4ec83928 // zip1 v8.2d, v9.2d, v8.2d
+	WORD $0x4ee8d4e7 // fsub v7.2d, v7.2d, v8.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end6
+	MOVD 64(R0), R5
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x4ec73908 // zip1 v8.2d, v8.2d, v7.2d
+	ADD $96, R5, R6
+	VLD1R (R6), [V9.D2]
+	WORD $0x6e69dce7 // fmul v7.2d, v7.2d, v9.2d
+	ADD $104, R5, R5
+	VLD1R (R5), [V9.D2]
+	WORD $0x4e69cd07 // fmla v7.2d, v8.2d, v9.2d
+
+end6:
+	VMOV V7.B16, V8.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1270:
+	FMOVD F8, (R5)
+	WORD $0x6e084108 // ext v8.16b, v8.16b, v8.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1270
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $7, R3
+	BEQ end
+	VMOVI $0, V8.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1285:
+	VLD1R (R5), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1285
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V9.B16
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee1cd48 // fmls v8.2d, v10.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e61cd49 // fmla v9.2d, v10.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee2cd48 // fmls v8.2d, v10.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e62cd49 // fmla v9.2d, v10.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee3cd48 // fmls v8.2d, v10.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e63cd49 // fmla v9.2d, v10.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee4cd48 // fmls v8.2d, v10.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e64cd49 // fmla v9.2d, v10.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee5cd48 // fmls v8.2d, v10.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e65cd49 // fmla v9.2d, v10.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee6cd48 // fmls v8.2d, v10.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e66cd49 // fmla v9.2d, v10.2d, v6.2d
+	ADD R6, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4ee7cd48 // fmls v8.2d, v10.2d, v7.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V10.D2]
+	WORD $0x4e67cd49 // fmla v9.2d, v10.2d, v7.2d
+	ADD R6, R5
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x4ec93949 // zip1 v9.2d, v10.2d, v9.2d
+	WORD $0x4ee9d508 // fsub v8.2d, v8.2d, v9.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end7
+	MOVD 64(R0), R5
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x4ec83929 // zip1 v9.2d, v9.2d, v8.2d
+	ADD $112, R5, R6
+	VLD1R (R6), [V10.D2]
+	WORD $0x6e6add08 // fmul v8.2d, v8.2d, v10.2d
+	ADD $120, R5, R5
+	VLD1R (R5), [V10.D2]
+	WORD $0x4e6acd28 // fmla v8.2d, v9.2d, v10.2d
+
+end7:
+	VMOV V8.B16, V9.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1362:
+	FMOVD F9, (R5)
+	WORD $0x6e094129 // ext v9.16b, v9.16b, v9.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1362
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $8, R3
+	BEQ end
+	VMOVI $0, V9.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1377:
+	VLD1R (R5), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1377
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V10.B16
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee1cd69 // fmls v9.2d, v11.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e61cd6a // fmla v10.2d, v11.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee2cd69 // fmls v9.2d, v11.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e62cd6a // fmla v10.2d, v11.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee3cd69 // fmls v9.2d, v11.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e63cd6a // fmla v10.2d, v11.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee4cd69 // fmls v9.2d, v11.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e64cd6a // fmla v10.2d, v11.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee5cd69 // fmls v9.2d, v11.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e65cd6a // fmla v10.2d, v11.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee6cd69 // fmls v9.2d, v11.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e66cd6a // fmla v10.2d, v11.2d, v6.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee7cd69 // fmls v9.2d, v11.2d, v7.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e67cd6a // fmla v10.2d, v11.2d, v7.2d
+	ADD R6, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4ee8cd69 // fmls v9.2d, v11.2d, v8.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V11.D2]
+	WORD $0x4e68cd6a // fmla v10.2d, v11.2d, v8.2d
+	ADD R6, R5
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x4eca396a // zip1 v10.2d, v11.2d, v10.2d
+	WORD $0x4eead529 // fsub v9.2d, v9.2d, v10.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end8
+	MOVD 64(R0), R5
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x4ec9394a // zip1 v10.2d, v10.2d, v9.2d
+	ADD $128, R5, R6
+	VLD1R (R6), [V11.D2]
+	WORD $0x6e6bdd29 // fmul v9.2d, v9.2d, v11.2d
+	ADD $136, R5, R5
+	VLD1R (R5), [V11.D2]
+	WORD $0x4e6bcd49 // fmla v9.2d, v10.2d, v11.2d
+
+end8:
+	VMOV V9.B16, V10.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1460:
+	FMOVD F10, (R5)
+	WORD $0x6e0a414a // ext v10.16b, v10.16b, v10.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1460
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $9, R3
+	BEQ end
+	VMOVI $0, V10.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1475:
+	VLD1R (R5), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1475
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V11.B16
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee1cd8a // fmls v10.2d, v12.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e61cd8b // fmla v11.2d, v12.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee2cd8a // fmls v10.2d, v12.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e62cd8b // fmla v11.2d, v12.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee3cd8a // fmls v10.2d, v12.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e63cd8b // fmla v11.2d, v12.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee4cd8a // fmls v10.2d, v12.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e64cd8b // fmla v11.2d, v12.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee5cd8a // fmls v10.2d, v12.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e65cd8b // fmla v11.2d, v12.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee6cd8a // fmls v10.2d, v12.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e66cd8b // fmla v11.2d, v12.2d, v6.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee7cd8a // fmls v10.2d, v12.2d, v7.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e67cd8b // fmla v11.2d, v12.2d, v7.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee8cd8a // fmls v10.2d, v12.2d, v8.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e68cd8b // fmla v11.2d, v12.2d, v8.2d
+	ADD R6, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4ee9cd8a // fmls v10.2d, v12.2d, v9.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V12.D2]
+	WORD $0x4e69cd8b // fmla v11.2d, v12.2d, v9.2d
+	ADD R6, R5
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x4ecb398b // zip1 v11.2d, v12.2d, v11.2d
+	WORD $0x4eebd54a // fsub v10.2d, v10.2d, v11.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end9
+	MOVD 64(R0), R5
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x4eca396b // zip1 v11.2d, v11.2d, v10.2d
+	ADD $144, R5, R6
+	VLD1R (R6), [V12.D2]
+	WORD $0x6e6cdd4a // fmul v10.2d, v10.2d, v12.2d
+	ADD $152, R5, R5
+	VLD1R (R5), [V12.D2]
+	WORD $0x4e6ccd6a // fmla v10.2d, v11.2d, v12.2d
+
+end9:
+	VMOV V10.B16, V11.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1564:
+	FMOVD F11, (R5)
+	WORD $0x6e0b416b // ext v11.16b, v11.16b, v11.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1564
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $10, R3
+	BEQ end
+	VMOVI $0, V11.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1579:
+	VLD1R (R5), [V12.D2]
+	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1579
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V12.B16
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee1cdab // fmls v11.2d, v13.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e61cdac // fmla v12.2d, v13.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee2cdab // fmls v11.2d, v13.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e62cdac // fmla v12.2d, v13.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee3cdab // fmls v11.2d, v13.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e63cdac // fmla v12.2d, v13.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee4cdab // fmls v11.2d, v13.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e64cdac // fmla v12.2d, v13.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee5cdab // fmls v11.2d, v13.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e65cdac // fmla v12.2d, v13.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee6cdab // fmls v11.2d, v13.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e66cdac // fmla v12.2d, v13.2d, v6.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee7cdab // fmls v11.2d, v13.2d, v7.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e67cdac // fmla v12.2d, v13.2d, v7.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee8cdab // fmls v11.2d, v13.2d, v8.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e68cdac // fmla v12.2d, v13.2d, v8.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4ee9cdab // fmls v11.2d, v13.2d, v9.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e69cdac // fmla v12.2d, v13.2d, v9.2d
+	ADD R6, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4eeacdab // fmls v11.2d, v13.2d, v10.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V13.D2]
+	WORD $0x4e6acdac // fmla v12.2d, v13.2d, v10.2d
+	ADD R6, R5
+	WORD $0x6e0c418d // ext v13.16b, v12.16b, v12.16b, #8
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x4ecc39ac // zip1 v12.2d, v13.2d, v12.2d
+	WORD $0x4eecd56b // fsub v11.2d, v11.2d, v12.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end10
+	MOVD 64(R0), R5
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x4ecb398c // zip1 v12.2d, v12.2d, v11.2d
+	ADD $160, R5, R6
+	VLD1R (R6), [V13.D2]
+	WORD $0x6e6ddd6b // fmul v11.2d, v11.2d, v13.2d
+	ADD $168, R5, R5
+	VLD1R (R5), [V13.D2]
+	WORD $0x4e6dcd8b // fmla v11.2d, v12.2d, v13.2d
+
+end10:
+	VMOV V11.B16, V12.B16
+	ADD $0, R1, R5
+	MOVD R2, R6
+
+lane1674:
+	FMOVD F12, (R5)
+	WORD $0x6e0c418c // ext v12.16b, v12.16b, v12.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane1674
+	MOVD 32(R0), R5
+	ADD R5, R1
+	MOVD 40(R0), R5
+	ADD R5, R4
+	CMP $11, R3
+	BEQ end
+	VMOVI $0, V12.B16
+	ADD R2<<3, R1, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane1689:
+	VLD1R (R5), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane1689
+	MOVD R4, R5
+	MOVD 48(R0), R6
+	VMOVI $0, V13.B16
+	VLD1R (R5), [V14.D2]
+	WORD $0x4ee1cdcc // fmls v12.2d, v14.2d, v1.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V14.D2]
+	WORD $0x4e61cdcd // fmla v13.2d, v14.2d, v1.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee2cc2c // fmls v12.2d, v1.2d, v2.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e62cc2d // fmla v13.2d, v1.2d, v2.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee3cc2c // fmls v12.2d, v1.2d, v3.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e63cc2d // fmla v13.2d, v1.2d, v3.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee4cc2c // fmls v12.2d, v1.2d, v4.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e64cc2d // fmla v13.2d, v1.2d, v4.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee5cc2c // fmls v12.2d, v1.2d, v5.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e65cc2d // fmla v13.2d, v1.2d, v5.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee6cc2c // fmls v12.2d, v1.2d, v6.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e66cc2d // fmla v13.2d, v1.2d, v6.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee7cc2c // fmls v12.2d, v1.2d, v7.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e67cc2d // fmla v13.2d, v1.2d, v7.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee8cc2c // fmls v12.2d, v1.2d, v8.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e68cc2d // fmla v13.2d, v1.2d, v8.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4ee9cc2c // fmls v12.2d, v1.2d, v9.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e69cc2d // fmla v13.2d, v1.2d, v9.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4eeacc2c // fmls v12.2d, v1.2d, v10.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e6acc2d // fmla v13.2d, v1.2d, v10.2d
+	ADD R6, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4eebcc2c // fmls v12.2d, v1.2d, v11.2d
+	ADD $8, R5, R7
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e6bcc2d // fmla v13.2d, v1.2d, v11.2d
+	ADD R6, R5
+	WORD $0x6e0d41a1 // ext v1.16b, v13.16b, v13.16b, #8
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x4ecd3821 // zip1 v1.2d, v1.2d, v13.2d
+	WORD $0x4ee1d58c // fsub v12.2d, v12.2d, v1.2d
+	MOVD 56(R0), R5
+	CMP $0, R5
+	BEQ end11
+	MOVD 64(R0), R5
+	WORD $0x6e0c4181 // ext v1.16b, v12.16b, v12.16b, #8
+	WORD $0x6e201c20 // eor v0.16b, v1.16b, v0.16b
+	WORD $0x4ecc3800 // zip1 v0.2d, v0.2d, v12.2d
+	ADD $176, R5, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x6e61dd8c // fmul v12.2d, v12.2d, v1.2d
+	ADD $184, R5, R5
+	VLD1R (R5), [V1.D2]
+	WORD $0x4e61cc0c // fmla v12.2d, v0.2d, v1.2d
+
+end11:
+	ADD $0, R1, R5
+
+lane1790:
+	FMOVD F12, (R5)
+	WORD $0x6e0c418c // ext v12.16b, v12.16b, v12.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R2
+	BNE lane1790
+	MOVD 32(R0), R2
+	ADD R2, R1
+	MOVD 40(R0), R0
+	ADD R0, R4
 	CMP $12, R3
 	BEQ end
 

@@ -12,6 +12,7 @@ var simdKernels = []*kernelSet{
 		Features:          cpu.NEON,
 		substituteFloat32: substituteFloat32NEON,
 		substituteFloat64: substituteFloat64NEON,
+		substituteComplex: substituteComplexNEON,
 		rotate:            rotateNEON,
 		turn:              turnNEON,
 		sweep:             sweepNEON,

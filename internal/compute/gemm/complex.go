@@ -12,12 +12,16 @@ import (
 
 // multiplyComplex picks the form that moves fewer numbers.
 func multiplyComplex[R float32 | float64, T complex64 | complex128](product *Product[T]) {
-	p := *product
-	p.check(nil)
-	if p.A.Cols == 0 {
-		p.epilogueOfZeros()
+	product.check(nil)
+	switch m, k, n := product.C.Rows, product.A.Cols, product.C.Cols; {
+	case k == 0:
+		product.epilogueOfZeros()
+		return
+	case m*n == 1 || m*(k+1)*n <= tinyComplex:
+		sumByElements[R](product)
 		return
 	}
+	p := *product
 	if p.Bias == nil && p.C.Rows == 1 && !p.B.hasContiguousRows() {
 		p.transpose()
 	}
@@ -33,6 +37,36 @@ func multiplyComplex[R float32 | float64, T complex64 | complex128](product *Pro
 		expandRight[R](&p)
 	} else {
 		splitLeft[R](&p)
+	}
+}
+
+// tinyComplex is the most multiplications that take less time one by one than the rewriting of an operand.
+const tinyComplex = 150
+
+// sumByElements computes each sum by itself.
+func sumByElements[R float32 | float64, T complex64 | complex128](p *Product[T]) {
+	const run = 1 << 12
+	a, b, aStep, bStep := partsOf[R](p.A.Data), partsOf[R](p.B.Data), 2*p.A.ColStride, 2*p.B.RowStride
+	signA, signB := imaginarySign[R](p.ConjugateA), imaginarySign[R](p.ConjugateB)
+	var sums [tinyComplex / 2]T
+	row := partsOf[R](sums[:p.C.Cols])
+	for i := range p.C.Rows {
+		clear(row)
+		for j := range p.C.Cols {
+			x, y := 2*i*p.A.RowStride, 2*j*p.B.ColStride
+			for left := p.A.Cols; left > 0; left -= run {
+				if left > run {
+					p.Stop.Check()
+				}
+				var reRe, reIm, imRe, imIm R
+				for range min(left, run) {
+					reRe, reIm, imRe, imIm = reRe+a[x]*b[y], reIm+a[x]*b[y+1], imRe+a[x+1]*b[y], imIm+a[x+1]*b[y+1]
+					x, y = x+aStep, y+bStep
+				}
+				row[2*j], row[2*j+1] = row[2*j]+(reRe-signA*signB*imIm), row[2*j+1]+(signB*reIm+signA*imRe)
+			}
+		}
+		p.finishAcross(i, 0, sums[:p.C.Cols])
 	}
 }
 

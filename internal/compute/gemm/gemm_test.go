@@ -201,6 +201,35 @@ func checkComplex[T complex64 | complex128](t *testing.T, g *guardtest.Memory, r
 	}
 }
 
+func TestBatchEqualsItsProducts(t *testing.T) {
+	eachGuardedSet[float32](t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
+		for range 300 {
+			g.Reset()
+			m, k, n, count := 1+r.IntN(14), 1+r.IntN(40), 1+r.IntN(1<<r.IntN(8)), 1+r.IntN(30)
+			p := Product[float32]{
+				C: randomView[float32](r, m, n, false),
+				A: randomView[float32](r, m, k, r.IntN(2) == 0), B: randomView[float32](r, k, n, r.IntN(2) == 0),
+			}
+			batch := Batch{count, r.IntN(2) * len(p.A.Data), r.IntN(2) * len(p.B.Data), len(p.C.Data)}
+			for data, step := range map[*[]float32]int{&p.A.Data: batch.A, &p.B.Data: batch.B, &p.C.Data: batch.C} {
+				*data = guardtest.Copy(g, randomProduct(1, len(*data)+(count-1)*step, 1).A.Data)
+			}
+			if batch.B == 0 && p.Packable() && r.IntN(2) == 0 {
+				p.Packed = Pack(p.B)
+			}
+			want, q := slices.Clone(p.C.Data), p
+			for i := range count {
+				q.A.Data, q.B.Data, q.C.Data = p.A.Data[i*batch.A:], p.B.Data[i*batch.B:], want[i*batch.C:]
+				q.Run()
+			}
+			if p.RunBatch(batch); !slices.Equal(p.C.Data, want) {
+				t.Errorf("%dx%dx%d differs in %+v", m, k, n, batch)
+			}
+		}
+	})
+}
+
 func TestHalves(t *testing.T) {
 	defer func(saved *driver[float32]) { pairs = saved }(pairs)
 	for _, pairs = range []*driver[float32]{pairs, nil} {

@@ -58,14 +58,18 @@ func (p *HalfProduct) Run() {
 func (l *halfPlan) cut() {
 	const block, unit = 64 << 10, 64 // numbers in a block of A, B or C, of which a second-level cache holds three
 	m, n := l.C.Rows, l.C.Cols
-	height, width, depth := 256, 256, 512
+	height, width := 256, 256
 	switch { // a thin product is bound by reading its large operand, which long runs make quicker
 	case m <= 2*tileRows && l.B.hasContiguousRows():
-		width, depth = 2048, 32
+		width = 2048
 	case m <= 2*tileRows:
-		width, depth = unit, 1024
+		width = unit
 	case n <= 16:
-		height, depth = 48, 1024
+		height = max(48, block/4/max(l.depth, n))
+	}
+	depth := max(32, block/max(min(m, height), min(n, width), 16))
+	if min(m, n) > 2*tileRows {
+		depth *= 2 // C is read and written once for each
 	}
 	l.height, l.width, l.depth = evenly(m, height, tileRows), evenly(n, width, unit), evenly(l.depth, depth, 2*quad)
 	l.colBlocks = ints.CeilDiv(n, l.width)
@@ -76,7 +80,7 @@ func (l *halfPlan) cut() {
 
 func (l *halfPlan) tasks(lo, hi int) {
 	d, convert := float32s, l.widened
-	if l.DType == dense.BFloat16 && pairs != nil {
+	if l.DType == dense.BFloat16 && pairs != nil && pairsPay(l.A) && pairsPay(l.B.Transposed()) {
 		d, convert = pairs, paired
 	}
 	room := func(rows, cols int) int { return max(rows*paddedLen(cols), cols*paddedLen(rows)) }
@@ -104,7 +108,7 @@ func (l *halfPlan) tasks(lo, hi int) {
 
 // paddedLen is how far apart rows of n numbers lie in scratch memory: long ones, an odd number of cache lines.
 func paddedLen(n int) int {
-	if n <= 64 {
+	if n < 256 {
 		return n
 	}
 	return ints.RoundUp(n, 16) | 16
@@ -138,10 +142,17 @@ func (l *halfPlan) widened(memory []float32, m Matrix[uint16]) Matrix[float32] {
 	return wide
 }
 
-// paired returns m with a [pair] for each two columns, in memory. A zero follows an odd last column.
+// pairsPay reports whether the runs of m are long enough for pairs to save more than it takes to make them.
+func pairsPay(m Matrix[uint16]) bool { return m.Cols >= 16 && (m.hasLongRows() || m.Rows >= 16) }
+
+// paired returns m with a [pair] for each two columns, in place or in memory. A zero follows an odd last column.
 func paired(memory []float32, m Matrix[uint16]) Matrix[float32] {
 	half := (m.Cols + 1) / 2
 	halves := func(s []float32) []uint16 { return unsafe.Slice((*uint16)(unsafe.Pointer(&s[0])), 2*len(s)) }
+	if m.hasLongRows() && m.Cols%2 == 0 && (m.RowStride%2 == 0 || m.Rows == 1) {
+		data := m.Data[:m.extent()]
+		return Matrix[float32]{unsafe.Slice((*float32)(unsafe.Pointer(&data[0])), len(data)/2), m.Rows, half, m.RowStride / 2, 1}
+	}
 	if m.hasLongRows() {
 		joined := padded(memory, m.Rows, half)
 		for i := range m.Rows {

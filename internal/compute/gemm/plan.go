@@ -45,7 +45,7 @@ func (d *driver[T]) multiply(p *Product[T]) {
 		p.epilogueOfZeros()
 	case plain && p.usesDots():
 		d.runDots(p)
-	case plain && n == 1 && m > 1 && p.A.RowStride == 1 && p.C.RowStride == 1 && p.Bias == nil:
+	case plain && n == 1 && m > quad*narrowVectors && p.A.RowStride == 1 && p.C.RowStride == 1 && p.Bias == nil:
 		q := *p
 		q.transpose()
 		d.multiply(&q)

@@ -143,7 +143,9 @@ func (e *einsum[T]) contract(c *op.Call, s *schedule, y dense.Tensor) {
 		if via := s.copies[i]; via.size > 0 {
 			b.data[i] = op.Scratch[T](c, via.size)
 			if i != out {
-				clear(b.data[i])
+				if adds(via.axes) {
+					clear(b.data[i])
+				}
 				accumulate(c.Stop(), b.data[i], dense.Data[T](t), one[:], via.axes)
 			}
 		}
@@ -173,7 +175,7 @@ func (s *schedule) takesHalves(in []dense.Tensor, dtype dense.DType) bool {
 }
 
 // minHalfWork is the fewest multiplications for which converting each matrix by itself is no slower than all at once.
-const minHalfWork = 1 << 15
+const minHalfWork = 1 << 13
 
 func contractHalves(c *op.Call, s *schedule, y dense.Tensor) {
 	data := [3][]uint16{dense.Data[uint16](c.In[0]), dense.Data[uint16](c.In[1]), dense.Data[uint16](y)}
@@ -238,48 +240,14 @@ func (b *batch[T]) products(lo, hi int) {
 	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial, Stop: b.stop}
 	p.ConjugateA, p.ConjugateB = b.conjugate[left], b.conjugate[right]
 	p.A, p.B, p.C = matrixOf[T](nil, left, b.m, b.k), matrixOf[T](nil, right, b.k, b.n), matrixOf[T](nil, out, b.m, b.n)
-	for i := lo; i < hi; i++ {
-		at := b.offsets(i)
-		p.A.Data, p.B.Data, p.C.Data = b.data[left][at.left:], b.data[right][at.right:], b.data[out][at.out:]
-		p.Run()
+	inner := axis{size: 1}
+	if len(b.batch) > 0 {
+		inner = b.batch[len(b.batch)-1]
 	}
-}
-
-// accumulate adds x*y to z at every point of the axes, of which there is at least one. z begins as zeros. Where
-// nothing is summed it is set instead, which keeps the sign of a zero.
-func accumulate[T gemm.Number](stop team.Stop, z, x, y []T, axes []axis) {
-	sums := slices.ContainsFunc(axes, func(a axis) bool { return a.size > 1 && a.strides[out] == 0 })
-	walk(stop, z, x, y, axes, sums)
-}
-
-// walk does the work of accumulate. If y is the scalar 1 that stands for no operand, it is left out, since multiplying
-// would change an infinite complex number.
-func walk[T gemm.Number](stop team.Stop, z, x, y []T, axes []axis, sums bool) {
-	a, alone := axes[0], len(y) == 1 && y[0] == 1
-	dz, dx, dy := a.strides[out], a.strides[left], a.strides[right]
-	switch {
-	case len(axes) > 1:
-		for i := range a.size {
-			if i%64 == 63 || axes[1].size >= 64 {
-				stop.Check()
-			}
-			walk(stop, z[i*dz:], x[i*dx:], y[i*dy:], axes[1:], sums)
-		}
-	case sums && alone:
-		for i := range a.size {
-			z[i*dz] += x[i*dx]
-		}
-	case sums:
-		for i := range a.size {
-			z[i*dz] += x[i*dx] * y[i*dy]
-		}
-	case alone:
-		for i := range a.size {
-			z[i*dz] = x[i*dx]
-		}
-	default:
-		for i := range a.size {
-			z[i*dz] = x[i*dx] * y[i*dy]
-		}
+	for lo < hi {
+		at, count := b.offsets(lo), min(hi-lo, inner.size-lo%inner.size)
+		p.A.Data, p.B.Data, p.C.Data = b.data[left][at.left:], b.data[right][at.right:], b.data[out][at.out:]
+		p.RunBatch(gemm.Batch{Count: count, A: inner.strides[left], B: inner.strides[right], C: inner.strides[out]})
+		lo += count
 	}
 }

@@ -11,7 +11,7 @@ func init() {
 	solver{shapes: squareShapes, single: cholesky[float32], real: cholesky[float64],
 		complex: cholesky[complex128], group: choleskyGroup, grad: choleskyGrad}.
 		define("Cholesky", "BatchCholesky")
-	solver{real: choleskyBackward[float64], shapes: func(s *op.Infer, in []size) [][]int {
+	solver{single: choleskyBackward[float32], real: choleskyBackward[float64], shapes: func(s *op.Infer, in []size) [][]int {
 		order(s, in[1])
 		return solveShapes(s, in)
 	}}.define("CholeskyGrad", "BatchCholeskyGrad")

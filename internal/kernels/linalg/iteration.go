@@ -73,7 +73,11 @@ func rotation(x, y float64) (c, s, length float64) {
 	if y == 0 {
 		return 1, 0, x
 	}
-	length = hypot(x, y)
+	if squares := x*x + y*y; inRange(squares) { // the division need not wait for the root
+		length, inverse := math.Sqrt(squares), 1/squares
+		return x * inverse * length, y * inverse * length, length
+	}
+	length = math.Hypot(x, y)
 	if length < 0x1p-1000 { // too few bits are left to make c and s a unit vector
 		c, s, _ = rotation(x*0x1p100, y*0x1p100)
 		return c, s, length

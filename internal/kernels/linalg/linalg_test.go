@@ -113,6 +113,18 @@ func TestSquare(t *testing.T) {
 		c.same(c.times(root, root), square)
 		c.same(c.op("MatrixExponential", c.op("MatrixLogarithm", a.As(dense.Complex128))), a)
 
+		for form := range min(n/2, 1) * 4 {
+			lower, adjoint, k := form&1 != 0, form&2 != 0, []int32{0, int32(n / 3)}
+			full := c.band(p, 0, k[1])
+			if lower {
+				full, k = c.band(p, k[1], 0), []int32{-k[1], 0}
+			}
+			bands := optest.Run(c, "MatrixDiagPartV3", op.Attrs{"align": "LEFT_RIGHT"}, full, dense.Of(k), dense.New(c.dtype))[0]
+			bands = c.op("Reshape", bands, dense.OfInts(dense.Int32, []int{2, -1, n}))
+			attrs := op.Attrs{"lower": lower, "adjoint": adjoint}
+			c.same(optest.Run(c, "BandedTriangularSolve", attrs, bands, b)[0], optest.Run(c, "MatrixTriangularSolve", attrs, full, b)[0])
+		}
+
 		diagonals := c.random(4, 3, n)
 		rows := optest.Run(c, "Split", op.Attrs{"num_split": 3}, dense.Scalar(int32(1)), diagonals)
 		c.same(c.op("TridiagonalMatMul", append(rows, c.op("TridiagonalSolve", diagonals, b))...), b)

@@ -175,7 +175,7 @@ func (s *space[T]) product(a, b view[T]) matrix[T] {
 const smallProduct = 32
 
 func (m *matrix[T]) multiply(a, b *view[T], subtract bool) {
-	if work := m.rows * m.cols * (a.Cols + 1); work > smallProduct && (!isComplex(T(0)) || work > 4*smallProduct) {
+	if work := m.rows * m.cols * (a.Cols + 1); work > smallProduct {
 		p := gemm.Product[T]{Subtract: subtract, ConjugateA: a.conjugated, ConjugateB: b.conjugated, Stop: m.stop}
 		p.C, p.A, p.B = m.view().Matrix, a.Matrix, b.Matrix
 		if subtract {

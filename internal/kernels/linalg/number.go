@@ -51,11 +51,17 @@ func conj[T number](x T) T {
 }
 
 func abs[T number](x T) float64 {
-	re, im := parts(x)
-	if im == 0 {
-		return math.Abs(re)
+	if unsafe.Sizeof(x) == 16 {
+		return modulus(*(*complex128)(unsafe.Pointer(&x)))
 	}
-	return hypot(re, im)
+	return math.Abs(realPart(x))
+}
+
+func modulus(z complex128) float64 {
+	if imag(z) == 0 {
+		return math.Abs(real(z))
+	}
+	return hypot(real(z), imag(z))
 }
 
 // inRange reports whether a sum of squares has lost nothing to overflow or underflow.

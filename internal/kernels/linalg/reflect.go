@@ -224,7 +224,10 @@ func hessenberg[T number](a matrix[T]) (q reflectors[T]) {
 		tau, length := reflectorFor(v)
 		q.tau[k] = tau
 		a.set(k+1, k, ofReal[T](length))
-		q.applyBlock(k, k+1, a.from(k+1, k+1), true)
+		below, sums := a.from(k+1, k+1), a.wrap(spare[:len(v)], 1, len(v))
+		sums.setProduct(asRow(v).conjugate(), below.view())
+		scale(sums.data, conj(tau))
+		below.subtractProduct(asColumn(v), sums.view())
 		reflectRows(a.from(0, k+1), tau, asColumn(v), spare)
 	}
 	return q

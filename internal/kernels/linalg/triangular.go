@@ -112,54 +112,14 @@ func bandedShapes(s *op.Infer, in []size) [][]int {
 	return rightSide(s, in[0].cols, in[1])
 }
 
-// bandedSolve finds the diagonals in rows, the highest first, with each element in the column of its own row's number.
 func bandedSolve[T number](p problem[T]) error {
-	bands, x, lower, main := p.in[0], p.out[0], p.Node.Bool("lower"), 0
-	if !lower {
-		main = bands.rows - 1
-	}
-	// Element (i, j) is bands.data[main*n + i*down + j*across].
-	n, adjoint := bands.cols, p.Node.Bool("adjoint")
-	down, across := n+1, -n
-	if adjoint {
-		down, across, lower = across, down, !lower
+	b, x := bandOf(p.in[0], p.Node.Bool("lower")), p.out[0]
+	if p.Node.Bool("adjoint") {
+		b = b.adjoint()
 	}
 	copy(x.data, p.in[1].data)
-	spare, meter := p.numbers.take(bands.rows), p.stop.Meter()
-	for step := range n {
-		i, from, to := step, max(step-bands.rows+1, 0), step
-		if !lower {
-			i = n - 1 - step
-			from, to = i+1, min(i+bands.rows, n)
-		}
-		meter.Add((to - from + 1) * x.cols)
-		coefficients, pivot := spare[:to-from], bands.at(main, i)
-		for j := range coefficients {
-			coefficients[j] = bands.data[main*n+i*down+(from+j)*across]
-		}
-		if adjoint {
-			conjugate(coefficients)
-			pivot = conj(pivot)
-		}
-		x.solveRow(i, from, coefficients, pivot)
-	}
-	return checkPivots(bands.row(main), n, 1)
-}
-
-// solveRow takes from row i the multiples of the rows from a given one on, and divides it by the pivot.
-func (m *matrix[T]) solveRow(i, from int, coefficients []T, pivot T) {
-	row := m.row(i)
-	if len(row)*len(coefficients) > 4*smallProduct {
-		m.part(i, i+1, 0, m.cols).subtractProduct(asRow(coefficients), m.part(from, from+len(coefficients), 0, m.cols).view())
-		divide(row, pivot)
-		return
-	}
-	for k, y := range row {
-		for j, c := range coefficients {
-			y -= T(c * m.data[(from+j)*m.stride+k])
-		}
-		row[k] = y / pivot
-	}
+	b.solve(x)
+	return checkPivots(b.data[b.origin:], x.rows, 1)
 }
 
 func bandedGrad(g algebra) {

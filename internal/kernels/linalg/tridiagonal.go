@@ -3,6 +3,7 @@ package linalg
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -25,19 +26,20 @@ func tridiagonalProductShapes(s *op.Infer, in []size) (shapes [][]int) {
 
 func tridiagonalProduct[T number](p problem[T]) error {
 	upper, main, lower, x, y := p.in[0].data, p.in[1].data, p.in[2].data, p.in[3], p.out[0]
-	spare, meter := p.numbers.take(3), p.stop.Meter()
-	for i := range y.rows {
-		meter.Add(x.cols)
-		if from, to := max(i-1, 0), min(i+2, x.rows); to-from < 3 || x.cols > 2*smallProduct {
-			spare[0], spare[1], spare[2] = lower[i], main[i], upper[i]
-			y.part(i, i+1, 0, y.cols).setProduct(asRow(spare[from-i+1:to-i+1]), x.part(from, to, 0, x.cols).view())
-			continue
+	n, rows := y.rows, p.numbers.take(3*y.rows) // the three elements of each row of the matrix
+	for i := range n {
+		rows[3*i], rows[3*i+1], rows[3*i+2] = lower[i], main[i], upper[i]
+	}
+	y.part(0, 1, 0, y.cols).setProduct(asRow(rows[1:min(3, n+1)]), x.part(0, min(2, n), 0, x.cols).view())
+	if n > 1 {
+		y.from(n-1, 0).setProduct(asRow(rows[3*n-3:3*n-1]), x.from(n-2, 0).view())
+	}
+	if n > 2 {
+		inner := gemm.Product[T]{
+			C: gemm.RowMajor(y.data[y.cols:], 1, y.cols), A: gemm.RowMajor(rows[3:], 1, 3),
+			B: gemm.RowMajor(x.data, 3, x.cols), Stop: p.stop,
 		}
-		row, a, b, c := y.row(i), upper[i], main[i], lower[i]
-		below, own, above := x.row(i + 1)[:len(row)], x.row(i)[:len(row)], x.row(i - 1)[:len(row)]
-		for j := range row {
-			row[j] = a*below[j] + b*own[j] + c*above[j]
-		}
+		inner.RunBatch(gemm.Batch{Count: n - 2, A: 3, B: x.cols, C: y.cols})
 	}
 	return nil
 }
@@ -52,24 +54,32 @@ func tridiagonalSolveShapes(s *op.Infer, in []size) [][]int {
 
 // tridiagonalSolve gives NaN for a singular matrix, unless it may replace the pivots that are too small.
 func tridiagonalSolve[T number](p problem[T]) error {
-	own := p.in[0].clone()
-	upper, main, lower, x := own.row(0), own.row(1), own.row(2), p.out[0]
+	given, x := p.in[0], p.out[0]
 	n, pivoting, least := x.rows, p.Node.Bool("partial_pivoting"), 0.0
-	copy(x.data, p.in[1].data)
-	if upper[n-1], lower[0] = 0, 0; p.Node.Bool("perturb_singular") {
-		least = p.epsilon * max(own.norm()/math.Sqrt(float64(n)), p.epsilon)
-	}
-	second := p.numbers.take(n) // the diagonal above upper, which exchanging rows fills in
+	u := p.empty(3, n) // the upper factor, whose highest diagonal is what exchanging rows fills in
+	second, upper, main, lower := u.row(0), u.row(1), u.row(2), given.row(2)
 	clear(second)
-	meter := p.stop.Meter()
+	copy(upper, given.row(0))
+	copy(main, given.row(1))
+	copy(x.data, p.in[1].data)
+	if upper[n-1] = 0; p.Node.Bool("perturb_singular") {
+		size := hypot(hypot(norm(upper), norm(main)), norm(lower[1:]))
+		least = p.epsilon * max(size/math.Sqrt(float64(n)), p.epsilon)
+	}
 	for i := range n {
-		meter.Add(x.cols)
-		if i+1 < n && pivoting && abs(lower[i+1]) > abs(main[i]) {
-			main[i], lower[i+1], upper[i], main[i+1] = lower[i+1], main[i], main[i+1], upper[i]
+		if i%256 == 0 || x.cols > 256 {
+			p.Check()
+		}
+		var below T
+		if i+1 < n {
+			below = lower[i+1]
+		}
+		if pivoting && abs(below) > abs(main[i]) {
+			main[i], below, upper[i], main[i+1] = below, main[i], main[i+1], upper[i]
 			second[i], upper[i+1] = upper[i+1], 0
 			x.swapRows(i, i+1)
 		}
-		if abs(main[i]) < least {
+		if least > 0 && abs(main[i]) < least {
 			main[i] = ofReal[T](math.Copysign(least, realPart(main[i])))
 		}
 		if main[i] == 0 {
@@ -77,17 +87,12 @@ func tridiagonalSolve[T number](p problem[T]) error {
 			return nil
 		}
 		if i+1 < n {
-			factor := lower[i+1] / main[i]
-			main[i+1], upper[i+1] = main[i+1]-T(factor*upper[i]), upper[i+1]-T(factor*second[i]) // not fused
-			axpy(x.row(i+1), -factor, x.row(i))
+			ratio := below / main[i]
+			main[i+1], upper[i+1] = main[i+1]-T(ratio*upper[i]), upper[i+1]-T(ratio*second[i]) // not fused
+			axpy(x.row(i+1), -ratio, x.row(i))
 		}
 	}
-	above := p.numbers.take(2)
-	for i := n - 1; i >= 0; i-- {
-		meter.Add(x.cols)
-		above[0], above[1] = upper[i], second[i]
-		x.solveRow(i, i+1, above[:min(2, n-1-i)], main[i])
-	}
+	bandOf(u, false).solve(x)
 	return nil
 }
 

@@ -23,8 +23,9 @@ func main() {
 			sets[a] += fmt.Sprintf("%s: %[1]s%s,\n", name, a.Suffix)
 		}
 		for _, t := range isa.Floats {
-			enter("substitute"+t.String(), "substituteArgs", t, substitute)
+			enter("substitute"+t.String(), "substituteArgs", t, substitute(solveRealRow))
 		}
+		enter("substituteComplex", "substituteArgs", isa.Float64, substitute(solveComplexRow))
 		enter("rotate", "rotateArgs", isa.Float64, rotate)
 		enter("turn", "turnArgs", isa.Float64, turn)
 		enter("sweep", "sweepArgs", isa.Float64, sweep)
@@ -39,19 +40,48 @@ func main() {
 	isa.WriteTables(dir, "factor", "kernelSet", sets)
 }
 
+// A rowSolver finishes y, given the rows before it and where its coefficients begin, which it may change. It may use the
+// label.
+type rowSolver func(a *isa.ISA, args params.Struct, y isa.Vec, solved []isa.Vec, coefficient isa.Mem, label string)
+
+func solveRealRow(a *isa.ISA, args params.Struct, y isa.Vec, solved []isa.Vec, coefficient isa.Mem, label string) {
+	step := args.Load("colStep")
+	for _, earlier := range solved {
+		a.Apply(isa.Deduct, y, a.Broadcast(coefficient), earlier)
+		a.Add(coefficient.Base, step)
+	}
+	args.If("divide", label, func() { a.Apply(isa.Div, y, y, a.Broadcast(coefficient)) })
+}
+
+func solveComplexRow(a *isa.ISA, args params.Struct, y isa.Vec, solved []isa.Vec, coefficient isa.Mem, label string) {
+	timesI := func(v isa.Vec) isa.Vec { return a.Do(isa.ZipLow, a.Do(isa.Neg, a.Swap(v, 1)), v) }
+	step, imaginary := args.Load("colStep"), a.Zero()
+	for _, earlier := range solved {
+		a.Apply(isa.Deduct, y, a.Broadcast(coefficient), earlier)
+		a.Apply(isa.Accumulate, imaginary, a.Broadcast(coefficient.Offset(8)), earlier)
+		a.Add(coefficient.Base, step)
+	}
+	a.Apply(isa.Sub, y, y, timesI(imaginary))
+	args.If("divide", label, func() {
+		reciprocal, turned := isa.Mem{Base: args.Load("reciprocals"), Disp: 16 * len(solved)}, timesI(y)
+		a.Apply(isa.Mul, y, y, a.Broadcast(reciprocal))
+		a.Apply(isa.Accumulate, y, turned, a.Broadcast(reciprocal.Offset(8)))
+	})
+}
+
 // substitute solves for one vector of columns at a time, and keeps the solved rows in registers.
-func substitute(a *isa.ISA, file params.File, args params.Struct) {
-	x, cols, rows, colStep := args.Load("x"), args.Load("cols"), args.Load("rows"), args.Load("colStep")
+func substitute(solveRow rowSolver) emitter {
+	return func(a *isa.ISA, file params.File, args params.Struct) { substituteWith(a, file, args, solveRow) }
+}
+
+func substituteWith(a *isa.ISA, file params.File, args params.Struct, solveRow rowSolver) {
+	x, cols, rows := args.Load("x"), args.Load("cols"), args.Load("rows")
 	solve := func(done string, load func(isa.Mem) isa.Vec, store func(isa.Mem, isa.Vec)) {
 		row, start := a.Copy(x), args.Load("triangle")
 		var solved []isa.Vec
 		for i := range int(file.Const("MaxOrder")) {
-			y, coefficient := load(isa.Mem{Base: row}), a.Copy(start)
-			for _, earlier := range solved {
-				a.Apply(isa.Deduct, y, a.Broadcast(isa.Mem{Base: coefficient}), earlier)
-				a.Add(coefficient, colStep)
-			}
-			args.If("divide", fmt.Sprint(done, i), func() { a.Apply(isa.Div, y, y, a.Broadcast(isa.Mem{Base: coefficient})) })
+			y := load(isa.Mem{Base: row})
+			solveRow(a, args, y, solved, isa.Mem{Base: a.Copy(start)}, fmt.Sprint(done, i))
 			store(isa.Mem{Base: row}, y)
 			solved = append(solved, y)
 			a.Add(row, args.At("xStep"))

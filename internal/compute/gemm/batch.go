@@ -1,0 +1,78 @@
+package gemm
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/ints"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+)
+
+// A Batch is Count products of one shape, whose operands lie so many numbers after those of the one before.
+type Batch struct{ Count, A, B, C int }
+
+// batchBytes is how much of a batch stays in the first-level cache while one tile after the other goes through it.
+const batchBytes = 16 << 10
+
+// RunBatch computes a batch that begins with p, which has no epilogue and no windows, with the same bits as one by one.
+// Where the products are small, a kernel call computes the same tile of many.
+func (p *Product[T]) RunBatch(batch Batch) {
+	q, m, k, n := *p, p.C.Rows, p.A.Cols, p.C.Cols
+	seek := func(i int) {
+		q.A.Data, q.B.Data, q.C.Data = p.A.Data[i*batch.A:], p.B.Data[i*batch.B:], p.C.Data[i*batch.C:]
+	}
+	d := driverOf[T]()
+	if d == nil || batch.Count < 2 || m*k*n == 0 || m*k*n > minTaskWork || k > maxDepth || p.usesDots() || d.isNarrow(p) {
+		for i := range batch.Count {
+			seek(i)
+			q.Run()
+		}
+		return
+	}
+	seek(batch.Count - 1)
+	q.check(d.kernelSet)
+	chunk, each := max(1, batchBytes/SizeOf[T]()/(m*k+k*n+m*n)), 0
+	if p.Packed == nil && (!p.B.hasContiguousRows() || batch.B == 0 && d.endsAtPage(&p.B)) {
+		each = k * ints.RoundUp(n, d.lanes)
+	}
+	copies, buffer := scratch.Get[T](chunk * each)
+	defer buffer.Release()
+	for lo := 0; lo < batch.Count; lo += chunk {
+		p.Stop.Check()
+		part := Batch{min(chunk, batch.Count-lo), batch.A, batch.B, batch.C}
+		if seek(lo); each > 0 {
+			from := p.B
+			for i := 0; i < part.Count && (batch.B > 0 || lo+i == 0); i++ {
+				from.Data = p.B.Data[(lo+i)*batch.B:]
+				Copy(copies[i*each:], each/k, from)
+			}
+			q.B.Data, q.B.RowStride, part.B = copies, each/k, min(batch.B, 1)*each
+		}
+		d.sameTiles(&q, part)
+	}
+}
+
+// sameTiles computes a batch of small products whose B is packed or has contiguous rows.
+func (d *driver[T]) sameTiles(p *Product[T], batch Batch) {
+	var t tileArgs
+	var rows [tileRows]int
+	size, panel, b := SizeOf[T](), d.panel(), d.operandOf(p, 0, 0)
+	for i := range rows {
+		rows[i] = size * i * p.A.RowStride
+	}
+	t.rows, t.runs, t.runCount, t.runLength = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0], 1, p.A.Cols
+	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, size*p.C.RowStride, b.panelStep
+	t.count, t.aNext, t.bNext, t.cNext, t.ahead = batch.Count, size*batch.A, size*batch.B, size*batch.C, uintptr(b.data)
+	for i := 0; i < p.C.Rows; i += t.height {
+		t.height, t.a = tileHeight(p.C.Rows-i), unsafe.Pointer(&p.A.Data[i*p.A.RowStride])
+		for j, done := 0, 0; j < p.C.Cols; j += t.width {
+			panels := d.span(t.height)
+			if p.C.Cols-j < panels*panel {
+				panels = 1
+			}
+			t.width = min(p.C.Cols-j, panels*panel)
+			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
+			d.run(&t)
+			done += panels
+		}
+	}
+}
