@@ -21,11 +21,6 @@ func (s *Shape) isPicture() bool {
 		min(s.Height.Pad, s.Width.Pad) >= 0
 }
 
-func isFinite(x []float32) bool {
-	sum := vec.Sum(x)
-	return sum-sum == 0
-}
-
 type pictureArgs struct {
 	Shape                   // of one image with its padding
 	y, x, w, bias []float32 // the last two repeated for a stretch
