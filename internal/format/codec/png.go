@@ -96,7 +96,7 @@ func (s *pngStream) readPass(stop team.Stop, width, height, bits int, visit func
 			rows, above := rowsFrom(y), carried
 			s.sum = adler(s.sum, rows)
 			for at := y; len(rows) > 0; at, above, rows = at+1, rows[:size], rows[size:] {
-				if rows[0] > filterPaeth {
+				if stop.Check(); rows[0] > filterPaeth {
 					errs[0] = damaged(PNG, "row %d has the unknown filter %d", at, rows[0])
 					return
 				}
