@@ -97,10 +97,12 @@ func (o *optimizer) fuse() {
 func (o *optimizer) lower() {
 	o.walk(o.on(Remap), fuse.HoistStrides)
 	o.Apply(&rewrite.Stage{Name: "blocks", Repeat: true, Rules: slices.Concat(
-		o.rules(Loops, loops.Lists), o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Splitting), o.rules(JIT, fuse.ChainLinks),
+		o.rules(Loops, loops.Lists), o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Splitting),
 	)})
 	convolves := func(n *graph.Node) bool { return n.Op == "_Conv" }
 	o.Apply(&rewrite.Stage{Name: "joins", Needs: convolves, Repeat: true, Rules: o.rules(Remap, fuse.Joins)})
+	selects := func(n *graph.Node) bool { return n.Is("Select", "SelectV2") }
+	o.Apply(&rewrite.Stage{Name: "links", Needs: selects, Rules: o.rules(JIT, fuse.ChainLinks)})
 	o.walk(o.on(Remap), fuse.GroupSiblings)
 	if o.on(Memory) && o.settings.Recompute {
 		o.Graph.Walk(schedule.Recompute)

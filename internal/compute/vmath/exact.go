@@ -16,10 +16,9 @@ var (
 	// NextAfter gives y where the two are equal, as C does, and so can go from one zero to the other.
 	NextAfter = defineZip(nextAfter32, exactly, nextAfter(math.Nextafter32), nextAfter(math.Nextafter))
 
-	IsNaN        = defineMap(isNaN32, exactly, areNaN[float32], areNaN[float64])
-	IsInf        = defineMap(isInf32, exactly, areInf[float32], areInf[float64])
-	IsFinite     = defineMap(isFinite32, exactly, areFinite[float32], areFinite[float64])
-	FiniteOrZero = defineMap(finiteOrZero32, exactly, finiteOrZero[float32], finiteOrZero[float64])
+	IsNaN    = defineMap(isNaN32, exactly, areNaN[float32], areNaN[float64])
+	IsInf    = defineMap(isInf32, exactly, areInf[float32], areInf[float64])
+	IsFinite = defineMap(isFinite32, exactly, areFinite[float32], areFinite[float64])
 
 	// These take a function's result and then the upstream gradient, and are zero wherever that is.
 	ReciprocalGrad = defineZip(reciprocalGrad32, exactly, reciprocalGrad[float32], reciprocalGrad[float64])
@@ -101,15 +100,6 @@ func areInf[T float](dst []bool, x []T) {
 func areFinite[T float](dst []bool, x []T) {
 	for i, v := range x {
 		dst[i] = finite(v)
-	}
-}
-
-func finiteOrZero[T float](dst, x []T) {
-	for i, v := range x {
-		if !finite(v) {
-			v = 0
-		}
-		dst[i] = v
 	}
 }
 

@@ -75,8 +75,6 @@ const (
 	sqrt64
 	reciprocal32
 	reciprocal64
-	finiteOrZero32
-	finiteOrZero64
 	isFinite32
 	isFinite64
 	isNaN32

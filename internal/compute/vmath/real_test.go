@@ -49,7 +49,7 @@ var realFunctions = map[string]struct {
 }{
 	"Sqrt": {Binary: lift(Sqrt)}, "Reciprocal": {Binary: lift(Reciprocal)},
 	"Floor": {Binary: lift(Floor)}, "Ceil": {Binary: lift(Ceil)}, "Round": {Binary: lift(Round)},
-	"Sign": {Binary: lift(Sign)}, "FiniteOrZero": {Binary: lift(FiniteOrZero)},
+	"Sign":      {Binary: lift(Sign)},
 	"NextAfter": {Binary: NextAfter}, "DivNoNaN": {Binary: DivNoNaN},
 	"Xdivy": {Binary: Xdivy}, "FloorDiv": {Binary: FloorDiv}, "TruncateDiv": {Binary: TruncateDiv}, "Mod": {Binary: Mod},
 	"FloorMod": {Binary: FloorMod}, "ReciprocalGrad": {Binary: ReciprocalGrad}, "SqrtGrad": {Binary: SqrtGrad},

@@ -218,12 +218,6 @@ func reciprocal32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint
 func reciprocal64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func finiteOrZero32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func finiteOrZero64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
 func isFinite32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
@@ -888,12 +882,6 @@ func reciprocal32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) ui
 
 //go:noescape
 func reciprocal64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func finiteOrZero32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func finiteOrZero64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func isFinite32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32

@@ -218,12 +218,6 @@ func reciprocal32NEON(dst, x, y, parameters *byte, n int) uint32
 func reciprocal64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func finiteOrZero32NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func finiteOrZero64NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
 func isFinite32NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape

@@ -82,8 +82,6 @@ var simdKernels = []*set{
 			sqrt64:                      {sqrt64NEON, 1, false},
 			reciprocal32:                {reciprocal32NEON, 1, false},
 			reciprocal64:                {reciprocal64NEON, 1, false},
-			finiteOrZero32:              {finiteOrZero32NEON, 1, false},
-			finiteOrZero64:              {finiteOrZero64NEON, 1, false},
 			isFinite32:                  {isFinite32NEON, 4, false},
 			isFinite64:                  {isFinite64NEON, 4, false},
 			isNaN32:                     {isNaN32NEON, 4, false},

@@ -7,7 +7,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
-	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -115,12 +114,6 @@ func init() {
 			return l.Kernel(1), nil
 		},
 	})
-	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op it needs no tensor of zeros.
-	loop.Define("_FiniteOrZero", loop.Op{Loops: loop.Unary(vmath.FiniteOrZero, 1), Signature: &op.Signature{
-		Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}},
-		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
-		Attrs:   []op.AttrDef{{Name: "T", Kind: "type"}},
-	}})
 }
 
 func chainOf(n *op.Node) (*loop.Chain, error) {

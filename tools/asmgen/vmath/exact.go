@@ -18,7 +18,6 @@ func exact() []kernel {
 			return x.f.value(0).subInt(x).shiftRight(x.bits - 1).or(x.f.value(0).subInt(x.shiftRight(x.bits - 1)))
 		}),
 		unary("sqrt", value.sqrt), unary("reciprocal", func(x value) value { return x.under(1) }),
-		unary("finiteOrZero", func(x value) value { return x.abs().below(inf).choose(x, 0) }),
 		test("isFinite", func(a value) value { return a.subInt(inf) }),
 		test("isNaN", func(a value) value { return a.f.value(inf).subInt(a) }),
 		test("isInf", func(a value) value { return a.xor(inf).subInt(a.f.pattern(1)) }),

@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -304,20 +305,32 @@ func (c *chainer) reducingMembers(n *node) (count int) {
 	return count
 }
 
-// recogniseFiniteOrZero rewrites the choice between a finite x and zero, as one op. A tensor of zeros would keep it
-// out of a chain that reduces.
-func recogniseFiniteOrZero(r *rewriter, n *node) []edge {
-	x, test := n.In[1], r.Producer(n.In[0], "IsFinite")
-	if test == nil || test.In[0] != x || !rewrite.IsFloat32(n) || !x.Shape().Known() || !x.Shape().Equal(n.Out(0).Shape()) {
+// selectScalars gives a select a scalar for a tensor that holds one value, such as the zeros of a gradient. That saves
+// reading it, and lets the select follow a reduction in a chain.
+func selectScalars(r *rewriter, n *node) []edge {
+	shape, in := n.Out(0).Shape(), slices.Clone(n.In)
+	isFull := func(e edge) bool { return e.Shape().Equal(shape) }
+	if !shape.Known() || n.OutTypes[0].IsBoxed() || n.Is("Select") && !(isFull(in[0]) && isFull(in[1]) && isFull(in[2])) {
 		return nil
 	}
-	other := n.In[2]
-	if fill := r.Producer(other, "Fill"); fill != nil {
-		other = fill.In[1]
+	for i := 1; i < len(in); i++ {
+		if in[i].Shape().Rank() == 0 || !isFull(in[0]) && !isFull(in[3-i]) {
+			continue
+		}
+		if fill := r.Producer(in[i], "Fill"); fill != nil && fill.In[1].Shape().Rank() == 0 && in[i].Shape().Known() {
+			in[i] = fill.In[1]
+		} else if t, ok := in[i].Value(); ok && repeatsOneElement(t) {
+			in[i] = r.Constant((*dense.Pool)(nil).Clone(t.Slice(0, nil)))
+		}
 	}
-	zeros, ok := other.Value()
-	if !ok || slices.ContainsFunc(dense.Data[uint32](zeros), func(bits uint32) bool { return bits != 0 }) {
+	if slices.Equal(in, n.In) {
 		return nil
 	}
-	return []edge{r.Op("_FiniteOrZero", x)}
+	return []edge{r.Op("SelectV2", in...)}
+}
+
+// repeatsOneElement reports whether t has elements, and all have the same bits.
+func repeatsOneElement(t dense.Tensor) bool {
+	all, size := t.Bytes(), t.DType().Size()
+	return len(all) > 0 && bytes.Equal(all[size:], all[:len(all)-size])
 }

@@ -32,6 +32,9 @@ func TestChainsOfMixedDTypes(t *testing.T) {
 			h := as(b, x, dense.Float16)
 			return as(b, b.Op("Tanh", b.Op("Mul", b.Op("AddV2", h, as(b, v, dense.Float16)), h)), dense.Float32)
 		}},
+		"zeros and ones": {one, func(b *builder, x, v edge) edge {
+			return b.Op("SelectV2", b.Op("Less", v, 0.0), b.Op("ZerosLike", x), b.Op("OnesLike", x))
+		}},
 		"count": {one, func(b *builder, x, v edge) edge { return b.Op("Sum", as(b, b.Op("Less", x, v), dense.Float32), 1) }},
 		"unknown divisor": {counts{"_Elementwise": 2, "FloorDiv": 1}, func(b *builder, x, v edge) edge {
 			return b.Op("FloorDiv", ids(b, x), ids(b, b.Op("Exp", v)))

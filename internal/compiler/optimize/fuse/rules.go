@@ -69,4 +69,4 @@ var Joins = []rewrite.Rule{
 }
 
 // ChainLinks rewrites what would break a chain of element-wise ops as ops that Chains can take.
-var ChainLinks = []rewrite.Rule{rewrite.On("recognise-finite-or-zero", recogniseFiniteOrZero, "Select", "SelectV2")}
+var ChainLinks = []rewrite.Rule{rewrite.On("select-scalars", selectScalars, "Select", "SelectV2")}

@@ -67,7 +67,7 @@ func (d *direct) broadcasting(c *op.Call) error {
 		suffix = suffix[1:]
 	}
 	switch l := d.loop; {
-	case nx != ny && l.byRow != nil && suitsRows(min(nx, ny), max(nx, ny)) && endsWith(shape, suffix):
+	case nx != ny && l.byRow != nil && suitsRows(min(nx, ny)) && endsWith(shape, suffix):
 		if nx < ny {
 			x, y, nx, ny = y, x, ny, nx
 		}
@@ -80,10 +80,24 @@ func (d *direct) broadcasting(c *op.Call) error {
 		l.run(d.output(c, shape), x, y, nil, nx, 0b10)
 	case nx == 1 && len(suffix) == 0 && l.scalars&0b01 != 0:
 		l.run(d.output(c, shape), x, y, nil, ny, 0b01)
+	case min(nx, ny) > 1 && max(nx, ny) <= fewRows*min(nx, ny):
+		d.eachRow(d.output(c, shape), x, y, nx, ny, c.Node.OutTypes[0].Size())
 	default:
 		return d.run(c, c.In)
 	}
 	return nil
+}
+
+// fewRows is the most rows for which a call each is quicker than starting a sweep.
+const fewRows = 16
+
+// eachRow applies the loop to the shorter operand and each row of the longer, given the size of a result.
+func (d *direct) eachRow(dst, x, y unsafe.Pointer, nx, ny, result int) {
+	length, size := min(nx, ny), d.loop.dtype.Size()
+	for at := 0; at < max(nx, ny); at += length {
+		d.loop.run(unsafe.Add(dst, at*result), unsafe.Add(x, at*size*bit(nx > ny)), unsafe.Add(y, at*size*bit(ny > nx)), nil,
+			length, 0)
+	}
 }
 
 func (d *direct) ternary(c *op.Call) error {
@@ -112,9 +126,8 @@ func (d *direct) ternary(c *op.Call) error {
 }
 
 // suitsRows reports whether rows of the given length are quicker one by one than joined by a sweep.
-func suitsRows(length, total int) bool {
-	return length > 1 && length <= directLength &&
-		((length%8 == 0 && length >= 32) || length >= minRun || total <= 8*length)
+func suitsRows(length int) bool {
+	return length <= directLength && ((length%8 == 0 && length >= 32) || length >= minRun)
 }
 
 // rows applies a loop to each row of x with the same y.

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -146,8 +147,13 @@ func (w *worker) expand(s *sweep, i, count int) unsafe.Pointer {
 	case len(dims) == 2 && strides[s.axis] == 1 && strides[s.axis+1] == 0:
 		spread(dst, slot.at, o.dtype, count, s.inner)
 	case strides[s.axis] == 0 && !o.dtype.IsBoxed():
-		gather(dst, slot.at, o.dtype, 1, dims, strides[s.axis:])
-		for all, done := slice[byte](dst, count*s.inner*o.size), s.inner*o.size; done < len(all); done *= 2 {
+		all, done := slice[byte](dst, count*s.inner*o.size), s.inner*o.size
+		if slices.Contains(strides[s.axis+1:], 0) {
+			gather(dst, slot.at, o.dtype, 1, dims, strides[s.axis:])
+		} else {
+			copy(all, slice[byte](slot.at, done))
+		}
+		for ; done < len(all); done *= 2 {
 			copy(all[done:], all[:done])
 		}
 	default:
