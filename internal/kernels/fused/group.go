@@ -12,12 +12,7 @@ import (
 // one product, but keep their own weights and outputs, so that neither is copied. An empty bias stands for none.
 func init() {
 	op.Define("_DenseGroup", op.Def{
-		Signature: &op.Signature{
-			Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeListAttr: WeightsAttr}, list("bias", "N")),
-			Outputs: []op.Arg{list("y", "N")},
-			Attrs: []op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("list(type)"),
-				structAttr[[]vec.Activation]("activations")},
-		},
+		Signature: layersSignature(list("y", "N")),
 		Shape: func(s *op.Infer) error {
 			for i := range s.OutTypes {
 				s.Set(i, op.Must(denseDims(nil, s.Dims(0), weights.WithRank(s, 1+i, 2), false))...)
@@ -32,12 +27,29 @@ func init() {
 type denseGroup []vec.Activation
 
 func groupKernel(n *op.Node) (op.Kernel, error) {
-	g := denseGroup(op.Get[[]vec.Activation](n.Attrs, "activations"))
-	if len(g) == 0 || len(g) != n.Int("N") || len(n.InTypes) != 1+2*len(g) || len(g) > gemm.MaxGroup {
-		return nil, status.Invalidf("%d activations and the weights do not describe %d layers, of at most %d",
-			len(g), n.Int("N"), gemm.MaxGroup)
+	g := denseGroup(op.Must(layerActivations(n)))
+	if len(g) > gemm.MaxGroup {
+		return nil, status.Invalidf("there are %d layers, and may be at most %d", len(g), gemm.MaxGroup)
 	}
 	return g.run, nil
+}
+
+// layersSignature is that of an op made of N dense layers.
+func layersSignature(output op.Arg) *op.Signature {
+	return &op.Signature{
+		Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeListAttr: WeightsAttr}, list("bias", "N")),
+		Outputs: []op.Arg{output},
+		Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("list(type)"), structAttr[[]vec.Activation]("activations")},
+	}
+}
+
+// layerActivations returns the activation of each layer of such an op.
+func layerActivations(n *op.Node) ([]vec.Activation, error) {
+	activations := op.Get[[]vec.Activation](n.Attrs, "activations")
+	if len(activations) == 0 || len(activations) != n.Int("N") || len(n.InTypes) != 1+2*len(activations) {
+		return nil, status.Invalidf("%d activations and the weights do not describe %d layers", len(activations), n.Int("N"))
+	}
+	return activations, nil
 }
 
 func (g denseGroup) run(c *op.Call) error {

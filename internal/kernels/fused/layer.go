@@ -141,12 +141,17 @@ func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor,
 	rows := dense.Count(y.Shape()[:y.Rank()-1])
 	product.View(&p.A, data(x), rows, x.Dim(-1), false)
 	product.View(&p.C, data(y), rows, y.Dim(-1), false)
+	denseWeights(p, w, transposed)
+}
+
+// denseWeights sets the right operand of p, which has its others.
+func denseWeights(p *gemm.Product[float32], w *dense.Tensor, transposed bool) {
 	if weights.IsHandle(*w) {
 		p.Packed = weights.Packed(*w)
 		return
 	}
 	product.View(&p.B, data(*w), w.Dim(0), w.Dim(1), transposed)
-	p.Packed = product.Packed(w, p)
+	p.Packed = product.PackedWeights(w, p)
 }
 
 func convKernel(n *op.Node) (op.Kernel, error) {

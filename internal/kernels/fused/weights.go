@@ -18,7 +18,7 @@ func TakesHandle(n *op.Node, i int) bool {
 	switch n.Op {
 	case "_Dense", "_Conv", "_JoinedConv":
 		return i == 1 && !n.Bool("transpose_b")
-	case "_DenseGroup":
+	case "_DenseGroup", "_DenseStack":
 		return 1 <= i && i <= n.Int("N")
 	case "_SeparableConv":
 		return i%2 == 1 && i/2 != depthwiseLayer(n) && i/2 < len(EpiloguesOf(n))

@@ -225,6 +225,11 @@ var Patterns = []struct {
 		last := b.Op("GatherV2", Weights(5, 7), b.Node("Unpack", ids, op.Attrs{"num": 3, "axis": 1}).Out(2), 0)
 		return b.Op("ConcatV2", bag, x, last, -1)
 	}, counts{"Tanh": 1, "Mul": 1, "Square": 1, "Cast": 1, "_Lookups": 1}},
+	{"a stack of small layers", []int{110, 5}, func(b *Builder, x edge) edge {
+		y := b.Op("Relu", b.Op("BiasAdd", b.Op("MatMul", x, Weights(5, 130)), Weights(130)))
+		y = b.Op("Tanh", b.Op("MatMul", y, b.Op("Mul", Weights(130, 128), 0.05)))
+		return b.Op("BiasAdd", b.Op("MatMul", y, Weights(128, 3)), Weights(3))
+	}, counts{"_DenseStack": 1}},
 	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
 		project := func(depth int) edge {
 			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})

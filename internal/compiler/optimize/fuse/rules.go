@@ -68,5 +68,8 @@ var Joins = []rewrite.Rule{
 	rewrite.On("flatten-joins", flattenJoins, "ConcatV2"),
 }
 
+// Stacks joins small dense layers, which the rules for loops must have seen apart.
+var Stacks = []rewrite.Rule{rewrite.On("stack-layers", stackLayers, "_Dense")}
+
 // ChainLinks rewrites what would break a chain of element-wise ops as ops that Chains can take.
 var ChainLinks = []rewrite.Rule{rewrite.On("select-scalars", selectScalars, "Select", "SelectV2")}

@@ -14,7 +14,7 @@ import (
 var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, BatchedProducts, fused.Reductions,
 	[]string{
 		"Const", "Add", "AddV2", "Sub", "Mul", "Neg", "AddN", "Cast", "LogicalNot", "Select", "SelectV2", "_Activation",
-		"_Elementwise", "MatMul", "_DenseGroup", "_SeparableConv", "_Attention", "Softmax", "BiasAdd", "BiasAddGrad",
+		"_Elementwise", "MatMul", "_DenseGroup", "_DenseStack", "_SeparableConv", "_Attention", "Softmax", "BiasAdd", "BiasAddGrad",
 		"Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput",
 		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
 		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",

@@ -37,14 +37,22 @@ func View[T gemm.Element](m *gemm.Matrix[T], data []T, rows, cols int, transpose
 	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
 }
 
-// Below minPacked elements, finding a packed operand takes longer than it saves, unless it is read for many rows. Each
-// would load the end of a narrow one through a mask, which is very slow if the page after it has never been touched.
-const minPacked, manyRows = 512, 16
+// minPacked is the size below which finding a packed operand takes longer than it saves.
+const minPacked = 512
 
 // Packed returns the packed form of p.B, a view of the start of t, if it is likely to be used again.
 func Packed[T gemm.Number](t *dense.Tensor, p *gemm.Product[T]) *gemm.Packed {
+	if p.B.Rows*p.B.Cols < minPacked {
+		return nil
+	}
+	return PackedWeights(t, p)
+}
+
+// PackedWeights is [Packed] for an operand of any size. A small one that stays in one place is packed too, because the
+// masked loads of its last rows would take hundreds of cycles in every call if the next page happened to be unmapped.
+func PackedWeights[T gemm.Number](t *dense.Tensor, p *gemm.Product[T]) *gemm.Packed {
 	m := &p.B
-	if m.Rows*m.Cols < minPacked && p.C.Rows < manyRows || !p.Packable() {
+	if !p.Packable() {
 		return nil
 	}
 	type layout struct{ rows, cols, rowStride, colStride int } // a type of its own for each T
