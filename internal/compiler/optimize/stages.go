@@ -104,6 +104,7 @@ func (o *optimizer) lower() {
 	selects := func(n *graph.Node) bool { return n.Is("Select", "SelectV2") }
 	o.Apply(&rewrite.Stage{Name: "links", Needs: selects, Rules: o.rules(JIT, fuse.ChainLinks)})
 	o.walk(o.on(Remap), fuse.GroupSiblings)
+	o.walk(o.on(Remap), fuse.PairDirections)
 	stacked := func(n *graph.Node) bool { return n.Op == "_Dense" && n.In[0].Node.Op == "_Dense" }
 	o.Apply(&rewrite.Stage{Name: "stacks", Needs: stacked, Rules: o.rules(Remap, fuse.Stacks)})
 	if o.on(Memory) && o.settings.Recompute {

@@ -13,6 +13,8 @@ type sequenceKernels struct {
 	gruCell      func(hidden, before, input, recurrent []float32)
 	softmaxBlock func(x, tops, sums []float32, cols, stride int) // len(tops) > 0
 
+	tanhBySigmoid, bySigmoid, bySwish, byGelu gate
+
 	addProduct     func(sums, x, w []float32)            // len(x) > 0
 	addProductPair func(sums, x, others, y, w []float32) // len(x) > 0
 }
@@ -20,6 +22,8 @@ type sequenceKernels struct {
 var (
 	sequencePortable = sequenceKernels{
 		gruCell: gruCellPortable, softmaxBlock: softmaxBlockPortable,
+		tanhBySigmoid: portableGate(KindTanh, KindSigmoid), bySigmoid: portableGate(KindNone, KindSigmoid),
+		bySwish: portableGate(KindNone, KindSwish), byGelu: portableGate(KindNone, KindGelu),
 		addProduct: addProductPortable, addProductPair: addProductPairPortable,
 	}
 	sequence = cpu.Runnable(append(sequenceSets, &sequencePortable))[0]

@@ -47,6 +47,11 @@ func TestSequenceKernelsMatchTheirTwins(t *testing.T) {
 				k.addProduct(x[0], x[3], x[4])
 				k.addProductPair(x[0], x[1], x[2], x[3], x[4])
 			}, whole(columns), whole(3), whole(columns), whole(3), whole(3*columns))
+			for i := range 4 {
+				agree(bound{16, 1e-6}, func(k *sequenceKernels, x [][]float32) {
+					[]gate{k.tanhBySigmoid, k.bySigmoid, k.bySwish, k.byGelu}[i](x[0], x[1], x[2], 2, n, n+1)
+				}, normal(r, 2*n+1), slices.Repeat([]float32{0.3, -0.2, 0.1}, n+1)[:3*n+2], normal(r, 3*n+2))
+			}
 			softmax := func(k *sequenceKernels, x [][]float32) {
 				k.softmaxBlock(x[0], x[1], x[2], n, n+3)
 				clear(x[2])

@@ -11,6 +11,18 @@ func gruCellAVX2(hidden []float32, before []float32, input []float32, recurrent 
 func softmaxBlockAVX2(x []float32, tops []float32, sums []float32, cols int, stride int)
 
 //go:noescape
+func tanhBySigmoidAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func bySigmoidAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func bySwishAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func byGeluAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
 func addProductAVX2(sums []float32, x []float32, w []float32)
 
 //go:noescape
@@ -21,6 +33,18 @@ func gruCellAVX512(hidden []float32, before []float32, input []float32, recurren
 
 //go:noescape
 func softmaxBlockAVX512(x []float32, tops []float32, sums []float32, cols int, stride int)
+
+//go:noescape
+func tanhBySigmoidAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func bySigmoidAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func bySwishAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+
+//go:noescape
+func byGeluAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
 
 //go:noescape
 func addProductAVX512(sums []float32, x []float32, w []float32)

@@ -953,6 +953,761 @@ DATA splat3f7ffffbAVX2<>+16(SB)/8, $0x3f7ffffb3f7ffffb
 DATA splat3f7ffffbAVX2<>+24(SB)/8, $0x3f7ffffb3f7ffffb
 GLOBL splat3f7ffffbAVX2<>(SB), RODATA|NOPTR, $32
 
+// func tanhBySigmoidAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·tanhBySigmoidAVX2(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat34:
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end36
+	PCALIGN $0x20
+
+loop35:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     32(DX)(R8*4), Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y3
+	VMOVUPS     splatbfb8aa3bAVX2<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VPSLLD      $0x17, Y2, Y4
+	VPSLLD      $0x17, Y3, Y5
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y6
+	VSUBPS      Y6, Y2, Y2
+	VSUBPS      Y6, Y3, Y3
+	VMOVUPS     splat3f317218AVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y2, Y0
+	VFMADD231PS Y6, Y3, Y1
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y2
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y3
+	VMOVUPS     splat3dab9d34AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splatbeaaad35AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat3f7ffee3AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splatbffffffbAVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat40000000AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VFMADD213PS Y0, Y4, Y2
+	VFMADD213PS Y0, Y5, Y3
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VDIVPS      Y2, Y0, Y1
+	VDIVPS      Y3, Y0, Y0
+	VMOVUPS     (CX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y4
+	VMAXPS      Y2, Y4, Y2
+	VMAXPS      Y3, Y4, Y3
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y4
+	VMINPS      Y2, Y4, Y2
+	VMINPS      Y3, Y4, Y3
+	VMULPS      Y2, Y2, Y4
+	VMULPS      Y3, Y3, Y5
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y6
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y7
+	VMOVUPS     splat3b41b642AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3e046827AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMULPS      Y2, Y6, Y2
+	VMULPS      Y3, Y7, Y3
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y6
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y7
+	VMOVUPS     splat397af0b0AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3cc34348AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3eecdea4AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VDIVPS      Y6, Y2, Y2
+	VDIVPS      Y7, Y3, Y3
+	VMULPS      Y2, Y1, Y1
+	VMULPS      Y3, Y0, Y0
+	VMOVUPS     Y1, (AX)(R8*4)
+	VMOVUPS     Y0, 32(AX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JLE         loop35
+
+end36:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end38
+
+loop37:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y0
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y0
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y1
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y0, Y1
+	VPSLLD      $0x17, Y1, Y2
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y1, Y1
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y1, Y0
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y1
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     (CX)(R8*4), Y1
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y3
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
+	VMULPS      Y1, Y3, Y1
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y3
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
+	VDIVPS      Y3, Y1, Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, R9
+	JLE         loop37
+
+end38:
+	MOVQ        BX, R9
+	SUBQ        R8, R9
+	JEQ         done39
+	LEAQ        tailMaskAVX2<>+0(SB), R10
+	NEGQ        R9
+	VMOVUPS     32(R10)(R9*4), Y0
+	VMASKMOVPS  (DX)(R8*4), Y0, Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y1, Y2
+	VPSLLD      $0x17, Y2, Y3
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y2
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y2
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y1
+	VDIVPS      Y2, Y1, Y1
+	VMASKMOVPS  (CX)(R8*4), Y0, Y2
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y3
+	VMAXPS      Y2, Y3, Y2
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMULPS      Y2, Y2, Y3
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y4
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y4
+	VMULPS      Y2, Y4, Y2
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y4
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y4
+	VDIVPS      Y4, Y2, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(R8*4)
+
+done39:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat34
+	VZEROUPPER
+	RET
+
+// func bySigmoidAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·bySigmoidAVX2(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat40:
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end42
+	PCALIGN $0x20
+
+loop41:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     32(DX)(R8*4), Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y3
+	VMOVUPS     splatbfb8aa3bAVX2<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VPSLLD      $0x17, Y2, Y4
+	VPSLLD      $0x17, Y3, Y5
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y6
+	VSUBPS      Y6, Y2, Y2
+	VSUBPS      Y6, Y3, Y3
+	VMOVUPS     splat3f317218AVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y2, Y0
+	VFMADD231PS Y6, Y3, Y1
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y2
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y3
+	VMOVUPS     splat3dab9d34AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splatbeaaad35AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat3f7ffee3AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splatbffffffbAVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat40000000AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y2
+	VFMADD213PS Y6, Y1, Y3
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VFMADD213PS Y0, Y4, Y2
+	VFMADD213PS Y0, Y5, Y3
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VDIVPS      Y2, Y0, Y1
+	VDIVPS      Y3, Y0, Y0
+	VMOVUPS     (CX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMULPS      Y2, Y1, Y1
+	VMULPS      Y3, Y0, Y0
+	VMOVUPS     Y1, (AX)(R8*4)
+	VMOVUPS     Y0, 32(AX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JLE         loop41
+
+end42:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end44
+
+loop43:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y0
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y0
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y1
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y0, Y1
+	VPSLLD      $0x17, Y1, Y2
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y1, Y1
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y1, Y0
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y1
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y0
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     (CX)(R8*4), Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, R9
+	JLE         loop43
+
+end44:
+	MOVQ        BX, R9
+	SUBQ        R8, R9
+	JEQ         done45
+	LEAQ        tailMaskAVX2<>+0(SB), R10
+	NEGQ        R9
+	VMOVUPS     32(R10)(R9*4), Y0
+	VMASKMOVPS  (DX)(R8*4), Y0, Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y1, Y2
+	VPSLLD      $0x17, Y2, Y3
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y2
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y2
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y1
+	VDIVPS      Y2, Y1, Y1
+	VMASKMOVPS  (CX)(R8*4), Y0, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(R8*4)
+
+done45:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat40
+	VZEROUPPER
+	RET
+
+// func bySwishAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·bySwishAVX2(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat46:
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end48
+	PCALIGN $0x20
+
+loop47:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     32(DX)(R8*4), Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y3
+	VMAXPS      Y1, Y2, Y2
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y4
+	VMINPS      Y3, Y4, Y3
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y4
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y5
+	VMOVUPS     splatbfb8aa3bAVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VPSLLD      $0x17, Y4, Y6
+	VPSLLD      $0x17, Y5, Y7
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y8
+	VSUBPS      Y8, Y4, Y4
+	VSUBPS      Y8, Y5, Y5
+	VMOVUPS     splat3f317218AVX2<>+0(SB), Y8
+	VFMADD231PS Y8, Y4, Y3
+	VFMADD231PS Y8, Y5, Y2
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y4
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y5
+	VMOVUPS     splat3dab9d34AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y3, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VMOVUPS     splatbeaaad35AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y3, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VMOVUPS     splat3f7ffee3AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y3, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VMOVUPS     splatbffffffbAVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y3, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VMOVUPS     splat40000000AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y3, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y2
+	VFMADD213PS Y2, Y6, Y4
+	VFMADD213PS Y2, Y7, Y5
+	VDIVPS      Y4, Y0, Y0
+	VDIVPS      Y5, Y1, Y1
+	VMOVUPS     (CX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     Y0, (AX)(R8*4)
+	VMOVUPS     Y1, 32(AX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JLE         loop47
+
+end48:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end50
+
+loop49:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y1, Y2
+	VPSLLD      $0x17, Y2, Y3
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y2
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMOVUPS     (CX)(R8*4), Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, R9
+	JLE         loop49
+
+end50:
+	MOVQ        BX, R9
+	SUBQ        R8, R9
+	JEQ         done51
+	LEAQ        tailMaskAVX2<>+0(SB), R10
+	NEGQ        R9
+	VMOVUPS     32(R10)(R9*4), Y0
+	VMASKMOVPS  (DX)(R8*4), Y0, Y1
+	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y2
+	VMOVUPS     splat42af0000AVX2<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y3
+	VFMADD231PS splatbfb8aa3bAVX2<>+0(SB), Y2, Y3
+	VPSLLD      $0x17, Y3, Y4
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y3, Y3
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y3, Y2
+	VMOVUPS     splatbc87d41bAVX2<>+0(SB), Y3
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatbeaaad35AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatbffffffbAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y4, Y3
+	VDIVPS      Y3, Y1, Y1
+	VMASKMOVPS  (CX)(R8*4), Y0, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(R8*4)
+
+done51:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat46
+	VZEROUPPER
+	RET
+
+// func byGeluAVX2(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, FMA3
+TEXT ·byGeluAVX2(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat52:
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end54
+	PCALIGN $0x20
+
+loop53:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMOVUPS     32(DX)(R8*4), Y1
+	VMOVUPS     splat3f3504f3AVX2<>+0(SB), Y2
+	VMULPS      Y2, Y0, Y3
+	VMULPS      Y2, Y1, Y2
+	VMOVUPS     splatc0675309AVX2<>+0(SB), Y4
+	VMAXPS      Y3, Y4, Y3
+	VMAXPS      Y2, Y4, Y2
+	VMOVUPS     splat40675309AVX2<>+0(SB), Y4
+	VMINPS      Y3, Y4, Y3
+	VMINPS      Y2, Y4, Y2
+	VMULPS      Y3, Y3, Y4
+	VMULPS      Y2, Y2, Y5
+	VMOVUPS     splat360aadacAVX2<>+0(SB), Y6
+	VMOVUPS     splat360aadacAVX2<>+0(SB), Y7
+	VMOVUPS     splat39957471AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3b74ff55AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3d57ba8bAVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3e423821AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3f906ebaAVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMULPS      Y3, Y6, Y3
+	VMULPS      Y2, Y7, Y2
+	VMOVUPS     splat38208418AVX2<>+0(SB), Y6
+	VMOVUPS     splat38208418AVX2<>+0(SB), Y7
+	VMOVUPS     splat3a97b33cAVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3c745b29AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3de91a01AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3f005d20AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y6
+	VFMADD213PS Y8, Y5, Y7
+	VDIVPS      Y6, Y3, Y3
+	VDIVPS      Y7, Y2, Y2
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y4
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y5
+	VFMADD213PS Y5, Y4, Y3
+	VFMADD213PS Y5, Y4, Y2
+	VMULPS      Y0, Y3, Y0
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     (CX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     Y0, (AX)(R8*4)
+	VMOVUPS     Y1, 32(AX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JLE         loop53
+
+end54:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end56
+
+loop55:
+	VMOVUPS     (DX)(R8*4), Y0
+	VMULPS      splat3f3504f3AVX2<>+0(SB), Y0, Y1
+	VMOVUPS     splatc0675309AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat40675309AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     splat360aadacAVX2<>+0(SB), Y3
+	VFMADD213PS splat39957471AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3b74ff55AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3d57ba8bAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3e423821AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f906ebaAVX2<>+0(SB), Y2, Y3
+	VMULPS      Y1, Y3, Y1
+	VMOVUPS     splat38208418AVX2<>+0(SB), Y3
+	VFMADD213PS splat3a97b33cAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3c745b29AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3de91a01AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f005d20AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
+	VDIVPS      Y3, Y1, Y1
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y2
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y2, Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     (CX)(R8*4), Y1
+	VMULPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, R9
+	JLE         loop55
+
+end56:
+	MOVQ        BX, R9
+	SUBQ        R8, R9
+	JEQ         done57
+	LEAQ        tailMaskAVX2<>+0(SB), R10
+	NEGQ        R9
+	VMOVUPS     32(R10)(R9*4), Y0
+	VMASKMOVPS  (DX)(R8*4), Y0, Y1
+	VMULPS      splat3f3504f3AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splatc0675309AVX2<>+0(SB), Y3
+	VMAXPS      Y2, Y3, Y2
+	VMOVUPS     splat40675309AVX2<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMULPS      Y2, Y2, Y3
+	VMOVUPS     splat360aadacAVX2<>+0(SB), Y4
+	VFMADD213PS splat39957471AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3b74ff55AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3d57ba8bAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3e423821AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3f906ebaAVX2<>+0(SB), Y3, Y4
+	VMULPS      Y2, Y4, Y2
+	VMOVUPS     splat38208418AVX2<>+0(SB), Y4
+	VFMADD213PS splat3a97b33cAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3c745b29AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3de91a01AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3f005d20AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3f800000AVX2<>+0(SB), Y3, Y4
+	VDIVPS      Y4, Y2, Y2
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y3
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y3, Y2
+	VMULPS      Y1, Y2, Y1
+	VMASKMOVPS  (CX)(R8*4), Y0, Y2
+	VMULPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(R8*4)
+
+done57:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat52
+	VZEROUPPER
+	RET
+
+DATA splat3f000000AVX2<>+0(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+8(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+16(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+24(SB)/8, $0x3f0000003f000000
+GLOBL splat3f000000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f3504f3AVX2<>+0(SB)/8, $0x3f3504f33f3504f3
+DATA splat3f3504f3AVX2<>+8(SB)/8, $0x3f3504f33f3504f3
+DATA splat3f3504f3AVX2<>+16(SB)/8, $0x3f3504f33f3504f3
+DATA splat3f3504f3AVX2<>+24(SB)/8, $0x3f3504f33f3504f3
+GLOBL splat3f3504f3AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splatc0675309AVX2<>+0(SB)/8, $0xc0675309c0675309
+DATA splatc0675309AVX2<>+8(SB)/8, $0xc0675309c0675309
+DATA splatc0675309AVX2<>+16(SB)/8, $0xc0675309c0675309
+DATA splatc0675309AVX2<>+24(SB)/8, $0xc0675309c0675309
+GLOBL splatc0675309AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat40675309AVX2<>+0(SB)/8, $0x4067530940675309
+DATA splat40675309AVX2<>+8(SB)/8, $0x4067530940675309
+DATA splat40675309AVX2<>+16(SB)/8, $0x4067530940675309
+DATA splat40675309AVX2<>+24(SB)/8, $0x4067530940675309
+GLOBL splat40675309AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat360aadacAVX2<>+0(SB)/8, $0x360aadac360aadac
+DATA splat360aadacAVX2<>+8(SB)/8, $0x360aadac360aadac
+DATA splat360aadacAVX2<>+16(SB)/8, $0x360aadac360aadac
+DATA splat360aadacAVX2<>+24(SB)/8, $0x360aadac360aadac
+GLOBL splat360aadacAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat39957471AVX2<>+0(SB)/8, $0x3995747139957471
+DATA splat39957471AVX2<>+8(SB)/8, $0x3995747139957471
+DATA splat39957471AVX2<>+16(SB)/8, $0x3995747139957471
+DATA splat39957471AVX2<>+24(SB)/8, $0x3995747139957471
+GLOBL splat39957471AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3b74ff55AVX2<>+0(SB)/8, $0x3b74ff553b74ff55
+DATA splat3b74ff55AVX2<>+8(SB)/8, $0x3b74ff553b74ff55
+DATA splat3b74ff55AVX2<>+16(SB)/8, $0x3b74ff553b74ff55
+DATA splat3b74ff55AVX2<>+24(SB)/8, $0x3b74ff553b74ff55
+GLOBL splat3b74ff55AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3d57ba8bAVX2<>+0(SB)/8, $0x3d57ba8b3d57ba8b
+DATA splat3d57ba8bAVX2<>+8(SB)/8, $0x3d57ba8b3d57ba8b
+DATA splat3d57ba8bAVX2<>+16(SB)/8, $0x3d57ba8b3d57ba8b
+DATA splat3d57ba8bAVX2<>+24(SB)/8, $0x3d57ba8b3d57ba8b
+GLOBL splat3d57ba8bAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3e423821AVX2<>+0(SB)/8, $0x3e4238213e423821
+DATA splat3e423821AVX2<>+8(SB)/8, $0x3e4238213e423821
+DATA splat3e423821AVX2<>+16(SB)/8, $0x3e4238213e423821
+DATA splat3e423821AVX2<>+24(SB)/8, $0x3e4238213e423821
+GLOBL splat3e423821AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f906ebaAVX2<>+0(SB)/8, $0x3f906eba3f906eba
+DATA splat3f906ebaAVX2<>+8(SB)/8, $0x3f906eba3f906eba
+DATA splat3f906ebaAVX2<>+16(SB)/8, $0x3f906eba3f906eba
+DATA splat3f906ebaAVX2<>+24(SB)/8, $0x3f906eba3f906eba
+GLOBL splat3f906ebaAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat38208418AVX2<>+0(SB)/8, $0x3820841838208418
+DATA splat38208418AVX2<>+8(SB)/8, $0x3820841838208418
+DATA splat38208418AVX2<>+16(SB)/8, $0x3820841838208418
+DATA splat38208418AVX2<>+24(SB)/8, $0x3820841838208418
+GLOBL splat38208418AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3a97b33cAVX2<>+0(SB)/8, $0x3a97b33c3a97b33c
+DATA splat3a97b33cAVX2<>+8(SB)/8, $0x3a97b33c3a97b33c
+DATA splat3a97b33cAVX2<>+16(SB)/8, $0x3a97b33c3a97b33c
+DATA splat3a97b33cAVX2<>+24(SB)/8, $0x3a97b33c3a97b33c
+GLOBL splat3a97b33cAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3c745b29AVX2<>+0(SB)/8, $0x3c745b293c745b29
+DATA splat3c745b29AVX2<>+8(SB)/8, $0x3c745b293c745b29
+DATA splat3c745b29AVX2<>+16(SB)/8, $0x3c745b293c745b29
+DATA splat3c745b29AVX2<>+24(SB)/8, $0x3c745b293c745b29
+GLOBL splat3c745b29AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3de91a01AVX2<>+0(SB)/8, $0x3de91a013de91a01
+DATA splat3de91a01AVX2<>+8(SB)/8, $0x3de91a013de91a01
+DATA splat3de91a01AVX2<>+16(SB)/8, $0x3de91a013de91a01
+DATA splat3de91a01AVX2<>+24(SB)/8, $0x3de91a013de91a01
+GLOBL splat3de91a01AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f005d20AVX2<>+0(SB)/8, $0x3f005d203f005d20
+DATA splat3f005d20AVX2<>+8(SB)/8, $0x3f005d203f005d20
+DATA splat3f005d20AVX2<>+16(SB)/8, $0x3f005d203f005d20
+DATA splat3f005d20AVX2<>+24(SB)/8, $0x3f005d203f005d20
+GLOBL splat3f005d20AVX2<>(SB), RODATA|NOPTR, $32
+
 // func addProductAVX2(sums []float32, x []float32, w []float32)
 // Requires: AVX, FMA3
 TEXT ·addProductAVX2(SB), NOSPLIT, $0-72
@@ -962,10 +1717,10 @@ TEXT ·addProductAVX2(SB), NOSPLIT, $0-72
 	XORQ    DX, DX
 	LEAQ    -64(AX), BX
 	CMPQ    DX, BX
-	JGT     end35
+	JGT     end59
 	PCALIGN $0x20
 
-loop34:
+loop58:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -979,7 +1734,7 @@ loop34:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat36:
+repeat60:
 	VBROADCASTSS (DI), Y8
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Y9
@@ -1000,7 +1755,7 @@ repeat36:
 	VFMADD231PS  Y9, Y8, Y7
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat36
+	JNE          repeat60
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1012,14 +1767,14 @@ repeat36:
 	VMOVUPS      Y7, 224(SI)(DX*4)
 	ADDQ         $0x40, DX
 	CMPQ         DX, BX
-	JLE          loop34
+	JLE          loop58
 
-end35:
+end59:
 	LEAQ -48(AX), BX
 	CMPQ DX, BX
-	JGT  end38
+	JGT  end62
 
-loop37:
+loop61:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1031,7 +1786,7 @@ loop37:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat39:
+repeat63:
 	VBROADCASTSS (DI), Y6
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Y7
@@ -1048,7 +1803,7 @@ repeat39:
 	VFMADD231PS  Y7, Y6, Y5
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat39
+	JNE          repeat63
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1058,14 +1813,14 @@ repeat39:
 	VMOVUPS      Y5, 160(SI)(DX*4)
 	ADDQ         $0x30, DX
 	CMPQ         DX, BX
-	JLE          loop37
+	JLE          loop61
 
-end38:
+end62:
 	LEAQ -32(AX), BX
 	CMPQ DX, BX
-	JGT  end41
+	JGT  end65
 
-loop40:
+loop64:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1075,7 +1830,7 @@ loop40:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat42:
+repeat66:
 	VBROADCASTSS (DI), Y4
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Y5
@@ -1088,7 +1843,7 @@ repeat42:
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat42
+	JNE          repeat66
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1096,14 +1851,14 @@ repeat42:
 	VMOVUPS      Y3, 96(SI)(DX*4)
 	ADDQ         $0x20, DX
 	CMPQ         DX, BX
-	JLE          loop40
+	JLE          loop64
 
-end41:
+end65:
 	LEAQ -16(AX), BX
 	CMPQ DX, BX
-	JGT  end44
+	JGT  end68
 
-loop43:
+loop67:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1111,7 +1866,7 @@ loop43:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat45:
+repeat69:
 	VBROADCASTSS (DI), Y2
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Y3
@@ -1120,43 +1875,43 @@ repeat45:
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat45
+	JNE          repeat69
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
 	ADDQ         $0x10, DX
 	CMPQ         DX, BX
-	JLE          loop43
+	JLE          loop67
 
-end44:
+end68:
 	LEAQ -8(AX), BX
 	CMPQ DX, BX
-	JGT  end47
+	JGT  end71
 
-loop46:
+loop70:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat48:
+repeat72:
 	VBROADCASTSS (DI), Y1
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat48
+	JNE          repeat72
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	ADDQ         $0x08, DX
 	CMPQ         DX, BX
-	JLE          loop46
+	JLE          loop70
 
-end47:
+end71:
 	SUBQ       DX, AX
-	JEQ        done49
+	JEQ        done73
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -1166,18 +1921,18 @@ end47:
 	MOVQ       x_base+24(FP), BX
 	MOVQ       x_len+32(FP), SI
 
-repeat50:
+repeat74:
 	VBROADCASTSS (BX), Y2
 	ADDQ         $0x04, BX
 	VMASKMOVPS   (AX)(DX*4), Y0, Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         CX, AX
 	DECQ         SI
-	JNE          repeat50
+	JNE          repeat74
 	MOVQ         sums_base+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
 
-done49:
+done73:
 	VZEROUPPER
 	RET
 
@@ -1190,10 +1945,10 @@ TEXT ·addProductPairAVX2(SB), NOSPLIT, $0-120
 	XORQ    DX, DX
 	LEAQ    -48(AX), BX
 	CMPQ    DX, BX
-	JGT     end52
+	JGT     end76
 	PCALIGN $0x20
 
-loop51:
+loop75:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1213,7 +1968,7 @@ loop51:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat53:
+repeat77:
 	VBROADCASTSS (DI), Y12
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Y13
@@ -1238,7 +1993,7 @@ repeat53:
 	VFMADD231PS  Y14, Y13, Y11
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat53
+	JNE          repeat77
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1255,14 +2010,14 @@ repeat53:
 	VMOVUPS      Y11, 160(SI)(DX*4)
 	ADDQ         $0x30, DX
 	CMPQ         DX, BX
-	JLE          loop51
+	JLE          loop75
 
-end52:
+end76:
 	LEAQ -32(AX), BX
 	CMPQ DX, BX
-	JGT  end55
+	JGT  end79
 
-loop54:
+loop78:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1278,7 +2033,7 @@ loop54:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat56:
+repeat80:
 	VBROADCASTSS (DI), Y8
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Y9
@@ -1297,7 +2052,7 @@ repeat56:
 	VFMADD231PS  Y10, Y9, Y7
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat56
+	JNE          repeat80
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1310,14 +2065,14 @@ repeat56:
 	VMOVUPS      Y7, 96(SI)(DX*4)
 	ADDQ         $0x20, DX
 	CMPQ         DX, BX
-	JLE          loop54
+	JLE          loop78
 
-end55:
+end79:
 	LEAQ -16(AX), BX
 	CMPQ DX, BX
-	JGT  end58
+	JGT  end82
 
-loop57:
+loop81:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1329,7 +2084,7 @@ loop57:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat59:
+repeat83:
 	VBROADCASTSS (DI), Y4
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Y5
@@ -1342,7 +2097,7 @@ repeat59:
 	VFMADD231PS  Y6, Y5, Y3
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat59
+	JNE          repeat83
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	VMOVUPS      Y1, 32(SI)(DX*4)
@@ -1351,14 +2106,14 @@ repeat59:
 	VMOVUPS      Y3, 32(SI)(DX*4)
 	ADDQ         $0x10, DX
 	CMPQ         DX, BX
-	JLE          loop57
+	JLE          loop81
 
-end58:
+end82:
 	LEAQ -8(AX), BX
 	CMPQ DX, BX
-	JGT  end61
+	JGT  end85
 
-loop60:
+loop84:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Y0
@@ -1368,7 +2123,7 @@ loop60:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat62:
+repeat86:
 	VBROADCASTSS (DI), Y2
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Y3
@@ -1378,18 +2133,18 @@ repeat62:
 	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat62
+	JNE          repeat86
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Y0, (SI)(DX*4)
 	MOVQ         others_base+48(FP), SI
 	VMOVUPS      Y1, (SI)(DX*4)
 	ADDQ         $0x08, DX
 	CMPQ         DX, BX
-	JLE          loop60
+	JLE          loop84
 
-end61:
+end85:
 	SUBQ       DX, AX
-	JEQ        done63
+	JEQ        done87
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       AX
 	VMOVUPS    32(BX)(AX*4), Y0
@@ -1402,7 +2157,7 @@ end61:
 	MOVQ       y_base+72(FP), SI
 	MOVQ       x_len+32(FP), DI
 
-repeat64:
+repeat88:
 	VBROADCASTSS (BX), Y3
 	ADDQ         $0x04, BX
 	VBROADCASTSS (SI), Y4
@@ -1412,13 +2167,13 @@ repeat64:
 	VFMADD231PS  Y5, Y4, Y2
 	ADDQ         CX, AX
 	DECQ         DI
-	JNE          repeat64
+	JNE          repeat88
 	MOVQ         sums_base+0(FP), AX
 	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
 	MOVQ         others_base+48(FP), AX
 	VMASKMOVPS   Y2, Y0, (AX)(DX*4)
 
-done63:
+done87:
 	VZEROUPPER
 	RET
 
@@ -2277,6 +3032,716 @@ GLOBL word3efffee3<>(SB), RODATA|NOPTR, $4
 DATA word3f7ffffb<>+0(SB)/4, $0x3f7ffffb
 GLOBL word3f7ffffb<>(SB), RODATA|NOPTR, $4
 
+// func tanhBySigmoidAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·tanhBySigmoidAVX512(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat34:
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end36
+	PCALIGN $0x20
+
+loop35:
+	VMOVUPS      (DX)(R8*4), Z0
+	VMOVUPS      64(DX)(R8*4), Z1
+	VBROADCASTSS wordc2b20000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word42af0000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS word4b40007e<>+0(SB), Z2
+	VBROADCASTSS word4b40007e<>+0(SB), Z3
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z4
+	VFMADD231PS  Z4, Z0, Z2
+	VFMADD231PS  Z4, Z1, Z3
+	VPSLLD       $0x17, Z2, Z4
+	VPSLLD       $0x17, Z3, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z6, Z3, Z3
+	VBROADCASTSS word3f317218<>+0(SB), Z6
+	VFMADD231PS  Z6, Z2, Z0
+	VFMADD231PS  Z6, Z3, Z1
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z2
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z3
+	VBROADCASTSS word3dab9d34<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS wordbffffffb<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word40000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VFMADD213PS  Z0, Z4, Z2
+	VFMADD213PS  Z0, Z5, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VDIVPS       Z2, Z0, Z1
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      (CX)(R8*4), Z2
+	VMOVUPS      64(CX)(R8*4), Z3
+	VBROADCASTSS wordc0f82a49<>+0(SB), Z4
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS word40f82a49<>+0(SB), Z4
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMULPS       Z2, Z2, Z4
+	VMULPS       Z3, Z3, Z5
+	VBROADCASTSS word37408555<>+0(SB), Z6
+	VBROADCASTSS word37408555<>+0(SB), Z7
+	VBROADCASTSS word3b41b642<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3e046827<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VBROADCASTSS word3484c7f2<>+0(SB), Z6
+	VBROADCASTSS word3484c7f2<>+0(SB), Z7
+	VBROADCASTSS word397af0b0<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3cc34348<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3eecdea4<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VDIVPS       Z6, Z2, Z2
+	VDIVPS       Z7, Z3, Z3
+	VMULPS       Z2, Z1, Z1
+	VMULPS       Z3, Z0, Z0
+	VMOVUPS      Z1, (AX)(R8*4)
+	VMOVUPS      Z0, 64(AX)(R8*4)
+	ADDQ         $0x20, R8
+	CMPQ         R8, R9
+	JLE          loop35
+
+end36:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end38
+
+loop37:
+	VMOVUPS          (DX)(R8*4), Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS          (CX)(R8*4), Z1
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40f82a49<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word37408555<>+0(SB), Z3
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z3
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(R8*4)
+	ADDQ             $0x10, R8
+	CMPQ             R8, R9
+	JLE              loop37
+
+end38:
+	MOVQ             BX, R9
+	SUBQ             R8, R9
+	JEQ              done39
+	MOVL             $-1, R10
+	BZHIL            R9, R10, R10
+	KMOVW            R10, K1
+	VMOVUPS.Z        (DX)(R8*4), K1, Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS.Z        (CX)(R8*4), K1, Z1
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40f82a49<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word37408555<>+0(SB), Z3
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z3
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(R8*4)
+
+done39:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat34
+	VZEROUPPER
+	RET
+
+// func bySigmoidAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·bySigmoidAVX512(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat40:
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end42
+	PCALIGN $0x20
+
+loop41:
+	VMOVUPS      (DX)(R8*4), Z0
+	VMOVUPS      64(DX)(R8*4), Z1
+	VBROADCASTSS wordc2b20000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word42af0000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS word4b40007e<>+0(SB), Z2
+	VBROADCASTSS word4b40007e<>+0(SB), Z3
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z4
+	VFMADD231PS  Z4, Z0, Z2
+	VFMADD231PS  Z4, Z1, Z3
+	VPSLLD       $0x17, Z2, Z4
+	VPSLLD       $0x17, Z3, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z6, Z3, Z3
+	VBROADCASTSS word3f317218<>+0(SB), Z6
+	VFMADD231PS  Z6, Z2, Z0
+	VFMADD231PS  Z6, Z3, Z1
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z2
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z3
+	VBROADCASTSS word3dab9d34<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS wordbffffffb<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word40000000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z0, Z2
+	VFMADD213PS  Z6, Z1, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VFMADD213PS  Z0, Z4, Z2
+	VFMADD213PS  Z0, Z5, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VDIVPS       Z2, Z0, Z1
+	VDIVPS       Z3, Z0, Z0
+	VMOVUPS      (CX)(R8*4), Z2
+	VMOVUPS      64(CX)(R8*4), Z3
+	VMULPS       Z2, Z1, Z1
+	VMULPS       Z3, Z0, Z0
+	VMOVUPS      Z1, (AX)(R8*4)
+	VMOVUPS      Z0, 64(AX)(R8*4)
+	ADDQ         $0x20, R8
+	CMPQ         R8, R9
+	JLE          loop41
+
+end42:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end44
+
+loop43:
+	VMOVUPS          (DX)(R8*4), Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS          (CX)(R8*4), Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(R8*4)
+	ADDQ             $0x10, R8
+	CMPQ             R8, R9
+	JLE              loop43
+
+end44:
+	MOVQ             BX, R9
+	SUBQ             R8, R9
+	JEQ              done45
+	MOVL             $-1, R10
+	BZHIL            R9, R10, R10
+	KMOVW            R10, K1
+	VMOVUPS.Z        (DX)(R8*4), K1, Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS.Z        (CX)(R8*4), K1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(R8*4)
+
+done45:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat40
+	VZEROUPPER
+	RET
+
+// func bySwishAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·bySwishAVX512(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat46:
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end48
+	PCALIGN $0x20
+
+loop47:
+	VMOVUPS      (DX)(R8*4), Z0
+	VMOVUPS      64(DX)(R8*4), Z1
+	VBROADCASTSS wordc2b20000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z3
+	VMAXPS       Z1, Z2, Z2
+	VBROADCASTSS word42af0000<>+0(SB), Z4
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z2, Z4, Z2
+	VBROADCASTSS word4b40007e<>+0(SB), Z4
+	VBROADCASTSS word4b40007e<>+0(SB), Z5
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS  Z6, Z3, Z4
+	VFMADD231PS  Z6, Z2, Z5
+	VPSLLD       $0x17, Z4, Z6
+	VPSLLD       $0x17, Z5, Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z8, Z5, Z5
+	VBROADCASTSS word3f317218<>+0(SB), Z8
+	VFMADD231PS  Z8, Z4, Z3
+	VFMADD231PS  Z8, Z5, Z2
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z4
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z5
+	VBROADCASTSS word3dab9d34<>+0(SB), Z8
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z8, Z2, Z5
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z8
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z8, Z2, Z5
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z8
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z8, Z2, Z5
+	VBROADCASTSS wordbffffffb<>+0(SB), Z8
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z8, Z2, Z5
+	VBROADCASTSS word40000000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z3, Z4
+	VFMADD213PS  Z8, Z2, Z5
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z6, Z4
+	VFMADD213PS  Z2, Z7, Z5
+	VDIVPS       Z4, Z0, Z0
+	VDIVPS       Z5, Z1, Z1
+	VMOVUPS      (CX)(R8*4), Z2
+	VMOVUPS      64(CX)(R8*4), Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(R8*4)
+	VMOVUPS      Z1, 64(AX)(R8*4)
+	ADDQ         $0x20, R8
+	CMPQ         R8, R9
+	JLE          loop47
+
+end48:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end50
+
+loop49:
+	VMOVUPS          (DX)(R8*4), Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          (CX)(R8*4), Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(R8*4)
+	ADDQ             $0x10, R8
+	CMPQ             R8, R9
+	JLE              loop49
+
+end50:
+	MOVQ             BX, R9
+	SUBQ             R8, R9
+	JEQ              done51
+	MOVL             $-1, R10
+	BZHIL            R9, R10, R10
+	KMOVW            R10, K1
+	VMOVUPS.Z        (DX)(R8*4), K1, Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS.Z        (CX)(R8*4), K1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(R8*4)
+
+done51:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat46
+	VZEROUPPER
+	RET
+
+// func byGeluAVX512(dst []float32, x []float32, gates []float32, rows int, cols int, stride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·byGeluAVX512(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ gates_base+48(FP), DX
+	MOVQ cols+80(FP), BX
+	MOVQ stride+88(FP), SI
+	SHLQ $0x02, SI
+	MOVQ rows+72(FP), DI
+
+repeat52:
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end54
+	PCALIGN $0x20
+
+loop53:
+	VMOVUPS      (DX)(R8*4), Z0
+	VMOVUPS      64(DX)(R8*4), Z1
+	VBROADCASTSS word3f3504f3<>+0(SB), Z2
+	VMULPS       Z2, Z0, Z3
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS wordc0675309<>+0(SB), Z4
+	VMAXPS       Z3, Z4, Z3
+	VMAXPS       Z2, Z4, Z2
+	VBROADCASTSS word40675309<>+0(SB), Z4
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z2, Z4, Z2
+	VMULPS       Z3, Z3, Z4
+	VMULPS       Z2, Z2, Z5
+	VBROADCASTSS word360aadac<>+0(SB), Z6
+	VBROADCASTSS word360aadac<>+0(SB), Z7
+	VBROADCASTSS word39957471<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3b74ff55<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3d57ba8b<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3e423821<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3f906eba<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VMULPS       Z3, Z6, Z3
+	VMULPS       Z2, Z7, Z2
+	VBROADCASTSS word38208418<>+0(SB), Z6
+	VBROADCASTSS word38208418<>+0(SB), Z7
+	VBROADCASTSS word3a97b33c<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3c745b29<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3de91a01<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3f005d20<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z4, Z6
+	VFMADD213PS  Z8, Z5, Z7
+	VDIVPS       Z6, Z3, Z3
+	VDIVPS       Z7, Z2, Z2
+	VBROADCASTSS word3f000000<>+0(SB), Z4
+	VBROADCASTSS word3f000000<>+0(SB), Z5
+	VFMADD213PS  Z5, Z4, Z3
+	VFMADD213PS  Z5, Z4, Z2
+	VMULPS       Z0, Z3, Z0
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(R8*4), Z2
+	VMOVUPS      64(CX)(R8*4), Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(R8*4)
+	VMOVUPS      Z1, 64(AX)(R8*4)
+	ADDQ         $0x20, R8
+	CMPQ         R8, R9
+	JLE          loop53
+
+end54:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end56
+
+loop55:
+	VMOVUPS          (DX)(R8*4), Z0
+	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc0675309<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40675309<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word360aadac<>+0(SB), Z3
+	VFMADD213PS.BCST word39957471<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word38208418<>+0(SB), Z3
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VBROADCASTSS     word3f000000<>+0(SB), Z2
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z2, Z1
+	VMULPS           Z0, Z1, Z0
+	VMOVUPS          (CX)(R8*4), Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(R8*4)
+	ADDQ             $0x10, R8
+	CMPQ             R8, R9
+	JLE              loop55
+
+end56:
+	MOVQ             BX, R9
+	SUBQ             R8, R9
+	JEQ              done57
+	MOVL             $-1, R10
+	BZHIL            R9, R10, R10
+	KMOVW            R10, K1
+	VMOVUPS.Z        (DX)(R8*4), K1, Z0
+	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc0675309<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40675309<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word360aadac<>+0(SB), Z3
+	VFMADD213PS.BCST word39957471<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word38208418<>+0(SB), Z3
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VBROADCASTSS     word3f000000<>+0(SB), Z2
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z2, Z1
+	VMULPS           Z0, Z1, Z0
+	VMOVUPS.Z        (CX)(R8*4), K1, Z1
+	VMULPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(R8*4)
+
+done57:
+	ADDQ SI, AX
+	LEAQ (CX)(SI*2), CX
+	LEAQ (DX)(SI*2), DX
+	DECQ DI
+	JNE  repeat52
+	VZEROUPPER
+	RET
+
+DATA word3f000000<>+0(SB)/4, $0x3f000000
+GLOBL word3f000000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f3504f3<>+0(SB)/4, $0x3f3504f3
+GLOBL word3f3504f3<>(SB), RODATA|NOPTR, $4
+
+DATA wordc0675309<>+0(SB)/4, $0xc0675309
+GLOBL wordc0675309<>(SB), RODATA|NOPTR, $4
+
+DATA word40675309<>+0(SB)/4, $0x40675309
+GLOBL word40675309<>(SB), RODATA|NOPTR, $4
+
+DATA word360aadac<>+0(SB)/4, $0x360aadac
+GLOBL word360aadac<>(SB), RODATA|NOPTR, $4
+
+DATA word39957471<>+0(SB)/4, $0x39957471
+GLOBL word39957471<>(SB), RODATA|NOPTR, $4
+
+DATA word3b74ff55<>+0(SB)/4, $0x3b74ff55
+GLOBL word3b74ff55<>(SB), RODATA|NOPTR, $4
+
+DATA word3d57ba8b<>+0(SB)/4, $0x3d57ba8b
+GLOBL word3d57ba8b<>(SB), RODATA|NOPTR, $4
+
+DATA word3e423821<>+0(SB)/4, $0x3e423821
+GLOBL word3e423821<>(SB), RODATA|NOPTR, $4
+
+DATA word3f906eba<>+0(SB)/4, $0x3f906eba
+GLOBL word3f906eba<>(SB), RODATA|NOPTR, $4
+
+DATA word38208418<>+0(SB)/4, $0x38208418
+GLOBL word38208418<>(SB), RODATA|NOPTR, $4
+
+DATA word3a97b33c<>+0(SB)/4, $0x3a97b33c
+GLOBL word3a97b33c<>(SB), RODATA|NOPTR, $4
+
+DATA word3c745b29<>+0(SB)/4, $0x3c745b29
+GLOBL word3c745b29<>(SB), RODATA|NOPTR, $4
+
+DATA word3de91a01<>+0(SB)/4, $0x3de91a01
+GLOBL word3de91a01<>(SB), RODATA|NOPTR, $4
+
+DATA word3f005d20<>+0(SB)/4, $0x3f005d20
+GLOBL word3f005d20<>(SB), RODATA|NOPTR, $4
+
 // func addProductAVX512(sums []float32, x []float32, w []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·addProductAVX512(SB), NOSPLIT, $0-72
@@ -2286,10 +3751,10 @@ TEXT ·addProductAVX512(SB), NOSPLIT, $0-72
 	XORQ    DX, DX
 	LEAQ    -128(AX), BX
 	CMPQ    DX, BX
-	JGT     end35
+	JGT     end59
 	PCALIGN $0x20
 
-loop34:
+loop58:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2303,7 +3768,7 @@ loop34:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat36:
+repeat60:
 	VBROADCASTSS (DI), Z8
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Z9
@@ -2324,7 +3789,7 @@ repeat36:
 	VFMADD231PS  Z9, Z8, Z7
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat36
+	JNE          repeat60
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2336,14 +3801,14 @@ repeat36:
 	VMOVUPS      Z7, 448(SI)(DX*4)
 	ADDQ         $0x80, DX
 	CMPQ         DX, BX
-	JLE          loop34
+	JLE          loop58
 
-end35:
+end59:
 	LEAQ -96(AX), BX
 	CMPQ DX, BX
-	JGT  end38
+	JGT  end62
 
-loop37:
+loop61:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2355,7 +3820,7 @@ loop37:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat39:
+repeat63:
 	VBROADCASTSS (DI), Z6
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Z7
@@ -2372,7 +3837,7 @@ repeat39:
 	VFMADD231PS  Z7, Z6, Z5
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat39
+	JNE          repeat63
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2382,14 +3847,14 @@ repeat39:
 	VMOVUPS      Z5, 320(SI)(DX*4)
 	ADDQ         $0x60, DX
 	CMPQ         DX, BX
-	JLE          loop37
+	JLE          loop61
 
-end38:
+end62:
 	LEAQ -64(AX), BX
 	CMPQ DX, BX
-	JGT  end41
+	JGT  end65
 
-loop40:
+loop64:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2399,7 +3864,7 @@ loop40:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat42:
+repeat66:
 	VBROADCASTSS (DI), Z4
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Z5
@@ -2412,7 +3877,7 @@ repeat42:
 	VFMADD231PS  Z5, Z4, Z3
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat42
+	JNE          repeat66
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2420,14 +3885,14 @@ repeat42:
 	VMOVUPS      Z3, 192(SI)(DX*4)
 	ADDQ         $0x40, DX
 	CMPQ         DX, BX
-	JLE          loop40
+	JLE          loop64
 
-end41:
+end65:
 	LEAQ -32(AX), BX
 	CMPQ DX, BX
-	JGT  end44
+	JGT  end68
 
-loop43:
+loop67:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2435,7 +3900,7 @@ loop43:
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat45:
+repeat69:
 	VBROADCASTSS (DI), Z2
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Z3
@@ -2444,43 +3909,43 @@ repeat45:
 	VFMADD231PS  Z3, Z2, Z1
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat45
+	JNE          repeat69
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
 	ADDQ         $0x20, DX
 	CMPQ         DX, BX
-	JLE          loop43
+	JLE          loop67
 
-end44:
+end68:
 	LEAQ -16(AX), BX
 	CMPQ DX, BX
-	JGT  end47
+	JGT  end71
 
-loop46:
+loop70:
 	MOVQ    w_base+48(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
 	MOVQ    x_base+24(FP), DI
 	MOVQ    x_len+32(FP), R8
 
-repeat48:
+repeat72:
 	VBROADCASTSS (DI), Z1
 	ADDQ         $0x04, DI
 	VMOVUPS      (SI)(DX*4), Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         CX, SI
 	DECQ         R8
-	JNE          repeat48
+	JNE          repeat72
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	ADDQ         $0x10, DX
 	CMPQ         DX, BX
-	JLE          loop46
+	JLE          loop70
 
-end47:
+end71:
 	SUBQ      DX, AX
-	JEQ       done49
+	JEQ       done73
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -2490,18 +3955,18 @@ end47:
 	MOVQ      x_base+24(FP), BX
 	MOVQ      x_len+32(FP), SI
 
-repeat50:
+repeat74:
 	VBROADCASTSS (BX), Z1
 	ADDQ         $0x04, BX
 	VMOVUPS.Z    (AX)(DX*4), K1, Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         CX, AX
 	DECQ         SI
-	JNE          repeat50
+	JNE          repeat74
 	MOVQ         sums_base+0(FP), AX
 	VMOVUPS      Z0, K1, (AX)(DX*4)
 
-done49:
+done73:
 	VZEROUPPER
 	RET
 
@@ -2514,10 +3979,10 @@ TEXT ·addProductPairAVX512(SB), NOSPLIT, $0-120
 	XORQ    DX, DX
 	LEAQ    -128(AX), BX
 	CMPQ    DX, BX
-	JGT     end52
+	JGT     end76
 	PCALIGN $0x20
 
-loop51:
+loop75:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2541,7 +4006,7 @@ loop51:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat53:
+repeat77:
 	VBROADCASTSS (DI), Z16
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Z17
@@ -2572,7 +4037,7 @@ repeat53:
 	VFMADD231PS  Z18, Z17, Z15
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat53
+	JNE          repeat77
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2593,14 +4058,14 @@ repeat53:
 	VMOVUPS      Z15, 448(SI)(DX*4)
 	ADDQ         $0x80, DX
 	CMPQ         DX, BX
-	JLE          loop51
+	JLE          loop75
 
-end52:
+end76:
 	LEAQ -96(AX), BX
 	CMPQ DX, BX
-	JGT  end55
+	JGT  end79
 
-loop54:
+loop78:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2620,7 +4085,7 @@ loop54:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat56:
+repeat80:
 	VBROADCASTSS (DI), Z12
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Z13
@@ -2645,7 +4110,7 @@ repeat56:
 	VFMADD231PS  Z14, Z13, Z11
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat56
+	JNE          repeat80
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2662,14 +4127,14 @@ repeat56:
 	VMOVUPS      Z11, 320(SI)(DX*4)
 	ADDQ         $0x60, DX
 	CMPQ         DX, BX
-	JLE          loop54
+	JLE          loop78
 
-end55:
+end79:
 	LEAQ -64(AX), BX
 	CMPQ DX, BX
-	JGT  end58
+	JGT  end82
 
-loop57:
+loop81:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2685,7 +4150,7 @@ loop57:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat59:
+repeat83:
 	VBROADCASTSS (DI), Z8
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Z9
@@ -2704,7 +4169,7 @@ repeat59:
 	VFMADD231PS  Z10, Z9, Z7
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat59
+	JNE          repeat83
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2717,14 +4182,14 @@ repeat59:
 	VMOVUPS      Z7, 192(SI)(DX*4)
 	ADDQ         $0x40, DX
 	CMPQ         DX, BX
-	JLE          loop57
+	JLE          loop81
 
-end58:
+end82:
 	LEAQ -32(AX), BX
 	CMPQ DX, BX
-	JGT  end61
+	JGT  end85
 
-loop60:
+loop84:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2736,7 +4201,7 @@ loop60:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat62:
+repeat86:
 	VBROADCASTSS (DI), Z4
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Z5
@@ -2749,7 +4214,7 @@ repeat62:
 	VFMADD231PS  Z6, Z5, Z3
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat62
+	JNE          repeat86
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	VMOVUPS      Z1, 64(SI)(DX*4)
@@ -2758,14 +4223,14 @@ repeat62:
 	VMOVUPS      Z3, 64(SI)(DX*4)
 	ADDQ         $0x20, DX
 	CMPQ         DX, BX
-	JLE          loop60
+	JLE          loop84
 
-end61:
+end85:
 	LEAQ -16(AX), BX
 	CMPQ DX, BX
-	JGT  end64
+	JGT  end88
 
-loop63:
+loop87:
 	MOVQ    w_base+96(FP), SI
 	MOVQ    sums_base+0(FP), DI
 	VMOVUPS (DI)(DX*4), Z0
@@ -2775,7 +4240,7 @@ loop63:
 	MOVQ    y_base+72(FP), R8
 	MOVQ    x_len+32(FP), R9
 
-repeat65:
+repeat89:
 	VBROADCASTSS (DI), Z2
 	ADDQ         $0x04, DI
 	VBROADCASTSS (R8), Z3
@@ -2785,18 +4250,18 @@ repeat65:
 	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         CX, SI
 	DECQ         R9
-	JNE          repeat65
+	JNE          repeat89
 	MOVQ         sums_base+0(FP), SI
 	VMOVUPS      Z0, (SI)(DX*4)
 	MOVQ         others_base+48(FP), SI
 	VMOVUPS      Z1, (SI)(DX*4)
 	ADDQ         $0x10, DX
 	CMPQ         DX, BX
-	JLE          loop63
+	JLE          loop87
 
-end64:
+end88:
 	SUBQ      DX, AX
-	JEQ       done66
+	JEQ       done90
 	MOVL      $-1, BX
 	BZHIL     AX, BX, BX
 	KMOVW     BX, K1
@@ -2809,7 +4274,7 @@ end64:
 	MOVQ      y_base+72(FP), SI
 	MOVQ      x_len+32(FP), DI
 
-repeat67:
+repeat91:
 	VBROADCASTSS (BX), Z2
 	ADDQ         $0x04, BX
 	VBROADCASTSS (SI), Z3
@@ -2819,12 +4284,12 @@ repeat67:
 	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         CX, AX
 	DECQ         DI
-	JNE          repeat67
+	JNE          repeat91
 	MOVQ         sums_base+0(FP), AX
 	VMOVUPS      Z0, K1, (AX)(DX*4)
 	MOVQ         others_base+48(FP), AX
 	VMOVUPS      Z1, K1, (AX)(DX*4)
 
-done66:
+done90:
 	VZEROUPPER
 	RET

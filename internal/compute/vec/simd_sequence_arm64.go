@@ -11,6 +11,18 @@ func gruCellNEON(hidden, before, input, recurrent []float32)
 func softmaxBlockNEON(x, tops, sums []float32, cols, stride int)
 
 //go:noescape
+func tanhBySigmoidNEON(dst, x, gates []float32, rows, cols, stride int)
+
+//go:noescape
+func bySigmoidNEON(dst, x, gates []float32, rows, cols, stride int)
+
+//go:noescape
+func bySwishNEON(dst, x, gates []float32, rows, cols, stride int)
+
+//go:noescape
+func byGeluNEON(dst, x, gates []float32, rows, cols, stride int)
+
+//go:noescape
 func addProductNEON(sums, x, w []float32)
 
 //go:noescape

@@ -1002,6 +1002,887 @@ done33:
 	BNE repeat28
 	RET
 
+TEXT ·tanhBySigmoidNEON(SB), NOSPLIT, $0-96
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
+	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V1
+	VMOVQ $0xbc87d41bbc87d41b, $0xbc87d41bbc87d41b, V2
+	VMOVQ $0x3740855537408555, $0x3740855537408555, V3
+	VMOVQ $0x3484c7f23484c7f2, $0x3484c7f23484c7f2, V4
+	VMOVQ $0xc2b20000c2b20000, $0xc2b20000c2b20000, V5
+	VMOVQ $0x42af000042af0000, $0x42af000042af0000, V6
+	VMOVQ $0xbfb8aa3bbfb8aa3b, $0xbfb8aa3bbfb8aa3b, V7
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V8
+	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V9
+	VMOVQ $0xbeaaad35beaaad35, $0xbeaaad35beaaad35, V10
+	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V11
+	VMOVQ $0xbffffffbbffffffb, $0xbffffffbbffffffb, V12
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
+	VMOVQ $0xc0f82a49c0f82a49, $0xc0f82a49c0f82a49, V14
+	VMOVQ $0x40f82a4940f82a49, $0x40f82a4940f82a49, V15
+	VMOVQ $0x3b41b6423b41b642, $0x3b41b6423b41b642, V16
+	VMOVQ $0x3e0468273e046827, $0x3e0468273e046827, V17
+	VMOVQ $0x397af0b0397af0b0, $0x397af0b0397af0b0, V18
+	VMOVQ $0x3cc343483cc34348, $0x3cc343483cc34348, V19
+	VMOVQ $0x3eecdea43eecdea4, $0x3eecdea43eecdea4, V20
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gates_base+48(FP), R2
+	MOVD cols+80(FP), R3
+	MOVD stride+88(FP), R4
+	LSL $2, R4
+	MOVD rows+72(FP), R5
+
+repeat34:
+	MOVD ZR, R6
+	ADD $-8, R3, R7
+	CMP R7, R6
+	BGT end36
+	PCALIGN $16
+
+loop35:
+	ADD R6<<2, R2, R8
+	FLDPQ (R8), (F22, F23)
+	WORD $0x4e36f4b6 // fmax v22.4s, v5.4s, v22.4s
+	WORD $0x4e37f4b7 // fmax v23.4s, v5.4s, v23.4s
+	WORD $0x4eb6f4d6 // fmin v22.4s, v6.4s, v22.4s
+	WORD $0x4eb7f4d7 // fmin v23.4s, v6.4s, v23.4s
+	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V25.B16
+	WORD $0x4e27ced8 // fmla v24.4s, v22.4s, v7.4s
+	WORD $0x4e27cef9 // fmla v25.4s, v23.4s, v7.4s
+	WORD $0x4f37571a // shl v26.4s, v24.4s, #23
+	WORD $0x4f37573b // shl v27.4s, v25.4s, #23
+	WORD $0x4ea1d718 // fsub v24.4s, v24.4s, v1.4s
+	WORD $0x4ea1d739 // fsub v25.4s, v25.4s, v1.4s
+	WORD $0x4e28cf16 // fmla v22.4s, v24.4s, v8.4s
+	WORD $0x4e28cf37 // fmla v23.4s, v25.4s, v8.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e36cc58 // fmla v24.4s, v2.4s, v22.4s
+	VMOV V9.B16, V25.B16
+	WORD $0x4e37cc59 // fmla v25.4s, v2.4s, v23.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e36cf1c // fmla v28.4s, v24.4s, v22.4s
+	VMOV V10.B16, V24.B16
+	WORD $0x4e37cf38 // fmla v24.4s, v25.4s, v23.4s
+	VMOV V11.B16, V25.B16
+	WORD $0x4e36cf99 // fmla v25.4s, v28.4s, v22.4s
+	VMOV V11.B16, V28.B16
+	WORD $0x4e37cf1c // fmla v28.4s, v24.4s, v23.4s
+	VMOV V12.B16, V24.B16
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4e37cf99 // fmla v25.4s, v28.4s, v23.4s
+	VMOV V13.B16, V28.B16
+	WORD $0x4e36cf1c // fmla v28.4s, v24.4s, v22.4s
+	VMOV V13.B16, V22.B16
+	WORD $0x4e37cf36 // fmla v22.4s, v25.4s, v23.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e3acf97 // fmla v23.4s, v28.4s, v26.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e3bced8 // fmla v24.4s, v22.4s, v27.4s
+	WORD $0x6e37fc16 // fdiv v22.4s, v0.4s, v23.4s
+	WORD $0x6e38fc17 // fdiv v23.4s, v0.4s, v24.4s
+	ADD R6<<2, R1, R8
+	FLDPQ (R8), (F24, F25)
+	WORD $0x4e38f5d8 // fmax v24.4s, v14.4s, v24.4s
+	WORD $0x4e39f5d9 // fmax v25.4s, v14.4s, v25.4s
+	WORD $0x4eb8f5f8 // fmin v24.4s, v15.4s, v24.4s
+	WORD $0x4eb9f5f9 // fmin v25.4s, v15.4s, v25.4s
+	WORD $0x6e38df1a // fmul v26.4s, v24.4s, v24.4s
+	WORD $0x6e39df3b // fmul v27.4s, v25.4s, v25.4s
+	VMOV V16.B16, V28.B16
+	WORD $0x4e3acc7c // fmla v28.4s, v3.4s, v26.4s
+	VMOV V16.B16, V29.B16
+	WORD $0x4e3bcc7d // fmla v29.4s, v3.4s, v27.4s
+	VMOV V17.B16, V30.B16
+	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
+	VMOV V17.B16, V28.B16
+	WORD $0x4e3bcfbc // fmla v28.4s, v29.4s, v27.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e3bcf9e // fmla v30.4s, v28.4s, v27.4s
+	WORD $0x6e38dfb8 // fmul v24.4s, v29.4s, v24.4s
+	WORD $0x6e39dfd9 // fmul v25.4s, v30.4s, v25.4s
+	VMOV V18.B16, V28.B16
+	WORD $0x4e3acc9c // fmla v28.4s, v4.4s, v26.4s
+	VMOV V18.B16, V29.B16
+	WORD $0x4e3bcc9d // fmla v29.4s, v4.4s, v27.4s
+	VMOV V19.B16, V30.B16
+	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
+	VMOV V19.B16, V28.B16
+	WORD $0x4e3bcfbc // fmla v28.4s, v29.4s, v27.4s
+	VMOV V20.B16, V29.B16
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	VMOV V20.B16, V30.B16
+	WORD $0x4e3bcf9e // fmla v30.4s, v28.4s, v27.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e3bcfda // fmla v26.4s, v30.4s, v27.4s
+	WORD $0x6e3cff18 // fdiv v24.4s, v24.4s, v28.4s
+	WORD $0x6e3aff39 // fdiv v25.4s, v25.4s, v26.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	ADD R6<<2, R0, R8
+	FSTPQ (F22, F23), (R8)
+	ADD $8, R6
+	CMP R7, R6
+	BLE loop35
+
+end36:
+	ADD $-4, R3, R7
+	CMP R7, R6
+	BGT end38
+
+loop37:
+	ADD R6<<2, R2, R8
+	FMOVQ (R8), F22
+	WORD $0x4e36f4b6 // fmax v22.4s, v5.4s, v22.4s
+	WORD $0x4eb6f4d6 // fmin v22.4s, v6.4s, v22.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e27ced7 // fmla v23.4s, v22.4s, v7.4s
+	WORD $0x4f3756f8 // shl v24.4s, v23.4s, #23
+	WORD $0x4ea1d6f7 // fsub v23.4s, v23.4s, v1.4s
+	WORD $0x4e28cef6 // fmla v22.4s, v23.4s, v8.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e36cc57 // fmla v23.4s, v2.4s, v22.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
+	VMOV V11.B16, V23.B16
+	WORD $0x4e36cf37 // fmla v23.4s, v25.4s, v22.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
+	VMOV V13.B16, V23.B16
+	WORD $0x4e36cf37 // fmla v23.4s, v25.4s, v22.4s
+	VMOV V0.B16, V22.B16
+	WORD $0x4e38cef6 // fmla v22.4s, v23.4s, v24.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	ADD R6<<2, R1, R8
+	FMOVQ (R8), F23
+	WORD $0x4e37f5d7 // fmax v23.4s, v14.4s, v23.4s
+	WORD $0x4eb7f5f7 // fmin v23.4s, v15.4s, v23.4s
+	WORD $0x6e37def8 // fmul v24.4s, v23.4s, v23.4s
+	VMOV V16.B16, V25.B16
+	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
+	VMOV V17.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
+	WORD $0x6e37df37 // fmul v23.4s, v25.4s, v23.4s
+	VMOV V18.B16, V25.B16
+	WORD $0x4e38cc99 // fmla v25.4s, v4.4s, v24.4s
+	VMOV V19.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	VMOV V20.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	WORD $0x6e3afef7 // fdiv v23.4s, v23.4s, v26.4s
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	ADD R6<<2, R0, R8
+	FMOVQ F22, (R8)
+	ADD $4, R6
+	CMP R7, R6
+	BLE loop37
+
+end38:
+	MOVD R3, R7
+	SUBS R6, R7
+	BEQ done39
+	VDUP R7, V22.S4
+	WORD $0x4eb536d6 // cmgt v22.4s, v22.4s, v21.4s
+	ADD $-1, R7, R7
+	LSL $2, R7
+	MOVD $4, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $8, R9
+	CMP R9, R7
+	CSEL LT, R7, R9, R9
+	ADD R6<<2, R2, R10
+	FMOVS (R10), F23
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V23.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V23.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V23.S[3]
+	WORD $0x4e361ef7 // and v23.16b, v23.16b, v22.16b
+	WORD $0x4e37f4b7 // fmax v23.4s, v5.4s, v23.4s
+	WORD $0x4eb7f4d7 // fmin v23.4s, v6.4s, v23.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e27cef8 // fmla v24.4s, v23.4s, v7.4s
+	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
+	WORD $0x4ea1d718 // fsub v24.4s, v24.4s, v1.4s
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e37cc58 // fmla v24.4s, v2.4s, v23.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e37cf1a // fmla v26.4s, v24.4s, v23.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4e37cf58 // fmla v24.4s, v26.4s, v23.4s
+	VMOV V12.B16, V26.B16
+	WORD $0x4e37cf1a // fmla v26.4s, v24.4s, v23.4s
+	VMOV V13.B16, V24.B16
+	WORD $0x4e37cf58 // fmla v24.4s, v26.4s, v23.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e39cf17 // fmla v23.4s, v24.4s, v25.4s
+	WORD $0x6e37fc17 // fdiv v23.4s, v0.4s, v23.4s
+	ADD R6<<2, R1, R10
+	FMOVS (R10), F24
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V24.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V24.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V24.S[3]
+	WORD $0x4e361f16 // and v22.16b, v24.16b, v22.16b
+	WORD $0x4e36f5d6 // fmax v22.4s, v14.4s, v22.4s
+	WORD $0x4eb6f5f6 // fmin v22.4s, v15.4s, v22.4s
+	WORD $0x6e36ded8 // fmul v24.4s, v22.4s, v22.4s
+	VMOV V16.B16, V25.B16
+	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
+	VMOV V17.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
+	WORD $0x6e36df36 // fmul v22.4s, v25.4s, v22.4s
+	VMOV V18.B16, V25.B16
+	WORD $0x4e38cc99 // fmla v25.4s, v4.4s, v24.4s
+	VMOV V19.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	VMOV V20.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e38cf3a // fmla v26.4s, v25.4s, v24.4s
+	WORD $0x6e3afed6 // fdiv v22.4s, v22.4s, v26.4s
+	WORD $0x6e36def6 // fmul v22.4s, v23.4s, v22.4s
+	ADD R6<<2, R0, R6
+	ADD R7<<0, R6, R7
+	VST1 V22.S[3], (R7)
+	ADD R9<<0, R6, R7
+	VST1 V22.S[2], (R7)
+	ADD R8<<0, R6, R7
+	VST1 V22.S[1], (R7)
+	FMOVS F22, (R6)
+
+done39:
+	ADD R4, R0
+	ADD R4<<1, R1, R1
+	ADD R4<<1, R2, R2
+	SUBS $1, R5
+	BNE repeat34
+	RET
+
+TEXT ·bySigmoidNEON(SB), NOSPLIT, $0-96
+	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0xbc87d41bbc87d41b, $0xbc87d41bbc87d41b, V2
+	VMOVQ $0xc2b20000c2b20000, $0xc2b20000c2b20000, V3
+	VMOVQ $0x42af000042af0000, $0x42af000042af0000, V4
+	VMOVQ $0xbfb8aa3bbfb8aa3b, $0xbfb8aa3bbfb8aa3b, V5
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V6
+	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V7
+	VMOVQ $0xbeaaad35beaaad35, $0xbeaaad35beaaad35, V8
+	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V9
+	VMOVQ $0xbffffffbbffffffb, $0xbffffffbbffffffb, V10
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V11
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gates_base+48(FP), R2
+	MOVD cols+80(FP), R3
+	MOVD stride+88(FP), R4
+	LSL $2, R4
+	MOVD rows+72(FP), R5
+
+repeat40:
+	MOVD ZR, R6
+	ADD $-8, R3, R7
+	CMP R7, R6
+	BGT end42
+	PCALIGN $16
+
+loop41:
+	ADD R6<<2, R2, R8
+	FLDPQ (R8), (F13, F14)
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	WORD $0x4e25cdaf // fmla v15.4s, v13.4s, v5.4s
+	WORD $0x4e25cdd0 // fmla v16.4s, v14.4s, v5.4s
+	WORD $0x4f3755f1 // shl v17.4s, v15.4s, #23
+	WORD $0x4f375612 // shl v18.4s, v16.4s, #23
+	WORD $0x4ea0d5ef // fsub v15.4s, v15.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4e26cded // fmla v13.4s, v15.4s, v6.4s
+	WORD $0x4e26ce0e // fmla v14.4s, v16.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e2dcc4f // fmla v15.4s, v2.4s, v13.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e2ecc50 // fmla v16.4s, v2.4s, v14.4s
+	VMOV V8.B16, V19.B16
+	WORD $0x4e2dcdf3 // fmla v19.4s, v15.4s, v13.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
+	VMOV V9.B16, V16.B16
+	WORD $0x4e2dce70 // fmla v16.4s, v19.4s, v13.4s
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2ecdf3 // fmla v19.4s, v15.4s, v14.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V10.B16, V16.B16
+	WORD $0x4e2ece70 // fmla v16.4s, v19.4s, v14.4s
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2dcdf3 // fmla v19.4s, v15.4s, v13.4s
+	VMOV V11.B16, V13.B16
+	WORD $0x4e2ece0d // fmla v13.4s, v16.4s, v14.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e32cdaf // fmla v15.4s, v13.4s, v18.4s
+	WORD $0x6e2efc2d // fdiv v13.4s, v1.4s, v14.4s
+	WORD $0x6e2ffc2e // fdiv v14.4s, v1.4s, v15.4s
+	ADD R6<<2, R1, R8
+	FLDPQ (R8), (F15, F16)
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R6<<2, R0, R8
+	FSTPQ (F13, F14), (R8)
+	ADD $8, R6
+	CMP R7, R6
+	BLE loop41
+
+end42:
+	ADD $-4, R3, R7
+	CMP R7, R6
+	BGT end44
+
+loop43:
+	ADD R6<<2, R2, R8
+	FMOVQ (R8), F13
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	VMOV V0.B16, V14.B16
+	WORD $0x4e25cdae // fmla v14.4s, v13.4s, v5.4s
+	WORD $0x4f3755cf // shl v15.4s, v14.4s, #23
+	WORD $0x4ea0d5ce // fsub v14.4s, v14.4s, v0.4s
+	WORD $0x4e26cdcd // fmla v13.4s, v14.4s, v6.4s
+	VMOV V7.B16, V14.B16
+	WORD $0x4e2dcc4e // fmla v14.4s, v2.4s, v13.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
+	VMOV V9.B16, V14.B16
+	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
+	VMOV V10.B16, V16.B16
+	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
+	VMOV V11.B16, V14.B16
+	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
+	VMOV V1.B16, V13.B16
+	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
+	WORD $0x6e2dfc2d // fdiv v13.4s, v1.4s, v13.4s
+	ADD R6<<2, R1, R8
+	FMOVQ (R8), F14
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	ADD R6<<2, R0, R8
+	FMOVQ F13, (R8)
+	ADD $4, R6
+	CMP R7, R6
+	BLE loop43
+
+end44:
+	MOVD R3, R7
+	SUBS R6, R7
+	BEQ done45
+	VDUP R7, V13.S4
+	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
+	ADD $-1, R7, R7
+	LSL $2, R7
+	MOVD $4, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $8, R9
+	CMP R9, R7
+	CSEL LT, R7, R9, R9
+	ADD R6<<2, R2, R10
+	FMOVS (R10), F14
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V14.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V14.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V14.S[3]
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
+	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e25cdcf // fmla v15.4s, v14.4s, v5.4s
+	WORD $0x4f3755f0 // shl v16.4s, v15.4s, #23
+	WORD $0x4ea0d5ef // fsub v15.4s, v15.4s, v0.4s
+	WORD $0x4e26cdee // fmla v14.4s, v15.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e2ecc4f // fmla v15.4s, v2.4s, v14.4s
+	VMOV V8.B16, V17.B16
+	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2ece2f // fmla v15.4s, v17.4s, v14.4s
+	VMOV V10.B16, V17.B16
+	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2ece2f // fmla v15.4s, v17.4s, v14.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e30cdee // fmla v14.4s, v15.4s, v16.4s
+	WORD $0x6e2efc2e // fdiv v14.4s, v1.4s, v14.4s
+	ADD R6<<2, R1, R10
+	FMOVS (R10), F15
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V15.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V15.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V15.S[3]
+	WORD $0x4e2d1ded // and v13.16b, v15.16b, v13.16b
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	ADD R6<<2, R0, R6
+	ADD R7<<0, R6, R7
+	VST1 V13.S[3], (R7)
+	ADD R9<<0, R6, R7
+	VST1 V13.S[2], (R7)
+	ADD R8<<0, R6, R7
+	VST1 V13.S[1], (R7)
+	FMOVS F13, (R6)
+
+done45:
+	ADD R4, R0
+	ADD R4<<1, R1, R1
+	ADD R4<<1, R2, R2
+	SUBS $1, R5
+	BNE repeat40
+	RET
+
+TEXT ·bySwishNEON(SB), NOSPLIT, $0-96
+	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
+	VMOVQ $0xbc87d41bbc87d41b, $0xbc87d41bbc87d41b, V1
+	VMOVQ $0xc2b20000c2b20000, $0xc2b20000c2b20000, V2
+	VMOVQ $0x42af000042af0000, $0x42af000042af0000, V3
+	VMOVQ $0xbfb8aa3bbfb8aa3b, $0xbfb8aa3bbfb8aa3b, V4
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V5
+	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V6
+	VMOVQ $0xbeaaad35beaaad35, $0xbeaaad35beaaad35, V7
+	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V8
+	VMOVQ $0xbffffffbbffffffb, $0xbffffffbbffffffb, V9
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V10
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V11
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gates_base+48(FP), R2
+	MOVD cols+80(FP), R3
+	MOVD stride+88(FP), R4
+	LSL $2, R4
+	MOVD rows+72(FP), R5
+
+repeat46:
+	MOVD ZR, R6
+	ADD $-8, R3, R7
+	CMP R7, R6
+	BGT end48
+	PCALIGN $16
+
+loop47:
+	ADD R6<<2, R2, R8
+	FLDPQ (R8), (F13, F14)
+	WORD $0x4e2df44f // fmax v15.4s, v2.4s, v13.4s
+	WORD $0x4e2ef450 // fmax v16.4s, v2.4s, v14.4s
+	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
+	WORD $0x4eb0f470 // fmin v16.4s, v3.4s, v16.4s
+	VMOV V0.B16, V17.B16
+	VMOV V0.B16, V18.B16
+	WORD $0x4e24cdf1 // fmla v17.4s, v15.4s, v4.4s
+	WORD $0x4e24ce12 // fmla v18.4s, v16.4s, v4.4s
+	WORD $0x4f375633 // shl v19.4s, v17.4s, #23
+	WORD $0x4f375654 // shl v20.4s, v18.4s, #23
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4ea0d652 // fsub v18.4s, v18.4s, v0.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4e25ce50 // fmla v16.4s, v18.4s, v5.4s
+	VMOV V6.B16, V17.B16
+	WORD $0x4e2fcc31 // fmla v17.4s, v1.4s, v15.4s
+	VMOV V6.B16, V18.B16
+	WORD $0x4e30cc32 // fmla v18.4s, v1.4s, v16.4s
+	VMOV V7.B16, V21.B16
+	WORD $0x4e2fce35 // fmla v21.4s, v17.4s, v15.4s
+	VMOV V7.B16, V17.B16
+	WORD $0x4e30ce51 // fmla v17.4s, v18.4s, v16.4s
+	VMOV V8.B16, V18.B16
+	WORD $0x4e2fceb2 // fmla v18.4s, v21.4s, v15.4s
+	VMOV V8.B16, V21.B16
+	WORD $0x4e30ce35 // fmla v21.4s, v17.4s, v16.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V9.B16, V18.B16
+	WORD $0x4e30ceb2 // fmla v18.4s, v21.4s, v16.4s
+	VMOV V10.B16, V21.B16
+	WORD $0x4e2fce35 // fmla v21.4s, v17.4s, v15.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
+	VMOV V11.B16, V16.B16
+	WORD $0x4e33ceb0 // fmla v16.4s, v21.4s, v19.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e34cdf1 // fmla v17.4s, v15.4s, v20.4s
+	WORD $0x6e30fdad // fdiv v13.4s, v13.4s, v16.4s
+	WORD $0x6e31fdce // fdiv v14.4s, v14.4s, v17.4s
+	ADD R6<<2, R1, R8
+	FLDPQ (R8), (F15, F16)
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R6<<2, R0, R8
+	FSTPQ (F13, F14), (R8)
+	ADD $8, R6
+	CMP R7, R6
+	BLE loop47
+
+end48:
+	ADD $-4, R3, R7
+	CMP R7, R6
+	BGT end50
+
+loop49:
+	ADD R6<<2, R2, R8
+	FMOVQ (R8), F13
+	WORD $0x4e2df44e // fmax v14.4s, v2.4s, v13.4s
+	WORD $0x4eaef46e // fmin v14.4s, v3.4s, v14.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
+	WORD $0x4f3755f0 // shl v16.4s, v15.4s, #23
+	WORD $0x4ea0d5ef // fsub v15.4s, v15.4s, v0.4s
+	WORD $0x4e25cdee // fmla v14.4s, v15.4s, v5.4s
+	VMOV V6.B16, V15.B16
+	WORD $0x4e2ecc2f // fmla v15.4s, v1.4s, v14.4s
+	VMOV V7.B16, V17.B16
+	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x4e2ece2f // fmla v15.4s, v17.4s, v14.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x4e2ece2f // fmla v15.4s, v17.4s, v14.4s
+	VMOV V11.B16, V14.B16
+	WORD $0x4e30cdee // fmla v14.4s, v15.4s, v16.4s
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
+	ADD R6<<2, R1, R8
+	FMOVQ (R8), F14
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	ADD R6<<2, R0, R8
+	FMOVQ F13, (R8)
+	ADD $4, R6
+	CMP R7, R6
+	BLE loop49
+
+end50:
+	MOVD R3, R7
+	SUBS R6, R7
+	BEQ done51
+	VDUP R7, V13.S4
+	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
+	ADD $-1, R7, R7
+	LSL $2, R7
+	MOVD $4, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $8, R9
+	CMP R9, R7
+	CSEL LT, R7, R9, R9
+	ADD R6<<2, R2, R10
+	FMOVS (R10), F14
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V14.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V14.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V14.S[3]
+	WORD $0x4e2d1dce // and v14.16b, v14.16b, v13.16b
+	WORD $0x4e2ef44f // fmax v15.4s, v2.4s, v14.4s
+	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4e25ce0f // fmla v15.4s, v16.4s, v5.4s
+	VMOV V6.B16, V16.B16
+	WORD $0x4e2fcc30 // fmla v16.4s, v1.4s, v15.4s
+	VMOV V7.B16, V18.B16
+	WORD $0x4e2fce12 // fmla v18.4s, v16.4s, v15.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e2fce50 // fmla v16.4s, v18.4s, v15.4s
+	VMOV V9.B16, V18.B16
+	WORD $0x4e2fce12 // fmla v18.4s, v16.4s, v15.4s
+	VMOV V10.B16, V16.B16
+	WORD $0x4e2fce50 // fmla v16.4s, v18.4s, v15.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e31ce0f // fmla v15.4s, v16.4s, v17.4s
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	ADD R6<<2, R1, R10
+	FMOVS (R10), F15
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V15.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V15.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V15.S[3]
+	WORD $0x4e2d1ded // and v13.16b, v15.16b, v13.16b
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	ADD R6<<2, R0, R6
+	ADD R7<<0, R6, R7
+	VST1 V13.S[3], (R7)
+	ADD R9<<0, R6, R7
+	VST1 V13.S[2], (R7)
+	ADD R8<<0, R6, R7
+	VST1 V13.S[1], (R7)
+	FMOVS F13, (R6)
+
+done51:
+	ADD R4, R0
+	ADD R4<<1, R1, R1
+	ADD R4<<1, R2, R2
+	SUBS $1, R5
+	BNE repeat46
+	RET
+
+TEXT ·byGeluNEON(SB), NOSPLIT, $0-96
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
+	VMOVQ $0x360aadac360aadac, $0x360aadac360aadac, V1
+	VMOVQ $0x3820841838208418, $0x3820841838208418, V2
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V3
+	VMOVQ $0xc0675309c0675309, $0xc0675309c0675309, V4
+	VMOVQ $0x4067530940675309, $0x4067530940675309, V5
+	VMOVQ $0x3995747139957471, $0x3995747139957471, V6
+	VMOVQ $0x3b74ff553b74ff55, $0x3b74ff553b74ff55, V7
+	VMOVQ $0x3d57ba8b3d57ba8b, $0x3d57ba8b3d57ba8b, V8
+	VMOVQ $0x3e4238213e423821, $0x3e4238213e423821, V9
+	VMOVQ $0x3f906eba3f906eba, $0x3f906eba3f906eba, V10
+	VMOVQ $0x3a97b33c3a97b33c, $0x3a97b33c3a97b33c, V11
+	VMOVQ $0x3c745b293c745b29, $0x3c745b293c745b29, V12
+	VMOVQ $0x3de91a013de91a01, $0x3de91a013de91a01, V13
+	VMOVQ $0x3f005d203f005d20, $0x3f005d203f005d20, V14
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V15
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V16
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD gates_base+48(FP), R2
+	MOVD cols+80(FP), R3
+	MOVD stride+88(FP), R4
+	LSL $2, R4
+	MOVD rows+72(FP), R5
+
+repeat52:
+	MOVD ZR, R6
+	ADD $-8, R3, R7
+	CMP R7, R6
+	BGT end54
+	PCALIGN $16
+
+loop53:
+	ADD R6<<2, R2, R8
+	FLDPQ (R8), (F17, F18)
+	WORD $0x6e23de33 // fmul v19.4s, v17.4s, v3.4s
+	WORD $0x6e23de54 // fmul v20.4s, v18.4s, v3.4s
+	WORD $0x4e33f493 // fmax v19.4s, v4.4s, v19.4s
+	WORD $0x4e34f494 // fmax v20.4s, v4.4s, v20.4s
+	WORD $0x4eb3f4b3 // fmin v19.4s, v5.4s, v19.4s
+	WORD $0x4eb4f4b4 // fmin v20.4s, v5.4s, v20.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e34de96 // fmul v22.4s, v20.4s, v20.4s
+	VMOV V6.B16, V23.B16
+	WORD $0x4e35cc37 // fmla v23.4s, v1.4s, v21.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4e36cc38 // fmla v24.4s, v1.4s, v22.4s
+	VMOV V7.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
+	VMOV V7.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x6e33df33 // fmul v19.4s, v25.4s, v19.4s
+	WORD $0x6e34def4 // fmul v20.4s, v23.4s, v20.4s
+	VMOV V11.B16, V23.B16
+	WORD $0x4e35cc57 // fmla v23.4s, v2.4s, v21.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4e36cc58 // fmla v24.4s, v2.4s, v22.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
+	VMOV V12.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	VMOV V13.B16, V24.B16
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	VMOV V13.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
+	VMOV V14.B16, V23.B16
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	VMOV V14.B16, V24.B16
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	VMOV V15.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
+	VMOV V15.B16, V21.B16
+	WORD $0x4e36cf15 // fmla v21.4s, v24.4s, v22.4s
+	WORD $0x6e39fe73 // fdiv v19.4s, v19.4s, v25.4s
+	WORD $0x6e35fe94 // fdiv v20.4s, v20.4s, v21.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e20ce75 // fmla v21.4s, v19.4s, v0.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e20ce93 // fmla v19.4s, v20.4s, v0.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32de72 // fmul v18.4s, v19.4s, v18.4s
+	ADD R6<<2, R1, R8
+	FLDPQ (R8), (F19, F20)
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	ADD R6<<2, R0, R8
+	FSTPQ (F17, F18), (R8)
+	ADD $8, R6
+	CMP R7, R6
+	BLE loop53
+
+end54:
+	ADD $-4, R3, R7
+	CMP R7, R6
+	BGT end56
+
+loop55:
+	ADD R6<<2, R2, R8
+	FMOVQ (R8), F17
+	WORD $0x6e23de32 // fmul v18.4s, v17.4s, v3.4s
+	WORD $0x4e32f492 // fmax v18.4s, v4.4s, v18.4s
+	WORD $0x4eb2f4b2 // fmin v18.4s, v5.4s, v18.4s
+	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
+	VMOV V6.B16, V20.B16
+	WORD $0x4e33cc34 // fmla v20.4s, v1.4s, v19.4s
+	VMOV V7.B16, V21.B16
+	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
+	VMOV V10.B16, V20.B16
+	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
+	WORD $0x6e32de92 // fmul v18.4s, v20.4s, v18.4s
+	VMOV V11.B16, V20.B16
+	WORD $0x4e33cc54 // fmla v20.4s, v2.4s, v19.4s
+	VMOV V12.B16, V21.B16
+	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
+	VMOV V13.B16, V20.B16
+	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
+	VMOV V14.B16, V21.B16
+	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
+	VMOV V15.B16, V20.B16
+	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
+	WORD $0x6e34fe52 // fdiv v18.4s, v18.4s, v20.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e20ce53 // fmla v19.4s, v18.4s, v0.4s
+	WORD $0x6e31de71 // fmul v17.4s, v19.4s, v17.4s
+	ADD R6<<2, R1, R8
+	FMOVQ (R8), F18
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	ADD R6<<2, R0, R8
+	FMOVQ F17, (R8)
+	ADD $4, R6
+	CMP R7, R6
+	BLE loop55
+
+end56:
+	MOVD R3, R7
+	SUBS R6, R7
+	BEQ done57
+	VDUP R7, V17.S4
+	WORD $0x4eb03631 // cmgt v17.4s, v17.4s, v16.4s
+	ADD $-1, R7, R7
+	LSL $2, R7
+	MOVD $4, R8
+	CMP R8, R7
+	CSEL LT, R7, R8, R8
+	MOVD $8, R9
+	CMP R9, R7
+	CSEL LT, R7, R9, R9
+	ADD R6<<2, R2, R10
+	FMOVS (R10), F18
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V18.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V18.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V18.S[3]
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x6e23de53 // fmul v19.4s, v18.4s, v3.4s
+	WORD $0x4e33f493 // fmax v19.4s, v4.4s, v19.4s
+	WORD $0x4eb3f4b3 // fmin v19.4s, v5.4s, v19.4s
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	VMOV V6.B16, V21.B16
+	WORD $0x4e34cc35 // fmla v21.4s, v1.4s, v20.4s
+	VMOV V7.B16, V22.B16
+	WORD $0x4e34ceb6 // fmla v22.4s, v21.4s, v20.4s
+	VMOV V8.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21.4s, v22.4s, v20.4s
+	VMOV V9.B16, V22.B16
+	WORD $0x4e34ceb6 // fmla v22.4s, v21.4s, v20.4s
+	VMOV V10.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21.4s, v22.4s, v20.4s
+	WORD $0x6e33deb3 // fmul v19.4s, v21.4s, v19.4s
+	VMOV V11.B16, V21.B16
+	WORD $0x4e34cc55 // fmla v21.4s, v2.4s, v20.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e34ceb6 // fmla v22.4s, v21.4s, v20.4s
+	VMOV V13.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21.4s, v22.4s, v20.4s
+	VMOV V14.B16, V22.B16
+	WORD $0x4e34ceb6 // fmla v22.4s, v21.4s, v20.4s
+	VMOV V15.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21.4s, v22.4s, v20.4s
+	WORD $0x6e35fe73 // fdiv v19.4s, v19.4s, v21.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e20ce74 // fmla v20.4s, v19.4s, v0.4s
+	WORD $0x6e32de92 // fmul v18.4s, v20.4s, v18.4s
+	ADD R6<<2, R1, R10
+	FMOVS (R10), F19
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V19.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V19.S[2]
+	ADD R7<<0, R10, R10
+	VLD1 (R10), V19.S[3]
+	WORD $0x4e311e71 // and v17.16b, v19.16b, v17.16b
+	WORD $0x6e31de51 // fmul v17.4s, v18.4s, v17.4s
+	ADD R6<<2, R0, R6
+	ADD R7<<0, R6, R7
+	VST1 V17.S[3], (R7)
+	ADD R9<<0, R6, R7
+	VST1 V17.S[2], (R7)
+	ADD R8<<0, R6, R7
+	VST1 V17.S[1], (R7)
+	FMOVS F17, (R6)
+
+done57:
+	ADD R4, R0
+	ADD R4<<1, R1, R1
+	ADD R4<<1, R2, R2
+	SUBS $1, R5
+	BNE repeat52
+	RET
+
 TEXT ·addProductNEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD sums_len+8(FP), R0
@@ -1010,10 +1891,10 @@ TEXT ·addProductNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R2
 	ADD $-32, R0, R3
 	CMP R3, R2
-	BGT end35
+	BGT end59
 	PCALIGN $16
 
-loop34:
+loop58:
 	MOVD w_base+48(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1024,7 +1905,7 @@ loop34:
 	MOVD x_base+24(FP), R5
 	MOVD x_len+32(FP), R6
 
-repeat36:
+repeat60:
 	VLD1R (R5), [V9.S4]
 	ADD $4, R5
 	ADD R2<<2, R4, R7
@@ -1046,7 +1927,7 @@ repeat36:
 	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
 	ADD R1, R4
 	SUBS $1, R6
-	BNE repeat36
+	BNE repeat60
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1055,14 +1936,14 @@ repeat36:
 	FSTPQ (F7, F8), 96(R4)
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop34
+	BLE loop58
 
-end35:
+end59:
 	ADD $-24, R0, R3
 	CMP R3, R2
-	BGT end38
+	BGT end62
 
-loop37:
+loop61:
 	MOVD w_base+48(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1072,7 +1953,7 @@ loop37:
 	MOVD x_base+24(FP), R5
 	MOVD x_len+32(FP), R6
 
-repeat39:
+repeat63:
 	VLD1R (R5), [V7.S4]
 	ADD $4, R5
 	ADD R2<<2, R4, R7
@@ -1090,7 +1971,7 @@ repeat39:
 	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
 	ADD R1, R4
 	SUBS $1, R6
-	BNE repeat39
+	BNE repeat63
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1098,14 +1979,14 @@ repeat39:
 	FSTPQ (F5, F6), 64(R4)
 	ADD $24, R2
 	CMP R3, R2
-	BLE loop37
+	BLE loop61
 
-end38:
+end62:
 	ADD $-16, R0, R3
 	CMP R3, R2
-	BGT end41
+	BGT end65
 
-loop40:
+loop64:
 	MOVD w_base+48(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1114,7 +1995,7 @@ loop40:
 	MOVD x_base+24(FP), R5
 	MOVD x_len+32(FP), R6
 
-repeat42:
+repeat66:
 	VLD1R (R5), [V5.S4]
 	ADD $4, R5
 	ADD R2<<2, R4, R7
@@ -1128,21 +2009,21 @@ repeat42:
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	ADD R1, R4
 	SUBS $1, R6
-	BNE repeat42
+	BNE repeat66
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
 	FSTPQ (F3, F4), 32(R4)
 	ADD $16, R2
 	CMP R3, R2
-	BLE loop40
+	BLE loop64
 
-end41:
+end65:
 	ADD $-8, R0, R3
 	CMP R3, R2
-	BGT end44
+	BGT end68
 
-loop43:
+loop67:
 	MOVD w_base+48(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1150,7 +2031,7 @@ loop43:
 	MOVD x_base+24(FP), R5
 	MOVD x_len+32(FP), R6
 
-repeat45:
+repeat69:
 	VLD1R (R5), [V3.S4]
 	ADD $4, R5
 	ADD R2<<2, R4, R7
@@ -1160,20 +2041,20 @@ repeat45:
 	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
 	ADD R1, R4
 	SUBS $1, R6
-	BNE repeat45
+	BNE repeat69
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
 	ADD $8, R2
 	CMP R3, R2
-	BLE loop43
+	BLE loop67
 
-end44:
+end68:
 	ADD $-4, R0, R3
 	CMP R3, R2
-	BGT end47
+	BGT end71
 
-loop46:
+loop70:
 	MOVD w_base+48(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1181,7 +2062,7 @@ loop46:
 	MOVD x_base+24(FP), R5
 	MOVD x_len+32(FP), R6
 
-repeat48:
+repeat72:
 	VLD1R (R5), [V2.S4]
 	ADD $4, R5
 	ADD R2<<2, R4, R7
@@ -1189,17 +2070,17 @@ repeat48:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	ADD R1, R4
 	SUBS $1, R6
-	BNE repeat48
+	BNE repeat72
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FMOVQ F1, (R4)
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop46
+	BLE loop70
 
-end47:
+end71:
 	SUBS R2, R0
-	BEQ done49
+	BEQ done73
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -1224,7 +2105,7 @@ end47:
 	MOVD x_base+24(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat50:
+repeat74:
 	VLD1R (R6), [V2.S4]
 	ADD $4, R6
 	ADD R2<<2, R5, R8
@@ -1239,7 +2120,7 @@ repeat50:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	ADD R1, R5
 	SUBS $1, R7
-	BNE repeat50
+	BNE repeat74
 	MOVD sums_base+0(FP), R1
 	ADD R2<<2, R1, R1
 	ADD R0<<0, R1, R0
@@ -1250,7 +2131,7 @@ repeat50:
 	VST1 V1.S[1], (R0)
 	FMOVS F1, (R1)
 
-done49:
+done73:
 	RET
 
 TEXT ·addProductPairNEON(SB), NOSPLIT, $0-120
@@ -1261,10 +2142,10 @@ TEXT ·addProductPairNEON(SB), NOSPLIT, $0-120
 	MOVD ZR, R2
 	ADD $-32, R0, R3
 	CMP R3, R2
-	BGT end52
+	BGT end76
 	PCALIGN $16
 
-loop51:
+loop75:
 	MOVD w_base+96(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1282,7 +2163,7 @@ loop51:
 	MOVD y_base+72(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat53:
+repeat77:
 	VLD1R (R5), [V17.S4]
 	ADD $4, R5
 	VLD1R (R6), [V18.S4]
@@ -1314,7 +2195,7 @@ repeat53:
 	WORD $0x4e33ce50 // fmla v16.4s, v18.4s, v19.4s
 	ADD R1, R4
 	SUBS $1, R7
-	BNE repeat53
+	BNE repeat77
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1329,14 +2210,14 @@ repeat53:
 	FSTPQ (F15, F16), 96(R4)
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop51
+	BLE loop75
 
-end52:
+end76:
 	ADD $-24, R0, R3
 	CMP R3, R2
-	BGT end55
+	BGT end79
 
-loop54:
+loop78:
 	MOVD w_base+96(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1352,7 +2233,7 @@ loop54:
 	MOVD y_base+72(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat56:
+repeat80:
 	VLD1R (R5), [V13.S4]
 	ADD $4, R5
 	VLD1R (R6), [V14.S4]
@@ -1378,7 +2259,7 @@ repeat56:
 	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
 	ADD R1, R4
 	SUBS $1, R7
-	BNE repeat56
+	BNE repeat80
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1391,14 +2272,14 @@ repeat56:
 	FSTPQ (F11, F12), 64(R4)
 	ADD $24, R2
 	CMP R3, R2
-	BLE loop54
+	BLE loop78
 
-end55:
+end79:
 	ADD $-16, R0, R3
 	CMP R3, R2
-	BGT end58
+	BGT end82
 
-loop57:
+loop81:
 	MOVD w_base+96(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1412,7 +2293,7 @@ loop57:
 	MOVD y_base+72(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat59:
+repeat83:
 	VLD1R (R5), [V9.S4]
 	ADD $4, R5
 	VLD1R (R6), [V10.S4]
@@ -1432,7 +2313,7 @@ repeat59:
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	ADD R1, R4
 	SUBS $1, R7
-	BNE repeat59
+	BNE repeat83
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1443,14 +2324,14 @@ repeat59:
 	FSTPQ (F7, F8), 32(R4)
 	ADD $16, R2
 	CMP R3, R2
-	BLE loop57
+	BLE loop81
 
-end58:
+end82:
 	ADD $-8, R0, R3
 	CMP R3, R2
-	BGT end61
+	BGT end85
 
-loop60:
+loop84:
 	MOVD w_base+96(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1462,7 +2343,7 @@ loop60:
 	MOVD y_base+72(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat62:
+repeat86:
 	VLD1R (R5), [V5.S4]
 	ADD $4, R5
 	VLD1R (R6), [V6.S4]
@@ -1476,7 +2357,7 @@ repeat62:
 	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
 	ADD R1, R4
 	SUBS $1, R7
-	BNE repeat62
+	BNE repeat86
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FSTPQ (F1, F2), (R4)
@@ -1485,14 +2366,14 @@ repeat62:
 	FSTPQ (F3, F4), (R4)
 	ADD $8, R2
 	CMP R3, R2
-	BLE loop60
+	BLE loop84
 
-end61:
+end85:
 	ADD $-4, R0, R3
 	CMP R3, R2
-	BGT end64
+	BGT end88
 
-loop63:
+loop87:
 	MOVD w_base+96(FP), R4
 	MOVD sums_base+0(FP), R5
 	ADD R2<<2, R5, R5
@@ -1504,7 +2385,7 @@ loop63:
 	MOVD y_base+72(FP), R6
 	MOVD x_len+32(FP), R7
 
-repeat65:
+repeat89:
 	VLD1R (R5), [V3.S4]
 	ADD $4, R5
 	VLD1R (R6), [V4.S4]
@@ -1515,7 +2396,7 @@ repeat65:
 	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
 	ADD R1, R4
 	SUBS $1, R7
-	BNE repeat65
+	BNE repeat89
 	MOVD sums_base+0(FP), R4
 	ADD R2<<2, R4, R4
 	FMOVQ F1, (R4)
@@ -1524,11 +2405,11 @@ repeat65:
 	FMOVQ F2, (R4)
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop63
+	BLE loop87
 
-end64:
+end88:
 	SUBS R2, R0
-	BEQ done66
+	BEQ done90
 	VDUP R0, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R0, R0
@@ -1564,7 +2445,7 @@ end64:
 	MOVD y_base+72(FP), R7
 	MOVD x_len+32(FP), R8
 
-repeat67:
+repeat91:
 	VLD1R (R6), [V3.S4]
 	ADD $4, R6
 	VLD1R (R7), [V4.S4]
@@ -1582,7 +2463,7 @@ repeat67:
 	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
 	ADD R1, R5
 	SUBS $1, R8
-	BNE repeat67
+	BNE repeat91
 	MOVD sums_base+0(FP), R1
 	ADD R2<<2, R1, R1
 	ADD R0<<0, R1, R5
@@ -1602,5 +2483,5 @@ repeat67:
 	VST1 V2.S[1], (R0)
 	FMOVS F2, (R1)
 
-done66:
+done90:
 	RET

@@ -6,6 +6,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
@@ -16,23 +18,35 @@ import (
 // from hidden·recurrent_kernel + recurrent_bias. The states are the hidden one, and then an LSTM's cell.
 //
 // A mask has the shape [steps, batch], in the order in which the steps are taken. Where it is false the states stay.
+//
+// _RecurrentPair is two such layers, with their inputs and their outputs one after the other. Threads run them at once.
 func init() {
-	op.Define("_Recurrent", op.Def{
-		Signature: &op.Signature{
-			Inputs: append(float32s("x", "kernel", "bias", "recurrent_kernel", "recurrent_bias"),
-				list("states", "N"), op.Arg{Name: "mask", Type: dense.Bool, NumberAttr: "M"}),
-			Outputs: append(float32s("sequence"), list("last_states", "N")),
-			Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, {Name: "M", Kind: "int"}, structAttr[Recurrence]("recurrence")},
-		},
-		Shape: recurrentShape,
-		Kernel: func(n *op.Node) (op.Kernel, error) {
-			r := RecurrenceOf(n)
-			return r.run, r.check(n)
-		},
-	})
+	inputs := append(float32s("x", "kernel", "bias", "recurrent_kernel", "recurrent_bias"),
+		list("states", "N"), op.Arg{Name: "mask", Type: dense.Bool, NumberAttr: "M"})
+	outputs := append(float32s("sequence"), list("last_states", "N"))
+	attrs := []op.AttrDef{{Name: "N", Kind: "int"}, {Name: "M", Kind: "int"}, structAttr[Recurrence]("recurrence")}
+	twice := func(args []op.Arg) []op.Arg {
+		return slices.Concat(args, xslices.Map(args, func(a op.Arg) op.Arg { a.Name = "other_" + a.Name; return a }))
+	}
+	for name, signature := range map[string]*op.Signature{
+		"_Recurrent":     {Inputs: inputs, Outputs: outputs, Attrs: attrs},
+		"_RecurrentPair": {Inputs: twice(inputs), Outputs: twice(outputs), Attrs: append(slices.Clip(attrs), structAttr[Recurrence]("other"))},
+	} {
+		op.Define(name, op.Def{
+			Signature: signature,
+			Shape: func(s *op.Infer) error {
+				for _, l := range op.Must(recurrentLayers(s.Node)) {
+					l.shape(s)
+				}
+				return nil
+			},
+			Kernel: func(n *op.Node) (op.Kernel, error) {
+				layers, err := recurrentLayers(n)
+				return func(c *op.Call) error { return runRecurrent(c, layers) }, err
+			},
+		})
+	}
 }
-
-const firstState = 5 // among the inputs
 
 // The cells, by their number of gates.
 const (
@@ -75,55 +89,65 @@ func (w Walk) row(step, example, steps, batch int) int {
 	return step*batch + example
 }
 
-func (r *Recurrence) check(n *op.Node) error {
-	cell, states := len(r.Gates), 1
-	if cell == LSTMCell {
-		states = 2
-	}
-	if cell != SimpleCell && cell != GRUCell && cell != LSTMCell ||
-		!slices.Equal(slices.Sorted(slices.Values(r.Gates)), []int{0, 1, 2, 3}[:cell]) {
-		return status.Invalidf("the gates are %v, and must be a permutation of one, three or four", r.Gates)
-	}
-	if n.Int("N") != states || n.Int("M") > 1 {
-		return status.Invalidf("the cell takes %d states and at most one mask, not %d and %d", states, n.Int("N"), n.Int("M"))
-	}
-	return nil
+// A recurrentLayer is a layer's place in its op.
+type recurrentLayer struct {
+	Recurrence
+	in, out int // the first of its inputs and of its outputs
+	states  int
+	masked  bool
 }
 
-func recurrentShape(s *op.Infer) error {
-	r := RecurrenceOf(s.Node)
-	if err := r.check(s.Node); err != nil {
-		return err
+const firstState = 5 // among a layer's inputs
+
+func recurrentLayers(n *op.Node) ([]recurrentLayer, error) {
+	states, masks := n.Int("N"), n.Int("M")
+	layers := []recurrentLayer{{Recurrence: RecurrenceOf(n), states: states, masked: masks > 0}}
+	if n.Op == "_RecurrentPair" {
+		layers = append(layers, recurrentLayer{op.Get[Recurrence](n.Attrs, "other"), len(n.InTypes) / 2, 1 + states, states, masks > 0})
 	}
-	x, kernel, recurrent := s.WithRank(0, 3), s.WithRank(1, 2), s.WithRank(3, 2)
-	steps, batch, units, gates := x[r.In.StepAxis()], x[1-r.In.StepAxis()], recurrent[0], recurrent[1]
+	for _, l := range layers {
+		cell := len(l.Gates)
+		if cell != SimpleCell && cell != GRUCell && cell != LSTMCell ||
+			!slices.Equal(slices.Sorted(slices.Values(l.Gates)), []int{0, 1, 2, 3}[:cell]) {
+			return nil, status.Invalidf("the gates are %v, and must be a permutation of one, three or four", l.Gates)
+		}
+		if want := 1 + cell/LSTMCell; states != want || masks > 1 {
+			return nil, status.Invalidf("the cell takes %d states and at most one mask, not %d and %d", want, states, masks)
+		}
+	}
+	return layers, nil
+}
+
+func (l *recurrentLayer) shape(s *op.Infer) {
+	in := func(i, rank int) []int { return s.WithRank(l.in+i, rank) }
+	x, kernel, recurrent := in(0, 3), in(1, 2), in(3, 2)
+	steps, batch, units, gates := x[l.In.StepAxis()], x[1-l.In.StepAxis()], recurrent[0], recurrent[1]
 	s.Same("numbers of features", x[2], kernel[0])
-	for _, n := range []int{kernel[1], s.WithRank(2, 1)[0], s.WithRank(4, 1)[0]} {
+	for _, n := range []int{kernel[1], in(2, 1)[0], in(4, 1)[0]} {
 		gates = s.Same("numbers of gates", gates, n)
 	}
-	for i := range s.Int("N") {
-		state := s.WithRank(firstState+i, 2)
+	for i := range l.states {
+		state := in(firstState+i, 2)
 		batch, units = s.Same("batch sizes", batch, state[0]), s.Same("numbers of units", units, state[1])
 	}
 	if units != op.Unknown {
-		s.Same("numbers of gates", gates, len(r.Gates)*units)
+		s.Same("numbers of gates", gates, len(l.Gates)*units)
 	}
-	if s.Int("M") > 0 {
-		mask := s.WithRank(s.NumInputs()-1, 2)
+	if l.masked {
+		mask := in(firstState+l.states, 2)
 		steps, batch = s.Same("numbers of steps", steps, mask[0]), s.Same("batch sizes", batch, mask[1])
 	}
-	if r.Last {
+	if l.Last {
 		steps = 1
 	}
-	if r.Out.BatchMajor {
-		s.Set(0, batch, steps, units)
+	if l.Out.BatchMajor {
+		s.Set(l.out, batch, steps, units)
 	} else {
-		s.Set(0, steps, batch, units)
+		s.Set(l.out, steps, batch, units)
 	}
-	for i := range s.Int("N") {
-		s.Set(1+i, batch, units)
+	for i := range l.states {
+		s.Set(l.out+1+i, batch, units)
 	}
-	return nil
 }
 
 // The columns of the weights are regrouped in blocks of units, with a block's gates side by side.
@@ -198,31 +222,50 @@ func (g grouping) plainBlocks(t dense.Tensor) [][]float32 {
 	})
 }
 
-func (r *Recurrence) run(c *op.Call) error {
-	x, sequence := c.In[0], c.Output(0)
-	j := recurrentJob{
-		Recurrence: r, x: data(x), sequence: data(sequence), hidden: data(c.CopyOf(firstState, 1)), stop: c.Stop(),
-		steps: x.Dim(r.In.StepAxis()), batch: x.Dim(1 - r.In.StepAxis()), features: x.Dim(2),
+var pairLoop = team.Loop[[2]recurrentJob]{Body: func(jobs *[2]recurrentJob, i, _ int) { jobs[i].run(1) }}
+
+func runRecurrent(c *op.Call, layers []recurrentLayer) error {
+	var jobs [2]recurrentJob
+	for i := range layers {
+		layers[i].prepare(c, &jobs[i])
 	}
-	if len(r.Gates) == LSTMCell {
-		j.cell = data(c.CopyOf(firstState+1, 2))
-	}
-	if mask := c.In[len(c.In)-1]; mask.DType() == dense.Bool {
-		j.mask = dense.Data[bool](mask)
-	}
-	if j.steps == 0 || len(j.hidden) == 0 {
-		sequence.Zero()
+	// A thread for each layer needs no meetings, and reads only that layer's weights.
+	threads := team.Size()
+	if len(layers) == 2 && jobs[0].isLong() && jobs[1].isLong() && (threads == 2 || jobs[0].sharesPoorly()) {
+		pairLoop.Run(c.Stop(), 2, 1, jobs)
 		return nil
 	}
-	recurrent := c.In[3]
+	for i := range layers {
+		jobs[i].run(threads)
+	}
+	return nil
+}
+
+// prepare allocates the layer's outputs, and sets the job that computes them. That has no steps if they are complete.
+func (l *recurrentLayer) prepare(c *op.Call, j *recurrentJob) {
+	in, sequence := c.In[l.in:], c.Output(l.out)
+	x, recurrent := in[0], in[3]
+	*j = recurrentJob{
+		Recurrence: &l.Recurrence, x: data(x), sequence: data(sequence), hidden: data(c.CopyOf(l.in+firstState, l.out+1)),
+		steps: x.Dim(l.In.StepAxis()), batch: x.Dim(1 - l.In.StepAxis()), features: x.Dim(2), stop: c.Stop(),
+	}
+	if len(l.Gates) == LSTMCell {
+		j.cell = data(c.CopyOf(l.in+firstState+1, l.out+2))
+	}
+	if l.masked {
+		j.mask = dense.Data[bool](in[firstState+l.states])
+	}
+	if j.steps == 0 || len(j.hidden) == 0 {
+		j.steps = 0
+		sequence.Zero()
+		return
+	}
 	solo := j.batch == 1 && recurrent.Len() >= minSoloWeights
-	j.grouping = newGrouping(r.Gates, recurrent.Dim(0), solo)
-	j.inputWeights, j.inputBias, j.stepBias = j.kernel(c.In[1]), j.bias(c.In[2]), j.bias(c.In[4])
+	j.grouping = newGrouping(l.Gates, recurrent.Dim(0), solo)
+	j.inputWeights, j.inputBias, j.stepBias = j.kernel(in[1]), j.bias(in[2]), j.bias(in[4])
 	if solo {
 		j.soloWeights = j.plainBlocks(recurrent)
 	} else {
 		j.stepWeights = j.blocks(recurrent)
 	}
-	j.share()
-	return nil
 }

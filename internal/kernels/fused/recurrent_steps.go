@@ -40,12 +40,25 @@ type recurrentJob struct {
 
 var examplesLoop = team.Loop[recurrentJob]{Body: (*recurrentJob).examples}
 
-func (j *recurrentJob) share() {
-	threads, width := team.Size(), j.count*j.units
-	if float64(j.steps)*float64(j.batch)*float64(width*(j.units+j.features)) < 8*minSharedStep {
+// isLong reports whether the job pays for waking another thread.
+func (j *recurrentJob) isLong() bool {
+	return float64(j.steps)*float64(j.batch)*float64(j.count*j.units*(j.units+j.features)) >= 8*minSharedStep
+}
+
+// sharesPoorly reports whether the job has neither examples nor units enough for more than two threads.
+func (j *recurrentJob) sharesPoorly() bool {
+	return j.batch <= 2 && j.count*j.units*j.units <= 2*cachedStep
+}
+
+// run computes the job on some threads.
+func (j *recurrentJob) run(threads int) {
+	if j.steps == 0 {
+		return
+	}
+	if !j.isLong() {
 		threads = 1
 	}
-	cached := width*j.units <= 2*cachedStep
+	cached := j.count*j.units*j.units <= 2*cachedStep
 	if j.byUnits = threads > 1 && j.batch < manyExamples*threads && (!cached || j.batch == 1); j.byUnits {
 		j.examples(0, j.batch)
 		return

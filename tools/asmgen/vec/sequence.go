@@ -7,6 +7,11 @@ func init() { families["sequence"] = gen.sequence }
 func (g gen) sequence() {
 	g.gruCell()
 	g.softmaxBlock()
+	plain := func(x value) value { return x }
+	g.gatedRows("tanhBySigmoid", g.tanh, g.sigmoid)
+	g.gatedRows("bySigmoid", plain, g.sigmoid)
+	g.gatedRows("bySwish", plain, func(x value) value { return g.logistic(x, x) })
+	g.gatedRows("byGelu", plain, g.gelu)
 	g.addProducts("addProduct", "(sums, x, w []float32)", [][2]string{{"sums", "x"}})
 	g.addProducts("addProductPair", "(sums, x, others, y, w []float32)", [][2]string{{"sums", "x"}, {"others", "y"}})
 }
@@ -97,5 +102,19 @@ func (g gen) addProducts(name, signature string, rows [][2]string) {
 			c.store(g.base(row[0]), sums[i])
 		}
 	}, sizes[1:]...)
+	g.Return()
+}
+
+// gatedRows emits a kernel that multiplies rows after their activations.
+func (g gen) gatedRows(name string, ofValues, ofGates func(value) value) {
+	g.Begin(name, "(dst, x, gates []float32, rows, cols, stride int)")
+	dst, x, gates, n, step := g.base("dst"), g.base("x"), g.base("gates"), g.integer("cols"), g.stride("stride")
+	g.repeat(g.integer("rows"), func() {
+		g.sweep(n, 2, func(c cursor) { c.store(dst, g.mul(ofGates(c.load(gates)), ofValues(c.load(x)))) })
+		g.Add(dst, step)
+		for _, p := range []isa.Int{x, gates} {
+			g.SetAddress(p, isa.Mem{Base: p, Index: step, Scale: 2})
+		}
+	})
 	g.Return()
 }

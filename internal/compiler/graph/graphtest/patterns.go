@@ -230,6 +230,15 @@ var Patterns = []struct {
 		y = b.Op("Tanh", b.Op("MatMul", y, b.Op("Mul", Weights(130, 128), 0.05)))
 		return b.Op("BiasAdd", b.Op("MatMul", y, Weights(128, 3)), Weights(3))
 	}, counts{"_DenseStack": 1}},
+	{"a gate on half of a layer", []int{3, 10}, func(b *Builder, x edge) edge {
+		halves := b.Node("Split", -1, x, op.Attrs{"num_split": 2}).Outs()
+		return b.Op("Mul", b.Op("Mul", halves[0], b.Op("Sigmoid", halves[0])), halves[1])
+	}, counts{"_Gate": 1}},
+	{"one convolution gating another", []int{2, 1, 9, 3}, func(b *Builder, x edge) edge {
+		window := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+		gate := b.Op("BiasAdd", b.Op("Conv2D", x, b.Op("Sin", Weights(1, 2, 3, 5)), window), Positive(5))
+		return b.Op("Mul", b.Op("Sigmoid", gate), b.Op("Tanh", b.Op("BiasAdd", Conv(b, x, "SAME", 1, 2, 3, 5), Weights(5))))
+	}, counts{"_Conv": 1, "_Gate": 1}},
 	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
 		project := func(depth int) edge {
 			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})
@@ -322,5 +331,8 @@ var Patterns = []struct {
 	{"a wide GRU with a mask", []int{3, 5, 3}, gru(150, zeroed), counts{"_Recurrent": 1}},
 	{"a wide GRU on one example", []int{1, 9, 3}, gru(110, held), counts{"_Recurrent": 1, "Reshape": 2, "ReverseV2": 1}},
 	{"a wide LSTM on one example", []int{5, 1, 3}, lstm(5, 5, 150), counts{"_Recurrent": 1}},
+	{"two GRUs on one sequence", []int{3, 5, 3}, func(b *Builder, x edge) edge {
+		return b.Op("ConcatV2", gru(4, zeroed)(b, x), gru(6, held)(b, b.Op("ReverseV2", x, []int{1})), -1)
+	}, counts{"_RecurrentPair": 1, "ConcatV2": 1}},
 	{"a GRU that holds its output", []int{3, 5, 3}, gru(7, held), counts{"_Recurrent": 1}},
 }

@@ -123,13 +123,13 @@ func (c *chainer) closeAll() {
 	c.started = c.started[:0]
 }
 
-// replacements holds what stands for each node of one output that has joined others.
+// replacements holds what stands for the first output of each node that has joined others. Its others follow.
 type replacements map[*node]edge
 
 func (r replacements) redirect(edges []edge) {
 	for i, e := range edges {
 		if with, ok := r[e.Node]; ok {
-			edges[i] = with
+			edges[i] = with.Node.Out(with.Index + e.Index)
 		}
 	}
 }

@@ -56,6 +56,8 @@ var Blocks = []rewrite.Rule{
 	rewrite.On("fuse-expansion", fuseExpansion, "_DepthwiseConv"),
 	rewrite.On("fuse-projection", fuseProjection, "_Conv"),
 	rewrite.On("gate-weights", gateWeights, "_Conv"),
+	rewrite.On("gate-halves", gateHalves, "Mul"),
+	rewrite.On("gate-convolutions", gateConvolutions, "Mul"),
 	rewrite.On("join-lookups", joinLookups, "Pack", "ConcatV2"),
 	rewrite.On("recognise-recurrence", recogniseRecurrence, rewrite.Whiles...),
 	rewrite.On("walk-into-recurrence", walkIntoRecurrence, "Transpose", "ReverseV2"),

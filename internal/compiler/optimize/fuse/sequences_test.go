@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
@@ -91,9 +92,15 @@ func TestSequenceKernelsGiveTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 			if in = append(in, weights(batch, units)); len(gates) == fused.LSTMCell {
 				in = append(in, weights(batch, units))
 			}
-			check("_Recurrent", op.Attrs{"N": len(in) - 5, "M": 0, "recurrence": fused.Recurrence{Gates: gates}}, in...)
+			attrs := op.Attrs{"N": len(in) - 5, "M": 0, "recurrence": fused.Recurrence{Gates: gates}}
+			check("_Recurrent", attrs, in...)
+			attrs["other"] = fused.Recurrence{Gates: gates, In: fused.Walk{Reversed: true}}
+			check("_RecurrentPair", attrs, append(in, in...)...)
 		}
 	}
+	relu := vec.Activation{Kind: vec.KindClamp, Beta: 6}
+	check("_DenseStack", op.Attrs{"N": 3, "activations": []vec.Activation{relu, relu, {}}}, weights(301, 40),
+		weights(40, 256).Constant(), weights(256, 256).Constant(), weights(256, 1).Constant(), weights(256), weights(0), weights(1))
 	axes, heads := []int{0, 2, 1, 3}, weights(1, 200, 3, 16)
 	check("_Attention", op.Attrs{"N": 0, "M": 0, "scale": float32(0.3), "axes": fused.AttentionAxes{Q: axes, K: axes, V: axes, Y: axes}},
 		heads, heads, heads)

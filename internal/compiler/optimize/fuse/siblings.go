@@ -15,8 +15,11 @@ import (
 
 // GroupSiblings joins dense layers that have the same input and constant weights, as the query, key and value
 // projections do, into one op that runs where the first of them stood.
-func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
-	groups := siblings(o, g)
+func GroupSiblings(o *rewrite.Engine, g *graph.Graph) { mergeGroups(g, siblings(o, g), denseGroup) }
+
+// mergeGroups puts in place of the first node of each group the node that join makes of them all, which has their
+// outputs in order. It brings forward whatever inputs that still lacks.
+func mergeGroups(g *graph.Graph, groups map[*node][]*node, join func([]*node) *node) {
 	if len(groups) == 0 || g.Conditional() != nil {
 		return
 	}
@@ -27,7 +30,7 @@ func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
 			placed[n] = true
 			replaced.redirect(n.In)
 			for _, e := range n.In {
-				place(e.Node) // only weights and biases can be missing
+				place(e.Node)
 			}
 			g.Nodes = append(g.Nodes, n)
 		}
@@ -35,10 +38,10 @@ func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
 	g.Nodes = make([]*node, 0, len(nodes))
 	for _, n := range nodes {
 		if layers := groups[n]; layers != nil {
-			group := denseGroup(layers)
+			group := join(layers)
 			place(group)
 			for i, layer := range layers {
-				placed[layer], replaced[layer] = true, group.Out(i)
+				placed[layer], replaced[layer] = true, group.Out(i*len(layer.OutTypes))
 			}
 		}
 		place(n)
