@@ -24,7 +24,7 @@ func BenchmarkKernels(b *testing.B) {
 	}{
 		{"copy", func(dst, x []float32) { copy(dst, x) }},
 		{"add", byRows(func(dst, x []float32) { Add(dst, x, row) })},
-		{"exp", Exp}, {"tanh", Tanh}, {"erfc", Erfc},
+		{"tanh", Tanh}, {"erf", Erf},
 		{"swish", Activation{Kind: KindSwish}.Apply}, {"gelu", Activation{Kind: KindGelu}.Apply},
 		{"softmax", byRows(Softmax)},
 		{"sum", byRows(func(dst, x []float32) { row[0] = Sum(x) })},

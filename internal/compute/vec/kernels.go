@@ -22,9 +22,7 @@ type kernels struct {
 
 	axpy withScalar
 
-	sqrt, rsqrt, exp, log, erf, erfc, softmax unary
-	expm1, log1p, softplus                    unary
-	sin, cos                                  unary // up to maxAngle
+	sqrt, erf, softmax unary
 
 	activations          [len(kindNames)]strided // nil for KindNone
 	scaleShift           strided

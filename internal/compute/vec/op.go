@@ -25,6 +25,7 @@ const (
 	OpAbs
 	OpNeg
 	OpSquare
+	OpSign    // of signed integers
 	OpMaximum // NaN if either is
 	OpMinimum
 	OpClip // x, but at most z and then at least y; it ignores a bound that is NaN
@@ -127,6 +128,8 @@ func (o Op) kernel(dtype dense.DType, find func(Op, dense.DType) Kernel) Kernel 
 		return withConstants(find(OpMaximum, dtype.Storage()), constant(dtype, 0), nil)
 	case o == OpRelu6:
 		return withConstants(find(OpClip, dtype), constant(dtype, 0), constant(dtype, 6))
+	case o == OpSign && dtype.IsInteger() && !dtype.IsUnsigned():
+		return withConstants(find(OpClip, dtype), constant(bits, math.MaxUint64), constant(bits, 1))
 	case o == OpNeg:
 		if sub, zero := find(OpSub, dtype), constant(bits, 0); sub != nil {
 			return func(dst, x, _, _ unsafe.Pointer, n int, s Scalars) { sub(dst, zero, x, nil, n, s&1<<1|1) }

@@ -186,13 +186,14 @@ func checkOp(t *testing.T, m *guardtest.Memory, set *opKernels, o Op, operands [
 func TestDerivedOps(t *testing.T) {
 	x := []float64{-9, -1, 0, 3, 7}
 	for o, want := range map[Op][]float64{
-		OpNeg: {9, 1, 0, -3, -7}, OpAbs: {9, 1, 0, 3, 7}, OpSquare: {81, 1, 0, 9, 49}, OpNot: {8, 0, -1, -4, -8},
+		OpNeg: {9, 1, 0, -3, -7}, OpAbs: {9, 1, 0, 3, 7}, OpSquare: {81, 1, 0, 9, 49},
+		OpSign: {-1, -1, 0, 1, 1}, OpNot: {8, 0, -1, -4, -8},
 		OpRelu: {0, 0, 0, 3, 7}, OpRelu6: {0, 0, 0, 3, 6},
 	} {
 		for _, dtype := range realDTypes[:8] {
 			for _, kernel := range []Kernel{o.Kernel(dtype), o.PlainKernel(dtype)} {
 				if kernel == nil {
-					if !dtype.IsHalf() && !(o == OpNot && dtype.IsFloat()) {
+					if !dtype.IsHalf() && !((o == OpNot || o == OpSign) && dtype.IsFloat()) {
 						t.Errorf("no op %d for %s", o, dtype)
 					}
 					continue

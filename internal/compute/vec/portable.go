@@ -32,15 +32,8 @@ var portable = kernels{
 			dst[i] = sqrt(v)
 		}
 	},
-	rsqrt: func(dst, x []float32) {
-		for i, v := range x {
-			dst[i] = 1 / sqrt(v)
-		}
-	},
 
-	exp: viaFloat64(math.Exp), log: viaFloat64(math.Log), erf: viaFloat64(math.Erf), erfc: viaFloat64(math.Erfc),
-	expm1: viaFloat64(math.Expm1), log1p: viaFloat64(math.Log1p), sin: viaFloat64(math.Sin), cos: viaFloat64(math.Cos),
-	softplus: viaFloat64(func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
+	erf: viaFloat64(math.Erf),
 
 	scaleShift: byRow(func(dst, x []float32, scale, shift float32) {
 		for i, v := range x {

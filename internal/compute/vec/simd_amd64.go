@@ -20,34 +20,7 @@ func scaleShiftAVX2(dst []float32, x []float32, rows int, cols int, stride int, 
 func sqrtAVX2(dst []float32, x []float32)
 
 //go:noescape
-func rsqrtAVX2(dst []float32, x []float32)
-
-//go:noescape
-func expAVX2(dst []float32, x []float32)
-
-//go:noescape
-func logAVX2(dst []float32, x []float32)
-
-//go:noescape
-func expm1AVX2(dst []float32, x []float32)
-
-//go:noescape
-func log1pAVX2(dst []float32, x []float32)
-
-//go:noescape
-func softplusAVX2(dst []float32, x []float32)
-
-//go:noescape
-func sinAVX2(dst []float32, x []float32)
-
-//go:noescape
-func cosAVX2(dst []float32, x []float32)
-
-//go:noescape
 func erfAVX2(dst []float32, x []float32)
-
-//go:noescape
-func erfcAVX2(dst []float32, x []float32)
 
 //go:noescape
 func clampAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
@@ -125,34 +98,7 @@ func scaleShiftAVX512(dst []float32, x []float32, rows int, cols int, stride int
 func sqrtAVX512(dst []float32, x []float32)
 
 //go:noescape
-func rsqrtAVX512(dst []float32, x []float32)
-
-//go:noescape
-func expAVX512(dst []float32, x []float32)
-
-//go:noescape
-func logAVX512(dst []float32, x []float32)
-
-//go:noescape
-func expm1AVX512(dst []float32, x []float32)
-
-//go:noescape
-func log1pAVX512(dst []float32, x []float32)
-
-//go:noescape
-func softplusAVX512(dst []float32, x []float32)
-
-//go:noescape
-func sinAVX512(dst []float32, x []float32)
-
-//go:noescape
-func cosAVX512(dst []float32, x []float32)
-
-//go:noescape
 func erfAVX512(dst []float32, x []float32)
-
-//go:noescape
-func erfcAVX512(dst []float32, x []float32)
 
 //go:noescape
 func clampAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)

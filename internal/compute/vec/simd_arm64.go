@@ -20,34 +20,7 @@ func scaleShiftNEON(dst, x []float32, rows, cols, stride int, alpha, beta float3
 func sqrtNEON(dst, x []float32)
 
 //go:noescape
-func rsqrtNEON(dst, x []float32)
-
-//go:noescape
-func expNEON(dst, x []float32)
-
-//go:noescape
-func logNEON(dst, x []float32)
-
-//go:noescape
-func expm1NEON(dst, x []float32)
-
-//go:noescape
-func log1pNEON(dst, x []float32)
-
-//go:noescape
-func softplusNEON(dst, x []float32)
-
-//go:noescape
-func sinNEON(dst, x []float32)
-
-//go:noescape
-func cosNEON(dst, x []float32)
-
-//go:noescape
 func erfNEON(dst, x []float32)
-
-//go:noescape
-func erfcNEON(dst, x []float32)
 
 //go:noescape
 func clampNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)

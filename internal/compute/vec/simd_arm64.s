@@ -465,1634 +465,6 @@ end27:
 done28:
 	RET
 
-TEXT ·rsqrtNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end30
-	PCALIGN $16
-
-loop29:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
-	WORD $0x6ea1f863 // fsqrt v3.4s, v3.4s
-	WORD $0x6ea1f884 // fsqrt v4.4s, v4.4s
-	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
-	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
-	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
-	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
-	WORD $0x6e25fc05 // fdiv v5.4s, v0.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop29
-
-end30:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end32
-
-loop31:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
-	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop31
-
-end32:
-	SUBS R3, R2
-	BEQ done33
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done33:
-	RET
-
-TEXT ·expNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V1
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V2
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V3
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V4
-	VMOVQ $0x0040000000400000, $0x0040000000400000, V5
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V7
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V8
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V9
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V10
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V11
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V12
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V14
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end35
-	PCALIGN $16
-
-loop34:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F15, F16)
-	FLDPQ 32(R5), (F17, F18)
-	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
-	WORD $0x4e30f450 // fmax v16.4s, v2.4s, v16.4s
-	WORD $0x4e31f451 // fmax v17.4s, v2.4s, v17.4s
-	WORD $0x4e32f452 // fmax v18.4s, v2.4s, v18.4s
-	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
-	WORD $0x4eb0f470 // fmin v16.4s, v3.4s, v16.4s
-	WORD $0x4eb1f471 // fmin v17.4s, v3.4s, v17.4s
-	WORD $0x4eb2f472 // fmin v18.4s, v3.4s, v18.4s
-	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
-	WORD $0x6e205a73 // mvn v19.16b, v19.16b
-	WORD $0x6eb0e494 // fcmgt v20.4s, v4.4s, v16.4s
-	WORD $0x6e205a94 // mvn v20.16b, v20.16b
-	WORD $0x6eb1e495 // fcmgt v21.4s, v4.4s, v17.4s
-	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
-	WORD $0x6eb2e496 // fcmgt v22.4s, v4.4s, v18.4s
-	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
-	WORD $0x4e251e73 // and v19.16b, v19.16b, v5.16b
-	WORD $0x4e251e94 // and v20.16b, v20.16b, v5.16b
-	WORD $0x4e251eb5 // and v21.16b, v21.16b, v5.16b
-	WORD $0x4e251ed6 // and v22.16b, v22.16b, v5.16b
-	VMOV V0.B16, V23.B16
-	VMOV V0.B16, V24.B16
-	VMOV V0.B16, V25.B16
-	VMOV V0.B16, V26.B16
-	WORD $0x4e26cdf7 // fmla v23.4s, v15.4s, v6.4s
-	WORD $0x4e26ce18 // fmla v24.4s, v16.4s, v6.4s
-	WORD $0x4e26ce39 // fmla v25.4s, v17.4s, v6.4s
-	WORD $0x4e26ce5a // fmla v26.4s, v18.4s, v6.4s
-	WORD $0x4f3756fb // shl v27.4s, v23.4s, #23
-	WORD $0x4f37571c // shl v28.4s, v24.4s, #23
-	WORD $0x4f37573d // shl v29.4s, v25.4s, #23
-	WORD $0x4f37575e // shl v30.4s, v26.4s, #23
-	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
-	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
-	WORD $0x4ea0d739 // fsub v25.4s, v25.4s, v0.4s
-	WORD $0x4ea0d75a // fsub v26.4s, v26.4s, v0.4s
-	WORD $0x4e27ceef // fmla v15.4s, v23.4s, v7.4s
-	WORD $0x4e27cf10 // fmla v16.4s, v24.4s, v7.4s
-	WORD $0x4e27cf31 // fmla v17.4s, v25.4s, v7.4s
-	WORD $0x4e27cf52 // fmla v18.4s, v26.4s, v7.4s
-	WORD $0x4e28ceef // fmla v15.4s, v23.4s, v8.4s
-	WORD $0x4e28cf10 // fmla v16.4s, v24.4s, v8.4s
-	WORD $0x4e28cf31 // fmla v17.4s, v25.4s, v8.4s
-	WORD $0x4e28cf52 // fmla v18.4s, v26.4s, v8.4s
-	VMOV V9.B16, V23.B16
-	WORD $0x4e2fcc37 // fmla v23.4s, v1.4s, v15.4s
-	VMOV V9.B16, V24.B16
-	WORD $0x4e30cc38 // fmla v24.4s, v1.4s, v16.4s
-	VMOV V9.B16, V25.B16
-	WORD $0x4e31cc39 // fmla v25.4s, v1.4s, v17.4s
-	VMOV V9.B16, V26.B16
-	WORD $0x4e32cc3a // fmla v26.4s, v1.4s, v18.4s
-	VMOV V10.B16, V31.B16
-	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
-	VMOV V10.B16, V23.B16
-	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
-	VMOV V10.B16, V24.B16
-	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
-	VMOV V10.B16, V25.B16
-	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
-	VMOV V11.B16, V26.B16
-	WORD $0x4e2fcffa // fmla v26.4s, v31.4s, v15.4s
-	VMOV V11.B16, V31.B16
-	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
-	VMOV V11.B16, V24.B16
-	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
-	VMOV V12.B16, V25.B16
-	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4e30cffa // fmla v26.4s, v31.4s, v16.4s
-	VMOV V12.B16, V31.B16
-	WORD $0x4e31ceff // fmla v31.4s, v23.4s, v17.4s
-	VMOV V12.B16, V23.B16
-	WORD $0x4e32cf17 // fmla v23.4s, v24.4s, v18.4s
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x4e30cf4f // fmla v15.4s, v26.4s, v16.4s
-	VMOV V13.B16, V16.B16
-	WORD $0x4e31cff0 // fmla v16.4s, v31.4s, v17.4s
-	VMOV V13.B16, V17.B16
-	WORD $0x4e32cef1 // fmla v17.4s, v23.4s, v18.4s
-	WORD $0x4e33f772 // fmax v18.4s, v27.4s, v19.4s
-	WORD $0x4e34f793 // fmax v19.4s, v28.4s, v20.4s
-	WORD $0x4e35f7b4 // fmax v20.4s, v29.4s, v21.4s
-	WORD $0x4e36f7d5 // fmax v21.4s, v30.4s, v22.4s
-	WORD $0x6e32df12 // fmul v18.4s, v24.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F18, F15), (R5)
-	FSTPQ (F16, F17), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop34
-
-end35:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end37
-
-loop36:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F15
-	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
-	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e205a10 // mvn v16.16b, v16.16b
-	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
-	VMOV V0.B16, V17.B16
-	WORD $0x4e26cdf1 // fmla v17.4s, v15.4s, v6.4s
-	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
-	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
-	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
-	WORD $0x4e28ce2f // fmla v15.4s, v17.4s, v8.4s
-	VMOV V9.B16, V17.B16
-	WORD $0x4e2fcc31 // fmla v17.4s, v1.4s, v15.4s
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
-	VMOV V11.B16, V17.B16
-	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
-	VMOV V12.B16, V19.B16
-	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
-	VMOV V13.B16, V17.B16
-	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
-	WORD $0x4e30f64f // fmax v15.4s, v18.4s, v16.4s
-	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F15, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop36
-
-end37:
-	SUBS R3, R2
-	BEQ done38
-	VDUP R2, V15.S4
-	WORD $0x4eae35ee // cmgt v14.4s, v15.4s, v14.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F15
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V15.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V15.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V15.S[3]
-	WORD $0x4e2e1dee // and v14.16b, v15.16b, v14.16b
-	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
-	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
-	WORD $0x6ea2e483 // fcmgt v3.4s, v4.4s, v2.4s
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x4e26cc44 // fmla v4.4s, v2.4s, v6.4s
-	WORD $0x4f375485 // shl v5.4s, v4.4s, #23
-	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
-	WORD $0x4e27cc02 // fmla v2.4s, v0.4s, v7.4s
-	WORD $0x4e28cc02 // fmla v2.4s, v0.4s, v8.4s
-	WORD $0x4e22cc29 // fmla v9.4s, v1.4s, v2.4s
-	WORD $0x4e22cd2a // fmla v10.4s, v9.4s, v2.4s
-	WORD $0x4e22cd4b // fmla v11.4s, v10.4s, v2.4s
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e22cd8d // fmla v13.4s, v12.4s, v2.4s
-	WORD $0x4e23f4a0 // fmax v0.4s, v5.4s, v3.4s
-	WORD $0x6e20dda0 // fmul v0.4s, v13.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done38:
-	RET
-
-TEXT ·logNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V2
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V3
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V4
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V5
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V6
-	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V7
-	VMOVQ $0xbe1280adbe1280ad, $0xbe1280adbe1280ad, V8
-	VMOVQ $0x3e18c3c73e18c3c7, $0x3e18c3c73e18c3c7, V9
-	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V10
-	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V11
-	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V12
-	VMOVQ $0x3eaaab7a3eaaab7a, $0x3eaaab7a3eaaab7a, V13
-	VMOVQ $0xbefffffdbefffffd, $0xbefffffdbefffffd, V14
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V15
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-8, R2, R4
-	CMP R4, R3
-	BGT end40
-	PCALIGN $16
-
-loop39:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F18, F19)
-	WORD $0x6eb2e474 // fcmgt v20.4s, v3.4s, v18.4s
-	WORD $0x6eb3e475 // fcmgt v21.4s, v3.4s, v19.4s
-	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
-	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
-	VMOV V20.B16, V24.B16
-	WORD $0x6e721ed8 // bsl v24.16b, v22.16b, v18.16b
-	VMOV V21.B16, V22.B16
-	WORD $0x6e731ef6 // bsl v22.16b, v23.16b, v19.16b
-	WORD $0x6ea58717 // sub v23.4s, v24.4s, v5.4s
-	WORD $0x6ea586d9 // sub v25.4s, v22.4s, v5.4s
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x6eb78718 // sub v24.4s, v24.4s, v23.4s
-	WORD $0x6eb986d6 // sub v22.4s, v22.4s, v25.4s
-	WORD $0x4ea6d718 // fsub v24.4s, v24.4s, v6.4s
-	WORD $0x4ea6d6d6 // fsub v22.4s, v22.4s, v6.4s
-	WORD $0x4f2906f7 // sshr v23.4s, v23.4s, #23
-	WORD $0x4f290739 // sshr v25.4s, v25.4s, #23
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x4e271e94 // and v20.16b, v20.16b, v7.16b
-	WORD $0x4e271eb5 // and v21.16b, v21.16b, v7.16b
-	WORD $0x4eb4d6f4 // fsub v20.4s, v23.4s, v20.4s
-	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
-	VMOV V8.B16, V23.B16
-	WORD $0x4e38cc57 // fmla v23.4s, v2.4s, v24.4s
-	VMOV V8.B16, V25.B16
-	WORD $0x4e36cc59 // fmla v25.4s, v2.4s, v22.4s
-	VMOV V9.B16, V26.B16
-	WORD $0x4e38cefa // fmla v26.4s, v23.4s, v24.4s
-	VMOV V9.B16, V23.B16
-	WORD $0x4e36cf37 // fmla v23.4s, v25.4s, v22.4s
-	VMOV V10.B16, V25.B16
-	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
-	VMOV V10.B16, V26.B16
-	WORD $0x4e36cefa // fmla v26.4s, v23.4s, v22.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e38cf37 // fmla v23.4s, v25.4s, v24.4s
-	VMOV V11.B16, V25.B16
-	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4e38cefa // fmla v26.4s, v23.4s, v24.4s
-	VMOV V12.B16, V23.B16
-	WORD $0x4e36cf37 // fmla v23.4s, v25.4s, v22.4s
-	VMOV V13.B16, V25.B16
-	WORD $0x4e38cf59 // fmla v25.4s, v26.4s, v24.4s
-	VMOV V13.B16, V26.B16
-	WORD $0x4e36cefa // fmla v26.4s, v23.4s, v22.4s
-	VMOV V14.B16, V23.B16
-	WORD $0x4e38cf37 // fmla v23.4s, v25.4s, v24.4s
-	VMOV V14.B16, V25.B16
-	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
-	WORD $0x6e38df1a // fmul v26.4s, v24.4s, v24.4s
-	WORD $0x6e36dedb // fmul v27.4s, v22.4s, v22.4s
-	WORD $0x4e3acef8 // fmla v24.4s, v23.4s, v26.4s
-	WORD $0x4e3bcf36 // fmla v22.4s, v25.4s, v27.4s
-	WORD $0x4e2fce98 // fmla v24.4s, v20.4s, v15.4s
-	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
-	WORD $0x4e21e654 // fcmeq v20.4s, v18.4s, v1.4s
-	WORD $0x4e21e675 // fcmeq v21.4s, v19.4s, v1.4s
-	WORD $0x6e781c14 // bsl v20.16b, v0.16b, v24.16b
-	WORD $0x6e761c15 // bsl v21.16b, v0.16b, v22.16b
-	WORD $0x4e30e656 // fcmeq v22.4s, v18.4s, v16.4s
-	WORD $0x4e30e677 // fcmeq v23.4s, v19.4s, v16.4s
-	WORD $0x6e741e56 // bsl v22.16b, v18.16b, v20.16b
-	WORD $0x6e751e77 // bsl v23.16b, v19.16b, v21.16b
-	WORD $0x6e21e652 // fcmge v18.4s, v18.4s, v1.4s
-	WORD $0x6e205a52 // mvn v18.16b, v18.16b
-	WORD $0x6e21e673 // fcmge v19.4s, v19.4s, v1.4s
-	WORD $0x6e205a73 // mvn v19.16b, v19.16b
-	WORD $0x4eb21ed2 // orr v18.16b, v22.16b, v18.16b
-	WORD $0x4eb31ef3 // orr v19.16b, v23.16b, v19.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F18, F19), (R5)
-	ADD $8, R3
-	CMP R4, R3
-	BLE loop39
-
-end40:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end42
-
-loop41:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F18
-	WORD $0x6eb2e473 // fcmgt v19.4s, v3.4s, v18.4s
-	WORD $0x6e24de54 // fmul v20.4s, v18.4s, v4.4s
-	VMOV V19.B16, V21.B16
-	WORD $0x6e721e95 // bsl v21.16b, v20.16b, v18.16b
-	WORD $0x6ea586b4 // sub v20.4s, v21.4s, v5.4s
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x6eb486b5 // sub v21.4s, v21.4s, v20.4s
-	WORD $0x4ea6d6b5 // fsub v21.4s, v21.4s, v6.4s
-	WORD $0x4f290694 // sshr v20.4s, v20.4s, #23
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e271e73 // and v19.16b, v19.16b, v7.16b
-	WORD $0x4eb3d693 // fsub v19.4s, v20.4s, v19.4s
-	VMOV V8.B16, V20.B16
-	WORD $0x4e35cc54 // fmla v20.4s, v2.4s, v21.4s
-	VMOV V9.B16, V22.B16
-	WORD $0x4e35ce96 // fmla v22.4s, v20.4s, v21.4s
-	VMOV V10.B16, V20.B16
-	WORD $0x4e35ced4 // fmla v20.4s, v22.4s, v21.4s
-	VMOV V11.B16, V22.B16
-	WORD $0x4e35ce96 // fmla v22.4s, v20.4s, v21.4s
-	VMOV V12.B16, V20.B16
-	WORD $0x4e35ced4 // fmla v20.4s, v22.4s, v21.4s
-	VMOV V13.B16, V22.B16
-	WORD $0x4e35ce96 // fmla v22.4s, v20.4s, v21.4s
-	VMOV V14.B16, V20.B16
-	WORD $0x4e35ced4 // fmla v20.4s, v22.4s, v21.4s
-	WORD $0x6e35deb6 // fmul v22.4s, v21.4s, v21.4s
-	WORD $0x4e36ce95 // fmla v21.4s, v20.4s, v22.4s
-	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
-	WORD $0x4e21e653 // fcmeq v19.4s, v18.4s, v1.4s
-	WORD $0x6e751c13 // bsl v19.16b, v0.16b, v21.16b
-	WORD $0x4e30e654 // fcmeq v20.4s, v18.4s, v16.4s
-	WORD $0x6e731e54 // bsl v20.16b, v18.16b, v19.16b
-	WORD $0x6e21e652 // fcmge v18.4s, v18.4s, v1.4s
-	WORD $0x6e205a52 // mvn v18.16b, v18.16b
-	WORD $0x4eb21e92 // orr v18.16b, v20.16b, v18.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F18, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop41
-
-end42:
-	SUBS R3, R2
-	BEQ done43
-	VDUP R2, V18.S4
-	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F18
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V18.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V18.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	WORD $0x6eb1e463 // fcmgt v3.4s, v3.4s, v17.4s
-	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
-	VMOV V3.B16, V18.B16
-	WORD $0x6e711c92 // bsl v18.16b, v4.16b, v17.16b
-	WORD $0x6ea58644 // sub v4.4s, v18.4s, v5.4s
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x6ea48645 // sub v5.4s, v18.4s, v4.4s
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	WORD $0x4f290484 // sshr v4.4s, v4.4s, #23
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e271c63 // and v3.16b, v3.16b, v7.16b
-	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
-	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	WORD $0x4e25cd2a // fmla v10.4s, v9.4s, v5.4s
-	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x4e25cd6c // fmla v12.4s, v11.4s, v5.4s
-	WORD $0x4e25cd8d // fmla v13.4s, v12.4s, v5.4s
-	WORD $0x4e25cdae // fmla v14.4s, v13.4s, v5.4s
-	WORD $0x6e25dca2 // fmul v2.4s, v5.4s, v5.4s
-	WORD $0x4e22cdc5 // fmla v5.4s, v14.4s, v2.4s
-	WORD $0x4e2fcc65 // fmla v5.4s, v3.4s, v15.4s
-	WORD $0x4e21e622 // fcmeq v2.4s, v17.4s, v1.4s
-	WORD $0x6e651c02 // bsl v2.16b, v0.16b, v5.16b
-	WORD $0x4e30e620 // fcmeq v0.4s, v17.4s, v16.4s
-	WORD $0x6e621e20 // bsl v0.16b, v17.16b, v2.16b
-	WORD $0x6e21e621 // fcmge v1.4s, v17.4s, v1.4s
-	WORD $0x6e205821 // mvn v1.16b, v1.16b
-	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done43:
-	RET
-
-TEXT ·expm1NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V1
-	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V2
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V4
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V5
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V7
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V8
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V9
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V10
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V11
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V12
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V13
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-12, R2, R4
-	CMP R4, R3
-	BGT end45
-	PCALIGN $16
-
-loop44:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F14, F15)
-	FMOVQ 32(R5), F16
-	WORD $0x4e23e5d1 // fcmeq v17.4s, v14.4s, v3.4s
-	WORD $0x4e23e5f2 // fcmeq v18.4s, v15.4s, v3.4s
-	WORD $0x4e23e613 // fcmeq v19.4s, v16.4s, v3.4s
-	WORD $0x4e2e1e31 // and v17.16b, v17.16b, v14.16b
-	WORD $0x4e2f1e52 // and v18.16b, v18.16b, v15.16b
-	WORD $0x4e301e73 // and v19.16b, v19.16b, v16.16b
-	WORD $0x4e2ef48e // fmax v14.4s, v4.4s, v14.4s
-	WORD $0x4e2ff48f // fmax v15.4s, v4.4s, v15.4s
-	WORD $0x4e30f490 // fmax v16.4s, v4.4s, v16.4s
-	WORD $0x4eaef4ae // fmin v14.4s, v5.4s, v14.4s
-	WORD $0x4eaff4af // fmin v15.4s, v5.4s, v15.4s
-	WORD $0x4eb0f4b0 // fmin v16.4s, v5.4s, v16.4s
-	VMOV V0.B16, V20.B16
-	VMOV V0.B16, V21.B16
-	VMOV V0.B16, V22.B16
-	WORD $0x4e26cdd4 // fmla v20.4s, v14.4s, v6.4s
-	WORD $0x4e26cdf5 // fmla v21.4s, v15.4s, v6.4s
-	WORD $0x4e26ce16 // fmla v22.4s, v16.4s, v6.4s
-	WORD $0x4f375697 // shl v23.4s, v20.4s, #23
-	WORD $0x4f3756b8 // shl v24.4s, v21.4s, #23
-	WORD $0x4f3756d9 // shl v25.4s, v22.4s, #23
-	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6b5 // fsub v21.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6d6 // fsub v22.4s, v22.4s, v0.4s
-	WORD $0x4e27ce8e // fmla v14.4s, v20.4s, v7.4s
-	WORD $0x4e27ceaf // fmla v15.4s, v21.4s, v7.4s
-	WORD $0x4e27ced0 // fmla v16.4s, v22.4s, v7.4s
-	WORD $0x4e28ce8e // fmla v14.4s, v20.4s, v8.4s
-	WORD $0x4e28ceaf // fmla v15.4s, v21.4s, v8.4s
-	WORD $0x4e28ced0 // fmla v16.4s, v22.4s, v8.4s
-	VMOV V9.B16, V20.B16
-	WORD $0x4e2ecc54 // fmla v20.4s, v2.4s, v14.4s
-	VMOV V9.B16, V21.B16
-	WORD $0x4e2fcc55 // fmla v21.4s, v2.4s, v15.4s
-	VMOV V9.B16, V22.B16
-	WORD $0x4e30cc56 // fmla v22.4s, v2.4s, v16.4s
-	VMOV V10.B16, V26.B16
-	WORD $0x4e2ece9a // fmla v26.4s, v20.4s, v14.4s
-	VMOV V10.B16, V20.B16
-	WORD $0x4e2fceb4 // fmla v20.4s, v21.4s, v15.4s
-	VMOV V10.B16, V21.B16
-	WORD $0x4e30ced5 // fmla v21.4s, v22.4s, v16.4s
-	VMOV V11.B16, V22.B16
-	WORD $0x4e2ecf56 // fmla v22.4s, v26.4s, v14.4s
-	VMOV V11.B16, V26.B16
-	WORD $0x4e2fce9a // fmla v26.4s, v20.4s, v15.4s
-	VMOV V11.B16, V20.B16
-	WORD $0x4e30ceb4 // fmla v20.4s, v21.4s, v16.4s
-	VMOV V12.B16, V21.B16
-	WORD $0x4e2eced5 // fmla v21.4s, v22.4s, v14.4s
-	VMOV V12.B16, V22.B16
-	WORD $0x4e2fcf56 // fmla v22.4s, v26.4s, v15.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4e30ce9a // fmla v26.4s, v20.4s, v16.4s
-	VMOV V1.B16, V20.B16
-	WORD $0x4e2eceb4 // fmla v20.4s, v21.4s, v14.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
-	VMOV V1.B16, V22.B16
-	WORD $0x4e30cf56 // fmla v22.4s, v26.4s, v16.4s
-	WORD $0x6e2eddda // fmul v26.4s, v14.4s, v14.4s
-	WORD $0x6e2fddfb // fmul v27.4s, v15.4s, v15.4s
-	WORD $0x6e30de1c // fmul v28.4s, v16.4s, v16.4s
-	WORD $0x4e3ace8e // fmla v14.4s, v20.4s, v26.4s
-	WORD $0x4e3bceaf // fmla v15.4s, v21.4s, v27.4s
-	WORD $0x4e3cced0 // fmla v16.4s, v22.4s, v28.4s
-	WORD $0x4ea1d6f4 // fsub v20.4s, v23.4s, v1.4s
-	WORD $0x4ea1d715 // fsub v21.4s, v24.4s, v1.4s
-	WORD $0x4ea1d736 // fsub v22.4s, v25.4s, v1.4s
-	WORD $0x4e37cdd4 // fmla v20.4s, v14.4s, v23.4s
-	WORD $0x4e38cdf5 // fmla v21.4s, v15.4s, v24.4s
-	WORD $0x4e39ce16 // fmla v22.4s, v16.4s, v25.4s
-	WORD $0x4e34d68e // fadd v14.4s, v20.4s, v20.4s
-	WORD $0x4e35d6af // fadd v15.4s, v21.4s, v21.4s
-	WORD $0x4e36d6d0 // fadd v16.4s, v22.4s, v22.4s
-	WORD $0x4eb11dce // orr v14.16b, v14.16b, v17.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F14, F15), (R5)
-	FMOVQ F16, 32(R5)
-	ADD $12, R3
-	CMP R4, R3
-	BLE loop44
-
-end45:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end47
-
-loop46:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F14
-	WORD $0x4e23e5cf // fcmeq v15.4s, v14.4s, v3.4s
-	WORD $0x4e2e1def // and v15.16b, v15.16b, v14.16b
-	WORD $0x4e2ef48e // fmax v14.4s, v4.4s, v14.4s
-	WORD $0x4eaef4ae // fmin v14.4s, v5.4s, v14.4s
-	VMOV V0.B16, V16.B16
-	WORD $0x4e26cdd0 // fmla v16.4s, v14.4s, v6.4s
-	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x4e27ce0e // fmla v14.4s, v16.4s, v7.4s
-	WORD $0x4e28ce0e // fmla v14.4s, v16.4s, v8.4s
-	VMOV V9.B16, V16.B16
-	WORD $0x4e2ecc50 // fmla v16.4s, v2.4s, v14.4s
-	VMOV V10.B16, V18.B16
-	WORD $0x4e2ece12 // fmla v18.4s, v16.4s, v14.4s
-	VMOV V11.B16, V16.B16
-	WORD $0x4e2ece50 // fmla v16.4s, v18.4s, v14.4s
-	VMOV V12.B16, V18.B16
-	WORD $0x4e2ece12 // fmla v18.4s, v16.4s, v14.4s
-	VMOV V1.B16, V16.B16
-	WORD $0x4e2ece50 // fmla v16.4s, v18.4s, v14.4s
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
-	WORD $0x4ea1d630 // fsub v16.4s, v17.4s, v1.4s
-	WORD $0x4e31cdd0 // fmla v16.4s, v14.4s, v17.4s
-	WORD $0x4e30d60e // fadd v14.4s, v16.4s, v16.4s
-	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F14, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop46
-
-end47:
-	SUBS R3, R2
-	BEQ done48
-	VDUP R2, V14.S4
-	WORD $0x4ead35cd // cmgt v13.4s, v14.4s, v13.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F14
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V14.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V14.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V14.S[3]
-	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
-	WORD $0x4e23e5a3 // fcmeq v3.4s, v13.4s, v3.4s
-	WORD $0x4e2d1c63 // and v3.16b, v3.16b, v13.16b
-	WORD $0x4e2df484 // fmax v4.4s, v4.4s, v13.4s
-	WORD $0x4ea4f4a4 // fmin v4.4s, v5.4s, v4.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x4f3754a6 // shl v6.4s, v5.4s, #23
-	WORD $0x4ea0d4a0 // fsub v0.4s, v5.4s, v0.4s
-	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
-	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
-	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x4e24cd2a // fmla v10.4s, v9.4s, v4.4s
-	WORD $0x4e24cd4b // fmla v11.4s, v10.4s, v4.4s
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	VMOV V1.B16, V0.B16
-	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
-	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
-	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
-	WORD $0x4ea1d4c0 // fsub v0.4s, v6.4s, v1.4s
-	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
-	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
-	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done48:
-	RET
-
-TEXT ·log1pNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V2
-	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V3
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V4
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V6
-	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V7
-	VMOVQ $0xbe1280adbe1280ad, $0xbe1280adbe1280ad, V8
-	VMOVQ $0x3e18c3c73e18c3c7, $0x3e18c3c73e18c3c7, V9
-	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V10
-	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V11
-	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V12
-	VMOVQ $0x3eaaab7a3eaaab7a, $0x3eaaab7a3eaaab7a, V13
-	VMOVQ $0xbefffffdbefffffd, $0xbefffffdbefffffd, V14
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V15
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-8, R2, R4
-	CMP R4, R3
-	BGT end50
-	PCALIGN $16
-
-loop49:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F18, F19)
-	WORD $0x4e20e654 // fcmeq v20.4s, v18.4s, v0.4s
-	WORD $0x4e20e675 // fcmeq v21.4s, v19.4s, v0.4s
-	WORD $0x4e321e94 // and v20.16b, v20.16b, v18.16b
-	WORD $0x4e331eb5 // and v21.16b, v21.16b, v19.16b
-	WORD $0x4e21d656 // fadd v22.4s, v18.4s, v1.4s
-	WORD $0x4e21d677 // fadd v23.4s, v19.4s, v1.4s
-	WORD $0x4ea1d6d8 // fsub v24.4s, v22.4s, v1.4s
-	WORD $0x4ea1d6f9 // fsub v25.4s, v23.4s, v1.4s
-	WORD $0x4eb8d652 // fsub v18.4s, v18.4s, v24.4s
-	WORD $0x4eb9d673 // fsub v19.4s, v19.4s, v25.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
-	WORD $0x4e32e658 // fcmeq v24.4s, v18.4s, v18.4s
-	WORD $0x4e33e679 // fcmeq v25.4s, v19.4s, v19.4s
-	WORD $0x4e381e52 // and v18.16b, v18.16b, v24.16b
-	WORD $0x4e391e73 // and v19.16b, v19.16b, v25.16b
-	WORD $0x6eb6e498 // fcmgt v24.4s, v4.4s, v22.4s
-	WORD $0x6eb7e499 // fcmgt v25.4s, v4.4s, v23.4s
-	WORD $0x6e25deda // fmul v26.4s, v22.4s, v5.4s
-	WORD $0x6e25defb // fmul v27.4s, v23.4s, v5.4s
-	VMOV V24.B16, V28.B16
-	WORD $0x6e761f5c // bsl v28.16b, v26.16b, v22.16b
-	VMOV V25.B16, V26.B16
-	WORD $0x6e771f7a // bsl v26.16b, v27.16b, v23.16b
-	WORD $0x6ea6879b // sub v27.4s, v28.4s, v6.4s
-	WORD $0x6ea6875d // sub v29.4s, v26.4s, v6.4s
-	WORD $0x4e221f7b // and v27.16b, v27.16b, v2.16b
-	WORD $0x4e221fbd // and v29.16b, v29.16b, v2.16b
-	WORD $0x6ebb879c // sub v28.4s, v28.4s, v27.4s
-	WORD $0x6ebd875a // sub v26.4s, v26.4s, v29.4s
-	WORD $0x4ea1d79c // fsub v28.4s, v28.4s, v1.4s
-	WORD $0x4ea1d75a // fsub v26.4s, v26.4s, v1.4s
-	WORD $0x4f29077b // sshr v27.4s, v27.4s, #23
-	WORD $0x4f2907bd // sshr v29.4s, v29.4s, #23
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e271f18 // and v24.16b, v24.16b, v7.16b
-	WORD $0x4e271f39 // and v25.16b, v25.16b, v7.16b
-	WORD $0x4eb8d778 // fsub v24.4s, v27.4s, v24.4s
-	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
-	VMOV V8.B16, V27.B16
-	WORD $0x4e3ccc7b // fmla v27.4s, v3.4s, v28.4s
-	VMOV V8.B16, V29.B16
-	WORD $0x4e3acc7d // fmla v29.4s, v3.4s, v26.4s
-	VMOV V9.B16, V30.B16
-	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
-	VMOV V9.B16, V27.B16
-	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
-	VMOV V10.B16, V29.B16
-	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
-	VMOV V10.B16, V30.B16
-	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
-	VMOV V11.B16, V27.B16
-	WORD $0x4e3ccfbb // fmla v27.4s, v29.4s, v28.4s
-	VMOV V11.B16, V29.B16
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	VMOV V12.B16, V30.B16
-	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
-	VMOV V12.B16, V27.B16
-	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
-	VMOV V13.B16, V29.B16
-	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
-	VMOV V13.B16, V30.B16
-	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
-	VMOV V14.B16, V27.B16
-	WORD $0x4e3ccfbb // fmla v27.4s, v29.4s, v28.4s
-	VMOV V14.B16, V29.B16
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x6e3cdf9e // fmul v30.4s, v28.4s, v28.4s
-	WORD $0x6e3adf5f // fmul v31.4s, v26.4s, v26.4s
-	WORD $0x4e3ecf7c // fmla v28.4s, v27.4s, v30.4s
-	WORD $0x4e3fcfba // fmla v26.4s, v29.4s, v31.4s
-	WORD $0x4e2fcf1c // fmla v28.4s, v24.4s, v15.4s
-	WORD $0x4e2fcf3a // fmla v26.4s, v25.4s, v15.4s
-	WORD $0x4e20e6d8 // fcmeq v24.4s, v22.4s, v0.4s
-	WORD $0x4e20e6f9 // fcmeq v25.4s, v23.4s, v0.4s
-	WORD $0x6e7c1c58 // bsl v24.16b, v2.16b, v28.16b
-	WORD $0x6e7a1c59 // bsl v25.16b, v2.16b, v26.16b
-	WORD $0x4e30e6da // fcmeq v26.4s, v22.4s, v16.4s
-	WORD $0x4e30e6fb // fcmeq v27.4s, v23.4s, v16.4s
-	WORD $0x6e781eda // bsl v26.16b, v22.16b, v24.16b
-	WORD $0x6e791efb // bsl v27.16b, v23.16b, v25.16b
-	WORD $0x6e20e6d6 // fcmge v22.4s, v22.4s, v0.4s
-	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
-	WORD $0x6e20e6f7 // fcmge v23.4s, v23.4s, v0.4s
-	WORD $0x6e205af7 // mvn v23.16b, v23.16b
-	WORD $0x4eb61f56 // orr v22.16b, v26.16b, v22.16b
-	WORD $0x4eb71f77 // orr v23.16b, v27.16b, v23.16b
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4eb51e73 // orr v19.16b, v19.16b, v21.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F18, F19), (R5)
-	ADD $8, R3
-	CMP R4, R3
-	BLE loop49
-
-end50:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end52
-
-loop51:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F18
-	WORD $0x4e20e653 // fcmeq v19.4s, v18.4s, v0.4s
-	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
-	WORD $0x4e21d654 // fadd v20.4s, v18.4s, v1.4s
-	WORD $0x4ea1d695 // fsub v21.4s, v20.4s, v1.4s
-	WORD $0x4eb5d652 // fsub v18.4s, v18.4s, v21.4s
-	WORD $0x6e34fe52 // fdiv v18.4s, v18.4s, v20.4s
-	WORD $0x4e32e655 // fcmeq v21.4s, v18.4s, v18.4s
-	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
-	WORD $0x6eb4e495 // fcmgt v21.4s, v4.4s, v20.4s
-	WORD $0x6e25de96 // fmul v22.4s, v20.4s, v5.4s
-	VMOV V21.B16, V23.B16
-	WORD $0x6e741ed7 // bsl v23.16b, v22.16b, v20.16b
-	WORD $0x6ea686f6 // sub v22.4s, v23.4s, v6.4s
-	WORD $0x4e221ed6 // and v22.16b, v22.16b, v2.16b
-	WORD $0x6eb686f7 // sub v23.4s, v23.4s, v22.4s
-	WORD $0x4ea1d6f7 // fsub v23.4s, v23.4s, v1.4s
-	WORD $0x4f2906d6 // sshr v22.4s, v22.4s, #23
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e271eb5 // and v21.16b, v21.16b, v7.16b
-	WORD $0x4eb5d6d5 // fsub v21.4s, v22.4s, v21.4s
-	VMOV V8.B16, V22.B16
-	WORD $0x4e37cc76 // fmla v22.4s, v3.4s, v23.4s
-	VMOV V9.B16, V24.B16
-	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
-	VMOV V10.B16, V22.B16
-	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
-	VMOV V11.B16, V24.B16
-	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
-	VMOV V12.B16, V22.B16
-	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
-	VMOV V13.B16, V24.B16
-	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
-	VMOV V14.B16, V22.B16
-	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
-	WORD $0x6e37def8 // fmul v24.4s, v23.4s, v23.4s
-	WORD $0x4e38ced7 // fmla v23.4s, v22.4s, v24.4s
-	WORD $0x4e2fceb7 // fmla v23.4s, v21.4s, v15.4s
-	WORD $0x4e20e695 // fcmeq v21.4s, v20.4s, v0.4s
-	WORD $0x6e771c55 // bsl v21.16b, v2.16b, v23.16b
-	WORD $0x4e30e696 // fcmeq v22.4s, v20.4s, v16.4s
-	WORD $0x6e751e96 // bsl v22.16b, v20.16b, v21.16b
-	WORD $0x6e20e694 // fcmge v20.4s, v20.4s, v0.4s
-	WORD $0x6e205a94 // mvn v20.16b, v20.16b
-	WORD $0x4eb41ed4 // orr v20.16b, v22.16b, v20.16b
-	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
-	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F18, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop51
-
-end52:
-	SUBS R3, R2
-	BEQ done53
-	VDUP R2, V18.S4
-	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F18
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V18.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V18.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	WORD $0x4e20e632 // fcmeq v18.4s, v17.4s, v0.4s
-	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
-	WORD $0x4e21d633 // fadd v19.4s, v17.4s, v1.4s
-	WORD $0x4ea1d674 // fsub v20.4s, v19.4s, v1.4s
-	WORD $0x4eb4d631 // fsub v17.4s, v17.4s, v20.4s
-	WORD $0x6e33fe31 // fdiv v17.4s, v17.4s, v19.4s
-	WORD $0x4e31e634 // fcmeq v20.4s, v17.4s, v17.4s
-	WORD $0x4e341e31 // and v17.16b, v17.16b, v20.16b
-	WORD $0x6eb3e484 // fcmgt v4.4s, v4.4s, v19.4s
-	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
-	VMOV V4.B16, V20.B16
-	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
-	WORD $0x6ea68685 // sub v5.4s, v20.4s, v6.4s
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x6ea58686 // sub v6.4s, v20.4s, v5.4s
-	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
-	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e271c84 // and v4.16b, v4.16b, v7.16b
-	WORD $0x4ea4d4a4 // fsub v4.4s, v5.4s, v4.4s
-	WORD $0x4e21cc68 // fmla v8.4s, v3.4s, v1.4s
-	WORD $0x4e21cd09 // fmla v9.4s, v8.4s, v1.4s
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	WORD $0x4e21cd4b // fmla v11.4s, v10.4s, v1.4s
-	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
-	WORD $0x4e21cd8d // fmla v13.4s, v12.4s, v1.4s
-	WORD $0x4e21cdae // fmla v14.4s, v13.4s, v1.4s
-	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
-	WORD $0x4e23cdc1 // fmla v1.4s, v14.4s, v3.4s
-	WORD $0x4e2fcc81 // fmla v1.4s, v4.4s, v15.4s
-	WORD $0x4e20e663 // fcmeq v3.4s, v19.4s, v0.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	WORD $0x4e30e661 // fcmeq v1.4s, v19.4s, v16.4s
-	WORD $0x6e631e61 // bsl v1.16b, v19.16b, v3.16b
-	WORD $0x6e20e660 // fcmge v0.4s, v19.4s, v0.4s
-	WORD $0x6e205800 // mvn v0.16b, v0.16b
-	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
-	WORD $0x4e20d620 // fadd v0.4s, v17.4s, v0.4s
-	WORD $0x4eb21c00 // orr v0.16b, v0.16b, v18.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done53:
-	RET
-
-TEXT ·softplusNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V2
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V3
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V5
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V6
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V7
-	VMOVQ $0x0040000000400000, $0x0040000000400000, V8
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V10
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V11
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V12
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V13
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V14
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V15
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V16
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V17
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V18
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V19
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V20
-	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V21
-	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V22
-	VMOVQ $0xbe1280adbe1280ad, $0xbe1280adbe1280ad, V23
-	VMOVQ $0x3e18c3c73e18c3c7, $0x3e18c3c73e18c3c7, V24
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end55
-	PCALIGN $16
-
-loop54:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F25
-	WORD $0x4ea41f3a // orr v26.16b, v25.16b, v4.16b
-	WORD $0x4e3af4ba // fmax v26.4s, v5.4s, v26.4s
-	WORD $0x4ebaf4da // fmin v26.4s, v6.4s, v26.4s
-	WORD $0x6ebae4fb // fcmgt v27.4s, v7.4s, v26.4s
-	WORD $0x6e205b7b // mvn v27.16b, v27.16b
-	WORD $0x4e281f7b // and v27.16b, v27.16b, v8.16b
-	VMOV V2.B16, V28.B16
-	WORD $0x4e29cf5c // fmla v28.4s, v26.4s, v9.4s
-	WORD $0x4f37579d // shl v29.4s, v28.4s, #23
-	WORD $0x4ea2d79c // fsub v28.4s, v28.4s, v2.4s
-	WORD $0x4e2acf9a // fmla v26.4s, v28.4s, v10.4s
-	WORD $0x4e2bcf9a // fmla v26.4s, v28.4s, v11.4s
-	VMOV V13.B16, V28.B16
-	WORD $0x4e3acd9c // fmla v28.4s, v12.4s, v26.4s
-	VMOV V14.B16, V30.B16
-	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
-	VMOV V15.B16, V28.B16
-	WORD $0x4e3acfdc // fmla v28.4s, v30.4s, v26.4s
-	VMOV V16.B16, V30.B16
-	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e3acfdc // fmla v28.4s, v30.4s, v26.4s
-	WORD $0x4e3bf7ba // fmax v26.4s, v29.4s, v27.4s
-	WORD $0x6e3adf9a // fmul v26.4s, v28.4s, v26.4s
-	WORD $0x4e20d75b // fadd v27.4s, v26.4s, v0.4s
-	WORD $0x4ea0d77c // fsub v28.4s, v27.4s, v0.4s
-	WORD $0x4ebcd75a // fsub v26.4s, v26.4s, v28.4s
-	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
-	WORD $0x4e3ae75c // fcmeq v28.4s, v26.4s, v26.4s
-	WORD $0x4e3c1f5a // and v26.16b, v26.16b, v28.16b
-	WORD $0x6ebbe65c // fcmgt v28.4s, v18.4s, v27.4s
-	WORD $0x6e33df7d // fmul v29.4s, v27.4s, v19.4s
-	VMOV V28.B16, V30.B16
-	WORD $0x6e7b1fbe // bsl v30.16b, v29.16b, v27.16b
-	WORD $0x6eb487dd // sub v29.4s, v30.4s, v20.4s
-	WORD $0x4e231fbd // and v29.16b, v29.16b, v3.16b
-	WORD $0x6ebd87de // sub v30.4s, v30.4s, v29.4s
-	WORD $0x4ea0d7de // fsub v30.4s, v30.4s, v0.4s
-	WORD $0x4f2907bd // sshr v29.4s, v29.4s, #23
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
-	WORD $0x4ebcd7bc // fsub v28.4s, v29.4s, v28.4s
-	VMOV V23.B16, V29.B16
-	WORD $0x4e3ecedd // fmla v29.4s, v22.4s, v30.4s
-	VMOV V24.B16, V31.B16
-	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
-	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V29
-	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
-	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V31
-	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
-	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V29
-	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
-	VMOVQ $0x3eaaab7a3eaaab7a, $0x3eaaab7a3eaaab7a, V31
-	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
-	VMOVQ $0xbefffffdbefffffd, $0xbefffffdbefffffd, V29
-	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
-	WORD $0x6e3edfdf // fmul v31.4s, v30.4s, v30.4s
-	WORD $0x4e3fcfbe // fmla v30.4s, v29.4s, v31.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V29
-	WORD $0x4e3dcf9e // fmla v30.4s, v28.4s, v29.4s
-	WORD $0x4e21e77c // fcmeq v28.4s, v27.4s, v1.4s
-	WORD $0x6e7e1c7c // bsl v28.16b, v3.16b, v30.16b
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V29
-	WORD $0x4e3de77d // fcmeq v29.4s, v27.4s, v29.4s
-	WORD $0x6e7c1f7d // bsl v29.16b, v27.16b, v28.16b
-	WORD $0x6e21e77b // fcmge v27.4s, v27.4s, v1.4s
-	WORD $0x6e205b7b // mvn v27.16b, v27.16b
-	WORD $0x4ebb1fbb // orr v27.16b, v29.16b, v27.16b
-	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
-	WORD $0x4e39f439 // fmax v25.4s, v1.4s, v25.4s
-	WORD $0x4e39d759 // fadd v25.4s, v26.4s, v25.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F25, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop54
-
-end55:
-	SUBS R3, R2
-	BEQ done56
-	VDUP R2, V25.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V26
-	WORD $0x4eba3739 // cmgt v25.4s, v25.4s, v26.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F26
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V26.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V26.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V26.S[3]
-	WORD $0x4e391f59 // and v25.16b, v26.16b, v25.16b
-	WORD $0x4ea41f24 // orr v4.16b, v25.16b, v4.16b
-	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
-	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
-	WORD $0x6ea4e4e5 // fcmgt v5.4s, v7.4s, v4.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
-	VMOV V2.B16, V6.B16
-	WORD $0x4e29cc86 // fmla v6.4s, v4.4s, v9.4s
-	WORD $0x4f3754c7 // shl v7.4s, v6.4s, #23
-	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
-	WORD $0x4e2acc44 // fmla v4.4s, v2.4s, v10.4s
-	WORD $0x4e2bcc44 // fmla v4.4s, v2.4s, v11.4s
-	WORD $0x4e24cd8d // fmla v13.4s, v12.4s, v4.4s
-	WORD $0x4e24cdae // fmla v14.4s, v13.4s, v4.4s
-	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
-	WORD $0x4e25f4e2 // fmax v2.4s, v7.4s, v5.4s
-	WORD $0x6e22de22 // fmul v2.4s, v17.4s, v2.4s
-	WORD $0x4e20d444 // fadd v4.4s, v2.4s, v0.4s
-	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
-	WORD $0x4e22e445 // fcmeq v5.4s, v2.4s, v2.4s
-	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
-	WORD $0x6ea4e645 // fcmgt v5.4s, v18.4s, v4.4s
-	WORD $0x6e33dc86 // fmul v6.4s, v4.4s, v19.4s
-	VMOV V5.B16, V7.B16
-	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
-	WORD $0x6eb484e6 // sub v6.4s, v7.4s, v20.4s
-	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
-	WORD $0x6ea684e7 // sub v7.4s, v7.4s, v6.4s
-	WORD $0x4ea0d4e0 // fsub v0.4s, v7.4s, v0.4s
-	WORD $0x4f2904c6 // sshr v6.4s, v6.4s, #23
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e351ca5 // and v5.16b, v5.16b, v21.16b
-	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
-	WORD $0x4e20ced7 // fmla v23.4s, v22.4s, v0.4s
-	WORD $0x4e20cef8 // fmla v24.4s, v23.4s, v0.4s
-	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V6
-	WORD $0x4e20cf06 // fmla v6.4s, v24.4s, v0.4s
-	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V7
-	WORD $0x4e20ccc7 // fmla v7.4s, v6.4s, v0.4s
-	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V6
-	WORD $0x4e20cce6 // fmla v6.4s, v7.4s, v0.4s
-	VMOVQ $0x3eaaab7a3eaaab7a, $0x3eaaab7a3eaaab7a, V7
-	WORD $0x4e20ccc7 // fmla v7.4s, v6.4s, v0.4s
-	VMOVQ $0xbefffffdbefffffd, $0xbefffffdbefffffd, V6
-	WORD $0x4e20cce6 // fmla v6.4s, v7.4s, v0.4s
-	WORD $0x6e20dc07 // fmul v7.4s, v0.4s, v0.4s
-	WORD $0x4e27ccc0 // fmla v0.4s, v6.4s, v7.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V6
-	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x4e21e485 // fcmeq v5.4s, v4.4s, v1.4s
-	WORD $0x6e601c65 // bsl v5.16b, v3.16b, v0.16b
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V0
-	WORD $0x4e20e480 // fcmeq v0.4s, v4.4s, v0.4s
-	WORD $0x6e651c80 // bsl v0.16b, v4.16b, v5.16b
-	WORD $0x6e21e483 // fcmge v3.4s, v4.4s, v1.4s
-	WORD $0x6e205863 // mvn v3.16b, v3.16b
-	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
-	WORD $0x4e39f421 // fmax v1.4s, v1.4s, v25.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done56:
-	RET
-
-TEXT ·sinNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
-	VMOVQ $0x3638ef1d3638ef1d, $0x3638ef1d3638ef1d, V2
-	VMOVQ $0xb493f27eb493f27e, $0xb493f27eb493f27e, V3
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V4
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V5
-	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V6
-	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V7
-	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V8
-	VMOVQ $0xb9500d01b9500d01, $0xb9500d01b9500d01, V9
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V10
-	VMOVQ $0xbe2aaaabbe2aaaab, $0xbe2aaaabbe2aaaab, V11
-	VMOVQ $0x37d00d0137d00d01, $0x37d00d0137d00d01, V12
-	VMOVQ $0xbab60b61bab60b61, $0xbab60b61bab60b61, V13
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V14
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V15
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-8, R2, R4
-	CMP R4, R3
-	BGT end58
-	PCALIGN $16
-
-loop57:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F18, F19)
-	WORD $0x4e24e654 // fcmeq v20.4s, v18.4s, v4.4s
-	WORD $0x4e24e675 // fcmeq v21.4s, v19.4s, v4.4s
-	WORD $0x4e321e94 // and v20.16b, v20.16b, v18.16b
-	WORD $0x4e331eb5 // and v21.16b, v21.16b, v19.16b
-	VMOV V0.B16, V22.B16
-	VMOV V0.B16, V23.B16
-	WORD $0x4e25ce56 // fmla v22.4s, v18.4s, v5.4s
-	WORD $0x4e25ce77 // fmla v23.4s, v19.4s, v5.4s
-	WORD $0x4ea0d6d8 // fsub v24.4s, v22.4s, v0.4s
-	WORD $0x4ea0d6f9 // fsub v25.4s, v23.4s, v0.4s
-	WORD $0x4e26cf12 // fmla v18.4s, v24.4s, v6.4s
-	WORD $0x4e26cf33 // fmla v19.4s, v25.4s, v6.4s
-	WORD $0x4e27cf12 // fmla v18.4s, v24.4s, v7.4s
-	WORD $0x4e27cf33 // fmla v19.4s, v25.4s, v7.4s
-	WORD $0x4e28cf12 // fmla v18.4s, v24.4s, v8.4s
-	WORD $0x4e28cf33 // fmla v19.4s, v25.4s, v8.4s
-	WORD $0x6e32de58 // fmul v24.4s, v18.4s, v18.4s
-	WORD $0x6e33de79 // fmul v25.4s, v19.4s, v19.4s
-	VMOV V9.B16, V26.B16
-	WORD $0x4e38cc5a // fmla v26.4s, v2.4s, v24.4s
-	VMOV V9.B16, V27.B16
-	WORD $0x4e39cc5b // fmla v27.4s, v2.4s, v25.4s
-	VMOV V10.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	VMOV V10.B16, V26.B16
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	VMOV V11.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
-	VMOV V11.B16, V28.B16
-	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
-	VMOV V1.B16, V26.B16
-	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
-	VMOV V1.B16, V27.B16
-	WORD $0x4e39cf9b // fmla v27.4s, v28.4s, v25.4s
-	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
-	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4e38cc7a // fmla v26.4s, v3.4s, v24.4s
-	VMOV V12.B16, V27.B16
-	WORD $0x4e39cc7b // fmla v27.4s, v3.4s, v25.4s
-	VMOV V13.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	VMOV V13.B16, V26.B16
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	VMOV V14.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
-	VMOV V14.B16, V28.B16
-	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
-	VMOV V15.B16, V26.B16
-	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
-	VMOV V15.B16, V27.B16
-	WORD $0x4e39cf9b // fmla v27.4s, v28.4s, v25.4s
-	VMOV V1.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	VMOV V1.B16, V24.B16
-	WORD $0x4e39cf78 // fmla v24.4s, v27.4s, v25.4s
-	WORD $0x4f3f56d9 // shl v25.4s, v22.4s, #31
-	WORD $0x4f3f56fa // shl v26.4s, v23.4s, #31
-	WORD $0x4f210739 // sshr v25.4s, v25.4s, #31
-	WORD $0x4f21075a // sshr v26.4s, v26.4s, #31
-	WORD $0x6e721f99 // bsl v25.16b, v28.16b, v18.16b
-	WORD $0x6e731f1a // bsl v26.16b, v24.16b, v19.16b
-	WORD $0x4f3e56d2 // shl v18.4s, v22.4s, #30
-	WORD $0x4f3e56f3 // shl v19.4s, v23.4s, #30
-	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
-	WORD $0x4e301e73 // and v19.16b, v19.16b, v16.16b
-	WORD $0x6e321f32 // eor v18.16b, v25.16b, v18.16b
-	WORD $0x6e331f53 // eor v19.16b, v26.16b, v19.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4eb51e73 // orr v19.16b, v19.16b, v21.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F18, F19), (R5)
-	ADD $8, R3
-	CMP R4, R3
-	BLE loop57
-
-end58:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end60
-
-loop59:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F18
-	WORD $0x4e24e653 // fcmeq v19.4s, v18.4s, v4.4s
-	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
-	VMOV V0.B16, V20.B16
-	WORD $0x4e25ce54 // fmla v20.4s, v18.4s, v5.4s
-	WORD $0x4ea0d695 // fsub v21.4s, v20.4s, v0.4s
-	WORD $0x4e26ceb2 // fmla v18.4s, v21.4s, v6.4s
-	WORD $0x4e27ceb2 // fmla v18.4s, v21.4s, v7.4s
-	WORD $0x4e28ceb2 // fmla v18.4s, v21.4s, v8.4s
-	WORD $0x6e32de55 // fmul v21.4s, v18.4s, v18.4s
-	VMOV V9.B16, V22.B16
-	WORD $0x4e35cc56 // fmla v22.4s, v2.4s, v21.4s
-	VMOV V10.B16, V23.B16
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
-	VMOV V11.B16, V22.B16
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
-	VMOV V1.B16, V23.B16
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
-	WORD $0x6e32def2 // fmul v18.4s, v23.4s, v18.4s
-	VMOV V12.B16, V22.B16
-	WORD $0x4e35cc76 // fmla v22.4s, v3.4s, v21.4s
-	VMOV V13.B16, V23.B16
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
-	VMOV V14.B16, V22.B16
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
-	VMOV V15.B16, V23.B16
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
-	VMOV V1.B16, V22.B16
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
-	WORD $0x4f3f5695 // shl v21.4s, v20.4s, #31
-	WORD $0x4f2106b5 // sshr v21.4s, v21.4s, #31
-	WORD $0x6e721ed5 // bsl v21.16b, v22.16b, v18.16b
-	WORD $0x4f3e5692 // shl v18.4s, v20.4s, #30
-	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
-	WORD $0x6e321eb2 // eor v18.16b, v21.16b, v18.16b
-	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F18, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop59
-
-end60:
-	SUBS R3, R2
-	BEQ done61
-	VDUP R2, V18.S4
-	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F18
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V18.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V18.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	WORD $0x4e24e624 // fcmeq v4.4s, v17.4s, v4.4s
-	WORD $0x4e311c84 // and v4.16b, v4.16b, v17.16b
-	VMOV V0.B16, V18.B16
-	WORD $0x4e25ce32 // fmla v18.4s, v17.4s, v5.4s
-	WORD $0x4ea0d640 // fsub v0.4s, v18.4s, v0.4s
-	WORD $0x4e26cc11 // fmla v17.4s, v0.4s, v6.4s
-	WORD $0x4e27cc11 // fmla v17.4s, v0.4s, v7.4s
-	WORD $0x4e28cc11 // fmla v17.4s, v0.4s, v8.4s
-	WORD $0x6e31de20 // fmul v0.4s, v17.4s, v17.4s
-	WORD $0x4e20cc49 // fmla v9.4s, v2.4s, v0.4s
-	WORD $0x4e20cd2a // fmla v10.4s, v9.4s, v0.4s
-	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
-	VMOV V1.B16, V2.B16
-	WORD $0x4e20cd62 // fmla v2.4s, v11.4s, v0.4s
-	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
-	WORD $0x4e20cc6c // fmla v12.4s, v3.4s, v0.4s
-	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	WORD $0x4e20cdae // fmla v14.4s, v13.4s, v0.4s
-	WORD $0x4e20cdcf // fmla v15.4s, v14.4s, v0.4s
-	WORD $0x4e20cde1 // fmla v1.4s, v15.4s, v0.4s
-	WORD $0x4f3f5640 // shl v0.4s, v18.4s, #31
-	WORD $0x4f210400 // sshr v0.4s, v0.4s, #31
-	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
-	WORD $0x4f3e5641 // shl v1.4s, v18.4s, #30
-	WORD $0x4e301c21 // and v1.16b, v1.16b, v16.16b
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done61:
-	RET
-
-TEXT ·cosNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b4000014b400001, $0x4b4000014b400001, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
-	VMOVQ $0x3638ef1d3638ef1d, $0x3638ef1d3638ef1d, V2
-	VMOVQ $0xb493f27eb493f27e, $0xb493f27eb493f27e, V3
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V4
-	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V5
-	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V6
-	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V7
-	VMOVQ $0xb9500d01b9500d01, $0xb9500d01b9500d01, V8
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V9
-	VMOVQ $0xbe2aaaabbe2aaaab, $0xbe2aaaabbe2aaaab, V10
-	VMOVQ $0x37d00d0137d00d01, $0x37d00d0137d00d01, V11
-	VMOVQ $0xbab60b61bab60b61, $0xbab60b61bab60b61, V12
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V13
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V14
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V15
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V16
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-8, R2, R4
-	CMP R4, R3
-	BGT end63
-	PCALIGN $16
-
-loop62:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F17, F18)
-	VMOV V0.B16, V19.B16
-	VMOV V0.B16, V20.B16
-	WORD $0x4e24ce33 // fmla v19.4s, v17.4s, v4.4s
-	WORD $0x4e24ce54 // fmla v20.4s, v18.4s, v4.4s
-	WORD $0x4ea0d675 // fsub v21.4s, v19.4s, v0.4s
-	WORD $0x4ea0d696 // fsub v22.4s, v20.4s, v0.4s
-	WORD $0x4e25ceb1 // fmla v17.4s, v21.4s, v5.4s
-	WORD $0x4e25ced2 // fmla v18.4s, v22.4s, v5.4s
-	WORD $0x4e26ceb1 // fmla v17.4s, v21.4s, v6.4s
-	WORD $0x4e26ced2 // fmla v18.4s, v22.4s, v6.4s
-	WORD $0x4e27ceb1 // fmla v17.4s, v21.4s, v7.4s
-	WORD $0x4e27ced2 // fmla v18.4s, v22.4s, v7.4s
-	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	VMOV V8.B16, V23.B16
-	WORD $0x4e35cc57 // fmla v23.4s, v2.4s, v21.4s
-	VMOV V8.B16, V24.B16
-	WORD $0x4e36cc58 // fmla v24.4s, v2.4s, v22.4s
-	VMOV V9.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V9.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	VMOV V10.B16, V24.B16
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
-	VMOV V10.B16, V25.B16
-	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
-	VMOV V1.B16, V23.B16
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	VMOV V1.B16, V24.B16
-	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
-	WORD $0x6e31def1 // fmul v17.4s, v23.4s, v17.4s
-	WORD $0x6e32df12 // fmul v18.4s, v24.4s, v18.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e35cc77 // fmla v23.4s, v3.4s, v21.4s
-	VMOV V11.B16, V24.B16
-	WORD $0x4e36cc78 // fmla v24.4s, v3.4s, v22.4s
-	VMOV V12.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V12.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	VMOV V13.B16, V24.B16
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
-	VMOV V13.B16, V25.B16
-	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
-	VMOV V14.B16, V23.B16
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	VMOV V14.B16, V24.B16
-	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
-	VMOV V1.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x4e36cf15 // fmla v21.4s, v24.4s, v22.4s
-	WORD $0x4f3f5676 // shl v22.4s, v19.4s, #31
-	WORD $0x4f3f5697 // shl v23.4s, v20.4s, #31
-	WORD $0x4f2106d6 // sshr v22.4s, v22.4s, #31
-	WORD $0x4f2106f7 // sshr v23.4s, v23.4s, #31
-	WORD $0x6e711f36 // bsl v22.16b, v25.16b, v17.16b
-	WORD $0x6e721eb7 // bsl v23.16b, v21.16b, v18.16b
-	WORD $0x4f3e5671 // shl v17.4s, v19.4s, #30
-	WORD $0x4f3e5692 // shl v18.4s, v20.4s, #30
-	WORD $0x4e2f1e31 // and v17.16b, v17.16b, v15.16b
-	WORD $0x4e2f1e52 // and v18.16b, v18.16b, v15.16b
-	WORD $0x6e311ed1 // eor v17.16b, v22.16b, v17.16b
-	WORD $0x6e321ef2 // eor v18.16b, v23.16b, v18.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F17, F18), (R5)
-	ADD $8, R3
-	CMP R4, R3
-	BLE loop62
-
-end63:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end65
-
-loop64:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F17
-	VMOV V0.B16, V18.B16
-	WORD $0x4e24ce32 // fmla v18.4s, v17.4s, v4.4s
-	WORD $0x4ea0d653 // fsub v19.4s, v18.4s, v0.4s
-	WORD $0x4e25ce71 // fmla v17.4s, v19.4s, v5.4s
-	WORD $0x4e26ce71 // fmla v17.4s, v19.4s, v6.4s
-	WORD $0x4e27ce71 // fmla v17.4s, v19.4s, v7.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	VMOV V8.B16, V20.B16
-	WORD $0x4e33cc54 // fmla v20.4s, v2.4s, v19.4s
-	VMOV V9.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V10.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
-	VMOV V11.B16, V20.B16
-	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
-	VMOV V12.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V13.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	VMOV V14.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V1.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	WORD $0x4f3f5653 // shl v19.4s, v18.4s, #31
-	WORD $0x4f210673 // sshr v19.4s, v19.4s, #31
-	WORD $0x6e711e93 // bsl v19.16b, v20.16b, v17.16b
-	WORD $0x4f3e5651 // shl v17.4s, v18.4s, #30
-	WORD $0x4e2f1e31 // and v17.16b, v17.16b, v15.16b
-	WORD $0x6e311e71 // eor v17.16b, v19.16b, v17.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F17, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop64
-
-end65:
-	SUBS R3, R2
-	BEQ done66
-	VDUP R2, V17.S4
-	WORD $0x4eb03630 // cmgt v16.4s, v17.4s, v16.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F17
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V17.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V17.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V17.S[3]
-	WORD $0x4e301e30 // and v16.16b, v17.16b, v16.16b
-	VMOV V0.B16, V17.B16
-	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
-	WORD $0x4ea0d620 // fsub v0.4s, v17.4s, v0.4s
-	WORD $0x4e25cc10 // fmla v16.4s, v0.4s, v5.4s
-	WORD $0x4e26cc10 // fmla v16.4s, v0.4s, v6.4s
-	WORD $0x4e27cc10 // fmla v16.4s, v0.4s, v7.4s
-	WORD $0x6e30de00 // fmul v0.4s, v16.4s, v16.4s
-	WORD $0x4e20cc48 // fmla v8.4s, v2.4s, v0.4s
-	WORD $0x4e20cd09 // fmla v9.4s, v8.4s, v0.4s
-	WORD $0x4e20cd2a // fmla v10.4s, v9.4s, v0.4s
-	VMOV V1.B16, V2.B16
-	WORD $0x4e20cd42 // fmla v2.4s, v10.4s, v0.4s
-	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x4e20cc6b // fmla v11.4s, v3.4s, v0.4s
-	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
-	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	WORD $0x4e20cdae // fmla v14.4s, v13.4s, v0.4s
-	WORD $0x4e20cdc1 // fmla v1.4s, v14.4s, v0.4s
-	WORD $0x4f3f5620 // shl v0.4s, v17.4s, #31
-	WORD $0x4f210400 // sshr v0.4s, v0.4s, #31
-	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
-	WORD $0x4f3e5621 // shl v1.4s, v17.4s, #30
-	WORD $0x4e2f1c21 // and v1.16b, v1.16b, v15.16b
-	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done66:
-	RET
-
 TEXT ·erfNEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x360aadac360aadac, $0x360aadac360aadac, V0
 	VMOVQ $0x3820841838208418, $0x3820841838208418, V1
@@ -2115,10 +487,10 @@ TEXT ·erfNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end68
+	BGT end30
 	PCALIGN $16
 
-loop67:
+loop29:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F15, F16)
 	FLDPQ 32(R5), (F17, F18)
@@ -2227,14 +599,14 @@ loop67:
 	FSTPQ (F17, F18), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop67
+	BLE loop29
 
-end68:
+end30:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end70
+	BGT end32
 
-loop69:
+loop31:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F15
 	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
@@ -2266,11 +638,11 @@ loop69:
 	FMOVQ F15, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop69
+	BLE loop31
 
-end70:
+end32:
 	SUBS R3, R2
-	BEQ done71
+	BEQ done33
 	VDUP R2, V15.S4
 	WORD $0x4eae35ee // cmgt v14.4s, v15.4s, v14.4s
 	ADD $-1, R2, R2
@@ -2314,273 +686,7 @@ end70:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done71:
-	RET
-
-TEXT ·erfcNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V1
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
-	VMOVQ $0xbc87d41bbc87d41b, $0xbc87d41bbc87d41b, V3
-	VMOVQ $0x3d02c1283d02c128, $0x3d02c1283d02c128, V4
-	VMOVQ $0x3d67c0c23d67c0c2, $0x3d67c0c23d67c0c2, V5
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	VMOVQ $0x4115999a4115999a, $0x4115999a4115999a, V7
-	VMOVQ $0xbfb8aa3bbfb8aa3b, $0xbfb8aa3bbfb8aa3b, V8
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V9
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V11
-	VMOVQ $0xbeaaad35beaaad35, $0xbeaaad35beaaad35, V12
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V13
-	VMOVQ $0xbffffffbbffffffb, $0xbffffffbbffffffb, V14
-	VMOVQ $0x3e6685683e668568, $0x3e6685683e668568, V15
-	VMOVQ $0x3f391ad43f391ad4, $0x3f391ad43f391ad4, V16
-	VMOVQ $0x3f9d7b5c3f9d7b5c, $0x3f9d7b5c3f9d7b5c, V17
-	VMOVQ $0x3ecc4f383ecc4f38, $0x3ecc4f383ecc4f38, V18
-	VMOVQ $0x3fa79ae93fa79ae9, $0x3fa79ae93fa79ae9, V19
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-8, R2, R4
-	CMP R4, R3
-	BGT end73
-	PCALIGN $16
-
-loop72:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F20, F21)
-	WORD $0x4e261e96 // and v22.16b, v20.16b, v6.16b
-	WORD $0x4e261eb7 // and v23.16b, v21.16b, v6.16b
-	WORD $0x4eb6f4f6 // fmin v22.4s, v7.4s, v22.4s
-	WORD $0x4eb7f4f7 // fmin v23.4s, v7.4s, v23.4s
-	WORD $0x6e36ded8 // fmul v24.4s, v22.4s, v22.4s
-	WORD $0x6e37def9 // fmul v25.4s, v23.4s, v23.4s
-	VMOV V24.B16, V26.B16
-	VMOV V25.B16, V27.B16
-	WORD $0x6ea0fb5a // fneg v26.4s, v26.4s
-	WORD $0x4e36ceda // fmla v26.4s, v22.4s, v22.4s
-	WORD $0x6ea0fb7b // fneg v27.4s, v27.4s
-	WORD $0x4e37cefb // fmla v27.4s, v23.4s, v23.4s
-	VMOV V0.B16, V28.B16
-	VMOV V0.B16, V29.B16
-	WORD $0x4e28cf1c // fmla v28.4s, v24.4s, v8.4s
-	WORD $0x4e28cf3d // fmla v29.4s, v25.4s, v8.4s
-	WORD $0x4f37579e // shl v30.4s, v28.4s, #23
-	WORD $0x4f3757bf // shl v31.4s, v29.4s, #23
-	WORD $0x4ea0d79c // fsub v28.4s, v28.4s, v0.4s
-	WORD $0x4ea0d7bd // fsub v29.4s, v29.4s, v0.4s
-	WORD $0x4e29cf98 // fmla v24.4s, v28.4s, v9.4s
-	WORD $0x4e29cfb9 // fmla v25.4s, v29.4s, v9.4s
-	WORD $0x4e2acf9a // fmla v26.4s, v28.4s, v10.4s
-	WORD $0x4e2acfbb // fmla v27.4s, v29.4s, v10.4s
-	WORD $0x4e3ad718 // fadd v24.4s, v24.4s, v26.4s
-	WORD $0x4e3bd739 // fadd v25.4s, v25.4s, v27.4s
-	VMOV V11.B16, V26.B16
-	WORD $0x4e38cc7a // fmla v26.4s, v3.4s, v24.4s
-	VMOV V11.B16, V27.B16
-	WORD $0x4e39cc7b // fmla v27.4s, v3.4s, v25.4s
-	VMOV V12.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	VMOV V13.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
-	VMOV V13.B16, V28.B16
-	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
-	VMOV V14.B16, V26.B16
-	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
-	VMOV V14.B16, V27.B16
-	WORD $0x4e39cf9b // fmla v27.4s, v28.4s, v25.4s
-	VMOV V1.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	VMOV V1.B16, V24.B16
-	WORD $0x4e39cf78 // fmla v24.4s, v27.4s, v25.4s
-	WORD $0x6e3edf99 // fmul v25.4s, v28.4s, v30.4s
-	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	VMOV V15.B16, V26.B16
-	WORD $0x4e36cc9a // fmla v26.4s, v4.4s, v22.4s
-	VMOV V15.B16, V27.B16
-	WORD $0x4e37cc9b // fmla v27.4s, v4.4s, v23.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e36cf5c // fmla v28.4s, v26.4s, v22.4s
-	VMOV V16.B16, V26.B16
-	WORD $0x4e37cf7a // fmla v26.4s, v27.4s, v23.4s
-	VMOV V17.B16, V27.B16
-	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
-	VMOV V2.B16, V26.B16
-	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
-	VMOV V2.B16, V27.B16
-	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	VMOV V18.B16, V28.B16
-	WORD $0x4e36ccbc // fmla v28.4s, v5.4s, v22.4s
-	VMOV V18.B16, V29.B16
-	WORD $0x4e37ccbd // fmla v29.4s, v5.4s, v23.4s
-	VMOV V19.B16, V30.B16
-	WORD $0x4e36cf9e // fmla v30.4s, v28.4s, v22.4s
-	VMOV V19.B16, V28.B16
-	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
-	VMOVQ $0x40189cdd40189cdd, $0x40189cdd40189cdd, V29
-	VMOV V29.B16, V31.B16
-	WORD $0x4e36cfdf // fmla v31.4s, v30.4s, v22.4s
-	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
-	VMOVQ $0x4016f50d4016f50d, $0x4016f50d4016f50d, V28
-	VMOV V28.B16, V30.B16
-	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
-	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
-	VMOV V2.B16, V29.B16
-	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	VMOV V2.B16, V22.B16
-	WORD $0x4e37cf96 // fmla v22.4s, v28.4s, v23.4s
-	WORD $0x6e3dff57 // fdiv v23.4s, v26.4s, v29.4s
-	WORD $0x6e36ff76 // fdiv v22.4s, v27.4s, v22.4s
-	WORD $0x6e37df37 // fmul v23.4s, v25.4s, v23.4s
-	WORD $0x6e36df16 // fmul v22.4s, v24.4s, v22.4s
-	WORD $0x4f210694 // sshr v20.4s, v20.4s, #31
-	WORD $0x4f2106b5 // sshr v21.4s, v21.4s, #31
-	WORD $0x4eb7d438 // fsub v24.4s, v1.4s, v23.4s
-	WORD $0x4eb6d439 // fsub v25.4s, v1.4s, v22.4s
-	WORD $0x6e771f14 // bsl v20.16b, v24.16b, v23.16b
-	WORD $0x6e761f35 // bsl v21.16b, v25.16b, v22.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F20, F21), (R5)
-	ADD $8, R3
-	CMP R4, R3
-	BLE loop72
-
-end73:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end75
-
-loop74:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F20
-	WORD $0x4e261e95 // and v21.16b, v20.16b, v6.16b
-	WORD $0x4eb5f4f5 // fmin v21.4s, v7.4s, v21.4s
-	WORD $0x6e35deb6 // fmul v22.4s, v21.4s, v21.4s
-	VMOV V22.B16, V23.B16
-	WORD $0x6ea0faf7 // fneg v23.4s, v23.4s
-	WORD $0x4e35ceb7 // fmla v23.4s, v21.4s, v21.4s
-	VMOV V0.B16, V24.B16
-	WORD $0x4e28ced8 // fmla v24.4s, v22.4s, v8.4s
-	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
-	WORD $0x4e29cf16 // fmla v22.4s, v24.4s, v9.4s
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e36cc77 // fmla v23.4s, v3.4s, v22.4s
-	VMOV V12.B16, V24.B16
-	WORD $0x4e36cef8 // fmla v24.4s, v23.4s, v22.4s
-	VMOV V13.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	VMOV V14.B16, V24.B16
-	WORD $0x4e36cef8 // fmla v24.4s, v23.4s, v22.4s
-	VMOV V1.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	WORD $0x6e39def6 // fmul v22.4s, v23.4s, v25.4s
-	VMOV V15.B16, V23.B16
-	WORD $0x4e35cc97 // fmla v23.4s, v4.4s, v21.4s
-	VMOV V16.B16, V24.B16
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	VMOV V18.B16, V23.B16
-	WORD $0x4e35ccb7 // fmla v23.4s, v5.4s, v21.4s
-	VMOV V19.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOVQ $0x40189cdd40189cdd, $0x40189cdd40189cdd, V23
-	WORD $0x4e35cf37 // fmla v23.4s, v25.4s, v21.4s
-	VMOVQ $0x4016f50d4016f50d, $0x4016f50d4016f50d, V25
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V2.B16, V23.B16
-	WORD $0x4e35cf37 // fmla v23.4s, v25.4s, v21.4s
-	WORD $0x6e37ff15 // fdiv v21.4s, v24.4s, v23.4s
-	WORD $0x6e35ded5 // fmul v21.4s, v22.4s, v21.4s
-	WORD $0x4f210694 // sshr v20.4s, v20.4s, #31
-	WORD $0x4eb5d436 // fsub v22.4s, v1.4s, v21.4s
-	WORD $0x6e751ed4 // bsl v20.16b, v22.16b, v21.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F20, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop74
-
-end75:
-	SUBS R3, R2
-	BEQ done76
-	VDUP R2, V20.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V21
-	WORD $0x4eb53694 // cmgt v20.4s, v20.4s, v21.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F21
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V21.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V21.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V21.S[3]
-	WORD $0x4e341eb4 // and v20.16b, v21.16b, v20.16b
-	WORD $0x4e261e86 // and v6.16b, v20.16b, v6.16b
-	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
-	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
-	VMOV V7.B16, V21.B16
-	WORD $0x6ea0fab5 // fneg v21.4s, v21.4s
-	WORD $0x4e26ccd5 // fmla v21.4s, v6.4s, v6.4s
-	VMOV V0.B16, V22.B16
-	WORD $0x4e28ccf6 // fmla v22.4s, v7.4s, v8.4s
-	WORD $0x4f3756c8 // shl v8.4s, v22.4s, #23
-	WORD $0x4ea0d6c0 // fsub v0.4s, v22.4s, v0.4s
-	WORD $0x4e29cc07 // fmla v7.4s, v0.4s, v9.4s
-	WORD $0x4e2acc15 // fmla v21.4s, v0.4s, v10.4s
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	WORD $0x4e27cc6b // fmla v11.4s, v3.4s, v7.4s
-	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
-	WORD $0x4e27cd8d // fmla v13.4s, v12.4s, v7.4s
-	WORD $0x4e27cdae // fmla v14.4s, v13.4s, v7.4s
-	VMOV V1.B16, V0.B16
-	WORD $0x4e27cdc0 // fmla v0.4s, v14.4s, v7.4s
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x4e26cc8f // fmla v15.4s, v4.4s, v6.4s
-	WORD $0x4e26cdf0 // fmla v16.4s, v15.4s, v6.4s
-	WORD $0x4e26ce11 // fmla v17.4s, v16.4s, v6.4s
-	VMOV V2.B16, V3.B16
-	WORD $0x4e26ce23 // fmla v3.4s, v17.4s, v6.4s
-	WORD $0x4e26ccb2 // fmla v18.4s, v5.4s, v6.4s
-	WORD $0x4e26ce53 // fmla v19.4s, v18.4s, v6.4s
-	VMOVQ $0x40189cdd40189cdd, $0x40189cdd40189cdd, V4
-	WORD $0x4e26ce64 // fmla v4.4s, v19.4s, v6.4s
-	VMOVQ $0x4016f50d4016f50d, $0x4016f50d4016f50d, V5
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	WORD $0x4f210682 // sshr v2.4s, v20.4s, #31
-	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V2.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V2.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V2.S[1], (R1)
-	FMOVS F2, (R0)
-
-done76:
+done33:
 	RET
 
 TEXT ·clampNEON(SB), NOSPLIT, $0-80
@@ -2596,14 +702,14 @@ TEXT ·clampNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat77:
+repeat34:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end79
+	BGT end36
 	PCALIGN $16
 
-loop78:
+loop35:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F3, F4)
 	FLDPQ 32(R7), (F5, F6)
@@ -2620,14 +726,14 @@ loop78:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop78
+	BLE loop35
 
-end79:
+end36:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end81
+	BGT end38
 
-loop80:
+loop37:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F3
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
@@ -2636,12 +742,12 @@ loop80:
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop80
+	BLE loop37
 
-end81:
+end38:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done82
+	BEQ done39
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -2672,11 +778,11 @@ end81:
 	VST1 V3.S[1], (R6)
 	FMOVS F3, (R5)
 
-done82:
+done39:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat77
+	BNE repeat34
 	RET
 
 TEXT ·leakyReluNEON(SB), NOSPLIT, $0-80
@@ -2691,14 +797,14 @@ TEXT ·leakyReluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat83:
+repeat40:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end85
+	BGT end42
 	PCALIGN $16
 
-loop84:
+loop41:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F3, F4)
 	FLDPQ 32(R7), (F5, F6)
@@ -2719,14 +825,14 @@ loop84:
 	FSTPQ (F9, F10), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop84
+	BLE loop41
 
-end85:
+end42:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end87
+	BGT end44
 
-loop86:
+loop43:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F3
 	WORD $0x6ea0e464 // fcmgt v4.4s, v3.4s, v0.4s
@@ -2736,12 +842,12 @@ loop86:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop86
+	BLE loop43
 
-end87:
+end44:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done88
+	BEQ done45
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -2773,11 +879,11 @@ end87:
 	VST1 V4.S[1], (R6)
 	FMOVS F4, (R5)
 
-done88:
+done45:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat83
+	BNE repeat40
 	RET
 
 TEXT ·eluNEON(SB), NOSPLIT, $0-80
@@ -2801,14 +907,14 @@ TEXT ·eluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat89:
+repeat46:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end91
+	BGT end48
 	PCALIGN $16
 
-loop90:
+loop47:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FMOVQ 32(R7), F15
@@ -2877,14 +983,14 @@ loop90:
 	FMOVQ F21, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop90
+	BLE loop47
 
-end91:
+end48:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end93
+	BGT end50
 
-loop92:
+loop49:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df44e // fmax v14.4s, v2.4s, v13.4s
@@ -2911,12 +1017,12 @@ loop92:
 	FMOVQ F14, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop92
+	BLE loop49
 
-end93:
+end50:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done94
+	BEQ done51
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -2965,11 +1071,11 @@ end93:
 	VST1 V14.S[1], (R6)
 	FMOVS F14, (R5)
 
-done94:
+done51:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat89
+	BNE repeat46
 	RET
 
 TEXT ·sigmoidNEON(SB), NOSPLIT, $0-80
@@ -2993,14 +1099,14 @@ TEXT ·sigmoidNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat95:
+repeat52:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end97
+	BGT end54
 	PCALIGN $16
 
-loop96:
+loop53:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FLDPQ 32(R7), (F15, F16)
@@ -3089,14 +1195,14 @@ loop96:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop96
+	BLE loop53
 
-end97:
+end54:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end99
+	BGT end56
 
-loop98:
+loop55:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
@@ -3123,12 +1229,12 @@ loop98:
 	FMOVQ F13, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop98
+	BLE loop55
 
-end99:
+end56:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done100
+	BEQ done57
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -3177,11 +1283,11 @@ end99:
 	VST1 V13.S[1], (R6)
 	FMOVS F13, (R5)
 
-done100:
+done57:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat95
+	BNE repeat52
 	RET
 
 TEXT ·tanhNEON(SB), NOSPLIT, $0-80
@@ -3203,14 +1309,14 @@ TEXT ·tanhNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat101:
+repeat58:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end103
+	BGT end60
 	PCALIGN $16
 
-loop102:
+loop59:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F11, F12)
 	FLDPQ 32(R7), (F13, F14)
@@ -3295,14 +1401,14 @@ loop102:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop102
+	BLE loop59
 
-end103:
+end60:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end105
+	BGT end62
 
-loop104:
+loop61:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F11
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
@@ -3328,12 +1434,12 @@ loop104:
 	FMOVQ F11, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop104
+	BLE loop61
 
-end105:
+end62:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done106
+	BEQ done63
 	VDUP R6, V11.S4
 	WORD $0x4eaa356b // cmgt v11.4s, v11.4s, v10.4s
 	ADD $-1, R6, R6
@@ -3381,11 +1487,11 @@ end105:
 	VST1 V11.S[1], (R6)
 	FMOVS F11, (R5)
 
-done106:
+done63:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat101
+	BNE repeat58
 	RET
 
 TEXT ·swishNEON(SB), NOSPLIT, $0-80
@@ -3409,14 +1515,14 @@ TEXT ·swishNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat107:
+repeat64:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end109
+	BGT end66
 	PCALIGN $16
 
-loop108:
+loop65:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FMOVQ 32(R7), F15
@@ -3485,14 +1591,14 @@ loop108:
 	FMOVQ F15, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop108
+	BLE loop65
 
-end109:
+end66:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end111
+	BGT end68
 
-loop110:
+loop67:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df44e // fmax v14.4s, v2.4s, v13.4s
@@ -3519,12 +1625,12 @@ loop110:
 	FMOVQ F13, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop110
+	BLE loop67
 
-end111:
+end68:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done112
+	BEQ done69
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -3573,11 +1679,11 @@ end111:
 	VST1 V13.S[1], (R6)
 	FMOVS F13, (R5)
 
-done112:
+done69:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat107
+	BNE repeat64
 	RET
 
 TEXT ·hardSwishNEON(SB), NOSPLIT, $0-80
@@ -3593,14 +1699,14 @@ TEXT ·hardSwishNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat113:
+repeat70:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end115
+	BGT end72
 	PCALIGN $16
 
-loop114:
+loop71:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
@@ -3629,14 +1735,14 @@ loop114:
 	FSTPQ (F7, F8), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop114
+	BLE loop71
 
-end115:
+end72:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end117
+	BGT end74
 
-loop116:
+loop73:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F5
 	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
@@ -3648,12 +1754,12 @@ loop116:
 	FMOVQ F5, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop116
+	BLE loop73
 
-end117:
+end74:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done118
+	BEQ done75
 	VDUP R6, V5.S4
 	WORD $0x4ea434a5 // cmgt v5.4s, v5.4s, v4.4s
 	ADD $-1, R6, R6
@@ -3687,11 +1793,11 @@ end117:
 	VST1 V5.S[1], (R6)
 	FMOVS F5, (R5)
 
-done118:
+done75:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat113
+	BNE repeat70
 	RET
 
 TEXT ·hardSwishQuotientNEON(SB), NOSPLIT, $0-80
@@ -3706,14 +1812,14 @@ TEXT ·hardSwishQuotientNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat119:
+repeat76:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end121
+	BGT end78
 	PCALIGN $16
 
-loop120:
+loop77:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
@@ -3742,14 +1848,14 @@ loop120:
 	FSTPQ (F6, F7), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop120
+	BLE loop77
 
-end121:
+end78:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end123
+	BGT end80
 
-loop122:
+loop79:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F4
 	WORD $0x4e21d485 // fadd v5.4s, v4.4s, v1.4s
@@ -3761,12 +1867,12 @@ loop122:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop122
+	BLE loop79
 
-end123:
+end80:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done124
+	BEQ done81
 	VDUP R6, V4.S4
 	WORD $0x4ea33484 // cmgt v4.4s, v4.4s, v3.4s
 	ADD $-1, R6, R6
@@ -3800,11 +1906,11 @@ end123:
 	VST1 V4.S[1], (R6)
 	FMOVS F4, (R5)
 
-done124:
+done81:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat119
+	BNE repeat76
 	RET
 
 TEXT ·geluNEON(SB), NOSPLIT, $0-80
@@ -3832,14 +1938,14 @@ TEXT ·geluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat125:
+repeat82:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end127
+	BGT end84
 	PCALIGN $16
 
-loop126:
+loop83:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F17, F18)
 	FMOVQ 32(R7), F19
@@ -3935,14 +2041,14 @@ loop126:
 	FMOVQ F19, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop126
+	BLE loop83
 
-end127:
+end84:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end129
+	BGT end86
 
-loop128:
+loop85:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F17
 	WORD $0x6e23de32 // fmul v18.4s, v17.4s, v3.4s
@@ -3978,12 +2084,12 @@ loop128:
 	FMOVQ F17, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop128
+	BLE loop85
 
-end129:
+end86:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done130
+	BEQ done87
 	VDUP R6, V17.S4
 	WORD $0x4eb03631 // cmgt v17.4s, v17.4s, v16.4s
 	ADD $-1, R6, R6
@@ -4041,11 +2147,11 @@ end129:
 	VST1 V17.S[1], (R6)
 	FMOVS F17, (R5)
 
-done130:
+done87:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat125
+	BNE repeat82
 	RET
 
 TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
@@ -4071,14 +2177,14 @@ TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat131:
+repeat88:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end133
+	BGT end90
 	PCALIGN $16
 
-loop132:
+loop89:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F15, F16)
 	FMOVQ 32(R7), F17
@@ -4159,14 +2265,14 @@ loop132:
 	FMOVQ F17, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop132
+	BLE loop89
 
-end133:
+end90:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end135
+	BGT end92
 
-loop134:
+loop91:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F15
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
@@ -4197,12 +2303,12 @@ loop134:
 	FMOVQ F15, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop134
+	BLE loop91
 
-end135:
+end92:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done136
+	BEQ done93
 	VDUP R6, V15.S4
 	WORD $0x4eae35ef // cmgt v15.4s, v15.4s, v14.4s
 	ADD $-1, R6, R6
@@ -4255,11 +2361,11 @@ end135:
 	VST1 V15.S[1], (R6)
 	FMOVS F15, (R5)
 
-done136:
+done93:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat131
+	BNE repeat88
 	RET
 
 TEXT ·sumNEON(SB), NOSPLIT, $0-28
@@ -4277,10 +2383,10 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end138
+	BGT end95
 	PCALIGN $16
 
-loop137:
+loop94:
 	ADD R2<<2, R0, R4
 	PRFM 2048(R4), PLDL1KEEP
 	PRFM 2112(R4), PLDL1KEEP
@@ -4298,24 +2404,24 @@ loop137:
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop137
+	BLE loop94
 
-end138:
+end95:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end140
+	BGT end97
 
-loop139:
+loop96:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F9
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop139
+	BLE loop96
 
-end140:
+end97:
 	SUBS R2, R1
-	BEQ done141
+	BEQ done98
 	VDUP R1, V9.S4
 	WORD $0x4ea13521 // cmgt v1.4s, v9.4s, v1.4s
 	ADD $-1, R1, R1
@@ -4337,7 +2443,7 @@ end140:
 	WORD $0x4e211d21 // and v1.16b, v9.16b, v1.16b
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 
-done141:
+done98:
 	WORD $0x4e26d441 // fadd v1.4s, v2.4s, v6.4s
 	WORD $0x4e27d462 // fadd v2.4s, v3.4s, v7.4s
 	WORD $0x4e28d483 // fadd v3.4s, v4.4s, v8.4s
@@ -4368,10 +2474,10 @@ TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end143
+	BGT end100
 	PCALIGN $16
 
-loop142:
+loop99:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -4387,24 +2493,24 @@ loop142:
 	WORD $0x4e31f529 // fmax v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop142
+	BLE loop99
 
-end143:
+end100:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end145
+	BGT end102
 
-loop144:
+loop101:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4e2af442 // fmax v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop144
+	BLE loop101
 
-end145:
+end102:
 	SUBS R2, R1
-	BEQ done146
+	BEQ done103
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -4427,7 +2533,7 @@ end145:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 
-done146:
+done103:
 	WORD $0x4e26f440 // fmax v0.4s, v2.4s, v6.4s
 	WORD $0x4e27f461 // fmax v1.4s, v3.4s, v7.4s
 	WORD $0x4e28f482 // fmax v2.4s, v4.4s, v8.4s
@@ -4458,10 +2564,10 @@ TEXT ·minNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end148
+	BGT end105
 	PCALIGN $16
 
-loop147:
+loop104:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -4477,24 +2583,24 @@ loop147:
 	WORD $0x4eb1f529 // fmin v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop147
+	BLE loop104
 
-end148:
+end105:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end150
+	BGT end107
 
-loop149:
+loop106:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4eaaf442 // fmin v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop149
+	BLE loop106
 
-end150:
+end107:
 	SUBS R2, R1
-	BEQ done151
+	BEQ done108
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -4517,7 +2623,7 @@ end150:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
 
-done151:
+done108:
 	WORD $0x4ea6f440 // fmin v0.4s, v2.4s, v6.4s
 	WORD $0x4ea7f461 // fmin v1.4s, v3.4s, v7.4s
 	WORD $0x4ea8f482 // fmin v2.4s, v4.4s, v8.4s
@@ -4544,10 +2650,10 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end153
+	BGT end110
 	PCALIGN $16
 
-loop152:
+loop109:
 	ADD R3<<2, R0, R5
 	FLDPQ (R5), (F5, F6)
 	FLDPQ 32(R5), (F7, F8)
@@ -4560,14 +2666,14 @@ loop152:
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop152
+	BLE loop109
 
-end153:
+end110:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end155
+	BGT end112
 
-loop154:
+loop111:
 	ADD R3<<2, R0, R5
 	FMOVQ (R5), F5
 	ADD R3<<2, R1, R5
@@ -4575,11 +2681,11 @@ loop154:
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop154
+	BLE loop111
 
-end155:
+end112:
 	SUBS R3, R2
-	BEQ done156
+	BEQ done113
 	VDUP R2, V5.S4
 	WORD $0x4ea134a1 // cmgt v1.4s, v5.4s, v1.4s
 	ADD $-1, R2, R2
@@ -4610,7 +2716,7 @@ end155:
 	WORD $0x4e211cc1 // and v1.16b, v6.16b, v1.16b
 	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
 
-done156:
+done113:
 	WORD $0x4e24d441 // fadd v1.4s, v2.4s, v4.4s
 	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
@@ -4646,10 +2752,10 @@ TEXT ·expSumNEON(SB), NOSPLIT, $0-60
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end158
+	BGT end115
 	PCALIGN $16
 
-loop157:
+loop114:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -4736,14 +2842,14 @@ loop157:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop157
+	BLE loop114
 
-end158:
+end115:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end160
+	BGT end117
 
-loop159:
+loop116:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
@@ -4769,11 +2875,11 @@ loop159:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop159
+	BLE loop116
 
-end160:
+end117:
 	SUBS R4, R2
-	BEQ done161
+	BEQ done118
 	VDUP R2, V15.S4
 	WORD $0x4eac35ec // cmgt v12.4s, v15.4s, v12.4s
 	ADD $-1, R2, R2
@@ -4817,7 +2923,7 @@ end160:
 	WORD $0x6e621c0c // bsl v12.16b, v0.16b, v2.16b
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 
-done161:
+done118:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -4850,10 +2956,10 @@ TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end163
+	BGT end120
 	PCALIGN $16
 
-loop162:
+loop119:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F17, F18)
 	FLDPQ 32(R5), (F19, F20)
@@ -4863,25 +2969,25 @@ loop162:
 	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop162
+	BLE loop119
 
-end163:
+end120:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end165
+	BGT end122
 
-loop164:
+loop121:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F17
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop164
+	BLE loop121
 
-end165:
+end122:
 	MOVD R2, R4
 	SUBS R3, R4
-	BEQ done166
+	BEQ done123
 	VDUP R4, V17.S4
 	WORD $0x4ea43631 // cmgt v17.4s, v17.4s, v4.4s
 	ADD $-1, R4, R4
@@ -4904,7 +3010,7 @@ end165:
 	WORD $0x6e621e51 // bsl v17.16b, v18.16b, v2.16b
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 
-done166:
+done123:
 	WORD $0x4e2ff5a2 // fmax v2.4s, v13.4s, v15.4s
 	WORD $0x4e30f5cd // fmax v13.4s, v14.4s, v16.4s
 	WORD $0x4e2df442 // fmax v2.4s, v2.4s, v13.4s
@@ -4919,10 +3025,10 @@ done166:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end168
+	BGT end125
 	PCALIGN $16
 
-loop167:
+loop124:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -5009,14 +3115,14 @@ loop167:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop167
+	BLE loop124
 
-end168:
+end125:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end170
+	BGT end127
 
-loop169:
+loop126:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
@@ -5042,12 +3148,12 @@ loop169:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop169
+	BLE loop126
 
-end170:
+end127:
 	MOVD R2, R3
 	SUBS R4, R3
-	BEQ done171
+	BEQ done128
 	VDUP R3, V15.S4
 	WORD $0x4ea435ef // cmgt v15.4s, v15.4s, v4.4s
 	ADD $-1, R3, R3
@@ -5092,7 +3198,7 @@ end170:
 	WORD $0x6e651c0f // bsl v15.16b, v0.16b, v5.16b
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
-done171:
+done128:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -5102,10 +3208,10 @@ done171:
 	MOVD ZR, R1
 	ADD $-16, R2, R3
 	CMP R3, R1
-	BGT end173
+	BGT end130
 	PCALIGN $16
 
-loop172:
+loop129:
 	ADD R1<<2, R0, R4
 	FLDPQ (R4), (F1, F2)
 	FLDPQ 32(R4), (F3, F5)
@@ -5117,25 +3223,25 @@ loop172:
 	FSTPQ (F3, F5), 32(R4)
 	ADD $16, R1
 	CMP R3, R1
-	BLE loop172
+	BLE loop129
 
-end173:
+end130:
 	ADD $-4, R2, R3
 	CMP R3, R1
-	BGT end175
+	BGT end132
 
-loop174:
+loop131:
 	ADD R1<<2, R0, R4
 	FMOVQ (R4), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	FMOVQ F1, (R4)
 	ADD $4, R1
 	CMP R3, R1
-	BLE loop174
+	BLE loop131
 
-end175:
+end132:
 	SUBS R1, R2
-	BEQ done176
+	BEQ done133
 	VDUP R2, V1.S4
 	WORD $0x4ea43421 // cmgt v1.4s, v1.4s, v4.4s
 	ADD $-1, R2, R2
@@ -5164,7 +3270,7 @@ end175:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done176:
+done133:
 	RET
 
 TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
@@ -5187,10 +3293,10 @@ TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end178
+	BGT end135
 	PCALIGN $16
 
-loop177:
+loop134:
 	ADD R5<<2, R1, R7
 	PRFM 2048(R7), PLDL1KEEP
 	FLDPQ (R7), (F9, F10)
@@ -5201,25 +3307,25 @@ loop177:
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop177
+	BLE loop134
 
-end178:
+end135:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end180
+	BGT end137
 
-loop179:
+loop136:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F9
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop179
+	BLE loop136
 
-end180:
+end137:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done181
+	BEQ done138
 	VDUP R6, V9.S4
 	WORD $0x4ea13529 // cmgt v9.4s, v9.4s, v1.4s
 	ADD $-1, R6, R6
@@ -5241,7 +3347,7 @@ end180:
 	WORD $0x4e291d49 // and v9.16b, v10.16b, v9.16b
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 
-done181:
+done138:
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
@@ -5257,10 +3363,10 @@ done181:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end183
+	BGT end140
 	PCALIGN $16
 
-loop182:
+loop139:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F10, F11)
 	FLDPQ 32(R7), (F12, F13)
@@ -5274,26 +3380,26 @@ loop182:
 	WORD $0x4e2dcda9 // fmla v9.4s, v13.4s, v13.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop182
+	BLE loop139
 
-end183:
+end140:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end185
+	BGT end142
 
-loop184:
+loop141:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F10
 	WORD $0x4eaad4aa // fsub v10.4s, v5.4s, v10.4s
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop184
+	BLE loop141
 
-end185:
+end142:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done186
+	BEQ done143
 	VDUP R6, V10.S4
 	WORD $0x4ea1354a // cmgt v10.4s, v10.4s, v1.4s
 	ADD $-1, R6, R6
@@ -5317,7 +3423,7 @@ end185:
 	WORD $0x6e601d6a // bsl v10.16b, v11.16b, v0.16b
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 
-done186:
+done143:
 	WORD $0x4e28d4c0 // fadd v0.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e6 // fadd v6.4s, v7.4s, v9.4s
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -5332,10 +3438,10 @@ done186:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end188
+	BGT end145
 	PCALIGN $16
 
-loop187:
+loop144:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F2, F3)
 	FLDPQ 32(R7), (F4, F6)
@@ -5362,14 +3468,14 @@ loop187:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop187
+	BLE loop144
 
-end188:
+end145:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end190
+	BGT end147
 
-loop189:
+loop146:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F2
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
@@ -5383,11 +3489,11 @@ loop189:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop189
+	BLE loop146
 
-end190:
+end147:
 	SUBS R5, R4
-	BEQ done191
+	BEQ done148
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -5437,7 +3543,7 @@ end190:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done191:
+done148:
 	RET
 
 TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
@@ -5453,10 +3559,10 @@ TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end193
+	BGT end150
 	PCALIGN $16
 
-loop192:
+loop149:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5464,11 +3570,11 @@ loop192:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat194:
+repeat151:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat195:
+repeat152:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
@@ -5478,50 +3584,50 @@ repeat195:
 	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat195
+	BNE repeat152
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat194
+	BNE repeat151
 	ADD R5<<2, R0, R7
 	FSTPQ (F2, F3), (R7)
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop192
+	BLE loop149
 
-end193:
+end150:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end197
+	BGT end154
 
-loop196:
+loop153:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat198:
+repeat155:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat199:
+repeat156:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat199
+	BNE repeat156
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat198
+	BNE repeat155
 	ADD R5<<2, R0, R7
 	FMOVQ F2, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop196
+	BLE loop153
 
-end197:
+end154:
 	SUBS R5, R4
-	BEQ done200
+	BEQ done157
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -5534,11 +3640,11 @@ end197:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat201:
+repeat158:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat202:
+repeat159:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R6<<0, R11, R12
@@ -5551,10 +3657,10 @@ repeat202:
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat202
+	BNE repeat159
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat201
+	BNE repeat158
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -5564,7 +3670,7 @@ repeat202:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done200:
+done157:
 	RET
 
 TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
@@ -5582,10 +3688,10 @@ TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end204
+	BGT end161
 	PCALIGN $16
 
-loop203:
+loop160:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -5593,11 +3699,11 @@ loop203:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat205:
+repeat162:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat206:
+repeat163:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F7, F8)
 	FLDPQ 32(R11), (F9, F10)
@@ -5607,10 +3713,10 @@ repeat206:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat206
+	BNE repeat163
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat205
+	BNE repeat162
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -5620,42 +3726,42 @@ repeat206:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop203
+	BLE loop160
 
-end204:
+end161:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end208
+	BGT end165
 
-loop207:
+loop164:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat209:
+repeat166:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat210:
+repeat167:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat210
+	BNE repeat167
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat209
+	BNE repeat166
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	ADD R5<<2, R0, R7
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop207
+	BLE loop164
 
-end208:
+end165:
 	SUBS R5, R4
-	BEQ done211
+	BEQ done168
 	VDUP R4, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -5668,11 +3774,11 @@ end208:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat212:
+repeat169:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat213:
+repeat170:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R6<<0, R11, R12
@@ -5685,10 +3791,10 @@ repeat213:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat213
+	BNE repeat170
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat212
+	BNE repeat169
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
@@ -5699,7 +3805,7 @@ repeat213:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done211:
+done168:
 	RET
 
 TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
@@ -5732,10 +3838,10 @@ TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
 	MOVD ZR, R7
 	ADD $-12, R2, R8
 	CMP R8, R7
-	BGT end215
+	BGT end172
 	PCALIGN $16
 
-loop214:
+loop171:
 	ADD R7<<2, R5, R9
 	FLDPQ (R9), (F19, F20)
 	FMOVQ 32(R9), F21
@@ -5932,14 +4038,14 @@ loop214:
 	FMOVQ F21, 32(R9)
 	ADD $12, R7
 	CMP R8, R7
-	BLE loop214
+	BLE loop171
 
-end215:
+end172:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BGT end217
+	BGT end174
 
-loop216:
+loop173:
 	ADD R7<<2, R5, R9
 	FMOVQ (R9), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6011,12 +4117,12 @@ loop216:
 	FMOVQ F19, (R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLE loop216
+	BLE loop173
 
-end217:
+end174:
 	MOVD R2, R8
 	SUBS R7, R8
-	BEQ done218
+	BEQ done175
 	VDUP R8, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6132,14 +4238,14 @@ end217:
 	VST1 V20.S[1], (R4)
 	FMOVS F20, (R3)
 
-done218:
+done175:
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end220
+	BGT end177
 	PCALIGN $16
 
-loop219:
+loop176:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F19, F20)
 	FMOVQ 32(R5), F21
@@ -6268,14 +4374,14 @@ loop219:
 	FMOVQ F21, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop219
+	BLE loop176
 
-end220:
+end177:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end222
+	BGT end179
 
-loop221:
+loop178:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -6323,11 +4429,11 @@ loop221:
 	FMOVQ F19, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop221
+	BLE loop178
 
-end222:
+end179:
 	SUBS R3, R2
-	BEQ done223
+	BEQ done180
 	VDUP R2, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -6396,5 +4502,5 @@ end222:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done223:
+done180:
 	RET

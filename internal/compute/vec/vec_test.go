@@ -94,10 +94,8 @@ type function struct {
 
 var functions = []function{
 	{"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
-	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 0x1p-126}},
-	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{10, 2e-38}},
-	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 0x1p-126}},
-	{"Sin", Sin, bound{3, 0}}, {"Cos", Cos, bound{3, 0}},
+	{"Reciprocal", Reciprocal, bound{}},
+	{"Erf", Erf, bound{8, 0}},
 	{"Tanh", Tanh, bound{10, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }
 
@@ -131,13 +129,8 @@ func TestLandmarksAreExact(t *testing.T) {
 		f       unary
 		x, want float32
 	}{
-		{Cos, 0, 1}, {Cos, math.Pi, -1}, {Cos, 2 * math.Pi, 1}, {Cos, 1e-5, 1},
-		{Sin, 0, 0}, {Sin, math.Pi / 2, 1}, {Sin, -math.Pi / 2, -1}, {Sin, 1e-5, 1e-5},
-		{Exp, 0, 1}, {Exp, -inf, 0}, {Expm1, 0, 0}, {Expm1, -inf, -1}, {Expm1, 1e-10, 1e-10},
-		{Log, 1, 0}, {Log, 2, math.Ln2}, {Log1p, 0, 0}, {Log1p, 1e-10, 1e-10},
-		{Softplus, 0, math.Ln2}, {Softplus, 40, 40},
 		{Sigmoid, 0, 0.5}, {Sigmoid, 30, 1}, {Sigmoid, -inf, 0}, {Tanh, 0, 0}, {Tanh, 1e-5, 1e-5},
-		{Erf, 0, 0}, {Erf, 5, 1}, {Erfc, 0, 1}, {Erfc, -5, 2}, {Erfc, inf, 0}, {Rsqrt, 4, 0.5}, {Softmax, 3, 1},
+		{Erf, 0, 0}, {Erf, 5, 1}, {Softmax, 3, 1},
 		{apply(KindElu), -inf, -1}, {apply(KindSwish), 30, 30}, {apply(KindHardSwish), 5, 5},
 		{apply(KindGelu), 0, 0}, {apply(KindGelu), 10, 10}, {apply(KindGelu), -10, 0}, {apply(KindGeluTanh), 10, 10},
 	} {
@@ -262,7 +255,7 @@ func TestFused(t *testing.T) {
 func TestShortOperandsPanic(t *testing.T) {
 	long, short := make([]float32, 16), make([]float32, 15, 16)
 	for name, f := range map[string]func(){
-		"Exp":       func() { Exp(long, short) },
+		"Erf":       func() { Erf(long, short) },
 		"Add":       func() { Add(long, long, short) },
 		"ApplyRows": func() { Activation{Kind: KindTanh}.ApplyRows(short, 2, 7, 9) },
 		"MaxWindow": func() { MaxWindow(long[:8], short, Window{Rows: 2, RowStride: 8, Cols: 1}) },

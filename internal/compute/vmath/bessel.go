@@ -2,8 +2,8 @@ package vmath
 
 import "math"
 
-// The Bessel functions are as precise as the other special functions. Those that end in e are scaled by exp(-|x|) for I,
-// and by exp(x) for K.
+// The Bessel functions are as precise as the other special functions. Those that end in e are scaled by exp(-|x|) for
+// I, and by exp(x) for K.
 var (
 	BesselI0  = unary(besselI0Of32, func(x float64) float64 { return timesExp(scaledI(0, x), math.Abs(x)) })
 	BesselI1  = unary(besselI1Of32, func(x float64) float64 { return timesExp(scaledI(1, x), math.Abs(x)) })

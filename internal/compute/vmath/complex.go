@@ -1,7 +1,6 @@
 package vmath
 
 import (
-	"math"
 	"math/cmplx"
 )
 
@@ -21,32 +20,35 @@ var (
 	Imag    = defineMap(imagComplex64, exactly, part[complex64, float32](1), part[complex128, float64](1))
 	Conj    = defineMap(conjComplex64, exactly, conj[complex64], conj[complex128])
 	// ComplexMul rounds each product, so that a number times its conjugate is real.
-	ComplexMul      = complexProduct(mulComplex64, false)
+	ComplexMul      = defineZip(mulComplex64, exactly, complexMul[complex64], complexMul[complex128])
 	ComplexSquare   = ComplexUnary{squaring(ComplexMul.Narrow), squaring(ComplexMul.Wide)}
-	ComplexMulNoNaN = complexProduct(mulNoNaNComplex64, true)
+	ComplexMulNoNaN = defineZip(mulNoNaNComplex64, exactly, complexMulNoNaN[complex64], complexMulNoNaN[complex128])
+	// ComplexSquaredDifference is x-y times its conjugate.
+	ComplexSquaredDifference = defineZip(squaredDifferenceComplex64, exactly,
+		squaredDistance[complex64], squaredDistance[complex128])
 
-	// These are TensorFlow's ops of the same names, made of such products.
-	ComplexTanhGrad          = ofProducts(tanhGradComplex64, tanhGradParts[float32], tanhGradParts[float64])
-	ComplexSigmoidGrad       = ofProducts(sigmoidGradComplex64, sigmoidGradParts[float32], sigmoidGradParts[float64])
-	ComplexSquaredDifference = ofProducts(squaredDifferenceComplex64, squaredDistance[float32], squaredDistance[float64])
+	// These take a function's result and then the upstream gradient.
+	ComplexTanhGrad    = defineZip(tanhGradComplex64, exactly, tanhGrad[complex64], tanhGrad[complex128])
+	ComplexSigmoidGrad = defineZip(sigmoidGradComplex64, exactly, sigmoidGrad[complex64], sigmoidGrad[complex128])
+	// These, like ComplexSqrtGrad, also conjugate that result, and are zero wherever the upstream gradient is.
+	ComplexReciprocalGrad = defineZip(reciprocalGradComplex64, exactly,
+		slopes(reciprocalSlope[complex64]), slopes(reciprocalSlope[complex128]))
+	ComplexRsqrtGrad = defineZip(rsqrtGradComplex64, exactly,
+		slopes(rsqrtSlope[complex64]), slopes(rsqrtSlope[complex128]))
 )
 
-// These are within 8 ULP of the magnitude of their result, or of 1 for the logarithm.
+// These are within 4 ULP of the magnitude of their result.
 var (
 	Abs   = measure(absComplex64, cmplx.Abs)
 	Angle = measure(angleComplex64, phase)
 
-	ComplexDiv        = defineZip(divComplex64, nearly, complexDiv[complex64], complexDiv[complex128])
+	ComplexDiv        = defineZip(divComplex64, nearly, div[complex64], div[complex128])
 	ComplexDivNoNaN   = defineZip(divNoNaNComplex64, nearly, divNoNaN[complex64], divNoNaN[complex128])
 	ComplexXdivy      = defineZip(xdivyComplex64, nearly, xdivy[complex64], xdivy[complex128])
 	ComplexReciprocal = analytic(reciprocalComplex64, func(z complex128) complex128 { return 1 / z })
+	ComplexSqrtGrad   = defineZip(sqrtGradComplex64, nearly, slopes(sqrtSlope[complex64]), slopes(sqrtSlope[complex128]))
 	// ComplexSign scales a number that is not zero to length 1.
-	ComplexSign  = analytic(signComplex64, direction)
-	ComplexSqrt  = analytic(sqrtComplex64, cmplx.Sqrt)
-	ComplexRsqrt = analytic(rsqrtComplex64, func(z complex128) complex128 { return 1 / cmplx.Sqrt(z) })
-	ComplexExp   = analytic(expComplex64, cmplx.Exp)
-	ComplexLog   = analytic(logComplex64, func(z complex128) complex128 { return complex(log(cmplx.Abs(z)), phase(z)) })
-	ComplexTanh  = analytic(tanhComplex64, complexTanh)
+	ComplexSign = analytic(signComplex64, direction)
 )
 
 func analytic(i id, f func(complex128) complex128) ComplexUnary {
@@ -58,6 +60,19 @@ func eachComplex[Z anyComplex](f func(complex128) complex128) func(dst, x []Z) {
 	return func(dst, x []Z) {
 		for i, z := range x {
 			dst[i] = Z(f(complex128(z)))
+		}
+	}
+}
+
+func analytic2(i id, f func(x, y complex128) complex128) ComplexBinary {
+	return defineZip(i, nearly, eachComplexPair[complex64](f), eachComplexPair[complex128](f))
+}
+
+//go:noinline
+func eachComplexPair[Z anyComplex](f func(x, y complex128) complex128) func(dst, x, y []Z) {
+	return func(dst, x, y []Z) {
+		for i, z := range x {
+			dst[i] = Z(f(complex128(z), complex128(y[i])))
 		}
 	}
 }
@@ -100,55 +115,60 @@ func conj[Z anyComplex](dst, x []Z) {
 	}
 }
 
-func complexProduct(i id, noNaN bool) ComplexBinary {
-	return defineZip(i, exactly, complexMul[complex64, float32](noNaN), complexMul[complex128, float64](noNaN))
-}
-
-//go:noinline
-func complexMul[Z anyComplex, T float](noNaN bool) func(dst, x, y []Z) {
-	return func(dst, x, y []Z) {
-		out, right := parts[T](dst), parts[T](y)
-		for i, z := range parts[T](x) {
-			if w := right[i]; noNaN && y[i] == 0 {
-				dst[i] = 0
-			} else {
-				out[i] = product(z, w)
-			}
-		}
+// product rounds each step in the width of Z, which Go's own does not.
+func product[Z anyComplex](x, y Z) Z {
+	if sizeOf[Z]() == 8 {
+		z, w := complex64(x), complex64(y)
+		return Z(complex(float32(real(z)*real(w))-float32(imag(z)*imag(w)),
+			float32(real(z)*imag(w))+float32(imag(z)*real(w))))
 	}
+	z, w := complex128(x), complex128(y)
+	return Z(complex(float64(real(z)*real(w))-float64(imag(z)*imag(w)),
+		float64(real(z)*imag(w))+float64(imag(z)*real(w))))
 }
 
-func product[T float](z, w [2]T) [2]T {
-	return [2]T{T(z[0]*w[0]) - T(z[1]*w[1]), T(z[0]*w[1]) + T(z[1]*w[0])}
-}
-
-func minus[T float](z, w [2]T) [2]T { return [2]T{z[0] - w[0], z[1] - w[1]} }
-
-func tanhGradParts[T float](y, dy [2]T) [2]T    { return product(minus([2]T{1}, product(y, y)), dy) }
-func sigmoidGradParts[T float](y, dy [2]T) [2]T { return product(product(y, dy), minus([2]T{1}, y)) }
-
-func squaredDistance[T float](z, w [2]T) [2]T {
-	d := minus(z, w)
-	return product([2]T{d[0], -d[1]}, d)
-}
-
-func ofProducts(i id, narrow func(z, w [2]float32) [2]float32, wide func(z, w [2]float64) [2]float64) ComplexBinary {
-	return defineZip(i, exactly, eachOfParts[complex64](narrow), eachOfParts[complex128](wide))
-}
-
-//go:noinline
-func eachOfParts[Z anyComplex, T float](f func(z, w [2]T) [2]T) func(dst, x, y []Z) {
-	return func(dst, x, y []Z) {
-		out, right := parts[T](dst), parts[T](y)
-		for i, z := range parts[T](x) {
-			out[i] = f(z, right[i])
-		}
-	}
-}
-
-func complexDiv[Z anyComplex](dst, x, y []Z) {
+func complexMul[Z anyComplex](dst, x, y []Z) {
 	for i, z := range x {
-		dst[i] = z / y[i]
+		dst[i] = product(z, y[i])
+	}
+}
+
+func complexMulNoNaN[Z anyComplex](dst, x, y []Z) {
+	for i, w := range y {
+		dst[i] = unlessZero(w, product(x[i], w))
+	}
+}
+
+func squaredDistance[Z anyComplex](dst, x, y []Z) {
+	for i, z := range x {
+		dst[i] = product(Z(cmplx.Conj(complex128(z-y[i]))), z-y[i])
+	}
+}
+
+func tanhGrad[Z anyComplex](dst, y, dy []Z) {
+	for i, z := range y {
+		dst[i] = product(1-product(z, z), dy[i])
+	}
+}
+
+func sigmoidGrad[Z anyComplex](dst, y, dy []Z) {
+	for i, z := range y {
+		dst[i] = product(product(z, dy[i]), 1-z)
+	}
+}
+
+func reciprocalSlope[Z anyComplex](y, dy Z) Z { return product(product(-y, y), dy) }
+func rsqrtSlope[Z anyComplex](y, dy Z) Z {
+	return product(product(-0.5, product(dy, y)), product(y, y))
+}
+func sqrtSlope[Z anyComplex](y, dy Z) Z { return product(0.5, dy) / y }
+
+//go:noinline
+func slopes[Z anyComplex](slope func(y, dy Z) Z) func(dst, y, dy []Z) {
+	return func(dst, y, dy []Z) {
+		for i, z := range y {
+			dst[i] = unlessZero(dy[i], slope(Z(cmplx.Conj(complex128(z))), dy[i]))
+		}
 	}
 }
 
@@ -157,18 +177,4 @@ func phase(z complex128) float64 { return atan2(imag(z), real(z)) }
 func direction(z complex128) complex128 {
 	length := cmplx.Abs(z)
 	return unlessZero(z, complex(real(z)/length, imag(z)/length))
-}
-
-// complexTanh mends that of package cmplx, which overflows for large arguments and cancels near the poles.
-func complexTanh(z complex128) complex128 {
-	if x := real(z); math.Abs(x) > 20 {
-		return complex(math.Copysign(1, x), 2*math.Sin(2*imag(z))*math.Exp(-2*math.Abs(x)))
-	}
-	if cmplx.IsInf(z) || cmplx.IsNaN(z) {
-		return cmplx.Tanh(z)
-	}
-	s := math.Sinh(real(z))
-	sin, cos := math.Sincos(imag(z))
-	divisor := s*s + cos*cos
-	return complex(s*math.Cosh(real(z))/divisor, sin*cos/divisor)
 }

@@ -3,6 +3,7 @@ package vmath
 import (
 	"math"
 	"math/cmplx"
+	"slices"
 	"testing"
 )
 
@@ -29,6 +30,25 @@ func compareComplex[Z anyComplex, T float](t *testing.T, f func(dst, x, y []Z), 
 	})
 }
 
+// tamed returns f with the finite parts of its operands between -2 and 2, where it magnifies no error.
+func tamed(f ComplexBinary) ComplexBinary {
+	return ComplexBinary{tame[float32](f.Narrow), tame[float64](f.Wide)}
+}
+
+func tame[T float, Z anyComplex](f func(dst, x, y []Z)) func(dst, x, y []Z) {
+	return func(dst, x, y []Z) {
+		both := slices.Concat(x[:len(dst)], y[:len(dst)])
+		for i, z := range parts[T](both) {
+			for j, v := range z {
+				if finite(v) {
+					parts[T](both)[i][j] = T(math.Mod(min(max(float64(v), -1e6), 1e6), 2))
+				}
+			}
+		}
+		f(dst, both[:len(dst)], both[len(dst):])
+	}
+}
+
 // underflow is a floor that ignores the sign of a result which has underflowed, since some processors fuse the twin.
 const underflow = math.SmallestNonzeroFloat64
 
@@ -39,12 +59,23 @@ func TestComplexFunctions(t *testing.T) {
 		most, floor float64
 	}{
 		"Conj": {lift(Conj), 0, 0}, "Mul": {ComplexMul, 0, 0}, "MulNoNaN": {ComplexMulNoNaN, 0, 0},
-		"TanhGrad": {ComplexTanhGrad, 0, 0}, "SigmoidGrad": {ComplexSigmoidGrad, 0, 0},
-		"SquaredDifference": {ComplexSquaredDifference, 0, 0},
-		"Div":               {ComplexDiv, 2, underflow}, "DivNoNaN": {ComplexDivNoNaN, 2, underflow}, "Xdivy": {ComplexXdivy, 2, underflow},
+		"Div": {ComplexDiv, 2, underflow}, "DivNoNaN": {ComplexDivNoNaN, 2, underflow},
+		"Xdivy":      {ComplexXdivy, 2, underflow},
 		"Reciprocal": {lift(ComplexReciprocal), 2, 0}, "Sign": {lift(ComplexSign), 4, 0}, "Sqrt": {lift(ComplexSqrt), 4, 0},
 		"Rsqrt": {lift(ComplexRsqrt), 8, 0}, "Exp": {lift(ComplexExp), 8, 0x1p-103}, "Log": {lift(ComplexLog), 4, 1},
-		"Tanh": {lift(ComplexTanh), 8, 0},
+		"Tanh": {lift(ComplexTanh), 8, 0}, "Tan": {lift(ComplexTan), 8, 0},
+		"Sinh": {lift(ComplexSinh), 8, 0}, "Cosh": {lift(ComplexCosh), 8, 0},
+		"Sin": {lift(ComplexSin), 8, 0}, "Cos": {lift(ComplexCos), 8, 0},
+		"Asin": {lift(ComplexAsin), 8, underflow}, "Acos": {lift(ComplexAcos), 8, underflow},
+		"Asinh": {lift(ComplexAsinh), 8, underflow}, "Acosh": {lift(ComplexAcosh), 8, underflow},
+		"Atan": {lift(ComplexAtan), 8, underflow}, "Atanh": {lift(ComplexAtanh), 8, underflow},
+		"Expm1": {lift(ComplexExpm1), 8, 1}, "Log1p": {lift(ComplexLog1p), 8, 1},
+		"Sigmoid": {tamed(lift(ComplexSigmoid)), 8, 1},
+		"Pow":     {tamed(ComplexBinary{ComplexPow64, complexMul[complex128]}), 8, 1},
+		"Xlogy":   {tamed(ComplexXlogy), 8, 1}, "Xlog1py": {tamed(ComplexXlog1py), 8, 1},
+		"TanhGrad": {ComplexTanhGrad, 0, 0}, "SigmoidGrad": {ComplexSigmoidGrad, 0, 0},
+		"ReciprocalGrad": {ComplexReciprocalGrad, 0, 0}, "RsqrtGrad": {ComplexRsqrtGrad, 0, 0},
+		"SquaredDifference": {ComplexSquaredDifference, 0, 0}, "SqrtGrad": {ComplexSqrtGrad, 2, underflow},
 	} {
 		t.Run(name+"64", func(t *testing.T) { compareComplex[complex64, float32](t, c.Narrow, c.most, c.floor) })
 		t.Run(name+"128", func(t *testing.T) { compareComplex[complex128, float64](t, c.Wide, c.most, c.floor) })

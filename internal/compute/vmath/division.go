@@ -42,7 +42,7 @@ func wholeQuotient[T float](whole func(dst, x []T)) func(dst, x, y []T) {
 	}
 }
 
-func div[T float | integer](dst, x, y []T) {
+func div[T float | integer | anyComplex](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v / y[i]
 	}
@@ -54,13 +54,13 @@ func mod[T integer](dst, x, y []T) {
 	}
 }
 
-func divNoNaN[T float | complex64 | complex128](dst, x, y []T) {
+func divNoNaN[T float | anyComplex](dst, x, y []T) {
 	for i, v := range y {
 		dst[i] = unlessZero(v, x[i]/v)
 	}
 }
 
-func xdivy[T float | complex64 | complex128](dst, x, y []T) {
+func xdivy[T float | anyComplex](dst, x, y []T) {
 	for i, v := range x {
 		if v != 0 {
 			v /= y[i]

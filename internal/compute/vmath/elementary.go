@@ -112,8 +112,8 @@ func asin(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }
 func acos(x float64) float64 { return math.Atan2(math.Sqrt((1-x)*(1+x)), x) }
 
 // times returns x*f(y), which is zero wherever x is.
-func times(f func(float64) float64) func(x, y float64) float64 {
-	return func(x, y float64) float64 {
+func times[T float64 | complex128](f func(T) T) func(x, y T) T {
+	return func(x, y T) T {
 		if x == 0 {
 			return x
 		}

@@ -10,7 +10,6 @@ var (
 	Round = defineMap(round32, exactly, round[float32], round[float64])
 	// Sign is -1, +0, 1 or NaN.
 	Sign       = defineMap(sign32, exactly, sign[float32], sign[float64])
-	SignInt    = defineMap(signInt32, exactly, sign[int32], sign[int64])
 	Sqrt       = defineMap(sqrt32, exactly, sqrt[float32], sqrt[float64])
 	Reciprocal = defineMap(reciprocal32, exactly, reciprocal[float32], reciprocal[float64])
 	// NextAfter gives y where the two are equal, as C does, and so can go from one zero to the other.
@@ -64,7 +63,7 @@ func reciprocal[T float](dst, x []T) {
 	}
 }
 
-func sign[T float | integer](dst, x []T) {
+func sign[T float](dst, x []T) {
 	for i, v := range x {
 		if dst[i] = v; !math.IsNaN(float64(v)) {
 			dst[i] = T(bit(v > 0)) - T(bit(v < 0))
@@ -104,7 +103,7 @@ func areFinite[T float](dst []bool, x []T) {
 }
 
 // unlessZero returns y, or zero if test is.
-func unlessZero[T float | complex64 | complex128](test, y T) T {
+func unlessZero[T float | anyComplex](test, y T) T {
 	if test == 0 {
 		return 0
 	}

@@ -69,8 +69,6 @@ const (
 	round64
 	sign32
 	sign64
-	signInt32
-	signInt64
 	sqrt32
 	sqrt64
 	reciprocal32
@@ -168,38 +166,77 @@ const (
 	absComplex128
 	angleComplex64
 	angleComplex128
-	mulComplex64
-	mulComplex128
-	divComplex64
-	divComplex128
-	mulNoNaNComplex64
-	mulNoNaNComplex128
-	tanhGradComplex64
-	tanhGradComplex128
-	sigmoidGradComplex64
-	sigmoidGradComplex128
-	squaredDifferenceComplex64
-	squaredDifferenceComplex128
-	divNoNaNComplex64
-	divNoNaNComplex128
-	xdivyComplex64
-	xdivyComplex128
 	conjComplex64
 	conjComplex128
 	reciprocalComplex64
 	reciprocalComplex128
 	signComplex64
 	signComplex128
+	mulComplex64
+	mulComplex128
+	divComplex64
+	divComplex128
+	mulNoNaNComplex64
+	mulNoNaNComplex128
+	squaredDifferenceComplex64
+	squaredDifferenceComplex128
+	divNoNaNComplex64
+	divNoNaNComplex128
+	xdivyComplex64
+	xdivyComplex128
+	tanhGradComplex64
+	tanhGradComplex128
+	sigmoidGradComplex64
+	sigmoidGradComplex128
+	reciprocalGradComplex64
+	reciprocalGradComplex128
+	rsqrtGradComplex64
+	rsqrtGradComplex128
+	sqrtGradComplex64
+	sqrtGradComplex128
 	sqrtComplex64
 	sqrtComplex128
-	expComplex64
-	expComplex128
-	logComplex64
-	logComplex128
-	tanhComplex64
-	tanhComplex128
 	rsqrtComplex64
 	rsqrtComplex128
+	expComplex64
+	expComplex128
+	expm1Complex64
+	expm1Complex128
+	logComplex64
+	logComplex128
+	log1pComplex64
+	log1pComplex128
+	sigmoidComplex64
+	sigmoidComplex128
+	sinhComplex64
+	sinhComplex128
+	coshComplex64
+	coshComplex128
+	tanhComplex64
+	tanhComplex128
+	sinComplex64
+	sinComplex128
+	cosComplex64
+	cosComplex128
+	tanComplex64
+	tanComplex128
+	asinComplex64
+	asinComplex128
+	acosComplex64
+	acosComplex128
+	atanComplex64
+	atanComplex128
+	asinhComplex64
+	asinhComplex128
+	acoshComplex64
+	acoshComplex128
+	atanhComplex64
+	atanhComplex128
+	xlogyComplex64
+	xlogyComplex128
+	xlog1pyComplex64
+	xlog1pyComplex128
+	powComplex64
 	philox
 	uniform32
 	uniform64
@@ -222,6 +259,8 @@ const (
 	levelUpDividingVarying32
 	restore32
 	restoreVarying32
+	restoreInt32
+	restoreIntVarying32
 	within32
 	within64
 	withinVarying32

@@ -46,8 +46,12 @@ type function struct {
 // functions holds them all, by id.
 var functions [count]function
 
-// block is the most elements of one call of a kernel, which cannot be preempted.
-const block = 1024
+const (
+	// maxCall is the most elements of one call of a kernel, which cannot be preempted.
+	maxCall = 8192
+	// block is the most that are computed aside.
+	block = 512
+)
 
 // room is the memory that a call may need.
 type room struct {
@@ -70,8 +74,8 @@ func (k *kernel) call(o operands, n int) (left bool) {
 
 // apply computes n elements. It recurses because a function's prologue is where the scheduler can stop a goroutine.
 func (f *function) apply(o operands, n int) {
-	for ; n > block; o, n = f.skip(o, block), n-block {
-		f.apply(o, block)
+	for ; n > maxCall; o, n = f.skip(o, maxCall), n-maxCall {
+		f.apply(o, maxCall)
 	}
 	k := &active.kernels[f.id]
 	switch rest := n & (k.multiple - 1); {
@@ -88,18 +92,21 @@ func (f *function) apply(o operands, n int) {
 }
 
 // applyAside keeps the operands until the twin has seen them, and pads them if they are too short for the kernel.
-func (f *function) applyAside(k *kernel, o operands, n int) {
+func (f *function) applyAside(k *kernel, o operands, total int) {
 	r := rooms.Get().(*room)
-	aside := operands{unsafe.Pointer(&r.dst), o.x, o.y, o.parameters}
-	if n < k.multiple {
-		aside.x, aside.y = unsafe.Pointer(&r.x), unsafe.Pointer(&r.y)
-		copyBytes(aside.x, o.x, n*f.sizes[1])
-		copyBytes(aside.y, o.y, n*f.sizes[2])
+	for done := 0; done < total; done += block {
+		at, n := f.skip(o, done), min(total-done, block)
+		aside := operands{unsafe.Pointer(&r.dst), at.x, at.y, at.parameters}
+		if n < k.multiple {
+			aside.x, aside.y = unsafe.Pointer(&r.x), unsafe.Pointer(&r.y)
+			copyBytes(aside.x, at.x, n*f.sizes[1])
+			copyBytes(aside.y, at.y, n*f.sizes[2])
+		}
+		if k.call(aside, max(n, k.multiple)) {
+			f.mend(aside, n)
+		}
+		copyBytes(at.dst, aside.dst, n*f.sizes[0])
 	}
-	if k.call(aside, max(n, k.multiple)) {
-		f.mend(aside, n)
-	}
-	copyBytes(o.dst, aside.dst, n*f.sizes[0])
 	rooms.Put(r)
 }
 

@@ -45,6 +45,13 @@ var (
 		}
 	})
 
+	// RestoreInt gives (x-p[0])*p[1], where x and p[0] hold the bits of an int32.
+	RestoreInt = leveler(restoreInt32, restoreIntVarying32, 1, func(dst, x, _ []float32, p *Parameters[float32]) {
+		for i, v := range x {
+			dst[i] = float32(int32(math.Float32bits(v)-math.Float32bits(p[0]))) * p[1]
+		}
+	})
+
 	// Within gives x where y lies from p[0] to p[1], and elsewhere zero.
 	Within   = leveler(within32, withinVarying32, 2, within[float32])
 	Within64 = leveler(within64, withinVarying64, 2, within[float64])

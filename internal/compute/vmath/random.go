@@ -56,10 +56,10 @@ var philoxBlocks = defineWith(philox, 1, func(dst []Block, offsets, _ []uint64, 
 	}
 })
 
-// Blocks sets dst[i] to the block that is offsets[i] further on. The offsets must ascend.
+// Blocks sets dst[i] to the block that is offsets[i] further on. The offsets are below 2^56.
 func (p Philox) Blocks(dst []Block, offsets []uint64) {
 	const few = 4
-	if len(dst) <= few || p.Skipped(offsets[len(dst)-1]).High != p.High {
+	if len(dst) <= few || p.Low > math.MaxUint64-1<<56 {
 		for i := range dst {
 			g := p.Skipped(offsets[i])
 			dst[i][0], dst[i][1], dst[i][2], dst[i][3] = g.Next()
@@ -131,13 +131,12 @@ var (
 func units(missingBits int) func(dst []float32, words []uint32) {
 	return func(dst []float32, words []uint32) {
 		for i, w := range words {
-			dst[i] = Unit32(w << missingBits)
+			dst[i] = unit32(w << missingBits)
 		}
 	}
 }
 
-// Unit32 is Uniform for one float32.
-func Unit32(x uint32) float32 { return math.Float32frombits(127<<23|x&(1<<23-1)) - 1 }
+func unit32(x uint32) float32 { return math.Float32frombits(127<<23|x&(1<<23-1)) - 1 }
 
 // Unit64 is Uniform for one float64.
 func Unit64(high, low uint32) float64 {
@@ -153,7 +152,7 @@ func boxMuller(u, angle float64) (x, y float64) {
 
 // Normals32 is Normal for one pair of float32.
 func Normals32(a, b uint32) (float32, float32) {
-	x, y := boxMuller(float64(Unit32(a)), float64(float32(2*math.Pi*float64(Unit32(b)))))
+	x, y := boxMuller(float64(unit32(a)), float64(float32(2*math.Pi*float64(unit32(b)))))
 	return float32(x), float32(y)
 }
 

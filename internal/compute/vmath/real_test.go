@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -59,7 +60,8 @@ var realFunctions = map[string]struct {
 	"Log": {lift(Log), bound{2, 2, nil}}, "Log1p": {lift(Log1p), bound{3, 3, nil}},
 	"Rsqrt": {lift(Rsqrt), bound{1, 0, nil}}, "Pow": {Binary{Narrow: Pow.Narrow}, bound{1, 0, nil}},
 	"PowOf": {Binary{Wide: Pow.Wide}, bound{0, 4, compounding}},
-	"Sin":   {lift(Sin), bound{3, 3, wavy}}, "Cos": {lift(Cos), bound{3, 3, wavy}}, "Tan": {lift(Tan), bound{4, 16, wavy}},
+	"Sin":   {lift(Sin), bound{3, 3, wavy}}, "Cos": {lift(Cos), bound{3, 3, wavy}},
+	"Tan":  {lift(Tan), bound{4, 16, wavy}},
 	"Asin": {lift(Asin), bound{3, 3, nil}}, "Acos": {lift(Acos), bound{3, 3, nil}},
 	"Atan": {lift(Atan), bound{3, 3, nil}}, "Atan2": {Atan2, bound{3, 3, nil}},
 	"Sinh": {lift(Sinh), bound{4, 4, nil}}, "Cosh": {lift(Cosh), bound{4, 4, nil}},
@@ -75,8 +77,9 @@ var realFunctions = map[string]struct {
 	"Lgamma":  {lift(Lgamma), bound{1, 512, func(x, _ float64) float64 { return 4 * float64(bit(x < 0)) }}},
 	"Digamma": {lift(Digamma), bound{1, 16, fixed(2)}}, "Dawson": {lift(Dawson), bound{8, 64, nil}},
 	"Expint": {lift(Expint), bound{1, 64, fixed(1)}}, "Spence": {lift(Spence), bound{1, 16, fixed(1)}},
-	"FresnelCos": {lift(FresnelCos), bound{1, 16, spiralling}}, "FresnelSin": {lift(FresnelSin), bound{1, 16, spiralling}},
-	"I0": {lift(BesselI0), bound{8, 32, nil}}, "I1": {lift(BesselI1), bound{8, 32, nil}},
+	"FresnelCos": {lift(FresnelCos), bound{1, 16, spiralling}},
+	"FresnelSin": {lift(FresnelSin), bound{1, 16, spiralling}},
+	"I0":         {lift(BesselI0), bound{8, 32, nil}}, "I1": {lift(BesselI1), bound{8, 32, nil}},
 	"I0e": {lift(BesselI0e), bound{8, 32, nil}}, "I1e": {lift(BesselI1e), bound{8, 32, nil}},
 	"K0": {lift(BesselK0), bound{16, 32, flushed}}, "K1": {lift(BesselK1), bound{16, 32, flushed}},
 	"K0e": {lift(BesselK0e), bound{16, 32, nil}}, "K1e": {lift(BesselK1e), bound{16, 32, nil}},
@@ -98,7 +101,8 @@ func operandsOf[T float](n int) (x, y []T) {
 	return append(x, awkward[T](r, n)...), append(y, awkward[T](r, n)...)
 }
 
-func compareReal[T float](t *testing.T, f func(dst, x, y []T), x, y []T, most float64, floor func(x, y float64) float64) {
+func compareReal[T float](t *testing.T, f func(dst, x, y []T), x, y []T, most float64,
+	floor func(x, y float64) float64) {
 	t.Helper()
 	if floor == nil {
 		floor = fixed(0)
@@ -122,6 +126,23 @@ func TestRealFunctions(t *testing.T) {
 	for _, f := range []Map[float32, float64, bool, bool]{IsNaN, IsInf, IsFinite} {
 		compare(t, ignoringY(f.Narrow), x32, y32, 0, differs)
 		compare(t, ignoringY(f.Wide), x64, y64, 0, differs)
+	}
+}
+
+func TestElementaryFunctionsOverTheWholeRange(t *testing.T) {
+	var x []float32
+	for b := uint64(0); b < 1<<32; b += 20011 {
+		x = append(x, math.Float32frombits(uint32(b)))
+	}
+	for v := -12.0; v < 12; v += 1e-4 {
+		x = append(x, float32(v))
+	}
+	for _, name := range strings.Fields("Exp Expm1 Log Log1p Rsqrt Softplus Erfc Sin Cos Tan Asin Acos Atan Sinh Asinh") {
+		f := realFunctions[name]
+		if name == "Sin" || name == "Cos" || name == "Tan" {
+			f.floor = nil
+		}
+		t.Run(name, func(t *testing.T) { compareReal(t, f.Narrow, x, x, f.narrow, f.floor) })
 	}
 }
 
@@ -155,11 +176,20 @@ func TestLandmarksAreExact(t *testing.T) {
 	}
 }
 
+func TestSmallAnglesAreTheirOwnSines(t *testing.T) {
+	y := []float32{1e-5, 1e-5}
+	Sin.Narrow(y[:1], y)
+	if Cos.Narrow(y[1:], y[1:]); !slices.Equal(y, []float32{1e-5, 1}) {
+		t.Errorf("the sine and the cosine of 1e-5 are %v", y)
+	}
+}
+
 func testWholePowers[T float](t *testing.T, pow func(dst, x, y []T), limit float64) {
 	var x, y, want []T
 	for base := -300.0; base <= 300; base++ {
 		for n, power := 0, 1.0; n < 40 && math.Abs(power) < limit; n, power = n+1, power*base {
-			x, y, want = append(x, T(base), T(base/8)), append(y, T(n), T(n)), append(want, T(power), T(math.Ldexp(power, -3*n)))
+			x, y = append(x, T(base), T(base/8)), append(y, T(n), T(n))
+			want = append(want, T(power), T(math.Ldexp(power, -3*n)))
 		}
 	}
 	for _, s := range runnable() {
@@ -219,9 +249,7 @@ func testDivision[T integer](t *testing.T, f func(dst, x, y []T)) {
 	compare(t, f, x, y, 0, differs)
 }
 
-func TestIntegerFunctions(t *testing.T) {
-	testDivision(t, ignoringY(SignInt.Narrow))
-	testDivision(t, ignoringY(SignInt.Wide))
+func TestIntegerDivision(t *testing.T) {
 	for _, f := range []Zip[int32, int64, int32, int64]{DivInt, ModInt, FloorDivInt, FloorModInt} {
 		testDivision(t, f.Narrow)
 		testDivision(t, f.Wide)
@@ -236,7 +264,9 @@ func testLeveler[T float](t *testing.T, l Leveler[T]) {
 	t.Helper()
 	x, y := operandsOf[T](samples / 4)
 	table := new(Table[T])
-	for _, p := range []Parameters[T]{{-3, 5, -3, 4, 12, 1, -9, 17, 0.25}, {0, T(inf), 0, 1, 0, 0, T(-inf), T(inf), 0.1}} {
+	for _, p := range []Parameters[T]{
+		{-3, 5, -3, 4, 12, 1, -9, 17, 0.25}, {0, T(inf), 0, 1, 0, 0, T(-inf), T(inf), 0.1},
+	} {
 		compareReal(t, func(dst, x, y []T) { l.Same(dst, x, y, &p) }, x, y, 0, nil)
 		for row, v := range p {
 			for i := range TableWidth {
@@ -257,7 +287,7 @@ func testLeveler[T float](t *testing.T, l Leveler[T]) {
 }
 
 func TestLevelers(t *testing.T) {
-	for _, l := range []Leveler[float32]{LevelUp, LevelEven, LevelAway, LevelUpDividing, Restore, Within} {
+	for _, l := range []Leveler[float32]{LevelUp, LevelEven, LevelAway, LevelUpDividing, Restore, RestoreInt, Within} {
 		testLeveler(t, l)
 	}
 	for _, l := range []Leveler[float64]{LevelUp64, LevelEven64, Within64} {

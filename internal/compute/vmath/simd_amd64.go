@@ -200,12 +200,6 @@ func sign32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 func sign64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func signInt32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func signInt64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
 func sqrt32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
@@ -497,6 +491,24 @@ func angleComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) ui
 func angleComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func conjComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func conjComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func mulComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
@@ -513,18 +525,6 @@ func mulNoNaNComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int)
 
 //go:noescape
 func mulNoNaNComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func squaredDifferenceComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -545,22 +545,34 @@ func xdivyComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) ui
 func xdivyComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func tanhGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func tanhGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sigmoidGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sigmoidGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func reciprocalGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func reciprocalGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func sqrtComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -569,10 +581,22 @@ func sqrtComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uin
 func sqrtComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func rsqrtComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func expComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func expComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func logComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -581,16 +605,103 @@ func logComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint
 func logComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func log1pComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func log1pComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func tanhComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func tanhComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sinComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sinComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex128AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func powComplex64AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func philoxAVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -657,6 +768,12 @@ func restore32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func restoreVarying32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreInt32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreIntVarying32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func within32AVX2(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -864,12 +981,6 @@ func sign32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func sign64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func signInt32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func signInt64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func sqrt32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -1163,6 +1274,24 @@ func angleComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) 
 func angleComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func conjComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func conjComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func mulComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
@@ -1179,18 +1308,6 @@ func mulNoNaNComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n in
 
 //go:noescape
 func mulNoNaNComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func squaredDifferenceComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -1211,22 +1328,34 @@ func xdivyComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) 
 func xdivyComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func tanhGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func tanhGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sigmoidGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sigmoidGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func reciprocalGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func reciprocalGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func sqrtComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -1235,10 +1364,22 @@ func sqrtComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) u
 func sqrtComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func rsqrtComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func expComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func expComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func logComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -1247,16 +1388,103 @@ func logComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) ui
 func logComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
+func log1pComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func log1pComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
 func tanhComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func tanhComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sinComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+func sinComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex128AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func powComplex64AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func philoxAVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
@@ -1323,6 +1551,12 @@ func restore32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint3
 
 //go:noescape
 func restoreVarying32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreInt32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreIntVarying32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32
 
 //go:noescape
 func within32AVX512(dst *byte, x *byte, y *byte, parameters *byte, n int) uint32

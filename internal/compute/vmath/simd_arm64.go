@@ -200,12 +200,6 @@ func sign32NEON(dst, x, y, parameters *byte, n int) uint32
 func sign64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func signInt32NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func signInt64NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
 func sqrt32NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
@@ -497,6 +491,24 @@ func angleComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 func angleComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
+func conjComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func conjComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func reciprocalComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func signComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
 func mulComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
@@ -513,18 +525,6 @@ func mulNoNaNComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func mulNoNaNComplex128NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func tanhGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
-
-//go:noescape
-func sigmoidGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func squaredDifferenceComplex64NEON(dst, x, y, parameters *byte, n int) uint32
@@ -545,22 +545,34 @@ func xdivyComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 func xdivyComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+func tanhGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func conjComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+func tanhGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+func sigmoidGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func reciprocalComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+func sigmoidGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+func reciprocalGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func signComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+func reciprocalGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sqrtGradComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func sqrtComplex64NEON(dst, x, y, parameters *byte, n int) uint32
@@ -569,10 +581,22 @@ func sqrtComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 func sqrtComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
+func rsqrtComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func rsqrtComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
 func expComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func expComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func expm1Complex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func logComplex64NEON(dst, x, y, parameters *byte, n int) uint32
@@ -581,16 +605,103 @@ func logComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 func logComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
+func log1pComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func log1pComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sigmoidComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func sinhComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func coshComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
 func tanhComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func tanhComplex128NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+func sinComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
-func rsqrtComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+func sinComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func cosComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func tanComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func asinComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func acosComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func atanComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func asinhComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func acoshComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func atanhComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func xlogyComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex64NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func xlog1pyComplex128NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func powComplex64NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func philoxNEON(dst, x, y, parameters *byte, n int) uint32
@@ -657,6 +768,12 @@ func restore32NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func restoreVarying32NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreInt32NEON(dst, x, y, parameters *byte, n int) uint32
+
+//go:noescape
+func restoreIntVarying32NEON(dst, x, y, parameters *byte, n int) uint32
 
 //go:noescape
 func within32NEON(dst, x, y, parameters *byte, n int) uint32

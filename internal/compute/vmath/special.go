@@ -7,7 +7,8 @@ import (
 	"gonum.org/v1/gonum/mathext"
 )
 
-// The special functions are within 16 ULP, or near a zero that is not at the origin, within that of their amplitude.
+// The special functions are within 16 ULP in float32, and agree with their twins to about 14 digits in float64. Near a
+// zero that is not at the origin, the error is that of the numbers around it.
 var (
 	// Erf64 is for float64. Package vec has the one for float32.
 	Erf64  = define1(erf64, nearly, each[float64](math.Erf))
@@ -15,8 +16,8 @@ var (
 	Erfinv = unary(erfinv32, math.Erfinv)
 	// Ndtri is the quantile of the normal distribution.
 	Ndtri   = unary(ndtri32, ndtri)
-	Lgamma  = unary(lgamma32, LgammaOf)
-	Digamma = unary(digamma32, DigammaOf)
+	Lgamma  = unary(lgamma32, lgamma)
+	Digamma = unary(digamma32, digamma)
 
 	Dawson = unary(dawson32, dawson)
 	// Expint is the exponential integral Ei, which TensorFlow leaves undefined below zero.
@@ -48,8 +49,7 @@ func sumSeries(first float64, ratio func(k float64) float64) float64 {
 	return sum
 }
 
-// LgammaOf is Lgamma of one number.
-func LgammaOf(x float64) float64 {
+func lgamma(x float64) float64 {
 	if a := math.Abs(x); a < 0x1p-70 {
 		return -log(a)
 	}
@@ -57,13 +57,13 @@ func LgammaOf(x float64) float64 {
 	return y
 }
 
-// DigammaOf is Digamma of one number. That of gonum is good to only about ten digits.
-func DigammaOf(x float64) float64 {
+// digamma is written here because gonum's is good to only about ten digits.
+func digamma(x float64) float64 {
 	if x <= 0 {
 		if x == math.Floor(x) {
 			return math.NaN()
 		}
-		return DigammaOf(1-x) - math.Pi/tan(math.Pi*(x-math.Round(x)))
+		return digamma(1-x) - math.Pi/tan(math.Pi*(x-math.Round(x)))
 	}
 	sum := 0.0
 	for ; x < 12; x++ {

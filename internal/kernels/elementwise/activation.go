@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"math"
-	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
@@ -50,9 +49,8 @@ func defineSigmoids() {
 			return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y)
 		})))
 	loop.Define("Sigmoid", loop.Op{
-		Loops: continued(vmath.Unary{Narrow: vec.Sigmoid, Wide: vmath.Sigmoid64},
-			func(z complex128) complex128 { return 1 / (1 + cmplx.Exp(-z)) }),
-		Grad: conjugated("SigmoidGrad"),
+		Loops: analytic(vmath.Unary{Narrow: vec.Sigmoid, Wide: vmath.Sigmoid64}, vmath.ComplexSigmoid),
+		Grad:  conjugated("SigmoidGrad"),
 	})
 	loop.Define("SigmoidGrad", gradOp(
 		append(loop.Binary(vmath.ComplexSigmoidGrad, 2), loop.Vector(vec.OpSigmoidGrad)),

@@ -20,7 +20,7 @@ func init() {
 	loop.Define("RealDiv", loop.Op{Loops: quotients, Grad: quotientGradient("RealDiv")})
 	loop.Define("Div", loop.Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
 	loop.Define("DivNoNan", loop.Op{
-		Loops: append(loop.Binary(vmath.DivNoNaN, 1), loop.Binary(vmath.ComplexDivNoNaN, 4)...),
+		Loops: analytic2(vmath.DivNoNaN, vmath.ComplexDivNoNaN),
 		Grad:  quotientGradient("DivNoNan"),
 	})
 	defineStepwise("TruncateDiv", slices.Concat(roundedQuotients(vmath.TruncateDiv), integerQuotients)...)
@@ -35,7 +35,7 @@ func init() {
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(dz, g.Neg(g.Op("FloorDiv", x, y))) }),
 	})
 	loop.Define("Xdivy", loop.Op{
-		Loops: append(loop.Binary(vmath.Xdivy, 1), loop.Binary(vmath.ComplexXdivy, 4)...),
+		Loops: analytic2(vmath.Xdivy, vmath.ComplexXdivy),
 		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value {
 				return g.Mul(g.Op("Xdivy", g.Neg(x), g.Op("Square", y)), dz)

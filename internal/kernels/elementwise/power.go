@@ -1,7 +1,6 @@
 package elementwise
 
 import (
-	"math"
 	"math/cmplx"
 	"slices"
 
@@ -20,7 +19,7 @@ func init() {
 		Grad:  loop.FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
 	})
 	loop.Define("Expm1", loop.Op{
-		Loops: continued(vmath.Expm1, complexExpm1),
+		Loops: analytic(vmath.Expm1, vmath.ComplexExpm1),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
 	})
 	loop.Define("Log", loop.Op{
@@ -28,16 +27,16 @@ func init() {
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
 	})
 	loop.Define("Log1p", loop.Op{
-		Loops: continued(vmath.Log1p, complexLog1p),
+		Loops: analytic(vmath.Log1p, vmath.ComplexLog1p),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
 	})
 	loop.Define("Xlogy", loop.Op{
-		Loops: timesLogarithm(vmath.Xlogy, cmplx.Log),
+		Loops: analytic2(vmath.Xlogy, vmath.ComplexXlogy),
 		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, y), dz) }),
 	})
 	loop.Define("Xlog1py", loop.Op{
-		Loops: timesLogarithm(vmath.Xlog1py, complexLog1p),
+		Loops: analytic2(vmath.Xlog1py, vmath.ComplexXlog1py),
 		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, g.Add(y, one(g, y))), dz) }),
 	})
@@ -46,7 +45,7 @@ func init() {
 		Loops: loop.Loops{
 			loop.ByScalar(loop.Map2(vmath.Pow.Narrow), vmath.PowScalar.Narrow).Costing(8),
 			loop.ByScalar(loop.Map2(vmath.Pow.Wide), vmath.PowScalar.Wide).Costing(16),
-			integerPower[int32](), integerPower[int64](), loop.Each2(cmplx.Pow),
+			integerPower[int32](), integerPower[int64](), loop.Map2(vmath.ComplexPow64).Costing(32), loop.Each2(cmplx.Pow),
 		},
 		Grad: loop.Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
 			y = g.Conj(y)
@@ -56,7 +55,7 @@ func init() {
 
 	loop.Define("Sqrt", loop.Op{Loops: analytic(vmath.Sqrt, vmath.ComplexSqrt), Grad: byGradOp("SqrtGrad")})
 	loop.Define("SqrtGrad", gradOp(
-		slopes(vmath.SqrtGrad, func(y, dy complex128) complex128 { return 0.5 * dy / y }),
+		analytic2(vmath.SqrtGrad, vmath.ComplexSqrtGrad),
 		loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
 			ratio := g.Div(g.Upstream(0), g.Input(0))
 			g.Set(0, g.Mul(g.Neg(g.Conj(ratio)), g.Output(0)))
@@ -64,7 +63,7 @@ func init() {
 		}}))
 	loop.Define("Rsqrt", loop.Op{Loops: analytic(vmath.Rsqrt, vmath.ComplexRsqrt), Grad: byGradOp("RsqrtGrad")})
 	loop.Define("RsqrtGrad", gradOp(
-		slopes(vmath.RsqrtGrad, func(y, dy complex128) complex128 { return -0.5 * (dy * y) * (y * y) }),
+		analytic2(vmath.RsqrtGrad, vmath.ComplexRsqrtGrad),
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, g.Conj(up), -1.5), dy), g.Op("Square", y))
 		})))
@@ -74,7 +73,7 @@ func init() {
 			Grad:  byGradOp("ReciprocalGrad"),
 		})
 		loop.Define(name+"Grad", gradOp(
-			slopes(vmath.ReciprocalGrad, func(y, dy complex128) complex128 { return -y * y * dy }),
+			analytic2(vmath.ReciprocalGrad, vmath.ComplexReciprocalGrad),
 			secondOrder(func(g *op.Backward, up, y, dy value) value {
 				return g.Mul(g.Mul(scale(g, g.Conj(up), -2), dy), y)
 			})))
@@ -86,9 +85,9 @@ func analytic(f vmath.Unary, z vmath.ComplexUnary) loop.Loops {
 	return append(loop.Unary(f, 2), loop.Unary(z, 8)...)
 }
 
-// continued is analytic for a function whose complex form has no vector kernel.
-func continued(f vmath.Unary, z func(complex128) complex128) loop.Loops {
-	return append(loop.Unary(f, 2), loop.Each1(z))
+// analytic2 is analytic for two operands.
+func analytic2(f vmath.Binary, z vmath.ComplexBinary) loop.Loops {
+	return append(loop.Binary(f, 1), loop.Binary(z, 4)...)
 }
 
 // over emits dy/x as a product with a reciprocal, which rounds and overflows as TensorFlow's gradients do.
@@ -134,45 +133,17 @@ func secondOrder(partial func(g *op.Backward, up, y, dy value) value) loop.Gradi
 	}}
 }
 
-// slopes returns the loops of a gradOp, given the complex form of the conjugated y. An infinite slope does not turn an
-// upstream gradient of zero into NaN.
-func slopes(f vmath.Binary, z func(y, dy complex128) complex128) loop.Loops {
-	return append(loop.Binary(f, 1), loop.Each2(func(y, dy complex128) complex128 {
-		if dy == 0 {
-			return 0
-		}
-		return z(cmplx.Conj(y), dy)
-	}))
-}
-
-func complexExpm1(z complex128) complex128 {
-	grown, half := math.Expm1(real(z)), math.Sin(imag(z)/2)
-	return complex(grown-2*(grown+1)*half*half, (grown+1)*math.Sin(imag(z)))
-}
-
-func complexLog1p(z complex128) complex128 {
-	if x, y := real(z), imag(z); cmplx.Abs(z) < 0.5 {
-		return complex(math.Log1p(x*(2+x)+y*y)/2, math.Atan2(y, 1+x))
-	}
-	return cmplx.Log(complex(1+real(z), imag(z)))
-}
-
-// timesLogarithm returns the loops of x times a logarithm of y, which is zero wherever x is.
-func timesLogarithm(f vmath.Binary, log func(complex128) complex128) loop.Loops {
-	return append(loop.Binary(f, 2), loop.Each2(func(x, y complex128) complex128 {
-		if x == 0 {
-			return x
-		}
-		return x * log(y)
-	}))
-}
-
 func integerPower[T dense.Signed]() loop.Loop {
 	l := loop.Map2(func(dst, x, y []T) {
+		var all T // every element takes as many steps as the longest, so that no branch depends on it
+		for _, exponent := range y {
+			all |= exponent
+		}
 		for i, base := range x {
-			power := T(1)
-			for exponent := y[i]; exponent > 0; base, exponent = base*base, exponent>>1 {
+			power, exponent := T(1), y[i]
+			for left := all; left > 0; left >>= 1 {
 				power *= 1 + (base-1)&-(exponent&1)
+				base, exponent = base*base, exponent>>1
 			}
 			dst[i] = power
 		}

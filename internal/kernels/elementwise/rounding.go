@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -15,7 +16,7 @@ func init() {
 	defineStepwise("IsInf", loop.Unary(vmath.IsInf, 1)...)
 	defineStepwise("IsFinite", loop.Unary(vmath.IsFinite, 1)...)
 	loop.Define("Sign", loop.Op{
-		Loops: append(analytic(vmath.Sign, vmath.ComplexSign), loop.Unary(vmath.SignInt, 1)...),
+		Loops: append(analytic(vmath.Sign, vmath.ComplexSign), loop.Vector(vec.OpSign)),
 		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
 	})
 	loop.Define("NextAfter", loop.Op{

@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"math"
-	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
@@ -27,24 +26,24 @@ func init() {
 		})
 	}
 
-	loop.Define("Sin", loop.Op{Loops: continued(vmath.Sin, cmplx.Sin), Grad: chain("Cos")})
+	loop.Define("Sin", loop.Op{Loops: analytic(vmath.Sin, vmath.ComplexSin), Grad: chain("Cos")})
 	loop.Define("Cos", loop.Op{
-		Loops: continued(vmath.Cos, cmplx.Cos),
+		Loops: analytic(vmath.Cos, vmath.ComplexCos),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
 	})
 	loop.Define("Tan", loop.Op{
-		Loops: continued(vmath.Tan, cmplx.Tan),
+		Loops: analytic(vmath.Tan, vmath.ComplexTan),
 		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Op("Square", g.Op("Cos", x)))
 		}),
 	})
-	loop.Define("Asin", loop.Op{Loops: continued(vmath.Asin, turned(complexAsinh)), Grad: loop.FromInput(arcsine)})
+	loop.Define("Asin", loop.Op{Loops: analytic(vmath.Asin, vmath.ComplexAsin), Grad: loop.FromInput(arcsine)})
 	loop.Define("Acos", loop.Op{
-		Loops: continued(vmath.Acos, cmplx.Acos),
+		Loops: analytic(vmath.Acos, vmath.ComplexAcos),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
 	})
 	loop.Define("Atan", loop.Op{
-		Loops: continued(vmath.Atan, turned(complexAtanh)),
+		Loops: analytic(vmath.Atan, vmath.ComplexAtan),
 		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Add(one(g, x), g.Op("Square", x)))
 		}),
@@ -58,38 +57,16 @@ func init() {
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
 	})
-	loop.Define("Sinh", loop.Op{Loops: continued(vmath.Sinh, cmplx.Sinh), Grad: chain("Cosh")})
-	loop.Define("Cosh", loop.Op{Loops: continued(vmath.Cosh, cmplx.Cosh), Grad: chain("Sinh")})
-	loop.Define("Asinh", loop.Op{Loops: continued(vmath.Asinh, complexAsinh), Grad: inverse("Cosh")})
-	loop.Define("Acosh", loop.Op{Loops: continued(vmath.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
+	loop.Define("Sinh", loop.Op{Loops: analytic(vmath.Sinh, vmath.ComplexSinh), Grad: chain("Cosh")})
+	loop.Define("Cosh", loop.Op{Loops: analytic(vmath.Cosh, vmath.ComplexCosh), Grad: chain("Sinh")})
+	loop.Define("Asinh", loop.Op{Loops: analytic(vmath.Asinh, vmath.ComplexAsinh), Grad: inverse("Cosh")})
+	loop.Define("Acosh", loop.Op{Loops: analytic(vmath.Acosh, vmath.ComplexAcosh), Grad: inverse("Sinh")})
 	loop.Define("Atanh", loop.Op{
-		Loops: continued(vmath.Atanh, complexAtanh),
+		Loops: analytic(vmath.Atanh, vmath.ComplexAtanh),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
 	})
 	loop.Define("Erf", loop.Op{
 		Loops: loop.Unary(vmath.Unary{Narrow: vec.Erf, Wide: vmath.Erf64}, 2), Grad: gaussian(2 / math.SqrtPi),
 	})
 	loop.Define("Erfc", loop.Op{Loops: loop.Unary(vmath.Erfc, 4), Grad: gaussian(-2 / math.SqrtPi)})
-}
-
-// The functions below mend those of package cmplx, which overflow for large arguments or cancel for small ones.
-
-func complexAtanh(z complex128) complex128 {
-	d := complexLog1p(z) - complexLog1p(-z)
-	return complex(real(d)/2, imag(d)/2)
-}
-
-func complexAsinh(z complex128) complex128 {
-	if cmplx.Abs(z) < 0.25 {
-		return complexLog1p(z + z*z/(1+cmplx.Sqrt(1+z*z)))
-	}
-	return cmplx.Asinh(z)
-}
-
-// turned returns f(iz)/i, the circular counterpart of a hyperbolic function, keeping the signs of zeros.
-func turned(f func(complex128) complex128) func(complex128) complex128 {
-	return func(z complex128) complex128 {
-		w := f(complex(-imag(z), real(z)))
-		return complex(imag(w), -real(w))
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/norm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -102,7 +103,7 @@ func (b batchNorm) layout(x dense.Tensor) layout {
 func (b batchNorm) inverseDeviation(c *op.Call, variance []float32) []float32 {
 	r := op.Scratch[float32](c, len(variance))
 	vec.AddScalar(r, variance, b.epsilon)
-	vec.Rsqrt(r, r)
+	vmath.Rsqrt.Narrow(r, r)
 	return r
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -101,10 +102,10 @@ func (l *lrn) sumNearby(terms, padded []float32, scale float32) {
 // power sets dst to norm^-beta.
 func (l *lrn) power(dst, norm []float32) {
 	if l.beta == 0.5 {
-		vec.Rsqrt(dst, norm)
+		vmath.Rsqrt.Narrow(dst, norm)
 		return
 	}
-	vec.Log(dst, norm)
+	vmath.Log.Narrow(dst, norm)
 	vec.MulScalar(dst, dst, -l.beta)
-	vec.Exp(dst, dst)
+	vmath.Exp.Narrow(dst, dst)
 }

@@ -2,9 +2,11 @@ package quant
 
 import (
 	"iter"
+	"math"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -116,49 +118,41 @@ func (f fake) forward(c *op.Call) {
 
 // backward passes the gradient of an element to the element itself, or to the end of the range that clamped it.
 func (f fake) backward(c *op.Call) {
-	parameters := newParameters[float32](c, len(f.lows))
-	for r := range parameters {
-		parameters[r][0], parameters[r][1], _ = f.nudged(r)
-	}
 	dy, x, dx := float32s(c.In[0]), float32s(c.In[1]), float32s(c.Output(0))
-	level(c, vmath.Within, c.In[1], f.axis, parameters, dx, dy, x)
+	parameters, inf := newParameters[float32](c, len(f.lows)), float32(math.Inf(1))
+	// pass sets dx to the gradients of those elements that lie between some bounds. An unset range has bounds of NaN.
+	pass := func(bounds func(low, high float32) (from, to float32)) {
+		for r := range parameters {
+			low, high, _ := f.nudged(r)
+			parameters[r][0], parameters[r][1] = bounds(low, high)
+		}
+		level(c, vmath.Within, c.In[1], f.axis, parameters, dx, dy, x)
+	}
+	if len(c.Out) == 3 {
+		pass(func(low, _ float32) (_, _ float32) { return -inf, math.Nextafter32(low, -inf) })
+		combine(c, fold.Sum, float32s(c.Output(1)), dx, c.In[1], f.axis)
+		pass(func(_, high float32) (_, _ float32) { return math.Nextafter32(high, inf), inf })
+		combine(c, fold.Sum, float32s(c.Output(2)), dx, c.In[1], f.axis)
+	}
+	pass(func(low, high float32) (_, _ float32) { return low, high })
 	for lo, hi := range f.unsetRuns(c) {
 		copy(dx[lo:hi], dy[lo:])
-	}
-	if len(c.Out) == 1 {
-		return
-	}
-	sums := op.Scratch[float64](c, 2*len(parameters))
-	clear(sums)
-	for r, run := range runs(c, c.In[1], f.axis) {
-		low, high := parameters[r][0], parameters[r][1]
-		for i, v := range x[run[0]:run[1]] {
-			if v < low {
-				sums[2*r] += float64(dy[run[0]+i])
-			} else if v > high {
-				sums[2*r+1] += float64(dy[run[0]+i])
-			}
-		}
-	}
-	below, above := float32s(c.Output(1)), float32s(c.Output(2))
-	for r := range below {
-		below[r], above[r] = float32(sums[2*r]), float32(sums[2*r+1])
 	}
 }
 
 // unsetRuns yields the bounds of the elements whose range is unset.
 func (f fake) unsetRuns(c *op.Call) iter.Seq2[int, int] {
 	return func(yield func(lo, hi int) bool) {
-		some := false
+		run := runLength(c.In[0], f.axis)
 		for r := range f.lows {
-			some = some || f.unset(r)
-		}
-		if !some {
-			return
-		}
-		for r, run := range runs(c, c.In[0], f.axis) {
-			if f.unset(r) && !yield(run[0], run[1]) {
-				return
+			if !f.unset(r) {
+				continue
+			}
+			c.Check()
+			for lo := r * run; lo < c.In[0].Len(); lo += run * len(f.lows) {
+				if !yield(lo, lo+run) {
+					return
+				}
 			}
 		}
 	}

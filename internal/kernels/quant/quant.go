@@ -5,11 +5,11 @@
 package quant
 
 import (
-	"iter"
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -52,24 +52,37 @@ func runLength(t dense.Tensor, axis int) int {
 	return dense.Count(t.Shape()[axis+1:])
 }
 
-// runs yields the bounds of neighbouring elements of t that share a range, with that range, in the order of memory.
-func runs(c *op.Call, t dense.Tensor, axis int) iter.Seq2[int, [2]int] {
-	total, run, count := t.Len(), runLength(t, axis), ranges(t, axis)
-	return func(yield func(int, [2]int) bool) {
-		for start, r, checked := 0, 0, 0; start < total; start += run {
-			for lo := start; lo < start+run; lo += pieceLength {
-				if lo-checked >= pieceLength {
-					c.Check()
-					checked = lo
-				}
-				if !yield(r, [2]int{lo, min(lo+pieceLength, start+run)}) {
-					return
-				}
-			}
-			if r++; r == count {
-				r = 0
-			}
+// combine sets each dst[r] to the combination of those elements of x, which has the shape of t, that are in range r.
+func combine[T dense.Float](c *op.Call, how fold.Op, dst, x []T, t dense.Tensor, axis int) {
+	run := runLength(t, axis)
+	for r := range dst {
+		dst[r] = fold.Identity[T](how)
+	}
+	if len(x) == 0 {
+		return
+	}
+	// Groups of rows are combined apart, which also keeps the rounding error of a long sum small.
+	period, part := run*len(dst), op.Scratch[T](c, len(dst))
+	var columns []T
+	if run < longRun {
+		columns = op.Scratch[T](c, period)
+	}
+	for len(x) > 0 {
+		c.Check()
+		rows, row := 1, x[:period]
+		if columns != nil {
+			rows, row = min(len(x)/period, max(16, 1<<16/period)), columns
+			fold.Columns(how, columns, x, rows, period)
 		}
+		if columns == nil {
+			for r := range part {
+				part[r] = fold.All(how, row[r*run:][:run])
+			}
+		} else {
+			fold.Rows(how, part, row, run)
+		}
+		fold.Accumulate(how, dst, part, 1, len(part))
+		x = x[rows*period:]
 	}
 }
 

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"math"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -121,14 +122,14 @@ func encode(c *op.Call, l vmath.Leveler[float32], axis int, parameters []vmath.P
 	})
 }
 
-// decode sets output 0 to the numbers that the levels of input 0 stand for.
-func decode(c *op.Call, axis int, parameters []vmath.Parameters[float32]) {
+// decode sets output 0 to the numbers that the levels of input 0 stand for. l takes them as the given dtype.
+func decode(c *op.Call, l vmath.Leveler[float32], as dense.DType, axis int, parameters []vmath.Parameters[float32]) {
 	out := c.Output(0)
 	walk(c, out, axis, parameters, func(p *piece[float32]) {
-		if levels := p.load(c.In[0]); out.DType() == dense.Float32 {
-			p.apply(vmath.Restore, float32s(out)[p.lo:p.hi], levels, nil)
+		if levels := p.load(c.In[0], as); out.DType() == dense.Float32 {
+			p.apply(l, float32s(out)[p.lo:p.hi], levels, nil)
 		} else {
-			p.apply(vmath.Restore, levels, levels, nil)
+			p.apply(l, p.room(), levels, nil)
 			p.store(out)
 		}
 	})
@@ -156,63 +157,60 @@ func (s scheme) dequantize(c *op.Call) error {
 	for r, low := range float32s(c.In[1]) {
 		parameters[r][0], parameters[r][1], parameters[r][2] = s.decoder(low, float32s(c.In[2])[r])
 	}
-	decode(c, s.axis, parameters)
+	decode(c, vmath.Restore, dense.Float32, s.axis, parameters)
 	return nil
 }
 
-// uniformScales returns the axis, the scales and the zero points of a uniform quantization, and whether its sums of
-// integers are small enough to be exact in float32.
-func uniformScales(c *op.Call, levels dense.DType) (axis int, scales []float32, zeros []int32, small bool) {
-	scales, zeros, small = float32s(c.In[1]), dense.Data[int32](c.In[2]), levels.Size() == 1
-	for r, scale := range scales {
+// uniformScales returns the axis, the scales and the zero points of a uniform quantization.
+func uniformScales(c *op.Call) (axis int, scales []float32, zeros []int32) {
+	for r, scale := range float32s(c.In[1]) {
 		if positive := scale > 0; !positive {
 			op.Failf("scale %d is %v, and must be positive", r, scale)
 		}
-		small = small && -1<<23 < zeros[r] && zeros[r] < 1<<23
 	}
-	return c.Node.Int("quantization_axis"), scales, zeros, small
+	return c.Node.Int("quantization_axis"), float32s(c.In[1]), dense.Data[int32](c.In[2])
+}
+
+// uniformLevels returns the parameters that round x*scale(r), add the zero point of range r, and clamp the sum.
+func uniformLevels[T dense.Float](c *op.Call, zeros []int32, scale func(r int) T) []vmath.Parameters[T] {
+	first, last := T(c.Node.Int("quantization_min_val")), T(c.Node.Int("quantization_max_val"))
+	parameters := newParameters[T](c, len(zeros))
+	for r, zero := range zeros {
+		p := unbounded(scale(r))
+		p.Offset, p.First, p.Last = -T(zero), first, last
+		parameters[r] = p.Parameters()
+	}
+	return parameters
 }
 
 func uniformQuantize(c *op.Call) error {
-	axis, scales, zeros, small := uniformScales(c, c.Node.OutTypes[0])
-	first, last := float64(c.Node.Int("quantization_min_val")), float64(c.Node.Int("quantization_max_val"))
-	if small && max(-first, last) < 1<<23 && first <= last {
-		parameters := newParameters[float32](c, len(scales))
-		for r, scale := range scales {
-			p := unbounded(1 / scale)
-			p.Offset, p.First, p.Last = float32(-zeros[r]), float32(first), float32(last)
-			parameters[r] = p.Parameters()
-		}
+	axis, scales, zeros := uniformScales(c)
+	isLarge := func(n int) bool { return n < -1<<23 || n > 1<<23 }
+	parameters := uniformLevels(c, zeros, func(r int) float32 { return 1 / scales[r] })
+	if !isLarge(c.Node.Int("quantization_min_val")) && !isLarge(c.Node.Int("quantization_max_val")) &&
+		!slices.ContainsFunc(zeros, func(zero int32) bool { return isLarge(int(zero)) }) {
 		encode(c, vmath.LevelUp, axis, parameters)
 		return nil
 	}
-	x, levels := float32s(c.In[0]), c.Temp(dense.Int32, c.In[0].Shape()...)
-	q := dense.Data[int32](levels)
-	for r, run := range runs(c, levels, axis) {
-		inverse, zero := 1/scales[r], float64(zeros[r])
-		for i := run[0]; i < run[1]; i++ {
-			q[i] = dense.Truncate[int32](clamp(float64(vmath.RoundUp(x[i]*inverse))+zero, first, last))
-		}
+	// Large integers are added and clamped in float64.
+	for r, scale := range scales {
+		parameters[r] = unbounded(1 / scale).Parameters()
 	}
-	dense.Convert(c.Output(0), levels)
+	out, rounded := c.Output(0), c.Temp(dense.Float32, c.In[0].Len())
+	level(c, vmath.LevelUp, out, axis, parameters, float32s(rounded), float32s(c.In[0]), nil)
+	walk(c, out, axis, uniformLevels(c, zeros, func(int) float64 { return 1 }), func(p *piece[float64]) {
+		p.apply(vmath.LevelEven64, p.room(), p.load(rounded, dense.Float64), nil)
+		p.store(out)
+	})
 	return nil
 }
 
 func uniformDequantize(c *op.Call) error {
-	axis, scales, zeros, small := uniformScales(c, c.In[0].DType())
-	if small {
-		parameters := newParameters[float32](c, len(scales))
-		for r, scale := range scales {
-			parameters[r] = vmath.Parameters[float32]{float32(-zeros[r]), scale}
-		}
-		decode(c, axis, parameters)
-		return nil
+	axis, scales, zeros := uniformScales(c)
+	parameters := newParameters[float32](c, len(scales))
+	for r, scale := range scales {
+		parameters[r] = vmath.Parameters[float32]{math.Float32frombits(uint32(zeros[r])), scale}
 	}
-	q, y := dense.Data[int32](c.Convert(c.In[0], dense.Int32)), float32s(c.Output(0))
-	for r, run := range runs(c, c.In[0], axis) {
-		for i := run[0]; i < run[1]; i++ {
-			y[i] = float32(q[i]-zeros[r]) * scales[r]
-		}
-	}
+	decode(c, vmath.RestoreInt, dense.Int32, axis, parameters)
 	return nil
 }

@@ -1,11 +1,9 @@
 package quant
 
 import (
-	"math"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -101,7 +99,9 @@ func roundTrip[T dense.Float](c *op.Call, halfUp, halfEven vmath.Leveler[T]) err
 		return nil
 	}
 	if !given {
-		lows, highs = extremes[T](c, c.In[0], axis)
+		lows, highs = op.Scratch[T](c, ranges(c.In[0], axis)), op.Scratch[T](c, ranges(c.In[0], axis))
+		combine(c, fold.Min, lows, x, c.In[0], axis)
+		combine(c, fold.Max, highs, x, c.In[0], axis)
 	}
 	parameters := newParameters[T](c, ranges(c.In[0], axis))
 	for r := range parameters {
@@ -124,29 +124,6 @@ func roundTrip[T dense.Float](c *op.Call, halfUp, halfEven vmath.Leveler[T]) err
 	}
 	level(c, l, c.In[0], axis, parameters, y, x, nil)
 	return nil
-}
-
-// extremes returns the least and the greatest element of each range of t, which is not empty.
-func extremes[T dense.Float](c *op.Call, t dense.Tensor, axis int) (lows, highs []T) {
-	x, count := dense.Data[T](t), ranges(t, axis)
-	lows, highs = op.Scratch[T](c, count), op.Scratch[T](c, count)
-	for r := range count {
-		lows[r], highs[r] = T(math.Inf(1)), T(math.Inf(-1))
-	}
-	for r, run := range runs(c, t, axis) {
-		low, high := lows[r], highs[r]
-		if singles, ok := any(x).([]float32); ok && run[1]-run[0] >= 16 {
-			low, high = min(low, T(vec.Min(singles[run[0]:run[1]]))), max(high, T(vec.Max(singles[run[0]:run[1]])))
-		} else {
-			for _, v := range x[run[0]:run[1]] {
-				if !(v > low && v < high) {
-					low, high = min(low, v), max(high, v)
-				}
-			}
-		}
-		lows[r], highs[r] = low, high
-	}
-	return lows, highs
 }
 
 func roundTripGrad[T dense.Float](c *op.Call, within vmath.Leveler[T]) error {

@@ -40,9 +40,12 @@ func (p *piece[T]) apply(l vmath.Leveler[T], dst, x, y []T) {
 // room returns memory for the piece's elements.
 func (p *piece[T]) room() []T { return p.buffer[:p.hi-p.lo] }
 
-// load returns the piece of t, converted, in its room.
-func (p *piece[T]) load(t dense.Tensor) []T {
-	dense.ConvertAt(unsafe.Pointer(&p.buffer), p.in(t), dense.DTypeOf[T](), t.DType(), p.hi-p.lo)
+// load returns the piece of t as a dtype of the size of T. It is in the room if it had to be converted.
+func (p *piece[T]) load(t dense.Tensor, as dense.DType) []T {
+	if t.DType().Storage() == as {
+		return unsafe.Slice((*T)(p.in(t)), p.hi-p.lo)
+	}
+	dense.ConvertAt(unsafe.Pointer(&p.buffer), p.in(t), as, t.DType(), p.hi-p.lo)
 	return p.room()
 }
 

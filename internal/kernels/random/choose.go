@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -46,7 +47,10 @@ func shuffle(c *op.Call, from source) error {
 		left := len(order) - i
 		words := view[uint32](b.next(p, min(batchGroups, (left+3)/4)))
 		for _, w := range words[:min(len(words), left)] {
-			j := i + int(uint64(w)%uint64(len(order)-i))
+			if choices := uint64(len(order) - i); choices <= math.MaxUint32 {
+				w %= uint32(choices)
+			}
+			j := i + int(w)
 			order[i], order[j] = order[j], order[i]
 			i++
 		}
@@ -110,12 +114,14 @@ func accumulateWeights(dst []float64, logits dense.Tensor, first int) {
 	from := unsafe.Add(logits.Pointer(), first*classes*dtype.Size())
 	dense.ConvertAt(unsafe.Pointer(&dst[0]), from, dense.Float64, dtype, len(dst))
 	for row := range slices.Chunk(dst, classes) {
-		most := -math.MaxFloat64
-		for i, v := range row {
-			if !finite(v) {
-				row[i] = math.Inf(-1)
-			} else if v > most {
-				most = v
+		most := fold.All(fold.Max, row)
+		if !finite(most) {
+			most = -math.MaxFloat64
+			for i, v := range row {
+				if !finite(v) {
+					row[i] = math.Inf(-1)
+				}
+				most = max(most, row[i])
 			}
 		}
 		for i := range row {

@@ -58,7 +58,8 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // view returns the memory of some blocks as elements of another type.
 func view[T any](blocks []vmath.Block) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(&blocks[0])), len(blocks)*int(unsafe.Sizeof(blocks[0])/unsafe.Sizeof(*new(T))))
+	perBlock := int(unsafe.Sizeof(blocks[0]) / unsafe.Sizeof(*new(T)))
+	return unsafe.Slice((*T)(unsafe.Pointer(&blocks[0])), len(blocks)*perBlock)
 }
 
 // inGroups fills out in parallel, batch by batch. body sets the groups of dst, given the generator at their start. A
@@ -124,19 +125,22 @@ func boundedInts(c *op.Call, p philox, out dense.Tensor) error {
 	return nil
 }
 
+// units turns each block into a group of uniform numbers.
+func units(dtype dense.DType, dst, bits []vmath.Block) {
+	switch dtype {
+	case dense.Float64:
+		vmath.Uniform.Wide(view[float64](dst), view[uint64](bits))
+	case dense.Float16:
+		vmath.UniformFloat16(view[float32](dst), view[uint32](bits))
+	case dense.BFloat16:
+		vmath.UniformBFloat16(view[float32](dst), view[uint32](bits))
+	default:
+		vmath.Uniform.Narrow(view[float32](dst), view[uint32](bits))
+	}
+}
+
 func uniform(c *op.Call, p philox, out dense.Tensor) error {
-	inGroups(c, p, out, 1, func(b *batch, p philox, dst []vmath.Block) {
-		switch bits := b.next(p, len(dst)); out.DType() {
-		case dense.Float64:
-			vmath.Uniform.Wide(view[float64](dst), view[uint64](bits))
-		case dense.Float32:
-			vmath.Uniform.Narrow(view[float32](dst), view[uint32](bits))
-		case dense.Float16:
-			vmath.UniformFloat16(view[float32](dst), view[uint32](bits))
-		default:
-			vmath.UniformBFloat16(view[float32](dst), view[uint32](bits))
-		}
-	})
+	inGroups(c, p, out, 1, func(b *batch, p philox, dst []vmath.Block) { units(out.DType(), dst, b.next(p, len(dst))) })
 	return nil
 }
 

@@ -27,7 +27,7 @@ type family struct {
 }
 
 // A filler sets all the samples of a call.
-type filler func(c *op.Call, from source, d draws)
+type filler func(c *op.Call, from source, d *draws)
 
 // draws holds the samples of one call. They are numbered member by member, whatever their order in the output.
 type draws struct {
@@ -35,30 +35,57 @@ type draws struct {
 	table         []float64 // the parameters of one member after another
 	samples       []float64
 	members, each int
+	width         int // the parameters of a member
 }
 
-func (d draws) parameters(sample int) []float64 {
-	return d.table[sample/d.each*(len(d.table)/d.members):]
+// A cursor goes through the samples in the order of their numbers.
+type cursor struct {
+	*draws
+	member, sample int // of the batch, and within that member
 }
 
-func (d draws) set(sample int, x float64) {
-	if d.layout != leading {
-		sample = sample%d.each*d.members + sample/d.each
+func (d *draws) at(number int) cursor { return cursor{d, number / d.each, number % d.each} }
+
+func (c *cursor) parameters() []float64 { return c.table[c.member*c.width:] }
+
+func (c *cursor) next() {
+	if c.sample++; c.sample == c.each {
+		c.member, c.sample = c.member+1, 0
 	}
-	d.samples[sample] = x
+}
+
+// put sets a sample, and moves on.
+func (c *cursor) put(x float64) {
+	if c.layout == leading {
+		c.samples[c.member*c.each+c.sample] = x
+	} else {
+		c.samples[c.sample*c.members+c.member] = x
+	}
+	c.next()
 }
 
 // separately returns a filler that draws each sample from a stream of its own, spacing blocks after the one before.
-func separately(draw func(s *stream, p []float64) float64, spacing func(p []float64) int) filler {
-	return func(c *op.Call, from source, d draws) {
+func separately(newSampler func() sampler, spacing func(p []float64) int) filler {
+	return func(c *op.Call, from source, d *draws) {
 		first := from(c, len(d.samples)*perOutput)
-		c.For(len(d.samples), team.Grain(64), func(lo, hi int) {
-			s := new(stream)
-			for i := lo; i < hi; i++ {
-				p := d.parameters(i)
-				*s = stream{philox: first.Skipped(uint64(i * spacing(p)))}
-				d.set(i, draw(s, p))
+		c.For(len(d.samples), team.Grain(16), func(lo, hi int) {
+			sheaf, s, sampler, at, prepared := sheaves.Get().(*sheaf), new(stream), newSampler(), d.at(lo), -1
+			for ; lo < hi; lo += sheafWidth {
+				sheaf.reset(first, min(sheafWidth, hi-lo))
+				ahead := at
+				for i := range sheaf.count {
+					sheaf.starts[i] = uint64((lo + i) * spacing(ahead.parameters()))
+					ahead.next()
+				}
+				for i := range sheaf.count {
+					if at.member != prepared {
+						sampler.prepare(at.parameters())
+					}
+					*s, prepared = stream{sheaf: sheaf, index: i}, at.member
+					at.put(sampler.draw(s))
+				}
 			}
+			sheaves.Put(sheaf)
 		})
 	}
 }
@@ -66,17 +93,17 @@ func separately(draw func(s *stream, p []float64) float64, spacing func(p []floa
 func init() {
 	evenly := func([]float64) int { return perOutput }
 	gammas := family{parameters: 1, grad: gammaGrad}
-	gammas.fill = separately(func(s *stream, p []float64) float64 { return gamma(s, p[0]) }, evenly)
+	gammas.fill = separately(func() sampler { return new(gamma) }, evenly)
 	gammas.define(appended, "RandomGamma")
 	gammas.define(trailing, "StatelessRandomGammaV2", "StatelessRandomGammaV3")
 
 	poissons := family{parameters: 1}
-	poissons.fill = separately(func(s *stream, p []float64) float64 { return poisson(s, p[0]) }, evenly)
+	poissons.fill = separately(func() sampler { return new(poisson) }, evenly)
 	poissons.define(appended, "RandomPoisson", "RandomPoissonV2")
 	poissons.define(trailing, "StatelessRandomPoisson")
 
 	binomials := family{parameters: 2}
-	binomials.fill = separately(func(s *stream, p []float64) float64 { return binomial(s, p[0], p[1]) },
+	binomials.fill = separately(func() sampler { return new(binomial) },
 		func(p []float64) int {
 			if p[0]*min(p[1], 1-p[1]) < 10 {
 				return 42
@@ -137,6 +164,10 @@ func (f family) table(c *op.Call) []float64 {
 	for k, t := range inputs {
 		values := dense.Data[float64](c.Convert(t, dense.Float64))
 		for member := range len(table) / f.parameters {
+			if len(values) == 1 || len(values)*f.parameters == len(table) {
+				table[member*f.parameters+k] = values[min(member, len(values)-1)]
+				continue
+			}
 			at, rest, stride := 0, member, 1
 			for axis := 1; axis <= t.Rank(); axis++ {
 				size := batch[len(batch)-axis]
@@ -156,7 +187,9 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 	}
 	table, wide := f.table(c), c.Temp(dense.Float64, out.Len())
 	members, samples := len(table)/f.parameters, dense.Data[float64](wide)
-	f.fill(c, from, draws{layout: l, table: table, samples: samples, members: members, each: out.Len() / members})
+	f.fill(c, from, &draws{
+		layout: l, table: table, samples: samples, members: members, each: out.Len() / members, width: f.parameters,
+	})
 	if out.DType().IsInteger() {
 		most := math.Nextafter(math.Ldexp(1, 8*out.DType().Size()-1), 0)
 		for i, x := range samples {

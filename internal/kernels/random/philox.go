@@ -19,29 +19,3 @@ func scrambled(seed0, seed1 uint64) philox {
 	a, b, c, d := mixer.Next()
 	return philox{Key: join(a, b), High: join(c, d)}
 }
-
-// stream hands out the numbers of a generator one at a time.
-type stream struct {
-	philox
-
-	// A block makes two doubles of one distribution. The second is used first, and the first waits here.
-	spareUniform, spareNormal float64
-	hasUniform, hasNormal     bool
-}
-
-func (s *stream) uniform() float64 {
-	if s.hasUniform = !s.hasUniform; !s.hasUniform {
-		return s.spareUniform
-	}
-	a, b, c, d := s.Next()
-	s.spareUniform = vmath.Unit64(a, b)
-	return vmath.Unit64(c, d)
-}
-
-func (s *stream) normal() (x float64) {
-	if s.hasNormal = !s.hasNormal; !s.hasNormal {
-		return s.spareNormal
-	}
-	s.spareNormal, x = vmath.Normals64(s.Next())
-	return x
-}

@@ -2,6 +2,8 @@ package random
 
 import (
 	"math"
+	"sync"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
@@ -19,7 +21,7 @@ func init() {
 }
 
 // fillTruncated draws batch after batch, each from new blocks of the stream.
-func fillTruncated(c *op.Call, from source, d draws) {
+func fillTruncated(c *op.Call, from source, d *draws) {
 	// TensorFlow makes batches of its own where all samples have the same parameters.
 	size := d.each
 	if d.layout == leading {
@@ -29,15 +31,22 @@ func fillTruncated(c *op.Call, from source, d draws) {
 	}
 	batches := (len(d.samples) + size - 1) / size
 	const blocksPerSample = 500
-	s := blocks{philox: from(c, batches*(size+3)*blocksPerSample), dtype: c.Out[0].DType()}
+	s, at := blockSets.Get().(*blocks), d.at(0)
+	defer blockSets.Put(s)
+	s.begin(from(c, batches*(size+3)*blocksPerSample), c.Out[0].DType(), len(d.samples))
 	var room [4]float64
-	for i := 0; i < len(d.samples); {
-		t := newTruncation(d.parameters(i))
+	var t truncation
+	for i, prepared, proposals := 0, -1, 0; i < len(d.samples); {
+		if at.member != prepared {
+			t, prepared = newTruncation(at.parameters()), at.member
+		}
 		for end := min(i+size, len(d.samples)); i < end; {
-			c.Check()
-			for _, z := range t.propose(&s, room[:0]) {
+			if proposals++; proposals%blocksAtOnce == 0 {
+				c.Check()
+			}
+			for _, z := range t.propose(s, room[:0]) {
 				if i < end {
-					d.set(i, min(max(t.mean+t.spread*z, t.least), t.most))
+					at.put(min(max(t.mean+t.spread*z, t.least), t.most))
 					i++
 				}
 			}
@@ -76,24 +85,24 @@ func (t *truncation) propose(s *blocks, kept []float64) []float64 {
 	case !(t.low < t.high && t.low < far): // there is no room for chance, or a parameter is NaN
 		return append(kept, min(t.low, far))
 	case t.low <= 0 && (t.low < -wide || t.high > wide):
-		z, n := s.normals()
-		for _, z := range z[:n] {
+		for _, z := range s.next(gaussians) {
 			if t.low <= z && z <= t.high {
 				kept = append(kept, z)
 			}
 		}
 	case t.narrow:
-		places, n := s.uniforms()
-		chances, _ := s.uniforms()
+		var room [4]float64
+		places := append(room[:0], s.next(uniforms)...)
+		chances := s.next(uniforms)
 		nearest := max(t.low, 0)
-		for i, place := range places[:n] {
+		for i, place := range places {
 			if z := t.low + place*(t.high-t.low); chances[i] <= math.Exp((nearest-z)*(nearest+z)/2) {
 				kept = append(kept, z)
 			}
 		}
 	default:
-		u, n := s.uniforms()
-		for i := 0; i < n; i += 2 {
+		u := s.next(uniforms)
+		for i := 0; i < len(u); i += 2 {
 			z := t.low - math.Log(u[i])/t.rate
 			if z < t.high && u[i+1] <= math.Exp(-(z-t.rate)*(z-t.rate)/2) {
 				kept = append(kept, z)
@@ -103,43 +112,48 @@ func (t *truncation) propose(s *blocks, kept []float64) []float64 {
 	return kept
 }
 
-// blocks hands out the numbers of a generator a block at a time: two for float64, and otherwise four.
+// blocks hands out the numbers of a generator a block at a time: two for float64, and otherwise four. It makes many at
+// once, of each kind that is asked for.
 type blocks struct {
 	philox
 	dtype dense.DType
+	bits  []vmath.Block
+	used  int
+	made  [kinds]bool
+
+	bitRoom, room [blocksAtOnce]vmath.Block
+	numbers       [kinds][4 * blocksAtOnce]float64
 }
 
-// missingBits returns how much shorter a half's fraction is than float32's.
-func missingBits(dtype dense.DType) int {
-	switch dtype {
-	case dense.Float16:
-		return 23 - 10
-	case dense.BFloat16:
-		return 23 - 7
+const blocksAtOnce = 128
+
+var blockSets = sync.Pool{New: func() any { return new(blocks) }}
+
+func (s *blocks) begin(p philox, dtype dense.DType, samples int) {
+	s.philox, s.dtype, s.bits = p, dtype, s.bitRoom[:min(blocksAtOnce, samples)]
+	s.used = len(s.bits)
+}
+
+// next returns the numbers of a kind that the next block makes. They last until the next call.
+func (s *blocks) next(k kind) []float64 {
+	if s.used == len(s.bits) {
+		s.Fill(view[uint32](s.bits))
+		s.philox, s.used, s.made = s.Skipped(uint64(len(s.bits))), 0, [kinds]bool{}
 	}
-	return 0
-}
-
-func (s *blocks) uniforms() (x [4]float64, n int) {
-	a, b, c, d := s.Next()
+	made, size := dense.Float32, 4
 	if s.dtype == dense.Float64 {
-		return [4]float64{vmath.Unit64(a, b), vmath.Unit64(c, d)}, 2
+		made, size = dense.Float64, 2
 	}
-	for i, word := range [4]uint32{a, b, c, d} {
-		x[i] = float64(vmath.Unit32(word << missingBits(s.dtype)))
+	if !s.made[k] {
+		if s.made[k] = true; k == gaussians {
+			normals(s.dtype, s.room[:len(s.bits)], s.bits)
+		} else {
+			units(s.dtype, s.room[:len(s.bits)], s.bits)
+		}
+		dense.ConvertAt(unsafe.Pointer(&s.numbers[k]), unsafe.Pointer(&s.room), dense.Float64, made, size*len(s.bits))
 	}
-	return x, 4
-}
-
-func (s *blocks) normals() (x [4]float64, n int) {
-	a, b, c, d := s.Next()
-	if s.dtype == dense.Float64 {
-		x[0], x[1] = vmath.Normals64(a, b, c, d)
-		return x, 2
-	}
-	x0, x1 := vmath.Normals32(a, b)
-	x2, x3 := vmath.Normals32(c, d)
-	return [4]float64{float64(x0), float64(x1), float64(x2), float64(x3)}, 4
+	s.used++
+	return s.numbers[k][(s.used-1)*size:][:size]
 }
 
 // truncatedGrad moves a sample with its parameters at a fixed quantile. As in TensorFlow, the slopes for the mean and

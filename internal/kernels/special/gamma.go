@@ -2,10 +2,10 @@ package special
 
 import (
 	"math"
-	"math/cmplx"
 
 	"gonum.org/v1/gonum/mathext"
 
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -16,18 +16,19 @@ func init() {
 	unary("Digamma", vmath.Digamma, func(g *op.Backward, x, _ op.Value) op.Value {
 		return g.Op("Polygamma", g.Number(1, x), x)
 	})
-	binary("Polygamma", polygamma, loop.Partials(op.SavesInputs, nil,
+	binary("Polygamma", batched(2, polygammas), loop.Partials(op.SavesInputs, nil,
 		func(g *op.Backward, dz, n, x op.Value) op.Value {
 			return g.Mul(dz, g.Op("Polygamma", g.Add(n, g.Number(1, n)), x))
 		}))
-	binary("Zeta", zeta, loop.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, x, q op.Value) op.Value {
-		return g.Mul(g.Mul(dz, g.Neg(x)), g.Op("Zeta", g.Add(x, g.Number(1, x)), q))
-	}))
-	binary("Igamma", igamma, igammaGrad(1))
-	binary("Igammac", igammac, igammaGrad(-1))
-	binary("IgammaGradA", igammaSlope, loop.Gradient{})
-	binary("RandomGammaGrad", sampleSlope, loop.Gradient{})
-	loop.Define("Betainc", loop.Op{Loops: loop.Func3(betainc), Shape: betaincShape,
+	binary("Zeta", batched(2, zetas), loop.Partials(op.SavesInputs, nil,
+		func(g *op.Backward, dz, x, q op.Value) op.Value {
+			return g.Mul(g.Mul(dz, g.Neg(x)), g.Op("Zeta", g.Add(x, g.Number(1, x)), q))
+		}))
+	binary("Igamma", batched(2, masses(true)), igammaGrad(1))
+	binary("Igammac", batched(2, masses(false)), igammaGrad(-1))
+	binary("IgammaGradA", batched(2, massSlopes), loop.Gradient{})
+	binary("RandomGammaGrad", batched(2, sampleSlopes), loop.Gradient{})
+	loop.Define("Betainc", loop.Op{Loops: batched(3, betaMasses), Shape: betaincShape,
 		Grad: loop.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
 }
 
@@ -64,16 +65,76 @@ func betaincGrad(g *op.Backward) {
 
 func isInteger(x float64) bool { return x == math.Floor(x) }
 
-func polygamma(n, x float64) float64 {
-	switch {
-	case n < 0 || !isInteger(n):
-		return math.NaN()
-	case n == 0:
-		return vmath.DigammaOf(x)
+func polygammas(b *batch) []float64 {
+	n, x, s := b.in[0], b.in[1], b.take()
+	for i := range s {
+		s[i] = n[i] + 1
 	}
-	return math.Pow(-1, n+1) * math.Gamma(n+1) * zeta(n+1, x)
+	y := b.zetas(s, x)
+	var digammas []float64
+	for i, n := range n {
+		switch {
+		case n < 0 || !isInteger(n):
+			y[i] = math.NaN()
+		case n == 0:
+			if digammas == nil {
+				digammas = b.of(vmath.Digamma, x)
+			}
+			y[i] = digammas[i]
+		case n < 20:
+			signedFactorial := -1.0
+			for k := 1.0; k <= n; k++ {
+				signedFactorial *= -k
+			}
+			y[i] *= signedFactorial
+		default:
+			y[i] *= math.Pow(-1, n+1) * math.Gamma(n+1)
+		}
+	}
+	return y
 }
 
+func zetas(b *batch) []float64 { return b.zetas(b.in[0], b.in[1]) }
+
+// bernoulli holds the Bernoulli numbers of the indices 2, 4, 6 ..., over the factorials of those.
+var bernoulli = [...]float64{
+	1. / 12, -1. / 720, 1. / 30240, -1. / 1209600, 1. / 47900160, -691. / 1307674368000, 1. / 74724249600,
+	-3617. / 10670622842880000, 43867. / 5109094217170944000, -174611. / 802857662698291200000,
+}
+
+// zetas adds the first terms of each sum of (q+k)^-s, and takes the rest from the formula of Euler and Maclaurin.
+func (b *batch) zetas(s, q []float64) []float64 {
+	first, corrections := 10, bernoulli[:]
+	if b.tolerance > epsilon {
+		first, corrections = 6, bernoulli[:6]
+	}
+	y, powers, exponents := b.take(), b.take(), b.take()
+	for i := range y {
+		y[i], exponents[i] = 0, -s[i]
+	}
+	for k := 0; k <= first; k++ {
+		for i := range y {
+			powers[i] = q[i] + float64(k)
+		}
+		if vmath.Pow.Wide(powers, powers, exponents); k < first {
+			fold.Accumulate(fold.Sum, y, powers, 1, len(y))
+		}
+	}
+	for i, s := range s {
+		w := q[i] + float64(first)
+		r, k := 1/w, s
+		tail, term := w/(s-1)+0.5, s*r
+		for _, c := range corrections {
+			tail, term, k = tail+c*term, term*((k+1)*(k+2)*(r*r)), k+2
+		}
+		if y[i] += powers[i] * tail; !(s > 1 && s < 1e4 && q[i] > 0 && y[i] > 1e-250 && y[i] < 1e300) {
+			y[i] = zeta(s, q[i])
+		}
+	}
+	return y
+}
+
+// zeta is for the arguments that zetas does not take.
 func zeta(x, q float64) float64 {
 	switch {
 	case x == 1 || (x > 1 && q <= 0 && isInteger(q) && math.Mod(x, 2) == 0):
@@ -88,101 +149,4 @@ func zeta(x, q float64) float64 {
 		return first
 	}
 	return mathext.Zeta(x, q)
-}
-
-// farBelow reports whether the gamma distribution of shape a has less mass below x than any float64 can show.
-func farBelow(a, x float64) bool { return math.IsInf(a, 1) || (a > 1e4 && x < a/2) }
-
-func igamma(a, x float64) float64 {
-	switch {
-	case x == 0:
-		return 0
-	case !(a > 0 && x > 0):
-		return math.NaN()
-	case farBelow(a, x):
-		return 0
-	case math.IsInf(x, 1):
-		return 1
-	}
-	return mathext.GammaIncReg(a, x)
-}
-
-func igammac(a, x float64) float64 {
-	switch {
-	case !(a > 0 && x >= 0):
-		return math.NaN()
-	case math.IsInf(x, 1):
-		return 0
-	case farBelow(a, x):
-		return 1
-	}
-	return mathext.GammaIncRegComp(a, x)
-}
-
-// igammaSlope is the derivative of igamma in a. It subtracts from zero, where negating would give -0.
-func igammaSlope(a, x float64) float64 { return 0 - sampleSlope(a, x)*gammaDensity(a, x) }
-
-func gammaDensity(a, x float64) float64 {
-	if x == 0 || math.IsInf(x, 1) || farBelow(a, x) {
-		return 0
-	}
-	return math.Exp((a-1)*math.Log(x) - x - vmath.LgammaOf(a))
-}
-
-// sampleSlope returns how fast a sample x of the gamma distribution moves with the shape a, at a fixed quantile. The
-// mass below x, or that above it, is x times the density times a sum, whose slope comes from a small imaginary step.
-func sampleSlope(a, x float64) float64 {
-	const step, mostTerms = 1e-30, 1e5
-	switch {
-	case x == 0:
-		return 0
-	case !(a > 0 && x > 0):
-		return math.NaN()
-	case math.IsInf(max(a, x), 1):
-		return 0
-	case a > 1e5: // the sums would take thousands of terms, and the start of Temme's expansion is good to 1e-8
-		if x == a {
-			return 1 + 1/(6*a)
-		}
-		logRatio := math.Log1p((x - a) / a)
-		if x < a/2 {
-			logRatio = math.Log(x) - math.Log(a)
-		}
-		return (1 + 1/(6*a)) * logRatio * (x / (x - a))
-	}
-	z, w := complex(a, step), complex(x, 0)
-	settled := func(change, sum complex128) bool {
-		return math.Abs(real(change)) <= epsilon*math.Abs(real(sum)) &&
-			math.Abs(imag(change)) <= epsilon*math.Abs(imag(sum))
-	}
-	slope := func(sum complex128, psi float64) float64 { return imag(sum)/step + real(sum)*(math.Log(x)-psi) }
-	if x > 1 && x > a { // Legendre's continued fraction for the mass above, by Steed's algorithm
-		d := 1 / (w + 1 - z)
-		sum := -d
-		for k, change := 1.0, sum; k < mostTerms && !settled(change, sum) && !cmplx.IsNaN(sum); k++ {
-			numerator, before := complex(k, 0)*(z-complex(k, 0)), d
-			d = 1 / (w + complex(2*k+1, 0) - z + numerator*d)
-			change *= -numerator * before * d
-			sum += change
-		}
-		return -x * slope(sum, vmath.DigammaOf(a))
-	}
-	// The series for the mass below has a factor 1/a, which is kept apart so that a tiny a cancels nothing.
-	sum := complex(1, 0)
-	for k, term := 1.0, sum; k < mostTerms && !settled(term, sum) && !cmplx.IsNaN(sum); k++ {
-		term *= w / (z + complex(k, 0))
-		sum += term
-	}
-	return -x / a * slope(sum, vmath.DigammaOf(a+1))
-}
-
-func betainc(a, b, x float64) float64 {
-	switch {
-	case a <= 0 || b <= 0:
-	case x == 0 || x == 1:
-		return math.Abs(x)
-	case x > 0 && x < 1 && a+b <= math.MaxFloat64:
-		return mathext.RegIncBeta(a, b, x)
-	}
-	return math.NaN()
 }

@@ -16,8 +16,8 @@ func unary(name string, f vmath.Unary, derivative slope) {
 	}})
 }
 
-func binary(name string, f func(x, y float64) float64, grad loop.Gradient) {
-	loop.Define(name, loop.Op{Loops: loop.Func2(f), Grad: grad})
+func binary(name string, loops loop.Loops, grad loop.Gradient) {
+	loop.Define(name, loop.Op{Loops: loops, Grad: grad})
 }
 
 // is returns the slope that is another op's value.

@@ -79,8 +79,8 @@ func (x avx512) calculate(op Op, dst reg.Register, in []reg.Register) bool {
 		form(x86.VPTERNLOGD).with(0x96).emit(dst, slices.Delete(slices.Clone(in), first, first+1)...)
 	case op >= Evens && op <= InterleaveHigh:
 		picked := x.Vec()
-		x.Move(picked, x.order(op))
-		form(x86.VPERMI2PS).emit(picked, in...)
+		x.MoveAligned(picked, in[2])
+		form(x86.VPERMI2PS).emit(picked, in[0], in[1])
 		x.MoveAligned(dst, picked)
 	default:
 		return x.amd64.calculate(x, x86.VEXTRACTF64X4, x86.VINSERTF64X4, op, dst, in)

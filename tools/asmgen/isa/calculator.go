@@ -44,6 +44,14 @@ type calculator interface {
 // CanCalculate reports whether the machine has an optional operation.
 func (a *ISA) CanCalculate(op Op) bool { return op < Xor3 || a.TruthRegisters() > 0 }
 
+// Order returns the constant that a shuffle takes as its third source, or nil if it takes none.
+func (a *ISA) Order(op Op) Operand {
+	if x, ok := a.Machine.(avx512); ok && op >= Evens && op <= InterleaveHigh {
+		return x.order(op)
+	}
+	return nil
+}
+
 // TruthRegisters returns the number of registers for the results of comparisons, or 0 if those are vectors.
 func (a *ISA) TruthRegisters() int {
 	if _, ok := a.Machine.(Masker); ok {

@@ -58,16 +58,7 @@ func (g gen) arithmetic() {
 
 func (g gen) functions() {
 	g.unary("sqrt", wide, g.sqrt)
-	g.unary("rsqrt", wide, func(x value) value { return g.div(g.constant(1), g.sqrt(x)) })
-	g.unary("exp", min(wide, g.Registers/5), g.exp)
-	g.unary("log", 2, g.log)
-	g.unary("expm1", 3, g.keepingZeros(g.expm1))
-	g.unary("log1p", 2, g.keepingZeros(g.log1p))
-	g.unary("softplus", 1, g.softplus)
-	g.unary("sin", 2, g.keepingZeros(g.sin))
-	g.unary("cos", 2, g.cos)
 	g.unary("erf", wide, g.erf)
-	g.unary("erfc", 2, g.erfc)
 }
 
 func (g gen) activations() {

@@ -21,10 +21,7 @@ type gen struct {
 	table  *table
 }
 
-const (
-	signBit   = 1 << 31
-	minNormal = 0x1p-126
-)
+const minNormal = 0x1p-126
 
 var inf = float32(math.Inf(1))
 
@@ -147,15 +144,6 @@ func (g gen) sqrt(x value) value { return g.unaryOp(isa.Sqrt, x) }
 func (g gen) compare(a value, predicate isa.Op, b value) value { return g.op(predicate, a, b) }
 
 func (g gen) isNaN(x value) value { return g.op(isa.IsNaN, x, x) }
-
-// negative returns a mask for choose of the lanes whose sign bit is set.
-func (g gen) negative(x value) value {
-	mask := make(value, len(x))
-	for i, v := range x {
-		mask[i] = g.Negative(v)
-	}
-	return mask
-}
 
 // choose returns yes in the lanes that mask selects, and no elsewhere.
 func (g gen) choose(mask, yes, no value) value {

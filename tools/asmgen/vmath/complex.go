@@ -36,6 +36,15 @@ func ofParts(name string, lanes []int, body func(in [][]value) []value) []kernel
 	return kernels
 }
 
+func ofComplex(name string, fn func(z pair) pair) []kernel {
+	return ofParts(name, []int{2, 2}, func(in [][]value) []value { return fn(unzip(in[0])).zip() })
+}
+
+func ofComplexes(name string, fn func(z, w pair) pair) []kernel {
+	return ofParts(name, []int{2, 2, 2}, func(in [][]value) []value { return fn(unzip(in[0]), unzip(in[1])).zip() })
+}
+
+// complexes returns the kernels of complex arithmetic.
 func complexes() []kernel {
 	measure := func(name string, fn func(z pair) value) []kernel {
 		return ofParts(name, []int{1, 2}, func(in [][]value) []value {
@@ -43,34 +52,57 @@ func complexes() []kernel {
 			return []value{y.f.marked(y)}
 		})
 	}
-	unary := func(name string, fn func(z pair) pair) []kernel {
-		return ofParts(name, []int{2, 2}, func(in [][]value) []value { return fn(unzip(in[0])).zip() })
-	}
-	binary := func(name string, fn func(z, w pair) pair) []kernel {
-		return ofParts(name, []int{2, 2, 2}, func(in [][]value) []value { return fn(unzip(in[0]), unzip(in[1])).zip() })
+	slope := func(name string, fn func(y, dy pair) pair) []kernel {
+		return ofComplexes(name, func(y, dy pair) pair { return fn(y.conj(), dy).unlessZero(dy) })
 	}
 	return slices.Concat(
 		ofParts("join", []int{2, 1, 1}, func(in [][]value) []value { return pair{in[0][0], in[1][0]}.zip() }),
 		measure("real", func(z pair) value { return z.re }), measure("imag", func(z pair) value { return z.im }),
 		measure("abs", pair.abs), measure("angle", pair.angle),
-		binary("mul", pair.mul), binary("div", pair.div),
-		binary("mulNoNaN", func(z, w pair) pair { return z.mul(w).unlessZero(w) }),
-		binary("tanhGrad", func(y, dy pair) pair { return y.mul(y).complement().mul(dy) }),
-		binary("sigmoidGrad", func(y, dy pair) pair { return y.mul(dy).mul(y.complement()) }),
-		binary("squaredDifference", func(z, w pair) pair {
-			re, im := z.re.sub(w.re), z.im.sub(w.im)
-			return pair{re, im.neg()}.mul(pair{re, im})
+		ofComplex("conj", pair.conj), ofComplex("reciprocal", pair.reciprocal), ofComplex("sign", pair.direction),
+		ofComplexes("mul", pair.mul), ofComplexes("div", pair.div),
+		ofComplexes("mulNoNaN", func(z, w pair) pair { return z.mul(w).unlessZero(w) }),
+		ofComplexes("squaredDifference", func(z, w pair) pair {
+			d := pair{z.re.sub(w.re), z.im.sub(w.im)}
+			return d.conj().mul(d)
 		}),
-		binary("divNoNaN", func(z, w pair) pair { return z.quotient(w).unlessZero(w).finite() }),
-		binary("xdivy", func(z, w pair) pair {
-			q, zero := z.quotient(w), z.isZero()
-			return pair{zero.choose(z.re, q.re), zero.choose(z.im, q.im)}.finite()
-		}),
-		unary("conj", func(z pair) pair { return pair{z.re, z.im.neg()} }),
-		unary("reciprocal", pair.reciprocal), unary("sign", pair.direction), unary("sqrt", pair.sqrt),
-		unary("exp", pair.exp), unary("log", pair.log), unary("tanh", pair.tanh),
-		unary("rsqrt", func(z pair) pair { return z.sqrt().reciprocal() }))
+		ofComplexes("divNoNaN", func(z, w pair) pair { return z.quotient(w).unlessZero(w).finite() }),
+		ofComplexes("xdivy", func(z, w pair) pair { return z.isZero().choosePair(z, z.quotient(w)).finite() }),
+
+		ofComplexes("tanhGrad", func(y, dy pair) pair { return y.mul(y).fromOne().mul(dy) }),
+		ofComplexes("sigmoidGrad", func(y, dy pair) pair { return y.mul(dy).mul(y.fromOne()) }),
+		slope("reciprocalGrad", func(y, dy pair) pair { return y.neg().mul(y).mul(dy) }),
+		slope("rsqrtGrad", func(y, dy pair) pair { return y.constant(-0.5).mul(dy.mul(y)).mul(y.mul(y)) }),
+		ofComplexes("sqrtGrad", func(y, dy pair) pair {
+			return y.constant(0.5).mul(dy).quotient(y.conj()).unlessZero(dy).finite()
+		}))
 }
+
+// partsInDouble is inDouble for a function of complex numbers.
+func partsInDouble(fn func(z, w pair) pair) func(z, w pair) pair {
+	return func(z, w pair) pair {
+		parts := severalInDouble(func(in []value) []value {
+			y := fn(pair{in[0], in[1]}, pair{in[2], in[3]})
+			return []value{y.re, y.im}
+		}, z.re, z.im, w.re, w.im)
+		return pair{parts[0], parts[1]}
+	}
+}
+
+// constant returns a real number in lanes like those of z.
+func (z pair) constant(x float64) pair { return pair{z.re.f.value(x), z.re.f.value(0)} }
+
+func (z pair) neg() pair           { return pair{z.re.neg(), z.im.neg()} }
+func (z pair) conj() pair          { return pair{z.re, z.im.neg()} }
+func (z pair) plus(x float64) pair { return pair{z.re.add(x), z.im} }
+func (z pair) fromOne() pair       { return pair{z.re.from(1), z.im.from(0)} }
+func (z pair) isZero() value       { return z.re.equal(0).and(z.im.equal(0)) }
+
+func (x value) choosePair(yes, no pair) pair {
+	return pair{x.choose(yes.re, no.re), x.choose(yes.im, no.im)}
+}
+
+func (z pair) unlessZero(w pair) pair { return w.isZero().choosePair(z.constant(0), z) }
 
 // finite returns z, and leaves to Go the lanes in which a part is not finite.
 func (z pair) finite() pair {
@@ -78,51 +110,42 @@ func (z pair) finite() pair {
 	return z
 }
 
-func (z pair) isZero() value { return z.re.equal(0).and(z.im.equal(0)) }
-
-func (z pair) unlessZero(w pair) pair {
-	zero := w.isZero()
-	return pair{zero.choose(0, z.re), zero.choose(0, z.im)}
-}
-
 // mul rounds each product, so that a number times its conjugate is real.
 func (z pair) mul(w pair) pair {
 	return pair{z.re.mul(w.re).sub(z.im.mul(w.im)), z.re.mul(w.im).add(z.im.mul(w.re))}
 }
 
-// complement is 1-z.
-func (z pair) complement() pair { return pair{z.re.f.value(1).sub(z.re), z.re.f.value(0).sub(z.im)} }
-
-// quotient is Smith's, in float64. It scales w by its larger part.
+// quotient works in float64. There complex64 has range to spare, and complex128 is scaled by Smith's method.
 func (z pair) quotient(w pair) pair {
-	part := func(combine func(a, b, p, q value) value) value {
-		return inDouble(func(in ...value) value {
-			a, b, c, d := in[0], in[1], in[2], in[3]
-			steep := d.abs().above(c.abs())
-			ratio := steep.choose(c, d).div(steep.choose(d, c))
-			p, q := steep.choose(ratio, 1), steep.choose(1, ratio)
-			return combine(a, b, p, q).div(c.mul(p).add(d.mul(q)))
-		})(z.re, z.im, w.re, w.im)
-	}
-	return pair{
-		part(func(a, b, p, q value) value { return a.mul(p).add(b.mul(q)) }),
-		part(func(a, b, p, q value) value { return b.mul(p).sub(a.mul(q)) }),
-	}
+	return partsInDouble(func(z, w pair) pair {
+		if w.re.f.precision == medium {
+			inverse := w.re.mulAdd(w.re, w.im.square()).under(1)
+			return pair{z.re.mulAdd(w.re, z.im.mul(w.im)).mul(inverse), z.re.mulFrom(w.im, z.im.mul(w.re)).mul(inverse)}
+		}
+		steep := w.im.abs().above(w.re.abs())
+		ratio := steep.choose(w.re, w.im).div(steep.choose(w.im, w.re))
+		p, q := steep.choose(ratio, 1), steep.choose(1, ratio)
+		divisor := w.re.mul(p).add(w.im.mul(q))
+		return pair{z.re.mul(p).add(z.im.mul(q)).div(divisor), z.im.mul(p).sub(z.re.mul(q)).div(divisor)}
+	})(z, w)
 }
 
 func (z pair) div(w pair) pair  { return z.quotient(w).finite() }
-func (z pair) reciprocal() pair { return pair{z.re.f.value(1), z.re.f.value(0)}.div(z) }
+func (z pair) reciprocal() pair { return z.constant(1).div(z) }
 
-// hypot leaves to Go the lanes whose squares overflow or underflow.
-func hypot(re, im value) value {
-	squares := re.mulAdd(re, im.square())
-	if re.f.leave(squares.notBelow(inf)); re.f.precision != medium {
-		re.f.leave(squares.below(1e-290).and(re.abs().add(im.abs()).above(0)))
+// squares returns the sum of two, and leaves to Go the lanes in which they overflow or underflow.
+func squares(re, im value) value {
+	total := re.mulAdd(re, im.square())
+	if total.f.leave(total.notBelow(inf)); total.f.precision != medium {
+		total.f.leave(total.below(1e-290).and(re.abs().add(im.abs()).above(0)))
 	}
-	return squares.sqrt()
+	return total
 }
 
-func (z pair) abs() value   { return inDouble(of2(hypot))(z.re, z.im) }
+func (z pair) abs() value {
+	return inDouble(of2(func(re, im value) value { return squares(re, im).sqrt() }))(z.re, z.im)
+}
+
 func (z pair) angle() value { return atan2(z.im, z.re) }
 
 // length is abs, and leaves to Go the lanes in which that is subnormal or near overflow.
@@ -135,32 +158,4 @@ func (z pair) length() value {
 func (z pair) direction() pair {
 	length := z.length()
 	return pair{z.re.div(length), z.im.div(length)}.unlessZero(z)
-}
-
-func (z pair) sqrt() pair {
-	larger := z.length().add(z.re.abs()).mul(0.5).sqrt()
-	smaller := larger.equal(0).choose(0, z.im.abs().div(larger.add(larger)))
-	negative := z.re.below(0)
-	return pair{negative.choose(smaller, larger), negative.choose(larger, smaller).flip(z.im)}
-}
-
-func (z pair) exp() pair {
-	z.re.f.leave(z.re.above(z.re.f.nearOverflow()))
-	size := exp(z.re)
-	turn := angleOf(z.im.abs(), nil)
-	return pair{turn.cos().mul(size), turn.sin().flip(z.im).mul(size)}.finite()
-}
-
-func (z pair) log() pair {
-	return pair{inDouble(of2(func(re, im value) value { return logarithm(hypot(re, im)) }))(z.re, z.im), z.angle()}
-}
-
-// tanh is (sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), in which nothing cancels.
-func (z pair) tanh() pair {
-	z.re.f.leave(z.re.abs().above(20))
-	s := sinh(z.re)
-	turn := angleOf(z.im.abs(), nil)
-	sin, cos := turn.sin().flip(z.im), turn.cos()
-	divisor := s.mulAdd(s, cos.square())
-	return pair{s.mulAdd(s, 1).sqrt().mul(s).div(divisor), sin.mul(cos).div(divisor)}.finite()
 }

@@ -14,9 +14,6 @@ func exact() []kernel {
 	return slices.Concat(
 		unary("floor", value.floor), unary("ceil", value.ceil), unary("round", value.round),
 		unary("sign", func(x value) value { return x.isNaN().choose(x, unlessZero(x, x.sign().or(1))) }),
-		unary("signInt", func(x value) value { // the top bits of x and of -x
-			return x.f.value(0).subInt(x).shiftRight(x.bits - 1).or(x.f.value(0).subInt(x.shiftRight(x.bits - 1)))
-		}),
 		unary("sqrt", value.sqrt), unary("reciprocal", func(x value) value { return x.under(1) }),
 		test("isFinite", func(a value) value { return a.subInt(inf) }),
 		test("isNaN", func(a value) value { return a.f.value(inf).subInt(a) }),

@@ -29,6 +29,7 @@ type kind int
 const (
 	computed kind = iota
 	constant
+	order // of the shuffle that is the step
 	parameter
 	loaded
 )
@@ -60,6 +61,7 @@ func (f *formula) intern(e expression) value {
 		f.known[e] = &node{e, f}
 		f.nodes = append(f.nodes, f.known[e])
 	}
+	f.known[e].f = f // so that what follows from the node leaves its doubts to f
 	return f.known[e]
 }
 
@@ -93,6 +95,9 @@ func (f *formula) apply(s isa.Op, operands ...operand) value {
 	e := expression{step: s}
 	for i, o := range operands {
 		e.args[i] = f.value(o)
+	}
+	if f.machine.As(isa.Floats[f.bits/64]).Order(s) != nil {
+		e.args[2] = f.intern(expression{kind: order, step: s})
 	}
 	return f.intern(e)
 }
@@ -212,24 +217,32 @@ func (f *formula) marked(x value) value {
 // inDouble returns a function that computes float32 lanes as float64.
 func inDouble(fn function) function {
 	return func(in ...value) value {
-		f := in[0].f
-		if f.bits == 64 {
-			return fn(in...)
-		}
-		var halves [2]value
-		doubts := false
-		for i, step := range []isa.Op{isa.WidenLow, isa.WidenHigh} {
-			wide, args := &formula{graph: f.graph, bits: 64, precision: medium}, make([]value, len(in))
-			for j, x := range in {
-				args[j] = wide.apply(step, x)
-			}
-			halves[i] = wide.marked(fn(args...))
-			doubts = wide.doubt != nil
-		}
-		y := f.apply(isa.Narrow, halves[0], halves[1])
-		if doubts {
-			f.leave(y.isNaN())
-		}
-		return y
+		return severalInDouble(func(in []value) []value { return []value{fn(in...)} }, in...)[0]
 	}
+}
+
+// severalInDouble applies a function of several results as inDouble does.
+func severalInDouble(fn func(in []value) []value, in ...value) []value {
+	f := in[0].f
+	if f.bits == 64 {
+		return fn(in)
+	}
+	var halves [2][]value
+	doubts := false
+	for i, step := range []isa.Op{isa.WidenLow, isa.WidenHigh} {
+		wide, args := &formula{graph: f.graph, bits: 64, precision: medium}, make([]value, len(in))
+		for j, x := range in {
+			args[j] = wide.apply(step, x)
+		}
+		halves[i] = fn(args)
+		halves[i][0], doubts = wide.marked(halves[i][0]), wide.doubt != nil
+	}
+	out := make([]value, len(halves[0]))
+	for i := range out {
+		out[i] = f.apply(isa.Narrow, halves[0][i], halves[1][i])
+	}
+	if doubts {
+		f.leave(out[0].isNaN())
+	}
+	return out
 }

@@ -133,6 +133,8 @@ func (l *loop) fetch(v value, dst reg.Register) {
 	switch a := l.floats(v.bits); v.kind {
 	case constant:
 		l.Move(dst, a.Pattern(v.pattern))
+	case order:
+		l.Move(dst, a.Order(v.step))
 	case parameter:
 		l.Move(dst, a.Broadcast(isa.Mem{Base: l.streams[parameterStream], Disp: v.number * v.bits / 8}))
 	default:
@@ -161,8 +163,9 @@ func (l *loop) repeat(label string, n isa.Int, bundle int) {
 	l.Jump(isa.Less, label+"Done")
 	l.AlignLoop()
 	l.Label(label)
-	for line := 0; bundle > 1 && line < bundle*l.lanes*l.sizes[0]; line += cacheLine {
-		l.Prefetch(isa.Mem{Base: l.streams[0], Disp: fetchAhead + line}, 1)
+	// Asking ahead speeds up a single operand, and slows down two.
+	for line := 0; len(l.sizes) == 2 && bundle > 1 && line < bundle*l.lanes*l.sizes[1]; line += cacheLine {
+		l.Prefetch(isa.Mem{Base: l.streams[1], Disp: fetchAhead + line}, 1)
 	}
 	l.steps(bundle, nil)
 	l.Sub(n, count)

@@ -1,6 +1,10 @@
 package main
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+)
 
 // levels returns the kernels of quantization. Each is made with parameters for all lanes, and with some for each.
 func levels() []kernel {
@@ -20,7 +24,12 @@ func levels() []kernel {
 	return slices.Concat(
 		rounding("levelUp", value.mul, up), rounding("levelEven", value.mul, value.round),
 		narrow(rounding("levelAway", value.mul, away)), narrow(rounding("levelUpDividing", value.div, up)),
-		narrow(both("restore", 1, func(p func(int) value, in ...value) value { return in[0].add(p(0)).mul(p(1)).add(p(2)) })),
+		narrow(both("restore", 1, func(p func(int) value, in ...value) value {
+			return in[0].add(p(0)).mul(p(1)).add(p(2))
+		})),
+		narrow(both("restoreInt", 1, func(p func(int) value, in ...value) value {
+			return in[0].f.apply(isa.IntToFloat, in[0].subInt(p(0))).mul(p(1))
+		})),
 		both("within", 2, func(p func(int) value, in ...value) value {
 			return in[1].reaches(p(0)).and(in[1].upTo(p(1))).choose(in[0], 0)
 		}))

@@ -17,7 +17,8 @@ import (
 const dir = "../internal/compute/vmath"
 
 func main() {
-	kernels := slices.Concat(exponentials(), trigonometry(), exact(), special(), integers(), complexes(), random(), levels())
+	kernels := slices.Concat(
+		exponentials(), trigonometry(), exact(), special(), integers(), complexes(), analytic(), random(), levels())
 	sets := map[*isa.ISA]string{}
 	for _, a := range isa.All {
 		var entries strings.Builder

@@ -17,7 +17,7 @@ type schedule struct {
 	spilled []value       // the nodes that wait in memory, in a bundle of one
 }
 
-func (x value) isSplat() bool { return x.kind == constant || x.kind == parameter }
+func (x value) isSplat() bool { return x.kind != computed && x.kind != loaded }
 
 // operands returns the nodes that x reads.
 func (x value) operands() []value {

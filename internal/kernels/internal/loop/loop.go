@@ -148,43 +148,7 @@ func Masked[T any](f func(dst []T, mask []bool, x, y []T)) Loop {
 	}}
 }
 
-// Func2 returns float32 and float64 loops that call f for each pair of elements. It is for functions that cost much more
-// than a call.
-func Func2(f func(x, y float64) float64) Loops { return Loops{real2[float32](f), real2[float64](f)} }
-
-// Func3 is Func2 for a ternary op.
-func Func3(f func(x, y, z float64) float64) Loops { return Loops{real3[float32](f), real3[float64](f)} }
-
-//go:noinline
-func real2[T dense.Float](f func(x, y float64) float64) Loop {
-	return Map2(func(dst, x, y []T) {
-		for i, v := range x {
-			dst[i] = T(f(float64(v), float64(y[i])))
-		}
-	}).Costing(slowCost)
-}
-
-//go:noinline
-func real3[T dense.Float](f func(x, y, z float64) float64) Loop {
-	return Map3(func(dst, x, y, z []T) {
-		for i, v := range x {
-			dst[i] = T(f(float64(v), float64(y[i]), float64(z[i])))
-		}
-	}).Costing(slowCost)
-}
-
-// Each1 returns a loop that calls f for each element.
-//
-//go:noinline
-func Each1[T dense.Element, U any](f func(T) U) Loop {
-	return Map1(func(dst []U, x []T) {
-		for i, v := range x {
-			dst[i] = f(v)
-		}
-	}).Costing(slowCost)
-}
-
-// Each2 is Each1 for a binary op.
+// Each2 returns a loop that calls f for each pair of elements. It is for functions that cost much more than a call.
 //
 //go:noinline
 func Each2[T dense.Element](f func(x, y T) T) Loop {
