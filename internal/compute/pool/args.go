@@ -17,7 +17,7 @@ type runArgs struct {
 
 	count, xStep, yStep int
 	channels            int // positive
-	ahead               int // of a window that is worth fetching early; it need not exist
+	ahead               int // of a window that is worth fetching early; it need not exist, and 0 asks for none
 }
 
 // A tap is one pixel of a window, by its distance from x and from w.

@@ -26,6 +26,7 @@ type kernelSet struct {
 	cpu.Features // that it needs
 
 	float32s, float64s                kernels
+	float16s, bfloat16s               kernels
 	int8s, int16s, int32s, int64s     kernels
 	uint8s, uint16s, uint32s, uint64s kernels
 }

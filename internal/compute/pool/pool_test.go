@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -167,4 +168,32 @@ func TestShapes(t *testing.T) {
 	global, strided := Axis{In: 50, Out: 1, Window: 50, Stride: 1, Dilation: 1}, Axis{6001, 3000, 3, 2, 1, 0}
 	checkShape(t, r, &Shape{1, Flat, global, global, 150})
 	checkShape(t, r, &Shape{1, Flat, Flat, strided, 40})
+	checkShape(t, r, &Shape{2, Flat, Axis{11, 11, 7, 1, 1, 3}, Axis{9, 9, 7, 1, 1, 3}, 5}) // in two steps
+}
+
+func TestHalvesAreFoldedInFloat32(t *testing.T) {
+	defer func() { active = kernelSets[0] }()
+	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
+		for _, active = range kernelSets {
+			for i := range 4 * 130 {
+				m.Reset()
+				dtype := []dense.DType{dense.Float16, dense.BFloat16}[i%2]
+				s := &Shape{1, Flat, Axis{5, 2, 5, 1, 1, 1}, Axis{6, 3, 5, 2, 1, 1}, 1 + i/4}
+				x, want := draw[float32](m.Rand(), s.InSize()), make([]float32, s.OutSize())
+				halves := guardtest.Copy(m, dense.Data[uint16](dense.Of(x).As(dtype)))
+				y, got := guardtest.Copy(m, make([]uint16, len(want))), dense.New(dtype, len(want))
+				if i/2%2 == 0 {
+					Max(team.Never, s, want, x)
+					MaxOfHalves(team.Never, s, dtype, y, halves)
+				} else {
+					Mean(team.Never, s, want, x)
+					MeanOfHalves(team.Never, s, dtype, y, halves)
+				}
+				copy(dense.Data[uint16](got), y)
+				if !same(dense.Data[float32](got.As(dense.Float32)), dense.Data[float32](dense.Of(want).As(dtype).As(dense.Float32))) {
+					t.Fatalf("%s: case %d, of %s, is wrong", active, i, dtype)
+				}
+			}
+		}
+	})
 }

@@ -8,124 +8,220 @@ package pool
 func maxFloat32AVX2(args *runArgs)
 
 //go:noescape
-func dilateFloat32AVX2(args *runArgs)
-
-//go:noescape
 func meanFloat32AVX2(args *runArgs)
 
 //go:noescape
-func spreadFloat32AVX2(args *runArgs)
+func dilateFloat32AVX2(args *runArgs)
 
 //go:noescape
 func routeFloat32AVX2(args *runArgs)
 
 //go:noescape
-func routeNearFloat32AVX2(args *runArgs)
+func argmaxFloat32AVX2(args *runArgs)
 
 //go:noescape
-func argmaxFloat32AVX2(args *runArgs)
+func spreadFloat32AVX2(args *runArgs)
 
 //go:noescape
 func dilateArgmaxFloat32AVX2(args *runArgs)
 
 //go:noescape
-func maxFloat64AVX2(args *runArgs)
+func routeNearFloat32AVX2(args *runArgs)
 
 //go:noescape
-func dilateFloat64AVX2(args *runArgs)
+func maxFloat64AVX2(args *runArgs)
 
 //go:noescape
 func meanFloat64AVX2(args *runArgs)
 
 //go:noescape
-func spreadFloat64AVX2(args *runArgs)
+func dilateFloat64AVX2(args *runArgs)
 
 //go:noescape
 func routeFloat64AVX2(args *runArgs)
 
 //go:noescape
+func argmaxFloat64AVX2(args *runArgs)
+
+//go:noescape
+func spreadFloat64AVX2(args *runArgs)
+
+//go:noescape
+func dilateArgmaxFloat64AVX2(args *runArgs)
+
+//go:noescape
+func maxFloat16AVX2(args *runArgs)
+
+//go:noescape
+func meanFloat16AVX2(args *runArgs)
+
+//go:noescape
+func maxBFloat16AVX2(args *runArgs)
+
+//go:noescape
+func meanBFloat16AVX2(args *runArgs)
+
+//go:noescape
 func maxInt8AVX2(args *runArgs)
+
+//go:noescape
+func dilateInt8AVX2(args *runArgs)
 
 //go:noescape
 func maxInt16AVX2(args *runArgs)
 
 //go:noescape
+func dilateInt16AVX2(args *runArgs)
+
+//go:noescape
 func maxInt32AVX2(args *runArgs)
+
+//go:noescape
+func dilateInt32AVX2(args *runArgs)
 
 //go:noescape
 func maxInt64AVX2(args *runArgs)
 
 //go:noescape
+func dilateInt64AVX2(args *runArgs)
+
+//go:noescape
+func routeInt64AVX2(args *runArgs)
+
+//go:noescape
+func argmaxInt64AVX2(args *runArgs)
+
+//go:noescape
 func maxUint8AVX2(args *runArgs)
+
+//go:noescape
+func dilateUint8AVX2(args *runArgs)
 
 //go:noescape
 func maxUint16AVX2(args *runArgs)
 
 //go:noescape
+func dilateUint16AVX2(args *runArgs)
+
+//go:noescape
 func maxUint32AVX2(args *runArgs)
+
+//go:noescape
+func dilateUint32AVX2(args *runArgs)
 
 //go:noescape
 func maxUint64AVX2(args *runArgs)
 
 //go:noescape
-func maxFloat32AVX512(args *runArgs)
+func dilateUint64AVX2(args *runArgs)
 
 //go:noescape
-func dilateFloat32AVX512(args *runArgs)
+func maxFloat32AVX512(args *runArgs)
 
 //go:noescape
 func meanFloat32AVX512(args *runArgs)
 
 //go:noescape
-func spreadFloat32AVX512(args *runArgs)
+func dilateFloat32AVX512(args *runArgs)
 
 //go:noescape
 func routeFloat32AVX512(args *runArgs)
 
 //go:noescape
-func routeNearFloat32AVX512(args *runArgs)
+func argmaxFloat32AVX512(args *runArgs)
 
 //go:noescape
-func argmaxFloat32AVX512(args *runArgs)
+func spreadFloat32AVX512(args *runArgs)
 
 //go:noescape
 func dilateArgmaxFloat32AVX512(args *runArgs)
 
 //go:noescape
-func maxFloat64AVX512(args *runArgs)
+func routeNearFloat32AVX512(args *runArgs)
 
 //go:noescape
-func dilateFloat64AVX512(args *runArgs)
+func maxFloat64AVX512(args *runArgs)
 
 //go:noescape
 func meanFloat64AVX512(args *runArgs)
 
 //go:noescape
-func spreadFloat64AVX512(args *runArgs)
+func dilateFloat64AVX512(args *runArgs)
 
 //go:noescape
 func routeFloat64AVX512(args *runArgs)
 
 //go:noescape
+func argmaxFloat64AVX512(args *runArgs)
+
+//go:noescape
+func spreadFloat64AVX512(args *runArgs)
+
+//go:noescape
+func dilateArgmaxFloat64AVX512(args *runArgs)
+
+//go:noescape
+func maxFloat16AVX512(args *runArgs)
+
+//go:noescape
+func meanFloat16AVX512(args *runArgs)
+
+//go:noescape
+func maxBFloat16AVX512(args *runArgs)
+
+//go:noescape
+func meanBFloat16AVX512(args *runArgs)
+
+//go:noescape
 func maxInt8AVX512(args *runArgs)
+
+//go:noescape
+func dilateInt8AVX512(args *runArgs)
 
 //go:noescape
 func maxInt16AVX512(args *runArgs)
 
 //go:noescape
+func dilateInt16AVX512(args *runArgs)
+
+//go:noescape
 func maxInt32AVX512(args *runArgs)
+
+//go:noescape
+func dilateInt32AVX512(args *runArgs)
 
 //go:noescape
 func maxInt64AVX512(args *runArgs)
 
 //go:noescape
+func dilateInt64AVX512(args *runArgs)
+
+//go:noescape
+func routeInt64AVX512(args *runArgs)
+
+//go:noescape
+func argmaxInt64AVX512(args *runArgs)
+
+//go:noescape
 func maxUint8AVX512(args *runArgs)
+
+//go:noescape
+func dilateUint8AVX512(args *runArgs)
 
 //go:noescape
 func maxUint16AVX512(args *runArgs)
 
 //go:noescape
+func dilateUint16AVX512(args *runArgs)
+
+//go:noescape
 func maxUint32AVX512(args *runArgs)
 
 //go:noescape
+func dilateUint32AVX512(args *runArgs)
+
+//go:noescape
 func maxUint64AVX512(args *runArgs)
+
+//go:noescape
+func dilateUint64AVX512(args *runArgs)

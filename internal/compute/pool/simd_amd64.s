@@ -30,16 +30,20 @@ sweep3:
 sweep6:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep7
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y2
-	VMAXPS     Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*4), Y2
-	VMAXPS     Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep6
+
+sweep7:
+	VMOVUPS (R9)(BX*4), Y2
+	VMAXPS  Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep6
 
 sweep5:
 	VMOVUPS Y0, (DX)(BX*4)
@@ -50,30 +54,34 @@ sweep5:
 
 sweep4:
 	CMPQ    SI, $0x07
-	JLE     sweep8
+	JLE     sweep9
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep9
+	JEQ     sweep10
 
-sweep10:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep11:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep12
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep12:
 	VMOVUPS (R9)(BX*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep10
+	JNE     sweep11
 
-sweep9:
+sweep10:
 	VMOVUPS Y0, (DX)(BX*4)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep8:
+sweep9:
 	CMPQ    SI, $0x00
 	JEQ     sweep2
 	LEAQ    tailMaskAVX2<>+0(SB), DI
@@ -83,20 +91,24 @@ sweep8:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep11
+	JEQ     sweep13
 
-sweep12:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep14:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep15
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep15:
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep12
+	JNE        sweep14
 
-sweep11:
+sweep13:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep2:
@@ -123,6 +135,137 @@ DATA tailMaskAVX2<>+48(SB)/8, $0x0000000000000000
 DATA tailMaskAVX2<>+56(SB)/8, $0x0000000000000000
 GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
 
+// func meanFloat32AVX2(args *runArgs)
+// Requires: AVX, MMX+
+TEXT ·meanFloat32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep16:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep18:
+	CMPQ    SI, $0x0f
+	JLE     sweep19
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep20
+
+sweep21:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep22
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+
+sweep22:
+	VMOVUPS (R9)(BX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep21
+
+sweep20:
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	VDIVPS       Y2, Y1, Y0
+	VMOVUPS      Y0, 32(DX)(BX*4)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+	JMP          sweep18
+
+sweep19:
+	CMPQ    SI, $0x07
+	JLE     sweep24
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep25
+
+sweep26:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep27
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep27:
+	VMOVUPS (R9)(BX*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep26
+
+sweep25:
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	LEAQ         -8(SI), SI
+
+sweep24:
+	CMPQ    SI, $0x00
+	JEQ     sweep17
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*4), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep28
+
+sweep29:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep30
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep30:
+	VMASKMOVPS (R8)(BX*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep29
+
+sweep28:
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (DX)(BX*4)
+
+sweep17:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep16
+	VZEROUPPER
+	RET
+
+DATA splat00000000AVX2<>+0(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+8(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+16(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+24(SB)/8, $0x0000000000000000
+GLOBL splat00000000AVX2<>(SB), RODATA|NOPTR, $32
+
 // func dilateFloat32AVX2(args *runArgs)
 // Requires: AVX
 TEXT ·dilateFloat32AVX2(SB), NOSPLIT, $8-8
@@ -132,21 +275,21 @@ TEXT ·dilateFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep13:
+sweep31:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep15:
+sweep33:
 	CMPQ    SI, $0x0f
-	JLE     sweep16
+	JLE     sweep34
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep17
+	JEQ     sweep35
 
-sweep18:
+sweep36:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -161,25 +304,25 @@ sweep18:
 	VMAXPS  Y1, Y2, Y1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep18
+	JNE     sweep36
 
-sweep17:
+sweep35:
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
-	JMP     sweep15
+	JMP     sweep33
 
-sweep16:
+sweep34:
 	CMPQ    SI, $0x07
-	JLE     sweep20
+	JLE     sweep38
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep21
+	JEQ     sweep39
 
-sweep22:
+sweep40:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -190,16 +333,16 @@ sweep22:
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep22
+	JNE     sweep40
 
-sweep21:
+sweep39:
 	VMOVUPS Y0, (DX)(BX*4)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep20:
+sweep38:
 	CMPQ    SI, $0x00
-	JEQ     sweep14
+	JEQ     sweep32
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*4), Y0
@@ -207,9 +350,9 @@ sweep20:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep23
+	JEQ     sweep41
 
-sweep24:
+sweep42:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
 	MOVQ       32(AX), R9
@@ -220,247 +363,16 @@ sweep24:
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep24
-
-sweep23:
-	VMASKMOVPS Y1, Y0, (DX)(BX*4)
-
-sweep14:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep13
-	VZEROUPPER
-	RET
-
-// func meanFloat32AVX2(args *runArgs)
-// Requires: AVX, MMX+
-TEXT ·meanFloat32AVX2(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 16(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep25:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep27:
-	CMPQ    SI, $0x0f
-	JLE     sweep28
-	VMOVUPS splat00000000AVX2<>+0(SB), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep29
-
-sweep30:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y2
-	VADDPS     Y2, Y0, Y0
-	VMOVUPS    32(R9)(BX*4), Y2
-	VADDPS     Y2, Y1, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep30
-
-sweep29:
-	VBROADCASTSS 64(AX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VDIVPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (DX)(BX*4)
-	VDIVPS       Y2, Y1, Y0
-	VMOVUPS      Y0, 32(DX)(BX*4)
-	LEAQ         16(BX), BX
-	LEAQ         -16(SI), SI
-	JMP          sweep27
-
-sweep28:
-	CMPQ    SI, $0x07
-	JLE     sweep32
-	VMOVUPS splat00000000AVX2<>+0(SB), Y0
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep33
-
-sweep34:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
-	VMOVUPS (R9)(BX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep34
-
-sweep33:
-	VBROADCASTSS 64(AX), Y1
-	VCVTDQ2PS    Y1, Y1
-	VDIVPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (DX)(BX*4)
-	LEAQ         8(BX), BX
-	LEAQ         -8(SI), SI
-
-sweep32:
-	CMPQ    SI, $0x00
-	JEQ     sweep26
-	LEAQ    tailMaskAVX2<>+0(SB), DI
-	NEGQ    SI
-	VMOVUPS 32(DI)(SI*4), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
-	MOVQ    56(AX), SI
-	MOVQ    48(AX), DI
-	CMPQ    SI, $0x00
-	JEQ     sweep35
-
-sweep36:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
-	VMASKMOVPS (R8)(BX*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	ADDQ       $0x10, DI
-	DECQ       SI
-	JNE        sweep36
-
-sweep35:
-	VBROADCASTSS 64(AX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VDIVPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (DX)(BX*4)
-
-sweep26:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep25
-	VZEROUPPER
-	RET
-
-DATA splat00000000AVX2<>+0(SB)/8, $0x0000000000000000
-DATA splat00000000AVX2<>+8(SB)/8, $0x0000000000000000
-DATA splat00000000AVX2<>+16(SB)/8, $0x0000000000000000
-DATA splat00000000AVX2<>+24(SB)/8, $0x0000000000000000
-GLOBL splat00000000AVX2<>(SB), RODATA|NOPTR, $32
-
-// func spreadFloat32AVX2(args *runArgs)
-// Requires: AVX, MMX+
-TEXT ·spreadFloat32AVX2(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ 8(AX), CX
-	MOVQ 24(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep37:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep39:
-	CMPQ         SI, $0x0f
-	JLE          sweep40
-	VMOVUPS      (DX)(BX*4), Y0
-	VMOVUPS      32(DX)(BX*4), Y1
-	VBROADCASTSS 64(AX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VDIVPS       Y2, Y0, Y0
-	VDIVPS       Y2, Y1, Y1
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep41
-
-sweep42:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y2
-	VADDPS     Y2, Y0, Y2
-	VMOVUPS    Y2, (R9)(BX*4)
-	VMOVUPS    32(R9)(BX*4), Y2
-	VADDPS     Y2, Y1, Y2
-	VMOVUPS    Y2, 32(R9)(BX*4)
-	ADDQ       $0x10, R8
-	DECQ       DI
 	JNE        sweep42
 
 sweep41:
-	LEAQ 16(BX), BX
-	LEAQ -16(SI), SI
-	JMP  sweep39
+	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
-sweep40:
-	CMPQ         SI, $0x07
-	JLE          sweep44
-	VMOVUPS      (DX)(BX*4), Y0
-	VBROADCASTSS 64(AX), Y1
-	VCVTDQ2PS    Y1, Y1
-	VDIVPS       Y1, Y0, Y0
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep45
-
-sweep46:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
-	VMOVUPS (R9)(BX*4), Y1
-	VADDPS  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)(BX*4)
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep46
-
-sweep45:
-	LEAQ 8(BX), BX
-	LEAQ -8(SI), SI
-
-sweep44:
-	CMPQ         SI, $0x00
-	JEQ          sweep38
-	LEAQ         tailMaskAVX2<>+0(SB), DI
-	NEGQ         SI
-	VMOVUPS      32(DI)(SI*4), Y0
-	VMASKMOVPS   (DX)(BX*4), Y0, Y1
-	VBROADCASTSS 64(AX), Y2
-	VCVTDQ2PS    Y2, Y2
-	VDIVPS       Y2, Y1, Y1
-	MOVQ         56(AX), SI
-	MOVQ         48(AX), DI
-	CMPQ         SI, $0x00
-	JEQ          sweep47
-
-sweep48:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
-	VMASKMOVPS (R8)(BX*4), Y0, Y2
-	VADDPS     Y2, Y1, Y2
-	VMASKMOVPS Y2, Y0, (R8)(BX*4)
-	ADDQ       $0x10, DI
-	DECQ       SI
-	JNE        sweep48
-
-sweep47:
-sweep38:
+sweep32:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep37
+	JNE  sweep31
 	VZEROUPPER
 	RET
 
@@ -474,110 +386,126 @@ TEXT ·routeFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
-sweep49:
+sweep43:
 	MOVQ 96(AX), DI
 	XORQ SI, SI
 
-sweep51:
+sweep45:
 	CMPQ    DI, $0x0f
-	JLE     sweep52
+	JLE     sweep46
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep53
+	JEQ     sweep47
 
-sweep54:
+sweep48:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep49
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
-	VMOVUPS    (R10)(SI*4), Y2
-	VMAXPS     Y0, Y2, Y0
-	VMOVUPS    32(R10)(SI*4), Y2
-	VMAXPS     Y1, Y2, Y1
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep54
 
-sweep53:
+sweep49:
+	VMOVUPS (R10)(SI*4), Y2
+	VMAXPS  Y0, Y2, Y0
+	VMOVUPS 32(R10)(SI*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep48
+
+sweep47:
 	VMOVUPS (BX)(SI*4), Y2
 	VMOVUPS 32(BX)(SI*4), Y3
-	VCMPPS  $0x03, Y0, Y0, Y4
-	VCMPPS  $0x03, Y1, Y1, Y5
+	VCMPPS  $0x04, Y0, Y0, Y4
+	VCMPPS  $0x04, Y1, Y1, Y5
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep50
+
+sweep51:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep52
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*4)
+
+sweep52:
+	VCMPPS  $0x00, (R10)(SI*4), Y0, Y6
+	VORPS   Y4, Y6, Y6
+	VANDPS  Y2, Y6, Y6
+	VXORPS  Y6, Y2, Y2
+	VMOVUPS (R11)(SI*4), Y7
+	VADDPS  Y7, Y6, Y6
+	VMOVUPS Y6, (R11)(SI*4)
+	VCMPPS  $0x00, 32(R10)(SI*4), Y1, Y6
+	VORPS   Y5, Y6, Y6
+	VANDPS  Y3, Y6, Y6
+	VXORPS  Y6, Y3, Y3
+	VMOVUPS 32(R11)(SI*4), Y7
+	VADDPS  Y7, Y6, Y6
+	VMOVUPS Y6, 32(R11)(SI*4)
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep51
+
+sweep50:
+	LEAQ 16(SI), SI
+	LEAQ -16(DI), DI
+	JMP  sweep45
+
+sweep46:
+	CMPQ    DI, $0x07
+	JLE     sweep54
+	VMOVUPS (CX)(SI*4), Y0
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
 	JEQ     sweep55
 
 sweep56:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(SI*4)
-	VCMPPS     $0x00, (R10)(SI*4), Y0, Y6
-	VORPS      Y4, Y6, Y6
-	VANDPS     Y2, Y6, Y6
-	VXORPS     Y6, Y2, Y2
-	VMOVUPS    (R11)(SI*4), Y7
-	VADDPS     Y7, Y6, Y6
-	VMOVUPS    Y6, (R11)(SI*4)
-	VCMPPS     $0x00, 32(R10)(SI*4), Y1, Y6
-	VORPS      Y5, Y6, Y6
-	VANDPS     Y3, Y6, Y6
-	VXORPS     Y6, Y3, Y3
-	VMOVUPS    32(R11)(SI*4), Y7
-	VADDPS     Y7, Y6, Y6
-	VMOVUPS    Y6, 32(R11)(SI*4)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep56
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep57
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
 
-sweep55:
-	LEAQ 16(SI), SI
-	LEAQ -16(DI), DI
-	JMP  sweep51
-
-sweep52:
-	CMPQ    DI, $0x07
-	JLE     sweep58
-	VMOVUPS (CX)(SI*4), Y0
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep59
-
-sweep60:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    104(AX), R11
-	ADDQ    R10, R11
+sweep57:
 	VMOVUPS (R10)(SI*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep60
+	JNE     sweep56
 
-sweep59:
+sweep55:
 	VMOVUPS (BX)(SI*4), Y1
-	VCMPPS  $0x03, Y0, Y0, Y2
+	VCMPPS  $0x04, Y0, Y0, Y2
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep61
+	JEQ     sweep58
 
-sweep62:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    (R9), R11
-	ADDQ    DX, R11
-	MOVQ    104(AX), R12
-	ADDQ    R11, R12
+sweep59:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	MOVQ (R9), R11
+	ADDQ DX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep60
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep60:
 	VCMPPS  $0x00, (R10)(SI*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -587,15 +515,15 @@ sweep62:
 	VMOVUPS Y3, (R11)(SI*4)
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep62
+	JNE     sweep59
 
-sweep61:
+sweep58:
 	LEAQ 8(SI), SI
 	LEAQ -8(DI), DI
 
-sweep58:
+sweep54:
 	CMPQ       DI, $0x00
-	JEQ        sweep50
+	JEQ        sweep44
 	LEAQ       tailMaskAVX2<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*4), Y0
@@ -603,34 +531,42 @@ sweep58:
 	MOVQ       56(AX), DI
 	MOVQ       48(AX), R8
 	CMPQ       DI, $0x00
-	JEQ        sweep63
+	JEQ        sweep61
 
-sweep64:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
+sweep62:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep63
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep63:
 	VMASKMOVPS (R9)(SI*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $0x10, R8
 	DECQ       DI
-	JNE        sweep64
+	JNE        sweep62
 
-sweep63:
+sweep61:
 	VMASKMOVPS (BX)(SI*4), Y0, Y2
-	VCMPPS     $0x03, Y1, Y1, Y3
+	VCMPPS     $0x04, Y1, Y1, Y3
 	MOVQ       56(AX), DI
 	MOVQ       48(AX), R8
 	CMPQ       DI, $0x00
-	JEQ        sweep65
+	JEQ        sweep64
+
+sweep65:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep66
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
 
 sweep66:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       (R8), R10
-	ADDQ       DX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
 	VMASKMOVPS (R9)(SI*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -641,176 +577,17 @@ sweep66:
 	VMASKMOVPS Y4, Y0, (R10)(SI*4)
 	ADDQ       $0x10, R8
 	DECQ       DI
-	JNE        sweep66
+	JNE        sweep65
 
-sweep65:
-sweep50:
+sweep64:
+sweep44:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep49
+	JNE  sweep43
 	VZEROUPPER
 	RET
-
-// func routeNearFloat32AVX2(args *runArgs)
-// Requires: AVX, MMX+
-TEXT ·routeNearFloat32AVX2(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 8(AX), DX
-	MOVQ 16(AX), BX
-	MOVQ 24(AX), SI
-	MOVQ 72(AX), DI
-	MOVQ DI, (SP)
-
-sweep67:
-	MOVQ 96(AX), R8
-	XORQ DI, DI
-
-sweep69:
-	CMPQ    R8, $0x0f
-	JLE     sweep70
-	VMOVUPS (BX)(DI*4), Y0
-	VMOVUPS 32(BX)(DI*4), Y1
-	VMOVUPS (SI)(DI*4), Y2
-	VMOVUPS 32(SI)(DI*4), Y3
-	MOVQ    56(AX), R9
-	MOVQ    48(AX), R10
-	CMPQ    R9, $0x00
-	JEQ     sweep71
-
-sweep72:
-	MOVQ       (R10), R11
-	ADDQ       CX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(DI*4)
-	MOVQ       (R10), R12
-	ADDQ       DX, R12
-	MOVQ       104(AX), R13
-	ADDQ       R12, R13
-	PREFETCHT0 (R13)(DI*4)
-	VMOVUPS    (R11)(DI*4), Y4
-	VSUBPS     Y0, Y4, Y4
-	VANDPS     splat7fffffffAVX2<>+0(SB), Y4, Y4
-	VMOVUPS    Y4, Y4
-	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
-	VANDPS     Y2, Y4, Y4
-	VMOVUPS    (R12)(DI*4), Y5
-	VADDPS     Y5, Y4, Y4
-	VMOVUPS    Y4, (R12)(DI*4)
-	VMOVUPS    32(R11)(DI*4), Y4
-	VSUBPS     Y1, Y4, Y4
-	VANDPS     splat7fffffffAVX2<>+0(SB), Y4, Y4
-	VMOVUPS    Y4, Y4
-	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
-	VANDPS     Y3, Y4, Y4
-	VMOVUPS    32(R12)(DI*4), Y5
-	VADDPS     Y5, Y4, Y4
-	VMOVUPS    Y4, 32(R12)(DI*4)
-	ADDQ       $0x10, R10
-	DECQ       R9
-	JNE        sweep72
-
-sweep71:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-	JMP  sweep69
-
-sweep70:
-	CMPQ    R8, $0x07
-	JLE     sweep74
-	VMOVUPS (BX)(DI*4), Y0
-	VMOVUPS (SI)(DI*4), Y1
-	MOVQ    56(AX), R9
-	MOVQ    48(AX), R10
-	CMPQ    R9, $0x00
-	JEQ     sweep75
-
-sweep76:
-	MOVQ    (R10), R11
-	ADDQ    CX, R11
-	MOVQ    104(AX), R12
-	ADDQ    R11, R12
-	MOVQ    (R10), R12
-	ADDQ    DX, R12
-	MOVQ    104(AX), R13
-	ADDQ    R12, R13
-	VMOVUPS (R11)(DI*4), Y2
-	VSUBPS  Y0, Y2, Y2
-	VANDPS  splat7fffffffAVX2<>+0(SB), Y2, Y2
-	VMOVUPS Y2, Y2
-	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y2, Y2
-	VANDPS  Y1, Y2, Y2
-	VMOVUPS (R12)(DI*4), Y3
-	VADDPS  Y3, Y2, Y2
-	VMOVUPS Y2, (R12)(DI*4)
-	ADDQ    $0x10, R10
-	DECQ    R9
-	JNE     sweep76
-
-sweep75:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-
-sweep74:
-	CMPQ       R8, $0x00
-	JEQ        sweep68
-	LEAQ       tailMaskAVX2<>+0(SB), R9
-	NEGQ       R8
-	VMOVUPS    32(R9)(R8*4), Y0
-	VMASKMOVPS (BX)(DI*4), Y0, Y1
-	VMASKMOVPS (SI)(DI*4), Y0, Y2
-	MOVQ       56(AX), R8
-	MOVQ       48(AX), R9
-	CMPQ       R8, $0x00
-	JEQ        sweep77
-
-sweep78:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	VMASKMOVPS (R10)(DI*4), Y0, Y3
-	VSUBPS     Y1, Y3, Y3
-	VANDPS     splat7fffffffAVX2<>+0(SB), Y3, Y3
-	VMOVUPS    Y3, Y3
-	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y3, Y3
-	VANDPS     Y2, Y3, Y3
-	VMASKMOVPS (R11)(DI*4), Y0, Y4
-	VADDPS     Y4, Y3, Y3
-	VMASKMOVPS Y3, Y0, (R11)(DI*4)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep78
-
-sweep77:
-sweep68:
-	ADDQ 80(AX), CX
-	ADDQ 80(AX), DX
-	ADDQ 88(AX), BX
-	ADDQ 88(AX), SI
-	DECQ (SP)
-	JNE  sweep67
-	VZEROUPPER
-	RET
-
-DATA splat7fffffffAVX2<>+0(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+8(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
-GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
-
-DATA splat3727c5acAVX2<>+0(SB)/8, $0x3727c5ac3727c5ac
-DATA splat3727c5acAVX2<>+8(SB)/8, $0x3727c5ac3727c5ac
-DATA splat3727c5acAVX2<>+16(SB)/8, $0x3727c5ac3727c5ac
-DATA splat3727c5acAVX2<>+24(SB)/8, $0x3727c5ac3727c5ac
-GLOBL splat3727c5acAVX2<>(SB), RODATA|NOPTR, $32
 
 // func argmaxFloat32AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
@@ -821,13 +598,13 @@ TEXT ·argmaxFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep79:
+sweep67:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep81:
+sweep69:
 	CMPQ    SI, $0x0f
-	JLE     sweep82
+	JLE     sweep70
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -836,28 +613,32 @@ sweep81:
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep83
+	JEQ     sweep71
 
-sweep84:
+sweep72:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep73
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y5
-	VCMPPS     $0x1e, Y0, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y0, Y0
-	VBLENDVPS  Y6, Y4, Y2, Y2
-	VMOVUPS    32(R9)(BX*4), Y5
-	VCMPPS     $0x1e, Y1, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VBLENDVPS  Y6, Y4, Y3, Y3
-	VPADDD     splat00000001AVX2<>+0(SB), Y4, Y4
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep84
 
-sweep83:
+sweep73:
+	VMOVUPS   (R9)(BX*4), Y5
+	VCMPPS    $0x1e, Y0, Y5, Y6
+	VBLENDVPS Y6, Y5, Y0, Y0
+	VBLENDVPS Y6, Y4, Y2, Y2
+	VMOVUPS   32(R9)(BX*4), Y5
+	VCMPPS    $0x1e, Y1, Y5, Y6
+	VBLENDVPS Y6, Y5, Y1, Y1
+	VBLENDVPS Y6, Y4, Y3, Y3
+	VPADDD    splat00000001AVX2<>+0(SB), Y4, Y4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep72
+
+sweep71:
 	MOVQ    40(AX), DI
 	VMOVUPS Y2, (DI)(BX*4)
 	VMOVUPS Y3, 32(DI)(BX*4)
@@ -865,24 +646,28 @@ sweep83:
 	VMOVUPS Y1, 32(DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
-	JMP     sweep81
+	JMP     sweep69
 
-sweep82:
+sweep70:
 	CMPQ    SI, $0x07
-	JLE     sweep86
+	JLE     sweep75
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep87
+	JEQ     sweep76
 
-sweep88:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      104(AX), R10
-	ADDQ      R9, R10
+sweep77:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep78
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep78:
 	VMOVUPS   (R9)(BX*4), Y3
 	VCMPPS    $0x1e, Y0, Y3, Y4
 	VBLENDVPS Y4, Y3, Y0, Y0
@@ -890,18 +675,18 @@ sweep88:
 	VPADDD    splat00000001AVX2<>+0(SB), Y2, Y2
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep88
+	JNE       sweep77
 
-sweep87:
+sweep76:
 	MOVQ    40(AX), DI
 	VMOVUPS Y1, (DI)(BX*4)
 	VMOVUPS Y0, (DX)(BX*4)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep86:
+sweep75:
 	CMPQ       SI, $0x00
-	JEQ        sweep80
+	JEQ        sweep68
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y0
@@ -911,13 +696,17 @@ sweep86:
 	MOVQ       56(AX), SI
 	MOVQ       48(AX), DI
 	CMPQ       SI, $0x00
-	JEQ        sweep89
+	JEQ        sweep79
 
-sweep90:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep80:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep81
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep81:
 	VMASKMOVPS (R8)(BX*4), Y0, Y4
 	VCMPPS     $0x1e, Y1, Y4, Y5
 	VBLENDVPS  Y5, Y4, Y1, Y1
@@ -925,18 +714,18 @@ sweep90:
 	VPADDD     splat00000001AVX2<>+0(SB), Y3, Y3
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep90
+	JNE        sweep80
 
-sweep89:
+sweep79:
 	MOVQ       40(AX), SI
 	VMASKMOVPS Y2, Y0, (SI)(BX*4)
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
-sweep80:
+sweep68:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep79
+	JNE  sweep67
 	VZEROUPPER
 	RET
 
@@ -946,6 +735,130 @@ DATA splat00000001AVX2<>+16(SB)/8, $0x0000000100000001
 DATA splat00000001AVX2<>+24(SB)/8, $0x0000000100000001
 GLOBL splat00000001AVX2<>(SB), RODATA|NOPTR, $32
 
+// func spreadFloat32AVX2(args *runArgs)
+// Requires: AVX, MMX+
+TEXT ·spreadFloat32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep82:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep84:
+	CMPQ         SI, $0x0f
+	JLE          sweep85
+	VMOVUPS      (DX)(BX*4), Y0
+	VMOVUPS      32(DX)(BX*4), Y1
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep86
+
+sweep87:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep88
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+
+sweep88:
+	VMOVUPS (R9)(BX*4), Y2
+	VADDPS  Y2, Y0, Y2
+	VMOVUPS Y2, (R9)(BX*4)
+	VMOVUPS 32(R9)(BX*4), Y2
+	VADDPS  Y2, Y1, Y2
+	VMOVUPS Y2, 32(R9)(BX*4)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep87
+
+sweep86:
+	LEAQ 16(BX), BX
+	LEAQ -16(SI), SI
+	JMP  sweep84
+
+sweep85:
+	CMPQ         SI, $0x07
+	JLE          sweep90
+	VMOVUPS      (DX)(BX*4), Y0
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep91
+
+sweep92:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep93
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep93:
+	VMOVUPS (R9)(BX*4), Y1
+	VADDPS  Y1, Y0, Y1
+	VMOVUPS Y1, (R9)(BX*4)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep92
+
+sweep91:
+	LEAQ 8(BX), BX
+	LEAQ -8(SI), SI
+
+sweep90:
+	CMPQ         SI, $0x00
+	JEQ          sweep83
+	LEAQ         tailMaskAVX2<>+0(SB), DI
+	NEGQ         SI
+	VMOVUPS      32(DI)(SI*4), Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y1
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y1, Y1
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep94
+
+sweep95:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep96
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep96:
+	VMASKMOVPS (R8)(BX*4), Y0, Y2
+	VADDPS     Y2, Y1, Y2
+	VMASKMOVPS Y2, Y0, (R8)(BX*4)
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep95
+
+sweep94:
+sweep83:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep82
+	VZEROUPPER
+	RET
+
 // func dilateArgmaxFloat32AVX2(args *runArgs)
 // Requires: AVX, AVX2
 TEXT ·dilateArgmaxFloat32AVX2(SB), NOSPLIT, $8-8
@@ -954,13 +867,13 @@ TEXT ·dilateArgmaxFloat32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
-sweep91:
+sweep97:
 	MOVQ 96(AX), BX
 	XORQ DX, DX
 
-sweep93:
+sweep99:
 	CMPQ    BX, $0x0f
-	JLE     sweep94
+	JLE     sweep100
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -969,9 +882,9 @@ sweep93:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep95
+	JEQ     sweep101
 
-sweep96:
+sweep102:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -991,28 +904,28 @@ sweep96:
 	VPADDD    splat00000001AVX2<>+0(SB), Y4, Y4
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep96
+	JNE       sweep102
 
-sweep95:
+sweep101:
 	MOVQ    40(AX), SI
 	VMOVUPS Y2, (SI)(DX*4)
 	VMOVUPS Y3, 32(SI)(DX*4)
 	LEAQ    16(DX), DX
 	LEAQ    -16(BX), BX
-	JMP     sweep93
+	JMP     sweep99
 
-sweep94:
+sweep100:
 	CMPQ    BX, $0x07
-	JLE     sweep98
+	JLE     sweep104
 	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VXORPS  Y2, Y2, Y2
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep99
+	JEQ     sweep105
 
-sweep100:
+sweep106:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -1026,17 +939,17 @@ sweep100:
 	VPADDD    splat00000001AVX2<>+0(SB), Y2, Y2
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep100
+	JNE       sweep106
 
-sweep99:
+sweep105:
 	MOVQ    40(AX), SI
 	VMOVUPS Y1, (SI)(DX*4)
 	LEAQ    8(DX), DX
 	LEAQ    -8(BX), BX
 
-sweep98:
+sweep104:
 	CMPQ    BX, $0x00
-	JEQ     sweep92
+	JEQ     sweep98
 	LEAQ    tailMaskAVX2<>+0(SB), SI
 	NEGQ    BX
 	VMOVUPS 32(SI)(BX*4), Y0
@@ -1046,9 +959,9 @@ sweep98:
 	MOVQ    56(AX), BX
 	MOVQ    48(AX), SI
 	CMPQ    BX, $0x00
-	JEQ     sweep101
+	JEQ     sweep107
 
-sweep102:
+sweep108:
 	MOVQ       (SI), DI
 	ADDQ       CX, DI
 	MOVQ       32(AX), R8
@@ -1062,241 +975,205 @@ sweep102:
 	VPADDD     splat00000001AVX2<>+0(SB), Y3, Y3
 	ADDQ       $0x10, SI
 	DECQ       BX
-	JNE        sweep102
+	JNE        sweep108
 
-sweep101:
+sweep107:
 	MOVQ       40(AX), BX
 	VMASKMOVPS Y2, Y0, (BX)(DX*4)
 
-sweep92:
+sweep98:
 	ADDQ 80(AX), CX
 	DECQ (SP)
-	JNE  sweep91
+	JNE  sweep97
 	VZEROUPPER
 	RET
+
+// func routeNearFloat32AVX2(args *runArgs)
+// Requires: AVX, MMX+
+TEXT ·routeNearFloat32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 24(AX), SI
+	MOVQ 72(AX), DI
+	MOVQ DI, (SP)
+
+sweep109:
+	MOVQ 96(AX), R8
+	XORQ DI, DI
+
+sweep111:
+	CMPQ    R8, $0x0f
+	JLE     sweep112
+	VMOVUPS (BX)(DI*4), Y0
+	VMOVUPS 32(BX)(DI*4), Y1
+	VMOVUPS (SI)(DI*4), Y2
+	VMOVUPS 32(SI)(DI*4), Y3
+	MOVQ    56(AX), R9
+	MOVQ    48(AX), R10
+	CMPQ    R9, $0x00
+	JEQ     sweep113
+
+sweep114:
+	MOVQ       (R10), R11
+	ADDQ       CX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep115
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(DI*4)
+
+sweep115:
+	MOVQ       (R10), R12
+	ADDQ       DX, R12
+	CMPQ       104(AX), $0x00
+	JEQ        sweep116
+	MOVQ       104(AX), R13
+	ADDQ       R12, R13
+	PREFETCHT0 (R13)(DI*4)
+
+sweep116:
+	VMOVUPS (R11)(DI*4), Y4
+	VSUBPS  Y0, Y4, Y4
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y4, Y4
+	VMOVUPS Y4, Y4
+	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
+	VANDPS  Y2, Y4, Y4
+	VMOVUPS (R12)(DI*4), Y5
+	VADDPS  Y5, Y4, Y4
+	VMOVUPS Y4, (R12)(DI*4)
+	VMOVUPS 32(R11)(DI*4), Y4
+	VSUBPS  Y1, Y4, Y4
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y4, Y4
+	VMOVUPS Y4, Y4
+	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y4, Y4
+	VANDPS  Y3, Y4, Y4
+	VMOVUPS 32(R12)(DI*4), Y5
+	VADDPS  Y5, Y4, Y4
+	VMOVUPS Y4, 32(R12)(DI*4)
+	ADDQ    $0x10, R10
+	DECQ    R9
+	JNE     sweep114
+
+sweep113:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+	JMP  sweep111
+
+sweep112:
+	CMPQ    R8, $0x07
+	JLE     sweep118
+	VMOVUPS (BX)(DI*4), Y0
+	VMOVUPS (SI)(DI*4), Y1
+	MOVQ    56(AX), R9
+	MOVQ    48(AX), R10
+	CMPQ    R9, $0x00
+	JEQ     sweep119
+
+sweep120:
+	MOVQ (R10), R11
+	ADDQ CX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep121
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep121:
+	MOVQ (R10), R12
+	ADDQ DX, R12
+	CMPQ 104(AX), $0x00
+	JEQ  sweep122
+	MOVQ 104(AX), R13
+	ADDQ R12, R13
+
+sweep122:
+	VMOVUPS (R11)(DI*4), Y2
+	VSUBPS  Y0, Y2, Y2
+	VANDPS  splat7fffffffAVX2<>+0(SB), Y2, Y2
+	VMOVUPS Y2, Y2
+	VCMPPS  $0x11, splat3727c5acAVX2<>+0(SB), Y2, Y2
+	VANDPS  Y1, Y2, Y2
+	VMOVUPS (R12)(DI*4), Y3
+	VADDPS  Y3, Y2, Y2
+	VMOVUPS Y2, (R12)(DI*4)
+	ADDQ    $0x10, R10
+	DECQ    R9
+	JNE     sweep120
+
+sweep119:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+
+sweep118:
+	CMPQ       R8, $0x00
+	JEQ        sweep110
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       R8
+	VMOVUPS    32(R9)(R8*4), Y0
+	VMASKMOVPS (BX)(DI*4), Y0, Y1
+	VMASKMOVPS (SI)(DI*4), Y0, Y2
+	MOVQ       56(AX), R8
+	MOVQ       48(AX), R9
+	CMPQ       R8, $0x00
+	JEQ        sweep123
+
+sweep124:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep125
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep125:
+	MOVQ (R9), R11
+	ADDQ DX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep126
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep126:
+	VMASKMOVPS (R10)(DI*4), Y0, Y3
+	VSUBPS     Y1, Y3, Y3
+	VANDPS     splat7fffffffAVX2<>+0(SB), Y3, Y3
+	VMOVUPS    Y3, Y3
+	VCMPPS     $0x11, splat3727c5acAVX2<>+0(SB), Y3, Y3
+	VANDPS     Y2, Y3, Y3
+	VMASKMOVPS (R11)(DI*4), Y0, Y4
+	VADDPS     Y4, Y3, Y3
+	VMASKMOVPS Y3, Y0, (R11)(DI*4)
+	ADDQ       $0x10, R9
+	DECQ       R8
+	JNE        sweep124
+
+sweep123:
+sweep110:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	ADDQ 88(AX), SI
+	DECQ (SP)
+	JNE  sweep109
+	VZEROUPPER
+	RET
+
+DATA splat7fffffffAVX2<>+0(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+8(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3727c5acAVX2<>+0(SB)/8, $0x3727c5ac3727c5ac
+DATA splat3727c5acAVX2<>+8(SB)/8, $0x3727c5ac3727c5ac
+DATA splat3727c5acAVX2<>+16(SB)/8, $0x3727c5ac3727c5ac
+DATA splat3727c5acAVX2<>+24(SB)/8, $0x3727c5ac3727c5ac
+GLOBL splat3727c5acAVX2<>(SB), RODATA|NOPTR, $32
 
 // func maxFloat64AVX2(args *runArgs)
 // Requires: AVX, MMX+
 TEXT ·maxFloat64AVX2(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 16(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep103:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep105:
-	CMPQ    SI, $0x07
-	JLE     sweep106
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep107
-
-sweep108:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Y2
-	VMAXPD     Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*8), Y2
-	VMAXPD     Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep108
-
-sweep107:
-	VMOVUPS Y0, (DX)(BX*8)
-	VMOVUPS Y1, 32(DX)(BX*8)
-	LEAQ    8(BX), BX
-	LEAQ    -8(SI), SI
-	JMP     sweep105
-
-sweep106:
-	CMPQ    SI, $0x03
-	JLE     sweep110
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep111
-
-sweep112:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
-	VMOVUPS (R9)(BX*8), Y1
-	VMAXPD  Y0, Y1, Y0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep112
-
-sweep111:
-	VMOVUPS Y0, (DX)(BX*8)
-	LEAQ    4(BX), BX
-	LEAQ    -4(SI), SI
-
-sweep110:
-	CMPQ    SI, $0x00
-	JEQ     sweep104
-	LEAQ    tailMaskAVX2<>+0(SB), DI
-	NEGQ    SI
-	VMOVUPS 32(DI)(SI*8), Y0
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
-	MOVQ    56(AX), SI
-	MOVQ    48(AX), DI
-	CMPQ    SI, $0x00
-	JEQ     sweep113
-
-sweep114:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
-	VMASKMOVPS (R8)(BX*8), Y0, Y2
-	VMAXPD     Y1, Y2, Y1
-	ADDQ       $0x10, DI
-	DECQ       SI
-	JNE        sweep114
-
-sweep113:
-	VMASKMOVPS Y1, Y0, (DX)(BX*8)
-
-sweep104:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep103
-	VZEROUPPER
-	RET
-
-DATA splatffefffffffffffffAVX2<>+0(SB)/8, $0xffefffffffffffff
-DATA splatffefffffffffffffAVX2<>+8(SB)/8, $0xffefffffffffffff
-DATA splatffefffffffffffffAVX2<>+16(SB)/8, $0xffefffffffffffff
-DATA splatffefffffffffffffAVX2<>+24(SB)/8, $0xffefffffffffffff
-GLOBL splatffefffffffffffffAVX2<>(SB), RODATA|NOPTR, $32
-
-// func dilateFloat64AVX2(args *runArgs)
-// Requires: AVX
-TEXT ·dilateFloat64AVX2(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 16(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep115:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep117:
-	CMPQ    SI, $0x07
-	JLE     sweep118
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep119
-
-sweep120:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    32(AX), R10
-	ADDQ    8(R8), R10
-	VMOVUPS (R9)(BX*8), Y2
-	VMOVUPS (R10)(BX*8), Y3
-	VADDPD  Y3, Y2, Y2
-	VMAXPD  Y0, Y2, Y0
-	VMOVUPS 32(R9)(BX*8), Y2
-	VMOVUPS 32(R10)(BX*8), Y3
-	VADDPD  Y3, Y2, Y2
-	VMAXPD  Y1, Y2, Y1
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep120
-
-sweep119:
-	VMOVUPS Y0, (DX)(BX*8)
-	VMOVUPS Y1, 32(DX)(BX*8)
-	LEAQ    8(BX), BX
-	LEAQ    -8(SI), SI
-	JMP     sweep117
-
-sweep118:
-	CMPQ    SI, $0x03
-	JLE     sweep122
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
-	MOVQ    56(AX), DI
-	MOVQ    48(AX), R8
-	CMPQ    DI, $0x00
-	JEQ     sweep123
-
-sweep124:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    32(AX), R10
-	ADDQ    8(R8), R10
-	VMOVUPS (R9)(BX*8), Y1
-	VMOVUPS (R10)(BX*8), Y2
-	VADDPD  Y2, Y1, Y1
-	VMAXPD  Y0, Y1, Y0
-	ADDQ    $0x10, R8
-	DECQ    DI
-	JNE     sweep124
-
-sweep123:
-	VMOVUPS Y0, (DX)(BX*8)
-	LEAQ    4(BX), BX
-	LEAQ    -4(SI), SI
-
-sweep122:
-	CMPQ    SI, $0x00
-	JEQ     sweep116
-	LEAQ    tailMaskAVX2<>+0(SB), DI
-	NEGQ    SI
-	VMOVUPS 32(DI)(SI*8), Y0
-	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
-	MOVQ    56(AX), SI
-	MOVQ    48(AX), DI
-	CMPQ    SI, $0x00
-	JEQ     sweep125
-
-sweep126:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       32(AX), R9
-	ADDQ       8(DI), R9
-	VMASKMOVPS (R8)(BX*8), Y0, Y2
-	VMASKMOVPS (R9)(BX*8), Y0, Y3
-	VADDPD     Y3, Y2, Y2
-	VMAXPD     Y1, Y2, Y1
-	ADDQ       $0x10, DI
-	DECQ       SI
-	JNE        sweep126
-
-sweep125:
-	VMASKMOVPS Y1, Y0, (DX)(BX*8)
-
-sweep116:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep115
-	VZEROUPPER
-	RET
-
-// func meanFloat64AVX2(args *runArgs)
-// Requires: AVX, AVX2, MMX+
-TEXT ·meanFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
@@ -1310,8 +1187,8 @@ sweep127:
 sweep129:
 	CMPQ    SI, $0x07
 	JLE     sweep130
-	VMOVUPS splat00000000AVX2<>+0(SB), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
@@ -1320,18 +1197,143 @@ sweep129:
 sweep132:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep133
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Y2
-	VADDPD     Y2, Y0, Y0
-	VMOVUPS    32(R9)(BX*8), Y2
-	VADDPD     Y2, Y1, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep132
+
+sweep133:
+	VMOVUPS (R9)(BX*8), Y2
+	VMAXPD  Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*8), Y2
+	VMAXPD  Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep132
 
 sweep131:
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep129
+
+sweep130:
+	CMPQ    SI, $0x03
+	JLE     sweep135
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep136
+
+sweep137:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep138
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep138:
+	VMOVUPS (R9)(BX*8), Y1
+	VMAXPD  Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep137
+
+sweep136:
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep135:
+	CMPQ    SI, $0x00
+	JEQ     sweep128
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*8), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep139
+
+sweep140:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep141
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep141:
+	VMASKMOVPS (R8)(BX*8), Y0, Y2
+	VMAXPD     Y1, Y2, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep140
+
+sweep139:
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep128:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep127
+	VZEROUPPER
+	RET
+
+DATA splatffefffffffffffffAVX2<>+0(SB)/8, $0xffefffffffffffff
+DATA splatffefffffffffffffAVX2<>+8(SB)/8, $0xffefffffffffffff
+DATA splatffefffffffffffffAVX2<>+16(SB)/8, $0xffefffffffffffff
+DATA splatffefffffffffffffAVX2<>+24(SB)/8, $0xffefffffffffffff
+GLOBL splatffefffffffffffffAVX2<>(SB), RODATA|NOPTR, $32
+
+// func meanFloat64AVX2(args *runArgs)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanFloat64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep142:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep144:
+	CMPQ    SI, $0x07
+	JLE     sweep145
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep146
+
+sweep147:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep148
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+
+sweep148:
+	VMOVUPS (R9)(BX*8), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVUPS 32(R9)(BX*8), Y2
+	VADDPD  Y2, Y1, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep147
+
+sweep146:
 	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
@@ -1346,29 +1348,33 @@ sweep131:
 	VMOVUPS      Y0, 32(DX)(BX*8)
 	LEAQ         8(BX), BX
 	LEAQ         -8(SI), SI
-	JMP          sweep129
+	JMP          sweep144
 
-sweep130:
+sweep145:
 	CMPQ    SI, $0x03
-	JLE     sweep134
+	JLE     sweep150
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep135
+	JEQ     sweep151
 
-sweep136:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep152:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep153
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep153:
 	VMOVUPS (R9)(BX*8), Y1
 	VADDPD  Y1, Y0, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep136
+	JNE     sweep152
 
-sweep135:
+sweep151:
 	VBROADCASTSD 64(AX), Y1
 	VPSRLQ       $0x20, Y1, Y2
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y2, Y2
@@ -1382,9 +1388,9 @@ sweep135:
 	LEAQ         4(BX), BX
 	LEAQ         -4(SI), SI
 
-sweep134:
+sweep150:
 	CMPQ    SI, $0x00
-	JEQ     sweep128
+	JEQ     sweep143
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*8), Y0
@@ -1392,20 +1398,24 @@ sweep134:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep137
+	JEQ     sweep154
 
-sweep138:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep155:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep156
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep156:
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep138
+	JNE        sweep155
 
-sweep137:
+sweep154:
 	VBROADCASTSD 64(AX), Y2
 	VPSRLQ       $0x20, Y2, Y3
 	VXORPD       splat4530000080000000AVX2<>+0(SB), Y3, Y3
@@ -1417,11 +1427,11 @@ sweep137:
 	VDIVPD       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (DX)(BX*8)
 
-sweep128:
+sweep143:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep127
+	JNE  sweep142
 	VZEROUPPER
 	RET
 
@@ -1449,6 +1459,493 @@ DATA splat4330000000000000AVX2<>+16(SB)/8, $0x4330000000000000
 DATA splat4330000000000000AVX2<>+24(SB)/8, $0x4330000000000000
 GLOBL splat4330000000000000AVX2<>(SB), RODATA|NOPTR, $32
 
+// func dilateFloat64AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·dilateFloat64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep157:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep159:
+	CMPQ    SI, $0x07
+	JLE     sweep160
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep161
+
+sweep162:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Y2
+	VMOVUPS (R10)(BX*8), Y3
+	VADDPD  Y3, Y2, Y2
+	VMAXPD  Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*8), Y2
+	VMOVUPS 32(R10)(BX*8), Y3
+	VADDPD  Y3, Y2, Y2
+	VMAXPD  Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep162
+
+sweep161:
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep159
+
+sweep160:
+	CMPQ    SI, $0x03
+	JLE     sweep164
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep165
+
+sweep166:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Y1
+	VMOVUPS (R10)(BX*8), Y2
+	VADDPD  Y2, Y1, Y1
+	VMAXPD  Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep166
+
+sweep165:
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep164:
+	CMPQ    SI, $0x00
+	JEQ     sweep158
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*8), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep167
+
+sweep168:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(BX*8), Y0, Y2
+	VMASKMOVPS (R9)(BX*8), Y0, Y3
+	VADDPD     Y3, Y2, Y2
+	VMAXPD     Y1, Y2, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep168
+
+sweep167:
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep158:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep157
+	VZEROUPPER
+	RET
+
+// func routeFloat64AVX2(args *runArgs)
+// Requires: AVX, MMX+
+TEXT ·routeFloat64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 72(AX), SI
+	MOVQ SI, (SP)
+
+sweep169:
+	MOVQ 96(AX), DI
+	XORQ SI, SI
+
+sweep171:
+	CMPQ    DI, $0x07
+	JLE     sweep172
+	VMOVUPS (CX)(SI*8), Y0
+	VMOVUPS 32(CX)(SI*8), Y1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep173
+
+sweep174:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep175
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+
+sweep175:
+	VMOVUPS (R10)(SI*8), Y2
+	VMAXPD  Y0, Y2, Y0
+	VMOVUPS 32(R10)(SI*8), Y2
+	VMAXPD  Y1, Y2, Y1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep174
+
+sweep173:
+	VMOVUPS (BX)(SI*8), Y2
+	VMOVUPS 32(BX)(SI*8), Y3
+	VCMPPD  $0x04, Y0, Y0, Y4
+	VCMPPD  $0x04, Y1, Y1, Y5
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep176
+
+sweep177:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep178
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+
+sweep178:
+	VCMPPD  $0x00, (R10)(SI*8), Y0, Y6
+	VORPD   Y4, Y6, Y6
+	VANDPD  Y2, Y6, Y6
+	VXORPD  Y6, Y2, Y2
+	VMOVUPS (R11)(SI*8), Y7
+	VADDPD  Y7, Y6, Y6
+	VMOVUPS Y6, (R11)(SI*8)
+	VCMPPD  $0x00, 32(R10)(SI*8), Y1, Y6
+	VORPD   Y5, Y6, Y6
+	VANDPD  Y3, Y6, Y6
+	VXORPD  Y6, Y3, Y3
+	VMOVUPS 32(R11)(SI*8), Y7
+	VADDPD  Y7, Y6, Y6
+	VMOVUPS Y6, 32(R11)(SI*8)
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep177
+
+sweep176:
+	LEAQ 8(SI), SI
+	LEAQ -8(DI), DI
+	JMP  sweep171
+
+sweep172:
+	CMPQ    DI, $0x03
+	JLE     sweep180
+	VMOVUPS (CX)(SI*8), Y0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep181
+
+sweep182:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep183
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep183:
+	VMOVUPS (R10)(SI*8), Y1
+	VMAXPD  Y0, Y1, Y0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep182
+
+sweep181:
+	VMOVUPS (BX)(SI*8), Y1
+	VCMPPD  $0x04, Y0, Y0, Y2
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep184
+
+sweep185:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	MOVQ (R9), R11
+	ADDQ DX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep186
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep186:
+	VCMPPD  $0x00, (R10)(SI*8), Y0, Y3
+	VORPD   Y2, Y3, Y3
+	VANDPD  Y1, Y3, Y3
+	VXORPD  Y3, Y1, Y1
+	VMOVUPS (R11)(SI*8), Y4
+	VADDPD  Y4, Y3, Y3
+	VMOVUPS Y3, (R11)(SI*8)
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep185
+
+sweep184:
+	LEAQ 4(SI), SI
+	LEAQ -4(DI), DI
+
+sweep180:
+	CMPQ       DI, $0x00
+	JEQ        sweep170
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       DI
+	VMOVUPS    32(R8)(DI*8), Y0
+	VMASKMOVPS (CX)(SI*8), Y0, Y1
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep187
+
+sweep188:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep189
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep189:
+	VMASKMOVPS (R9)(SI*8), Y0, Y2
+	VMAXPD     Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep188
+
+sweep187:
+	VMASKMOVPS (BX)(SI*8), Y0, Y2
+	VCMPPD     $0x04, Y1, Y1, Y3
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep190
+
+sweep191:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep192
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep192:
+	VMASKMOVPS (R9)(SI*8), Y0, Y4
+	VCMPPD     $0x00, Y4, Y1, Y4
+	VORPD      Y3, Y4, Y4
+	VANDPD     Y2, Y4, Y4
+	VXORPD     Y4, Y2, Y2
+	VMASKMOVPS (R10)(SI*8), Y0, Y5
+	VADDPD     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (R10)(SI*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep191
+
+sweep190:
+sweep170:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	DECQ (SP)
+	JNE  sweep169
+	VZEROUPPER
+	RET
+
+// func argmaxFloat64AVX2(args *runArgs)
+// Requires: AVX, AVX2, MMX+
+TEXT ·argmaxFloat64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep193:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep195:
+	CMPQ    SI, $0x07
+	JLE     sweep196
+	VMOVUPS (CX)(BX*8), Y0
+	VMOVUPS 32(CX)(BX*8), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VXORPS  Y4, Y4, Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep197
+
+sweep198:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep199
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+
+sweep199:
+	VMOVUPS   (R9)(BX*8), Y5
+	VCMPPD    $0x1e, Y0, Y5, Y6
+	VBLENDVPD Y6, Y5, Y0, Y0
+	VBLENDVPD Y6, Y4, Y2, Y2
+	VMOVUPS   32(R9)(BX*8), Y5
+	VCMPPD    $0x1e, Y1, Y5, Y6
+	VBLENDVPD Y6, Y5, Y1, Y1
+	VBLENDVPD Y6, Y4, Y3, Y3
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y4, Y4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep198
+
+sweep197:
+	MOVQ    40(AX), DI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y2, Y2
+	VPERMQ  $0x08, Y2, Y2
+	VMOVUPS X2, (DI)(BX*4)
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y3, Y2
+	VPERMQ  $0x08, Y2, Y2
+	VMOVUPS X2, 16(DI)(BX*4)
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep195
+
+sweep196:
+	CMPQ    SI, $0x03
+	JLE     sweep201
+	VMOVUPS (CX)(BX*8), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep202
+
+sweep203:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep204
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep204:
+	VMOVUPS   (R9)(BX*8), Y3
+	VCMPPD    $0x1e, Y0, Y3, Y4
+	VBLENDVPD Y4, Y3, Y0, Y0
+	VBLENDVPD Y4, Y2, Y1, Y1
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y2, Y2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep203
+
+sweep202:
+	MOVQ    40(AX), DI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y1, Y1
+	VPERMQ  $0x08, Y1, Y1
+	VMOVUPS X1, (DI)(BX*4)
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep201:
+	CMPQ       SI, $0x00
+	JEQ        sweep194
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	MOVQ       SI, R8
+	NEGQ       R8
+	VMOVUPS    32(DI)(R8*8), Y0
+	VMASKMOVPS (CX)(BX*8), Y0, Y1
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep205
+
+sweep206:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep207
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep207:
+	VMASKMOVPS (R9)(BX*8), Y0, Y4
+	VCMPPD     $0x1e, Y1, Y4, Y5
+	VBLENDVPD  Y5, Y4, Y1, Y1
+	VBLENDVPD  Y5, Y3, Y2, Y2
+	VPADDQ     splat0000000000000001AVX2<>+0(SB), Y3, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep206
+
+sweep205:
+	MOVQ       40(AX), DI
+	VPSHUFB    narrow8to4AVX2<>+0(SB), Y2, Y2
+	VPERMQ     $0x08, Y2, Y2
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       SI
+	VMOVUPS    32(R8)(SI*4), Y3
+	VMASKMOVPS Y2, Y3, (DI)(BX*4)
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep194:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep193
+	VZEROUPPER
+	RET
+
+DATA splat0000000000000001AVX2<>+0(SB)/8, $0x0000000000000001
+DATA splat0000000000000001AVX2<>+8(SB)/8, $0x0000000000000001
+DATA splat0000000000000001AVX2<>+16(SB)/8, $0x0000000000000001
+DATA splat0000000000000001AVX2<>+24(SB)/8, $0x0000000000000001
+GLOBL splat0000000000000001AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA narrow8to4AVX2<>+0(SB)/8, $0x0b0a090803020100
+DATA narrow8to4AVX2<>+8(SB)/8, $0x0b0a090803020100
+DATA narrow8to4AVX2<>+16(SB)/8, $0x0b0a090803020100
+DATA narrow8to4AVX2<>+24(SB)/8, $0x0b0a090803020100
+GLOBL narrow8to4AVX2<>(SB), RODATA|NOPTR, $32
+
 // func spreadFloat64AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
 TEXT ·spreadFloat64AVX2(SB), NOSPLIT, $8-8
@@ -1458,13 +1955,13 @@ TEXT ·spreadFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep139:
+sweep208:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep141:
+sweep210:
 	CMPQ         SI, $0x07
-	JLE          sweep142
+	JLE          sweep211
 	VMOVUPS      (DX)(BX*8), Y0
 	VMOVUPS      32(DX)(BX*8), Y1
 	VBROADCASTSD 64(AX), Y2
@@ -1480,32 +1977,36 @@ sweep141:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep143
+	JEQ          sweep212
 
-sweep144:
+sweep213:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep214
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Y2
-	VADDPD     Y2, Y0, Y2
-	VMOVUPS    Y2, (R9)(BX*8)
-	VMOVUPS    32(R9)(BX*8), Y2
-	VADDPD     Y2, Y1, Y2
-	VMOVUPS    Y2, 32(R9)(BX*8)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep144
 
-sweep143:
+sweep214:
+	VMOVUPS (R9)(BX*8), Y2
+	VADDPD  Y2, Y0, Y2
+	VMOVUPS Y2, (R9)(BX*8)
+	VMOVUPS 32(R9)(BX*8), Y2
+	VADDPD  Y2, Y1, Y2
+	VMOVUPS Y2, 32(R9)(BX*8)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep213
+
+sweep212:
 	LEAQ 8(BX), BX
 	LEAQ -8(SI), SI
-	JMP  sweep141
+	JMP  sweep210
 
-sweep142:
+sweep211:
 	CMPQ         SI, $0x03
-	JLE          sweep146
+	JLE          sweep216
 	VMOVUPS      (DX)(BX*8), Y0
 	VBROADCASTSD 64(AX), Y1
 	VPSRLQ       $0x20, Y1, Y2
@@ -1519,27 +2020,31 @@ sweep142:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep147
+	JEQ          sweep217
 
-sweep148:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep218:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep219
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep219:
 	VMOVUPS (R9)(BX*8), Y1
 	VADDPD  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(BX*8)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep148
+	JNE     sweep218
 
-sweep147:
+sweep217:
 	LEAQ 4(BX), BX
 	LEAQ -4(SI), SI
 
-sweep146:
+sweep216:
 	CMPQ         SI, $0x00
-	JEQ          sweep140
+	JEQ          sweep209
 	LEAQ         tailMaskAVX2<>+0(SB), DI
 	NEGQ         SI
 	VMOVUPS      32(DI)(SI*8), Y0
@@ -1556,215 +2061,867 @@ sweep146:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep149
+	JEQ          sweep220
 
-sweep150:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep221:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep222
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep222:
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VADDPD     Y2, Y1, Y2
 	VMASKMOVPS Y2, Y0, (R8)(BX*8)
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep150
+	JNE        sweep221
 
-sweep149:
-sweep140:
+sweep220:
+sweep209:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep139
+	JNE  sweep208
 	VZEROUPPER
 	RET
 
-// func routeFloat64AVX2(args *runArgs)
-// Requires: AVX, MMX+
-TEXT ·routeFloat64AVX2(SB), NOSPLIT, $8-8
+// func dilateArgmaxFloat64AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateArgmaxFloat64AVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
-	MOVQ 8(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 72(AX), SI
-	MOVQ SI, (SP)
+	MOVQ 72(AX), DX
+	MOVQ DX, (SP)
 
-sweep151:
-	MOVQ 96(AX), DI
-	XORQ SI, SI
+sweep223:
+	MOVQ 96(AX), BX
+	XORQ DX, DX
 
-sweep153:
-	CMPQ    DI, $0x07
-	JLE     sweep154
-	VMOVUPS (CX)(SI*8), Y0
-	VMOVUPS 32(CX)(SI*8), Y1
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep155
+sweep225:
+	CMPQ    BX, $0x07
+	JLE     sweep226
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VXORPS  Y4, Y4, Y4
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep227
 
-sweep156:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	PREFETCHT0 (R11)(SI*8)
-	VMOVUPS    (R10)(SI*8), Y2
-	VMAXPD     Y0, Y2, Y0
-	VMOVUPS    32(R10)(SI*8), Y2
-	VMAXPD     Y1, Y2, Y1
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep156
+sweep228:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPS   (R8)(DX*8), Y5
+	VMOVUPS   (R9)(DX*8), Y6
+	VADDPD    Y6, Y5, Y5
+	VCMPPD    $0x1e, Y0, Y5, Y6
+	VBLENDVPD Y6, Y5, Y0, Y0
+	VBLENDVPD Y6, Y4, Y2, Y2
+	VMOVUPS   32(R8)(DX*8), Y5
+	VMOVUPS   32(R9)(DX*8), Y6
+	VADDPD    Y6, Y5, Y5
+	VCMPPD    $0x1e, Y1, Y5, Y6
+	VBLENDVPD Y6, Y5, Y1, Y1
+	VBLENDVPD Y6, Y4, Y3, Y3
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y4, Y4
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep228
 
-sweep155:
-	VMOVUPS (BX)(SI*8), Y2
-	VMOVUPS 32(BX)(SI*8), Y3
-	VCMPPD  $0x03, Y0, Y0, Y4
-	VCMPPD  $0x03, Y1, Y1, Y5
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep157
+sweep227:
+	MOVQ    40(AX), SI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y2, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVUPS X0, (SI)(DX*4)
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y3, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVUPS X0, 16(SI)(DX*4)
+	LEAQ    8(DX), DX
+	LEAQ    -8(BX), BX
+	JMP     sweep225
 
-sweep158:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(SI*8)
-	VCMPPD     $0x00, (R10)(SI*8), Y0, Y6
-	VORPD      Y4, Y6, Y6
-	VANDPD     Y2, Y6, Y6
-	VXORPD     Y6, Y2, Y2
-	VMOVUPS    (R11)(SI*8), Y7
-	VADDPD     Y7, Y6, Y6
-	VMOVUPS    Y6, (R11)(SI*8)
-	VCMPPD     $0x00, 32(R10)(SI*8), Y1, Y6
-	VORPD      Y5, Y6, Y6
-	VANDPD     Y3, Y6, Y6
-	VXORPD     Y6, Y3, Y3
-	VMOVUPS    32(R11)(SI*8), Y7
-	VADDPD     Y7, Y6, Y6
-	VMOVUPS    Y6, 32(R11)(SI*8)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep158
+sweep226:
+	CMPQ    BX, $0x03
+	JLE     sweep230
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep231
 
-sweep157:
-	LEAQ 8(SI), SI
-	LEAQ -8(DI), DI
-	JMP  sweep153
+sweep232:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPS   (R8)(DX*8), Y3
+	VMOVUPS   (R9)(DX*8), Y4
+	VADDPD    Y4, Y3, Y3
+	VCMPPD    $0x1e, Y0, Y3, Y4
+	VBLENDVPD Y4, Y3, Y0, Y0
+	VBLENDVPD Y4, Y2, Y1, Y1
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y2, Y2
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep232
 
-sweep154:
-	CMPQ    DI, $0x03
-	JLE     sweep160
-	VMOVUPS (CX)(SI*8), Y0
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep161
+sweep231:
+	MOVQ    40(AX), SI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y1, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVUPS X0, (SI)(DX*4)
+	LEAQ    4(DX), DX
+	LEAQ    -4(BX), BX
 
-sweep162:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    104(AX), R11
-	ADDQ    R10, R11
-	VMOVUPS (R10)(SI*8), Y1
-	VMAXPD  Y0, Y1, Y0
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep162
+sweep230:
+	CMPQ    BX, $0x00
+	JEQ     sweep224
+	LEAQ    tailMaskAVX2<>+0(SB), SI
+	MOVQ    BX, DI
+	NEGQ    DI
+	VMOVUPS 32(SI)(DI*8), Y0
+	VMOVUPS splatffefffffffffffffAVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep233
 
-sweep161:
-	VMOVUPS (BX)(SI*8), Y1
-	VCMPPD  $0x03, Y0, Y0, Y2
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep163
-
-sweep164:
-	MOVQ    (R9), R10
-	ADDQ    CX, R10
-	MOVQ    (R9), R11
-	ADDQ    DX, R11
-	MOVQ    104(AX), R12
-	ADDQ    R11, R12
-	VCMPPD  $0x00, (R10)(SI*8), Y0, Y3
-	VORPD   Y2, Y3, Y3
-	VANDPD  Y1, Y3, Y3
-	VXORPD  Y3, Y1, Y1
-	VMOVUPS (R11)(SI*8), Y4
-	VADDPD  Y4, Y3, Y3
-	VMOVUPS Y3, (R11)(SI*8)
-	ADDQ    $0x10, R9
-	DECQ    R8
-	JNE     sweep164
-
-sweep163:
-	LEAQ 4(SI), SI
-	LEAQ -4(DI), DI
-
-sweep160:
-	CMPQ       DI, $0x00
-	JEQ        sweep152
-	LEAQ       tailMaskAVX2<>+0(SB), R8
-	NEGQ       DI
-	VMOVUPS    32(R8)(DI*8), Y0
-	VMASKMOVPS (CX)(SI*8), Y0, Y1
-	MOVQ       56(AX), DI
-	MOVQ       48(AX), R8
-	CMPQ       DI, $0x00
-	JEQ        sweep165
-
-sweep166:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	VMASKMOVPS (R9)(SI*8), Y0, Y2
-	VMAXPD     Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep166
-
-sweep165:
-	VMASKMOVPS (BX)(SI*8), Y0, Y2
-	VCMPPD     $0x03, Y1, Y1, Y3
-	MOVQ       56(AX), DI
-	MOVQ       48(AX), R8
-	CMPQ       DI, $0x00
-	JEQ        sweep167
-
-sweep168:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       (R8), R10
-	ADDQ       DX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	VMASKMOVPS (R9)(SI*8), Y0, Y4
-	VCMPPD     $0x00, Y4, Y1, Y4
-	VORPD      Y3, Y4, Y4
-	VANDPD     Y2, Y4, Y4
-	VXORPD     Y4, Y2, Y2
-	VMASKMOVPS (R10)(SI*8), Y0, Y5
+sweep234:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(DX*8), Y0, Y4
+	VMASKMOVPS (R9)(DX*8), Y0, Y5
 	VADDPD     Y5, Y4, Y4
-	VMASKMOVPS Y4, Y0, (R10)(SI*8)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep168
+	VCMPPD     $0x1e, Y1, Y4, Y5
+	VBLENDVPD  Y5, Y4, Y1, Y1
+	VBLENDVPD  Y5, Y3, Y2, Y2
+	VPADDQ     splat0000000000000001AVX2<>+0(SB), Y3, Y3
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep234
 
-sweep167:
-sweep152:
+sweep233:
+	MOVQ       40(AX), SI
+	VPSHUFB    narrow8to4AVX2<>+0(SB), Y2, Y0
+	VPERMQ     $0x08, Y0, Y0
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*4), Y1
+	VMASKMOVPS Y0, Y1, (SI)(DX*4)
+
+sweep224:
 	ADDQ 80(AX), CX
-	ADDQ 80(AX), DX
-	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep151
+	JNE  sweep223
+	VZEROUPPER
+	RET
+
+// func maxFloat16AVX2(args *runArgs)
+// Requires: AVX, AVX2, F16C
+TEXT ·maxFloat16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep235:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep237:
+	CMPQ    SI, $0x0f
+	JLE     sweep238
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep239
+
+sweep240:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep241
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep241:
+	VMOVUPS   (R9)(BX*2), X2
+	VCVTPH2PS X2, Y2
+	VMAXPS    Y0, Y2, Y0
+	VMOVUPS   16(R9)(BX*2), X2
+	VCVTPH2PS X2, Y2
+	VMAXPS    Y1, Y2, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep240
+
+sweep239:
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DX)(BX*2)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DX)(BX*2)
+	LEAQ      16(BX), BX
+	LEAQ      -16(SI), SI
+	JMP       sweep237
+
+sweep238:
+	CMPQ    SI, $0x07
+	JLE     sweep243
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep244
+
+sweep245:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep246
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep246:
+	VMOVUPS   (R9)(BX*2), X1
+	VCVTPH2PS X1, Y1
+	VMAXPS    Y0, Y1, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep245
+
+sweep244:
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DX)(BX*2)
+	LEAQ      8(BX), BX
+	LEAQ      -8(SI), SI
+
+sweep243:
+	CMPQ    SI, $0x00
+	JEQ     sweep236
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep247
+
+sweep248:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep249
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep249:
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R10
+	VXORPS Y1, Y1, Y1
+
+lane1:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane1
+	VCVTPH2PS    X1, Y1
+	VMAXPS       Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep248
+
+sweep247:
+	VCVTPS2PH $0x00, Y0, X0
+	LEAQ      (DX)(BX*2), BX
+	VMOVUPS   Y0, Y0
+
+lane2:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane2
+
+sweep236:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep235
+	VZEROUPPER
+	RET
+
+// func meanFloat16AVX2(args *runArgs)
+// Requires: AVX, AVX2, F16C
+TEXT ·meanFloat16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep250:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep252:
+	CMPQ    SI, $0x0f
+	JLE     sweep253
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep254
+
+sweep255:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep256
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep256:
+	VMOVUPS   (R9)(BX*2), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMOVUPS   16(R9)(BX*2), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep255
+
+sweep254:
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (DX)(BX*2)
+	VDIVPS       Y2, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 16(DX)(BX*2)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+	JMP          sweep252
+
+sweep253:
+	CMPQ    SI, $0x07
+	JLE     sweep258
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep259
+
+sweep260:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep261
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep261:
+	VMOVUPS   (R9)(BX*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep260
+
+sweep259:
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (DX)(BX*2)
+	LEAQ         8(BX), BX
+	LEAQ         -8(SI), SI
+
+sweep258:
+	CMPQ    SI, $0x00
+	JEQ     sweep251
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep262
+
+sweep263:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep264
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep264:
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R10
+	VXORPS Y1, Y1, Y1
+
+lane3:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane3
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep263
+
+sweep262:
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DX)(BX*2), BX
+	VMOVUPS      Y0, Y0
+
+lane4:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane4
+
+sweep251:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep250
+	VZEROUPPER
+	RET
+
+// func maxBFloat16AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·maxBFloat16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep265:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep267:
+	CMPQ    SI, $0x0f
+	JLE     sweep268
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep269
+
+sweep270:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep271
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep271:
+	VMOVUPS   (R9)(BX*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMAXPS    Y0, Y2, Y0
+	VMOVUPS   16(R9)(BX*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMAXPS    Y1, Y2, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep270
+
+sweep269:
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DX)(BX*2)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DX)(BX*2)
+	LEAQ      16(BX), BX
+	LEAQ      -16(SI), SI
+	JMP       sweep267
+
+sweep268:
+	CMPQ    SI, $0x07
+	JLE     sweep273
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep274
+
+sweep275:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep276
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep276:
+	VMOVUPS   (R9)(BX*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMAXPS    Y0, Y1, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep275
+
+sweep274:
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DX)(BX*2)
+	LEAQ      8(BX), BX
+	LEAQ      -8(SI), SI
+
+sweep273:
+	CMPQ    SI, $0x00
+	JEQ     sweep266
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep277
+
+sweep278:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep279
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep279:
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R10
+	VXORPS Y1, Y1, Y1
+
+lane5:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane5
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMAXPS       Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep278
+
+sweep277:
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	LEAQ      (DX)(BX*2), BX
+	VMOVUPS   Y0, Y0
+
+lane6:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane6
+
+sweep266:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep265
+	VZEROUPPER
+	RET
+
+DATA splat00007fffAVX2<>+0(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+8(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+16(SB)/8, $0x00007fff00007fff
+DATA splat00007fffAVX2<>+24(SB)/8, $0x00007fff00007fff
+GLOBL splat00007fffAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
+GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat7fc00000AVX2<>+0(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+8(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+16(SB)/8, $0x7fc000007fc00000
+DATA splat7fc00000AVX2<>+24(SB)/8, $0x7fc000007fc00000
+GLOBL splat7fc00000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA narrow4to2AVX2<>+0(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+8(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+16(SB)/8, $0x0d0c090805040100
+DATA narrow4to2AVX2<>+24(SB)/8, $0x0d0c090805040100
+GLOBL narrow4to2AVX2<>(SB), RODATA|NOPTR, $32
+
+// func meanBFloat16AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·meanBFloat16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep280:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep282:
+	CMPQ    SI, $0x0f
+	JLE     sweep283
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep284
+
+sweep285:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep286
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep286:
+	VMOVUPS   (R9)(BX*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMOVUPS   16(R9)(BX*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VADDPS    Y2, Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep285
+
+sweep284:
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	VDIVPS       Y2, Y0, Y0
+	VPSRLD       $0x10, Y0, Y3
+	VANDPS       splat00000001AVX2<>+0(SB), Y3, Y3
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y4
+	VPADDD       Y3, Y4, Y3
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y4
+	VORPS        splat7fc00000AVX2<>+0(SB), Y4, Y4
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y4, Y3, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*2)
+	VDIVPS       Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VMOVUPS      X0, 16(DX)(BX*2)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+	JMP          sweep282
+
+sweep283:
+	CMPQ    SI, $0x07
+	JLE     sweep288
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep289
+
+sweep290:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep291
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep291:
+	VMOVUPS   (R9)(BX*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep290
+
+sweep289:
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*2)
+	LEAQ         8(BX), BX
+	LEAQ         -8(SI), SI
+
+sweep288:
+	CMPQ    SI, $0x00
+	JEQ     sweep281
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*4), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep292
+
+sweep293:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep294
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep294:
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R10
+	VXORPS Y1, Y1, Y1
+
+lane7:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane7
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep293
+
+sweep292:
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DX)(BX*2), BX
+	VMOVUPS      Y0, Y0
+
+lane8:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane8
+
+sweep281:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep280
 	VZEROUPPER
 	RET
 
@@ -1777,69 +2934,77 @@ TEXT ·maxInt8AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep169:
+sweep295:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep171:
+sweep297:
 	CMPQ    SI, $0x3f
-	JLE     sweep172
+	JLE     sweep298
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	VMOVUPS splat80808080AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep173
+	JEQ     sweep299
 
-sweep174:
+sweep300:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep301
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Y2
-	VPMAXSB    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*1), Y2
-	VPMAXSB    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep174
 
-sweep173:
+sweep301:
+	VMOVUPS (R9)(BX*1), Y2
+	VPMAXSB Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*1), Y2
+	VPMAXSB Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep300
+
+sweep299:
 	VMOVUPS Y0, (DX)(BX*1)
 	VMOVUPS Y1, 32(DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep171
+	JMP     sweep297
 
-sweep172:
+sweep298:
 	CMPQ    SI, $0x1f
-	JLE     sweep176
+	JLE     sweep303
 	VMOVUPS splat80808080AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep177
+	JEQ     sweep304
 
-sweep178:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep305:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep306
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep306:
 	VMOVUPS (R9)(BX*1), Y1
 	VPMAXSB Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep178
+	JNE     sweep305
 
-sweep177:
+sweep304:
 	VMOVUPS Y0, (DX)(BX*1)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep176:
+sweep303:
 	CMPQ    SI, $0x00
-	JEQ     sweep170
+	JEQ     sweep296
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    SI, R8
 	NEGQ    R8
@@ -1848,45 +3013,49 @@ sweep176:
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep179
+	JEQ     sweep307
 
-sweep180:
-	MOVQ   (R8), R9
-	ADDQ   CX, R9
-	MOVQ   104(AX), R10
-	ADDQ   R9, R10
+sweep308:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep309
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep309:
 	LEAQ   (R9)(BX*1), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
 
-lane1:
+lane9:
 	VPBROADCASTB -1(R9)(R10*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane1
+	JNE          lane9
 	VPMAXSB      Y0, Y1, Y0
 	ADDQ         $0x10, R8
 	DECQ         DI
-	JNE          sweep180
+	JNE          sweep308
 
-sweep179:
+sweep307:
 	LEAQ    (DX)(BX*1), BX
 	VMOVUPS Y0, Y0
 
-lane2:
+lane10:
 	VPEXTRB    $0x00, X0, (BX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, BX
 	DECQ       SI
-	JNE        lane2
+	JNE        lane10
 
-sweep170:
+sweep296:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep169
+	JNE  sweep295
 	VZEROUPPER
 	RET
 
@@ -1895,6 +3064,144 @@ DATA splat80808080AVX2<>+8(SB)/8, $0x8080808080808080
 DATA splat80808080AVX2<>+16(SB)/8, $0x8080808080808080
 DATA splat80808080AVX2<>+24(SB)/8, $0x8080808080808080
 GLOBL splat80808080AVX2<>(SB), RODATA|NOPTR, $32
+
+// func dilateInt8AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateInt8AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep310:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep312:
+	CMPQ    SI, $0x3f
+	JLE     sweep313
+	VMOVUPS splat80808080AVX2<>+0(SB), Y0
+	VMOVUPS splat80808080AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep314
+
+sweep315:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Y2
+	VMOVUPS (R10)(BX*1), Y3
+	VPADDB  Y3, Y2, Y2
+	VPMAXSB Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*1), Y2
+	VMOVUPS 32(R10)(BX*1), Y3
+	VPADDB  Y3, Y2, Y2
+	VPMAXSB Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep315
+
+sweep314:
+	VMOVUPS Y0, (DX)(BX*1)
+	VMOVUPS Y1, 32(DX)(BX*1)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+	JMP     sweep312
+
+sweep313:
+	CMPQ    SI, $0x1f
+	JLE     sweep317
+	VMOVUPS splat80808080AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep318
+
+sweep319:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R10)(BX*1), Y2
+	VPADDB  Y2, Y1, Y1
+	VPMAXSB Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep319
+
+sweep318:
+	VMOVUPS Y0, (DX)(BX*1)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep317:
+	CMPQ    SI, $0x00
+	JEQ     sweep311
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*1), Y0
+	VMOVUPS splat80808080AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep320
+
+sweep321:
+	MOVQ   (R8), R9
+	ADDQ   CX, R9
+	MOVQ   32(AX), R10
+	ADDQ   8(R8), R10
+	LEAQ   (R9)(BX*1), R9
+	MOVQ   SI, R11
+	VXORPS Y1, Y1, Y1
+
+lane11:
+	VPBROADCASTB -1(R9)(R11*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R11
+	JNE          lane11
+	LEAQ         (R10)(BX*1), R9
+	MOVQ         SI, R10
+	VXORPS       Y2, Y2, Y2
+
+lane12:
+	VPBROADCASTB -1(R9)(R10*1), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0f, Y3, Y2, Y2
+	DECQ         R10
+	JNE          lane12
+	VPADDB       Y2, Y1, Y1
+	VPMAXSB      Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep321
+
+sweep320:
+	LEAQ    (DX)(BX*1), BX
+	VMOVUPS Y0, Y0
+
+lane13:
+	VPEXTRB    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, BX
+	DECQ       SI
+	JNE        lane13
+
+sweep311:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep310
+	VZEROUPPER
+	RET
 
 // func maxInt16AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
@@ -1905,69 +3212,77 @@ TEXT ·maxInt16AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep181:
+sweep322:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep183:
+sweep324:
 	CMPQ    SI, $0x1f
-	JLE     sweep184
+	JLE     sweep325
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	VMOVUPS splat80008000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep185
+	JEQ     sweep326
 
-sweep186:
+sweep327:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep328
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Y2
-	VPMAXSW    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*2), Y2
-	VPMAXSW    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep186
 
-sweep185:
+sweep328:
+	VMOVUPS (R9)(BX*2), Y2
+	VPMAXSW Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*2), Y2
+	VPMAXSW Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep327
+
+sweep326:
 	VMOVUPS Y0, (DX)(BX*2)
 	VMOVUPS Y1, 32(DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep183
+	JMP     sweep324
 
-sweep184:
+sweep325:
 	CMPQ    SI, $0x0f
-	JLE     sweep188
+	JLE     sweep330
 	VMOVUPS splat80008000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep189
+	JEQ     sweep331
 
-sweep190:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep332:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep333
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep333:
 	VMOVUPS (R9)(BX*2), Y1
 	VPMAXSW Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep190
+	JNE     sweep332
 
-sweep189:
+sweep331:
 	VMOVUPS Y0, (DX)(BX*2)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep188:
+sweep330:
 	CMPQ    SI, $0x00
-	JEQ     sweep182
+	JEQ     sweep323
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    SI, R8
 	NEGQ    R8
@@ -1976,45 +3291,49 @@ sweep188:
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep191
+	JEQ     sweep334
 
-sweep192:
-	MOVQ   (R8), R9
-	ADDQ   CX, R9
-	MOVQ   104(AX), R10
-	ADDQ   R9, R10
+sweep335:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep336
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep336:
 	LEAQ   (R9)(BX*2), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
 
-lane3:
+lane14:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane3
+	JNE          lane14
 	VPMAXSW      Y0, Y1, Y0
 	ADDQ         $0x10, R8
 	DECQ         DI
-	JNE          sweep192
+	JNE          sweep335
 
-sweep191:
+sweep334:
 	LEAQ    (DX)(BX*2), BX
 	VMOVUPS Y0, Y0
 
-lane4:
+lane15:
 	VPEXTRW    $0x00, X0, (BX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, BX
 	DECQ       SI
-	JNE        lane4
+	JNE        lane15
 
-sweep182:
+sweep323:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep181
+	JNE  sweep322
 	VZEROUPPER
 	RET
 
@@ -2023,6 +3342,144 @@ DATA splat80008000AVX2<>+8(SB)/8, $0x8000800080008000
 DATA splat80008000AVX2<>+16(SB)/8, $0x8000800080008000
 DATA splat80008000AVX2<>+24(SB)/8, $0x8000800080008000
 GLOBL splat80008000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func dilateInt16AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateInt16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep337:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep339:
+	CMPQ    SI, $0x1f
+	JLE     sweep340
+	VMOVUPS splat80008000AVX2<>+0(SB), Y0
+	VMOVUPS splat80008000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep341
+
+sweep342:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Y2
+	VMOVUPS (R10)(BX*2), Y3
+	VPADDW  Y3, Y2, Y2
+	VPMAXSW Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*2), Y2
+	VMOVUPS 32(R10)(BX*2), Y3
+	VPADDW  Y3, Y2, Y2
+	VPMAXSW Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep342
+
+sweep341:
+	VMOVUPS Y0, (DX)(BX*2)
+	VMOVUPS Y1, 32(DX)(BX*2)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep339
+
+sweep340:
+	CMPQ    SI, $0x0f
+	JLE     sweep344
+	VMOVUPS splat80008000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep345
+
+sweep346:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Y1
+	VMOVUPS (R10)(BX*2), Y2
+	VPADDW  Y2, Y1, Y1
+	VPMAXSW Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep346
+
+sweep345:
+	VMOVUPS Y0, (DX)(BX*2)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep344:
+	CMPQ    SI, $0x00
+	JEQ     sweep338
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*2), Y0
+	VMOVUPS splat80008000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep347
+
+sweep348:
+	MOVQ   (R8), R9
+	ADDQ   CX, R9
+	MOVQ   32(AX), R10
+	ADDQ   8(R8), R10
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R11
+	VXORPS Y1, Y1, Y1
+
+lane16:
+	VPBROADCASTW -2(R9)(R11*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R11
+	JNE          lane16
+	LEAQ         (R10)(BX*2), R9
+	MOVQ         SI, R10
+	VXORPS       Y2, Y2, Y2
+
+lane17:
+	VPBROADCASTW -2(R9)(R10*2), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0e, Y3, Y2, Y2
+	DECQ         R10
+	JNE          lane17
+	VPADDW       Y2, Y1, Y1
+	VPMAXSW      Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep348
+
+sweep347:
+	LEAQ    (DX)(BX*2), BX
+	VMOVUPS Y0, Y0
+
+lane18:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane18
+
+sweep338:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep337
+	VZEROUPPER
+	RET
 
 // func maxInt32AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
@@ -2033,69 +3490,77 @@ TEXT ·maxInt32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep193:
+sweep349:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep195:
+sweep351:
 	CMPQ    SI, $0x0f
-	JLE     sweep196
+	JLE     sweep352
 	VMOVUPS splat80000000AVX2<>+0(SB), Y0
 	VMOVUPS splat80000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep197
+	JEQ     sweep353
 
-sweep198:
+sweep354:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep355
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y2
-	VPMAXSD    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*4), Y2
-	VPMAXSD    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep198
 
-sweep197:
+sweep355:
+	VMOVUPS (R9)(BX*4), Y2
+	VPMAXSD Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VPMAXSD Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep354
+
+sweep353:
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
-	JMP     sweep195
+	JMP     sweep351
 
-sweep196:
+sweep352:
 	CMPQ    SI, $0x07
-	JLE     sweep200
+	JLE     sweep357
 	VMOVUPS splat80000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep201
+	JEQ     sweep358
 
-sweep202:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep359:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep360
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep360:
 	VMOVUPS (R9)(BX*4), Y1
 	VPMAXSD Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep202
+	JNE     sweep359
 
-sweep201:
+sweep358:
 	VMOVUPS Y0, (DX)(BX*4)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep200:
+sweep357:
 	CMPQ    SI, $0x00
-	JEQ     sweep194
+	JEQ     sweep350
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*4), Y0
@@ -2103,35 +3568,143 @@ sweep200:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep203
+	JEQ     sweep361
 
-sweep204:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep362:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep363
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep363:
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VPMAXSD    Y1, Y2, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep204
+	JNE        sweep362
 
-sweep203:
+sweep361:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
-sweep194:
+sweep350:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep193
+	JNE  sweep349
 	VZEROUPPER
 	RET
 
-DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
-GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
+// func dilateInt32AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateInt32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep364:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep366:
+	CMPQ    SI, $0x0f
+	JLE     sweep367
+	VMOVUPS splat80000000AVX2<>+0(SB), Y0
+	VMOVUPS splat80000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep368
+
+sweep369:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Y2
+	VMOVUPS (R10)(BX*4), Y3
+	VPADDD  Y3, Y2, Y2
+	VPMAXSD Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VMOVUPS 32(R10)(BX*4), Y3
+	VPADDD  Y3, Y2, Y2
+	VPMAXSD Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep369
+
+sweep368:
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+	JMP     sweep366
+
+sweep367:
+	CMPQ    SI, $0x07
+	JLE     sweep371
+	VMOVUPS splat80000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep372
+
+sweep373:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Y1
+	VMOVUPS (R10)(BX*4), Y2
+	VPADDD  Y2, Y1, Y1
+	VPMAXSD Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep373
+
+sweep372:
+	VMOVUPS Y0, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep371:
+	CMPQ    SI, $0x00
+	JEQ     sweep365
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*4), Y0
+	VMOVUPS splat80000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep374
+
+sweep375:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(BX*4), Y0, Y2
+	VMASKMOVPS (R9)(BX*4), Y0, Y3
+	VPADDD     Y3, Y2, Y2
+	VPMAXSD    Y1, Y2, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep375
+
+sweep374:
+	VMASKMOVPS Y1, Y0, (DX)(BX*4)
+
+sweep365:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep364
+	VZEROUPPER
+	RET
 
 // func maxInt64AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
@@ -2142,75 +3715,83 @@ TEXT ·maxInt64AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep205:
+sweep376:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep207:
+sweep378:
 	CMPQ    SI, $0x07
-	JLE     sweep208
+	JLE     sweep379
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y0
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep209
+	JEQ     sweep380
 
-sweep210:
+sweep381:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep382
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Y2
-	VPCMPGTQ   Y0, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y0, Y0
-	VMOVUPS    Y0, Y0
-	VMOVUPS    32(R9)(BX*8), Y2
-	VPCMPGTQ   Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep210
 
-sweep209:
+sweep382:
+	VMOVUPS   (R9)(BX*8), Y2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   32(R9)(BX*8), Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep381
+
+sweep380:
 	VMOVUPS Y0, (DX)(BX*8)
 	VMOVUPS Y1, 32(DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
-	JMP     sweep207
+	JMP     sweep378
 
-sweep208:
+sweep379:
 	CMPQ    SI, $0x03
-	JLE     sweep212
+	JLE     sweep384
 	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep213
+	JEQ     sweep385
 
-sweep214:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      104(AX), R10
-	ADDQ      R9, R10
+sweep386:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep387
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep387:
 	VMOVUPS   (R9)(BX*8), Y1
 	VPCMPGTQ  Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, Y0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep214
+	JNE       sweep386
 
-sweep213:
+sweep385:
 	VMOVUPS Y0, (DX)(BX*8)
 	LEAQ    4(BX), BX
 	LEAQ    -4(SI), SI
 
-sweep212:
+sweep384:
 	CMPQ    SI, $0x00
-	JEQ     sweep206
+	JEQ     sweep377
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*8), Y0
@@ -2218,29 +3799,33 @@ sweep212:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep215
+	JEQ     sweep388
 
-sweep216:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep389:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep390
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep390:
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VPCMPGTQ   Y1, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
 	VMOVUPS    Y1, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep216
+	JNE        sweep389
 
-sweep215:
+sweep388:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
-sweep206:
+sweep377:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep205
+	JNE  sweep376
 	VZEROUPPER
 	RET
 
@@ -2249,6 +3834,515 @@ DATA splat8000000000000000AVX2<>+8(SB)/8, $0x8000000000000000
 DATA splat8000000000000000AVX2<>+16(SB)/8, $0x8000000000000000
 DATA splat8000000000000000AVX2<>+24(SB)/8, $0x8000000000000000
 GLOBL splat8000000000000000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func dilateInt64AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateInt64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep391:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep393:
+	CMPQ    SI, $0x07
+	JLE     sweep394
+	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y0
+	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep395
+
+sweep396:
+	MOVQ      (R8), R9
+	ADDQ      CX, R9
+	MOVQ      32(AX), R10
+	ADDQ      8(R8), R10
+	VMOVUPS   (R9)(BX*8), Y2
+	VMOVUPS   (R10)(BX*8), Y3
+	VPADDQ    Y3, Y2, Y2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   32(R9)(BX*8), Y2
+	VMOVUPS   32(R10)(BX*8), Y3
+	VPADDQ    Y3, Y2, Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep396
+
+sweep395:
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep393
+
+sweep394:
+	CMPQ    SI, $0x03
+	JLE     sweep398
+	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep399
+
+sweep400:
+	MOVQ      (R8), R9
+	ADDQ      CX, R9
+	MOVQ      32(AX), R10
+	ADDQ      8(R8), R10
+	VMOVUPS   (R9)(BX*8), Y1
+	VMOVUPS   (R10)(BX*8), Y2
+	VPADDQ    Y2, Y1, Y1
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep400
+
+sweep399:
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep398:
+	CMPQ    SI, $0x00
+	JEQ     sweep392
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*8), Y0
+	VMOVUPS splat8000000000000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep401
+
+sweep402:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(BX*8), Y0, Y2
+	VMASKMOVPS (R9)(BX*8), Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep402
+
+sweep401:
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep392:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep391
+	VZEROUPPER
+	RET
+
+// func routeInt64AVX2(args *runArgs)
+// Requires: AVX, AVX2, MMX+
+TEXT ·routeInt64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 72(AX), SI
+	MOVQ SI, (SP)
+
+sweep403:
+	MOVQ 96(AX), DI
+	XORQ SI, SI
+
+sweep405:
+	CMPQ    DI, $0x07
+	JLE     sweep406
+	VMOVUPS (CX)(SI*8), Y0
+	VMOVUPS 32(CX)(SI*8), Y1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep407
+
+sweep408:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep409
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+
+sweep409:
+	VMOVUPS   (R10)(SI*8), Y2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   32(R10)(SI*8), Y2
+	VPCMPGTQ  Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      $0x10, R9
+	DECQ      R8
+	JNE       sweep408
+
+sweep407:
+	VMOVUPS  (BX)(SI*8), Y2
+	VMOVUPS  32(BX)(SI*8), Y3
+	VPCMPEQQ Y0, Y0, Y4
+	VXORPD   splatffffffffAVX2<>+0(SB), Y4, Y4
+	VMOVUPS  Y4, Y4
+	VMOVUPS  Y4, Y4
+	VPCMPEQQ Y1, Y1, Y5
+	VXORPD   splatffffffffAVX2<>+0(SB), Y5, Y5
+	VMOVUPS  Y5, Y5
+	VMOVUPS  Y5, Y5
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep410
+
+sweep411:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep412
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+
+sweep412:
+	VPCMPEQQ (R10)(SI*8), Y0, Y6
+	VORPD    Y4, Y6, Y6
+	VANDPD   Y2, Y6, Y6
+	VXORPD   Y6, Y2, Y2
+	VMOVUPS  (R11)(SI*8), Y7
+	VPADDQ   Y7, Y6, Y6
+	VMOVUPS  Y6, (R11)(SI*8)
+	VPCMPEQQ 32(R10)(SI*8), Y1, Y6
+	VORPD    Y5, Y6, Y6
+	VANDPD   Y3, Y6, Y6
+	VXORPD   Y6, Y3, Y3
+	VMOVUPS  32(R11)(SI*8), Y7
+	VPADDQ   Y7, Y6, Y6
+	VMOVUPS  Y6, 32(R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep411
+
+sweep410:
+	LEAQ 8(SI), SI
+	LEAQ -8(DI), DI
+	JMP  sweep405
+
+sweep406:
+	CMPQ    DI, $0x03
+	JLE     sweep414
+	VMOVUPS (CX)(SI*8), Y0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep415
+
+sweep416:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep417
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep417:
+	VMOVUPS   (R10)(SI*8), Y1
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	ADDQ      $0x10, R9
+	DECQ      R8
+	JNE       sweep416
+
+sweep415:
+	VMOVUPS  (BX)(SI*8), Y1
+	VPCMPEQQ Y0, Y0, Y2
+	VXORPD   splatffffffffAVX2<>+0(SB), Y2, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y2, Y2
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep418
+
+sweep419:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	MOVQ (R9), R11
+	ADDQ DX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep420
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep420:
+	VPCMPEQQ (R10)(SI*8), Y0, Y3
+	VORPD    Y2, Y3, Y3
+	VANDPD   Y1, Y3, Y3
+	VXORPD   Y3, Y1, Y1
+	VMOVUPS  (R11)(SI*8), Y4
+	VPADDQ   Y4, Y3, Y3
+	VMOVUPS  Y3, (R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep419
+
+sweep418:
+	LEAQ 4(SI), SI
+	LEAQ -4(DI), DI
+
+sweep414:
+	CMPQ       DI, $0x00
+	JEQ        sweep404
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       DI
+	VMOVUPS    32(R8)(DI*8), Y0
+	VMASKMOVPS (CX)(SI*8), Y0, Y1
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep421
+
+sweep422:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep423
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep423:
+	VMASKMOVPS (R9)(SI*8), Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep422
+
+sweep421:
+	VMASKMOVPS (BX)(SI*8), Y0, Y2
+	VPCMPEQQ   Y1, Y1, Y3
+	VXORPD     splatffffffffAVX2<>+0(SB), Y3, Y3
+	VMOVUPS    Y3, Y3
+	VMOVUPS    Y3, Y3
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep424
+
+sweep425:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep426
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep426:
+	VMASKMOVPS (R9)(SI*8), Y0, Y4
+	VPCMPEQQ   Y4, Y1, Y4
+	VORPD      Y3, Y4, Y4
+	VANDPD     Y2, Y4, Y4
+	VXORPD     Y4, Y2, Y2
+	VMASKMOVPS (R10)(SI*8), Y0, Y5
+	VPADDQ     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (R10)(SI*8)
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep425
+
+sweep424:
+sweep404:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	DECQ (SP)
+	JNE  sweep403
+	VZEROUPPER
+	RET
+
+DATA splatffffffffAVX2<>+0(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+8(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+16(SB)/8, $0xffffffffffffffff
+DATA splatffffffffAVX2<>+24(SB)/8, $0xffffffffffffffff
+GLOBL splatffffffffAVX2<>(SB), RODATA|NOPTR, $32
+
+// func argmaxInt64AVX2(args *runArgs)
+// Requires: AVX, AVX2, MMX+
+TEXT ·argmaxInt64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep427:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep429:
+	CMPQ    SI, $0x07
+	JLE     sweep430
+	VMOVUPS (CX)(BX*8), Y0
+	VMOVUPS 32(CX)(BX*8), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VXORPS  Y4, Y4, Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep431
+
+sweep432:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep433
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+
+sweep433:
+	VMOVUPS   (R9)(BX*8), Y5
+	VPCMPGTQ  Y0, Y5, Y6
+	VBLENDVPD Y6, Y5, Y0, Y0
+	VBLENDVPD Y6, Y4, Y2, Y2
+	VMOVUPS   32(R9)(BX*8), Y5
+	VPCMPGTQ  Y1, Y5, Y6
+	VBLENDVPD Y6, Y5, Y1, Y1
+	VBLENDVPD Y6, Y4, Y3, Y3
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y4, Y4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep432
+
+sweep431:
+	MOVQ    40(AX), DI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y2, Y2
+	VPERMQ  $0x08, Y2, Y2
+	VMOVUPS X2, (DI)(BX*4)
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y3, Y2
+	VPERMQ  $0x08, Y2, Y2
+	VMOVUPS X2, 16(DI)(BX*4)
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep429
+
+sweep430:
+	CMPQ    SI, $0x03
+	JLE     sweep435
+	VMOVUPS (CX)(BX*8), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep436
+
+sweep437:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep438
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep438:
+	VMOVUPS   (R9)(BX*8), Y3
+	VPCMPGTQ  Y0, Y3, Y4
+	VBLENDVPD Y4, Y3, Y0, Y0
+	VBLENDVPD Y4, Y2, Y1, Y1
+	VPADDQ    splat0000000000000001AVX2<>+0(SB), Y2, Y2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep437
+
+sweep436:
+	MOVQ    40(AX), DI
+	VPSHUFB narrow8to4AVX2<>+0(SB), Y1, Y1
+	VPERMQ  $0x08, Y1, Y1
+	VMOVUPS X1, (DI)(BX*4)
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep435:
+	CMPQ       SI, $0x00
+	JEQ        sweep428
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	MOVQ       SI, R8
+	NEGQ       R8
+	VMOVUPS    32(DI)(R8*8), Y0
+	VMASKMOVPS (CX)(BX*8), Y0, Y1
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       56(AX), DI
+	MOVQ       48(AX), R8
+	CMPQ       DI, $0x00
+	JEQ        sweep439
+
+sweep440:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep441
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep441:
+	VMASKMOVPS (R9)(BX*8), Y0, Y4
+	VPCMPGTQ   Y1, Y4, Y5
+	VBLENDVPD  Y5, Y4, Y1, Y1
+	VBLENDVPD  Y5, Y3, Y2, Y2
+	VPADDQ     splat0000000000000001AVX2<>+0(SB), Y3, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep440
+
+sweep439:
+	MOVQ       40(AX), DI
+	VPSHUFB    narrow8to4AVX2<>+0(SB), Y2, Y2
+	VPERMQ     $0x08, Y2, Y2
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       SI
+	VMOVUPS    32(R8)(SI*4), Y3
+	VMASKMOVPS Y2, Y3, (DI)(BX*4)
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep428:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep427
+	VZEROUPPER
+	RET
 
 // func maxUint8AVX2(args *runArgs)
 // Requires: AVX, AVX2, MMX+
@@ -2259,69 +4353,77 @@ TEXT ·maxUint8AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep217:
+sweep442:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep219:
+sweep444:
 	CMPQ    SI, $0x3f
-	JLE     sweep220
+	JLE     sweep445
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep221
+	JEQ     sweep446
 
-sweep222:
+sweep447:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep448
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Y2
-	VPMAXUB    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*1), Y2
-	VPMAXUB    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep222
 
-sweep221:
+sweep448:
+	VMOVUPS (R9)(BX*1), Y2
+	VPMAXUB Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*1), Y2
+	VPMAXUB Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep447
+
+sweep446:
 	VMOVUPS Y0, (DX)(BX*1)
 	VMOVUPS Y1, 32(DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep219
+	JMP     sweep444
 
-sweep220:
+sweep445:
 	CMPQ    SI, $0x1f
-	JLE     sweep224
+	JLE     sweep450
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep225
+	JEQ     sweep451
 
-sweep226:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep452:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep453
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep453:
 	VMOVUPS (R9)(BX*1), Y1
 	VPMAXUB Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep226
+	JNE     sweep452
 
-sweep225:
+sweep451:
 	VMOVUPS Y0, (DX)(BX*1)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep224:
+sweep450:
 	CMPQ    SI, $0x00
-	JEQ     sweep218
+	JEQ     sweep443
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    SI, R8
 	NEGQ    R8
@@ -2330,45 +4432,187 @@ sweep224:
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep227
+	JEQ     sweep454
 
-sweep228:
-	MOVQ   (R8), R9
-	ADDQ   CX, R9
-	MOVQ   104(AX), R10
-	ADDQ   R9, R10
+sweep455:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep456
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep456:
 	LEAQ   (R9)(BX*1), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
 
-lane5:
+lane19:
 	VPBROADCASTB -1(R9)(R10*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane5
+	JNE          lane19
 	VPMAXUB      Y0, Y1, Y0
 	ADDQ         $0x10, R8
 	DECQ         DI
-	JNE          sweep228
+	JNE          sweep455
 
-sweep227:
+sweep454:
 	LEAQ    (DX)(BX*1), BX
 	VMOVUPS Y0, Y0
 
-lane6:
+lane20:
 	VPEXTRB    $0x00, X0, (BX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, BX
 	DECQ       SI
-	JNE        lane6
+	JNE        lane20
 
-sweep218:
+sweep443:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep217
+	JNE  sweep442
+	VZEROUPPER
+	RET
+
+// func dilateUint8AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateUint8AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep457:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep459:
+	CMPQ    SI, $0x3f
+	JLE     sweep460
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep461
+
+sweep462:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Y2
+	VMOVUPS (R10)(BX*1), Y3
+	VPADDB  Y3, Y2, Y2
+	VPMAXUB Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*1), Y2
+	VMOVUPS 32(R10)(BX*1), Y3
+	VPADDB  Y3, Y2, Y2
+	VPMAXUB Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep462
+
+sweep461:
+	VMOVUPS Y0, (DX)(BX*1)
+	VMOVUPS Y1, 32(DX)(BX*1)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+	JMP     sweep459
+
+sweep460:
+	CMPQ    SI, $0x1f
+	JLE     sweep464
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep465
+
+sweep466:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R10)(BX*1), Y2
+	VPADDB  Y2, Y1, Y1
+	VPMAXUB Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep466
+
+sweep465:
+	VMOVUPS Y0, (DX)(BX*1)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep464:
+	CMPQ    SI, $0x00
+	JEQ     sweep458
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*1), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep467
+
+sweep468:
+	MOVQ   (R8), R9
+	ADDQ   CX, R9
+	MOVQ   32(AX), R10
+	ADDQ   8(R8), R10
+	LEAQ   (R9)(BX*1), R9
+	MOVQ   SI, R11
+	VXORPS Y1, Y1, Y1
+
+lane21:
+	VPBROADCASTB -1(R9)(R11*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R11
+	JNE          lane21
+	LEAQ         (R10)(BX*1), R9
+	MOVQ         SI, R10
+	VXORPS       Y2, Y2, Y2
+
+lane22:
+	VPBROADCASTB -1(R9)(R10*1), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0f, Y3, Y2, Y2
+	DECQ         R10
+	JNE          lane22
+	VPADDB       Y2, Y1, Y1
+	VPMAXUB      Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep468
+
+sweep467:
+	LEAQ    (DX)(BX*1), BX
+	VMOVUPS Y0, Y0
+
+lane23:
+	VPEXTRB    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, BX
+	DECQ       SI
+	JNE        lane23
+
+sweep458:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep457
 	VZEROUPPER
 	RET
 
@@ -2381,69 +4625,77 @@ TEXT ·maxUint16AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep229:
+sweep469:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep231:
+sweep471:
 	CMPQ    SI, $0x1f
-	JLE     sweep232
+	JLE     sweep472
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep233
+	JEQ     sweep473
 
-sweep234:
+sweep474:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep475
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Y2
-	VPMAXUW    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*2), Y2
-	VPMAXUW    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep234
 
-sweep233:
+sweep475:
+	VMOVUPS (R9)(BX*2), Y2
+	VPMAXUW Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*2), Y2
+	VPMAXUW Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep474
+
+sweep473:
 	VMOVUPS Y0, (DX)(BX*2)
 	VMOVUPS Y1, 32(DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep231
+	JMP     sweep471
 
-sweep232:
+sweep472:
 	CMPQ    SI, $0x0f
-	JLE     sweep236
+	JLE     sweep477
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep237
+	JEQ     sweep478
 
-sweep238:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep479:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep480
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep480:
 	VMOVUPS (R9)(BX*2), Y1
 	VPMAXUW Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep238
+	JNE     sweep479
 
-sweep237:
+sweep478:
 	VMOVUPS Y0, (DX)(BX*2)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep236:
+sweep477:
 	CMPQ    SI, $0x00
-	JEQ     sweep230
+	JEQ     sweep470
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    SI, R8
 	NEGQ    R8
@@ -2452,45 +4704,187 @@ sweep236:
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep239
+	JEQ     sweep481
 
-sweep240:
-	MOVQ   (R8), R9
-	ADDQ   CX, R9
-	MOVQ   104(AX), R10
-	ADDQ   R9, R10
+sweep482:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep483
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep483:
 	LEAQ   (R9)(BX*2), R9
 	MOVQ   SI, R10
 	VXORPS Y1, Y1, Y1
 
-lane7:
+lane24:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane7
+	JNE          lane24
 	VPMAXUW      Y0, Y1, Y0
 	ADDQ         $0x10, R8
 	DECQ         DI
-	JNE          sweep240
+	JNE          sweep482
 
-sweep239:
+sweep481:
 	LEAQ    (DX)(BX*2), BX
 	VMOVUPS Y0, Y0
 
-lane8:
+lane25:
 	VPEXTRW    $0x00, X0, (BX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, BX
 	DECQ       SI
-	JNE        lane8
+	JNE        lane25
 
-sweep230:
+sweep470:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep229
+	JNE  sweep469
+	VZEROUPPER
+	RET
+
+// func dilateUint16AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateUint16AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep484:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep486:
+	CMPQ    SI, $0x1f
+	JLE     sweep487
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep488
+
+sweep489:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Y2
+	VMOVUPS (R10)(BX*2), Y3
+	VPADDW  Y3, Y2, Y2
+	VPMAXUW Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*2), Y2
+	VMOVUPS 32(R10)(BX*2), Y3
+	VPADDW  Y3, Y2, Y2
+	VPMAXUW Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep489
+
+sweep488:
+	VMOVUPS Y0, (DX)(BX*2)
+	VMOVUPS Y1, 32(DX)(BX*2)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep486
+
+sweep487:
+	CMPQ    SI, $0x0f
+	JLE     sweep491
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep492
+
+sweep493:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Y1
+	VMOVUPS (R10)(BX*2), Y2
+	VPADDW  Y2, Y1, Y1
+	VPMAXUW Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep493
+
+sweep492:
+	VMOVUPS Y0, (DX)(BX*2)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep491:
+	CMPQ    SI, $0x00
+	JEQ     sweep485
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	MOVQ    SI, R8
+	NEGQ    R8
+	VMOVUPS 32(DI)(R8*2), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep494
+
+sweep495:
+	MOVQ   (R8), R9
+	ADDQ   CX, R9
+	MOVQ   32(AX), R10
+	ADDQ   8(R8), R10
+	LEAQ   (R9)(BX*2), R9
+	MOVQ   SI, R11
+	VXORPS Y1, Y1, Y1
+
+lane26:
+	VPBROADCASTW -2(R9)(R11*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R11
+	JNE          lane26
+	LEAQ         (R10)(BX*2), R9
+	MOVQ         SI, R10
+	VXORPS       Y2, Y2, Y2
+
+lane27:
+	VPBROADCASTW -2(R9)(R10*2), Y3
+	VINSERTI128  $0x01, X2, Y3, Y3
+	VPALIGNR     $0x0e, Y3, Y2, Y2
+	DECQ         R10
+	JNE          lane27
+	VPADDW       Y2, Y1, Y1
+	VPMAXUW      Y0, Y1, Y0
+	ADDQ         $0x10, R8
+	DECQ         DI
+	JNE          sweep495
+
+sweep494:
+	LEAQ    (DX)(BX*2), BX
+	VMOVUPS Y0, Y0
+
+lane28:
+	VPEXTRW    $0x00, X0, (BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, BX
+	DECQ       SI
+	JNE        lane28
+
+sweep485:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep484
 	VZEROUPPER
 	RET
 
@@ -2503,69 +4897,77 @@ TEXT ·maxUint32AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep241:
+sweep496:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep243:
+sweep498:
 	CMPQ    SI, $0x0f
-	JLE     sweep244
+	JLE     sweep499
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep245
+	JEQ     sweep500
 
-sweep246:
+sweep501:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep502
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Y2
-	VPMAXUD    Y0, Y2, Y0
-	VMOVUPS    32(R9)(BX*4), Y2
-	VPMAXUD    Y1, Y2, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep246
 
-sweep245:
+sweep502:
+	VMOVUPS (R9)(BX*4), Y2
+	VPMAXUD Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VPMAXUD Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep501
+
+sweep500:
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
-	JMP     sweep243
+	JMP     sweep498
 
-sweep244:
+sweep499:
 	CMPQ    SI, $0x07
-	JLE     sweep248
+	JLE     sweep504
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep249
+	JEQ     sweep505
 
-sweep250:
-	MOVQ    (R8), R9
-	ADDQ    CX, R9
-	MOVQ    104(AX), R10
-	ADDQ    R9, R10
+sweep506:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep507
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep507:
 	VMOVUPS (R9)(BX*4), Y1
 	VPMAXUD Y0, Y1, Y0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep250
+	JNE     sweep506
 
-sweep249:
+sweep505:
 	VMOVUPS Y0, (DX)(BX*4)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep248:
+sweep504:
 	CMPQ    SI, $0x00
-	JEQ     sweep242
+	JEQ     sweep497
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*4), Y0
@@ -2573,27 +4975,141 @@ sweep248:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep251
+	JEQ     sweep508
 
-sweep252:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep509:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep510
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep510:
 	VMASKMOVPS (R8)(BX*4), Y0, Y2
 	VPMAXUD    Y1, Y2, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep252
+	JNE        sweep509
 
-sweep251:
+sweep508:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
-sweep242:
+sweep497:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep241
+	JNE  sweep496
+	VZEROUPPER
+	RET
+
+// func dilateUint32AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateUint32AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep511:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep513:
+	CMPQ    SI, $0x0f
+	JLE     sweep514
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep515
+
+sweep516:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Y2
+	VMOVUPS (R10)(BX*4), Y3
+	VPADDD  Y3, Y2, Y2
+	VPMAXUD Y0, Y2, Y0
+	VMOVUPS 32(R9)(BX*4), Y2
+	VMOVUPS 32(R10)(BX*4), Y3
+	VPADDD  Y3, Y2, Y2
+	VPMAXUD Y1, Y2, Y1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep516
+
+sweep515:
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+	JMP     sweep513
+
+sweep514:
+	CMPQ    SI, $0x07
+	JLE     sweep518
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep519
+
+sweep520:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Y1
+	VMOVUPS (R10)(BX*4), Y2
+	VPADDD  Y2, Y1, Y1
+	VPMAXUD Y0, Y1, Y0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep520
+
+sweep519:
+	VMOVUPS Y0, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep518:
+	CMPQ    SI, $0x00
+	JEQ     sweep512
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*4), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep521
+
+sweep522:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(BX*4), Y0, Y2
+	VMASKMOVPS (R9)(BX*4), Y0, Y3
+	VPADDD     Y3, Y2, Y2
+	VPMAXUD    Y1, Y2, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep522
+
+sweep521:
+	VMASKMOVPS Y1, Y0, (DX)(BX*4)
+
+sweep512:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep511
 	VZEROUPPER
 	RET
 
@@ -2606,67 +5122,75 @@ TEXT ·maxUint64AVX2(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep253:
+sweep523:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep255:
+sweep525:
 	CMPQ    SI, $0x07
-	JLE     sweep256
+	JLE     sweep526
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep257
+	JEQ     sweep527
 
-sweep258:
+sweep528:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep529
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y2, Y4
-	VXORPD     Y3, Y0, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y2, Y0, Y0
-	VMOVUPS    Y0, Y0
-	VMOVUPS    32(R9)(BX*8), Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y2, Y4
-	VXORPD     Y3, Y1, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep258
 
-sweep257:
+sweep529:
+	VMOVUPS   (R9)(BX*8), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y2, Y4
+	VXORPD    Y3, Y0, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   32(R9)(BX*8), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y2, Y4
+	VXORPD    Y3, Y1, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep528
+
+sweep527:
 	VMOVUPS Y0, (DX)(BX*8)
 	VMOVUPS Y1, 32(DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
-	JMP     sweep255
+	JMP     sweep525
 
-sweep256:
+sweep526:
 	CMPQ    SI, $0x03
-	JLE     sweep260
+	JLE     sweep531
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    56(AX), DI
 	MOVQ    48(AX), R8
 	CMPQ    DI, $0x00
-	JEQ     sweep261
+	JEQ     sweep532
 
-sweep262:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      104(AX), R10
-	ADDQ      R9, R10
+sweep533:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep534
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep534:
 	VMOVUPS   (R9)(BX*8), Y1
 	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
 	VXORPD    Y2, Y1, Y3
@@ -2677,16 +5201,16 @@ sweep262:
 	VMOVUPS   Y0, Y0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep262
+	JNE       sweep533
 
-sweep261:
+sweep532:
 	VMOVUPS Y0, (DX)(BX*8)
 	LEAQ    4(BX), BX
 	LEAQ    -4(SI), SI
 
-sweep260:
+sweep531:
 	CMPQ    SI, $0x00
-	JEQ     sweep254
+	JEQ     sweep524
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	NEGQ    SI
 	VMOVUPS 32(DI)(SI*8), Y0
@@ -2694,13 +5218,17 @@ sweep260:
 	MOVQ    56(AX), SI
 	MOVQ    48(AX), DI
 	CMPQ    SI, $0x00
-	JEQ     sweep263
+	JEQ     sweep535
 
-sweep264:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep536:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep537
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep537:
 	VMASKMOVPS (R8)(BX*8), Y0, Y2
 	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
 	VXORPD     Y3, Y2, Y4
@@ -2711,16 +5239,150 @@ sweep264:
 	VMOVUPS    Y1, Y1
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep264
+	JNE        sweep536
 
-sweep263:
+sweep535:
 	VMASKMOVPS Y1, Y0, (DX)(BX*8)
 
-sweep254:
+sweep524:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep253
+	JNE  sweep523
+	VZEROUPPER
+	RET
+
+// func dilateUint64AVX2(args *runArgs)
+// Requires: AVX, AVX2
+TEXT ·dilateUint64AVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep538:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep540:
+	CMPQ    SI, $0x07
+	JLE     sweep541
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep542
+
+sweep543:
+	MOVQ      (R8), R9
+	ADDQ      CX, R9
+	MOVQ      32(AX), R10
+	ADDQ      8(R8), R10
+	VMOVUPS   (R9)(BX*8), Y2
+	VMOVUPS   (R10)(BX*8), Y3
+	VPADDQ    Y3, Y2, Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y2, Y4
+	VXORPD    Y3, Y0, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVUPS   32(R9)(BX*8), Y2
+	VMOVUPS   32(R10)(BX*8), Y3
+	VPADDQ    Y3, Y2, Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y2, Y4
+	VXORPD    Y3, Y1, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep543
+
+sweep542:
+	VMOVUPS Y0, (DX)(BX*8)
+	VMOVUPS Y1, 32(DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+	JMP     sweep540
+
+sweep541:
+	CMPQ    SI, $0x03
+	JLE     sweep545
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep546
+
+sweep547:
+	MOVQ      (R8), R9
+	ADDQ      CX, R9
+	MOVQ      32(AX), R10
+	ADDQ      8(R8), R10
+	VMOVUPS   (R9)(BX*8), Y1
+	VMOVUPS   (R10)(BX*8), Y2
+	VPADDQ    Y2, Y1, Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y1, Y3
+	VXORPD    Y2, Y0, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep547
+
+sweep546:
+	VMOVUPS Y0, (DX)(BX*8)
+	LEAQ    4(BX), BX
+	LEAQ    -4(SI), SI
+
+sweep545:
+	CMPQ    SI, $0x00
+	JEQ     sweep539
+	LEAQ    tailMaskAVX2<>+0(SB), DI
+	NEGQ    SI
+	VMOVUPS 32(DI)(SI*8), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), SI
+	MOVQ    48(AX), DI
+	CMPQ    SI, $0x00
+	JEQ     sweep548
+
+sweep549:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMASKMOVPS (R8)(BX*8), Y0, Y2
+	VMASKMOVPS (R9)(BX*8), Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y2, Y4
+	VXORPD     Y3, Y1, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep549
+
+sweep548:
+	VMASKMOVPS Y1, Y0, (DX)(BX*8)
+
+sweep539:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep538
 	VZEROUPPER
 	RET
 
@@ -2733,13 +5395,13 @@ TEXT ·maxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep265:
+sweep550:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep267:
+sweep552:
 	CMPQ         SI, $0x3f
-	JLE          sweep268
+	JLE          sweep553
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -2747,98 +5409,110 @@ sweep267:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep269
+	JEQ          sweep554
 
-sweep270:
+sweep555:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep556
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z4
-	VMAXPS     Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*4), Z4
-	VMAXPS     Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*4), Z4
-	VMAXPS     Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*4), Z4
-	VMAXPS     Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep270
 
-sweep269:
+sweep556:
+	VMOVUPS (R9)(BX*4), Z4
+	VMAXPS  Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VMAXPS  Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VMAXPS  Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VMAXPS  Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep555
+
+sweep554:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep267
+	JMP     sweep552
 
-sweep268:
+sweep553:
 	CMPQ         SI, $0x1f
-	JLE          sweep272
+	JLE          sweep558
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep273
+	JEQ          sweep559
 
-sweep274:
+sweep560:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep561
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z2
-	VMAXPS     Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*4), Z2
-	VMAXPS     Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep274
 
-sweep273:
+sweep561:
+	VMOVUPS (R9)(BX*4), Z2
+	VMAXPS  Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VMAXPS  Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep560
+
+sweep559:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep272:
+sweep558:
 	CMPQ         SI, $0x0f
-	JLE          sweep276
+	JLE          sweep563
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep277
+	JEQ          sweep564
 
-sweep278:
+sweep565:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep566
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z1
-	VMAXPS     Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep278
 
-sweep277:
+sweep566:
+	VMOVUPS (R9)(BX*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep565
+
+sweep564:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep276:
+sweep563:
 	CMPQ         SI, $0x00
-	JEQ          sweep266
+	JEQ          sweep551
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -2846,32 +5520,217 @@ sweep276:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep279
+	JEQ          sweep567
 
-sweep280:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep568:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep569
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep569:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep280
+	JNE       sweep568
 
-sweep279:
+sweep567:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep266:
+sweep551:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep265
+	JNE  sweep550
 	VZEROUPPER
 	RET
 
 DATA wordff7fffff<>+0(SB)/4, $0xff7fffff
 GLOBL wordff7fffff<>(SB), RODATA|NOPTR, $4
+
+// func meanFloat32AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·meanFloat32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep570:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep572:
+	CMPQ         SI, $0x3f
+	JLE          sweep573
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep574
+
+sweep575:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep576
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+
+sweep576:
+	VMOVUPS (R9)(BX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VADDPS  Z4, Z3, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep575
+
+sweep574:
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VDIVPS       Z4, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	VDIVPS       Z4, Z1, Z0
+	VMOVUPS      Z0, 64(DX)(BX*4)
+	VDIVPS       Z4, Z2, Z0
+	VMOVUPS      Z0, 128(DX)(BX*4)
+	VDIVPS       Z4, Z3, Z0
+	VMOVUPS      Z0, 192(DX)(BX*4)
+	LEAQ         64(BX), BX
+	LEAQ         -64(SI), SI
+	JMP          sweep572
+
+sweep573:
+	CMPQ         SI, $0x1f
+	JLE          sweep578
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep579
+
+sweep580:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep581
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+
+sweep581:
+	VMOVUPS (R9)(BX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep580
+
+sweep579:
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VDIVPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	VDIVPS       Z2, Z1, Z0
+	VMOVUPS      Z0, 64(DX)(BX*4)
+	LEAQ         32(BX), BX
+	LEAQ         -32(SI), SI
+
+sweep578:
+	CMPQ         SI, $0x0f
+	JLE          sweep583
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep584
+
+sweep585:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep586
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+
+sweep586:
+	VMOVUPS (R9)(BX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep585
+
+sweep584:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+
+sweep583:
+	CMPQ         SI, $0x00
+	JEQ          sweep571
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep587
+
+sweep588:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep589
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep589:
+	VMOVUPS.Z (R8)(BX*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep588
+
+sweep587:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (DX)(BX*4)
+
+sweep571:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep570
+	VZEROUPPER
+	RET
+
+DATA word00000000<>+0(SB)/4, $0x00000000
+GLOBL word00000000<>(SB), RODATA|NOPTR, $4
 
 // func dilateFloat32AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2
@@ -2882,13 +5741,13 @@ TEXT ·dilateFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep281:
+sweep590:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep283:
+sweep592:
 	CMPQ         SI, $0x3f
-	JLE          sweep284
+	JLE          sweep593
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -2896,9 +5755,9 @@ sweep283:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep285
+	JEQ          sweep594
 
-sweep286:
+sweep595:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -2921,28 +5780,28 @@ sweep286:
 	VMAXPS  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep286
+	JNE     sweep595
 
-sweep285:
+sweep594:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep283
+	JMP     sweep592
 
-sweep284:
+sweep593:
 	CMPQ         SI, $0x1f
-	JLE          sweep288
+	JLE          sweep597
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep289
+	JEQ          sweep598
 
-sweep290:
+sweep599:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -2957,24 +5816,24 @@ sweep290:
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep290
+	JNE     sweep599
 
-sweep289:
+sweep598:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep288:
+sweep597:
 	CMPQ         SI, $0x0f
-	JLE          sweep292
+	JLE          sweep601
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep293
+	JEQ          sweep602
 
-sweep294:
+sweep603:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -2985,16 +5844,16 @@ sweep294:
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep294
+	JNE     sweep603
 
-sweep293:
+sweep602:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep292:
+sweep601:
 	CMPQ         SI, $0x00
-	JEQ          sweep282
+	JEQ          sweep591
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -3002,9 +5861,9 @@ sweep292:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep295
+	JEQ          sweep604
 
-sweep296:
+sweep605:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -3015,342 +5874,16 @@ sweep296:
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep296
+	JNE       sweep605
 
-sweep295:
+sweep604:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep282:
+sweep591:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep281
-	VZEROUPPER
-	RET
-
-// func meanFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·meanFloat32AVX512(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 16(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep297:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep299:
-	CMPQ         SI, $0x3f
-	JLE          sweep300
-	VBROADCASTSS word00000000<>+0(SB), Z0
-	VBROADCASTSS word00000000<>+0(SB), Z1
-	VBROADCASTSS word00000000<>+0(SB), Z2
-	VBROADCASTSS word00000000<>+0(SB), Z3
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep301
-
-sweep302:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	PREFETCHT0 64(R10)(BX*4)
-	PREFETCHT0 128(R10)(BX*4)
-	PREFETCHT0 192(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z4
-	VADDPS     Z4, Z0, Z0
-	VMOVUPS    64(R9)(BX*4), Z4
-	VADDPS     Z4, Z1, Z1
-	VMOVUPS    128(R9)(BX*4), Z4
-	VADDPS     Z4, Z2, Z2
-	VMOVUPS    192(R9)(BX*4), Z4
-	VADDPS     Z4, Z3, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep302
-
-sweep301:
-	VBROADCASTSS 64(AX), Z4
-	VCVTDQ2PS    Z4, Z4
-	VDIVPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*4)
-	VDIVPS       Z4, Z1, Z0
-	VMOVUPS      Z0, 64(DX)(BX*4)
-	VDIVPS       Z4, Z2, Z0
-	VMOVUPS      Z0, 128(DX)(BX*4)
-	VDIVPS       Z4, Z3, Z0
-	VMOVUPS      Z0, 192(DX)(BX*4)
-	LEAQ         64(BX), BX
-	LEAQ         -64(SI), SI
-	JMP          sweep299
-
-sweep300:
-	CMPQ         SI, $0x1f
-	JLE          sweep304
-	VBROADCASTSS word00000000<>+0(SB), Z0
-	VBROADCASTSS word00000000<>+0(SB), Z1
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep305
-
-sweep306:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	PREFETCHT0 64(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z2
-	VADDPS     Z2, Z0, Z0
-	VMOVUPS    64(R9)(BX*4), Z2
-	VADDPS     Z2, Z1, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep306
-
-sweep305:
-	VBROADCASTSS 64(AX), Z2
-	VCVTDQ2PS    Z2, Z2
-	VDIVPS       Z2, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*4)
-	VDIVPS       Z2, Z1, Z0
-	VMOVUPS      Z0, 64(DX)(BX*4)
-	LEAQ         32(BX), BX
-	LEAQ         -32(SI), SI
-
-sweep304:
-	CMPQ         SI, $0x0f
-	JLE          sweep308
-	VBROADCASTSS word00000000<>+0(SB), Z0
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep309
-
-sweep310:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z1
-	VADDPS     Z1, Z0, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep310
-
-sweep309:
-	VBROADCASTSS 64(AX), Z1
-	VCVTDQ2PS    Z1, Z1
-	VDIVPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*4)
-	LEAQ         16(BX), BX
-	LEAQ         -16(SI), SI
-
-sweep308:
-	CMPQ         SI, $0x00
-	JEQ          sweep298
-	MOVL         $-1, DI
-	BZHIL        SI, DI, DI
-	KMOVW        DI, K1
-	VBROADCASTSS word00000000<>+0(SB), Z0
-	MOVQ         56(AX), SI
-	MOVQ         48(AX), DI
-	CMPQ         SI, $0x00
-	JEQ          sweep311
-
-sweep312:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
-	VMOVUPS.Z (R8)(BX*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	ADDQ      $0x10, DI
-	DECQ      SI
-	JNE       sweep312
-
-sweep311:
-	VBROADCASTSS 64(AX), Z1
-	VCVTDQ2PS    Z1, Z1
-	VDIVPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (DX)(BX*4)
-
-sweep298:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep297
-	VZEROUPPER
-	RET
-
-DATA word00000000<>+0(SB)/4, $0x00000000
-GLOBL word00000000<>(SB), RODATA|NOPTR, $4
-
-// func spreadFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·spreadFloat32AVX512(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ 8(AX), CX
-	MOVQ 24(AX), DX
-	MOVQ 72(AX), BX
-	MOVQ BX, (SP)
-
-sweep313:
-	MOVQ 96(AX), SI
-	XORQ BX, BX
-
-sweep315:
-	CMPQ         SI, $0x3f
-	JLE          sweep316
-	VMOVUPS      (DX)(BX*4), Z0
-	VMOVUPS      64(DX)(BX*4), Z1
-	VMOVUPS      128(DX)(BX*4), Z2
-	VMOVUPS      192(DX)(BX*4), Z3
-	VBROADCASTSS 64(AX), Z4
-	VCVTDQ2PS    Z4, Z4
-	VDIVPS       Z4, Z0, Z0
-	VDIVPS       Z4, Z1, Z1
-	VDIVPS       Z4, Z2, Z2
-	VDIVPS       Z4, Z3, Z3
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep317
-
-sweep318:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	PREFETCHT0 64(R10)(BX*4)
-	PREFETCHT0 128(R10)(BX*4)
-	PREFETCHT0 192(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z4
-	VADDPS     Z4, Z0, Z4
-	VMOVUPS    Z4, (R9)(BX*4)
-	VMOVUPS    64(R9)(BX*4), Z4
-	VADDPS     Z4, Z1, Z4
-	VMOVUPS    Z4, 64(R9)(BX*4)
-	VMOVUPS    128(R9)(BX*4), Z4
-	VADDPS     Z4, Z2, Z4
-	VMOVUPS    Z4, 128(R9)(BX*4)
-	VMOVUPS    192(R9)(BX*4), Z4
-	VADDPS     Z4, Z3, Z4
-	VMOVUPS    Z4, 192(R9)(BX*4)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep318
-
-sweep317:
-	LEAQ 64(BX), BX
-	LEAQ -64(SI), SI
-	JMP  sweep315
-
-sweep316:
-	CMPQ         SI, $0x1f
-	JLE          sweep320
-	VMOVUPS      (DX)(BX*4), Z0
-	VMOVUPS      64(DX)(BX*4), Z1
-	VBROADCASTSS 64(AX), Z2
-	VCVTDQ2PS    Z2, Z2
-	VDIVPS       Z2, Z0, Z0
-	VDIVPS       Z2, Z1, Z1
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep321
-
-sweep322:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	PREFETCHT0 64(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z2
-	VADDPS     Z2, Z0, Z2
-	VMOVUPS    Z2, (R9)(BX*4)
-	VMOVUPS    64(R9)(BX*4), Z2
-	VADDPS     Z2, Z1, Z2
-	VMOVUPS    Z2, 64(R9)(BX*4)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep322
-
-sweep321:
-	LEAQ 32(BX), BX
-	LEAQ -32(SI), SI
-
-sweep320:
-	CMPQ         SI, $0x0f
-	JLE          sweep324
-	VMOVUPS      (DX)(BX*4), Z0
-	VBROADCASTSS 64(AX), Z1
-	VCVTDQ2PS    Z1, Z1
-	VDIVPS       Z1, Z0, Z0
-	MOVQ         56(AX), DI
-	MOVQ         48(AX), R8
-	CMPQ         DI, $0x00
-	JEQ          sweep325
-
-sweep326:
-	MOVQ       (R8), R9
-	ADDQ       CX, R9
-	MOVQ       104(AX), R10
-	ADDQ       R9, R10
-	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z1
-	VADDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (R9)(BX*4)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep326
-
-sweep325:
-	LEAQ 16(BX), BX
-	LEAQ -16(SI), SI
-
-sweep324:
-	CMPQ         SI, $0x00
-	JEQ          sweep314
-	MOVL         $-1, DI
-	BZHIL        SI, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS.Z    (DX)(BX*4), K1, Z0
-	VBROADCASTSS 64(AX), Z1
-	VCVTDQ2PS    Z1, Z1
-	VDIVPS       Z1, Z0, Z0
-	MOVQ         56(AX), SI
-	MOVQ         48(AX), DI
-	CMPQ         SI, $0x00
-	JEQ          sweep327
-
-sweep328:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
-	VMOVUPS.Z (R8)(BX*4), K1, Z1
-	VADDPS    Z1, Z0, Z1
-	VMOVUPS   Z1, K1, (R8)(BX*4)
-	ADDQ      $0x10, DI
-	DECQ      SI
-	JNE       sweep328
-
-sweep327:
-sweep314:
-	ADDQ 80(AX), CX
-	ADDQ 88(AX), DX
-	DECQ (SP)
-	JNE  sweep313
+	JNE  sweep590
 	VZEROUPPER
 	RET
 
@@ -3364,13 +5897,13 @@ TEXT ·routeFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
-sweep329:
+sweep606:
 	MOVQ 96(AX), DI
 	XORQ SI, SI
 
-sweep331:
+sweep608:
 	CMPQ    DI, $0x3f
-	JLE     sweep332
+	JLE     sweep609
 	VMOVUPS (CX)(SI*4), Z0
 	VMOVUPS 64(CX)(SI*4), Z1
 	VMOVUPS 128(CX)(SI*4), Z2
@@ -3378,226 +5911,250 @@ sweep331:
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep333
+	JEQ     sweep610
 
-sweep334:
+sweep611:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep612
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
 	PREFETCHT0 64(R11)(SI*4)
 	PREFETCHT0 128(R11)(SI*4)
 	PREFETCHT0 192(R11)(SI*4)
-	VMOVUPS    (R10)(SI*4), Z4
-	VMAXPS     Z0, Z4, Z0
-	VMOVUPS    64(R10)(SI*4), Z4
-	VMAXPS     Z1, Z4, Z1
-	VMOVUPS    128(R10)(SI*4), Z4
-	VMAXPS     Z2, Z4, Z2
-	VMOVUPS    192(R10)(SI*4), Z4
-	VMAXPS     Z3, Z4, Z3
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep334
 
-sweep333:
+sweep612:
+	VMOVUPS (R10)(SI*4), Z4
+	VMAXPS  Z0, Z4, Z0
+	VMOVUPS 64(R10)(SI*4), Z4
+	VMAXPS  Z1, Z4, Z1
+	VMOVUPS 128(R10)(SI*4), Z4
+	VMAXPS  Z2, Z4, Z2
+	VMOVUPS 192(R10)(SI*4), Z4
+	VMAXPS  Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep611
+
+sweep610:
 	VMOVUPS  (BX)(SI*4), Z4
 	VMOVUPS  64(BX)(SI*4), Z5
 	VMOVUPS  128(BX)(SI*4), Z6
 	VMOVUPS  192(BX)(SI*4), Z7
-	VCMPPS   $0x03, Z0, Z0, K1
+	VCMPPS   $0x04, Z0, Z0, K1
 	VPMOVM2D K1, Z8
-	VCMPPS   $0x03, Z1, Z1, K1
+	VCMPPS   $0x04, Z1, Z1, K1
 	VPMOVM2D K1, Z9
-	VCMPPS   $0x03, Z2, Z2, K1
+	VCMPPS   $0x04, Z2, Z2, K1
 	VPMOVM2D K1, Z10
-	VCMPPS   $0x03, Z3, Z3, K1
+	VCMPPS   $0x04, Z3, Z3, K1
 	VPMOVM2D K1, Z11
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep335
+	JEQ      sweep613
 
-sweep336:
+sweep614:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep615
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
 	PREFETCHT0 64(R12)(SI*4)
 	PREFETCHT0 128(R12)(SI*4)
 	PREFETCHT0 192(R12)(SI*4)
-	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
-	VPMOVM2D   K1, Z12
-	VORPS      Z8, Z12, Z12
-	VANDPS     Z4, Z12, Z12
-	VXORPS     Z12, Z4, Z4
-	VMOVUPS    (R11)(SI*4), Z13
-	VADDPS     Z13, Z12, Z12
-	VMOVUPS    Z12, (R11)(SI*4)
-	VCMPPS     $0x00, 64(R10)(SI*4), Z1, K1
-	VPMOVM2D   K1, Z12
-	VORPS      Z9, Z12, Z12
-	VANDPS     Z5, Z12, Z12
-	VXORPS     Z12, Z5, Z5
-	VMOVUPS    64(R11)(SI*4), Z13
-	VADDPS     Z13, Z12, Z12
-	VMOVUPS    Z12, 64(R11)(SI*4)
-	VCMPPS     $0x00, 128(R10)(SI*4), Z2, K1
-	VPMOVM2D   K1, Z12
-	VORPS      Z10, Z12, Z12
-	VANDPS     Z6, Z12, Z12
-	VXORPS     Z12, Z6, Z6
-	VMOVUPS    128(R11)(SI*4), Z13
-	VADDPS     Z13, Z12, Z12
-	VMOVUPS    Z12, 128(R11)(SI*4)
-	VCMPPS     $0x00, 192(R10)(SI*4), Z3, K1
-	VPMOVM2D   K1, Z12
-	VORPS      Z11, Z12, Z12
-	VANDPS     Z7, Z12, Z12
-	VXORPS     Z12, Z7, Z7
-	VMOVUPS    192(R11)(SI*4), Z13
-	VADDPS     Z13, Z12, Z12
-	VMOVUPS    Z12, 192(R11)(SI*4)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep336
 
-sweep335:
+sweep615:
+	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D K1, Z12
+	VORPS    Z8, Z12, Z12
+	VANDPS   Z4, Z12, Z12
+	VXORPS   Z12, Z4, Z4
+	VMOVUPS  (R11)(SI*4), Z13
+	VADDPS   Z13, Z12, Z12
+	VMOVUPS  Z12, (R11)(SI*4)
+	VCMPPS   $0x00, 64(R10)(SI*4), Z1, K1
+	VPMOVM2D K1, Z12
+	VORPS    Z9, Z12, Z12
+	VANDPS   Z5, Z12, Z12
+	VXORPS   Z12, Z5, Z5
+	VMOVUPS  64(R11)(SI*4), Z13
+	VADDPS   Z13, Z12, Z12
+	VMOVUPS  Z12, 64(R11)(SI*4)
+	VCMPPS   $0x00, 128(R10)(SI*4), Z2, K1
+	VPMOVM2D K1, Z12
+	VORPS    Z10, Z12, Z12
+	VANDPS   Z6, Z12, Z12
+	VXORPS   Z12, Z6, Z6
+	VMOVUPS  128(R11)(SI*4), Z13
+	VADDPS   Z13, Z12, Z12
+	VMOVUPS  Z12, 128(R11)(SI*4)
+	VCMPPS   $0x00, 192(R10)(SI*4), Z3, K1
+	VPMOVM2D K1, Z12
+	VORPS    Z11, Z12, Z12
+	VANDPS   Z7, Z12, Z12
+	VXORPS   Z12, Z7, Z7
+	VMOVUPS  192(R11)(SI*4), Z13
+	VADDPS   Z13, Z12, Z12
+	VMOVUPS  Z12, 192(R11)(SI*4)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep614
+
+sweep613:
 	LEAQ 64(SI), SI
 	LEAQ -64(DI), DI
-	JMP  sweep331
+	JMP  sweep608
 
-sweep332:
+sweep609:
 	CMPQ    DI, $0x1f
-	JLE     sweep338
+	JLE     sweep617
 	VMOVUPS (CX)(SI*4), Z0
 	VMOVUPS 64(CX)(SI*4), Z1
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep339
+	JEQ     sweep618
 
-sweep340:
+sweep619:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep620
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
 	PREFETCHT0 64(R11)(SI*4)
-	VMOVUPS    (R10)(SI*4), Z2
-	VMAXPS     Z0, Z2, Z0
-	VMOVUPS    64(R10)(SI*4), Z2
-	VMAXPS     Z1, Z2, Z1
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep340
 
-sweep339:
+sweep620:
+	VMOVUPS (R10)(SI*4), Z2
+	VMAXPS  Z0, Z2, Z0
+	VMOVUPS 64(R10)(SI*4), Z2
+	VMAXPS  Z1, Z2, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep619
+
+sweep618:
 	VMOVUPS  (BX)(SI*4), Z2
 	VMOVUPS  64(BX)(SI*4), Z3
-	VCMPPS   $0x03, Z0, Z0, K1
+	VCMPPS   $0x04, Z0, Z0, K1
 	VPMOVM2D K1, Z4
-	VCMPPS   $0x03, Z1, Z1, K1
+	VCMPPS   $0x04, Z1, Z1, K1
 	VPMOVM2D K1, Z5
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep341
+	JEQ      sweep621
 
-sweep342:
+sweep622:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep623
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
 	PREFETCHT0 64(R12)(SI*4)
-	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
-	VPMOVM2D   K1, Z6
-	VORPS      Z4, Z6, Z6
-	VANDPS     Z2, Z6, Z6
-	VXORPS     Z6, Z2, Z2
-	VMOVUPS    (R11)(SI*4), Z7
-	VADDPS     Z7, Z6, Z6
-	VMOVUPS    Z6, (R11)(SI*4)
-	VCMPPS     $0x00, 64(R10)(SI*4), Z1, K1
-	VPMOVM2D   K1, Z6
-	VORPS      Z5, Z6, Z6
-	VANDPS     Z3, Z6, Z6
-	VXORPS     Z6, Z3, Z3
-	VMOVUPS    64(R11)(SI*4), Z7
-	VADDPS     Z7, Z6, Z6
-	VMOVUPS    Z6, 64(R11)(SI*4)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep342
 
-sweep341:
+sweep623:
+	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D K1, Z6
+	VORPS    Z4, Z6, Z6
+	VANDPS   Z2, Z6, Z6
+	VXORPS   Z6, Z2, Z2
+	VMOVUPS  (R11)(SI*4), Z7
+	VADDPS   Z7, Z6, Z6
+	VMOVUPS  Z6, (R11)(SI*4)
+	VCMPPS   $0x00, 64(R10)(SI*4), Z1, K1
+	VPMOVM2D K1, Z6
+	VORPS    Z5, Z6, Z6
+	VANDPS   Z3, Z6, Z6
+	VXORPS   Z6, Z3, Z3
+	VMOVUPS  64(R11)(SI*4), Z7
+	VADDPS   Z7, Z6, Z6
+	VMOVUPS  Z6, 64(R11)(SI*4)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep622
+
+sweep621:
 	LEAQ 32(SI), SI
 	LEAQ -32(DI), DI
 
-sweep338:
+sweep617:
 	CMPQ    DI, $0x0f
-	JLE     sweep344
+	JLE     sweep625
 	VMOVUPS (CX)(SI*4), Z0
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep345
+	JEQ     sweep626
 
-sweep346:
+sweep627:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep628
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
-	VMOVUPS    (R10)(SI*4), Z1
-	VMAXPS     Z0, Z1, Z0
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep346
 
-sweep345:
+sweep628:
+	VMOVUPS (R10)(SI*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep627
+
+sweep626:
 	VMOVUPS  (BX)(SI*4), Z1
-	VCMPPS   $0x03, Z0, Z0, K1
+	VCMPPS   $0x04, Z0, Z0, K1
 	VPMOVM2D K1, Z2
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep347
+	JEQ      sweep629
 
-sweep348:
+sweep630:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep631
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
-	VCMPPS     $0x00, (R10)(SI*4), Z0, K1
-	VPMOVM2D   K1, Z3
-	VORPS      Z2, Z3, Z3
-	VANDPS     Z1, Z3, Z3
-	VXORPS     Z3, Z1, Z1
-	VMOVUPS    (R11)(SI*4), Z4
-	VADDPS     Z4, Z3, Z3
-	VMOVUPS    Z3, (R11)(SI*4)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep348
 
-sweep347:
+sweep631:
+	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z2, Z3, Z3
+	VANDPS   Z1, Z3, Z3
+	VXORPS   Z3, Z1, Z1
+	VMOVUPS  (R11)(SI*4), Z4
+	VADDPS   Z4, Z3, Z3
+	VMOVUPS  Z3, (R11)(SI*4)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep630
+
+sweep629:
 	LEAQ 16(SI), SI
 	LEAQ -16(DI), DI
 
-sweep344:
+sweep625:
 	CMPQ      DI, $0x00
-	JEQ       sweep330
+	JEQ       sweep607
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
@@ -3605,35 +6162,43 @@ sweep344:
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep349
+	JEQ       sweep632
 
-sweep350:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      104(AX), R10
-	ADDQ      R9, R10
+sweep633:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep634
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep634:
 	VMOVUPS.Z (R9)(SI*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep350
+	JNE       sweep633
 
-sweep349:
+sweep632:
 	VMOVUPS.Z (BX)(SI*4), K1, Z1
-	VCMPPS    $0x03, Z0, Z0, K2
+	VCMPPS    $0x04, Z0, Z0, K2
 	VPMOVM2D  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep351
+	JEQ       sweep635
 
-sweep352:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      (R8), R10
-	ADDQ      DX, R10
-	MOVQ      104(AX), R11
-	ADDQ      R10, R11
+sweep636:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep637
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep637:
 	VMOVUPS.Z (R9)(SI*4), K1, Z3
 	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
@@ -3645,259 +6210,17 @@ sweep352:
 	VMOVUPS   Z3, K1, (R10)(SI*4)
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep352
+	JNE       sweep636
 
-sweep351:
-sweep330:
+sweep635:
+sweep607:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep329
+	JNE  sweep606
 	VZEROUPPER
 	RET
-
-// func routeNearFloat32AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·routeNearFloat32AVX512(SB), NOSPLIT, $8-8
-	MOVQ args+0(FP), AX
-	MOVQ (AX), CX
-	MOVQ 8(AX), DX
-	MOVQ 16(AX), BX
-	MOVQ 24(AX), SI
-	MOVQ 72(AX), DI
-	MOVQ DI, (SP)
-
-sweep353:
-	MOVQ 96(AX), R8
-	XORQ DI, DI
-
-sweep355:
-	CMPQ    R8, $0x3f
-	JLE     sweep356
-	VMOVUPS (BX)(DI*4), Z0
-	VMOVUPS 64(BX)(DI*4), Z1
-	VMOVUPS 128(BX)(DI*4), Z2
-	VMOVUPS 192(BX)(DI*4), Z3
-	VMOVUPS (SI)(DI*4), Z4
-	VMOVUPS 64(SI)(DI*4), Z5
-	VMOVUPS 128(SI)(DI*4), Z6
-	VMOVUPS 192(SI)(DI*4), Z7
-	MOVQ    56(AX), R9
-	MOVQ    48(AX), R10
-	CMPQ    R9, $0x00
-	JEQ     sweep357
-
-sweep358:
-	MOVQ        (R10), R11
-	ADDQ        CX, R11
-	MOVQ        104(AX), R12
-	ADDQ        R11, R12
-	PREFETCHT0  (R12)(DI*4)
-	PREFETCHT0  64(R12)(DI*4)
-	PREFETCHT0  128(R12)(DI*4)
-	PREFETCHT0  192(R12)(DI*4)
-	MOVQ        (R10), R12
-	ADDQ        DX, R12
-	MOVQ        104(AX), R13
-	ADDQ        R12, R13
-	PREFETCHT0  (R13)(DI*4)
-	PREFETCHT0  64(R13)(DI*4)
-	PREFETCHT0  128(R13)(DI*4)
-	PREFETCHT0  192(R13)(DI*4)
-	VMOVUPS     (R11)(DI*4), Z8
-	VSUBPS      Z0, Z8, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VMOVUPS     Z8, Z8
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
-	VPMOVM2D    K1, Z8
-	VANDPS      Z4, Z8, Z8
-	VMOVUPS     (R12)(DI*4), Z9
-	VADDPS      Z9, Z8, Z8
-	VMOVUPS     Z8, (R12)(DI*4)
-	VMOVUPS     64(R11)(DI*4), Z8
-	VSUBPS      Z1, Z8, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VMOVUPS     Z8, Z8
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
-	VPMOVM2D    K1, Z8
-	VANDPS      Z5, Z8, Z8
-	VMOVUPS     64(R12)(DI*4), Z9
-	VADDPS      Z9, Z8, Z8
-	VMOVUPS     Z8, 64(R12)(DI*4)
-	VMOVUPS     128(R11)(DI*4), Z8
-	VSUBPS      Z2, Z8, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VMOVUPS     Z8, Z8
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
-	VPMOVM2D    K1, Z8
-	VANDPS      Z6, Z8, Z8
-	VMOVUPS     128(R12)(DI*4), Z9
-	VADDPS      Z9, Z8, Z8
-	VMOVUPS     Z8, 128(R12)(DI*4)
-	VMOVUPS     192(R11)(DI*4), Z8
-	VSUBPS      Z3, Z8, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VMOVUPS     Z8, Z8
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
-	VPMOVM2D    K1, Z8
-	VANDPS      Z7, Z8, Z8
-	VMOVUPS     192(R12)(DI*4), Z9
-	VADDPS      Z9, Z8, Z8
-	VMOVUPS     Z8, 192(R12)(DI*4)
-	ADDQ        $0x10, R10
-	DECQ        R9
-	JNE         sweep358
-
-sweep357:
-	LEAQ 64(DI), DI
-	LEAQ -64(R8), R8
-	JMP  sweep355
-
-sweep356:
-	CMPQ    R8, $0x1f
-	JLE     sweep360
-	VMOVUPS (BX)(DI*4), Z0
-	VMOVUPS 64(BX)(DI*4), Z1
-	VMOVUPS (SI)(DI*4), Z2
-	VMOVUPS 64(SI)(DI*4), Z3
-	MOVQ    56(AX), R9
-	MOVQ    48(AX), R10
-	CMPQ    R9, $0x00
-	JEQ     sweep361
-
-sweep362:
-	MOVQ        (R10), R11
-	ADDQ        CX, R11
-	MOVQ        104(AX), R12
-	ADDQ        R11, R12
-	PREFETCHT0  (R12)(DI*4)
-	PREFETCHT0  64(R12)(DI*4)
-	MOVQ        (R10), R12
-	ADDQ        DX, R12
-	MOVQ        104(AX), R13
-	ADDQ        R12, R13
-	PREFETCHT0  (R13)(DI*4)
-	PREFETCHT0  64(R13)(DI*4)
-	VMOVUPS     (R11)(DI*4), Z4
-	VSUBPS      Z0, Z4, Z4
-	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
-	VMOVUPS     Z4, Z4
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z4, K1
-	VPMOVM2D    K1, Z4
-	VANDPS      Z2, Z4, Z4
-	VMOVUPS     (R12)(DI*4), Z5
-	VADDPS      Z5, Z4, Z4
-	VMOVUPS     Z4, (R12)(DI*4)
-	VMOVUPS     64(R11)(DI*4), Z4
-	VSUBPS      Z1, Z4, Z4
-	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
-	VMOVUPS     Z4, Z4
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z4, K1
-	VPMOVM2D    K1, Z4
-	VANDPS      Z3, Z4, Z4
-	VMOVUPS     64(R12)(DI*4), Z5
-	VADDPS      Z5, Z4, Z4
-	VMOVUPS     Z4, 64(R12)(DI*4)
-	ADDQ        $0x10, R10
-	DECQ        R9
-	JNE         sweep362
-
-sweep361:
-	LEAQ 32(DI), DI
-	LEAQ -32(R8), R8
-
-sweep360:
-	CMPQ    R8, $0x0f
-	JLE     sweep364
-	VMOVUPS (BX)(DI*4), Z0
-	VMOVUPS (SI)(DI*4), Z1
-	MOVQ    56(AX), R9
-	MOVQ    48(AX), R10
-	CMPQ    R9, $0x00
-	JEQ     sweep365
-
-sweep366:
-	MOVQ        (R10), R11
-	ADDQ        CX, R11
-	MOVQ        104(AX), R12
-	ADDQ        R11, R12
-	PREFETCHT0  (R12)(DI*4)
-	MOVQ        (R10), R12
-	ADDQ        DX, R12
-	MOVQ        104(AX), R13
-	ADDQ        R12, R13
-	PREFETCHT0  (R13)(DI*4)
-	VMOVUPS     (R11)(DI*4), Z2
-	VSUBPS      Z0, Z2, Z2
-	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
-	VMOVUPS     Z2, Z2
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z2, K1
-	VPMOVM2D    K1, Z2
-	VANDPS      Z1, Z2, Z2
-	VMOVUPS     (R12)(DI*4), Z3
-	VADDPS      Z3, Z2, Z2
-	VMOVUPS     Z2, (R12)(DI*4)
-	ADDQ        $0x10, R10
-	DECQ        R9
-	JNE         sweep366
-
-sweep365:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-
-sweep364:
-	CMPQ      R8, $0x00
-	JEQ       sweep354
-	MOVL      $-1, R9
-	BZHIL     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (BX)(DI*4), K1, Z0
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	MOVQ      56(AX), R8
-	MOVQ      48(AX), R9
-	CMPQ      R8, $0x00
-	JEQ       sweep367
-
-sweep368:
-	MOVQ        (R9), R10
-	ADDQ        CX, R10
-	MOVQ        104(AX), R11
-	ADDQ        R10, R11
-	MOVQ        (R9), R11
-	ADDQ        DX, R11
-	MOVQ        104(AX), R12
-	ADDQ        R11, R12
-	VMOVUPS.Z   (R10)(DI*4), K1, Z2
-	VSUBPS      Z0, Z2, Z2
-	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
-	VMOVUPS     Z2, Z2
-	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z2, K2
-	VPMOVM2D    K2, Z2
-	VANDPS      Z1, Z2, Z2
-	VMOVUPS.Z   (R11)(DI*4), K1, Z3
-	VADDPS      Z3, Z2, Z2
-	VMOVUPS     Z2, K1, (R11)(DI*4)
-	ADDQ        $0x10, R9
-	DECQ        R8
-	JNE         sweep368
-
-sweep367:
-sweep354:
-	ADDQ 80(AX), CX
-	ADDQ 80(AX), DX
-	ADDQ 88(AX), BX
-	ADDQ 88(AX), SI
-	DECQ (SP)
-	JNE  sweep353
-	VZEROUPPER
-	RET
-
-DATA word7fffffff<>+0(SB)/4, $0x7fffffff
-GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
-
-DATA word3727c5ac<>+0(SB)/4, $0x3727c5ac
-GLOBL word3727c5ac<>(SB), RODATA|NOPTR, $4
 
 // func argmaxFloat32AVX512(args *runArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
@@ -3908,13 +6231,13 @@ TEXT ·argmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep369:
+sweep638:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep371:
+sweep640:
 	CMPQ         SI, $0x3f
-	JLE          sweep372
+	JLE          sweep641
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -3927,17 +6250,21 @@ sweep371:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep373
+	JEQ          sweep642
 
-sweep374:
-	MOVQ        (R8), R9
-	ADDQ        CX, R9
-	MOVQ        104(AX), R10
-	ADDQ        R9, R10
-	PREFETCHT0  (R10)(BX*4)
-	PREFETCHT0  64(R10)(BX*4)
-	PREFETCHT0  128(R10)(BX*4)
-	PREFETCHT0  192(R10)(BX*4)
+sweep643:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep644
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+
+sweep644:
 	VMOVUPS     (R9)(BX*4), Z9
 	VCMPPS      $0x1e, Z0, Z9, K1
 	VPMOVM2D    K1, Z10
@@ -3969,9 +6296,9 @@ sweep374:
 	VPADDD.BCST word00000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep374
+	JNE         sweep643
 
-sweep373:
+sweep642:
 	MOVQ    40(AX), DI
 	VMOVUPS Z4, (DI)(BX*4)
 	VMOVUPS Z5, 64(DI)(BX*4)
@@ -3983,11 +6310,11 @@ sweep373:
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep371
+	JMP     sweep640
 
-sweep372:
+sweep641:
 	CMPQ         SI, $0x1f
-	JLE          sweep376
+	JLE          sweep646
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -3996,15 +6323,19 @@ sweep372:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep377
+	JEQ          sweep647
 
-sweep378:
-	MOVQ        (R8), R9
-	ADDQ        CX, R9
-	MOVQ        104(AX), R10
-	ADDQ        R9, R10
-	PREFETCHT0  (R10)(BX*4)
-	PREFETCHT0  64(R10)(BX*4)
+sweep648:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep649
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+
+sweep649:
 	VMOVUPS     (R9)(BX*4), Z5
 	VCMPPS      $0x1e, Z0, Z5, K1
 	VPMOVM2D    K1, Z6
@@ -4022,9 +6353,9 @@ sweep378:
 	VPADDD.BCST word00000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep378
+	JNE         sweep648
 
-sweep377:
+sweep647:
 	MOVQ    40(AX), DI
 	VMOVUPS Z2, (DI)(BX*4)
 	VMOVUPS Z3, 64(DI)(BX*4)
@@ -4033,23 +6364,27 @@ sweep377:
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep376:
+sweep646:
 	CMPQ         SI, $0x0f
-	JLE          sweep380
+	JLE          sweep651
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep381
+	JEQ          sweep652
 
-sweep382:
-	MOVQ        (R8), R9
-	ADDQ        CX, R9
-	MOVQ        104(AX), R10
-	ADDQ        R9, R10
-	PREFETCHT0  (R10)(BX*4)
+sweep653:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep654
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+
+sweep654:
 	VMOVUPS     (R9)(BX*4), Z3
 	VCMPPS      $0x1e, Z0, Z3, K1
 	VPMOVM2D    K1, Z4
@@ -4060,18 +6395,18 @@ sweep382:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep382
+	JNE         sweep653
 
-sweep381:
+sweep652:
 	MOVQ    40(AX), DI
 	VMOVUPS Z1, (DI)(BX*4)
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep380:
+sweep651:
 	CMPQ         SI, $0x00
-	JEQ          sweep370
+	JEQ          sweep639
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -4081,13 +6416,17 @@ sweep380:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep383
+	JEQ          sweep655
 
-sweep384:
-	MOVQ        (DI), R8
-	ADDQ        CX, R8
-	MOVQ        104(AX), R9
-	ADDQ        R8, R9
+sweep656:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep657
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep657:
 	VMOVUPS.Z   (R8)(BX*4), K1, Z3
 	VCMPPS      $0x1e, Z0, Z3, K2
 	VPMOVM2D    K2, Z4
@@ -4098,23 +6437,200 @@ sweep384:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep384
+	JNE         sweep656
 
-sweep383:
+sweep655:
 	MOVQ    40(AX), SI
 	VMOVUPS Z1, K1, (SI)(BX*4)
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep370:
+sweep639:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep369
+	JNE  sweep638
 	VZEROUPPER
 	RET
 
 DATA word00000001<>+0(SB)/4, $0x00000001
 GLOBL word00000001<>(SB), RODATA|NOPTR, $4
+
+// func spreadFloat32AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·spreadFloat32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep658:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep660:
+	CMPQ         SI, $0x3f
+	JLE          sweep661
+	VMOVUPS      (DX)(BX*4), Z0
+	VMOVUPS      64(DX)(BX*4), Z1
+	VMOVUPS      128(DX)(BX*4), Z2
+	VMOVUPS      192(DX)(BX*4), Z3
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VDIVPS       Z4, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z4, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep662
+
+sweep663:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep664
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+	PREFETCHT0 128(R10)(BX*4)
+	PREFETCHT0 192(R10)(BX*4)
+
+sweep664:
+	VMOVUPS (R9)(BX*4), Z4
+	VADDPS  Z4, Z0, Z4
+	VMOVUPS Z4, (R9)(BX*4)
+	VMOVUPS 64(R9)(BX*4), Z4
+	VADDPS  Z4, Z1, Z4
+	VMOVUPS Z4, 64(R9)(BX*4)
+	VMOVUPS 128(R9)(BX*4), Z4
+	VADDPS  Z4, Z2, Z4
+	VMOVUPS Z4, 128(R9)(BX*4)
+	VMOVUPS 192(R9)(BX*4), Z4
+	VADDPS  Z4, Z3, Z4
+	VMOVUPS Z4, 192(R9)(BX*4)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep663
+
+sweep662:
+	LEAQ 64(BX), BX
+	LEAQ -64(SI), SI
+	JMP  sweep660
+
+sweep661:
+	CMPQ         SI, $0x1f
+	JLE          sweep666
+	VMOVUPS      (DX)(BX*4), Z0
+	VMOVUPS      64(DX)(BX*4), Z1
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z2, Z1, Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep667
+
+sweep668:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep669
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+	PREFETCHT0 64(R10)(BX*4)
+
+sweep669:
+	VMOVUPS (R9)(BX*4), Z2
+	VADDPS  Z2, Z0, Z2
+	VMOVUPS Z2, (R9)(BX*4)
+	VMOVUPS 64(R9)(BX*4), Z2
+	VADDPS  Z2, Z1, Z2
+	VMOVUPS Z2, 64(R9)(BX*4)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep668
+
+sweep667:
+	LEAQ 32(BX), BX
+	LEAQ -32(SI), SI
+
+sweep666:
+	CMPQ         SI, $0x0f
+	JLE          sweep671
+	VMOVUPS      (DX)(BX*4), Z0
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep672
+
+sweep673:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep674
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*4)
+
+sweep674:
+	VMOVUPS (R9)(BX*4), Z1
+	VADDPS  Z1, Z0, Z1
+	VMOVUPS Z1, (R9)(BX*4)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep673
+
+sweep672:
+	LEAQ 16(BX), BX
+	LEAQ -16(SI), SI
+
+sweep671:
+	CMPQ         SI, $0x00
+	JEQ          sweep659
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (DX)(BX*4), K1, Z0
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep675
+
+sweep676:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep677
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep677:
+	VMOVUPS.Z (R8)(BX*4), K1, Z1
+	VADDPS    Z1, Z0, Z1
+	VMOVUPS   Z1, K1, (R8)(BX*4)
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep676
+
+sweep675:
+sweep659:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep658
+	VZEROUPPER
+	RET
 
 // func dilateArgmaxFloat32AVX512(args *runArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
@@ -4124,13 +6640,13 @@ TEXT ·dilateArgmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
-sweep385:
+sweep678:
 	MOVQ 96(AX), BX
 	XORQ DX, DX
 
-sweep387:
+sweep680:
 	CMPQ         BX, $0x3f
-	JLE          sweep388
+	JLE          sweep681
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -4143,9 +6659,9 @@ sweep387:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep389
+	JEQ          sweep682
 
-sweep390:
+sweep683:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -4189,9 +6705,9 @@ sweep390:
 	VPADDD.BCST word00000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep390
+	JNE         sweep683
 
-sweep389:
+sweep682:
 	MOVQ    40(AX), SI
 	VMOVUPS Z4, (SI)(DX*4)
 	VMOVUPS Z5, 64(SI)(DX*4)
@@ -4199,11 +6715,11 @@ sweep389:
 	VMOVUPS Z7, 192(SI)(DX*4)
 	LEAQ    64(DX), DX
 	LEAQ    -64(BX), BX
-	JMP     sweep387
+	JMP     sweep680
 
-sweep388:
+sweep681:
 	CMPQ         BX, $0x1f
-	JLE          sweep392
+	JLE          sweep685
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -4212,9 +6728,9 @@ sweep388:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep393
+	JEQ          sweep686
 
-sweep394:
+sweep687:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -4240,27 +6756,27 @@ sweep394:
 	VPADDD.BCST word00000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep394
+	JNE         sweep687
 
-sweep393:
+sweep686:
 	MOVQ    40(AX), SI
 	VMOVUPS Z2, (SI)(DX*4)
 	VMOVUPS Z3, 64(SI)(DX*4)
 	LEAQ    32(DX), DX
 	LEAQ    -32(BX), BX
 
-sweep392:
+sweep685:
 	CMPQ         BX, $0x0f
-	JLE          sweep396
+	JLE          sweep689
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep397
+	JEQ          sweep690
 
-sweep398:
+sweep691:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -4277,17 +6793,17 @@ sweep398:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep398
+	JNE         sweep691
 
-sweep397:
+sweep690:
 	MOVQ    40(AX), SI
 	VMOVUPS Z1, (SI)(DX*4)
 	LEAQ    16(DX), DX
 	LEAQ    -16(BX), BX
 
-sweep396:
+sweep689:
 	CMPQ         BX, $0x00
-	JEQ          sweep386
+	JEQ          sweep679
 	MOVL         $-1, SI
 	BZHIL        BX, SI, SI
 	KMOVW        SI, K1
@@ -4297,9 +6813,9 @@ sweep396:
 	MOVQ         56(AX), BX
 	MOVQ         48(AX), SI
 	CMPQ         BX, $0x00
-	JEQ          sweep399
+	JEQ          sweep692
 
-sweep400:
+sweep693:
 	MOVQ        (SI), DI
 	ADDQ        CX, DI
 	MOVQ        32(AX), R8
@@ -4316,18 +6832,292 @@ sweep400:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, SI
 	DECQ        BX
-	JNE         sweep400
+	JNE         sweep693
 
-sweep399:
+sweep692:
 	MOVQ    40(AX), BX
 	VMOVUPS Z1, K1, (BX)(DX*4)
 
-sweep386:
+sweep679:
 	ADDQ 80(AX), CX
 	DECQ (SP)
-	JNE  sweep385
+	JNE  sweep678
 	VZEROUPPER
 	RET
+
+// func routeNearFloat32AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·routeNearFloat32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 24(AX), SI
+	MOVQ 72(AX), DI
+	MOVQ DI, (SP)
+
+sweep694:
+	MOVQ 96(AX), R8
+	XORQ DI, DI
+
+sweep696:
+	CMPQ    R8, $0x3f
+	JLE     sweep697
+	VMOVUPS (BX)(DI*4), Z0
+	VMOVUPS 64(BX)(DI*4), Z1
+	VMOVUPS 128(BX)(DI*4), Z2
+	VMOVUPS 192(BX)(DI*4), Z3
+	VMOVUPS (SI)(DI*4), Z4
+	VMOVUPS 64(SI)(DI*4), Z5
+	VMOVUPS 128(SI)(DI*4), Z6
+	VMOVUPS 192(SI)(DI*4), Z7
+	MOVQ    56(AX), R9
+	MOVQ    48(AX), R10
+	CMPQ    R9, $0x00
+	JEQ     sweep698
+
+sweep699:
+	MOVQ       (R10), R11
+	ADDQ       CX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep700
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(DI*4)
+	PREFETCHT0 64(R12)(DI*4)
+	PREFETCHT0 128(R12)(DI*4)
+	PREFETCHT0 192(R12)(DI*4)
+
+sweep700:
+	MOVQ       (R10), R12
+	ADDQ       DX, R12
+	CMPQ       104(AX), $0x00
+	JEQ        sweep701
+	MOVQ       104(AX), R13
+	ADDQ       R12, R13
+	PREFETCHT0 (R13)(DI*4)
+	PREFETCHT0 64(R13)(DI*4)
+	PREFETCHT0 128(R13)(DI*4)
+	PREFETCHT0 192(R13)(DI*4)
+
+sweep701:
+	VMOVUPS     (R11)(DI*4), Z8
+	VSUBPS      Z0, Z8, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VMOVUPS     Z8, Z8
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
+	VPMOVM2D    K1, Z8
+	VANDPS      Z4, Z8, Z8
+	VMOVUPS     (R12)(DI*4), Z9
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (R12)(DI*4)
+	VMOVUPS     64(R11)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VMOVUPS     Z8, Z8
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
+	VPMOVM2D    K1, Z8
+	VANDPS      Z5, Z8, Z8
+	VMOVUPS     64(R12)(DI*4), Z9
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, 64(R12)(DI*4)
+	VMOVUPS     128(R11)(DI*4), Z8
+	VSUBPS      Z2, Z8, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VMOVUPS     Z8, Z8
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
+	VPMOVM2D    K1, Z8
+	VANDPS      Z6, Z8, Z8
+	VMOVUPS     128(R12)(DI*4), Z9
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, 128(R12)(DI*4)
+	VMOVUPS     192(R11)(DI*4), Z8
+	VSUBPS      Z3, Z8, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VMOVUPS     Z8, Z8
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z8, K1
+	VPMOVM2D    K1, Z8
+	VANDPS      Z7, Z8, Z8
+	VMOVUPS     192(R12)(DI*4), Z9
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, 192(R12)(DI*4)
+	ADDQ        $0x10, R10
+	DECQ        R9
+	JNE         sweep699
+
+sweep698:
+	LEAQ 64(DI), DI
+	LEAQ -64(R8), R8
+	JMP  sweep696
+
+sweep697:
+	CMPQ    R8, $0x1f
+	JLE     sweep703
+	VMOVUPS (BX)(DI*4), Z0
+	VMOVUPS 64(BX)(DI*4), Z1
+	VMOVUPS (SI)(DI*4), Z2
+	VMOVUPS 64(SI)(DI*4), Z3
+	MOVQ    56(AX), R9
+	MOVQ    48(AX), R10
+	CMPQ    R9, $0x00
+	JEQ     sweep704
+
+sweep705:
+	MOVQ       (R10), R11
+	ADDQ       CX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep706
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(DI*4)
+	PREFETCHT0 64(R12)(DI*4)
+
+sweep706:
+	MOVQ       (R10), R12
+	ADDQ       DX, R12
+	CMPQ       104(AX), $0x00
+	JEQ        sweep707
+	MOVQ       104(AX), R13
+	ADDQ       R12, R13
+	PREFETCHT0 (R13)(DI*4)
+	PREFETCHT0 64(R13)(DI*4)
+
+sweep707:
+	VMOVUPS     (R11)(DI*4), Z4
+	VSUBPS      Z0, Z4, Z4
+	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
+	VMOVUPS     Z4, Z4
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z4, K1
+	VPMOVM2D    K1, Z4
+	VANDPS      Z2, Z4, Z4
+	VMOVUPS     (R12)(DI*4), Z5
+	VADDPS      Z5, Z4, Z4
+	VMOVUPS     Z4, (R12)(DI*4)
+	VMOVUPS     64(R11)(DI*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
+	VMOVUPS     Z4, Z4
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z4, K1
+	VPMOVM2D    K1, Z4
+	VANDPS      Z3, Z4, Z4
+	VMOVUPS     64(R12)(DI*4), Z5
+	VADDPS      Z5, Z4, Z4
+	VMOVUPS     Z4, 64(R12)(DI*4)
+	ADDQ        $0x10, R10
+	DECQ        R9
+	JNE         sweep705
+
+sweep704:
+	LEAQ 32(DI), DI
+	LEAQ -32(R8), R8
+
+sweep703:
+	CMPQ    R8, $0x0f
+	JLE     sweep709
+	VMOVUPS (BX)(DI*4), Z0
+	VMOVUPS (SI)(DI*4), Z1
+	MOVQ    56(AX), R9
+	MOVQ    48(AX), R10
+	CMPQ    R9, $0x00
+	JEQ     sweep710
+
+sweep711:
+	MOVQ       (R10), R11
+	ADDQ       CX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep712
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(DI*4)
+
+sweep712:
+	MOVQ       (R10), R12
+	ADDQ       DX, R12
+	CMPQ       104(AX), $0x00
+	JEQ        sweep713
+	MOVQ       104(AX), R13
+	ADDQ       R12, R13
+	PREFETCHT0 (R13)(DI*4)
+
+sweep713:
+	VMOVUPS     (R11)(DI*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
+	VMOVUPS     Z2, Z2
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z2, K1
+	VPMOVM2D    K1, Z2
+	VANDPS      Z1, Z2, Z2
+	VMOVUPS     (R12)(DI*4), Z3
+	VADDPS      Z3, Z2, Z2
+	VMOVUPS     Z2, (R12)(DI*4)
+	ADDQ        $0x10, R10
+	DECQ        R9
+	JNE         sweep711
+
+sweep710:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+
+sweep709:
+	CMPQ      R8, $0x00
+	JEQ       sweep695
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (BX)(DI*4), K1, Z0
+	VMOVUPS.Z (SI)(DI*4), K1, Z1
+	MOVQ      56(AX), R8
+	MOVQ      48(AX), R9
+	CMPQ      R8, $0x00
+	JEQ       sweep714
+
+sweep715:
+	MOVQ (R9), R10
+	ADDQ CX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep716
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep716:
+	MOVQ (R9), R11
+	ADDQ DX, R11
+	CMPQ 104(AX), $0x00
+	JEQ  sweep717
+	MOVQ 104(AX), R12
+	ADDQ R11, R12
+
+sweep717:
+	VMOVUPS.Z   (R10)(DI*4), K1, Z2
+	VSUBPS      Z0, Z2, Z2
+	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
+	VMOVUPS     Z2, Z2
+	VCMPPS.BCST $0x11, word3727c5ac<>+0(SB), Z2, K2
+	VPMOVM2D    K2, Z2
+	VANDPS      Z1, Z2, Z2
+	VMOVUPS.Z   (R11)(DI*4), K1, Z3
+	VADDPS      Z3, Z2, Z2
+	VMOVUPS     Z2, K1, (R11)(DI*4)
+	ADDQ        $0x10, R9
+	DECQ        R8
+	JNE         sweep715
+
+sweep714:
+sweep695:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	ADDQ 88(AX), SI
+	DECQ (SP)
+	JNE  sweep694
+	VZEROUPPER
+	RET
+
+DATA word7fffffff<>+0(SB)/4, $0x7fffffff
+GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
+
+DATA word3727c5ac<>+0(SB)/4, $0x3727c5ac
+GLOBL word3727c5ac<>(SB), RODATA|NOPTR, $4
 
 // func maxFloat64AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2, MMX+
@@ -4338,13 +7128,13 @@ TEXT ·maxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep401:
+sweep718:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep403:
+sweep720:
 	CMPQ         SI, $0x1f
-	JLE          sweep404
+	JLE          sweep721
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
@@ -4352,98 +7142,110 @@ sweep403:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep405
+	JEQ          sweep722
 
-sweep406:
+sweep723:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep724
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z4
-	VMAXPD     Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*8), Z4
-	VMAXPD     Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*8), Z4
-	VMAXPD     Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*8), Z4
-	VMAXPD     Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep406
 
-sweep405:
+sweep724:
+	VMOVUPS (R9)(BX*8), Z4
+	VMAXPD  Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VMAXPD  Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VMAXPD  Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VMAXPD  Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep723
+
+sweep722:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep403
+	JMP     sweep720
 
-sweep404:
+sweep721:
 	CMPQ         SI, $0x0f
-	JLE          sweep408
+	JLE          sweep726
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep409
+	JEQ          sweep727
 
-sweep410:
+sweep728:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep729
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z2
-	VMAXPD     Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*8), Z2
-	VMAXPD     Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep410
 
-sweep409:
+sweep729:
+	VMOVUPS (R9)(BX*8), Z2
+	VMAXPD  Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VMAXPD  Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep728
+
+sweep727:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep408:
+sweep726:
 	CMPQ         SI, $0x07
-	JLE          sweep412
+	JLE          sweep731
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep413
+	JEQ          sweep732
 
-sweep414:
+sweep733:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep734
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z1
-	VMAXPD     Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep414
 
-sweep413:
+sweep734:
+	VMOVUPS (R9)(BX*8), Z1
+	VMAXPD  Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep733
+
+sweep732:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep412:
+sweep731:
 	CMPQ         SI, $0x00
-	JEQ          sweep402
+	JEQ          sweep719
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -4451,32 +7253,221 @@ sweep412:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep415
+	JEQ          sweep735
 
-sweep416:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep736:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep737
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep737:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep416
+	JNE       sweep736
 
-sweep415:
+sweep735:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep402:
+sweep719:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep401
+	JNE  sweep718
 	VZEROUPPER
 	RET
 
 DATA wordffefffffffffffff<>+0(SB)/8, $0xffefffffffffffff
 GLOBL wordffefffffffffffff<>(SB), RODATA|NOPTR, $8
+
+// func meanFloat64AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·meanFloat64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep738:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep740:
+	CMPQ         SI, $0x1f
+	JLE          sweep741
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep742
+
+sweep743:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep744
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+
+sweep744:
+	VMOVUPS (R9)(BX*8), Z4
+	VADDPD  Z4, Z0, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VADDPD  Z4, Z2, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VADDPD  Z4, Z3, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep743
+
+sweep742:
+	VBROADCASTSD 64(AX), Z4
+	VCVTQQ2PD    Z4, Z4
+	VMOVUPS      Z4, Z4
+	VDIVPD       Z4, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*8)
+	VDIVPD       Z4, Z1, Z0
+	VMOVUPS      Z0, 64(DX)(BX*8)
+	VDIVPD       Z4, Z2, Z0
+	VMOVUPS      Z0, 128(DX)(BX*8)
+	VDIVPD       Z4, Z3, Z0
+	VMOVUPS      Z0, 192(DX)(BX*8)
+	LEAQ         32(BX), BX
+	LEAQ         -32(SI), SI
+	JMP          sweep740
+
+sweep741:
+	CMPQ         SI, $0x0f
+	JLE          sweep746
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep747
+
+sweep748:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep749
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+
+sweep749:
+	VMOVUPS (R9)(BX*8), Z2
+	VADDPD  Z2, Z0, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VADDPD  Z2, Z1, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep748
+
+sweep747:
+	VBROADCASTSD 64(AX), Z2
+	VCVTQQ2PD    Z2, Z2
+	VMOVUPS      Z2, Z2
+	VDIVPD       Z2, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*8)
+	VDIVPD       Z2, Z1, Z0
+	VMOVUPS      Z0, 64(DX)(BX*8)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+
+sweep746:
+	CMPQ         SI, $0x07
+	JLE          sweep751
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep752
+
+sweep753:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep754
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+
+sweep754:
+	VMOVUPS (R9)(BX*8), Z1
+	VADDPD  Z1, Z0, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep753
+
+sweep752:
+	VBROADCASTSD 64(AX), Z1
+	VCVTQQ2PD    Z1, Z1
+	VMOVUPS      Z1, Z1
+	VDIVPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*8)
+	LEAQ         8(BX), BX
+	LEAQ         -8(SI), SI
+
+sweep751:
+	CMPQ         SI, $0x00
+	JEQ          sweep739
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep755
+
+sweep756:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep757
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep757:
+	VMOVUPD.Z (R8)(BX*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep756
+
+sweep755:
+	VBROADCASTSD 64(AX), Z1
+	VCVTQQ2PD    Z1, Z1
+	VMOVUPS      Z1, Z1
+	VDIVPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (DX)(BX*8)
+
+sweep739:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep738
+	VZEROUPPER
+	RET
+
+DATA word0000000000000000<>+0(SB)/8, $0x0000000000000000
+GLOBL word0000000000000000<>(SB), RODATA|NOPTR, $8
 
 // func dilateFloat64AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2
@@ -4487,13 +7478,13 @@ TEXT ·dilateFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep417:
+sweep758:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep419:
+sweep760:
 	CMPQ         SI, $0x1f
-	JLE          sweep420
+	JLE          sweep761
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
@@ -4501,9 +7492,9 @@ sweep419:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep421
+	JEQ          sweep762
 
-sweep422:
+sweep763:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -4526,28 +7517,28 @@ sweep422:
 	VMAXPD  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep422
+	JNE     sweep763
 
-sweep421:
+sweep762:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep419
+	JMP     sweep760
 
-sweep420:
+sweep761:
 	CMPQ         SI, $0x0f
-	JLE          sweep424
+	JLE          sweep765
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep425
+	JEQ          sweep766
 
-sweep426:
+sweep767:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -4562,24 +7553,24 @@ sweep426:
 	VMAXPD  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep426
+	JNE     sweep767
 
-sweep425:
+sweep766:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep424:
+sweep765:
 	CMPQ         SI, $0x07
-	JLE          sweep428
+	JLE          sweep769
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep429
+	JEQ          sweep770
 
-sweep430:
+sweep771:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -4590,16 +7581,16 @@ sweep430:
 	VMAXPD  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep430
+	JNE     sweep771
 
-sweep429:
+sweep770:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep428:
+sweep769:
 	CMPQ         SI, $0x00
-	JEQ          sweep418
+	JEQ          sweep759
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -4607,9 +7598,9 @@ sweep428:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep431
+	JEQ          sweep772
 
-sweep432:
+sweep773:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -4620,187 +7611,594 @@ sweep432:
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep432
+	JNE       sweep773
 
-sweep431:
+sweep772:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep418:
+sweep759:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep417
+	JNE  sweep758
 	VZEROUPPER
 	RET
 
-// func meanFloat64AVX512(args *runArgs)
+// func routeFloat64AVX512(args *runArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·meanFloat64AVX512(SB), NOSPLIT, $8-8
+TEXT ·routeFloat64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 72(AX), SI
+	MOVQ SI, (SP)
+
+sweep774:
+	MOVQ 96(AX), DI
+	XORQ SI, SI
+
+sweep776:
+	CMPQ    DI, $0x1f
+	JLE     sweep777
+	VMOVUPS (CX)(SI*8), Z0
+	VMOVUPS 64(CX)(SI*8), Z1
+	VMOVUPS 128(CX)(SI*8), Z2
+	VMOVUPS 192(CX)(SI*8), Z3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep778
+
+sweep779:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep780
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+	PREFETCHT0 128(R11)(SI*8)
+	PREFETCHT0 192(R11)(SI*8)
+
+sweep780:
+	VMOVUPS (R10)(SI*8), Z4
+	VMAXPD  Z0, Z4, Z0
+	VMOVUPS 64(R10)(SI*8), Z4
+	VMAXPD  Z1, Z4, Z1
+	VMOVUPS 128(R10)(SI*8), Z4
+	VMAXPD  Z2, Z4, Z2
+	VMOVUPS 192(R10)(SI*8), Z4
+	VMAXPD  Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep779
+
+sweep778:
+	VMOVUPS  (BX)(SI*8), Z4
+	VMOVUPS  64(BX)(SI*8), Z5
+	VMOVUPS  128(BX)(SI*8), Z6
+	VMOVUPS  192(BX)(SI*8), Z7
+	VCMPPD   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z8
+	VCMPPD   $0x04, Z1, Z1, K1
+	VPMOVM2Q K1, Z9
+	VCMPPD   $0x04, Z2, Z2, K1
+	VPMOVM2Q K1, Z10
+	VCMPPD   $0x04, Z3, Z3, K1
+	VPMOVM2Q K1, Z11
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep781
+
+sweep782:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep783
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+	PREFETCHT0 128(R12)(SI*8)
+	PREFETCHT0 192(R12)(SI*8)
+
+sweep783:
+	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z8, Z12, Z12
+	VANDPD   Z4, Z12, Z12
+	VXORPD   Z12, Z4, Z4
+	VMOVUPS  (R11)(SI*8), Z13
+	VADDPD   Z13, Z12, Z12
+	VMOVUPS  Z12, (R11)(SI*8)
+	VCMPPD   $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z9, Z12, Z12
+	VANDPD   Z5, Z12, Z12
+	VXORPD   Z12, Z5, Z5
+	VMOVUPS  64(R11)(SI*8), Z13
+	VADDPD   Z13, Z12, Z12
+	VMOVUPS  Z12, 64(R11)(SI*8)
+	VCMPPD   $0x00, 128(R10)(SI*8), Z2, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z10, Z12, Z12
+	VANDPD   Z6, Z12, Z12
+	VXORPD   Z12, Z6, Z6
+	VMOVUPS  128(R11)(SI*8), Z13
+	VADDPD   Z13, Z12, Z12
+	VMOVUPS  Z12, 128(R11)(SI*8)
+	VCMPPD   $0x00, 192(R10)(SI*8), Z3, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z11, Z12, Z12
+	VANDPD   Z7, Z12, Z12
+	VXORPD   Z12, Z7, Z7
+	VMOVUPS  192(R11)(SI*8), Z13
+	VADDPD   Z13, Z12, Z12
+	VMOVUPS  Z12, 192(R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep782
+
+sweep781:
+	LEAQ 32(SI), SI
+	LEAQ -32(DI), DI
+	JMP  sweep776
+
+sweep777:
+	CMPQ    DI, $0x0f
+	JLE     sweep785
+	VMOVUPS (CX)(SI*8), Z0
+	VMOVUPS 64(CX)(SI*8), Z1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep786
+
+sweep787:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep788
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+
+sweep788:
+	VMOVUPS (R10)(SI*8), Z2
+	VMAXPD  Z0, Z2, Z0
+	VMOVUPS 64(R10)(SI*8), Z2
+	VMAXPD  Z1, Z2, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep787
+
+sweep786:
+	VMOVUPS  (BX)(SI*8), Z2
+	VMOVUPS  64(BX)(SI*8), Z3
+	VCMPPD   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z4
+	VCMPPD   $0x04, Z1, Z1, K1
+	VPMOVM2Q K1, Z5
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep789
+
+sweep790:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep791
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+
+sweep791:
+	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z6
+	VORPD    Z4, Z6, Z6
+	VANDPD   Z2, Z6, Z6
+	VXORPD   Z6, Z2, Z2
+	VMOVUPS  (R11)(SI*8), Z7
+	VADDPD   Z7, Z6, Z6
+	VMOVUPS  Z6, (R11)(SI*8)
+	VCMPPD   $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q K1, Z6
+	VORPD    Z5, Z6, Z6
+	VANDPD   Z3, Z6, Z6
+	VXORPD   Z6, Z3, Z3
+	VMOVUPS  64(R11)(SI*8), Z7
+	VADDPD   Z7, Z6, Z6
+	VMOVUPS  Z6, 64(R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep790
+
+sweep789:
+	LEAQ 16(SI), SI
+	LEAQ -16(DI), DI
+
+sweep785:
+	CMPQ    DI, $0x07
+	JLE     sweep793
+	VMOVUPS (CX)(SI*8), Z0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep794
+
+sweep795:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep796
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+
+sweep796:
+	VMOVUPS (R10)(SI*8), Z1
+	VMAXPD  Z0, Z1, Z0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep795
+
+sweep794:
+	VMOVUPS  (BX)(SI*8), Z1
+	VCMPPD   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z2
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep797
+
+sweep798:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep799
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+
+sweep799:
+	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z3
+	VORPD    Z2, Z3, Z3
+	VANDPD   Z1, Z3, Z3
+	VXORPD   Z3, Z1, Z1
+	VMOVUPS  (R11)(SI*8), Z4
+	VADDPD   Z4, Z3, Z3
+	VMOVUPS  Z3, (R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep798
+
+sweep797:
+	LEAQ 8(SI), SI
+	LEAQ -8(DI), DI
+
+sweep793:
+	CMPQ      DI, $0x00
+	JEQ       sweep775
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPD.Z (CX)(SI*8), K1, Z0
+	MOVQ      56(AX), DI
+	MOVQ      48(AX), R8
+	CMPQ      DI, $0x00
+	JEQ       sweep800
+
+sweep801:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep802
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep802:
+	VMOVUPD.Z (R9)(SI*8), K1, Z1
+	VMAXPD    Z0, Z1, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep801
+
+sweep800:
+	VMOVUPD.Z (BX)(SI*8), K1, Z1
+	VCMPPD    $0x04, Z0, Z0, K2
+	VPMOVM2Q  K2, Z2
+	MOVQ      56(AX), DI
+	MOVQ      48(AX), R8
+	CMPQ      DI, $0x00
+	JEQ       sweep803
+
+sweep804:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep805
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep805:
+	VMOVUPD.Z (R9)(SI*8), K1, Z3
+	VCMPPD    $0x00, Z3, Z0, K2
+	VPMOVM2Q  K2, Z3
+	VORPD     Z2, Z3, Z3
+	VANDPD    Z1, Z3, Z3
+	VXORPD    Z3, Z1, Z1
+	VMOVUPD.Z (R10)(SI*8), K1, Z4
+	VADDPD    Z4, Z3, Z3
+	VMOVUPD   Z3, K1, (R10)(SI*8)
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep804
+
+sweep803:
+sweep775:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	DECQ (SP)
+	JNE  sweep774
+	VZEROUPPER
+	RET
+
+// func argmaxFloat64AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·argmaxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 16(AX), DX
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep433:
+sweep806:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep435:
+sweep808:
 	CMPQ         SI, $0x1f
-	JLE          sweep436
-	VBROADCASTSD word0000000000000000<>+0(SB), Z0
-	VBROADCASTSD word0000000000000000<>+0(SB), Z1
-	VBROADCASTSD word0000000000000000<>+0(SB), Z2
-	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	JLE          sweep809
+	VMOVUPS      (CX)(BX*8), Z0
+	VMOVUPS      64(CX)(BX*8), Z1
+	VMOVUPS      128(CX)(BX*8), Z2
+	VMOVUPS      192(CX)(BX*8), Z3
+	VBROADCASTSD word0000000000000000<>+0(SB), Z4
+	VBROADCASTSD word0000000000000000<>+0(SB), Z5
+	VBROADCASTSD word0000000000000000<>+0(SB), Z6
+	VBROADCASTSD word0000000000000000<>+0(SB), Z7
+	VXORPS       Z8, Z8, Z8
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep437
+	JEQ          sweep810
 
-sweep438:
+sweep811:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep812
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z4
-	VADDPD     Z4, Z0, Z0
-	VMOVUPS    64(R9)(BX*8), Z4
-	VADDPD     Z4, Z1, Z1
-	VMOVUPS    128(R9)(BX*8), Z4
-	VADDPD     Z4, Z2, Z2
-	VMOVUPS    192(R9)(BX*8), Z4
-	VADDPD     Z4, Z3, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep438
 
-sweep437:
-	VBROADCASTSD 64(AX), Z4
-	VCVTQQ2PD    Z4, Z4
-	VMOVUPS      Z4, Z4
-	VDIVPD       Z4, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*8)
-	VDIVPD       Z4, Z1, Z0
-	VMOVUPS      Z0, 64(DX)(BX*8)
-	VDIVPD       Z4, Z2, Z0
-	VMOVUPS      Z0, 128(DX)(BX*8)
-	VDIVPD       Z4, Z3, Z0
-	VMOVUPS      Z0, 192(DX)(BX*8)
-	LEAQ         32(BX), BX
-	LEAQ         -32(SI), SI
-	JMP          sweep435
+sweep812:
+	VMOVUPS     (R9)(BX*8), Z9
+	VCMPPD      $0x1e, Z0, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z0, K1, Z0
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z4, K1, Z4
+	VMOVUPS     64(R9)(BX*8), Z9
+	VCMPPD      $0x1e, Z1, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z1, K1, Z1
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z5, K1, Z5
+	VMOVUPS     128(R9)(BX*8), Z9
+	VCMPPD      $0x1e, Z2, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z2, K1, Z2
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z6, K1, Z6
+	VMOVUPS     192(R9)(BX*8), Z9
+	VCMPPD      $0x1e, Z3, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z3, K1, Z3
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z7, K1, Z7
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep811
 
-sweep436:
+sweep810:
+	MOVQ    40(AX), DI
+	VPMOVQD Z4, Y4
+	VMOVUPS Y4, (DI)(BX*4)
+	VPMOVQD Z5, Y4
+	VMOVUPS Y4, 32(DI)(BX*4)
+	VPMOVQD Z6, Y4
+	VMOVUPS Y4, 64(DI)(BX*4)
+	VPMOVQD Z7, Y4
+	VMOVUPS Y4, 96(DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	VMOVUPS Z2, 128(DX)(BX*8)
+	VMOVUPS Z3, 192(DX)(BX*8)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep808
+
+sweep809:
 	CMPQ         SI, $0x0f
-	JLE          sweep440
-	VBROADCASTSD word0000000000000000<>+0(SB), Z0
-	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	JLE          sweep814
+	VMOVUPS      (CX)(BX*8), Z0
+	VMOVUPS      64(CX)(BX*8), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep441
+	JEQ          sweep815
 
-sweep442:
+sweep816:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep817
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z2
-	VADDPD     Z2, Z0, Z0
-	VMOVUPS    64(R9)(BX*8), Z2
-	VADDPD     Z2, Z1, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep442
 
-sweep441:
-	VBROADCASTSD 64(AX), Z2
-	VCVTQQ2PD    Z2, Z2
-	VMOVUPS      Z2, Z2
-	VDIVPD       Z2, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*8)
-	VDIVPD       Z2, Z1, Z0
-	VMOVUPS      Z0, 64(DX)(BX*8)
-	LEAQ         16(BX), BX
-	LEAQ         -16(SI), SI
+sweep817:
+	VMOVUPS     (R9)(BX*8), Z5
+	VCMPPD      $0x1e, Z0, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z0, K1, Z0
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z2, K1, Z2
+	VMOVUPS     64(R9)(BX*8), Z5
+	VCMPPD      $0x1e, Z1, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z1, K1, Z1
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z3, K1, Z3
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep816
 
-sweep440:
+sweep815:
+	MOVQ    40(AX), DI
+	VPMOVQD Z2, Y2
+	VMOVUPS Y2, (DI)(BX*4)
+	VPMOVQD Z3, Y2
+	VMOVUPS Y2, 32(DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep814:
 	CMPQ         SI, $0x07
-	JLE          sweep444
-	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	JLE          sweep819
+	VMOVUPS      (CX)(BX*8), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep445
+	JEQ          sweep820
 
-sweep446:
+sweep821:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep822
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z1
-	VADDPD     Z1, Z0, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep446
 
-sweep445:
-	VBROADCASTSD 64(AX), Z1
-	VCVTQQ2PD    Z1, Z1
-	VMOVUPS      Z1, Z1
-	VDIVPD       Z1, Z0, Z0
-	VMOVUPS      Z0, (DX)(BX*8)
-	LEAQ         8(BX), BX
-	LEAQ         -8(SI), SI
+sweep822:
+	VMOVUPS     (R9)(BX*8), Z3
+	VCMPPD      $0x1e, Z0, Z3, K1
+	VPMOVM2Q    K1, Z4
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z3, Z0, K1, Z0
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z2, Z1, K1, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep821
 
-sweep444:
+sweep820:
+	MOVQ    40(AX), DI
+	VPMOVQD Z1, Y1
+	VMOVUPS Y1, (DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep819:
 	CMPQ         SI, $0x00
-	JEQ          sweep434
+	JEQ          sweep807
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
-	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	VMOVUPD.Z    (CX)(BX*8), K1, Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep447
+	JEQ          sweep823
 
-sweep448:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
-	VMOVUPD.Z (R8)(BX*8), K1, Z1
-	VADDPD    Z1, Z0, Z0
-	ADDQ      $0x10, DI
-	DECQ      SI
-	JNE       sweep448
+sweep824:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep825
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
 
-sweep447:
-	VBROADCASTSD 64(AX), Z1
-	VCVTQQ2PD    Z1, Z1
-	VMOVUPS      Z1, Z1
-	VDIVPD       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (DX)(BX*8)
+sweep825:
+	VMOVUPD.Z   (R8)(BX*8), K1, Z3
+	VCMPPD      $0x1e, Z0, Z3, K2
+	VPMOVM2Q    K2, Z4
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z3, Z0, K2, Z0
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z2, Z1, K2, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep824
 
-sweep434:
+sweep823:
+	MOVQ    40(AX), SI
+	VPMOVQD Z1, Y1
+	VMOVUPS Z1, K1, (SI)(BX*4)
+	VMOVUPD Z0, K1, (DX)(BX*8)
+
+sweep807:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep433
+	JNE  sweep806
 	VZEROUPPER
 	RET
 
-DATA word0000000000000000<>+0(SB)/8, $0x0000000000000000
-GLOBL word0000000000000000<>(SB), RODATA|NOPTR, $8
+DATA word0000000000000001<>+0(SB)/8, $0x0000000000000001
+GLOBL word0000000000000001<>(SB), RODATA|NOPTR, $8
 
 // func spreadFloat64AVX512(args *runArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
@@ -4811,13 +8209,13 @@ TEXT ·spreadFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep449:
+sweep826:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep451:
+sweep828:
 	CMPQ         SI, $0x1f
-	JLE          sweep452
+	JLE          sweep829
 	VMOVUPS      (DX)(BX*8), Z0
 	VMOVUPS      64(DX)(BX*8), Z1
 	VMOVUPS      128(DX)(BX*8), Z2
@@ -4832,41 +8230,45 @@ sweep451:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep453
+	JEQ          sweep830
 
-sweep454:
+sweep831:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep832
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z4
-	VADDPD     Z4, Z0, Z4
-	VMOVUPS    Z4, (R9)(BX*8)
-	VMOVUPS    64(R9)(BX*8), Z4
-	VADDPD     Z4, Z1, Z4
-	VMOVUPS    Z4, 64(R9)(BX*8)
-	VMOVUPS    128(R9)(BX*8), Z4
-	VADDPD     Z4, Z2, Z4
-	VMOVUPS    Z4, 128(R9)(BX*8)
-	VMOVUPS    192(R9)(BX*8), Z4
-	VADDPD     Z4, Z3, Z4
-	VMOVUPS    Z4, 192(R9)(BX*8)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep454
 
-sweep453:
+sweep832:
+	VMOVUPS (R9)(BX*8), Z4
+	VADDPD  Z4, Z0, Z4
+	VMOVUPS Z4, (R9)(BX*8)
+	VMOVUPS 64(R9)(BX*8), Z4
+	VADDPD  Z4, Z1, Z4
+	VMOVUPS Z4, 64(R9)(BX*8)
+	VMOVUPS 128(R9)(BX*8), Z4
+	VADDPD  Z4, Z2, Z4
+	VMOVUPS Z4, 128(R9)(BX*8)
+	VMOVUPS 192(R9)(BX*8), Z4
+	VADDPD  Z4, Z3, Z4
+	VMOVUPS Z4, 192(R9)(BX*8)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep831
+
+sweep830:
 	LEAQ 32(BX), BX
 	LEAQ -32(SI), SI
-	JMP  sweep451
+	JMP  sweep828
 
-sweep452:
+sweep829:
 	CMPQ         SI, $0x0f
-	JLE          sweep456
+	JLE          sweep834
 	VMOVUPS      (DX)(BX*8), Z0
 	VMOVUPS      64(DX)(BX*8), Z1
 	VBROADCASTSD 64(AX), Z2
@@ -4877,32 +8279,36 @@ sweep452:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep457
+	JEQ          sweep835
 
-sweep458:
+sweep836:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep837
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z2
-	VADDPD     Z2, Z0, Z2
-	VMOVUPS    Z2, (R9)(BX*8)
-	VMOVUPS    64(R9)(BX*8), Z2
-	VADDPD     Z2, Z1, Z2
-	VMOVUPS    Z2, 64(R9)(BX*8)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep458
 
-sweep457:
+sweep837:
+	VMOVUPS (R9)(BX*8), Z2
+	VADDPD  Z2, Z0, Z2
+	VMOVUPS Z2, (R9)(BX*8)
+	VMOVUPS 64(R9)(BX*8), Z2
+	VADDPD  Z2, Z1, Z2
+	VMOVUPS Z2, 64(R9)(BX*8)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep836
+
+sweep835:
 	LEAQ 16(BX), BX
 	LEAQ -16(SI), SI
 
-sweep456:
+sweep834:
 	CMPQ         SI, $0x07
-	JLE          sweep460
+	JLE          sweep839
 	VMOVUPS      (DX)(BX*8), Z0
 	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
@@ -4911,28 +8317,32 @@ sweep456:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep461
+	JEQ          sweep840
 
-sweep462:
+sweep841:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep842
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z1
-	VADDPD     Z1, Z0, Z1
-	VMOVUPS    Z1, (R9)(BX*8)
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep462
 
-sweep461:
+sweep842:
+	VMOVUPS (R9)(BX*8), Z1
+	VADDPD  Z1, Z0, Z1
+	VMOVUPS Z1, (R9)(BX*8)
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep841
+
+sweep840:
 	LEAQ 8(BX), BX
 	LEAQ -8(SI), SI
 
-sweep460:
+sweep839:
 	CMPQ         SI, $0x00
-	JEQ          sweep450
+	JEQ          sweep827
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -4944,329 +8354,1180 @@ sweep460:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep463
+	JEQ          sweep843
 
-sweep464:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep844:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep845
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep845:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VADDPD    Z1, Z0, Z1
 	VMOVUPD   Z1, K1, (R8)(BX*8)
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep464
+	JNE       sweep844
 
-sweep463:
-sweep450:
+sweep843:
+sweep827:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep449
+	JNE  sweep826
 	VZEROUPPER
 	RET
 
-// func routeFloat64AVX512(args *runArgs)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·routeFloat64AVX512(SB), NOSPLIT, $8-8
+// func dilateArgmaxFloat64AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·dilateArgmaxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
-	MOVQ 8(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 72(AX), SI
-	MOVQ SI, (SP)
+	MOVQ 72(AX), DX
+	MOVQ DX, (SP)
 
-sweep465:
-	MOVQ 96(AX), DI
-	XORQ SI, SI
+sweep846:
+	MOVQ 96(AX), BX
+	XORQ DX, DX
 
-sweep467:
-	CMPQ    DI, $0x1f
-	JLE     sweep468
-	VMOVUPS (CX)(SI*8), Z0
-	VMOVUPS 64(CX)(SI*8), Z1
-	VMOVUPS 128(CX)(SI*8), Z2
-	VMOVUPS 192(CX)(SI*8), Z3
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep469
+sweep848:
+	CMPQ         BX, $0x1f
+	JLE          sweep849
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z3
+	VBROADCASTSD word0000000000000000<>+0(SB), Z4
+	VBROADCASTSD word0000000000000000<>+0(SB), Z5
+	VBROADCASTSD word0000000000000000<>+0(SB), Z6
+	VBROADCASTSD word0000000000000000<>+0(SB), Z7
+	VXORPS       Z8, Z8, Z8
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep850
 
-sweep470:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	PREFETCHT0 (R11)(SI*8)
-	PREFETCHT0 64(R11)(SI*8)
-	PREFETCHT0 128(R11)(SI*8)
-	PREFETCHT0 192(R11)(SI*8)
-	VMOVUPS    (R10)(SI*8), Z4
-	VMAXPD     Z0, Z4, Z0
-	VMOVUPS    64(R10)(SI*8), Z4
-	VMAXPD     Z1, Z4, Z1
-	VMOVUPS    128(R10)(SI*8), Z4
-	VMAXPD     Z2, Z4, Z2
-	VMOVUPS    192(R10)(SI*8), Z4
-	VMAXPD     Z3, Z4, Z3
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep470
+sweep851:
+	MOVQ        (DI), R8
+	ADDQ        CX, R8
+	MOVQ        32(AX), R9
+	ADDQ        8(DI), R9
+	VMOVUPS     (R8)(DX*8), Z9
+	VMOVUPS     (R9)(DX*8), Z10
+	VADDPD      Z10, Z9, Z9
+	VCMPPD      $0x1e, Z0, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z0, K1, Z0
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z4, K1, Z4
+	VMOVUPS     64(R8)(DX*8), Z9
+	VMOVUPS     64(R9)(DX*8), Z10
+	VADDPD      Z10, Z9, Z9
+	VCMPPD      $0x1e, Z1, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z1, K1, Z1
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z5, K1, Z5
+	VMOVUPS     128(R8)(DX*8), Z9
+	VMOVUPS     128(R9)(DX*8), Z10
+	VADDPD      Z10, Z9, Z9
+	VCMPPD      $0x1e, Z2, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z2, K1, Z2
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z6, K1, Z6
+	VMOVUPS     192(R8)(DX*8), Z9
+	VMOVUPS     192(R9)(DX*8), Z10
+	VADDPD      Z10, Z9, Z9
+	VCMPPD      $0x1e, Z3, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z3, K1, Z3
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z7, K1, Z7
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep851
 
-sweep469:
-	VMOVUPS  (BX)(SI*8), Z4
-	VMOVUPS  64(BX)(SI*8), Z5
-	VMOVUPS  128(BX)(SI*8), Z6
-	VMOVUPS  192(BX)(SI*8), Z7
-	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z8
-	VCMPPD   $0x03, Z1, Z1, K1
-	VPMOVM2Q K1, Z9
-	VCMPPD   $0x03, Z2, Z2, K1
-	VPMOVM2Q K1, Z10
-	VCMPPD   $0x03, Z3, Z3, K1
-	VPMOVM2Q K1, Z11
-	MOVQ     56(AX), R8
-	MOVQ     48(AX), R9
-	CMPQ     R8, $0x00
-	JEQ      sweep471
+sweep850:
+	MOVQ    40(AX), SI
+	VPMOVQD Z4, Y0
+	VMOVUPS Y0, (SI)(DX*4)
+	VPMOVQD Z5, Y0
+	VMOVUPS Y0, 32(SI)(DX*4)
+	VPMOVQD Z6, Y0
+	VMOVUPS Y0, 64(SI)(DX*4)
+	VPMOVQD Z7, Y0
+	VMOVUPS Y0, 96(SI)(DX*4)
+	LEAQ    32(DX), DX
+	LEAQ    -32(BX), BX
+	JMP     sweep848
 
-sweep472:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(SI*8)
-	PREFETCHT0 64(R12)(SI*8)
-	PREFETCHT0 128(R12)(SI*8)
-	PREFETCHT0 192(R12)(SI*8)
-	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
-	VPMOVM2Q   K1, Z12
-	VORPD      Z8, Z12, Z12
-	VANDPD     Z4, Z12, Z12
-	VXORPD     Z12, Z4, Z4
-	VMOVUPS    (R11)(SI*8), Z13
-	VADDPD     Z13, Z12, Z12
-	VMOVUPS    Z12, (R11)(SI*8)
-	VCMPPD     $0x00, 64(R10)(SI*8), Z1, K1
-	VPMOVM2Q   K1, Z12
-	VORPD      Z9, Z12, Z12
-	VANDPD     Z5, Z12, Z12
-	VXORPD     Z12, Z5, Z5
-	VMOVUPS    64(R11)(SI*8), Z13
-	VADDPD     Z13, Z12, Z12
-	VMOVUPS    Z12, 64(R11)(SI*8)
-	VCMPPD     $0x00, 128(R10)(SI*8), Z2, K1
-	VPMOVM2Q   K1, Z12
-	VORPD      Z10, Z12, Z12
-	VANDPD     Z6, Z12, Z12
-	VXORPD     Z12, Z6, Z6
-	VMOVUPS    128(R11)(SI*8), Z13
-	VADDPD     Z13, Z12, Z12
-	VMOVUPS    Z12, 128(R11)(SI*8)
-	VCMPPD     $0x00, 192(R10)(SI*8), Z3, K1
-	VPMOVM2Q   K1, Z12
-	VORPD      Z11, Z12, Z12
-	VANDPD     Z7, Z12, Z12
-	VXORPD     Z12, Z7, Z7
-	VMOVUPS    192(R11)(SI*8), Z13
-	VADDPD     Z13, Z12, Z12
-	VMOVUPS    Z12, 192(R11)(SI*8)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep472
+sweep849:
+	CMPQ         BX, $0x0f
+	JLE          sweep853
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep854
 
-sweep471:
-	LEAQ 32(SI), SI
-	LEAQ -32(DI), DI
-	JMP  sweep467
+sweep855:
+	MOVQ        (DI), R8
+	ADDQ        CX, R8
+	MOVQ        32(AX), R9
+	ADDQ        8(DI), R9
+	VMOVUPS     (R8)(DX*8), Z5
+	VMOVUPS     (R9)(DX*8), Z6
+	VADDPD      Z6, Z5, Z5
+	VCMPPD      $0x1e, Z0, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z0, K1, Z0
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z2, K1, Z2
+	VMOVUPS     64(R8)(DX*8), Z5
+	VMOVUPS     64(R9)(DX*8), Z6
+	VADDPD      Z6, Z5, Z5
+	VCMPPD      $0x1e, Z1, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z1, K1, Z1
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z3, K1, Z3
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep855
 
-sweep468:
-	CMPQ    DI, $0x0f
-	JLE     sweep474
-	VMOVUPS (CX)(SI*8), Z0
-	VMOVUPS 64(CX)(SI*8), Z1
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep475
+sweep854:
+	MOVQ    40(AX), SI
+	VPMOVQD Z2, Y0
+	VMOVUPS Y0, (SI)(DX*4)
+	VPMOVQD Z3, Y0
+	VMOVUPS Y0, 32(SI)(DX*4)
+	LEAQ    16(DX), DX
+	LEAQ    -16(BX), BX
 
-sweep476:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	PREFETCHT0 (R11)(SI*8)
-	PREFETCHT0 64(R11)(SI*8)
-	VMOVUPS    (R10)(SI*8), Z2
-	VMAXPD     Z0, Z2, Z0
-	VMOVUPS    64(R10)(SI*8), Z2
-	VMAXPD     Z1, Z2, Z1
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep476
+sweep853:
+	CMPQ         BX, $0x07
+	JLE          sweep857
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep858
 
-sweep475:
-	VMOVUPS  (BX)(SI*8), Z2
-	VMOVUPS  64(BX)(SI*8), Z3
-	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z4
-	VCMPPD   $0x03, Z1, Z1, K1
-	VPMOVM2Q K1, Z5
-	MOVQ     56(AX), R8
-	MOVQ     48(AX), R9
-	CMPQ     R8, $0x00
-	JEQ      sweep477
+sweep859:
+	MOVQ        (DI), R8
+	ADDQ        CX, R8
+	MOVQ        32(AX), R9
+	ADDQ        8(DI), R9
+	VMOVUPS     (R8)(DX*8), Z3
+	VMOVUPS     (R9)(DX*8), Z4
+	VADDPD      Z4, Z3, Z3
+	VCMPPD      $0x1e, Z0, Z3, K1
+	VPMOVM2Q    K1, Z4
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z3, Z0, K1, Z0
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z2, Z1, K1, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep859
 
-sweep478:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(SI*8)
-	PREFETCHT0 64(R12)(SI*8)
-	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
-	VPMOVM2Q   K1, Z6
-	VORPD      Z4, Z6, Z6
-	VANDPD     Z2, Z6, Z6
-	VXORPD     Z6, Z2, Z2
-	VMOVUPS    (R11)(SI*8), Z7
-	VADDPD     Z7, Z6, Z6
-	VMOVUPS    Z6, (R11)(SI*8)
-	VCMPPD     $0x00, 64(R10)(SI*8), Z1, K1
-	VPMOVM2Q   K1, Z6
-	VORPD      Z5, Z6, Z6
-	VANDPD     Z3, Z6, Z6
-	VXORPD     Z6, Z3, Z3
-	VMOVUPS    64(R11)(SI*8), Z7
-	VADDPD     Z7, Z6, Z6
-	VMOVUPS    Z6, 64(R11)(SI*8)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep478
+sweep858:
+	MOVQ    40(AX), SI
+	VPMOVQD Z1, Y0
+	VMOVUPS Y0, (SI)(DX*4)
+	LEAQ    8(DX), DX
+	LEAQ    -8(BX), BX
 
-sweep477:
-	LEAQ 16(SI), SI
-	LEAQ -16(DI), DI
+sweep857:
+	CMPQ         BX, $0x00
+	JEQ          sweep847
+	MOVL         $-1, SI
+	BZHIL        BX, SI, SI
+	KMOVW        SI, K1
+	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	MOVQ         56(AX), BX
+	MOVQ         48(AX), SI
+	CMPQ         BX, $0x00
+	JEQ          sweep860
 
-sweep474:
-	CMPQ    DI, $0x07
-	JLE     sweep480
-	VMOVUPS (CX)(SI*8), Z0
-	MOVQ    56(AX), R8
-	MOVQ    48(AX), R9
-	CMPQ    R8, $0x00
-	JEQ     sweep481
+sweep861:
+	MOVQ        (SI), DI
+	ADDQ        CX, DI
+	MOVQ        32(AX), R8
+	ADDQ        8(SI), R8
+	VMOVUPD.Z   (DI)(DX*8), K1, Z3
+	VMOVUPD.Z   (R8)(DX*8), K1, Z4
+	VADDPD      Z4, Z3, Z3
+	VCMPPD      $0x1e, Z0, Z3, K2
+	VPMOVM2Q    K2, Z4
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z3, Z0, K2, Z0
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z2, Z1, K2, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, SI
+	DECQ        BX
+	JNE         sweep861
 
-sweep482:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       104(AX), R11
-	ADDQ       R10, R11
-	PREFETCHT0 (R11)(SI*8)
-	VMOVUPS    (R10)(SI*8), Z1
-	VMAXPD     Z0, Z1, Z0
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep482
+sweep860:
+	MOVQ    40(AX), BX
+	VPMOVQD Z1, Y0
+	VMOVUPS Z0, K1, (BX)(DX*4)
 
-sweep481:
-	VMOVUPS  (BX)(SI*8), Z1
-	VCMPPD   $0x03, Z0, Z0, K1
-	VPMOVM2Q K1, Z2
-	MOVQ     56(AX), R8
-	MOVQ     48(AX), R9
-	CMPQ     R8, $0x00
-	JEQ      sweep483
-
-sweep484:
-	MOVQ       (R9), R10
-	ADDQ       CX, R10
-	MOVQ       (R9), R11
-	ADDQ       DX, R11
-	MOVQ       104(AX), R12
-	ADDQ       R11, R12
-	PREFETCHT0 (R12)(SI*8)
-	VCMPPD     $0x00, (R10)(SI*8), Z0, K1
-	VPMOVM2Q   K1, Z3
-	VORPD      Z2, Z3, Z3
-	VANDPD     Z1, Z3, Z3
-	VXORPD     Z3, Z1, Z1
-	VMOVUPS    (R11)(SI*8), Z4
-	VADDPD     Z4, Z3, Z3
-	VMOVUPS    Z3, (R11)(SI*8)
-	ADDQ       $0x10, R9
-	DECQ       R8
-	JNE        sweep484
-
-sweep483:
-	LEAQ 8(SI), SI
-	LEAQ -8(DI), DI
-
-sweep480:
-	CMPQ      DI, $0x00
-	JEQ       sweep466
-	MOVL      $-1, R8
-	BZHIL     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPD.Z (CX)(SI*8), K1, Z0
-	MOVQ      56(AX), DI
-	MOVQ      48(AX), R8
-	CMPQ      DI, $0x00
-	JEQ       sweep485
-
-sweep486:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      104(AX), R10
-	ADDQ      R9, R10
-	VMOVUPD.Z (R9)(SI*8), K1, Z1
-	VMAXPD    Z0, Z1, Z0
-	ADDQ      $0x10, R8
-	DECQ      DI
-	JNE       sweep486
-
-sweep485:
-	VMOVUPD.Z (BX)(SI*8), K1, Z1
-	VCMPPD    $0x03, Z0, Z0, K2
-	VPMOVM2Q  K2, Z2
-	MOVQ      56(AX), DI
-	MOVQ      48(AX), R8
-	CMPQ      DI, $0x00
-	JEQ       sweep487
-
-sweep488:
-	MOVQ      (R8), R9
-	ADDQ      CX, R9
-	MOVQ      (R8), R10
-	ADDQ      DX, R10
-	MOVQ      104(AX), R11
-	ADDQ      R10, R11
-	VMOVUPD.Z (R9)(SI*8), K1, Z3
-	VCMPPD    $0x00, Z3, Z0, K2
-	VPMOVM2Q  K2, Z3
-	VORPD     Z2, Z3, Z3
-	VANDPD    Z1, Z3, Z3
-	VXORPD    Z3, Z1, Z1
-	VMOVUPD.Z (R10)(SI*8), K1, Z4
-	VADDPD    Z4, Z3, Z3
-	VMOVUPD   Z3, K1, (R10)(SI*8)
-	ADDQ      $0x10, R8
-	DECQ      DI
-	JNE       sweep488
-
-sweep487:
-sweep466:
+sweep847:
 	ADDQ 80(AX), CX
-	ADDQ 80(AX), DX
-	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep465
+	JNE  sweep846
+	VZEROUPPER
+	RET
+
+// func maxFloat16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+TEXT ·maxFloat16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep862:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep864:
+	CMPQ         SI, $0x3f
+	JLE          sweep865
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep866
+
+sweep867:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep868
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+
+sweep868:
+	VMOVUPS   (R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMAXPS    Z0, Z4, Z0
+	VMOVUPS   32(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMAXPS    Z1, Z4, Z1
+	VMOVUPS   64(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMAXPS    Z2, Z4, Z2
+	VMOVUPS   96(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMAXPS    Z3, Z4, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep867
+
+sweep866:
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DX)(BX*2)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DX)(BX*2)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 64(DX)(BX*2)
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, 96(DX)(BX*2)
+	LEAQ      64(BX), BX
+	LEAQ      -64(SI), SI
+	JMP       sweep864
+
+sweep865:
+	CMPQ         SI, $0x1f
+	JLE          sweep870
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep871
+
+sweep872:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep873
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+
+sweep873:
+	VMOVUPS   (R9)(BX*2), Y2
+	VCVTPH2PS Y2, Z2
+	VMAXPS    Z0, Z2, Z0
+	VMOVUPS   32(R9)(BX*2), Y2
+	VCVTPH2PS Y2, Z2
+	VMAXPS    Z1, Z2, Z1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep872
+
+sweep871:
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DX)(BX*2)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DX)(BX*2)
+	LEAQ      32(BX), BX
+	LEAQ      -32(SI), SI
+
+sweep870:
+	CMPQ         SI, $0x0f
+	JLE          sweep875
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep876
+
+sweep877:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep878
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep878:
+	VMOVUPS   (R9)(BX*2), Y1
+	VCVTPH2PS Y1, Z1
+	VMAXPS    Z0, Z1, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep877
+
+sweep876:
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DX)(BX*2)
+	LEAQ      16(BX), BX
+	LEAQ      -16(SI), SI
+
+sweep875:
+	CMPQ         SI, $0x00
+	JEQ          sweep863
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep879
+
+sweep880:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep881
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep881:
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VMAXPS      Z0, Z1, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep880
+
+sweep879:
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVDQU16 Z0, K1, (DX)(BX*2)
+
+sweep863:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep862
+	VZEROUPPER
+	RET
+
+// func meanFloat16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
+TEXT ·meanFloat16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep882:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep884:
+	CMPQ         SI, $0x3f
+	JLE          sweep885
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep886
+
+sweep887:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep888
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+
+sweep888:
+	VMOVUPS   (R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VADDPS    Z4, Z0, Z0
+	VMOVUPS   32(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VADDPS    Z4, Z1, Z1
+	VMOVUPS   64(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS   96(R9)(BX*2), Y4
+	VCVTPH2PS Y4, Z4
+	VADDPS    Z4, Z3, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep887
+
+sweep886:
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VDIVPS       Z4, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	VDIVPS       Z4, Z1, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 32(DX)(BX*2)
+	VDIVPS       Z4, Z2, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 64(DX)(BX*2)
+	VDIVPS       Z4, Z3, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 96(DX)(BX*2)
+	LEAQ         64(BX), BX
+	LEAQ         -64(SI), SI
+	JMP          sweep884
+
+sweep885:
+	CMPQ         SI, $0x1f
+	JLE          sweep890
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep891
+
+sweep892:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep893
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+
+sweep893:
+	VMOVUPS   (R9)(BX*2), Y2
+	VCVTPH2PS Y2, Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS   32(R9)(BX*2), Y2
+	VCVTPH2PS Y2, Z2
+	VADDPS    Z2, Z1, Z1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep892
+
+sweep891:
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VDIVPS       Z2, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	VDIVPS       Z2, Z1, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 32(DX)(BX*2)
+	LEAQ         32(BX), BX
+	LEAQ         -32(SI), SI
+
+sweep890:
+	CMPQ         SI, $0x0f
+	JLE          sweep895
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep896
+
+sweep897:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep898
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep898:
+	VMOVUPS   (R9)(BX*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep897
+
+sweep896:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+
+sweep895:
+	CMPQ         SI, $0x00
+	JEQ          sweep883
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep899
+
+sweep900:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep901
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep901:
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep900
+
+sweep899:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVDQU16    Z0, K1, (DX)(BX*2)
+
+sweep883:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep882
+	VZEROUPPER
+	RET
+
+// func maxBFloat16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·maxBFloat16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep902:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep904:
+	CMPQ         SI, $0x3f
+	JLE          sweep905
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep906
+
+sweep907:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep908
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+
+sweep908:
+	VMOVUPS   (R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VMAXPS    Z0, Z4, Z0
+	VMOVUPS   32(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VMAXPS    Z1, Z4, Z1
+	VMOVUPS   64(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VMAXPS    Z2, Z4, Z2
+	VMOVUPS   96(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VMAXPS    Z3, Z4, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep907
+
+sweep906:
+	VPSRLD      $0x10, Z0, Z4
+	VANDPS.BCST word00000001<>+0(SB), Z4, Z4
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z13
+	VPADDD      Z4, Z13, Z4
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z13
+	VORPS.BCST  word7fc00000<>+0(SB), Z13, Z13
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z13, Z4, K1, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DX)(BX*2)
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z4
+	VPADDD      Z0, Z4, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z4
+	VORPS.BCST  word7fc00000<>+0(SB), Z4, Z4
+	VCMPPS      $0x03, Z1, Z1, K1
+	VPMOVM2D    K1, Z1
+	VPMOVD2M    Z1, K1
+	VBLENDMPS   Z4, Z0, K1, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DX)(BX*2)
+	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z1
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z1
+	VORPS.BCST  word7fc00000<>+0(SB), Z1, Z1
+	VCMPPS      $0x03, Z2, Z2, K1
+	VPMOVM2D    K1, Z2
+	VPMOVD2M    Z2, K1
+	VBLENDMPS   Z1, Z0, K1, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 64(DX)(BX*2)
+	VPSRLD      $0x10, Z3, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z3, Z1
+	VPADDD      Z0, Z1, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z3, Z1
+	VORPS.BCST  word7fc00000<>+0(SB), Z1, Z1
+	VCMPPS      $0x03, Z3, Z3, K1
+	VPMOVM2D    K1, Z2
+	VPMOVD2M    Z2, K1
+	VBLENDMPS   Z1, Z0, K1, Z8
+	VPSRLD      $0x10, Z8, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 96(DX)(BX*2)
+	LEAQ        64(BX), BX
+	LEAQ        -64(SI), SI
+	JMP         sweep904
+
+sweep905:
+	CMPQ         SI, $0x1f
+	JLE          sweep910
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep911
+
+sweep912:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep913
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+
+sweep913:
+	VMOVUPS   (R9)(BX*2), Y2
+	VPMOVZXWD Y2, Z2
+	VPSLLD    $0x10, Z2, Z2
+	VMAXPS    Z0, Z2, Z0
+	VMOVUPS   32(R9)(BX*2), Y2
+	VPMOVZXWD Y2, Z2
+	VPSLLD    $0x10, Z2, Z2
+	VMAXPS    Z1, Z2, Z1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep912
+
+sweep911:
+	VPSRLD      $0x10, Z0, Z2
+	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z3
+	VPADDD      Z2, Z3, Z2
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST  word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z3, Z2, K1, Z9
+	VPSRLD      $0x10, Z9, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DX)(BX*2)
+	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z2
+	VPADDD      Z0, Z2, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z1, Z1, K1
+	VPMOVM2D    K1, Z1
+	VPMOVD2M    Z1, K1
+	VBLENDMPS   Z2, Z0, K1, Z10
+	VPSRLD      $0x10, Z10, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DX)(BX*2)
+	LEAQ        32(BX), BX
+	LEAQ        -32(SI), SI
+
+sweep910:
+	CMPQ         SI, $0x0f
+	JLE          sweep915
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep916
+
+sweep917:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep918
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep918:
+	VMOVUPS   (R9)(BX*2), Y1
+	VPMOVZXWD Y1, Z1
+	VPSLLD    $0x10, Z1, Z1
+	VMAXPS    Z0, Z1, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep917
+
+sweep916:
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z2, Z1, K1, Z11
+	VPSRLD      $0x10, Z11, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DX)(BX*2)
+	LEAQ        16(BX), BX
+	LEAQ        -16(SI), SI
+
+sweep915:
+	CMPQ         SI, $0x00
+	JEQ          sweep903
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep919
+
+sweep920:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep921
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep921:
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VMAXPS      Z0, Z1, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep920
+
+sweep919:
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z2, Z1, K2, Z12
+	VPSRLD      $0x10, Z12, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DX)(BX*2)
+
+sweep903:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep902
+	VZEROUPPER
+	RET
+
+DATA word00007fff<>+0(SB)/4, $0x00007fff
+GLOBL word00007fff<>(SB), RODATA|NOPTR, $4
+
+DATA word80000000<>+0(SB)/4, $0x80000000
+GLOBL word80000000<>(SB), RODATA|NOPTR, $4
+
+DATA word7fc00000<>+0(SB)/4, $0x7fc00000
+GLOBL word7fc00000<>(SB), RODATA|NOPTR, $4
+
+// func meanBFloat16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·meanBFloat16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep922:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep924:
+	CMPQ         SI, $0x3f
+	JLE          sweep925
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep926
+
+sweep927:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep928
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+	PREFETCHT0 64(R10)(BX*2)
+
+sweep928:
+	VMOVUPS   (R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VADDPS    Z4, Z0, Z0
+	VMOVUPS   32(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VADDPS    Z4, Z1, Z1
+	VMOVUPS   64(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS   96(R9)(BX*2), Y4
+	VPMOVZXWD Y4, Z4
+	VPSLLD    $0x10, Z4, Z4
+	VADDPS    Z4, Z3, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep927
+
+sweep926:
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VDIVPS       Z4, Z0, Z0
+	VPSRLD       $0x10, Z0, Z13
+	VANDPS.BCST  word00000001<>+0(SB), Z13, Z13
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z14
+	VPADDD       Z13, Z14, Z13
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z14
+	VORPS.BCST   word7fc00000<>+0(SB), Z14, Z14
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z14, Z13, K1, Z5
+	VPSRLD       $0x10, Z5, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	VDIVPS       Z4, Z1, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z13
+	VPADDD       Z1, Z13, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z13
+	VORPS.BCST   word7fc00000<>+0(SB), Z13, Z13
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z13, Z1, K1, Z6
+	VPSRLD       $0x10, Z6, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 32(DX)(BX*2)
+	VDIVPS       Z4, Z2, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST   word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z2, Z1, K1, Z7
+	VPSRLD       $0x10, Z7, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 64(DX)(BX*2)
+	VDIVPS       Z4, Z3, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST   word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z2, Z1, K1, Z8
+	VPSRLD       $0x10, Z8, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 96(DX)(BX*2)
+	LEAQ         64(BX), BX
+	LEAQ         -64(SI), SI
+	JMP          sweep924
+
+sweep925:
+	CMPQ         SI, $0x1f
+	JLE          sweep930
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep931
+
+sweep932:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep933
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*2)
+
+sweep933:
+	VMOVUPS   (R9)(BX*2), Y2
+	VPMOVZXWD Y2, Z2
+	VPSLLD    $0x10, Z2, Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS   32(R9)(BX*2), Y2
+	VPMOVZXWD Y2, Z2
+	VPSLLD    $0x10, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep932
+
+sweep931:
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VDIVPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z3
+	VANDPS.BCST  word00000001<>+0(SB), Z3, Z3
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z4
+	VPADDD       Z3, Z4, Z3
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z4
+	VORPS.BCST   word7fc00000<>+0(SB), Z4, Z4
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z4, Z3, K1, Z9
+	VPSRLD       $0x10, Z9, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	VDIVPS       Z2, Z1, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST   word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z2, Z1, K1, Z10
+	VPSRLD       $0x10, Z10, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 32(DX)(BX*2)
+	LEAQ         32(BX), BX
+	LEAQ         -32(SI), SI
+
+sweep930:
+	CMPQ         SI, $0x0f
+	JLE          sweep935
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep936
+
+sweep937:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep938
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep938:
+	VMOVUPS   (R9)(BX*2), Y1
+	VPMOVZXWD Y1, Z1
+	VPSLLD    $0x10, Z1, Z1
+	VADDPS    Z1, Z0, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep937
+
+sweep936:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST   word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z2, Z1, K1, Z11
+	VPSRLD       $0x10, Z11, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (DX)(BX*2)
+	LEAQ         16(BX), BX
+	LEAQ         -16(SI), SI
+
+sweep935:
+	CMPQ         SI, $0x00
+	JEQ          sweep923
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep939
+
+sweep940:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep941
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep941:
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep940
+
+sweep939:
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VANDPS.BCST  word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST   word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS       $0x03, Z0, Z0, K2
+	VPMOVM2D     K2, Z0
+	VPMOVD2M     Z0, K2
+	VBLENDMPS    Z2, Z1, K2, Z12
+	VPSRLD       $0x10, Z12, Z0
+	VPMOVDW      Z0, Y0
+	VMOVDQU16    Z0, K1, (DX)(BX*2)
+
+sweep923:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep922
 	VZEROUPPER
 	RET
 
@@ -5279,13 +9540,13 @@ TEXT ·maxInt8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep489:
+sweep942:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep491:
+sweep944:
 	CMPQ         SI, $0xff
-	JLE          sweep492
+	JLE          sweep945
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	VBROADCASTSS word80808080<>+0(SB), Z2
@@ -5293,98 +9554,110 @@ sweep491:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep493
+	JEQ          sweep946
 
-sweep494:
+sweep947:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep948
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
 	PREFETCHT0 128(R10)(BX*1)
 	PREFETCHT0 192(R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z4
-	VPMAXSB    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*1), Z4
-	VPMAXSB    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*1), Z4
-	VPMAXSB    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*1), Z4
-	VPMAXSB    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep494
 
-sweep493:
+sweep948:
+	VMOVUPS (R9)(BX*1), Z4
+	VPMAXSB Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*1), Z4
+	VPMAXSB Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*1), Z4
+	VPMAXSB Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*1), Z4
+	VPMAXSB Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep947
+
+sweep946:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep491
+	JMP     sweep944
 
-sweep492:
+sweep945:
 	CMPQ         SI, $0x7f
-	JLE          sweep496
+	JLE          sweep950
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep497
+	JEQ          sweep951
 
-sweep498:
+sweep952:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep953
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z2
-	VPMAXSB    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*1), Z2
-	VPMAXSB    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep498
 
-sweep497:
+sweep953:
+	VMOVUPS (R9)(BX*1), Z2
+	VPMAXSB Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*1), Z2
+	VPMAXSB Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep952
+
+sweep951:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep496:
+sweep950:
 	CMPQ         SI, $0x3f
-	JLE          sweep500
+	JLE          sweep955
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep501
+	JEQ          sweep956
 
-sweep502:
+sweep957:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep958
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z1
-	VPMAXSB    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep502
 
-sweep501:
+sweep958:
+	VMOVUPS (R9)(BX*1), Z1
+	VPMAXSB Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep957
+
+sweep956:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep500:
+sweep955:
 	CMPQ         SI, $0x00
-	JEQ          sweep490
+	JEQ          sweep943
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -5392,32 +9665,191 @@ sweep500:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep503
+	JEQ          sweep959
 
-sweep504:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep960:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep961
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep961:
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXSB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep504
+	JNE        sweep960
 
-sweep503:
+sweep959:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep490:
+sweep943:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep489
+	JNE  sweep942
 	VZEROUPPER
 	RET
 
 DATA word80808080<>+0(SB)/4, $0x80808080
 GLOBL word80808080<>(SB), RODATA|NOPTR, $4
+
+// func dilateInt8AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·dilateInt8AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep962:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep964:
+	CMPQ         SI, $0xff
+	JLE          sweep965
+	VBROADCASTSS word80808080<>+0(SB), Z0
+	VBROADCASTSS word80808080<>+0(SB), Z1
+	VBROADCASTSS word80808080<>+0(SB), Z2
+	VBROADCASTSS word80808080<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep966
+
+sweep967:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z4
+	VMOVUPS (R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXSB Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*1), Z4
+	VMOVUPS 64(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXSB Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*1), Z4
+	VMOVUPS 128(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXSB Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*1), Z4
+	VMOVUPS 192(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXSB Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep967
+
+sweep966:
+	VMOVUPS Z0, (DX)(BX*1)
+	VMOVUPS Z1, 64(DX)(BX*1)
+	VMOVUPS Z2, 128(DX)(BX*1)
+	VMOVUPS Z3, 192(DX)(BX*1)
+	LEAQ    256(BX), BX
+	LEAQ    -256(SI), SI
+	JMP     sweep964
+
+sweep965:
+	CMPQ         SI, $0x7f
+	JLE          sweep969
+	VBROADCASTSS word80808080<>+0(SB), Z0
+	VBROADCASTSS word80808080<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep970
+
+sweep971:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z2
+	VMOVUPS (R10)(BX*1), Z3
+	VPADDB  Z3, Z2, Z2
+	VPMAXSB Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*1), Z2
+	VMOVUPS 64(R10)(BX*1), Z3
+	VPADDB  Z3, Z2, Z2
+	VPMAXSB Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep971
+
+sweep970:
+	VMOVUPS Z0, (DX)(BX*1)
+	VMOVUPS Z1, 64(DX)(BX*1)
+	LEAQ    128(BX), BX
+	LEAQ    -128(SI), SI
+
+sweep969:
+	CMPQ         SI, $0x3f
+	JLE          sweep973
+	VBROADCASTSS word80808080<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep974
+
+sweep975:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z1
+	VMOVUPS (R10)(BX*1), Z2
+	VPADDB  Z2, Z1, Z1
+	VPMAXSB Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep975
+
+sweep974:
+	VMOVUPS Z0, (DX)(BX*1)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+
+sweep973:
+	CMPQ         SI, $0x00
+	JEQ          sweep963
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVQ        DI, K1
+	VBROADCASTSS word80808080<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep976
+
+sweep977:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMOVDQU8.Z (R8)(BX*1), K1, Z1
+	VMOVDQU8.Z (R9)(BX*1), K1, Z2
+	VPADDB     Z2, Z1, Z1
+	VPMAXSB    Z0, Z1, Z0
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep977
+
+sweep976:
+	VMOVDQU8 Z0, K1, (DX)(BX*1)
+
+sweep963:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep962
+	VZEROUPPER
+	RET
 
 // func maxInt16AVX512(args *runArgs)
 // Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
@@ -5428,13 +9860,13 @@ TEXT ·maxInt16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep505:
+sweep978:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep507:
+sweep980:
 	CMPQ         SI, $0x7f
-	JLE          sweep508
+	JLE          sweep981
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	VBROADCASTSS word80008000<>+0(SB), Z2
@@ -5442,98 +9874,110 @@ sweep507:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep509
+	JEQ          sweep982
 
-sweep510:
+sweep983:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep984
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 	PREFETCHT0 128(R10)(BX*2)
 	PREFETCHT0 192(R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z4
-	VPMAXSW    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*2), Z4
-	VPMAXSW    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*2), Z4
-	VPMAXSW    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*2), Z4
-	VPMAXSW    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep510
 
-sweep509:
+sweep984:
+	VMOVUPS (R9)(BX*2), Z4
+	VPMAXSW Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*2), Z4
+	VPMAXSW Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*2), Z4
+	VPMAXSW Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*2), Z4
+	VPMAXSW Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep983
+
+sweep982:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep507
+	JMP     sweep980
 
-sweep508:
+sweep981:
 	CMPQ         SI, $0x3f
-	JLE          sweep512
+	JLE          sweep986
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep513
+	JEQ          sweep987
 
-sweep514:
+sweep988:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep989
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z2
-	VPMAXSW    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*2), Z2
-	VPMAXSW    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep514
 
-sweep513:
+sweep989:
+	VMOVUPS (R9)(BX*2), Z2
+	VPMAXSW Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*2), Z2
+	VPMAXSW Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep988
+
+sweep987:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep512:
+sweep986:
 	CMPQ         SI, $0x1f
-	JLE          sweep516
+	JLE          sweep991
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep517
+	JEQ          sweep992
 
-sweep518:
+sweep993:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep994
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z1
-	VPMAXSW    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep518
 
-sweep517:
+sweep994:
+	VMOVUPS (R9)(BX*2), Z1
+	VPMAXSW Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep993
+
+sweep992:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep516:
+sweep991:
 	CMPQ         SI, $0x00
-	JEQ          sweep506
+	JEQ          sweep979
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -5541,32 +9985,191 @@ sweep516:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep519
+	JEQ          sweep995
 
-sweep520:
-	MOVQ        (DI), R8
-	ADDQ        CX, R8
-	MOVQ        104(AX), R9
-	ADDQ        R8, R9
+sweep996:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep997
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep997:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXSW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep520
+	JNE         sweep996
 
-sweep519:
+sweep995:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep506:
+sweep979:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep505
+	JNE  sweep978
 	VZEROUPPER
 	RET
 
 DATA word80008000<>+0(SB)/4, $0x80008000
 GLOBL word80008000<>(SB), RODATA|NOPTR, $4
+
+// func dilateInt16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·dilateInt16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep998:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1000:
+	CMPQ         SI, $0x7f
+	JLE          sweep1001
+	VBROADCASTSS word80008000<>+0(SB), Z0
+	VBROADCASTSS word80008000<>+0(SB), Z1
+	VBROADCASTSS word80008000<>+0(SB), Z2
+	VBROADCASTSS word80008000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1002
+
+sweep1003:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z4
+	VMOVUPS (R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXSW Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*2), Z4
+	VMOVUPS 64(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXSW Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*2), Z4
+	VMOVUPS 128(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXSW Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*2), Z4
+	VMOVUPS 192(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXSW Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1003
+
+sweep1002:
+	VMOVUPS Z0, (DX)(BX*2)
+	VMOVUPS Z1, 64(DX)(BX*2)
+	VMOVUPS Z2, 128(DX)(BX*2)
+	VMOVUPS Z3, 192(DX)(BX*2)
+	LEAQ    128(BX), BX
+	LEAQ    -128(SI), SI
+	JMP     sweep1000
+
+sweep1001:
+	CMPQ         SI, $0x3f
+	JLE          sweep1005
+	VBROADCASTSS word80008000<>+0(SB), Z0
+	VBROADCASTSS word80008000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1006
+
+sweep1007:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z2
+	VMOVUPS (R10)(BX*2), Z3
+	VPADDW  Z3, Z2, Z2
+	VPMAXSW Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*2), Z2
+	VMOVUPS 64(R10)(BX*2), Z3
+	VPADDW  Z3, Z2, Z2
+	VPMAXSW Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1007
+
+sweep1006:
+	VMOVUPS Z0, (DX)(BX*2)
+	VMOVUPS Z1, 64(DX)(BX*2)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+
+sweep1005:
+	CMPQ         SI, $0x1f
+	JLE          sweep1009
+	VBROADCASTSS word80008000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1010
+
+sweep1011:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z1
+	VMOVUPS (R10)(BX*2), Z2
+	VPADDW  Z2, Z1, Z1
+	VPMAXSW Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1011
+
+sweep1010:
+	VMOVUPS Z0, (DX)(BX*2)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep1009:
+	CMPQ         SI, $0x00
+	JEQ          sweep999
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVQ        DI, K1
+	VBROADCASTSS word80008000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1012
+
+sweep1013:
+	MOVQ        (DI), R8
+	ADDQ        CX, R8
+	MOVQ        32(AX), R9
+	ADDQ        8(DI), R9
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VMOVDQU16.Z (R9)(BX*2), K1, Z2
+	VPADDW      Z2, Z1, Z1
+	VPMAXSW     Z0, Z1, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep1013
+
+sweep1012:
+	VMOVDQU16 Z0, K1, (DX)(BX*2)
+
+sweep999:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep998
+	VZEROUPPER
+	RET
 
 // func maxInt32AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2, MMX+
@@ -5577,13 +10180,13 @@ TEXT ·maxInt32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep521:
+sweep1014:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep523:
+sweep1016:
 	CMPQ         SI, $0x3f
-	JLE          sweep524
+	JLE          sweep1017
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	VBROADCASTSS word80000000<>+0(SB), Z2
@@ -5591,98 +10194,110 @@ sweep523:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep525
+	JEQ          sweep1018
 
-sweep526:
+sweep1019:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1020
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z4
-	VPMAXSD    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*4), Z4
-	VPMAXSD    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*4), Z4
-	VPMAXSD    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*4), Z4
-	VPMAXSD    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep526
 
-sweep525:
+sweep1020:
+	VMOVUPS (R9)(BX*4), Z4
+	VPMAXSD Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VPMAXSD Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VPMAXSD Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VPMAXSD Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1019
+
+sweep1018:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep523
+	JMP     sweep1016
 
-sweep524:
+sweep1017:
 	CMPQ         SI, $0x1f
-	JLE          sweep528
+	JLE          sweep1022
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep529
+	JEQ          sweep1023
 
-sweep530:
+sweep1024:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1025
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z2
-	VPMAXSD    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*4), Z2
-	VPMAXSD    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep530
 
-sweep529:
+sweep1025:
+	VMOVUPS (R9)(BX*4), Z2
+	VPMAXSD Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VPMAXSD Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1024
+
+sweep1023:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep528:
+sweep1022:
 	CMPQ         SI, $0x0f
-	JLE          sweep532
+	JLE          sweep1027
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep533
+	JEQ          sweep1028
 
-sweep534:
+sweep1029:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1030
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z1
-	VPMAXSD    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep534
 
-sweep533:
+sweep1030:
+	VMOVUPS (R9)(BX*4), Z1
+	VPMAXSD Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1029
+
+sweep1028:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep532:
+sweep1027:
 	CMPQ         SI, $0x00
-	JEQ          sweep522
+	JEQ          sweep1015
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -5690,32 +10305,188 @@ sweep532:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep535
+	JEQ          sweep1031
 
-sweep536:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep1032:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1033
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1033:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXSD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep536
+	JNE       sweep1032
 
-sweep535:
+sweep1031:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep522:
+sweep1015:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep521
+	JNE  sweep1014
 	VZEROUPPER
 	RET
 
-DATA word80000000<>+0(SB)/4, $0x80000000
-GLOBL word80000000<>(SB), RODATA|NOPTR, $4
+// func dilateInt32AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·dilateInt32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1034:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1036:
+	CMPQ         SI, $0x3f
+	JLE          sweep1037
+	VBROADCASTSS word80000000<>+0(SB), Z0
+	VBROADCASTSS word80000000<>+0(SB), Z1
+	VBROADCASTSS word80000000<>+0(SB), Z2
+	VBROADCASTSS word80000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1038
+
+sweep1039:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z4
+	VMOVUPS (R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXSD Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VMOVUPS 64(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXSD Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VMOVUPS 128(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXSD Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VMOVUPS 192(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXSD Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1039
+
+sweep1038:
+	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
+	VMOVUPS Z2, 128(DX)(BX*4)
+	VMOVUPS Z3, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+	JMP     sweep1036
+
+sweep1037:
+	CMPQ         SI, $0x1f
+	JLE          sweep1041
+	VBROADCASTSS word80000000<>+0(SB), Z0
+	VBROADCASTSS word80000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1042
+
+sweep1043:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z2
+	VMOVUPS (R10)(BX*4), Z3
+	VPADDD  Z3, Z2, Z2
+	VPMAXSD Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VMOVUPS 64(R10)(BX*4), Z3
+	VPADDD  Z3, Z2, Z2
+	VPMAXSD Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1043
+
+sweep1042:
+	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep1041:
+	CMPQ         SI, $0x0f
+	JLE          sweep1045
+	VBROADCASTSS word80000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1046
+
+sweep1047:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z1
+	VMOVUPS (R10)(BX*4), Z2
+	VPADDD  Z2, Z1, Z1
+	VPMAXSD Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1047
+
+sweep1046:
+	VMOVUPS Z0, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep1045:
+	CMPQ         SI, $0x00
+	JEQ          sweep1035
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS word80000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1048
+
+sweep1049:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPS.Z (R8)(BX*4), K1, Z1
+	VMOVUPS.Z (R9)(BX*4), K1, Z2
+	VPADDD    Z2, Z1, Z1
+	VPMAXSD   Z0, Z1, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep1049
+
+sweep1048:
+	VMOVUPS Z0, K1, (DX)(BX*4)
+
+sweep1035:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1034
+	VZEROUPPER
+	RET
 
 // func maxInt64AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2, MMX+
@@ -5726,13 +10497,13 @@ TEXT ·maxInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep537:
+sweep1050:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep539:
+sweep1052:
 	CMPQ         SI, $0x1f
-	JLE          sweep540
+	JLE          sweep1053
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	VBROADCASTSD word8000000000000000<>+0(SB), Z2
@@ -5740,98 +10511,110 @@ sweep539:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep541
+	JEQ          sweep1054
 
-sweep542:
+sweep1055:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1056
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z4
-	VPMAXSQ    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*8), Z4
-	VPMAXSQ    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*8), Z4
-	VPMAXSQ    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*8), Z4
-	VPMAXSQ    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep542
 
-sweep541:
+sweep1056:
+	VMOVUPS (R9)(BX*8), Z4
+	VPMAXSQ Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VPMAXSQ Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VPMAXSQ Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VPMAXSQ Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1055
+
+sweep1054:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep539
+	JMP     sweep1052
 
-sweep540:
+sweep1053:
 	CMPQ         SI, $0x0f
-	JLE          sweep544
+	JLE          sweep1058
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep545
+	JEQ          sweep1059
 
-sweep546:
+sweep1060:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1061
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z2
-	VPMAXSQ    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*8), Z2
-	VPMAXSQ    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep546
 
-sweep545:
+sweep1061:
+	VMOVUPS (R9)(BX*8), Z2
+	VPMAXSQ Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VPMAXSQ Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1060
+
+sweep1059:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep544:
+sweep1058:
 	CMPQ         SI, $0x07
-	JLE          sweep548
+	JLE          sweep1063
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep549
+	JEQ          sweep1064
 
-sweep550:
+sweep1065:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1066
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z1
-	VPMAXSQ    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep550
 
-sweep549:
+sweep1066:
+	VMOVUPS (R9)(BX*8), Z1
+	VPMAXSQ Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1065
+
+sweep1064:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep548:
+sweep1063:
 	CMPQ         SI, $0x00
-	JEQ          sweep538
+	JEQ          sweep1051
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -5839,32 +10622,764 @@ sweep548:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep551
+	JEQ          sweep1067
 
-sweep552:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep1068:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1069
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1069:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep552
+	JNE       sweep1068
 
-sweep551:
+sweep1067:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep538:
+sweep1051:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep537
+	JNE  sweep1050
 	VZEROUPPER
 	RET
 
 DATA word8000000000000000<>+0(SB)/8, $0x8000000000000000
 GLOBL word8000000000000000<>(SB), RODATA|NOPTR, $8
+
+// func dilateInt64AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·dilateInt64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1070:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1072:
+	CMPQ         SI, $0x1f
+	JLE          sweep1073
+	VBROADCASTSD word8000000000000000<>+0(SB), Z0
+	VBROADCASTSD word8000000000000000<>+0(SB), Z1
+	VBROADCASTSD word8000000000000000<>+0(SB), Z2
+	VBROADCASTSD word8000000000000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1074
+
+sweep1075:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z4
+	VMOVUPS (R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXSQ Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VMOVUPS 64(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXSQ Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VMOVUPS 128(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXSQ Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VMOVUPS 192(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXSQ Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1075
+
+sweep1074:
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	VMOVUPS Z2, 128(DX)(BX*8)
+	VMOVUPS Z3, 192(DX)(BX*8)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep1072
+
+sweep1073:
+	CMPQ         SI, $0x0f
+	JLE          sweep1077
+	VBROADCASTSD word8000000000000000<>+0(SB), Z0
+	VBROADCASTSD word8000000000000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1078
+
+sweep1079:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z2
+	VMOVUPS (R10)(BX*8), Z3
+	VPADDQ  Z3, Z2, Z2
+	VPMAXSQ Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VMOVUPS 64(R10)(BX*8), Z3
+	VPADDQ  Z3, Z2, Z2
+	VPMAXSQ Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1079
+
+sweep1078:
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep1077:
+	CMPQ         SI, $0x07
+	JLE          sweep1081
+	VBROADCASTSD word8000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1082
+
+sweep1083:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z1
+	VMOVUPS (R10)(BX*8), Z2
+	VPADDQ  Z2, Z1, Z1
+	VPMAXSQ Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1083
+
+sweep1082:
+	VMOVUPS Z0, (DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep1081:
+	CMPQ         SI, $0x00
+	JEQ          sweep1071
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSD word8000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1084
+
+sweep1085:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPD.Z (R8)(BX*8), K1, Z1
+	VMOVUPD.Z (R9)(BX*8), K1, Z2
+	VPADDQ    Z2, Z1, Z1
+	VPMAXSQ   Z0, Z1, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep1085
+
+sweep1084:
+	VMOVUPD Z0, K1, (DX)(BX*8)
+
+sweep1071:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1070
+	VZEROUPPER
+	RET
+
+// func routeInt64AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·routeInt64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 72(AX), SI
+	MOVQ SI, (SP)
+
+sweep1086:
+	MOVQ 96(AX), DI
+	XORQ SI, SI
+
+sweep1088:
+	CMPQ    DI, $0x1f
+	JLE     sweep1089
+	VMOVUPS (CX)(SI*8), Z0
+	VMOVUPS 64(CX)(SI*8), Z1
+	VMOVUPS 128(CX)(SI*8), Z2
+	VMOVUPS 192(CX)(SI*8), Z3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep1090
+
+sweep1091:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1092
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+	PREFETCHT0 128(R11)(SI*8)
+	PREFETCHT0 192(R11)(SI*8)
+
+sweep1092:
+	VMOVUPS (R10)(SI*8), Z4
+	VPMAXSQ Z0, Z4, Z0
+	VMOVUPS 64(R10)(SI*8), Z4
+	VPMAXSQ Z1, Z4, Z1
+	VMOVUPS 128(R10)(SI*8), Z4
+	VPMAXSQ Z2, Z4, Z2
+	VMOVUPS 192(R10)(SI*8), Z4
+	VPMAXSQ Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1091
+
+sweep1090:
+	VMOVUPS  (BX)(SI*8), Z4
+	VMOVUPS  64(BX)(SI*8), Z5
+	VMOVUPS  128(BX)(SI*8), Z6
+	VMOVUPS  192(BX)(SI*8), Z7
+	VPCMPQ   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z8
+	VPCMPQ   $0x04, Z1, Z1, K1
+	VPMOVM2Q K1, Z9
+	VPCMPQ   $0x04, Z2, Z2, K1
+	VPMOVM2Q K1, Z10
+	VPCMPQ   $0x04, Z3, Z3, K1
+	VPMOVM2Q K1, Z11
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep1093
+
+sweep1094:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1095
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+	PREFETCHT0 128(R12)(SI*8)
+	PREFETCHT0 192(R12)(SI*8)
+
+sweep1095:
+	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z8, Z12, Z12
+	VANDPD   Z4, Z12, Z12
+	VXORPD   Z12, Z4, Z4
+	VMOVUPS  (R11)(SI*8), Z13
+	VPADDQ   Z13, Z12, Z12
+	VMOVUPS  Z12, (R11)(SI*8)
+	VPCMPQ   $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z9, Z12, Z12
+	VANDPD   Z5, Z12, Z12
+	VXORPD   Z12, Z5, Z5
+	VMOVUPS  64(R11)(SI*8), Z13
+	VPADDQ   Z13, Z12, Z12
+	VMOVUPS  Z12, 64(R11)(SI*8)
+	VPCMPQ   $0x00, 128(R10)(SI*8), Z2, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z10, Z12, Z12
+	VANDPD   Z6, Z12, Z12
+	VXORPD   Z12, Z6, Z6
+	VMOVUPS  128(R11)(SI*8), Z13
+	VPADDQ   Z13, Z12, Z12
+	VMOVUPS  Z12, 128(R11)(SI*8)
+	VPCMPQ   $0x00, 192(R10)(SI*8), Z3, K1
+	VPMOVM2Q K1, Z12
+	VORPD    Z11, Z12, Z12
+	VANDPD   Z7, Z12, Z12
+	VXORPD   Z12, Z7, Z7
+	VMOVUPS  192(R11)(SI*8), Z13
+	VPADDQ   Z13, Z12, Z12
+	VMOVUPS  Z12, 192(R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep1094
+
+sweep1093:
+	LEAQ 32(SI), SI
+	LEAQ -32(DI), DI
+	JMP  sweep1088
+
+sweep1089:
+	CMPQ    DI, $0x0f
+	JLE     sweep1097
+	VMOVUPS (CX)(SI*8), Z0
+	VMOVUPS 64(CX)(SI*8), Z1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep1098
+
+sweep1099:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1100
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+	PREFETCHT0 64(R11)(SI*8)
+
+sweep1100:
+	VMOVUPS (R10)(SI*8), Z2
+	VPMAXSQ Z0, Z2, Z0
+	VMOVUPS 64(R10)(SI*8), Z2
+	VPMAXSQ Z1, Z2, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1099
+
+sweep1098:
+	VMOVUPS  (BX)(SI*8), Z2
+	VMOVUPS  64(BX)(SI*8), Z3
+	VPCMPQ   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z4
+	VPCMPQ   $0x04, Z1, Z1, K1
+	VPMOVM2Q K1, Z5
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep1101
+
+sweep1102:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1103
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+	PREFETCHT0 64(R12)(SI*8)
+
+sweep1103:
+	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z6
+	VORPD    Z4, Z6, Z6
+	VANDPD   Z2, Z6, Z6
+	VXORPD   Z6, Z2, Z2
+	VMOVUPS  (R11)(SI*8), Z7
+	VPADDQ   Z7, Z6, Z6
+	VMOVUPS  Z6, (R11)(SI*8)
+	VPCMPQ   $0x00, 64(R10)(SI*8), Z1, K1
+	VPMOVM2Q K1, Z6
+	VORPD    Z5, Z6, Z6
+	VANDPD   Z3, Z6, Z6
+	VXORPD   Z6, Z3, Z3
+	VMOVUPS  64(R11)(SI*8), Z7
+	VPADDQ   Z7, Z6, Z6
+	VMOVUPS  Z6, 64(R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep1102
+
+sweep1101:
+	LEAQ 16(SI), SI
+	LEAQ -16(DI), DI
+
+sweep1097:
+	CMPQ    DI, $0x07
+	JLE     sweep1105
+	VMOVUPS (CX)(SI*8), Z0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep1106
+
+sweep1107:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1108
+	MOVQ       104(AX), R11
+	ADDQ       R10, R11
+	PREFETCHT0 (R11)(SI*8)
+
+sweep1108:
+	VMOVUPS (R10)(SI*8), Z1
+	VPMAXSQ Z0, Z1, Z0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1107
+
+sweep1106:
+	VMOVUPS  (BX)(SI*8), Z1
+	VPCMPQ   $0x04, Z0, Z0, K1
+	VPMOVM2Q K1, Z2
+	MOVQ     56(AX), R8
+	MOVQ     48(AX), R9
+	CMPQ     R8, $0x00
+	JEQ      sweep1109
+
+sweep1110:
+	MOVQ       (R9), R10
+	ADDQ       CX, R10
+	MOVQ       (R9), R11
+	ADDQ       DX, R11
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1111
+	MOVQ       104(AX), R12
+	ADDQ       R11, R12
+	PREFETCHT0 (R12)(SI*8)
+
+sweep1111:
+	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
+	VPMOVM2Q K1, Z3
+	VORPD    Z2, Z3, Z3
+	VANDPD   Z1, Z3, Z3
+	VXORPD   Z3, Z1, Z1
+	VMOVUPS  (R11)(SI*8), Z4
+	VPADDQ   Z4, Z3, Z3
+	VMOVUPS  Z3, (R11)(SI*8)
+	ADDQ     $0x10, R9
+	DECQ     R8
+	JNE      sweep1110
+
+sweep1109:
+	LEAQ 8(SI), SI
+	LEAQ -8(DI), DI
+
+sweep1105:
+	CMPQ      DI, $0x00
+	JEQ       sweep1087
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPD.Z (CX)(SI*8), K1, Z0
+	MOVQ      56(AX), DI
+	MOVQ      48(AX), R8
+	CMPQ      DI, $0x00
+	JEQ       sweep1112
+
+sweep1113:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1114
+	MOVQ 104(AX), R10
+	ADDQ R9, R10
+
+sweep1114:
+	VMOVUPD.Z (R9)(SI*8), K1, Z1
+	VPMAXSQ   Z0, Z1, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1113
+
+sweep1112:
+	VMOVUPD.Z (BX)(SI*8), K1, Z1
+	VPCMPQ    $0x04, Z0, Z0, K2
+	VPMOVM2Q  K2, Z2
+	MOVQ      56(AX), DI
+	MOVQ      48(AX), R8
+	CMPQ      DI, $0x00
+	JEQ       sweep1115
+
+sweep1116:
+	MOVQ (R8), R9
+	ADDQ CX, R9
+	MOVQ (R8), R10
+	ADDQ DX, R10
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1117
+	MOVQ 104(AX), R11
+	ADDQ R10, R11
+
+sweep1117:
+	VMOVUPD.Z (R9)(SI*8), K1, Z3
+	VPCMPQ    $0x00, Z3, Z0, K2
+	VPMOVM2Q  K2, Z3
+	VORPD     Z2, Z3, Z3
+	VANDPD    Z1, Z3, Z3
+	VXORPD    Z3, Z1, Z1
+	VMOVUPD.Z (R10)(SI*8), K1, Z4
+	VPADDQ    Z4, Z3, Z3
+	VMOVUPD   Z3, K1, (R10)(SI*8)
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1116
+
+sweep1115:
+sweep1087:
+	ADDQ 80(AX), CX
+	ADDQ 80(AX), DX
+	ADDQ 88(AX), BX
+	DECQ (SP)
+	JNE  sweep1086
+	VZEROUPPER
+	RET
+
+// func argmaxInt64AVX512(args *runArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·argmaxInt64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1118:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1120:
+	CMPQ         SI, $0x1f
+	JLE          sweep1121
+	VMOVUPS      (CX)(BX*8), Z0
+	VMOVUPS      64(CX)(BX*8), Z1
+	VMOVUPS      128(CX)(BX*8), Z2
+	VMOVUPS      192(CX)(BX*8), Z3
+	VBROADCASTSD word0000000000000000<>+0(SB), Z4
+	VBROADCASTSD word0000000000000000<>+0(SB), Z5
+	VBROADCASTSD word0000000000000000<>+0(SB), Z6
+	VBROADCASTSD word0000000000000000<>+0(SB), Z7
+	VXORPS       Z8, Z8, Z8
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1122
+
+sweep1123:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1124
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+	PREFETCHT0 128(R10)(BX*8)
+	PREFETCHT0 192(R10)(BX*8)
+
+sweep1124:
+	VMOVUPS     (R9)(BX*8), Z9
+	VPCMPQ      $0x06, Z0, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z0, K1, Z0
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z4, K1, Z4
+	VMOVUPS     64(R9)(BX*8), Z9
+	VPCMPQ      $0x06, Z1, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z1, K1, Z1
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z5, K1, Z5
+	VMOVUPS     128(R9)(BX*8), Z9
+	VPCMPQ      $0x06, Z2, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z2, K1, Z2
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z6, K1, Z6
+	VMOVUPS     192(R9)(BX*8), Z9
+	VPCMPQ      $0x06, Z3, Z9, K1
+	VPMOVM2Q    K1, Z10
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z9, Z3, K1, Z3
+	VPMOVQ2M    Z10, K1
+	VBLENDMPD   Z8, Z7, K1, Z7
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep1123
+
+sweep1122:
+	MOVQ    40(AX), DI
+	VPMOVQD Z4, Y4
+	VMOVUPS Y4, (DI)(BX*4)
+	VPMOVQD Z5, Y4
+	VMOVUPS Y4, 32(DI)(BX*4)
+	VPMOVQD Z6, Y4
+	VMOVUPS Y4, 64(DI)(BX*4)
+	VPMOVQD Z7, Y4
+	VMOVUPS Y4, 96(DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	VMOVUPS Z2, 128(DX)(BX*8)
+	VMOVUPS Z3, 192(DX)(BX*8)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep1120
+
+sweep1121:
+	CMPQ         SI, $0x0f
+	JLE          sweep1126
+	VMOVUPS      (CX)(BX*8), Z0
+	VMOVUPS      64(CX)(BX*8), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1127
+
+sweep1128:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1129
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+	PREFETCHT0 64(R10)(BX*8)
+
+sweep1129:
+	VMOVUPS     (R9)(BX*8), Z5
+	VPCMPQ      $0x06, Z0, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z0, K1, Z0
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z2, K1, Z2
+	VMOVUPS     64(R9)(BX*8), Z5
+	VPCMPQ      $0x06, Z1, Z5, K1
+	VPMOVM2Q    K1, Z6
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z5, Z1, K1, Z1
+	VPMOVQ2M    Z6, K1
+	VBLENDMPD   Z4, Z3, K1, Z3
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep1128
+
+sweep1127:
+	MOVQ    40(AX), DI
+	VPMOVQD Z2, Y2
+	VMOVUPS Y2, (DI)(BX*4)
+	VPMOVQD Z3, Y2
+	VMOVUPS Y2, 32(DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep1126:
+	CMPQ         SI, $0x07
+	JLE          sweep1131
+	VMOVUPS      (CX)(BX*8), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1132
+
+sweep1133:
+	MOVQ       (R8), R9
+	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1134
+	MOVQ       104(AX), R10
+	ADDQ       R9, R10
+	PREFETCHT0 (R10)(BX*8)
+
+sweep1134:
+	VMOVUPS     (R9)(BX*8), Z3
+	VPCMPQ      $0x06, Z0, Z3, K1
+	VPMOVM2Q    K1, Z4
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z3, Z0, K1, Z0
+	VPMOVQ2M    Z4, K1
+	VBLENDMPD   Z2, Z1, K1, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, R8
+	DECQ        DI
+	JNE         sweep1133
+
+sweep1132:
+	MOVQ    40(AX), DI
+	VPMOVQD Z1, Y1
+	VMOVUPS Y1, (DI)(BX*4)
+	VMOVUPS Z0, (DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep1131:
+	CMPQ         SI, $0x00
+	JEQ          sweep1119
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPD.Z    (CX)(BX*8), K1, Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1135
+
+sweep1136:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1137
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1137:
+	VMOVUPD.Z   (R8)(BX*8), K1, Z3
+	VPCMPQ      $0x06, Z0, Z3, K2
+	VPMOVM2Q    K2, Z4
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z3, Z0, K2, Z0
+	VPMOVQ2M    Z4, K2
+	VBLENDMPD   Z2, Z1, K2, Z1
+	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep1136
+
+sweep1135:
+	MOVQ    40(AX), SI
+	VPMOVQD Z1, Y1
+	VMOVUPS Z1, K1, (SI)(BX*4)
+	VMOVUPD Z0, K1, (DX)(BX*8)
+
+sweep1119:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1118
+	VZEROUPPER
+	RET
 
 // func maxUint8AVX512(args *runArgs)
 // Requires: AVX, AVX512BW, AVX512F, BMI2, MMX+
@@ -5875,13 +11390,13 @@ TEXT ·maxUint8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep553:
+sweep1138:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep555:
+sweep1140:
 	CMPQ         SI, $0xff
-	JLE          sweep556
+	JLE          sweep1141
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -5889,98 +11404,110 @@ sweep555:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep557
+	JEQ          sweep1142
 
-sweep558:
+sweep1143:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1144
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
 	PREFETCHT0 128(R10)(BX*1)
 	PREFETCHT0 192(R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z4
-	VPMAXUB    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*1), Z4
-	VPMAXUB    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*1), Z4
-	VPMAXUB    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*1), Z4
-	VPMAXUB    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep558
 
-sweep557:
+sweep1144:
+	VMOVUPS (R9)(BX*1), Z4
+	VPMAXUB Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*1), Z4
+	VPMAXUB Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*1), Z4
+	VPMAXUB Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*1), Z4
+	VPMAXUB Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1143
+
+sweep1142:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep555
+	JMP     sweep1140
 
-sweep556:
+sweep1141:
 	CMPQ         SI, $0x7f
-	JLE          sweep560
+	JLE          sweep1146
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep561
+	JEQ          sweep1147
 
-sweep562:
+sweep1148:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1149
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z2
-	VPMAXUB    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*1), Z2
-	VPMAXUB    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep562
 
-sweep561:
+sweep1149:
+	VMOVUPS (R9)(BX*1), Z2
+	VPMAXUB Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*1), Z2
+	VPMAXUB Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1148
+
+sweep1147:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep560:
+sweep1146:
 	CMPQ         SI, $0x3f
-	JLE          sweep564
+	JLE          sweep1151
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep565
+	JEQ          sweep1152
 
-sweep566:
+sweep1153:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1154
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R9)(BX*1), Z1
-	VPMAXUB    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep566
 
-sweep565:
+sweep1154:
+	VMOVUPS (R9)(BX*1), Z1
+	VPMAXUB Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1153
+
+sweep1152:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep564:
+sweep1151:
 	CMPQ         SI, $0x00
-	JEQ          sweep554
+	JEQ          sweep1139
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -5988,27 +11515,186 @@ sweep564:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep567
+	JEQ          sweep1155
 
-sweep568:
-	MOVQ       (DI), R8
-	ADDQ       CX, R8
-	MOVQ       104(AX), R9
-	ADDQ       R8, R9
+sweep1156:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1157
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1157:
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXUB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep568
+	JNE        sweep1156
 
-sweep567:
+sweep1155:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep554:
+sweep1139:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep553
+	JNE  sweep1138
+	VZEROUPPER
+	RET
+
+// func dilateUint8AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·dilateUint8AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1158:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1160:
+	CMPQ         SI, $0xff
+	JLE          sweep1161
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1162
+
+sweep1163:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z4
+	VMOVUPS (R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXUB Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*1), Z4
+	VMOVUPS 64(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXUB Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*1), Z4
+	VMOVUPS 128(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXUB Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*1), Z4
+	VMOVUPS 192(R10)(BX*1), Z5
+	VPADDB  Z5, Z4, Z4
+	VPMAXUB Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1163
+
+sweep1162:
+	VMOVUPS Z0, (DX)(BX*1)
+	VMOVUPS Z1, 64(DX)(BX*1)
+	VMOVUPS Z2, 128(DX)(BX*1)
+	VMOVUPS Z3, 192(DX)(BX*1)
+	LEAQ    256(BX), BX
+	LEAQ    -256(SI), SI
+	JMP     sweep1160
+
+sweep1161:
+	CMPQ         SI, $0x7f
+	JLE          sweep1165
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1166
+
+sweep1167:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z2
+	VMOVUPS (R10)(BX*1), Z3
+	VPADDB  Z3, Z2, Z2
+	VPMAXUB Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*1), Z2
+	VMOVUPS 64(R10)(BX*1), Z3
+	VPADDB  Z3, Z2, Z2
+	VPMAXUB Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1167
+
+sweep1166:
+	VMOVUPS Z0, (DX)(BX*1)
+	VMOVUPS Z1, 64(DX)(BX*1)
+	LEAQ    128(BX), BX
+	LEAQ    -128(SI), SI
+
+sweep1165:
+	CMPQ         SI, $0x3f
+	JLE          sweep1169
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1170
+
+sweep1171:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*1), Z1
+	VMOVUPS (R10)(BX*1), Z2
+	VPADDB  Z2, Z1, Z1
+	VPMAXUB Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1171
+
+sweep1170:
+	VMOVUPS Z0, (DX)(BX*1)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+
+sweep1169:
+	CMPQ         SI, $0x00
+	JEQ          sweep1159
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVQ        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1172
+
+sweep1173:
+	MOVQ       (DI), R8
+	ADDQ       CX, R8
+	MOVQ       32(AX), R9
+	ADDQ       8(DI), R9
+	VMOVDQU8.Z (R8)(BX*1), K1, Z1
+	VMOVDQU8.Z (R9)(BX*1), K1, Z2
+	VPADDB     Z2, Z1, Z1
+	VPMAXUB    Z0, Z1, Z0
+	ADDQ       $0x10, DI
+	DECQ       SI
+	JNE        sweep1173
+
+sweep1172:
+	VMOVDQU8 Z0, K1, (DX)(BX*1)
+
+sweep1159:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1158
 	VZEROUPPER
 	RET
 
@@ -6021,13 +11707,13 @@ TEXT ·maxUint16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep569:
+sweep1174:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep571:
+sweep1176:
 	CMPQ         SI, $0x7f
-	JLE          sweep572
+	JLE          sweep1177
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -6035,98 +11721,110 @@ sweep571:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep573
+	JEQ          sweep1178
 
-sweep574:
+sweep1179:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1180
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 	PREFETCHT0 128(R10)(BX*2)
 	PREFETCHT0 192(R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z4
-	VPMAXUW    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*2), Z4
-	VPMAXUW    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*2), Z4
-	VPMAXUW    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*2), Z4
-	VPMAXUW    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep574
 
-sweep573:
+sweep1180:
+	VMOVUPS (R9)(BX*2), Z4
+	VPMAXUW Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*2), Z4
+	VPMAXUW Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*2), Z4
+	VPMAXUW Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*2), Z4
+	VPMAXUW Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1179
+
+sweep1178:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep571
+	JMP     sweep1176
 
-sweep572:
+sweep1177:
 	CMPQ         SI, $0x3f
-	JLE          sweep576
+	JLE          sweep1182
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep577
+	JEQ          sweep1183
 
-sweep578:
+sweep1184:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1185
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z2
-	VPMAXUW    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*2), Z2
-	VPMAXUW    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep578
 
-sweep577:
+sweep1185:
+	VMOVUPS (R9)(BX*2), Z2
+	VPMAXUW Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*2), Z2
+	VPMAXUW Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1184
+
+sweep1183:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep576:
+sweep1182:
 	CMPQ         SI, $0x1f
-	JLE          sweep580
+	JLE          sweep1187
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep581
+	JEQ          sweep1188
 
-sweep582:
+sweep1189:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1190
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
-	VMOVUPS    (R9)(BX*2), Z1
-	VPMAXUW    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep582
 
-sweep581:
+sweep1190:
+	VMOVUPS (R9)(BX*2), Z1
+	VPMAXUW Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1189
+
+sweep1188:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep580:
+sweep1187:
 	CMPQ         SI, $0x00
-	JEQ          sweep570
+	JEQ          sweep1175
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -6134,27 +11832,186 @@ sweep580:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep583
+	JEQ          sweep1191
 
-sweep584:
-	MOVQ        (DI), R8
-	ADDQ        CX, R8
-	MOVQ        104(AX), R9
-	ADDQ        R8, R9
+sweep1192:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1193
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1193:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXUW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep584
+	JNE         sweep1192
 
-sweep583:
+sweep1191:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep570:
+sweep1175:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep569
+	JNE  sweep1174
+	VZEROUPPER
+	RET
+
+// func dilateUint16AVX512(args *runArgs)
+// Requires: AVX, AVX512BW, AVX512F, BMI2
+TEXT ·dilateUint16AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1194:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1196:
+	CMPQ         SI, $0x7f
+	JLE          sweep1197
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1198
+
+sweep1199:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z4
+	VMOVUPS (R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXUW Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*2), Z4
+	VMOVUPS 64(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXUW Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*2), Z4
+	VMOVUPS 128(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXUW Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*2), Z4
+	VMOVUPS 192(R10)(BX*2), Z5
+	VPADDW  Z5, Z4, Z4
+	VPMAXUW Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1199
+
+sweep1198:
+	VMOVUPS Z0, (DX)(BX*2)
+	VMOVUPS Z1, 64(DX)(BX*2)
+	VMOVUPS Z2, 128(DX)(BX*2)
+	VMOVUPS Z3, 192(DX)(BX*2)
+	LEAQ    128(BX), BX
+	LEAQ    -128(SI), SI
+	JMP     sweep1196
+
+sweep1197:
+	CMPQ         SI, $0x3f
+	JLE          sweep1201
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1202
+
+sweep1203:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z2
+	VMOVUPS (R10)(BX*2), Z3
+	VPADDW  Z3, Z2, Z2
+	VPMAXUW Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*2), Z2
+	VMOVUPS 64(R10)(BX*2), Z3
+	VPADDW  Z3, Z2, Z2
+	VPMAXUW Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1203
+
+sweep1202:
+	VMOVUPS Z0, (DX)(BX*2)
+	VMOVUPS Z1, 64(DX)(BX*2)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+
+sweep1201:
+	CMPQ         SI, $0x1f
+	JLE          sweep1205
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1206
+
+sweep1207:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*2), Z1
+	VMOVUPS (R10)(BX*2), Z2
+	VPADDW  Z2, Z1, Z1
+	VPMAXUW Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1207
+
+sweep1206:
+	VMOVUPS Z0, (DX)(BX*2)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep1205:
+	CMPQ         SI, $0x00
+	JEQ          sweep1195
+	MOVQ         $-1, DI
+	BZHIQ        SI, DI, DI
+	KMOVQ        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1208
+
+sweep1209:
+	MOVQ        (DI), R8
+	ADDQ        CX, R8
+	MOVQ        32(AX), R9
+	ADDQ        8(DI), R9
+	VMOVDQU16.Z (R8)(BX*2), K1, Z1
+	VMOVDQU16.Z (R9)(BX*2), K1, Z2
+	VPADDW      Z2, Z1, Z1
+	VPMAXUW     Z0, Z1, Z0
+	ADDQ        $0x10, DI
+	DECQ        SI
+	JNE         sweep1209
+
+sweep1208:
+	VMOVDQU16 Z0, K1, (DX)(BX*2)
+
+sweep1195:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1194
 	VZEROUPPER
 	RET
 
@@ -6167,13 +12024,13 @@ TEXT ·maxUint32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep585:
+sweep1210:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep587:
+sweep1212:
 	CMPQ         SI, $0x3f
-	JLE          sweep588
+	JLE          sweep1213
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -6181,98 +12038,110 @@ sweep587:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep589
+	JEQ          sweep1214
 
-sweep590:
+sweep1215:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1216
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z4
-	VPMAXUD    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*4), Z4
-	VPMAXUD    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*4), Z4
-	VPMAXUD    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*4), Z4
-	VPMAXUD    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep590
 
-sweep589:
+sweep1216:
+	VMOVUPS (R9)(BX*4), Z4
+	VPMAXUD Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VPMAXUD Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VPMAXUD Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VPMAXUD Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1215
+
+sweep1214:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep587
+	JMP     sweep1212
 
-sweep588:
+sweep1213:
 	CMPQ         SI, $0x1f
-	JLE          sweep592
+	JLE          sweep1218
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep593
+	JEQ          sweep1219
 
-sweep594:
+sweep1220:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1221
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z2
-	VPMAXUD    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*4), Z2
-	VPMAXUD    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep594
 
-sweep593:
+sweep1221:
+	VMOVUPS (R9)(BX*4), Z2
+	VPMAXUD Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VPMAXUD Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1220
+
+sweep1219:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep592:
+sweep1218:
 	CMPQ         SI, $0x0f
-	JLE          sweep596
+	JLE          sweep1223
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep597
+	JEQ          sweep1224
 
-sweep598:
+sweep1225:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1226
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
-	VMOVUPS    (R9)(BX*4), Z1
-	VPMAXUD    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep598
 
-sweep597:
+sweep1226:
+	VMOVUPS (R9)(BX*4), Z1
+	VPMAXUD Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1225
+
+sweep1224:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep596:
+sweep1223:
 	CMPQ         SI, $0x00
-	JEQ          sweep586
+	JEQ          sweep1211
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -6280,27 +12149,186 @@ sweep596:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep599
+	JEQ          sweep1227
 
-sweep600:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep1228:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1229
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1229:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXUD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep600
+	JNE       sweep1228
 
-sweep599:
+sweep1227:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep586:
+sweep1211:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep585
+	JNE  sweep1210
+	VZEROUPPER
+	RET
+
+// func dilateUint32AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·dilateUint32AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1230:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1232:
+	CMPQ         SI, $0x3f
+	JLE          sweep1233
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1234
+
+sweep1235:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z4
+	VMOVUPS (R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXUD Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*4), Z4
+	VMOVUPS 64(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXUD Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*4), Z4
+	VMOVUPS 128(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXUD Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*4), Z4
+	VMOVUPS 192(R10)(BX*4), Z5
+	VPADDD  Z5, Z4, Z4
+	VPMAXUD Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1235
+
+sweep1234:
+	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
+	VMOVUPS Z2, 128(DX)(BX*4)
+	VMOVUPS Z3, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	LEAQ    -64(SI), SI
+	JMP     sweep1232
+
+sweep1233:
+	CMPQ         SI, $0x1f
+	JLE          sweep1237
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1238
+
+sweep1239:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z2
+	VMOVUPS (R10)(BX*4), Z3
+	VPADDD  Z3, Z2, Z2
+	VPMAXUD Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*4), Z2
+	VMOVUPS 64(R10)(BX*4), Z3
+	VPADDD  Z3, Z2, Z2
+	VPMAXUD Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1239
+
+sweep1238:
+	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+
+sweep1237:
+	CMPQ         SI, $0x0f
+	JLE          sweep1241
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1242
+
+sweep1243:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*4), Z1
+	VMOVUPS (R10)(BX*4), Z2
+	VPADDD  Z2, Z1, Z1
+	VPMAXUD Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1243
+
+sweep1242:
+	VMOVUPS Z0, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep1241:
+	CMPQ         SI, $0x00
+	JEQ          sweep1231
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1244
+
+sweep1245:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPS.Z (R8)(BX*4), K1, Z1
+	VMOVUPS.Z (R9)(BX*4), K1, Z2
+	VPADDD    Z2, Z1, Z1
+	VPMAXUD   Z0, Z1, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep1245
+
+sweep1244:
+	VMOVUPS Z0, K1, (DX)(BX*4)
+
+sweep1231:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1230
 	VZEROUPPER
 	RET
 
@@ -6313,13 +12341,13 @@ TEXT ·maxUint64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep601:
+sweep1246:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep603:
+sweep1248:
 	CMPQ         SI, $0x1f
-	JLE          sweep604
+	JLE          sweep1249
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -6327,98 +12355,110 @@ sweep603:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep605
+	JEQ          sweep1250
 
-sweep606:
+sweep1251:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1252
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z4
-	VPMAXUQ    Z0, Z4, Z0
-	VMOVUPS    64(R9)(BX*8), Z4
-	VPMAXUQ    Z1, Z4, Z1
-	VMOVUPS    128(R9)(BX*8), Z4
-	VPMAXUQ    Z2, Z4, Z2
-	VMOVUPS    192(R9)(BX*8), Z4
-	VPMAXUQ    Z3, Z4, Z3
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep606
 
-sweep605:
+sweep1252:
+	VMOVUPS (R9)(BX*8), Z4
+	VPMAXUQ Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VPMAXUQ Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VPMAXUQ Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VPMAXUQ Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1251
+
+sweep1250:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep603
+	JMP     sweep1248
 
-sweep604:
+sweep1249:
 	CMPQ         SI, $0x0f
-	JLE          sweep608
+	JLE          sweep1254
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep609
+	JEQ          sweep1255
 
-sweep610:
+sweep1256:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1257
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z2
-	VPMAXUQ    Z0, Z2, Z0
-	VMOVUPS    64(R9)(BX*8), Z2
-	VPMAXUQ    Z1, Z2, Z1
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep610
 
-sweep609:
+sweep1257:
+	VMOVUPS (R9)(BX*8), Z2
+	VPMAXUQ Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VPMAXUQ Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1256
+
+sweep1255:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep608:
+sweep1254:
 	CMPQ         SI, $0x07
-	JLE          sweep612
+	JLE          sweep1259
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep613
+	JEQ          sweep1260
 
-sweep614:
+sweep1261:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
+	CMPQ       104(AX), $0x00
+	JEQ        sweep1262
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
-	VMOVUPS    (R9)(BX*8), Z1
-	VPMAXUQ    Z0, Z1, Z0
-	ADDQ       $0x10, R8
-	DECQ       DI
-	JNE        sweep614
 
-sweep613:
+sweep1262:
+	VMOVUPS (R9)(BX*8), Z1
+	VPMAXUQ Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1261
+
+sweep1260:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep612:
+sweep1259:
 	CMPQ         SI, $0x00
-	JEQ          sweep602
+	JEQ          sweep1247
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -6426,26 +12466,185 @@ sweep612:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep615
+	JEQ          sweep1263
 
-sweep616:
-	MOVQ      (DI), R8
-	ADDQ      CX, R8
-	MOVQ      104(AX), R9
-	ADDQ      R8, R9
+sweep1264:
+	MOVQ (DI), R8
+	ADDQ CX, R8
+	CMPQ 104(AX), $0x00
+	JEQ  sweep1265
+	MOVQ 104(AX), R9
+	ADDQ R8, R9
+
+sweep1265:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXUQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep616
+	JNE       sweep1264
 
-sweep615:
+sweep1263:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep602:
+sweep1247:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep601
+	JNE  sweep1246
+	VZEROUPPER
+	RET
+
+// func dilateUint64AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·dilateUint64AVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ BX, (SP)
+
+sweep1266:
+	MOVQ 96(AX), SI
+	XORQ BX, BX
+
+sweep1268:
+	CMPQ         SI, $0x1f
+	JLE          sweep1269
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z2
+	VBROADCASTSD word0000000000000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1270
+
+sweep1271:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z4
+	VMOVUPS (R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXUQ Z0, Z4, Z0
+	VMOVUPS 64(R9)(BX*8), Z4
+	VMOVUPS 64(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXUQ Z1, Z4, Z1
+	VMOVUPS 128(R9)(BX*8), Z4
+	VMOVUPS 128(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXUQ Z2, Z4, Z2
+	VMOVUPS 192(R9)(BX*8), Z4
+	VMOVUPS 192(R10)(BX*8), Z5
+	VPADDQ  Z5, Z4, Z4
+	VPMAXUQ Z3, Z4, Z3
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1271
+
+sweep1270:
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	VMOVUPS Z2, 128(DX)(BX*8)
+	VMOVUPS Z3, 192(DX)(BX*8)
+	LEAQ    32(BX), BX
+	LEAQ    -32(SI), SI
+	JMP     sweep1268
+
+sweep1269:
+	CMPQ         SI, $0x0f
+	JLE          sweep1273
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	VBROADCASTSD word0000000000000000<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1274
+
+sweep1275:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z2
+	VMOVUPS (R10)(BX*8), Z3
+	VPADDQ  Z3, Z2, Z2
+	VPMAXUQ Z0, Z2, Z0
+	VMOVUPS 64(R9)(BX*8), Z2
+	VMOVUPS 64(R10)(BX*8), Z3
+	VPADDQ  Z3, Z2, Z2
+	VPMAXUQ Z1, Z2, Z1
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1275
+
+sweep1274:
+	VMOVUPS Z0, (DX)(BX*8)
+	VMOVUPS Z1, 64(DX)(BX*8)
+	LEAQ    16(BX), BX
+	LEAQ    -16(SI), SI
+
+sweep1273:
+	CMPQ         SI, $0x07
+	JLE          sweep1277
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1278
+
+sweep1279:
+	MOVQ    (R8), R9
+	ADDQ    CX, R9
+	MOVQ    32(AX), R10
+	ADDQ    8(R8), R10
+	VMOVUPS (R9)(BX*8), Z1
+	VMOVUPS (R10)(BX*8), Z2
+	VPADDQ  Z2, Z1, Z1
+	VPMAXUQ Z0, Z1, Z0
+	ADDQ    $0x10, R8
+	DECQ    DI
+	JNE     sweep1279
+
+sweep1278:
+	VMOVUPS Z0, (DX)(BX*8)
+	LEAQ    8(BX), BX
+	LEAQ    -8(SI), SI
+
+sweep1277:
+	CMPQ         SI, $0x00
+	JEQ          sweep1267
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VBROADCASTSD word0000000000000000<>+0(SB), Z0
+	MOVQ         56(AX), SI
+	MOVQ         48(AX), DI
+	CMPQ         SI, $0x00
+	JEQ          sweep1280
+
+sweep1281:
+	MOVQ      (DI), R8
+	ADDQ      CX, R8
+	MOVQ      32(AX), R9
+	ADDQ      8(DI), R9
+	VMOVUPD.Z (R8)(BX*8), K1, Z1
+	VMOVUPD.Z (R9)(BX*8), K1, Z2
+	VPADDQ    Z2, Z1, Z1
+	VPMAXUQ   Z0, Z1, Z0
+	ADDQ      $0x10, DI
+	DECQ      SI
+	JNE       sweep1281
+
+sweep1280:
+	VMOVUPD Z0, K1, (DX)(BX*8)
+
+sweep1267:
+	ADDQ 80(AX), CX
+	ADDQ 88(AX), DX
+	DECQ (SP)
+	JNE  sweep1266
 	VZEROUPPER
 	RET

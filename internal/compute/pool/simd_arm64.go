@@ -8,61 +8,109 @@ package pool
 func maxFloat32NEON(args *runArgs)
 
 //go:noescape
-func dilateFloat32NEON(args *runArgs)
-
-//go:noescape
 func meanFloat32NEON(args *runArgs)
 
 //go:noescape
-func spreadFloat32NEON(args *runArgs)
+func dilateFloat32NEON(args *runArgs)
 
 //go:noescape
 func routeFloat32NEON(args *runArgs)
 
 //go:noescape
-func routeNearFloat32NEON(args *runArgs)
+func argmaxFloat32NEON(args *runArgs)
 
 //go:noescape
-func argmaxFloat32NEON(args *runArgs)
+func spreadFloat32NEON(args *runArgs)
 
 //go:noescape
 func dilateArgmaxFloat32NEON(args *runArgs)
 
 //go:noescape
-func maxFloat64NEON(args *runArgs)
+func routeNearFloat32NEON(args *runArgs)
 
 //go:noescape
-func dilateFloat64NEON(args *runArgs)
+func maxFloat64NEON(args *runArgs)
 
 //go:noescape
 func meanFloat64NEON(args *runArgs)
 
 //go:noescape
-func spreadFloat64NEON(args *runArgs)
+func dilateFloat64NEON(args *runArgs)
 
 //go:noescape
 func routeFloat64NEON(args *runArgs)
 
 //go:noescape
+func argmaxFloat64NEON(args *runArgs)
+
+//go:noescape
+func spreadFloat64NEON(args *runArgs)
+
+//go:noescape
+func dilateArgmaxFloat64NEON(args *runArgs)
+
+//go:noescape
+func maxFloat16NEON(args *runArgs)
+
+//go:noescape
+func meanFloat16NEON(args *runArgs)
+
+//go:noescape
+func maxBFloat16NEON(args *runArgs)
+
+//go:noescape
+func meanBFloat16NEON(args *runArgs)
+
+//go:noescape
 func maxInt8NEON(args *runArgs)
+
+//go:noescape
+func dilateInt8NEON(args *runArgs)
 
 //go:noescape
 func maxInt16NEON(args *runArgs)
 
 //go:noescape
+func dilateInt16NEON(args *runArgs)
+
+//go:noescape
 func maxInt32NEON(args *runArgs)
+
+//go:noescape
+func dilateInt32NEON(args *runArgs)
 
 //go:noescape
 func maxInt64NEON(args *runArgs)
 
 //go:noescape
+func dilateInt64NEON(args *runArgs)
+
+//go:noescape
+func routeInt64NEON(args *runArgs)
+
+//go:noescape
+func argmaxInt64NEON(args *runArgs)
+
+//go:noescape
 func maxUint8NEON(args *runArgs)
+
+//go:noescape
+func dilateUint8NEON(args *runArgs)
 
 //go:noescape
 func maxUint16NEON(args *runArgs)
 
 //go:noescape
+func dilateUint16NEON(args *runArgs)
+
+//go:noescape
 func maxUint32NEON(args *runArgs)
 
 //go:noescape
+func dilateUint32NEON(args *runArgs)
+
+//go:noescape
 func maxUint64NEON(args *runArgs)
+
+//go:noescape
+func dilateUint64NEON(args *runArgs)

@@ -12,13 +12,13 @@ TEXT ·maxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep617:
+sweep1282:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep619:
+sweep1284:
 	CMP $15, R4
-	BLE sweep620
+	BLE sweep1285
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -26,15 +26,20 @@ sweep619:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep621
+	BEQ sweep1286
 
-sweep622:
+sweep1287:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1288
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1288:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
@@ -54,33 +59,38 @@ sweep622:
 	VMOV V7.B16, V5.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep622
+	BNE sweep1287
 
-sweep621:
+sweep1286:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep619
+	B sweep1284
 
-sweep620:
+sweep1285:
 
-sweep623:
+sweep1289:
 	CMP $7, R4
-	BLE sweep624
+	BLE sweep1290
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep625
+	BEQ sweep1291
 
-sweep626:
+sweep1292:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1293
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1293:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
@@ -92,30 +102,35 @@ sweep626:
 	VMOV V5.B16, V3.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep626
+	BNE sweep1292
 
-sweep625:
+sweep1291:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep624:
+sweep1290:
 
-sweep627:
+sweep1294:
 	CMP $3, R4
-	BLE sweep628
+	BLE sweep1295
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep629
+	BEQ sweep1296
 
-sweep630:
+sweep1297:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1298
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1298:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
@@ -123,17 +138,17 @@ sweep630:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep630
+	BNE sweep1297
 
-sweep629:
+sweep1296:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep628:
+sweep1295:
 	CMP $0, R4
-	BEQ sweep618
+	BEQ sweep1283
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -148,13 +163,18 @@ sweep628:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep631
+	BEQ sweep1299
 
-sweep632:
+sweep1300:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1301
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1301:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -169,9 +189,9 @@ sweep632:
 	VMOV V5.B16, V3.B16
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep632
+	BNE sweep1300
 
-sweep631:
+sweep1299:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -181,13 +201,226 @@ sweep631:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep618:
+sweep1283:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep617
+	BNE sweep1282
+	RET
+
+TEXT ·meanFloat32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1302:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1304:
+	CMP $15, R4
+	BLE sweep1305
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1306
+
+sweep1307:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1308
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1308:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ 16(R8), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R8), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ 48(R8), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1307
+
+sweep1306:
+	ADD $64, R0, R6
+	VLD1R (R6), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
+	ADD R5<<2, R2, R6
+	FMOVQ F2, (R6)
+	WORD $0x6e26fc62 // fdiv v2.4s, v3.4s, v6.4s
+	FMOVQ F2, 16(R6)
+	WORD $0x6e26fc82 // fdiv v2.4s, v4.4s, v6.4s
+	FMOVQ F2, 32(R6)
+	WORD $0x6e26fca2 // fdiv v2.4s, v5.4s, v6.4s
+	FMOVQ F2, 48(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1304
+
+sweep1305:
+
+sweep1309:
+	CMP $7, R4
+	BLE sweep1310
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1311
+
+sweep1312:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1313
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1313:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1312
+
+sweep1311:
+	ADD $64, R0, R6
+	VLD1R (R6), [V4.S4]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
+	ADD R5<<2, R2, R6
+	FMOVQ F2, (R6)
+	WORD $0x6e24fc62 // fdiv v2.4s, v3.4s, v4.4s
+	FMOVQ F2, 16(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1310:
+
+sweep1314:
+	CMP $3, R4
+	BLE sweep1315
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1316
+
+sweep1317:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1318
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1318:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1317
+
+sweep1316:
+	ADD $64, R0, R6
+	VLD1R (R6), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	ADD R5<<2, R2, R6
+	FMOVQ F2, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1315:
+	CMP $0, R4
+	BEQ sweep1303
+	VDUP R4, V2.S4
+	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
+	ADD $-1, R4, R4
+	LSL $2, R4
+	MOVD $4, R6
+	CMP R6, R4
+	CSEL LT, R4, R6, R6
+	MOVD $8, R7
+	CMP R7, R4
+	CSEL LT, R4, R7, R7
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1319
+
+sweep1320:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1321
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1321:
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R6<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R7<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R4<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1320
+
+sweep1319:
+	ADD $64, R0, R8
+	VLD1R (R8), [V2.S4]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
+	ADD R5<<2, R2, R5
+	ADD R4<<0, R5, R4
+	VST1 V2.S[3], (R4)
+	ADD R7<<0, R5, R4
+	VST1 V2.S[2], (R4)
+	ADD R6<<0, R5, R4
+	VST1 V2.S[1], (R4)
+	FMOVS F2, (R5)
+
+sweep1303:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1302
 	RET
 
 TEXT ·dilateFloat32NEON(SB), NOSPLIT, $0-8
@@ -198,13 +431,13 @@ TEXT ·dilateFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep633:
+sweep1322:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep635:
+sweep1324:
 	CMP $15, R4
-	BLE sweep636
+	BLE sweep1325
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -212,9 +445,9 @@ sweep635:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep637
+	BEQ sweep1326
 
-sweep638:
+sweep1327:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -248,29 +481,29 @@ sweep638:
 	VMOV V7.B16, V5.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep638
+	BNE sweep1327
 
-sweep637:
+sweep1326:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep635
+	B sweep1324
 
-sweep636:
+sweep1325:
 
-sweep639:
+sweep1328:
 	CMP $7, R4
-	BLE sweep640
+	BLE sweep1329
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep641
+	BEQ sweep1330
 
-sweep642:
+sweep1331:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -292,26 +525,26 @@ sweep642:
 	VMOV V5.B16, V3.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep642
+	BNE sweep1331
 
-sweep641:
+sweep1330:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep640:
+sweep1329:
 
-sweep643:
+sweep1332:
 	CMP $3, R4
-	BLE sweep644
+	BLE sweep1333
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep645
+	BEQ sweep1334
 
-sweep646:
+sweep1335:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -327,17 +560,17 @@ sweep646:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep646
+	BNE sweep1335
 
-sweep645:
+sweep1334:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep644:
+sweep1333:
 	CMP $0, R4
-	BEQ sweep634
+	BEQ sweep1323
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -352,9 +585,9 @@ sweep644:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep647
+	BEQ sweep1336
 
-sweep648:
+sweep1337:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 32(R0), R11
@@ -384,9 +617,9 @@ sweep648:
 	VMOV V5.B16, V3.B16
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep648
+	BNE sweep1337
 
-sweep647:
+sweep1336:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -396,402 +629,13 @@ sweep647:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep634:
+sweep1323:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep633
-	RET
-
-TEXT ·meanFloat32NEON(SB), NOSPLIT, $0-8
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD args+0(FP), R0
-	MOVD (R0), R1
-	MOVD 16(R0), R2
-	MOVD 72(R0), R3
-
-sweep649:
-	MOVD 96(R0), R4
-	MOVD ZR, R5
-
-sweep651:
-	CMP $15, R4
-	BLE sweep652
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	VMOV V0.B16, V5.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep653
-
-sweep654:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R9, R9
-	PRFM (R9), PLDL1KEEP
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F6
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ 16(R8), F6
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	FMOVQ 32(R8), F6
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	FMOVQ 48(R8), F6
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep654
-
-sweep653:
-	ADD $64, R0, R6
-	VLD1R (R6), [V6.S4]
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
-	ADD R5<<2, R2, R6
-	FMOVQ F2, (R6)
-	WORD $0x6e26fc62 // fdiv v2.4s, v3.4s, v6.4s
-	FMOVQ F2, 16(R6)
-	WORD $0x6e26fc82 // fdiv v2.4s, v4.4s, v6.4s
-	FMOVQ F2, 32(R6)
-	WORD $0x6e26fca2 // fdiv v2.4s, v5.4s, v6.4s
-	FMOVQ F2, 48(R6)
-	ADD $16, R5, R5
-	ADD $-16, R4, R4
-	B sweep651
-
-sweep652:
-
-sweep655:
-	CMP $7, R4
-	BLE sweep656
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep657
-
-sweep658:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ 16(R8), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep658
-
-sweep657:
-	ADD $64, R0, R6
-	VLD1R (R6), [V4.S4]
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
-	ADD R5<<2, R2, R6
-	FMOVQ F2, (R6)
-	WORD $0x6e24fc62 // fdiv v2.4s, v3.4s, v4.4s
-	FMOVQ F2, 16(R6)
-	ADD $8, R5, R5
-	ADD $-8, R4, R4
-
-sweep656:
-
-sweep659:
-	CMP $3, R4
-	BLE sweep660
-	VMOV V0.B16, V2.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep661
-
-sweep662:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep662
-
-sweep661:
-	ADD $64, R0, R6
-	VLD1R (R6), [V3.S4]
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
-	ADD R5<<2, R2, R6
-	FMOVQ F2, (R6)
-	ADD $4, R5, R5
-	ADD $-4, R4, R4
-
-sweep660:
-	CMP $0, R4
-	BEQ sweep650
-	VDUP R4, V2.S4
-	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
-	ADD $-1, R4, R4
-	LSL $2, R4
-	MOVD $4, R6
-	CMP R6, R4
-	CSEL LT, R4, R6, R6
-	MOVD $8, R7
-	CMP R7, R4
-	CSEL LT, R4, R7, R7
-	VMOV V0.B16, V3.B16
-	MOVD 56(R0), R8
-	MOVD 48(R0), R9
-	CMP $0, R8
-	BEQ sweep663
-
-sweep664:
-	MOVD (R9), R10
-	ADD R1, R10
-	MOVD 104(R0), R11
-	ADD R10, R11
-	ADD R5<<2, R10, R10
-	FMOVS (R10), F4
-	ADD R6<<0, R10, R11
-	VLD1 (R11), V4.S[1]
-	ADD R7<<0, R10, R11
-	VLD1 (R11), V4.S[2]
-	ADD R4<<0, R10, R10
-	VLD1 (R10), V4.S[3]
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	ADD $16, R9
-	SUBS $1, R8
-	BNE sweep664
-
-sweep663:
-	ADD $64, R0, R8
-	VLD1R (R8), [V2.S4]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
-	ADD R5<<2, R2, R5
-	ADD R4<<0, R5, R4
-	VST1 V2.S[3], (R4)
-	ADD R7<<0, R5, R4
-	VST1 V2.S[2], (R4)
-	ADD R6<<0, R5, R4
-	VST1 V2.S[1], (R4)
-	FMOVS F2, (R5)
-
-sweep650:
-	MOVD 80(R0), R4
-	ADD R4, R1
-	MOVD 88(R0), R4
-	ADD R4, R2
-	SUBS $1, R3
-	BNE sweep649
-	RET
-
-TEXT ·spreadFloat32NEON(SB), NOSPLIT, $0-8
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD args+0(FP), R0
-	MOVD 8(R0), R1
-	MOVD 24(R0), R2
-	MOVD 72(R0), R3
-
-sweep665:
-	MOVD 96(R0), R4
-	MOVD ZR, R5
-
-sweep667:
-	CMP $15, R4
-	BLE sweep668
-	ADD R5<<2, R2, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD $64, R0, R6
-	VLD1R (R6), [V5.S4]
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
-	WORD $0x6e25fc42 // fdiv v2.4s, v2.4s, v5.4s
-	WORD $0x6e25fc63 // fdiv v3.4s, v3.4s, v5.4s
-	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep669
-
-sweep670:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R9, R9
-	PRFM (R9), PLDL1KEEP
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F5
-	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
-	FMOVQ F5, (R8)
-	FMOVQ 16(R8), F5
-	WORD $0x4e25d445 // fadd v5.4s, v2.4s, v5.4s
-	FMOVQ F5, 16(R8)
-	FMOVQ 32(R8), F5
-	WORD $0x4e25d465 // fadd v5.4s, v3.4s, v5.4s
-	FMOVQ F5, 32(R8)
-	FMOVQ 48(R8), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	FMOVQ F5, 48(R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep670
-
-sweep669:
-	ADD $16, R5, R5
-	ADD $-16, R4, R4
-	B sweep667
-
-sweep668:
-
-sweep671:
-	CMP $7, R4
-	BLE sweep672
-	ADD R5<<2, R2, R6
-	FLDPQ (R6), (F1, F2)
-	ADD $64, R0, R6
-	VLD1R (R6), [V3.S4]
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23fc21 // fdiv v1.4s, v1.4s, v3.4s
-	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep673
-
-sweep674:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F3
-	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
-	FMOVQ F3, (R8)
-	FMOVQ 16(R8), F3
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
-	FMOVQ F3, 16(R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep674
-
-sweep673:
-	ADD $8, R5, R5
-	ADD $-8, R4, R4
-
-sweep672:
-
-sweep675:
-	CMP $3, R4
-	BLE sweep676
-	ADD R5<<2, R2, R6
-	FMOVQ (R6), F1
-	ADD $64, R0, R6
-	VLD1R (R6), [V2.S4]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep677
-
-sweep678:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<2, R8, R8
-	FMOVQ (R8), F2
-	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
-	FMOVQ F2, (R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep678
-
-sweep677:
-	ADD $4, R5, R5
-	ADD $-4, R4, R4
-
-sweep676:
-	CMP $0, R4
-	BEQ sweep666
-	VDUP R4, V1.S4
-	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
-	ADD $-1, R4, R4
-	LSL $2, R4
-	MOVD $4, R6
-	CMP R6, R4
-	CSEL LT, R4, R6, R6
-	MOVD $8, R7
-	CMP R7, R4
-	CSEL LT, R4, R7, R7
-	ADD R5<<2, R2, R8
-	FMOVS (R8), F2
-	ADD R6<<0, R8, R9
-	VLD1 (R9), V2.S[1]
-	ADD R7<<0, R8, R9
-	VLD1 (R9), V2.S[2]
-	ADD R4<<0, R8, R8
-	VLD1 (R8), V2.S[3]
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	ADD $64, R0, R8
-	VLD1R (R8), [V3.S4]
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
-	MOVD 56(R0), R8
-	MOVD 48(R0), R9
-	CMP $0, R8
-	BEQ sweep679
-
-sweep680:
-	MOVD (R9), R10
-	ADD R1, R10
-	MOVD 104(R0), R11
-	ADD R10, R11
-	ADD R5<<2, R10, R10
-	FMOVS (R10), F3
-	ADD R6<<0, R10, R11
-	VLD1 (R11), V3.S[1]
-	ADD R7<<0, R10, R11
-	VLD1 (R11), V3.S[2]
-	ADD R4<<0, R10, R11
-	VLD1 (R11), V3.S[3]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
-	ADD R4<<0, R10, R11
-	VST1 V3.S[3], (R11)
-	ADD R7<<0, R10, R11
-	VST1 V3.S[2], (R11)
-	ADD R6<<0, R10, R11
-	VST1 V3.S[1], (R11)
-	FMOVS F3, (R10)
-	ADD $16, R9
-	SUBS $1, R8
-	BNE sweep680
-
-sweep679:
-
-sweep666:
-	MOVD 80(R0), R4
-	ADD R4, R1
-	MOVD 88(R0), R4
-	ADD R4, R2
-	SUBS $1, R3
-	BNE sweep665
+	BNE sweep1322
 	RET
 
 TEXT ·routeFloat32NEON(SB), NOSPLIT, $0-8
@@ -802,28 +646,33 @@ TEXT ·routeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R3
 	MOVD 72(R0), R4
 
-sweep681:
+sweep1338:
 	MOVD 96(R0), R5
 	MOVD ZR, R6
 
-sweep683:
+sweep1340:
 	CMP $15, R5
-	BLE sweep684
+	BLE sweep1341
 	ADD R6<<2, R1, R7
 	FLDPQ (R7), (F1, F2)
 	FLDPQ 32(R7), (F3, F4)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep685
+	BEQ sweep1342
 
-sweep686:
+sweep1343:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1344
 	MOVD 104(R0), R10
 	ADD R9, R10
 	ADD R6<<2, R10, R10
 	PRFM (R10), PLDL1KEEP
+
+sweep1344:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F5
 	WORD $0x6ea1e4a6 // fcmgt v6.4s, v5.4s, v1.4s
@@ -843,9 +692,9 @@ sweep686:
 	VMOV V6.B16, V4.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep686
+	BNE sweep1343
 
-sweep685:
+sweep1342:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
@@ -860,17 +709,22 @@ sweep685:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep687
+	BEQ sweep1345
 
-sweep688:
+sweep1346:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1347
+	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R6<<2, R11, R11
 	PRFM (R11), PLDL1KEEP
+
+sweep1347:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F13
 	WORD $0x4e2de42d // fcmeq v13.4s, v1.4s, v13.4s
@@ -907,30 +761,35 @@ sweep688:
 	FMOVQ F13, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep688
+	BNE sweep1346
 
-sweep687:
+sweep1345:
 	ADD $16, R6, R6
 	ADD $-16, R5, R5
-	B sweep683
+	B sweep1340
 
-sweep684:
+sweep1341:
 
-sweep689:
+sweep1348:
 	CMP $7, R5
-	BLE sweep690
+	BLE sweep1349
 	ADD R6<<2, R1, R7
 	FLDPQ (R7), (F1, F2)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep691
+	BEQ sweep1350
 
-sweep692:
+sweep1351:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1352
+	MOVD 104(R0), R10
 	ADD R9, R10
+
+sweep1352:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
@@ -942,9 +801,9 @@ sweep692:
 	VMOV V4.B16, V2.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep692
+	BNE sweep1351
 
-sweep691:
+sweep1350:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F3, F4)
 	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
@@ -954,15 +813,20 @@ sweep691:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep693
+	BEQ sweep1353
 
-sweep694:
+sweep1354:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1355
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1355:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F7
 	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
@@ -983,29 +847,34 @@ sweep694:
 	FMOVQ F7, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep694
+	BNE sweep1354
 
-sweep693:
+sweep1353:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
 
-sweep690:
+sweep1349:
 
-sweep695:
+sweep1356:
 	CMP $3, R5
-	BLE sweep696
+	BLE sweep1357
 	ADD R6<<2, R1, R7
 	FMOVQ (R7), F1
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep697
+	BEQ sweep1358
 
-sweep698:
+sweep1359:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1360
+	MOVD 104(R0), R10
 	ADD R9, R10
+
+sweep1360:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -1013,9 +882,9 @@ sweep698:
 	VMOV V3.B16, V1.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep698
+	BNE sweep1359
 
-sweep697:
+sweep1358:
 	ADD R6<<2, R3, R7
 	FMOVQ (R7), F2
 	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
@@ -1023,15 +892,20 @@ sweep697:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep699
+	BEQ sweep1361
 
-sweep700:
+sweep1362:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1363
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1363:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
@@ -1044,15 +918,15 @@ sweep700:
 	FMOVQ F4, (R9)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep700
+	BNE sweep1362
 
-sweep699:
+sweep1361:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep696:
+sweep1357:
 	CMP $0, R5
-	BEQ sweep682
+	BEQ sweep1339
 	VDUP R5, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -1075,13 +949,18 @@ sweep696:
 	MOVD 56(R0), R9
 	MOVD 48(R0), R10
 	CMP $0, R9
-	BEQ sweep701
+	BEQ sweep1364
 
-sweep702:
+sweep1365:
 	MOVD (R10), R11
 	ADD R1, R11
 	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ sweep1366
+	MOVD 104(R0), R12
 	ADD R11, R12
+
+sweep1366:
 	ADD R6<<2, R11, R11
 	FMOVS (R11), F3
 	ADD R7<<0, R11, R12
@@ -1096,9 +975,9 @@ sweep702:
 	VMOV V4.B16, V2.B16
 	ADD $16, R10
 	SUBS $1, R9
-	BNE sweep702
+	BNE sweep1365
 
-sweep701:
+sweep1364:
 	ADD R6<<2, R3, R9
 	FMOVS (R9), F3
 	ADD R7<<0, R9, R10
@@ -1113,15 +992,20 @@ sweep701:
 	MOVD 56(R0), R9
 	MOVD 48(R0), R10
 	CMP $0, R9
-	BEQ sweep703
+	BEQ sweep1367
 
-sweep704:
+sweep1368:
 	MOVD (R10), R11
 	ADD R1, R11
 	MOVD (R10), R12
 	ADD R2, R12
 	MOVD 104(R0), R13
+	CMP $0, R13
+	BEQ sweep1369
+	MOVD 104(R0), R13
 	ADD R12, R13
+
+sweep1369:
 	ADD R6<<2, R11, R11
 	FMOVS (R11), F5
 	ADD R7<<0, R11, R13
@@ -1154,11 +1038,11 @@ sweep704:
 	FMOVS F5, (R11)
 	ADD $16, R10
 	SUBS $1, R9
-	BNE sweep704
+	BNE sweep1368
 
-sweep703:
+sweep1367:
 
-sweep682:
+sweep1339:
 	MOVD 80(R0), R5
 	ADD R5, R1
 	MOVD 80(R0), R5
@@ -1166,276 +1050,7 @@ sweep682:
 	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
-	BNE sweep681
-	RET
-
-TEXT ·routeNearFloat32NEON(SB), NOSPLIT, $0-8
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
-	VMOVQ $0x3727c5ac3727c5ac, $0x3727c5ac3727c5ac, V1
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
-	MOVD args+0(FP), R0
-	MOVD (R0), R1
-	MOVD 8(R0), R2
-	MOVD 16(R0), R3
-	MOVD 24(R0), R4
-	MOVD 72(R0), R5
-
-sweep705:
-	MOVD 96(R0), R6
-	MOVD ZR, R7
-
-sweep707:
-	CMP $15, R6
-	BLE sweep708
-	ADD R7<<2, R3, R8
-	FLDPQ (R8), (F3, F4)
-	FLDPQ 32(R8), (F5, F6)
-	ADD R7<<2, R4, R8
-	FLDPQ (R8), (F7, F8)
-	FLDPQ 32(R8), (F9, F10)
-	MOVD 56(R0), R8
-	MOVD 48(R0), R9
-	CMP $0, R8
-	BEQ sweep709
-
-sweep710:
-	MOVD (R9), R10
-	ADD R1, R10
-	MOVD 104(R0), R11
-	ADD R10, R11
-	ADD R7<<2, R11, R11
-	PRFM (R11), PLDL1KEEP
-	MOVD (R9), R11
-	ADD R2, R11
-	MOVD 104(R0), R12
-	ADD R11, R12
-	ADD R7<<2, R12, R12
-	PRFM (R12), PLDL1KEEP
-	ADD R7<<2, R10, R10
-	FMOVQ (R10), F11
-	WORD $0x4ea3d56b // fsub v11.4s, v11.4s, v3.4s
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x4e271d6b // and v11.16b, v11.16b, v7.16b
-	ADD R7<<2, R11, R11
-	FMOVQ (R11), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, (R11)
-	FMOVQ 16(R10), F11
-	WORD $0x4ea4d56b // fsub v11.4s, v11.4s, v4.4s
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x4e281d6b // and v11.16b, v11.16b, v8.16b
-	FMOVQ 16(R11), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 16(R11)
-	FMOVQ 32(R10), F11
-	WORD $0x4ea5d56b // fsub v11.4s, v11.4s, v5.4s
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x4e291d6b // and v11.16b, v11.16b, v9.16b
-	FMOVQ 32(R11), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 32(R11)
-	FMOVQ 48(R10), F11
-	WORD $0x4ea6d56b // fsub v11.4s, v11.4s, v6.4s
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
-	FMOVQ 48(R11), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 48(R11)
-	ADD $16, R9
-	SUBS $1, R8
-	BNE sweep710
-
-sweep709:
-	ADD $16, R7, R7
-	ADD $-16, R6, R6
-	B sweep707
-
-sweep708:
-
-sweep711:
-	CMP $7, R6
-	BLE sweep712
-	ADD R7<<2, R3, R8
-	FLDPQ (R8), (F3, F4)
-	ADD R7<<2, R4, R8
-	FLDPQ (R8), (F5, F6)
-	MOVD 56(R0), R8
-	MOVD 48(R0), R9
-	CMP $0, R8
-	BEQ sweep713
-
-sweep714:
-	MOVD (R9), R10
-	ADD R1, R10
-	MOVD 104(R0), R11
-	ADD R10, R11
-	MOVD (R9), R11
-	ADD R2, R11
-	MOVD 104(R0), R12
-	ADD R11, R12
-	ADD R7<<2, R10, R10
-	FMOVQ (R10), F7
-	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
-	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
-	ADD R7<<2, R11, R11
-	FMOVQ (R11), F8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	FMOVQ F7, (R11)
-	FMOVQ 16(R10), F7
-	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	FMOVQ 16(R11), F8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	FMOVQ F7, 16(R11)
-	ADD $16, R9
-	SUBS $1, R8
-	BNE sweep714
-
-sweep713:
-	ADD $8, R7, R7
-	ADD $-8, R6, R6
-
-sweep712:
-
-sweep715:
-	CMP $3, R6
-	BLE sweep716
-	ADD R7<<2, R3, R8
-	FMOVQ (R8), F3
-	ADD R7<<2, R4, R8
-	FMOVQ (R8), F4
-	MOVD 56(R0), R8
-	MOVD 48(R0), R9
-	CMP $0, R8
-	BEQ sweep717
-
-sweep718:
-	MOVD (R9), R10
-	ADD R1, R10
-	MOVD 104(R0), R11
-	ADD R10, R11
-	MOVD (R9), R11
-	ADD R2, R11
-	MOVD 104(R0), R12
-	ADD R11, R12
-	ADD R7<<2, R10, R10
-	FMOVQ (R10), F5
-	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x6ea5e425 // fcmgt v5.4s, v1.4s, v5.4s
-	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
-	ADD R7<<2, R11, R10
-	FMOVQ (R10), F6
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ F5, (R10)
-	ADD $16, R9
-	SUBS $1, R8
-	BNE sweep718
-
-sweep717:
-	ADD $4, R7, R7
-	ADD $-4, R6, R6
-
-sweep716:
-	CMP $0, R6
-	BEQ sweep706
-	VDUP R6, V3.S4
-	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
-	ADD $-1, R6, R6
-	LSL $2, R6
-	MOVD $4, R8
-	CMP R8, R6
-	CSEL LT, R6, R8, R8
-	MOVD $8, R9
-	CMP R9, R6
-	CSEL LT, R6, R9, R9
-	ADD R7<<2, R3, R10
-	FMOVS (R10), F4
-	ADD R8<<0, R10, R11
-	VLD1 (R11), V4.S[1]
-	ADD R9<<0, R10, R11
-	VLD1 (R11), V4.S[2]
-	ADD R6<<0, R10, R10
-	VLD1 (R10), V4.S[3]
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	ADD R7<<2, R4, R10
-	FMOVS (R10), F5
-	ADD R8<<0, R10, R11
-	VLD1 (R11), V5.S[1]
-	ADD R9<<0, R10, R11
-	VLD1 (R11), V5.S[2]
-	ADD R6<<0, R10, R10
-	VLD1 (R10), V5.S[3]
-	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
-	MOVD 56(R0), R10
-	MOVD 48(R0), R11
-	CMP $0, R10
-	BEQ sweep719
-
-sweep720:
-	MOVD (R11), R12
-	ADD R1, R12
-	MOVD 104(R0), R13
-	ADD R12, R13
-	MOVD (R11), R13
-	ADD R2, R13
-	MOVD 104(R0), R14
-	ADD R13, R14
-	ADD R7<<2, R12, R12
-	FMOVS (R12), F6
-	ADD R8<<0, R12, R14
-	VLD1 (R14), V6.S[1]
-	ADD R9<<0, R12, R14
-	VLD1 (R14), V6.S[2]
-	ADD R6<<0, R12, R12
-	VLD1 (R12), V6.S[3]
-	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
-	WORD $0x4ea4d4c6 // fsub v6.4s, v6.4s, v4.4s
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x6ea6e426 // fcmgt v6.4s, v1.4s, v6.4s
-	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
-	ADD R7<<2, R13, R12
-	FMOVS (R12), F7
-	ADD R8<<0, R12, R13
-	VLD1 (R13), V7.S[1]
-	ADD R9<<0, R12, R13
-	VLD1 (R13), V7.S[2]
-	ADD R6<<0, R12, R13
-	VLD1 (R13), V7.S[3]
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	ADD R6<<0, R12, R13
-	VST1 V6.S[3], (R13)
-	ADD R9<<0, R12, R13
-	VST1 V6.S[2], (R13)
-	ADD R8<<0, R12, R13
-	VST1 V6.S[1], (R13)
-	FMOVS F6, (R12)
-	ADD $16, R11
-	SUBS $1, R10
-	BNE sweep720
-
-sweep719:
-
-sweep706:
-	MOVD 80(R0), R6
-	ADD R6, R1
-	MOVD 80(R0), R6
-	ADD R6, R2
-	MOVD 88(R0), R6
-	ADD R6, R3
-	MOVD 88(R0), R6
-	ADD R6, R4
-	SUBS $1, R5
-	BNE sweep705
+	BNE sweep1338
 	RET
 
 TEXT ·argmaxFloat32NEON(SB), NOSPLIT, $0-8
@@ -1447,13 +1062,13 @@ TEXT ·argmaxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep721:
+sweep1370:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep723:
+sweep1372:
 	CMP $15, R4
-	BLE sweep724
+	BLE sweep1373
 	ADD R5<<2, R1, R6
 	FLDPQ (R6), (F3, F4)
 	FLDPQ 32(R6), (F5, F6)
@@ -1465,15 +1080,20 @@ sweep723:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep725
+	BEQ sweep1374
 
-sweep726:
+sweep1375:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1376
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1376:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F12
 	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
@@ -1506,9 +1126,9 @@ sweep726:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep726
+	BNE sweep1375
 
-sweep725:
+sweep1374:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FSTPQ (F7, F8), (R6)
@@ -1518,13 +1138,13 @@ sweep725:
 	FSTPQ (F5, F6), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep723
+	B sweep1372
 
-sweep724:
+sweep1373:
 
-sweep727:
+sweep1377:
 	CMP $7, R4
-	BLE sweep728
+	BLE sweep1378
 	ADD R5<<2, R1, R6
 	FLDPQ (R6), (F3, F4)
 	VMOV V0.B16, V5.B16
@@ -1533,13 +1153,18 @@ sweep727:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep729
+	BEQ sweep1379
 
-sweep730:
+sweep1380:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1381
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1381:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F8
 	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
@@ -1558,9 +1183,9 @@ sweep730:
 	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep730
+	BNE sweep1380
 
-sweep729:
+sweep1379:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FSTPQ (F5, F6), (R6)
@@ -1569,11 +1194,11 @@ sweep729:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep728:
+sweep1378:
 
-sweep731:
+sweep1382:
 	CMP $3, R4
-	BLE sweep732
+	BLE sweep1383
 	ADD R5<<2, R1, R6
 	FMOVQ (R6), F3
 	VMOV V0.B16, V4.B16
@@ -1581,13 +1206,18 @@ sweep731:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep733
+	BEQ sweep1384
 
-sweep734:
+sweep1385:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1386
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1386:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
@@ -1599,9 +1229,9 @@ sweep734:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep734
+	BNE sweep1385
 
-sweep733:
+sweep1384:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FMOVQ F4, (R6)
@@ -1610,9 +1240,9 @@ sweep733:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep732:
+sweep1383:
 	CMP $0, R4
-	BEQ sweep722
+	BEQ sweep1371
 	VDUP R4, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -1637,13 +1267,18 @@ sweep732:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep735
+	BEQ sweep1387
 
-sweep736:
+sweep1388:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1389
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1389:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F7
 	ADD R6<<0, R10, R11
@@ -1662,9 +1297,9 @@ sweep736:
 	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep736
+	BNE sweep1388
 
-sweep735:
+sweep1387:
 	MOVD 40(R0), R8
 	ADD R5<<2, R8, R8
 	ADD R4<<0, R8, R9
@@ -1683,13 +1318,229 @@ sweep735:
 	VST1 V4.S[1], (R4)
 	FMOVS F4, (R5)
 
-sweep722:
+sweep1371:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep721
+	BNE sweep1370
+	RET
+
+TEXT ·spreadFloat32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 8(R0), R1
+	MOVD 24(R0), R2
+	MOVD 72(R0), R3
+
+sweep1390:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1392:
+	CMP $15, R4
+	BLE sweep1393
+	ADD R5<<2, R2, R6
+	FLDPQ (R6), (F1, F2)
+	FLDPQ 32(R6), (F3, F4)
+	ADD $64, R0, R6
+	VLD1R (R6), [V5.S4]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
+	WORD $0x6e25fc42 // fdiv v2.4s, v2.4s, v5.4s
+	WORD $0x6e25fc63 // fdiv v3.4s, v3.4s, v5.4s
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1394
+
+sweep1395:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1396
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1396:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
+	FMOVQ F5, (R8)
+	FMOVQ 16(R8), F5
+	WORD $0x4e25d445 // fadd v5.4s, v2.4s, v5.4s
+	FMOVQ F5, 16(R8)
+	FMOVQ 32(R8), F5
+	WORD $0x4e25d465 // fadd v5.4s, v3.4s, v5.4s
+	FMOVQ F5, 32(R8)
+	FMOVQ 48(R8), F5
+	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
+	FMOVQ F5, 48(R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1395
+
+sweep1394:
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1392
+
+sweep1393:
+
+sweep1397:
+	CMP $7, R4
+	BLE sweep1398
+	ADD R5<<2, R2, R6
+	FLDPQ (R6), (F1, F2)
+	ADD $64, R0, R6
+	VLD1R (R6), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23fc21 // fdiv v1.4s, v1.4s, v3.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1399
+
+sweep1400:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1401
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1401:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F3
+	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
+	FMOVQ F3, (R8)
+	FMOVQ 16(R8), F3
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	FMOVQ F3, 16(R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1400
+
+sweep1399:
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1398:
+
+sweep1402:
+	CMP $3, R4
+	BLE sweep1403
+	ADD R5<<2, R2, R6
+	FMOVQ (R6), F1
+	ADD $64, R0, R6
+	VLD1R (R6), [V2.S4]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1404
+
+sweep1405:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1406
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1406:
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F2
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVQ F2, (R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1405
+
+sweep1404:
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1403:
+	CMP $0, R4
+	BEQ sweep1391
+	VDUP R4, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R4, R4
+	LSL $2, R4
+	MOVD $4, R6
+	CMP R6, R4
+	CSEL LT, R4, R6, R6
+	MOVD $8, R7
+	CMP R7, R4
+	CSEL LT, R4, R7, R7
+	ADD R5<<2, R2, R8
+	FMOVS (R8), F2
+	ADD R6<<0, R8, R9
+	VLD1 (R9), V2.S[1]
+	ADD R7<<0, R8, R9
+	VLD1 (R9), V2.S[2]
+	ADD R4<<0, R8, R8
+	VLD1 (R8), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	ADD $64, R0, R8
+	VLD1R (R8), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1407
+
+sweep1408:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1409
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1409:
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F3
+	ADD R6<<0, R10, R11
+	VLD1 (R11), V3.S[1]
+	ADD R7<<0, R10, R11
+	VLD1 (R11), V3.S[2]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	ADD R4<<0, R10, R11
+	VST1 V3.S[3], (R11)
+	ADD R7<<0, R10, R11
+	VST1 V3.S[2], (R11)
+	ADD R6<<0, R10, R11
+	VST1 V3.S[1], (R11)
+	FMOVS F3, (R10)
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1408
+
+sweep1407:
+
+sweep1391:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1390
 	RET
 
 TEXT ·dilateArgmaxFloat32NEON(SB), NOSPLIT, $0-8
@@ -1701,13 +1552,13 @@ TEXT ·dilateArgmaxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 72(R0), R2
 
-sweep737:
+sweep1410:
 	MOVD 96(R0), R3
 	MOVD ZR, R4
 
-sweep739:
+sweep1412:
 	CMP $15, R3
-	BLE sweep740
+	BLE sweep1413
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
@@ -1720,9 +1571,9 @@ sweep739:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep741
+	BEQ sweep1414
 
-sweep742:
+sweep1415:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1769,22 +1620,22 @@ sweep742:
 	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep742
+	BNE sweep1415
 
-sweep741:
+sweep1414:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FSTPQ (F8, F9), (R5)
 	FSTPQ (F10, F11), 32(R5)
 	ADD $16, R4, R4
 	ADD $-16, R3, R3
-	B sweep739
+	B sweep1412
 
-sweep740:
+sweep1413:
 
-sweep743:
+sweep1416:
 	CMP $7, R3
-	BLE sweep744
+	BLE sweep1417
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V6.B16
@@ -1793,9 +1644,9 @@ sweep743:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep745
+	BEQ sweep1418
 
-sweep746:
+sweep1419:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1824,29 +1675,29 @@ sweep746:
 	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep746
+	BNE sweep1419
 
-sweep745:
+sweep1418:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FSTPQ (F6, F7), (R5)
 	ADD $8, R4, R4
 	ADD $-8, R3, R3
 
-sweep744:
+sweep1417:
 
-sweep747:
+sweep1420:
 	CMP $3, R3
-	BLE sweep748
+	BLE sweep1421
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOVI $0, V6.B16
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep749
+	BEQ sweep1422
 
-sweep750:
+sweep1423:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1866,18 +1717,18 @@ sweep750:
 	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep750
+	BNE sweep1423
 
-sweep749:
+sweep1422:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FMOVQ F5, (R5)
 	ADD $4, R4, R4
 	ADD $-4, R3, R3
 
-sweep748:
+sweep1421:
 	CMP $0, R3
-	BEQ sweep738
+	BEQ sweep1411
 	VDUP R3, V4.S4
 	WORD $0x4ea33484 // cmgt v4.4s, v4.4s, v3.4s
 	ADD $-1, R3, R3
@@ -1894,9 +1745,9 @@ sweep748:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep751
+	BEQ sweep1424
 
-sweep752:
+sweep1425:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 32(R0), R10
@@ -1930,9 +1781,9 @@ sweep752:
 	WORD $0x4ea284e7 // add v7.4s, v7.4s, v2.4s
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep752
+	BNE sweep1425
 
-sweep751:
+sweep1424:
 	MOVD 40(R0), R7
 	ADD R4<<2, R7, R4
 	ADD R3<<0, R4, R3
@@ -1943,11 +1794,320 @@ sweep751:
 	VST1 V6.S[1], (R3)
 	FMOVS F6, (R4)
 
-sweep738:
+sweep1411:
 	MOVD 80(R0), R3
 	ADD R3, R1
 	SUBS $1, R2
-	BNE sweep737
+	BNE sweep1410
+	RET
+
+TEXT ·routeNearFloat32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	VMOVQ $0x3727c5ac3727c5ac, $0x3727c5ac3727c5ac, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 72(R0), R5
+
+sweep1426:
+	MOVD 96(R0), R6
+	MOVD ZR, R7
+
+sweep1428:
+	CMP $15, R6
+	BLE sweep1429
+	ADD R7<<2, R3, R8
+	FLDPQ (R8), (F3, F4)
+	FLDPQ 32(R8), (F5, F6)
+	ADD R7<<2, R4, R8
+	FLDPQ (R8), (F7, F8)
+	FLDPQ 32(R8), (F9, F10)
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1430
+
+sweep1431:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1432
+	MOVD 104(R0), R11
+	ADD R10, R11
+	ADD R7<<2, R11, R11
+	PRFM (R11), PLDL1KEEP
+
+sweep1432:
+	MOVD (R9), R11
+	ADD R2, R11
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ sweep1433
+	MOVD 104(R0), R12
+	ADD R11, R12
+	ADD R7<<2, R12, R12
+	PRFM (R12), PLDL1KEEP
+
+sweep1433:
+	ADD R7<<2, R10, R10
+	FMOVQ (R10), F11
+	WORD $0x4ea3d56b // fsub v11.4s, v11.4s, v3.4s
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x4e271d6b // and v11.16b, v11.16b, v7.16b
+	ADD R7<<2, R11, R11
+	FMOVQ (R11), F12
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ F11, (R11)
+	FMOVQ 16(R10), F11
+	WORD $0x4ea4d56b // fsub v11.4s, v11.4s, v4.4s
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x4e281d6b // and v11.16b, v11.16b, v8.16b
+	FMOVQ 16(R11), F12
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ F11, 16(R11)
+	FMOVQ 32(R10), F11
+	WORD $0x4ea5d56b // fsub v11.4s, v11.4s, v5.4s
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x4e291d6b // and v11.16b, v11.16b, v9.16b
+	FMOVQ 32(R11), F12
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ F11, 32(R11)
+	FMOVQ 48(R10), F11
+	WORD $0x4ea6d56b // fsub v11.4s, v11.4s, v6.4s
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x4e2a1d6b // and v11.16b, v11.16b, v10.16b
+	FMOVQ 48(R11), F12
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ F11, 48(R11)
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1431
+
+sweep1430:
+	ADD $16, R7, R7
+	ADD $-16, R6, R6
+	B sweep1428
+
+sweep1429:
+
+sweep1434:
+	CMP $7, R6
+	BLE sweep1435
+	ADD R7<<2, R3, R8
+	FLDPQ (R8), (F3, F4)
+	ADD R7<<2, R4, R8
+	FLDPQ (R8), (F5, F6)
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1436
+
+sweep1437:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1438
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1438:
+	MOVD (R9), R11
+	ADD R2, R11
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ sweep1439
+	MOVD 104(R0), R12
+	ADD R11, R12
+
+sweep1439:
+	ADD R7<<2, R10, R10
+	FMOVQ (R10), F7
+	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	ADD R7<<2, R11, R11
+	FMOVQ (R11), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, (R11)
+	FMOVQ 16(R10), F7
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea7e427 // fcmgt v7.4s, v1.4s, v7.4s
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 16(R11), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 16(R11)
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1437
+
+sweep1436:
+	ADD $8, R7, R7
+	ADD $-8, R6, R6
+
+sweep1435:
+
+sweep1440:
+	CMP $3, R6
+	BLE sweep1441
+	ADD R7<<2, R3, R8
+	FMOVQ (R8), F3
+	ADD R7<<2, R4, R8
+	FMOVQ (R8), F4
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1442
+
+sweep1443:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1444
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1444:
+	MOVD (R9), R11
+	ADD R2, R11
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ sweep1445
+	MOVD 104(R0), R12
+	ADD R11, R12
+
+sweep1445:
+	ADD R7<<2, R10, R10
+	FMOVQ (R10), F5
+	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6ea5e425 // fcmgt v5.4s, v1.4s, v5.4s
+	WORD $0x4e241ca5 // and v5.16b, v5.16b, v4.16b
+	ADD R7<<2, R11, R10
+	FMOVQ (R10), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, (R10)
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1443
+
+sweep1442:
+	ADD $4, R7, R7
+	ADD $-4, R6, R6
+
+sweep1441:
+	CMP $0, R6
+	BEQ sweep1427
+	VDUP R6, V3.S4
+	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
+	ADD $-1, R6, R6
+	LSL $2, R6
+	MOVD $4, R8
+	CMP R8, R6
+	CSEL LT, R6, R8, R8
+	MOVD $8, R9
+	CMP R9, R6
+	CSEL LT, R6, R9, R9
+	ADD R7<<2, R3, R10
+	FMOVS (R10), F4
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R6<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	ADD R7<<2, R4, R10
+	FMOVS (R10), F5
+	ADD R8<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R9<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R6<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	MOVD 56(R0), R10
+	MOVD 48(R0), R11
+	CMP $0, R10
+	BEQ sweep1446
+
+sweep1447:
+	MOVD (R11), R12
+	ADD R1, R12
+	MOVD 104(R0), R13
+	CMP $0, R13
+	BEQ sweep1448
+	MOVD 104(R0), R13
+	ADD R12, R13
+
+sweep1448:
+	MOVD (R11), R13
+	ADD R2, R13
+	MOVD 104(R0), R14
+	CMP $0, R14
+	BEQ sweep1449
+	MOVD 104(R0), R14
+	ADD R13, R14
+
+sweep1449:
+	ADD R7<<2, R12, R12
+	FMOVS (R12), F6
+	ADD R8<<0, R12, R14
+	VLD1 (R14), V6.S[1]
+	ADD R9<<0, R12, R14
+	VLD1 (R14), V6.S[2]
+	ADD R6<<0, R12, R12
+	VLD1 (R12), V6.S[3]
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4ea4d4c6 // fsub v6.4s, v6.4s, v4.4s
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea6e426 // fcmgt v6.4s, v1.4s, v6.4s
+	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
+	ADD R7<<2, R13, R12
+	FMOVS (R12), F7
+	ADD R8<<0, R12, R13
+	VLD1 (R13), V7.S[1]
+	ADD R9<<0, R12, R13
+	VLD1 (R13), V7.S[2]
+	ADD R6<<0, R12, R13
+	VLD1 (R13), V7.S[3]
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD R6<<0, R12, R13
+	VST1 V6.S[3], (R13)
+	ADD R9<<0, R12, R13
+	VST1 V6.S[2], (R13)
+	ADD R8<<0, R12, R13
+	VST1 V6.S[1], (R13)
+	FMOVS F6, (R12)
+	ADD $16, R11
+	SUBS $1, R10
+	BNE sweep1447
+
+sweep1446:
+
+sweep1427:
+	MOVD 80(R0), R6
+	ADD R6, R1
+	MOVD 80(R0), R6
+	ADD R6, R2
+	MOVD 88(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep1426
 	RET
 
 TEXT ·maxFloat64NEON(SB), NOSPLIT, $0-8
@@ -1957,13 +2117,13 @@ TEXT ·maxFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep753:
+sweep1450:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep755:
+sweep1452:
 	CMP $7, R4
-	BLE sweep756
+	BLE sweep1453
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -1971,15 +2131,20 @@ sweep755:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep757
+	BEQ sweep1454
 
-sweep758:
+sweep1455:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1456
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1456:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee1e4a6 // fcmgt v6.2d, v5.2d, v1.2d
@@ -1999,33 +2164,38 @@ sweep758:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep758
+	BNE sweep1455
 
-sweep757:
+sweep1454:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep755
+	B sweep1452
 
-sweep756:
+sweep1453:
 
-sweep759:
+sweep1457:
 	CMP $3, R4
-	BLE sweep760
+	BLE sweep1458
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep761
+	BEQ sweep1459
 
-sweep762:
+sweep1460:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1461
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1461:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee1e464 // fcmgt v4.2d, v3.2d, v1.2d
@@ -2037,30 +2207,35 @@ sweep762:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep762
+	BNE sweep1460
 
-sweep761:
+sweep1459:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep760:
+sweep1458:
 
-sweep763:
+sweep1462:
 	CMP $1, R4
-	BLE sweep764
+	BLE sweep1463
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep765
+	BEQ sweep1464
 
-sweep766:
+sweep1465:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1466
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1466:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee1e443 // fcmgt v3.2d, v2.2d, v1.2d
@@ -2068,64 +2243,274 @@ sweep766:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep766
+	BNE sweep1465
 
-sweep765:
+sweep1464:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep764:
+sweep1463:
 	CMP $0, R4
-	BEQ sweep754
+	BEQ sweep1451
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep767
+	BEQ sweep1467
 
-sweep768:
+sweep1468:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1469
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1469:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane134:
+lane150:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane134
+	BNE lane150
 	WORD $0x6ee1e443 // fcmgt v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep768
+	BNE sweep1468
 
-sweep767:
+sweep1467:
 	ADD R5<<3, R2, R5
 
-lane152:
+lane168:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane152
+	BNE lane168
 
-sweep754:
+sweep1451:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep753
+	BNE sweep1450
+	RET
+
+TEXT ·meanFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1470:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1472:
+	CMP $7, R4
+	BLE sweep1473
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1474
+
+sweep1475:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1476
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1476:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	FMOVQ 16(R8), F5
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	FMOVQ 32(R8), F5
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	FMOVQ 48(R8), F5
+	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1475
+
+sweep1474:
+	ADD $64, R0, R6
+	VLD1R (R6), [V5.D2]
+	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
+	WORD $0x6e65fc21 // fdiv v1.2d, v1.2d, v5.2d
+	ADD R5<<3, R2, R6
+	FMOVQ F1, (R6)
+	WORD $0x6e65fc41 // fdiv v1.2d, v2.2d, v5.2d
+	FMOVQ F1, 16(R6)
+	WORD $0x6e65fc61 // fdiv v1.2d, v3.2d, v5.2d
+	FMOVQ F1, 32(R6)
+	WORD $0x6e65fc81 // fdiv v1.2d, v4.2d, v5.2d
+	FMOVQ F1, 48(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep1472
+
+sweep1473:
+
+sweep1477:
+	CMP $3, R4
+	BLE sweep1478
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1479
+
+sweep1480:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1481
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1481:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F3
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	FMOVQ 16(R8), F3
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1480
+
+sweep1479:
+	ADD $64, R0, R6
+	VLD1R (R6), [V3.D2]
+	WORD $0x4e61d863 // scvtf v3.2d, v3.2d
+	WORD $0x6e63fc21 // fdiv v1.2d, v1.2d, v3.2d
+	ADD R5<<3, R2, R6
+	FMOVQ F1, (R6)
+	WORD $0x6e63fc41 // fdiv v1.2d, v2.2d, v3.2d
+	FMOVQ F1, 16(R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1478:
+
+sweep1482:
+	CMP $1, R4
+	BLE sweep1483
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1484
+
+sweep1485:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1486
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1486:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F2
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1485
+
+sweep1484:
+	ADD $64, R0, R6
+	VLD1R (R6), [V2.D2]
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	ADD R5<<3, R2, R6
+	FMOVQ F1, (R6)
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep1483:
+	CMP $0, R4
+	BEQ sweep1471
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1487
+
+sweep1488:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1489
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1489:
+	VMOVI $0, V2.B16
+	ADD R5<<3, R8, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R9
+
+lane148:
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane148
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1488
+
+sweep1487:
+	ADD $64, R0, R6
+	VLD1R (R6), [V2.D2]
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	ADD R5<<3, R2, R5
+
+lane167:
+	FMOVD F1, (R5)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R4
+	BNE lane167
+
+sweep1471:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1470
 	RET
 
 TEXT ·dilateFloat64NEON(SB), NOSPLIT, $0-8
@@ -2135,13 +2520,13 @@ TEXT ·dilateFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep769:
+sweep1490:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep771:
+sweep1492:
 	CMP $7, R4
-	BLE sweep772
+	BLE sweep1493
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -2149,9 +2534,9 @@ sweep771:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep773
+	BEQ sweep1494
 
-sweep774:
+sweep1495:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2185,29 +2570,29 @@ sweep774:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep774
+	BNE sweep1495
 
-sweep773:
+sweep1494:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep771
+	B sweep1492
 
-sweep772:
+sweep1493:
 
-sweep775:
+sweep1496:
 	CMP $3, R4
-	BLE sweep776
+	BLE sweep1497
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep777
+	BEQ sweep1498
 
-sweep778:
+sweep1499:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2229,26 +2614,26 @@ sweep778:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep778
+	BNE sweep1499
 
-sweep777:
+sweep1498:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep776:
+sweep1497:
 
-sweep779:
+sweep1500:
 	CMP $1, R4
-	BLE sweep780
+	BLE sweep1501
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep781
+	BEQ sweep1502
 
-sweep782:
+sweep1503:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2264,24 +2649,24 @@ sweep782:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep782
+	BNE sweep1503
 
-sweep781:
+sweep1502:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep780:
+sweep1501:
 	CMP $0, R4
-	BEQ sweep770
+	BEQ sweep1491
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep783
+	BEQ sweep1504
 
-sweep784:
+sweep1505:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2317,9 +2702,9 @@ lane164:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep784
+	BNE sweep1505
 
-sweep783:
+sweep1504:
 	ADD R5<<3, R2, R5
 
 lane183:
@@ -2329,391 +2714,13 @@ lane183:
 	SUBS $1, R4
 	BNE lane183
 
-sweep770:
+sweep1491:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep769
-	RET
-
-TEXT ·meanFloat64NEON(SB), NOSPLIT, $0-8
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	MOVD args+0(FP), R0
-	MOVD (R0), R1
-	MOVD 16(R0), R2
-	MOVD 72(R0), R3
-
-sweep785:
-	MOVD 96(R0), R4
-	MOVD ZR, R5
-
-sweep787:
-	CMP $7, R4
-	BLE sweep788
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep789
-
-sweep790:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R9, R9
-	PRFM (R9), PLDL1KEEP
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F5
-	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
-	FMOVQ 16(R8), F5
-	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
-	FMOVQ 32(R8), F5
-	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
-	FMOVQ 48(R8), F5
-	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep790
-
-sweep789:
-	ADD $64, R0, R6
-	VLD1R (R6), [V5.D2]
-	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
-	WORD $0x6e65fc21 // fdiv v1.2d, v1.2d, v5.2d
-	ADD R5<<3, R2, R6
-	FMOVQ F1, (R6)
-	WORD $0x6e65fc41 // fdiv v1.2d, v2.2d, v5.2d
-	FMOVQ F1, 16(R6)
-	WORD $0x6e65fc61 // fdiv v1.2d, v3.2d, v5.2d
-	FMOVQ F1, 32(R6)
-	WORD $0x6e65fc81 // fdiv v1.2d, v4.2d, v5.2d
-	FMOVQ F1, 48(R6)
-	ADD $8, R5, R5
-	ADD $-8, R4, R4
-	B sweep787
-
-sweep788:
-
-sweep791:
-	CMP $3, R4
-	BLE sweep792
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep793
-
-sweep794:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F3
-	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
-	FMOVQ 16(R8), F3
-	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep794
-
-sweep793:
-	ADD $64, R0, R6
-	VLD1R (R6), [V3.D2]
-	WORD $0x4e61d863 // scvtf v3.2d, v3.2d
-	WORD $0x6e63fc21 // fdiv v1.2d, v1.2d, v3.2d
-	ADD R5<<3, R2, R6
-	FMOVQ F1, (R6)
-	WORD $0x6e63fc41 // fdiv v1.2d, v2.2d, v3.2d
-	FMOVQ F1, 16(R6)
-	ADD $4, R5, R5
-	ADD $-4, R4, R4
-
-sweep792:
-
-sweep795:
-	CMP $1, R4
-	BLE sweep796
-	VMOV V0.B16, V1.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep797
-
-sweep798:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F2
-	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep798
-
-sweep797:
-	ADD $64, R0, R6
-	VLD1R (R6), [V2.D2]
-	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
-	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
-	ADD R5<<3, R2, R6
-	FMOVQ F1, (R6)
-	ADD $2, R5, R5
-	ADD $-2, R4, R4
-
-sweep796:
-	CMP $0, R4
-	BEQ sweep786
-	VMOV V0.B16, V1.B16
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep799
-
-sweep800:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	VMOVI $0, V2.B16
-	ADD R5<<3, R8, R8
-	ADD R4<<3, R8, R8
-	ADD $-8, R8, R8
-	MOVD R4, R9
-
-lane132:
-	VLD1R (R8), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
-	ADD $-8, R8, R8
-	SUBS $1, R9
-	BNE lane132
-	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep800
-
-sweep799:
-	ADD $64, R0, R6
-	VLD1R (R6), [V2.D2]
-	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
-	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
-	ADD R5<<3, R2, R5
-
-lane151:
-	FMOVD F1, (R5)
-	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
-	ADD $8, R5, R5
-	SUBS $1, R4
-	BNE lane151
-
-sweep786:
-	MOVD 80(R0), R4
-	ADD R4, R1
-	MOVD 88(R0), R4
-	ADD R4, R2
-	SUBS $1, R3
-	BNE sweep785
-	RET
-
-TEXT ·spreadFloat64NEON(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD 8(R0), R1
-	MOVD 24(R0), R2
-	MOVD 72(R0), R3
-
-sweep801:
-	MOVD 96(R0), R4
-	MOVD ZR, R5
-
-sweep803:
-	CMP $7, R4
-	BLE sweep804
-	ADD R5<<3, R2, R6
-	FLDPQ (R6), (F0, F1)
-	FLDPQ 32(R6), (F2, F3)
-	ADD $64, R0, R6
-	VLD1R (R6), [V4.D2]
-	WORD $0x4e61d884 // scvtf v4.2d, v4.2d
-	WORD $0x6e64fc00 // fdiv v0.2d, v0.2d, v4.2d
-	WORD $0x6e64fc21 // fdiv v1.2d, v1.2d, v4.2d
-	WORD $0x6e64fc42 // fdiv v2.2d, v2.2d, v4.2d
-	WORD $0x6e64fc63 // fdiv v3.2d, v3.2d, v4.2d
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep805
-
-sweep806:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R9, R9
-	PRFM (R9), PLDL1KEEP
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F4
-	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
-	FMOVQ F4, (R8)
-	FMOVQ 16(R8), F4
-	WORD $0x4e64d424 // fadd v4.2d, v1.2d, v4.2d
-	FMOVQ F4, 16(R8)
-	FMOVQ 32(R8), F4
-	WORD $0x4e64d444 // fadd v4.2d, v2.2d, v4.2d
-	FMOVQ F4, 32(R8)
-	FMOVQ 48(R8), F4
-	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
-	FMOVQ F4, 48(R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep806
-
-sweep805:
-	ADD $8, R5, R5
-	ADD $-8, R4, R4
-	B sweep803
-
-sweep804:
-
-sweep807:
-	CMP $3, R4
-	BLE sweep808
-	ADD R5<<3, R2, R6
-	FLDPQ (R6), (F0, F1)
-	ADD $64, R0, R6
-	VLD1R (R6), [V2.D2]
-	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
-	WORD $0x6e62fc00 // fdiv v0.2d, v0.2d, v2.2d
-	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep809
-
-sweep810:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F2
-	WORD $0x4e62d402 // fadd v2.2d, v0.2d, v2.2d
-	FMOVQ F2, (R8)
-	FMOVQ 16(R8), F2
-	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
-	FMOVQ F2, 16(R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep810
-
-sweep809:
-	ADD $4, R5, R5
-	ADD $-4, R4, R4
-
-sweep808:
-
-sweep811:
-	CMP $1, R4
-	BLE sweep812
-	ADD R5<<3, R2, R6
-	FMOVQ (R6), F0
-	ADD $64, R0, R6
-	VLD1R (R6), [V1.D2]
-	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep813
-
-sweep814:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	ADD R5<<3, R8, R8
-	FMOVQ (R8), F1
-	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
-	FMOVQ F1, (R8)
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep814
-
-sweep813:
-	ADD $2, R5, R5
-	ADD $-2, R4, R4
-
-sweep812:
-	CMP $0, R4
-	BEQ sweep802
-	VMOVI $0, V0.B16
-	ADD R5<<3, R2, R6
-	ADD R4<<3, R6, R6
-	ADD $-8, R6, R6
-	MOVD R4, R7
-
-lane119:
-	VLD1R (R6), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane119
-	ADD $64, R0, R6
-	VLD1R (R6), [V1.D2]
-	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
-	MOVD 56(R0), R6
-	MOVD 48(R0), R7
-	CMP $0, R6
-	BEQ sweep815
-
-sweep816:
-	MOVD (R7), R8
-	ADD R1, R8
-	MOVD 104(R0), R9
-	ADD R8, R9
-	VMOVI $0, V1.B16
-	ADD R5<<3, R8, R9
-	ADD R4<<3, R9, R9
-	ADD $-8, R9, R9
-	MOVD R4, R10
-
-lane143:
-	VLD1R (R9), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R9, R9
-	SUBS $1, R10
-	BNE lane143
-	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
-	ADD R5<<3, R8, R8
-	MOVD R4, R9
-
-lane154:
-	FMOVD F1, (R8)
-	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
-	ADD $8, R8, R8
-	SUBS $1, R9
-	BNE lane154
-	ADD $16, R7
-	SUBS $1, R6
-	BNE sweep816
-
-sweep815:
-
-sweep802:
-	MOVD 80(R0), R4
-	ADD R4, R1
-	MOVD 88(R0), R4
-	ADD R4, R2
-	SUBS $1, R3
-	BNE sweep801
+	BNE sweep1490
 	RET
 
 TEXT ·routeFloat64NEON(SB), NOSPLIT, $0-8
@@ -2723,28 +2730,33 @@ TEXT ·routeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R3
 	MOVD 72(R0), R4
 
-sweep817:
+sweep1506:
 	MOVD 96(R0), R5
 	MOVD ZR, R6
 
-sweep819:
+sweep1508:
 	CMP $7, R5
-	BLE sweep820
+	BLE sweep1509
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	FLDPQ 32(R7), (F2, F3)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep821
+	BEQ sweep1510
 
-sweep822:
+sweep1511:
 	MOVD (R8), R9
 	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1512
 	MOVD 104(R0), R10
 	ADD R9, R10
 	ADD R6<<3, R10, R10
 	PRFM (R10), PLDL1KEEP
+
+sweep1512:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
@@ -2764,9 +2776,9 @@ sweep822:
 	VMOV V5.B16, V3.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep822
+	BNE sweep1511
 
-sweep821:
+sweep1510:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
@@ -2781,17 +2793,22 @@ sweep821:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep823
+	BEQ sweep1513
 
-sweep824:
+sweep1514:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1515
+	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R6<<3, R11, R11
 	PRFM (R11), PLDL1KEEP
+
+sweep1515:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F12
 	WORD $0x4e6ce40c // fcmeq v12.2d, v0.2d, v12.2d
@@ -2828,30 +2845,35 @@ sweep824:
 	FMOVQ F12, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep824
+	BNE sweep1514
 
-sweep823:
+sweep1513:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
-	B sweep819
+	B sweep1508
 
-sweep820:
+sweep1509:
 
-sweep825:
+sweep1516:
 	CMP $3, R5
-	BLE sweep826
+	BLE sweep1517
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep827
+	BEQ sweep1518
 
-sweep828:
+sweep1519:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1520
+	MOVD 104(R0), R10
 	ADD R9, R10
+
+sweep1520:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
@@ -2863,9 +2885,9 @@ sweep828:
 	VMOV V3.B16, V1.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep828
+	BNE sweep1519
 
-sweep827:
+sweep1518:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F2, F3)
 	WORD $0x4e60e404 // fcmeq v4.2d, v0.2d, v0.2d
@@ -2875,15 +2897,20 @@ sweep827:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep829
+	BEQ sweep1521
 
-sweep830:
+sweep1522:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1523
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1523:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F6
 	WORD $0x4e66e406 // fcmeq v6.2d, v0.2d, v6.2d
@@ -2904,29 +2931,34 @@ sweep830:
 	FMOVQ F6, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep830
+	BNE sweep1522
 
-sweep829:
+sweep1521:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep826:
+sweep1517:
 
-sweep831:
+sweep1524:
 	CMP $1, R5
-	BLE sweep832
+	BLE sweep1525
 	ADD R6<<3, R1, R7
 	FMOVQ (R7), F0
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep833
+	BEQ sweep1526
 
-sweep834:
+sweep1527:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1528
+	MOVD 104(R0), R10
 	ADD R9, R10
+
+sweep1528:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F1
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -2934,9 +2966,9 @@ sweep834:
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep834
+	BNE sweep1527
 
-sweep833:
+sweep1526:
 	ADD R6<<3, R3, R7
 	FMOVQ (R7), F1
 	WORD $0x4e60e402 // fcmeq v2.2d, v0.2d, v0.2d
@@ -2944,15 +2976,20 @@ sweep833:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep835
+	BEQ sweep1529
 
-sweep836:
+sweep1530:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1531
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1531:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x4e63e403 // fcmeq v3.2d, v0.2d, v3.2d
@@ -2965,95 +3002,105 @@ sweep836:
 	FMOVQ F3, (R9)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep836
+	BNE sweep1530
 
-sweep835:
+sweep1529:
 	ADD $2, R6, R6
 	ADD $-2, R5, R5
 
-sweep832:
+sweep1525:
 	CMP $0, R5
-	BEQ sweep818
+	BEQ sweep1507
 	VMOVI $0, V0.B16
 	ADD R6<<3, R1, R7
 	ADD R5<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R5, R8
 
-lane248:
+lane272:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane248
+	BNE lane272
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep837
+	BEQ sweep1532
 
-sweep838:
+sweep1533:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1534
+	MOVD 104(R0), R10
 	ADD R9, R10
+
+sweep1534:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R5, R10
 
-lane268:
+lane296:
 	VLD1R (R9), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane268
+	BNE lane296
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep838
+	BNE sweep1533
 
-sweep837:
+sweep1532:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R3, R7
 	ADD R5<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R5, R8
 
-lane287:
+lane315:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane287
+	BNE lane315
 	WORD $0x4e60e402 // fcmeq v2.2d, v0.2d, v0.2d
 	WORD $0x6e205842 // mvn v2.16b, v2.16b
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep839
+	BEQ sweep1535
 
-sweep840:
+sweep1536:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1537
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1537:
 	VMOVI $0, V3.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R5, R11
 
-lane311:
+lane343:
 	VLD1R (R9), [V4.D2]
 	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R11
-	BNE lane311
+	BNE lane343
 	WORD $0x4e63e403 // fcmeq v3.2d, v0.2d, v3.2d
 	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
@@ -3064,29 +3111,29 @@ lane311:
 	ADD $-8, R9, R9
 	MOVD R5, R11
 
-lane326:
+lane358:
 	VLD1R (R9), [V5.D2]
 	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R11
-	BNE lane326
+	BNE lane358
 	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
 	ADD R6<<3, R10, R9
 	MOVD R5, R10
 
-lane337:
+lane369:
 	FMOVD F3, (R9)
 	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
 	ADD $8, R9, R9
 	SUBS $1, R10
-	BNE lane337
+	BNE lane369
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep840
+	BNE sweep1536
 
-sweep839:
+sweep1535:
 
-sweep818:
+sweep1507:
 	MOVD 80(R0), R5
 	ADD R5, R1
 	MOVD 80(R0), R5
@@ -3094,7 +3141,1865 @@ sweep818:
 	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
-	BNE sweep817
+	BNE sweep1506
+	RET
+
+TEXT ·argmaxFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1538:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1540:
+	CMP $7, R4
+	BLE sweep1541
+	ADD R5<<3, R1, R6
+	FLDPQ (R6), (F2, F3)
+	FLDPQ 32(R6), (F4, F5)
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOVI $0, V10.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1542
+
+sweep1543:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1544
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1544:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x6ee2e56c // fcmgt v12.2d, v11.2d, v2.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e621d6d // bsl v13.16b, v11.16b, v2.16b
+	VMOV V13.B16, V2.B16
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	VMOV V12.B16, V6.B16
+	FMOVQ 16(R8), F11
+	WORD $0x6ee3e56c // fcmgt v12.2d, v11.2d, v3.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e631d6d // bsl v13.16b, v11.16b, v3.16b
+	VMOV V13.B16, V3.B16
+	WORD $0x6e671d4c // bsl v12.16b, v10.16b, v7.16b
+	VMOV V12.B16, V7.B16
+	FMOVQ 32(R8), F11
+	WORD $0x6ee4e56c // fcmgt v12.2d, v11.2d, v4.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e641d6d // bsl v13.16b, v11.16b, v4.16b
+	VMOV V13.B16, V4.B16
+	WORD $0x6e681d4c // bsl v12.16b, v10.16b, v8.16b
+	VMOV V12.B16, V8.B16
+	FMOVQ 48(R8), F11
+	WORD $0x6ee5e56c // fcmgt v12.2d, v11.2d, v5.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e651d6d // bsl v13.16b, v11.16b, v5.16b
+	VMOV V13.B16, V5.B16
+	WORD $0x6e691d4c // bsl v12.16b, v10.16b, v9.16b
+	VMOV V12.B16, V9.B16
+	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1543
+
+sweep1542:
+	MOVD 40(R0), R6
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	ADD R5<<2, R6, R6
+	FMOVD F6, (R6)
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	FMOVD F6, 8(R6)
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	FMOVD F6, 16(R6)
+	WORD $0x0ea12926 // xtn v6.2s, v9.2d
+	FMOVD F6, 24(R6)
+	ADD R5<<3, R2, R6
+	FSTPQ (F2, F3), (R6)
+	FSTPQ (F4, F5), 32(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep1540
+
+sweep1541:
+
+sweep1545:
+	CMP $3, R4
+	BLE sweep1546
+	ADD R5<<3, R1, R6
+	FLDPQ (R6), (F2, F3)
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOVI $0, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1547
+
+sweep1548:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1549
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1549:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x6ee2e4e8 // fcmgt v8.2d, v7.2d, v2.2d
+	VMOV V8.B16, V9.B16
+	WORD $0x6e621ce9 // bsl v9.16b, v7.16b, v2.16b
+	VMOV V9.B16, V2.B16
+	WORD $0x6e641cc8 // bsl v8.16b, v6.16b, v4.16b
+	VMOV V8.B16, V4.B16
+	FMOVQ 16(R8), F7
+	WORD $0x6ee3e4e8 // fcmgt v8.2d, v7.2d, v3.2d
+	VMOV V8.B16, V9.B16
+	WORD $0x6e631ce9 // bsl v9.16b, v7.16b, v3.16b
+	VMOV V9.B16, V3.B16
+	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
+	VMOV V8.B16, V5.B16
+	WORD $0x4ee184c6 // add v6.2d, v6.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1548
+
+sweep1547:
+	MOVD 40(R0), R6
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	ADD R5<<2, R6, R6
+	FMOVD F4, (R6)
+	WORD $0x0ea128a4 // xtn v4.2s, v5.2d
+	FMOVD F4, 8(R6)
+	ADD R5<<3, R2, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1546:
+
+sweep1550:
+	CMP $1, R4
+	BLE sweep1551
+	ADD R5<<3, R1, R6
+	FMOVQ (R6), F2
+	VMOV V0.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1552
+
+sweep1553:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1554
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1554:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x6ee2e4a6 // fcmgt v6.2d, v5.2d, v2.2d
+	VMOV V6.B16, V7.B16
+	WORD $0x6e621ca7 // bsl v7.16b, v5.16b, v2.16b
+	VMOV V7.B16, V2.B16
+	WORD $0x6e631c86 // bsl v6.16b, v4.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1553
+
+sweep1552:
+	MOVD 40(R0), R6
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	ADD R5<<2, R6, R6
+	FMOVD F3, (R6)
+	ADD R5<<3, R2, R6
+	FMOVQ F2, (R6)
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep1551:
+	CMP $0, R4
+	BEQ sweep1539
+	VMOVI $0, V2.B16
+	ADD R5<<3, R1, R6
+	ADD R4<<3, R6, R6
+	ADD $-8, R6, R6
+	MOVD R4, R7
+
+lane193:
+	VLD1R (R6), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R6, R6
+	SUBS $1, R7
+	BNE lane193
+	VMOV V0.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1555
+
+sweep1556:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1557
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1557:
+	VMOVI $0, V5.B16
+	ADD R5<<3, R8, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R9
+
+lane219:
+	VLD1R (R8), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane219
+	WORD $0x6ee2e4a6 // fcmgt v6.2d, v5.2d, v2.2d
+	VMOV V6.B16, V7.B16
+	WORD $0x6e621ca7 // bsl v7.16b, v5.16b, v2.16b
+	VMOV V7.B16, V2.B16
+	WORD $0x6e631c86 // bsl v6.16b, v4.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1556
+
+sweep1555:
+	MOVD 40(R0), R6
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	ADD R5<<2, R6, R6
+	MOVD R4, R7
+
+lane244:
+	FMOVS F3, (R6)
+	WORD $0x6e032063 // ext v3.16b, v3.16b, v3.16b, #4
+	ADD $4, R6, R6
+	SUBS $1, R7
+	BNE lane244
+	ADD R5<<3, R2, R5
+
+lane253:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R4
+	BNE lane253
+
+sweep1539:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1538
+	RET
+
+TEXT ·spreadFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 8(R0), R1
+	MOVD 24(R0), R2
+	MOVD 72(R0), R3
+
+sweep1558:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1560:
+	CMP $7, R4
+	BLE sweep1561
+	ADD R5<<3, R2, R6
+	FLDPQ (R6), (F0, F1)
+	FLDPQ 32(R6), (F2, F3)
+	ADD $64, R0, R6
+	VLD1R (R6), [V4.D2]
+	WORD $0x4e61d884 // scvtf v4.2d, v4.2d
+	WORD $0x6e64fc00 // fdiv v0.2d, v0.2d, v4.2d
+	WORD $0x6e64fc21 // fdiv v1.2d, v1.2d, v4.2d
+	WORD $0x6e64fc42 // fdiv v2.2d, v2.2d, v4.2d
+	WORD $0x6e64fc63 // fdiv v3.2d, v3.2d, v4.2d
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1562
+
+sweep1563:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1564
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1564:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F4
+	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
+	FMOVQ F4, (R8)
+	FMOVQ 16(R8), F4
+	WORD $0x4e64d424 // fadd v4.2d, v1.2d, v4.2d
+	FMOVQ F4, 16(R8)
+	FMOVQ 32(R8), F4
+	WORD $0x4e64d444 // fadd v4.2d, v2.2d, v4.2d
+	FMOVQ F4, 32(R8)
+	FMOVQ 48(R8), F4
+	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
+	FMOVQ F4, 48(R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1563
+
+sweep1562:
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep1560
+
+sweep1561:
+
+sweep1565:
+	CMP $3, R4
+	BLE sweep1566
+	ADD R5<<3, R2, R6
+	FLDPQ (R6), (F0, F1)
+	ADD $64, R0, R6
+	VLD1R (R6), [V2.D2]
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x6e62fc00 // fdiv v0.2d, v0.2d, v2.2d
+	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1567
+
+sweep1568:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1569
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1569:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F2
+	WORD $0x4e62d402 // fadd v2.2d, v0.2d, v2.2d
+	FMOVQ F2, (R8)
+	FMOVQ 16(R8), F2
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVQ F2, 16(R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1568
+
+sweep1567:
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1566:
+
+sweep1570:
+	CMP $1, R4
+	BLE sweep1571
+	ADD R5<<3, R2, R6
+	FMOVQ (R6), F0
+	ADD $64, R0, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1572
+
+sweep1573:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1574
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1574:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F1
+	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
+	FMOVQ F1, (R8)
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1573
+
+sweep1572:
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep1571:
+	CMP $0, R4
+	BEQ sweep1559
+	VMOVI $0, V0.B16
+	ADD R5<<3, R2, R6
+	ADD R4<<3, R6, R6
+	ADD $-8, R6, R6
+	MOVD R4, R7
+
+lane131:
+	VLD1R (R6), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R6, R6
+	SUBS $1, R7
+	BNE lane131
+	ADD $64, R0, R6
+	VLD1R (R6), [V1.D2]
+	WORD $0x4e61d821 // scvtf v1.2d, v1.2d
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1575
+
+sweep1576:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1577
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1577:
+	VMOVI $0, V1.B16
+	ADD R5<<3, R8, R9
+	ADD R4<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R4, R10
+
+lane159:
+	VLD1R (R9), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane159
+	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
+	ADD R5<<3, R8, R8
+	MOVD R4, R9
+
+lane170:
+	FMOVD F1, (R8)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R8, R8
+	SUBS $1, R9
+	BNE lane170
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1576
+
+sweep1575:
+
+sweep1559:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1558
+	RET
+
+TEXT ·dilateArgmaxFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xffefffffffffffff, $0xffefffffffffffff, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x0000000000000001, $0x0000000000000001, V2
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 72(R0), R2
+
+sweep1578:
+	MOVD 96(R0), R3
+	MOVD ZR, R4
+
+sweep1580:
+	CMP $7, R3
+	BLE sweep1581
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V1.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 56(R0), R5
+	MOVD 48(R0), R6
+	CMP $0, R5
+	BEQ sweep1582
+
+sweep1583:
+	MOVD (R6), R7
+	ADD R1, R7
+	MOVD 32(R0), R8
+	MOVD 8(R6), R9
+	ADD R9, R8
+	ADD R4<<3, R7, R7
+	FMOVQ (R7), F12
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	WORD $0x6ee3e58d // fcmgt v13.2d, v12.2d, v3.2d
+	VMOV V13.B16, V14.B16
+	WORD $0x6e631d8e // bsl v14.16b, v12.16b, v3.16b
+	VMOV V14.B16, V3.B16
+	WORD $0x6e671d6d // bsl v13.16b, v11.16b, v7.16b
+	VMOV V13.B16, V7.B16
+	FMOVQ 16(R7), F12
+	FMOVQ 16(R8), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	WORD $0x6ee4e58d // fcmgt v13.2d, v12.2d, v4.2d
+	VMOV V13.B16, V14.B16
+	WORD $0x6e641d8e // bsl v14.16b, v12.16b, v4.16b
+	VMOV V14.B16, V4.B16
+	WORD $0x6e681d6d // bsl v13.16b, v11.16b, v8.16b
+	VMOV V13.B16, V8.B16
+	FMOVQ 32(R7), F12
+	FMOVQ 32(R8), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	WORD $0x6ee5e58d // fcmgt v13.2d, v12.2d, v5.2d
+	VMOV V13.B16, V14.B16
+	WORD $0x6e651d8e // bsl v14.16b, v12.16b, v5.16b
+	VMOV V14.B16, V5.B16
+	WORD $0x6e691d6d // bsl v13.16b, v11.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	FMOVQ 48(R7), F12
+	FMOVQ 48(R8), F13
+	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
+	WORD $0x6ee6e58d // fcmgt v13.2d, v12.2d, v6.2d
+	VMOV V13.B16, V14.B16
+	WORD $0x6e661d8e // bsl v14.16b, v12.16b, v6.16b
+	VMOV V14.B16, V6.B16
+	WORD $0x6e6a1d6d // bsl v13.16b, v11.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	WORD $0x4ee2856b // add v11.2d, v11.2d, v2.2d
+	ADD $16, R6
+	SUBS $1, R5
+	BNE sweep1583
+
+sweep1582:
+	MOVD 40(R0), R5
+	WORD $0x0ea128e3 // xtn v3.2s, v7.2d
+	ADD R4<<2, R5, R5
+	FMOVD F3, (R5)
+	WORD $0x0ea12903 // xtn v3.2s, v8.2d
+	FMOVD F3, 8(R5)
+	WORD $0x0ea12923 // xtn v3.2s, v9.2d
+	FMOVD F3, 16(R5)
+	WORD $0x0ea12943 // xtn v3.2s, v10.2d
+	FMOVD F3, 24(R5)
+	ADD $8, R4, R4
+	ADD $-8, R3, R3
+	B sweep1580
+
+sweep1581:
+
+sweep1584:
+	CMP $3, R3
+	BLE sweep1585
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 56(R0), R5
+	MOVD 48(R0), R6
+	CMP $0, R5
+	BEQ sweep1586
+
+sweep1587:
+	MOVD (R6), R7
+	ADD R1, R7
+	MOVD 32(R0), R8
+	MOVD 8(R6), R9
+	ADD R9, R8
+	ADD R4<<3, R7, R7
+	FMOVQ (R7), F8
+	ADD R4<<3, R8, R8
+	FMOVQ (R8), F9
+	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
+	WORD $0x6ee3e509 // fcmgt v9.2d, v8.2d, v3.2d
+	VMOV V9.B16, V10.B16
+	WORD $0x6e631d0a // bsl v10.16b, v8.16b, v3.16b
+	VMOV V10.B16, V3.B16
+	WORD $0x6e651ce9 // bsl v9.16b, v7.16b, v5.16b
+	VMOV V9.B16, V5.B16
+	FMOVQ 16(R7), F8
+	FMOVQ 16(R8), F9
+	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
+	WORD $0x6ee4e509 // fcmgt v9.2d, v8.2d, v4.2d
+	VMOV V9.B16, V10.B16
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	VMOV V10.B16, V4.B16
+	WORD $0x6e661ce9 // bsl v9.16b, v7.16b, v6.16b
+	VMOV V9.B16, V6.B16
+	WORD $0x4ee284e7 // add v7.2d, v7.2d, v2.2d
+	ADD $16, R6
+	SUBS $1, R5
+	BNE sweep1587
+
+sweep1586:
+	MOVD 40(R0), R5
+	WORD $0x0ea128a3 // xtn v3.2s, v5.2d
+	ADD R4<<2, R5, R5
+	FMOVD F3, (R5)
+	WORD $0x0ea128c3 // xtn v3.2s, v6.2d
+	FMOVD F3, 8(R5)
+	ADD $4, R4, R4
+	ADD $-4, R3, R3
+
+sweep1585:
+
+sweep1588:
+	CMP $1, R3
+	BLE sweep1589
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 56(R0), R5
+	MOVD 48(R0), R6
+	CMP $0, R5
+	BEQ sweep1590
+
+sweep1591:
+	MOVD (R6), R7
+	ADD R1, R7
+	MOVD 32(R0), R8
+	MOVD 8(R6), R9
+	ADD R9, R8
+	ADD R4<<3, R7, R7
+	FMOVQ (R7), F6
+	ADD R4<<3, R8, R7
+	FMOVQ (R7), F7
+	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
+	WORD $0x6ee3e4c7 // fcmgt v7.2d, v6.2d, v3.2d
+	VMOV V7.B16, V8.B16
+	WORD $0x6e631cc8 // bsl v8.16b, v6.16b, v3.16b
+	VMOV V8.B16, V3.B16
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x4ee284a5 // add v5.2d, v5.2d, v2.2d
+	ADD $16, R6
+	SUBS $1, R5
+	BNE sweep1591
+
+sweep1590:
+	MOVD 40(R0), R5
+	WORD $0x0ea12883 // xtn v3.2s, v4.2d
+	ADD R4<<2, R5, R5
+	FMOVD F3, (R5)
+	ADD $2, R4, R4
+	ADD $-2, R3, R3
+
+sweep1589:
+	CMP $0, R3
+	BEQ sweep1579
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 56(R0), R5
+	MOVD 48(R0), R6
+	CMP $0, R5
+	BEQ sweep1592
+
+sweep1593:
+	MOVD (R6), R7
+	ADD R1, R7
+	MOVD 32(R0), R8
+	MOVD 8(R6), R9
+	ADD R9, R8
+	VMOVI $0, V6.B16
+	ADD R4<<3, R7, R7
+	ADD R3<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R3, R9
+
+lane204:
+	VLD1R (R7), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R9
+	BNE lane204
+	VMOVI $0, V7.B16
+	ADD R4<<3, R8, R7
+	ADD R3<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R3, R8
+
+lane215:
+	VLD1R (R7), [V8.D2]
+	WORD $0x6e074107 // ext v7.16b, v8.16b, v7.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane215
+	WORD $0x4e67d4c6 // fadd v6.2d, v6.2d, v7.2d
+	WORD $0x6ee3e4c7 // fcmgt v7.2d, v6.2d, v3.2d
+	VMOV V7.B16, V8.B16
+	WORD $0x6e631cc8 // bsl v8.16b, v6.16b, v3.16b
+	VMOV V8.B16, V3.B16
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x4ee284a5 // add v5.2d, v5.2d, v2.2d
+	ADD $16, R6
+	SUBS $1, R5
+	BNE sweep1593
+
+sweep1592:
+	MOVD 40(R0), R5
+	WORD $0x0ea12883 // xtn v3.2s, v4.2d
+	ADD R4<<2, R5, R4
+
+lane241:
+	FMOVS F3, (R4)
+	WORD $0x6e032063 // ext v3.16b, v3.16b, v3.16b, #4
+	ADD $4, R4, R4
+	SUBS $1, R3
+	BNE lane241
+
+sweep1579:
+	MOVD 80(R0), R3
+	ADD R3, R1
+	SUBS $1, R2
+	BNE sweep1578
+	RET
+
+TEXT ·maxFloat16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1594:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1596:
+	CMP $15, R4
+	BLE sweep1597
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1598
+
+sweep1599:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1600
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1600:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V2.B16
+	FMOVD 8(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V3.B16
+	FMOVD 16(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V4.B16
+	FMOVD 24(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1599
+
+sweep1598:
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	WORD $0x0e216862 // fcvtn v2.4h, v3.4s
+	FMOVD F2, 8(R6)
+	WORD $0x0e216882 // fcvtn v2.4h, v4.4s
+	FMOVD F2, 16(R6)
+	WORD $0x0e2168a2 // fcvtn v2.4h, v5.4s
+	FMOVD F2, 24(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1596
+
+sweep1597:
+
+sweep1601:
+	CMP $7, R4
+	BLE sweep1602
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1603
+
+sweep1604:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1605
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1605:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V2.B16
+	FMOVD 8(R8), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1604
+
+sweep1603:
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	WORD $0x0e216862 // fcvtn v2.4h, v3.4s
+	FMOVD F2, 8(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1602:
+
+sweep1606:
+	CMP $3, R4
+	BLE sweep1607
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1608
+
+sweep1609:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1610
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1610:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1609
+
+sweep1608:
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1607:
+	CMP $0, R4
+	BEQ sweep1595
+	VDUP R4, V2.S4
+	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
+	ADD $-1, R4, R6
+	LSL $2, R6
+	MOVD $4, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	MOVD $8, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1611
+
+sweep1612:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1613
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1613:
+	VMOVI $0, V3.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane176:
+	VLD1R (R8), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane176
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1612
+
+sweep1611:
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R5
+
+lane196:
+	VMOV V2.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e021042 // ext v2.16b, v2.16b, v2.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane196
+
+sweep1595:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1594
+	RET
+
+TEXT ·meanFloat16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1614:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1616:
+	CMP $15, R4
+	BLE sweep1617
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1618
+
+sweep1619:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1620
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1620:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVD 8(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVD 16(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVD 24(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1619
+
+sweep1618:
+	ADD $64, R0, R6
+	VLD1R (R6), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	WORD $0x6e26fc62 // fdiv v2.4s, v3.4s, v6.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, 8(R6)
+	WORD $0x6e26fc82 // fdiv v2.4s, v4.4s, v6.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, 16(R6)
+	WORD $0x6e26fca2 // fdiv v2.4s, v5.4s, v6.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, 24(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1616
+
+sweep1617:
+
+sweep1621:
+	CMP $7, R4
+	BLE sweep1622
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1623
+
+sweep1624:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1625
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1625:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVD 8(R8), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1624
+
+sweep1623:
+	ADD $64, R0, R6
+	VLD1R (R6), [V4.S4]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	WORD $0x6e24fc62 // fdiv v2.4s, v3.4s, v4.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	FMOVD F2, 8(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1622:
+
+sweep1626:
+	CMP $3, R4
+	BLE sweep1627
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1628
+
+sweep1629:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1630
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1630:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1629
+
+sweep1628:
+	ADD $64, R0, R6
+	VLD1R (R6), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R6
+	FMOVD F2, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1627:
+	CMP $0, R4
+	BEQ sweep1615
+	VDUP R4, V2.S4
+	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
+	ADD $-1, R4, R6
+	LSL $2, R6
+	MOVD $4, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	MOVD $8, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1631
+
+sweep1632:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1633
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1633:
+	VMOVI $0, V3.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane171:
+	VLD1R (R8), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane171
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1632
+
+sweep1631:
+	ADD $64, R0, R6
+	VLD1R (R6), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
+	ADD R5<<1, R2, R5
+
+lane192:
+	VMOV V2.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e021042 // ext v2.16b, v2.16b, v2.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane192
+
+sweep1615:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1614
+	RET
+
+TEXT ·maxBFloat16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V5
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1634:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1636:
+	CMP $15, R4
+	BLE sweep1637
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1638
+
+sweep1639:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1640
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1640:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea6e54b // fcmgt v11.4s, v10.4s, v6.4s
+	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
+	VMOV V11.B16, V6.B16
+	FMOVD 8(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea7e54b // fcmgt v11.4s, v10.4s, v7.4s
+	WORD $0x6e671d4b // bsl v11.16b, v10.16b, v7.16b
+	VMOV V11.B16, V7.B16
+	FMOVD 16(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	WORD $0x6e681d4b // bsl v11.16b, v10.16b, v8.16b
+	VMOV V11.B16, V8.B16
+	FMOVD 24(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6ea9e54b // fcmgt v11.4s, v10.4s, v9.4s
+	WORD $0x6e691d4b // bsl v11.16b, v10.16b, v9.16b
+	VMOV V11.B16, V9.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1639
+
+sweep1638:
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4ea284cb // add v11.4s, v6.4s, v2.4s
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x4e231ccb // and v11.16b, v6.16b, v3.16b
+	WORD $0x4ea41d6b // orr v11.16b, v11.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e6a1d66 // bsl v6.16b, v11.16b, v10.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea284ea // add v10.4s, v7.4s, v2.4s
+	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
+	WORD $0x4e231cea // and v10.16b, v7.16b, v3.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 8(R6)
+	WORD $0x6f300506 // ushr v6.4s, v8.4s, #16
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea28507 // add v7.4s, v8.4s, v2.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
+	WORD $0x4ea41ce7 // orr v7.16b, v7.16b, v4.16b
+	WORD $0x4e28e508 // fcmeq v8.4s, v8.4s, v8.4s
+	WORD $0x6e205908 // mvn v8.16b, v8.16b
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x6f300506 // ushr v6.4s, v8.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 16(R6)
+	WORD $0x6f300526 // ushr v6.4s, v9.4s, #16
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea28527 // add v7.4s, v9.4s, v2.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e231d27 // and v7.16b, v9.16b, v3.16b
+	WORD $0x4ea41ce7 // orr v7.16b, v7.16b, v4.16b
+	WORD $0x4e29e528 // fcmeq v8.4s, v9.4s, v9.4s
+	WORD $0x6e205908 // mvn v8.16b, v8.16b
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x6f300506 // ushr v6.4s, v8.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 24(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1636
+
+sweep1637:
+
+sweep1641:
+	CMP $7, R4
+	BLE sweep1642
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1643
+
+sweep1644:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1645
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1645:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	VMOV V9.B16, V6.B16
+	FMOVD 8(R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	VMOV V9.B16, V7.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1644
+
+sweep1643:
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4ea284c9 // add v9.4s, v6.4s, v2.4s
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x4e231cc9 // and v9.16b, v6.16b, v3.16b
+	WORD $0x4ea41d29 // orr v9.16b, v9.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e681d26 // bsl v6.16b, v9.16b, v8.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea284e8 // add v8.4s, v7.4s, v2.4s
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e231ce8 // and v8.16b, v7.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e661d07 // bsl v7.16b, v8.16b, v6.16b
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 8(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1642:
+
+sweep1646:
+	CMP $3, R4
+	BLE sweep1647
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1648
+
+sweep1649:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1650
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1650:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1649
+
+sweep1648:
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1647:
+	CMP $0, R4
+	BEQ sweep1635
+	VDUP R4, V6.S4
+	WORD $0x4ea534c6 // cmgt v6.4s, v6.4s, v5.4s
+	ADD $-1, R4, R6
+	LSL $2, R6
+	MOVD $4, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	MOVD $8, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1651
+
+sweep1652:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1653
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1653:
+	VMOVI $0, V7.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane295:
+	VLD1R (R8), [V8.H8]
+	WORD $0x6e077107 // ext v7.16b, v8.16b, v7.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane295
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1652
+
+sweep1651:
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R5
+
+lane332:
+	VMOV V6.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e0610c6 // ext v6.16b, v6.16b, v6.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane332
+
+sweep1635:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1634
+	RET
+
+TEXT ·meanBFloat16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V2
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V5
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1654:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1656:
+	CMP $15, R4
+	BLE sweep1657
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1658
+
+sweep1659:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1660
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1660:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVD 8(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	FMOVD 16(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVD 24(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1659
+
+sweep1658:
+	ADD $64, R0, R6
+	VLD1R (R6), [V10.S4]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	WORD $0x6f3004cb // ushr v11.4s, v6.4s, #16
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4ea284cc // add v12.4s, v6.4s, v2.4s
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e231ccc // and v12.16b, v6.16b, v3.16b
+	WORD $0x4ea41d8c // orr v12.16b, v12.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e6b1d86 // bsl v6.16b, v12.16b, v11.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	WORD $0x6e2afce6 // fdiv v6.4s, v7.4s, v10.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284cb // add v11.4s, v6.4s, v2.4s
+	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
+	WORD $0x4e231ccb // and v11.16b, v6.16b, v3.16b
+	WORD $0x4ea41d6b // orr v11.16b, v11.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d66 // bsl v6.16b, v11.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 8(R6)
+	WORD $0x6e2afd06 // fdiv v6.4s, v8.4s, v10.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 16(R6)
+	WORD $0x6e2afd26 // fdiv v6.4s, v9.4s, v10.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 24(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1656
+
+sweep1657:
+
+sweep1661:
+	CMP $7, R4
+	BLE sweep1662
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1663
+
+sweep1664:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1665
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1665:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVD 8(R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1664
+
+sweep1663:
+	ADD $64, R0, R6
+	VLD1R (R6), [V8.S4]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e28fcc6 // fdiv v6.4s, v6.4s, v8.4s
+	WORD $0x6f3004c9 // ushr v9.4s, v6.4s, #16
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea284ca // add v10.4s, v6.4s, v2.4s
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x4e231cca // and v10.16b, v6.16b, v3.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e691d46 // bsl v6.16b, v10.16b, v9.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	WORD $0x6e28fce6 // fdiv v6.4s, v7.4s, v8.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	FMOVD F6, 8(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1662:
+
+sweep1666:
+	CMP $3, R4
+	BLE sweep1667
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1668
+
+sweep1669:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1670
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1670:
+	ADD R5<<1, R8, R8
+	FMOVD (R8), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1669
+
+sweep1668:
+	ADD $64, R0, R6
+	VLD1R (R6), [V7.S4]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R6
+	FMOVD F6, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1667:
+	CMP $0, R4
+	BEQ sweep1655
+	VDUP R4, V6.S4
+	WORD $0x4ea534c6 // cmgt v6.4s, v6.4s, v5.4s
+	ADD $-1, R4, R6
+	LSL $2, R6
+	MOVD $4, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	MOVD $8, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1671
+
+sweep1672:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1673
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1673:
+	VMOVI $0, V7.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane290:
+	VLD1R (R8), [V8.H8]
+	WORD $0x6e077107 // ext v7.16b, v8.16b, v7.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane290
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1672
+
+sweep1671:
+	ADD $64, R0, R6
+	VLD1R (R6), [V7.S4]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e231cc8 // and v8.16b, v6.16b, v3.16b
+	WORD $0x4ea41d08 // orr v8.16b, v8.16b, v4.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	ADD R5<<1, R2, R5
+
+lane328:
+	VMOV V6.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e0610c6 // ext v6.16b, v6.16b, v6.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane328
+
+sweep1655:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1654
 	RET
 
 TEXT ·maxInt8NEON(SB), NOSPLIT, $0-8
@@ -3104,13 +5009,13 @@ TEXT ·maxInt8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep841:
+sweep1674:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep843:
+sweep1676:
 	CMP $63, R4
-	BLE sweep844
+	BLE sweep1677
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3118,15 +5023,20 @@ sweep843:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep845
+	BEQ sweep1678
 
-sweep846:
+sweep1679:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1680
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<0, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1680:
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3138,33 +5048,38 @@ sweep846:
 	WORD $0x4e2464a4 // smax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep846
+	BNE sweep1679
 
-sweep845:
+sweep1678:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep843
+	B sweep1676
 
-sweep844:
+sweep1677:
 
-sweep847:
+sweep1681:
 	CMP $31, R4
-	BLE sweep848
+	BLE sweep1682
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep849
+	BEQ sweep1683
 
-sweep850:
+sweep1684:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1685
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1685:
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x4e216461 // smax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3172,90 +5087,292 @@ sweep850:
 	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep850
+	BNE sweep1684
 
-sweep849:
+sweep1683:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep848:
+sweep1682:
 
-sweep851:
+sweep1686:
 	CMP $15, R4
-	BLE sweep852
+	BLE sweep1687
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep853
+	BEQ sweep1688
 
-sweep854:
+sweep1689:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1690
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1690:
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep854
+	BNE sweep1689
 
-sweep853:
+sweep1688:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep852:
+sweep1687:
 	CMP $0, R4
-	BEQ sweep842
+	BEQ sweep1675
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep855
+	BEQ sweep1691
 
-sweep856:
+sweep1692:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1693
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1693:
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
 	ADD $-1, R8, R8
 	MOVD R4, R9
 
-lane111:
+lane127:
 	VLD1R (R8), [V3.B16]
 	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
 	ADD $-1, R8, R8
 	SUBS $1, R9
-	BNE lane111
+	BNE lane127
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep856
+	BNE sweep1692
 
-sweep855:
+sweep1691:
 	ADD R5<<0, R2, R5
 
-lane126:
+lane142:
 	VMOV V1.B[0], R6
 	MOVB R6, (R5)
 	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R4
-	BNE lane126
+	BNE lane142
 
-sweep842:
+sweep1675:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep841
+	BNE sweep1674
+	RET
+
+TEXT ·dilateInt8NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1694:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1696:
+	CMP $63, R4
+	BLE sweep1697
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1698
+
+sweep1699:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56905 // ldr q5, [x8,x5]
+	WORD $0x3ce56926 // ldr q6, [x9,x5]
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
+	ADD R5<<0, R8, R8
+	FMOVQ 16(R8), F5
+	ADD R5<<0, R9, R9
+	FMOVQ 16(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x4e2264a2 // smax v2.16b, v5.16b, v2.16b
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x4e2364a3 // smax v3.16b, v5.16b, v3.16b
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x4e2464a4 // smax v4.16b, v5.16b, v4.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1699
+
+sweep1698:
+	ADD R5<<0, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $64, R5, R5
+	ADD $-64, R4, R4
+	B sweep1696
+
+sweep1697:
+
+sweep1700:
+	CMP $31, R4
+	BLE sweep1701
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1702
+
+sweep1703:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56903 // ldr q3, [x8,x5]
+	WORD $0x3ce56924 // ldr q4, [x9,x5]
+	WORD $0x4e248463 // add v3.16b, v3.16b, v4.16b
+	WORD $0x4e216461 // smax v1.16b, v3.16b, v1.16b
+	ADD R5<<0, R8, R8
+	FMOVQ 16(R8), F3
+	ADD R5<<0, R9, R8
+	FMOVQ 16(R8), F4
+	WORD $0x4e248463 // add v3.16b, v3.16b, v4.16b
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1703
+
+sweep1702:
+	ADD R5<<0, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $32, R5, R5
+	ADD $-32, R4, R4
+
+sweep1701:
+
+sweep1704:
+	CMP $15, R4
+	BLE sweep1705
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1706
+
+sweep1707:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56902 // ldr q2, [x8,x5]
+	WORD $0x3ce56923 // ldr q3, [x9,x5]
+	WORD $0x4e238442 // add v2.16b, v2.16b, v3.16b
+	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1707
+
+sweep1706:
+	WORD $0x3ca56841 // str q1, [x2,x5]
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+
+sweep1705:
+	CMP $0, R4
+	BEQ sweep1695
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1708
+
+sweep1709:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<0, R8, R8
+	ADD R4<<0, R8, R8
+	ADD $-1, R8, R8
+	MOVD R4, R10
+
+lane129:
+	VLD1R (R8), [V3.B16]
+	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
+	ADD $-1, R8, R8
+	SUBS $1, R10
+	BNE lane129
+	VMOVI $0, V3.B16
+	ADD R5<<0, R9, R8
+	ADD R4<<0, R8, R8
+	ADD $-1, R8, R8
+	MOVD R4, R9
+
+lane140:
+	VLD1R (R8), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R8, R8
+	SUBS $1, R9
+	BNE lane140
+	WORD $0x4e238442 // add v2.16b, v2.16b, v3.16b
+	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1709
+
+sweep1708:
+	ADD R5<<0, R2, R5
+
+lane156:
+	VMOV V1.B[0], R6
+	MOVB R6, (R5)
+	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R4
+	BNE lane156
+
+sweep1695:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1694
 	RET
 
 TEXT ·maxInt16NEON(SB), NOSPLIT, $0-8
@@ -3265,13 +5382,13 @@ TEXT ·maxInt16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep857:
+sweep1710:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep859:
+sweep1712:
 	CMP $31, R4
-	BLE sweep860
+	BLE sweep1713
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3279,15 +5396,20 @@ sweep859:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep861
+	BEQ sweep1714
 
-sweep862:
+sweep1715:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1716
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<1, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1716:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
@@ -3299,33 +5421,38 @@ sweep862:
 	WORD $0x4e6464a4 // smax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep862
+	BNE sweep1715
 
-sweep861:
+sweep1714:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep859
+	B sweep1712
 
-sweep860:
+sweep1713:
 
-sweep863:
+sweep1717:
 	CMP $15, R4
-	BLE sweep864
+	BLE sweep1718
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep865
+	BEQ sweep1719
 
-sweep866:
+sweep1720:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1721
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1721:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e616461 // smax v1.8h, v3.8h, v1.8h
@@ -3333,92 +5460,297 @@ sweep866:
 	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep866
+	BNE sweep1720
 
-sweep865:
+sweep1719:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep864:
+sweep1718:
 
-sweep867:
+sweep1722:
 	CMP $7, R4
-	BLE sweep868
+	BLE sweep1723
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep869
+	BEQ sweep1724
 
-sweep870:
+sweep1725:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1726
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1726:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep870
+	BNE sweep1725
 
-sweep869:
+sweep1724:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep868:
+sweep1723:
 	CMP $0, R4
-	BEQ sweep858
+	BEQ sweep1711
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep871
+	BEQ sweep1727
 
-sweep872:
+sweep1728:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1729
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1729:
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
 	ADD $-2, R8, R8
 	MOVD R4, R9
 
-lane113:
+lane129:
 	VLD1R (R8), [V3.H8]
 	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
 	ADD $-2, R8, R8
 	SUBS $1, R9
-	BNE lane113
+	BNE lane129
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep872
+	BNE sweep1728
 
-sweep871:
+sweep1727:
 	ADD R5<<1, R2, R5
 
-lane128:
+lane144:
 	VMOV V1.H[0], R6
 	MOVH R6, (R5)
 	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R4
-	BNE lane128
+	BNE lane144
 
-sweep858:
+sweep1711:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep857
+	BNE sweep1710
+	RET
+
+TEXT ·dilateInt16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8000800080008000, $0x8000800080008000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1730:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1732:
+	CMP $31, R4
+	BLE sweep1733
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1734
+
+sweep1735:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F5
+	ADD R5<<1, R9, R9
+	FMOVQ (R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x4e6264a2 // smax v2.8h, v5.8h, v2.8h
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x4e6364a3 // smax v3.8h, v5.8h, v3.8h
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x4e6464a4 // smax v4.8h, v5.8h, v4.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1735
+
+sweep1734:
+	ADD R5<<1, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $32, R5, R5
+	ADD $-32, R4, R4
+	B sweep1732
+
+sweep1733:
+
+sweep1736:
+	CMP $15, R4
+	BLE sweep1737
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1738
+
+sweep1739:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<1, R9, R9
+	FMOVQ (R9), F4
+	WORD $0x4e648463 // add v3.8h, v3.8h, v4.8h
+	WORD $0x4e616461 // smax v1.8h, v3.8h, v1.8h
+	FMOVQ 16(R8), F3
+	FMOVQ 16(R9), F4
+	WORD $0x4e648463 // add v3.8h, v3.8h, v4.8h
+	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1739
+
+sweep1738:
+	ADD R5<<1, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+
+sweep1737:
+
+sweep1740:
+	CMP $7, R4
+	BLE sweep1741
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1742
+
+sweep1743:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F2
+	ADD R5<<1, R9, R8
+	FMOVQ (R8), F3
+	WORD $0x4e638442 // add v2.8h, v2.8h, v3.8h
+	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1743
+
+sweep1742:
+	ADD R5<<1, R2, R6
+	FMOVQ F1, (R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1741:
+	CMP $0, R4
+	BEQ sweep1731
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1744
+
+sweep1745:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R10
+
+lane132:
+	VLD1R (R8), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R10
+	BNE lane132
+	VMOVI $0, V3.B16
+	ADD R5<<1, R9, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane143:
+	VLD1R (R8), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane143
+	WORD $0x4e638442 // add v2.8h, v2.8h, v3.8h
+	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1745
+
+sweep1744:
+	ADD R5<<1, R2, R5
+
+lane159:
+	VMOV V1.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane159
+
+sweep1731:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1730
 	RET
 
 TEXT ·maxInt32NEON(SB), NOSPLIT, $0-8
@@ -3429,13 +5761,13 @@ TEXT ·maxInt32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep873:
+sweep1746:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep875:
+sweep1748:
 	CMP $15, R4
-	BLE sweep876
+	BLE sweep1749
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -3443,15 +5775,20 @@ sweep875:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep877
+	BEQ sweep1750
 
-sweep878:
+sweep1751:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1752
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1752:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
@@ -3463,33 +5800,38 @@ sweep878:
 	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep878
+	BNE sweep1751
 
-sweep877:
+sweep1750:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep875
+	B sweep1748
 
-sweep876:
+sweep1749:
 
-sweep879:
+sweep1753:
 	CMP $7, R4
-	BLE sweep880
+	BLE sweep1754
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep881
+	BEQ sweep1755
 
-sweep882:
+sweep1756:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1757
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1757:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
@@ -3497,46 +5839,51 @@ sweep882:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep882
+	BNE sweep1756
 
-sweep881:
+sweep1755:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep880:
+sweep1754:
 
-sweep883:
+sweep1758:
 	CMP $3, R4
-	BLE sweep884
+	BLE sweep1759
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep885
+	BEQ sweep1760
 
-sweep886:
+sweep1761:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1762
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1762:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep886
+	BNE sweep1761
 
-sweep885:
+sweep1760:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep884:
+sweep1759:
 	CMP $0, R4
-	BEQ sweep874
+	BEQ sweep1747
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -3551,13 +5898,18 @@ sweep884:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep887
+	BEQ sweep1763
 
-sweep888:
+sweep1764:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1765
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1765:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -3570,9 +5922,9 @@ sweep888:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep888
+	BNE sweep1764
 
-sweep887:
+sweep1763:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -3582,13 +5934,212 @@ sweep887:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep874:
+sweep1747:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep873
+	BNE sweep1746
+	RET
+
+TEXT ·dilateInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1766:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1768:
+	CMP $15, R4
+	BLE sweep1769
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1770
+
+sweep1771:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F6
+	ADD R5<<2, R9, R9
+	FMOVQ (R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
+	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea364c3 // smax v3.4s, v6.4s, v3.4s
+	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea464c4 // smax v4.4s, v6.4s, v4.4s
+	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1771
+
+sweep1770:
+	ADD R5<<2, R2, R6
+	FSTPQ (F2, F3), (R6)
+	FSTPQ (F4, F5), 32(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1768
+
+sweep1769:
+
+sweep1772:
+	CMP $7, R4
+	BLE sweep1773
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1774
+
+sweep1775:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F4
+	ADD R5<<2, R9, R9
+	FMOVQ (R9), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
+	FMOVQ 16(R8), F4
+	FMOVQ 16(R9), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1775
+
+sweep1774:
+	ADD R5<<2, R2, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1773:
+
+sweep1776:
+	CMP $3, R4
+	BLE sweep1777
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1778
+
+sweep1779:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<2, R9, R8
+	FMOVQ (R8), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1779
+
+sweep1778:
+	ADD R5<<2, R2, R6
+	FMOVQ F2, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1777:
+	CMP $0, R4
+	BEQ sweep1767
+	VDUP R4, V2.S4
+	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
+	ADD $-1, R4, R4
+	LSL $2, R4
+	MOVD $4, R6
+	CMP R6, R4
+	CSEL LT, R4, R6, R6
+	MOVD $8, R7
+	CMP R7, R4
+	CSEL LT, R4, R7, R7
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1780
+
+sweep1781:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 32(R0), R11
+	MOVD 8(R9), R12
+	ADD R12, R11
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R6<<0, R10, R12
+	VLD1 (R12), V4.S[1]
+	ADD R7<<0, R10, R12
+	VLD1 (R12), V4.S[2]
+	ADD R4<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	ADD R5<<2, R11, R10
+	FMOVS (R10), F5
+	ADD R6<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R7<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R4<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1781
+
+sweep1780:
+	ADD R5<<2, R2, R5
+	ADD R4<<0, R5, R4
+	VST1 V3.S[3], (R4)
+	ADD R7<<0, R5, R4
+	VST1 V3.S[2], (R4)
+	ADD R6<<0, R5, R4
+	VST1 V3.S[1], (R4)
+	FMOVS F3, (R5)
+
+sweep1767:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1766
 	RET
 
 TEXT ·maxInt64NEON(SB), NOSPLIT, $0-8
@@ -3598,13 +6149,13 @@ TEXT ·maxInt64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep889:
+sweep1782:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep891:
+sweep1784:
 	CMP $7, R4
-	BLE sweep892
+	BLE sweep1785
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3612,15 +6163,20 @@ sweep891:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep893
+	BEQ sweep1786
 
-sweep894:
+sweep1787:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1788
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1788:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
@@ -3640,33 +6196,38 @@ sweep894:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep894
+	BNE sweep1787
 
-sweep893:
+sweep1786:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep891
+	B sweep1784
 
-sweep892:
+sweep1785:
 
-sweep895:
+sweep1789:
 	CMP $3, R4
-	BLE sweep896
+	BLE sweep1790
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep897
+	BEQ sweep1791
 
-sweep898:
+sweep1792:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1793
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1793:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
@@ -3678,30 +6239,35 @@ sweep898:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep898
+	BNE sweep1792
 
-sweep897:
+sweep1791:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep896:
+sweep1790:
 
-sweep899:
+sweep1794:
 	CMP $1, R4
-	BLE sweep900
+	BLE sweep1795
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep901
+	BEQ sweep1796
 
-sweep902:
+sweep1797:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1798
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1798:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
@@ -3709,64 +6275,981 @@ sweep902:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep902
+	BNE sweep1797
 
-sweep901:
+sweep1796:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep900:
+sweep1795:
 	CMP $0, R4
-	BEQ sweep890
+	BEQ sweep1783
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep903
+	BEQ sweep1799
 
-sweep904:
+sweep1800:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1801
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1801:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane141:
+lane157:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane141
+	BNE lane157
 	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep904
+	BNE sweep1800
 
-sweep903:
+sweep1799:
 	ADD R5<<3, R2, R5
 
-lane160:
+lane176:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane160
+	BNE lane176
 
-sweep890:
+sweep1783:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep889
+	BNE sweep1782
+	RET
+
+TEXT ·dilateInt64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1802:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1804:
+	CMP $7, R4
+	BLE sweep1805
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1806
+
+sweep1807:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F5
+	ADD R5<<3, R9, R9
+	FMOVQ (R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x6e611ca6 // bsl v6.16b, v5.16b, v1.16b
+	VMOV V6.B16, V1.B16
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee334a6 // cmgt v6.2d, v5.2d, v3.2d
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee434a6 // cmgt v6.2d, v5.2d, v4.2d
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1807
+
+sweep1806:
+	ADD R5<<3, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep1804
+
+sweep1805:
+
+sweep1808:
+	CMP $3, R4
+	BLE sweep1809
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1810
+
+sweep1811:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<3, R9, R9
+	FMOVQ (R9), F4
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	FMOVQ 16(R8), F3
+	FMOVQ 16(R9), F4
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4ee23464 // cmgt v4.2d, v3.2d, v2.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1811
+
+sweep1810:
+	ADD R5<<3, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1809:
+
+sweep1812:
+	CMP $1, R4
+	BLE sweep1813
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1814
+
+sweep1815:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F2
+	ADD R5<<3, R9, R8
+	FMOVQ (R8), F3
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	VMOV V3.B16, V1.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1815
+
+sweep1814:
+	ADD R5<<3, R2, R6
+	FMOVQ F1, (R6)
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep1813:
+	CMP $0, R4
+	BEQ sweep1803
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1816
+
+sweep1817:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<3, R8, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R10
+
+lane160:
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R10
+	BNE lane160
+	VMOVI $0, V3.B16
+	ADD R5<<3, R9, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R9
+
+lane171:
+	VLD1R (R8), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane171
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	VMOV V3.B16, V1.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1817
+
+sweep1816:
+	ADD R5<<3, R2, R5
+
+lane191:
+	FMOVD F1, (R5)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R4
+	BNE lane191
+
+sweep1803:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1802
+	RET
+
+TEXT ·routeInt64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 24(R0), R3
+	MOVD 72(R0), R4
+
+sweep1818:
+	MOVD 96(R0), R5
+	MOVD ZR, R6
+
+sweep1820:
+	CMP $7, R5
+	BLE sweep1821
+	ADD R6<<3, R1, R7
+	FLDPQ (R7), (F0, F1)
+	FLDPQ 32(R7), (F2, F3)
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1822
+
+sweep1823:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1824
+	MOVD 104(R0), R10
+	ADD R9, R10
+	ADD R6<<3, R10, R10
+	PRFM (R10), PLDL1KEEP
+
+sweep1824:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F4
+	WORD $0x4ee03485 // cmgt v5.2d, v4.2d, v0.2d
+	WORD $0x6e601c85 // bsl v5.16b, v4.16b, v0.16b
+	VMOV V5.B16, V0.B16
+	FMOVQ 16(R9), F4
+	WORD $0x4ee13485 // cmgt v5.2d, v4.2d, v1.2d
+	WORD $0x6e611c85 // bsl v5.16b, v4.16b, v1.16b
+	VMOV V5.B16, V1.B16
+	FMOVQ 32(R9), F4
+	WORD $0x4ee23485 // cmgt v5.2d, v4.2d, v2.2d
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V2.B16
+	FMOVQ 48(R9), F4
+	WORD $0x4ee33485 // cmgt v5.2d, v4.2d, v3.2d
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1823
+
+sweep1822:
+	ADD R6<<3, R3, R7
+	FLDPQ (R7), (F4, F5)
+	FLDPQ 32(R7), (F6, F7)
+	WORD $0x6ee08c08 // cmeq v8.2d, v0.2d, v0.2d
+	WORD $0x6e205908 // mvn v8.16b, v8.16b
+	WORD $0x6ee18c29 // cmeq v9.2d, v1.2d, v1.2d
+	WORD $0x6e205929 // mvn v9.16b, v9.16b
+	WORD $0x6ee28c4a // cmeq v10.2d, v2.2d, v2.2d
+	WORD $0x6e20594a // mvn v10.16b, v10.16b
+	WORD $0x6ee38c6b // cmeq v11.2d, v3.2d, v3.2d
+	WORD $0x6e20596b // mvn v11.16b, v11.16b
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1825
+
+sweep1826:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD (R8), R10
+	ADD R2, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1827
+	MOVD 104(R0), R11
+	ADD R10, R11
+	ADD R6<<3, R11, R11
+	PRFM (R11), PLDL1KEEP
+
+sweep1827:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F12
+	WORD $0x6eec8c0c // cmeq v12.2d, v0.2d, v12.2d
+	WORD $0x4ea81d8c // orr v12.16b, v12.16b, v8.16b
+	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
+	WORD $0x6e2c1c84 // eor v4.16b, v4.16b, v12.16b
+	ADD R6<<3, R10, R10
+	FMOVQ (R10), F13
+	WORD $0x4eed858c // add v12.2d, v12.2d, v13.2d
+	FMOVQ F12, (R10)
+	FMOVQ 16(R9), F12
+	WORD $0x6eec8c2c // cmeq v12.2d, v1.2d, v12.2d
+	WORD $0x4ea91d8c // orr v12.16b, v12.16b, v9.16b
+	WORD $0x4e251d8c // and v12.16b, v12.16b, v5.16b
+	WORD $0x6e2c1ca5 // eor v5.16b, v5.16b, v12.16b
+	FMOVQ 16(R10), F13
+	WORD $0x4eed858c // add v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 16(R10)
+	FMOVQ 32(R9), F12
+	WORD $0x6eec8c4c // cmeq v12.2d, v2.2d, v12.2d
+	WORD $0x4eaa1d8c // orr v12.16b, v12.16b, v10.16b
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x6e2c1cc6 // eor v6.16b, v6.16b, v12.16b
+	FMOVQ 32(R10), F13
+	WORD $0x4eed858c // add v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 32(R10)
+	FMOVQ 48(R9), F12
+	WORD $0x6eec8c6c // cmeq v12.2d, v3.2d, v12.2d
+	WORD $0x4eab1d8c // orr v12.16b, v12.16b, v11.16b
+	WORD $0x4e271d8c // and v12.16b, v12.16b, v7.16b
+	WORD $0x6e2c1ce7 // eor v7.16b, v7.16b, v12.16b
+	FMOVQ 48(R10), F13
+	WORD $0x4eed858c // add v12.2d, v12.2d, v13.2d
+	FMOVQ F12, 48(R10)
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1826
+
+sweep1825:
+	ADD $8, R6, R6
+	ADD $-8, R5, R5
+	B sweep1820
+
+sweep1821:
+
+sweep1828:
+	CMP $3, R5
+	BLE sweep1829
+	ADD R6<<3, R1, R7
+	FLDPQ (R7), (F0, F1)
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1830
+
+sweep1831:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1832
+	MOVD 104(R0), R10
+	ADD R9, R10
+
+sweep1832:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F2
+	WORD $0x4ee03443 // cmgt v3.2d, v2.2d, v0.2d
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R9), F2
+	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	VMOV V3.B16, V1.B16
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1831
+
+sweep1830:
+	ADD R6<<3, R3, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x6ee08c04 // cmeq v4.2d, v0.2d, v0.2d
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6ee18c25 // cmeq v5.2d, v1.2d, v1.2d
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1833
+
+sweep1834:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD (R8), R10
+	ADD R2, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1835
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1835:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F6
+	WORD $0x6ee68c06 // cmeq v6.2d, v0.2d, v6.2d
+	WORD $0x4ea41cc6 // orr v6.16b, v6.16b, v4.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x6e261c42 // eor v2.16b, v2.16b, v6.16b
+	ADD R6<<3, R10, R10
+	FMOVQ (R10), F7
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	FMOVQ F6, (R10)
+	FMOVQ 16(R9), F6
+	WORD $0x6ee68c26 // cmeq v6.2d, v1.2d, v6.2d
+	WORD $0x4ea51cc6 // orr v6.16b, v6.16b, v5.16b
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x6e261c63 // eor v3.16b, v3.16b, v6.16b
+	FMOVQ 16(R10), F7
+	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
+	FMOVQ F6, 16(R10)
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1834
+
+sweep1833:
+	ADD $4, R6, R6
+	ADD $-4, R5, R5
+
+sweep1829:
+
+sweep1836:
+	CMP $1, R5
+	BLE sweep1837
+	ADD R6<<3, R1, R7
+	FMOVQ (R7), F0
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1838
+
+sweep1839:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1840
+	MOVD 104(R0), R10
+	ADD R9, R10
+
+sweep1840:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F1
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1839
+
+sweep1838:
+	ADD R6<<3, R3, R7
+	FMOVQ (R7), F1
+	WORD $0x6ee08c02 // cmeq v2.2d, v0.2d, v0.2d
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1841
+
+sweep1842:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD (R8), R10
+	ADD R2, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1843
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1843:
+	ADD R6<<3, R9, R9
+	FMOVQ (R9), F3
+	WORD $0x6ee38c03 // cmeq v3.2d, v0.2d, v3.2d
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	ADD R6<<3, R10, R9
+	FMOVQ (R9), F4
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	FMOVQ F3, (R9)
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1842
+
+sweep1841:
+	ADD $2, R6, R6
+	ADD $-2, R5, R5
+
+sweep1837:
+	CMP $0, R5
+	BEQ sweep1819
+	VMOVI $0, V0.B16
+	ADD R6<<3, R1, R7
+	ADD R5<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R5, R8
+
+lane286:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane286
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1844
+
+sweep1845:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ sweep1846
+	MOVD 104(R0), R10
+	ADD R9, R10
+
+sweep1846:
+	VMOVI $0, V1.B16
+	ADD R6<<3, R9, R9
+	ADD R5<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R5, R10
+
+lane310:
+	VLD1R (R9), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane310
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1845
+
+sweep1844:
+	VMOVI $0, V1.B16
+	ADD R6<<3, R3, R7
+	ADD R5<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R5, R8
+
+lane330:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane330
+	WORD $0x6ee08c02 // cmeq v2.2d, v0.2d, v0.2d
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
+	MOVD 56(R0), R7
+	MOVD 48(R0), R8
+	CMP $0, R7
+	BEQ sweep1847
+
+sweep1848:
+	MOVD (R8), R9
+	ADD R1, R9
+	MOVD (R8), R10
+	ADD R2, R10
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1849
+	MOVD 104(R0), R11
+	ADD R10, R11
+
+sweep1849:
+	VMOVI $0, V3.B16
+	ADD R6<<3, R9, R9
+	ADD R5<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R5, R11
+
+lane359:
+	VLD1R (R9), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R11
+	BNE lane359
+	WORD $0x6ee38c03 // cmeq v3.2d, v0.2d, v3.2d
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	VMOVI $0, V4.B16
+	ADD R6<<3, R10, R9
+	ADD R5<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R5, R11
+
+lane374:
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R11
+	BNE lane374
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	ADD R6<<3, R10, R9
+	MOVD R5, R10
+
+lane385:
+	FMOVD F3, (R9)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R9, R9
+	SUBS $1, R10
+	BNE lane385
+	ADD $16, R8
+	SUBS $1, R7
+	BNE sweep1848
+
+sweep1847:
+
+sweep1819:
+	MOVD 80(R0), R5
+	ADD R5, R1
+	MOVD 80(R0), R5
+	ADD R5, R2
+	MOVD 88(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE sweep1818
+	RET
+
+TEXT ·argmaxInt64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1850:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1852:
+	CMP $7, R4
+	BLE sweep1853
+	ADD R5<<3, R1, R6
+	FLDPQ (R6), (F2, F3)
+	FLDPQ 32(R6), (F4, F5)
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOVI $0, V10.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1854
+
+sweep1855:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1856
+	MOVD 104(R0), R9
+	ADD R8, R9
+	ADD R5<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+
+sweep1856:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x4ee2356c // cmgt v12.2d, v11.2d, v2.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e621d6d // bsl v13.16b, v11.16b, v2.16b
+	VMOV V13.B16, V2.B16
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	VMOV V12.B16, V6.B16
+	FMOVQ 16(R8), F11
+	WORD $0x4ee3356c // cmgt v12.2d, v11.2d, v3.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e631d6d // bsl v13.16b, v11.16b, v3.16b
+	VMOV V13.B16, V3.B16
+	WORD $0x6e671d4c // bsl v12.16b, v10.16b, v7.16b
+	VMOV V12.B16, V7.B16
+	FMOVQ 32(R8), F11
+	WORD $0x4ee4356c // cmgt v12.2d, v11.2d, v4.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e641d6d // bsl v13.16b, v11.16b, v4.16b
+	VMOV V13.B16, V4.B16
+	WORD $0x6e681d4c // bsl v12.16b, v10.16b, v8.16b
+	VMOV V12.B16, V8.B16
+	FMOVQ 48(R8), F11
+	WORD $0x4ee5356c // cmgt v12.2d, v11.2d, v5.2d
+	VMOV V12.B16, V13.B16
+	WORD $0x6e651d6d // bsl v13.16b, v11.16b, v5.16b
+	VMOV V13.B16, V5.B16
+	WORD $0x6e691d4c // bsl v12.16b, v10.16b, v9.16b
+	VMOV V12.B16, V9.B16
+	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1855
+
+sweep1854:
+	MOVD 40(R0), R6
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	ADD R5<<2, R6, R6
+	FMOVD F6, (R6)
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	FMOVD F6, 8(R6)
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	FMOVD F6, 16(R6)
+	WORD $0x0ea12926 // xtn v6.2s, v9.2d
+	FMOVD F6, 24(R6)
+	ADD R5<<3, R2, R6
+	FSTPQ (F2, F3), (R6)
+	FSTPQ (F4, F5), 32(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep1852
+
+sweep1853:
+
+sweep1857:
+	CMP $3, R4
+	BLE sweep1858
+	ADD R5<<3, R1, R6
+	FLDPQ (R6), (F2, F3)
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOVI $0, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1859
+
+sweep1860:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1861
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1861:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x4ee234e8 // cmgt v8.2d, v7.2d, v2.2d
+	VMOV V8.B16, V9.B16
+	WORD $0x6e621ce9 // bsl v9.16b, v7.16b, v2.16b
+	VMOV V9.B16, V2.B16
+	WORD $0x6e641cc8 // bsl v8.16b, v6.16b, v4.16b
+	VMOV V8.B16, V4.B16
+	FMOVQ 16(R8), F7
+	WORD $0x4ee334e8 // cmgt v8.2d, v7.2d, v3.2d
+	VMOV V8.B16, V9.B16
+	WORD $0x6e631ce9 // bsl v9.16b, v7.16b, v3.16b
+	VMOV V9.B16, V3.B16
+	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
+	VMOV V8.B16, V5.B16
+	WORD $0x4ee184c6 // add v6.2d, v6.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1860
+
+sweep1859:
+	MOVD 40(R0), R6
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	ADD R5<<2, R6, R6
+	FMOVD F4, (R6)
+	WORD $0x0ea128a4 // xtn v4.2s, v5.2d
+	FMOVD F4, 8(R6)
+	ADD R5<<3, R2, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1858:
+
+sweep1862:
+	CMP $1, R4
+	BLE sweep1863
+	ADD R5<<3, R1, R6
+	FMOVQ (R6), F2
+	VMOV V0.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1864
+
+sweep1865:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1866
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1866:
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
+	VMOV V6.B16, V7.B16
+	WORD $0x6e621ca7 // bsl v7.16b, v5.16b, v2.16b
+	VMOV V7.B16, V2.B16
+	WORD $0x6e631c86 // bsl v6.16b, v4.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1865
+
+sweep1864:
+	MOVD 40(R0), R6
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	ADD R5<<2, R6, R6
+	FMOVD F3, (R6)
+	ADD R5<<3, R2, R6
+	FMOVQ F2, (R6)
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep1863:
+	CMP $0, R4
+	BEQ sweep1851
+	VMOVI $0, V2.B16
+	ADD R5<<3, R1, R6
+	ADD R4<<3, R6, R6
+	ADD $-8, R6, R6
+	MOVD R4, R7
+
+lane193:
+	VLD1R (R6), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R6, R6
+	SUBS $1, R7
+	BNE lane193
+	VMOV V0.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1867
+
+sweep1868:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1869
+	MOVD 104(R0), R9
+	ADD R8, R9
+
+sweep1869:
+	VMOVI $0, V5.B16
+	ADD R5<<3, R8, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R9
+
+lane219:
+	VLD1R (R8), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane219
+	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
+	VMOV V6.B16, V7.B16
+	WORD $0x6e621ca7 // bsl v7.16b, v5.16b, v2.16b
+	VMOV V7.B16, V2.B16
+	WORD $0x6e631c86 // bsl v6.16b, v4.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1868
+
+sweep1867:
+	MOVD 40(R0), R6
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	ADD R5<<2, R6, R6
+	MOVD R4, R7
+
+lane244:
+	FMOVS F3, (R6)
+	WORD $0x6e032063 // ext v3.16b, v3.16b, v3.16b, #4
+	ADD $4, R6, R6
+	SUBS $1, R7
+	BNE lane244
+	ADD R5<<3, R2, R5
+
+lane253:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R4
+	BNE lane253
+
+sweep1851:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1850
 	RET
 
 TEXT ·maxUint8NEON(SB), NOSPLIT, $0-8
@@ -3776,13 +7259,13 @@ TEXT ·maxUint8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep905:
+sweep1870:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep907:
+sweep1872:
 	CMP $63, R4
-	BLE sweep908
+	BLE sweep1873
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3790,15 +7273,20 @@ sweep907:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep909
+	BEQ sweep1874
 
-sweep910:
+sweep1875:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1876
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<0, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1876:
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3810,33 +7298,38 @@ sweep910:
 	WORD $0x6e2464a4 // umax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep910
+	BNE sweep1875
 
-sweep909:
+sweep1874:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep907
+	B sweep1872
 
-sweep908:
+sweep1873:
 
-sweep911:
+sweep1877:
 	CMP $31, R4
-	BLE sweep912
+	BLE sweep1878
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep913
+	BEQ sweep1879
 
-sweep914:
+sweep1880:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1881
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1881:
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x6e216461 // umax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -3844,90 +7337,292 @@ sweep914:
 	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep914
+	BNE sweep1880
 
-sweep913:
+sweep1879:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep912:
+sweep1878:
 
-sweep915:
+sweep1882:
 	CMP $15, R4
-	BLE sweep916
+	BLE sweep1883
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep917
+	BEQ sweep1884
 
-sweep918:
+sweep1885:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1886
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1886:
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep918
+	BNE sweep1885
 
-sweep917:
+sweep1884:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep916:
+sweep1883:
 	CMP $0, R4
-	BEQ sweep906
+	BEQ sweep1871
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep919
+	BEQ sweep1887
 
-sweep920:
+sweep1888:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1889
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1889:
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
 	ADD $-1, R8, R8
 	MOVD R4, R9
 
-lane111:
+lane127:
 	VLD1R (R8), [V3.B16]
 	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
 	ADD $-1, R8, R8
 	SUBS $1, R9
-	BNE lane111
+	BNE lane127
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep920
+	BNE sweep1888
 
-sweep919:
+sweep1887:
 	ADD R5<<0, R2, R5
 
-lane126:
+lane142:
 	VMOV V1.B[0], R6
 	MOVB R6, (R5)
 	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
 	ADD $1, R5, R5
 	SUBS $1, R4
-	BNE lane126
+	BNE lane142
 
-sweep906:
+sweep1871:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep905
+	BNE sweep1870
+	RET
+
+TEXT ·dilateUint8NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1890:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1892:
+	CMP $63, R4
+	BLE sweep1893
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1894
+
+sweep1895:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56905 // ldr q5, [x8,x5]
+	WORD $0x3ce56926 // ldr q6, [x9,x5]
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
+	ADD R5<<0, R8, R8
+	FMOVQ 16(R8), F5
+	ADD R5<<0, R9, R9
+	FMOVQ 16(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x6e2264a2 // umax v2.16b, v5.16b, v2.16b
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x6e2364a3 // umax v3.16b, v5.16b, v3.16b
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4e2684a5 // add v5.16b, v5.16b, v6.16b
+	WORD $0x6e2464a4 // umax v4.16b, v5.16b, v4.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1895
+
+sweep1894:
+	ADD R5<<0, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $64, R5, R5
+	ADD $-64, R4, R4
+	B sweep1892
+
+sweep1893:
+
+sweep1896:
+	CMP $31, R4
+	BLE sweep1897
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1898
+
+sweep1899:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56903 // ldr q3, [x8,x5]
+	WORD $0x3ce56924 // ldr q4, [x9,x5]
+	WORD $0x4e248463 // add v3.16b, v3.16b, v4.16b
+	WORD $0x6e216461 // umax v1.16b, v3.16b, v1.16b
+	ADD R5<<0, R8, R8
+	FMOVQ 16(R8), F3
+	ADD R5<<0, R9, R8
+	FMOVQ 16(R8), F4
+	WORD $0x4e248463 // add v3.16b, v3.16b, v4.16b
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1899
+
+sweep1898:
+	ADD R5<<0, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $32, R5, R5
+	ADD $-32, R4, R4
+
+sweep1897:
+
+sweep1900:
+	CMP $15, R4
+	BLE sweep1901
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1902
+
+sweep1903:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	WORD $0x3ce56902 // ldr q2, [x8,x5]
+	WORD $0x3ce56923 // ldr q3, [x9,x5]
+	WORD $0x4e238442 // add v2.16b, v2.16b, v3.16b
+	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1903
+
+sweep1902:
+	WORD $0x3ca56841 // str q1, [x2,x5]
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+
+sweep1901:
+	CMP $0, R4
+	BEQ sweep1891
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1904
+
+sweep1905:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<0, R8, R8
+	ADD R4<<0, R8, R8
+	ADD $-1, R8, R8
+	MOVD R4, R10
+
+lane129:
+	VLD1R (R8), [V3.B16]
+	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
+	ADD $-1, R8, R8
+	SUBS $1, R10
+	BNE lane129
+	VMOVI $0, V3.B16
+	ADD R5<<0, R9, R8
+	ADD R4<<0, R8, R8
+	ADD $-1, R8, R8
+	MOVD R4, R9
+
+lane140:
+	VLD1R (R8), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R8, R8
+	SUBS $1, R9
+	BNE lane140
+	WORD $0x4e238442 // add v2.16b, v2.16b, v3.16b
+	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1905
+
+sweep1904:
+	ADD R5<<0, R2, R5
+
+lane156:
+	VMOV V1.B[0], R6
+	MOVB R6, (R5)
+	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R4
+	BNE lane156
+
+sweep1891:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1890
 	RET
 
 TEXT ·maxUint16NEON(SB), NOSPLIT, $0-8
@@ -3937,13 +7632,13 @@ TEXT ·maxUint16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep921:
+sweep1906:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep923:
+sweep1908:
 	CMP $31, R4
-	BLE sweep924
+	BLE sweep1909
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3951,15 +7646,20 @@ sweep923:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep925
+	BEQ sweep1910
 
-sweep926:
+sweep1911:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1912
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<1, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1912:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
@@ -3971,33 +7671,38 @@ sweep926:
 	WORD $0x6e6464a4 // umax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep926
+	BNE sweep1911
 
-sweep925:
+sweep1910:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep923
+	B sweep1908
 
-sweep924:
+sweep1909:
 
-sweep927:
+sweep1913:
 	CMP $15, R4
-	BLE sweep928
+	BLE sweep1914
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep929
+	BEQ sweep1915
 
-sweep930:
+sweep1916:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1917
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1917:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6e616461 // umax v1.8h, v3.8h, v1.8h
@@ -4005,92 +7710,297 @@ sweep930:
 	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep930
+	BNE sweep1916
 
-sweep929:
+sweep1915:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep928:
+sweep1914:
 
-sweep931:
+sweep1918:
 	CMP $7, R4
-	BLE sweep932
+	BLE sweep1919
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep933
+	BEQ sweep1920
 
-sweep934:
+sweep1921:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1922
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1922:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep934
+	BNE sweep1921
 
-sweep933:
+sweep1920:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep932:
+sweep1919:
 	CMP $0, R4
-	BEQ sweep922
+	BEQ sweep1907
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep935
+	BEQ sweep1923
 
-sweep936:
+sweep1924:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1925
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1925:
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
 	ADD $-2, R8, R8
 	MOVD R4, R9
 
-lane113:
+lane129:
 	VLD1R (R8), [V3.H8]
 	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
 	ADD $-2, R8, R8
 	SUBS $1, R9
-	BNE lane113
+	BNE lane129
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep936
+	BNE sweep1924
 
-sweep935:
+sweep1923:
 	ADD R5<<1, R2, R5
 
-lane128:
+lane144:
 	VMOV V1.H[0], R6
 	MOVH R6, (R5)
 	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R4
-	BNE lane128
+	BNE lane144
 
-sweep922:
+sweep1907:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep921
+	BNE sweep1906
+	RET
+
+TEXT ·dilateUint16NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1926:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1928:
+	CMP $31, R4
+	BLE sweep1929
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1930
+
+sweep1931:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F5
+	ADD R5<<1, R9, R9
+	FMOVQ (R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x6e6264a2 // umax v2.8h, v5.8h, v2.8h
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x6e6364a3 // umax v3.8h, v5.8h, v3.8h
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4e6684a5 // add v5.8h, v5.8h, v6.8h
+	WORD $0x6e6464a4 // umax v4.8h, v5.8h, v4.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1931
+
+sweep1930:
+	ADD R5<<1, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $32, R5, R5
+	ADD $-32, R4, R4
+	B sweep1928
+
+sweep1929:
+
+sweep1932:
+	CMP $15, R4
+	BLE sweep1933
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1934
+
+sweep1935:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<1, R9, R9
+	FMOVQ (R9), F4
+	WORD $0x4e648463 // add v3.8h, v3.8h, v4.8h
+	WORD $0x6e616461 // umax v1.8h, v3.8h, v1.8h
+	FMOVQ 16(R8), F3
+	FMOVQ 16(R9), F4
+	WORD $0x4e648463 // add v3.8h, v3.8h, v4.8h
+	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1935
+
+sweep1934:
+	ADD R5<<1, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+
+sweep1933:
+
+sweep1936:
+	CMP $7, R4
+	BLE sweep1937
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1938
+
+sweep1939:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<1, R8, R8
+	FMOVQ (R8), F2
+	ADD R5<<1, R9, R8
+	FMOVQ (R8), F3
+	WORD $0x4e638442 // add v2.8h, v2.8h, v3.8h
+	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1939
+
+sweep1938:
+	ADD R5<<1, R2, R6
+	FMOVQ F1, (R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1937:
+	CMP $0, R4
+	BEQ sweep1927
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1940
+
+sweep1941:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<1, R8, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R10
+
+lane132:
+	VLD1R (R8), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R10
+	BNE lane132
+	VMOVI $0, V3.B16
+	ADD R5<<1, R9, R8
+	ADD R4<<1, R8, R8
+	ADD $-2, R8, R8
+	MOVD R4, R9
+
+lane143:
+	VLD1R (R8), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R8, R8
+	SUBS $1, R9
+	BNE lane143
+	WORD $0x4e638442 // add v2.8h, v2.8h, v3.8h
+	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1941
+
+sweep1940:
+	ADD R5<<1, R2, R5
+
+lane159:
+	VMOV V1.H[0], R6
+	MOVH R6, (R5)
+	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R4
+	BNE lane159
+
+sweep1927:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1926
 	RET
 
 TEXT ·maxUint32NEON(SB), NOSPLIT, $0-8
@@ -4101,13 +8011,13 @@ TEXT ·maxUint32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep937:
+sweep1942:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep939:
+sweep1944:
 	CMP $15, R4
-	BLE sweep940
+	BLE sweep1945
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4115,15 +8025,20 @@ sweep939:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep941
+	BEQ sweep1946
 
-sweep942:
+sweep1947:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1948
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1948:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
@@ -4135,33 +8050,38 @@ sweep942:
 	WORD $0x6ea564c5 // umax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep942
+	BNE sweep1947
 
-sweep941:
+sweep1946:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep939
+	B sweep1944
 
-sweep940:
+sweep1945:
 
-sweep943:
+sweep1949:
 	CMP $7, R4
-	BLE sweep944
+	BLE sweep1950
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep945
+	BEQ sweep1951
 
-sweep946:
+sweep1952:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1953
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1953:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
@@ -4169,46 +8089,51 @@ sweep946:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep946
+	BNE sweep1952
 
-sweep945:
+sweep1951:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep944:
+sweep1950:
 
-sweep947:
+sweep1954:
 	CMP $3, R4
-	BLE sweep948
+	BLE sweep1955
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep949
+	BEQ sweep1956
 
-sweep950:
+sweep1957:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1958
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1958:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep950
+	BNE sweep1957
 
-sweep949:
+sweep1956:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep948:
+sweep1955:
 	CMP $0, R4
-	BEQ sweep938
+	BEQ sweep1943
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -4223,13 +8148,18 @@ sweep948:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep951
+	BEQ sweep1959
 
-sweep952:
+sweep1960:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ sweep1961
+	MOVD 104(R0), R11
 	ADD R10, R11
+
+sweep1961:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -4242,9 +8172,9 @@ sweep952:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep952
+	BNE sweep1960
 
-sweep951:
+sweep1959:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -4254,13 +8184,212 @@ sweep951:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep938:
+sweep1943:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep937
+	BNE sweep1942
+	RET
+
+TEXT ·dilateUint32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1962:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep1964:
+	CMP $15, R4
+	BLE sweep1965
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1966
+
+sweep1967:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F6
+	ADD R5<<2, R9, R9
+	FMOVQ (R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
+	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x6ea364c3 // umax v3.4s, v6.4s, v3.4s
+	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x6ea464c4 // umax v4.4s, v6.4s, v4.4s
+	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F7
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x6ea564c5 // umax v5.4s, v6.4s, v5.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1967
+
+sweep1966:
+	ADD R5<<2, R2, R6
+	FSTPQ (F2, F3), (R6)
+	FSTPQ (F4, F5), 32(R6)
+	ADD $16, R5, R5
+	ADD $-16, R4, R4
+	B sweep1964
+
+sweep1965:
+
+sweep1968:
+	CMP $7, R4
+	BLE sweep1969
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1970
+
+sweep1971:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F4
+	ADD R5<<2, R9, R9
+	FMOVQ (R9), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
+	FMOVQ 16(R8), F4
+	FMOVQ 16(R9), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1971
+
+sweep1970:
+	ADD R5<<2, R2, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+
+sweep1969:
+
+sweep1972:
+	CMP $3, R4
+	BLE sweep1973
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep1974
+
+sweep1975:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<2, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<2, R9, R8
+	FMOVQ (R8), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep1975
+
+sweep1974:
+	ADD R5<<2, R2, R6
+	FMOVQ F2, (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep1973:
+	CMP $0, R4
+	BEQ sweep1963
+	VDUP R4, V2.S4
+	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
+	ADD $-1, R4, R4
+	LSL $2, R4
+	MOVD $4, R6
+	CMP R6, R4
+	CSEL LT, R4, R6, R6
+	MOVD $8, R7
+	CMP R7, R4
+	CSEL LT, R4, R7, R7
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep1976
+
+sweep1977:
+	MOVD (R9), R10
+	ADD R1, R10
+	MOVD 32(R0), R11
+	MOVD 8(R9), R12
+	ADD R12, R11
+	ADD R5<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R6<<0, R10, R12
+	VLD1 (R12), V4.S[1]
+	ADD R7<<0, R10, R12
+	VLD1 (R12), V4.S[2]
+	ADD R4<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	ADD R5<<2, R11, R10
+	FMOVS (R10), F5
+	ADD R6<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R7<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R4<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep1977
+
+sweep1976:
+	ADD R5<<2, R2, R5
+	ADD R4<<0, R5, R4
+	VST1 V3.S[3], (R4)
+	ADD R7<<0, R5, R4
+	VST1 V3.S[2], (R4)
+	ADD R6<<0, R5, R4
+	VST1 V3.S[1], (R4)
+	FMOVS F3, (R5)
+
+sweep1963:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1962
 	RET
 
 TEXT ·maxUint64NEON(SB), NOSPLIT, $0-8
@@ -4270,13 +8399,13 @@ TEXT ·maxUint64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep953:
+sweep1978:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep955:
+sweep1980:
 	CMP $7, R4
-	BLE sweep956
+	BLE sweep1981
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -4284,15 +8413,20 @@ sweep955:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep957
+	BEQ sweep1982
 
-sweep958:
+sweep1983:
 	MOVD (R7), R8
 	ADD R1, R8
+	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1984
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
+
+sweep1984:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee134a6 // cmhi v6.2d, v5.2d, v1.2d
@@ -4312,33 +8446,38 @@ sweep958:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep958
+	BNE sweep1983
 
-sweep957:
+sweep1982:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep955
+	B sweep1980
 
-sweep956:
+sweep1981:
 
-sweep959:
+sweep1985:
 	CMP $3, R4
-	BLE sweep960
+	BLE sweep1986
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep961
+	BEQ sweep1987
 
-sweep962:
+sweep1988:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1989
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1989:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
@@ -4350,30 +8489,35 @@ sweep962:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep962
+	BNE sweep1988
 
-sweep961:
+sweep1987:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep960:
+sweep1986:
 
-sweep963:
+sweep1990:
 	CMP $1, R4
-	BLE sweep964
+	BLE sweep1991
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep965
+	BEQ sweep1992
 
-sweep966:
+sweep1993:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1994
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1994:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
@@ -4381,62 +8525,277 @@ sweep966:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep966
+	BNE sweep1993
 
-sweep965:
+sweep1992:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep964:
+sweep1991:
 	CMP $0, R4
-	BEQ sweep954
+	BEQ sweep1979
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep967
+	BEQ sweep1995
 
-sweep968:
+sweep1996:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
+	CMP $0, R9
+	BEQ sweep1997
+	MOVD 104(R0), R9
 	ADD R8, R9
+
+sweep1997:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
 	ADD $-8, R8, R8
 	MOVD R4, R9
 
-lane141:
+lane157:
 	VLD1R (R8), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R8, R8
 	SUBS $1, R9
-	BNE lane141
+	BNE lane157
 	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep968
+	BNE sweep1996
 
-sweep967:
+sweep1995:
 	ADD R5<<3, R2, R5
 
-lane160:
+lane176:
 	FMOVD F1, (R5)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R4
-	BNE lane160
+	BNE lane176
 
-sweep954:
+sweep1979:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep953
+	BNE sweep1978
+	RET
+
+TEXT ·dilateUint64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 72(R0), R3
+
+sweep1998:
+	MOVD 96(R0), R4
+	MOVD ZR, R5
+
+sweep2000:
+	CMP $7, R4
+	BLE sweep2001
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2002
+
+sweep2003:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F5
+	ADD R5<<3, R9, R9
+	FMOVQ (R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x6ee134a6 // cmhi v6.2d, v5.2d, v1.2d
+	WORD $0x6e611ca6 // bsl v6.16b, v5.16b, v1.16b
+	VMOV V6.B16, V1.B16
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x6ee234a6 // cmhi v6.2d, v5.2d, v2.2d
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x6ee334a6 // cmhi v6.2d, v5.2d, v3.2d
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x6ee434a6 // cmhi v6.2d, v5.2d, v4.2d
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2003
+
+sweep2002:
+	ADD R5<<3, R2, R6
+	FSTPQ (F1, F2), (R6)
+	FSTPQ (F3, F4), 32(R6)
+	ADD $8, R5, R5
+	ADD $-8, R4, R4
+	B sweep2000
+
+sweep2001:
+
+sweep2004:
+	CMP $3, R4
+	BLE sweep2005
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2006
+
+sweep2007:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F3
+	ADD R5<<3, R9, R9
+	FMOVQ (R9), F4
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	FMOVQ 16(R8), F3
+	FMOVQ 16(R9), F4
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x6ee23464 // cmhi v4.2d, v3.2d, v2.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2007
+
+sweep2006:
+	ADD R5<<3, R2, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $4, R5, R5
+	ADD $-4, R4, R4
+
+sweep2005:
+
+sweep2008:
+	CMP $1, R4
+	BLE sweep2009
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2010
+
+sweep2011:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	ADD R5<<3, R8, R8
+	FMOVQ (R8), F2
+	ADD R5<<3, R9, R8
+	FMOVQ (R8), F3
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	VMOV V3.B16, V1.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2011
+
+sweep2010:
+	ADD R5<<3, R2, R6
+	FMOVQ F1, (R6)
+	ADD $2, R5, R5
+	ADD $-2, R4, R4
+
+sweep2009:
+	CMP $0, R4
+	BEQ sweep1999
+	VMOV V0.B16, V1.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2012
+
+sweep2013:
+	MOVD (R7), R8
+	ADD R1, R8
+	MOVD 32(R0), R9
+	MOVD 8(R7), R10
+	ADD R10, R9
+	VMOVI $0, V2.B16
+	ADD R5<<3, R8, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R10
+
+lane160:
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R10
+	BNE lane160
+	VMOVI $0, V3.B16
+	ADD R5<<3, R9, R8
+	ADD R4<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R4, R9
+
+lane171:
+	VLD1R (R8), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane171
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	VMOV V3.B16, V1.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2013
+
+sweep2012:
+	ADD R5<<3, R2, R5
+
+lane191:
+	FMOVD F1, (R5)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R4
+	BNE lane191
+
+sweep1999:
+	MOVD 80(R0), R4
+	ADD R4, R1
+	MOVD 88(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE sweep1998
 	RET

@@ -49,6 +49,7 @@ type job struct {
 	// folds says that the kernel only combines x into y. Then it may take neighbouring pixels for more channels, and a
 	// window in two steps.
 	folds  bool
+	rounds bool // its results are narrower than its sums, so that it must take one step
 	finish func(lo, hi int)
 
 	// found is set for a kernel that searches. It gets the greatest taps of some channels of a pixel, with the indexes
@@ -57,7 +58,11 @@ type job struct {
 }
 
 func newJob[T Number](stop team.Stop, s *Shape, k kind) job {
-	return job{Shape: *s, stop: stop, kernel: kernelOf[T](k), size: sizeOf[T](), deep: s.Depth != Flat}
+	return jobOf(stop, s, kernelOf[T](k), sizeOf[T]())
+}
+
+func jobOf(stop team.Stop, s *Shape, kernel func(*runArgs), size int) job {
+	return job{Shape: *s, stop: stop, kernel: kernel, size: size, deep: s.Depth != Flat}
 }
 
 func (j *job) rowsInImage() int { return j.Depth.Out * j.Height.Out }
@@ -150,7 +155,7 @@ func (j *job) newWalker() walker {
 		w.which, w.buffers[1] = scratch.Get[int32](j.Channels)
 	}
 	// Where windows overlap much, it is less work to fold each column once, and then the columns of each window.
-	if j.folds && (height+2)*j.Width.Stride+j.Width.mostTaps() < j.mostTaps() {
+	if j.folds && !j.rounds && (height+4)*j.Width.Stride+j.Width.mostTaps() < j.mostTaps() {
 		w.line, w.buffers[2] = scratch.Get[byte](j.Width.In * j.Channels * j.size)
 	}
 	return w
@@ -230,11 +235,10 @@ func (w *walker) run(r *run) {
 		taps: unsafe.SliceData(r.taps), tapCount: len(r.taps), divisor: r.divisor,
 		count: r.count, xStep: r.stride * pixel, yStep: pixel, which: unsafe.Pointer(unsafe.SliceData(w.which)),
 	}
-	if a.ahead = w.Height.Stride * w.Width.In * pixel; a.ahead < minAhead || a.ahead > maxAhead {
-		a.ahead = minAhead
-	}
-	if w.line != nil && unsafe.SliceData(r.x) == &w.line[0] {
-		a.ahead = 0
+	if w.Height.Stride >= w.Height.Window { // or else most taps are in the cache
+		if a.ahead = w.Height.Stride * w.Width.In * pixel; a.ahead < minAhead || a.ahead > maxAhead {
+			a.ahead = minAhead
+		}
 	}
 	if w.folds && r.stride == 1 {
 		a.count, channels = 1, r.count*channels

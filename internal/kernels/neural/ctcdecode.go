@@ -4,18 +4,18 @@ import (
 	"slices"
 	"sort"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	op.Define("CTCGreedyDecoder", op.Def{
-		Shape: decoderShape, Kernel: op.Always(greedyDecode), Grad: op.NoGradient, Saves: op.SavesNothing,
+		Shape: decoderShape, Grad: op.NoGradient, Saves: op.SavesNothing,
+		Kernel: op.ByType("T", op.Kernels{dense.Float32: greedyDecode[float32], dense.Float64: greedyDecode[float64]}),
 	})
 	op.Define("CTCBeamSearchDecoder", op.Def{
 		Shape: decoderShape, Kernel: op.Always(beamDecode), Grad: op.NoGradient, Saves: op.SavesNothing,
@@ -53,8 +53,8 @@ func setPath(c *op.Call, path int, labels [][]int) {
 	c.Output(2*paths + path).SetInts([]int{len(labels), longest})
 }
 
-func greedyDecode(c *op.Call) error {
-	s := sequencesOf(c, status.FailedPrecondition)
+func greedyDecode[T dense.Float](c *op.Call) error {
+	s, all := layoutOfSequences(c, status.FailedPrecondition), dense.Data[T](c.In[0])
 	blank, merge := c.Node.Int("blank_index"), c.Node.Bool("merge_repeated")
 	if blank < -s.classes || blank >= s.classes {
 		return status.Invalidf("blank_index is %d, but there are %d classes", blank, s.classes)
@@ -64,12 +64,15 @@ func greedyDecode(c *op.Call) error {
 	for b, steps := range s.lengths {
 		previous := blank
 		for t := range steps {
-			logits := s.at(s.logits, t, b)
-			class := floats.MaxIdx(logits)
+			logits := all[s.offset(t, b):][:s.classes]
+			class := fold.ArgRow(fold.Max, logits)
+			if logits[class] != logits[class] { // a NaN loses even to an infinity
+				class = max(0, slices.IndexFunc(logits, func(v T) bool { return v == v }))
+			}
 			if class != blank && (!merge || class != previous) {
 				labels[b] = append(labels[b], class)
 			}
-			costs[b], previous = costs[b]-logits[class], class
+			costs[b], previous = costs[b]-float64(logits[class]), class
 		}
 	}
 	setPath(c, 0, labels)

@@ -9,6 +9,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -57,7 +59,14 @@ type sequences struct {
 }
 
 func sequencesOf(c *op.Call, tooLong status.Code) sequences {
-	s := sequences{float64s(c.Convert(c.In[0], dense.Float64)), c.In[len(c.In)-1].Ints(), c.In[0].Dim(2)}
+	s := layoutOfSequences(c, tooLong)
+	s.logits = float64s(c.Convert(c.In[0], dense.Float64))
+	return s
+}
+
+// layoutOfSequences leaves out the logits.
+func layoutOfSequences(c *op.Call, tooLong status.Code) sequences {
+	s := sequences{lengths: c.In[len(c.In)-1].Ints(), classes: c.In[0].Dim(2)}
 	for b, n := range s.lengths {
 		if steps := c.In[0].Dim(0); n > steps {
 			op.Fail(status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps))
@@ -66,15 +75,25 @@ func sequencesOf(c *op.Call, tooLong status.Code) sequences {
 	return s
 }
 
+func (s *sequences) offset(t, b int) int { return (t*len(s.lengths) + b) * s.classes }
+
 // at returns the classes of sequence b at time t, in data that is shaped like the logits.
 func (s *sequences) at(data []float64, t, b int) []float64 {
-	return data[(t*len(s.lengths)+b)*s.classes:][:s.classes]
+	return data[s.offset(t, b):][:s.classes]
 }
 
 // logProbabilities sets dst to the log-softmax of sequence b at time t.
 func (s *sequences) logProbabilities(dst []float64, t, b int) {
-	copy(dst, s.at(s.logits, t, b))
-	floats.AddConst(-floats.LogSumExp(dst), dst)
+	logits := s.at(s.logits, t, b)
+	total := fold.All(fold.Max, logits)
+	if !math.IsInf(total, 0) {
+		copy(dst, logits)
+		floats.AddConst(-total, dst)
+		vmath.Exp.Wide(dst, dst)
+		total += math.Log(fold.All(fold.Sum, dst))
+	}
+	copy(dst, logits)
+	floats.AddConst(-total, dst)
 }
 
 var logZero = math.Inf(-1)
@@ -154,59 +173,87 @@ func ctcLoss(c *op.Call) error {
 	return nil
 }
 
+// A trellis takes one step along every path through some states, of which the even ones are blanks.
+type trellis struct {
+	states      []int
+	merge       bool
+	terms, exps []float64 // three for each state
+	tops, logs  []float64
+}
+
+// allows reports whether a path may go from state u to state v in one step.
+func (t *trellis) allows(u, v int) bool {
+	switch {
+	case u < 0 || v >= len(t.states):
+		return false
+	case u == v:
+		return t.merge || u%2 == 0
+	}
+	return v-u == 1 || (v%2 == 1 && (!t.merge || t.states[u] != t.states[v]))
+}
+
+// step sets dst to the log of the sum of the probabilities in from of the states that are up to two before each, or
+// after it if direction is 1.
+func (t *trellis) step(dst, from []float64, direction int) {
+	const lost = -100 // beside the greatest term, as all is beside an infinity
+	for v := range dst {
+		terms, top := t.terms[3*v:][:3], logZero
+		for k := range terms {
+			if u := v + k*direction; t.allows(min(u, v), max(u, v)) {
+				terms[k], top = from[u], max(top, from[u])
+			} else {
+				terms[k] = logZero
+			}
+		}
+		t.tops[v] = top
+		for k, term := range terms {
+			if terms[k] = term - top; !(terms[k] > lost) {
+				terms[k] = lost
+			}
+		}
+	}
+	vmath.Exp.Wide(t.exps, t.terms)
+	for v := range dst {
+		dst[v] = t.exps[3*v] + t.exps[3*v+1] + t.exps[3*v+2]
+	}
+	vmath.Log.Wide(t.logs, dst)
+	floats.AddTo(dst, t.logs, t.tops)
+}
+
 // align sums over every path through the states by the forward-backward algorithm. It returns the negative log of that
 // probability, and stores its gradient by the logits.
 func (s *sequences) align(stop team.Stop, gradient []float64, b int, states []int, merge bool) float64 {
 	steps, n := s.lengths[b], len(states)
-	// allowed reports whether a path may go from state u to state v in one step. Blanks are the even states.
-	allowed := func(u, v int) bool {
-		switch {
-		case u < 0 || v >= n:
-			return false
-		case u == v:
-			return merge || u%2 == 0
-		}
-		return v-u == 1 || (v%2 == 1 && (!merge || states[u] != states[v]))
-	}
-	forward := slices.Repeat([]float64{logZero}, steps*n)
+	vector := func(n int) []float64 { return slices.Repeat([]float64{logZero}, n) }
+	paths, forward := trellis{states, merge, vector(3 * n), vector(3 * n), vector(n), vector(n)}, vector(steps*n)
 	copy(forward[:n], []float64{0, 0})
 	for t := range steps {
 		stop.Check()
-		logs := s.at(gradient, t, b)
-		s.logProbabilities(logs, t, b)
+		logs, now := s.at(gradient, t, b), forward[t*n:][:n]
+		if s.logProbabilities(logs, t, b); t > 0 {
+			paths.step(now, forward[(t-1)*n:], -1)
+		}
 		for v, class := range states {
-			for u := v - 2; t > 0 && u <= v; u++ {
-				if allowed(u, v) {
-					forward[t*n+v] = logAdd(forward[t*n+v], forward[(t-1)*n+u])
-				}
-			}
-			forward[t*n+v] += logs[class]
+			now[v] += logs[class]
 		}
 	}
 	total := floats.LogSumExp(forward[steps*n-min(n, 2):])
 
-	backward, later := slices.Repeat([]float64{logZero}, n), make([]float64, n)
+	backward, later := vector(n), vector(n)
 	clear(backward[max(0, n-2):])
 	for t := steps - 1; t >= 0; t-- {
 		stop.Check()
-		row := s.at(gradient, t, b)
+		row, shares := s.at(gradient, t, b), forward[t*n:][:n]
 		for v, class := range states {
-			later[v] = backward[v] + row[class]
+			later[v], shares[v] = backward[v]+row[class], shares[v]+backward[v]-total
 		}
-		for class, v := range row {
-			row[class] = math.Exp(v)
-		}
-		for u, class := range states {
-			if total != logZero {
-				row[class] -= math.Exp(forward[t*n+u] + backward[u] - total)
-			}
-			backward[u] = logZero
-			for v := u; v <= u+2; v++ {
-				if allowed(u, v) {
-					backward[u] = logAdd(backward[u], later[v])
-				}
+		if vmath.Exp.Wide(row, row); total != logZero {
+			vmath.Exp.Wide(shares, shares)
+			for v, class := range states {
+				row[class] -= shares[v]
 			}
 		}
+		paths.step(backward, later, 1)
 	}
 	return -total
 }

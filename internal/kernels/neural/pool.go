@@ -56,8 +56,8 @@ func poolAttrs(g *op.Backward) op.Attrs {
 
 func defineMaxPool(forward, backward, twice string) {
 	op.Define(forward, op.Def{
-		Shape: poolShape("o", "i"), Widen: op.Halves,
-		Kernel: poolKernel(maxPool[float32], maxPool[float64], maxPool[int64], maxPool[uint64],
+		Shape: poolShape("o", "i"),
+		Kernel: poolKernel(maxPool[float32], maxPool[float64], maxPool[int64], maxPool[uint64], maxPoolHalves, maxPoolHalves,
 			maxPool[int8], maxPool[int16], maxPool[int32], maxPool[uint8], maxPool[uint16], maxPool[uint32]),
 		Grad: func(g *op.Backward) {
 			inputs := append([]op.Value{g.Input(0), g.Output(0), g.Upstream(0)}, g.Inputs[1:]...)
@@ -95,8 +95,9 @@ func defineMaxPool(forward, backward, twice string) {
 
 func defineAvgPool(forward, backward string) {
 	op.Define(forward, op.Def{
-		Shape: poolShape("o", "i"), Widen: op.Halves, Kernel: poolKernel(avgPool[float32], avgPool[float64]),
-		Saves: op.SavesNothing,
+		Shape:  poolShape("o", "i"),
+		Kernel: poolKernel(avgPool[float32], avgPool[float64], nil, nil, avgPoolHalves, avgPoolHalves),
+		Saves:  op.SavesNothing,
 		Grad: func(g *op.Backward) {
 			g.Set(0, g.OpWith(backward, poolAttrs(g), g.ShapeOf(g.Input(0)), g.Upstream(0)))
 		},
@@ -152,7 +153,7 @@ func poolShape(outputs, inputs string) func(*op.Infer) error {
 type poolFunc func(c *op.Call, g geometry, y dense.Tensor)
 
 var poolTypes = []dense.DType{
-	dense.Float32, dense.Float64, dense.Int64, dense.Uint64,
+	dense.Float32, dense.Float64, dense.Int64, dense.Uint64, dense.Float16, dense.BFloat16,
 	dense.Int8, dense.Int16, dense.Int32, dense.Uint8, dense.Uint16, dense.Uint32,
 }
 
@@ -163,7 +164,7 @@ func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 		if len(funcs) > 1 {
 			i = slices.Index(poolTypes[:len(funcs)], n.Type("T"))
 		}
-		if i < 0 {
+		if i < 0 || funcs[i] == nil {
 			return nil, n.NoKernel("T")
 		}
 		parsed := parsePooling(n)

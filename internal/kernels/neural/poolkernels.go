@@ -11,12 +11,20 @@ func avgPool[T pool.Float](c *op.Call, g geometry, y dense.Tensor) {
 	pool.Mean(c.Stop(), &g.Shape, dense.Data[T](y), dense.Data[T](g.input(c, 0)))
 }
 
+func avgPoolHalves(c *op.Call, g geometry, y dense.Tensor) {
+	pool.MeanOfHalves(c.Stop(), &g.Shape, y.DType(), dense.Data[uint16](y), dense.Data[uint16](g.input(c, 0)))
+}
+
 func avgPoolGrad[T pool.Float](c *op.Call, g geometry, dx dense.Tensor) {
 	pool.MeanGradient(c.Stop(), &g.Shape, dense.Data[T](dx), dense.Data[T](g.input(c, 1)))
 }
 
 func maxPool[T pool.Number](c *op.Call, g geometry, y dense.Tensor) {
 	pool.Max(c.Stop(), &g.Shape, dense.Data[T](y), dense.Data[T](g.input(c, 0)))
+}
+
+func maxPoolHalves(c *op.Call, g geometry, y dense.Tensor) {
+	pool.MaxOfHalves(c.Stop(), &g.Shape, y.DType(), dense.Data[uint16](y), dense.Data[uint16](g.input(c, 0)))
 }
 
 func maxPoolGrad[T pool.Number](c *op.Call, g geometry, dx dense.Tensor) {

@@ -34,9 +34,11 @@ func (g *gen) raise(top, v isa.Vec) {
 // fetchAhead asks for what a later window has in the place of a tap. The processor does not by itself, because one
 // instruction reads every tap.
 func (g *gen) fetchAhead(p sweep.Part, tap isa.Int) {
-	later := g.args.Load("ahead")
-	g.Add(later, tap)
-	p.Prefetch(later, 0)
+	g.args.If("ahead", sweep.Label(), func() {
+		later := g.args.Load("ahead")
+		g.Add(later, tap)
+		p.Prefetch(later, 0)
+	})
 }
 
 // A source gives the value of each vector of the current tap.
@@ -114,7 +116,7 @@ func (g *gen) route(p sweep.Part) {
 	top := p.LoadAll(g.pointers["x"])
 	g.raiseAll(p, top, g.pixels)
 	left := p.LoadAll(g.pointers["dy"])
-	nan := p.Each(func(i int) isa.Vec { return g.Do(isa.IsNaN, top[i], top[i]) })
+	nan := p.Each(func(i int) isa.Vec { return g.Do(isa.IsNotEqual, top[i], top[i]) })
 	g.addToTaps(p, func(p sweep.Part) func(int) isa.Vec {
 		x := g.atTap(g.pointers["x"])
 		return func(i int) isa.Vec {
@@ -139,7 +141,7 @@ func (g *gen) routeNear(p sweep.Part) {
 
 // search raises top as raiseAll does, and stores in which the last taps that did so.
 func (g *gen) search(p sweep.Part, top []isa.Vec, values source) {
-	which, number := p.Filled(g.Pattern(0)), g.Zero()
+	which, number, integers := p.Filled(g.Pattern(0)), g.Zero(), g.As(g.Type.Signed())
 	g.eachTap(func() {
 		value := values(p)
 		for i := range top {
@@ -148,9 +150,9 @@ func (g *gen) search(p sweep.Part, top []isa.Vec, values source) {
 			g.Blend(top[i], above, v, top[i])
 			g.Blend(which[i], above, number, which[i])
 		}
-		g.Apply(isa.AddInt, number, number, g.Pattern(1))
+		integers.Apply(isa.Add, number, number, integers.Number(1))
 	})
-	p.StoreAll(g.args.Load("which"), which)
+	p.As(integers, isa.Int32).StoreAll(g.args.Load("which"), which)
 }
 
 func (g *gen) argmax(p sweep.Part) {

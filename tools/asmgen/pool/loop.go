@@ -12,6 +12,7 @@ import (
 // gen emits the kernels of one instruction set and element type.
 type gen struct {
 	*isa.ISA
+	stored  isa.Type // which is that of the lanes, unless it is a half
 	file    params.File
 	entries string // of the table
 
@@ -22,14 +23,14 @@ type gen struct {
 
 // kernel emits a function that runs body on each part of each pixel, with the pointers in the given fields.
 func (g *gen) kernel(kind string, body func(sweep.Part), fields ...string) {
-	name := strings.ToLower(kind[:1]) + kind[1:] + g.Type.String()
+	name := strings.ToLower(kind[:1]) + kind[1:] + g.stored.String()
 	g.entries += fmt.Sprintf("kind%s: %s%s,\n", kind, name, g.Suffix)
 	g.args, g.pointers = g.file.Func(g.ISA, name, "runArgs"), map[string]isa.Int{}
 	for _, field := range fields {
 		g.pointers[field] = g.args.Load(field)
 	}
 	sweep.Repeat(g.ISA, g.args.Local("count"), func() {
-		sweep.Over(g.ISA, g.args.At("channels"), g.Registers/8, body)
+		sweep.Over(g.ISA, g.args.At("channels"), g.Registers/8, func(p sweep.Part) { body(p.As(g.ISA, g.stored)) })
 		for _, field := range fields {
 			g.Add(g.pointers[field], g.args.At(field[len(field)-1:]+"Step"))
 		}

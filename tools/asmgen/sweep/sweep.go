@@ -28,6 +28,7 @@ func Repeat(a *isa.ISA, n isa.Operand, body func()) {
 type Part struct {
 	Vectors int
 	a       *isa.ISA
+	stored  isa.Type  // in memory
 	index   isa.Int   // of the first element
 	tail    *isa.Mask // set in a last, partial vector
 }
@@ -42,7 +43,7 @@ func Over(a *isa.ISA, n isa.Operand, vectors int, body func(Part)) {
 		a.Label(top)
 		a.Compare(left, isa.Imm(size*a.Lanes-1))
 		a.Jump(isa.AtMost, next)
-		body(Part{Vectors: size, a: a, index: index})
+		body(Part{Vectors: size, a: a, stored: a.Type, index: index})
 		a.SetAddress(index, isa.Mem{Base: index, Disp: size * a.Lanes})
 		a.SetAddress(left, isa.Mem{Base: left, Disp: -size * a.Lanes})
 		if size == vectors {
@@ -52,25 +53,28 @@ func Over(a *isa.ISA, n isa.Operand, vectors int, body func(Part)) {
 	}
 	a.Compare(left, isa.Imm(0))
 	a.Jump(isa.Equal, done)
-	body(Part{Vectors: 1, a: a, index: index, tail: new(a.TailMask(left))})
+	body(Part{Vectors: 1, a: a, stored: a.Type, index: index, tail: new(a.TailMask(left))})
 	a.Label(done)
 }
 
+// As returns the part of rows that hold elements of the type stored, which is no wider than the lanes of a.
+func (p Part) As(a *isa.ISA, stored isa.Type) Part {
+	p.a, p.stored = a, stored
+	return p
+}
+
 func (p Part) address(row isa.Int, i int) isa.Mem {
-	return isa.Mem{Base: row, Index: p.index, Scale: uint8(p.a.Type.Size()), Disp: i * p.a.Bytes()}
+	return isa.Mem{Base: row, Index: p.index, Scale: uint8(p.stored.Size()), Disp: i * p.a.Lanes * p.stored.Size()}
 }
 
 // Load returns a new register with vector i of a row. Lanes past the end are zero.
 func (p Part) Load(row isa.Int, i int) isa.Vec {
-	if p.tail != nil {
-		return p.a.LoadTail(p.address(row, i), *p.tail)
-	}
-	return p.a.Load(p.address(row, i))
+	return p.a.LoadAs(p.stored, p.address(row, i), p.tail)
 }
 
 // Operand is Load for the last source of an instruction, which may stay in memory.
 func (p Part) Operand(row isa.Int, i int) isa.Operand {
-	if p.tail != nil {
+	if p.tail != nil || p.stored != p.a.Type {
 		return p.Load(row, i)
 	}
 	return p.address(row, i)
@@ -78,17 +82,13 @@ func (p Part) Operand(row isa.Int, i int) isa.Operand {
 
 // Store sets vector i of a row.
 func (p Part) Store(row isa.Int, i int, v isa.Vec) {
-	if p.tail != nil {
-		p.a.StoreTail(p.address(row, i), v, *p.tail)
-	} else {
-		p.a.Move(p.address(row, i), v)
-	}
+	p.a.StoreAs(p.stored, p.address(row, i), v, p.tail)
 }
 
 // Prefetch asks for the whole cache lines that lie so many bytes past the part in a row.
 func (p Part) Prefetch(row isa.Int, ahead int) {
 	const line = 64
-	for at := 0; p.tail == nil && at+line <= p.Vectors*p.a.Bytes(); at += line {
+	for at := 0; p.tail == nil && at+line <= p.Vectors*p.a.Lanes*p.stored.Size(); at += line {
 		p.a.Prefetch(p.address(row, 0).Offset(ahead+at), 1)
 	}
 }
