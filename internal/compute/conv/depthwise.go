@@ -103,7 +103,7 @@ func depthwise[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[
 	a := newDepthwiseArgs(stop, s, y, x, w, e)
 	rows, grain := s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8)
 	if a.downwards {
-		grain = max(grain, min(downRows, ints.CeilDiv(rows, team.Size())))
+		grain = max(grain, ints.CeilDiv(rows, ints.RoundUp(ints.CeilDiv(rows, downRows), team.Size())))
 	}
 	depthwiseLoop.Run(stop, rows, grain, a)
 }

@@ -15,9 +15,7 @@ func (j *joined) forwardGroups() {
 	if j.filter.method.filterLen(&j.Shape) > cachedFilter {
 		least *= 8
 	}
-	bands := ints.CeilDiv(h.Out, max(ints.CeilDiv(least, j.Width.Out), 2*bandCache/(h.Stride*j.rowSize())))
-	j.rows = ints.CeilDiv(h.Out, bands)
-	j.bands = ints.CeilDiv(h.Out, j.rows)
+	j.unit, j.bands = 1, ints.CeilDiv(h.Out, max(ints.CeilDiv(least, j.Width.Out), 2*bandCache/(h.Stride*j.rowSize())))
 	grain := j.Groups
 	for j.Batch*j.bands*j.Groups < 2*threads*grain && grain%2 == 0 && threads > 1 {
 		grain /= 2
@@ -26,11 +24,11 @@ func (j *joined) forwardGroups() {
 }
 
 var groupLoop = team.Loop[joined]{Body: func(j *joined, lo, hi int) {
-	image, top := lo/j.Groups/j.bands, lo/j.Groups%j.bands*j.rows
+	image, top, rows := j.locate(lo / j.Groups)
 	in, out := j.InChannels/j.Groups, j.OutChannels/j.Groups
 	one := joined{Shape: j.Shape}
 	one.InChannels, one.OutChannels, one.Groups = in, out, 1
-	s := one.unpadded(1, min(j.rows, j.Height.Out-top))
+	s := one.unpadded(1, rows)
 	x, buffer := scratch.Get[float32](s.inSize())
 	defer buffer.Release()
 	windows, tables := s.windows(4)

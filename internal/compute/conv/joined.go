@@ -47,7 +47,7 @@ type joined struct {
 	parts  []Part
 	x      []float32 // the image, if there are no parts
 
-	rows, bands int       // of output in a band, and bands in an image
+	bands, unit int       // in an image, and the rows of output that each begins at a multiple of
 	image       int       // the first that padded holds
 	padded      []float32 // whole images, where there are no bands
 }
@@ -77,9 +77,16 @@ func (j *joined) forward() {
 	if j.Batch < 4*threads {
 		bands = ints.RoundUp(bands, threads)
 	}
-	j.rows = ints.RoundUp(ints.CeilDiv(h.Out, bands), unit)
-	j.bands = ints.CeilDiv(h.Out, j.rows)
+	j.unit, j.bands = unit, min(bands, ints.CeilDiv(h.Out, unit))
 	bandLoop.Run(j.stop, j.Batch*j.bands, 1, *j)
+}
+
+// locate returns the rows of output in a band, counted through the batch.
+func (j *joined) locate(band int) (image, top, rows int) {
+	image, band = band/j.bands, band%j.bands
+	units := ints.CeilDiv(j.Height.Out, j.unit)
+	top = band * units / j.bands * j.unit
+	return image, top, min(j.Height.Out, (band+1)*units/j.bands*j.unit) - top
 }
 
 // rowSize returns the number of elements in a row of the image with its padding.
@@ -101,8 +108,8 @@ func (j *joined) apply(s *Shape, x []float32, row int, serial bool) {
 }
 
 var bandLoop = team.Loop[joined]{Body: func(j *joined, band, _ int) {
-	image, top := band/j.bands, band%j.bands*j.rows
-	s := j.unpadded(1, min(j.rows, j.Height.Out-top))
+	image, top, rows := j.locate(band)
+	s := j.unpadded(1, rows)
 	x, buffer := scratch.Get[float32](s.inSize())
 	defer buffer.Release()
 	for row := range s.Height.In {

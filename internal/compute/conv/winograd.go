@@ -149,7 +149,20 @@ func (b *block) sharedBlockTiles(threads int) int {
 	if b.terms()*b.OutChannels > 64*128 {
 		limit = 96
 	}
-	return min(tiles, ints.RoundUp(ints.CeilDiv(tiles, ints.RoundUp(ints.CeilDiv(tiles, limit), threads)), 6))
+	blocks := ints.RoundUp(ints.CeilDiv(tiles, limit), threads)
+	if size := ints.CeilDiv(tiles, blocks); threads > 1 && blocks <= 4*threads {
+		return size
+	}
+	return min(tiles, ints.RoundUp(ints.CeilDiv(tiles, blocks), 6)) // whole rows of the product's tiles
+}
+
+// sharesTiles reports whether threads had better take tiles of their own, and each read all the filter, than take planes,
+// and pass every transformed number from one to another.
+func (b *block) sharesTiles(tiles, threads int) bool {
+	const passCost = 24
+	own := float64(tiles) / float64(threads)
+	passing := float64(tiles) * (passCost/float64(b.terms()) + passCost/float64(b.OutChannels))
+	return max(own, fetchCost) <= max(own, fetchCost/float64(threads))+passing
 }
 
 func winograd(stop team.Stop, s *Shape, y, x []float32, f *Filter, e gemm.Epilogue[float32], serial bool) {
@@ -161,7 +174,7 @@ func winograd(stop team.Stop, s *Shape, y, x []float32, f *Filter, e gemm.Epilog
 			b.run(lo, min(lo+size, tiles))
 		}
 		return
-	case tiles >= threads*max(18, min(192, f.method.filterLen(s)/4096)): // enough for each thread to read all the filter
+	case b.sharesTiles(tiles, threads):
 		blockLoop.Run(stop, tiles, b.sharedBlockTiles(threads), b)
 		return
 	}
