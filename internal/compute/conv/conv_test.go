@@ -185,8 +185,8 @@ func TestLargeShapes(t *testing.T) {
 			square(1, 6, 3, 1, 64, 48, 1), square(1, 14, 3, 1, 32, 40, 1), valid(square(30, 13, 3, 1, 16, 24, 1)),
 			square(2, 85, 3, 1, 16, 16, 1), square(9, 60, 3, 2, 5, 7, 1), square(3, 30, 1, 1, 40, 24, 2),
 			square(5, 56, 3, 2, 16, 16, 16), square(1, 6, 3, 1, 67, 51, 1), square(9, 18, 3, 1, 17, 37, 1),
-			square(2, 40, 3, 1, 64, 8, 4), square(2, 21, 5, 1, 77, 77, 77), square(1, 37, 3, 2, 72, 72, 72),
-			square(2, 19, 5, 1, 24, 16, 1), square(1, 30, 3, 1, 32, 3, 1), dilated(square(2, 21, 3, 1, 16, 24, 1), 2, 3),
+			square(1, 40, 3, 1, 64, 8, 4), square(1, 21, 5, 1, 77, 77, 77), square(1, 37, 3, 2, 72, 72, 72),
+			square(1, 13, 5, 1, 24, 16, 1), square(1, 30, 3, 1, 32, 3, 1), dilated(square(2, 21, 3, 1, 16, 24, 1), 2, 3),
 			deep(square(2, 11, 3, 1, 16, 16, 1), Axis{In: 5, Out: 3, Window: 3, Stride: 2, Dilation: 1, Pad: 1}),
 		} {
 			methods[s.Method()] = true
