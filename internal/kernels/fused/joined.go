@@ -1,6 +1,7 @@
 package fused
 
 import (
+	"math"
 	"slices"
 	"sync"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
+
+// MaxBlock is the longest side of the block of pixels that one pixel of a [Part] gives.
+const MaxBlock = 1 << 10
 
 // A Part is some channels of the image of a _JoinedConv, as a [conv.Part] describes them.
 type Part struct {
@@ -70,6 +74,7 @@ func parseJoined(n *op.Node) (*joined, error) {
 		misfits := func(v []float32) bool { return v != nil && len(v) != p.Channels }
 		if !isImage(p.Input) || !isImage(p.Gate) || min(p.From, p.First, p.Spread) < 0 || p.First+p.Channels > k.channels ||
 			min(p.Channels, p.Down, p.Across, k.pool) < 1 || misfits(p.Mean) || misfits(p.Scale) || misfits(p.Shift) ||
+			max(p.From, p.First, p.Spread, p.Channels) > math.MaxInt32 || max(p.Down, p.Across, k.pool) > MaxBlock ||
 			k.pool > 1 && p.Down*p.Across > 1 || (k.pool > 1 || p.Add) && p.Activation.Kind > vec.KindClamp {
 			return nil, status.Invalidf("part %d is malformed", i)
 		}

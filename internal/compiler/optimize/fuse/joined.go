@@ -38,6 +38,9 @@ func joinInput(r *rewriter, n *node) []edge {
 	if slices.ContainsFunc(j.parts, func(p fused.Part) bool { return p.Channels%partChannels != 0 }) {
 		return r.Decline("the channels of a part are no multiple of %d", partChannels)
 	}
+	if slices.ContainsFunc(j.parts, func(p fused.Part) bool { return max(p.Down, p.Across) > fused.MaxBlock }) {
+		return nil
+	}
 	attrs := maps.Clone(n.Attrs)
 	attrs["parts"], attrs["M"] = j.parts, len(j.sources)-1
 	return r.Emit("_JoinedConv", attrs, slices.Concat(j.sources[:1], n.In[1:2], j.sources[1:], n.In[2:])...)

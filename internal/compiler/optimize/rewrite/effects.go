@@ -18,7 +18,7 @@ var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, Batc
 		"Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput",
 		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
 		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",
-		"_Gate", "_Recurrent", "ReverseV2",
+		"_Gate", "_Recurrent", "_JoinedConv", "ReverseV2",
 		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike", "_Copy", "_Moments", "_ReluMaxPoolGrad",
 	})
 
