@@ -41,7 +41,14 @@ func init() {
 		Signature: signature,
 		Shape: func(s *op.Infer) error {
 			k := op.Must(parseJoined(s.Node))
-			_, dims, err := k.shapes(func(i int) []int { return weights.WithRank(s, i, 4) })
+			input := func(i int) []int { return weights.WithRank(s, i, 4) }
+			for i := range k.bias {
+				if slices.Contains(input(i), op.Unknown) {
+					s.Set(0, op.UnknownDims(4)...)
+					return nil
+				}
+			}
+			_, dims, err := k.shapes(input)
 			s.Set(0, dims[:4]...)
 			return err
 		},
