@@ -213,7 +213,26 @@ func (s *splitter) emitLayer(m *node) {
 			in[i] = s.loop.In[s.state[e.Node]]
 		}
 	}
-	s.records[m.Out(0)] = s.Again(m, in...)[0]
+	if dims := m.Out(0).Shape().Dims; m.Bool("transpose_b") && dense.Count(dims) == dims[len(dims)-1] {
+		s.records[m.Out(0)] = s.emitTurnedLayer(m, in)
+	} else {
+		s.records[m.Out(0)] = s.Again(m, in...)[0]
+	}
+}
+
+// emitTurnedLayer emits a layer of one row in each turn, with transposed weights such as tied embeddings. The loop read
+// those in place. So does this, by making them the left operand, of which no packed copy is kept.
+func (s *splitter) emitTurnedLayer(m *node, in []edge) edge {
+	rows := s.Reshape(in[0], s.trips, rewrite.LastDim(in[0]))
+	y := s.Emit("MatMul", op.Attrs{"transpose_b": true}, in[1], rows)[0]
+	y = s.Reshape(s.Op("Transpose", y, s.Ints(1, 0)), s.allTurns(m.Out(0))...)
+	for _, term := range in[2:] {
+		y = s.Op("AddV2", y, term)
+	}
+	if activation := fused.EpilogueOf(m.Node).Activation; activation.Kind != vec.KindNone {
+		return s.Emit("_Activation", op.Attrs{"activation": activation}, y)[0]
+	}
+	return y
 }
 
 // emitStage emits the loop of a stage, unless it has nothing to do. It sets the results that the stage computes.

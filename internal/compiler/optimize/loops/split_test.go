@@ -36,6 +36,10 @@ func TestOnlyLayersThatFeedThemselvesStayInALoop(t *testing.T) {
 			flat := b.Op("Reshape", b.Op("Mul", scan, b.Op("Cast", s[0], op.Attrs{"DstT": dense.Float32})), []int{1, 2, width})
 			return scan, b.Op("Mul", s[3], b.Op("Sin", b.Op("AddV2", x, layer(b, b.Op("Reshape", flat, []int{2, width}), 0.01))))
 		}},
+		{"transposed weights on one row", 6, 0, func(b *builder, s edges) (edge, edge) {
+			y := b.Op("MatMul", b.Op("Reshape", row(b, s), []int{1, 2 * width}), weights(width, 2*width), op.Attrs{"transpose_b": true})
+			return b.Op("Maximum", s[2], b.Op("Relu", b.Op("BiasAdd", y, weights(width)))), s[3]
+		}},
 		{"a layer on the turn before", 6, 0, func(b *builder, s edges) (edge, edge) {
 			return row(b, s), layer(b, s[2], 0.1)
 		}},
