@@ -239,6 +239,9 @@ var Patterns = []struct {
 		gate := b.Op("BiasAdd", b.Op("Conv2D", x, b.Op("Sin", Weights(1, 2, 3, 5)), window), Positive(5))
 		return b.Op("Mul", b.Op("Sigmoid", gate), b.Op("Tanh", b.Op("BiasAdd", Conv(b, x, "SAME", 1, 2, 3, 5), Weights(5))))
 	}, counts{"_Conv": 1, "_Gate": 1}},
+	{"products of all pairs of rows", []int{3, 5, 4}, func(b *Builder, x edge) edge {
+		return b.Op("BatchMatMulV2", x, b.Op("Transpose", x, []int{0, 2, 1}))
+	}, counts{"BatchMatMulV2": 1}},
 	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
 		project := func(depth int) edge {
 			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})

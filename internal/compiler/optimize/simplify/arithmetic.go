@@ -1,6 +1,7 @@
 package simplify
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -93,6 +94,22 @@ func absorbTranspose(r *rewriter, n *node) []edge {
 		}
 	}
 	return nil
+}
+
+// absorbBatchTranspose does so for the right operand of a batched product, which is packed in any case.
+func absorbBatchTranspose(r *rewriter, n *node) []edge {
+	inner := r.Sole(n.In[1], "Transpose")
+	if inner == nil || !n.In[1].DType().IsFloat() {
+		return nil
+	}
+	perm, _ := rewrite.Permutation(inner)
+	last := len(perm) - 1
+	if last < 1 || perm[last] != last-1 || perm[last-1] != last || !slices.IsSorted(perm[:last-1]) {
+		return nil
+	}
+	attrs := maps.Clone(n.Attrs)
+	attrs["adj_y"] = !n.Bool("adj_y")
+	return r.Emit(n.Op, attrs, n.In[0], inner.In[0])
 }
 
 func dropNeutral(_ *rewriter, n *node) []edge {

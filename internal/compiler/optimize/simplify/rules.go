@@ -38,6 +38,7 @@ var (
 		rewrite.On("merge-views", mergeViews, rewrite.Views...),
 		rewrite.On("simplify-transpose", simplifyTranspose, "Transpose"),
 		rewrite.On("absorb-transpose", absorbTranspose, "MatMul"),
+		rewrite.On("absorb-batch-transpose", absorbBatchTranspose, "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"),
 		rewrite.On("drop-neutral", dropNeutral, "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow"),
 		rewrite.On("cheapen-by-constant", cheapenByConstant, "RealDiv", "Pow"),
 		rewrite.On("absorb-negation", absorbNegation, "Add", "AddV2", "Sub"),
