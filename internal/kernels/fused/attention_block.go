@@ -74,6 +74,8 @@ func (j *attentionJob) run(lo, hi int) {
 		}
 		if some == all || !a.copies() || !a.hasFiniteValues() || !a.attend(some, ceiling) {
 			a.attend(all, ceiling)
+		} else {
+			a.averageValues()
 		}
 	}
 }
@@ -126,7 +128,7 @@ func (a *attender) attend(keys span, ceiling float32) bool {
 
 	vec.SoftmaxBlock(scores.Data, a.tops[:a.n], n, scores.RowStride)
 	for i := 0; n < a.k.size[position] && i < a.n; i++ {
-		if !(ceiling-a.tops[i] < -vanishing) {
+		if !(ceiling-a.tops[i] < -vanishing) && !a.keepsNone(i) {
 			return false
 		}
 	}
@@ -152,6 +154,8 @@ func (a *attender) adjust(scores gemm.Matrix[float32], keys span, scale bool) {
 		}
 		switch kept := a.kept[i]; {
 		case a.keep == nil || kept == keys && !a.holes:
+		case a.keepsNone(i):
+			copy(row, a.fills)
 		case a.holes:
 			vec.Choose(row, a.keepRow(i)[keys.lo:keys.hi], row, a.fills)
 		default:

@@ -13,7 +13,7 @@ func (a *attender) keepRow(i int) []bool {
 	return a.keep[a.keeps.offset(a.b, a.h, a.first+i):][:a.keeps.size[depth]]
 }
 
-// readKeep sets kept and holes, and returns the keys that the block needs. A query that keeps none weighs all alike.
+// readKeep sets kept and holes, and returns a span of at least one key that holds all those which the block keeps.
 func (a *attender) readKeep() span {
 	keys := a.k.size[position]
 	if a.keep == nil {
@@ -30,12 +30,35 @@ func (a *attender) readKeep() span {
 		if a.keeps.size[depth] == 1 {
 			kept.hi *= keys
 		}
-		if a.kept[i], a.holes = kept, a.holes || holes; kept.lo == kept.hi {
-			kept = span{0, keys}
+		if a.kept[i], a.holes = kept, a.holes || holes; !a.keepsNone(i) {
+			needed = span{min(needed.lo, kept.lo), max(needed.hi, kept.hi)}
 		}
-		needed = span{min(needed.lo, kept.lo), max(needed.hi, kept.hi)}
+	}
+	if needed.hi == 0 {
+		return span{0, 1}
 	}
 	return needed
+}
+
+func (a *attender) keepsNone(query int) bool { return a.keep != nil && a.kept[query].hi == 0 }
+
+// averageValues sets the results of the queries that keep no key, and so weigh all alike.
+func (a *attender) averageValues() {
+	var average []float32
+	for i := range a.n {
+		if !a.keepsNone(i) {
+			continue
+		}
+		y := a.y.rows(a.b, a.h, a.first+i, 1)
+		if average == nil {
+			weights := a.scores[:a.values.Rows]
+			vec.Softmax(weights, a.fills)
+			p := gemm.Product[float32]{C: y, A: gemm.RowMajor(weights, 1, len(weights)), B: a.values, Serial: true, Stop: a.stop}
+			p.Run()
+			average = y.Data[:y.Cols]
+		}
+		copy(y.Data, average)
+	}
 }
 
 // trueSpan returns the least span that holds all the true elements of a row, and whether it holds false ones.

@@ -23,6 +23,7 @@ func TestMaskedKeysCountWhereTheyWouldUnfused(t *testing.T) {
 		"a window":      func(query, key int) bool { return key <= query && key > query-9 },
 		"holes":         func(query, key int) bool { return key > 3 && key < 60 && (query+key)%3 > 0 },
 		"an empty row":  func(query, key int) bool { return key < 40 && query != 5 },
+		"both padded":   func(query, key int) bool { return key > 2 && key < 40 && query < 40 },
 		"nothing kept":  func(_, _ int) bool { return false },
 		"whole queries": func(query, _ int) bool { return query < 50 },
 	}
