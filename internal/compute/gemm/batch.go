@@ -10,8 +10,8 @@ import (
 // A Batch is Count products of one shape, whose operands lie so many numbers after those of the one before.
 type Batch struct{ Count, A, B, C int }
 
-// batchBytes is how much of a batch stays in the first-level cache while one tile after the other goes through it.
-const batchBytes = 16 << 10
+// batchBytes is how much of a batch stays in cache while one tile after the other goes through it.
+const batchBytes = 64 << 10
 
 // RunBatch computes a batch that begins with p, which has no epilogue and no windows, with the same bits as one by one.
 // Where the products are small, a kernel call computes the same tile of many.
@@ -51,7 +51,8 @@ func (p *Product[T]) RunBatch(batch Batch) {
 	}
 }
 
-// sameTiles computes a batch of small products whose B is packed or has contiguous rows.
+// sameTiles computes a batch of small products whose B is packed or has contiguous rows. Of the epilogue it
+// applies only a scale.
 func (d *driver[T]) sameTiles(p *Product[T], batch Batch) {
 	var t tileArgs
 	var rows [tileRows]int
@@ -71,8 +72,35 @@ func (d *driver[T]) sameTiles(p *Product[T], batch Batch) {
 			}
 			t.width = min(p.C.Cols-j, panels*panel)
 			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
+			if p.Scale != nil {
+				t.scale = unsafe.Pointer(&p.Scale[j])
+			}
 			d.run(&t)
 			done += panels
 		}
+	}
+}
+
+// smallStack is the bytes of all the right operands of a stack that stay in the second-level cache.
+const smallStack = 640 << 10
+
+// RunStack computes p on the calling thread once for each matrix of packed, with C and A so many numbers further on each
+// time. The matrices have one shape, and lie equally far apart in one block of memory. Of the epilogue, p has at most a
+// scale. The bits are those of the separate products.
+func RunStack(p Product[float32], packed []Packed, cStep, aStep int) {
+	if p.Serial = true; len(packed) > 1 && 4*len(packed)*p.A.Cols*p.C.Cols <= smallStack && p.A.Cols <= maxDepth &&
+		!float32s.isNarrow(&p) {
+		p.Stop.Check()
+		last, n := p, len(packed)-1
+		last.C.Data, last.A.Data, last.Packed = p.C.Data[n*cStep:], p.A.Data[n*aStep:], &packed[n]
+		last.check(float32s.kernelSet)
+		p.Packed = &packed[0]
+		float32s.sameTiles(&p, Batch{len(packed), aStep, int(uintptr(packed[1].data)-uintptr(packed[0].data)) / 4, cStep})
+		return
+	}
+	c, a := p.C.Data, p.A.Data
+	for i := range packed {
+		p.C.Data, p.A.Data, p.Packed = c[i*cStep:], a[i*aStep:], &packed[i]
+		p.Run()
 	}
 }

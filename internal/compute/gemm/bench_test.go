@@ -69,3 +69,17 @@ func BenchmarkProduct(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkBatch times batches of small products whose right operands are transposed.
+func BenchmarkBatch(b *testing.B) {
+	for _, s := range [][4]int{{512, 27, 32, 27}, {256, 26, 16, 26}, {4000, 8, 8, 8}, {200, 49, 20, 49}} {
+		count, m, k, n := s[0], s[1], s[2], s[3]
+		b.Run(fmt.Sprintf("%dx%dx%dx%d", count, m, k, n), func(b *testing.B) {
+			room := func(rows, cols int) Matrix[float32] {
+				return RowMajor(randomProduct(count, rows*cols, 1).A.Data, rows, cols)
+			}
+			p := Product[float32]{C: room(m, n), A: room(m, k), B: room(n, k).Transposed()}
+			gemmtest.Measure(b, count*m*k*n, func() { p.RunBatch(Batch{count, m * k, k * n, m * n}) })
+		})
+	}
+}

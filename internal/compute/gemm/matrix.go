@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
@@ -60,13 +61,17 @@ func (m *Matrix[T]) window(top, bottom, left, right int) Matrix[T] {
 
 // Add adds the first len(dst) elements of x to dst.
 func Add[T Number](dst, x []T) {
-	if fast, ok := any(dst).([]float32); ok {
-		other, _ := any(x).([]float32)
-		vec.Add(fast, fast, other)
-		return
-	}
-	for i, v := range x[:len(dst)] {
-		dst[i] += v
+	switch sums := any(dst).(type) {
+	case []float32:
+		vec.Add(sums, sums, *any(&x).(*[]float32))
+	case []float64:
+		fold.Accumulate(fold.Sum, sums, *any(&x).(*[]float64), 1, 0)
+	case []int32:
+		fold.Accumulate(fold.Sum, sums, *any(&x).(*[]int32), 1, 0)
+	default:
+		for i, v := range x[:len(dst)] {
+			dst[i] += v
+		}
 	}
 }
 
