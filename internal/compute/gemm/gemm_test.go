@@ -254,7 +254,8 @@ func checkHalves(t *testing.T, g *guardtest.Memory, r *rand.Rand, dtype dense.DT
 		bits := dense.Of(m.Data).As(dtype).Bitcast(dense.Uint16, []int{len(m.Data)})
 		return Matrix[uint16]{guardtest.Copy(g, dense.Data[uint16](bits)), m.Rows, m.Cols, m.RowStride, m.ColStride}
 	}
-	a, b, c := randomView[float32](r, m, k, r.IntN(2) == 0), randomView[float32](r, k, n, r.IntN(2) == 0), randomView[float32](r, m, n, false)
+	a, b := randomView[float32](r, m, k, r.IntN(2) == 0), randomView[float32](r, k, n, r.IntN(2) == 0)
+	c := randomView[float32](r, m, n, false)
 	p := HalfProduct{C: halves(c), A: halves(a), B: halves(b), DType: dtype}
 	p.Run()
 	if Mul(team.Never, c, a, b); !slices.Equal(p.C.Data, halves(c).Data) {

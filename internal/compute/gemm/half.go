@@ -165,7 +165,8 @@ func paired(memory []float32, m Matrix[uint16]) Matrix[float32] {
 	joined := padded(memory, half, m.Rows)
 	column := func(j int) unsafe.Pointer { return unsafe.Pointer(&m.Data[j*m.ColStride:][:m.Rows][0]) }
 	for j := range m.Cols / 2 {
-		pairs.toPairs(scratch.OnStack(&pairArgs{unsafe.Pointer(&joined.Data[j*joined.RowStride]), column(2 * j), column(2*j + 1), m.Rows}))
+		row := unsafe.Pointer(&joined.Data[j*joined.RowStride])
+		pairs.toPairs(scratch.OnStack(&pairArgs{row, column(2 * j), column(2*j + 1), m.Rows}))
 	}
 	if m.Cols%2 != 0 {
 		last := halves(joined.Data[(half-1)*joined.RowStride:])

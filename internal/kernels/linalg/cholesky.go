@@ -24,6 +24,9 @@ func init() {
 func factorCholesky[T number](l, a matrix[T]) bool {
 	const band = 4 * factor.MaxOrder
 	n, u := a.rows, a.empty(a.rows, a.rows)
+	if n <= factor.MaxOrder {
+		return factorSmall(&l, &a, &u)
+	}
 	for top := 0; top < n; top += band {
 		bottom := min(top+band, n)
 		rows := u.part(top, bottom, top, n)
@@ -31,9 +34,10 @@ func factorCholesky[T number](l, a matrix[T]) bool {
 		rows.subtractProduct(u.part(0, top, top, bottom).adjoint(), u.part(0, top, top, n).view())
 		for lo := 0; lo < rows.rows; lo += factor.MaxOrder {
 			hi := min(lo+factor.MaxOrder, rows.rows)
-			rows.part(lo, hi, lo, rows.cols).subtractProduct(rows.part(0, lo, lo, hi).adjoint(), rows.part(0, lo, lo, rows.cols).view())
+			above := rows.part(0, lo, lo, rows.cols)
+			rows.part(lo, hi, lo, rows.cols).subtractProduct(above.part(0, lo, 0, hi-lo).adjoint(), above.view())
 			corner := rows.part(lo, hi, lo, hi)
-			if !factorCorner(corner) {
+			if !factorCorner(&corner) {
 				return false
 			}
 			triangle[T]{view: corner.view()}.adjoint().solve(rows.part(lo, hi, hi, rows.cols))
@@ -46,8 +50,26 @@ func factorCholesky[T number](l, a matrix[T]) bool {
 	return true
 }
 
+// factorSmall is factorCholesky for one corner, with room u.
+func factorSmall[T number](l, a, u *matrix[T]) bool {
+	for i := range a.rows {
+		for j, x := range a.row(i)[:i+1] {
+			u.set(j, i, x)
+		}
+	}
+	if !factorCorner(u) {
+		return false
+	}
+	for i := range l.rows {
+		for j := range i + 1 {
+			l.set(i, j, u.at(j, i))
+		}
+	}
+	return true
+}
+
 // factorCorner overwrites the upper triangle of a small matrix with the u for which that was uᴴ·u.
-func factorCorner[T number](a matrix[T]) bool {
+func factorCorner[T number](a *matrix[T]) bool {
 	for i := range a.rows {
 		row := a.row(i)[i:]
 		square := realPart(row[0])
@@ -55,7 +77,11 @@ func factorCorner[T number](a matrix[T]) bool {
 			return false
 		}
 		row[0] = ofReal[T](math.Sqrt(square))
-		divide(row[1:], row[0])
+		if isComplex(row[0]) { // whose division is a call
+			scale(row[1:], ofReal[T](1/realPart(row[0])))
+		} else {
+			divide(row[1:], row[0])
+		}
 		for j := 1; j < len(row); j++ {
 			axpy(a.row(i + j)[i+j:], -conj(row[j]), row[j:])
 		}

@@ -87,7 +87,8 @@ func triangularLog(t matrix[complex128]) {
 	for roots := range 128 {
 		x.assign(t.view())
 		if x.addDiagonal(-1); x.norm() <= seriesRadius {
-			t.assign(powerSeries(x, 5, func(k float64) float64 { return math.Ldexp((2*math.Mod(k, 2)-1)/k, roots) }).view())
+			coefficient := func(k float64) float64 { return math.Ldexp((2*math.Mod(k, 2)-1)/k, roots) }
+			t.assign(powerSeries(x, 5, coefficient).view())
 			return
 		}
 		triangularRoot(t)

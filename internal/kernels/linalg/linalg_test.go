@@ -71,7 +71,8 @@ func eachSize(t *testing.T, sizes [][2]int, test func(c calc, m, n int)) {
 }
 
 func TestRectangular(t *testing.T) {
-	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}, {70, 67}, {90, 12}, {35, 80}}, func(c calc, m, n int) {
+	sizes := [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}, {70, 67}, {90, 12}, {35, 80}}
+	eachSize(t, sizes, func(c calc, m, n int) {
 		a, b, k := c.random(1, m, n), c.random(2, m, 2), min(m, n)
 		for _, full := range []bool{false, true} {
 			qr := optest.Run(c, "Qr", op.Attrs{"full_matrices": full}, a)

@@ -20,9 +20,12 @@ func schur(a matrix[complex128], whole bool) (qT matrix[complex128]) {
 		qT = a.copyOf(q.transposed())
 	}
 	floor, turns := 0x1p-106*a.norm(), make([]factor.Turn, n)
+	negligible := func(i int) bool {
+		return taxicab(a.at(i, i-1)) <= floor+a.epsilon/4*(taxicab(a.at(i, i))+taxicab(a.at(i-1, i-1)))
+	}
 	for last, sweeps := n-1, 0; last > 0; {
 		first := last
-		for first > 0 && taxicab(a.at(first, first-1)) > floor+a.epsilon/4*(taxicab(a.at(first, first))+taxicab(a.at(first-1, first-1))) {
+		for first > 0 && !negligible(first) {
 			first--
 		}
 		if first > 0 {
