@@ -53,3 +53,15 @@ func BenchmarkOps(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkTridiagonalSolve(b *testing.B) {
+	for _, sides := range []int{1, 8, 100} {
+		b.Run(fmt.Sprint(sides), func(b *testing.B) {
+			diagonals, rhs := optest.Random(1, dense.Float64, 10, 3, 1000), optest.Random(2, dense.Float64, 10, 1000, sides)
+			for i, data := 0, dense.Data[float64](diagonals); i < 10*1000; i++ {
+				data[i/1000*3000+1000+i%1000] += 4
+			}
+			gemmtest.Measure(b, 1<<17, optest.Warm(b, "TridiagonalSolve", nil, diagonals, rhs))
+		})
+	}
+}

@@ -34,7 +34,17 @@ func tridiagonalProduct[T number](p problem[T]) error {
 	if n > 1 {
 		y.from(n-1, 0).setProduct(asRow(rows[3*n-3:3*n-1]), x.from(n-2, 0).view())
 	}
-	if n > 2 {
+	for i := 1; isComplex(T(0)) && i < n-1; i++ { // whose products would rewrite an operand for each row
+		if i%256 == 0 || x.cols > 256 {
+			p.Check()
+		}
+		row, a, b, c := y.row(i), lower[i], main[i], upper[i]
+		above, own, below := x.row(i - 1)[:len(row)], x.row(i)[:len(row)], x.row(i + 1)[:len(row)]
+		for j := range row {
+			row[j] = a*above[j] + b*own[j] + c*below[j]
+		}
+	}
+	if !isComplex(T(0)) && n > 2 {
 		inner := gemm.Product[T]{
 			C: gemm.RowMajor(y.data[y.cols:], 1, y.cols), A: gemm.RowMajor(rows[3:], 1, 3),
 			B: gemm.RowMajor(x.data, 3, x.cols), Stop: p.stop,
@@ -74,7 +84,11 @@ func tridiagonalSolve[T number](p problem[T]) error {
 		if i+1 < n {
 			below = lower[i+1]
 		}
-		if pivoting && abs(below) > abs(main[i]) {
+		greater := math.Abs(realPart(below)) > math.Abs(realPart(main[i]))
+		if isComplex(below) {
+			greater = abs(below) > abs(main[i])
+		}
+		if pivoting && greater {
 			main[i], below, upper[i], main[i+1] = below, main[i], main[i+1], upper[i]
 			second[i], upper[i+1] = upper[i+1], 0
 			x.swapRows(i, i+1)
@@ -89,11 +103,32 @@ func tridiagonalSolve[T number](p problem[T]) error {
 		if i+1 < n {
 			ratio := below / main[i]
 			main[i+1], upper[i+1] = main[i+1]-T(ratio*upper[i]), upper[i+1]-T(ratio*second[i]) // not fused
-			axpy(x.row(i+1), -ratio, x.row(i))
+			next := x.data[(i+1)*x.cols:][:x.cols]
+			for k, y := range x.data[i*x.cols:][:len(next)] {
+				next[k] -= T(ratio * y)
+			}
 		}
 	}
-	bandOf(u, false).solve(x)
+	solveUpper(u, x)
 	return nil
+}
+
+// solveUpper solves with the three diagonals of an upper band, for a right side that has no gaps.
+func solveUpper[T number](u, x matrix[T]) {
+	if x.cols > 16 || x.cols > 2 && isComplex(T(0)) || x.rows < 3 {
+		bandOf(u, false).solve(x)
+		return
+	}
+	n, cols := x.rows, x.cols
+	bandOf(u.from(0, n-2), false).solve(x.from(n-2, 0))
+	second, upper, main := u.row(0), u.row(1), u.row(2)
+	for i := n - 3; i >= 0; i-- {
+		row, a, b, c := x.data[i*cols:][:cols], main[i], upper[i], second[i]
+		next, last := x.data[(i+1)*cols:][:len(row)], x.data[(i+2)*cols:][:len(row)]
+		for k, y := range row {
+			row[k] = (y - T(c*last[k]) - T(b*next[k])) / a
+		}
+	}
 }
 
 // shifted returns x with each element replaced by the next (+1) or previous (-1) one along an axis, or else zero.
