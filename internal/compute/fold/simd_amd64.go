@@ -401,6 +401,12 @@ func bagSumFloat32AVX2(dst *byte, table *byte, rows *int64, weights *byte, weigh
 func bagSumFloat64AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
 
 //go:noescape
+func bagSumInt32AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+
+//go:noescape
+func bagSumInt64AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+
+//go:noescape
 func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -431,16 +437,22 @@ func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, 
 func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -521,16 +533,34 @@ func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int,
 func scatterMinusFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterMinusInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterMinusInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -953,6 +983,12 @@ func bagSumFloat32AVX512(dst *byte, table *byte, rows *int64, weights *byte, wei
 func bagSumFloat64AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
 
 //go:noescape
+func bagSumInt32AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+
+//go:noescape
+func bagSumInt64AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+
+//go:noescape
 func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -983,16 +1019,22 @@ func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int
 func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -1073,16 +1115,34 @@ func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n in
 func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterMinusInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterMinusInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinusInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterOverBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)

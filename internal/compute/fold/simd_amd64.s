@@ -17134,39 +17134,10 @@ l1248:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterSumFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1259
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1261:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1262
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VADDPS Y1, Y0, Y0
-	VMOVSS X0, (BX)
-
-l1262:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1261
-	JMP  l1260
-
-l1259:
+// func bagSumInt32AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+// Requires: AVX, AVX2
+TEXT ·bagSumInt32AVX2(SB), NOSPLIT, $0-64
+	MOVQ    width+48(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -17177,104 +17148,164 @@ l1259:
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
 	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1263:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1264
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1267
-
-l1266:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VADDPS  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1266
-
-l1267:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1269
-
-l1268:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1268
-
-l1269:
-	CMPQ       DX, $0x08
-	JEQ        l1265
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1265:
-l1264:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1263
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l1261
 
 l1260:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1262:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSS (R9), Y5
+	VMOVUPS      (R12), Y6
+	VMOVUPS      32(R12), Y7
+	VMOVUPS      64(R12), Y8
+	VMOVUPS      96(R12), Y9
+	VPMULLD      Y6, Y5, Y6
+	VPADDD       Y6, Y1, Y1
+	VPMULLD      Y7, Y5, Y6
+	VPADDD       Y6, Y2, Y2
+	VPMULLD      Y8, Y5, Y6
+	VPADDD       Y6, Y3, Y3
+	VPMULLD      Y9, Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1262
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Y1, (SI)(CX*1)
+	VMOVUPS      Y2, 32(SI)(CX*1)
+	VMOVUPS      Y3, 64(SI)(CX*1)
+	VMOVUPS      Y4, 96(SI)(CX*1)
+	LEAQ         128(CX), CX
+	CMPQ         CX, BX
+	JLE          l1260
+
+l1261:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l1264
+
+l1263:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1265:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSS (R9), Y3
+	VMOVUPS      (R12), Y4
+	VMOVUPS      32(R12), Y5
+	VPMULLD      Y4, Y3, Y4
+	VPADDD       Y4, Y1, Y1
+	VPMULLD      Y5, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1265
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Y1, (SI)(CX*1)
+	VMOVUPS      Y2, 32(SI)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, BX
+	JLE          l1263
+
+l1264:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l1267
+
+l1266:
+	MOVQ    dst+0(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    table+8(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    size+56(FP), SI
+	MOVQ    rows+16(FP), DI
+	MOVQ    weights+24(FP), R8
+	MOVQ    weightStep+32(FP), R9
+	MOVQ    n+40(FP), R10
+
+l1268:
+	MOVQ         (DI), R11
+	IMULQ        SI, R11
+	ADDQ         BX, R11
+	VBROADCASTSS (R8), Y2
+	VMOVUPS      (R11), Y3
+	VPMULLD      Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         $0x08, DI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNE          l1268
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Y1, (BX)(CX*1)
+	LEAQ         32(CX), CX
+	CMPQ         CX, AX
+	JLE          l1266
+
+l1267:
+	CMPQ       DX, $0x08
+	JEQ        l1259
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       table+8(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       size+56(FP), DX
+	MOVQ       rows+16(FP), BX
+	MOVQ       weights+24(FP), SI
+	MOVQ       weightStep+32(FP), DI
+	MOVQ       n+40(FP), R8
+
+l1269:
+	MOVQ         (BX), R9
+	IMULQ        DX, R9
+	ADDQ         AX, R9
+	VBROADCASTSS (SI), Y2
+	VMASKMOVPS   (R9), Y0, Y3
+	VPMULLD      Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         $0x08, BX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l1269
+	MOVQ         dst+0(FP), AX
+	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
+
+l1259:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterSumFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1270
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1272:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1273
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VADDPD Y1, Y0, Y0
-	VMOVSD X0, (BX)
-
-l1273:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1272
-	JMP  l1271
-
-l1270:
+// func bagSumInt64AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+// Requires: AVX, AVX2
+TEXT ·bagSumInt64AVX2(SB), NOSPLIT, $0-64
+	MOVQ    width+48(FP), AX
 	LEAQ    -1(AX), CX
 	ANDQ    $-4, CX
 	MOVQ    AX, DX
@@ -17285,74 +17316,227 @@ l1270:
 	VMOVUPS 32(CX)(BX*8), Y0
 	ANDQ    $-4, AX
 	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1274:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1275
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1278
-
-l1277:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VADDPD  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1277
-
-l1278:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1280
-
-l1279:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1279
-
-l1280:
-	CMPQ       DX, $0x04
-	JEQ        l1276
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VADDPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1276:
-l1275:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1274
+	XORQ    CX, CX
+	LEAQ    -128(AX), BX
+	CMPQ    CX, BX
+	JGT     l1272
 
 l1271:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	VMOVUPS 64(SI)(CX*1), Y3
+	VMOVUPS 96(SI)(CX*1), Y4
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1273:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSD (R9), Y5
+	VMOVUPS      (R12), Y6
+	VMOVUPS      32(R12), Y7
+	VMOVUPS      64(R12), Y8
+	VMOVUPS      96(R12), Y9
+	VPSRLQ       $0x20, Y5, Y10
+	VPMULUDQ     Y6, Y10, Y10
+	VPSRLQ       $0x20, Y6, Y11
+	VPMULUDQ     Y11, Y5, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPSLLQ       $0x20, Y10, Y10
+	VPMULUDQ     Y6, Y5, Y6
+	VPADDQ       Y6, Y10, Y6
+	VMOVUPS      Y6, Y6
+	VPADDQ       Y6, Y1, Y1
+	VPSRLQ       $0x20, Y5, Y6
+	VPMULUDQ     Y7, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y10
+	VPMULUDQ     Y10, Y5, Y10
+	VPADDQ       Y10, Y6, Y6
+	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y7, Y5, Y7
+	VPADDQ       Y7, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VPADDQ       Y6, Y2, Y2
+	VPSRLQ       $0x20, Y5, Y6
+	VPMULUDQ     Y8, Y6, Y6
+	VPSRLQ       $0x20, Y8, Y7
+	VPMULUDQ     Y7, Y5, Y7
+	VPADDQ       Y7, Y6, Y6
+	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y8, Y5, Y7
+	VPADDQ       Y7, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VPADDQ       Y6, Y3, Y3
+	VPSRLQ       $0x20, Y5, Y6
+	VPMULUDQ     Y9, Y6, Y6
+	VPSRLQ       $0x20, Y9, Y7
+	VPMULUDQ     Y7, Y5, Y7
+	VPADDQ       Y7, Y6, Y6
+	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y9, Y5, Y5
+	VPADDQ       Y5, Y6, Y5
+	VMOVUPS      Y5, Y5
+	VPADDQ       Y5, Y4, Y4
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1273
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Y1, (SI)(CX*1)
+	VMOVUPS      Y2, 32(SI)(CX*1)
+	VMOVUPS      Y3, 64(SI)(CX*1)
+	VMOVUPS      Y4, 96(SI)(CX*1)
+	LEAQ         128(CX), CX
+	CMPQ         CX, BX
+	JLE          l1271
+
+l1272:
+	LEAQ -64(AX), BX
+	CMPQ CX, BX
+	JGT  l1275
+
+l1274:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Y1
+	VMOVUPS 32(SI)(CX*1), Y2
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1276:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSD (R9), Y3
+	VMOVUPS      (R12), Y4
+	VMOVUPS      32(R12), Y5
+	VPSRLQ       $0x20, Y3, Y6
+	VPMULUDQ     Y4, Y6, Y6
+	VPSRLQ       $0x20, Y4, Y7
+	VPMULUDQ     Y7, Y3, Y7
+	VPADDQ       Y7, Y6, Y6
+	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y4, Y3, Y4
+	VPADDQ       Y4, Y6, Y4
+	VMOVUPS      Y4, Y4
+	VPADDQ       Y4, Y1, Y1
+	VPSRLQ       $0x20, Y3, Y4
+	VPMULUDQ     Y5, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y6
+	VPMULUDQ     Y6, Y3, Y6
+	VPADDQ       Y6, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y4
+	VPMULUDQ     Y5, Y3, Y3
+	VPADDQ       Y3, Y4, Y3
+	VMOVUPS      Y3, Y3
+	VPADDQ       Y3, Y2, Y2
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1276
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Y1, (SI)(CX*1)
+	VMOVUPS      Y2, 32(SI)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, BX
+	JLE          l1274
+
+l1275:
+	LEAQ -32(AX), AX
+	CMPQ CX, AX
+	JGT  l1278
+
+l1277:
+	MOVQ    dst+0(FP), BX
+	VMOVUPS (BX)(CX*1), Y1
+	MOVQ    table+8(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    size+56(FP), SI
+	MOVQ    rows+16(FP), DI
+	MOVQ    weights+24(FP), R8
+	MOVQ    weightStep+32(FP), R9
+	MOVQ    n+40(FP), R10
+
+l1279:
+	MOVQ         (DI), R11
+	IMULQ        SI, R11
+	ADDQ         BX, R11
+	VBROADCASTSD (R8), Y2
+	VMOVUPS      (R11), Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPADDQ       Y2, Y4, Y2
+	VMOVUPS      Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	ADDQ         $0x08, DI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNE          l1279
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Y1, (BX)(CX*1)
+	LEAQ         32(CX), CX
+	CMPQ         CX, AX
+	JLE          l1277
+
+l1278:
+	CMPQ       DX, $0x04
+	JEQ        l1270
+	MOVQ       dst+0(FP), AX
+	VMASKMOVPS (AX)(CX*1), Y0, Y1
+	MOVQ       table+8(FP), AX
+	LEAQ       (AX)(CX*1), AX
+	MOVQ       size+56(FP), DX
+	MOVQ       rows+16(FP), BX
+	MOVQ       weights+24(FP), SI
+	MOVQ       weightStep+32(FP), DI
+	MOVQ       n+40(FP), R8
+
+l1280:
+	MOVQ         (BX), R9
+	IMULQ        DX, R9
+	ADDQ         AX, R9
+	VBROADCASTSD (SI), Y2
+	VMASKMOVPS   (R9), Y0, Y3
+	VPSRLQ       $0x20, Y2, Y4
+	VPMULUDQ     Y3, Y4, Y4
+	VPSRLQ       $0x20, Y3, Y5
+	VPMULUDQ     Y5, Y2, Y5
+	VPADDQ       Y5, Y4, Y4
+	VPSLLQ       $0x20, Y4, Y4
+	VPMULUDQ     Y3, Y2, Y2
+	VPADDQ       Y2, Y4, Y2
+	VMOVUPS      Y2, Y2
+	VPADDQ       Y2, Y1, Y1
+	ADDQ         $0x08, BX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l1280
+	MOVQ         dst+0(FP), AX
+	VMASKMOVPS   Y1, Y0, (AX)(CX*1)
+
+l1270:
 	VZEROUPPER
 	RET
 
-// func scatterSumInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
+// func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterSumFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1281
@@ -17361,19 +17545,19 @@ TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1283:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1284
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPADDB       Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1284
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, (BX)
 
 l1284:
 	ADDQ step+24(FP), AX
@@ -17384,15 +17568,15 @@ l1284:
 
 l1281:
 	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
+	ANDQ    $-8, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -17413,14 +17597,14 @@ l1285:
 	JGT   l1289
 
 l1288:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPADDB  Y2, Y1, Y1
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VADDPS  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1288
@@ -17431,17 +17615,233 @@ l1289:
 	JGT  l1291
 
 l1290:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1290
+
+l1291:
+	CMPQ       DX, $0x08
+	JEQ        l1287
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1287:
+l1286:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1285
+
+l1282:
+	VZEROUPPER
+	RET
+
+// func scatterSumFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterSumFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1292
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1294:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1295
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1295:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1294
+	JMP  l1293
+
+l1292:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1296:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1297
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1300
+
+l1299:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VADDPD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VADDPD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1299
+
+l1300:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1302
+
+l1301:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VADDPD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1301
+
+l1302:
+	CMPQ       DX, $0x04
+	JEQ        l1298
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1298:
+l1297:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1296
+
+l1293:
+	VZEROUPPER
+	RET
+
+// func scatterSumInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterSumInt8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1303
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1305:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1306
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPADDB       Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1306:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1305
+	JMP  l1304
+
+l1303:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1307:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1308
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1311
+
+l1310:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPADDB  Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1310
+
+l1311:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1313
+
+l1312:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1290
+	JLE     l1312
 
-l1291:
+l1313:
 	CMPQ   DX, $0x20
-	JEQ    l1287
+	JEQ    l1309
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17475,14 +17875,14 @@ lane101:
 	DECQ       R8
 	JNE        lane101
 
-l1287:
-l1286:
+l1309:
+l1308:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1285
+	JNE  l1307
 
-l1282:
+l1304:
 	VZEROUPPER
 	RET
 
@@ -17491,17 +17891,17 @@ l1282:
 TEXT ·scatterSumInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1292
+	JNE  l1314
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1294:
+l1316:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1295
+	JCC          l1317
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -17511,14 +17911,14 @@ l1294:
 	VPADDW       Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1295:
+l1317:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1294
-	JMP  l1293
+	JNE  l1316
+	JMP  l1315
 
-l1292:
+l1314:
 	LEAQ    -1(AX), CX
 	ANDQ    $-16, CX
 	MOVQ    AX, DX
@@ -17533,12 +17933,12 @@ l1292:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1296:
+l1318:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1297
+	JCC   l1319
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -17546,9 +17946,9 @@ l1296:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1300
+	JGT   l1322
 
-l1299:
+l1321:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
@@ -17559,25 +17959,25 @@ l1299:
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
-	JLE     l1299
+	JLE     l1321
 
-l1300:
+l1322:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1302
+	JGT  l1324
 
-l1301:
+l1323:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
 	VPADDW  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
-	JLE     l1301
+	JLE     l1323
 
-l1302:
+l1324:
 	CMPQ   DX, $0x10
-	JEQ    l1298
+	JEQ    l1320
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17611,222 +18011,6 @@ lane104:
 	DECQ       R8
 	JNE        lane104
 
-l1298:
-l1297:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1296
-
-l1293:
-	VZEROUPPER
-	RET
-
-// func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterSumInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1303
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1305:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1306
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VPADDD Y1, Y0, Y0
-	VMOVSS X0, (BX)
-
-l1306:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1305
-	JMP  l1304
-
-l1303:
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1307:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1308
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1311
-
-l1310:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPADDD  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1310
-
-l1311:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1313
-
-l1312:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1312
-
-l1313:
-	CMPQ       DX, $0x08
-	JEQ        l1309
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPADDD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1309:
-l1308:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1307
-
-l1304:
-	VZEROUPPER
-	RET
-
-// func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterSumInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1314
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1316:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1317
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VPADDQ Y1, Y0, Y0
-	VMOVSD X0, (BX)
-
-l1317:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1316
-	JMP  l1315
-
-l1314:
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1318:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1319
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1322
-
-l1321:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPADDQ  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1321
-
-l1322:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1324
-
-l1323:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1323
-
-l1324:
-	CMPQ       DX, $0x04
-	JEQ        l1320
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPADDQ     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
 l1320:
 l1319:
 	ADDQ step+24(FP), CX
@@ -17838,9 +18022,9 @@ l1315:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterSumFloat16AVX2(SB), NOSPLIT, $0-72
+// func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterSumInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1325
@@ -17849,22 +18033,19 @@ TEXT ·scatterSumFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1327:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1328
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VADDPS       Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1328
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPADDD Y1, Y0, Y0
+	VMOVSS X0, (BX)
 
 l1328:
 	ADDQ step+24(FP), AX
@@ -17883,7 +18064,7 @@ l1325:
 	NEGQ    BX
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	IMUL3Q  $0x04, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -17899,11 +18080,230 @@ l1329:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1333
 
 l1332:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPADDD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1332
+
+l1333:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1335
+
+l1334:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1334
+
+l1335:
+	CMPQ       DX, $0x08
+	JEQ        l1331
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1331:
+l1330:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1329
+
+l1326:
+	VZEROUPPER
+	RET
+
+// func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterSumInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1336
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1338:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1339
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPADDQ Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1339:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1338
+	JMP  l1337
+
+l1336:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1340:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1341
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1344
+
+l1343:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDQ  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPADDQ  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1343
+
+l1344:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1346
+
+l1345:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPADDQ  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1345
+
+l1346:
+	CMPQ       DX, $0x04
+	JEQ        l1342
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1342:
+l1341:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1340
+
+l1337:
+	VZEROUPPER
+	RET
+
+// func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterSumFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1347
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1349:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1350
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1350:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1349
+	JMP  l1348
+
+l1347:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1351:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1352
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1355
+
+l1354:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -17920,14 +18320,14 @@ l1332:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1332
+	JLE       l1354
 
-l1333:
+l1355:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1335
+	JGT  l1357
 
-l1334:
+l1356:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -17937,11 +18337,11 @@ l1334:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1334
+	JLE       l1356
 
-l1335:
+l1357:
 	CMPQ   DX, $0x08
-	JEQ    l1331
+	JEQ    l1353
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -17978,14 +18378,14 @@ lane107:
 	DECQ       R8
 	JNE        lane107
 
-l1331:
-l1330:
+l1353:
+l1352:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1329
+	JNE  l1351
 
-l1326:
+l1348:
 	VZEROUPPER
 	RET
 
@@ -17994,17 +18394,17 @@ l1326:
 TEXT ·scatterSumBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1336
+	JNE  l1358
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1338:
+l1360:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1339
+	JCC          l1361
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -18029,14 +18429,14 @@ l1338:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1339:
+l1361:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1338
-	JMP  l1337
+	JNE  l1360
+	JMP  l1359
 
-l1336:
+l1358:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18051,12 +18451,12 @@ l1336:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1340:
+l1362:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1341
+	JCC   l1363
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18064,9 +18464,9 @@ l1340:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1344
+	JGT   l1366
 
-l1343:
+l1365:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18107,14 +18507,14 @@ l1343:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1343
+	JLE       l1365
 
-l1344:
+l1366:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1346
+	JGT  l1368
 
-l1345:
+l1367:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18136,11 +18536,11 @@ l1345:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1345
+	JLE       l1367
 
-l1346:
+l1368:
 	CMPQ   DX, $0x08
-	JEQ    l1342
+	JEQ    l1364
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -18189,14 +18589,14 @@ lane110:
 	DECQ       R8
 	JNE        lane110
 
-l1342:
-l1341:
+l1364:
+l1363:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1340
+	JNE  l1362
 
-l1337:
+l1359:
 	VZEROUPPER
 	RET
 
@@ -18217,17 +18617,17 @@ GLOBL narrow4to2AVX2<>(SB), RODATA|NOPTR, $32
 TEXT ·scatterProdFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1347
+	JNE  l1369
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1349:
+l1371:
 	MOVQ   (CX), BX
 	SUBQ   first+56(FP), BX
 	MOVQ   limit+64(FP), SI
 	CMPQ   BX, SI
-	JCC    l1350
+	JCC    l1372
 	MOVQ   table+0(FP), SI
 	MOVQ   size+48(FP), DI
 	IMULQ  DI, BX
@@ -18236,225 +18636,6 @@ l1349:
 	VMOVSS (AX), X1
 	VMULPS Y1, Y0, Y0
 	VMOVSS X0, (BX)
-
-l1350:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1349
-	JMP  l1348
-
-l1347:
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1351:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1352
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1355
-
-l1354:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VMULPS  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1354
-
-l1355:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1357
-
-l1356:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPS  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1356
-
-l1357:
-	CMPQ       DX, $0x08
-	JEQ        l1353
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1353:
-l1352:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1351
-
-l1348:
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterProdFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1358
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1360:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1361
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VMULPD Y1, Y0, Y0
-	VMOVSD X0, (BX)
-
-l1361:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1360
-	JMP  l1359
-
-l1358:
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1362:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1363
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1366
-
-l1365:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VMULPD  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1365
-
-l1366:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1368
-
-l1367:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1367
-
-l1368:
-	CMPQ       DX, $0x04
-	JEQ        l1364
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1364:
-l1363:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1362
-
-l1359:
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterProdFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1369
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1371:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1372
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
 
 l1372:
 	ADDQ step+24(FP), AX
@@ -18473,7 +18654,7 @@ l1369:
 	NEGQ    BX
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	IMUL3Q  $0x04, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -18489,11 +18670,788 @@ l1373:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1377
 
 l1376:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1376
+
+l1377:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1379
+
+l1378:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1378
+
+l1379:
+	CMPQ       DX, $0x08
+	JEQ        l1375
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1375:
+l1374:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1373
+
+l1370:
+	VZEROUPPER
+	RET
+
+// func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterProdFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1380
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1382:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1383
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VMULPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1383:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1382
+	JMP  l1381
+
+l1380:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1384:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1385
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1388
+
+l1387:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VMULPD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1387
+
+l1388:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1390
+
+l1389:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1389
+
+l1390:
+	CMPQ       DX, $0x04
+	JEQ        l1386
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1386:
+l1385:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1384
+
+l1381:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt8AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1391
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1393:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1394
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPSRLW       $0x08, Y0, Y2
+	VANDPS       splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW      Y3, Y2, Y2
+	VPMULLW      Y1, Y0, Y0
+	VANDPS       splat00ff00ffAVX2<>+0(SB), Y0, Y0
+	VORPS        Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1394:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1393
+	JMP  l1392
+
+l1391:
+	LEAQ    -1(AX), CX
+	ANDQ    $-32, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1395:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1396
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1399
+
+l1398:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSRLW  $0x08, Y0, Y2
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW Y3, Y2, Y2
+	VPMULLW Y1, Y0, Y0
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPSRLW  $0x08, Y1, Y3
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPMULLW Y2, Y1, Y1
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y1, Y1
+	VORPS   Y3, Y1, Y1
+	VMOVUPS Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1398
+
+l1399:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1401
+
+l1400:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSRLW  $0x08, Y0, Y2
+	VANDPS  splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW Y3, Y2, Y2
+	VPMULLW Y1, Y0, Y0
+	VANDPS  splat00ff00ffAVX2<>+0(SB), Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1400
+
+l1401:
+	CMPQ   DX, $0x20
+	JEQ    l1397
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane111:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane111
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane112:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane112
+	VPSRLW       $0x08, Y0, Y2
+	VANDPS       splatff00ff00AVX2<>+0(SB), Y1, Y3
+	VPMULLW      Y3, Y2, Y2
+	VPMULLW      Y1, Y0, Y0
+	VANDPS       splat00ff00ffAVX2<>+0(SB), Y0, Y0
+	VORPS        Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane113:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane113
+
+l1397:
+l1396:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1395
+
+l1392:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1402
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1404:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1405
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMULLW      Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1405:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1404
+	JMP  l1403
+
+l1402:
+	LEAQ    -1(AX), CX
+	ANDQ    $-16, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1406:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1407
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1410
+
+l1409:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMULLW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMULLW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1409
+
+l1410:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1412
+
+l1411:
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMULLW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1411
+
+l1412:
+	CMPQ   DX, $0x10
+	JEQ    l1408
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane114:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane114
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane115:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane115
+	VPMULLW      Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane116:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane116
+
+l1408:
+l1407:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1406
+
+l1403:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1413
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1415:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1416
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMULLD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+
+l1416:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1415
+	JMP  l1414
+
+l1413:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1417:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1418
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1421
+
+l1420:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMULLD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMULLD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1420
+
+l1421:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1423
+
+l1422:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMULLD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1422
+
+l1423:
+	CMPQ       DX, $0x08
+	JEQ        l1419
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPMULLD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1419:
+l1418:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1417
+
+l1414:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterProdInt64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1424
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1426:
+	MOVQ     (CX), BX
+	SUBQ     first+56(FP), BX
+	MOVQ     limit+64(FP), SI
+	CMPQ     BX, SI
+	JCC      l1427
+	MOVQ     table+0(FP), SI
+	MOVQ     size+48(FP), DI
+	IMULQ    DI, BX
+	ADDQ     SI, BX
+	VMOVSD   (BX), X0
+	VMOVSD   (AX), X1
+	VPSRLQ   $0x20, Y0, Y2
+	VPMULUDQ Y1, Y2, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y3, Y0, Y3
+	VPADDQ   Y3, Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y0, Y2, Y0
+	VMOVUPS  Y0, Y0
+	VMOVSD   X0, (BX)
+
+l1427:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1426
+	JMP  l1425
+
+l1424:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1428:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1429
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1432
+
+l1431:
+	VMOVUPS  (DI)(R8*1), Y1
+	VMOVUPS  (CX)(R8*1), Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y2, Y3, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y4, Y1, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y1, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  32(DI)(R8*1), Y2
+	VMOVUPS  32(CX)(R8*1), Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y3, Y4, Y4
+	VPSRLQ   $0x20, Y3, Y5
+	VPMULUDQ Y5, Y2, Y5
+	VPADDQ   Y5, Y4, Y4
+	VPSLLQ   $0x20, Y4, Y4
+	VPMULUDQ Y3, Y2, Y2
+	VPADDQ   Y2, Y4, Y2
+	VMOVUPS  Y2, Y2
+	VMOVUPS  Y1, (DI)(R8*1)
+	VMOVUPS  Y2, 32(DI)(R8*1)
+	LEAQ     64(R8), R8
+	CMPQ     R8, R9
+	JLE      l1431
+
+l1432:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1434
+
+l1433:
+	VMOVUPS  (DI)(R8*1), Y1
+	VMOVUPS  (CX)(R8*1), Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y2, Y3, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y4, Y1, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y1, Y1
+	VPADDQ   Y1, Y3, Y1
+	VMOVUPS  Y1, Y1
+	VMOVUPS  Y1, (DI)(R8*1)
+	LEAQ     32(R8), R8
+	CMPQ     R8, R9
+	JLE      l1433
+
+l1434:
+	CMPQ       DX, $0x04
+	JEQ        l1430
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y2, Y3, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y4, Y1, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPADDQ     Y1, Y3, Y1
+	VMOVUPS    Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1430:
+l1429:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1428
+
+l1425:
+	VZEROUPPER
+	RET
+
+// func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterProdFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1435
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1437:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1438
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VMULPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1438:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1437
+	JMP  l1436
+
+l1435:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1439:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1440
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1443
+
+l1442:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -18510,14 +19468,14 @@ l1376:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1376
+	JLE       l1442
 
-l1377:
+l1443:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1379
+	JGT  l1445
 
-l1378:
+l1444:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
@@ -18527,32 +19485,32 @@ l1378:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1378
+	JLE       l1444
 
-l1379:
+l1445:
 	CMPQ   DX, $0x08
-	JEQ    l1375
+	JEQ    l1441
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
-lane111:
+lane117:
 	VPBROADCASTW -2(R9)(R10*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
-	JNE          lane111
+	JNE          lane117
 	VCVTPH2PS    X0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
-lane112:
+lane118:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane112
+	JNE          lane118
 	VCVTPH2PS    X1, Y1
 	VMULPS       Y1, Y0, Y0
 	VCVTPS2PH    $0x00, Y0, X0
@@ -18560,22 +19518,22 @@ lane112:
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
-lane113:
+lane119:
 	VPEXTRW    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, DI
 	DECQ       R8
-	JNE        lane113
+	JNE        lane119
 
-l1375:
-l1374:
+l1441:
+l1440:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1373
+	JNE  l1439
 
-l1370:
+l1436:
 	VZEROUPPER
 	RET
 
@@ -18584,17 +19542,17 @@ l1370:
 TEXT ·scatterProdBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1380
+	JNE  l1446
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1382:
+l1448:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1383
+	JCC          l1449
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -18619,14 +19577,14 @@ l1382:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1383:
+l1449:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1382
-	JMP  l1381
+	JNE  l1448
+	JMP  l1447
 
-l1380:
+l1446:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -18641,12 +19599,12 @@ l1380:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1384:
+l1450:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1385
+	JCC   l1451
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -18654,9 +19612,9 @@ l1384:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1388
+	JGT   l1454
 
-l1387:
+l1453:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18697,14 +19655,14 @@ l1387:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1387
+	JLE       l1453
 
-l1388:
+l1454:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1390
+	JGT  l1456
 
-l1389:
+l1455:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
@@ -18726,33 +19684,33 @@ l1389:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1389
+	JLE       l1455
 
-l1390:
+l1456:
 	CMPQ   DX, $0x08
-	JEQ    l1386
+	JEQ    l1452
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
-lane114:
+lane120:
 	VPBROADCASTW -2(R9)(R10*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
-	JNE          lane114
+	JNE          lane120
 	VPMOVZXWD    X0, Y0
 	VPSLLD       $0x10, Y0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
-lane115:
+lane121:
 	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
-	JNE          lane115
+	JNE          lane121
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
 	VMULPS       Y1, Y0, Y0
@@ -18767,760 +19725,6 @@ lane115:
 	VPSRLD       $0x10, Y0, Y0
 	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
 	VPERMQ       $0x08, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane116:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane116
-
-l1386:
-l1385:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1384
-
-l1381:
-	VZEROUPPER
-	RET
-
-// func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterProdInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1391
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1393:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1394
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMULLD Y1, Y0, Y0
-	VMOVSS  X0, (BX)
-
-l1394:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1393
-	JMP  l1392
-
-l1391:
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1395:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1396
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1399
-
-l1398:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMULLD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMULLD Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1398
-
-l1399:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1401
-
-l1400:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMULLD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1400
-
-l1401:
-	CMPQ       DX, $0x08
-	JEQ        l1397
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMULLD    Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1397:
-l1396:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1395
-
-l1392:
-	VZEROUPPER
-	RET
-
-// func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterProdInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1402
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1404:
-	MOVQ     (CX), BX
-	SUBQ     first+56(FP), BX
-	MOVQ     limit+64(FP), SI
-	CMPQ     BX, SI
-	JCC      l1405
-	MOVQ     table+0(FP), SI
-	MOVQ     size+48(FP), DI
-	IMULQ    DI, BX
-	ADDQ     SI, BX
-	VMOVSD   (BX), X0
-	VMOVSD   (AX), X1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y0, Y2, Y0
-	VMOVUPS  Y0, Y0
-	VMOVSD   X0, (BX)
-
-l1405:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1404
-	JMP  l1403
-
-l1402:
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1406:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1407
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1410
-
-l1409:
-	VMOVUPS  (DI)(R8*1), Y1
-	VMOVUPS  (CX)(R8*1), Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y2, Y3, Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y4, Y1, Y4
-	VPADDQ   Y4, Y3, Y3
-	VPSLLQ   $0x20, Y3, Y3
-	VPMULUDQ Y2, Y1, Y1
-	VPADDQ   Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  32(DI)(R8*1), Y2
-	VMOVUPS  32(CX)(R8*1), Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y3, Y4, Y4
-	VPSRLQ   $0x20, Y3, Y5
-	VPMULUDQ Y5, Y2, Y5
-	VPADDQ   Y5, Y4, Y4
-	VPSLLQ   $0x20, Y4, Y4
-	VPMULUDQ Y3, Y2, Y2
-	VPADDQ   Y2, Y4, Y2
-	VMOVUPS  Y2, Y2
-	VMOVUPS  Y1, (DI)(R8*1)
-	VMOVUPS  Y2, 32(DI)(R8*1)
-	LEAQ     64(R8), R8
-	CMPQ     R8, R9
-	JLE      l1409
-
-l1410:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1412
-
-l1411:
-	VMOVUPS  (DI)(R8*1), Y1
-	VMOVUPS  (CX)(R8*1), Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y2, Y3, Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y4, Y1, Y4
-	VPADDQ   Y4, Y3, Y3
-	VPSLLQ   $0x20, Y3, Y3
-	VPMULUDQ Y2, Y1, Y1
-	VPADDQ   Y1, Y3, Y1
-	VMOVUPS  Y1, Y1
-	VMOVUPS  Y1, (DI)(R8*1)
-	LEAQ     32(R8), R8
-	CMPQ     R8, R9
-	JLE      l1411
-
-l1412:
-	CMPQ       DX, $0x04
-	JEQ        l1408
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPSRLQ     $0x20, Y1, Y3
-	VPMULUDQ   Y2, Y3, Y3
-	VPSRLQ     $0x20, Y2, Y4
-	VPMULUDQ   Y4, Y1, Y4
-	VPADDQ     Y4, Y3, Y3
-	VPSLLQ     $0x20, Y3, Y3
-	VPMULUDQ   Y2, Y1, Y1
-	VPADDQ     Y1, Y3, Y1
-	VMOVUPS    Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1408:
-l1407:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1406
-
-l1403:
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1413
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1415:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1416
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVSS    X0, (BX)
-
-l1416:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1415
-	JMP  l1414
-
-l1413:
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1417:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1418
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1421
-
-l1420:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x1e, Y2, Y3, Y4
-	VBLENDVPS Y4, Y3, Y2, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1420
-
-l1421:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1423
-
-l1422:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1422
-
-l1423:
-	CMPQ       DX, $0x08
-	JEQ        l1419
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x1e, Y1, Y2, Y3
-	VBLENDVPS  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1419:
-l1418:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1417
-
-l1414:
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1424
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1426:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1427
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x1e, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVSD    X0, (BX)
-
-l1427:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1426
-	JMP  l1425
-
-l1424:
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1428:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1429
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1432
-
-l1431:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x1e, Y2, Y3, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1431
-
-l1432:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1434
-
-l1433:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1433
-
-l1434:
-	CMPQ       DX, $0x04
-	JEQ        l1430
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x1e, Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1430:
-l1429:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1428
-
-l1425:
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1435
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1437:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1438
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPMAXSB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (BX)
-
-l1438:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1437
-	JMP  l1436
-
-l1435:
-	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1439:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1440
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1443
-
-l1442:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXSB Y2, Y1, Y1
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1442
-
-l1443:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1445
-
-l1444:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1444
-
-l1445:
-	CMPQ   DX, $0x20
-	JEQ    l1441
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane117:
-	VPBROADCASTB -1(R9)(R10*1), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane117
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane118:
-	VPBROADCASTB -1(R9)(R10*1), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane118
-	VPMAXSB      Y1, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane119:
-	VPEXTRB    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
-	DECQ       R8
-	JNE        lane119
-
-l1441:
-l1440:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1439
-
-l1436:
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1446
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1448:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1449
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VPBROADCASTW (AX), X1
-	VPMAXSW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (BX)
-
-l1449:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1448
-	JMP  l1447
-
-l1446:
-	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
-	IMUL3Q  $0x02, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1450:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1451
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1454
-
-l1453:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXSW Y2, Y1, Y1
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1453
-
-l1454:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1456
-
-l1455:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1455
-
-l1456:
-	CMPQ   DX, $0x10
-	JEQ    l1452
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane120:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane120
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane121:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane121
-	VPMAXSW      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -19544,9 +19748,9 @@ l1447:
 	VZEROUPPER
 	RET
 
-// func scatterMaxInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1457
@@ -19555,19 +19759,20 @@ TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1459:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1460
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMAXSD Y1, Y0, Y0
-	VMOVSS  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1460
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVSS    X0, (BX)
 
 l1460:
 	ADDQ step+24(FP), AX
@@ -19607,17 +19812,19 @@ l1461:
 	JGT   l1465
 
 l1464:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMAXSD Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1464
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x1e, Y2, Y3, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1464
 
 l1465:
 	LEAQ -32(AX), R9
@@ -19625,20 +19832,22 @@ l1465:
 	JGT  l1467
 
 l1466:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1466
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1466
 
 l1467:
 	CMPQ       DX, $0x08
 	JEQ        l1463
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMAXSD    Y2, Y1, Y1
+	VCMPPS     $0x1e, Y1, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1463:
@@ -19652,9 +19861,9 @@ l1458:
 	VZEROUPPER
 	RET
 
-// func scatterMaxInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMaxInt64AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1468
@@ -19674,9 +19883,8 @@ l1470:
 	ADDQ      SI, BX
 	VMOVSD    (BX), X0
 	VMOVSD    (AX), X1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVUPS   Y0, Y0
+	VCMPPD    $0x1e, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
 	VMOVSD    X0, (BX)
 
 l1471:
@@ -19719,14 +19927,12 @@ l1472:
 l1475:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
+	VCMPPD    $0x1e, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
 	VMOVUPS   32(DI)(R8*1), Y2
 	VMOVUPS   32(CX)(R8*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
+	VCMPPD    $0x1e, Y2, Y3, Y4
+	VBLENDVPD Y4, Y3, Y2, Y2
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
@@ -19741,9 +19947,8 @@ l1476:
 l1477:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, Y1
+	VCMPPD    $0x1e, Y1, Y2, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
@@ -19754,9 +19959,8 @@ l1478:
 	JEQ        l1474
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPCMPGTQ   Y2, Y1, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMOVUPS    Y1, Y1
+	VCMPPD     $0x1e, Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1474:
@@ -19770,9 +19974,9 @@ l1469:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxUint8AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1479
@@ -19792,7 +19996,7 @@ l1481:
 	ADDQ         SI, BX
 	VPBROADCASTB (BX), X0
 	VPBROADCASTB (AX), X1
-	VPMAXUB      Y1, Y0, Y0
+	VPMAXSB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
 l1482:
@@ -19835,10 +20039,10 @@ l1483:
 l1486:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUB Y1, Y0, Y0
+	VPMAXSB Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXUB Y2, Y1, Y1
+	VPMAXSB Y2, Y1, Y1
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -19853,7 +20057,7 @@ l1487:
 l1488:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUB Y1, Y0, Y0
+	VPMAXSB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -19882,7 +20086,7 @@ lane124:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane124
-	VPMAXUB      Y1, Y0, Y0
+	VPMAXSB      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -19906,9 +20110,9 @@ l1480:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxUint16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1490
@@ -19928,7 +20132,7 @@ l1492:
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
 	VPBROADCASTW (AX), X1
-	VPMAXUW      Y1, Y0, Y0
+	VPMAXSW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1493:
@@ -19971,10 +20175,10 @@ l1494:
 l1497:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUW Y1, Y0, Y0
+	VPMAXSW Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
-	VPMAXUW Y2, Y1, Y1
+	VPMAXSW Y2, Y1, Y1
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -19989,7 +20193,7 @@ l1498:
 l1499:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMAXUW Y1, Y0, Y0
+	VPMAXSW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -20018,7 +20222,7 @@ lane127:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane127
-	VPMAXUW      Y1, Y0, Y0
+	VPMAXSW      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -20042,9 +20246,9 @@ l1491:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxUint32AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1501
@@ -20064,7 +20268,7 @@ l1503:
 	ADDQ    SI, BX
 	VMOVSS  (BX), X0
 	VMOVSS  (AX), X1
-	VPMAXUD Y1, Y0, Y0
+	VPMAXSD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
 l1504:
@@ -20107,10 +20311,10 @@ l1505:
 l1508:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMAXUD Y2, Y1, Y1
+	VPMAXSD Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPMAXUD Y3, Y2, Y2
+	VPMAXSD Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -20125,7 +20329,7 @@ l1509:
 l1510:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMAXUD Y2, Y1, Y1
+	VPMAXSD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -20136,7 +20340,7 @@ l1511:
 	JEQ        l1507
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMAXUD    Y2, Y1, Y1
+	VPMAXSD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1507:
@@ -20150,9 +20354,9 @@ l1502:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxUint64AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1512
@@ -20172,11 +20376,7 @@ l1514:
 	ADDQ      SI, BX
 	VMOVSD    (BX), X0
 	VMOVSD    (AX), X1
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y0, Y3
-	VXORPD    Y2, Y1, Y2
-	VPCMPGTQ  Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
+	VPCMPGTQ  Y1, Y0, Y2
 	VBLENDVPD Y2, Y0, Y1, Y0
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
@@ -20221,20 +20421,12 @@ l1516:
 l1519:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y2, Y1, Y3
 	VBLENDVPD Y3, Y1, Y2, Y1
 	VMOVUPS   Y1, Y1
 	VMOVUPS   32(DI)(R8*1), Y2
 	VMOVUPS   32(CX)(R8*1), Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD    Y4, Y2, Y5
-	VXORPD    Y4, Y3, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
+	VPCMPGTQ  Y3, Y2, Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
 	VMOVUPS   Y2, Y2
 	VMOVUPS   Y1, (DI)(R8*1)
@@ -20251,11 +20443,7 @@ l1520:
 l1521:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y2, Y1, Y3
 	VBLENDVPD Y3, Y1, Y2, Y1
 	VMOVUPS   Y1, Y1
 	VMOVUPS   Y1, (DI)(R8*1)
@@ -20268,11 +20456,7 @@ l1522:
 	JEQ        l1518
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y1, Y4
-	VXORPD     Y3, Y2, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
+	VPCMPGTQ   Y2, Y1, Y3
 	VBLENDVPD  Y3, Y1, Y2, Y1
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
@@ -20288,9 +20472,9 @@ l1513:
 	VZEROUPPER
 	RET
 
-// func scatterMaxFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterMaxFloat16AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1523
@@ -20308,14 +20492,10 @@ l1525:
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
 	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x1e, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXUB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1526:
 	ADDQ step+24(FP), AX
@@ -20326,15 +20506,15 @@ l1526:
 
 l1523:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-32, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -20350,86 +20530,70 @@ l1527:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1531
 
 l1530:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VCVTPH2PS X2, Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	VCVTPS2PH $0x00, Y1, X0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1530
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXUB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1530
 
 l1531:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1533
 
 l1532:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1532
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1532
 
 l1533:
-	CMPQ   DX, $0x08
+	CMPQ   DX, $0x20
 	JEQ    l1529
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
 lane129:
-	VPBROADCASTW -2(R9)(R10*2), Y1
+	VPBROADCASTB -1(R9)(R10*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
+	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane129
-	VCVTPH2PS    X0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
 lane130:
-	VPBROADCASTW -2(R9)(R10*2), Y2
+	VPBROADCASTB -1(R9)(R10*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
+	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane130
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x1e, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
+	VPMAXUB      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
 lane131:
-	VPEXTRW    $0x00, X0, (DI)
+	VPEXTRB    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
 	DECQ       R8
 	JNE        lane131
 
@@ -20444,9 +20608,9 @@ l1524:
 	VZEROUPPER
 	RET
 
-// func scatterMaxBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxBFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxUint16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1534
@@ -20465,24 +20629,8 @@ l1536:
 	IMULQ        DI, BX
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
 	VPBROADCASTW (AX), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x1e, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
+	VPMAXUW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1537:
@@ -20494,14 +20642,14 @@ l1537:
 
 l1534:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-16, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
 	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
@@ -20518,87 +20666,39 @@ l1538:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1542
 
 l1541:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VPMOVZXWD X2, Y2
-	VPSLLD    $0x10, Y2, Y2
-	VCMPPS    $0x1e, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
-	VPADDD    Y2, Y3, Y2
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
-	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y3, Y2, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	VPSRLD    $0x10, Y1, Y0
-	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
-	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
-	VPADDD    Y0, Y2, Y0
-	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y1, Y1, Y1
-	VBLENDVPS Y1, Y2, Y0, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1541
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMAXUW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1541
 
 l1542:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1544
 
 l1543:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VPSRLD    $0x10, Y0, Y1
-	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD    Y1, Y2, Y1
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y2, Y1, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1543
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1543
 
 l1544:
-	CMPQ   DX, $0x08
+	CMPQ   DX, $0x10
 	JEQ    l1540
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
@@ -20610,8 +20710,6 @@ lane132:
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane132
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
@@ -20622,21 +20720,7 @@ lane133:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane133
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x1e, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
+	VPMAXUW      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -20660,9 +20744,9 @@ l1535:
 	VZEROUPPER
 	RET
 
-// func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1545
@@ -20671,20 +20755,19 @@ TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1547:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1548
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVSS    X0, (BX)
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1548
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXUD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
 
 l1548:
 	ADDQ step+24(FP), AX
@@ -20724,19 +20807,17 @@ l1549:
 	JGT   l1553
 
 l1552:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x11, Y2, Y3, Y4
-	VBLENDVPS Y4, Y3, Y2, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1552
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPMAXUD Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1552
 
 l1553:
 	LEAQ -32(AX), R9
@@ -20744,22 +20825,20 @@ l1553:
 	JGT  l1555
 
 l1554:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1554
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPMAXUD Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1554
 
 l1555:
 	CMPQ       DX, $0x08
 	JEQ        l1551
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x11, Y1, Y2, Y3
-	VBLENDVPS  Y3, Y2, Y1, Y1
+	VPMAXUD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1551:
@@ -20773,9 +20852,9 @@ l1546:
 	VZEROUPPER
 	RET
 
-// func scatterMinFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinFloat64AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxUint64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1556
@@ -20795,8 +20874,13 @@ l1558:
 	ADDQ      SI, BX
 	VMOVSD    (BX), X0
 	VMOVSD    (AX), X1
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y0, Y3
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
 l1559:
@@ -20839,12 +20923,22 @@ l1560:
 l1563:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
 	VMOVUPS   32(DI)(R8*1), Y2
 	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x11, Y2, Y3, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD    Y4, Y2, Y5
+	VXORPD    Y4, Y3, Y4
+	VPCMPGTQ  Y4, Y5, Y4
+	VMOVUPS   Y4, Y4
+	VBLENDVPD Y4, Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
@@ -20859,8 +20953,13 @@ l1564:
 l1565:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y1, Y2, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, Y1
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
@@ -20871,8 +20970,13 @@ l1566:
 	JEQ        l1562
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x11, Y1, Y2, Y3
-	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y1, Y4
+	VXORPD     Y3, Y2, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1562:
@@ -20886,9 +20990,9 @@ l1557:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt8AVX2(SB), NOSPLIT, $0-72
+// func scatterMaxFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMaxFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1567
@@ -20906,10 +21010,14 @@ l1569:
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
 	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPMINSB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (BX)
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
 
 l1570:
 	ADDQ step+24(FP), AX
@@ -20920,15 +21028,15 @@ l1570:
 
 l1567:
 	LEAQ    -1(AX), CX
-	ANDQ    $-32, CX
+	ANDQ    $-8, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*1), Y0
-	ANDQ    $-32, AX
-	IMUL3Q  $0x01, AX, AX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -20944,70 +21052,86 @@ l1571:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
 	JGT   l1575
 
 l1574:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINSB Y2, Y1, Y1
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1574
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1574
 
 l1575:
-	LEAQ -32(AX), R9
+	LEAQ -16(AX), R9
 	CMPQ R8, R9
 	JGT  l1577
 
 l1576:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1576
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1576
 
 l1577:
-	CMPQ   DX, $0x20
+	CMPQ   DX, $0x08
 	JEQ    l1573
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
 lane135:
-	VPBROADCASTB -1(R9)(R10*1), Y1
+	VPBROADCASTW -2(R9)(R10*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0f, Y1, Y0, Y0
+	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane135
+	VCVTPH2PS    X0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
 lane136:
-	VPBROADCASTB -1(R9)(R10*1), Y2
+	VPBROADCASTW -2(R9)(R10*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0f, Y2, Y1, Y1
+	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane136
-	VPMINSB      Y1, Y0, Y0
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
 lane137:
-	VPEXTRB    $0x00, X0, (DI)
+	VPEXTRW    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x01, Y0, Y1, Y0
-	ADDQ       $0x01, DI
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
 	DECQ       R8
 	JNE        lane137
 
@@ -21022,9 +21146,9 @@ l1568:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinInt16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1578
@@ -21043,8 +21167,24 @@ l1580:
 	IMULQ        DI, BX
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
 	VPBROADCASTW (AX), X1
-	VPMINSW      Y1, Y0, Y0
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1581:
@@ -21056,14 +21196,14 @@ l1581:
 
 l1578:
 	LEAQ    -1(AX), CX
-	ANDQ    $-16, CX
+	ANDQ    $-8, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*2), Y0
-	ANDQ    $-16, AX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
 	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
@@ -21080,39 +21220,87 @@ l1582:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
 	JGT   l1586
 
 l1585:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVUPS 32(DI)(R8*1), Y1
-	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINSW Y2, Y1, Y1
-	VMOVUPS Y0, (DI)(R8*1)
-	VMOVUPS Y1, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1585
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x1e, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1585
 
 l1586:
-	LEAQ -32(AX), R9
+	LEAQ -16(AX), R9
 	CMPQ R8, R9
 	JGT  l1588
 
 l1587:
-	VMOVUPS (DI)(R8*1), Y0
-	VMOVUPS (CX)(R8*1), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVUPS Y0, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1587
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1587
 
 l1588:
-	CMPQ   DX, $0x10
+	CMPQ   DX, $0x08
 	JEQ    l1584
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
@@ -21124,6 +21312,8 @@ lane138:
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane138
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
@@ -21134,7 +21324,21 @@ lane139:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane139
-	VPMINSW      Y1, Y0, Y0
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -21158,9 +21362,9 @@ l1579:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
+// func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1589
@@ -21169,19 +21373,20 @@ TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1591:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1592
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMINSD Y1, Y0, Y0
-	VMOVSS  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1592
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVSS    X0, (BX)
 
 l1592:
 	ADDQ step+24(FP), AX
@@ -21221,17 +21426,19 @@ l1593:
 	JGT   l1597
 
 l1596:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMINSD Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VPMINSD Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1596
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x11, Y2, Y3, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1596
 
 l1597:
 	LEAQ -32(AX), R9
@@ -21239,20 +21446,22 @@ l1597:
 	JGT  l1599
 
 l1598:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VPMINSD Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1598
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1598
 
 l1599:
 	CMPQ       DX, $0x08
 	JEQ        l1595
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMINSD    Y2, Y1, Y1
+	VCMPPS     $0x11, Y1, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1595:
@@ -21266,9 +21475,9 @@ l1590:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
+// func scatterMinFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1600
@@ -21288,9 +21497,8 @@ l1602:
 	ADDQ      SI, BX
 	VMOVSD    (BX), X0
 	VMOVSD    (AX), X1
-	VPCMPGTQ  Y1, Y0, Y2
+	VCMPPD    $0x11, Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
 
 l1603:
@@ -21333,14 +21541,12 @@ l1604:
 l1607:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
+	VCMPPD    $0x11, Y1, Y2, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
 	VMOVUPS   32(DI)(R8*1), Y2
 	VMOVUPS   32(CX)(R8*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
+	VCMPPD    $0x11, Y2, Y3, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   Y2, Y2
 	VMOVUPS   Y1, (DI)(R8*1)
 	VMOVUPS   Y2, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
@@ -21355,9 +21561,8 @@ l1608:
 l1609:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
+	VCMPPD    $0x11, Y1, Y2, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, Y1
 	VMOVUPS   Y1, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
@@ -21368,9 +21573,8 @@ l1610:
 	JEQ        l1606
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPCMPGTQ   Y2, Y1, Y3
+	VCMPPD     $0x11, Y1, Y2, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
-	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1606:
@@ -21384,9 +21588,9 @@ l1601:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinUint8AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1611
@@ -21406,7 +21610,7 @@ l1613:
 	ADDQ         SI, BX
 	VPBROADCASTB (BX), X0
 	VPBROADCASTB (AX), X1
-	VPMINUB      Y1, Y0, Y0
+	VPMINSB      Y1, Y0, Y0
 	VPEXTRB      $0x00, X0, (BX)
 
 l1614:
@@ -21449,10 +21653,10 @@ l1615:
 l1618:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMINUB Y1, Y0, Y0
+	VPMINSB Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINUB Y2, Y1, Y1
+	VPMINSB Y2, Y1, Y1
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -21467,7 +21671,7 @@ l1619:
 l1620:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMINUB Y1, Y0, Y0
+	VPMINSB Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -21496,7 +21700,7 @@ lane142:
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane142
-	VPMINUB      Y1, Y0, Y0
+	VPMINSB      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -21520,9 +21724,9 @@ l1612:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinUint16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1622
@@ -21542,7 +21746,7 @@ l1624:
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
 	VPBROADCASTW (AX), X1
-	VPMINUW      Y1, Y0, Y0
+	VPMINSW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1625:
@@ -21585,10 +21789,10 @@ l1626:
 l1629:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMINUW Y1, Y0, Y0
+	VPMINSW Y1, Y0, Y0
 	VMOVUPS 32(DI)(R8*1), Y1
 	VMOVUPS 32(CX)(R8*1), Y2
-	VPMINUW Y2, Y1, Y1
+	VPMINSW Y2, Y1, Y1
 	VMOVUPS Y0, (DI)(R8*1)
 	VMOVUPS Y1, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -21603,7 +21807,7 @@ l1630:
 l1631:
 	VMOVUPS (DI)(R8*1), Y0
 	VMOVUPS (CX)(R8*1), Y1
-	VPMINUW Y1, Y0, Y0
+	VPMINSW Y1, Y0, Y0
 	VMOVUPS Y0, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -21632,7 +21836,7 @@ lane145:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane145
-	VPMINUW      Y1, Y0, Y0
+	VPMINSW      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -21656,9 +21860,9 @@ l1623:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1633
@@ -21678,7 +21882,7 @@ l1635:
 	ADDQ    SI, BX
 	VMOVSS  (BX), X0
 	VMOVSS  (AX), X1
-	VPMINUD Y1, Y0, Y0
+	VPMINSD Y1, Y0, Y0
 	VMOVSS  X0, (BX)
 
 l1636:
@@ -21721,10 +21925,10 @@ l1637:
 l1640:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINUD Y2, Y1, Y1
+	VPMINSD Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPMINUD Y3, Y2, Y2
+	VPMINSD Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -21739,7 +21943,7 @@ l1641:
 l1642:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPMINUD Y2, Y1, Y1
+	VPMINSD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -21750,7 +21954,7 @@ l1643:
 	JEQ        l1639
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPMINUD    Y2, Y1, Y1
+	VPMINSD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1639:
@@ -21764,9 +21968,9 @@ l1634:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1644
@@ -21786,11 +21990,7 @@ l1646:
 	ADDQ      SI, BX
 	VMOVSD    (BX), X0
 	VMOVSD    (AX), X1
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
-	VXORPD    Y2, Y0, Y3
-	VXORPD    Y2, Y1, Y2
-	VPCMPGTQ  Y2, Y3, Y2
-	VMOVUPS   Y2, Y2
+	VPCMPGTQ  Y1, Y0, Y2
 	VBLENDVPD Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, Y0
 	VMOVSD    X0, (BX)
@@ -21835,20 +22035,12 @@ l1648:
 l1651:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y2, Y1, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
 	VMOVUPS   Y1, Y1
 	VMOVUPS   32(DI)(R8*1), Y2
 	VMOVUPS   32(CX)(R8*1), Y3
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
-	VXORPD    Y4, Y2, Y5
-	VXORPD    Y4, Y3, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVUPS   Y4, Y4
+	VPCMPGTQ  Y3, Y2, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMOVUPS   Y2, Y2
 	VMOVUPS   Y1, (DI)(R8*1)
@@ -21865,11 +22057,7 @@ l1652:
 l1653:
 	VMOVUPS   (DI)(R8*1), Y1
 	VMOVUPS   (CX)(R8*1), Y2
-	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD    Y3, Y1, Y4
-	VXORPD    Y3, Y2, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVUPS   Y3, Y3
+	VPCMPGTQ  Y2, Y1, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
 	VMOVUPS   Y1, Y1
 	VMOVUPS   Y1, (DI)(R8*1)
@@ -21882,11 +22070,7 @@ l1654:
 	JEQ        l1650
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
-	VXORPD     Y3, Y1, Y4
-	VXORPD     Y3, Y2, Y3
-	VPCMPGTQ   Y3, Y4, Y3
-	VMOVUPS    Y3, Y3
+	VPCMPGTQ   Y2, Y1, Y3
 	VBLENDVPD  Y3, Y2, Y1, Y1
 	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
@@ -21902,9 +22086,9 @@ l1645:
 	VZEROUPPER
 	RET
 
-// func scatterMinFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterMinFloat16AVX2(SB), NOSPLIT, $0-72
+// func scatterMinUint8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1655
@@ -21922,14 +22106,10 @@ l1657:
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
 	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINUB      Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1658:
 	ADDQ step+24(FP), AX
@@ -21940,15 +22120,15 @@ l1658:
 
 l1655:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-32, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -21964,86 +22144,70 @@ l1659:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1663
 
 l1662:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VCVTPH2PS X2, Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	VCVTPS2PH $0x00, Y1, X0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1662
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINUB Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1662
 
 l1663:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1665
 
 l1664:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1664
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1664
 
 l1665:
-	CMPQ   DX, $0x08
+	CMPQ   DX, $0x20
 	JEQ    l1661
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
 
 lane147:
-	VPBROADCASTW -2(R9)(R10*2), Y1
+	VPBROADCASTB -1(R9)(R10*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
+	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane147
-	VCVTPH2PS    X0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
 
 lane148:
-	VPBROADCASTW -2(R9)(R10*2), Y2
+	VPBROADCASTB -1(R9)(R10*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
+	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane148
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
+	VPMINUB      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
 
 lane149:
-	VPEXTRW    $0x00, X0, (DI)
+	VPEXTRB    $0x00, X0, (DI)
 	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
 	DECQ       R8
 	JNE        lane149
 
@@ -22058,9 +22222,9 @@ l1656:
 	VZEROUPPER
 	RET
 
-// func scatterMinBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinUint16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinBFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1666
@@ -22079,24 +22243,8 @@ l1668:
 	IMULQ        DI, BX
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
 	VPBROADCASTW (AX), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
+	VPMINUW      Y1, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1669:
@@ -22108,14 +22256,14 @@ l1669:
 
 l1666:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-16, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
 	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
@@ -22132,87 +22280,39 @@ l1670:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1674
 
 l1673:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VPMOVZXWD X2, Y2
-	VPSLLD    $0x10, Y2, Y2
-	VCMPPS    $0x11, Y1, Y2, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
-	VPADDD    Y2, Y3, Y2
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
-	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y3, Y2, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	VPSRLD    $0x10, Y1, Y0
-	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
-	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
-	VPADDD    Y0, Y2, Y0
-	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y1, Y1, Y1
-	VBLENDVPS Y1, Y2, Y0, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1673
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPMINUW Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1673
 
 l1674:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1676
 
 l1675:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VPSRLD    $0x10, Y0, Y1
-	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD    Y1, Y2, Y1
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y2, Y1, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1675
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1675
 
 l1676:
-	CMPQ   DX, $0x08
+	CMPQ   DX, $0x10
 	JEQ    l1672
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
@@ -22224,8 +22324,6 @@ lane150:
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R10
 	JNE          lane150
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
 	LEAQ         (CX)(R8*1), R9
 	MOVQ         DX, R10
 	VXORPS       Y1, Y1, Y1
@@ -22236,21 +22334,7 @@ lane151:
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R10
 	JNE          lane151
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
+	VPMINUW      Y1, Y0, Y0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
 	VMOVUPS      Y0, Y0
@@ -22274,9 +22358,9 @@ l1667:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
+// func scatterMinUint32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1677
@@ -22285,19 +22369,19 @@ TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1679:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1680
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VSUBPS Y1, Y0, Y0
-	VMOVSS X0, (BX)
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1680
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINUD Y1, Y0, Y0
+	VMOVSS  X0, (BX)
 
 l1680:
 	ADDQ step+24(FP), AX
@@ -22339,10 +22423,10 @@ l1681:
 l1684:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VSUBPS  Y2, Y1, Y1
+	VPMINUD Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VSUBPS  Y3, Y2, Y2
+	VPMINUD Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -22357,7 +22441,7 @@ l1685:
 l1686:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VSUBPS  Y2, Y1, Y1
+	VPMINUD Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -22368,7 +22452,7 @@ l1687:
 	JEQ        l1683
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VSUBPS     Y2, Y1, Y1
+	VPMINUD    Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1683:
@@ -22382,9 +22466,9 @@ l1678:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
+// func scatterMinUint64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinUint64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1688
@@ -22393,19 +22477,25 @@ TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1690:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1691
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VSUBPD Y1, Y0, Y0
-	VMOVSD X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1691
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y2
+	VXORPD    Y2, Y0, Y3
+	VXORPD    Y2, Y1, Y2
+	VPCMPGTQ  Y2, Y3, Y2
+	VMOVUPS   Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VMOVSD    X0, (BX)
 
 l1691:
 	ADDQ step+24(FP), AX
@@ -22445,17 +22535,29 @@ l1692:
 	JGT   l1696
 
 l1695:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS 32(DI)(R8*1), Y2
-	VMOVUPS 32(CX)(R8*1), Y3
-	VSUBPD  Y3, Y2, Y2
-	VMOVUPS Y1, (DI)(R8*1)
-	VMOVUPS Y2, 32(DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1695
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y4
+	VXORPD    Y4, Y2, Y5
+	VXORPD    Y4, Y3, Y4
+	VPCMPGTQ  Y4, Y5, Y4
+	VMOVUPS   Y4, Y4
+	VBLENDVPD Y4, Y3, Y2, Y2
+	VMOVUPS   Y2, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1695
 
 l1696:
 	LEAQ -32(AX), R9
@@ -22463,20 +22565,32 @@ l1696:
 	JGT  l1698
 
 l1697:
-	VMOVUPS (DI)(R8*1), Y1
-	VMOVUPS (CX)(R8*1), Y2
-	VSUBPD  Y2, Y1, Y1
-	VMOVUPS Y1, (DI)(R8*1)
-	LEAQ    32(R8), R8
-	CMPQ    R8, R9
-	JLE     l1697
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VMOVUPS   splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD    Y3, Y1, Y4
+	VXORPD    Y3, Y2, Y3
+	VPCMPGTQ  Y3, Y4, Y3
+	VMOVUPS   Y3, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1697
 
 l1698:
 	CMPQ       DX, $0x04
 	JEQ        l1694
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VSUBPD     Y2, Y1, Y1
+	VMOVUPS    splat8000000000000000AVX2<>+0(SB), Y3
+	VXORPD     Y3, Y1, Y4
+	VXORPD     Y3, Y2, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVUPS    Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1694:
@@ -22490,9 +22604,9 @@ l1689:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, F16C
-TEXT ·scatterMinusFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1699
@@ -22514,7 +22628,8 @@ l1701:
 	VCVTPH2PS    X0, Y0
 	VPBROADCASTW (AX), X1
 	VCVTPH2PS    X1, Y1
-	VSUBPS       Y1, Y0, Y0
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VPEXTRW      $0x00, X0, (BX)
 
@@ -22560,12 +22675,14 @@ l1706:
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VCVTPH2PS X1, Y1
-	VSUBPS    Y1, Y0, Y0
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   16(DI)(R8*1), X1
 	VCVTPH2PS X1, Y1
 	VMOVUPS   16(CX)(R8*1), X2
 	VCVTPH2PS X2, Y2
-	VSUBPS    Y2, Y1, Y1
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (DI)(R8*1)
 	VCVTPS2PH $0x00, Y1, X0
@@ -22584,7 +22701,8 @@ l1708:
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VCVTPH2PS X1, Y1
-	VSUBPS    Y1, Y0, Y0
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
@@ -22616,7 +22734,8 @@ lane154:
 	DECQ         R10
 	JNE          lane154
 	VCVTPH2PS    X1, Y1
-	VSUBPS       Y1, Y0, Y0
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
@@ -22641,9 +22760,9 @@ l1700:
 	VZEROUPPER
 	RET
 
-// func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinusBFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1710
@@ -22667,7 +22786,8 @@ l1712:
 	VPBROADCASTW (AX), X1
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
-	VSUBPS       Y1, Y0, Y0
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -22725,14 +22845,16 @@ l1717:
 	VMOVUPS   (CX)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
-	VSUBPS    Y1, Y0, Y0
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   16(DI)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VMOVUPS   16(CX)(R8*1), X2
 	VPMOVZXWD X2, Y2
 	VPSLLD    $0x10, Y2, Y2
-	VSUBPS    Y2, Y1, Y1
+	VCMPPS    $0x11, Y1, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
 	VPSRLD    $0x10, Y0, Y2
 	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
@@ -22773,7 +22895,8 @@ l1719:
 	VMOVUPS   (CX)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
-	VSUBPS    Y1, Y0, Y0
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
 	VPSRLD    $0x10, Y0, Y1
 	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -22817,7 +22940,8 @@ lane157:
 	JNE          lane157
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
-	VSUBPS       Y1, Y0, Y0
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -22852,9 +22976,9 @@ l1711:
 	VZEROUPPER
 	RET
 
-// func scatterMinusInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinusInt32AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinusFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1721
@@ -22874,7 +22998,7 @@ l1723:
 	ADDQ   SI, BX
 	VMOVSS (BX), X0
 	VMOVSS (AX), X1
-	VPSUBD Y1, Y0, Y0
+	VSUBPS Y1, Y0, Y0
 	VMOVSS X0, (BX)
 
 l1724:
@@ -22917,10 +23041,10 @@ l1725:
 l1728:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPSUBD  Y2, Y1, Y1
+	VSUBPS  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPSUBD  Y3, Y2, Y2
+	VSUBPS  Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -22935,7 +23059,7 @@ l1729:
 l1730:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPSUBD  Y2, Y1, Y1
+	VSUBPS  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -22946,7 +23070,7 @@ l1731:
 	JEQ        l1727
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPSUBD     Y2, Y1, Y1
+	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1727:
@@ -22960,9 +23084,9 @@ l1722:
 	VZEROUPPER
 	RET
 
-// func scatterMinusInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2
-TEXT ·scatterMinusInt64AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinusFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1732
@@ -22982,7 +23106,7 @@ l1734:
 	ADDQ   SI, BX
 	VMOVSD (BX), X0
 	VMOVSD (AX), X1
-	VPSUBQ Y1, Y0, Y0
+	VSUBPD Y1, Y0, Y0
 	VMOVSD X0, (BX)
 
 l1735:
@@ -23025,10 +23149,10 @@ l1736:
 l1739:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPSUBQ  Y2, Y1, Y1
+	VSUBPD  Y2, Y1, Y1
 	VMOVUPS 32(DI)(R8*1), Y2
 	VMOVUPS 32(CX)(R8*1), Y3
-	VPSUBQ  Y3, Y2, Y2
+	VSUBPD  Y3, Y2, Y2
 	VMOVUPS Y1, (DI)(R8*1)
 	VMOVUPS Y2, 32(DI)(R8*1)
 	LEAQ    64(R8), R8
@@ -23043,7 +23167,7 @@ l1740:
 l1741:
 	VMOVUPS (DI)(R8*1), Y1
 	VMOVUPS (CX)(R8*1), Y2
-	VPSUBQ  Y2, Y1, Y1
+	VSUBPD  Y2, Y1, Y1
 	VMOVUPS Y1, (DI)(R8*1)
 	LEAQ    32(R8), R8
 	CMPQ    R8, R9
@@ -23054,7 +23178,7 @@ l1742:
 	JEQ        l1738
 	VMASKMOVPS (DI)(R8*1), Y0, Y1
 	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VPSUBQ     Y2, Y1, Y1
+	VSUBPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1738:
@@ -23068,9 +23192,9 @@ l1733:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinusInt8AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1743
@@ -23079,20 +23203,19 @@ TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1745:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1746
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x1e, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VMOVSS    X0, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1746
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPSUBB       Y1, Y0, Y0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1746:
 	ADDQ step+24(FP), AX
@@ -23103,15 +23226,15 @@ l1746:
 
 l1743:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-32, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
+	VMOVUPS 32(CX)(BX*1), Y0
+	ANDQ    $-32, AX
+	IMUL3Q  $0x01, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -23132,19 +23255,17 @@ l1747:
 	JGT   l1751
 
 l1750:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x1e, Y3, Y2, Y4
-	VBLENDVPS Y4, Y2, Y3, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1750
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPSUBB  Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1750
 
 l1751:
 	LEAQ -32(AX), R9
@@ -23152,23 +23273,49 @@ l1751:
 	JGT  l1753
 
 l1752:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x1e, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1752
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSUBB  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1752
 
 l1753:
-	CMPQ       DX, $0x08
-	JEQ        l1749
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x1e, Y2, Y1, Y3
-	VBLENDVPS  Y3, Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+	CMPQ   DX, $0x20
+	JEQ    l1749
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane159:
+	VPBROADCASTB -1(R9)(R10*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane159
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane160:
+	VPBROADCASTB -1(R9)(R10*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane160
+	VPSUBB       Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane161:
+	VPEXTRB    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, DI
+	DECQ       R8
+	JNE        lane161
 
 l1749:
 l1748:
@@ -23181,9 +23328,9 @@ l1744:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinusInt16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1754
@@ -23192,20 +23339,19 @@ TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1756:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1757
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x1e, Y1, Y0, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVSD    X0, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1757
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPSUBW       Y1, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
 
 l1757:
 	ADDQ step+24(FP), AX
@@ -23216,15 +23362,15 @@ l1757:
 
 l1754:
 	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
+	ANDQ    $-16, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
+	VMOVUPS 32(CX)(BX*2), Y0
+	ANDQ    $-16, AX
+	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -23245,19 +23391,17 @@ l1758:
 	JGT   l1762
 
 l1761:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x1e, Y3, Y2, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1761
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSUBW  Y1, Y0, Y0
+	VMOVUPS 32(DI)(R8*1), Y1
+	VMOVUPS 32(CX)(R8*1), Y2
+	VPSUBW  Y2, Y1, Y1
+	VMOVUPS Y0, (DI)(R8*1)
+	VMOVUPS Y1, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1761
 
 l1762:
 	LEAQ -32(AX), R9
@@ -23265,23 +23409,49 @@ l1762:
 	JGT  l1764
 
 l1763:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x1e, Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1763
+	VMOVUPS (DI)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPSUBW  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1763
 
 l1764:
-	CMPQ       DX, $0x04
-	JEQ        l1760
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x1e, Y2, Y1, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+	CMPQ   DX, $0x10
+	JEQ    l1760
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane162:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane162
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane163:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane163
+	VPSUBW       Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane164:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane164
 
 l1760:
 l1759:
@@ -23294,9 +23464,9 @@ l1755:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterMaxOrNewFloat16AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinusInt32AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1765
@@ -23305,23 +23475,19 @@ TEXT ·scatterMaxOrNewFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1767:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1768
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x1e, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1768
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPSUBD Y1, Y0, Y0
+	VMOVSS X0, (BX)
 
 l1768:
 	ADDQ step+24(FP), AX
@@ -23340,7 +23506,7 @@ l1765:
 	NEGQ    BX
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	IMUL3Q  $0x04, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -23356,88 +23522,44 @@ l1769:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1773
 
 l1772:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x1e, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VCVTPH2PS X2, Y2
-	VCMPPS    $0x1e, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	VCVTPS2PH $0x00, Y1, X0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1772
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPSUBD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPSUBD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1772
 
 l1773:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1775
 
 l1774:
-	VMOVUPS   (DI)(R8*1), X0
-	VCVTPH2PS X0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x1e, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1774
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPSUBD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1774
 
 l1775:
-	CMPQ   DX, $0x08
-	JEQ    l1771
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane159:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane159
-	VCVTPH2PS    X0, Y0
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane160:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane160
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x1e, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane161:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane161
+	CMPQ       DX, $0x08
+	JEQ        l1771
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPSUBD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1771:
 l1770:
@@ -23450,9 +23572,9 @@ l1766:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinusInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMaxOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusInt64AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1776
@@ -23461,35 +23583,19 @@ TEXT ·scatterMaxOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1778:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1779
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPBROADCASTW (AX), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x1e, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1779
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPSUBQ Y1, Y0, Y0
+	VMOVSD X0, (BX)
 
 l1779:
 	ADDQ step+24(FP), AX
@@ -23500,15 +23606,15 @@ l1779:
 
 l1776:
 	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
+	ANDQ    $-4, CX
 	MOVQ    AX, DX
 	SUBQ    CX, DX
 	LEAQ    tailMaskAVX2<>+0(SB), CX
 	MOVQ    DX, BX
 	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -23524,136 +23630,44 @@ l1780:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -32(AX), R9
+	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
 	JGT   l1784
 
 l1783:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x1e, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VMOVUPS   16(DI)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMOVUPS   16(CX)(R8*1), X2
-	VPMOVZXWD X2, Y2
-	VPSLLD    $0x10, Y2, Y2
-	VCMPPS    $0x1e, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VPSRLD    $0x10, Y0, Y2
-	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
-	VPADDD    Y2, Y3, Y2
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
-	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y3, Y2, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	VPSRLD    $0x10, Y1, Y0
-	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
-	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
-	VPADDD    Y0, Y2, Y0
-	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y1, Y1, Y1
-	VBLENDVPS Y1, Y2, Y0, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, 16(DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1783
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPSUBQ  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VPSUBQ  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1783
 
 l1784:
-	LEAQ -16(AX), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  l1786
 
 l1785:
-	VMOVUPS   (DI)(R8*1), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   (CX)(R8*1), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x1e, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VPSRLD    $0x10, Y0, Y1
-	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD    Y1, Y2, Y1
-	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS    $0x03, Y0, Y0, Y0
-	VBLENDVPS Y0, Y2, Y1, Y0
-	VPSRLD    $0x10, Y0, Y0
-	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ    $0x08, Y0, Y0
-	VMOVUPS   X0, (DI)(R8*1)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLE       l1785
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VPSUBQ  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1785
 
 l1786:
-	CMPQ   DX, $0x08
-	JEQ    l1782
-	LEAQ   (DI)(R8*1), R9
-	MOVQ   DX, R10
-	VXORPS Y0, Y0, Y0
-
-lane162:
-	VPBROADCASTW -2(R9)(R10*2), Y1
-	VINSERTI128  $0x01, X0, Y1, Y1
-	VPALIGNR     $0x0e, Y1, Y0, Y0
-	DECQ         R10
-	JNE          lane162
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	LEAQ         (CX)(R8*1), R9
-	MOVQ         DX, R10
-	VXORPS       Y1, Y1, Y1
-
-lane163:
-	VPBROADCASTW -2(R9)(R10*2), Y2
-	VINSERTI128  $0x01, X1, Y2, Y2
-	VPALIGNR     $0x0e, Y2, Y1, Y1
-	DECQ         R10
-	JNE          lane163
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x1e, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VPSRLD       $0x10, Y0, Y1
-	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
-	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
-	VPADDD       Y1, Y2, Y1
-	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
-	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y0
-	VBLENDVPS    Y0, Y2, Y1, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
-	VPERMQ       $0x08, Y0, Y0
-	LEAQ         (DI)(R8*1), DI
-	MOVQ         DX, R8
-	VMOVUPS      Y0, Y0
-
-lane164:
-	VPEXTRW    $0x00, X0, (DI)
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPALIGNR   $0x02, Y0, Y1, Y0
-	ADDQ       $0x02, DI
-	DECQ       R8
-	JNE        lane164
+	CMPQ       DX, $0x04
+	JEQ        l1782
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VPSUBQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
 
 l1782:
 l1781:
@@ -23666,9 +23680,9 @@ l1777:
 	VZEROUPPER
 	RET
 
-// func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
+// func scatterMinusFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMinusFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1787
@@ -23677,20 +23691,22 @@ TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1789:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1790
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VMOVSS    X0, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1790
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
 
 l1790:
 	ADDQ step+24(FP), AX
@@ -23709,7 +23725,7 @@ l1787:
 	NEGQ    BX
 	VMOVUPS 32(CX)(BX*4), Y0
 	ANDQ    $-8, AX
-	IMUL3Q  $0x04, AX, AX
+	IMUL3Q  $0x02, AX, AX
 	MOVQ    x+8(FP), CX
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
@@ -23725,281 +23741,49 @@ l1791:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
 	JGT   l1795
 
 l1794:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPS    $0x11, Y3, Y2, Y4
-	VBLENDVPS Y4, Y2, Y3, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1794
-
-l1795:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1797
-
-l1796:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPS    $0x11, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1796
-
-l1797:
-	CMPQ       DX, $0x08
-	JEQ        l1793
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPS     $0x11, Y2, Y1, Y3
-	VBLENDVPS  Y3, Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1793:
-l1792:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1791
-
-l1788:
-	VZEROUPPER
-	RET
-
-// func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX
-TEXT ·scatterMinOrNewFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1798
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1800:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1801
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVSD    X0, (BX)
-
-l1801:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1800
-	JMP  l1799
-
-l1798:
-	LEAQ    -1(AX), CX
-	ANDQ    $-4, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*8), Y0
-	ANDQ    $-4, AX
-	IMUL3Q  $0x08, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1802:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1803
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -64(AX), R9
-	CMPQ  R8, R9
-	JGT   l1806
-
-l1805:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   32(DI)(R8*1), Y2
-	VMOVUPS   32(CX)(R8*1), Y3
-	VCMPPD    $0x11, Y3, Y2, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   Y1, (DI)(R8*1)
-	VMOVUPS   Y2, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1805
-
-l1806:
-	LEAQ -32(AX), R9
-	CMPQ R8, R9
-	JGT  l1808
-
-l1807:
-	VMOVUPS   (DI)(R8*1), Y1
-	VMOVUPS   (CX)(R8*1), Y2
-	VCMPPD    $0x11, Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1807
-
-l1808:
-	CMPQ       DX, $0x04
-	JEQ        l1804
-	VMASKMOVPS (DI)(R8*1), Y0, Y1
-	VMASKMOVPS (CX)(R8*1), Y0, Y2
-	VCMPPD     $0x11, Y2, Y1, Y3
-	VBLENDVPD  Y3, Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (DI)(R8*1)
-
-l1804:
-l1803:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1802
-
-l1799:
-	VZEROUPPER
-	RET
-
-// func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, F16C
-TEXT ·scatterMinOrNewFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1809
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1811:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1812
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (BX)
-
-l1812:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1811
-	JMP  l1810
-
-l1809:
-	LEAQ    -1(AX), CX
-	ANDQ    $-8, CX
-	MOVQ    AX, DX
-	SUBQ    CX, DX
-	LEAQ    tailMaskAVX2<>+0(SB), CX
-	MOVQ    DX, BX
-	NEGQ    BX
-	VMOVUPS 32(CX)(BX*4), Y0
-	ANDQ    $-8, AX
-	IMUL3Q  $0x02, AX, AX
-	MOVQ    x+8(FP), CX
-	MOVQ    rows+16(FP), BX
-	MOVQ    n+32(FP), SI
-
-l1813:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1814
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -32(AX), R9
-	CMPQ  R8, R9
-	JGT   l1817
-
-l1816:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VCVTPH2PS X1, Y1
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
+	VSUBPS    Y1, Y0, Y0
 	VMOVUPS   16(DI)(R8*1), X1
 	VCVTPH2PS X1, Y1
 	VMOVUPS   16(CX)(R8*1), X2
 	VCVTPH2PS X2, Y2
-	VCMPPS    $0x11, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
+	VSUBPS    Y2, Y1, Y1
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (DI)(R8*1)
 	VCVTPS2PH $0x00, Y1, X0
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1816
+	JLE       l1794
 
-l1817:
+l1795:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1819
+	JGT  l1797
 
-l1818:
+l1796:
 	VMOVUPS   (DI)(R8*1), X0
 	VCVTPH2PS X0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VCVTPH2PS X1, Y1
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
+	VSUBPS    Y1, Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1818
+	JLE       l1796
 
-l1819:
+l1797:
 	CMPQ   DX, $0x08
-	JEQ    l1815
+	JEQ    l1793
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -24022,8 +23806,7 @@ lane166:
 	DECQ         R10
 	JNE          lane166
 	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
+	VSUBPS       Y1, Y0, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	LEAQ         (DI)(R8*1), DI
 	MOVQ         DX, R8
@@ -24037,33 +23820,33 @@ lane167:
 	DECQ       R8
 	JNE        lane167
 
-l1815:
-l1814:
+l1793:
+l1792:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1813
+	JNE  l1791
 
-l1810:
+l1788:
 	VZEROUPPER
 	RET
 
-// func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinusBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2
-TEXT ·scatterMinOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusBFloat16AVX2(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1820
+	JNE  l1798
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1822:
+l1800:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1823
+	JCC          l1801
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -24074,8 +23857,7 @@ l1822:
 	VPBROADCASTW (AX), X1
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
+	VSUBPS       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -24089,14 +23871,14 @@ l1822:
 	VPERMQ       $0x08, Y0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1823:
+l1801:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1822
-	JMP  l1821
+	JNE  l1800
+	JMP  l1799
 
-l1820:
+l1798:
 	LEAQ    -1(AX), CX
 	ANDQ    $-8, CX
 	MOVQ    AX, DX
@@ -24111,12 +23893,12 @@ l1820:
 	MOVQ    rows+16(FP), BX
 	MOVQ    n+32(FP), SI
 
-l1824:
+l1802:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1825
+	JCC   l1803
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -24124,25 +23906,23 @@ l1824:
 	XORQ  R8, R8
 	LEAQ  -32(AX), R9
 	CMPQ  R8, R9
-	JGT   l1828
+	JGT   l1806
 
-l1827:
+l1805:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
+	VSUBPS    Y1, Y0, Y0
 	VMOVUPS   16(DI)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VMOVUPS   16(CX)(R8*1), X2
 	VPMOVZXWD X2, Y2
 	VPSLLD    $0x10, Y2, Y2
-	VCMPPS    $0x11, Y2, Y1, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
+	VSUBPS    Y2, Y1, Y1
 	VPSRLD    $0x10, Y0, Y2
 	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
@@ -24169,22 +23949,21 @@ l1827:
 	VMOVUPS   X0, 16(DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1827
+	JLE       l1805
 
-l1828:
+l1806:
 	LEAQ -16(AX), R9
 	CMPQ R8, R9
-	JGT  l1830
+	JGT  l1808
 
-l1829:
+l1807:
 	VMOVUPS   (DI)(R8*1), X0
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
 	VMOVUPS   (CX)(R8*1), X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
+	VSUBPS    Y1, Y0, Y0
 	VPSRLD    $0x10, Y0, Y1
 	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -24199,11 +23978,11 @@ l1829:
 	VMOVUPS   X0, (DI)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLE       l1829
+	JLE       l1807
 
-l1830:
+l1808:
 	CMPQ   DX, $0x08
-	JEQ    l1826
+	JEQ    l1804
 	LEAQ   (DI)(R8*1), R9
 	MOVQ   DX, R10
 	VXORPS Y0, Y0, Y0
@@ -24228,8 +24007,7 @@ lane169:
 	JNE          lane169
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
+	VSUBPS       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -24253,6 +24031,222 @@ lane170:
 	DECQ       R8
 	JNE        lane170
 
+l1804:
+l1803:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1802
+
+l1799:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterOverFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1809
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1811:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1812
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VDIVPS Y1, Y0, Y0
+	VMOVSS X0, (BX)
+
+l1812:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1811
+	JMP  l1810
+
+l1809:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1813:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1814
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1817
+
+l1816:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VDIVPS  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VDIVPS  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1816
+
+l1817:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1819
+
+l1818:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VDIVPS  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1818
+
+l1819:
+	CMPQ       DX, $0x08
+	JEQ        l1815
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VDIVPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1815:
+l1814:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1813
+
+l1810:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterOverFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1820
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1822:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1823
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VDIVPD Y1, Y0, Y0
+	VMOVSD X0, (BX)
+
+l1823:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1822
+	JMP  l1821
+
+l1820:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1824:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1825
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1828
+
+l1827:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VDIVPD  Y2, Y1, Y1
+	VMOVUPS 32(DI)(R8*1), Y2
+	VMOVUPS 32(CX)(R8*1), Y3
+	VDIVPD  Y3, Y2, Y2
+	VMOVUPS Y1, (DI)(R8*1)
+	VMOVUPS Y2, 32(DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1827
+
+l1828:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1830
+
+l1829:
+	VMOVUPS (DI)(R8*1), Y1
+	VMOVUPS (CX)(R8*1), Y2
+	VDIVPD  Y2, Y1, Y1
+	VMOVUPS Y1, (DI)(R8*1)
+	LEAQ    32(R8), R8
+	CMPQ    R8, R9
+	JLE     l1829
+
+l1830:
+	CMPQ       DX, $0x04
+	JEQ        l1826
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VDIVPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
 l1826:
 l1825:
 	ADDQ step+24(FP), CX
@@ -24261,6 +24255,1564 @@ l1825:
 	JNE  l1824
 
 l1821:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterOverFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1831
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1833:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1834
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1834:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1833
+	JMP  l1832
+
+l1831:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1835:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1836
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1839
+
+l1838:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VDIVPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1838
+
+l1839:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1841
+
+l1840:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1840
+
+l1841:
+	CMPQ   DX, $0x08
+	JEQ    l1837
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane171:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane171
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane172:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane172
+	VCVTPH2PS    X1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane173:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane173
+
+l1837:
+l1836:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1835
+
+l1832:
+	VZEROUPPER
+	RET
+
+// func scatterOverBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterOverBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1842
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1844:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1845
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1845:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1844
+	JMP  l1843
+
+l1842:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1846:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1847
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1850
+
+l1849:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VDIVPS    Y2, Y1, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1849
+
+l1850:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1852
+
+l1851:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VDIVPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1851
+
+l1852:
+	CMPQ   DX, $0x08
+	JEQ    l1848
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane174:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane174
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane175:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane175
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane176:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane176
+
+l1848:
+l1847:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1846
+
+l1843:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxOrNewFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1853
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1855:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1856
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVSS    X0, (BX)
+
+l1856:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1855
+	JMP  l1854
+
+l1853:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1857:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1858
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1861
+
+l1860:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x1e, Y3, Y2, Y4
+	VBLENDVPS Y4, Y2, Y3, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1860
+
+l1861:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1863
+
+l1862:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1862
+
+l1863:
+	CMPQ       DX, $0x08
+	JEQ        l1859
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPS     $0x1e, Y2, Y1, Y3
+	VBLENDVPS  Y3, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1859:
+l1858:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1857
+
+l1854:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMaxOrNewFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1864
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1866:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1867
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVSD    X0, (BX)
+
+l1867:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1866
+	JMP  l1865
+
+l1864:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1868:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1869
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1872
+
+l1871:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x1e, Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPD    $0x1e, Y3, Y2, Y4
+	VBLENDVPD Y4, Y2, Y3, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1871
+
+l1872:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1874
+
+l1873:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x1e, Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1873
+
+l1874:
+	CMPQ       DX, $0x04
+	JEQ        l1870
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPD     $0x1e, Y2, Y1, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1870:
+l1869:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1868
+
+l1865:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMaxOrNewFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1875
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1877:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1878
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1878:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1877
+	JMP  l1876
+
+l1875:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1879:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1880
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1883
+
+l1882:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1882
+
+l1883:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1885
+
+l1884:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1884
+
+l1885:
+	CMPQ   DX, $0x08
+	JEQ    l1881
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane177:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane177
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane178:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane178
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane179:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane179
+
+l1881:
+l1880:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1879
+
+l1876:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMaxOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1886
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1888:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1889
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1889:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1888
+	JMP  l1887
+
+l1886:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1890:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1891
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1894
+
+l1893:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x1e, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1893
+
+l1894:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1896
+
+l1895:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x1e, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1895
+
+l1896:
+	CMPQ   DX, $0x08
+	JEQ    l1892
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane180:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane180
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane181:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane181
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x1e, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane182:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane182
+
+l1892:
+l1891:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1890
+
+l1887:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinOrNewFloat32AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1897
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1899:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1900
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVSS    X0, (BX)
+
+l1900:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1899
+	JMP  l1898
+
+l1897:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x04, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1901:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1902
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1905
+
+l1904:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPS    $0x11, Y3, Y2, Y4
+	VBLENDVPS Y4, Y2, Y3, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1904
+
+l1905:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1907
+
+l1906:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1906
+
+l1907:
+	CMPQ       DX, $0x08
+	JEQ        l1903
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPS     $0x11, Y2, Y1, Y3
+	VBLENDVPS  Y3, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1903:
+l1902:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1901
+
+l1898:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX
+TEXT ·scatterMinOrNewFloat64AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1908
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1910:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1911
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y0, Y1, Y0
+	VMOVSD    X0, (BX)
+
+l1911:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1910
+	JMP  l1909
+
+l1908:
+	LEAQ    -1(AX), CX
+	ANDQ    $-4, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*8), Y0
+	ANDQ    $-4, AX
+	IMUL3Q  $0x08, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1912:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1913
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1916
+
+l1915:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x11, Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   32(DI)(R8*1), Y2
+	VMOVUPS   32(CX)(R8*1), Y3
+	VCMPPD    $0x11, Y3, Y2, Y4
+	VBLENDVPD Y4, Y2, Y3, Y2
+	VMOVUPS   Y1, (DI)(R8*1)
+	VMOVUPS   Y2, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1915
+
+l1916:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1918
+
+l1917:
+	VMOVUPS   (DI)(R8*1), Y1
+	VMOVUPS   (CX)(R8*1), Y2
+	VCMPPD    $0x11, Y2, Y1, Y3
+	VBLENDVPD Y3, Y1, Y2, Y1
+	VMOVUPS   Y1, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1917
+
+l1918:
+	CMPQ       DX, $0x04
+	JEQ        l1914
+	VMASKMOVPS (DI)(R8*1), Y0, Y1
+	VMASKMOVPS (CX)(R8*1), Y0, Y2
+	VCMPPD     $0x11, Y2, Y1, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (DI)(R8*1)
+
+l1914:
+l1913:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1912
+
+l1909:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, F16C
+TEXT ·scatterMinOrNewFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1919
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1921:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1922
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1922:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1921
+	JMP  l1920
+
+l1919:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1923:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1924
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1927
+
+l1926:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VCVTPH2PS X2, Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1926
+
+l1927:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1929
+
+l1928:
+	VMOVUPS   (DI)(R8*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VCVTPH2PS X1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1928
+
+l1929:
+	CMPQ   DX, $0x08
+	JEQ    l1925
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane183:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane183
+	VCVTPH2PS    X0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane184:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane184
+	VCVTPH2PS    X1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane185:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane185
+
+l1925:
+l1924:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1923
+
+l1920:
+	VZEROUPPER
+	RET
+
+// func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2
+TEXT ·scatterMinOrNewBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1930
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1932:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1933
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTW (AX), X1
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1933:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1932
+	JMP  l1931
+
+l1930:
+	LEAQ    -1(AX), CX
+	ANDQ    $-8, CX
+	MOVQ    AX, DX
+	SUBQ    CX, DX
+	LEAQ    tailMaskAVX2<>+0(SB), CX
+	MOVQ    DX, BX
+	NEGQ    BX
+	VMOVUPS 32(CX)(BX*4), Y0
+	ANDQ    $-8, AX
+	IMUL3Q  $0x02, AX, AX
+	MOVQ    x+8(FP), CX
+	MOVQ    rows+16(FP), BX
+	MOVQ    n+32(FP), SI
+
+l1934:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1935
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -32(AX), R9
+	CMPQ  R8, R9
+	JGT   l1938
+
+l1937:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VMOVUPS   16(DI)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   16(CX)(R8*1), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VCMPPS    $0x11, Y2, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y1
+	VPSRLD    $0x10, Y0, Y2
+	VANDPS    splat00000001AVX2<>+0(SB), Y2, Y2
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y3
+	VPADDD    Y2, Y3, Y2
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y3
+	VORPS     splat7fc00000AVX2<>+0(SB), Y3, Y3
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y3, Y2, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y2
+	VPADDD    Y0, Y2, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1937
+
+l1938:
+	LEAQ -16(AX), R9
+	CMPQ R8, R9
+	JGT  l1940
+
+l1939:
+	VMOVUPS   (DI)(R8*1), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (CX)(R8*1), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y0, Y1, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (DI)(R8*1)
+	LEAQ      16(R8), R8
+	CMPQ      R8, R9
+	JLE       l1939
+
+l1940:
+	CMPQ   DX, $0x08
+	JEQ    l1936
+	LEAQ   (DI)(R8*1), R9
+	MOVQ   DX, R10
+	VXORPS Y0, Y0, Y0
+
+lane186:
+	VPBROADCASTW -2(R9)(R10*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R10
+	JNE          lane186
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (CX)(R8*1), R9
+	MOVQ         DX, R10
+	VXORPS       Y1, Y1, Y1
+
+lane187:
+	VPBROADCASTW -2(R9)(R10*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         R10
+	JNE          lane187
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (DI)(R8*1), DI
+	MOVQ         DX, R8
+	VMOVUPS      Y0, Y0
+
+lane188:
+	VPEXTRW    $0x00, X0, (DI)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, DI
+	DECQ       R8
+	JNE        lane188
+
+l1936:
+l1935:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1934
+
+l1931:
 	VZEROUPPER
 	RET
 
@@ -40168,39 +41720,10 @@ l1248:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func bagSumInt32AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterSumFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1259
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1261:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1262
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VADDPS Z1, Z0, Z0
-	VMOVSS X0, (BX)
-
-l1262:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1261
-	JMP  l1260
-
-l1259:
+TEXT ·bagSumInt32AVX512(SB), NOSPLIT, $0-64
+	MOVQ   width+48(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40210,104 +41733,164 @@ l1259:
 	KMOVW  CX, K1
 	ANDQ   $-16, AX
 	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1263:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1264
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1267
-
-l1266:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VADDPS  Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1266
-
-l1267:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1269
-
-l1268:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1268
-
-l1269:
-	CMPQ      DX, $0x10
-	JEQ       l1265
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1265:
-l1264:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1263
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l1261
 
 l1260:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1262:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSS (R9), Z4
+	VMOVUPS      (R12), Z5
+	VMOVUPS      64(R12), Z6
+	VMOVUPS      128(R12), Z7
+	VMOVUPS      192(R12), Z8
+	VPMULLD      Z5, Z4, Z5
+	VPADDD       Z5, Z0, Z0
+	VPMULLD      Z6, Z4, Z5
+	VPADDD       Z5, Z1, Z1
+	VPMULLD      Z7, Z4, Z5
+	VPADDD       Z5, Z2, Z2
+	VPMULLD      Z8, Z4, Z4
+	VPADDD       Z4, Z3, Z3
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1262
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	VMOVUPS      Z2, 128(SI)(CX*1)
+	VMOVUPS      Z3, 192(SI)(CX*1)
+	LEAQ         256(CX), CX
+	CMPQ         CX, BX
+	JLE          l1260
+
+l1261:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l1264
+
+l1263:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1265:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSS (R9), Z2
+	VMOVUPS      (R12), Z3
+	VMOVUPS      64(R12), Z4
+	VPMULLD      Z3, Z2, Z3
+	VPADDD       Z3, Z0, Z0
+	VPMULLD      Z4, Z2, Z2
+	VPADDD       Z2, Z1, Z1
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1265
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	LEAQ         128(CX), CX
+	CMPQ         CX, BX
+	JLE          l1263
+
+l1264:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l1267
+
+l1266:
+	MOVQ    dst+0(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    table+8(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    size+56(FP), SI
+	MOVQ    rows+16(FP), DI
+	MOVQ    weights+24(FP), R8
+	MOVQ    weightStep+32(FP), R9
+	MOVQ    n+40(FP), R10
+
+l1268:
+	MOVQ         (DI), R11
+	IMULQ        SI, R11
+	ADDQ         BX, R11
+	VBROADCASTSS (R8), Z1
+	VMOVUPS      (R11), Z2
+	VPMULLD      Z2, Z1, Z1
+	VPADDD       Z1, Z0, Z0
+	ADDQ         $0x08, DI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNE          l1268
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Z0, (BX)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, AX
+	JLE          l1266
+
+l1267:
+	CMPQ      DX, $0x10
+	JEQ       l1259
+	MOVQ      dst+0(FP), AX
+	VMOVUPS.Z (AX)(CX*1), K1, Z0
+	MOVQ      table+8(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      size+56(FP), DX
+	MOVQ      rows+16(FP), BX
+	MOVQ      weights+24(FP), SI
+	MOVQ      weightStep+32(FP), DI
+	MOVQ      n+40(FP), R8
+
+l1269:
+	MOVQ         (BX), R9
+	IMULQ        DX, R9
+	ADDQ         AX, R9
+	VBROADCASTSS (SI), Z1
+	VMOVUPS.Z    (R9), K1, Z2
+	VPMULLD      Z2, Z1, Z1
+	VPADDD       Z1, Z0, Z0
+	ADDQ         $0x08, BX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l1269
+	MOVQ         dst+0(FP), AX
+	VMOVUPS      Z0, K1, (AX)(CX*1)
+
+l1259:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterSumFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1270
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1272:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1273
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VADDPD Z1, Z0, Z0
-	VMOVSD X0, (BX)
-
-l1273:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1272
-	JMP  l1271
-
-l1270:
+// func bagSumInt64AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·bagSumInt64AVX512(SB), NOSPLIT, $0-64
+	MOVQ   width+48(FP), AX
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -40317,74 +41900,163 @@ l1270:
 	KMOVW  CX, K1
 	ANDQ   $-8, AX
 	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1274:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1275
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1278
-
-l1277:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VADDPD  Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1277
-
-l1278:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1280
-
-l1279:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VADDPD  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1279
-
-l1280:
-	CMPQ      DX, $0x08
-	JEQ       l1276
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1276:
-l1275:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1274
+	XORQ   CX, CX
+	LEAQ   -256(AX), BX
+	CMPQ   CX, BX
+	JGT    l1272
 
 l1271:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	VMOVUPS 128(SI)(CX*1), Z2
+	VMOVUPS 192(SI)(CX*1), Z3
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1273:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSD (R9), Z4
+	VMOVUPS      (R12), Z5
+	VMOVUPS      64(R12), Z6
+	VMOVUPS      128(R12), Z7
+	VMOVUPS      192(R12), Z8
+	VPMULLQ      Z5, Z4, Z5
+	VPADDQ       Z5, Z0, Z0
+	VPMULLQ      Z6, Z4, Z5
+	VPADDQ       Z5, Z1, Z1
+	VPMULLQ      Z7, Z4, Z5
+	VPADDQ       Z5, Z2, Z2
+	VPMULLQ      Z8, Z4, Z4
+	VPADDQ       Z4, Z3, Z3
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1273
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	VMOVUPS      Z2, 128(SI)(CX*1)
+	VMOVUPS      Z3, 192(SI)(CX*1)
+	LEAQ         256(CX), CX
+	CMPQ         CX, BX
+	JLE          l1271
+
+l1272:
+	LEAQ -128(AX), BX
+	CMPQ CX, BX
+	JGT  l1275
+
+l1274:
+	MOVQ    dst+0(FP), SI
+	VMOVUPS (SI)(CX*1), Z0
+	VMOVUPS 64(SI)(CX*1), Z1
+	MOVQ    table+8(FP), SI
+	LEAQ    (SI)(CX*1), SI
+	MOVQ    size+56(FP), DI
+	MOVQ    rows+16(FP), R8
+	MOVQ    weights+24(FP), R9
+	MOVQ    weightStep+32(FP), R10
+	MOVQ    n+40(FP), R11
+
+l1276:
+	MOVQ         (R8), R12
+	IMULQ        DI, R12
+	ADDQ         SI, R12
+	VBROADCASTSD (R9), Z2
+	VMOVUPS      (R12), Z3
+	VMOVUPS      64(R12), Z4
+	VPMULLQ      Z3, Z2, Z3
+	VPADDQ       Z3, Z0, Z0
+	VPMULLQ      Z4, Z2, Z2
+	VPADDQ       Z2, Z1, Z1
+	ADDQ         $0x08, R8
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          l1276
+	MOVQ         dst+0(FP), SI
+	VMOVUPS      Z0, (SI)(CX*1)
+	VMOVUPS      Z1, 64(SI)(CX*1)
+	LEAQ         128(CX), CX
+	CMPQ         CX, BX
+	JLE          l1274
+
+l1275:
+	LEAQ -64(AX), AX
+	CMPQ CX, AX
+	JGT  l1278
+
+l1277:
+	MOVQ    dst+0(FP), BX
+	VMOVUPS (BX)(CX*1), Z0
+	MOVQ    table+8(FP), BX
+	LEAQ    (BX)(CX*1), BX
+	MOVQ    size+56(FP), SI
+	MOVQ    rows+16(FP), DI
+	MOVQ    weights+24(FP), R8
+	MOVQ    weightStep+32(FP), R9
+	MOVQ    n+40(FP), R10
+
+l1279:
+	MOVQ         (DI), R11
+	IMULQ        SI, R11
+	ADDQ         BX, R11
+	VBROADCASTSD (R8), Z1
+	VMOVUPS      (R11), Z2
+	VPMULLQ      Z2, Z1, Z1
+	VPADDQ       Z1, Z0, Z0
+	ADDQ         $0x08, DI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNE          l1279
+	MOVQ         dst+0(FP), BX
+	VMOVUPS      Z0, (BX)(CX*1)
+	LEAQ         64(CX), CX
+	CMPQ         CX, AX
+	JLE          l1277
+
+l1278:
+	CMPQ      DX, $0x08
+	JEQ       l1270
+	MOVQ      dst+0(FP), AX
+	VMOVUPD.Z (AX)(CX*1), K1, Z0
+	MOVQ      table+8(FP), AX
+	LEAQ      (AX)(CX*1), AX
+	MOVQ      size+56(FP), DX
+	MOVQ      rows+16(FP), BX
+	MOVQ      weights+24(FP), SI
+	MOVQ      weightStep+32(FP), DI
+	MOVQ      n+40(FP), R8
+
+l1280:
+	MOVQ         (BX), R9
+	IMULQ        DX, R9
+	ADDQ         AX, R9
+	VBROADCASTSD (SI), Z1
+	VMOVUPD.Z    (R9), K1, Z2
+	VPMULLQ      Z2, Z1, Z1
+	VPADDQ       Z1, Z0, Z0
+	ADDQ         $0x08, BX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          l1280
+	MOVQ         dst+0(FP), AX
+	VMOVUPD      Z0, K1, (AX)(CX*1)
+
+l1270:
 	VZEROUPPER
 	RET
 
-// func scatterSumInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
+// func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterSumFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1281
@@ -40393,19 +42065,19 @@ TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1283:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1284
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPADDB       Z1, Z0, Z0
-	VPEXTRB      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1284
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
 
 l1284:
 	ADDQ step+24(FP), AX
@@ -40416,14 +42088,14 @@ l1284:
 
 l1281:
 	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
+	ANDQ   $-16, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -40446,10 +42118,10 @@ l1285:
 l1288:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDB  Z1, Z0, Z0
+	VADDPS  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDB  Z2, Z1, Z1
+	VADDPS  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -40464,19 +42136,19 @@ l1289:
 l1290:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDB  Z1, Z0, Z0
+	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1290
 
 l1291:
-	CMPQ       DX, $0x40
-	JEQ        l1287
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPADDB     Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
+	CMPQ      DX, $0x10
+	JEQ       l1287
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1287:
 l1286:
@@ -40489,9 +42161,9 @@ l1282:
 	VZEROUPPER
 	RET
 
-// func scatterSumInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
+// func scatterSumFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterSumFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1292
@@ -40500,19 +42172,19 @@ TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1294:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1295
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VPBROADCASTW (AX), X1
-	VPADDW       Z1, Z0, Z0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1295
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
 
 l1295:
 	ADDQ step+24(FP), AX
@@ -40523,14 +42195,14 @@ l1295:
 
 l1292:
 	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
+	ANDQ   $-8, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -40553,10 +42225,10 @@ l1296:
 l1299:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDW  Z1, Z0, Z0
+	VADDPD  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDW  Z2, Z1, Z1
+	VADDPD  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -40571,19 +42243,19 @@ l1300:
 l1301:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDW  Z1, Z0, Z0
+	VADDPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1301
 
 l1302:
-	CMPQ        DX, $0x20
-	JEQ         l1298
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPADDW      Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
+	CMPQ      DX, $0x08
+	JEQ       l1298
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
 
 l1298:
 l1297:
@@ -40596,9 +42268,9 @@ l1293:
 	VZEROUPPER
 	RET
 
-// func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterSumInt32AVX512(SB), NOSPLIT, $0-72
+// func scatterSumInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterSumInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1303
@@ -40607,19 +42279,19 @@ TEXT ·scatterSumInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1305:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1306
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VPADDD Z1, Z0, Z0
-	VMOVSS X0, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1306
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPADDB       Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1306:
 	ADDQ step+24(FP), AX
@@ -40630,14 +42302,14 @@ l1306:
 
 l1303:
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -40660,10 +42332,10 @@ l1307:
 l1310:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDD  Z1, Z0, Z0
+	VPADDB  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDD  Z2, Z1, Z1
+	VPADDB  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -40678,19 +42350,19 @@ l1311:
 l1312:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDD  Z1, Z0, Z0
+	VPADDB  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1312
 
 l1313:
-	CMPQ      DX, $0x10
-	JEQ       l1309
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPADDD    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
+	CMPQ       DX, $0x40
+	JEQ        l1309
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
 l1309:
 l1308:
@@ -40703,9 +42375,9 @@ l1304:
 	VZEROUPPER
 	RET
 
-// func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
+// func scatterSumInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterSumInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1314
@@ -40714,19 +42386,19 @@ TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1316:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1317
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VPADDQ Z1, Z0, Z0
-	VMOVSD X0, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1317
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPADDW       Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
 
 l1317:
 	ADDQ step+24(FP), AX
@@ -40737,14 +42409,14 @@ l1317:
 
 l1314:
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-32, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -40767,10 +42439,10 @@ l1318:
 l1321:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDQ  Z1, Z0, Z0
+	VPADDW  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPADDQ  Z2, Z1, Z1
+	VPADDW  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -40785,19 +42457,19 @@ l1322:
 l1323:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPADDQ  Z1, Z0, Z0
+	VPADDW  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
 	JLE     l1323
 
 l1324:
-	CMPQ      DX, $0x08
-	JEQ       l1320
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPADDQ    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
+	CMPQ        DX, $0x20
+	JEQ         l1320
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1320:
 l1319:
@@ -40810,9 +42482,9 @@ l1315:
 	VZEROUPPER
 	RET
 
-// func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterSumFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterSumInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1325
@@ -40821,22 +42493,19 @@ TEXT ·scatterSumFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1327:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1328
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    Y1, Z1
-	VADDPS       Z1, Z0, Z0
-	VCVTPS2PH    $0x00, Z0, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1328
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPADDD Z1, Z0, Z0
+	VMOVSS X0, (BX)
 
 l1328:
 	ADDQ step+24(FP), AX
@@ -40854,7 +42523,7 @@ l1325:
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
 	ANDQ   $-16, AX
-	IMUL3Q $0x02, AX, AX
+	IMUL3Q $0x04, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -40870,11 +42539,228 @@ l1329:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1333
 
 l1332:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPADDD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1332
+
+l1333:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1335
+
+l1334:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1334
+
+l1335:
+	CMPQ      DX, $0x10
+	JEQ       l1331
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1331:
+l1330:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1329
+
+l1326:
+	VZEROUPPER
+	RET
+
+// func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterSumInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1336
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1338:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1339
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPADDQ Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1339:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1338
+	JMP  l1337
+
+l1336:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1340:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1341
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1344
+
+l1343:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPADDQ  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1343
+
+l1344:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1346
+
+l1345:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1345
+
+l1346:
+	CMPQ      DX, $0x08
+	JEQ       l1342
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1342:
+l1341:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1340
+
+l1337:
+	VZEROUPPER
+	RET
+
+// func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterSumFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1347
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1349:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1350
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VADDPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1350:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1349
+	JMP  l1348
+
+l1347:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1351:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1352
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1355
+
+l1354:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40891,14 +42777,14 @@ l1332:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1332
+	JLE       l1354
 
-l1333:
+l1355:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1335
+	JGT  l1357
 
-l1334:
+l1356:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -40908,11 +42794,11 @@ l1334:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1334
+	JLE       l1356
 
-l1335:
+l1357:
 	CMPQ        DX, $0x10
-	JEQ         l1331
+	JEQ         l1353
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
@@ -40921,14 +42807,14 @@ l1335:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1331:
-l1330:
+l1353:
+l1352:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1329
+	JNE  l1351
 
-l1326:
+l1348:
 	VZEROUPPER
 	RET
 
@@ -40937,17 +42823,17 @@ l1326:
 TEXT ·scatterSumBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1336
+	JNE  l1358
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1338:
+l1360:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1339
+	JCC          l1361
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -40973,14 +42859,14 @@ l1338:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1339:
+l1361:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1338
-	JMP  l1337
+	JNE  l1360
+	JMP  l1359
 
-l1336:
+l1358:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -40994,12 +42880,12 @@ l1336:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1340:
+l1362:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1341
+	JCC   l1363
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41007,9 +42893,9 @@ l1340:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1344
+	JGT   l1366
 
-l1343:
+l1365:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41052,14 +42938,14 @@ l1343:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1343
+	JLE         l1365
 
-l1344:
+l1366:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1346
+	JGT  l1368
 
-l1345:
+l1367:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41082,11 +42968,11 @@ l1345:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1345
+	JLE         l1367
 
-l1346:
+l1368:
 	CMPQ        DX, $0x10
-	JEQ         l1342
+	JEQ         l1364
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41108,223 +42994,6 @@ l1346:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1342:
-l1341:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1340
-
-l1337:
-	VZEROUPPER
-	RET
-
-DATA word00007fff<>+0(SB)/4, $0x00007fff
-GLOBL word00007fff<>(SB), RODATA|NOPTR, $4
-
-// func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1347
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1349:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1350
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VMULPS Z1, Z0, Z0
-	VMOVSS X0, (BX)
-
-l1350:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1349
-	JMP  l1348
-
-l1347:
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1351:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1352
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1355
-
-l1354:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VMULPS  Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1354
-
-l1355:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1357
-
-l1356:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1356
-
-l1357:
-	CMPQ      DX, $0x10
-	JEQ       l1353
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1353:
-l1352:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1351
-
-l1348:
-	VZEROUPPER
-	RET
-
-// func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1358
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1360:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1361
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VMULPD Z1, Z0, Z0
-	VMOVSD X0, (BX)
-
-l1361:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1360
-	JMP  l1359
-
-l1358:
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1362:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1363
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1366
-
-l1365:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VMULPD  Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1365
-
-l1366:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1368
-
-l1367:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1367
-
-l1368:
-	CMPQ      DX, $0x08
-	JEQ       l1364
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VMULPD    Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
 l1364:
 l1363:
 	ADDQ step+24(FP), CX
@@ -41336,9 +43005,12 @@ l1359:
 	VZEROUPPER
 	RET
 
-// func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterProdFloat16AVX512(SB), NOSPLIT, $0-72
+DATA word00007fff<>+0(SB)/4, $0x00007fff
+GLOBL word00007fff<>(SB), RODATA|NOPTR, $4
+
+// func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterProdFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1369
@@ -41347,22 +43019,19 @@ TEXT ·scatterProdFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1371:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1372
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    Y1, Z1
-	VMULPS       Z1, Z0, Z0
-	VCVTPS2PH    $0x00, Z0, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1372
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VMULPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
 
 l1372:
 	ADDQ step+24(FP), AX
@@ -41380,7 +43049,7 @@ l1369:
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
 	ANDQ   $-16, AX
-	IMUL3Q $0x02, AX, AX
+	IMUL3Q $0x04, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -41396,11 +43065,696 @@ l1373:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1377
 
 l1376:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1376
+
+l1377:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1379
+
+l1378:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1378
+
+l1379:
+	CMPQ      DX, $0x10
+	JEQ       l1375
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1375:
+l1374:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1373
+
+l1370:
+	VZEROUPPER
+	RET
+
+// func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterProdFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1380
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1382:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1383
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VMULPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1383:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1382
+	JMP  l1381
+
+l1380:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1384:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1385
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1388
+
+l1387:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1387
+
+l1388:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1390
+
+l1389:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1389
+
+l1390:
+	CMPQ      DX, $0x08
+	JEQ       l1386
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VMULPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1386:
+l1385:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1384
+
+l1381:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterProdInt8AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1391
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1393:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1394
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPSRLW       $0x08, Z0, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z0, Z0
+	VBROADCASTSS word00ff00ff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VORPS        Z2, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
+
+l1394:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1393
+	JMP  l1392
+
+l1391:
+	LEAQ   -1(AX), CX
+	ANDQ   $-64, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1395:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1396
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1399
+
+l1398:
+	VMOVUPS      (DI)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VPSRLW       $0x08, Z0, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z0, Z0
+	VBROADCASTSS word00ff00ff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VORPS        Z2, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VMOVUPS      64(DI)(R8*1), Z1
+	VMOVUPS      64(CX)(R8*1), Z2
+	VPSRLW       $0x08, Z1, Z3
+	VBROADCASTSS wordff00ff00<>+0(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VPMULLW      Z4, Z3, Z3
+	VPMULLW      Z2, Z1, Z1
+	VBROADCASTSS word00ff00ff<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z3, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z0, (DI)(R8*1)
+	VMOVUPS      Z1, 64(DI)(R8*1)
+	LEAQ         128(R8), R8
+	CMPQ         R8, R9
+	JLE          l1398
+
+l1399:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1401
+
+l1400:
+	VMOVUPS      (DI)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VPSRLW       $0x08, Z0, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z0, Z0
+	VBROADCASTSS word00ff00ff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VORPS        Z2, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z0, (DI)(R8*1)
+	LEAQ         64(R8), R8
+	CMPQ         R8, R9
+	JLE          l1400
+
+l1401:
+	CMPQ         DX, $0x40
+	JEQ          l1397
+	VMOVDQU8.Z   (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z   (CX)(R8*1), K1, Z1
+	VPSRLW       $0x08, Z0, Z2
+	VBROADCASTSS wordff00ff00<>+0(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VPMULLW      Z3, Z2, Z2
+	VPMULLW      Z1, Z0, Z0
+	VBROADCASTSS word00ff00ff<>+0(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VORPS        Z2, Z0, Z0
+	VMOVUPS      Z0, Z0
+	VMOVDQU8     Z0, K1, (DI)(R8*1)
+
+l1397:
+l1396:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1395
+
+l1392:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterProdInt16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1402
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1404:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1405
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMULLW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1405:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1404
+	JMP  l1403
+
+l1402:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1406:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1407
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1410
+
+l1409:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMULLW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1409
+
+l1410:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1412
+
+l1411:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1411
+
+l1412:
+	CMPQ        DX, $0x20
+	JEQ         l1408
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMULLW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1408:
+l1407:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1406
+
+l1403:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterProdInt32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1413
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1415:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1416
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMULLD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1416:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1415
+	JMP  l1414
+
+l1413:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1417:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1418
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1421
+
+l1420:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMULLD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1420
+
+l1421:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1423
+
+l1422:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1422
+
+l1423:
+	CMPQ      DX, $0x10
+	JEQ       l1419
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMULLD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1419:
+l1418:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1417
+
+l1414:
+	VZEROUPPER
+	RET
+
+// func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterProdInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1424
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1426:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1427
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMULLQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1427:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1426
+	JMP  l1425
+
+l1424:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1428:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1429
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1432
+
+l1431:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMULLQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1431
+
+l1432:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1434
+
+l1433:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMULLQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1433
+
+l1434:
+	CMPQ      DX, $0x08
+	JEQ       l1430
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMULLQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1430:
+l1429:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1428
+
+l1425:
+	VZEROUPPER
+	RET
+
+// func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterProdFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1435
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1437:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1438
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1438:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1437
+	JMP  l1436
+
+l1435:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1439:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1440
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1443
+
+l1442:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -41417,14 +43771,14 @@ l1376:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1376
+	JLE       l1442
 
-l1377:
+l1443:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1379
+	JGT  l1445
 
-l1378:
+l1444:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y1
@@ -41434,11 +43788,11 @@ l1378:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1378
+	JLE       l1444
 
-l1379:
+l1445:
 	CMPQ        DX, $0x10
-	JEQ         l1375
+	JEQ         l1441
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
@@ -41447,14 +43801,14 @@ l1379:
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1375:
-l1374:
+l1441:
+l1440:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1373
+	JNE  l1439
 
-l1370:
+l1436:
 	VZEROUPPER
 	RET
 
@@ -41463,17 +43817,17 @@ l1370:
 TEXT ·scatterProdBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1380
+	JNE  l1446
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1382:
+l1448:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1383
+	JCC          l1449
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -41499,14 +43853,14 @@ l1382:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1383:
+l1449:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1382
-	JMP  l1381
+	JNE  l1448
+	JMP  l1447
 
-l1380:
+l1446:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -41520,12 +43874,12 @@ l1380:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1384:
+l1450:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1385
+	JCC   l1451
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -41533,9 +43887,9 @@ l1384:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1388
+	JGT   l1454
 
-l1387:
+l1453:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41578,14 +43932,14 @@ l1387:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1387
+	JLE         l1453
 
-l1388:
+l1454:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1390
+	JGT  l1456
 
-l1389:
+l1455:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41608,11 +43962,11 @@ l1389:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1389
+	JLE         l1455
 
-l1390:
+l1456:
 	CMPQ        DX, $0x10
-	JEQ         l1386
+	JEQ         l1452
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -41634,678 +43988,6 @@ l1390:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1386:
-l1385:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1384
-
-l1381:
-	VZEROUPPER
-	RET
-
-// func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterProdInt32AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1391
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1393:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1394
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMULLD Z1, Z0, Z0
-	VMOVSS  X0, (BX)
-
-l1394:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1393
-	JMP  l1392
-
-l1391:
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1395:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1396
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1399
-
-l1398:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMULLD Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1398
-
-l1399:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1401
-
-l1400:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1400
-
-l1401:
-	CMPQ      DX, $0x10
-	JEQ       l1397
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMULLD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
-
-l1397:
-l1396:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1395
-
-l1392:
-	VZEROUPPER
-	RET
-
-// func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterProdInt64AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1402
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1404:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1405
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSD  (BX), X0
-	VMOVSD  (AX), X1
-	VPMULLQ Z1, Z0, Z0
-	VMOVSD  X0, (BX)
-
-l1405:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1404
-	JMP  l1403
-
-l1402:
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1406:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1407
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1410
-
-l1409:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMULLQ Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1409
-
-l1410:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1412
-
-l1411:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1411
-
-l1412:
-	CMPQ      DX, $0x08
-	JEQ       l1408
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMULLQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
-
-l1408:
-l1407:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1406
-
-l1403:
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1413
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1415:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1416
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x1e, Z0, Z1, K1
-	VPMOVM2D  K1, Z2
-	VPMOVD2M  Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z3
-	VMOVSS    X3, (BX)
-
-l1416:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1415
-	JMP  l1414
-
-l1413:
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1417:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1418
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1421
-
-l1420:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1420
-
-l1421:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1423
-
-l1422:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1422
-
-l1423:
-	CMPQ      DX, $0x10
-	JEQ       l1419
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x1e, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (DI)(R8*1)
-
-l1419:
-l1418:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1417
-
-l1414:
-	VZEROUPPER
-	RET
-
-// func scatterMaxFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1424
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1426:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1427
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x1e, Z0, Z1, K1
-	VPMOVM2Q  K1, Z2
-	VPMOVQ2M  Z2, K1
-	VBLENDMPD Z1, Z0, K1, Z3
-	VMOVSD    X3, (BX)
-
-l1427:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1426
-	JMP  l1425
-
-l1424:
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1428:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1429
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1432
-
-l1431:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1431
-
-l1432:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1434
-
-l1433:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1433
-
-l1434:
-	CMPQ      DX, $0x08
-	JEQ       l1430
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x1e, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (DI)(R8*1)
-
-l1430:
-l1429:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1428
-
-l1425:
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxInt8AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1435
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1437:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1438
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPMAXSB      Z1, Z0, Z0
-	VPEXTRB      $0x00, X0, (BX)
-
-l1438:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1437
-	JMP  l1436
-
-l1435:
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1439:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1440
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1443
-
-l1442:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSB Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSB Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1442
-
-l1443:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1445
-
-l1444:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSB Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1444
-
-l1445:
-	CMPQ       DX, $0x40
-	JEQ        l1441
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMAXSB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
-
-l1441:
-l1440:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1439
-
-l1436:
-	VZEROUPPER
-	RET
-
-// func scatterMaxInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxInt16AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1446
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1448:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1449
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VPBROADCASTW (AX), X1
-	VPMAXSW      Z1, Z0, Z0
-	VPEXTRW      $0x00, X0, (BX)
-
-l1449:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1448
-	JMP  l1447
-
-l1446:
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1450:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1451
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1454
-
-l1453:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSW Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1453
-
-l1454:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1456
-
-l1455:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1455
-
-l1456:
-	CMPQ        DX, $0x20
-	JEQ         l1452
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMAXSW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
-
 l1452:
 l1451:
 	ADDQ step+24(FP), CX
@@ -42317,9 +43999,9 @@ l1447:
 	VZEROUPPER
 	RET
 
-// func scatterMaxInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
+// func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1457
@@ -42328,19 +44010,22 @@ TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1459:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1460
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMAXSD Z1, Z0, Z0
-	VMOVSS  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1460
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Z0, Z1, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z3
+	VMOVSS    X3, (BX)
 
 l1460:
 	ADDQ step+24(FP), AX
@@ -42379,17 +44064,23 @@ l1461:
 	JGT   l1465
 
 l1464:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSD Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1464
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1464
 
 l1465:
 	LEAQ -64(AX), R9
@@ -42397,21 +44088,27 @@ l1465:
 	JGT  l1467
 
 l1466:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1466
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1466
 
 l1467:
 	CMPQ      DX, $0x10
 	JEQ       l1463
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMAXSD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
+	VCMPPS    $0x1e, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
 
 l1463:
 l1462:
@@ -42424,9 +44121,9 @@ l1458:
 	VZEROUPPER
 	RET
 
-// func scatterMaxInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
+// func scatterMaxFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1468
@@ -42435,19 +44132,22 @@ TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1470:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1471
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSD  (BX), X0
-	VMOVSD  (AX), X1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVSD  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1471
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Z0, Z1, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z1, Z0, K1, Z3
+	VMOVSD    X3, (BX)
 
 l1471:
 	ADDQ step+24(FP), AX
@@ -42486,17 +44186,23 @@ l1472:
 	JGT   l1476
 
 l1475:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXSQ Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1475
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1475
 
 l1476:
 	LEAQ -64(AX), R9
@@ -42504,21 +44210,27 @@ l1476:
 	JGT  l1478
 
 l1477:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1477
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1477
 
 l1478:
 	CMPQ      DX, $0x08
 	JEQ       l1474
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMAXSQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
+	VCMPPD    $0x1e, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
 
 l1474:
 l1473:
@@ -42531,9 +44243,9 @@ l1469:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxUint8AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1479
@@ -42553,7 +44265,7 @@ l1481:
 	ADDQ         SI, BX
 	VPBROADCASTB (BX), X0
 	VPBROADCASTB (AX), X1
-	VPMAXUB      Z1, Z0, Z0
+	VPMAXSB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
 l1482:
@@ -42595,10 +44307,10 @@ l1483:
 l1486:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUB Z1, Z0, Z0
+	VPMAXSB Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUB Z2, Z1, Z1
+	VPMAXSB Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -42613,7 +44325,7 @@ l1487:
 l1488:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUB Z1, Z0, Z0
+	VPMAXSB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -42624,7 +44336,7 @@ l1489:
 	JEQ        l1485
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMAXUB    Z1, Z0, Z0
+	VPMAXSB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
 l1485:
@@ -42638,9 +44350,9 @@ l1480:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMaxUint16AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1490
@@ -42660,7 +44372,7 @@ l1492:
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
 	VPBROADCASTW (AX), X1
-	VPMAXUW      Z1, Z0, Z0
+	VPMAXSW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1493:
@@ -42702,10 +44414,10 @@ l1494:
 l1497:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUW Z1, Z0, Z0
+	VPMAXSW Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUW Z2, Z1, Z1
+	VPMAXSW Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -42720,7 +44432,7 @@ l1498:
 l1499:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUW Z1, Z0, Z0
+	VPMAXSW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -42731,7 +44443,7 @@ l1500:
 	JEQ         l1496
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMAXUW     Z1, Z0, Z0
+	VPMAXSW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1496:
@@ -42745,9 +44457,9 @@ l1491:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxUint32AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1501
@@ -42767,7 +44479,7 @@ l1503:
 	ADDQ    SI, BX
 	VMOVSS  (BX), X0
 	VMOVSS  (AX), X1
-	VPMAXUD Z1, Z0, Z0
+	VPMAXSD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
 l1504:
@@ -42809,10 +44521,10 @@ l1505:
 l1508:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUD Z1, Z0, Z0
+	VPMAXSD Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUD Z2, Z1, Z1
+	VPMAXSD Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -42827,7 +44539,7 @@ l1509:
 l1510:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUD Z1, Z0, Z0
+	VPMAXSD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -42838,7 +44550,7 @@ l1511:
 	JEQ       l1507
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMAXUD   Z1, Z0, Z0
+	VPMAXSD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1507:
@@ -42852,9 +44564,9 @@ l1502:
 	VZEROUPPER
 	RET
 
-// func scatterMaxUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMaxInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMaxUint64AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1512
@@ -42874,7 +44586,7 @@ l1514:
 	ADDQ    SI, BX
 	VMOVSD  (BX), X0
 	VMOVSD  (AX), X1
-	VPMAXUQ Z1, Z0, Z0
+	VPMAXSQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
 l1515:
@@ -42916,10 +44628,10 @@ l1516:
 l1519:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUQ Z1, Z0, Z0
+	VPMAXSQ Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMAXUQ Z2, Z1, Z1
+	VPMAXSQ Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -42934,7 +44646,7 @@ l1520:
 l1521:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMAXUQ Z1, Z0, Z0
+	VPMAXSQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -42945,7 +44657,7 @@ l1522:
 	JEQ       l1518
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMAXUQ   Z1, Z0, Z0
+	VPMAXSQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
 l1518:
@@ -42959,9 +44671,9 @@ l1513:
 	VZEROUPPER
 	RET
 
-// func scatterMaxFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterMaxUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxUint8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1523
@@ -42979,16 +44691,10 @@ l1525:
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
 	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X2
-	VCVTPH2PS    Y2, Z2
-	VCMPPS       $0x1e, Z0, Z2, K1
-	VPMOVM2D     K1, Z3
-	VPMOVD2M     Z3, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VCVTPS2PH    $0x00, Z1, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMAXUB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1526:
 	ADDQ step+24(FP), AX
@@ -42999,14 +44705,14 @@ l1526:
 
 l1523:
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x02, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -43022,11 +44728,445 @@ l1527:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1531
 
 l1530:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1530
+
+l1531:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1533
+
+l1532:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1532
+
+l1533:
+	CMPQ       DX, $0x40
+	JEQ        l1529
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMAXUB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
+
+l1529:
+l1528:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1527
+
+l1524:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMaxUint16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1534
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1536:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1537
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPMAXUW      Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1537:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1536
+	JMP  l1535
+
+l1534:
+	LEAQ   -1(AX), CX
+	ANDQ   $-32, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1538:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1539
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1542
+
+l1541:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1541
+
+l1542:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1544
+
+l1543:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1543
+
+l1544:
+	CMPQ        DX, $0x20
+	JEQ         l1540
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMAXUW     Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1540:
+l1539:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1538
+
+l1535:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxUint32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1545
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1547:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1548
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMAXUD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
+
+l1548:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1547
+	JMP  l1546
+
+l1545:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1549:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1550
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1553
+
+l1552:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUD Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUD Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1552
+
+l1553:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1555
+
+l1554:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUD Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1554
+
+l1555:
+	CMPQ      DX, $0x10
+	JEQ       l1551
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPMAXUD   Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1551:
+l1550:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1549
+
+l1546:
+	VZEROUPPER
+	RET
+
+// func scatterMaxUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMaxUint64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1556
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1558:
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1559
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
+
+l1559:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1558
+	JMP  l1557
+
+l1556:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1560:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1561
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1564
+
+l1563:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMAXUQ Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1563
+
+l1564:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1566
+
+l1565:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMAXUQ Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1565
+
+l1566:
+	CMPQ      DX, $0x08
+	JEQ       l1562
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPMAXUQ   Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1562:
+l1561:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1560
+
+l1557:
+	VZEROUPPER
+	RET
+
+// func scatterMaxFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1567
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1569:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1570
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x1e, Z0, Z2, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1570:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1569
+	JMP  l1568
+
+l1567:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1571:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1572
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1575
+
+l1574:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -43049,14 +45189,14 @@ l1530:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1530
+	JLE       l1574
 
-l1531:
+l1575:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1533
+	JGT  l1577
 
-l1532:
+l1576:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -43069,11 +45209,11 @@ l1532:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1532
+	JLE       l1576
 
-l1533:
+l1577:
 	CMPQ        DX, $0x10
-	JEQ         l1529
+	JEQ         l1573
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -43085,14 +45225,14 @@ l1533:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1529:
-l1528:
+l1573:
+l1572:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1527
+	JNE  l1571
 
-l1524:
+l1568:
 	VZEROUPPER
 	RET
 
@@ -43101,17 +45241,17 @@ l1524:
 TEXT ·scatterMaxBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1534
+	JNE  l1578
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1536:
+l1580:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1537
+	JCC          l1581
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -43140,14 +45280,14 @@ l1536:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1537:
+l1581:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1536
-	JMP  l1535
+	JNE  l1580
+	JMP  l1579
 
-l1534:
+l1578:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -43161,12 +45301,12 @@ l1534:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1538:
+l1582:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1539
+	JCC   l1583
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -43174,9 +45314,9 @@ l1538:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1542
+	JGT   l1586
 
-l1541:
+l1585:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -43225,14 +45365,14 @@ l1541:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1541
+	JLE         l1585
 
-l1542:
+l1586:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1544
+	JGT  l1588
 
-l1543:
+l1587:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -43258,11 +45398,11 @@ l1543:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1543
+	JLE         l1587
 
-l1544:
+l1588:
 	CMPQ        DX, $0x10
-	JEQ         l1540
+	JEQ         l1584
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -43287,464 +45427,6 @@ l1544:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1540:
-l1539:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1538
-
-l1535:
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinFloat32AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1545
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1547:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1548
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x11, Z0, Z1, K1
-	VPMOVM2D  K1, Z2
-	VPMOVD2M  Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z3
-	VMOVSS    X3, (BX)
-
-l1548:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1547
-	JMP  l1546
-
-l1545:
-	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1549:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1550
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1553
-
-l1552:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1552
-
-l1553:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1555
-
-l1554:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1554
-
-l1555:
-	CMPQ      DX, $0x10
-	JEQ       l1551
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x11, Z0, Z1, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z6
-	VMOVUPS   Z6, K1, (DI)(R8*1)
-
-l1551:
-l1550:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1549
-
-l1546:
-	VZEROUPPER
-	RET
-
-// func scatterMinFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinFloat64AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1556
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1558:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1559
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x11, Z0, Z1, K1
-	VPMOVM2Q  K1, Z2
-	VPMOVQ2M  Z2, K1
-	VBLENDMPD Z1, Z0, K1, Z3
-	VMOVSD    X3, (BX)
-
-l1559:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1558
-	JMP  l1557
-
-l1556:
-	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1560:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1561
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1564
-
-l1563:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1563
-
-l1564:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1566
-
-l1565:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1565
-
-l1566:
-	CMPQ      DX, $0x08
-	JEQ       l1562
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x11, Z0, Z1, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z1, Z0, K2, Z6
-	VMOVUPD   Z6, K1, (DI)(R8*1)
-
-l1562:
-l1561:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1560
-
-l1557:
-	VZEROUPPER
-	RET
-
-// func scatterMinInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinInt8AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1567
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1569:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1570
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTB (BX), X0
-	VPBROADCASTB (AX), X1
-	VPMINSB      Z1, Z0, Z0
-	VPEXTRB      $0x00, X0, (BX)
-
-l1570:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1569
-	JMP  l1568
-
-l1567:
-	LEAQ   -1(AX), CX
-	ANDQ   $-64, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-64, AX
-	IMUL3Q $0x01, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1571:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1572
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1575
-
-l1574:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSB Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSB Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1574
-
-l1575:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1577
-
-l1576:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSB Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1576
-
-l1577:
-	CMPQ       DX, $0x40
-	JEQ        l1573
-	VMOVDQU8.Z (DI)(R8*1), K1, Z0
-	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMINSB    Z1, Z0, Z0
-	VMOVDQU8   Z0, K1, (DI)(R8*1)
-
-l1573:
-l1572:
-	ADDQ step+24(FP), CX
-	ADDQ $0x08, BX
-	DECQ SI
-	JNE  l1571
-
-l1568:
-	VZEROUPPER
-	RET
-
-// func scatterMinInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinInt16AVX512(SB), NOSPLIT, $0-72
-	MOVQ width+40(FP), AX
-	CMPQ AX, $0x01
-	JNE  l1578
-	MOVQ x+8(FP), AX
-	MOVQ rows+16(FP), CX
-	MOVQ n+32(FP), DX
-
-l1580:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1581
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VPBROADCASTW (AX), X1
-	VPMINSW      Z1, Z0, Z0
-	VPEXTRW      $0x00, X0, (BX)
-
-l1581:
-	ADDQ step+24(FP), AX
-	ADDQ $0x08, CX
-	DECQ DX
-	JNE  l1580
-	JMP  l1579
-
-l1578:
-	LEAQ   -1(AX), CX
-	ANDQ   $-32, CX
-	MOVQ   AX, DX
-	SUBQ   CX, DX
-	MOVQ   $-1, CX
-	BZHIQ  DX, CX, CX
-	KMOVQ  CX, K1
-	ANDQ   $-32, AX
-	IMUL3Q $0x02, AX, AX
-	MOVQ   x+8(FP), CX
-	MOVQ   rows+16(FP), BX
-	MOVQ   n+32(FP), SI
-
-l1582:
-	MOVQ  (BX), DI
-	SUBQ  first+56(FP), DI
-	MOVQ  limit+64(FP), R8
-	CMPQ  DI, R8
-	JCC   l1583
-	MOVQ  table+0(FP), R8
-	MOVQ  size+48(FP), R9
-	IMULQ R9, DI
-	ADDQ  R8, DI
-	XORQ  R8, R8
-	LEAQ  -128(AX), R9
-	CMPQ  R8, R9
-	JGT   l1586
-
-l1585:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSW Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSW Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1585
-
-l1586:
-	LEAQ -64(AX), R9
-	CMPQ R8, R9
-	JGT  l1588
-
-l1587:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSW Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1587
-
-l1588:
-	CMPQ        DX, $0x20
-	JEQ         l1584
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMINSW     Z1, Z0, Z0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
-
 l1584:
 l1583:
 	ADDQ step+24(FP), CX
@@ -43756,9 +45438,9 @@ l1579:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
+// func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1589
@@ -43767,19 +45449,22 @@ TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1591:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1592
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSS  (BX), X0
-	VMOVSS  (AX), X1
-	VPMINSD Z1, Z0, Z0
-	VMOVSS  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1592
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x11, Z0, Z1, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z3
+	VMOVSS    X3, (BX)
 
 l1592:
 	ADDQ step+24(FP), AX
@@ -43818,17 +45503,23 @@ l1593:
 	JGT   l1597
 
 l1596:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSD Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSD Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1596
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1596
 
 l1597:
 	LEAQ -64(AX), R9
@@ -43836,21 +45527,27 @@ l1597:
 	JGT  l1599
 
 l1598:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSD Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1598
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1598
 
 l1599:
 	CMPQ      DX, $0x10
 	JEQ       l1595
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMINSD   Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (DI)(R8*1)
+	VCMPPS    $0x11, Z0, Z1, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
 
 l1595:
 l1594:
@@ -43863,9 +45560,9 @@ l1590:
 	VZEROUPPER
 	RET
 
-// func scatterMinInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
+// func scatterMinFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1600
@@ -43874,19 +45571,22 @@ TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1602:
-	MOVQ    (CX), BX
-	SUBQ    first+56(FP), BX
-	MOVQ    limit+64(FP), SI
-	CMPQ    BX, SI
-	JCC     l1603
-	MOVQ    table+0(FP), SI
-	MOVQ    size+48(FP), DI
-	IMULQ   DI, BX
-	ADDQ    SI, BX
-	VMOVSD  (BX), X0
-	VMOVSD  (AX), X1
-	VPMINSQ Z1, Z0, Z0
-	VMOVSD  X0, (BX)
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1603
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x11, Z0, Z1, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z1, Z0, K1, Z3
+	VMOVSD    X3, (BX)
 
 l1603:
 	ADDQ step+24(FP), AX
@@ -43925,17 +45625,23 @@ l1604:
 	JGT   l1608
 
 l1607:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS 64(DI)(R8*1), Z1
-	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINSQ Z2, Z1, Z1
-	VMOVUPS Z0, (DI)(R8*1)
-	VMOVUPS Z1, 64(DI)(R8*1)
-	LEAQ    128(R8), R8
-	CMPQ    R8, R9
-	JLE     l1607
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1607
 
 l1608:
 	LEAQ -64(AX), R9
@@ -43943,21 +45649,27 @@ l1608:
 	JGT  l1610
 
 l1609:
-	VMOVUPS (DI)(R8*1), Z0
-	VMOVUPS (CX)(R8*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*1)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLE     l1609
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1609
 
 l1610:
 	CMPQ      DX, $0x08
 	JEQ       l1606
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMINSQ   Z1, Z0, Z0
-	VMOVUPD   Z0, K1, (DI)(R8*1)
+	VCMPPD    $0x11, Z0, Z1, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z1, Z0, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
 
 l1606:
 l1605:
@@ -43970,9 +45682,9 @@ l1601:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinUint8AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1611
@@ -43992,7 +45704,7 @@ l1613:
 	ADDQ         SI, BX
 	VPBROADCASTB (BX), X0
 	VPBROADCASTB (AX), X1
-	VPMINUB      Z1, Z0, Z0
+	VPMINSB      Z1, Z0, Z0
 	VPEXTRB      $0x00, X0, (BX)
 
 l1614:
@@ -44034,10 +45746,10 @@ l1615:
 l1618:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUB Z1, Z0, Z0
+	VPMINSB Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUB Z2, Z1, Z1
+	VPMINSB Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44052,7 +45764,7 @@ l1619:
 l1620:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUB Z1, Z0, Z0
+	VPMINSB Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44063,7 +45775,7 @@ l1621:
 	JEQ        l1617
 	VMOVDQU8.Z (DI)(R8*1), K1, Z0
 	VMOVDQU8.Z (CX)(R8*1), K1, Z1
-	VPMINUB    Z1, Z0, Z0
+	VPMINSB    Z1, Z0, Z0
 	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
 l1617:
@@ -44077,9 +45789,9 @@ l1612:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinUint16AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1622
@@ -44099,7 +45811,7 @@ l1624:
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
 	VPBROADCASTW (AX), X1
-	VPMINUW      Z1, Z0, Z0
+	VPMINSW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1625:
@@ -44141,10 +45853,10 @@ l1626:
 l1629:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUW Z1, Z0, Z0
+	VPMINSW Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUW Z2, Z1, Z1
+	VPMINSW Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44159,7 +45871,7 @@ l1630:
 l1631:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUW Z1, Z0, Z0
+	VPMINSW Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44170,7 +45882,7 @@ l1632:
 	JEQ         l1628
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VPMINUW     Z1, Z0, Z0
+	VPMINSW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1628:
@@ -44184,9 +45896,9 @@ l1623:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinUint32AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1633
@@ -44206,7 +45918,7 @@ l1635:
 	ADDQ    SI, BX
 	VMOVSS  (BX), X0
 	VMOVSS  (AX), X1
-	VPMINUD Z1, Z0, Z0
+	VPMINSD Z1, Z0, Z0
 	VMOVSS  X0, (BX)
 
 l1636:
@@ -44248,10 +45960,10 @@ l1637:
 l1640:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUD Z1, Z0, Z0
+	VPMINSD Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUD Z2, Z1, Z1
+	VPMINSD Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44266,7 +45978,7 @@ l1641:
 l1642:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUD Z1, Z0, Z0
+	VPMINSD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44277,7 +45989,7 @@ l1643:
 	JEQ       l1639
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPMINUD   Z1, Z0, Z0
+	VPMINSD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1639:
@@ -44291,9 +46003,9 @@ l1634:
 	VZEROUPPER
 	RET
 
-// func scatterMinUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinUint64AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1644
@@ -44313,7 +46025,7 @@ l1646:
 	ADDQ    SI, BX
 	VMOVSD  (BX), X0
 	VMOVSD  (AX), X1
-	VPMINUQ Z1, Z0, Z0
+	VPMINSQ Z1, Z0, Z0
 	VMOVSD  X0, (BX)
 
 l1647:
@@ -44355,10 +46067,10 @@ l1648:
 l1651:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUQ Z1, Z0, Z0
+	VPMINSQ Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPMINUQ Z2, Z1, Z1
+	VPMINSQ Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44373,7 +46085,7 @@ l1652:
 l1653:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPMINUQ Z1, Z0, Z0
+	VPMINSQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44384,7 +46096,7 @@ l1654:
 	JEQ       l1650
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPMINUQ   Z1, Z0, Z0
+	VPMINSQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
 l1650:
@@ -44398,9 +46110,9 @@ l1645:
 	VZEROUPPER
 	RET
 
-// func scatterMinFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterMinUint8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinUint8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1655
@@ -44418,16 +46130,10 @@ l1657:
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
 	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X2
-	VCVTPH2PS    Y2, Z2
-	VCMPPS       $0x11, Z0, Z2, K1
-	VPMOVM2D     K1, Z3
-	VPMOVD2M     Z3, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VCVTPS2PH    $0x00, Z1, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPMINUB      Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1658:
 	ADDQ step+24(FP), AX
@@ -44438,14 +46144,14 @@ l1658:
 
 l1655:
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x02, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -44461,68 +46167,44 @@ l1659:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1663
 
 l1662:
-	VMOVUPS   (DI)(R8*1), Y0
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   (CX)(R8*1), Y5
-	VCVTPH2PS Y5, Z5
-	VCMPPS    $0x11, Z0, Z5, K2
-	VPMOVM2D  K2, Z6
-	VPMOVD2M  Z6, K2
-	VBLENDMPS Z5, Z0, K2, Z1
-	VMOVUPS   32(DI)(R8*1), Y0
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   32(CX)(R8*1), Y5
-	VCVTPH2PS Y5, Z5
-	VCMPPS    $0x11, Z0, Z5, K2
-	VPMOVM2D  K2, Z6
-	VPMOVD2M  Z6, K2
-	VBLENDMPS Z5, Z0, K2, Z2
-	VCVTPS2PH $0x00, Z1, Y0
-	VMOVUPS   Y0, (DI)(R8*1)
-	VCVTPS2PH $0x00, Z2, Y0
-	VMOVUPS   Y0, 32(DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1662
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUB Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1662
 
 l1663:
-	LEAQ -32(AX), R9
+	LEAQ -64(AX), R9
 	CMPQ R8, R9
 	JGT  l1665
 
 l1664:
-	VMOVUPS   (DI)(R8*1), Y0
-	VCVTPH2PS Y0, Z0
-	VMOVUPS   (CX)(R8*1), Y5
-	VCVTPH2PS Y5, Z5
-	VCMPPS    $0x11, Z0, Z5, K2
-	VPMOVM2D  K2, Z6
-	VPMOVD2M  Z6, K2
-	VBLENDMPS Z5, Z0, K2, Z3
-	VCVTPS2PH $0x00, Z3, Y0
-	VMOVUPS   Y0, (DI)(R8*1)
-	LEAQ      32(R8), R8
-	CMPQ      R8, R9
-	JLE       l1664
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUB Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1664
 
 l1665:
-	CMPQ        DX, $0x10
-	JEQ         l1661
-	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VCVTPH2PS   Y0, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z5
-	VCVTPH2PS   Y5, Z5
-	VCMPPS      $0x11, Z0, Z5, K2
-	VPMOVM2D    K2, Z6
-	VPMOVD2M    Z6, K2
-	VBLENDMPS   Z5, Z0, K2, Z4
-	VCVTPS2PH   $0x00, Z4, Y0
-	VMOVDQU16   Z0, K1, (DI)(R8*1)
+	CMPQ       DX, $0x40
+	JEQ        l1661
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPMINUB    Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
 l1661:
 l1660:
@@ -44535,9 +46217,9 @@ l1656:
 	VZEROUPPER
 	RET
 
-// func scatterMinBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinBFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterMinUint16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinUint16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1666
@@ -44556,27 +46238,8 @@ l1668:
 	IMULQ        DI, BX
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
-	VPMOVZXWD    Y0, Z0
-	VPSLLD       $0x10, Z0, Z0
-	VPBROADCASTW (AX), X3
-	VPMOVZXWD    Y3, Z3
-	VPSLLD       $0x10, Z3, Z3
-	VCMPPS       $0x11, Z0, Z3, K1
-	VPMOVM2D     K1, Z4
-	VPMOVD2M     Z4, K1
-	VBLENDMPS    Z3, Z0, K1, Z1
-	VPSRLD       $0x10, Z1, Z0
-	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
-	VPADDD       Z0, Z3, Z0
-	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
-	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
-	VCMPPS       $0x03, Z1, Z1, K1
-	VPMOVM2D     K1, Z4
-	VPMOVD2M     Z4, K1
-	VBLENDMPS    Z3, Z0, K1, Z2
-	VPSRLD       $0x10, Z2, Z0
-	VPMOVDW      Z0, Y0
+	VPBROADCASTW (AX), X1
+	VPMINUW      Z1, Z0, Z0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1669:
@@ -44588,13 +46251,13 @@ l1669:
 
 l1666:
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-32, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
 	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
@@ -44611,119 +46274,43 @@ l1670:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1674
 
 l1673:
-	VMOVUPS     (DI)(R8*1), Y0
-	VPMOVZXWD   Y0, Z0
-	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     (CX)(R8*1), Y9
-	VPMOVZXWD   Y9, Z9
-	VPSLLD      $0x10, Z9, Z9
-	VCMPPS      $0x11, Z0, Z9, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z1
-	VMOVUPS     32(DI)(R8*1), Y0
-	VPMOVZXWD   Y0, Z0
-	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     32(CX)(R8*1), Y9
-	VPMOVZXWD   Y9, Z9
-	VPSLLD      $0x10, Z9, Z9
-	VCMPPS      $0x11, Z0, Z9, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z2
-	VPSRLD      $0x10, Z1, Z0
-	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
-	VPADDD      Z0, Z9, Z0
-	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
-	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
-	VCMPPS      $0x03, Z1, Z1, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z3
-	VPSRLD      $0x10, Z3, Z0
-	VPMOVDW     Z0, Y0
-	VMOVUPS     Y0, (DI)(R8*1)
-	VPSRLD      $0x10, Z2, Z0
-	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
-	VPADDD      Z0, Z9, Z0
-	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
-	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
-	VCMPPS      $0x03, Z2, Z2, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z4
-	VPSRLD      $0x10, Z4, Z0
-	VPMOVDW     Z0, Y0
-	VMOVUPS     Y0, 32(DI)(R8*1)
-	LEAQ        64(R8), R8
-	CMPQ        R8, R9
-	JLE         l1673
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUW Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPMINUW Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1673
 
 l1674:
-	LEAQ -32(AX), R9
+	LEAQ -64(AX), R9
 	CMPQ R8, R9
 	JGT  l1676
 
 l1675:
-	VMOVUPS     (DI)(R8*1), Y0
-	VPMOVZXWD   Y0, Z0
-	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     (CX)(R8*1), Y9
-	VPMOVZXWD   Y9, Z9
-	VPSLLD      $0x10, Z9, Z9
-	VCMPPS      $0x11, Z0, Z9, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z5
-	VPSRLD      $0x10, Z5, Z0
-	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
-	VPADDD      Z0, Z9, Z0
-	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
-	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
-	VCMPPS      $0x03, Z5, Z5, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z6
-	VPSRLD      $0x10, Z6, Z0
-	VPMOVDW     Z0, Y0
-	VMOVUPS     Y0, (DI)(R8*1)
-	LEAQ        32(R8), R8
-	CMPQ        R8, R9
-	JLE         l1675
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPMINUW Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1675
 
 l1676:
-	CMPQ        DX, $0x10
+	CMPQ        DX, $0x20
 	JEQ         l1672
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
-	VPMOVZXWD   Y0, Z0
-	VPSLLD      $0x10, Z0, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z9
-	VPMOVZXWD   Y9, Z9
-	VPSLLD      $0x10, Z9, Z9
-	VCMPPS      $0x11, Z0, Z9, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z7
-	VPSRLD      $0x10, Z7, Z0
-	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
-	VPADDD      Z0, Z9, Z0
-	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
-	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
-	VCMPPS      $0x03, Z7, Z7, K2
-	VPMOVM2D    K2, Z10
-	VPMOVD2M    Z10, K2
-	VBLENDMPS   Z9, Z0, K2, Z8
-	VPSRLD      $0x10, Z8, Z0
-	VPMOVDW     Z0, Y0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPMINUW     Z1, Z0, Z0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1672:
@@ -44737,9 +46324,9 @@ l1667:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinUint32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1677
@@ -44748,19 +46335,19 @@ TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1679:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1680
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSS (BX), X0
-	VMOVSS (AX), X1
-	VSUBPS Z1, Z0, Z0
-	VMOVSS X0, (BX)
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1680
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSS  (BX), X0
+	VMOVSS  (AX), X1
+	VPMINUD Z1, Z0, Z0
+	VMOVSS  X0, (BX)
 
 l1680:
 	ADDQ step+24(FP), AX
@@ -44801,10 +46388,10 @@ l1681:
 l1684:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPS  Z1, Z0, Z0
+	VPMINUD Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VSUBPS  Z2, Z1, Z1
+	VPMINUD Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44819,7 +46406,7 @@ l1685:
 l1686:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPS  Z1, Z0, Z0
+	VPMINUD Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44830,7 +46417,7 @@ l1687:
 	JEQ       l1683
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VSUBPS    Z1, Z0, Z0
+	VPMINUD   Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1683:
@@ -44844,9 +46431,9 @@ l1678:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinUint64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1688
@@ -44855,19 +46442,19 @@ TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1690:
-	MOVQ   (CX), BX
-	SUBQ   first+56(FP), BX
-	MOVQ   limit+64(FP), SI
-	CMPQ   BX, SI
-	JCC    l1691
-	MOVQ   table+0(FP), SI
-	MOVQ   size+48(FP), DI
-	IMULQ  DI, BX
-	ADDQ   SI, BX
-	VMOVSD (BX), X0
-	VMOVSD (AX), X1
-	VSUBPD Z1, Z0, Z0
-	VMOVSD X0, (BX)
+	MOVQ    (CX), BX
+	SUBQ    first+56(FP), BX
+	MOVQ    limit+64(FP), SI
+	CMPQ    BX, SI
+	JCC     l1691
+	MOVQ    table+0(FP), SI
+	MOVQ    size+48(FP), DI
+	IMULQ   DI, BX
+	ADDQ    SI, BX
+	VMOVSD  (BX), X0
+	VMOVSD  (AX), X1
+	VPMINUQ Z1, Z0, Z0
+	VMOVSD  X0, (BX)
 
 l1691:
 	ADDQ step+24(FP), AX
@@ -44908,10 +46495,10 @@ l1692:
 l1695:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPD  Z1, Z0, Z0
+	VPMINUQ Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VSUBPD  Z2, Z1, Z1
+	VPMINUQ Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -44926,7 +46513,7 @@ l1696:
 l1697:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VSUBPD  Z1, Z0, Z0
+	VPMINUQ Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -44937,7 +46524,7 @@ l1698:
 	JEQ       l1694
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VSUBPD    Z1, Z0, Z0
+	VPMINUQ   Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
 l1694:
@@ -44951,9 +46538,9 @@ l1689:
 	VZEROUPPER
 	RET
 
-// func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
-TEXT ·scatterMinusFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterMinFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1699
@@ -44973,10 +46560,13 @@ l1701:
 	ADDQ         SI, BX
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X1
-	VCVTPH2PS    Y1, Z1
-	VSUBPS       Z1, Z0, Z0
-	VCVTPS2PH    $0x00, Z0, Y0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
 l1702:
@@ -45018,17 +46608,23 @@ l1703:
 l1706:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
-	VMOVUPS   (CX)(R8*1), Y1
-	VCVTPH2PS Y1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   32(DI)(R8*1), Y1
-	VCVTPH2PS Y1, Z1
-	VMOVUPS   32(CX)(R8*1), Y2
-	VCVTPH2PS Y2, Z2
-	VSUBPS    Z2, Z1, Z1
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (DI)(R8*1)
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z1
+	VMOVUPS   32(DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z2
 	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z2, Y0
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
@@ -45042,10 +46638,13 @@ l1707:
 l1708:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
-	VMOVUPS   (CX)(R8*1), Y1
-	VCVTPH2PS Y1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   (CX)(R8*1), Y5
+	VCVTPH2PS Y5, Z5
+	VCMPPS    $0x11, Z0, Z5, K2
+	VPMOVM2D  K2, Z6
+	VPMOVD2M  Z6, K2
+	VBLENDMPS Z5, Z0, K2, Z3
+	VCVTPS2PH $0x00, Z3, Y0
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
@@ -45056,10 +46655,13 @@ l1709:
 	JEQ         l1705
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z1
-	VCVTPH2PS   Y1, Z1
-	VSUBPS      Z1, Z0, Z0
-	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VCVTPH2PS   Y5, Z5
+	VCMPPS      $0x11, Z0, Z5, K2
+	VPMOVM2D    K2, Z6
+	VPMOVD2M    Z6, K2
+	VBLENDMPS   Z5, Z0, K2, Z4
+	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1705:
@@ -45073,9 +46675,9 @@ l1700:
 	VZEROUPPER
 	RET
 
-// func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMinusBFloat16AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1710
@@ -45096,21 +46698,24 @@ l1712:
 	VPBROADCASTW (BX), X0
 	VPMOVZXWD    Y0, Z0
 	VPSLLD       $0x10, Z0, Z0
-	VPBROADCASTW (AX), X2
-	VPMOVZXWD    Y2, Z2
-	VPSLLD       $0x10, Z2, Z2
-	VSUBPS       Z2, Z0, Z0
-	VPSRLD       $0x10, Z0, Z2
-	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
-	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
-	VPADDD       Z2, Z3, Z2
-	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
-	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPMOVM2D     K1, Z0
-	VPMOVD2M     Z0, K1
-	VBLENDMPS    Z3, Z2, K1, Z1
+	VPBROADCASTW (AX), X3
+	VPMOVZXWD    Y3, Z3
+	VPSLLD       $0x10, Z3, Z3
+	VCMPPS       $0x11, Z0, Z3, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z1
 	VPSRLD       $0x10, Z1, Z0
+	VANDPS.BCST  word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST  word00007fff<>+0(SB), Z1, Z3
+	VPADDD       Z0, Z3, Z0
+	VANDPS.BCST  word80000000<>+0(SB), Z1, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VPMOVM2D     K1, Z4
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z0, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
@@ -45154,41 +46759,47 @@ l1717:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     (CX)(R8*1), Y5
-	VPMOVZXWD   Y5, Z5
-	VPSLLD      $0x10, Z5, Z5
-	VSUBPS      Z5, Z0, Z0
-	VMOVUPS     32(DI)(R8*1), Y5
-	VPMOVZXWD   Y5, Z5
-	VPSLLD      $0x10, Z5, Z5
-	VMOVUPS     32(CX)(R8*1), Y6
-	VPMOVZXWD   Y6, Z6
-	VPSLLD      $0x10, Z6, Z6
-	VSUBPS      Z6, Z5, Z5
-	VPSRLD      $0x10, Z0, Z6
-	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
-	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
-	VPADDD      Z6, Z7, Z6
-	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
-	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
-	VCMPPS      $0x03, Z0, Z0, K2
-	VPMOVM2D    K2, Z0
-	VPMOVD2M    Z0, K2
-	VBLENDMPS   Z7, Z6, K2, Z1
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z1
+	VMOVUPS     32(DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z2
 	VPSRLD      $0x10, Z1, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z1, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z1, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z1, Z1, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
 	VPMOVDW     Z0, Y0
 	VMOVUPS     Y0, (DI)(R8*1)
-	VPSRLD      $0x10, Z5, Z0
-	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
-	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
-	VPADDD      Z0, Z6, Z0
-	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
-	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
-	VCMPPS      $0x03, Z5, Z5, K2
-	VPMOVM2D    K2, Z5
-	VPMOVD2M    Z5, K2
-	VBLENDMPS   Z6, Z0, K2, Z2
 	VPSRLD      $0x10, Z2, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z2, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z2, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z2, Z2, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
 	VPMOVDW     Z0, Y0
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
@@ -45204,21 +46815,24 @@ l1719:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
-	VMOVUPS     (CX)(R8*1), Y5
-	VPMOVZXWD   Y5, Z5
-	VPSLLD      $0x10, Z5, Z5
-	VSUBPS      Z5, Z0, Z0
-	VPSRLD      $0x10, Z0, Z5
-	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
-	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
-	VPADDD      Z5, Z6, Z5
-	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
-	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
-	VCMPPS      $0x03, Z0, Z0, K2
-	VPMOVM2D    K2, Z0
-	VPMOVD2M    Z0, K2
-	VBLENDMPS   Z6, Z5, K2, Z3
-	VPSRLD      $0x10, Z3, Z0
+	VMOVUPS     (CX)(R8*1), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
 	VPMOVDW     Z0, Y0
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
@@ -45231,21 +46845,24 @@ l1720:
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
-	VMOVDQU16.Z (CX)(R8*1), K1, Z5
-	VPMOVZXWD   Y5, Z5
-	VPSLLD      $0x10, Z5, Z5
-	VSUBPS      Z5, Z0, Z0
-	VPSRLD      $0x10, Z0, Z5
-	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
-	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
-	VPADDD      Z5, Z6, Z5
-	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
-	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
-	VCMPPS      $0x03, Z0, Z0, K2
-	VPMOVM2D    K2, Z0
-	VPMOVD2M    Z0, K2
-	VBLENDMPS   Z6, Z5, K2, Z4
-	VPSRLD      $0x10, Z4, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VCMPPS      $0x11, Z0, Z9, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z7
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z9
+	VPADDD      Z0, Z9, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z9
+	VORPS.BCST  word7fc00000<>+0(SB), Z9, Z9
+	VCMPPS      $0x03, Z7, Z7, K2
+	VPMOVM2D    K2, Z10
+	VPMOVD2M    Z10, K2
+	VBLENDMPS   Z9, Z0, K2, Z8
+	VPSRLD      $0x10, Z8, Z0
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
@@ -45260,9 +46877,9 @@ l1711:
 	VZEROUPPER
 	RET
 
-// func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusInt32AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1721
@@ -45282,7 +46899,7 @@ l1723:
 	ADDQ   SI, BX
 	VMOVSS (BX), X0
 	VMOVSS (AX), X1
-	VPSUBD Z1, Z0, Z0
+	VSUBPS Z1, Z0, Z0
 	VMOVSS X0, (BX)
 
 l1724:
@@ -45324,10 +46941,10 @@ l1725:
 l1728:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBD  Z1, Z0, Z0
+	VSUBPS  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPSUBD  Z2, Z1, Z1
+	VSUBPS  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -45342,7 +46959,7 @@ l1729:
 l1730:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBD  Z1, Z0, Z0
+	VSUBPS  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -45353,7 +46970,7 @@ l1731:
 	JEQ       l1727
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VPSUBD    Z1, Z0, Z0
+	VSUBPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)(R8*1)
 
 l1727:
@@ -45367,9 +46984,9 @@ l1722:
 	VZEROUPPER
 	RET
 
-// func scatterMinusInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// func scatterMinusFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1732
@@ -45389,7 +47006,7 @@ l1734:
 	ADDQ   SI, BX
 	VMOVSD (BX), X0
 	VMOVSD (AX), X1
-	VPSUBQ Z1, Z0, Z0
+	VSUBPD Z1, Z0, Z0
 	VMOVSD X0, (BX)
 
 l1735:
@@ -45431,10 +47048,10 @@ l1736:
 l1739:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBQ  Z1, Z0, Z0
+	VSUBPD  Z1, Z0, Z0
 	VMOVUPS 64(DI)(R8*1), Z1
 	VMOVUPS 64(CX)(R8*1), Z2
-	VPSUBQ  Z2, Z1, Z1
+	VSUBPD  Z2, Z1, Z1
 	VMOVUPS Z0, (DI)(R8*1)
 	VMOVUPS Z1, 64(DI)(R8*1)
 	LEAQ    128(R8), R8
@@ -45449,7 +47066,7 @@ l1740:
 l1741:
 	VMOVUPS (DI)(R8*1), Z0
 	VMOVUPS (CX)(R8*1), Z1
-	VPSUBQ  Z1, Z0, Z0
+	VSUBPD  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)(R8*1)
 	LEAQ    64(R8), R8
 	CMPQ    R8, R9
@@ -45460,7 +47077,7 @@ l1742:
 	JEQ       l1738
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VPSUBQ    Z1, Z0, Z0
+	VSUBPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)(R8*1)
 
 l1738:
@@ -45474,9 +47091,9 @@ l1733:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
+// func scatterMinusInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinusInt8AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1743
@@ -45485,22 +47102,19 @@ TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1745:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1746
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSS    (BX), X0
-	VMOVSS    (AX), X1
-	VCMPPS    $0x1e, Z1, Z0, K1
-	VPMOVM2D  K1, Z2
-	VPMOVD2M  Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVSS    X3, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1746
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTB (BX), X0
+	VPBROADCASTB (AX), X1
+	VPSUBB       Z1, Z0, Z0
+	VPEXTRB      $0x00, X0, (BX)
 
 l1746:
 	ADDQ step+24(FP), AX
@@ -45511,14 +47125,14 @@ l1746:
 
 l1743:
 	LEAQ   -1(AX), CX
-	ANDQ   $-16, CX
+	ANDQ   $-64, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-16, AX
-	IMUL3Q $0x04, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-64, AX
+	IMUL3Q $0x01, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -45539,23 +47153,17 @@ l1747:
 	JGT   l1751
 
 l1750:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1750
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBB  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBB  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1750
 
 l1751:
 	LEAQ -64(AX), R9
@@ -45563,27 +47171,21 @@ l1751:
 	JGT  l1753
 
 l1752:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1752
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBB  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1752
 
 l1753:
-	CMPQ      DX, $0x10
-	JEQ       l1749
-	VMOVUPS.Z (DI)(R8*1), K1, Z0
-	VMOVUPS.Z (CX)(R8*1), K1, Z1
-	VCMPPS    $0x1e, Z1, Z0, K2
-	VPMOVM2D  K2, Z2
-	VPMOVD2M  Z2, K2
-	VBLENDMPS Z0, Z1, K2, Z6
-	VMOVUPS   Z6, K1, (DI)(R8*1)
+	CMPQ       DX, $0x40
+	JEQ        l1749
+	VMOVDQU8.Z (DI)(R8*1), K1, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPSUBB     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (DI)(R8*1)
 
 l1749:
 l1748:
@@ -45596,9 +47198,9 @@ l1744:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
+// func scatterMinusInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinusInt16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1754
@@ -45607,22 +47209,19 @@ TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1756:
-	MOVQ      (CX), BX
-	SUBQ      first+56(FP), BX
-	MOVQ      limit+64(FP), SI
-	CMPQ      BX, SI
-	JCC       l1757
-	MOVQ      table+0(FP), SI
-	MOVQ      size+48(FP), DI
-	IMULQ     DI, BX
-	ADDQ      SI, BX
-	VMOVSD    (BX), X0
-	VMOVSD    (AX), X1
-	VCMPPD    $0x1e, Z1, Z0, K1
-	VPMOVM2Q  K1, Z2
-	VPMOVQ2M  Z2, K1
-	VBLENDMPD Z0, Z1, K1, Z3
-	VMOVSD    X3, (BX)
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1757
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPBROADCASTW (AX), X1
+	VPSUBW       Z1, Z0, Z0
+	VPEXTRW      $0x00, X0, (BX)
 
 l1757:
 	ADDQ step+24(FP), AX
@@ -45633,14 +47232,14 @@ l1757:
 
 l1754:
 	LEAQ   -1(AX), CX
-	ANDQ   $-8, CX
+	ANDQ   $-32, CX
 	MOVQ   AX, DX
 	SUBQ   CX, DX
-	MOVL   $-1, CX
-	BZHIL  DX, CX, CX
-	KMOVW  CX, K1
-	ANDQ   $-8, AX
-	IMUL3Q $0x08, AX, AX
+	MOVQ   $-1, CX
+	BZHIQ  DX, CX, CX
+	KMOVQ  CX, K1
+	ANDQ   $-32, AX
+	IMUL3Q $0x02, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -45661,23 +47260,17 @@ l1758:
 	JGT   l1762
 
 l1761:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z3
-	VMOVUPS   64(DI)(R8*1), Z0
-	VMOVUPS   64(CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z4
-	VMOVUPS   Z3, (DI)(R8*1)
-	VMOVUPS   Z4, 64(DI)(R8*1)
-	LEAQ      128(R8), R8
-	CMPQ      R8, R9
-	JLE       l1761
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBW  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBW  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1761
 
 l1762:
 	LEAQ -64(AX), R9
@@ -45685,27 +47278,21 @@ l1762:
 	JGT  l1764
 
 l1763:
-	VMOVUPS   (DI)(R8*1), Z0
-	VMOVUPS   (CX)(R8*1), Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z5
-	VMOVUPS   Z5, (DI)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLE       l1763
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBW  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1763
 
 l1764:
-	CMPQ      DX, $0x08
-	JEQ       l1760
-	VMOVUPD.Z (DI)(R8*1), K1, Z0
-	VMOVUPD.Z (CX)(R8*1), K1, Z1
-	VCMPPD    $0x1e, Z1, Z0, K2
-	VPMOVM2Q  K2, Z2
-	VPMOVQ2M  Z2, K2
-	VBLENDMPD Z0, Z1, K2, Z6
-	VMOVUPD   Z6, K1, (DI)(R8*1)
+	CMPQ        DX, $0x20
+	JEQ         l1760
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VPSUBW      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
 l1760:
 l1759:
@@ -45718,9 +47305,9 @@ l1755:
 	VZEROUPPER
 	RET
 
-// func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
-TEXT ·scatterMaxOrNewFloat16AVX512(SB), NOSPLIT, $0-72
+// func scatterMinusInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusInt32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
 	JNE  l1765
@@ -45729,25 +47316,19 @@ TEXT ·scatterMaxOrNewFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ n+32(FP), DX
 
 l1767:
-	MOVQ         (CX), BX
-	SUBQ         first+56(FP), BX
-	MOVQ         limit+64(FP), SI
-	CMPQ         BX, SI
-	JCC          l1768
-	MOVQ         table+0(FP), SI
-	MOVQ         size+48(FP), DI
-	IMULQ        DI, BX
-	ADDQ         SI, BX
-	VPBROADCASTW (BX), X0
-	VCVTPH2PS    Y0, Z0
-	VPBROADCASTW (AX), X2
-	VCVTPH2PS    Y2, Z2
-	VCMPPS       $0x1e, Z2, Z0, K1
-	VPMOVM2D     K1, Z3
-	VPMOVD2M     Z3, K1
-	VBLENDMPS    Z0, Z2, K1, Z1
-	VCVTPS2PH    $0x00, Z1, Y0
-	VPEXTRW      $0x00, X0, (BX)
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1768
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VPSUBD Z1, Z0, Z0
+	VMOVSS X0, (BX)
 
 l1768:
 	ADDQ step+24(FP), AX
@@ -45765,7 +47346,7 @@ l1765:
 	BZHIL  DX, CX, CX
 	KMOVW  CX, K1
 	ANDQ   $-16, AX
-	IMUL3Q $0x02, AX, AX
+	IMUL3Q $0x04, AX, AX
 	MOVQ   x+8(FP), CX
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
@@ -45781,11 +47362,1307 @@ l1769:
 	IMULQ R9, DI
 	ADDQ  R8, DI
 	XORQ  R8, R8
-	LEAQ  -64(AX), R9
+	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
 	JGT   l1773
 
 l1772:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1772
+
+l1773:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1775
+
+l1774:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1774
+
+l1775:
+	CMPQ      DX, $0x10
+	JEQ       l1771
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VPSUBD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1771:
+l1770:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1769
+
+l1766:
+	VZEROUPPER
+	RET
+
+// func scatterMinusInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterMinusInt64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1776
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1778:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1779
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VPSUBQ Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1779:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1778
+	JMP  l1777
+
+l1776:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1780:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1781
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1784
+
+l1783:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBQ  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VPSUBQ  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1783
+
+l1784:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1786
+
+l1785:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPSUBQ  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1785
+
+l1786:
+	CMPQ      DX, $0x08
+	JEQ       l1782
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VPSUBQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1782:
+l1781:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1780
+
+l1777:
+	VZEROUPPER
+	RET
+
+// func scatterMinusFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterMinusFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1787
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1789:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1790
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1790:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1789
+	JMP  l1788
+
+l1787:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1791:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1792
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1795
+
+l1794:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   32(DI)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   32(CX)(R8*1), Y2
+	VCVTPH2PS Y2, Z2
+	VSUBPS    Z2, Z1, Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1794
+
+l1795:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1797
+
+l1796:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1796
+
+l1797:
+	CMPQ        DX, $0x10
+	JEQ         l1793
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1793:
+l1792:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1791
+
+l1788:
+	VZEROUPPER
+	RET
+
+// func scatterMinusBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMinusBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1798
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1800:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1801
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VSUBPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
+	VPADDD       Z2, Z3, Z2
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z3, Z2, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1801:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1800
+	JMP  l1799
+
+l1798:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1802:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1803
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1806
+
+l1805:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VMOVUPS     32(DI)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     32(CX)(R8*1), Y6
+	VPMOVZXWD   Y6, Z6
+	VPSLLD      $0x10, Z6, Z6
+	VSUBPS      Z6, Z5, Z5
+	VPSRLD      $0x10, Z0, Z6
+	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
+	VPADDD      Z6, Z7, Z6
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z7, Z6, K2, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
+	VPADDD      Z0, Z6, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z5
+	VPMOVD2M    Z5, K2
+	VBLENDMPS   Z6, Z0, K2, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1805
+
+l1806:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1808
+
+l1807:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1807
+
+l1808:
+	CMPQ        DX, $0x10
+	JEQ         l1804
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VSUBPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1804:
+l1803:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1802
+
+l1799:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterOverFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1809
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1811:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1812
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSS (BX), X0
+	VMOVSS (AX), X1
+	VDIVPS Z1, Z0, Z0
+	VMOVSS X0, (BX)
+
+l1812:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1811
+	JMP  l1810
+
+l1809:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1813:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1814
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1817
+
+l1816:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VDIVPS  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1816
+
+l1817:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1819
+
+l1818:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1818
+
+l1819:
+	CMPQ      DX, $0x10
+	JEQ       l1815
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (DI)(R8*1)
+
+l1815:
+l1814:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1813
+
+l1810:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scatterOverFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1820
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1822:
+	MOVQ   (CX), BX
+	SUBQ   first+56(FP), BX
+	MOVQ   limit+64(FP), SI
+	CMPQ   BX, SI
+	JCC    l1823
+	MOVQ   table+0(FP), SI
+	MOVQ   size+48(FP), DI
+	IMULQ  DI, BX
+	ADDQ   SI, BX
+	VMOVSD (BX), X0
+	VMOVSD (AX), X1
+	VDIVPD Z1, Z0, Z0
+	VMOVSD X0, (BX)
+
+l1823:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1822
+	JMP  l1821
+
+l1820:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1824:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1825
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1828
+
+l1827:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS 64(DI)(R8*1), Z1
+	VMOVUPS 64(CX)(R8*1), Z2
+	VDIVPD  Z2, Z1, Z1
+	VMOVUPS Z0, (DI)(R8*1)
+	VMOVUPS Z1, 64(DI)(R8*1)
+	LEAQ    128(R8), R8
+	CMPQ    R8, R9
+	JLE     l1827
+
+l1828:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1830
+
+l1829:
+	VMOVUPS (DI)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS Z0, (DI)(R8*1)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
+	JLE     l1829
+
+l1830:
+	CMPQ      DX, $0x08
+	JEQ       l1826
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VDIVPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (DI)(R8*1)
+
+l1826:
+l1825:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1824
+
+l1821:
+	VZEROUPPER
+	RET
+
+// func scatterOverFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, BMI2
+TEXT ·scatterOverFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1831
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1833:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1834
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X1
+	VCVTPH2PS    Y1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1834:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1833
+	JMP  l1832
+
+l1831:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1835:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1836
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1839
+
+l1838:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   32(DI)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   32(CX)(R8*1), Y2
+	VCVTPH2PS Y2, Z2
+	VDIVPS    Z2, Z1, Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1838
+
+l1839:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1841
+
+l1840:
+	VMOVUPS   (DI)(R8*1), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (CX)(R8*1), Y1
+	VCVTPH2PS Y1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (DI)(R8*1)
+	LEAQ      32(R8), R8
+	CMPQ      R8, R9
+	JLE       l1840
+
+l1841:
+	CMPQ        DX, $0x10
+	JEQ         l1837
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1837:
+l1836:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1835
+
+l1832:
+	VZEROUPPER
+	RET
+
+// func scatterOverBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterOverBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1842
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1844:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1845
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPBROADCASTW (AX), X2
+	VPMOVZXWD    Y2, Z2
+	VPSLLD       $0x10, Z2, Z2
+	VDIVPS       Z2, Z0, Z0
+	VPSRLD       $0x10, Z0, Z2
+	VANDPS.BCST  word00000001<>+0(SB), Z2, Z2
+	VPADDD.BCST  word00007fff<>+0(SB), Z0, Z3
+	VPADDD       Z2, Z3, Z2
+	VANDPS.BCST  word80000000<>+0(SB), Z0, Z3
+	VORPS.BCST   word7fc00000<>+0(SB), Z3, Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPMOVM2D     K1, Z0
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z3, Z2, K1, Z1
+	VPSRLD       $0x10, Z1, Z0
+	VPMOVDW      Z0, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1845:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1844
+	JMP  l1843
+
+l1842:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1846:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1847
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1850
+
+l1849:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VDIVPS      Z5, Z0, Z0
+	VMOVUPS     32(DI)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     32(CX)(R8*1), Y6
+	VPMOVZXWD   Y6, Z6
+	VPSLLD      $0x10, Z6, Z6
+	VDIVPS      Z6, Z5, Z5
+	VPSRLD      $0x10, Z0, Z6
+	VANDPS.BCST word00000001<>+0(SB), Z6, Z6
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z7
+	VPADDD      Z6, Z7, Z6
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z7, Z6, K2, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	VPSRLD      $0x10, Z5, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z5, Z6
+	VPADDD      Z0, Z6, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z5, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z5, Z5, K2
+	VPMOVM2D    K2, Z5
+	VPMOVD2M    Z5, K2
+	VBLENDMPS   Z6, Z0, K2, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(DI)(R8*1)
+	LEAQ        64(R8), R8
+	CMPQ        R8, R9
+	JLE         l1849
+
+l1850:
+	LEAQ -32(AX), R9
+	CMPQ R8, R9
+	JGT  l1852
+
+l1851:
+	VMOVUPS     (DI)(R8*1), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (CX)(R8*1), Y5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VDIVPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (DI)(R8*1)
+	LEAQ        32(R8), R8
+	CMPQ        R8, R9
+	JLE         l1851
+
+l1852:
+	CMPQ        DX, $0x10
+	JEQ         l1848
+	VMOVDQU16.Z (DI)(R8*1), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*1), K1, Z5
+	VPMOVZXWD   Y5, Z5
+	VPSLLD      $0x10, Z5, Z5
+	VDIVPS      Z5, Z0, Z0
+	VPSRLD      $0x10, Z0, Z5
+	VANDPS.BCST word00000001<>+0(SB), Z5, Z5
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z6
+	VPADDD      Z5, Z6, Z5
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z6
+	VORPS.BCST  word7fc00000<>+0(SB), Z6, Z6
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z6, Z5, K2, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (DI)(R8*1)
+
+l1848:
+l1847:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1846
+
+l1843:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat32AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1853
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1855:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1856
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSS    (BX), X0
+	VMOVSS    (AX), X1
+	VCMPPS    $0x1e, Z1, Z0, K1
+	VPMOVM2D  K1, Z2
+	VPMOVD2M  Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVSS    X3, (BX)
+
+l1856:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1855
+	JMP  l1854
+
+l1853:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x04, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1857:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1858
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1861
+
+l1860:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1860
+
+l1861:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1863
+
+l1862:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1862
+
+l1863:
+	CMPQ      DX, $0x10
+	JEQ       l1859
+	VMOVUPS.Z (DI)(R8*1), K1, Z0
+	VMOVUPS.Z (CX)(R8*1), K1, Z1
+	VCMPPS    $0x1e, Z1, Z0, K2
+	VPMOVM2D  K2, Z2
+	VPMOVD2M  Z2, K2
+	VBLENDMPS Z0, Z1, K2, Z6
+	VMOVUPS   Z6, K1, (DI)(R8*1)
+
+l1859:
+l1858:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1857
+
+l1854:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat64AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1864
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1866:
+	MOVQ      (CX), BX
+	SUBQ      first+56(FP), BX
+	MOVQ      limit+64(FP), SI
+	CMPQ      BX, SI
+	JCC       l1867
+	MOVQ      table+0(FP), SI
+	MOVQ      size+48(FP), DI
+	IMULQ     DI, BX
+	ADDQ      SI, BX
+	VMOVSD    (BX), X0
+	VMOVSD    (AX), X1
+	VCMPPD    $0x1e, Z1, Z0, K1
+	VPMOVM2Q  K1, Z2
+	VPMOVQ2M  Z2, K1
+	VBLENDMPD Z0, Z1, K1, Z3
+	VMOVSD    X3, (BX)
+
+l1867:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1866
+	JMP  l1865
+
+l1864:
+	LEAQ   -1(AX), CX
+	ANDQ   $-8, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-8, AX
+	IMUL3Q $0x08, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1868:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1869
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -128(AX), R9
+	CMPQ  R8, R9
+	JGT   l1872
+
+l1871:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z3
+	VMOVUPS   64(DI)(R8*1), Z0
+	VMOVUPS   64(CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z4
+	VMOVUPS   Z3, (DI)(R8*1)
+	VMOVUPS   Z4, 64(DI)(R8*1)
+	LEAQ      128(R8), R8
+	CMPQ      R8, R9
+	JLE       l1871
+
+l1872:
+	LEAQ -64(AX), R9
+	CMPQ R8, R9
+	JGT  l1874
+
+l1873:
+	VMOVUPS   (DI)(R8*1), Z0
+	VMOVUPS   (CX)(R8*1), Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z5
+	VMOVUPS   Z5, (DI)(R8*1)
+	LEAQ      64(R8), R8
+	CMPQ      R8, R9
+	JLE       l1873
+
+l1874:
+	CMPQ      DX, $0x08
+	JEQ       l1870
+	VMOVUPD.Z (DI)(R8*1), K1, Z0
+	VMOVUPD.Z (CX)(R8*1), K1, Z1
+	VCMPPD    $0x1e, Z1, Z0, K2
+	VPMOVM2Q  K2, Z2
+	VPMOVQ2M  Z2, K2
+	VBLENDMPD Z0, Z1, K2, Z6
+	VMOVUPD   Z6, K1, (DI)(R8*1)
+
+l1870:
+l1869:
+	ADDQ step+24(FP), CX
+	ADDQ $0x08, BX
+	DECQ SI
+	JNE  l1868
+
+l1865:
+	VZEROUPPER
+	RET
+
+// func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, BMI2
+TEXT ·scatterMaxOrNewFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ width+40(FP), AX
+	CMPQ AX, $0x01
+	JNE  l1875
+	MOVQ x+8(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ n+32(FP), DX
+
+l1877:
+	MOVQ         (CX), BX
+	SUBQ         first+56(FP), BX
+	MOVQ         limit+64(FP), SI
+	CMPQ         BX, SI
+	JCC          l1878
+	MOVQ         table+0(FP), SI
+	MOVQ         size+48(FP), DI
+	IMULQ        DI, BX
+	ADDQ         SI, BX
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    Y0, Z0
+	VPBROADCASTW (AX), X2
+	VCVTPH2PS    Y2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VPMOVM2D     K1, Z3
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z0, Z2, K1, Z1
+	VCVTPS2PH    $0x00, Z1, Y0
+	VPEXTRW      $0x00, X0, (BX)
+
+l1878:
+	ADDQ step+24(FP), AX
+	ADDQ $0x08, CX
+	DECQ DX
+	JNE  l1877
+	JMP  l1876
+
+l1875:
+	LEAQ   -1(AX), CX
+	ANDQ   $-16, CX
+	MOVQ   AX, DX
+	SUBQ   CX, DX
+	MOVL   $-1, CX
+	BZHIL  DX, CX, CX
+	KMOVW  CX, K1
+	ANDQ   $-16, AX
+	IMUL3Q $0x02, AX, AX
+	MOVQ   x+8(FP), CX
+	MOVQ   rows+16(FP), BX
+	MOVQ   n+32(FP), SI
+
+l1879:
+	MOVQ  (BX), DI
+	SUBQ  first+56(FP), DI
+	MOVQ  limit+64(FP), R8
+	CMPQ  DI, R8
+	JCC   l1880
+	MOVQ  table+0(FP), R8
+	MOVQ  size+48(FP), R9
+	IMULQ R9, DI
+	ADDQ  R8, DI
+	XORQ  R8, R8
+	LEAQ  -64(AX), R9
+	CMPQ  R8, R9
+	JGT   l1883
+
+l1882:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45808,14 +48685,14 @@ l1772:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1772
+	JLE       l1882
 
-l1773:
+l1883:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1775
+	JGT  l1885
 
-l1774:
+l1884:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -45828,11 +48705,11 @@ l1774:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1774
+	JLE       l1884
 
-l1775:
+l1885:
 	CMPQ        DX, $0x10
-	JEQ         l1771
+	JEQ         l1881
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -45844,14 +48721,14 @@ l1775:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1771:
-l1770:
+l1881:
+l1880:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1769
+	JNE  l1879
 
-l1766:
+l1876:
 	VZEROUPPER
 	RET
 
@@ -45860,17 +48737,17 @@ l1766:
 TEXT ·scatterMaxOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1776
+	JNE  l1886
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1778:
+l1888:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1779
+	JCC          l1889
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -45899,14 +48776,14 @@ l1778:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1779:
+l1889:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1778
-	JMP  l1777
+	JNE  l1888
+	JMP  l1887
 
-l1776:
+l1886:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -45920,12 +48797,12 @@ l1776:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1780:
+l1890:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1781
+	JCC   l1891
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -45933,9 +48810,9 @@ l1780:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1784
+	JGT   l1894
 
-l1783:
+l1893:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -45984,14 +48861,14 @@ l1783:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1783
+	JLE         l1893
 
-l1784:
+l1894:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1786
+	JGT  l1896
 
-l1785:
+l1895:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -46017,11 +48894,11 @@ l1785:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1785
+	JLE         l1895
 
-l1786:
+l1896:
 	CMPQ        DX, $0x10
-	JEQ         l1782
+	JEQ         l1892
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -46046,14 +48923,14 @@ l1786:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1782:
-l1781:
+l1892:
+l1891:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1780
+	JNE  l1890
 
-l1777:
+l1887:
 	VZEROUPPER
 	RET
 
@@ -46062,17 +48939,17 @@ l1777:
 TEXT ·scatterMinOrNewFloat32AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1787
+	JNE  l1897
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1789:
+l1899:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1790
+	JCC       l1900
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -46085,14 +48962,14 @@ l1789:
 	VBLENDMPS Z0, Z1, K1, Z3
 	VMOVSS    X3, (BX)
 
-l1790:
+l1900:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1789
-	JMP  l1788
+	JNE  l1899
+	JMP  l1898
 
-l1787:
+l1897:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -46106,12 +48983,12 @@ l1787:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1791:
+l1901:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1792
+	JCC   l1902
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -46119,9 +48996,9 @@ l1791:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1795
+	JGT   l1905
 
-l1794:
+l1904:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -46138,14 +49015,14 @@ l1794:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1794
+	JLE       l1904
 
-l1795:
+l1905:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1797
+	JGT  l1907
 
-l1796:
+l1906:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -46155,11 +49032,11 @@ l1796:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1796
+	JLE       l1906
 
-l1797:
+l1907:
 	CMPQ      DX, $0x10
-	JEQ       l1793
+	JEQ       l1903
 	VMOVUPS.Z (DI)(R8*1), K1, Z0
 	VMOVUPS.Z (CX)(R8*1), K1, Z1
 	VCMPPS    $0x11, Z1, Z0, K2
@@ -46168,14 +49045,14 @@ l1797:
 	VBLENDMPS Z0, Z1, K2, Z6
 	VMOVUPS   Z6, K1, (DI)(R8*1)
 
-l1793:
-l1792:
+l1903:
+l1902:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1791
+	JNE  l1901
 
-l1788:
+l1898:
 	VZEROUPPER
 	RET
 
@@ -46184,17 +49061,17 @@ l1788:
 TEXT ·scatterMinOrNewFloat64AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1798
+	JNE  l1908
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1800:
+l1910:
 	MOVQ      (CX), BX
 	SUBQ      first+56(FP), BX
 	MOVQ      limit+64(FP), SI
 	CMPQ      BX, SI
-	JCC       l1801
+	JCC       l1911
 	MOVQ      table+0(FP), SI
 	MOVQ      size+48(FP), DI
 	IMULQ     DI, BX
@@ -46207,14 +49084,14 @@ l1800:
 	VBLENDMPD Z0, Z1, K1, Z3
 	VMOVSD    X3, (BX)
 
-l1801:
+l1911:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1800
-	JMP  l1799
+	JNE  l1910
+	JMP  l1909
 
-l1798:
+l1908:
 	LEAQ   -1(AX), CX
 	ANDQ   $-8, CX
 	MOVQ   AX, DX
@@ -46228,12 +49105,12 @@ l1798:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1802:
+l1912:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1803
+	JCC   l1913
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -46241,9 +49118,9 @@ l1802:
 	XORQ  R8, R8
 	LEAQ  -128(AX), R9
 	CMPQ  R8, R9
-	JGT   l1806
+	JGT   l1916
 
-l1805:
+l1915:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -46260,14 +49137,14 @@ l1805:
 	VMOVUPS   Z4, 64(DI)(R8*1)
 	LEAQ      128(R8), R8
 	CMPQ      R8, R9
-	JLE       l1805
+	JLE       l1915
 
-l1806:
+l1916:
 	LEAQ -64(AX), R9
 	CMPQ R8, R9
-	JGT  l1808
+	JGT  l1918
 
-l1807:
+l1917:
 	VMOVUPS   (DI)(R8*1), Z0
 	VMOVUPS   (CX)(R8*1), Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -46277,11 +49154,11 @@ l1807:
 	VMOVUPS   Z5, (DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1807
+	JLE       l1917
 
-l1808:
+l1918:
 	CMPQ      DX, $0x08
-	JEQ       l1804
+	JEQ       l1914
 	VMOVUPD.Z (DI)(R8*1), K1, Z0
 	VMOVUPD.Z (CX)(R8*1), K1, Z1
 	VCMPPD    $0x11, Z1, Z0, K2
@@ -46290,14 +49167,14 @@ l1808:
 	VBLENDMPD Z0, Z1, K2, Z6
 	VMOVUPD   Z6, K1, (DI)(R8*1)
 
-l1804:
-l1803:
+l1914:
+l1913:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1802
+	JNE  l1912
 
-l1799:
+l1909:
 	VZEROUPPER
 	RET
 
@@ -46306,17 +49183,17 @@ l1799:
 TEXT ·scatterMinOrNewFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1809
+	JNE  l1919
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1811:
+l1921:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1812
+	JCC          l1922
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -46332,14 +49209,14 @@ l1811:
 	VCVTPS2PH    $0x00, Z1, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1812:
+l1922:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1811
-	JMP  l1810
+	JNE  l1921
+	JMP  l1920
 
-l1809:
+l1919:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -46353,12 +49230,12 @@ l1809:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1813:
+l1923:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1814
+	JCC   l1924
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -46366,9 +49243,9 @@ l1813:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1817
+	JGT   l1927
 
-l1816:
+l1926:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -46391,14 +49268,14 @@ l1816:
 	VMOVUPS   Y0, 32(DI)(R8*1)
 	LEAQ      64(R8), R8
 	CMPQ      R8, R9
-	JLE       l1816
+	JLE       l1926
 
-l1817:
+l1927:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1819
+	JGT  l1929
 
-l1818:
+l1928:
 	VMOVUPS   (DI)(R8*1), Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS   (CX)(R8*1), Y5
@@ -46411,11 +49288,11 @@ l1818:
 	VMOVUPS   Y0, (DI)(R8*1)
 	LEAQ      32(R8), R8
 	CMPQ      R8, R9
-	JLE       l1818
+	JLE       l1928
 
-l1819:
+l1929:
 	CMPQ        DX, $0x10
-	JEQ         l1815
+	JEQ         l1925
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VCVTPH2PS   Y0, Z0
 	VMOVDQU16.Z (CX)(R8*1), K1, Z5
@@ -46427,14 +49304,14 @@ l1819:
 	VCVTPS2PH   $0x00, Z4, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1815:
-l1814:
+l1925:
+l1924:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1813
+	JNE  l1923
 
-l1810:
+l1920:
 	VZEROUPPER
 	RET
 
@@ -46443,17 +49320,17 @@ l1810:
 TEXT ·scatterMinOrNewBFloat16AVX512(SB), NOSPLIT, $0-72
 	MOVQ width+40(FP), AX
 	CMPQ AX, $0x01
-	JNE  l1820
+	JNE  l1930
 	MOVQ x+8(FP), AX
 	MOVQ rows+16(FP), CX
 	MOVQ n+32(FP), DX
 
-l1822:
+l1932:
 	MOVQ         (CX), BX
 	SUBQ         first+56(FP), BX
 	MOVQ         limit+64(FP), SI
 	CMPQ         BX, SI
-	JCC          l1823
+	JCC          l1933
 	MOVQ         table+0(FP), SI
 	MOVQ         size+48(FP), DI
 	IMULQ        DI, BX
@@ -46482,14 +49359,14 @@ l1822:
 	VPMOVDW      Z0, Y0
 	VPEXTRW      $0x00, X0, (BX)
 
-l1823:
+l1933:
 	ADDQ step+24(FP), AX
 	ADDQ $0x08, CX
 	DECQ DX
-	JNE  l1822
-	JMP  l1821
+	JNE  l1932
+	JMP  l1931
 
-l1820:
+l1930:
 	LEAQ   -1(AX), CX
 	ANDQ   $-16, CX
 	MOVQ   AX, DX
@@ -46503,12 +49380,12 @@ l1820:
 	MOVQ   rows+16(FP), BX
 	MOVQ   n+32(FP), SI
 
-l1824:
+l1934:
 	MOVQ  (BX), DI
 	SUBQ  first+56(FP), DI
 	MOVQ  limit+64(FP), R8
 	CMPQ  DI, R8
-	JCC   l1825
+	JCC   l1935
 	MOVQ  table+0(FP), R8
 	MOVQ  size+48(FP), R9
 	IMULQ R9, DI
@@ -46516,9 +49393,9 @@ l1824:
 	XORQ  R8, R8
 	LEAQ  -64(AX), R9
 	CMPQ  R8, R9
-	JGT   l1828
+	JGT   l1938
 
-l1827:
+l1937:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -46567,14 +49444,14 @@ l1827:
 	VMOVUPS     Y0, 32(DI)(R8*1)
 	LEAQ        64(R8), R8
 	CMPQ        R8, R9
-	JLE         l1827
+	JLE         l1937
 
-l1828:
+l1938:
 	LEAQ -32(AX), R9
 	CMPQ R8, R9
-	JGT  l1830
+	JGT  l1940
 
-l1829:
+l1939:
 	VMOVUPS     (DI)(R8*1), Y0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -46600,11 +49477,11 @@ l1829:
 	VMOVUPS     Y0, (DI)(R8*1)
 	LEAQ        32(R8), R8
 	CMPQ        R8, R9
-	JLE         l1829
+	JLE         l1939
 
-l1830:
+l1940:
 	CMPQ        DX, $0x10
-	JEQ         l1826
+	JEQ         l1936
 	VMOVDQU16.Z (DI)(R8*1), K1, Z0
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
@@ -46629,13 +49506,13 @@ l1830:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DI)(R8*1)
 
-l1826:
-l1825:
+l1936:
+l1935:
 	ADDQ step+24(FP), CX
 	ADDQ $0x08, BX
 	DECQ SI
-	JNE  l1824
+	JNE  l1934
 
-l1821:
+l1931:
 	VZEROUPPER
 	RET

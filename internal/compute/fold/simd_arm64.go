@@ -401,6 +401,12 @@ func bagSumFloat32NEON(dst, table *byte, rows *int64, weights *byte, weightStep,
 func bagSumFloat64NEON(dst, table *byte, rows *int64, weights *byte, weightStep, n, width, size int)
 
 //go:noescape
+func bagSumInt32NEON(dst, table *byte, rows *int64, weights *byte, weightStep, n, width, size int)
+
+//go:noescape
+func bagSumInt64NEON(dst, table *byte, rows *int64, weights *byte, weightStep, n, width, size int)
+
+//go:noescape
 func scatterSumFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
@@ -431,16 +437,22 @@ func scatterProdFloat32NEON(table, x *byte, rows *int64, step, n, width, size, f
 func scatterProdFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterProdFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterProdBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterProdInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterProdInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterProdFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterProdBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMaxFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
@@ -521,16 +533,34 @@ func scatterMinusFloat32NEON(table, x *byte, rows *int64, step, n, width, size, 
 func scatterMinusFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinusFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterMinusInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinusBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterMinusInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinusInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinusInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinusFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinusBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterOverFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterOverFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterOverFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterOverBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMaxOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)

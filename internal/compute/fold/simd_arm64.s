@@ -17524,22 +17524,501 @@ lane153:
 l1240:
 	RET
 
+TEXT ·bagSumInt32NEON(SB), NOSPLIT, $0-64
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+48(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l1253
+
+l1252:
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD table+8(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD size+56(FP), R8
+	MOVD rows+16(FP), R9
+	MOVD weights+24(FP), R10
+	MOVD weightStep+32(FP), R11
+	MOVD n+40(FP), R12
+
+l1254:
+	MOVD (R9), R13
+	MUL R8, R13
+	ADD R7, R13
+	VLD1R (R10), [V5.S4]
+	FLDPQ (R13), (F6, F7)
+	FLDPQ 32(R13), (F8, F9)
+	WORD $0x4ea69ca6 // mul v6.4s, v5.4s, v6.4s
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4ea79ca6 // mul v6.4s, v5.4s, v7.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea89ca6 // mul v6.4s, v5.4s, v8.4s
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	ADD $8, R9
+	ADD R11, R10
+	SUBS $1, R12
+	BNE l1254
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l1252
+
+l1253:
+	ADD $-32, R0, R6
+	CMP R6, R5
+	BGT l1256
+
+l1255:
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	MOVD table+8(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD size+56(FP), R8
+	MOVD rows+16(FP), R9
+	MOVD weights+24(FP), R10
+	MOVD weightStep+32(FP), R11
+	MOVD n+40(FP), R12
+
+l1257:
+	MOVD (R9), R13
+	MUL R8, R13
+	ADD R7, R13
+	VLD1R (R10), [V3.S4]
+	FLDPQ (R13), (F4, F5)
+	WORD $0x4ea49c64 // mul v4.4s, v3.4s, v4.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4ea59c63 // mul v3.4s, v3.4s, v5.4s
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	ADD $8, R9
+	ADD R11, R10
+	SUBS $1, R12
+	BNE l1257
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	ADD $32, R5, R5
+	CMP R6, R5
+	BLE l1255
+
+l1256:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l1259
+
+l1258:
+	MOVD dst+0(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD table+8(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD size+56(FP), R7
+	MOVD rows+16(FP), R8
+	MOVD weights+24(FP), R9
+	MOVD weightStep+32(FP), R10
+	MOVD n+40(FP), R11
+
+l1260:
+	MOVD (R8), R12
+	MUL R7, R12
+	ADD R6, R12
+	VLD1R (R9), [V2.S4]
+	FMOVQ (R12), F3
+	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD $8, R8
+	ADD R10, R9
+	SUBS $1, R11
+	BNE l1260
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l1258
+
+l1259:
+	CMP $4, R2
+	BEQ l1251
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD table+8(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD size+56(FP), R2
+	MOVD rows+16(FP), R6
+	MOVD weights+24(FP), R7
+	MOVD weightStep+32(FP), R8
+	MOVD n+40(FP), R9
+
+l1261:
+	MOVD (R6), R10
+	MUL R2, R10
+	ADD R0, R10
+	VLD1R (R7), [V2.S4]
+	FMOVS (R10), F3
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V3.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V3.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD $8, R6
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l1261
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l1251:
+	RET
+
+TEXT ·bagSumInt64NEON(SB), NOSPLIT, $0-64
+	MOVD width+48(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l1264
+
+l1263:
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD table+8(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD size+56(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD weights+24(FP), R7
+	MOVD weightStep+32(FP), R8
+	MOVD n+40(FP), R9
+
+l1265:
+	MOVD (R6), R10
+	MUL R5, R10
+	ADD R4, R10
+	VLD1R (R7), [V4.D2]
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x6f600489 // ushr v9.2d, v4.2d, #32
+	WORD $0x0ea12929 // xtn v9.2s, v9.2d
+	WORD $0x0ea128aa // xtn v10.2s, v5.2d
+	WORD $0x2eaac129 // umull v9.2d, v9.2s, v10.2s
+	WORD $0x6f6004aa // ushr v10.2d, v5.2d, #32
+	WORD $0x0ea1288b // xtn v11.2s, v4.2d
+	WORD $0x0ea1294a // xtn v10.2s, v10.2d
+	WORD $0x2eaac16a // umull v10.2d, v11.2s, v10.2s
+	WORD $0x4eea8529 // add v9.2d, v9.2d, v10.2d
+	WORD $0x4f605529 // shl v9.2d, v9.2d, #32
+	WORD $0x0ea1288a // xtn v10.2s, v4.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c145 // umull v5.2d, v10.2s, v5.2s
+	WORD $0x4ee58525 // add v5.2d, v9.2d, v5.2d
+	WORD $0x4ee58400 // add v0.2d, v0.2d, v5.2d
+	WORD $0x6f600485 // ushr v5.2d, v4.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea128c9 // xtn v9.2s, v6.2d
+	WORD $0x2ea9c0a5 // umull v5.2d, v5.2s, v9.2s
+	WORD $0x6f6004c9 // ushr v9.2d, v6.2d, #32
+	WORD $0x0ea1288a // xtn v10.2s, v4.2d
+	WORD $0x0ea12929 // xtn v9.2s, v9.2d
+	WORD $0x2ea9c149 // umull v9.2d, v10.2s, v9.2s
+	WORD $0x4ee984a5 // add v5.2d, v5.2d, v9.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea12889 // xtn v9.2s, v4.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c126 // umull v6.2d, v9.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x6f600485 // ushr v5.2d, v4.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea128e6 // xtn v6.2s, v7.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x6f6004e6 // ushr v6.2d, v7.2d, #32
+	WORD $0x0ea12889 // xtn v9.2s, v4.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c126 // umull v6.2d, v9.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea12886 // xtn v6.2s, v4.2d
+	WORD $0x0ea128e7 // xtn v7.2s, v7.2d
+	WORD $0x2ea7c0c6 // umull v6.2d, v6.2s, v7.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4ee58442 // add v2.2d, v2.2d, v5.2d
+	WORD $0x6f600485 // ushr v5.2d, v4.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x6f600506 // ushr v6.2d, v8.2d, #32
+	WORD $0x0ea12887 // xtn v7.2s, v4.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c0e6 // umull v6.2d, v7.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x0ea12906 // xtn v6.2s, v8.2d
+	WORD $0x2ea6c084 // umull v4.2d, v4.2s, v6.2s
+	WORD $0x4ee484a4 // add v4.2d, v5.2d, v4.2d
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	ADD $8, R6
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l1265
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l1263
+
+l1264:
+	ADD $-32, R0, R3
+	CMP R3, R1
+	BGT l1267
+
+l1266:
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	MOVD table+8(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD size+56(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD weights+24(FP), R7
+	MOVD weightStep+32(FP), R8
+	MOVD n+40(FP), R9
+
+l1268:
+	MOVD (R6), R10
+	MUL R5, R10
+	ADD R4, R10
+	VLD1R (R7), [V2.D2]
+	FLDPQ (R10), (F3, F4)
+	WORD $0x6f600445 // ushr v5.2d, v2.2d, #32
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x0ea12866 // xtn v6.2s, v3.2d
+	WORD $0x2ea6c0a5 // umull v5.2d, v5.2s, v6.2s
+	WORD $0x6f600466 // ushr v6.2d, v3.2d, #32
+	WORD $0x0ea12847 // xtn v7.2s, v2.2d
+	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
+	WORD $0x2ea6c0e6 // umull v6.2d, v7.2s, v6.2s
+	WORD $0x4ee684a5 // add v5.2d, v5.2d, v6.2d
+	WORD $0x4f6054a5 // shl v5.2d, v5.2d, #32
+	WORD $0x0ea12846 // xtn v6.2s, v2.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c0c3 // umull v3.2d, v6.2s, v3.2s
+	WORD $0x4ee384a3 // add v3.2d, v5.2d, v3.2d
+	WORD $0x4ee38400 // add v0.2d, v0.2d, v3.2d
+	WORD $0x6f600443 // ushr v3.2d, v2.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12885 // xtn v5.2s, v4.2d
+	WORD $0x2ea5c063 // umull v3.2d, v3.2s, v5.2s
+	WORD $0x6f600485 // ushr v5.2d, v4.2d, #32
+	WORD $0x0ea12846 // xtn v6.2s, v2.2d
+	WORD $0x0ea128a5 // xtn v5.2s, v5.2d
+	WORD $0x2ea5c0c5 // umull v5.2d, v6.2s, v5.2s
+	WORD $0x4ee58463 // add v3.2d, v3.2d, v5.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c042 // umull v2.2d, v2.2s, v4.2s
+	WORD $0x4ee28462 // add v2.2d, v3.2d, v2.2d
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	ADD $8, R6
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l1268
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	ADD $32, R1, R1
+	CMP R3, R1
+	BLE l1266
+
+l1267:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l1270
+
+l1269:
+	MOVD dst+0(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD table+8(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD size+56(FP), R4
+	MOVD rows+16(FP), R5
+	MOVD weights+24(FP), R6
+	MOVD weightStep+32(FP), R7
+	MOVD n+40(FP), R8
+
+l1271:
+	MOVD (R5), R9
+	MUL R4, R9
+	ADD R3, R9
+	VLD1R (R6), [V1.D2]
+	FMOVQ (R9), F2
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12825 // xtn v5.2s, v1.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
+	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD $8, R5
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l1271
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l1269
+
+l1270:
+	CMP $2, R2
+	BEQ l1262
+	MOVD dst+0(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane220:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane220
+	MOVD table+8(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD size+56(FP), R3
+	MOVD rows+16(FP), R4
+	MOVD weights+24(FP), R5
+	MOVD weightStep+32(FP), R6
+	MOVD n+40(FP), R7
+
+l1272:
+	MOVD (R4), R8
+	MUL R3, R8
+	ADD R0, R8
+	VLD1R (R5), [V1.D2]
+	VMOVI $0, V2.B16
+	ADD R2<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R2, R9
+
+lane242:
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane242
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12825 // xtn v5.2s, v1.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
+	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD $8, R4
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l1272
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane273:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane273
+
+l1262:
+	RET
+
 TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1251
+	BNE l1273
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1253:
+l1275:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1254
+	BHS l1276
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17549,15 +18028,15 @@ l1253:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1254:
+l1276:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1253
-	B l1252
+	BNE l1275
+	B l1274
 
-l1251:
+l1273:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -17579,13 +18058,13 @@ l1251:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1255:
+l1277:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1256
+	BHS l1278
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -17593,9 +18072,9 @@ l1255:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1259
+	BGT l1281
 
-l1258:
+l1280:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
@@ -17607,25 +18086,25 @@ l1258:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1258
+	BLE l1280
 
-l1259:
+l1281:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1261
+	BGT l1283
 
-l1260:
+l1282:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1260
+	BLE l1282
 
-l1261:
+l1283:
 	CMP $4, R2
-	BEQ l1257
+	BEQ l1279
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -17653,33 +18132,33 @@ l1261:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1257:
+l1279:
 
-l1256:
+l1278:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1255
+	BNE l1277
 
-l1252:
+l1274:
 	RET
 
 TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1262
+	BNE l1284
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1264:
+l1286:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1265
+	BHS l1287
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17689,15 +18168,15 @@ l1264:
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1265:
+l1287:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1264
-	B l1263
+	BNE l1286
+	B l1285
 
-l1262:
+l1284:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -17709,13 +18188,13 @@ l1262:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1266:
+l1288:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1267
+	BHS l1289
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17723,9 +18202,9 @@ l1266:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1270
+	BGT l1292
 
-l1269:
+l1291:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
@@ -17737,25 +18216,25 @@ l1269:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1269
+	BLE l1291
 
-l1270:
+l1292:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1272
+	BGT l1294
 
-l1271:
+l1293:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1271
+	BLE l1293
 
-l1272:
+l1294:
 	CMP $2, R2
-	BEQ l1268
+	BEQ l1290
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -17791,33 +18270,33 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1268:
+l1290:
 
-l1267:
+l1289:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1266
+	BNE l1288
 
-l1263:
+l1285:
 	RET
 
 TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1273
+	BNE l1295
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1275:
+l1297:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1276
+	BHS l1298
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17828,15 +18307,15 @@ l1275:
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
-l1276:
+l1298:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1275
-	B l1274
+	BNE l1297
+	B l1296
 
-l1273:
+l1295:
 	ADD $-1, R0, R1
 	AND $-16, R1
 	MOVD R0, R2
@@ -17848,13 +18327,13 @@ l1273:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1277:
+l1299:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1278
+	BHS l1300
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -17862,9 +18341,9 @@ l1277:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1281
+	BGT l1303
 
-l1280:
+l1302:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
@@ -17876,25 +18355,25 @@ l1280:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1280
+	BLE l1302
 
-l1281:
+l1303:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1283
+	BGT l1305
 
-l1282:
+l1304:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1282
+	BLE l1304
 
-l1283:
+l1305:
 	CMP $16, R2
-	BEQ l1279
+	BEQ l1301
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<0, R7, R7
@@ -17931,33 +18410,33 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1279:
+l1301:
 
-l1278:
+l1300:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1277
+	BNE l1299
 
-l1274:
+l1296:
 	RET
 
 TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1284
+	BNE l1306
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1286:
+l1308:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1287
+	BHS l1309
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -17968,15 +18447,15 @@ l1286:
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
-l1287:
+l1309:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1286
-	B l1285
+	BNE l1308
+	B l1307
 
-l1284:
+l1306:
 	ADD $-1, R0, R1
 	AND $-8, R1
 	MOVD R0, R2
@@ -17988,13 +18467,13 @@ l1284:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1288:
+l1310:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1289
+	BHS l1311
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18002,9 +18481,9 @@ l1288:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1292
+	BGT l1314
 
-l1291:
+l1313:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
@@ -18016,25 +18495,25 @@ l1291:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1291
+	BLE l1313
 
-l1292:
+l1314:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1294
+	BGT l1316
 
-l1293:
+l1315:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1293
+	BLE l1315
 
-l1294:
+l1316:
 	CMP $8, R2
-	BEQ l1290
+	BEQ l1312
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18071,285 +18550,6 @@ lane107:
 	SUBS $1, R6
 	BNE lane107
 
-l1290:
-
-l1289:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1288
-
-l1285:
-	RET
-
-TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1295
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1297:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1298
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVS (R4), F1
-	FMOVS (R1), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
-
-l1298:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1297
-	B l1296
-
-l1295:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD x+8(FP), R5
-	MOVD rows+16(FP), R6
-	MOVD n+32(FP), R7
-
-l1299:
-	MOVD (R6), R8
-	MOVD first+56(FP), R9
-	SUB R9, R8
-	MOVD limit+64(FP), R9
-	CMP R9, R8
-	BHS l1300
-	MOVD table+0(FP), R9
-	MOVD size+48(FP), R10
-	MUL R10, R8
-	ADD R9, R8
-	MOVD ZR, R9
-	ADD $-32, R0, R10
-	CMP R10, R9
-	BGT l1303
-
-l1302:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
-	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
-	ADD $32, R9, R9
-	CMP R10, R9
-	BLE l1302
-
-l1303:
-	ADD $-16, R0, R10
-	CMP R10, R9
-	BGT l1305
-
-l1304:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l1304
-
-l1305:
-	CMP $4, R2
-	BEQ l1301
-	ADD R9<<0, R8, R8
-	FMOVS (R8), F1
-	ADD R3<<0, R8, R10
-	VLD1 (R10), V1.S[1]
-	ADD R4<<0, R8, R10
-	VLD1 (R10), V1.S[2]
-	ADD R1<<0, R8, R10
-	VLD1 (R10), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R9<<0, R5, R9
-	FMOVS (R9), F2
-	ADD R3<<0, R9, R10
-	VLD1 (R10), V2.S[1]
-	ADD R4<<0, R9, R10
-	VLD1 (R10), V2.S[2]
-	ADD R1<<0, R9, R9
-	VLD1 (R9), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
-	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
-	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
-
-l1301:
-
-l1300:
-	MOVD step+24(FP), R8
-	ADD R8, R5
-	ADD $8, R6
-	SUBS $1, R7
-	BNE l1299
-
-l1296:
-	RET
-
-TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1306
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1308:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1309
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVD (R4), F0
-	FMOVD (R1), F1
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
-
-l1309:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1308
-	B l1307
-
-l1306:
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1310:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1311
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1314
-
-l1313:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1313
-
-l1314:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1316
-
-l1315:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1315
-
-l1316:
-	CMP $2, R2
-	BEQ l1312
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane84:
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane84
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane95:
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane95
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R5, R5
-	SUBS $1, R6
-	BNE lane106
-
 l1312:
 
 l1311:
@@ -18362,7 +18562,7 @@ l1311:
 l1307:
 	RET
 
-TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -18382,14 +18582,10 @@ l1319:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
 
 l1320:
 	MOVD step+24(FP), R4
@@ -18411,6 +18607,289 @@ l1317:
 	MOVD $4, R3
 	CMP R3, R1
 	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1321:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1322
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1325
+
+l1324:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1324
+
+l1325:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1327
+
+l1326:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1326
+
+l1327:
+	CMP $4, R2
+	BEQ l1323
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1323:
+
+l1322:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1321
+
+l1318:
+	RET
+
+TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1328
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1330:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1331
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1331:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1330
+	B l1329
+
+l1328:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1332:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1333
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1336
+
+l1335:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1335
+
+l1336:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1338
+
+l1337:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1337
+
+l1338:
+	CMP $2, R2
+	BEQ l1334
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane84:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane84
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane95:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane95
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane106
+
+l1334:
+
+l1333:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1332
+
+l1329:
+	RET
+
+TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1339
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1341:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1342
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1342:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1341
+	B l1340
+
+l1339:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
 	MOVD $8, R3
 	CMP R3, R1
 	CSEL LT, R1, R3, R3
@@ -18421,13 +18900,13 @@ l1317:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1321:
+l1343:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1322
+	BHS l1344
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18435,9 +18914,9 @@ l1321:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1325
+	BGT l1347
 
-l1324:
+l1346:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18456,14 +18935,14 @@ l1324:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1324
+	BLE l1346
 
-l1325:
+l1347:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1327
+	BGT l1349
 
-l1326:
+l1348:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -18475,11 +18954,11 @@ l1326:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1326
+	BLE l1348
 
-l1327:
+l1349:
 	CMP $4, R2
-	BEQ l1323
+	BEQ l1345
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18519,16 +18998,16 @@ lane136:
 	SUBS $1, R6
 	BNE lane136
 
-l1323:
+l1345:
 
-l1322:
+l1344:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1321
+	BNE l1343
 
-l1318:
+l1340:
 	RET
 
 TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
@@ -18539,18 +19018,18 @@ TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1328
+	BNE l1350
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1330:
+l1352:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1331
+	BHS l1353
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18576,15 +19055,15 @@ l1330:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1331:
+l1353:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1330
-	B l1329
+	BNE l1352
+	B l1351
 
-l1328:
+l1350:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18606,13 +19085,13 @@ l1328:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1332:
+l1354:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1333
+	BHS l1355
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18620,9 +19099,9 @@ l1332:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1336
+	BGT l1358
 
-l1335:
+l1357:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -18665,14 +19144,14 @@ l1335:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1335
+	BLE l1357
 
-l1336:
+l1358:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1338
+	BGT l1360
 
-l1337:
+l1359:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -18696,11 +19175,11 @@ l1337:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1337
+	BLE l1359
 
-l1338:
+l1360:
 	CMP $4, R2
-	BEQ l1334
+	BEQ l1356
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -18752,34 +19231,34 @@ lane226:
 	SUBS $1, R6
 	BNE lane226
 
-l1334:
+l1356:
 
-l1333:
+l1355:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1332
+	BNE l1354
 
-l1329:
+l1351:
 	RET
 
 TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1339
+	BNE l1361
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1341:
+l1363:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1342
+	BHS l1364
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18789,15 +19268,15 @@ l1341:
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
-l1342:
+l1364:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1341
-	B l1340
+	BNE l1363
+	B l1362
 
-l1339:
+l1361:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -18819,13 +19298,13 @@ l1339:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1343:
+l1365:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1344
+	BHS l1366
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -18833,9 +19312,9 @@ l1343:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1347
+	BGT l1369
 
-l1346:
+l1368:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
@@ -18847,25 +19326,25 @@ l1346:
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1346
+	BLE l1368
 
-l1347:
+l1369:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1349
+	BGT l1371
 
-l1348:
+l1370:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1348
+	BLE l1370
 
-l1349:
+l1371:
 	CMP $4, R2
-	BEQ l1345
+	BEQ l1367
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -18893,33 +19372,33 @@ l1349:
 	VST1 V1.S[1], (R9)
 	FMOVS F1, (R8)
 
-l1345:
+l1367:
 
-l1344:
+l1366:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1343
+	BNE l1365
 
-l1340:
+l1362:
 	RET
 
 TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1350
+	BNE l1372
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1352:
+l1374:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1353
+	BHS l1375
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -18929,15 +19408,15 @@ l1352:
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
-l1353:
+l1375:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1352
-	B l1351
+	BNE l1374
+	B l1373
 
-l1350:
+l1372:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -18949,13 +19428,13 @@ l1350:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1354:
+l1376:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1355
+	BHS l1377
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -18963,9 +19442,9 @@ l1354:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1358
+	BGT l1380
 
-l1357:
+l1379:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
@@ -18977,25 +19456,25 @@ l1357:
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1357
+	BLE l1379
 
-l1358:
+l1380:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1360
+	BGT l1382
 
-l1359:
+l1381:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1359
+	BLE l1381
 
-l1360:
+l1382:
 	CMP $2, R2
-	BEQ l1356
+	BEQ l1378
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -19031,408 +19510,6 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1356:
-
-l1355:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1354
-
-l1351:
-	RET
-
-TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1361
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1363:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1364
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
-
-l1364:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1363
-	B l1362
-
-l1361:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1365:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1366
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1369
-
-l1368:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVD 8(R8), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVD 8(R9), F2
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
-	FMOVD F0, 8(R8)
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1368
-
-l1369:
-	ADD $-8, R0, R7
-	CMP R7, R6
-	BGT l1371
-
-l1370:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	ADD $8, R6, R6
-	CMP R7, R6
-	BLE l1370
-
-l1371:
-	CMP $4, R2
-	BEQ l1367
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane111:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane111
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane123:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane123
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane136:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane136
-
-l1367:
-
-l1366:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1365
-
-l1362:
-	RET
-
-TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
-	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1372
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1374:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1375
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V5.H8]
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	VLD1R (R1), [V6.H8]
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
-	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
-	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	VMOV V5.H[0], R5
-	MOVH R5, (R4)
-
-l1375:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1374
-	B l1373
-
-l1372:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V5.S4
-	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1376:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1377
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1380
-
-l1379:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	FMOVD 8(R8), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	FMOVD 8(R9), F6
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R8)
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1379
-
-l1380:
-	ADD $-8, R0, R7
-	CMP R7, R6
-	BGT l1382
-
-l1381:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	ADD $8, R6, R6
-	CMP R7, R6
-	BLE l1381
-
-l1382:
-	CMP $4, R2
-	BEQ l1378
-	VMOVI $0, V4.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane183:
-	VLD1R (R7), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane183
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	VMOVI $0, V5.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane196:
-	VLD1R (R7), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane196
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane226:
-	VMOV V4.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane226
-
 l1378:
 
 l1377:
@@ -19445,8 +19522,7 @@ l1377:
 l1373:
 	RET
 
-TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·scatterProdInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1383
@@ -19465,10 +19541,11 @@ l1385:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	FMOVS (R4), F1
-	FMOVS (R1), F2
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
 
 l1386:
 	MOVD step+24(FP), R4
@@ -19480,113 +19557,112 @@ l1386:
 
 l1383:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD x+8(FP), R5
-	MOVD rows+16(FP), R6
-	MOVD n+32(FP), R7
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
 
 l1387:
-	MOVD (R6), R8
-	MOVD first+56(FP), R9
-	SUB R9, R8
-	MOVD limit+64(FP), R9
-	CMP R9, R8
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
 	BHS l1388
-	MOVD table+0(FP), R9
-	MOVD size+48(FP), R10
-	MUL R10, R8
-	ADD R9, R8
-	MOVD ZR, R9
-	ADD $-32, R0, R10
-	CMP R10, R9
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
 	BGT l1391
 
 l1390:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
-	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
-	ADD $32, R9, R9
-	CMP R10, R9
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x4e229c21 // mul v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
 	BLE l1390
 
 l1391:
-	ADD $-16, R0, R10
-	CMP R10, R9
+	ADD $-16, R0, R7
+	CMP R7, R6
 	BGT l1393
 
 l1392:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
-	ADD $16, R9, R9
-	CMP R10, R9
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
 	BLE l1392
 
 l1393:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l1389
-	ADD R9<<0, R8, R8
-	FMOVS (R8), F1
-	ADD R3<<0, R8, R10
-	VLD1 (R10), V1.S[1]
-	ADD R4<<0, R8, R10
-	VLD1 (R10), V1.S[2]
-	ADD R1<<0, R8, R10
-	VLD1 (R10), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R9<<0, R5, R9
-	FMOVS (R9), F2
-	ADD R3<<0, R9, R10
-	VLD1 (R10), V2.S[1]
-	ADD R4<<0, R9, R10
-	VLD1 (R10), V2.S[2]
-	ADD R1<<0, R9, R9
-	VLD1 (R9), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
-	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
-	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R6
+	BNE lane107
 
 l1389:
 
 l1388:
-	MOVD step+24(FP), R8
-	ADD R8, R5
-	ADD $8, R6
-	SUBS $1, R7
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
 	BNE l1387
 
 l1384:
 	RET
 
-TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1394
@@ -19605,23 +19681,11 @@ l1396:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	FMOVD (R4), F0
-	FMOVD (R1), F1
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
-	FMOVD F0, (R4)
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
 
 l1397:
 	MOVD step+24(FP), R4
@@ -19633,11 +19697,11 @@ l1397:
 
 l1394:
 	ADD $-1, R0, R1
-	AND $-2, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
+	AND $-8, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -19662,38 +19726,12 @@ l1398:
 l1401:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x0ea12844 // xtn v4.2s, v2.2d
-	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
-	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
-	WORD $0x0ea12825 // xtn v5.2s, v1.2d
-	WORD $0x0ea12884 // xtn v4.2s, v4.2d
-	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
-	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
-	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
-	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
+	WORD $0x4e629c21 // mul v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -19707,75 +19745,50 @@ l1402:
 l1403:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1403
 
 l1404:
-	CMP $2, R2
+	CMP $8, R2
 	BEQ l1400
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane140:
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R7, R7
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane140
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane151:
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R7, R7
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane151
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	BNE lane96
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane176:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R5, R5
+lane107:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane176
+	BNE lane107
 
 l1400:
 
@@ -19789,7 +19802,7 @@ l1399:
 l1395:
 	RET
 
-TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -19811,9 +19824,8 @@ l1407:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	FMOVS F3, (R4)
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
 
 l1408:
 	MOVD step+24(FP), R4
@@ -19864,15 +19876,13 @@ l1409:
 l1412:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F1
+	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F2
-	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
-	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
-	FSTPQ (F3, F4), (R11)
+	FMOVQ 16(R12), F3
+	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1412
@@ -19885,9 +19895,8 @@ l1413:
 l1414:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	WORD $0x3ca96903 // str q3, [x8,x9]
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1414
@@ -19913,15 +19922,14 @@ l1415:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
-	VST1 V3.S[3], (R9)
+	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V3.S[2], (R9)
+	VST1 V1.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V3.S[1], (R9)
-	FMOVS F3, (R8)
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
 
 l1411:
 
@@ -19935,7 +19943,7 @@ l1410:
 l1406:
 	RET
 
-TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1416
@@ -19956,9 +19964,21 @@ l1418:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD F2, (R4)
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	FMOVD F0, (R4)
 
 l1419:
 	MOVD step+24(FP), R4
@@ -19999,15 +20019,39 @@ l1420:
 l1423:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FSTPQ (F2, F3), (R8)
+	FMOVQ 16(R9), F2
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12825 // xtn v5.2s, v1.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
+	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
+	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1423
@@ -20020,9 +20064,21 @@ l1424:
 l1425:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1425
@@ -20036,35 +20092,47 @@ l1426:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane96:
+lane140:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane96
+	BNE lane140
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane107:
+lane151:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane107
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	BNE lane151
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane121:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane176:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane121
+	BNE lane176
 
 l1422:
 
@@ -20078,7 +20146,8 @@ l1421:
 l1417:
 	RET
 
-TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1427
@@ -20097,11 +20166,14 @@ l1429:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.B16]
-	VLD1R (R1), [V1.B16]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
-	VMOV V0.B[0], R5
-	MOVB R5, (R4)
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
 
 l1430:
 	MOVD step+24(FP), R4
@@ -20113,11 +20185,21 @@ l1430:
 
 l1427:
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -20135,76 +20217,91 @@ l1431:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1435
 
 l1434:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e226421 // smax v1.16b, v1.16b, v2.16b
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1434
 
 l1435:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1437
 
 l1436:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1436
 
 l1437:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l1433
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R7, R7
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R7, R7
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.B[0], R7
-	MOVB R7, (R5)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R5, R5
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane136
 
 l1433:
 
@@ -20218,7 +20315,12 @@ l1432:
 l1428:
 	RET
 
-TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1438
@@ -20237,10 +20339,25 @@ l1440:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.H8]
-	VLD1R (R1), [V1.H8]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
-	VMOV V0.H[0], R5
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
 l1441:
@@ -20253,10 +20370,20 @@ l1441:
 
 l1438:
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -20275,76 +20402,139 @@ l1442:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1446
 
 l1445:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e626421 // smax v1.8h, v1.8h, v2.8h
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1445
 
 l1446:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1448
 
 l1447:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1447
 
 l1448:
-	CMP $8, R2
+	CMP $4, R2
 	BEQ l1444
-	VMOVI $0, V0.B16
+	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.H[0], R7
+lane226:
+	VMOV V4.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane226
 
 l1444:
 
@@ -20358,7 +20548,7 @@ l1443:
 l1439:
 	RET
 
-TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -20380,8 +20570,9 @@ l1451:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVS F3, (R4)
 
 l1452:
 	MOVD step+24(FP), R4
@@ -20432,13 +20623,15 @@ l1453:
 l1456:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
+	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
+	FMOVQ 16(R12), F2
+	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
+	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1456
@@ -20451,8 +20644,9 @@ l1457:
 l1458:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1458
@@ -20478,14 +20672,15 @@ l1459:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
+	VST1 V3.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
+	VST1 V3.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
 
 l1455:
 
@@ -20499,7 +20694,7 @@ l1454:
 l1450:
 	RET
 
-TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1460
@@ -20520,8 +20715,8 @@ l1462:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
 l1463:
@@ -20563,14 +20758,14 @@ l1464:
 l1467:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -20584,8 +20779,8 @@ l1468:
 l1469:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -20600,35 +20795,35 @@ l1470:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane100:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane100
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane111
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	BNE lane107
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane126:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane126
+	BNE lane121
 
 l1466:
 
@@ -20642,7 +20837,7 @@ l1465:
 l1461:
 	RET
 
-TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1471
@@ -20663,7 +20858,7 @@ l1473:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -20706,12 +20901,12 @@ l1475:
 l1478:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e226421 // umax v1.16b, v1.16b, v2.16b
+	WORD $0x4e226421 // smax v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -20725,7 +20920,7 @@ l1479:
 l1480:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -20758,7 +20953,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -20782,7 +20977,7 @@ l1476:
 l1472:
 	RET
 
-TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1482
@@ -20803,7 +20998,7 @@ l1484:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -20846,12 +21041,12 @@ l1486:
 l1489:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e626421 // umax v1.8h, v1.8h, v2.8h
+	WORD $0x4e626421 // smax v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -20865,7 +21060,7 @@ l1490:
 l1491:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -20898,7 +21093,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -20922,7 +21117,7 @@ l1487:
 l1483:
 	RET
 
-TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -20944,7 +21139,7 @@ l1495:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1496:
@@ -20996,12 +21191,12 @@ l1497:
 l1500:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
+	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -21015,7 +21210,7 @@ l1501:
 l1502:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -21042,7 +21237,7 @@ l1503:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -21063,7 +21258,7 @@ l1498:
 l1494:
 	RET
 
-TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1504
@@ -21084,7 +21279,7 @@ l1506:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
@@ -21127,13 +21322,13 @@ l1508:
 l1511:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
+	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
@@ -21148,7 +21343,7 @@ l1512:
 l1513:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
@@ -21158,6 +21353,570 @@ l1513:
 l1514:
 	CMP $2, R2
 	BEQ l1510
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane100:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane100
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane126:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane126
+
+l1510:
+
+l1509:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1508
+
+l1505:
+	RET
+
+TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1515
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1517:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1518
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1518:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1517
+	B l1516
+
+l1515:
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1519:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1520
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1523
+
+l1522:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e226421 // umax v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1522
+
+l1523:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1525
+
+l1524:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1524
+
+l1525:
+	CMP $16, R2
+	BEQ l1521
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
+l1521:
+
+l1520:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1519
+
+l1516:
+	RET
+
+TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1526
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1528:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1529
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1529:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1528
+	B l1527
+
+l1526:
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1530:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1531
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1534
+
+l1533:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e626421 // umax v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1533
+
+l1534:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1536
+
+l1535:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1535
+
+l1536:
+	CMP $8, R2
+	BEQ l1532
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
+l1532:
+
+l1531:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1530
+
+l1527:
+	RET
+
+TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1537
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1539:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1540
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1540:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1539
+	B l1538
+
+l1537:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1541:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1542
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1545
+
+l1544:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1544
+
+l1545:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1547
+
+l1546:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1546
+
+l1547:
+	CMP $4, R2
+	BEQ l1543
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1543:
+
+l1542:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1541
+
+l1538:
+	RET
+
+TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1548
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1550:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1551
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
+
+l1551:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1550
+	B l1549
+
+l1548:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1552:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1553
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1556
+
+l1555:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F0
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F1
+	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	FSTPQ (F2, F3), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1555
+
+l1556:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1558
+
+l1557:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1557
+
+l1558:
+	CMP $2, R2
+	BEQ l1554
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -21194,34 +21953,34 @@ lane126:
 	SUBS $1, R6
 	BNE lane126
 
-l1510:
+l1554:
 
-l1509:
+l1553:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1508
+	BNE l1552
 
-l1505:
+l1549:
 	RET
 
 TEXT ·scatterMaxFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1515
+	BNE l1559
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1517:
+l1561:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1518
+	BHS l1562
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21236,15 +21995,15 @@ l1517:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1518:
+l1562:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1517
-	B l1516
+	BNE l1561
+	B l1560
 
-l1515:
+l1559:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -21266,13 +22025,13 @@ l1515:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1519:
+l1563:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1520
+	BHS l1564
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21280,9 +22039,9 @@ l1519:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1523
+	BGT l1567
 
-l1522:
+l1566:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -21303,14 +22062,14 @@ l1522:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1522
+	BLE l1566
 
-l1523:
+l1567:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1525
+	BGT l1569
 
-l1524:
+l1568:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -21323,11 +22082,11 @@ l1524:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1524
+	BLE l1568
 
-l1525:
+l1569:
 	CMP $4, R2
-	BEQ l1521
+	BEQ l1565
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -21368,16 +22127,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1521:
+l1565:
 
-l1520:
+l1564:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1519
+	BNE l1563
 
-l1516:
+l1560:
 	RET
 
 TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
@@ -21388,18 +22147,18 @@ TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1526
+	BNE l1570
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1528:
+l1572:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1529
+	BHS l1573
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -21426,15 +22185,15 @@ l1528:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1529:
+l1573:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1528
-	B l1527
+	BNE l1572
+	B l1571
 
-l1526:
+l1570:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -21456,13 +22215,13 @@ l1526:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1530:
+l1574:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1531
+	BHS l1575
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -21470,9 +22229,9 @@ l1530:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1534
+	BGT l1578
 
-l1533:
+l1577:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -21517,14 +22276,14 @@ l1533:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1533
+	BLE l1577
 
-l1534:
+l1578:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1536
+	BGT l1580
 
-l1535:
+l1579:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -21549,11 +22308,11 @@ l1535:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1535
+	BLE l1579
 
-l1536:
+l1580:
 	CMP $4, R2
-	BEQ l1532
+	BEQ l1576
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -21606,575 +22365,6 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1532:
-
-l1531:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1530
-
-l1527:
-	RET
-
-TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1537
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1539:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1540
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVS (R4), F1
-	FMOVS (R1), F2
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	FMOVS F3, (R4)
-
-l1540:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1539
-	B l1538
-
-l1537:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD x+8(FP), R5
-	MOVD rows+16(FP), R6
-	MOVD n+32(FP), R7
-
-l1541:
-	MOVD (R6), R8
-	MOVD first+56(FP), R9
-	SUB R9, R8
-	MOVD limit+64(FP), R9
-	CMP R9, R8
-	BHS l1542
-	MOVD table+0(FP), R9
-	MOVD size+48(FP), R10
-	MUL R10, R8
-	ADD R9, R8
-	MOVD ZR, R9
-	ADD $-32, R0, R10
-	CMP R10, R9
-	BGT l1545
-
-l1544:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F1
-	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F2
-	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
-	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
-	FSTPQ (F3, F4), (R11)
-	ADD $32, R9, R9
-	CMP R10, R9
-	BLE l1544
-
-l1545:
-	ADD $-16, R0, R10
-	CMP R10, R9
-	BGT l1547
-
-l1546:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	WORD $0x3ca96903 // str q3, [x8,x9]
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l1546
-
-l1547:
-	CMP $4, R2
-	BEQ l1543
-	ADD R9<<0, R8, R8
-	FMOVS (R8), F1
-	ADD R3<<0, R8, R10
-	VLD1 (R10), V1.S[1]
-	ADD R4<<0, R8, R10
-	VLD1 (R10), V1.S[2]
-	ADD R1<<0, R8, R10
-	VLD1 (R10), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R9<<0, R5, R9
-	FMOVS (R9), F2
-	ADD R3<<0, R9, R10
-	VLD1 (R10), V2.S[1]
-	ADD R4<<0, R9, R10
-	VLD1 (R10), V2.S[2]
-	ADD R1<<0, R9, R9
-	VLD1 (R9), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	ADD R1<<0, R8, R9
-	VST1 V3.S[3], (R9)
-	ADD R4<<0, R8, R9
-	VST1 V3.S[2], (R9)
-	ADD R3<<0, R8, R9
-	VST1 V3.S[1], (R9)
-	FMOVS F3, (R8)
-
-l1543:
-
-l1542:
-	MOVD step+24(FP), R8
-	ADD R8, R5
-	ADD $8, R6
-	SUBS $1, R7
-	BNE l1541
-
-l1538:
-	RET
-
-TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1548
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1550:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1551
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVD (R4), F0
-	FMOVD (R1), F1
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD F2, (R4)
-
-l1551:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1550
-	B l1549
-
-l1548:
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1552:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1553
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1556
-
-l1555:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FSTPQ (F2, F3), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1555
-
-l1556:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1558
-
-l1557:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1557
-
-l1558:
-	CMP $2, R2
-	BEQ l1554
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane96:
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane96
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane107:
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane107
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane121:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	ADD $8, R5, R5
-	SUBS $1, R6
-	BNE lane121
-
-l1554:
-
-l1553:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1552
-
-l1549:
-	RET
-
-TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1559
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1561:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1562
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V0.B16]
-	VLD1R (R1), [V1.B16]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	VMOV V0.B[0], R5
-	MOVB R5, (R4)
-
-l1562:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1561
-	B l1560
-
-l1559:
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1563:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1564
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1567
-
-l1566:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e226c21 // smin v1.16b, v1.16b, v2.16b
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1566
-
-l1567:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1569
-
-l1568:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1568
-
-l1569:
-	CMP $16, R2
-	BEQ l1565
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
-	MOVD R2, R8
-
-lane85:
-	VLD1R (R7), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R7, R7
-	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
-	MOVD R2, R8
-
-lane96:
-	VLD1R (R7), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R7, R7
-	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane107:
-	VMOV V0.B[0], R7
-	MOVB R7, (R5)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R5, R5
-	SUBS $1, R6
-	BNE lane107
-
-l1565:
-
-l1564:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1563
-
-l1560:
-	RET
-
-TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1570
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1572:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1573
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V0.H8]
-	VLD1R (R1), [V1.H8]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	VMOV V0.H[0], R5
-	MOVH R5, (R4)
-
-l1573:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1572
-	B l1571
-
-l1570:
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1574:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1575
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1578
-
-l1577:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e626c21 // smin v1.8h, v1.8h, v2.8h
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1577
-
-l1578:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1580
-
-l1579:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1579
-
-l1580:
-	CMP $8, R2
-	BEQ l1576
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane85:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane96:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane107:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane107
-
 l1576:
 
 l1575:
@@ -22187,7 +22377,7 @@ l1575:
 l1571:
 	RET
 
-TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -22209,8 +22399,9 @@ l1583:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVS F3, (R4)
 
 l1584:
 	MOVD step+24(FP), R4
@@ -22261,13 +22452,15 @@ l1585:
 l1588:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
+	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
+	FMOVQ 16(R12), F2
+	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
+	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1588
@@ -22280,8 +22473,9 @@ l1589:
 l1590:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1590
@@ -22307,14 +22501,15 @@ l1591:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
+	VST1 V3.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
+	VST1 V3.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
 
 l1587:
 
@@ -22328,7 +22523,7 @@ l1586:
 l1582:
 	RET
 
-TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1592
@@ -22349,7 +22544,7 @@ l1594:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
@@ -22392,13 +22587,13 @@ l1596:
 l1599:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
+	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
@@ -22413,7 +22608,7 @@ l1600:
 l1601:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
@@ -22429,35 +22624,35 @@ l1602:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane100:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane100
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane111
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	BNE lane107
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane126:
+lane121:
 	FMOVD F2, (R5)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane126
+	BNE lane121
 
 l1598:
 
@@ -22471,7 +22666,7 @@ l1597:
 l1593:
 	RET
 
-TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1603
@@ -22492,7 +22687,7 @@ l1605:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -22535,12 +22730,12 @@ l1607:
 l1610:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e226c21 // umin v1.16b, v1.16b, v2.16b
+	WORD $0x4e226c21 // smin v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -22554,7 +22749,7 @@ l1611:
 l1612:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -22587,7 +22782,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -22611,7 +22806,7 @@ l1608:
 l1604:
 	RET
 
-TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1614
@@ -22632,7 +22827,7 @@ l1616:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -22675,12 +22870,12 @@ l1618:
 l1621:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e626c21 // umin v1.8h, v1.8h, v2.8h
+	WORD $0x4e626c21 // smin v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -22694,7 +22889,7 @@ l1622:
 l1623:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -22727,7 +22922,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -22751,7 +22946,7 @@ l1619:
 l1615:
 	RET
 
-TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -22773,7 +22968,7 @@ l1627:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1628:
@@ -22825,12 +23020,12 @@ l1629:
 l1632:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
+	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -22844,7 +23039,7 @@ l1633:
 l1634:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -22871,7 +23066,7 @@ l1635:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -22892,7 +23087,7 @@ l1630:
 l1626:
 	RET
 
-TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1636
@@ -22913,7 +23108,7 @@ l1638:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
@@ -22956,13 +23151,13 @@ l1640:
 l1643:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
+	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
@@ -22977,7 +23172,7 @@ l1644:
 l1645:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
@@ -23011,7 +23206,7 @@ lane111:
 	ADD $-8, R7, R7
 	SUBS $1, R8
 	BNE lane111
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
@@ -23035,8 +23230,7 @@ l1641:
 l1637:
 	RET
 
-TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1647
@@ -23055,15 +23249,11 @@ l1649:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
 
 l1650:
 	MOVD step+24(FP), R4
@@ -23075,21 +23265,11 @@ l1650:
 
 l1647:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
+	AND $-16, R0
+	MOVD $1, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -23107,95 +23287,76 @@ l1651:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1655
 
 l1654:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD 8(R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	FMOVD 8(R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
-	FMOVD F0, (R8)
-	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
-	FMOVD F0, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x6e226c21 // umin v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1654
 
 l1655:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1657
 
 l1656:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
-	FMOVD F0, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1656
 
 l1657:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l1653
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane123:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane123
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane135:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane135
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	BNE lane96
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane151:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane151
+	BNE lane107
 
 l1653:
 
@@ -23209,12 +23370,7 @@ l1652:
 l1648:
 	RET
 
-TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
-	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1658
@@ -23233,26 +23389,10 @@ l1660:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V5.H8]
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	VLD1R (R1), [V6.H8]
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	VMOV V5.H[0], R5
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
 l1661:
@@ -23265,20 +23405,10 @@ l1661:
 
 l1658:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V5.S4
-	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
+	AND $-8, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -23297,143 +23427,76 @@ l1662:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1666
 
 l1665:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	FMOVD 8(R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	FMOVD 8(R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
-	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x6e626c21 // umin v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1665
 
 l1666:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1668
 
 l1667:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1667
 
 l1668:
-	CMP $4, R2
+	CMP $8, R2
 	BEQ l1664
-	VMOVI $0, V4.B16
+	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane195:
-	VLD1R (R7), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane195
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	VMOVI $0, V5.B16
+	BNE lane85
+	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane208:
-	VLD1R (R7), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane208
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	BNE lane96
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane241:
-	VMOV V4.H[0], R7
+lane107:
+	VMOV V0.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane241
+	BNE lane107
 
 l1664:
 
@@ -23447,7 +23510,7 @@ l1663:
 l1659:
 	RET
 
-TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -23469,7 +23532,7 @@ l1671:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1672:
@@ -23521,12 +23584,12 @@ l1673:
 l1676:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -23540,7 +23603,7 @@ l1677:
 l1678:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -23567,7 +23630,7 @@ l1679:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -23588,7 +23651,7 @@ l1674:
 l1670:
 	RET
 
-TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1680
@@ -23609,8 +23672,9 @@ l1682:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
 
 l1683:
 	MOVD step+24(FP), R4
@@ -23651,13 +23715,15 @@ l1684:
 l1687:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
+	FMOVQ 16(R9), F1
+	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1687
@@ -23670,8 +23736,9 @@ l1688:
 l1689:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1689
@@ -23685,34 +23752,35 @@ l1690:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane84:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane84
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane95:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane95
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	BNE lane111
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+lane126:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane106
+	BNE lane126
 
 l1686:
 
@@ -23726,7 +23794,7 @@ l1685:
 l1681:
 	RET
 
-TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -23750,8 +23818,9 @@ l1693:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
@@ -23808,15 +23877,17 @@ l1698:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVD 8(R8), F1
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVD 8(R9), F2
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
-	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -23834,8 +23905,9 @@ l1700:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
@@ -23850,12 +23922,12 @@ l1701:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane123:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane111
+	BNE lane123
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
@@ -23863,25 +23935,26 @@ lane111:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane123:
+lane135:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane123
+	BNE lane135
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane136:
+lane151:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane136
+	BNE lane151
 
 l1697:
 
@@ -23895,7 +23968,7 @@ l1696:
 l1692:
 	RET
 
-TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -23925,17 +23998,18 @@ l1704:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
-	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
@@ -23995,36 +24069,38 @@ l1709:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	FMOVD 8(R8), F5
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	FMOVD 8(R9), F6
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
@@ -24045,17 +24121,18 @@ l1711:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
@@ -24071,12 +24148,12 @@ l1712:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane183:
+lane195:
 	VLD1R (R7), [V5.H8]
 	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane183
+	BNE lane195
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	VMOVI $0, V5.B16
@@ -24085,36 +24162,37 @@ lane183:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane196:
+lane208:
 	VLD1R (R7), [V6.H8]
 	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane196
+	BNE lane208
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane226:
+lane241:
 	VMOV V4.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane226
+	BNE lane241
 
 l1708:
 
@@ -24128,7 +24206,7 @@ l1707:
 l1703:
 	RET
 
-TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -24150,7 +24228,7 @@ l1715:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1716:
@@ -24202,12 +24280,12 @@ l1717:
 l1720:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -24221,7 +24299,7 @@ l1721:
 l1722:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -24248,7 +24326,7 @@ l1723:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -24269,7 +24347,7 @@ l1718:
 l1714:
 	RET
 
-TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1724
@@ -24290,7 +24368,7 @@ l1726:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	FMOVD F0, (R4)
 
 l1727:
@@ -24332,12 +24410,12 @@ l1728:
 l1731:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6ee28421 // sub v1.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -24351,7 +24429,7 @@ l1732:
 l1733:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -24360,6 +24438,565 @@ l1733:
 l1734:
 	CMP $2, R2
 	BEQ l1730
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane84:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane84
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane95:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane95
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane106
+
+l1730:
+
+l1729:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1728
+
+l1725:
+	RET
+
+TEXT ·scatterMinusInt8NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1735
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1737:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1738
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1738:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1737
+	B l1736
+
+l1735:
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1739:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1740
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1743
+
+l1742:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e228421 // sub v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1742
+
+l1743:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1745
+
+l1744:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1744
+
+l1745:
+	CMP $16, R2
+	BEQ l1741
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
+l1741:
+
+l1740:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1739
+
+l1736:
+	RET
+
+TEXT ·scatterMinusInt16NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1746
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1748:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1749
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1749:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1748
+	B l1747
+
+l1746:
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1750:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1751
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1754
+
+l1753:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e628421 // sub v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1753
+
+l1754:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1756
+
+l1755:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1755
+
+l1756:
+	CMP $8, R2
+	BEQ l1752
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
+l1752:
+
+l1751:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1750
+
+l1747:
+	RET
+
+TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1757
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1759:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1760
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1760:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1759
+	B l1758
+
+l1757:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1761:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1762
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1765
+
+l1764:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1764
+
+l1765:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1767
+
+l1766:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1766
+
+l1767:
+	CMP $4, R2
+	BEQ l1763
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1763:
+
+l1762:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1761
+
+l1758:
+	RET
+
+TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1768
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1770:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1771
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1771:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1770
+	B l1769
+
+l1768:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1772:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1773
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1776
+
+l1775:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6ee28421 // sub v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1775
+
+l1776:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1778
+
+l1777:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1777
+
+l1778:
+	CMP $2, R2
+	BEQ l1774
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -24395,53 +25032,454 @@ lane106:
 	SUBS $1, R6
 	BNE lane106
 
-l1730:
+l1774:
 
-l1729:
+l1773:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1728
+	BNE l1772
 
-l1725:
+l1769:
 	RET
 
-TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1735
+	BNE l1779
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1737:
+l1781:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1738
+	BHS l1782
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1782:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1781
+	B l1780
+
+l1779:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1783:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1784
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1787
+
+l1786:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1786
+
+l1787:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1789
+
+l1788:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1788
+
+l1789:
+	CMP $4, R2
+	BEQ l1785
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1785:
+
+l1784:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1783
+
+l1780:
+	RET
+
+TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1790
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1792:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1793
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1793:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1792
+	B l1791
+
+l1790:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1794:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1795
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1798
+
+l1797:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1797
+
+l1798:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1800
+
+l1799:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1799
+
+l1800:
+	CMP $4, R2
+	BEQ l1796
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1796:
+
+l1795:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1794
+
+l1791:
+	RET
+
+TEXT ·scatterOverFloat32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1801
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1803:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1804
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	FMOVS F3, (R4)
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
 
-l1738:
+l1804:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1737
-	B l1736
+	BNE l1803
+	B l1802
 
-l1735:
+l1801:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24463,13 +25501,13 @@ l1735:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1739:
+l1805:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1740
+	BHS l1806
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -24477,9 +25515,691 @@ l1739:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1743
+	BGT l1809
 
-l1742:
+l1808:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1808
+
+l1809:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1811
+
+l1810:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1810
+
+l1811:
+	CMP $4, R2
+	BEQ l1807
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1807:
+
+l1806:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1805
+
+l1802:
+	RET
+
+TEXT ·scatterOverFloat64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1812
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1814:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1815
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1815:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1814
+	B l1813
+
+l1812:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1816:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1817
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1820
+
+l1819:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1819
+
+l1820:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1822
+
+l1821:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1821
+
+l1822:
+	CMP $2, R2
+	BEQ l1818
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane84:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane84
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane95:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane95
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane106
+
+l1818:
+
+l1817:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1816
+
+l1813:
+	RET
+
+TEXT ·scatterOverFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1823
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1825:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1826
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1826:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1825
+	B l1824
+
+l1823:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1827:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1828
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1831
+
+l1830:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1830
+
+l1831:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1833
+
+l1832:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1832
+
+l1833:
+	CMP $4, R2
+	BEQ l1829
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1829:
+
+l1828:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1827
+
+l1824:
+	RET
+
+TEXT ·scatterOverBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1834
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1836:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1837
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1837:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1836
+	B l1835
+
+l1834:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1838:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1839
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1842
+
+l1841:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1841
+
+l1842:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1844
+
+l1843:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1843
+
+l1844:
+	CMP $4, R2
+	BEQ l1840
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1840:
+
+l1839:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1838
+
+l1835:
+	RET
+
+TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1845
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1847:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1848
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	FMOVS F3, (R4)
+
+l1848:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1847
+	B l1846
+
+l1845:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1849:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1850
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1853
+
+l1852:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -24493,14 +26213,14 @@ l1742:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1742
+	BLE l1852
 
-l1743:
+l1853:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1745
+	BGT l1855
 
-l1744:
+l1854:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
@@ -24508,11 +26228,11 @@ l1744:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1744
+	BLE l1854
 
-l1745:
+l1855:
 	CMP $4, R2
-	BEQ l1741
+	BEQ l1851
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -24541,33 +26261,33 @@ l1745:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1741:
+l1851:
 
-l1740:
+l1850:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1739
+	BNE l1849
 
-l1736:
+l1846:
 	RET
 
 TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1746
+	BNE l1856
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1748:
+l1858:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1749
+	BHS l1859
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24578,15 +26298,15 @@ l1748:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1749:
+l1859:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1748
-	B l1747
+	BNE l1858
+	B l1857
 
-l1746:
+l1856:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -24598,13 +26318,13 @@ l1746:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1750:
+l1860:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1751
+	BHS l1861
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24612,9 +26332,9 @@ l1750:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1754
+	BGT l1864
 
-l1753:
+l1863:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -24628,14 +26348,14 @@ l1753:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1753
+	BLE l1863
 
-l1754:
+l1864:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1756
+	BGT l1866
 
-l1755:
+l1865:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
@@ -24643,11 +26363,11 @@ l1755:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1755
+	BLE l1865
 
-l1756:
+l1866:
 	CMP $2, R2
-	BEQ l1752
+	BEQ l1862
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -24684,34 +26404,34 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1752:
+l1862:
 
-l1751:
+l1861:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1750
+	BNE l1860
 
-l1747:
+l1857:
 	RET
 
 TEXT ·scatterMaxOrNewFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1757
+	BNE l1867
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1759:
+l1869:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1760
+	BHS l1870
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24726,15 +26446,15 @@ l1759:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1760:
+l1870:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1759
-	B l1758
+	BNE l1869
+	B l1868
 
-l1757:
+l1867:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24756,13 +26476,13 @@ l1757:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1761:
+l1871:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1762
+	BHS l1872
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24770,9 +26490,9 @@ l1761:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1765
+	BGT l1875
 
-l1764:
+l1874:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -24793,14 +26513,14 @@ l1764:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1764
+	BLE l1874
 
-l1765:
+l1875:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1767
+	BGT l1877
 
-l1766:
+l1876:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -24813,11 +26533,11 @@ l1766:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1766
+	BLE l1876
 
-l1767:
+l1877:
 	CMP $4, R2
-	BEQ l1763
+	BEQ l1873
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -24858,16 +26578,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1763:
+l1873:
 
-l1762:
+l1872:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1761
+	BNE l1871
 
-l1758:
+l1868:
 	RET
 
 TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
@@ -24878,18 +26598,18 @@ TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1768
+	BNE l1878
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1770:
+l1880:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1771
+	BHS l1881
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -24916,15 +26636,15 @@ l1770:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1771:
+l1881:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1770
-	B l1769
+	BNE l1880
+	B l1879
 
-l1768:
+l1878:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -24946,13 +26666,13 @@ l1768:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1772:
+l1882:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1773
+	BHS l1883
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -24960,9 +26680,9 @@ l1772:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1776
+	BGT l1886
 
-l1775:
+l1885:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25007,14 +26727,14 @@ l1775:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1775
+	BLE l1885
 
-l1776:
+l1886:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1778
+	BGT l1888
 
-l1777:
+l1887:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25039,11 +26759,11 @@ l1777:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1777
+	BLE l1887
 
-l1778:
+l1888:
 	CMP $4, R2
-	BEQ l1774
+	BEQ l1884
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25096,34 +26816,34 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1774:
+l1884:
 
-l1773:
+l1883:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1772
+	BNE l1882
 
-l1769:
+l1879:
 	RET
 
 TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1779
+	BNE l1889
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1781:
+l1891:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1782
+	BHS l1892
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25134,15 +26854,15 @@ l1781:
 	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	FMOVS F3, (R4)
 
-l1782:
+l1892:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1781
-	B l1780
+	BNE l1891
+	B l1890
 
-l1779:
+l1889:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -25164,13 +26884,13 @@ l1779:
 	MOVD rows+16(FP), R6
 	MOVD n+32(FP), R7
 
-l1783:
+l1893:
 	MOVD (R6), R8
 	MOVD first+56(FP), R9
 	SUB R9, R8
 	MOVD limit+64(FP), R9
 	CMP R9, R8
-	BHS l1784
+	BHS l1894
 	MOVD table+0(FP), R9
 	MOVD size+48(FP), R10
 	MUL R10, R8
@@ -25178,9 +26898,9 @@ l1783:
 	MOVD ZR, R9
 	ADD $-32, R0, R10
 	CMP R10, R9
-	BGT l1787
+	BGT l1897
 
-l1786:
+l1896:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -25194,14 +26914,14 @@ l1786:
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
-	BLE l1786
+	BLE l1896
 
-l1787:
+l1897:
 	ADD $-16, R0, R10
 	CMP R10, R9
-	BGT l1789
+	BGT l1899
 
-l1788:
+l1898:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -25209,11 +26929,11 @@ l1788:
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l1788
+	BLE l1898
 
-l1789:
+l1899:
 	CMP $4, R2
-	BEQ l1785
+	BEQ l1895
 	ADD R9<<0, R8, R8
 	FMOVS (R8), F1
 	ADD R3<<0, R8, R10
@@ -25242,33 +26962,33 @@ l1789:
 	VST1 V3.S[1], (R9)
 	FMOVS F3, (R8)
 
-l1785:
+l1895:
 
-l1784:
+l1894:
 	MOVD step+24(FP), R8
 	ADD R8, R5
 	ADD $8, R6
 	SUBS $1, R7
-	BNE l1783
+	BNE l1893
 
-l1780:
+l1890:
 	RET
 
 TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1790
+	BNE l1900
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1792:
+l1902:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1793
+	BHS l1903
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25279,15 +26999,15 @@ l1792:
 	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
-l1793:
+l1903:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1792
-	B l1791
+	BNE l1902
+	B l1901
 
-l1790:
+l1900:
 	ADD $-1, R0, R1
 	AND $-2, R1
 	MOVD R0, R2
@@ -25299,13 +27019,13 @@ l1790:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1794:
+l1904:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1795
+	BHS l1905
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -25313,9 +27033,9 @@ l1794:
 	MOVD ZR, R6
 	ADD $-32, R0, R7
 	CMP R7, R6
-	BGT l1798
+	BGT l1908
 
-l1797:
+l1907:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -25329,14 +27049,14 @@ l1797:
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
-	BLE l1797
+	BLE l1907
 
-l1798:
+l1908:
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1800
+	BGT l1910
 
-l1799:
+l1909:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -25344,11 +27064,11 @@ l1799:
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1799
+	BLE l1909
 
-l1800:
+l1910:
 	CMP $2, R2
-	BEQ l1796
+	BEQ l1906
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<3, R7, R7
@@ -25385,34 +27105,34 @@ lane121:
 	SUBS $1, R6
 	BNE lane121
 
-l1796:
+l1906:
 
-l1795:
+l1905:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1794
+	BNE l1904
 
-l1791:
+l1901:
 	RET
 
 TEXT ·scatterMinOrNewFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1801
+	BNE l1911
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1803:
+l1913:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1804
+	BHS l1914
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25427,15 +27147,15 @@ l1803:
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
-l1804:
+l1914:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1803
-	B l1802
+	BNE l1913
+	B l1912
 
-l1801:
+l1911:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -25457,13 +27177,13 @@ l1801:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1805:
+l1915:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1806
+	BHS l1916
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -25471,9 +27191,9 @@ l1805:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1809
+	BGT l1919
 
-l1808:
+l1918:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -25494,14 +27214,14 @@ l1808:
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1808
+	BLE l1918
 
-l1809:
+l1919:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1811
+	BGT l1921
 
-l1810:
+l1920:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
@@ -25514,11 +27234,11 @@ l1810:
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1810
+	BLE l1920
 
-l1811:
+l1921:
 	CMP $4, R2
-	BEQ l1807
+	BEQ l1917
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25559,16 +27279,16 @@ lane151:
 	SUBS $1, R6
 	BNE lane151
 
-l1807:
+l1917:
 
-l1806:
+l1916:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1805
+	BNE l1915
 
-l1802:
+l1912:
 	RET
 
 TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
@@ -25579,18 +27299,18 @@ TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
-	BNE l1812
+	BNE l1922
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R2
 	MOVD n+32(FP), R3
 
-l1814:
+l1924:
 	MOVD (R2), R4
 	MOVD first+56(FP), R5
 	SUB R5, R4
 	MOVD limit+64(FP), R5
 	CMP R5, R4
-	BHS l1815
+	BHS l1925
 	MOVD table+0(FP), R5
 	MOVD size+48(FP), R6
 	MUL R6, R4
@@ -25617,15 +27337,15 @@ l1814:
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
-l1815:
+l1925:
 	MOVD step+24(FP), R4
 	ADD R4, R1
 	ADD $8, R2
 	SUBS $1, R3
-	BNE l1814
-	B l1813
+	BNE l1924
+	B l1923
 
-l1812:
+l1922:
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
@@ -25647,13 +27367,13 @@ l1812:
 	MOVD rows+16(FP), R3
 	MOVD n+32(FP), R4
 
-l1816:
+l1926:
 	MOVD (R3), R5
 	MOVD first+56(FP), R6
 	SUB R6, R5
 	MOVD limit+64(FP), R6
 	CMP R6, R5
-	BHS l1817
+	BHS l1927
 	MOVD table+0(FP), R6
 	MOVD size+48(FP), R7
 	MUL R7, R5
@@ -25661,9 +27381,9 @@ l1816:
 	MOVD ZR, R6
 	ADD $-16, R0, R7
 	CMP R7, R6
-	BGT l1820
+	BGT l1930
 
-l1819:
+l1929:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25708,14 +27428,14 @@ l1819:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1819
+	BLE l1929
 
-l1820:
+l1930:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1822
+	BGT l1932
 
-l1821:
+l1931:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25740,11 +27460,11 @@ l1821:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1821
+	BLE l1931
 
-l1822:
+l1932:
 	CMP $4, R2
-	BEQ l1818
+	BEQ l1928
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25797,14 +27517,14 @@ lane241:
 	SUBS $1, R6
 	BNE lane241
 
-l1818:
+l1928:
 
-l1817:
+l1927:
 	MOVD step+24(FP), R5
 	ADD R5, R1
 	ADD $8, R3
 	SUBS $1, R4
-	BNE l1816
+	BNE l1926
 
-l1813:
+l1923:
 	RET

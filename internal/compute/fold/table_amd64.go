@@ -188,6 +188,8 @@ var simdKernels = []*kernels{
 			Sum: {
 				kindFloat32: bagSumFloat32AVX512,
 				kindFloat64: bagSumFloat64AVX512,
+				kindInt32:   bagSumInt32AVX512,
+				kindInt64:   bagSumInt64AVX512,
 			},
 		},
 		scatter: table[scatterKernel]{
@@ -204,10 +206,12 @@ var simdKernels = []*kernels{
 			Prod: {
 				kindFloat32:  scatterProdFloat32AVX512,
 				kindFloat64:  scatterProdFloat64AVX512,
-				kindFloat16:  scatterProdFloat16AVX512,
-				kindBFloat16: scatterProdBFloat16AVX512,
+				kindInt8:     scatterProdInt8AVX512,
+				kindInt16:    scatterProdInt16AVX512,
 				kindInt32:    scatterProdInt32AVX512,
 				kindInt64:    scatterProdInt64AVX512,
+				kindFloat16:  scatterProdFloat16AVX512,
+				kindBFloat16: scatterProdBFloat16AVX512,
 			},
 			Max: {
 				kindFloat32:  scatterMaxFloat32AVX512,
@@ -240,10 +244,18 @@ var simdKernels = []*kernels{
 			Minus: {
 				kindFloat32:  scatterMinusFloat32AVX512,
 				kindFloat64:  scatterMinusFloat64AVX512,
-				kindFloat16:  scatterMinusFloat16AVX512,
-				kindBFloat16: scatterMinusBFloat16AVX512,
+				kindInt8:     scatterMinusInt8AVX512,
+				kindInt16:    scatterMinusInt16AVX512,
 				kindInt32:    scatterMinusInt32AVX512,
 				kindInt64:    scatterMinusInt64AVX512,
+				kindFloat16:  scatterMinusFloat16AVX512,
+				kindBFloat16: scatterMinusBFloat16AVX512,
+			},
+			Over: {
+				kindFloat32:  scatterOverFloat32AVX512,
+				kindFloat64:  scatterOverFloat64AVX512,
+				kindFloat16:  scatterOverFloat16AVX512,
+				kindBFloat16: scatterOverBFloat16AVX512,
 			},
 			MaxOrNew: {
 				kindFloat32:  scatterMaxOrNewFloat32AVX512,
@@ -439,6 +451,8 @@ var simdKernels = []*kernels{
 			Sum: {
 				kindFloat32: bagSumFloat32AVX2,
 				kindFloat64: bagSumFloat64AVX2,
+				kindInt32:   bagSumInt32AVX2,
+				kindInt64:   bagSumInt64AVX2,
 			},
 		},
 		scatter: table[scatterKernel]{
@@ -455,10 +469,12 @@ var simdKernels = []*kernels{
 			Prod: {
 				kindFloat32:  scatterProdFloat32AVX2,
 				kindFloat64:  scatterProdFloat64AVX2,
-				kindFloat16:  scatterProdFloat16AVX2,
-				kindBFloat16: scatterProdBFloat16AVX2,
+				kindInt8:     scatterProdInt8AVX2,
+				kindInt16:    scatterProdInt16AVX2,
 				kindInt32:    scatterProdInt32AVX2,
 				kindInt64:    scatterProdInt64AVX2,
+				kindFloat16:  scatterProdFloat16AVX2,
+				kindBFloat16: scatterProdBFloat16AVX2,
 			},
 			Max: {
 				kindFloat32:  scatterMaxFloat32AVX2,
@@ -491,10 +507,18 @@ var simdKernels = []*kernels{
 			Minus: {
 				kindFloat32:  scatterMinusFloat32AVX2,
 				kindFloat64:  scatterMinusFloat64AVX2,
-				kindFloat16:  scatterMinusFloat16AVX2,
-				kindBFloat16: scatterMinusBFloat16AVX2,
+				kindInt8:     scatterMinusInt8AVX2,
+				kindInt16:    scatterMinusInt16AVX2,
 				kindInt32:    scatterMinusInt32AVX2,
 				kindInt64:    scatterMinusInt64AVX2,
+				kindFloat16:  scatterMinusFloat16AVX2,
+				kindBFloat16: scatterMinusBFloat16AVX2,
+			},
+			Over: {
+				kindFloat32:  scatterOverFloat32AVX2,
+				kindFloat64:  scatterOverFloat64AVX2,
+				kindFloat16:  scatterOverFloat16AVX2,
+				kindBFloat16: scatterOverBFloat16AVX2,
 			},
 			MaxOrNew: {
 				kindFloat32:  scatterMaxOrNewFloat32AVX2,

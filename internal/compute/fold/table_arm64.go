@@ -188,6 +188,8 @@ var simdKernels = []*kernels{
 			Sum: {
 				kindFloat32: bagSumFloat32NEON,
 				kindFloat64: bagSumFloat64NEON,
+				kindInt32:   bagSumInt32NEON,
+				kindInt64:   bagSumInt64NEON,
 			},
 		},
 		scatter: table[scatterKernel]{
@@ -204,10 +206,12 @@ var simdKernels = []*kernels{
 			Prod: {
 				kindFloat32:  scatterProdFloat32NEON,
 				kindFloat64:  scatterProdFloat64NEON,
-				kindFloat16:  scatterProdFloat16NEON,
-				kindBFloat16: scatterProdBFloat16NEON,
+				kindInt8:     scatterProdInt8NEON,
+				kindInt16:    scatterProdInt16NEON,
 				kindInt32:    scatterProdInt32NEON,
 				kindInt64:    scatterProdInt64NEON,
+				kindFloat16:  scatterProdFloat16NEON,
+				kindBFloat16: scatterProdBFloat16NEON,
 			},
 			Max: {
 				kindFloat32:  scatterMaxFloat32NEON,
@@ -240,10 +244,18 @@ var simdKernels = []*kernels{
 			Minus: {
 				kindFloat32:  scatterMinusFloat32NEON,
 				kindFloat64:  scatterMinusFloat64NEON,
-				kindFloat16:  scatterMinusFloat16NEON,
-				kindBFloat16: scatterMinusBFloat16NEON,
+				kindInt8:     scatterMinusInt8NEON,
+				kindInt16:    scatterMinusInt16NEON,
 				kindInt32:    scatterMinusInt32NEON,
 				kindInt64:    scatterMinusInt64NEON,
+				kindFloat16:  scatterMinusFloat16NEON,
+				kindBFloat16: scatterMinusBFloat16NEON,
+			},
+			Over: {
+				kindFloat32:  scatterOverFloat32NEON,
+				kindFloat64:  scatterOverFloat64NEON,
+				kindFloat16:  scatterOverFloat16NEON,
+				kindBFloat16: scatterOverBFloat16NEON,
 			},
 			MaxOrNew: {
 				kindFloat32:  scatterMaxOrNewFloat32NEON,

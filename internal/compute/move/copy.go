@@ -126,7 +126,7 @@ func (j *copyJob) chooseMethod(total int, boxed bool) {
 	long := j.longest()
 	short := long >= 0 && j.cols.N <= fewCols && j.cell < 64 && j.axes[long].N > 4*j.cols.N
 	switch {
-	case packed && j.cols.Src == 0 && isPowerUpTo(j.cell, 8) && (j.cols.N*j.cell >= 32 || total <= 4096):
+	case packed && j.cols.Src == 0 && isPowerUpTo(j.cell, 16) && (j.cols.N*j.cell >= 32 || total <= 4096):
 		j.method = (*copyJob).fillRuns
 	case packed && near >= 0 && j.axes[near].Src == j.cell && transposerOf(j.cell, j.cols.N, j.axes[near].N) != nil &&
 		(!short || j.axes[near].N > fewCols && j.cols.N*j.cell >= 32):

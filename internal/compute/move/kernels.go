@@ -31,7 +31,7 @@ type kernels struct {
 	also         cpu.Features
 
 	copyRows                rowsKernel
-	fillRows                [4]rowsKernel // by the logarithm of the size of the one element that a row of src has
+	fillRows                [5]rowsKernel // by the logarithm of the size of the one element that a row of src has
 	gatherRows, scatterRows indexedKernel
 
 	transposers []transposer // the widest first

@@ -6,6 +6,7 @@ var portable = kernels{
 	copyRows: copyRowsPortable,
 	fillRows: [...]rowsKernel{
 		fillRowsPortable[[1]byte], fillRowsPortable[[2]byte], fillRowsPortable[[4]byte], fillRowsPortable[[8]byte],
+		fillRowsPortable[[16]byte],
 	},
 	gatherRows: func(rows, table *byte, indices *int64, step, count, size, limit, _ int) int {
 		return indexedPortable(rows, table, unsafe.Slice(indices, count), step, size, limit, false)

@@ -26,6 +26,9 @@ func fillRows4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, si
 func fillRows8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 
 //go:noescape
+func fillRows16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
+
+//go:noescape
 func transpose32by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 
 //go:noescape
@@ -99,6 +102,9 @@ func fillRows4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, 
 
 //go:noescape
 func fillRows8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
+
+//go:noescape
+func fillRows16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 
 //go:noescape
 func transpose64by1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)

@@ -1575,6 +1575,119 @@ l165:
 	VZEROUPPER
 	RET
 
+// func fillRows16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
+// Requires: AVX
+TEXT ·fillRows16AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstStep+16(FP), DX
+	MOVQ srcStep+24(FP), BX
+	MOVQ count+32(FP), SI
+	MOVQ size+40(FP), DI
+	CMPQ DI, $0x10
+	JNE  l183
+
+l184:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        X0, (AX)
+	ADDQ           DX, AX
+	ADDQ           BX, CX
+	DECQ           SI
+	JNE            l184
+	JMP            l182
+
+l183:
+	CMPQ DI, $0x20
+	JNE  l185
+
+l186:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        Y0, (AX)
+	ADDQ           DX, AX
+	ADDQ           BX, CX
+	DECQ           SI
+	JNE            l186
+	JMP            l182
+
+l185:
+	CMPQ DI, $0x3f
+	JGT  l187
+	LEAQ -32(DI), DI
+
+l188:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y0, (AX)(DI*1)
+	ADDQ           DX, AX
+	ADDQ           BX, CX
+	DECQ           SI
+	JNE            l188
+	JMP            l182
+
+l187:
+	CMPQ DI, $0x40
+	JNE  l189
+
+l190:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y0, 32(AX)
+	ADDQ           DX, AX
+	ADDQ           BX, CX
+	DECQ           SI
+	JNE            l190
+	JMP            l182
+
+l189:
+	CMPQ DI, $0x7f
+	JGT  l191
+	LEAQ -64(DI), DI
+
+l192:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y0, 32(AX)
+	VMOVUPS        Y0, (AX)(DI*1)
+	VMOVUPS        Y0, 32(AX)(DI*1)
+	ADDQ           DX, AX
+	ADDQ           BX, CX
+	DECQ           SI
+	JNE            l192
+	JMP            l182
+
+l191:
+	LEAQ -64(DI), DI
+
+l193:
+	VBROADCASTF128 (CX), Y0
+	VINSERTF128    $0x01, (CX), Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y0, 32(AX)
+	LEAQ           64(AX), R8
+	SUBQ           AX, R8
+
+l194:
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y0, 32(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JLT     l194
+	VMOVUPS Y0, (AX)(DI*1)
+	VMOVUPS Y0, 32(AX)(DI*1)
+	ADDQ    DX, AX
+	ADDQ    BX, CX
+	DECQ    SI
+	JNE     l193
+
+l182:
+	VZEROUPPER
+	RET
+
 // func transpose32by1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·transpose32by1AVX2(SB), NOSPLIT, $0-40
@@ -1586,7 +1699,7 @@ TEXT ·transpose32by1AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), DI
 
-l182:
+l195:
 	MOVQ           CX, R8
 	LEAQ           (CX)(BX*8), R9
 	VBROADCASTF128 (R8), Y0
@@ -1801,7 +1914,7 @@ l182:
 	ADDQ           DX, AX
 	ADDQ           $0x10, CX
 	DECQ           DI
-	JNE            l182
+	JNE            l195
 	VZEROUPPER
 	RET
 
@@ -1816,7 +1929,7 @@ TEXT ·transpose32by2AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), DI
 
-l183:
+l196:
 	MOVQ           CX, R8
 	VBROADCASTF128 (R8), Y0
 	VINSERTF128    $0x01, (R8)(SI*1), Y0, Y0
@@ -1892,7 +2005,7 @@ l183:
 	ADDQ           DX, AX
 	ADDQ           $0x10, CX
 	DECQ           DI
-	JNE            l183
+	JNE            l196
 	VZEROUPPER
 	RET
 
@@ -1907,7 +2020,7 @@ TEXT ·transpose32by4AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), DI
 
-l184:
+l197:
 	MOVQ           CX, R8
 	VBROADCASTF128 (R8), Y0
 	VINSERTF128    $0x01, (R8)(SI*1), Y0, Y0
@@ -1943,7 +2056,7 @@ l184:
 	ADDQ           DX, AX
 	ADDQ           $0x10, CX
 	DECQ           DI
-	JNE            l184
+	JNE            l197
 	VZEROUPPER
 	RET
 
@@ -1958,7 +2071,7 @@ TEXT ·transpose32by8AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), DI
 
-l185:
+l198:
 	MOVQ           CX, R8
 	VBROADCASTF128 (R8), Y0
 	VINSERTF128    $0x01, (R8)(SI*1), Y0, Y0
@@ -1976,7 +2089,7 @@ l185:
 	ADDQ           DX, AX
 	ADDQ           $0x10, CX
 	DECQ           DI
-	JNE            l185
+	JNE            l198
 	VZEROUPPER
 	RET
 
@@ -1991,7 +2104,7 @@ TEXT ·transpose32by16AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), DI
 
-l186:
+l199:
 	MOVQ           CX, R8
 	VBROADCASTF128 (R8), Y0
 	VINSERTF128    $0x01, (R8)(SI*1), Y0, Y0
@@ -2001,7 +2114,7 @@ l186:
 	ADDQ           DX, AX
 	ADDQ           $0x10, CX
 	DECQ           DI
-	JNE            l186
+	JNE            l199
 	VZEROUPPER
 	RET
 
@@ -2016,7 +2129,7 @@ TEXT ·transpose16by1AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), SI
 	MOVQ   count+32(FP), SI
 
-l187:
+l200:
 	MOVQ       CX, DI
 	LEAQ       (CX)(BX*8), R8
 	VMOVUPS    (DI), X0
@@ -2199,7 +2312,7 @@ l187:
 	ADDQ       DX, AX
 	ADDQ       $0x10, CX
 	DECQ       SI
-	JNE        l187
+	JNE        l200
 	VZEROUPPER
 	RET
 
@@ -2214,7 +2327,7 @@ TEXT ·transpose16by2AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), SI
 	MOVQ   count+32(FP), SI
 
-l188:
+l201:
 	MOVQ       CX, DI
 	VMOVUPS    (DI), X0
 	ADDQ       BX, DI
@@ -2282,7 +2395,7 @@ l188:
 	ADDQ       DX, AX
 	ADDQ       $0x10, CX
 	DECQ       SI
-	JNE        l188
+	JNE        l201
 	VZEROUPPER
 	RET
 
@@ -2297,7 +2410,7 @@ TEXT ·transpose16by4AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), SI
 	MOVQ   count+32(FP), SI
 
-l189:
+l202:
 	MOVQ       CX, DI
 	VMOVUPS    (DI), X0
 	ADDQ       BX, DI
@@ -2329,7 +2442,7 @@ l189:
 	ADDQ       DX, AX
 	ADDQ       $0x10, CX
 	DECQ       SI
-	JNE        l189
+	JNE        l202
 	VZEROUPPER
 	RET
 
@@ -2344,7 +2457,7 @@ TEXT ·transpose16by8AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), SI
 	MOVQ   count+32(FP), SI
 
-l190:
+l203:
 	MOVQ       CX, DI
 	VMOVUPS    (DI), X0
 	ADDQ       BX, DI
@@ -2360,7 +2473,7 @@ l190:
 	ADDQ       DX, AX
 	ADDQ       $0x10, CX
 	DECQ       SI
-	JNE        l190
+	JNE        l203
 	VZEROUPPER
 	RET
 
@@ -2375,7 +2488,7 @@ TEXT ·transpose16by16AVX2(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), SI
 	MOVQ   count+32(FP), SI
 
-l191:
+l204:
 	MOVQ       CX, DI
 	VMOVUPS    (DI), X0
 	ADDQ       BX, DI
@@ -2384,7 +2497,7 @@ l191:
 	ADDQ       DX, AX
 	ADDQ       $0x10, CX
 	DECQ       SI
-	JNE        l191
+	JNE        l204
 	VZEROUPPER
 	RET
 
@@ -2400,14 +2513,14 @@ TEXT ·pick1AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), BX
 	MOVQ    count+40(FP), SI
 
-l192:
+l205:
 	VMOVUPS (AX), X1
 	VPSHUFB X0, X1, X1
 	VMOVUPS X1, (CX)
 	ADDQ    BX, CX
 	ADDQ    (DX), AX
 	DECQ    SI
-	JNE     l192
+	JNE     l205
 	VZEROUPPER
 	RET
 
@@ -2425,7 +2538,7 @@ TEXT ·pick2AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), SI
 	MOVQ    count+40(FP), DI
 
-l193:
+l206:
 	VMOVUPS (DX), X2
 	VPSHUFB X0, X2, X2
 	VMOVUPS (AX), X3
@@ -2436,7 +2549,7 @@ l193:
 	ADDQ    (BX), DX
 	ADDQ    8(BX), AX
 	DECQ    DI
-	JNE     l193
+	JNE     l206
 	VZEROUPPER
 	RET
 
@@ -2456,7 +2569,7 @@ TEXT ·pick3AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), DI
 	MOVQ    count+40(FP), R8
 
-l194:
+l207:
 	VMOVUPS (DX), X3
 	VPSHUFB X0, X3, X3
 	VMOVUPS (BX), X4
@@ -2471,7 +2584,7 @@ l194:
 	ADDQ    8(SI), BX
 	ADDQ    16(SI), AX
 	DECQ    R8
-	JNE     l194
+	JNE     l207
 	VZEROUPPER
 	RET
 
@@ -2493,7 +2606,7 @@ TEXT ·pick4AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R8
 	MOVQ    count+40(FP), R9
 
-l195:
+l208:
 	VMOVUPS (DX), X4
 	VPSHUFB X0, X4, X4
 	VMOVUPS (BX), X5
@@ -2512,7 +2625,7 @@ l195:
 	ADDQ    16(DI), SI
 	ADDQ    24(DI), AX
 	DECQ    R9
-	JNE     l195
+	JNE     l208
 	VZEROUPPER
 	RET
 
@@ -2536,7 +2649,7 @@ TEXT ·pick5AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R9
 	MOVQ    count+40(FP), R10
 
-l196:
+l209:
 	VMOVUPS (DX), X5
 	VPSHUFB X0, X5, X5
 	VMOVUPS (BX), X6
@@ -2559,7 +2672,7 @@ l196:
 	ADDQ    24(R8), DI
 	ADDQ    32(R8), AX
 	DECQ    R10
-	JNE     l196
+	JNE     l209
 	VZEROUPPER
 	RET
 
@@ -2585,7 +2698,7 @@ TEXT ·pick6AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R10
 	MOVQ    count+40(FP), R11
 
-l197:
+l210:
 	VMOVUPS (DX), X6
 	VPSHUFB X0, X6, X6
 	VMOVUPS (BX), X7
@@ -2612,7 +2725,7 @@ l197:
 	ADDQ    32(R9), R8
 	ADDQ    40(R9), AX
 	DECQ    R11
-	JNE     l197
+	JNE     l210
 	VZEROUPPER
 	RET
 
@@ -2640,7 +2753,7 @@ TEXT ·pick7AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R11
 	MOVQ    count+40(FP), R12
 
-l198:
+l211:
 	VMOVUPS (DX), X7
 	VPSHUFB X0, X7, X7
 	VMOVUPS (BX), X8
@@ -2671,7 +2784,7 @@ l198:
 	ADDQ    40(R10), R9
 	ADDQ    48(R10), AX
 	DECQ    R12
-	JNE     l198
+	JNE     l211
 	VZEROUPPER
 	RET
 
@@ -2701,7 +2814,7 @@ TEXT ·pick8AVX2(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), R12
 	MOVQ    count+40(FP), R13
 
-l199:
+l212:
 	VMOVUPS (DX), X8
 	VPSHUFB X0, X8, X8
 	VMOVUPS (BX), X9
@@ -2736,7 +2849,7 @@ l199:
 	ADDQ    48(R11), R10
 	ADDQ    56(R11), AX
 	DECQ    R13
-	JNE     l199
+	JNE     l212
 	VZEROUPPER
 	RET
 
@@ -4251,6 +4364,125 @@ l165:
 	VZEROUPPER
 	RET
 
+// func fillRows16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
+// Requires: AVX, AVX512F
+TEXT ·fillRows16AVX512(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstStep+16(FP), DX
+	MOVQ srcStep+24(FP), BX
+	MOVQ count+32(FP), SI
+	MOVQ size+40(FP), DI
+	CMPQ DI, $0x10
+	JNE  l183
+
+l184:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         X0, (AX)
+	ADDQ            DX, AX
+	ADDQ            BX, CX
+	DECQ            SI
+	JNE             l184
+	JMP             l182
+
+l183:
+	CMPQ DI, $0x20
+	JNE  l185
+
+l186:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         Y0, (AX)
+	ADDQ            DX, AX
+	ADDQ            BX, CX
+	DECQ            SI
+	JNE             l186
+	JMP             l182
+
+l185:
+	CMPQ DI, $0x3f
+	JGT  l187
+	LEAQ -32(DI), DI
+
+l188:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         Y0, (AX)
+	VMOVUPS         Y0, (AX)(DI*1)
+	ADDQ            DX, AX
+	ADDQ            BX, CX
+	DECQ            SI
+	JNE             l188
+	JMP             l182
+
+l187:
+	CMPQ DI, $0x40
+	JNE  l189
+
+l190:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         Z0, (AX)
+	ADDQ            DX, AX
+	ADDQ            BX, CX
+	DECQ            SI
+	JNE             l190
+	JMP             l182
+
+l189:
+	CMPQ DI, $0x7f
+	JGT  l191
+	LEAQ -64(DI), DI
+
+l192:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         Z0, (AX)
+	VMOVUPS         Z0, (AX)(DI*1)
+	ADDQ            DX, AX
+	ADDQ            BX, CX
+	DECQ            SI
+	JNE             l192
+	JMP             l182
+
+l191:
+	LEAQ -64(DI), DI
+
+l193:
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (CX), Z0, Z0
+	VINSERTF32X4    $0x02, (CX), Z0, Z0
+	VINSERTF32X4    $0x03, (CX), Z0, Z0
+	VMOVUPS         Z0, (AX)
+	LEAQ            64(AX), R8
+	SUBQ            AX, R8
+
+l194:
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JLT     l194
+	VMOVUPS Z0, (AX)(DI*1)
+	ADDQ    DX, AX
+	ADDQ    BX, CX
+	DECQ    SI
+	JNE     l193
+
+l182:
+	VZEROUPPER
+	RET
+
 // func transpose64by1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·transpose64by1AVX512(SB), NOSPLIT, $0-40
@@ -4262,7 +4494,7 @@ TEXT ·transpose64by1AVX512(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), R8
 
-l182:
+l195:
 	MOVQ            CX, R9
 	VBROADCASTF32X4 (R9), Z0
 	VINSERTF32X4    $0x01, (R9)(SI*1), Z0, Z0
@@ -4458,7 +4690,7 @@ l182:
 	ADDQ            DX, AX
 	ADDQ            $0x10, CX
 	DECQ            R8
-	JNE             l182
+	JNE             l195
 	VZEROUPPER
 	RET
 
@@ -4473,7 +4705,7 @@ TEXT ·transpose64by2AVX512(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), R8
 
-l183:
+l196:
 	MOVQ            CX, R9
 	VBROADCASTF32X4 (R9), Z0
 	VINSERTF32X4    $0x01, (R9)(SI*1), Z0, Z0
@@ -4565,7 +4797,7 @@ l183:
 	ADDQ            DX, AX
 	ADDQ            $0x10, CX
 	DECQ            R8
-	JNE             l183
+	JNE             l196
 	VZEROUPPER
 	RET
 
@@ -4580,7 +4812,7 @@ TEXT ·transpose64by4AVX512(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), R8
 
-l184:
+l197:
 	MOVQ            CX, R9
 	VBROADCASTF32X4 (R9), Z0
 	VINSERTF32X4    $0x01, (R9)(SI*1), Z0, Z0
@@ -4624,7 +4856,7 @@ l184:
 	ADDQ            DX, AX
 	ADDQ            $0x10, CX
 	DECQ            R8
-	JNE             l184
+	JNE             l197
 	VZEROUPPER
 	RET
 
@@ -4639,7 +4871,7 @@ TEXT ·transpose64by8AVX512(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), R8
 
-l185:
+l198:
 	MOVQ            CX, R9
 	VBROADCASTF32X4 (R9), Z0
 	VINSERTF32X4    $0x01, (R9)(SI*1), Z0, Z0
@@ -4661,7 +4893,7 @@ l185:
 	ADDQ            DX, AX
 	ADDQ            $0x10, CX
 	DECQ            R8
-	JNE             l185
+	JNE             l198
 	VZEROUPPER
 	RET
 
@@ -4676,7 +4908,7 @@ TEXT ·transpose64by16AVX512(SB), NOSPLIT, $0-40
 	LEAQ   (SI)(SI*2), DI
 	MOVQ   count+32(FP), R8
 
-l186:
+l199:
 	MOVQ            CX, R9
 	VBROADCASTF32X4 (R9), Z0
 	VINSERTF32X4    $0x01, (R9)(SI*1), Z0, Z0
@@ -4688,7 +4920,7 @@ l186:
 	ADDQ            DX, AX
 	ADDQ            $0x10, CX
 	DECQ            R8
-	JNE             l186
+	JNE             l199
 	VZEROUPPER
 	RET
 
@@ -4704,13 +4936,13 @@ TEXT ·pick1AVX512(SB), NOSPLIT, $0-48
 	MOVQ    dstStep+32(FP), BX
 	MOVQ    count+40(FP), SI
 
-l187:
+l200:
 	VPERMB  (AX), Z0, Z1
 	VMOVUPS Z1, (CX)
 	ADDQ    BX, CX
 	ADDQ    (DX), AX
 	DECQ    SI
-	JNE     l187
+	JNE     l200
 	VZEROUPPER
 	RET
 
@@ -4730,7 +4962,7 @@ TEXT ·pick2AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), SI
 	MOVQ     count+40(FP), DI
 
-l188:
+l201:
 	VPERMB  (DX), Z0, Z2
 	VPERMB  (AX), Z1, K1, Z2
 	VMOVUPS Z2, (CX)
@@ -4738,7 +4970,7 @@ l188:
 	ADDQ    (BX), DX
 	ADDQ    8(BX), AX
 	DECQ    DI
-	JNE     l188
+	JNE     l201
 	VZEROUPPER
 	RET
 
@@ -4762,7 +4994,7 @@ TEXT ·pick3AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), DI
 	MOVQ     count+40(FP), R8
 
-l189:
+l202:
 	VPERMB  (DX), Z0, Z3
 	VPERMB  (BX), Z1, K1, Z3
 	VPERMB  (AX), Z2, K2, Z3
@@ -4772,7 +5004,7 @@ l189:
 	ADDQ    8(SI), BX
 	ADDQ    16(SI), AX
 	DECQ    R8
-	JNE     l189
+	JNE     l202
 	VZEROUPPER
 	RET
 
@@ -4800,7 +5032,7 @@ TEXT ·pick4AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), R8
 	MOVQ     count+40(FP), R9
 
-l190:
+l203:
 	VPERMB  (DX), Z0, Z4
 	VPERMB  (BX), Z1, K1, Z4
 	VPERMB  (SI), Z2, K2, Z4
@@ -4812,7 +5044,7 @@ l190:
 	ADDQ    16(DI), SI
 	ADDQ    24(DI), AX
 	DECQ    R9
-	JNE     l190
+	JNE     l203
 	VZEROUPPER
 	RET
 
@@ -4844,7 +5076,7 @@ TEXT ·pick5AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), R9
 	MOVQ     count+40(FP), R10
 
-l191:
+l204:
 	VPERMB  (DX), Z0, Z5
 	VPERMB  (BX), Z1, K1, Z5
 	VPERMB  (SI), Z2, K2, Z5
@@ -4858,7 +5090,7 @@ l191:
 	ADDQ    24(R8), DI
 	ADDQ    32(R8), AX
 	DECQ    R10
-	JNE     l191
+	JNE     l204
 	VZEROUPPER
 	RET
 
@@ -4894,7 +5126,7 @@ TEXT ·pick6AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), R10
 	MOVQ     count+40(FP), R11
 
-l192:
+l205:
 	VPERMB  (DX), Z0, Z6
 	VPERMB  (BX), Z1, K1, Z6
 	VPERMB  (SI), Z2, K2, Z6
@@ -4910,7 +5142,7 @@ l192:
 	ADDQ    32(R9), R8
 	ADDQ    40(R9), AX
 	DECQ    R11
-	JNE     l192
+	JNE     l205
 	VZEROUPPER
 	RET
 
@@ -4950,7 +5182,7 @@ TEXT ·pick7AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), R11
 	MOVQ     count+40(FP), R12
 
-l193:
+l206:
 	VPERMB  (DX), Z0, Z7
 	VPERMB  (BX), Z1, K1, Z7
 	VPERMB  (SI), Z2, K2, Z7
@@ -4968,7 +5200,7 @@ l193:
 	ADDQ    40(R10), R9
 	ADDQ    48(R10), AX
 	DECQ    R12
-	JNE     l193
+	JNE     l206
 	VZEROUPPER
 	RET
 
@@ -5012,7 +5244,7 @@ TEXT ·pick8AVX512(SB), NOSPLIT, $0-48
 	MOVQ     dstStep+32(FP), R12
 	MOVQ     count+40(FP), R13
 
-l194:
+l207:
 	VPERMB  (DX), Z0, Z8
 	VPERMB  (BX), Z1, K1, Z8
 	VPERMB  (SI), Z2, K2, Z8
@@ -5032,6 +5264,6 @@ l194:
 	ADDQ    48(R11), R10
 	ADDQ    56(R11), AX
 	DECQ    R13
-	JNE     l194
+	JNE     l207
 	VZEROUPPER
 	RET

@@ -26,6 +26,9 @@ func fillRows4NEON(dst, src *byte, dstStep, srcStep, count, size int)
 func fillRows8NEON(dst, src *byte, dstStep, srcStep, count, size int)
 
 //go:noescape
+func fillRows16NEON(dst, src *byte, dstStep, srcStep, count, size int)
+
+//go:noescape
 func transpose16by1NEON(dst, src *byte, dstStep, srcStep, count int)
 
 //go:noescape

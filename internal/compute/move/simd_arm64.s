@@ -1640,6 +1640,114 @@ l181:
 l165:
 	RET
 
+TEXT ·fillRows16NEON(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD dstStep+16(FP), R2
+	MOVD srcStep+24(FP), R3
+	MOVD count+32(FP), R4
+	MOVD size+40(FP), R5
+	CMP $16, R5
+	BNE l183
+
+l184:
+	FMOVQ (R1), F0
+	FMOVQ F0, (R0)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l184
+	B l182
+
+l183:
+	CMP $32, R5
+	BNE l185
+
+l186:
+	FMOVQ (R1), F0
+	FSTPQ (F0, F0), (R0)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l186
+	B l182
+
+l185:
+	CMP $63, R5
+	BGT l187
+	ADD $-32, R5, R6
+
+l188:
+	FMOVQ (R1), F0
+	FSTPQ (F0, F0), (R0)
+	ADD R6<<0, R0, R7
+	FSTPQ (F0, F0), (R7)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l188
+	B l182
+
+l187:
+	CMP $64, R5
+	BNE l189
+
+l190:
+	FMOVQ (R1), F0
+	FSTPQ (F0, F0), (R0)
+	FSTPQ (F0, F0), 32(R0)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l190
+	B l182
+
+l189:
+	CMP $127, R5
+	BGT l191
+	ADD $-64, R5, R6
+
+l192:
+	FMOVQ (R1), F0
+	FSTPQ (F0, F0), (R0)
+	FSTPQ (F0, F0), 32(R0)
+	ADD R6<<0, R0, R7
+	FSTPQ (F0, F0), (R7)
+	FSTPQ (F0, F0), 32(R7)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l192
+	B l182
+
+l191:
+	ADD $-64, R5, R5
+
+l193:
+	FMOVQ (R1), F0
+	FSTPQ (F0, F0), (R0)
+	FSTPQ (F0, F0), 32(R0)
+	ADD $64, R0, R6
+	SUB R0, R6
+
+l194:
+	ADD R6<<0, R0, R7
+	FSTPQ (F0, F0), (R7)
+	FSTPQ (F0, F0), 32(R7)
+	ADD $64, R6
+	CMP R5, R6
+	BLT l194
+	ADD R5<<0, R0, R6
+	FSTPQ (F0, F0), (R6)
+	FSTPQ (F0, F0), 32(R6)
+	ADD R2, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE l193
+
+l182:
+	RET
+
 TEXT ·transpose16by1NEON(SB), NOSPLIT, $0-40
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
@@ -1650,7 +1758,7 @@ TEXT ·transpose16by1NEON(SB), NOSPLIT, $0-40
 	ADD R4<<1, R4, R4
 	MOVD count+32(FP), R4
 
-l182:
+l195:
 	MOVD R1, R5
 	FMOVQ (R5), F0
 	ADD R3, R5
@@ -1798,7 +1906,7 @@ l182:
 	ADD R2, R0
 	ADD $16, R1
 	SUBS $1, R4
-	BNE l182
+	BNE l195
 	RET
 
 TEXT ·transpose16by2NEON(SB), NOSPLIT, $0-40
@@ -1811,7 +1919,7 @@ TEXT ·transpose16by2NEON(SB), NOSPLIT, $0-40
 	ADD R4<<1, R4, R4
 	MOVD count+32(FP), R4
 
-l183:
+l196:
 	MOVD R1, R5
 	FMOVQ (R5), F0
 	ADD R3, R5
@@ -1879,7 +1987,7 @@ l183:
 	ADD R2, R0
 	ADD $16, R1
 	SUBS $1, R4
-	BNE l183
+	BNE l196
 	RET
 
 TEXT ·transpose16by4NEON(SB), NOSPLIT, $0-40
@@ -1892,7 +2000,7 @@ TEXT ·transpose16by4NEON(SB), NOSPLIT, $0-40
 	ADD R4<<1, R4, R4
 	MOVD count+32(FP), R4
 
-l184:
+l197:
 	MOVD R1, R5
 	FMOVQ (R5), F0
 	ADD R3, R5
@@ -1924,7 +2032,7 @@ l184:
 	ADD R2, R0
 	ADD $16, R1
 	SUBS $1, R4
-	BNE l184
+	BNE l197
 	RET
 
 TEXT ·transpose16by8NEON(SB), NOSPLIT, $0-40
@@ -1937,7 +2045,7 @@ TEXT ·transpose16by8NEON(SB), NOSPLIT, $0-40
 	ADD R4<<1, R4, R4
 	MOVD count+32(FP), R4
 
-l185:
+l198:
 	MOVD R1, R5
 	FMOVQ (R5), F0
 	ADD R3, R5
@@ -1953,7 +2061,7 @@ l185:
 	ADD R2, R0
 	ADD $16, R1
 	SUBS $1, R4
-	BNE l185
+	BNE l198
 	RET
 
 TEXT ·transpose16by16NEON(SB), NOSPLIT, $0-40
@@ -1966,7 +2074,7 @@ TEXT ·transpose16by16NEON(SB), NOSPLIT, $0-40
 	ADD R4<<1, R4, R4
 	MOVD count+32(FP), R4
 
-l186:
+l199:
 	MOVD R1, R5
 	FMOVQ (R5), F0
 	ADD R3, R5
@@ -1975,7 +2083,7 @@ l186:
 	ADD R2, R0
 	ADD $16, R1
 	SUBS $1, R4
-	BNE l186
+	BNE l199
 	RET
 
 TEXT ·pick1NEON(SB), NOSPLIT, $0-48
@@ -1988,7 +2096,7 @@ TEXT ·pick1NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R3
 	MOVD count+40(FP), R4
 
-l187:
+l200:
 	FMOVQ (R0), F1
 	VTBL V0.B16, [V1.B16], V1.B16
 	FMOVQ F1, (R1)
@@ -1996,7 +2104,7 @@ l187:
 	MOVD (R2), R5
 	ADD R5, R0
 	SUBS $1, R4
-	BNE l187
+	BNE l200
 	RET
 
 TEXT ·pick2NEON(SB), NOSPLIT, $0-48
@@ -2011,7 +2119,7 @@ TEXT ·pick2NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R4
 	MOVD count+40(FP), R5
 
-l188:
+l201:
 	FMOVQ (R2), F2
 	VTBL V0.B16, [V2.B16], V2.B16
 	FMOVQ (R0), F3
@@ -2023,7 +2131,7 @@ l188:
 	MOVD 8(R3), R6
 	ADD R6, R0
 	SUBS $1, R5
-	BNE l188
+	BNE l201
 	RET
 
 TEXT ·pick3NEON(SB), NOSPLIT, $0-48
@@ -2040,7 +2148,7 @@ TEXT ·pick3NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R5
 	MOVD count+40(FP), R6
 
-l189:
+l202:
 	FMOVQ (R2), F3
 	VTBL V0.B16, [V3.B16], V3.B16
 	FMOVQ (R3), F4
@@ -2056,7 +2164,7 @@ l189:
 	MOVD 16(R4), R7
 	ADD R7, R0
 	SUBS $1, R6
-	BNE l189
+	BNE l202
 	RET
 
 TEXT ·pick4NEON(SB), NOSPLIT, $0-48
@@ -2075,7 +2183,7 @@ TEXT ·pick4NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R6
 	MOVD count+40(FP), R7
 
-l190:
+l203:
 	FMOVQ (R2), F4
 	VTBL V0.B16, [V4.B16], V4.B16
 	FMOVQ (R3), F5
@@ -2095,7 +2203,7 @@ l190:
 	MOVD 24(R5), R8
 	ADD R8, R0
 	SUBS $1, R7
-	BNE l190
+	BNE l203
 	RET
 
 TEXT ·pick5NEON(SB), NOSPLIT, $0-48
@@ -2116,7 +2224,7 @@ TEXT ·pick5NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R7
 	MOVD count+40(FP), R8
 
-l191:
+l204:
 	FMOVQ (R2), F5
 	VTBL V0.B16, [V5.B16], V5.B16
 	FMOVQ (R3), F6
@@ -2140,7 +2248,7 @@ l191:
 	MOVD 32(R6), R9
 	ADD R9, R0
 	SUBS $1, R8
-	BNE l191
+	BNE l204
 	RET
 
 TEXT ·pick6NEON(SB), NOSPLIT, $0-48
@@ -2163,7 +2271,7 @@ TEXT ·pick6NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R8
 	MOVD count+40(FP), R9
 
-l192:
+l205:
 	FMOVQ (R2), F6
 	VTBL V0.B16, [V6.B16], V6.B16
 	FMOVQ (R3), F7
@@ -2191,7 +2299,7 @@ l192:
 	MOVD 40(R7), R10
 	ADD R10, R0
 	SUBS $1, R9
-	BNE l192
+	BNE l205
 	RET
 
 TEXT ·pick7NEON(SB), NOSPLIT, $0-48
@@ -2216,7 +2324,7 @@ TEXT ·pick7NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R9
 	MOVD count+40(FP), R10
 
-l193:
+l206:
 	FMOVQ (R2), F7
 	VTBL V0.B16, [V7.B16], V7.B16
 	FMOVQ (R3), F8
@@ -2248,7 +2356,7 @@ l193:
 	MOVD 48(R8), R11
 	ADD R11, R0
 	SUBS $1, R10
-	BNE l193
+	BNE l206
 	RET
 
 TEXT ·pick8NEON(SB), NOSPLIT, $0-48
@@ -2275,7 +2383,7 @@ TEXT ·pick8NEON(SB), NOSPLIT, $0-48
 	MOVD dstStep+32(FP), R10
 	MOVD count+40(FP), R11
 
-l194:
+l207:
 	FMOVQ (R2), F8
 	VTBL V0.B16, [V8.B16], V8.B16
 	FMOVQ (R3), F9
@@ -2311,5 +2419,5 @@ l194:
 	MOVD 56(R9), R12
 	ADD R12, R0
 	SUBS $1, R11
-	BNE l194
+	BNE l207
 	RET

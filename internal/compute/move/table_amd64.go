@@ -20,6 +20,7 @@ var simdKernels = []*kernels{
 			fillRows2AVX512,
 			fillRows4AVX512,
 			fillRows8AVX512,
+			fillRows16AVX512,
 		},
 		transposers: []transposer{
 			{64, [...]bandKernel{
@@ -66,6 +67,7 @@ var simdKernels = []*kernels{
 			fillRows2AVX2,
 			fillRows4AVX2,
 			fillRows8AVX2,
+			fillRows16AVX2,
 		},
 		transposers: []transposer{
 			{32, [...]bandKernel{

@@ -19,6 +19,7 @@ var simdKernels = []*kernels{
 			fillRows2NEON,
 			fillRows4NEON,
 			fillRows8NEON,
+			fillRows16NEON,
 		},
 		transposers: []transposer{
 			{16, [...]bandKernel{

@@ -191,7 +191,6 @@ func flatRows(c *op.Call, indices dense.Tensor, batch, limits []int) ([]int64, e
 	}
 	rows := op.Scratch[int64](c, dense.Count(batch))
 	switch {
-	case len(limits) == 0:
 	case indices.DType() == dense.Int32 && flattenAll(c, rows, dense.Data[int32](indices), limits):
 		return rows, nil
 	case indices.DType() == dense.Int64 && flattenAll(c, rows, dense.Data[int64](indices), limits):
@@ -230,7 +229,7 @@ func flattenAll[I int32 | int64](c *op.Call, rows []int64, all []I, limits []int
 	return !outside.Load()
 }
 
-// Flatten sets each row number from as many coordinates as there are limits, one or more. It stops at one that is out of
+// Flatten sets each row number from as many coordinates as there are limits. It stops at one that is out of
 // range, and reports whether there was none.
 func Flatten[I int32 | int64](rows []int64, all []I, limits []int) bool {
 	if len(limits) == 2 {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -25,7 +26,7 @@ func gather(c *op.Call) error {
 	params, indices := input(c, len(c.In)-2), c.In[len(c.In)-1]
 	nested := make([][]int, len(params.splits))
 	for level := range nested {
-		nested[level] = []int{0}
+		nested[level] = limit.Make[int](1 + indices.Len())[:1]
 	}
 	spans, total := make([][2]int, indices.Len()), 0 // of the values
 	for i, start := range indices.Ints() {
@@ -34,7 +35,9 @@ func gather(c *op.Call) error {
 		}
 		end := start + 1
 		for level, splits := range params.splits {
-			op.Must(dense.CheckShape(dense.Int64, []int{len(nested[level]) + end - start}))
+			if n := len(nested[level]) + end - start; n > cap(nested[level]) {
+				op.Must(dense.CheckShape(dense.Int64, []int{n}))
+			}
 			nested[level] = appendRows(nested[level], splits[start:end+1])
 			start, end = splits[start], splits[end]
 		}

@@ -123,16 +123,17 @@ func norms(dtype dense.DType) method {
 		return norm[float64]()
 	case dtype.IsFloat():
 		return newMethod(RealLoops[float32], fold.Squares, func(x []float32, _ int) { vec.Sqrt(x, x) })
-	case dtype == dense.Uint64:
-		return norm[uint64]()
-	case dtype == dense.Int64:
-		return norm[int64]()
-	case dtype == dense.Uint32:
-		return norm[uint32]()
-	case dtype.IsInteger():
-		return norm[int32]()
+	}
+	if build := integerNorms[dtype]; build != nil {
+		return build()
 	}
 	return nil
+}
+
+// integerNorms add up squares that wrap around in the dtype, as TensorFlow's do.
+var integerNorms = map[dense.DType]func() method{
+	dense.Int8: norm[int8], dense.Int16: norm[int16], dense.Int32: norm[int32], dense.Int64: norm[int64],
+	dense.Uint8: norm[uint8], dense.Uint16: norm[uint16], dense.Uint32: norm[uint32], dense.Uint64: norm[uint64],
 }
 
 func norm[T dense.Real]() method {

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -153,21 +154,31 @@ func histogramShape(s *op.Infer) error {
 
 // histogram counts the values beyond either end in the bin at that end.
 func histogram(c *op.Call) error {
-	out, lo, hi := c.ZeroOutput(0), c.In[1].Float(0), c.In[1].Float(1)
+	out, lo, hi := c.Output(0), c.In[1].Float(0), c.In[1].Float(1)
 	if !(lo < hi) {
 		return status.Invalidf("value_range must rise, but is %s", c.In[1])
 	}
-	n := float64(out.Len())
-	step, bins := hi/n-lo/n, op.Scratch[int64](c, c.In[0].Len())
-	for i, v := range dense.Data[float64](c.Convert(c.In[0], dense.Float64)) {
-		if math.IsNaN(v) {
-			return status.Invalidf("values cannot be NaN, but element %d is", i)
+	n, x := float64(out.Len()), c.In[0]
+	step, counts, block := hi/n-lo/n, op.Scratch[int64](c, out.Len()), op.Scratch[float64](c, min(x.Len(), 2048))
+	clear(counts)
+	for done := 0; done < x.Len(); done += len(block) {
+		c.Check()
+		places := block[:min(len(block), x.Len()-done)]
+		dense.Convert(move.FlatOf(places), move.Flat(x, done, len(places)))
+		if math.IsNaN(fold.All(fold.Max, places)) {
+			return status.Invalidf("values cannot be NaN, but element %d is", done+slices.IndexFunc(places, math.IsNaN))
 		}
-		if at := (v - lo) / step; at > 0 {
-			bins[i] = int64(min(at, n-1))
-		} else {
-			bins[i] = 0
+		vec.WithScalar(vec.OpSub.Kernel(dense.Float64), places, places, lo)
+		vec.WithScalar(vec.OpDiv.Kernel(dense.Float64), places, places, step)
+		vec.WithScalar(vec.OpMinimum.Kernel(dense.Float64), places, places, n-1)
+		for _, at := range places {
+			if at > 0 {
+				counts[int(at)]++
+			} else {
+				counts[0]++
+			}
 		}
 	}
-	return move.Scatter(move.Add, out, c.Convert(one, out.DType()), bins, 1)
+	dense.Convert(out, move.FlatOf(counts))
+	return nil
 }

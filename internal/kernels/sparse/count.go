@@ -1,12 +1,12 @@
 package sparse
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/order"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -111,17 +111,6 @@ func denseSample(c *op.Call) sample {
 	return sampleOf(c, 0, t.Shape()[:t.Rank()-1], ids, 1)
 }
 
-// tally returns total after it has counted value i of s.
-func tally[T dense.Real](total T, s *sample, i int, binary bool) T {
-	switch {
-	case binary:
-		return 1
-	case s.weights.Len() == 0:
-		return total + 1
-	}
-	return total + dense.Data[T](s.weights)[i]
-}
-
 func bincount(read func(*op.Call) sample) op.Kernel {
 	return func(c *op.Call) error {
 		s, size, out := read(c), int64(c.In[len(c.In)-2].Int(0)), c.ZeroOutput(0)
@@ -145,24 +134,48 @@ func bincount(read func(*op.Call) sample) op.Kernel {
 func countSparse[T dense.Real](read func(*op.Call) sample) op.Kernel {
 	return func(c *op.Call) error {
 		s, limit, binary := read(c), c.Node.Int("maxlength"), c.Node.Bool("binary_output")
-		totals, size := map[[2]int64]T{}, max(c.Node.Int("minlength"), 1)
-		for i, v := range dense.Data[int64](s.values) {
-			if limit < 0 || int(v) < limit {
-				key := [2]int64{s.rows[i*s.step], v}
-				totals[key], size = tally(totals[key], &s, i, binary), max(size, int(v)+1)
-			}
-		}
+		values, weights := dense.Data[int64](s.values), dense.Data[T](s.weights)
+		size := max(c.Node.Int("minlength"), 1, int(fold.All(fold.Max, values))+1)
 		if limit >= 0 {
 			size = limit
 		}
-		indices := pointsOf(c.NewOutput(0, len(totals), len(s.batch)+1))
-		out := dense.Data[T](c.NewOutput(1, len(totals)))
-		for i, key := range slices.SortedFunc(maps.Keys(totals), func(a, b [2]int64) int {
-			return slices.Compare(a[:], b[:])
-		}) {
-			copy(indices.at(i), key[1-len(s.batch):])
-			out[i] = totals[key]
+		// Sorting by value and then by row brings those together that are counted together.
+		room := op.Scratch[uint64](c, 4*len(values))
+		entries, n := order.Entries(room), 0
+		for i, v := range values {
+			entries[n] = order.Entry[uint64]{Key: uint64(v), At: uint64(i)}
+			n += holds(limit < 0 || v < int64(limit))
 		}
+		sorted, spare := entries[:n], entries[len(values):][:n]
+		for pass := 0; pass < 2 && n > 0; pass++ {
+			if result := order.Sort(c.Stop(), sorted, spare); &result[0] != &sorted[0] {
+				sorted, spare = spare, sorted
+			}
+			for i := 0; pass == 0 && i < n; i++ {
+				sorted[i].Key = uint64(s.rows[int(sorted[i].At)*s.step])
+			}
+		}
+		totals, found := op.Scratch[T](c, n), spare[:0] // found has the row and the value of each total
+		for _, e := range sorted {
+			if key := (order.Entry[uint64]{Key: e.Key, At: uint64(values[e.At])}); len(found) == 0 || key != found[len(found)-1] {
+				totals[len(found)], found = 0, append(found, key)
+			}
+			switch total := &totals[len(found)-1]; {
+			case binary:
+				*total = 1
+			case len(weights) == 0:
+				*total++
+			default:
+				*total += weights[e.At]
+			}
+		}
+		indices := pointsOf(c.NewOutput(0, len(found), len(s.batch)+1))
+		for i, key := range found {
+			index := indices.at(i)
+			index[0] = int64(key.Key)
+			index[len(index)-1] = int64(key.At)
+		}
+		copy(dense.Data[T](c.NewOutput(1, len(found))), totals)
 		rows.SetInts(c, 2, append(slices.Clone(s.batch), size))
 		return nil
 	}

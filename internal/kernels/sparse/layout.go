@@ -4,10 +4,9 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
-	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -84,13 +83,7 @@ func toDense(c *op.Call) error {
 	}
 	out, values := c.Output(0), c.In[2]
 	rows.Fill(out, c.In[3])
-	places := op.Scratch[int64](c, p.n)
-	if p.rank == 0 {
-		clear(places)
-	} else {
-		index.Flatten(places, p.flat, shape)
-	}
-	return move.Scatter(move.Assign, out, values, places, 1)
+	return move.Scatter(move.Assign, out, values, p.places(c, shape), 1)
 }
 
 func toDenseGrad(g *op.Backward) {
@@ -179,21 +172,28 @@ func concat(c *op.Call) error {
 	return nil
 }
 
-// emitBox makes three outputs the part of t that starts at start and has the given shape.
-func (t tensor) emitBox(c *op.Call, outputs [3]int, start, shape []int) {
-	inside, n := limit.Make[int](t.n+1), 0
-	for i := range t.n {
-		within := 1
-		for axis, x := range t.at(i) {
-			within &= holds(int(x) >= start[axis]) & holds(int(x)-start[axis] < shape[axis])
-		}
-		inside[n] = i
-		n += within
+// emitBox makes three outputs the part of t that starts at start and has the given shape. Only along the axes from
+// first to last can an index be outside that.
+func (t tensor) emitBox(c *op.Call, outputs [3]int, start, shape []int, first, last int) {
+	room, buffer := scratch.Get[int](t.n)
+	defer buffer.Release()
+	for i := range room {
+		room[i] = i
 	}
-	out := t.emit(c, outputs[0], outputs[1], inside[:n])
-	for axis, first := range start {
-		for i := axis; first != 0 && i < len(out.flat); i += t.rank {
-			out.flat[i] -= int64(first)
+	inside := room
+	for axis := first; axis <= last; axis++ {
+		n, lo, size := 0, int64(start[axis]), int64(shape[axis])
+		for _, i := range inside {
+			x := t.flat[i*t.rank+axis]
+			inside[n] = i
+			n += holds(x >= lo) & holds(x-lo < size)
+		}
+		inside = inside[:n]
+	}
+	out := t.emit(c, outputs[0], outputs[1], inside)
+	for axis, lo := range start {
+		for i := axis; lo != 0 && i < len(out.flat); i += t.rank {
+			out.flat[i] -= int64(lo)
 		}
 	}
 	rows.SetInts(c, outputs[2], shape)
@@ -222,7 +222,7 @@ func split(c *op.Call) error {
 		if shape[axis] = size / parts; i < size%parts {
 			shape[axis]++
 		}
-		t.emitBox(c, [3]int{i, parts + i, 2*parts + i}, start, shape)
+		t.emitBox(c, [3]int{i, parts + i, 2*parts + i}, start, shape, axis, axis)
 		start[axis] += shape[axis]
 	}
 	return nil
@@ -245,7 +245,7 @@ func slice(c *op.Call) error {
 		}
 		shape[axis] = max(min(size, t.shape[axis]-start[axis]), 0)
 	}
-	t.emitBox(c, [3]int{0, 1, 2}, start, shape)
+	t.emitBox(c, [3]int{0, 1, 2}, start, shape, 0, t.rank-1)
 	return nil
 }
 

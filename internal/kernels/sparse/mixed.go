@@ -13,15 +13,16 @@ import (
 
 // The ops that combine a sparse tensor with a dense one.
 func init() {
-	for name, operator := range map[string]byte{"Add": '+', "Mul": '*', "Div": '/'} {
+	for name, how := range map[string]move.Update{"Add": move.Add, "Mul": move.Mul, "Div": move.Div} {
 		op.Define("SparseDenseCwise"+name, op.Def{
 			Shape: likeValues,
-			Widen: wide,
-			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: cwise[float32](operator), dense.Float64: cwise[float64](operator),
-				dense.Int64: cwise[int64](operator), dense.Uint64: cwise[uint64](operator),
-			}),
-			Grad:  func(g *op.Backward) { cwiseGrad(g, operator) },
+			Kernel: func(n *op.Node) (op.Kernel, error) {
+				if dtype := n.Type("T"); !dtype.IsFloat() && !dtype.IsInteger() {
+					return nil, n.NoKernel("T")
+				}
+				return func(c *op.Call) error { return cwise(c, how) }, nil
+			},
+			Grad:  func(g *op.Backward) { cwiseGrad(g, how) },
 			Saves: op.SavesInputs,
 		})
 	}
@@ -31,11 +32,12 @@ func init() {
 			s.SetShape(0, s.Input(3))
 			return nil
 		},
-		Widen: wide,
-		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: addDense[float32], dense.Float64: addDense[float64], dense.Complex128: addDense[complex128],
-			dense.Int64: addDense[int64], dense.Uint64: addDense[int64],
-		}),
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			if n.Type("T").IsQuantized() {
+				return nil, n.NoKernel("T")
+			}
+			return addDense, nil
+		},
 		Grad: func(g *op.Backward) {
 			g.Set(1, g.Op("GatherNd", g.Upstream(0), g.Input(0)))
 			g.Set(3, g.Upstream(0))
@@ -44,10 +46,11 @@ func init() {
 	})
 	op.Define("SparseTensorDenseMatMul", op.Def{
 		Shape: matMulShape,
-		Widen: wide,
+		Widen: op.Halves | op.NarrowInts | op.Complexes,
 		Kernel: op.ByType("T", op.Kernels{
 			dense.Float32: matMul[float32], dense.Float64: matMul[float64],
-			dense.Int64: matMul[int64], dense.Complex128: complexMatMul,
+			dense.Int32: matMul[int32], dense.Int64: matMul[int64], dense.Uint32: matMul[int32],
+			dense.Complex128: complexMatMul,
 		}),
 		Grad:  matMulGrad,
 		Saves: op.SavesInputs,
@@ -61,43 +64,34 @@ func likeValues(s *op.Infer) error {
 	return nil
 }
 
-func cwise[T dense.Real](operator byte) op.Kernel {
-	return func(c *op.Call) error {
-		t, shape := bounded(c, 0, 1, 2), c.In[3].Shape()
-		if both, err := op.Broadcast(nil, t.shape, shape); err != nil || !slices.Equal(both, t.shape) {
-			return status.Invalidf("the dense shape %v does not broadcast to the sparse shape %v", shape, t.shape)
-		}
-		strides := dense.Strides(shape)
-		for axis, size := range shape {
-			if size == 1 {
-				strides[axis] = 0
-			}
-		}
-		out, other := dense.Data[T](c.Output(0)), dense.Data[T](c.In[3])
-		for i, x := range dense.Data[T](t.values) {
-			switch y := other[offset(t.at(i)[t.rank-len(shape):], strides)]; {
-			case operator == '+':
-				out[i] = x + y
-			case operator == '*':
-				out[i] = x * y
-			case y == 0 && t.values.DType().IsInteger():
-				return status.Invalidf("integer division by zero at index %v", t.at(i))
-			default:
-				out[i] = x / y
-			}
-		}
-		return nil
+func cwise(c *op.Call, how move.Update) error {
+	t, shape := bounded(c, 0, 1, 2), c.In[3].Shape()
+	if both, err := op.Broadcast(nil, t.shape, shape); err != nil || !slices.Equal(both, t.shape) {
+		return status.Invalidf("the dense shape %v does not broadcast to the sparse shape %v", shape, t.shape)
 	}
+	places, others := op.Scratch[int64](c, t.n), c.Temp(t.values.DType(), t.n)
+	clear(places)
+	for axis, stride := range dense.Strides(shape) {
+		for i, at := 0, t.rank-len(shape)+axis; shape[axis] != 1 && i < len(places); i, at = i+1, at+t.rank {
+			places[i] += t.flat[at] * int64(stride)
+		}
+	}
+	move.GatherRows(others, c.In[3], places)
+	err := move.Scatter(how, c.CopyOf(1, 0), others, []int64{0}, t.n)
+	if err != nil {
+		return status.Invalidf("integer division by zero at index %v", t.at(slices.Index(others.Ints(), 0)))
+	}
+	return nil
 }
 
-func cwiseGrad(g *op.Backward, operator byte) {
+func cwiseGrad(g *op.Backward, how move.Update) {
 	indices, x, shape, y, upstream := g.Input(0), g.Input(1), g.Input(2), g.Input(3), g.Upstream(0)
 	apply := func(values op.Value) op.Value { return g.Op(g.Node.Op, indices, values, shape, y) }
 	dx, dy := upstream, upstream
-	switch operator {
-	case '*':
+	switch how {
+	case move.Mul:
 		dx, dy = apply(upstream), g.Mul(upstream, x)
-	case '/':
+	case move.Div:
 		dx = apply(upstream)
 		dy = g.Neg(g.Mul(dx, apply(x)))
 	}
@@ -110,16 +104,12 @@ func cwiseGrad(g *op.Backward, operator byte) {
 	}
 }
 
-func addDense[T dense.Number](c *op.Call) error {
+func addDense(c *op.Call) error {
 	t := bounded(c, 0, 1, 2)
 	if !slices.Equal(t.shape, c.In[3].Shape()) {
 		return status.Invalidf("the operands must have one shape, but have %v and %v", t.shape, c.In[3].Shape())
 	}
-	out, strides := dense.Data[T](c.CopyOf(3, 0)), dense.Strides(t.shape)
-	for i, x := range dense.Data[T](t.values) {
-		out[offset(t.at(i), strides)] += x
-	}
-	return nil
+	return move.Scatter(move.Add, c.CopyOf(3, 0), t.values, t.places(c, t.shape), 1)
 }
 
 // axes returns which axes of a matrix are its rows and its columns in a product.

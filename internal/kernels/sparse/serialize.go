@@ -109,14 +109,20 @@ func deserialize(c *op.Call) error {
 	}
 	shape := slices.Concat(batch, all[0].shape)
 	indices, values, at := pointsOf(c.NewOutput(0, total, len(shape))), c.NewOutput(1, total), 0
+	index := make([]int64, len(shape))
 	for i, t := range all {
 		for axis, size := range t.shape {
 			shape[len(batch)+axis] = max(shape[len(batch)+axis], size)
 		}
 		dense.Copy(values, at, t.values, 0, t.n)
+		unravel(index, batch, i)
 		for j := range t.n {
-			unravel(indices.at(at), batch, i)
-			copy(indices.at(at)[len(batch):], t.at(j))
+			for axis, x := range t.at(j) {
+				index[len(batch)+axis] = x
+			}
+			for axis, x := range index {
+				indices.flat[at*len(index)+axis] = x
+			}
 			at++
 		}
 	}

@@ -3,15 +3,17 @@ package sparse
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/order"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -52,19 +54,51 @@ func leading(shape []int) []int {
 	return slices.Clip(shape[:len(shape)-1])
 }
 
-// lists returns a copy of the values along the last axis of t, by their flat position in an array of the given shape.
-func lists[T any](t tensor, values []T, shape []int) map[int][]T {
+// A list is the values along the last axis of a tensor, at a flat position in an array of the other axes.
+type list[T any] struct {
+	at     int
+	values []T
+}
+
+// lists returns copies of the lists of t that are not empty, in order of their position in the given shape.
+func lists[T any](t tensor, values []T, shape []int) (all []list[T]) {
 	count(shape) // positions must not overflow
-	all, strides := map[int][]T{}, dense.Strides(shape)
-	for i, v := range values {
-		at := offset(t.at(i), strides)
-		all[at] = append(all[at], v)
+	places, strides := points{limit.Make[int64](t.n), t.n, 1}, dense.Strides(shape)
+	for i := range places.flat {
+		places.flat[i] = int64(offset(t.at(i), strides))
+	}
+	room := limit.Make[T](t.n)
+	for group := range places.groups {
+		for i, from := range group {
+			room[i] = values[from]
+		}
+		all, room = append(all, list[T]{int(places.flat[group[0]]), room[:len(group)]}), room[len(group):]
 	}
 	return all
 }
 
+// sideBySide yields each position at which a or b has a list, in order, with the values of both.
+func sideBySide[T any](a, b []list[T]) iter.Seq2[int, [2][]T] {
+	return func(yield func(int, [2][]T) bool) {
+		for more := true; more && len(a)+len(b) > 0; {
+			var both [2][]T
+			at := math.MaxInt
+			if len(b) > 0 {
+				at = b[0].at
+			}
+			if len(a) > 0 && a[0].at <= at {
+				at, both[0], a = a[0].at, a[0].values, a[1:]
+			}
+			if len(b) > 0 && b[0].at == at {
+				both[1], b = b[0].values, b[1:]
+			}
+			more = yield(at, both)
+		}
+	}
+}
+
 // setsOf returns the sets of the dense or sparse tensor that starts at an input, sorted, and the shape that they form.
-func setsOf[T cmp.Ordered](c *op.Call, first int, sparse bool) (sets map[int][]T, shape []int) {
+func setsOf[T cmp.Ordered](c *op.Call, first int, sparse bool) (sets []list[T], shape []int) {
 	if sparse {
 		t := bounded(c, first, first+1, first+2)
 		if c.Node.Bool("validate_indices") {
@@ -74,23 +108,42 @@ func setsOf[T cmp.Ordered](c *op.Call, first int, sparse bool) (sets map[int][]T
 		sets = lists(t, dense.Data[T](t.values), shape)
 	} else {
 		t := c.In[first]
-		sets, shape = map[int][]T{}, leading(t.Shape())
-		for i, v := range dense.Data[T](t) {
-			sets[i/t.Dim(-1)] = append(sets[i/t.Dim(-1)], v)
+		shape = leading(t.Shape())
+		for row := range slices.Chunk(slices.Clone(dense.Data[T](t)), max(t.Dim(-1), 1)) {
+			sets = append(sets, list[T]{len(sets), row})
 		}
 	}
-	for at, set := range sets {
-		slices.Sort(set)
-		sets[at] = slices.Compact(set)
-	}
+	c.For(len(sets), team.Grain(64*c.In[first].Len()/max(len(sets), 1)), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			sets[i].values = distinct(sets[i].values)
+		}
+	})
 	return sets, shape
+}
+
+// distinct sorts values, and drops those that repeat.
+func distinct[T cmp.Ordered](values []T) []T {
+	if numbers, ok := any(values).([]int64); ok {
+		room, buffer := scratch.Get[uint64](4 * len(numbers))
+		defer buffer.Release()
+		entries := order.Entries(room)
+		for i, v := range numbers {
+			entries[i].Key = uint64(v) + 1<<63
+		}
+		for i, e := range order.Sort(team.Never, entries[:len(numbers)], entries[len(numbers):]) {
+			numbers[i] = int64(e.Key - 1<<63)
+		}
+	} else {
+		slices.Sort(values)
+	}
+	return slices.Compact(values)
 }
 
 func setSize[T cmp.Ordered](c *op.Call) error {
 	sets, _ := setsOf[T](c, 0, true)
 	out := dense.Data[int32](c.ZeroOutput(0))
-	for at, set := range sets {
-		out[at] = int32(len(set))
+	for _, set := range sets {
+		out[set.at] = int32(len(set.values))
 	}
 	return nil
 }
@@ -130,11 +183,30 @@ func membership(operation string) (func(inA, inB bool) bool, error) {
 	return nil, status.Invalidf(`set_operation is %q, and must be "a-b", "b-a", "intersection" or "union"`, operation)
 }
 
-// merged returns the distinct elements of a and b, sorted.
-func merged[T cmp.Ordered](a, b iter.Seq[T]) []T {
-	all := slices.AppendSeq(slices.Collect(a), b)
-	slices.Sort(all)
-	return slices.Compact(all)
+// appendKept appends the elements of two sorted sets that an operation keeps, in order.
+func appendKept[T cmp.Ordered](dst, a, b []T, keeps func(inA, inB bool) bool) []T {
+	onlyA, onlyB, both := keeps(true, false), keeps(false, true), keeps(true, true)
+	for len(a) > 0 && len(b) > 0 {
+		v, keep := a[0], both
+		switch cmp.Compare(a[0], b[0]) {
+		case -1:
+			keep, a = onlyA, a[1:]
+		case 1:
+			v, keep, b = b[0], onlyB, b[1:]
+		default:
+			a, b = a[1:], b[1:]
+		}
+		if keep {
+			dst = append(dst, v)
+		}
+	}
+	if onlyA {
+		dst = append(dst, a...)
+	}
+	if onlyB {
+		dst = append(dst, b...)
+	}
+	return dst
 }
 
 func setOperation[T int64 | string](sparse [2]bool) op.Kernel {
@@ -145,22 +217,29 @@ func setOperation[T int64 | string](sparse [2]bool) op.Kernel {
 		if !slices.Equal(shape, other) {
 			return status.Invalidf("the operands hold sets in the different shapes %v and %v", shape, other)
 		}
-		var indices []int64
-		var values []T
-		index, longest := make([]int64, len(shape)), 0
-		for _, at := range merged(maps.Keys(a), maps.Keys(b)) {
-			unravel(index, shape, at)
-			start := len(values)
-			for _, v := range merged(slices.Values(a[at]), slices.Values(b[at])) {
-				_, inA := slices.BinarySearch(a[at], v)
-				if _, inB := slices.BinarySearch(b[at], v); keeps(inA, inB) {
-					indices, values = append(append(indices, index...), int64(len(values)-start)), append(values, v)
-				}
-			}
-			longest = max(longest, len(values)-start)
+		most := 0
+		for _, both := range sideBySide(a, b) {
+			most += len(both[0]) + len(both[1])
 		}
-		c.SetOutput(0, dense.Of(indices, len(values), len(shape)+1))
-		c.SetOutput(1, dense.Of(values))
+		var results []list[T]
+		values, longest := op.Scratch[T](c, most)[:0], 0
+		for at, both := range sideBySide(a, b) {
+			start := len(values)
+			values = appendKept(values, both[0], both[1], keeps)
+			results, longest = append(results, list[T]{at, values[start:]}), max(longest, len(values)-start)
+		}
+		copy(dense.Data[T](c.NewOutput(1, len(values))), values)
+		out, index := dense.Data[int64](c.NewOutput(0, len(values), len(shape)+1)), make([]int64, len(shape)+1)
+		for _, result := range results {
+			unravel(index, shape, result.at)
+			for i := range result.values {
+				index[len(shape)] = int64(i)
+				for axis, x := range index {
+					out[axis] = x
+				}
+				out = out[len(index):]
+			}
+		}
 		rows.SetInts(c, 2, append(shape, longest))
 		return nil
 	}
@@ -187,17 +266,16 @@ func editDistance(c *op.Call) error {
 		return c.Node.NoKernel("T")
 	}
 	out, shape, symbols := dense.Data[float32](c.ZeroOutput(0)), c.OutputDims(0), map[string]int{}
-	var sequences [2]map[int][]int
+	var sequences [2][]list[int]
 	for side := range sequences {
 		t := input(c, 3*side, 3*side+1, 3*side+2)
 		t.checkBounds(append(slices.Clone(shape), math.MaxInt))
 		sequences[side] = lists(t, number(t.values, symbols), shape)
 	}
 	meter := c.Stop().Meter()
-	for _, at := range merged(maps.Keys(sequences[0]), maps.Keys(sequences[1])) {
-		truth := sequences[1][at]
-		if out[at] = float32(levenshtein(&meter, sequences[0][at], truth)); c.Node.Bool("normalize") {
-			out[at] /= float32(len(truth))
+	for at, both := range sideBySide(sequences[0], sequences[1]) {
+		if out[at] = float32(levenshtein(&meter, both[0], both[1])); c.Node.Bool("normalize") {
+			out[at] /= float32(len(both[1]))
 		}
 	}
 	return nil

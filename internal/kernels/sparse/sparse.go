@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/order"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -168,17 +169,24 @@ func (p points) only(keep func(axis int) bool) points {
 }
 
 // offset returns the dot product of an index and strides, which may be fewer.
-func offset(index []int64, strides []int) (at int) {
+func offset(at []int64, strides []int) (flat int) {
 	for axis, stride := range strides {
-		at += int(index[axis]) * stride
+		flat += int(at[axis]) * stride
 	}
-	return at
+	return flat
 }
 
-// unravel sets index to the position in shape of the element at a flat offset.
-func unravel(index []int64, shape []int, at int) {
+// places returns the flat position of each index in a shape, within which they lie.
+func (p points) places(c *op.Call, shape []int) []int64 {
+	places := op.Scratch[int64](c, p.n)
+	index.Flatten(places, p.flat, shape)
+	return places
+}
+
+// unravel sets at to the position in shape of the element at a flat offset.
+func unravel(at []int64, shape []int, flat int) {
 	for axis, size := range slices.Backward(shape) {
-		index[axis], at = int64(at%size), at/size
+		at[axis], flat = int64(flat%size), flat/size
 	}
 }
 
@@ -192,7 +200,7 @@ type tensor struct {
 // input returns the sparse tensor whose parts are the given inputs, which triple has checked. It ends the kernel if the
 // shape has a negative size.
 func input(c *op.Call, indices, values, shape int) tensor {
-	t := tensor{pointsOf(c.In[indices]), c.In[values], c.In[shape].Ints()}
+	t := tensor{pointsOf(c.Convert(c.In[indices], dense.Int64)), c.In[values], c.In[shape].Ints()}
 	if slices.ContainsFunc(t.shape, func(size int) bool { return size < 0 }) {
 		op.Failf("the shape %v has a negative size", t.shape)
 	}

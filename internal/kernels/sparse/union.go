@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -134,12 +135,14 @@ func addGradShape(s *op.Infer) error {
 
 func addGrad(c *op.Call) error {
 	for operand := range 2 {
-		out := c.ZeroOutput(operand)
-		for i, j := range pairs(pointsOf(c.In[1+operand]), pointsOf(c.In[3])) {
-			if i >= 0 && j >= 0 {
-				dense.Copy(out, i, c.In[0], j, 1)
+		own := pointsOf(c.In[1+operand])
+		from := op.Scratch[int64](c, own.n)
+		for i, j := range pairs(own, pointsOf(c.In[3])) {
+			if i >= 0 {
+				from[i] = int64(j)
 			}
 		}
+		move.GatherRows(c.Output(operand), c.In[0], from)
 	}
 	return nil
 }

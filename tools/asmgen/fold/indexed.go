@@ -19,7 +19,11 @@ func (g gen) bag(name, _ string) string {
 			g.Repeat(param("n"), func() {
 				row, weight := g.locate(g.Copy(at(rows)), table, size), g.Broadcast(at(weights))
 				for i, v := range c.loadAll(at(row)) {
-					g.Apply(isa.Accumulate, sums[i], weight, v)
+					if g.Type.IsFloat() {
+						g.Apply(isa.Accumulate, sums[i], weight, v)
+					} else {
+						g.Apply(isa.Add, sums[i], sums[i], g.Do(isa.Mul, weight, v))
+					}
 				}
 				g.Add(rows, isa.Imm(8))
 				g.Add(weights, weightStep)

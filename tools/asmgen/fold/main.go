@@ -15,9 +15,10 @@ const dir = "../internal/compute/fold"
 var (
 	reals = slices.Concat(isa.Floats, isa.Signed, isa.Unsigned)
 	// Sums and products of unsigned integers use the kernels of signed ones.
-	summed    = slices.Concat(isa.Floats, isa.Signed)
-	halves    = []isa.Type{isa.Float16, isa.BFloat16}
-	scattered = slices.Concat(isa.Floats, halves, []isa.Type{isa.Int32, isa.Int64})
+	summed     = slices.Concat(isa.Floats, isa.Signed)
+	halves     = []isa.Type{isa.Float16, isa.BFloat16}
+	arithmetic = slices.Concat(summed, halves)
+	floats     = slices.Concat(isa.Floats, halves)
 )
 
 func main() {
@@ -25,7 +26,7 @@ func main() {
 		// table enters the kernels for each op, in each type of its list.
 		table := func(field, kind string, kernel func(g gen, name, op string) string, types map[string][]isa.Type) {
 			var text strings.Builder
-			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "PairProd", "Minus", "MaxOrNew", "MinOrNew"} {
+			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "PairProd", "Minus", "Over", "MaxOrNew", "MinOrNew"} {
 				if types[op] == nil {
 					continue
 				}
@@ -44,11 +45,11 @@ func main() {
 		table("running", "columnsKernel", gen.running, map[string][]isa.Type{"Sum": summed, "Prod": summed})
 		table("argColumns", "argKernel", gen.argColumns, map[string][]isa.Type{"Max": reals, "Min": reals})
 		table("skip", "skipKernel", gen.skip, map[string][]isa.Type{"Max": reals, "Min": reals})
-		table("bag", "bagKernel", gen.bag, map[string][]isa.Type{"Sum": isa.Floats})
+		table("bag", "bagKernel", gen.bag, map[string][]isa.Type{"Sum": {isa.Float32, isa.Float64, isa.Int32, isa.Int64}})
 		table("scatter", "scatterKernel", gen.scatter, map[string][]isa.Type{
-			"Sum": slices.Concat(summed, halves), "Prod": scattered, "Minus": scattered,
+			"Sum": arithmetic, "Prod": arithmetic, "Minus": arithmetic, "Over": floats,
 			"Max": slices.Concat(reals, halves), "Min": slices.Concat(reals, halves),
-			"MaxOrNew": slices.Concat(isa.Floats, halves), "MinOrNew": slices.Concat(isa.Floats, halves),
+			"MaxOrNew": floats, "MinOrNew": floats,
 		})
 	})
 }

@@ -8,7 +8,8 @@ import (
 
 var (
 	operations = map[string]isa.Op{
-		"Sum": isa.Add, "Squares": isa.Add, "Prod": isa.Mul, "Minus": isa.Sub, "Max": isa.Max, "Min": isa.Min,
+		"Sum": isa.Add, "Squares": isa.Add, "Prod": isa.Mul, "Minus": isa.Sub, "Over": isa.Div,
+		"Max": isa.Max, "Min": isa.Min,
 	}
 	// beats has the comparison that holds where its first source is the more extreme.
 	beats = map[string]isa.Op{

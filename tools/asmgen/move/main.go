@@ -21,7 +21,7 @@ func main() {
 		g.Field("copyRows", g.copyRows())
 		g.Field("gatherRows", g.indexedRows("gatherRows", false))
 		g.Field("scatterRows", g.indexedRows("scatterRows", true))
-		g.Field("fillRows", list("rowsKernel", g.fillRows, 1, 2, 4, 8))
+		g.Field("fillRows", list("rowsKernel", g.fillRows, 1, 2, 4, 8, 16))
 		var transposers string
 		for band := g.Bytes(); band >= 16; band /= 2 {
 			transpose := func(size int) string { return g.transpose(band, size) }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
@@ -108,7 +109,12 @@ func (g gen) copyRows() string {
 
 func (g gen) fillRows(element int) string {
 	return g.strided(fmt.Sprint("fillRows", element), element, func(c cover, dst, src isa.Int) {
-		v := g.lanesOf(element).Broadcast(at(src))
+		var v isa.Vec
+		if element == 16 {
+			v = g.LoadQuads(slices.Repeat([]isa.Mem{at(src)}, g.Bytes()/16)...)
+		} else {
+			v = g.lanesOf(element).Broadcast(at(src))
+		}
 		c(dst, func(p piece) {
 			g.eachVector(p, func(offset, size int) { g.StoreLow(p.in(dst).Offset(offset), v, size) })
 		})
