@@ -115,7 +115,7 @@ func combineRows[T dense.Real](op Op, dst, seed, x []T, n, stride int) {
 // processor can prefetch only a few long rows at once.
 func rowsTogether(n, step int) int {
 	if step > 512 && n*step > 1<<15 {
-		return 8
+		return 6
 	}
 	return n
 }
