@@ -5,42 +5,6 @@
 package fold
 
 //go:noescape
-func rowsSumFloat32AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsSumFloat64AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsSumInt8AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsSumInt16AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsSumInt32AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsSumInt64AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdFloat32AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdFloat64AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt8AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt16AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt32AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt64AVX2(dst *byte, x *byte, count int, n int)
-
-//go:noescape
 func rowsMaxFloat32AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
@@ -101,6 +65,24 @@ func rowsMinUint32AVX2(dst *byte, x *byte, count int, n int)
 func rowsMinUint64AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
+func rowsProdFloat32AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdFloat64AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt8AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt16AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt32AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt64AVX2(dst *byte, x *byte, count int, n int)
+
+//go:noescape
 func rowsSquaresFloat32AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
@@ -119,40 +101,22 @@ func rowsSquaresInt32AVX2(dst *byte, x *byte, count int, n int)
 func rowsSquaresInt64AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumFloat32AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumFloat64AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt8AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt16AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt32AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt64AVX2(dst *byte, x *byte, count int, n int)
 
 //go:noescape
 func columnsMaxFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -215,6 +179,30 @@ func columnsMinUint32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step
 func columnsMinUint64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
+func columnsPairProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsPairProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
 func columnsSquaresFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
@@ -233,28 +221,22 @@ func columnsSquaresInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, s
 func columnsSquaresInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func columnsPairProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func columnsPairProdFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func runningSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func runningSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func runningProdFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -273,6 +255,24 @@ func runningProdInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step
 
 //go:noescape
 func runningProdInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumFloat32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumFloat64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt8AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt16AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt32AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt64AVX2(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func argColumnsMaxFloat32AVX2(dst *byte, x *byte, width int, n int, step int)
@@ -407,54 +407,6 @@ func bagSumInt32AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightS
 func bagSumInt64AVX2(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
 
 //go:noescape
-func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
 func scatterMaxFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -489,6 +441,18 @@ func scatterMaxFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, w
 
 //go:noescape
 func scatterMaxBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -527,6 +491,18 @@ func scatterMinFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, w
 func scatterMinBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinusFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -563,64 +539,52 @@ func scatterOverFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, 
 func scatterOverBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumFloat32AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumFloat32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumFloat64AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumFloat64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumInt8AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumInt8AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumInt16AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumInt16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumInt32AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumInt32AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsSumInt64AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumInt64AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsProdFloat32AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func rowsProdFloat64AVX512(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt8AVX512(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt16AVX512(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt32AVX512(dst *byte, x *byte, count int, n int)
-
-//go:noescape
-func rowsProdInt64AVX512(dst *byte, x *byte, count int, n int)
+func scatterSumBFloat16AVX2(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func rowsMaxFloat32AVX512(dst *byte, x *byte, count int, n int)
@@ -683,6 +647,24 @@ func rowsMinUint32AVX512(dst *byte, x *byte, count int, n int)
 func rowsMinUint64AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
+func rowsProdFloat32AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdFloat64AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt8AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt16AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt32AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
+func rowsProdInt64AVX512(dst *byte, x *byte, count int, n int)
+
+//go:noescape
 func rowsSquaresFloat32AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
@@ -701,40 +683,22 @@ func rowsSquaresInt32AVX512(dst *byte, x *byte, count int, n int)
 func rowsSquaresInt64AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumFloat32AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumFloat64AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt8AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt16AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt32AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
-func columnsSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func columnsProdInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func rowsSumInt64AVX512(dst *byte, x *byte, count int, n int)
 
 //go:noescape
 func columnsMaxFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -797,6 +761,30 @@ func columnsMinUint32AVX512(dst *byte, seed *byte, x *byte, width int, n int, st
 func columnsMinUint64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
+func columnsPairProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsPairProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func columnsProdInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
 func columnsSquaresFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
@@ -815,28 +803,22 @@ func columnsSquaresInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int,
 func columnsSquaresInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func columnsPairProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func columnsPairProdFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
-func runningSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func runningSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
-
-//go:noescape
-func runningSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+func columnsSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func runningProdFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
@@ -855,6 +837,24 @@ func runningProdInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, st
 
 //go:noescape
 func runningProdInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumFloat32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumFloat64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt8AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt16AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt32AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
+
+//go:noescape
+func runningSumInt64AVX512(dst *byte, seed *byte, x *byte, width int, n int, step int)
 
 //go:noescape
 func argColumnsMaxFloat32AVX512(dst *byte, x *byte, width int, n int, step int)
@@ -989,54 +989,6 @@ func bagSumInt32AVX512(dst *byte, table *byte, rows *int64, weights *byte, weigh
 func bagSumInt64AVX512(dst *byte, table *byte, rows *int64, weights *byte, weightStep int, n int, width int, size int)
 
 //go:noescape
-func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterSumBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
-func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
-
-//go:noescape
 func scatterMaxFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -1071,6 +1023,18 @@ func scatterMaxFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int,
 
 //go:noescape
 func scatterMaxBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
 func scatterMinFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
@@ -1109,6 +1073,18 @@ func scatterMinFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int,
 func scatterMinBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
+func scatterMinOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
 func scatterMinusFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
@@ -1145,25 +1121,49 @@ func scatterOverFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int
 func scatterOverBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMaxOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
 
 //go:noescape
-func scatterMinOrNewBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+func scatterProdBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumFloat32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumFloat64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumInt8AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumInt16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumInt32AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumInt64AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)
+
+//go:noescape
+func scatterSumBFloat16AVX512(table *byte, x *byte, rows *int64, step int, n int, width int, size int, first int, limit int)

@@ -5,42 +5,6 @@
 package fold
 
 //go:noescape
-func rowsSumFloat32NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsSumFloat64NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsSumInt8NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsSumInt16NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsSumInt32NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsSumInt64NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdFloat32NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdFloat64NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdInt8NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdInt16NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdInt32NEON(dst, x *byte, count, n int)
-
-//go:noescape
-func rowsProdInt64NEON(dst, x *byte, count, n int)
-
-//go:noescape
 func rowsMaxFloat32NEON(dst, x *byte, count, n int)
 
 //go:noescape
@@ -101,6 +65,24 @@ func rowsMinUint32NEON(dst, x *byte, count, n int)
 func rowsMinUint64NEON(dst, x *byte, count, n int)
 
 //go:noescape
+func rowsProdFloat32NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsProdFloat64NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsProdInt8NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsProdInt16NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsProdInt32NEON(dst, x *byte, count, n int)
+
+//go:noescape
+func rowsProdInt64NEON(dst, x *byte, count, n int)
+
+//go:noescape
 func rowsSquaresFloat32NEON(dst, x *byte, count, n int)
 
 //go:noescape
@@ -119,40 +101,22 @@ func rowsSquaresInt32NEON(dst, x *byte, count, n int)
 func rowsSquaresInt64NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumFloat32NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumFloat32NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumFloat64NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumFloat64NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumInt8NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumInt8NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumInt16NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumInt16NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumInt32NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumInt32NEON(dst, x *byte, count, n int)
 
 //go:noescape
-func columnsSumInt64NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdFloat32NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdFloat64NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdInt8NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdInt16NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdInt32NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func columnsProdInt64NEON(dst, seed, x *byte, width, n, step int)
+func rowsSumInt64NEON(dst, x *byte, count, n int)
 
 //go:noescape
 func columnsMaxFloat32NEON(dst, seed, x *byte, width, n, step int)
@@ -215,6 +179,30 @@ func columnsMinUint32NEON(dst, seed, x *byte, width, n, step int)
 func columnsMinUint64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
+func columnsPairProdFloat32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsPairProdFloat64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdFloat32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdFloat64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdInt8NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdInt16NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdInt32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func columnsProdInt64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
 func columnsSquaresFloat32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
@@ -233,28 +221,22 @@ func columnsSquaresInt32NEON(dst, seed, x *byte, width, n, step int)
 func columnsSquaresInt64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func columnsPairProdFloat32NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumFloat32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func columnsPairProdFloat64NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumFloat64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func runningSumFloat32NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumInt8NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func runningSumFloat64NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumInt16NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func runningSumInt8NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumInt32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
-func runningSumInt16NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func runningSumInt32NEON(dst, seed, x *byte, width, n, step int)
-
-//go:noescape
-func runningSumInt64NEON(dst, seed, x *byte, width, n, step int)
+func columnsSumInt64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
 func runningProdFloat32NEON(dst, seed, x *byte, width, n, step int)
@@ -273,6 +255,24 @@ func runningProdInt32NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
 func runningProdInt64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumFloat32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumFloat64NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumInt8NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumInt16NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumInt32NEON(dst, seed, x *byte, width, n, step int)
+
+//go:noescape
+func runningSumInt64NEON(dst, seed, x *byte, width, n, step int)
 
 //go:noescape
 func argColumnsMaxFloat32NEON(dst, x *byte, width, n, step int)
@@ -407,54 +407,6 @@ func bagSumInt32NEON(dst, table *byte, rows *int64, weights *byte, weightStep, n
 func bagSumInt64NEON(dst, table *byte, rows *int64, weights *byte, weightStep, n, width, size int)
 
 //go:noescape
-func scatterSumFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterSumBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
-func scatterProdBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
-
-//go:noescape
 func scatterMaxFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
@@ -489,6 +441,18 @@ func scatterMaxFloat16NEON(table, x *byte, rows *int64, step, n, width, size, fi
 
 //go:noescape
 func scatterMaxBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMaxOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
 func scatterMinFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
@@ -527,6 +491,18 @@ func scatterMinFloat16NEON(table, x *byte, rows *int64, step, n, width, size, fi
 func scatterMinBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
+func scatterMinOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterMinOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
 func scatterMinusFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
@@ -563,25 +539,49 @@ func scatterOverFloat16NEON(table, x *byte, rows *int64, step, n, width, size, f
 func scatterOverBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMaxOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMaxOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinOrNewFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
 
 //go:noescape
-func scatterMinOrNewBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+func scatterProdBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumFloat32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumFloat64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumInt8NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumInt16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumInt32NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumInt64NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)
+
+//go:noescape
+func scatterSumBFloat16NEON(table, x *byte, rows *int64, step, n, width, size, first, limit int)

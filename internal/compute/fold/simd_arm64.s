@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-TEXT ·rowsSumFloat32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMaxFloat32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -43,7 +43,7 @@ l3:
 
 l5:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l5
@@ -60,13 +60,15 @@ l6:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 
 l4:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4e23f443 // fmax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -91,10 +93,10 @@ l9:
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
-	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
-	WORD $0x4e25d525 // fadd v5.4s, v9.4s, v5.4s
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
+	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
+	WORD $0x4e25f525 // fmax v5.4s, v9.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
 	BLE l9
@@ -106,7 +108,7 @@ l10:
 
 l11:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l11
@@ -123,16 +125,18 @@ l12:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V6.S[3]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 
 l8:
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e25f463 // fmax v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4e23f443 // fmax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -142,8 +146,9 @@ l8:
 l2:
 	RET
 
-TEXT ·rowsSumFloat64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+TEXT ·rowsMaxFloat64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0xfff0000000000000, $0xfff0000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -162,15 +167,15 @@ TEXT ·rowsSumFloat64NEON(SB), NOSPLIT, $0-32
 	BGT l13
 
 l15:
-	VMOV V0.B16, V1.B16
+	VMOV V1.B16, V2.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l18
 
 l17:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e62f462 // fmax v2.2d, v3.2d, v2.2d
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l17
@@ -178,24 +183,27 @@ l17:
 l18:
 	CMP $2, R6
 	BEQ l16
-	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
 lane34:
-	VLD1R (R5), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
 	BNE lane34
-	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e62f482 // fmax v2.2d, v4.2d, v2.2d
 
 l16:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e63f443 // fmax v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -205,10 +213,10 @@ l16:
 l13:
 
 l19:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -217,12 +225,12 @@ l19:
 l21:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
-	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
-	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
-	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
+	WORD $0x4e63f4e3 // fmax v3.2d, v7.2d, v3.2d
+	WORD $0x4e64f504 // fmax v4.2d, v8.2d, v4.2d
+	WORD $0x4e65f525 // fmax v5.2d, v9.2d, v5.2d
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l21
@@ -233,8 +241,8 @@ l22:
 	BGT l24
 
 l23:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l23
@@ -242,27 +250,30 @@ l23:
 l24:
 	CMP $2, R6
 	BEQ l20
-	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane90:
-	VLD1R (R5), [V6.D2]
-	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+lane96:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane90
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	BNE lane96
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e62f4e2 // fmax v2.2d, v7.2d, v2.2d
 
 l20:
-	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
-	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
-	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
+	WORD $0x4e64f442 // fmax v2.2d, v2.2d, v4.2d
+	WORD $0x4e65f463 // fmax v3.2d, v3.2d, v5.2d
+	WORD $0x4e63f442 // fmax v2.2d, v2.2d, v3.2d
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e63f443 // fmax v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -271,8 +282,9 @@ l20:
 l14:
 	RET
 
-TEXT ·rowsSumInt8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+TEXT ·rowsMaxInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -291,15 +303,15 @@ TEXT ·rowsSumInt8NEON(SB), NOSPLIT, $0-32
 	BGT l25
 
 l27:
-	VMOV V0.B16, V1.B16
+	VMOV V1.B16, V2.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l30
 
 l29:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l29
@@ -307,34 +319,37 @@ l29:
 l30:
 	CMP $16, R6
 	BEQ l28
-	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<0, R5, R5
 	ADD $-1, R5, R5
 	MOVD R6, R7
 
 lane34:
-	VLD1R (R5), [V3.B16]
-	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
+	VLD1R (R5), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R7
 	BNE lane34
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VDUP R6, V4.B16
+	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e226482 // smax v2.16b, v4.16b, v2.16b
 
 l28:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
-	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
-	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	VMOV V1.B[0], R5
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
 	MOVB R5, (R0)
 	ADD $1, R0
 	ADD R3, R1
@@ -345,10 +360,10 @@ l28:
 l25:
 
 l31:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -357,12 +372,12 @@ l31:
 l33:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
-	WORD $0x4e2284c2 // add v2.16b, v6.16b, v2.16b
-	WORD $0x4e2384e3 // add v3.16b, v7.16b, v3.16b
-	WORD $0x4e248504 // add v4.16b, v8.16b, v4.16b
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
+	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
+	WORD $0x4e246504 // smax v4.16b, v8.16b, v4.16b
+	WORD $0x4e256525 // smax v5.16b, v9.16b, v5.16b
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l33
@@ -373,8 +388,8 @@ l34:
 	BGT l36
 
 l35:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l35
@@ -382,37 +397,40 @@ l35:
 l36:
 	CMP $16, R6
 	BEQ l32
-	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<0, R5, R5
 	ADD $-1, R5, R5
 	MOVD R6, R7
 
-lane101:
-	VLD1R (R5), [V6.B16]
-	WORD $0x6e0578c5 // ext v5.16b, v6.16b, v5.16b, #15
+lane107:
+	VLD1R (R5), [V7.B16]
+	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R7
-	BNE lane101
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	BNE lane107
+	VDUP R6, V7.B16
+	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e2264e2 // smax v2.16b, v7.16b, v2.16b
 
 l32:
-	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
-	WORD $0x4e248442 // add v2.16b, v2.16b, v4.16b
-	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
-	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
-	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	VMOV V1.B[0], R5
+	WORD $0x4e246442 // smax v2.16b, v2.16b, v4.16b
+	WORD $0x4e256463 // smax v3.16b, v3.16b, v5.16b
+	WORD $0x4e236442 // smax v2.16b, v2.16b, v3.16b
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
 	MOVB R5, (R0)
 	ADD $1, R0
 	ADD R3, R1
@@ -422,8 +440,9 @@ l32:
 l26:
 	RET
 
-TEXT ·rowsSumInt16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+TEXT ·rowsMaxInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
+	VMOVQ $0x8000800080008000, $0x8000800080008000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -442,15 +461,15 @@ TEXT ·rowsSumInt16NEON(SB), NOSPLIT, $0-32
 	BGT l37
 
 l39:
-	VMOV V0.B16, V1.B16
+	VMOV V1.B16, V2.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l42
 
 l41:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l41
@@ -458,30 +477,33 @@ l41:
 l42:
 	CMP $8, R6
 	BEQ l40
-	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<1, R5, R5
 	ADD $-2, R5, R5
 	MOVD R6, R7
 
 lane34:
-	VLD1R (R5), [V3.H8]
-	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	VLD1R (R5), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R7
 	BNE lane34
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	VDUP R6, V4.H8
+	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e626482 // smax v2.8h, v4.8h, v2.8h
 
 l40:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	VMOV V2.H[0], R5
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
 	MOVH R5, (R0)
 	ADD $2, R0
 	ADD R3, R1
@@ -492,10 +514,10 @@ l40:
 l37:
 
 l43:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -504,12 +526,12 @@ l43:
 l45:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
-	WORD $0x4e6284c2 // add v2.8h, v6.8h, v2.8h
-	WORD $0x4e6384e3 // add v3.8h, v7.8h, v3.8h
-	WORD $0x4e648504 // add v4.8h, v8.8h, v4.8h
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
+	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
+	WORD $0x4e646504 // smax v4.8h, v8.8h, v4.8h
+	WORD $0x4e656525 // smax v5.8h, v9.8h, v5.8h
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l45
@@ -520,8 +542,8 @@ l46:
 	BGT l48
 
 l47:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l47
@@ -529,33 +551,36 @@ l47:
 l48:
 	CMP $8, R6
 	BEQ l44
-	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<1, R5, R5
 	ADD $-2, R5, R5
 	MOVD R6, R7
 
-lane97:
-	VLD1R (R5), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+lane103:
+	VLD1R (R5), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R7
-	BNE lane97
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	BNE lane103
+	VDUP R6, V7.H8
+	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e6264e2 // smax v2.8h, v7.8h, v2.8h
 
 l44:
-	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
-	WORD $0x4e648442 // add v2.8h, v2.8h, v4.8h
-	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	VMOV V2.H[0], R5
+	WORD $0x4e646442 // smax v2.8h, v2.8h, v4.8h
+	WORD $0x4e656463 // smax v3.8h, v3.8h, v5.8h
+	WORD $0x4e636442 // smax v2.8h, v2.8h, v3.8h
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
 	MOVH R5, (R0)
 	ADD $2, R0
 	ADD R3, R1
@@ -565,9 +590,9 @@ l44:
 l38:
 	RET
 
-TEXT ·rowsSumInt32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMaxInt32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -604,7 +629,7 @@ l51:
 
 l53:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l53
@@ -621,13 +646,15 @@ l54:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
 
 l52:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea36443 // smax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -652,10 +679,10 @@ l57:
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
-	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
-	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
+	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
+	WORD $0x4ea56525 // smax v5.4s, v9.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
 	BLE l57
@@ -667,7 +694,7 @@ l58:
 
 l59:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l59
@@ -684,16 +711,18 @@ l60:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V6.S[3]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ea264e2 // smax v2.4s, v7.4s, v2.4s
 
 l56:
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4ea46442 // smax v2.4s, v2.4s, v4.4s
+	WORD $0x4ea56463 // smax v3.4s, v3.4s, v5.4s
+	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea36443 // smax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -703,8 +732,9 @@ l56:
 l50:
 	RET
 
-TEXT ·rowsSumInt64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+TEXT ·rowsMaxInt64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -723,15 +753,17 @@ TEXT ·rowsSumInt64NEON(SB), NOSPLIT, $0-32
 	BGT l61
 
 l63:
-	VMOV V0.B16, V1.B16
+	VMOV V1.B16, V2.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l66
 
 l65:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4ee23464 // cmgt v4.2d, v3.2d, v2.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l65
@@ -739,24 +771,31 @@ l65:
 l66:
 	CMP $2, R6
 	BEQ l64
-	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane34:
-	VLD1R (R5), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+lane38:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane34
-	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	BNE lane38
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ee23483 // cmgt v3.2d, v4.2d, v2.2d
+	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
+	VMOV V3.B16, V2.B16
 
 l64:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -766,10 +805,10 @@ l64:
 l61:
 
 l67:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -778,12 +817,20 @@ l67:
 l69:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
-	WORD $0x4ee284c2 // add v2.2d, v6.2d, v2.2d
-	WORD $0x4ee384e3 // add v3.2d, v7.2d, v3.2d
-	WORD $0x4ee48504 // add v4.2d, v8.2d, v4.2d
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4ee234ca // cmgt v10.2d, v6.2d, v2.2d
+	WORD $0x6e621cca // bsl v10.16b, v6.16b, v2.16b
+	VMOV V10.B16, V2.B16
+	WORD $0x4ee334e6 // cmgt v6.2d, v7.2d, v3.2d
+	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee43506 // cmgt v6.2d, v8.2d, v4.2d
+	WORD $0x6e641d06 // bsl v6.16b, v8.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x4ee53526 // cmgt v6.2d, v9.2d, v5.2d
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	VMOV V6.B16, V5.B16
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l69
@@ -794,8 +841,10 @@ l70:
 	BGT l72
 
 l71:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4ee234c7 // cmgt v7.2d, v6.2d, v2.2d
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l71
@@ -803,27 +852,40 @@ l71:
 l72:
 	CMP $2, R6
 	BEQ l68
-	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane90:
-	VLD1R (R5), [V6.D2]
-	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+lane128:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane90
-	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	BNE lane128
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ee234e6 // cmgt v6.2d, v7.2d, v2.2d
+	WORD $0x6e621ce6 // bsl v6.16b, v7.16b, v2.16b
+	VMOV V6.B16, V2.B16
 
 l68:
-	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
-	WORD $0x4ee48442 // add v2.2d, v2.2d, v4.2d
-	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
+	WORD $0x4ee43446 // cmgt v6.2d, v2.2d, v4.2d
+	WORD $0x6e641c46 // bsl v6.16b, v2.16b, v4.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4ee53464 // cmgt v4.2d, v3.2d, v5.2d
+	WORD $0x6e651c64 // bsl v4.16b, v3.16b, v5.16b
+	VMOV V4.B16, V3.B16
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -832,9 +894,317 @@ l68:
 l62:
 	RET
 
-TEXT ·rowsProdFloat32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMaxUint8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l73
+
+l75:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l78
+
+l77:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l77
+
+l78:
+	CMP $16, R6
+	BEQ l76
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.B16
+	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e226482 // umax v2.16b, v4.16b, v2.16b
+
+l76:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l75
+	B l74
+
+l73:
+
+l79:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l82
+
+l81:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
+	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
+	WORD $0x6e246504 // umax v4.16b, v8.16b, v4.16b
+	WORD $0x6e256525 // umax v5.16b, v9.16b, v5.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l81
+
+l82:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l84
+
+l83:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l83
+
+l84:
+	CMP $16, R6
+	BEQ l80
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane107:
+	VLD1R (R5), [V7.B16]
+	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane107
+	VDUP R6, V7.B16
+	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e2264e2 // umax v2.16b, v7.16b, v2.16b
+
+l80:
+	WORD $0x6e246442 // umax v2.16b, v2.16b, v4.16b
+	WORD $0x6e256463 // umax v3.16b, v3.16b, v5.16b
+	WORD $0x6e236442 // umax v2.16b, v2.16b, v3.16b
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l79
+
+l74:
+	RET
+
+TEXT ·rowsMaxUint16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l85
+
+l87:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l90
+
+l89:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l89
+
+l90:
+	CMP $8, R6
+	BEQ l88
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.H8
+	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e626482 // umax v2.8h, v4.8h, v2.8h
+
+l88:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l87
+	B l86
+
+l85:
+
+l91:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l94
+
+l93:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
+	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
+	WORD $0x6e646504 // umax v4.8h, v8.8h, v4.8h
+	WORD $0x6e656525 // umax v5.8h, v9.8h, v5.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l93
+
+l94:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l96
+
+l95:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l95
+
+l96:
+	CMP $8, R6
+	BEQ l92
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane103:
+	VLD1R (R5), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane103
+	VDUP R6, V7.H8
+	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e6264e2 // umax v2.8h, v7.8h, v2.8h
+
+l92:
+	WORD $0x6e646442 // umax v2.8h, v2.8h, v4.8h
+	WORD $0x6e656463 // umax v3.8h, v3.8h, v5.8h
+	WORD $0x6e636442 // umax v2.8h, v2.8h, v3.8h
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l91
+
+l86:
+	RET
+
+TEXT ·rowsMaxUint32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -860,25 +1230,25 @@ TEXT ·rowsProdFloat32NEON(SB), NOSPLIT, $0-32
 	MOVD $4, R9
 	MUL R9, R3, R3
 	CMP $48, R4
-	BGT l73
+	BGT l97
 
-l75:
+l99:
 	VMOV V1.B16, V2.B16
 	MOVD ZR, R9
 	ADD $-16, R4, R10
 	CMP R10, R9
-	BGT l78
+	BGT l102
 
-l77:
+l101:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l77
+	BLE l101
 
-l78:
+l102:
 	CMP $4, R6
-	BEQ l76
+	BEQ l100
 	ADD R9<<0, R1, R9
 	FMOVS (R9), F3
 	ADD R7<<0, R9, R10
@@ -890,23 +1260,23 @@ l78:
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	VMOV V0.B16, V4.B16
 	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
 
-l76:
+l100:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x6ea36443 // umax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l75
-	B l74
+	BNE l99
+	B l98
 
-l73:
+l97:
 
-l79:
+l103:
 	VMOV V1.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V1.B16, V4.B16
@@ -914,36 +1284,36 @@ l79:
 	MOVD ZR, R9
 	ADD $-64, R4, R10
 	CMP R10, R9
-	BGT l82
+	BGT l106
 
-l81:
+l105:
 	ADD R9<<0, R1, R11
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
+	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
+	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
+	WORD $0x6ea56525 // umax v5.4s, v9.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
-	BLE l81
+	BLE l105
 
-l82:
+l106:
 	ADD $-16, R4, R10
 	CMP R10, R9
-	BGT l84
+	BGT l108
 
-l83:
+l107:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
-	BLE l83
+	BLE l107
 
-l84:
+l108:
 	CMP $4, R6
-	BEQ l80
+	BEQ l104
 	ADD R9<<0, R1, R9
 	FMOVS (R9), F6
 	ADD R7<<0, R9, R10
@@ -955,28 +1325,28 @@ l84:
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
 	VMOV V0.B16, V7.B16
 	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x6ea264e2 // umax v2.4s, v7.4s, v2.4s
 
-l80:
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+l104:
+	WORD $0x6ea46442 // umax v2.4s, v2.4s, v4.4s
+	WORD $0x6ea56463 // umax v3.4s, v3.4s, v5.4s
+	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x6ea36443 // umax v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l79
+	BNE l103
 
-l74:
+l98:
 	RET
 
-TEXT ·rowsProdFloat64NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMaxUint64NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -992,300 +1362,6 @@ TEXT ·rowsProdFloat64NEON(SB), NOSPLIT, $0-32
 	MOVD $8, R5
 	MUL R5, R3, R3
 	CMP $48, R4
-	BGT l85
-
-l87:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l90
-
-l89:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6e62dc62 // fmul v2.2d, v3.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l89
-
-l90:
-	CMP $2, R6
-	BEQ l88
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e62dc82 // fmul v2.2d, v4.2d, v2.2d
-
-l88:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e63dc43 // fmul v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l87
-	B l86
-
-l85:
-
-l91:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l94
-
-l93:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
-	WORD $0x6e63dce3 // fmul v3.2d, v7.2d, v3.2d
-	WORD $0x6e64dd04 // fmul v4.2d, v8.2d, v4.2d
-	WORD $0x6e65dd25 // fmul v5.2d, v9.2d, v5.2d
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l93
-
-l94:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l96
-
-l95:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l95
-
-l96:
-	CMP $2, R6
-	BEQ l92
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane96:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane96
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e62dce2 // fmul v2.2d, v7.2d, v2.2d
-
-l92:
-	WORD $0x6e64dc42 // fmul v2.2d, v2.2d, v4.2d
-	WORD $0x6e65dc63 // fmul v3.2d, v3.2d, v5.2d
-	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e63dc43 // fmul v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l91
-
-l86:
-	RET
-
-TEXT ·rowsProdInt8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
-	VMOVQ $0x0101010101010101, $0x0101010101010101, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-16, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-16, R4
-	MOVD $1, R5
-	MUL R5, R4, R4
-	MOVD $1, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l97
-
-l99:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l102
-
-l101:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l101
-
-l102:
-	CMP $16, R6
-	BEQ l100
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.B16]
-	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.B16
-	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e229c82 // mul v2.16b, v4.16b, v2.16b
-
-l100:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l99
-	B l98
-
-l97:
-
-l103:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l106
-
-l105:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
-	WORD $0x4e239ce3 // mul v3.16b, v7.16b, v3.16b
-	WORD $0x4e249d04 // mul v4.16b, v8.16b, v4.16b
-	WORD $0x4e259d25 // mul v5.16b, v9.16b, v5.16b
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l105
-
-l106:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l108
-
-l107:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l107
-
-l108:
-	CMP $16, R6
-	BEQ l104
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane107:
-	VLD1R (R5), [V7.B16]
-	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane107
-	VDUP R6, V7.B16
-	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e229ce2 // mul v2.16b, v7.16b, v2.16b
-
-l104:
-	WORD $0x4e249c42 // mul v2.16b, v2.16b, v4.16b
-	WORD $0x4e259c63 // mul v3.16b, v3.16b, v5.16b
-	WORD $0x4e239c42 // mul v2.16b, v2.16b, v3.16b
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l103
-
-l98:
-	RET
-
-TEXT ·rowsProdInt16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
-	VMOVQ $0x0001000100010001, $0x0001000100010001, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-8, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-8, R4
-	MOVD $2, R5
-	MUL R5, R4, R4
-	MOVD $2, R5
-	MUL R5, R3, R3
-	CMP $48, R4
 	BGT l109
 
 l111:
@@ -1297,43 +1373,42 @@ l111:
 
 l113:
 	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
+	WORD $0x6ee23464 // cmhi v4.2d, v3.2d, v2.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l113
 
 l114:
-	CMP $8, R6
+	CMP $2, R6
 	BEQ l112
 	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane34:
-	VLD1R (R5), [V4.H8]
-	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
-	ADD $-2, R5, R5
+lane38:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.H8
-	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	BNE lane38
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
 	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e629c82 // mul v2.8h, v4.8h, v2.8h
+	WORD $0x6ee23483 // cmhi v3.2d, v4.2d, v2.2d
+	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
+	VMOV V3.B16, V2.B16
 
 l112:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
 	BNE l111
@@ -1356,10 +1431,18 @@ l117:
 	PRFM 1024(R8), PLDL1KEEP
 	FLDPQ (R8), (F6, F7)
 	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
-	WORD $0x4e639ce3 // mul v3.8h, v7.8h, v3.8h
-	WORD $0x4e649d04 // mul v4.8h, v8.8h, v4.8h
-	WORD $0x4e659d25 // mul v5.8h, v9.8h, v5.8h
+	WORD $0x6ee234ca // cmhi v10.2d, v6.2d, v2.2d
+	WORD $0x6e621cca // bsl v10.16b, v6.16b, v2.16b
+	VMOV V10.B16, V2.B16
+	WORD $0x6ee334e6 // cmhi v6.2d, v7.2d, v3.2d
+	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x6ee43506 // cmhi v6.2d, v8.2d, v4.2d
+	WORD $0x6e641d06 // bsl v6.16b, v8.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ee53526 // cmhi v6.2d, v9.2d, v5.2d
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	VMOV V6.B16, V5.B16
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l117
@@ -1371,46 +1454,51 @@ l118:
 
 l119:
 	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
+	WORD $0x6ee234c7 // cmhi v7.2d, v6.2d, v2.2d
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l119
 
 l120:
-	CMP $8, R6
+	CMP $2, R6
 	BEQ l116
 	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane103:
-	VLD1R (R5), [V7.H8]
-	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
-	ADD $-2, R5, R5
+lane128:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane103
-	VDUP R6, V7.H8
-	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	BNE lane128
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
 	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e629ce2 // mul v2.8h, v7.8h, v2.8h
+	WORD $0x6ee234e6 // cmhi v6.2d, v7.2d, v2.2d
+	WORD $0x6e621ce6 // bsl v6.16b, v7.16b, v2.16b
+	VMOV V6.B16, V2.B16
 
 l116:
-	WORD $0x4e649c42 // mul v2.8h, v2.8h, v4.8h
-	WORD $0x4e659c63 // mul v3.8h, v3.8h, v5.8h
-	WORD $0x4e639c42 // mul v2.8h, v2.8h, v3.8h
+	WORD $0x6ee43446 // cmhi v6.2d, v2.2d, v4.2d
+	WORD $0x6e641c46 // bsl v6.16b, v2.16b, v4.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x6ee53464 // cmhi v4.2d, v3.2d, v5.2d
+	WORD $0x6e651c64 // bsl v4.16b, v3.16b, v5.16b
+	VMOV V4.B16, V3.B16
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V2.B16
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
 	BNE l115
@@ -1418,9 +1506,9 @@ l116:
 l110:
 	RET
 
-TEXT ·rowsProdInt32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMinFloat32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -1457,7 +1545,7 @@ l123:
 
 l125:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l125
@@ -1476,13 +1564,13 @@ l126:
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	VMOV V0.B16, V4.B16
 	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ea29c82 // mul v2.4s, v4.4s, v2.4s
+	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
 
 l124:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea39c43 // mul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -1507,10 +1595,10 @@ l129:
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
-	WORD $0x4ea39ce3 // mul v3.4s, v7.4s, v3.4s
-	WORD $0x4ea49d04 // mul v4.4s, v8.4s, v4.4s
-	WORD $0x4ea59d25 // mul v5.4s, v9.4s, v5.4s
+	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
+	WORD $0x4ea5f525 // fmin v5.4s, v9.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
 	BLE l129
@@ -1522,7 +1610,7 @@ l130:
 
 l131:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l131
@@ -1541,16 +1629,16 @@ l132:
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
 	VMOV V0.B16, V7.B16
 	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ea29ce2 // mul v2.4s, v7.4s, v2.4s
+	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 
 l128:
-	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
-	WORD $0x4ea59c63 // mul v3.4s, v3.4s, v5.4s
-	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5f463 // fmin v3.4s, v3.4s, v5.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea39c43 // mul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -1560,9 +1648,9 @@ l128:
 l122:
 	RET
 
-TEXT ·rowsProdInt64NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsMinFloat64NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
+	VMOVQ $0x7ff0000000000000, $0x7ff0000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -1589,6 +1677,2094 @@ l135:
 
 l137:
 	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4ee2f462 // fmin v2.2d, v3.2d, v2.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l137
+
+l138:
+	CMP $2, R6
+	BEQ l136
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ee2f482 // fmin v2.2d, v4.2d, v2.2d
+
+l136:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee3f443 // fmin v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l135
+	B l134
+
+l133:
+
+l139:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l142
+
+l141:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
+	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
+	WORD $0x4ee4f504 // fmin v4.2d, v8.2d, v4.2d
+	WORD $0x4ee5f525 // fmin v5.2d, v9.2d, v5.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l141
+
+l142:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l144
+
+l143:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l143
+
+l144:
+	CMP $2, R6
+	BEQ l140
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane96:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane96
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ee2f4e2 // fmin v2.2d, v7.2d, v2.2d
+
+l140:
+	WORD $0x4ee4f442 // fmin v2.2d, v2.2d, v4.2d
+	WORD $0x4ee5f463 // fmin v3.2d, v3.2d, v5.2d
+	WORD $0x4ee3f442 // fmin v2.2d, v2.2d, v3.2d
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee3f443 // fmin v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l139
+
+l134:
+	RET
+
+TEXT ·rowsMinInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
+	VMOVQ $0x7f7f7f7f7f7f7f7f, $0x7f7f7f7f7f7f7f7f, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l145
+
+l147:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l150
+
+l149:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l149
+
+l150:
+	CMP $16, R6
+	BEQ l148
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.B16
+	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e226c82 // smin v2.16b, v4.16b, v2.16b
+
+l148:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l147
+	B l146
+
+l145:
+
+l151:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l154
+
+l153:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
+	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
+	WORD $0x4e246d04 // smin v4.16b, v8.16b, v4.16b
+	WORD $0x4e256d25 // smin v5.16b, v9.16b, v5.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l153
+
+l154:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l156
+
+l155:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l155
+
+l156:
+	CMP $16, R6
+	BEQ l152
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane107:
+	VLD1R (R5), [V7.B16]
+	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane107
+	VDUP R6, V7.B16
+	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e226ce2 // smin v2.16b, v7.16b, v2.16b
+
+l152:
+	WORD $0x4e246c42 // smin v2.16b, v2.16b, v4.16b
+	WORD $0x4e256c63 // smin v3.16b, v3.16b, v5.16b
+	WORD $0x4e236c42 // smin v2.16b, v2.16b, v3.16b
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l151
+
+l146:
+	RET
+
+TEXT ·rowsMinInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
+	VMOVQ $0x7fff7fff7fff7fff, $0x7fff7fff7fff7fff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l157
+
+l159:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l162
+
+l161:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l161
+
+l162:
+	CMP $8, R6
+	BEQ l160
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.H8
+	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e626c82 // smin v2.8h, v4.8h, v2.8h
+
+l160:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l159
+	B l158
+
+l157:
+
+l163:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l166
+
+l165:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
+	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
+	WORD $0x4e646d04 // smin v4.8h, v8.8h, v4.8h
+	WORD $0x4e656d25 // smin v5.8h, v9.8h, v5.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l165
+
+l166:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l168
+
+l167:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l167
+
+l168:
+	CMP $8, R6
+	BEQ l164
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane103:
+	VLD1R (R5), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane103
+	VDUP R6, V7.H8
+	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e626ce2 // smin v2.8h, v7.8h, v2.8h
+
+l164:
+	WORD $0x4e646c42 // smin v2.8h, v2.8h, v4.8h
+	WORD $0x4e656c63 // smin v3.8h, v3.8h, v5.8h
+	WORD $0x4e636c42 // smin v2.8h, v2.8h, v3.8h
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l163
+
+l158:
+	RET
+
+TEXT ·rowsMinInt32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l169
+
+l171:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l174
+
+l173:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l173
+
+l174:
+	CMP $4, R6
+	BEQ l172
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ea26c82 // smin v2.4s, v4.4s, v2.4s
+
+l172:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea36c43 // smin v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l171
+	B l170
+
+l169:
+
+l175:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l178
+
+l177:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
+	WORD $0x4ea56d25 // smin v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l177
+
+l178:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l180
+
+l179:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l179
+
+l180:
+	CMP $4, R6
+	BEQ l176
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ea26ce2 // smin v2.4s, v7.4s, v2.4s
+
+l176:
+	WORD $0x4ea46c42 // smin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea56c63 // smin v3.4s, v3.4s, v5.4s
+	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea36c43 // smin v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l175
+
+l170:
+	RET
+
+TEXT ·rowsMinInt64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l181
+
+l183:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l186
+
+l185:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4ee23464 // cmgt v4.2d, v3.2d, v2.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l185
+
+l186:
+	CMP $2, R6
+	BEQ l184
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane38:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane38
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ee23483 // cmgt v3.2d, v4.2d, v2.2d
+	WORD $0x6e641c43 // bsl v3.16b, v2.16b, v4.16b
+	VMOV V3.B16, V2.B16
+
+l184:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l183
+	B l182
+
+l181:
+
+l187:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l190
+
+l189:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4ee234ca // cmgt v10.2d, v6.2d, v2.2d
+	WORD $0x6e661c4a // bsl v10.16b, v2.16b, v6.16b
+	VMOV V10.B16, V2.B16
+	WORD $0x4ee334e6 // cmgt v6.2d, v7.2d, v3.2d
+	WORD $0x6e671c66 // bsl v6.16b, v3.16b, v7.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x4ee43506 // cmgt v6.2d, v8.2d, v4.2d
+	WORD $0x6e681c86 // bsl v6.16b, v4.16b, v8.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x4ee53526 // cmgt v6.2d, v9.2d, v5.2d
+	WORD $0x6e691ca6 // bsl v6.16b, v5.16b, v9.16b
+	VMOV V6.B16, V5.B16
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l189
+
+l190:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l192
+
+l191:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4ee234c7 // cmgt v7.2d, v6.2d, v2.2d
+	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
+	VMOV V7.B16, V2.B16
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l191
+
+l192:
+	CMP $2, R6
+	BEQ l188
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane128:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane128
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ee234e6 // cmgt v6.2d, v7.2d, v2.2d
+	WORD $0x6e671c46 // bsl v6.16b, v2.16b, v7.16b
+	VMOV V6.B16, V2.B16
+
+l188:
+	WORD $0x4ee43446 // cmgt v6.2d, v2.2d, v4.2d
+	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x4ee53464 // cmgt v4.2d, v3.2d, v5.2d
+	WORD $0x6e631ca4 // bsl v4.16b, v5.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l187
+
+l182:
+	RET
+
+TEXT ·rowsMinUint8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l193
+
+l195:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l198
+
+l197:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l197
+
+l198:
+	CMP $16, R6
+	BEQ l196
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.B16
+	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e226c82 // umin v2.16b, v4.16b, v2.16b
+
+l196:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l195
+	B l194
+
+l193:
+
+l199:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l202
+
+l201:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
+	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
+	WORD $0x6e246d04 // umin v4.16b, v8.16b, v4.16b
+	WORD $0x6e256d25 // umin v5.16b, v9.16b, v5.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l201
+
+l202:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l204
+
+l203:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l203
+
+l204:
+	CMP $16, R6
+	BEQ l200
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane107:
+	VLD1R (R5), [V7.B16]
+	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane107
+	VDUP R6, V7.B16
+	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e226ce2 // umin v2.16b, v7.16b, v2.16b
+
+l200:
+	WORD $0x6e246c42 // umin v2.16b, v2.16b, v4.16b
+	WORD $0x6e256c63 // umin v3.16b, v3.16b, v5.16b
+	WORD $0x6e236c42 // umin v2.16b, v2.16b, v3.16b
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l199
+
+l194:
+	RET
+
+TEXT ·rowsMinUint16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l205
+
+l207:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l210
+
+l209:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l209
+
+l210:
+	CMP $8, R6
+	BEQ l208
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.H8
+	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e626c82 // umin v2.8h, v4.8h, v2.8h
+
+l208:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l207
+	B l206
+
+l205:
+
+l211:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l214
+
+l213:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
+	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
+	WORD $0x6e646d04 // umin v4.8h, v8.8h, v4.8h
+	WORD $0x6e656d25 // umin v5.8h, v9.8h, v5.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l213
+
+l214:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l216
+
+l215:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l215
+
+l216:
+	CMP $8, R6
+	BEQ l212
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane103:
+	VLD1R (R5), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane103
+	VDUP R6, V7.H8
+	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e626ce2 // umin v2.8h, v7.8h, v2.8h
+
+l212:
+	WORD $0x6e646c42 // umin v2.8h, v2.8h, v4.8h
+	WORD $0x6e656c63 // umin v3.8h, v3.8h, v5.8h
+	WORD $0x6e636c42 // umin v2.8h, v2.8h, v3.8h
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l211
+
+l206:
+	RET
+
+TEXT ·rowsMinUint32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l217
+
+l219:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l222
+
+l221:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l221
+
+l222:
+	CMP $4, R6
+	BEQ l220
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6ea26c82 // umin v2.4s, v4.4s, v2.4s
+
+l220:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6ea36c43 // umin v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l219
+	B l218
+
+l217:
+
+l223:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l226
+
+l225:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
+	WORD $0x6ea36ce3 // umin v3.4s, v7.4s, v3.4s
+	WORD $0x6ea46d04 // umin v4.4s, v8.4s, v4.4s
+	WORD $0x6ea56d25 // umin v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l225
+
+l226:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l228
+
+l227:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l227
+
+l228:
+	CMP $4, R6
+	BEQ l224
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6ea26ce2 // umin v2.4s, v7.4s, v2.4s
+
+l224:
+	WORD $0x6ea46c42 // umin v2.4s, v2.4s, v4.4s
+	WORD $0x6ea56c63 // umin v3.4s, v3.4s, v5.4s
+	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6ea36c43 // umin v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l223
+
+l218:
+	RET
+
+TEXT ·rowsMinUint64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l229
+
+l231:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l234
+
+l233:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6ee23464 // cmhi v4.2d, v3.2d, v2.2d
+	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
+	VMOV V4.B16, V2.B16
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l233
+
+l234:
+	CMP $2, R6
+	BEQ l232
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane38:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane38
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6ee23483 // cmhi v3.2d, v4.2d, v2.2d
+	WORD $0x6e641c43 // bsl v3.16b, v2.16b, v4.16b
+	VMOV V3.B16, V2.B16
+
+l232:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l231
+	B l230
+
+l229:
+
+l235:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l238
+
+l237:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6ee234ca // cmhi v10.2d, v6.2d, v2.2d
+	WORD $0x6e661c4a // bsl v10.16b, v2.16b, v6.16b
+	VMOV V10.B16, V2.B16
+	WORD $0x6ee334e6 // cmhi v6.2d, v7.2d, v3.2d
+	WORD $0x6e671c66 // bsl v6.16b, v3.16b, v7.16b
+	VMOV V6.B16, V3.B16
+	WORD $0x6ee43506 // cmhi v6.2d, v8.2d, v4.2d
+	WORD $0x6e681c86 // bsl v6.16b, v4.16b, v8.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ee53526 // cmhi v6.2d, v9.2d, v5.2d
+	WORD $0x6e691ca6 // bsl v6.16b, v5.16b, v9.16b
+	VMOV V6.B16, V5.B16
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l237
+
+l238:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l240
+
+l239:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6ee234c7 // cmhi v7.2d, v6.2d, v2.2d
+	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
+	VMOV V7.B16, V2.B16
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l239
+
+l240:
+	CMP $2, R6
+	BEQ l236
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane128:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane128
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6ee234e6 // cmhi v6.2d, v7.2d, v2.2d
+	WORD $0x6e671c46 // bsl v6.16b, v2.16b, v7.16b
+	VMOV V6.B16, V2.B16
+
+l236:
+	WORD $0x6ee43446 // cmhi v6.2d, v2.2d, v4.2d
+	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	WORD $0x6ee53464 // cmhi v4.2d, v3.2d, v5.2d
+	WORD $0x6e631ca4 // bsl v4.16b, v5.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V3.B16
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l235
+
+l230:
+	RET
+
+TEXT ·rowsProdFloat32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l241
+
+l243:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l246
+
+l245:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l245
+
+l246:
+	CMP $4, R6
+	BEQ l244
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+
+l244:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l243
+	B l242
+
+l241:
+
+l247:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l250
+
+l249:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l249
+
+l250:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l252
+
+l251:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l251
+
+l252:
+	CMP $4, R6
+	BEQ l248
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+
+l248:
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l247
+
+l242:
+	RET
+
+TEXT ·rowsProdFloat64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l253
+
+l255:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l258
+
+l257:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x6e62dc62 // fmul v2.2d, v3.2d, v2.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l257
+
+l258:
+	CMP $2, R6
+	BEQ l256
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.D2
+	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x6e62dc82 // fmul v2.2d, v4.2d, v2.2d
+
+l256:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e63dc43 // fmul v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l255
+	B l254
+
+l253:
+
+l259:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l262
+
+l261:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
+	WORD $0x6e63dce3 // fmul v3.2d, v7.2d, v3.2d
+	WORD $0x6e64dd04 // fmul v4.2d, v8.2d, v4.2d
+	WORD $0x6e65dd25 // fmul v5.2d, v9.2d, v5.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l261
+
+l262:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l264
+
+l263:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l263
+
+l264:
+	CMP $2, R6
+	BEQ l260
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane96:
+	VLD1R (R5), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane96
+	VDUP R6, V7.D2
+	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x6e62dce2 // fmul v2.2d, v7.2d, v2.2d
+
+l260:
+	WORD $0x6e64dc42 // fmul v2.2d, v2.2d, v4.2d
+	WORD $0x6e65dc63 // fmul v3.2d, v3.2d, v5.2d
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x6e63dc43 // fmul v3.2d, v2.2d, v3.2d
+	FMOVD F3, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l259
+
+l254:
+	RET
+
+TEXT ·rowsProdInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
+	VMOVQ $0x0101010101010101, $0x0101010101010101, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l265
+
+l267:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l270
+
+l269:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l269
+
+l270:
+	CMP $16, R6
+	BEQ l268
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.B16]
+	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.B16
+	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e229c82 // mul v2.16b, v4.16b, v2.16b
+
+l268:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l267
+	B l266
+
+l265:
+
+l271:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l274
+
+l273:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
+	WORD $0x4e239ce3 // mul v3.16b, v7.16b, v3.16b
+	WORD $0x4e249d04 // mul v4.16b, v8.16b, v4.16b
+	WORD $0x4e259d25 // mul v5.16b, v9.16b, v5.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l273
+
+l274:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l276
+
+l275:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l275
+
+l276:
+	CMP $16, R6
+	BEQ l272
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane107:
+	VLD1R (R5), [V7.B16]
+	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane107
+	VDUP R6, V7.B16
+	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e229ce2 // mul v2.16b, v7.16b, v2.16b
+
+l272:
+	WORD $0x4e249c42 // mul v2.16b, v2.16b, v4.16b
+	WORD $0x4e259c63 // mul v3.16b, v3.16b, v5.16b
+	WORD $0x4e239c42 // mul v2.16b, v2.16b, v3.16b
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e239c43 // mul v3.16b, v2.16b, v3.16b
+	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
+	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
+	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
+	WORD $0x4e229c62 // mul v2.16b, v3.16b, v2.16b
+	VMOV V2.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l271
+
+l266:
+	RET
+
+TEXT ·rowsProdInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
+	VMOVQ $0x0001000100010001, $0x0001000100010001, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l277
+
+l279:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l282
+
+l281:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
+	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l281
+
+l282:
+	CMP $8, R6
+	BEQ l280
+	VMOVI $0, V3.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V4.H8]
+	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	VDUP R6, V4.H8
+	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4e629c82 // mul v2.8h, v4.8h, v2.8h
+
+l280:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l279
+	B l278
+
+l277:
+
+l283:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l286
+
+l285:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F6, F7)
+	FLDPQ 32(R8), (F8, F9)
+	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
+	WORD $0x4e639ce3 // mul v3.8h, v7.8h, v3.8h
+	WORD $0x4e649d04 // mul v4.8h, v8.8h, v4.8h
+	WORD $0x4e659d25 // mul v5.8h, v9.8h, v5.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l285
+
+l286:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l288
+
+l287:
+	WORD $0x3ce56826 // ldr q6, [x1,x5]
+	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l287
+
+l288:
+	CMP $8, R6
+	BEQ l284
+	VMOVI $0, V6.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane103:
+	VLD1R (R5), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane103
+	VDUP R6, V7.H8
+	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4e629ce2 // mul v2.8h, v7.8h, v2.8h
+
+l284:
+	WORD $0x4e649c42 // mul v2.8h, v2.8h, v4.8h
+	WORD $0x4e659c63 // mul v3.8h, v3.8h, v5.8h
+	WORD $0x4e639c42 // mul v2.8h, v2.8h, v3.8h
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e629c62 // mul v2.8h, v3.8h, v2.8h
+	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
+	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x4e639c43 // mul v3.8h, v2.8h, v3.8h
+	VMOV V3.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l283
+
+l278:
+	RET
+
+TEXT ·rowsProdInt32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l289
+
+l291:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l294
+
+l293:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l293
+
+l294:
+	CMP $4, R6
+	BEQ l292
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V0.B16, V4.B16
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ea29c82 // mul v2.4s, v4.4s, v2.4s
+
+l292:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea39c43 // mul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l291
+	B l290
+
+l289:
+
+l295:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l298
+
+l297:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea39ce3 // mul v3.4s, v7.4s, v3.4s
+	WORD $0x4ea49d04 // mul v4.4s, v8.4s, v4.4s
+	WORD $0x4ea59d25 // mul v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l297
+
+l298:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l300
+
+l299:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l299
+
+l300:
+	CMP $4, R6
+	BEQ l296
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V0.B16, V7.B16
+	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
+	WORD $0x4ea29ce2 // mul v2.4s, v7.4s, v2.4s
+
+l296:
+	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
+	WORD $0x4ea59c63 // mul v3.4s, v3.4s, v5.4s
+	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea39c43 // mul v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea29c62 // mul v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l295
+
+l290:
+	RET
+
+TEXT ·rowsProdInt64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
+	VMOVQ $0x0000000000000001, $0x0000000000000001, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l301
+
+l303:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l306
+
+l305:
+	WORD $0x3ce56823 // ldr q3, [x1,x5]
 	WORD $0x6f600464 // ushr v4.2d, v3.2d, #32
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
 	WORD $0x0ea12845 // xtn v5.2s, v2.2d
@@ -1606,11 +3782,11 @@ l137:
 	VMOV V3.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
-	BLE l137
+	BLE l305
 
-l138:
+l306:
 	CMP $2, R6
-	BEQ l136
+	BEQ l304
 	VMOVI $0, V3.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
@@ -1642,7 +3818,7 @@ lane48:
 	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
 	VMOV V3.B16, V2.B16
 
-l136:
+l304:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
 	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
@@ -1663,12 +3839,12 @@ l136:
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l135
-	B l134
+	BNE l303
+	B l302
 
-l133:
+l301:
 
-l139:
+l307:
 	VMOV V1.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V1.B16, V4.B16
@@ -1676,9 +3852,9 @@ l139:
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
-	BGT l142
+	BGT l310
 
-l141:
+l309:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
 	FLDPQ (R8), (F6, F7)
@@ -1745,14 +3921,14 @@ l141:
 	VMOV V6.B16, V5.B16
 	ADD $64, R5, R5
 	CMP R7, R5
-	BLE l141
+	BLE l309
 
-l142:
+l310:
 	ADD $-16, R4, R7
 	CMP R7, R5
-	BGT l144
+	BGT l312
 
-l143:
+l311:
 	WORD $0x3ce56826 // ldr q6, [x1,x5]
 	WORD $0x6f6004c7 // ushr v7.2d, v6.2d, #32
 	WORD $0x0ea128e7 // xtn v7.2s, v7.2d
@@ -1771,11 +3947,11 @@ l143:
 	VMOV V6.B16, V2.B16
 	ADD $16, R5, R5
 	CMP R7, R5
-	BLE l143
+	BLE l311
 
-l144:
+l312:
 	CMP $2, R6
-	BEQ l140
+	BEQ l308
 	VMOVI $0, V6.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
@@ -1807,7 +3983,7 @@ lane208:
 	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
 	VMOV V6.B16, V2.B16
 
-l140:
+l308:
 	WORD $0x6f600446 // ushr v6.2d, v2.2d, #32
 	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
 	WORD $0x0ea12887 // xtn v7.2s, v4.2d
@@ -1873,2102 +4049,14 @@ l140:
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l139
-
-l134:
-	RET
-
-TEXT ·rowsMaxFloat32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l145
-
-l147:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l150
-
-l149:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l149
-
-l150:
-	CMP $4, R6
-	BEQ l148
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-
-l148:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23f443 // fmax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l147
-	B l146
-
-l145:
-
-l151:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l154
-
-l153:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
-	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
-	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
-	WORD $0x4e25f525 // fmax v5.4s, v9.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l153
-
-l154:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l156
-
-l155:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l155
-
-l156:
-	CMP $4, R6
-	BEQ l152
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-
-l152:
-	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	WORD $0x4e25f463 // fmax v3.4s, v3.4s, v5.4s
-	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23f443 // fmax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l151
-
-l146:
-	RET
-
-TEXT ·rowsMaxFloat64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0xfff0000000000000, $0xfff0000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l157
-
-l159:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l162
-
-l161:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e62f462 // fmax v2.2d, v3.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l161
-
-l162:
-	CMP $2, R6
-	BEQ l160
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e62f482 // fmax v2.2d, v4.2d, v2.2d
-
-l160:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e63f443 // fmax v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l159
-	B l158
-
-l157:
-
-l163:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l166
-
-l165:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
-	WORD $0x4e63f4e3 // fmax v3.2d, v7.2d, v3.2d
-	WORD $0x4e64f504 // fmax v4.2d, v8.2d, v4.2d
-	WORD $0x4e65f525 // fmax v5.2d, v9.2d, v5.2d
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l165
-
-l166:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l168
-
-l167:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l167
-
-l168:
-	CMP $2, R6
-	BEQ l164
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane96:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane96
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e62f4e2 // fmax v2.2d, v7.2d, v2.2d
-
-l164:
-	WORD $0x4e64f442 // fmax v2.2d, v2.2d, v4.2d
-	WORD $0x4e65f463 // fmax v3.2d, v3.2d, v5.2d
-	WORD $0x4e63f442 // fmax v2.2d, v2.2d, v3.2d
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e63f443 // fmax v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l163
-
-l158:
-	RET
-
-TEXT ·rowsMaxInt8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
-	VMOVQ $0x8080808080808080, $0x8080808080808080, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-16, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-16, R4
-	MOVD $1, R5
-	MUL R5, R4, R4
-	MOVD $1, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l169
-
-l171:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l174
-
-l173:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l173
-
-l174:
-	CMP $16, R6
-	BEQ l172
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.B16]
-	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.B16
-	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e226482 // smax v2.16b, v4.16b, v2.16b
-
-l172:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l171
-	B l170
-
-l169:
-
-l175:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l178
-
-l177:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
-	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
-	WORD $0x4e246504 // smax v4.16b, v8.16b, v4.16b
-	WORD $0x4e256525 // smax v5.16b, v9.16b, v5.16b
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l177
-
-l178:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l180
-
-l179:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l179
-
-l180:
-	CMP $16, R6
-	BEQ l176
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane107:
-	VLD1R (R5), [V7.B16]
-	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane107
-	VDUP R6, V7.B16
-	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e2264e2 // smax v2.16b, v7.16b, v2.16b
-
-l176:
-	WORD $0x4e246442 // smax v2.16b, v2.16b, v4.16b
-	WORD $0x4e256463 // smax v3.16b, v3.16b, v5.16b
-	WORD $0x4e236442 // smax v2.16b, v2.16b, v3.16b
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e236443 // smax v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l175
-
-l170:
-	RET
-
-TEXT ·rowsMaxInt16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
-	VMOVQ $0x8000800080008000, $0x8000800080008000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-8, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-8, R4
-	MOVD $2, R5
-	MUL R5, R4, R4
-	MOVD $2, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l181
-
-l183:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l186
-
-l185:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l185
-
-l186:
-	CMP $8, R6
-	BEQ l184
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.H8]
-	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.H8
-	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e626482 // smax v2.8h, v4.8h, v2.8h
-
-l184:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l183
-	B l182
-
-l181:
-
-l187:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l190
-
-l189:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
-	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
-	WORD $0x4e646504 // smax v4.8h, v8.8h, v4.8h
-	WORD $0x4e656525 // smax v5.8h, v9.8h, v5.8h
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l189
-
-l190:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l192
-
-l191:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l191
-
-l192:
-	CMP $8, R6
-	BEQ l188
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane103:
-	VLD1R (R5), [V7.H8]
-	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane103
-	VDUP R6, V7.H8
-	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e6264e2 // smax v2.8h, v7.8h, v2.8h
-
-l188:
-	WORD $0x4e646442 // smax v2.8h, v2.8h, v4.8h
-	WORD $0x4e656463 // smax v3.8h, v3.8h, v5.8h
-	WORD $0x4e636442 // smax v2.8h, v2.8h, v3.8h
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e636443 // smax v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l187
-
-l182:
-	RET
-
-TEXT ·rowsMaxInt32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l193
-
-l195:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l198
-
-l197:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l197
-
-l198:
-	CMP $4, R6
-	BEQ l196
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
-
-l196:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea36443 // smax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l195
-	B l194
-
-l193:
-
-l199:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l202
-
-l201:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
-	WORD $0x4ea56525 // smax v5.4s, v9.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l201
-
-l202:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l204
-
-l203:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l203
-
-l204:
-	CMP $4, R6
-	BEQ l200
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ea264e2 // smax v2.4s, v7.4s, v2.4s
-
-l200:
-	WORD $0x4ea46442 // smax v2.4s, v2.4s, v4.4s
-	WORD $0x4ea56463 // smax v3.4s, v3.4s, v5.4s
-	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea36443 // smax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l199
-
-l194:
-	RET
-
-TEXT ·rowsMaxInt64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x8000000000000000, $0x8000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l205
-
-l207:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l210
-
-l209:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4ee23464 // cmgt v4.2d, v3.2d, v2.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l209
-
-l210:
-	CMP $2, R6
-	BEQ l208
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane38:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane38
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ee23483 // cmgt v3.2d, v4.2d, v2.2d
-	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
-	VMOV V3.B16, V2.B16
-
-l208:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l207
-	B l206
-
-l205:
-
-l211:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l214
-
-l213:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4ee234ca // cmgt v10.2d, v6.2d, v2.2d
-	WORD $0x6e621cca // bsl v10.16b, v6.16b, v2.16b
-	VMOV V10.B16, V2.B16
-	WORD $0x4ee334e6 // cmgt v6.2d, v7.2d, v3.2d
-	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
-	VMOV V6.B16, V3.B16
-	WORD $0x4ee43506 // cmgt v6.2d, v8.2d, v4.2d
-	WORD $0x6e641d06 // bsl v6.16b, v8.16b, v4.16b
-	VMOV V6.B16, V4.B16
-	WORD $0x4ee53526 // cmgt v6.2d, v9.2d, v5.2d
-	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
-	VMOV V6.B16, V5.B16
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l213
-
-l214:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l216
-
-l215:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4ee234c7 // cmgt v7.2d, v6.2d, v2.2d
-	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
-	VMOV V7.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l215
-
-l216:
-	CMP $2, R6
-	BEQ l212
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane128:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane128
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ee234e6 // cmgt v6.2d, v7.2d, v2.2d
-	WORD $0x6e621ce6 // bsl v6.16b, v7.16b, v2.16b
-	VMOV V6.B16, V2.B16
-
-l212:
-	WORD $0x4ee43446 // cmgt v6.2d, v2.2d, v4.2d
-	WORD $0x6e641c46 // bsl v6.16b, v2.16b, v4.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x4ee53464 // cmgt v4.2d, v3.2d, v5.2d
-	WORD $0x6e651c64 // bsl v4.16b, v3.16b, v5.16b
-	VMOV V4.B16, V3.B16
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l211
-
-l206:
-	RET
-
-TEXT ·rowsMaxUint8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-16, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-16, R4
-	MOVD $1, R5
-	MUL R5, R4, R4
-	MOVD $1, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l217
-
-l219:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l222
-
-l221:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l221
-
-l222:
-	CMP $16, R6
-	BEQ l220
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.B16]
-	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.B16
-	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e226482 // umax v2.16b, v4.16b, v2.16b
-
-l220:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l219
-	B l218
-
-l217:
-
-l223:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l226
-
-l225:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
-	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
-	WORD $0x6e246504 // umax v4.16b, v8.16b, v4.16b
-	WORD $0x6e256525 // umax v5.16b, v9.16b, v5.16b
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l225
-
-l226:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l228
-
-l227:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l227
-
-l228:
-	CMP $16, R6
-	BEQ l224
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane107:
-	VLD1R (R5), [V7.B16]
-	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane107
-	VDUP R6, V7.B16
-	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e2264e2 // umax v2.16b, v7.16b, v2.16b
-
-l224:
-	WORD $0x6e246442 // umax v2.16b, v2.16b, v4.16b
-	WORD $0x6e256463 // umax v3.16b, v3.16b, v5.16b
-	WORD $0x6e236442 // umax v2.16b, v2.16b, v3.16b
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e236443 // umax v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l223
-
-l218:
-	RET
-
-TEXT ·rowsMaxUint16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-8, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-8, R4
-	MOVD $2, R5
-	MUL R5, R4, R4
-	MOVD $2, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l229
-
-l231:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l234
-
-l233:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l233
-
-l234:
-	CMP $8, R6
-	BEQ l232
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.H8]
-	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.H8
-	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e626482 // umax v2.8h, v4.8h, v2.8h
-
-l232:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l231
-	B l230
-
-l229:
-
-l235:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l238
-
-l237:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
-	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
-	WORD $0x6e646504 // umax v4.8h, v8.8h, v4.8h
-	WORD $0x6e656525 // umax v5.8h, v9.8h, v5.8h
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l237
-
-l238:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l240
-
-l239:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l239
-
-l240:
-	CMP $8, R6
-	BEQ l236
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane103:
-	VLD1R (R5), [V7.H8]
-	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane103
-	VDUP R6, V7.H8
-	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e6264e2 // umax v2.8h, v7.8h, v2.8h
-
-l236:
-	WORD $0x6e646442 // umax v2.8h, v2.8h, v4.8h
-	WORD $0x6e656463 // umax v3.8h, v3.8h, v5.8h
-	WORD $0x6e636442 // umax v2.8h, v2.8h, v3.8h
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e636443 // umax v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l235
-
-l230:
-	RET
-
-TEXT ·rowsMaxUint32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l241
-
-l243:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l246
-
-l245:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l245
-
-l246:
-	CMP $4, R6
-	BEQ l244
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
-
-l244:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ea36443 // umax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l243
-	B l242
-
-l241:
-
-l247:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l250
-
-l249:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
-	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
-	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
-	WORD $0x6ea56525 // umax v5.4s, v9.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l249
-
-l250:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l252
-
-l251:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l251
-
-l252:
-	CMP $4, R6
-	BEQ l248
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6ea264e2 // umax v2.4s, v7.4s, v2.4s
-
-l248:
-	WORD $0x6ea46442 // umax v2.4s, v2.4s, v4.4s
-	WORD $0x6ea56463 // umax v3.4s, v3.4s, v5.4s
-	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ea36443 // umax v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l247
-
-l242:
-	RET
-
-TEXT ·rowsMaxUint64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l253
-
-l255:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l258
-
-l257:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6ee23464 // cmhi v4.2d, v3.2d, v2.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l257
-
-l258:
-	CMP $2, R6
-	BEQ l256
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane38:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane38
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6ee23483 // cmhi v3.2d, v4.2d, v2.2d
-	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
-	VMOV V3.B16, V2.B16
-
-l256:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l255
-	B l254
-
-l253:
-
-l259:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l262
-
-l261:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6ee234ca // cmhi v10.2d, v6.2d, v2.2d
-	WORD $0x6e621cca // bsl v10.16b, v6.16b, v2.16b
-	VMOV V10.B16, V2.B16
-	WORD $0x6ee334e6 // cmhi v6.2d, v7.2d, v3.2d
-	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
-	VMOV V6.B16, V3.B16
-	WORD $0x6ee43506 // cmhi v6.2d, v8.2d, v4.2d
-	WORD $0x6e641d06 // bsl v6.16b, v8.16b, v4.16b
-	VMOV V6.B16, V4.B16
-	WORD $0x6ee53526 // cmhi v6.2d, v9.2d, v5.2d
-	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
-	VMOV V6.B16, V5.B16
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l261
-
-l262:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l264
-
-l263:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6ee234c7 // cmhi v7.2d, v6.2d, v2.2d
-	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
-	VMOV V7.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l263
-
-l264:
-	CMP $2, R6
-	BEQ l260
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane128:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane128
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6ee234e6 // cmhi v6.2d, v7.2d, v2.2d
-	WORD $0x6e621ce6 // bsl v6.16b, v7.16b, v2.16b
-	VMOV V6.B16, V2.B16
-
-l260:
-	WORD $0x6ee43446 // cmhi v6.2d, v2.2d, v4.2d
-	WORD $0x6e641c46 // bsl v6.16b, v2.16b, v4.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x6ee53464 // cmhi v4.2d, v3.2d, v5.2d
-	WORD $0x6e651c64 // bsl v4.16b, v3.16b, v5.16b
-	VMOV V4.B16, V3.B16
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l259
-
-l254:
-	RET
-
-TEXT ·rowsMinFloat32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l265
-
-l267:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l270
-
-l269:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l269
-
-l270:
-	CMP $4, R6
-	BEQ l268
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
-
-l268:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l267
-	B l266
-
-l265:
-
-l271:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l274
-
-l273:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
-	WORD $0x4ea5f525 // fmin v5.4s, v9.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l273
-
-l274:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l276
-
-l275:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l275
-
-l276:
-	CMP $4, R6
-	BEQ l272
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-
-l272:
-	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
-	WORD $0x4ea5f463 // fmin v3.4s, v3.4s, v5.4s
-	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l271
-
-l266:
-	RET
-
-TEXT ·rowsMinFloat64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x7ff0000000000000, $0x7ff0000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l277
-
-l279:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l282
-
-l281:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4ee2f462 // fmin v2.2d, v3.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l281
-
-l282:
-	CMP $2, R6
-	BEQ l280
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ee2f482 // fmin v2.2d, v4.2d, v2.2d
-
-l280:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee3f443 // fmin v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l279
-	B l278
-
-l277:
-
-l283:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l286
-
-l285:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
-	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
-	WORD $0x4ee4f504 // fmin v4.2d, v8.2d, v4.2d
-	WORD $0x4ee5f525 // fmin v5.2d, v9.2d, v5.2d
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l285
-
-l286:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l288
-
-l287:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l287
-
-l288:
-	CMP $2, R6
-	BEQ l284
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane96:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane96
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ee2f4e2 // fmin v2.2d, v7.2d, v2.2d
-
-l284:
-	WORD $0x4ee4f442 // fmin v2.2d, v2.2d, v4.2d
-	WORD $0x4ee5f463 // fmin v3.2d, v3.2d, v5.2d
-	WORD $0x4ee3f442 // fmin v2.2d, v2.2d, v3.2d
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee3f443 // fmin v3.2d, v2.2d, v3.2d
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l283
-
-l278:
-	RET
-
-TEXT ·rowsMinInt8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
-	VMOVQ $0x7f7f7f7f7f7f7f7f, $0x7f7f7f7f7f7f7f7f, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-16, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-16, R4
-	MOVD $1, R5
-	MUL R5, R4, R4
-	MOVD $1, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l289
-
-l291:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l294
-
-l293:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l293
-
-l294:
-	CMP $16, R6
-	BEQ l292
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.B16]
-	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.B16
-	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e226c82 // smin v2.16b, v4.16b, v2.16b
-
-l292:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l291
-	B l290
-
-l289:
-
-l295:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l298
-
-l297:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
-	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
-	WORD $0x4e246d04 // smin v4.16b, v8.16b, v4.16b
-	WORD $0x4e256d25 // smin v5.16b, v9.16b, v5.16b
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l297
-
-l298:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l300
-
-l299:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l299
-
-l300:
-	CMP $16, R6
-	BEQ l296
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane107:
-	VLD1R (R5), [V7.B16]
-	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane107
-	VDUP R6, V7.B16
-	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e226ce2 // smin v2.16b, v7.16b, v2.16b
-
-l296:
-	WORD $0x4e246c42 // smin v2.16b, v2.16b, v4.16b
-	WORD $0x4e256c63 // smin v3.16b, v3.16b, v5.16b
-	WORD $0x4e236c42 // smin v2.16b, v2.16b, v3.16b
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e236c43 // smin v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x4e226c62 // smin v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l295
-
-l290:
-	RET
-
-TEXT ·rowsMinInt16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
-	VMOVQ $0x7fff7fff7fff7fff, $0x7fff7fff7fff7fff, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-8, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-8, R4
-	MOVD $2, R5
-	MUL R5, R4, R4
-	MOVD $2, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l301
-
-l303:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l306
-
-l305:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l305
-
-l306:
-	CMP $8, R6
-	BEQ l304
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane34:
-	VLD1R (R5), [V4.H8]
-	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.H8
-	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e626c82 // smin v2.8h, v4.8h, v2.8h
-
-l304:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l303
-	B l302
-
-l301:
-
-l307:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l310
-
-l309:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
-	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
-	WORD $0x4e646d04 // smin v4.8h, v8.8h, v4.8h
-	WORD $0x4e656d25 // smin v5.8h, v9.8h, v5.8h
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l309
-
-l310:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l312
-
-l311:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l311
-
-l312:
-	CMP $8, R6
-	BEQ l308
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane103:
-	VLD1R (R5), [V7.H8]
-	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane103
-	VDUP R6, V7.H8
-	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4e626ce2 // smin v2.8h, v7.8h, v2.8h
-
-l308:
-	WORD $0x4e646c42 // smin v2.8h, v2.8h, v4.8h
-	WORD $0x4e656c63 // smin v3.8h, v3.8h, v5.8h
-	WORD $0x4e636c42 // smin v2.8h, v2.8h, v3.8h
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e626c62 // smin v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x4e636c43 // smin v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
 	BNE l307
 
 l302:
 	RET
 
-TEXT ·rowsMinInt32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsSquaresFloat32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -4005,7 +4093,8 @@ l315:
 
 l317:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l317
@@ -4022,15 +4111,14 @@ l318:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ea26c82 // smin v2.4s, v4.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
 
 l316:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea36c43 // smin v3.4s, v2.4s, v3.4s
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -4055,10 +4143,14 @@ l321:
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
-	WORD $0x4ea56d25 // smin v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x6e27dce6 // fmul v6.4s, v7.4s, v7.4s
+	WORD $0x4e23d4c3 // fadd v3.4s, v6.4s, v3.4s
+	WORD $0x6e28dd06 // fmul v6.4s, v8.4s, v8.4s
+	WORD $0x4e24d4c4 // fadd v4.4s, v6.4s, v4.4s
+	WORD $0x6e29dd26 // fmul v6.4s, v9.4s, v9.4s
+	WORD $0x4e25d4c5 // fadd v5.4s, v6.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
 	BLE l321
@@ -4070,7 +4162,8 @@ l322:
 
 l323:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l323
@@ -4087,18 +4180,17 @@ l324:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V6.S[3]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ea26ce2 // smin v2.4s, v7.4s, v2.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
 
 l320:
-	WORD $0x4ea46c42 // smin v2.4s, v2.4s, v4.4s
-	WORD $0x4ea56c63 // smin v3.4s, v3.4s, v5.4s
-	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea36c43 // smin v3.4s, v2.4s, v3.4s
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea26c62 // smin v2.4s, v3.4s, v2.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -4108,9 +4200,8 @@ l320:
 l314:
 	RET
 
-TEXT ·rowsMinInt64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V1
+TEXT ·rowsSquaresFloat64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -4129,17 +4220,16 @@ TEXT ·rowsMinInt64NEON(SB), NOSPLIT, $0-32
 	BGT l325
 
 l327:
-	VMOV V1.B16, V2.B16
+	VMOV V0.B16, V1.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l330
 
 l329:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x4ee23464 // cmgt v4.2d, v3.2d, v2.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V2.B16
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l329
@@ -4147,31 +4237,25 @@ l329:
 l330:
 	CMP $2, R6
 	BEQ l328
-	VMOVI $0, V3.B16
+	VMOVI $0, V2.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane38:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+lane35:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane38
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4ee23483 // cmgt v3.2d, v4.2d, v2.2d
-	WORD $0x6e641c43 // bsl v3.16b, v2.16b, v4.16b
-	VMOV V3.B16, V2.B16
+	BNE lane35
+	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
 
 l328:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -4181,10 +4265,10 @@ l328:
 l325:
 
 l331:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -4193,20 +4277,16 @@ l331:
 l333:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x4ee234ca // cmgt v10.2d, v6.2d, v2.2d
-	WORD $0x6e661c4a // bsl v10.16b, v2.16b, v6.16b
-	VMOV V10.B16, V2.B16
-	WORD $0x4ee334e6 // cmgt v6.2d, v7.2d, v3.2d
-	WORD $0x6e671c66 // bsl v6.16b, v3.16b, v7.16b
-	VMOV V6.B16, V3.B16
-	WORD $0x4ee43506 // cmgt v6.2d, v8.2d, v4.2d
-	WORD $0x6e681c86 // bsl v6.16b, v4.16b, v8.16b
-	VMOV V6.B16, V4.B16
-	WORD $0x4ee53526 // cmgt v6.2d, v9.2d, v5.2d
-	WORD $0x6e691ca6 // bsl v6.16b, v5.16b, v9.16b
-	VMOV V6.B16, V5.B16
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x6e66dcc5 // fmul v5.2d, v6.2d, v6.2d
+	WORD $0x4e62d4a2 // fadd v2.2d, v5.2d, v2.2d
+	WORD $0x6e67dce5 // fmul v5.2d, v7.2d, v7.2d
+	WORD $0x4e63d4a3 // fadd v3.2d, v5.2d, v3.2d
+	WORD $0x6e68dd05 // fmul v5.2d, v8.2d, v8.2d
+	WORD $0x4e64d4a4 // fadd v4.2d, v5.2d, v4.2d
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l333
@@ -4217,10 +4297,9 @@ l334:
 	BGT l336
 
 l335:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x4ee234c7 // cmgt v7.2d, v6.2d, v2.2d
-	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
-	VMOV V7.B16, V2.B16
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l335
@@ -4228,40 +4307,28 @@ l335:
 l336:
 	CMP $2, R6
 	BEQ l332
-	VMOVI $0, V6.B16
+	VMOVI $0, V5.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
 	ADD $-8, R5, R5
 	MOVD R6, R7
 
-lane128:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+lane97:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R7
-	BNE lane128
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x4ee234e6 // cmgt v6.2d, v7.2d, v2.2d
-	WORD $0x6e671c46 // bsl v6.16b, v2.16b, v7.16b
-	VMOV V6.B16, V2.B16
+	BNE lane97
+	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
 
 l332:
-	WORD $0x4ee43446 // cmgt v6.2d, v2.2d, v4.2d
-	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x4ee53464 // cmgt v4.2d, v3.2d, v5.2d
-	WORD $0x6e631ca4 // bsl v4.16b, v5.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ee33444 // cmgt v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
@@ -4270,9 +4337,8 @@ l332:
 l326:
 	RET
 
-TEXT ·rowsMinUint8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0706050403020100, $0x0f0e0d0c0b0a0908, V0
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+TEXT ·rowsSquaresInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -4291,15 +4357,16 @@ TEXT ·rowsMinUint8NEON(SB), NOSPLIT, $0-32
 	BGT l337
 
 l339:
-	VMOV V1.B16, V2.B16
+	VMOV V0.B16, V1.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l342
 
 l341:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l341
@@ -4307,37 +4374,35 @@ l341:
 l342:
 	CMP $16, R6
 	BEQ l340
-	VMOVI $0, V3.B16
+	VMOVI $0, V2.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<0, R5, R5
 	ADD $-1, R5, R5
 	MOVD R6, R7
 
-lane34:
-	VLD1R (R5), [V4.B16]
-	WORD $0x6e037883 // ext v3.16b, v4.16b, v3.16b, #15
+lane35:
+	VLD1R (R5), [V3.B16]
+	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.B16
-	WORD $0x4e203484 // cmgt v4.16b, v4.16b, v0.16b
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e226c82 // umin v2.16b, v4.16b, v2.16b
+	BNE lane35
+	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
 
 l340:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
 	MOVB R5, (R0)
 	ADD $1, R0
 	ADD R3, R1
@@ -4348,10 +4413,10 @@ l340:
 l337:
 
 l343:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -4360,12 +4425,16 @@ l343:
 l345:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
-	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
-	WORD $0x6e246d04 // umin v4.16b, v8.16b, v4.16b
-	WORD $0x6e256d25 // umin v5.16b, v9.16b, v5.16b
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	WORD $0x4e269cc5 // mul v5.16b, v6.16b, v6.16b
+	WORD $0x4e2284a2 // add v2.16b, v5.16b, v2.16b
+	WORD $0x4e279ce5 // mul v5.16b, v7.16b, v7.16b
+	WORD $0x4e2384a3 // add v3.16b, v5.16b, v3.16b
+	WORD $0x4e289d05 // mul v5.16b, v8.16b, v8.16b
+	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l345
@@ -4376,8 +4445,9 @@ l346:
 	BGT l348
 
 l347:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l347
@@ -4385,40 +4455,38 @@ l347:
 l348:
 	CMP $16, R6
 	BEQ l344
-	VMOVI $0, V6.B16
+	VMOVI $0, V5.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<0, R5, R5
 	ADD $-1, R5, R5
 	MOVD R6, R7
 
-lane107:
-	VLD1R (R5), [V7.B16]
-	WORD $0x6e0678e6 // ext v6.16b, v7.16b, v6.16b, #15
+lane108:
+	VLD1R (R5), [V6.B16]
+	WORD $0x6e0578c5 // ext v5.16b, v6.16b, v5.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R7
-	BNE lane107
-	VDUP R6, V7.B16
-	WORD $0x4e2034e7 // cmgt v7.16b, v7.16b, v0.16b
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e226ce2 // umin v2.16b, v7.16b, v2.16b
+	BNE lane108
+	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
 
 l344:
-	WORD $0x6e246c42 // umin v2.16b, v2.16b, v4.16b
-	WORD $0x6e256c63 // umin v3.16b, v3.16b, v5.16b
-	WORD $0x6e236c42 // umin v2.16b, v2.16b, v3.16b
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e236c43 // umin v3.16b, v2.16b, v3.16b
-	WORD $0x4f185462 // shl v2.8h, v3.8h, #8
-	WORD $0x6f180464 // ushr v4.8h, v3.8h, #8
-	WORD $0x4ea41c42 // orr v2.16b, v2.16b, v4.16b
-	WORD $0x6e226c62 // umin v2.16b, v3.16b, v2.16b
-	VMOV V2.B[0], R5
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0x4e248442 // add v2.16b, v2.16b, v4.16b
+	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
 	MOVB R5, (R0)
 	ADD $1, R0
 	ADD R3, R1
@@ -4428,9 +4496,8 @@ l344:
 l338:
 	RET
 
-TEXT ·rowsMinUint16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0003000200010000, $0x0007000600050004, V0
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+TEXT ·rowsSquaresInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -4449,15 +4516,16 @@ TEXT ·rowsMinUint16NEON(SB), NOSPLIT, $0-32
 	BGT l349
 
 l351:
-	VMOV V1.B16, V2.B16
+	VMOV V0.B16, V1.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
 	BGT l354
 
 l353:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l353
@@ -4465,33 +4533,31 @@ l353:
 l354:
 	CMP $8, R6
 	BEQ l352
-	VMOVI $0, V3.B16
+	VMOVI $0, V2.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<1, R5, R5
 	ADD $-2, R5, R5
 	MOVD R6, R7
 
-lane34:
-	VLD1R (R5), [V4.H8]
-	WORD $0x6e037083 // ext v3.16b, v4.16b, v3.16b, #14
+lane35:
+	VLD1R (R5), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R7
-	BNE lane34
-	VDUP R6, V4.H8
-	WORD $0x4e603484 // cmgt v4.8h, v4.8h, v0.8h
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6e626c82 // umin v2.8h, v4.8h, v2.8h
+	BNE lane35
+	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
 
 l352:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
 	MOVH R5, (R0)
 	ADD $2, R0
 	ADD R3, R1
@@ -4502,10 +4568,10 @@ l352:
 l349:
 
 l355:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
@@ -4514,12 +4580,16 @@ l355:
 l357:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
-	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
-	WORD $0x6e646d04 // umin v4.8h, v8.8h, v4.8h
-	WORD $0x6e656d25 // umin v5.8h, v9.8h, v5.8h
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	WORD $0x4e669cc5 // mul v5.8h, v6.8h, v6.8h
+	WORD $0x4e6284a2 // add v2.8h, v5.8h, v2.8h
+	WORD $0x4e679ce5 // mul v5.8h, v7.8h, v7.8h
+	WORD $0x4e6384a3 // add v3.8h, v5.8h, v3.8h
+	WORD $0x4e689d05 // mul v5.8h, v8.8h, v8.8h
+	WORD $0x4e6484a4 // add v4.8h, v5.8h, v4.8h
 	ADD $64, R5, R5
 	CMP R7, R5
 	BLE l357
@@ -4530,8 +4600,9 @@ l358:
 	BGT l360
 
 l359:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
 	ADD $16, R5, R5
 	CMP R7, R5
 	BLE l359
@@ -4539,36 +4610,34 @@ l359:
 l360:
 	CMP $8, R6
 	BEQ l356
-	VMOVI $0, V6.B16
+	VMOVI $0, V5.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<1, R5, R5
 	ADD $-2, R5, R5
 	MOVD R6, R7
 
-lane103:
-	VLD1R (R5), [V7.H8]
-	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+lane104:
+	VLD1R (R5), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R7
-	BNE lane103
-	VDUP R6, V7.H8
-	WORD $0x4e6034e7 // cmgt v7.8h, v7.8h, v0.8h
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6e626ce2 // umin v2.8h, v7.8h, v2.8h
+	BNE lane104
+	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
 
 l356:
-	WORD $0x6e646c42 // umin v2.8h, v2.8h, v4.8h
-	WORD $0x6e656c63 // umin v3.8h, v3.8h, v5.8h
-	WORD $0x6e636c42 // umin v2.8h, v2.8h, v3.8h
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6e626c62 // umin v2.8h, v3.8h, v2.8h
-	WORD $0x4f305443 // shl v3.4s, v2.4s, #16
-	WORD $0x6f300444 // ushr v4.4s, v2.4s, #16
-	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
-	WORD $0x6e636c43 // umin v3.8h, v2.8h, v3.8h
-	VMOV V3.H[0], R5
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0x4e648442 // add v2.8h, v2.8h, v4.8h
+	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
 	MOVH R5, (R0)
 	ADD $2, R0
 	ADD R3, R1
@@ -4578,9 +4647,9 @@ l356:
 l350:
 	RET
 
-TEXT ·rowsMinUint32NEON(SB), NOSPLIT, $0-32
+TEXT ·rowsSquaresInt32NEON(SB), NOSPLIT, $0-32
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD count+16(FP), R2
@@ -4617,7 +4686,8 @@ l363:
 
 l365:
 	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
+	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l365
@@ -4634,15 +4704,14 @@ l366:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	VMOV V0.B16, V4.B16
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6ea26c82 // umin v2.4s, v4.4s, v2.4s
+	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 
 l364:
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ea36c43 // umin v3.4s, v2.4s, v3.4s
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
 	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R3, R1
@@ -4667,10 +4736,14 @@ l369:
 	PRFM 1024(R11), PLDL1KEEP
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
-	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
-	WORD $0x6ea36ce3 // umin v3.4s, v7.4s, v3.4s
-	WORD $0x6ea46d04 // umin v4.4s, v8.4s, v4.4s
-	WORD $0x6ea56d25 // umin v5.4s, v9.4s, v5.4s
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4ea79ce6 // mul v6.4s, v7.4s, v7.4s
+	WORD $0x4ea384c3 // add v3.4s, v6.4s, v3.4s
+	WORD $0x4ea89d06 // mul v6.4s, v8.4s, v8.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4ea99d26 // mul v6.4s, v9.4s, v9.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	ADD $64, R9, R9
 	CMP R10, R9
 	BLE l369
@@ -4682,7 +4755,8 @@ l370:
 
 l371:
 	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l371
@@ -4699,912 +4773,10 @@ l372:
 	ADD R5<<0, R9, R9
 	VLD1 (R9), V6.S[3]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	VMOV V0.B16, V7.B16
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6ea26ce2 // umin v2.4s, v7.4s, v2.4s
+	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
 
 l368:
-	WORD $0x6ea46c42 // umin v2.4s, v2.4s, v4.4s
-	WORD $0x6ea56c63 // umin v3.4s, v3.4s, v5.4s
-	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ea36c43 // umin v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x6ea26c62 // umin v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l367
-
-l362:
-	RET
-
-TEXT ·rowsMinUint64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000001, V0
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l373
-
-l375:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l378
-
-l377:
-	WORD $0x3ce56823 // ldr q3, [x1,x5]
-	WORD $0x6ee23464 // cmhi v4.2d, v3.2d, v2.2d
-	WORD $0x6e631c44 // bsl v4.16b, v2.16b, v3.16b
-	VMOV V4.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l377
-
-l378:
-	CMP $2, R6
-	BEQ l376
-	VMOVI $0, V3.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane38:
-	VLD1R (R5), [V4.D2]
-	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane38
-	VDUP R6, V4.D2
-	WORD $0x4ee03484 // cmgt v4.2d, v4.2d, v0.2d
-	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x6ee23483 // cmhi v3.2d, v4.2d, v2.2d
-	WORD $0x6e641c43 // bsl v3.16b, v2.16b, v4.16b
-	VMOV V3.B16, V2.B16
-
-l376:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l375
-	B l374
-
-l373:
-
-l379:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l382
-
-l381:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F6, F7)
-	FLDPQ 32(R8), (F8, F9)
-	WORD $0x6ee234ca // cmhi v10.2d, v6.2d, v2.2d
-	WORD $0x6e661c4a // bsl v10.16b, v2.16b, v6.16b
-	VMOV V10.B16, V2.B16
-	WORD $0x6ee334e6 // cmhi v6.2d, v7.2d, v3.2d
-	WORD $0x6e671c66 // bsl v6.16b, v3.16b, v7.16b
-	VMOV V6.B16, V3.B16
-	WORD $0x6ee43506 // cmhi v6.2d, v8.2d, v4.2d
-	WORD $0x6e681c86 // bsl v6.16b, v4.16b, v8.16b
-	VMOV V6.B16, V4.B16
-	WORD $0x6ee53526 // cmhi v6.2d, v9.2d, v5.2d
-	WORD $0x6e691ca6 // bsl v6.16b, v5.16b, v9.16b
-	VMOV V6.B16, V5.B16
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l381
-
-l382:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l384
-
-l383:
-	WORD $0x3ce56826 // ldr q6, [x1,x5]
-	WORD $0x6ee234c7 // cmhi v7.2d, v6.2d, v2.2d
-	WORD $0x6e661c47 // bsl v7.16b, v2.16b, v6.16b
-	VMOV V7.B16, V2.B16
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l383
-
-l384:
-	CMP $2, R6
-	BEQ l380
-	VMOVI $0, V6.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane128:
-	VLD1R (R5), [V7.D2]
-	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane128
-	VDUP R6, V7.D2
-	WORD $0x4ee034e7 // cmgt v7.2d, v7.2d, v0.2d
-	WORD $0x6e611cc7 // bsl v7.16b, v6.16b, v1.16b
-	WORD $0x6ee234e6 // cmhi v6.2d, v7.2d, v2.2d
-	WORD $0x6e671c46 // bsl v6.16b, v2.16b, v7.16b
-	VMOV V6.B16, V2.B16
-
-l380:
-	WORD $0x6ee43446 // cmhi v6.2d, v2.2d, v4.2d
-	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
-	VMOV V6.B16, V2.B16
-	WORD $0x6ee53464 // cmhi v4.2d, v3.2d, v5.2d
-	WORD $0x6e631ca4 // bsl v4.16b, v5.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x6ee33444 // cmhi v4.2d, v2.2d, v3.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V3.B16
-	FMOVD F3, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l379
-
-l374:
-	RET
-
-TEXT ·rowsSquaresFloat32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l385
-
-l387:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l390
-
-l389:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l389
-
-l390:
-	CMP $4, R6
-	BEQ l388
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
-
-l388:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l387
-	B l386
-
-l385:
-
-l391:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l394
-
-l393:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-	WORD $0x6e27dce6 // fmul v6.4s, v7.4s, v7.4s
-	WORD $0x4e23d4c3 // fadd v3.4s, v6.4s, v3.4s
-	WORD $0x6e28dd06 // fmul v6.4s, v8.4s, v8.4s
-	WORD $0x4e24d4c4 // fadd v4.4s, v6.4s, v4.4s
-	WORD $0x6e29dd26 // fmul v6.4s, v9.4s, v9.4s
-	WORD $0x4e25d4c5 // fadd v5.4s, v6.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l393
-
-l394:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l396
-
-l395:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l395
-
-l396:
-	CMP $4, R6
-	BEQ l392
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-
-l392:
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l391
-
-l386:
-	RET
-
-TEXT ·rowsSquaresFloat64NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-2, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-2, R4
-	MOVD $8, R5
-	MUL R5, R4, R4
-	MOVD $8, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l397
-
-l399:
-	VMOV V0.B16, V1.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l402
-
-l401:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
-	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l401
-
-l402:
-	CMP $2, R6
-	BEQ l400
-	VMOVI $0, V2.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane35:
-	VLD1R (R5), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane35
-	WORD $0x6e62dc42 // fmul v2.2d, v2.2d, v2.2d
-	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
-
-l400:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l399
-	B l398
-
-l397:
-
-l403:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l406
-
-l405:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
-	WORD $0x6e66dcc5 // fmul v5.2d, v6.2d, v6.2d
-	WORD $0x4e62d4a2 // fadd v2.2d, v5.2d, v2.2d
-	WORD $0x6e67dce5 // fmul v5.2d, v7.2d, v7.2d
-	WORD $0x4e63d4a3 // fadd v3.2d, v5.2d, v3.2d
-	WORD $0x6e68dd05 // fmul v5.2d, v8.2d, v8.2d
-	WORD $0x4e64d4a4 // fadd v4.2d, v5.2d, v4.2d
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l405
-
-l406:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l408
-
-l407:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l407
-
-l408:
-	CMP $2, R6
-	BEQ l404
-	VMOVI $0, V5.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<3, R5, R5
-	ADD $-8, R5, R5
-	MOVD R6, R7
-
-lane97:
-	VLD1R (R5), [V6.D2]
-	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R7
-	BNE lane97
-	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
-
-l404:
-	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
-	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
-	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
-	FMOVD F2, (R0)
-	ADD $8, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l403
-
-l398:
-	RET
-
-TEXT ·rowsSquaresInt8NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-16, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-16, R4
-	MOVD $1, R5
-	MUL R5, R4, R4
-	MOVD $1, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l409
-
-l411:
-	VMOV V0.B16, V1.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l414
-
-l413:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l413
-
-l414:
-	CMP $16, R6
-	BEQ l412
-	VMOVI $0, V2.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane35:
-	VLD1R (R5), [V3.B16]
-	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane35
-	WORD $0x4e229c42 // mul v2.16b, v2.16b, v2.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-
-l412:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
-	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
-	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	VMOV V1.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l411
-	B l410
-
-l409:
-
-l415:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l418
-
-l417:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
-	WORD $0x4e269cc5 // mul v5.16b, v6.16b, v6.16b
-	WORD $0x4e2284a2 // add v2.16b, v5.16b, v2.16b
-	WORD $0x4e279ce5 // mul v5.16b, v7.16b, v7.16b
-	WORD $0x4e2384a3 // add v3.16b, v5.16b, v3.16b
-	WORD $0x4e289d05 // mul v5.16b, v8.16b, v8.16b
-	WORD $0x4e2484a4 // add v4.16b, v5.16b, v4.16b
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l417
-
-l418:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l420
-
-l419:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l419
-
-l420:
-	CMP $16, R6
-	BEQ l416
-	VMOVI $0, V5.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<0, R5, R5
-	ADD $-1, R5, R5
-	MOVD R6, R7
-
-lane108:
-	VLD1R (R5), [V6.B16]
-	WORD $0x6e0578c5 // ext v5.16b, v6.16b, v5.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R7
-	BNE lane108
-	WORD $0x4e259ca5 // mul v5.16b, v5.16b, v5.16b
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
-
-l416:
-	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
-	WORD $0x4e248442 // add v2.16b, v2.16b, v4.16b
-	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
-	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
-	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
-	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
-	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
-	VMOV V1.B[0], R5
-	MOVB R5, (R0)
-	ADD $1, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l415
-
-l410:
-	RET
-
-TEXT ·rowsSquaresInt16NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-8, R5
-	MOVD R4, R6
-	SUB R5, R6
-	AND $-8, R4
-	MOVD $2, R5
-	MUL R5, R4, R4
-	MOVD $2, R5
-	MUL R5, R3, R3
-	CMP $48, R4
-	BGT l421
-
-l423:
-	VMOV V0.B16, V1.B16
-	MOVD ZR, R5
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l426
-
-l425:
-	WORD $0x3ce56822 // ldr q2, [x1,x5]
-	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l425
-
-l426:
-	CMP $8, R6
-	BEQ l424
-	VMOVI $0, V2.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane35:
-	VLD1R (R5), [V3.H8]
-	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane35
-	WORD $0x4e629c42 // mul v2.8h, v2.8h, v2.8h
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-
-l424:
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	VMOV V2.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l423
-	B l422
-
-l421:
-
-l427:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	MOVD ZR, R5
-	ADD $-64, R4, R7
-	CMP R7, R5
-	BGT l430
-
-l429:
-	ADD R5<<0, R1, R8
-	PRFM 1024(R8), PLDL1KEEP
-	FLDPQ (R8), (F5, F6)
-	FLDPQ 32(R8), (F7, F8)
-	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
-	WORD $0x4e669cc5 // mul v5.8h, v6.8h, v6.8h
-	WORD $0x4e6284a2 // add v2.8h, v5.8h, v2.8h
-	WORD $0x4e679ce5 // mul v5.8h, v7.8h, v7.8h
-	WORD $0x4e6384a3 // add v3.8h, v5.8h, v3.8h
-	WORD $0x4e689d05 // mul v5.8h, v8.8h, v8.8h
-	WORD $0x4e6484a4 // add v4.8h, v5.8h, v4.8h
-	ADD $64, R5, R5
-	CMP R7, R5
-	BLE l429
-
-l430:
-	ADD $-16, R4, R7
-	CMP R7, R5
-	BGT l432
-
-l431:
-	WORD $0x3ce56825 // ldr q5, [x1,x5]
-	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
-	ADD $16, R5, R5
-	CMP R7, R5
-	BLE l431
-
-l432:
-	CMP $8, R6
-	BEQ l428
-	VMOVI $0, V5.B16
-	ADD R5<<0, R1, R5
-	ADD R6<<1, R5, R5
-	ADD $-2, R5, R5
-	MOVD R6, R7
-
-lane104:
-	VLD1R (R5), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R7
-	BNE lane104
-	WORD $0x4e659ca5 // mul v5.8h, v5.8h, v5.8h
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
-
-l428:
-	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
-	WORD $0x4e648442 // add v2.8h, v2.8h, v4.8h
-	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
-	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
-	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
-	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
-	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
-	VMOV V2.H[0], R5
-	MOVH R5, (R0)
-	ADD $2, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l427
-
-l422:
-	RET
-
-TEXT ·rowsSquaresInt32NEON(SB), NOSPLIT, $0-32
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
-	MOVD dst+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD count+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD R3, R4
-	ADD $-1, R4, R5
-	AND $-4, R5
-	MOVD R4, R6
-	SUB R5, R6
-	VDUP R6, V2.S4
-	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
-	ADD $-1, R6, R5
-	LSL $2, R5
-	MOVD $4, R7
-	CMP R7, R5
-	CSEL LT, R5, R7, R7
-	MOVD $8, R8
-	CMP R8, R5
-	CSEL LT, R5, R8, R8
-	AND $-4, R4
-	MOVD $4, R9
-	MUL R9, R4, R4
-	MOVD $4, R9
-	MUL R9, R3, R3
-	CMP $48, R4
-	BGT l433
-
-l435:
-	VMOV V1.B16, V2.B16
-	MOVD ZR, R9
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l438
-
-l437:
-	WORD $0x3ce96823 // ldr q3, [x1,x9]
-	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l437
-
-l438:
-	CMP $4, R6
-	BEQ l436
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F3
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V3.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V3.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V3.S[3]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4ea39c63 // mul v3.4s, v3.4s, v3.4s
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-
-l436:
-	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	FMOVS F2, (R0)
-	ADD $4, R0
-	ADD R3, R1
-	SUBS $1, R2
-	BNE l435
-	B l434
-
-l433:
-
-l439:
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	VMOV V1.B16, V5.B16
-	MOVD ZR, R9
-	ADD $-64, R4, R10
-	CMP R10, R9
-	BGT l442
-
-l441:
-	ADD R9<<0, R1, R11
-	PRFM 1024(R11), PLDL1KEEP
-	FLDPQ (R11), (F6, F7)
-	FLDPQ 32(R11), (F8, F9)
-	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
-	WORD $0x4ea79ce6 // mul v6.4s, v7.4s, v7.4s
-	WORD $0x4ea384c3 // add v3.4s, v6.4s, v3.4s
-	WORD $0x4ea89d06 // mul v6.4s, v8.4s, v8.4s
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4ea99d26 // mul v6.4s, v9.4s, v9.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	ADD $64, R9, R9
-	CMP R10, R9
-	BLE l441
-
-l442:
-	ADD $-16, R4, R10
-	CMP R10, R9
-	BGT l444
-
-l443:
-	WORD $0x3ce96826 // ldr q6, [x1,x9]
-	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l443
-
-l444:
-	CMP $4, R6
-	BEQ l440
-	ADD R9<<0, R1, R9
-	FMOVS (R9), F6
-	ADD R7<<0, R9, R10
-	VLD1 (R10), V6.S[1]
-	ADD R8<<0, R9, R10
-	VLD1 (R10), V6.S[2]
-	ADD R5<<0, R9, R9
-	VLD1 (R9), V6.S[3]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea69cc6 // mul v6.4s, v6.4s, v6.4s
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
-
-l440:
 	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
 	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
@@ -5616,9 +4788,9 @@ l440:
 	ADD $4, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l439
+	BNE l367
 
-l434:
+l362:
 	RET
 
 TEXT ·rowsSquaresInt64NEON(SB), NOSPLIT, $0-32
@@ -5638,16 +4810,16 @@ TEXT ·rowsSquaresInt64NEON(SB), NOSPLIT, $0-32
 	MOVD $8, R5
 	MUL R5, R3, R3
 	CMP $48, R4
-	BGT l445
+	BGT l373
 
-l447:
+l375:
 	VMOV V0.B16, V1.B16
 	MOVD ZR, R5
 	ADD $-16, R4, R7
 	CMP R7, R5
-	BGT l450
+	BGT l378
 
-l449:
+l377:
 	WORD $0x3ce56822 // ldr q2, [x1,x5]
 	WORD $0x6f600443 // ushr v3.2d, v2.2d, #32
 	WORD $0x0ea12863 // xtn v3.2s, v3.2d
@@ -5666,11 +4838,11 @@ l449:
 	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
 	ADD $16, R5, R5
 	CMP R7, R5
-	BLE l449
+	BLE l377
 
-l450:
+l378:
 	CMP $2, R6
-	BEQ l448
+	BEQ l376
 	VMOVI $0, V2.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
@@ -5699,19 +4871,19 @@ lane49:
 	WORD $0x4ee28462 // add v2.2d, v3.2d, v2.2d
 	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
 
-l448:
+l376:
 	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
 	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
 	FMOVD F2, (R0)
 	ADD $8, R0
 	ADD R3, R1
 	SUBS $1, R2
-	BNE l447
-	B l446
+	BNE l375
+	B l374
 
-l445:
+l373:
 
-l451:
+l379:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -5719,9 +4891,9 @@ l451:
 	MOVD ZR, R5
 	ADD $-64, R4, R7
 	CMP R7, R5
-	BGT l454
+	BGT l382
 
-l453:
+l381:
 	ADD R5<<0, R1, R8
 	PRFM 1024(R8), PLDL1KEEP
 	FLDPQ (R8), (F5, F6)
@@ -5788,14 +4960,14 @@ l453:
 	WORD $0x4ee484a4 // add v4.2d, v5.2d, v4.2d
 	ADD $64, R5, R5
 	CMP R7, R5
-	BLE l453
+	BLE l381
 
-l454:
+l382:
 	ADD $-16, R4, R7
 	CMP R7, R5
-	BGT l456
+	BGT l384
 
-l455:
+l383:
 	WORD $0x3ce56825 // ldr q5, [x1,x5]
 	WORD $0x6f6004a6 // ushr v6.2d, v5.2d, #32
 	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
@@ -5814,11 +4986,11 @@ l455:
 	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
 	ADD $16, R5, R5
 	CMP R7, R5
-	BLE l455
+	BLE l383
 
-l456:
+l384:
 	CMP $2, R6
-	BEQ l452
+	BEQ l380
 	VMOVI $0, V5.B16
 	ADD R5<<0, R1, R5
 	ADD R6<<3, R5, R5
@@ -5847,6 +5019,834 @@ lane195:
 	WORD $0x4ee584c5 // add v5.2d, v6.2d, v5.2d
 	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
 
+l380:
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	WORD $0x4ee48442 // add v2.2d, v2.2d, v4.2d
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l379
+
+l374:
+	RET
+
+TEXT ·rowsSumFloat32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l385
+
+l387:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l390
+
+l389:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l389
+
+l390:
+	CMP $4, R6
+	BEQ l388
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+
+l388:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l387
+	B l386
+
+l385:
+
+l391:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l394
+
+l393:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
+	WORD $0x4e25d525 // fadd v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l393
+
+l394:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l396
+
+l395:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l395
+
+l396:
+	CMP $4, R6
+	BEQ l392
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+
+l392:
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l391
+
+l386:
+	RET
+
+TEXT ·rowsSumFloat64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l397
+
+l399:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l402
+
+l401:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l401
+
+l402:
+	CMP $2, R6
+	BEQ l400
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+
+l400:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l399
+	B l398
+
+l397:
+
+l403:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l406
+
+l405:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
+	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l405
+
+l406:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l408
+
+l407:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l407
+
+l408:
+	CMP $2, R6
+	BEQ l404
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane90:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane90
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+
+l404:
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e62d422 // fadd v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l403
+
+l398:
+	RET
+
+TEXT ·rowsSumInt8NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-16, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-16, R4
+	MOVD $1, R5
+	MUL R5, R4, R4
+	MOVD $1, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l409
+
+l411:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l414
+
+l413:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l413
+
+l414:
+	CMP $16, R6
+	BEQ l412
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V3.B16]
+	WORD $0x6e027862 // ext v2.16b, v3.16b, v2.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+
+l412:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l411
+	B l410
+
+l409:
+
+l415:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l418
+
+l417:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	WORD $0x4e2284c2 // add v2.16b, v6.16b, v2.16b
+	WORD $0x4e2384e3 // add v3.16b, v7.16b, v3.16b
+	WORD $0x4e248504 // add v4.16b, v8.16b, v4.16b
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l417
+
+l418:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l420
+
+l419:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l419
+
+l420:
+	CMP $16, R6
+	BEQ l416
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<0, R5, R5
+	ADD $-1, R5, R5
+	MOVD R6, R7
+
+lane101:
+	VLD1R (R5), [V6.B16]
+	WORD $0x6e0578c5 // ext v5.16b, v6.16b, v5.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R7
+	BNE lane101
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+
+l416:
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0x4e248442 // add v2.16b, v2.16b, v4.16b
+	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e228422 // add v2.16b, v1.16b, v2.16b
+	WORD $0x4f185441 // shl v1.8h, v2.8h, #8
+	WORD $0x6f180443 // ushr v3.8h, v2.8h, #8
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e218441 // add v1.16b, v2.16b, v1.16b
+	VMOV V1.B[0], R5
+	MOVB R5, (R0)
+	ADD $1, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l415
+
+l410:
+	RET
+
+TEXT ·rowsSumInt16NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-8, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-8, R4
+	MOVD $2, R5
+	MUL R5, R4, R4
+	MOVD $2, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l421
+
+l423:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l426
+
+l425:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l425
+
+l426:
+	CMP $8, R6
+	BEQ l424
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+
+l424:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l423
+	B l422
+
+l421:
+
+l427:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l430
+
+l429:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	WORD $0x4e6284c2 // add v2.8h, v6.8h, v2.8h
+	WORD $0x4e6384e3 // add v3.8h, v7.8h, v3.8h
+	WORD $0x4e648504 // add v4.8h, v8.8h, v4.8h
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l429
+
+l430:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l432
+
+l431:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l431
+
+l432:
+	CMP $8, R6
+	BEQ l428
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<1, R5, R5
+	ADD $-2, R5, R5
+	MOVD R6, R7
+
+lane97:
+	VLD1R (R5), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R7
+	BNE lane97
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+
+l428:
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0x4e648442 // add v2.8h, v2.8h, v4.8h
+	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	WORD $0x4ea00841 // rev64 v1.4s, v2.4s
+	WORD $0x4e618441 // add v1.8h, v2.8h, v1.8h
+	WORD $0x4f305422 // shl v2.4s, v1.4s, #16
+	WORD $0x6f300423 // ushr v3.4s, v1.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4e628422 // add v2.8h, v1.8h, v2.8h
+	VMOV V2.H[0], R5
+	MOVH R5, (R0)
+	ADD $2, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l427
+
+l422:
+	RET
+
+TEXT ·rowsSumInt32NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-4, R5
+	MOVD R4, R6
+	SUB R5, R6
+	VDUP R6, V2.S4
+	WORD $0x4ea03440 // cmgt v0.4s, v2.4s, v0.4s
+	ADD $-1, R6, R5
+	LSL $2, R5
+	MOVD $4, R7
+	CMP R7, R5
+	CSEL LT, R5, R7, R7
+	MOVD $8, R8
+	CMP R8, R5
+	CSEL LT, R5, R8, R8
+	AND $-4, R4
+	MOVD $4, R9
+	MUL R9, R4, R4
+	MOVD $4, R9
+	MUL R9, R3, R3
+	CMP $48, R4
+	BGT l433
+
+l435:
+	VMOV V1.B16, V2.B16
+	MOVD ZR, R9
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l438
+
+l437:
+	WORD $0x3ce96823 // ldr q3, [x1,x9]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l437
+
+l438:
+	CMP $4, R6
+	BEQ l436
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F3
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V3.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V3.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+
+l436:
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l435
+	B l434
+
+l433:
+
+l439:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD ZR, R9
+	ADD $-64, R4, R10
+	CMP R10, R9
+	BGT l442
+
+l441:
+	ADD R9<<0, R1, R11
+	PRFM 1024(R11), PLDL1KEEP
+	FLDPQ (R11), (F6, F7)
+	FLDPQ 32(R11), (F8, F9)
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
+	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	ADD $64, R9, R9
+	CMP R10, R9
+	BLE l441
+
+l442:
+	ADD $-16, R4, R10
+	CMP R10, R9
+	BGT l444
+
+l443:
+	WORD $0x3ce96826 // ldr q6, [x1,x9]
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l443
+
+l444:
+	CMP $4, R6
+	BEQ l440
+	ADD R9<<0, R1, R9
+	FMOVS (R9), F6
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V6.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V6.S[2]
+	ADD R5<<0, R9, R9
+	VLD1 (R9), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+
+l440:
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l439
+
+l434:
+	RET
+
+TEXT ·rowsSumInt64NEON(SB), NOSPLIT, $0-32
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	MOVD dst+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD count+16(FP), R2
+	MOVD n+24(FP), R3
+	MOVD R3, R4
+	ADD $-1, R4, R5
+	AND $-2, R5
+	MOVD R4, R6
+	SUB R5, R6
+	AND $-2, R4
+	MOVD $8, R5
+	MUL R5, R4, R4
+	MOVD $8, R5
+	MUL R5, R3, R3
+	CMP $48, R4
+	BGT l445
+
+l447:
+	VMOV V0.B16, V1.B16
+	MOVD ZR, R5
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l450
+
+l449:
+	WORD $0x3ce56822 // ldr q2, [x1,x5]
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l449
+
+l450:
+	CMP $2, R6
+	BEQ l448
+	VMOVI $0, V2.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane34:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane34
+	WORD $0x4ee18441 // add v1.2d, v2.2d, v1.2d
+
+l448:
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ee28422 // add v2.2d, v1.2d, v2.2d
+	FMOVD F2, (R0)
+	ADD $8, R0
+	ADD R3, R1
+	SUBS $1, R2
+	BNE l447
+	B l446
+
+l445:
+
+l451:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD ZR, R5
+	ADD $-64, R4, R7
+	CMP R7, R5
+	BGT l454
+
+l453:
+	ADD R5<<0, R1, R8
+	PRFM 1024(R8), PLDL1KEEP
+	FLDPQ (R8), (F5, F6)
+	FLDPQ 32(R8), (F7, F8)
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	WORD $0x4ee284c2 // add v2.2d, v6.2d, v2.2d
+	WORD $0x4ee384e3 // add v3.2d, v7.2d, v3.2d
+	WORD $0x4ee48504 // add v4.2d, v8.2d, v4.2d
+	ADD $64, R5, R5
+	CMP R7, R5
+	BLE l453
+
+l454:
+	ADD $-16, R4, R7
+	CMP R7, R5
+	BGT l456
+
+l455:
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	ADD $16, R5, R5
+	CMP R7, R5
+	BLE l455
+
+l456:
+	CMP $2, R6
+	BEQ l452
+	VMOVI $0, V5.B16
+	ADD R5<<0, R1, R5
+	ADD R6<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R6, R7
+
+lane90:
+	VLD1R (R5), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R7
+	BNE lane90
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+
 l452:
 	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
 	WORD $0x4ee48442 // add v2.2d, v2.2d, v4.2d
@@ -5862,7 +5862,7 @@ l452:
 l446:
 	RET
 
-TEXT ·columnsSumFloat32NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxFloat32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -5900,10 +5900,10 @@ l458:
 l460:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
-	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
+	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
+	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
 	BNE l460
@@ -5930,7 +5930,7 @@ l461:
 
 l463:
 	FMOVQ (R6), F2
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
 	BNE l463
@@ -5967,7 +5967,7 @@ l464:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
 	BNE l464
@@ -5984,7 +5984,7 @@ l464:
 l457:
 	RET
 
-TEXT ·columnsSumFloat64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -6011,10 +6011,10 @@ l466:
 l468:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
-	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
-	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
-	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
+	WORD $0x4e60f480 // fmax v0.2d, v4.2d, v0.2d
+	WORD $0x4e61f4a1 // fmax v1.2d, v5.2d, v1.2d
+	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
+	WORD $0x4e63f4e3 // fmax v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l468
@@ -6041,7 +6041,7 @@ l469:
 
 l471:
 	FMOVQ (R3), F1
-	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l471
@@ -6084,7 +6084,7 @@ lane81:
 	ADD $-8, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l472
@@ -6101,7 +6101,7 @@ lane96:
 l465:
 	RET
 
-TEXT ·columnsSumInt8NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt8NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-16, R1
@@ -6128,10 +6128,10 @@ l474:
 l476:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
-	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
-	WORD $0x4e2284c2 // add v2.16b, v6.16b, v2.16b
-	WORD $0x4e2384e3 // add v3.16b, v7.16b, v3.16b
+	WORD $0x4e206480 // smax v0.16b, v4.16b, v0.16b
+	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
+	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
+	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l476
@@ -6158,7 +6158,7 @@ l477:
 
 l479:
 	FMOVQ (R3), F1
-	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l479
@@ -6201,7 +6201,7 @@ lane81:
 	ADD $-1, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l480
@@ -6219,7 +6219,7 @@ lane96:
 l473:
 	RET
 
-TEXT ·columnsSumInt16NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-8, R1
@@ -6246,10 +6246,10 @@ l482:
 l484:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
-	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
-	WORD $0x4e6284c2 // add v2.8h, v6.8h, v2.8h
-	WORD $0x4e6384e3 // add v3.8h, v7.8h, v3.8h
+	WORD $0x4e606480 // smax v0.8h, v4.8h, v0.8h
+	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
+	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
+	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l484
@@ -6276,7 +6276,7 @@ l485:
 
 l487:
 	FMOVQ (R3), F1
-	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l487
@@ -6319,7 +6319,7 @@ lane81:
 	ADD $-2, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l488
@@ -6337,7 +6337,7 @@ lane96:
 l481:
 	RET
 
-TEXT ·columnsSumInt32NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -6375,10 +6375,10 @@ l490:
 l492:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
-	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
-	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
-	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
+	WORD $0x4ea164a1 // smax v1.4s, v5.4s, v1.4s
+	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
+	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
 	BNE l492
@@ -6405,7 +6405,7 @@ l493:
 
 l495:
 	FMOVQ (R6), F2
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
 	BNE l495
@@ -6442,7 +6442,7 @@ l496:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
 	BNE l496
@@ -6459,7 +6459,7 @@ l496:
 l489:
 	RET
 
-TEXT ·columnsSumInt64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxInt64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -6486,10 +6486,18 @@ l498:
 l500:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee08480 // add v0.2d, v4.2d, v0.2d
-	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
-	WORD $0x4ee284c2 // add v2.2d, v6.2d, v2.2d
-	WORD $0x4ee384e3 // add v3.2d, v7.2d, v3.2d
+	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
+	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
+	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
+	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
+	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
+	VMOV V4.B16, V3.B16
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l500
@@ -6516,7 +6524,9 @@ l501:
 
 l503:
 	FMOVQ (R3), F1
-	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l503
@@ -6536,12 +6546,12 @@ l502:
 	ADD $-8, R0, R0
 	MOVD R2, R3
 
-lane66:
+lane86:
 	VLD1R (R0), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R0, R0
 	SUBS $1, R3
-	BNE lane66
+	BNE lane86
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
@@ -6553,159 +6563,157 @@ l504:
 	ADD $-8, R5, R5
 	MOVD R2, R6
 
-lane81:
+lane101:
 	VLD1R (R5), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane81
-	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
+	BNE lane101
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l504
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane96:
+lane120:
 	FMOVD F0, (R0)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R2
-	BNE lane96
+	BNE lane120
 
 l497:
 	RET
 
-TEXT ·columnsProdFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·columnsMaxUint8NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
 	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
 	BGT l507
 
 l506:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
 
 l508:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e206480 // umax v0.16b, v4.16b, v0.16b
+	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
+	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
+	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
 	BNE l508
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
 	BLE l506
 
 l507:
 	ADD $-16, R0, R0
-	CMP R0, R5
+	CMP R0, R1
 	BGT l510
 
 l509:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
 
 l511:
-	FMOVQ (R6), F2
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
+	FMOVQ (R3), F1
+	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
 	BNE l511
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
 	BLE l509
 
 l510:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l505
 	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
+	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
 	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
 
 l512:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	ADD R2, R0
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
 	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
 	BNE l512
 	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
 
 l505:
 	RET
 
-TEXT ·columnsProdFloat64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-2, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
+	AND $-8, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -6725,10 +6733,10 @@ l514:
 l516:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e60dc80 // fmul v0.2d, v4.2d, v0.2d
-	WORD $0x6e61dca1 // fmul v1.2d, v5.2d, v1.2d
-	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
-	WORD $0x6e63dce3 // fmul v3.2d, v7.2d, v3.2d
+	WORD $0x6e606480 // umax v0.8h, v4.8h, v0.8h
+	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
+	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
+	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l516
@@ -6755,7 +6763,7 @@ l517:
 
 l519:
 	FMOVQ (R3), F1
-	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
+	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l519
@@ -6766,19 +6774,19 @@ l519:
 	BLE l517
 
 l518:
-	CMP $2, R2
+	CMP $8, R2
 	BEQ l513
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
 	MOVD R2, R3
 
 lane66:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
 	SUBS $1, R3
 	BNE lane66
 	MOVD x+16(FP), R0
@@ -6788,17 +6796,17 @@ lane66:
 
 l520:
 	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
 	MOVD R2, R6
 
 lane81:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
 	SUBS $1, R6
 	BNE lane81
-	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
+	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l520
@@ -6806,141 +6814,146 @@ lane81:
 	ADD R1<<0, R0, R0
 
 lane96:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
 	SUBS $1, R2
 	BNE lane96
 
 l513:
 	RET
 
-TEXT ·columnsProdInt8NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
 	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
 	BGT l523
 
 l522:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
 
 l524:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e209c80 // mul v0.16b, v4.16b, v0.16b
-	WORD $0x4e219ca1 // mul v1.16b, v5.16b, v1.16b
-	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
-	WORD $0x4e239ce3 // mul v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6ea164a1 // umax v1.4s, v5.4s, v1.4s
+	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
+	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
+	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
 	BNE l524
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
 	BLE l522
 
 l523:
 	ADD $-16, R0, R0
-	CMP R0, R1
+	CMP R0, R5
 	BGT l526
 
 l525:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
 
 l527:
-	FMOVQ (R3), F1
-	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
+	FMOVQ (R6), F2
+	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
 	BNE l527
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
 	BLE l525
 
 l526:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l521
 	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
 	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
 
 l528:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
+	ADD R2, R0
 	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
 	BNE l528
 	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
 
 l521:
 	RET
 
-TEXT ·columnsProdInt16NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMaxUint64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-2, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
+	AND $-2, R0
+	MOVD $8, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -6960,10 +6973,18 @@ l530:
 l532:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e609c80 // mul v0.8h, v4.8h, v0.8h
-	WORD $0x4e619ca1 // mul v1.8h, v5.8h, v1.8h
-	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
-	WORD $0x4e639ce3 // mul v3.8h, v7.8h, v3.8h
+	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
+	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
+	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
+	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
+	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
+	VMOV V4.B16, V3.B16
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l532
@@ -6990,7 +7011,9 @@ l533:
 
 l535:
 	FMOVQ (R3), F1
-	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l535
@@ -7001,21 +7024,21 @@ l535:
 	BLE l533
 
 l534:
-	CMP $8, R2
+	CMP $2, R2
 	BEQ l529
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
 	MOVD R2, R3
 
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
 	SUBS $1, R3
-	BNE lane66
+	BNE lane86
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
@@ -7023,35 +7046,36 @@ lane66:
 
 l536:
 	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
 	MOVD R2, R6
 
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
+	BNE lane101
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	VMOV V2.B16, V0.B16
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l536
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
 	SUBS $1, R2
-	BNE lane96
+	BNE lane120
 
 l529:
 	RET
 
-TEXT ·columnsProdInt32NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMinFloat32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -7089,10 +7113,10 @@ l538:
 l540:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea19ca1 // mul v1.4s, v5.4s, v1.4s
-	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
-	WORD $0x4ea39ce3 // mul v3.4s, v7.4s, v3.4s
-	WORD $0x4ea49d04 // mul v4.4s, v8.4s, v4.4s
+	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
 	BNE l540
@@ -7119,7 +7143,7 @@ l541:
 
 l543:
 	FMOVQ (R6), F2
-	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
 	BNE l543
@@ -7156,7 +7180,7 @@ l544:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
 	BNE l544
@@ -7173,7 +7197,7 @@ l544:
 l537:
 	RET
 
-TEXT ·columnsProdInt64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsMinFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -7198,6 +7222,2055 @@ l546:
 	MOVD n+32(FP), R6
 
 l548:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee0f480 // fmin v0.2d, v4.2d, v0.2d
+	WORD $0x4ee1f4a1 // fmin v1.2d, v5.2d, v1.2d
+	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
+	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l548
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l546
+
+l547:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l550
+
+l549:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l551:
+	FMOVQ (R3), F1
+	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l551
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l549
+
+l550:
+	CMP $2, R2
+	BEQ l545
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l552:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l552
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l545:
+	RET
+
+TEXT ·columnsMinInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l555
+
+l554:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l556:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e206c80 // smin v0.16b, v4.16b, v0.16b
+	WORD $0x4e216ca1 // smin v1.16b, v5.16b, v1.16b
+	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
+	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l556
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l554
+
+l555:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l558
+
+l557:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l559:
+	FMOVQ (R3), F1
+	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l559
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l557
+
+l558:
+	CMP $16, R2
+	BEQ l553
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l560:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l560
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l553:
+	RET
+
+TEXT ·columnsMinInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l563
+
+l562:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l564:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e606c80 // smin v0.8h, v4.8h, v0.8h
+	WORD $0x4e616ca1 // smin v1.8h, v5.8h, v1.8h
+	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
+	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l564
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l562
+
+l563:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l566
+
+l565:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l567:
+	FMOVQ (R3), F1
+	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l567
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l565
+
+l566:
+	CMP $8, R2
+	BEQ l561
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l568:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l568
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l561:
+	RET
+
+TEXT ·columnsMinInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l571
+
+l570:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l572:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea16ca1 // smin v1.4s, v5.4s, v1.4s
+	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l572
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l570
+
+l571:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l574
+
+l573:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l575:
+	FMOVQ (R6), F2
+	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l575
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l573
+
+l574:
+	CMP $4, R2
+	BEQ l569
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l576:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l576
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l569:
+	RET
+
+TEXT ·columnsMinInt64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l579
+
+l578:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l580:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
+	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
+	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
+	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
+	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
+	VMOV V4.B16, V3.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l580
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l578
+
+l579:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l582
+
+l581:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l583:
+	FMOVQ (R3), F1
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l583
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l581
+
+l582:
+	CMP $2, R2
+	BEQ l577
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane86
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l584:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane101
+	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l584
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane120
+
+l577:
+	RET
+
+TEXT ·columnsMinUint8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l587
+
+l586:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l588:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e206c80 // umin v0.16b, v4.16b, v0.16b
+	WORD $0x6e216ca1 // umin v1.16b, v5.16b, v1.16b
+	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
+	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l588
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l586
+
+l587:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l590
+
+l589:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l591:
+	FMOVQ (R3), F1
+	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l591
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l589
+
+l590:
+	CMP $16, R2
+	BEQ l585
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l592:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l592
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l585:
+	RET
+
+TEXT ·columnsMinUint16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l595
+
+l594:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l596:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e606c80 // umin v0.8h, v4.8h, v0.8h
+	WORD $0x6e616ca1 // umin v1.8h, v5.8h, v1.8h
+	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
+	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l596
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l594
+
+l595:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l598
+
+l597:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l599:
+	FMOVQ (R3), F1
+	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l599
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l597
+
+l598:
+	CMP $8, R2
+	BEQ l593
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l600:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l600
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l593:
+	RET
+
+TEXT ·columnsMinUint32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l603
+
+l602:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l604:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6ea16ca1 // umin v1.4s, v5.4s, v1.4s
+	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
+	WORD $0x6ea36ce3 // umin v3.4s, v7.4s, v3.4s
+	WORD $0x6ea46d04 // umin v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l604
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l602
+
+l603:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l606
+
+l605:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l607:
+	FMOVQ (R6), F2
+	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l607
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l605
+
+l606:
+	CMP $4, R2
+	BEQ l601
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l608:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l608
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l601:
+	RET
+
+TEXT ·columnsMinUint64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l611
+
+l610:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l612:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
+	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
+	VMOV V8.B16, V0.B16
+	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
+	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
+	VMOV V4.B16, V1.B16
+	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
+	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
+	VMOV V4.B16, V2.B16
+	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
+	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
+	VMOV V4.B16, V3.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l612
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l610
+
+l611:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l614
+
+l613:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l615:
+	FMOVQ (R3), F1
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l615
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l613
+
+l614:
+	CMP $2, R2
+	BEQ l609
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane86:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane86
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l616:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane101:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane101
+	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	VMOV V2.B16, V0.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l616
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane120:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane120
+
+l609:
+	RET
+
+TEXT ·columnsPairProdFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l619
+
+l618:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F2, F3)
+	FLDPQ 32(R7), (F4, F5)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l620:
+	FLDPQ (R7), (F6, F7)
+	FLDPQ 32(R7), (F8, F9)
+	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
+	WORD $0x4ea008c6 // rev64 v6.4s, v6.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	VMOVI $0, V11.B16
+	WORD $0x4e8b380b // zip1 v11.4s, v0.4s, v11.4s
+	WORD $0x4ea0094c // rev64 v12.4s, v10.4s
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x4ea008cc // rev64 v12.4s, v6.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
+	VMOV V11.B16, V2.B16
+	WORD $0x6e27dc66 // fmul v6.4s, v3.4s, v7.4s
+	WORD $0x4ea008e7 // rev64 v7.4s, v7.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	VMOVI $0, V10.B16
+	WORD $0x4e8a380a // zip1 v10.4s, v0.4s, v10.4s
+	WORD $0x4ea008cb // rev64 v11.4s, v6.4s
+	WORD $0x4eabd4c6 // fsub v6.4s, v6.4s, v11.4s
+	WORD $0x4ea008eb // rev64 v11.4s, v7.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x6e671cca // bsl v10.16b, v6.16b, v7.16b
+	VMOV V10.B16, V3.B16
+	WORD $0x6e28dc86 // fmul v6.4s, v4.4s, v8.4s
+	WORD $0x4ea00907 // rev64 v7.4s, v8.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	VMOVI $0, V8.B16
+	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
+	WORD $0x4ea008ca // rev64 v10.4s, v6.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4ea008ea // rev64 v10.4s, v7.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
+	VMOV V8.B16, V4.B16
+	WORD $0x6e29dca6 // fmul v6.4s, v5.4s, v9.4s
+	WORD $0x4ea00927 // rev64 v7.4s, v9.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	VMOVI $0, V8.B16
+	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
+	WORD $0x4ea008c9 // rev64 v9.4s, v6.4s
+	WORD $0x4ea9d4c6 // fsub v6.4s, v6.4s, v9.4s
+	WORD $0x4ea008e9 // rev64 v9.4s, v7.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
+	VMOV V8.B16, V5.B16
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l620
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F2, F3), (R7)
+	FSTPQ (F4, F5), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l618
+
+l619:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l622
+
+l621:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c2 // ldr q2, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l623:
+	FMOVQ (R6), F3
+	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
+	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	VMOVI $0, V5.B16
+	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
+	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
+	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V2.B16
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l623
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c2 // str q2, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l621
+
+l622:
+	CMP $4, R2
+	BEQ l617
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V2.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V2.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l624:
+	FMOVS (R0), F3
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V3.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V3.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
+	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	VMOVI $0, V5.B16
+	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
+	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
+	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V2.B16
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l624
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V2.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V2.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V2.S[1], (R1)
+	FMOVS F2, (R0)
+
+l617:
+	RET
+
+TEXT ·columnsPairProdFloat64NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l627
+
+l626:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F1, F2)
+	FLDPQ 32(R4), (F3, F4)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l628:
+	FLDPQ (R4), (F5, F6)
+	FLDPQ 32(R4), (F7, F8)
+	WORD $0x6e65dc29 // fmul v9.2d, v1.2d, v5.2d
+	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
+	WORD $0x6e65dc25 // fmul v5.2d, v1.2d, v5.2d
+	VMOVI $0, V10.B16
+	WORD $0x4eca380a // zip1 v10.2d, v0.2d, v10.2d
+	WORD $0x6e09412b // ext v11.16b, v9.16b, v9.16b, #8
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x6e0540ab // ext v11.16b, v5.16b, v5.16b, #8
+	WORD $0x4e6bd4a5 // fadd v5.2d, v5.2d, v11.2d
+	WORD $0x6e651d2a // bsl v10.16b, v9.16b, v5.16b
+	VMOV V10.B16, V1.B16
+	WORD $0x6e66dc45 // fmul v5.2d, v2.2d, v6.2d
+	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
+	WORD $0x6e66dc46 // fmul v6.2d, v2.2d, v6.2d
+	VMOVI $0, V9.B16
+	WORD $0x4ec93809 // zip1 v9.2d, v0.2d, v9.2d
+	WORD $0x6e0540aa // ext v10.16b, v5.16b, v5.16b, #8
+	WORD $0x4eead4a5 // fsub v5.2d, v5.2d, v10.2d
+	WORD $0x6e0640ca // ext v10.16b, v6.16b, v6.16b, #8
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x6e661ca9 // bsl v9.16b, v5.16b, v6.16b
+	VMOV V9.B16, V2.B16
+	WORD $0x6e67dc65 // fmul v5.2d, v3.2d, v7.2d
+	WORD $0x6e0740e6 // ext v6.16b, v7.16b, v7.16b, #8
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	VMOVI $0, V7.B16
+	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
+	WORD $0x6e0540a9 // ext v9.16b, v5.16b, v5.16b, #8
+	WORD $0x4ee9d4a5 // fsub v5.2d, v5.2d, v9.2d
+	WORD $0x6e0640c9 // ext v9.16b, v6.16b, v6.16b, #8
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	VMOV V7.B16, V3.B16
+	WORD $0x6e68dc85 // fmul v5.2d, v4.2d, v8.2d
+	WORD $0x6e084106 // ext v6.16b, v8.16b, v8.16b, #8
+	WORD $0x6e66dc86 // fmul v6.2d, v4.2d, v6.2d
+	VMOVI $0, V7.B16
+	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
+	WORD $0x6e0540a8 // ext v8.16b, v5.16b, v5.16b, #8
+	WORD $0x4ee8d4a5 // fsub v5.2d, v5.2d, v8.2d
+	WORD $0x6e0640c8 // ext v8.16b, v6.16b, v6.16b, #8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	VMOV V7.B16, V4.B16
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l628
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l626
+
+l627:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l630
+
+l629:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16861 // ldr q1, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l631:
+	FMOVQ (R3), F2
+	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
+	VMOVI $0, V4.B16
+	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
+	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V1.B16
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l631
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16861 // str q1, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l629
+
+l630:
+	CMP $2, R2
+	BEQ l625
+	MOVD seed+8(FP), R0
+	VMOVI $0, V1.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane126:
+	VLD1R (R0), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane126
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l632:
+	VMOVI $0, V2.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane141:
+	VLD1R (R5), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane141
+	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
+	VMOVI $0, V4.B16
+	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
+	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V1.B16
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l632
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane168:
+	FMOVD F1, (R0)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane168
+
+l625:
+	RET
+
+TEXT ·columnsProdFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l635
+
+l634:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l636:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l636
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l634
+
+l635:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l638
+
+l637:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l639:
+	FMOVQ (R6), F2
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l639
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l637
+
+l638:
+	CMP $4, R2
+	BEQ l633
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l640:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l640
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l633:
+	RET
+
+TEXT ·columnsProdFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l643
+
+l642:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l644:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x6e60dc80 // fmul v0.2d, v4.2d, v0.2d
+	WORD $0x6e61dca1 // fmul v1.2d, v5.2d, v1.2d
+	WORD $0x6e62dcc2 // fmul v2.2d, v6.2d, v2.2d
+	WORD $0x6e63dce3 // fmul v3.2d, v7.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l644
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l642
+
+l643:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l646
+
+l645:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l647:
+	FMOVQ (R3), F1
+	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l647
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l645
+
+l646:
+	CMP $2, R2
+	BEQ l641
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l648:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x6e60dc20 // fmul v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l648
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l641:
+	RET
+
+TEXT ·columnsProdInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l651
+
+l650:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l652:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e209c80 // mul v0.16b, v4.16b, v0.16b
+	WORD $0x4e219ca1 // mul v1.16b, v5.16b, v1.16b
+	WORD $0x4e229cc2 // mul v2.16b, v6.16b, v2.16b
+	WORD $0x4e239ce3 // mul v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l652
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l650
+
+l651:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l654
+
+l653:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l655:
+	FMOVQ (R3), F1
+	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l655
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l653
+
+l654:
+	CMP $16, R2
+	BEQ l649
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l656:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e209c20 // mul v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l656
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l649:
+	RET
+
+TEXT ·columnsProdInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l659
+
+l658:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l660:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e609c80 // mul v0.8h, v4.8h, v0.8h
+	WORD $0x4e619ca1 // mul v1.8h, v5.8h, v1.8h
+	WORD $0x4e629cc2 // mul v2.8h, v6.8h, v2.8h
+	WORD $0x4e639ce3 // mul v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l660
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l658
+
+l659:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l662
+
+l661:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l663:
+	FMOVQ (R3), F1
+	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l663
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l661
+
+l662:
+	CMP $8, R2
+	BEQ l657
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l664:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e609c20 // mul v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l664
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l657:
+	RET
+
+TEXT ·columnsProdInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l667
+
+l666:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l668:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea19ca1 // mul v1.4s, v5.4s, v1.4s
+	WORD $0x4ea29cc2 // mul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea39ce3 // mul v3.4s, v7.4s, v3.4s
+	WORD $0x4ea49d04 // mul v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l668
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l666
+
+l667:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l670
+
+l669:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l671:
+	FMOVQ (R6), F2
+	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l671
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l669
+
+l670:
+	CMP $4, R2
+	BEQ l665
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l672:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l672
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l665:
+	RET
+
+TEXT ·columnsProdInt64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l675
+
+l674:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l676:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x6f600488 // ushr v8.2d, v4.2d, #32
@@ -7262,21 +9335,21 @@ l548:
 	VMOV V4.B16, V3.B16
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l548
+	BNE l676
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l546
+	BLE l674
 
-l547:
+l675:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l550
+	BGT l678
 
-l549:
+l677:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -7284,7 +9357,7 @@ l549:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l551:
+l679:
 	FMOVQ (R3), F1
 	WORD $0x6f600422 // ushr v2.2d, v1.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -7303,16 +9376,16 @@ l551:
 	VMOV V1.B16, V0.B16
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l551
+	BNE l679
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l549
+	BLE l677
 
-l550:
+l678:
 	CMP $2, R2
-	BEQ l545
+	BEQ l673
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -7331,7 +9404,7 @@ lane136:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l552:
+l680:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -7360,7 +9433,7 @@ lane151:
 	VMOV V1.B16, V0.B16
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l552
+	BNE l680
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -7371,2074 +9444,145 @@ lane180:
 	SUBS $1, R2
 	BNE lane180
 
-l545:
-	RET
-
-TEXT ·columnsMaxFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l555
-
-l554:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l556:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
-	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
-	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l556
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l554
-
-l555:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l558
-
-l557:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l559:
-	FMOVQ (R6), F2
-	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l559
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l557
-
-l558:
-	CMP $4, R2
-	BEQ l553
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l560:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l560
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l553:
-	RET
-
-TEXT ·columnsMaxFloat64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l563
-
-l562:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l564:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e60f480 // fmax v0.2d, v4.2d, v0.2d
-	WORD $0x4e61f4a1 // fmax v1.2d, v5.2d, v1.2d
-	WORD $0x4e62f4c2 // fmax v2.2d, v6.2d, v2.2d
-	WORD $0x4e63f4e3 // fmax v3.2d, v7.2d, v3.2d
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l564
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l562
-
-l563:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l566
-
-l565:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l567:
-	FMOVQ (R3), F1
-	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l567
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l565
-
-l566:
-	CMP $2, R2
-	BEQ l561
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l568:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e60f420 // fmax v0.2d, v1.2d, v0.2d
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l568
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l561:
-	RET
-
-TEXT ·columnsMaxInt8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l571
-
-l570:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l572:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e206480 // smax v0.16b, v4.16b, v0.16b
-	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
-	WORD $0x4e2264c2 // smax v2.16b, v6.16b, v2.16b
-	WORD $0x4e2364e3 // smax v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l572
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l570
-
-l571:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l574
-
-l573:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l575:
-	FMOVQ (R3), F1
-	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l575
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l573
-
-l574:
-	CMP $16, R2
-	BEQ l569
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l576:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e206420 // smax v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l576
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l569:
-	RET
-
-TEXT ·columnsMaxInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l579
-
-l578:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l580:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e606480 // smax v0.8h, v4.8h, v0.8h
-	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
-	WORD $0x4e6264c2 // smax v2.8h, v6.8h, v2.8h
-	WORD $0x4e6364e3 // smax v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l580
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l578
-
-l579:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l582
-
-l581:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l583:
-	FMOVQ (R3), F1
-	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l583
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l581
-
-l582:
-	CMP $8, R2
-	BEQ l577
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l584:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e606420 // smax v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l584
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l577:
-	RET
-
-TEXT ·columnsMaxInt32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l587
-
-l586:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l588:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea164a1 // smax v1.4s, v5.4s, v1.4s
-	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
-	WORD $0x4ea364e3 // smax v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46504 // smax v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l588
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l586
-
-l587:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l590
-
-l589:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l591:
-	FMOVQ (R6), F2
-	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l591
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l589
-
-l590:
-	CMP $4, R2
-	BEQ l585
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l592:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea16441 // smax v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l592
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l585:
-	RET
-
-TEXT ·columnsMaxInt64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l595
-
-l594:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l596:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
-	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
-	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
-	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
-	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l596
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l594
-
-l595:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l598
-
-l597:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l599:
-	FMOVQ (R3), F1
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l599
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l597
-
-l598:
-	CMP $2, R2
-	BEQ l593
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane86
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l600:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane101
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l600
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane120
-
-l593:
-	RET
-
-TEXT ·columnsMaxUint8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l603
-
-l602:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l604:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e206480 // umax v0.16b, v4.16b, v0.16b
-	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
-	WORD $0x6e2264c2 // umax v2.16b, v6.16b, v2.16b
-	WORD $0x6e2364e3 // umax v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l604
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l602
-
-l603:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l606
-
-l605:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l607:
-	FMOVQ (R3), F1
-	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l607
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l605
-
-l606:
-	CMP $16, R2
-	BEQ l601
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l608:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e206420 // umax v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l608
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l601:
-	RET
-
-TEXT ·columnsMaxUint16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l611
-
-l610:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l612:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e606480 // umax v0.8h, v4.8h, v0.8h
-	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
-	WORD $0x6e6264c2 // umax v2.8h, v6.8h, v2.8h
-	WORD $0x6e6364e3 // umax v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l612
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l610
-
-l611:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l614
-
-l613:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l615:
-	FMOVQ (R3), F1
-	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l615
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l613
-
-l614:
-	CMP $8, R2
-	BEQ l609
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l616:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e606420 // umax v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l616
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l609:
-	RET
-
-TEXT ·columnsMaxUint32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l619
-
-l618:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l620:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6ea164a1 // umax v1.4s, v5.4s, v1.4s
-	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
-	WORD $0x6ea364e3 // umax v3.4s, v7.4s, v3.4s
-	WORD $0x6ea46504 // umax v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l620
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l618
-
-l619:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l622
-
-l621:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l623:
-	FMOVQ (R6), F2
-	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l623
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l621
-
-l622:
-	CMP $4, R2
-	BEQ l617
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l624:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea16441 // umax v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l624
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l617:
-	RET
-
-TEXT ·columnsMaxUint64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l627
-
-l626:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l628:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
-	WORD $0x6e601c88 // bsl v8.16b, v4.16b, v0.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
-	WORD $0x6e611ca4 // bsl v4.16b, v5.16b, v1.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
-	WORD $0x6e621cc4 // bsl v4.16b, v6.16b, v2.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
-	WORD $0x6e631ce4 // bsl v4.16b, v7.16b, v3.16b
-	VMOV V4.B16, V3.B16
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l628
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l626
-
-l627:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l630
-
-l629:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l631:
-	FMOVQ (R3), F1
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l631
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l629
-
-l630:
-	CMP $2, R2
-	BEQ l625
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane86
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l632:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane101
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	VMOV V2.B16, V0.B16
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l632
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane120
-
-l625:
-	RET
-
-TEXT ·columnsMinFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l635
-
-l634:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l636:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l636
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l634
-
-l635:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l638
-
-l637:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l639:
-	FMOVQ (R6), F2
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l639
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l637
-
-l638:
-	CMP $4, R2
-	BEQ l633
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l640:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l640
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l633:
-	RET
-
-TEXT ·columnsMinFloat64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l643
-
-l642:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l644:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee0f480 // fmin v0.2d, v4.2d, v0.2d
-	WORD $0x4ee1f4a1 // fmin v1.2d, v5.2d, v1.2d
-	WORD $0x4ee2f4c2 // fmin v2.2d, v6.2d, v2.2d
-	WORD $0x4ee3f4e3 // fmin v3.2d, v7.2d, v3.2d
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l644
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l642
-
-l643:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l646
-
-l645:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l647:
-	FMOVQ (R3), F1
-	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l647
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l645
-
-l646:
-	CMP $2, R2
-	BEQ l641
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l648:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4ee0f420 // fmin v0.2d, v1.2d, v0.2d
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l648
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l641:
-	RET
-
-TEXT ·columnsMinInt8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l651
-
-l650:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l652:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e206c80 // smin v0.16b, v4.16b, v0.16b
-	WORD $0x4e216ca1 // smin v1.16b, v5.16b, v1.16b
-	WORD $0x4e226cc2 // smin v2.16b, v6.16b, v2.16b
-	WORD $0x4e236ce3 // smin v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l652
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l650
-
-l651:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l654
-
-l653:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l655:
-	FMOVQ (R3), F1
-	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l655
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l653
-
-l654:
-	CMP $16, R2
-	BEQ l649
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l656:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e206c20 // smin v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l656
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l649:
-	RET
-
-TEXT ·columnsMinInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l659
-
-l658:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l660:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e606c80 // smin v0.8h, v4.8h, v0.8h
-	WORD $0x4e616ca1 // smin v1.8h, v5.8h, v1.8h
-	WORD $0x4e626cc2 // smin v2.8h, v6.8h, v2.8h
-	WORD $0x4e636ce3 // smin v3.8h, v7.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l660
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l658
-
-l659:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l662
-
-l661:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l663:
-	FMOVQ (R3), F1
-	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l663
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l661
-
-l662:
-	CMP $8, R2
-	BEQ l657
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane66
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l664:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane81
-	WORD $0x4e606c20 // smin v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l664
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane96
-
-l657:
-	RET
-
-TEXT ·columnsMinInt32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l667
-
-l666:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l668:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea16ca1 // smin v1.4s, v5.4s, v1.4s
-	WORD $0x4ea26cc2 // smin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea36ce3 // smin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea46d04 // smin v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l668
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l666
-
-l667:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l670
-
-l669:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l671:
-	FMOVQ (R6), F2
-	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l671
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l669
-
-l670:
-	CMP $4, R2
-	BEQ l665
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l672:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea16c41 // smin v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l672
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l665:
-	RET
-
-TEXT ·columnsMinInt64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l675
-
-l674:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l676:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4ee03488 // cmgt v8.2d, v4.2d, v0.2d
-	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x4ee134a4 // cmgt v4.2d, v5.2d, v1.2d
-	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x4ee234c4 // cmgt v4.2d, v6.2d, v2.2d
-	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x4ee334e4 // cmgt v4.2d, v7.2d, v3.2d
-	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
-	VMOV V4.B16, V3.B16
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l676
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l674
-
-l675:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l678
-
-l677:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l679:
-	FMOVQ (R3), F1
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l679
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l677
-
-l678:
-	CMP $2, R2
-	BEQ l673
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane86
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l680:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane101
-	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l680
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane120
-
 l673:
 	RET
 
-TEXT ·columnsMinUint8NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
 	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
 	BGT l683
 
 l682:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
 
 l684:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e206c80 // umin v0.16b, v4.16b, v0.16b
-	WORD $0x6e216ca1 // umin v1.16b, v5.16b, v1.16b
-	WORD $0x6e226cc2 // umin v2.16b, v6.16b, v2.16b
-	WORD $0x6e236ce3 // umin v3.16b, v7.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x6e26dcc5 // fmul v5.4s, v6.4s, v6.4s
+	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
+	WORD $0x6e27dce5 // fmul v5.4s, v7.4s, v7.4s
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	WORD $0x6e28dd05 // fmul v5.4s, v8.4s, v8.4s
+	WORD $0x4e24d4a4 // fadd v4.4s, v5.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
 	BNE l684
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
 	BLE l682
 
 l683:
 	ADD $-16, R0, R0
-	CMP R0, R1
+	CMP R0, R5
 	BGT l686
 
 l685:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
 
 l687:
-	FMOVQ (R3), F1
-	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
+	FMOVQ (R6), F2
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
 	BNE l687
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
 	BLE l685
 
 l686:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l681
 	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
 	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane66:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane66
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
 
 l688:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane81:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R2, R0
 	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e206c20 // umin v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
 	BNE l688
 	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane96:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane96
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
 
 l681:
 	RET
 
-TEXT ·columnsMinUint16NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-2, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
+	AND $-2, R0
+	MOVD $8, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -9458,10 +9602,14 @@ l690:
 l692:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e606c80 // umin v0.8h, v4.8h, v0.8h
-	WORD $0x6e616ca1 // umin v1.8h, v5.8h, v1.8h
-	WORD $0x6e626cc2 // umin v2.8h, v6.8h, v2.8h
-	WORD $0x6e636ce3 // umin v3.8h, v7.8h, v3.8h
+	WORD $0x6e64dc84 // fmul v4.2d, v4.2d, v4.2d
+	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
+	WORD $0x6e65dca4 // fmul v4.2d, v5.2d, v5.2d
+	WORD $0x4e61d481 // fadd v1.2d, v4.2d, v1.2d
+	WORD $0x6e66dcc4 // fmul v4.2d, v6.2d, v6.2d
+	WORD $0x4e62d482 // fadd v2.2d, v4.2d, v2.2d
+	WORD $0x6e67dce4 // fmul v4.2d, v7.2d, v7.2d
+	WORD $0x4e63d483 // fadd v3.2d, v4.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l692
@@ -9488,7 +9636,8 @@ l693:
 
 l695:
 	FMOVQ (R3), F1
-	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
+	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l695
@@ -9499,21 +9648,21 @@ l695:
 	BLE l693
 
 l694:
-	CMP $8, R2
+	CMP $2, R2
 	BEQ l689
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
 	MOVD R2, R3
 
-lane66:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
+lane71:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
 	SUBS $1, R3
-	BNE lane66
+	BNE lane71
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
@@ -9521,164 +9670,166 @@ lane66:
 
 l696:
 	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
 	MOVD R2, R6
 
-lane81:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
+lane86:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane81
-	WORD $0x6e606c20 // umin v0.8h, v1.8h, v0.8h
+	BNE lane86
+	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l696
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane96:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
+lane102:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
 	SUBS $1, R2
-	BNE lane96
+	BNE lane102
 
 l689:
 	RET
 
-TEXT ·columnsMinUint32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·columnsSquaresInt8NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
 	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
 	BGT l699
 
 l698:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
 
 l700:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6ea16ca1 // umin v1.4s, v5.4s, v1.4s
-	WORD $0x6ea26cc2 // umin v2.4s, v6.4s, v2.4s
-	WORD $0x6ea36ce3 // umin v3.4s, v7.4s, v3.4s
-	WORD $0x6ea46d04 // umin v4.4s, v8.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e249c84 // mul v4.16b, v4.16b, v4.16b
+	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
+	WORD $0x4e259ca4 // mul v4.16b, v5.16b, v5.16b
+	WORD $0x4e218481 // add v1.16b, v4.16b, v1.16b
+	WORD $0x4e269cc4 // mul v4.16b, v6.16b, v6.16b
+	WORD $0x4e228482 // add v2.16b, v4.16b, v2.16b
+	WORD $0x4e279ce4 // mul v4.16b, v7.16b, v7.16b
+	WORD $0x4e238483 // add v3.16b, v4.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
 	BNE l700
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
 	BLE l698
 
 l699:
 	ADD $-16, R0, R0
-	CMP R0, R5
+	CMP R0, R1
 	BGT l702
 
 l701:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
 
 l703:
-	FMOVQ (R6), F2
-	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
+	FMOVQ (R3), F1
+	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
 	BNE l703
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
 	BLE l701
 
 l702:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l697
 	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
+	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane71:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane71
 	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
 
 l704:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea16c41 // umin v1.4s, v2.4s, v1.4s
-	ADD R2, R0
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane86:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
 	SUBS $1, R6
+	BNE lane86
+	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
 	BNE l704
 	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
+	ADD R1<<0, R0, R0
+
+lane102:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane102
 
 l697:
 	RET
 
-TEXT ·columnsMinUint64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresInt16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
-	AND $-2, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
+	AND $-8, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD ZR, R1
 	ADD $-64, R0, R3
@@ -9698,18 +9849,14 @@ l706:
 l708:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6ee03488 // cmhi v8.2d, v4.2d, v0.2d
-	WORD $0x6e641c08 // bsl v8.16b, v0.16b, v4.16b
-	VMOV V8.B16, V0.B16
-	WORD $0x6ee134a4 // cmhi v4.2d, v5.2d, v1.2d
-	WORD $0x6e651c24 // bsl v4.16b, v1.16b, v5.16b
-	VMOV V4.B16, V1.B16
-	WORD $0x6ee234c4 // cmhi v4.2d, v6.2d, v2.2d
-	WORD $0x6e661c44 // bsl v4.16b, v2.16b, v6.16b
-	VMOV V4.B16, V2.B16
-	WORD $0x6ee334e4 // cmhi v4.2d, v7.2d, v3.2d
-	WORD $0x6e671c64 // bsl v4.16b, v3.16b, v7.16b
-	VMOV V4.B16, V3.B16
+	WORD $0x4e649c84 // mul v4.8h, v4.8h, v4.8h
+	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
+	WORD $0x4e659ca4 // mul v4.8h, v5.8h, v5.8h
+	WORD $0x4e618481 // add v1.8h, v4.8h, v1.8h
+	WORD $0x4e669cc4 // mul v4.8h, v6.8h, v6.8h
+	WORD $0x4e628482 // add v2.8h, v4.8h, v2.8h
+	WORD $0x4e679ce4 // mul v4.8h, v7.8h, v7.8h
+	WORD $0x4e638483 // add v3.8h, v4.8h, v3.8h
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l708
@@ -9736,9 +9883,8 @@ l709:
 
 l711:
 	FMOVQ (R3), F1
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
+	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l711
@@ -9749,21 +9895,21 @@ l711:
 	BLE l709
 
 l710:
-	CMP $2, R2
+	CMP $8, R2
 	BEQ l705
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
 	MOVD R2, R3
 
-lane86:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
+lane71:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
 	SUBS $1, R3
-	BNE lane86
+	BNE lane71
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
@@ -9771,36 +9917,36 @@ lane86:
 
 l712:
 	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
 	MOVD R2, R6
 
-lane101:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
+lane86:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane101
-	WORD $0x6ee03422 // cmhi v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	VMOV V2.B16, V0.B16
+	BNE lane86
+	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l712
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane120:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
+lane102:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
 	SUBS $1, R2
-	BNE lane120
+	BNE lane102
 
 l705:
 	RET
 
-TEXT ·columnsSquaresFloat32NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresInt32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -9838,14 +9984,14 @@ l714:
 l716:
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
-	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
-	WORD $0x6e26dcc5 // fmul v5.4s, v6.4s, v6.4s
-	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
-	WORD $0x6e27dce5 // fmul v5.4s, v7.4s, v7.4s
-	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	WORD $0x6e28dd05 // fmul v5.4s, v8.4s, v8.4s
-	WORD $0x4e24d4a4 // fadd v4.4s, v5.4s, v4.4s
+	WORD $0x4ea59ca5 // mul v5.4s, v5.4s, v5.4s
+	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
+	WORD $0x4ea69cc5 // mul v5.4s, v6.4s, v6.4s
+	WORD $0x4ea284a2 // add v2.4s, v5.4s, v2.4s
+	WORD $0x4ea79ce5 // mul v5.4s, v7.4s, v7.4s
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x4ea89d05 // mul v5.4s, v8.4s, v8.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
 	BNE l716
@@ -9872,8 +10018,8 @@ l717:
 
 l719:
 	FMOVQ (R6), F2
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
 	BNE l719
@@ -9910,8 +10056,8 @@ l720:
 	ADD R1<<0, R0, R7
 	VLD1 (R7), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
 	BNE l720
@@ -9928,7 +10074,7 @@ l720:
 l713:
 	RET
 
-TEXT ·columnsSquaresFloat64NEON(SB), NOSPLIT, $0-48
+TEXT ·columnsSquaresInt64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -9953,505 +10099,6 @@ l722:
 	MOVD n+32(FP), R6
 
 l724:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x6e64dc84 // fmul v4.2d, v4.2d, v4.2d
-	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
-	WORD $0x6e65dca4 // fmul v4.2d, v5.2d, v5.2d
-	WORD $0x4e61d481 // fadd v1.2d, v4.2d, v1.2d
-	WORD $0x6e66dcc4 // fmul v4.2d, v6.2d, v6.2d
-	WORD $0x4e62d482 // fadd v2.2d, v4.2d, v2.2d
-	WORD $0x6e67dce4 // fmul v4.2d, v7.2d, v7.2d
-	WORD $0x4e63d483 // fadd v3.2d, v4.2d, v3.2d
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l724
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l722
-
-l723:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l726
-
-l725:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l727:
-	FMOVQ (R3), F1
-	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
-	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l727
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l725
-
-l726:
-	CMP $2, R2
-	BEQ l721
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane71:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane71
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l728:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R0, R5
-	ADD $-8, R5, R5
-	MOVD R2, R6
-
-lane86:
-	VLD1R (R5), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R5, R5
-	SUBS $1, R6
-	BNE lane86
-	WORD $0x6e61dc21 // fmul v1.2d, v1.2d, v1.2d
-	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l728
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane102:
-	FMOVD F0, (R0)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R0, R0
-	SUBS $1, R2
-	BNE lane102
-
-l721:
-	RET
-
-TEXT ·columnsSquaresInt8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l731
-
-l730:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l732:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e249c84 // mul v4.16b, v4.16b, v4.16b
-	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
-	WORD $0x4e259ca4 // mul v4.16b, v5.16b, v5.16b
-	WORD $0x4e218481 // add v1.16b, v4.16b, v1.16b
-	WORD $0x4e269cc4 // mul v4.16b, v6.16b, v6.16b
-	WORD $0x4e228482 // add v2.16b, v4.16b, v2.16b
-	WORD $0x4e279ce4 // mul v4.16b, v7.16b, v7.16b
-	WORD $0x4e238483 // add v3.16b, v4.16b, v3.16b
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l732
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l730
-
-l731:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l734
-
-l733:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l735:
-	FMOVQ (R3), F1
-	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
-	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l735
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l733
-
-l734:
-	CMP $16, R2
-	BEQ l729
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane71:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane71
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l736:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R0, R5
-	ADD $-1, R5, R5
-	MOVD R2, R6
-
-lane86:
-	VLD1R (R5), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R5, R5
-	SUBS $1, R6
-	BNE lane86
-	WORD $0x4e219c21 // mul v1.16b, v1.16b, v1.16b
-	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l736
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane102:
-	VMOV V0.B[0], R1
-	MOVB R1, (R0)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R0, R0
-	SUBS $1, R2
-	BNE lane102
-
-l729:
-	RET
-
-TEXT ·columnsSquaresInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l739
-
-l738:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l740:
-	FLDPQ (R4), (F4, F5)
-	FLDPQ 32(R4), (F6, F7)
-	WORD $0x4e649c84 // mul v4.8h, v4.8h, v4.8h
-	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
-	WORD $0x4e659ca4 // mul v4.8h, v5.8h, v5.8h
-	WORD $0x4e618481 // add v1.8h, v4.8h, v1.8h
-	WORD $0x4e669cc4 // mul v4.8h, v6.8h, v6.8h
-	WORD $0x4e628482 // add v2.8h, v4.8h, v2.8h
-	WORD $0x4e679ce4 // mul v4.8h, v7.8h, v7.8h
-	WORD $0x4e638483 // add v3.8h, v4.8h, v3.8h
-	ADD R5, R4
-	SUBS $1, R6
-	BNE l740
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l738
-
-l739:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l742
-
-l741:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD x+16(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l743:
-	FMOVQ (R3), F1
-	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
-	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
-	ADD R4, R3
-	SUBS $1, R5
-	BNE l743
-	MOVD dst+0(FP), R3
-	WORD $0x3ca16860 // str q0, [x3,x1]
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l741
-
-l742:
-	CMP $8, R2
-	BEQ l737
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane71:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane71
-	MOVD x+16(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD n+32(FP), R4
-
-l744:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R0, R5
-	ADD $-2, R5, R5
-	MOVD R2, R6
-
-lane86:
-	VLD1R (R5), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R5, R5
-	SUBS $1, R6
-	BNE lane86
-	WORD $0x4e619c21 // mul v1.8h, v1.8h, v1.8h
-	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
-	ADD R3, R0
-	SUBS $1, R4
-	BNE l744
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-
-lane102:
-	VMOV V0.H[0], R1
-	MOVH R1, (R0)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R0, R0
-	SUBS $1, R2
-	BNE lane102
-
-l737:
-	RET
-
-TEXT ·columnsSquaresInt32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l747
-
-l746:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD x+16(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD n+32(FP), R9
-
-l748:
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4ea59ca5 // mul v5.4s, v5.4s, v5.4s
-	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
-	WORD $0x4ea69cc5 // mul v5.4s, v6.4s, v6.4s
-	WORD $0x4ea284a2 // add v2.4s, v5.4s, v2.4s
-	WORD $0x4ea79ce5 // mul v5.4s, v7.4s, v7.4s
-	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x4ea89d05 // mul v5.4s, v8.4s, v8.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	ADD R8, R7
-	SUBS $1, R9
-	BNE l748
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l746
-
-l747:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l750
-
-l749:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l751:
-	FMOVQ (R6), F2
-	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l751
-	MOVD dst+0(FP), R6
-	WORD $0x3ca568c1 // str q1, [x6,x5]
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l749
-
-l750:
-	CMP $4, R2
-	BEQ l745
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD x+16(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD n+32(FP), R6
-
-l752:
-	FMOVS (R0), F2
-	ADD R3<<0, R0, R7
-	VLD1 (R7), V2.S[1]
-	ADD R4<<0, R0, R7
-	VLD1 (R7), V2.S[2]
-	ADD R1<<0, R0, R7
-	VLD1 (R7), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea29c42 // mul v2.4s, v2.4s, v2.4s
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	ADD R2, R0
-	SUBS $1, R6
-	BNE l752
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	ADD R1<<0, R0, R1
-	VST1 V1.S[3], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V1.S[2], (R1)
-	ADD R3<<0, R0, R1
-	VST1 V1.S[1], (R1)
-	FMOVS F1, (R0)
-
-l745:
-	RET
-
-TEXT ·columnsSquaresInt64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l755
-
-l754:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD n+32(FP), R6
-
-l756:
 	FLDPQ (R4), (F4, F5)
 	FLDPQ 32(R4), (F6, F7)
 	WORD $0x6f600488 // ushr v8.2d, v4.2d, #32
@@ -10516,21 +10163,21 @@ l756:
 	WORD $0x4ee38483 // add v3.2d, v4.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
-	BNE l756
+	BNE l724
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l754
+	BLE l722
 
-l755:
+l723:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l758
+	BGT l726
 
-l757:
+l725:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
@@ -10538,7 +10185,7 @@ l757:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l759:
+l727:
 	FMOVQ (R3), F1
 	WORD $0x6f600422 // ushr v2.2d, v1.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -10557,16 +10204,16 @@ l759:
 	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
-	BNE l759
+	BNE l727
 	MOVD dst+0(FP), R3
 	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l757
+	BLE l725
 
-l758:
+l726:
 	CMP $2, R2
-	BEQ l753
+	BEQ l721
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -10585,7 +10232,7 @@ lane141:
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
-l760:
+l728:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
@@ -10614,7 +10261,7 @@ lane156:
 	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
-	BNE l760
+	BNE l728
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
@@ -10625,19 +10272,493 @@ lane186:
 	SUBS $1, R2
 	BNE lane186
 
-l753:
+l721:
 	RET
 
-TEXT ·columnsPairProdFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+TEXT ·columnsSumFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l731
+
+l730:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD x+16(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD n+32(FP), R9
+
+l732:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x4e24d504 // fadd v4.4s, v8.4s, v4.4s
+	ADD R8, R7
+	SUBS $1, R9
+	BNE l732
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l730
+
+l731:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l734
+
+l733:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l735:
+	FMOVQ (R6), F2
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l735
+	MOVD dst+0(FP), R6
+	WORD $0x3ca568c1 // str q1, [x6,x5]
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l733
+
+l734:
+	CMP $4, R2
+	BEQ l729
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x+16(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD n+32(FP), R6
+
+l736:
+	FMOVS (R0), F2
+	ADD R3<<0, R0, R7
+	VLD1 (R7), V2.S[1]
+	ADD R4<<0, R0, R7
+	VLD1 (R7), V2.S[2]
+	ADD R1<<0, R0, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	ADD R2, R0
+	SUBS $1, R6
+	BNE l736
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	ADD R1<<0, R0, R1
+	VST1 V1.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V1.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
+
+l729:
+	RET
+
+TEXT ·columnsSumFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l739
+
+l738:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l740:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
+	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l740
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l738
+
+l739:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l742
+
+l741:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l743:
+	FMOVQ (R3), F1
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l743
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l741
+
+l742:
+	CMP $2, R2
+	BEQ l737
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l744:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R0, R5
+	ADD $-8, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l744
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l737:
+	RET
+
+TEXT ·columnsSumInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l747
+
+l746:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l748:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e208480 // add v0.16b, v4.16b, v0.16b
+	WORD $0x4e2184a1 // add v1.16b, v5.16b, v1.16b
+	WORD $0x4e2284c2 // add v2.16b, v6.16b, v2.16b
+	WORD $0x4e2384e3 // add v3.16b, v7.16b, v3.16b
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l748
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l746
+
+l747:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l750
+
+l749:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l751:
+	FMOVQ (R3), F1
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l751
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l749
+
+l750:
+	CMP $16, R2
+	BEQ l745
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l752:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R0, R5
+	ADD $-1, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e208420 // add v0.16b, v1.16b, v0.16b
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l752
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.B[0], R1
+	MOVB R1, (R0)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l745:
+	RET
+
+TEXT ·columnsSumInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l755
+
+l754:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD n+32(FP), R6
+
+l756:
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4e608480 // add v0.8h, v4.8h, v0.8h
+	WORD $0x4e6184a1 // add v1.8h, v5.8h, v1.8h
+	WORD $0x4e6284c2 // add v2.8h, v6.8h, v2.8h
+	WORD $0x4e6384e3 // add v3.8h, v7.8h, v3.8h
+	ADD R5, R4
+	SUBS $1, R6
+	BNE l756
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l754
+
+l755:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l758
+
+l757:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD x+16(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l759:
+	FMOVQ (R3), F1
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	ADD R4, R3
+	SUBS $1, R5
+	BNE l759
+	MOVD dst+0(FP), R3
+	WORD $0x3ca16860 // str q0, [x3,x1]
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l757
+
+l758:
+	CMP $8, R2
+	BEQ l753
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane66:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane66
+	MOVD x+16(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD n+32(FP), R4
+
+l760:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R0, R5
+	ADD $-2, R5, R5
+	MOVD R2, R6
+
+lane81:
+	VLD1R (R5), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R5, R5
+	SUBS $1, R6
+	BNE lane81
+	WORD $0x4e608420 // add v0.8h, v1.8h, v0.8h
+	ADD R3, R0
+	SUBS $1, R4
+	BNE l760
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+
+lane96:
+	VMOV V0.H[0], R1
+	MOVH R1, (R0)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R0, R0
+	SUBS $1, R2
+	BNE lane96
+
+l753:
+	RET
+
+TEXT ·columnsSumInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R2, R1
 	LSL $2, R1
 	MOVD $4, R3
@@ -10657,67 +10778,27 @@ TEXT ·columnsPairProdFloat32NEON(SB), NOSPLIT, $0-48
 l762:
 	MOVD seed+8(FP), R7
 	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F2, F3)
-	FLDPQ 32(R7), (F4, F5)
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
 	MOVD x+16(FP), R7
 	ADD R5<<0, R7, R7
 	MOVD step+40(FP), R8
 	MOVD n+32(FP), R9
 
 l764:
-	FLDPQ (R7), (F6, F7)
-	FLDPQ 32(R7), (F8, F9)
-	WORD $0x6e26dc4a // fmul v10.4s, v2.4s, v6.4s
-	WORD $0x4ea008c6 // rev64 v6.4s, v6.4s
-	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
-	VMOVI $0, V11.B16
-	WORD $0x4e8b380b // zip1 v11.4s, v0.4s, v11.4s
-	WORD $0x4ea0094c // rev64 v12.4s, v10.4s
-	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
-	WORD $0x4ea008cc // rev64 v12.4s, v6.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
-	VMOV V11.B16, V2.B16
-	WORD $0x6e27dc66 // fmul v6.4s, v3.4s, v7.4s
-	WORD $0x4ea008e7 // rev64 v7.4s, v7.4s
-	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
-	VMOVI $0, V10.B16
-	WORD $0x4e8a380a // zip1 v10.4s, v0.4s, v10.4s
-	WORD $0x4ea008cb // rev64 v11.4s, v6.4s
-	WORD $0x4eabd4c6 // fsub v6.4s, v6.4s, v11.4s
-	WORD $0x4ea008eb // rev64 v11.4s, v7.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x6e671cca // bsl v10.16b, v6.16b, v7.16b
-	VMOV V10.B16, V3.B16
-	WORD $0x6e28dc86 // fmul v6.4s, v4.4s, v8.4s
-	WORD $0x4ea00907 // rev64 v7.4s, v8.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	VMOVI $0, V8.B16
-	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
-	WORD $0x4ea008ca // rev64 v10.4s, v6.4s
-	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
-	WORD $0x4ea008ea // rev64 v10.4s, v7.4s
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
-	VMOV V8.B16, V4.B16
-	WORD $0x6e29dca6 // fmul v6.4s, v5.4s, v9.4s
-	WORD $0x4ea00927 // rev64 v7.4s, v9.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
-	VMOVI $0, V8.B16
-	WORD $0x4e883808 // zip1 v8.4s, v0.4s, v8.4s
-	WORD $0x4ea008c9 // rev64 v9.4s, v6.4s
-	WORD $0x4ea9d4c6 // fsub v6.4s, v6.4s, v9.4s
-	WORD $0x4ea008e9 // rev64 v9.4s, v7.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
-	VMOV V8.B16, V5.B16
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
+	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
 	ADD R8, R7
 	SUBS $1, R9
 	BNE l764
 	MOVD dst+0(FP), R7
 	ADD R5<<0, R7, R7
-	FSTPQ (F2, F3), (R7)
-	FSTPQ (F4, F5), 32(R7)
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
 	ADD $64, R5, R5
 	CMP R6, R5
 	BLE l762
@@ -10729,30 +10810,20 @@ l763:
 
 l765:
 	MOVD seed+8(FP), R6
-	WORD $0x3ce568c2 // ldr q2, [x6,x5]
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
 	MOVD x+16(FP), R6
 	ADD R5<<0, R6, R6
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
 l767:
-	FMOVQ (R6), F3
-	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
-	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
-	VMOVI $0, V5.B16
-	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
-	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
-	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
-	VMOV V5.B16, V2.B16
+	FMOVQ (R6), F2
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R7, R6
 	SUBS $1, R8
 	BNE l767
 	MOVD dst+0(FP), R6
-	WORD $0x3ca568c2 // str q2, [x6,x5]
+	WORD $0x3ca568c1 // str q1, [x6,x5]
 	ADD $16, R5, R5
 	CMP R0, R5
 	BLE l765
@@ -10762,57 +10833,46 @@ l766:
 	BEQ l761
 	MOVD seed+8(FP), R0
 	ADD R5<<0, R0, R0
-	FMOVS (R0), F2
+	FMOVS (R0), F1
 	ADD R3<<0, R0, R2
-	VLD1 (R2), V2.S[1]
+	VLD1 (R2), V1.S[1]
 	ADD R4<<0, R0, R2
-	VLD1 (R2), V2.S[2]
+	VLD1 (R2), V1.S[2]
 	ADD R1<<0, R0, R0
-	VLD1 (R0), V2.S[3]
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	MOVD x+16(FP), R0
 	ADD R5<<0, R0, R0
 	MOVD step+40(FP), R2
 	MOVD n+32(FP), R6
 
 l768:
-	FMOVS (R0), F3
+	FMOVS (R0), F2
 	ADD R3<<0, R0, R7
-	VLD1 (R7), V3.S[1]
+	VLD1 (R7), V2.S[1]
 	ADD R4<<0, R0, R7
-	VLD1 (R7), V3.S[2]
+	VLD1 (R7), V2.S[2]
 	ADD R1<<0, R0, R7
-	VLD1 (R7), V3.S[3]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x6e23dc44 // fmul v4.4s, v2.4s, v3.4s
-	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
-	VMOVI $0, V5.B16
-	WORD $0x4e853805 // zip1 v5.4s, v0.4s, v5.4s
-	WORD $0x4ea00886 // rev64 v6.4s, v4.4s
-	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	WORD $0x4ea00866 // rev64 v6.4s, v3.4s
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
-	VMOV V5.B16, V2.B16
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	ADD R2, R0
 	SUBS $1, R6
 	BNE l768
 	MOVD dst+0(FP), R0
 	ADD R5<<0, R0, R0
 	ADD R1<<0, R0, R1
-	VST1 V2.S[3], (R1)
+	VST1 V1.S[3], (R1)
 	ADD R4<<0, R0, R1
-	VST1 V2.S[2], (R1)
+	VST1 V1.S[2], (R1)
 	ADD R3<<0, R0, R1
-	VST1 V2.S[1], (R1)
-	FMOVS F2, (R0)
+	VST1 V1.S[1], (R1)
+	FMOVS F1, (R0)
 
 l761:
 	RET
 
-TEXT ·columnsPairProdFloat64NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0xffffffffffffffff, $0xffffffffffffffff, V0
+TEXT ·columnsSumInt64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -10829,67 +10889,27 @@ TEXT ·columnsPairProdFloat64NEON(SB), NOSPLIT, $0-48
 l770:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F1, F2)
-	FLDPQ 32(R4), (F3, F4)
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
 	MOVD x+16(FP), R4
 	ADD R1<<0, R4, R4
 	MOVD step+40(FP), R5
 	MOVD n+32(FP), R6
 
 l772:
-	FLDPQ (R4), (F5, F6)
-	FLDPQ 32(R4), (F7, F8)
-	WORD $0x6e65dc29 // fmul v9.2d, v1.2d, v5.2d
-	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
-	WORD $0x6e65dc25 // fmul v5.2d, v1.2d, v5.2d
-	VMOVI $0, V10.B16
-	WORD $0x4eca380a // zip1 v10.2d, v0.2d, v10.2d
-	WORD $0x6e09412b // ext v11.16b, v9.16b, v9.16b, #8
-	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
-	WORD $0x6e0540ab // ext v11.16b, v5.16b, v5.16b, #8
-	WORD $0x4e6bd4a5 // fadd v5.2d, v5.2d, v11.2d
-	WORD $0x6e651d2a // bsl v10.16b, v9.16b, v5.16b
-	VMOV V10.B16, V1.B16
-	WORD $0x6e66dc45 // fmul v5.2d, v2.2d, v6.2d
-	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
-	WORD $0x6e66dc46 // fmul v6.2d, v2.2d, v6.2d
-	VMOVI $0, V9.B16
-	WORD $0x4ec93809 // zip1 v9.2d, v0.2d, v9.2d
-	WORD $0x6e0540aa // ext v10.16b, v5.16b, v5.16b, #8
-	WORD $0x4eead4a5 // fsub v5.2d, v5.2d, v10.2d
-	WORD $0x6e0640ca // ext v10.16b, v6.16b, v6.16b, #8
-	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
-	WORD $0x6e661ca9 // bsl v9.16b, v5.16b, v6.16b
-	VMOV V9.B16, V2.B16
-	WORD $0x6e67dc65 // fmul v5.2d, v3.2d, v7.2d
-	WORD $0x6e0740e6 // ext v6.16b, v7.16b, v7.16b, #8
-	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
-	VMOVI $0, V7.B16
-	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
-	WORD $0x6e0540a9 // ext v9.16b, v5.16b, v5.16b, #8
-	WORD $0x4ee9d4a5 // fsub v5.2d, v5.2d, v9.2d
-	WORD $0x6e0640c9 // ext v9.16b, v6.16b, v6.16b, #8
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
-	VMOV V7.B16, V3.B16
-	WORD $0x6e68dc85 // fmul v5.2d, v4.2d, v8.2d
-	WORD $0x6e084106 // ext v6.16b, v8.16b, v8.16b, #8
-	WORD $0x6e66dc86 // fmul v6.2d, v4.2d, v6.2d
-	VMOVI $0, V7.B16
-	WORD $0x4ec73807 // zip1 v7.2d, v0.2d, v7.2d
-	WORD $0x6e0540a8 // ext v8.16b, v5.16b, v5.16b, #8
-	WORD $0x4ee8d4a5 // fsub v5.2d, v5.2d, v8.2d
-	WORD $0x6e0640c8 // ext v8.16b, v6.16b, v6.16b, #8
-	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
-	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
-	VMOV V7.B16, V4.B16
+	FLDPQ (R4), (F4, F5)
+	FLDPQ 32(R4), (F6, F7)
+	WORD $0x4ee08480 // add v0.2d, v4.2d, v0.2d
+	WORD $0x4ee184a1 // add v1.2d, v5.2d, v1.2d
+	WORD $0x4ee284c2 // add v2.2d, v6.2d, v2.2d
+	WORD $0x4ee384e3 // add v3.2d, v7.2d, v3.2d
 	ADD R5, R4
 	SUBS $1, R6
 	BNE l772
 	MOVD dst+0(FP), R4
 	ADD R1<<0, R4, R4
-	FSTPQ (F1, F2), (R4)
-	FSTPQ (F3, F4), 32(R4)
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
 	ADD $64, R1, R1
 	CMP R3, R1
 	BLE l770
@@ -10901,30 +10921,20 @@ l771:
 
 l773:
 	MOVD seed+8(FP), R3
-	WORD $0x3ce16861 // ldr q1, [x3,x1]
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD x+16(FP), R3
 	ADD R1<<0, R3, R3
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
 l775:
-	FMOVQ (R3), F2
-	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
-	VMOVI $0, V4.B16
-	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
-	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
-	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V1.B16
+	FMOVQ (R3), F1
+	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R4, R3
 	SUBS $1, R5
 	BNE l775
 	MOVD dst+0(FP), R3
-	WORD $0x3ca16861 // str q1, [x3,x1]
+	WORD $0x3ca16860 // str q0, [x3,x1]
 	ADD $16, R1, R1
 	CMP R0, R1
 	BLE l773
@@ -10933,63 +10943,53 @@ l774:
 	CMP $2, R2
 	BEQ l769
 	MOVD seed+8(FP), R0
-	VMOVI $0, V1.B16
+	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
 	ADD R2<<3, R0, R0
 	ADD $-8, R0, R0
 	MOVD R2, R3
 
-lane126:
-	VLD1R (R0), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+lane66:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R0, R0
 	SUBS $1, R3
-	BNE lane126
+	BNE lane66
 	MOVD x+16(FP), R0
 	ADD R1<<0, R0, R0
 	MOVD step+40(FP), R3
 	MOVD n+32(FP), R4
 
 l776:
-	VMOVI $0, V2.B16
+	VMOVI $0, V1.B16
 	ADD R2<<3, R0, R5
 	ADD $-8, R5, R5
 	MOVD R2, R6
 
-lane141:
-	VLD1R (R5), [V3.D2]
-	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+lane81:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane141
-	WORD $0x6e62dc23 // fmul v3.2d, v1.2d, v2.2d
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
-	WORD $0x6e62dc22 // fmul v2.2d, v1.2d, v2.2d
-	VMOVI $0, V4.B16
-	WORD $0x4ec43804 // zip1 v4.2d, v0.2d, v4.2d
-	WORD $0x6e034065 // ext v5.16b, v3.16b, v3.16b, #8
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x6e024045 // ext v5.16b, v2.16b, v2.16b, #8
-	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
-	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
-	VMOV V4.B16, V1.B16
+	BNE lane81
+	WORD $0x4ee08420 // add v0.2d, v1.2d, v0.2d
 	ADD R3, R0
 	SUBS $1, R4
 	BNE l776
 	MOVD dst+0(FP), R0
 	ADD R1<<0, R0, R0
 
-lane168:
-	FMOVD F1, (R0)
-	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+lane96:
+	FMOVD F0, (R0)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R2
-	BNE lane168
+	BNE lane96
 
 l769:
 	RET
 
-TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -11030,10 +11030,10 @@ l778:
 l780:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD R8, R7
@@ -11063,8 +11063,8 @@ l781:
 
 l783:
 	FLDPQ (R9), (F3, F4)
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	FSTPQ (F1, F2), (R7)
 	ADD R8, R7
 	ADD R10, R9
@@ -11092,7 +11092,7 @@ l784:
 
 l786:
 	FMOVQ (R8), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
@@ -11132,7 +11132,7 @@ l787:
 	ADD R1<<0, R5, R8
 	VLD1 (R8), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R0, R8
 	VST1 V1.S[3], (R8)
 	ADD R4<<0, R0, R8
@@ -11148,7 +11148,7 @@ l787:
 l777:
 	RET
 
-TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -11178,10 +11178,10 @@ l789:
 l791:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
-	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
-	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
-	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x6e64dc00 // fmul v0.2d, v0.2d, v4.2d
+	WORD $0x6e65dc21 // fmul v1.2d, v1.2d, v5.2d
+	WORD $0x6e66dc42 // fmul v2.2d, v2.2d, v6.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD R5, R4
@@ -11211,8 +11211,8 @@ l792:
 
 l794:
 	FLDPQ (R6), (F2, F3)
-	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
-	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
 	FSTPQ (F0, F1), (R4)
 	ADD R5, R4
 	ADD R7, R6
@@ -11240,7 +11240,7 @@ l795:
 
 l797:
 	FMOVQ (R5), F1
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
@@ -11286,7 +11286,7 @@ lane116:
 	ADD $-8, R6, R6
 	SUBS $1, R7
 	BNE lane116
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
 	VMOV V0.B16, V1.B16
 	ADD $0, R0, R6
 	MOVD R2, R7
@@ -11305,7 +11305,7 @@ lane127:
 l788:
 	RET
 
-TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-16, R1
@@ -11335,10 +11335,10 @@ l800:
 l802:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
-	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
-	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
-	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	WORD $0x4e249c00 // mul v0.16b, v0.16b, v4.16b
+	WORD $0x4e259c21 // mul v1.16b, v1.16b, v5.16b
+	WORD $0x4e269c42 // mul v2.16b, v2.16b, v6.16b
+	WORD $0x4e279c63 // mul v3.16b, v3.16b, v7.16b
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD R5, R4
@@ -11368,8 +11368,8 @@ l803:
 
 l805:
 	FLDPQ (R6), (F2, F3)
-	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
-	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
 	FSTPQ (F0, F1), (R4)
 	ADD R5, R4
 	ADD R7, R6
@@ -11397,7 +11397,7 @@ l806:
 
 l808:
 	FMOVQ (R5), F1
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
@@ -11443,7 +11443,7 @@ lane116:
 	ADD $-1, R6, R6
 	SUBS $1, R7
 	BNE lane116
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
 	VMOV V0.B16, V1.B16
 	ADD $0, R0, R6
 	MOVD R2, R7
@@ -11463,7 +11463,7 @@ lane127:
 l799:
 	RET
 
-TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-8, R1
@@ -11493,10 +11493,10 @@ l811:
 l813:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
-	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
-	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
-	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	WORD $0x4e649c00 // mul v0.8h, v0.8h, v4.8h
+	WORD $0x4e659c21 // mul v1.8h, v1.8h, v5.8h
+	WORD $0x4e669c42 // mul v2.8h, v2.8h, v6.8h
+	WORD $0x4e679c63 // mul v3.8h, v3.8h, v7.8h
 	FSTPQ (F0, F1), (R4)
 	FSTPQ (F2, F3), 32(R4)
 	ADD R5, R4
@@ -11526,8 +11526,8 @@ l814:
 
 l816:
 	FLDPQ (R6), (F2, F3)
-	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
-	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
 	FSTPQ (F0, F1), (R4)
 	ADD R5, R4
 	ADD R7, R6
@@ -11555,7 +11555,7 @@ l817:
 
 l819:
 	FMOVQ (R5), F1
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	FMOVQ F0, (R3)
 	ADD R4, R3
 	ADD R6, R5
@@ -11601,7 +11601,7 @@ lane116:
 	ADD $-2, R6, R6
 	SUBS $1, R7
 	BNE lane116
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	VMOV V0.B16, V1.B16
 	ADD $0, R0, R6
 	MOVD R2, R7
@@ -11621,7 +11621,7 @@ lane127:
 l810:
 	RET
 
-TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
@@ -11662,10 +11662,10 @@ l822:
 l824:
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
-	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
-	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
-	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4ea59c21 // mul v1.4s, v1.4s, v5.4s
+	WORD $0x4ea69c42 // mul v2.4s, v2.4s, v6.4s
+	WORD $0x4ea79c63 // mul v3.4s, v3.4s, v7.4s
+	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
 	FSTPQ (F1, F2), (R7)
 	FSTPQ (F3, F4), 32(R7)
 	ADD R8, R7
@@ -11695,8 +11695,8 @@ l825:
 
 l827:
 	FLDPQ (R9), (F3, F4)
-	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
+	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
 	FSTPQ (F1, F2), (R7)
 	ADD R8, R7
 	ADD R10, R9
@@ -11724,7 +11724,7 @@ l828:
 
 l830:
 	FMOVQ (R8), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	FMOVQ F1, (R6)
 	ADD R7, R6
 	ADD R9, R8
@@ -11764,7 +11764,7 @@ l831:
 	ADD R1<<0, R5, R8
 	VLD1 (R8), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R0, R8
 	VST1 V1.S[3], (R8)
 	ADD R4<<0, R0, R8
@@ -11780,7 +11780,7 @@ l831:
 l821:
 	RET
 
-TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
+TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
 	MOVD width+24(FP), R0
 	ADD $-1, R0, R1
 	AND $-2, R1
@@ -11808,954 +11808,6 @@ l833:
 	MOVD n+32(FP), R8
 
 l835:
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
-	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
-	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
-	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l835
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l833
-
-l834:
-	ADD $-32, R0, R3
-	CMP R3, R1
-	BGT l837
-
-l836:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l838:
-	FLDPQ (R6), (F2, F3)
-	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
-	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
-	FSTPQ (F0, F1), (R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l838
-	ADD $32, R1, R1
-	CMP R3, R1
-	BLE l836
-
-l837:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l840
-
-l839:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD dst+0(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD x+16(FP), R5
-	ADD R1<<0, R5, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l841:
-	FMOVQ (R5), F1
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	FMOVQ F0, (R3)
-	ADD R4, R3
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l841
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l839
-
-l840:
-	CMP $2, R2
-	BEQ l832
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane98:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane98
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R1
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l842:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
-
-lane116:
-	VLD1R (R6), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane116
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	VMOV V0.B16, V1.B16
-	ADD $0, R0, R6
-	MOVD R2, R7
-
-lane127:
-	FMOVD F1, (R6)
-	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane127
-	ADD R3, R0
-	ADD R4, R1
-	SUBS $1, R5
-	BNE l842
-
-l832:
-	RET
-
-TEXT ·runningProdFloat32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l845
-
-l844:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD x+16(FP), R9
-	ADD R5<<0, R9, R9
-	MOVD step+40(FP), R10
-	MOVD n+32(FP), R11
-
-l846:
-	FLDPQ (R9), (F5, F6)
-	FLDPQ 32(R9), (F7, F8)
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD R8, R7
-	ADD R10, R9
-	SUBS $1, R11
-	BNE l846
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l844
-
-l845:
-	ADD $-32, R0, R6
-	CMP R6, R5
-	BGT l848
-
-l847:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD x+16(FP), R9
-	ADD R5<<0, R9, R9
-	MOVD step+40(FP), R10
-	MOVD n+32(FP), R11
-
-l849:
-	FLDPQ (R9), (F3, F4)
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	FSTPQ (F1, F2), (R7)
-	ADD R8, R7
-	ADD R10, R9
-	SUBS $1, R11
-	BNE l849
-	ADD $32, R5, R5
-	CMP R6, R5
-	BLE l847
-
-l848:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l851
-
-l850:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD dst+0(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD x+16(FP), R8
-	ADD R5<<0, R8, R8
-	MOVD step+40(FP), R9
-	MOVD n+32(FP), R10
-
-l852:
-	FMOVQ (R8), F2
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	FMOVQ F1, (R6)
-	ADD R7, R6
-	ADD R9, R8
-	SUBS $1, R10
-	BNE l852
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l850
-
-l851:
-	CMP $4, R2
-	BEQ l843
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l853:
-	FMOVS (R5), F2
-	ADD R3<<0, R5, R8
-	VLD1 (R8), V2.S[1]
-	ADD R4<<0, R5, R8
-	VLD1 (R8), V2.S[2]
-	ADD R1<<0, R5, R8
-	VLD1 (R8), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R0, R8
-	VST1 V1.S[3], (R8)
-	ADD R4<<0, R0, R8
-	VST1 V1.S[2], (R8)
-	ADD R3<<0, R0, R8
-	VST1 V1.S[1], (R8)
-	FMOVS F1, (R0)
-	ADD R2, R0
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l853
-
-l843:
-	RET
-
-TEXT ·runningProdFloat64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l856
-
-l855:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l857:
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x6e64dc00 // fmul v0.2d, v0.2d, v4.2d
-	WORD $0x6e65dc21 // fmul v1.2d, v1.2d, v5.2d
-	WORD $0x6e66dc42 // fmul v2.2d, v2.2d, v6.2d
-	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l857
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l855
-
-l856:
-	ADD $-32, R0, R3
-	CMP R3, R1
-	BGT l859
-
-l858:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l860:
-	FLDPQ (R6), (F2, F3)
-	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
-	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
-	FSTPQ (F0, F1), (R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l860
-	ADD $32, R1, R1
-	CMP R3, R1
-	BLE l858
-
-l859:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l862
-
-l861:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD dst+0(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD x+16(FP), R5
-	ADD R1<<0, R5, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l863:
-	FMOVQ (R5), F1
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
-	FMOVQ F0, (R3)
-	ADD R4, R3
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l863
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l861
-
-l862:
-	CMP $2, R2
-	BEQ l854
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<3, R0, R0
-	ADD $-8, R0, R0
-	MOVD R2, R3
-
-lane98:
-	VLD1R (R0), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R0, R0
-	SUBS $1, R3
-	BNE lane98
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R1
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l864:
-	VMOVI $0, V1.B16
-	ADD R2<<3, R1, R6
-	ADD $-8, R6, R6
-	MOVD R2, R7
-
-lane116:
-	VLD1R (R6), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R6, R6
-	SUBS $1, R7
-	BNE lane116
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
-	VMOV V0.B16, V1.B16
-	ADD $0, R0, R6
-	MOVD R2, R7
-
-lane127:
-	FMOVD F1, (R6)
-	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
-	ADD $8, R6, R6
-	SUBS $1, R7
-	BNE lane127
-	ADD R3, R0
-	ADD R4, R1
-	SUBS $1, R5
-	BNE l864
-
-l854:
-	RET
-
-TEXT ·runningProdInt8NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l867
-
-l866:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l868:
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4e249c00 // mul v0.16b, v0.16b, v4.16b
-	WORD $0x4e259c21 // mul v1.16b, v1.16b, v5.16b
-	WORD $0x4e269c42 // mul v2.16b, v2.16b, v6.16b
-	WORD $0x4e279c63 // mul v3.16b, v3.16b, v7.16b
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l868
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l866
-
-l867:
-	ADD $-32, R0, R3
-	CMP R3, R1
-	BGT l870
-
-l869:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l871:
-	FLDPQ (R6), (F2, F3)
-	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
-	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
-	FSTPQ (F0, F1), (R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l871
-	ADD $32, R1, R1
-	CMP R3, R1
-	BLE l869
-
-l870:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l873
-
-l872:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD dst+0(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD x+16(FP), R5
-	ADD R1<<0, R5, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l874:
-	FMOVQ (R5), F1
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
-	FMOVQ F0, (R3)
-	ADD R4, R3
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l874
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l872
-
-l873:
-	CMP $16, R2
-	BEQ l865
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<0, R0, R0
-	ADD $-1, R0, R0
-	MOVD R2, R3
-
-lane98:
-	VLD1R (R0), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R0, R0
-	SUBS $1, R3
-	BNE lane98
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R1
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l875:
-	VMOVI $0, V1.B16
-	ADD R2<<0, R1, R6
-	ADD $-1, R6, R6
-	MOVD R2, R7
-
-lane116:
-	VLD1R (R6), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R6, R6
-	SUBS $1, R7
-	BNE lane116
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
-	VMOV V0.B16, V1.B16
-	ADD $0, R0, R6
-	MOVD R2, R7
-
-lane127:
-	VMOV V1.B[0], R8
-	MOVB R8, (R6)
-	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
-	ADD $1, R6, R6
-	SUBS $1, R7
-	BNE lane127
-	ADD R3, R0
-	ADD R4, R1
-	SUBS $1, R5
-	BNE l875
-
-l865:
-	RET
-
-TEXT ·runningProdInt16NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l878
-
-l877:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l879:
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x4e649c00 // mul v0.8h, v0.8h, v4.8h
-	WORD $0x4e659c21 // mul v1.8h, v1.8h, v5.8h
-	WORD $0x4e669c42 // mul v2.8h, v2.8h, v6.8h
-	WORD $0x4e679c63 // mul v3.8h, v3.8h, v7.8h
-	FSTPQ (F0, F1), (R4)
-	FSTPQ (F2, F3), 32(R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l879
-	ADD $64, R1, R1
-	CMP R3, R1
-	BLE l877
-
-l878:
-	ADD $-32, R0, R3
-	CMP R3, R1
-	BGT l881
-
-l880:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l882:
-	FLDPQ (R6), (F2, F3)
-	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
-	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
-	FSTPQ (F0, F1), (R4)
-	ADD R5, R4
-	ADD R7, R6
-	SUBS $1, R8
-	BNE l882
-	ADD $32, R1, R1
-	CMP R3, R1
-	BLE l880
-
-l881:
-	ADD $-16, R0, R0
-	CMP R0, R1
-	BGT l884
-
-l883:
-	MOVD seed+8(FP), R3
-	WORD $0x3ce16860 // ldr q0, [x3,x1]
-	MOVD dst+0(FP), R3
-	ADD R1<<0, R3, R3
-	MOVD step+40(FP), R4
-	MOVD x+16(FP), R5
-	ADD R1<<0, R5, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l885:
-	FMOVQ (R5), F1
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
-	FMOVQ F0, (R3)
-	ADD R4, R3
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l885
-	ADD $16, R1, R1
-	CMP R0, R1
-	BLE l883
-
-l884:
-	CMP $8, R2
-	BEQ l876
-	MOVD seed+8(FP), R0
-	VMOVI $0, V0.B16
-	ADD R1<<0, R0, R0
-	ADD R2<<1, R0, R0
-	ADD $-2, R0, R0
-	MOVD R2, R3
-
-lane98:
-	VLD1R (R0), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R0, R0
-	SUBS $1, R3
-	BNE lane98
-	MOVD dst+0(FP), R0
-	ADD R1<<0, R0, R0
-	MOVD step+40(FP), R3
-	MOVD x+16(FP), R4
-	ADD R1<<0, R4, R1
-	MOVD step+40(FP), R4
-	MOVD n+32(FP), R5
-
-l886:
-	VMOVI $0, V1.B16
-	ADD R2<<1, R1, R6
-	ADD $-2, R6, R6
-	MOVD R2, R7
-
-lane116:
-	VLD1R (R6), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R6, R6
-	SUBS $1, R7
-	BNE lane116
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
-	VMOV V0.B16, V1.B16
-	ADD $0, R0, R6
-	MOVD R2, R7
-
-lane127:
-	VMOV V1.H[0], R8
-	MOVH R8, (R6)
-	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
-	ADD $2, R6, R6
-	SUBS $1, R7
-	BNE lane127
-	ADD R3, R0
-	ADD R4, R1
-	SUBS $1, R5
-	BNE l886
-
-l876:
-	RET
-
-TEXT ·runningProdInt32NEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD ZR, R5
-	ADD $-64, R0, R6
-	CMP R6, R5
-	BGT l889
-
-l888:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD x+16(FP), R9
-	ADD R5<<0, R9, R9
-	MOVD step+40(FP), R10
-	MOVD n+32(FP), R11
-
-l890:
-	FLDPQ (R9), (F5, F6)
-	FLDPQ 32(R9), (F7, F8)
-	WORD $0x4ea59c21 // mul v1.4s, v1.4s, v5.4s
-	WORD $0x4ea69c42 // mul v2.4s, v2.4s, v6.4s
-	WORD $0x4ea79c63 // mul v3.4s, v3.4s, v7.4s
-	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD R8, R7
-	ADD R10, R9
-	SUBS $1, R11
-	BNE l890
-	ADD $64, R5, R5
-	CMP R6, R5
-	BLE l888
-
-l889:
-	ADD $-32, R0, R6
-	CMP R6, R5
-	BGT l892
-
-l891:
-	MOVD seed+8(FP), R7
-	ADD R5<<0, R7, R7
-	FLDPQ (R7), (F1, F2)
-	MOVD dst+0(FP), R7
-	ADD R5<<0, R7, R7
-	MOVD step+40(FP), R8
-	MOVD x+16(FP), R9
-	ADD R5<<0, R9, R9
-	MOVD step+40(FP), R10
-	MOVD n+32(FP), R11
-
-l893:
-	FLDPQ (R9), (F3, F4)
-	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
-	WORD $0x4ea49c42 // mul v2.4s, v2.4s, v4.4s
-	FSTPQ (F1, F2), (R7)
-	ADD R8, R7
-	ADD R10, R9
-	SUBS $1, R11
-	BNE l893
-	ADD $32, R5, R5
-	CMP R6, R5
-	BLE l891
-
-l892:
-	ADD $-16, R0, R0
-	CMP R0, R5
-	BGT l895
-
-l894:
-	MOVD seed+8(FP), R6
-	WORD $0x3ce568c1 // ldr q1, [x6,x5]
-	MOVD dst+0(FP), R6
-	ADD R5<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD x+16(FP), R8
-	ADD R5<<0, R8, R8
-	MOVD step+40(FP), R9
-	MOVD n+32(FP), R10
-
-l896:
-	FMOVQ (R8), F2
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	FMOVQ F1, (R6)
-	ADD R7, R6
-	ADD R9, R8
-	SUBS $1, R10
-	BNE l896
-	ADD $16, R5, R5
-	CMP R0, R5
-	BLE l894
-
-l895:
-	CMP $4, R2
-	BEQ l887
-	MOVD seed+8(FP), R0
-	ADD R5<<0, R0, R0
-	FMOVS (R0), F1
-	ADD R3<<0, R0, R2
-	VLD1 (R2), V1.S[1]
-	ADD R4<<0, R0, R2
-	VLD1 (R2), V1.S[2]
-	ADD R1<<0, R0, R0
-	VLD1 (R0), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	MOVD dst+0(FP), R0
-	ADD R5<<0, R0, R0
-	MOVD step+40(FP), R2
-	MOVD x+16(FP), R6
-	ADD R5<<0, R6, R5
-	MOVD step+40(FP), R6
-	MOVD n+32(FP), R7
-
-l897:
-	FMOVS (R5), F2
-	ADD R3<<0, R5, R8
-	VLD1 (R8), V2.S[1]
-	ADD R4<<0, R5, R8
-	VLD1 (R8), V2.S[2]
-	ADD R1<<0, R5, R8
-	VLD1 (R8), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R0, R8
-	VST1 V1.S[3], (R8)
-	ADD R4<<0, R0, R8
-	VST1 V1.S[2], (R8)
-	ADD R3<<0, R0, R8
-	VST1 V1.S[1], (R8)
-	FMOVS F1, (R0)
-	ADD R2, R0
-	ADD R6, R5
-	SUBS $1, R7
-	BNE l897
-
-l887:
-	RET
-
-TEXT ·runningProdInt64NEON(SB), NOSPLIT, $0-48
-	MOVD width+24(FP), R0
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD ZR, R1
-	ADD $-64, R0, R3
-	CMP R3, R1
-	BGT l900
-
-l899:
-	MOVD seed+8(FP), R4
-	ADD R1<<0, R4, R4
-	FLDPQ (R4), (F0, F1)
-	FLDPQ 32(R4), (F2, F3)
-	MOVD dst+0(FP), R4
-	ADD R1<<0, R4, R4
-	MOVD step+40(FP), R5
-	MOVD x+16(FP), R6
-	ADD R1<<0, R6, R6
-	MOVD step+40(FP), R7
-	MOVD n+32(FP), R8
-
-l901:
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
 	WORD $0x6f600408 // ushr v8.2d, v0.2d, #32
@@ -12823,17 +11875,17 @@ l901:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l901
+	BNE l835
 	ADD $64, R1, R1
 	CMP R3, R1
-	BLE l899
+	BLE l833
 
-l900:
+l834:
 	ADD $-32, R0, R3
 	CMP R3, R1
-	BGT l903
+	BGT l837
 
-l902:
+l836:
 	MOVD seed+8(FP), R4
 	ADD R1<<0, R4, R4
 	FLDPQ (R4), (F0, F1)
@@ -12845,7 +11897,7 @@ l902:
 	MOVD step+40(FP), R7
 	MOVD n+32(FP), R8
 
-l904:
+l838:
 	FLDPQ (R6), (F2, F3)
 	WORD $0x6f600404 // ushr v4.2d, v0.2d, #32
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
@@ -12881,17 +11933,17 @@ l904:
 	ADD R5, R4
 	ADD R7, R6
 	SUBS $1, R8
-	BNE l904
+	BNE l838
 	ADD $32, R1, R1
 	CMP R3, R1
-	BLE l902
+	BLE l836
 
-l903:
+l837:
 	ADD $-16, R0, R0
 	CMP R0, R1
-	BGT l906
+	BGT l840
 
-l905:
+l839:
 	MOVD seed+8(FP), R3
 	WORD $0x3ce16860 // ldr q0, [x3,x1]
 	MOVD dst+0(FP), R3
@@ -12902,7 +11954,7 @@ l905:
 	MOVD step+40(FP), R6
 	MOVD n+32(FP), R7
 
-l907:
+l841:
 	FMOVQ (R5), F1
 	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
 	WORD $0x0ea12842 // xtn v2.2s, v2.2d
@@ -12923,14 +11975,14 @@ l907:
 	ADD R4, R3
 	ADD R6, R5
 	SUBS $1, R7
-	BNE l907
+	BNE l841
 	ADD $16, R1, R1
 	CMP R0, R1
-	BLE l905
+	BLE l839
 
-l906:
+l840:
 	CMP $2, R2
-	BEQ l898
+	BEQ l832
 	MOVD seed+8(FP), R0
 	VMOVI $0, V0.B16
 	ADD R1<<0, R0, R0
@@ -12952,7 +12004,7 @@ lane196:
 	MOVD step+40(FP), R4
 	MOVD n+32(FP), R5
 
-l908:
+l842:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R1, R6
 	ADD $-8, R6, R6
@@ -12989,6 +12041,954 @@ lane239:
 	ADD $8, R6, R6
 	SUBS $1, R7
 	BNE lane239
+	ADD R3, R0
+	ADD R4, R1
+	SUBS $1, R5
+	BNE l842
+
+l832:
+	RET
+
+TEXT ·runningSumFloat32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l845
+
+l844:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD x+16(FP), R9
+	ADD R5<<0, R9, R9
+	MOVD step+40(FP), R10
+	MOVD n+32(FP), R11
+
+l846:
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD R8, R7
+	ADD R10, R9
+	SUBS $1, R11
+	BNE l846
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l844
+
+l845:
+	ADD $-32, R0, R6
+	CMP R6, R5
+	BGT l848
+
+l847:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD x+16(FP), R9
+	ADD R5<<0, R9, R9
+	MOVD step+40(FP), R10
+	MOVD n+32(FP), R11
+
+l849:
+	FLDPQ (R9), (F3, F4)
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FSTPQ (F1, F2), (R7)
+	ADD R8, R7
+	ADD R10, R9
+	SUBS $1, R11
+	BNE l849
+	ADD $32, R5, R5
+	CMP R6, R5
+	BLE l847
+
+l848:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l851
+
+l850:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD dst+0(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD x+16(FP), R8
+	ADD R5<<0, R8, R8
+	MOVD step+40(FP), R9
+	MOVD n+32(FP), R10
+
+l852:
+	FMOVQ (R8), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R6)
+	ADD R7, R6
+	ADD R9, R8
+	SUBS $1, R10
+	BNE l852
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l850
+
+l851:
+	CMP $4, R2
+	BEQ l843
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l853:
+	FMOVS (R5), F2
+	ADD R3<<0, R5, R8
+	VLD1 (R8), V2.S[1]
+	ADD R4<<0, R5, R8
+	VLD1 (R8), V2.S[2]
+	ADD R1<<0, R5, R8
+	VLD1 (R8), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R0, R8
+	VST1 V1.S[3], (R8)
+	ADD R4<<0, R0, R8
+	VST1 V1.S[2], (R8)
+	ADD R3<<0, R0, R8
+	VST1 V1.S[1], (R8)
+	FMOVS F1, (R0)
+	ADD R2, R0
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l853
+
+l843:
+	RET
+
+TEXT ·runningSumFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l856
+
+l855:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l857:
+	FLDPQ (R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l857
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l855
+
+l856:
+	ADD $-32, R0, R3
+	CMP R3, R1
+	BGT l859
+
+l858:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l860:
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	FSTPQ (F0, F1), (R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l860
+	ADD $32, R1, R1
+	CMP R3, R1
+	BLE l858
+
+l859:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l862
+
+l861:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD dst+0(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD x+16(FP), R5
+	ADD R1<<0, R5, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l863:
+	FMOVQ (R5), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	FMOVQ F0, (R3)
+	ADD R4, R3
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l863
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l861
+
+l862:
+	CMP $2, R2
+	BEQ l854
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane98:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane98
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R1
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l864:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R1, R6
+	ADD $-8, R6, R6
+	MOVD R2, R7
+
+lane116:
+	VLD1R (R6), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R6, R6
+	SUBS $1, R7
+	BNE lane116
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	VMOV V0.B16, V1.B16
+	ADD $0, R0, R6
+	MOVD R2, R7
+
+lane127:
+	FMOVD F1, (R6)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R6, R6
+	SUBS $1, R7
+	BNE lane127
+	ADD R3, R0
+	ADD R4, R1
+	SUBS $1, R5
+	BNE l864
+
+l854:
+	RET
+
+TEXT ·runningSumInt8NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l867
+
+l866:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l868:
+	FLDPQ (R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l868
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l866
+
+l867:
+	ADD $-32, R0, R3
+	CMP R3, R1
+	BGT l870
+
+l869:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l871:
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	FSTPQ (F0, F1), (R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l871
+	ADD $32, R1, R1
+	CMP R3, R1
+	BLE l869
+
+l870:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l873
+
+l872:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD dst+0(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD x+16(FP), R5
+	ADD R1<<0, R5, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l874:
+	FMOVQ (R5), F1
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	FMOVQ F0, (R3)
+	ADD R4, R3
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l874
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l872
+
+l873:
+	CMP $16, R2
+	BEQ l865
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<0, R0, R0
+	ADD $-1, R0, R0
+	MOVD R2, R3
+
+lane98:
+	VLD1R (R0), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R0, R0
+	SUBS $1, R3
+	BNE lane98
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R1
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l875:
+	VMOVI $0, V1.B16
+	ADD R2<<0, R1, R6
+	ADD $-1, R6, R6
+	MOVD R2, R7
+
+lane116:
+	VLD1R (R6), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R6, R6
+	SUBS $1, R7
+	BNE lane116
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOV V0.B16, V1.B16
+	ADD $0, R0, R6
+	MOVD R2, R7
+
+lane127:
+	VMOV V1.B[0], R8
+	MOVB R8, (R6)
+	WORD $0x6e010821 // ext v1.16b, v1.16b, v1.16b, #1
+	ADD $1, R6, R6
+	SUBS $1, R7
+	BNE lane127
+	ADD R3, R0
+	ADD R4, R1
+	SUBS $1, R5
+	BNE l875
+
+l865:
+	RET
+
+TEXT ·runningSumInt16NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l878
+
+l877:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l879:
+	FLDPQ (R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l879
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l877
+
+l878:
+	ADD $-32, R0, R3
+	CMP R3, R1
+	BGT l881
+
+l880:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l882:
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	FSTPQ (F0, F1), (R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l882
+	ADD $32, R1, R1
+	CMP R3, R1
+	BLE l880
+
+l881:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l884
+
+l883:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD dst+0(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD x+16(FP), R5
+	ADD R1<<0, R5, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l885:
+	FMOVQ (R5), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	FMOVQ F0, (R3)
+	ADD R4, R3
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l885
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l883
+
+l884:
+	CMP $8, R2
+	BEQ l876
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<1, R0, R0
+	ADD $-2, R0, R0
+	MOVD R2, R3
+
+lane98:
+	VLD1R (R0), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R0, R0
+	SUBS $1, R3
+	BNE lane98
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R1
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l886:
+	VMOVI $0, V1.B16
+	ADD R2<<1, R1, R6
+	ADD $-2, R6, R6
+	MOVD R2, R7
+
+lane116:
+	VLD1R (R6), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R6, R6
+	SUBS $1, R7
+	BNE lane116
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOV V0.B16, V1.B16
+	ADD $0, R0, R6
+	MOVD R2, R7
+
+lane127:
+	VMOV V1.H[0], R8
+	MOVH R8, (R6)
+	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
+	ADD $2, R6, R6
+	SUBS $1, R7
+	BNE lane127
+	ADD R3, R0
+	ADD R4, R1
+	SUBS $1, R5
+	BNE l886
+
+l876:
+	RET
+
+TEXT ·runningSumInt32NEON(SB), NOSPLIT, $0-48
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD ZR, R5
+	ADD $-64, R0, R6
+	CMP R6, R5
+	BGT l889
+
+l888:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	FLDPQ 32(R7), (F3, F4)
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD x+16(FP), R9
+	ADD R5<<0, R9, R9
+	MOVD step+40(FP), R10
+	MOVD n+32(FP), R11
+
+l890:
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
+	ADD R8, R7
+	ADD R10, R9
+	SUBS $1, R11
+	BNE l890
+	ADD $64, R5, R5
+	CMP R6, R5
+	BLE l888
+
+l889:
+	ADD $-32, R0, R6
+	CMP R6, R5
+	BGT l892
+
+l891:
+	MOVD seed+8(FP), R7
+	ADD R5<<0, R7, R7
+	FLDPQ (R7), (F1, F2)
+	MOVD dst+0(FP), R7
+	ADD R5<<0, R7, R7
+	MOVD step+40(FP), R8
+	MOVD x+16(FP), R9
+	ADD R5<<0, R9, R9
+	MOVD step+40(FP), R10
+	MOVD n+32(FP), R11
+
+l893:
+	FLDPQ (R9), (F3, F4)
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	FSTPQ (F1, F2), (R7)
+	ADD R8, R7
+	ADD R10, R9
+	SUBS $1, R11
+	BNE l893
+	ADD $32, R5, R5
+	CMP R6, R5
+	BLE l891
+
+l892:
+	ADD $-16, R0, R0
+	CMP R0, R5
+	BGT l895
+
+l894:
+	MOVD seed+8(FP), R6
+	WORD $0x3ce568c1 // ldr q1, [x6,x5]
+	MOVD dst+0(FP), R6
+	ADD R5<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD x+16(FP), R8
+	ADD R5<<0, R8, R8
+	MOVD step+40(FP), R9
+	MOVD n+32(FP), R10
+
+l896:
+	FMOVQ (R8), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R6)
+	ADD R7, R6
+	ADD R9, R8
+	SUBS $1, R10
+	BNE l896
+	ADD $16, R5, R5
+	CMP R0, R5
+	BLE l894
+
+l895:
+	CMP $4, R2
+	BEQ l887
+	MOVD seed+8(FP), R0
+	ADD R5<<0, R0, R0
+	FMOVS (R0), F1
+	ADD R3<<0, R0, R2
+	VLD1 (R2), V1.S[1]
+	ADD R4<<0, R0, R2
+	VLD1 (R2), V1.S[2]
+	ADD R1<<0, R0, R0
+	VLD1 (R0), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD dst+0(FP), R0
+	ADD R5<<0, R0, R0
+	MOVD step+40(FP), R2
+	MOVD x+16(FP), R6
+	ADD R5<<0, R6, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l897:
+	FMOVS (R5), F2
+	ADD R3<<0, R5, R8
+	VLD1 (R8), V2.S[1]
+	ADD R4<<0, R5, R8
+	VLD1 (R8), V2.S[2]
+	ADD R1<<0, R5, R8
+	VLD1 (R8), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R0, R8
+	VST1 V1.S[3], (R8)
+	ADD R4<<0, R0, R8
+	VST1 V1.S[2], (R8)
+	ADD R3<<0, R0, R8
+	VST1 V1.S[1], (R8)
+	FMOVS F1, (R0)
+	ADD R2, R0
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l897
+
+l887:
+	RET
+
+TEXT ·runningSumInt64NEON(SB), NOSPLIT, $0-48
+	MOVD width+24(FP), R0
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD ZR, R1
+	ADD $-64, R0, R3
+	CMP R3, R1
+	BGT l900
+
+l899:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	FLDPQ 32(R4), (F2, F3)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l901:
+	FLDPQ (R6), (F4, F5)
+	FLDPQ 32(R6), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	FSTPQ (F0, F1), (R4)
+	FSTPQ (F2, F3), 32(R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l901
+	ADD $64, R1, R1
+	CMP R3, R1
+	BLE l899
+
+l900:
+	ADD $-32, R0, R3
+	CMP R3, R1
+	BGT l903
+
+l902:
+	MOVD seed+8(FP), R4
+	ADD R1<<0, R4, R4
+	FLDPQ (R4), (F0, F1)
+	MOVD dst+0(FP), R4
+	ADD R1<<0, R4, R4
+	MOVD step+40(FP), R5
+	MOVD x+16(FP), R6
+	ADD R1<<0, R6, R6
+	MOVD step+40(FP), R7
+	MOVD n+32(FP), R8
+
+l904:
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	FSTPQ (F0, F1), (R4)
+	ADD R5, R4
+	ADD R7, R6
+	SUBS $1, R8
+	BNE l904
+	ADD $32, R1, R1
+	CMP R3, R1
+	BLE l902
+
+l903:
+	ADD $-16, R0, R0
+	CMP R0, R1
+	BGT l906
+
+l905:
+	MOVD seed+8(FP), R3
+	WORD $0x3ce16860 // ldr q0, [x3,x1]
+	MOVD dst+0(FP), R3
+	ADD R1<<0, R3, R3
+	MOVD step+40(FP), R4
+	MOVD x+16(FP), R5
+	ADD R1<<0, R5, R5
+	MOVD step+40(FP), R6
+	MOVD n+32(FP), R7
+
+l907:
+	FMOVQ (R5), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	FMOVQ F0, (R3)
+	ADD R4, R3
+	ADD R6, R5
+	SUBS $1, R7
+	BNE l907
+	ADD $16, R1, R1
+	CMP R0, R1
+	BLE l905
+
+l906:
+	CMP $2, R2
+	BEQ l898
+	MOVD seed+8(FP), R0
+	VMOVI $0, V0.B16
+	ADD R1<<0, R0, R0
+	ADD R2<<3, R0, R0
+	ADD $-8, R0, R0
+	MOVD R2, R3
+
+lane98:
+	VLD1R (R0), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R0, R0
+	SUBS $1, R3
+	BNE lane98
+	MOVD dst+0(FP), R0
+	ADD R1<<0, R0, R0
+	MOVD step+40(FP), R3
+	MOVD x+16(FP), R4
+	ADD R1<<0, R4, R1
+	MOVD step+40(FP), R4
+	MOVD n+32(FP), R5
+
+l908:
+	VMOVI $0, V1.B16
+	ADD R2<<3, R1, R6
+	ADD $-8, R6, R6
+	MOVD R2, R7
+
+lane116:
+	VLD1R (R6), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R6, R6
+	SUBS $1, R7
+	BNE lane116
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	VMOV V0.B16, V1.B16
+	ADD $0, R0, R6
+	MOVD R2, R7
+
+lane127:
+	FMOVD F1, (R6)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R6, R6
+	SUBS $1, R7
+	BNE lane127
 	ADD R3, R0
 	ADD R4, R1
 	SUBS $1, R5
@@ -18003,7 +18003,7 @@ lane273:
 l1262:
 	RET
 
-TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -18025,8 +18025,9 @@ l1275:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVS F3, (R4)
 
 l1276:
 	MOVD step+24(FP), R4
@@ -18077,13 +18078,15 @@ l1277:
 l1280:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
+	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
+	FMOVQ 16(R12), F2
+	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
+	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1280
@@ -18096,8 +18099,9 @@ l1281:
 l1282:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1282
@@ -18123,14 +18127,15 @@ l1283:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
+	VST1 V3.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
+	VST1 V3.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
 
 l1279:
 
@@ -18144,7 +18149,7 @@ l1278:
 l1274:
 	RET
 
-TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1284
@@ -18165,8 +18170,9 @@ l1286:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD F2, (R4)
 
 l1287:
 	MOVD step+24(FP), R4
@@ -18207,13 +18213,15 @@ l1288:
 l1291:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
+	FMOVQ 16(R9), F1
+	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1291
@@ -18226,8 +18234,9 @@ l1292:
 l1293:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1293
@@ -18241,34 +18250,35 @@ l1294:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane84:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane84
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane95:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane95
-	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	BNE lane107
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+lane121:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane106
+	BNE lane121
 
 l1290:
 
@@ -18282,7 +18292,7 @@ l1289:
 l1285:
 	RET
 
-TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1295
@@ -18303,7 +18313,7 @@ l1297:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -18346,12 +18356,12 @@ l1299:
 l1302:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
+	WORD $0x4e226421 // smax v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -18365,7 +18375,7 @@ l1303:
 l1304:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -18398,7 +18408,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -18422,7 +18432,7 @@ l1300:
 l1296:
 	RET
 
-TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1306
@@ -18443,7 +18453,7 @@ l1308:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -18486,12 +18496,12 @@ l1310:
 l1313:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
+	WORD $0x4e626421 // smax v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -18505,7 +18515,7 @@ l1314:
 l1315:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -18538,7 +18548,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -18562,7 +18572,7 @@ l1311:
 l1307:
 	RET
 
-TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -18584,7 +18594,7 @@ l1319:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1320:
@@ -18636,12 +18646,12 @@ l1321:
 l1324:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -18655,7 +18665,7 @@ l1325:
 l1326:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -18682,7 +18692,7 @@ l1327:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -18703,7 +18713,7 @@ l1322:
 l1318:
 	RET
 
-TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1328
@@ -18724,8 +18734,9 @@ l1330:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
 
 l1331:
 	MOVD step+24(FP), R4
@@ -18766,13 +18777,15 @@ l1332:
 l1335:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
+	FMOVQ 16(R9), F1
+	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1335
@@ -18785,8 +18798,9 @@ l1336:
 l1337:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1337
@@ -18800,34 +18814,35 @@ l1338:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane84:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane84
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane95:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane95
-	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	BNE lane111
+	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+lane126:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane106
+	BNE lane126
 
 l1334:
 
@@ -18841,8 +18856,7 @@ l1333:
 l1329:
 	RET
 
-TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1339
@@ -18861,14 +18875,11 @@ l1341:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
 
 l1342:
 	MOVD step+24(FP), R4
@@ -18880,21 +18891,11 @@ l1342:
 
 l1339:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
+	AND $-16, R0
+	MOVD $1, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -18912,91 +18913,76 @@ l1343:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1347
 
 l1346:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVD 8(R8), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVD 8(R9), F2
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
-	FMOVD F0, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x6e226421 // umax v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1346
 
 l1347:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1349
 
 l1348:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1348
 
 l1349:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l1345
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane111:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane111
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane123:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane123
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	BNE lane96
+	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane136:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane136
+	BNE lane107
 
 l1345:
 
@@ -19010,12 +18996,7 @@ l1344:
 l1340:
 	RET
 
-TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
-	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1350
@@ -19034,25 +19015,10 @@ l1352:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V5.H8]
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	VLD1R (R1), [V6.H8]
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
-	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
-	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	VMOV V5.H[0], R5
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
 l1353:
@@ -19065,20 +19031,10 @@ l1353:
 
 l1350:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V5.S4
-	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
+	AND $-8, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -19097,139 +19053,76 @@ l1354:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1358
 
 l1357:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVD 8(R8), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	FMOVD 8(R9), F6
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x6e626421 // umax v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1357
 
 l1358:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1360
 
 l1359:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1359
 
 l1360:
-	CMP $4, R2
+	CMP $8, R2
 	BEQ l1356
-	VMOVI $0, V4.B16
+	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane183:
-	VLD1R (R7), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane183
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	VMOVI $0, V5.B16
+	BNE lane85
+	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane196:
-	VLD1R (R7), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane196
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	BNE lane96
+	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane226:
-	VMOV V4.H[0], R7
+lane107:
+	VMOV V0.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane226
+	BNE lane107
 
 l1356:
 
@@ -19243,7 +19136,7 @@ l1355:
 l1351:
 	RET
 
-TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -19265,7 +19158,7 @@ l1363:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1364:
@@ -19317,12 +19210,12 @@ l1365:
 l1368:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -19336,7 +19229,7 @@ l1369:
 l1370:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -19363,7 +19256,7 @@ l1371:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -19384,7 +19277,7 @@ l1366:
 l1362:
 	RET
 
-TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1372
@@ -19405,8 +19298,9 @@ l1374:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
 
 l1375:
 	MOVD step+24(FP), R4
@@ -19447,13 +19341,15 @@ l1376:
 l1379:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x6e62dc21 // fmul v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
+	FMOVQ 16(R9), F1
+	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1379
@@ -19466,8 +19362,9 @@ l1380:
 l1381:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1381
@@ -19481,34 +19378,35 @@ l1382:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane84:
+lane100:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane84
+	BNE lane100
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane95:
+lane111:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane95
-	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	BNE lane111
+	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+lane126:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane106
+	BNE lane126
 
 l1378:
 
@@ -19522,7 +19420,8 @@ l1377:
 l1373:
 	RET
 
-TEXT ·scatterProdInt8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1383
@@ -19541,11 +19440,15 @@ l1385:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.B16]
-	VLD1R (R1), [V1.B16]
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
-	VMOV V0.B[0], R5
-	MOVB R5, (R4)
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
 
 l1386:
 	MOVD step+24(FP), R4
@@ -19557,11 +19460,21 @@ l1386:
 
 l1383:
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -19579,76 +19492,95 @@ l1387:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1391
 
 l1390:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e229c21 // mul v1.16b, v1.16b, v2.16b
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1390
 
 l1391:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1393
 
 l1392:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1392
 
 l1393:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l1389
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R7, R7
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R7, R7
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.B[0], R7
-	MOVB R7, (R5)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R5, R5
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane151
 
 l1389:
 
@@ -19662,7 +19594,12 @@ l1388:
 l1384:
 	RET
 
-TEXT ·scatterProdInt16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1394
@@ -19681,10 +19618,26 @@ l1396:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.H8]
-	VLD1R (R1), [V1.H8]
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
-	VMOV V0.H[0], R5
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
 l1397:
@@ -19697,10 +19650,20 @@ l1397:
 
 l1394:
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -19719,76 +19682,143 @@ l1398:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1402
 
 l1401:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e629c21 // mul v1.8h, v1.8h, v2.8h
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1401
 
 l1402:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1404
 
 l1403:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1403
 
 l1404:
-	CMP $8, R2
+	CMP $4, R2
 	BEQ l1400
-	VMOVI $0, V0.B16
+	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.H[0], R7
+lane241:
+	VMOV V4.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane241
 
 l1400:
 
@@ -19802,7 +19832,7 @@ l1399:
 l1395:
 	RET
 
-TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -19824,8 +19854,9 @@ l1407:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	FMOVS F3, (R4)
 
 l1408:
 	MOVD step+24(FP), R4
@@ -19876,13 +19907,15 @@ l1409:
 l1412:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
+	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
+	FMOVQ 16(R12), F2
+	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
+	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
+	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1412
@@ -19895,8 +19928,9 @@ l1413:
 l1414:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1414
@@ -19922,14 +19956,15 @@ l1415:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
+	VST1 V3.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
+	VST1 V3.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
 
 l1411:
 
@@ -19943,7 +19978,7 @@ l1410:
 l1406:
 	RET
 
-TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1416
@@ -19964,21 +19999,9 @@ l1418:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
-	FMOVD F0, (R4)
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD F2, (R4)
 
 l1419:
 	MOVD step+24(FP), R4
@@ -20019,39 +20042,15 @@ l1420:
 l1423:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x0ea12844 // xtn v4.2s, v2.2d
-	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
-	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
-	WORD $0x0ea12825 // xtn v5.2s, v1.2d
-	WORD $0x0ea12884 // xtn v4.2s, v4.2d
-	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
-	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
-	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
-	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
-	FSTPQ (F0, F1), (R8)
+	FMOVQ 16(R9), F1
+	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1423
@@ -20064,21 +20063,9 @@ l1424:
 l1425:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1425
@@ -20092,47 +20079,35 @@ l1426:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane140:
+lane96:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane140
+	BNE lane96
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane151:
+lane107:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane151
-	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
-	WORD $0x0ea12842 // xtn v2.2s, v2.2d
-	WORD $0x0ea12823 // xtn v3.2s, v1.2d
-	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
-	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
-	WORD $0x0ea12804 // xtn v4.2s, v0.2d
-	WORD $0x0ea12863 // xtn v3.2s, v3.2d
-	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
-	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
-	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
-	WORD $0x0ea12800 // xtn v0.2s, v0.2d
-	WORD $0x0ea12821 // xtn v1.2s, v1.2d
-	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
-	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
+	BNE lane107
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane176:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+lane121:
+	FMOVD F2, (R5)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane176
+	BNE lane121
 
 l1422:
 
@@ -20146,7 +20121,7 @@ l1421:
 l1417:
 	RET
 
-TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxOrNewFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -20170,8 +20145,9 @@ l1429:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
@@ -20228,15 +20204,17 @@ l1434:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVD 8(R8), F1
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVD 8(R9), F2
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
-	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -20254,8 +20232,9 @@ l1436:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
@@ -20270,12 +20249,12 @@ l1437:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane123:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane111
+	BNE lane123
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
@@ -20283,25 +20262,26 @@ lane111:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane123:
+lane135:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane123
+	BNE lane135
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane136:
+lane151:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane136
+	BNE lane151
 
 l1433:
 
@@ -20315,7 +20295,7 @@ l1432:
 l1428:
 	RET
 
-TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -20345,17 +20325,18 @@ l1440:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
-	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
@@ -20415,36 +20396,38 @@ l1445:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	FMOVD 8(R8), F5
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	FMOVD 8(R9), F6
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
+	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
-	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
@@ -20465,17 +20448,18 @@ l1447:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
@@ -20491,12 +20475,12 @@ l1448:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane183:
+lane195:
 	VLD1R (R7), [V5.H8]
 	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane183
+	BNE lane195
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	VMOVI $0, V5.B16
@@ -20505,36 +20489,37 @@ lane183:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane196:
+lane208:
 	VLD1R (R7), [V6.H8]
 	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane196
+	BNE lane208
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
-	WORD $0x6e205884 // mvn v4.16b, v4.16b
-	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
-	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane226:
+lane241:
 	VMOV V4.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane226
+	BNE lane241
 
 l1444:
 
@@ -20548,7 +20533,7 @@ l1443:
 l1439:
 	RET
 
-TEXT ·scatterMaxFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -20570,7 +20555,7 @@ l1451:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	FMOVS F3, (R4)
 
@@ -20623,13 +20608,13 @@ l1453:
 l1456:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F2
-	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
+	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
 	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
@@ -20644,7 +20629,7 @@ l1457:
 l1458:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
@@ -20672,7 +20657,7 @@ l1459:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	ADD R1<<0, R8, R9
 	VST1 V3.S[3], (R9)
@@ -20694,7 +20679,7 @@ l1454:
 l1450:
 	RET
 
-TEXT ·scatterMaxFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1460
@@ -20715,7 +20700,7 @@ l1462:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
@@ -20758,13 +20743,13 @@ l1464:
 l1467:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
@@ -20779,7 +20764,7 @@ l1468:
 l1469:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
@@ -20813,7 +20798,7 @@ lane107:
 	ADD $-8, R7, R7
 	SUBS $1, R8
 	BNE lane107
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
@@ -20837,7 +20822,7 @@ l1465:
 l1461:
 	RET
 
-TEXT ·scatterMaxInt8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1471
@@ -20858,7 +20843,7 @@ l1473:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -20901,12 +20886,12 @@ l1475:
 l1478:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x4e226421 // smax v1.16b, v1.16b, v2.16b
+	WORD $0x4e226c21 // smin v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -20920,7 +20905,7 @@ l1479:
 l1480:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -20953,7 +20938,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
+	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -20977,7 +20962,7 @@ l1476:
 l1472:
 	RET
 
-TEXT ·scatterMaxInt16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1482
@@ -20998,7 +20983,7 @@ l1484:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -21041,12 +21026,12 @@ l1486:
 l1489:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x4e626421 // smax v1.8h, v1.8h, v2.8h
+	WORD $0x4e626c21 // smin v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -21060,7 +21045,7 @@ l1490:
 l1491:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -21093,7 +21078,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x4e616400 // smax v0.8h, v0.8h, v1.8h
+	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -21117,7 +21102,7 @@ l1487:
 l1483:
 	RET
 
-TEXT ·scatterMaxInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -21139,7 +21124,7 @@ l1495:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1496:
@@ -21191,12 +21176,12 @@ l1497:
 l1500:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
+	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -21210,7 +21195,7 @@ l1501:
 l1502:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -21237,7 +21222,7 @@ l1503:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -21258,7 +21243,7 @@ l1498:
 l1494:
 	RET
 
-TEXT ·scatterMaxInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1504
@@ -21280,7 +21265,7 @@ l1506:
 	FMOVD (R4), F0
 	FMOVD (R1), F1
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
 l1507:
@@ -21323,13 +21308,13 @@ l1511:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
 	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -21344,7 +21329,7 @@ l1513:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -21378,7 +21363,7 @@ lane111:
 	SUBS $1, R8
 	BNE lane111
 	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -21401,7 +21386,7 @@ l1509:
 l1505:
 	RET
 
-TEXT ·scatterMaxUint8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1515
@@ -21422,7 +21407,7 @@ l1517:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -21465,12 +21450,12 @@ l1519:
 l1522:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e226421 // umax v1.16b, v1.16b, v2.16b
+	WORD $0x6e226c21 // umin v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -21484,7 +21469,7 @@ l1523:
 l1524:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -21517,7 +21502,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e216400 // umax v0.16b, v0.16b, v1.16b
+	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -21541,7 +21526,7 @@ l1520:
 l1516:
 	RET
 
-TEXT ·scatterMaxUint16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1526
@@ -21562,7 +21547,7 @@ l1528:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -21605,12 +21590,12 @@ l1530:
 l1533:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e626421 // umax v1.8h, v1.8h, v2.8h
+	WORD $0x6e626c21 // umin v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -21624,7 +21609,7 @@ l1534:
 l1535:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -21657,7 +21642,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e616400 // umax v0.8h, v0.8h, v1.8h
+	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -21681,7 +21666,7 @@ l1531:
 l1527:
 	RET
 
-TEXT ·scatterMaxUint32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -21703,7 +21688,7 @@ l1539:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1540:
@@ -21755,12 +21740,12 @@ l1541:
 l1544:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6ea36442 // umax v2.4s, v2.4s, v3.4s
+	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -21774,7 +21759,7 @@ l1545:
 l1546:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -21801,7 +21786,7 @@ l1547:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -21822,7 +21807,7 @@ l1542:
 l1538:
 	RET
 
-TEXT ·scatterMaxUint64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1548
@@ -21844,7 +21829,7 @@ l1550:
 	FMOVD (R4), F0
 	FMOVD (R1), F1
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD F2, (R4)
 
 l1551:
@@ -21887,13 +21872,13 @@ l1555:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
 	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -21908,7 +21893,7 @@ l1557:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -21942,7 +21927,7 @@ lane111:
 	SUBS $1, R8
 	BNE lane111
 	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -21965,7 +21950,7 @@ l1553:
 l1549:
 	RET
 
-TEXT ·scatterMaxFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -21989,7 +21974,7 @@ l1561:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
 	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
 	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
 	VMOV V1.H[0], R5
@@ -22048,13 +22033,13 @@ l1566:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	FMOVD 8(R8), F0
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	FMOVD 8(R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
 	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
 	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
@@ -22076,7 +22061,7 @@ l1568:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	FMOVD F0, (R8)
@@ -22113,7 +22098,7 @@ lane135:
 	SUBS $1, R8
 	BNE lane135
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
 	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
 	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	ADD R6<<0, R5, R5
@@ -22139,7 +22124,7 @@ l1564:
 l1560:
 	RET
 
-TEXT ·scatterMaxBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -22169,7 +22154,7 @@ l1572:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
 	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
@@ -22240,7 +22225,7 @@ l1577:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
 	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
 	FMOVD 8(R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -22248,7 +22233,7 @@ l1577:
 	FMOVD 8(R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
+	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
 	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
 	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
@@ -22292,7 +22277,7 @@ l1579:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
 	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
 	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
@@ -22341,7 +22326,7 @@ lane208:
 	BNE lane208
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
 	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
 	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
@@ -22377,7 +22362,7 @@ l1575:
 l1571:
 	RET
 
-TEXT ·scatterMinFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -22399,8 +22384,8 @@ l1583:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	FMOVS F3, (R4)
 
 l1584:
@@ -22452,14 +22437,14 @@ l1585:
 l1588:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F1
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F2
-	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
-	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
+	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
 	FSTPQ (F3, F4), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -22473,8 +22458,8 @@ l1589:
 l1590:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	WORD $0x3ca96903 // str q3, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -22501,8 +22486,8 @@ l1591:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
 	ADD R1<<0, R8, R9
 	VST1 V3.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -22523,7 +22508,7 @@ l1586:
 l1582:
 	RET
 
-TEXT ·scatterMinFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1592
@@ -22544,8 +22529,8 @@ l1594:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	FMOVD F2, (R4)
 
 l1595:
@@ -22587,14 +22572,14 @@ l1596:
 l1599:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F0
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F1
-	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
 	FSTPQ (F2, F3), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -22608,8 +22593,8 @@ l1600:
 l1601:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	WORD $0x3ca668a2 // str q2, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -22642,8 +22627,8 @@ lane107:
 	ADD $-8, R7, R7
 	SUBS $1, R8
 	BNE lane107
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -22666,7 +22651,8 @@ l1597:
 l1593:
 	RET
 
-TEXT ·scatterMinInt8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinOrNewFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1603
@@ -22685,11 +22671,15 @@ l1605:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.B16]
-	VLD1R (R1), [V1.B16]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	VMOV V0.B[0], R5
-	MOVB R5, (R4)
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
 
 l1606:
 	MOVD step+24(FP), R4
@@ -22701,11 +22691,21 @@ l1606:
 
 l1603:
 	ADD $-1, R0, R1
-	AND $-16, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -22723,76 +22723,95 @@ l1607:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1611
 
 l1610:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e226c21 // smin v1.16b, v1.16b, v2.16b
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	FMOVD 8(R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVD 8(R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1610
 
 l1611:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1613
 
 l1612:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1612
 
 l1613:
-	CMP $16, R2
+	CMP $4, R2
 	BEQ l1609
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R7, R7
+lane123:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
+	BNE lane123
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R7, R7
+lane135:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e216c00 // smin v0.16b, v0.16b, v1.16b
+	BNE lane135
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.B[0], R7
-	MOVB R7, (R5)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R5, R5
+lane151:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane151
 
 l1609:
 
@@ -22806,7 +22825,12 @@ l1608:
 l1604:
 	RET
 
-TEXT ·scatterMinInt16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1614
@@ -22825,10 +22849,26 @@ l1616:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V0.H8]
-	VLD1R (R1), [V1.H8]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	VMOV V0.H[0], R5
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
 	MOVH R5, (R4)
 
 l1617:
@@ -22841,10 +22881,20 @@ l1617:
 
 l1614:
 	ADD $-1, R0, R1
-	AND $-8, R1
+	AND $-4, R1
 	MOVD R0, R2
 	SUB R1, R2
-	AND $-8, R0
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -22863,76 +22913,143 @@ l1618:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-32, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1622
 
 l1621:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4e626c21 // smin v1.8h, v1.8h, v2.8h
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	FMOVD 8(R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
+	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1621
 
 l1622:
-	ADD $-16, R0, R7
+	ADD $-8, R0, R7
 	CMP R7, R6
 	BGT l1624
 
 l1623:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
 	CMP R7, R6
 	BLE l1623
 
 l1624:
-	CMP $8, R2
+	CMP $4, R2
 	BEQ l1620
-	VMOVI $0, V0.B16
+	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane85:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+lane195:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
+	BNE lane195
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane96:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+lane208:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane96
-	WORD $0x4e616c00 // smin v0.8h, v0.8h, v1.8h
+	BNE lane208
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
+	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane107:
-	VMOV V0.H[0], R7
+lane241:
+	VMOV V4.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane107
+	BNE lane241
 
 l1620:
 
@@ -22946,7 +23063,7 @@ l1619:
 l1615:
 	RET
 
-TEXT ·scatterMinInt32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -22968,7 +23085,7 @@ l1627:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1628:
@@ -23020,12 +23137,12 @@ l1629:
 l1632:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x4ea36c42 // smin v2.4s, v2.4s, v3.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -23039,7 +23156,7 @@ l1633:
 l1634:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -23066,7 +23183,7 @@ l1635:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -23087,7 +23204,7 @@ l1630:
 l1626:
 	RET
 
-TEXT ·scatterMinInt64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1636
@@ -23108,9 +23225,8 @@ l1638:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD F2, (R4)
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
 
 l1639:
 	MOVD step+24(FP), R4
@@ -23151,15 +23267,13 @@ l1640:
 l1643:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x4ee13403 // cmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FSTPQ (F2, F3), (R8)
+	FMOVQ 16(R9), F2
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1643
@@ -23172,9 +23286,8 @@ l1644:
 l1645:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1645
@@ -23188,35 +23301,34 @@ l1646:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane100:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane100
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane111
-	WORD $0x4ee13402 // cmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	BNE lane95
+	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane126:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane126
+	BNE lane106
 
 l1642:
 
@@ -23230,7 +23342,7 @@ l1641:
 l1637:
 	RET
 
-TEXT ·scatterMinUint8NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1647
@@ -23251,7 +23363,7 @@ l1649:
 	ADD R5, R4
 	VLD1R (R4), [V0.B16]
 	VLD1R (R1), [V1.B16]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
 	VMOV V0.B[0], R5
 	MOVB R5, (R4)
 
@@ -23294,12 +23406,12 @@ l1651:
 l1654:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e226c21 // umin v1.16b, v1.16b, v2.16b
+	WORD $0x6e228421 // sub v1.16b, v1.16b, v2.16b
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -23313,7 +23425,7 @@ l1655:
 l1656:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -23346,7 +23458,7 @@ lane96:
 	ADD $-1, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e216c00 // umin v0.16b, v0.16b, v1.16b
+	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -23370,7 +23482,7 @@ l1652:
 l1648:
 	RET
 
-TEXT ·scatterMinUint16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1658
@@ -23391,7 +23503,7 @@ l1660:
 	ADD R5, R4
 	VLD1R (R4), [V0.H8]
 	VLD1R (R1), [V1.H8]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
 	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
@@ -23434,12 +23546,12 @@ l1662:
 l1665:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e626c21 // umin v1.8h, v1.8h, v2.8h
+	WORD $0x6e628421 // sub v1.8h, v1.8h, v2.8h
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -23453,7 +23565,7 @@ l1666:
 l1667:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -23486,7 +23598,7 @@ lane96:
 	ADD $-2, R7, R7
 	SUBS $1, R8
 	BNE lane96
-	WORD $0x6e616c00 // umin v0.8h, v0.8h, v1.8h
+	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
@@ -23510,7 +23622,7 @@ l1663:
 l1659:
 	RET
 
-TEXT ·scatterMinUint32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -23532,7 +23644,7 @@ l1671:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1672:
@@ -23584,12 +23696,12 @@ l1673:
 l1676:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6ea36c42 // umin v2.4s, v2.4s, v3.4s
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -23603,7 +23715,7 @@ l1677:
 l1678:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -23630,7 +23742,7 @@ l1679:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea26c21 // umin v1.4s, v1.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -23651,7 +23763,7 @@ l1674:
 l1670:
 	RET
 
-TEXT ·scatterMinUint64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1680
@@ -23672,9 +23784,8 @@ l1682:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD F2, (R4)
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
 
 l1683:
 	MOVD step+24(FP), R4
@@ -23715,15 +23826,13 @@ l1684:
 l1687:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x6ee13403 // cmhi v3.2d, v0.2d, v1.2d
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	FSTPQ (F2, F3), (R8)
+	FMOVQ 16(R9), F2
+	WORD $0x6ee28421 // sub v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1687
@@ -23736,9 +23845,8 @@ l1688:
 l1689:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1689
@@ -23752,35 +23860,34 @@ l1690:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane100:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane100
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane111:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane111
-	WORD $0x6ee13402 // cmhi v2.2d, v0.2d, v1.2d
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	BNE lane95
+	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane126:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane126
+	BNE lane106
 
 l1686:
 
@@ -23794,7 +23901,7 @@ l1685:
 l1681:
 	RET
 
-TEXT ·scatterMinFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -23818,9 +23925,8 @@ l1693:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
-	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
@@ -23877,17 +23983,15 @@ l1698:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	FMOVD 8(R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	FMOVD 8(R9), F1
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
-	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -23905,9 +24009,8 @@ l1700:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
@@ -23922,12 +24025,12 @@ l1701:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane123:
+lane111:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane123
+	BNE lane111
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
@@ -23935,26 +24038,25 @@ lane123:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane135:
+lane123:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane135
+	BNE lane123
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane151:
+lane136:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane151
+	BNE lane136
 
 l1697:
 
@@ -23968,7 +24070,7 @@ l1696:
 l1692:
 	RET
 
-TEXT ·scatterMinBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -23998,18 +24100,17 @@ l1704:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
@@ -24069,1250 +24170,6 @@ l1709:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	FMOVD 8(R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	FMOVD 8(R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
-	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R8)
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1709
-
-l1710:
-	ADD $-8, R0, R7
-	CMP R7, R6
-	BGT l1712
-
-l1711:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	ADD $8, R6, R6
-	CMP R7, R6
-	BLE l1711
-
-l1712:
-	CMP $4, R2
-	BEQ l1708
-	VMOVI $0, V4.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane195:
-	VLD1R (R7), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane195
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	VMOVI $0, V5.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane208:
-	VLD1R (R7), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane208
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane241:
-	VMOV V4.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane241
-
-l1708:
-
-l1707:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1706
-
-l1703:
-	RET
-
-TEXT ·scatterMinusFloat32NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1713
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1715:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1716
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVS (R4), F1
-	FMOVS (R1), F2
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
-
-l1716:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1715
-	B l1714
-
-l1713:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD x+8(FP), R5
-	MOVD rows+16(FP), R6
-	MOVD n+32(FP), R7
-
-l1717:
-	MOVD (R6), R8
-	MOVD first+56(FP), R9
-	SUB R9, R8
-	MOVD limit+64(FP), R9
-	CMP R9, R8
-	BHS l1718
-	MOVD table+0(FP), R9
-	MOVD size+48(FP), R10
-	MUL R10, R8
-	ADD R9, R8
-	MOVD ZR, R9
-	ADD $-32, R0, R10
-	CMP R10, R9
-	BGT l1721
-
-l1720:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
-	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
-	ADD $32, R9, R9
-	CMP R10, R9
-	BLE l1720
-
-l1721:
-	ADD $-16, R0, R10
-	CMP R10, R9
-	BGT l1723
-
-l1722:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l1722
-
-l1723:
-	CMP $4, R2
-	BEQ l1719
-	ADD R9<<0, R8, R8
-	FMOVS (R8), F1
-	ADD R3<<0, R8, R10
-	VLD1 (R10), V1.S[1]
-	ADD R4<<0, R8, R10
-	VLD1 (R10), V1.S[2]
-	ADD R1<<0, R8, R10
-	VLD1 (R10), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R9<<0, R5, R9
-	FMOVS (R9), F2
-	ADD R3<<0, R9, R10
-	VLD1 (R10), V2.S[1]
-	ADD R4<<0, R9, R10
-	VLD1 (R10), V2.S[2]
-	ADD R1<<0, R9, R9
-	VLD1 (R9), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
-	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
-	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
-
-l1719:
-
-l1718:
-	MOVD step+24(FP), R8
-	ADD R8, R5
-	ADD $8, R6
-	SUBS $1, R7
-	BNE l1717
-
-l1714:
-	RET
-
-TEXT ·scatterMinusFloat64NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1724
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1726:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1727
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVD (R4), F0
-	FMOVD (R1), F1
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
-
-l1727:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1726
-	B l1725
-
-l1724:
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1728:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1729
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1732
-
-l1731:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1731
-
-l1732:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1734
-
-l1733:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1733
-
-l1734:
-	CMP $2, R2
-	BEQ l1730
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane84:
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane84
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane95:
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane95
-	WORD $0x4ee1d400 // fsub v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R5, R5
-	SUBS $1, R6
-	BNE lane106
-
-l1730:
-
-l1729:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1728
-
-l1725:
-	RET
-
-TEXT ·scatterMinusInt8NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1735
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1737:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1738
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V0.B16]
-	VLD1R (R1), [V1.B16]
-	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
-	VMOV V0.B[0], R5
-	MOVB R5, (R4)
-
-l1738:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1737
-	B l1736
-
-l1735:
-	ADD $-1, R0, R1
-	AND $-16, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-16, R0
-	MOVD $1, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1739:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1740
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1743
-
-l1742:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x6e228421 // sub v1.16b, v1.16b, v2.16b
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1742
-
-l1743:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1745
-
-l1744:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1744
-
-l1745:
-	CMP $16, R2
-	BEQ l1741
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
-	MOVD R2, R8
-
-lane85:
-	VLD1R (R7), [V1.B16]
-	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
-	ADD $-1, R7, R7
-	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<0, R7, R7
-	ADD $-1, R7, R7
-	MOVD R2, R8
-
-lane96:
-	VLD1R (R7), [V2.B16]
-	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
-	ADD $-1, R7, R7
-	SUBS $1, R8
-	BNE lane96
-	WORD $0x6e218400 // sub v0.16b, v0.16b, v1.16b
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane107:
-	VMOV V0.B[0], R7
-	MOVB R7, (R5)
-	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
-	ADD $1, R5, R5
-	SUBS $1, R6
-	BNE lane107
-
-l1741:
-
-l1740:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1739
-
-l1736:
-	RET
-
-TEXT ·scatterMinusInt16NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1746
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1748:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1749
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V0.H8]
-	VLD1R (R1), [V1.H8]
-	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
-	VMOV V0.H[0], R5
-	MOVH R5, (R4)
-
-l1749:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1748
-	B l1747
-
-l1746:
-	ADD $-1, R0, R1
-	AND $-8, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-8, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1750:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1751
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1754
-
-l1753:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x6e628421 // sub v1.8h, v1.8h, v2.8h
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1753
-
-l1754:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1756
-
-l1755:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1755
-
-l1756:
-	CMP $8, R2
-	BEQ l1752
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane85:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane85
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane96:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane96
-	WORD $0x6e618400 // sub v0.8h, v0.8h, v1.8h
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane107:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane107
-
-l1752:
-
-l1751:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1750
-
-l1747:
-	RET
-
-TEXT ·scatterMinusInt32NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1757
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1759:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1760
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVS (R4), F1
-	FMOVS (R1), F2
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	FMOVS F1, (R4)
-
-l1760:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1759
-	B l1758
-
-l1757:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R4
-	CMP R4, R1
-	CSEL LT, R1, R4, R4
-	AND $-4, R0
-	MOVD $4, R5
-	MUL R5, R0, R0
-	MOVD x+8(FP), R5
-	MOVD rows+16(FP), R6
-	MOVD n+32(FP), R7
-
-l1761:
-	MOVD (R6), R8
-	MOVD first+56(FP), R9
-	SUB R9, R8
-	MOVD limit+64(FP), R9
-	CMP R9, R8
-	BHS l1762
-	MOVD table+0(FP), R9
-	MOVD size+48(FP), R10
-	MUL R10, R8
-	ADD R9, R8
-	MOVD ZR, R9
-	ADD $-32, R0, R10
-	CMP R10, R9
-	BGT l1765
-
-l1764:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F2
-	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F3
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	FSTPQ (F1, F2), (R11)
-	ADD $32, R9, R9
-	CMP R10, R9
-	BLE l1764
-
-l1765:
-	ADD $-16, R0, R10
-	CMP R10, R9
-	BGT l1767
-
-l1766:
-	WORD $0x3ce96901 // ldr q1, [x8,x9]
-	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	WORD $0x3ca96901 // str q1, [x8,x9]
-	ADD $16, R9, R9
-	CMP R10, R9
-	BLE l1766
-
-l1767:
-	CMP $4, R2
-	BEQ l1763
-	ADD R9<<0, R8, R8
-	FMOVS (R8), F1
-	ADD R3<<0, R8, R10
-	VLD1 (R10), V1.S[1]
-	ADD R4<<0, R8, R10
-	VLD1 (R10), V1.S[2]
-	ADD R1<<0, R8, R10
-	VLD1 (R10), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R9<<0, R5, R9
-	FMOVS (R9), F2
-	ADD R3<<0, R9, R10
-	VLD1 (R10), V2.S[1]
-	ADD R4<<0, R9, R10
-	VLD1 (R10), V2.S[2]
-	ADD R1<<0, R9, R9
-	VLD1 (R9), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
-	ADD R1<<0, R8, R9
-	VST1 V1.S[3], (R9)
-	ADD R4<<0, R8, R9
-	VST1 V1.S[2], (R9)
-	ADD R3<<0, R8, R9
-	VST1 V1.S[1], (R9)
-	FMOVS F1, (R8)
-
-l1763:
-
-l1762:
-	MOVD step+24(FP), R8
-	ADD R8, R5
-	ADD $8, R6
-	SUBS $1, R7
-	BNE l1761
-
-l1758:
-	RET
-
-TEXT ·scatterMinusInt64NEON(SB), NOSPLIT, $0-72
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1768
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1770:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1771
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	FMOVD (R4), F0
-	FMOVD (R1), F1
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
-	FMOVD F0, (R4)
-
-l1771:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1770
-	B l1769
-
-l1768:
-	ADD $-1, R0, R1
-	AND $-2, R1
-	MOVD R0, R2
-	SUB R1, R2
-	AND $-2, R0
-	MOVD $8, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1772:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1773
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-32, R0, R7
-	CMP R7, R6
-	BGT l1776
-
-l1775:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F1
-	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F2
-	WORD $0x6ee28421 // sub v1.2d, v1.2d, v2.2d
-	FSTPQ (F0, F1), (R8)
-	ADD $32, R6, R6
-	CMP R7, R6
-	BLE l1775
-
-l1776:
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1778
-
-l1777:
-	WORD $0x3ce668a0 // ldr q0, [x5,x6]
-	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
-	WORD $0x3ca668a0 // str q0, [x5,x6]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1777
-
-l1778:
-	CMP $2, R2
-	BEQ l1774
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane84:
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane84
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<3, R7, R7
-	ADD $-8, R7, R7
-	MOVD R2, R8
-
-lane95:
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
-	ADD $-8, R7, R7
-	SUBS $1, R8
-	BNE lane95
-	WORD $0x6ee18400 // sub v0.2d, v0.2d, v1.2d
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane106:
-	FMOVD F0, (R5)
-	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
-	ADD $8, R5, R5
-	SUBS $1, R6
-	BNE lane106
-
-l1774:
-
-l1773:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1772
-
-l1769:
-	RET
-
-TEXT ·scatterMinusFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1779
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1781:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1782
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
-
-l1782:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1781
-	B l1780
-
-l1779:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1783:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1784
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1787
-
-l1786:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVD 8(R8), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVD 8(R9), F2
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
-	FMOVD F0, 8(R8)
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLE l1786
-
-l1787:
-	ADD $-8, R0, R7
-	CMP R7, R6
-	BGT l1789
-
-l1788:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	FMOVD F0, (R8)
-	ADD $8, R6, R6
-	CMP R7, R6
-	BLE l1788
-
-l1789:
-	CMP $4, R2
-	BEQ l1785
-	VMOVI $0, V0.B16
-	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane111:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane111
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	VMOVI $0, V1.B16
-	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
-	MOVD R2, R8
-
-lane123:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
-	SUBS $1, R8
-	BNE lane123
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	ADD R6<<0, R5, R5
-	MOVD R2, R6
-
-lane136:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
-	SUBS $1, R6
-	BNE lane136
-
-l1785:
-
-l1784:
-	MOVD step+24(FP), R5
-	ADD R5, R1
-	ADD $8, R3
-	SUBS $1, R4
-	BNE l1783
-
-l1780:
-	RET
-
-TEXT ·scatterMinusBFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
-	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
-	MOVD width+40(FP), R0
-	CMP $1, R0
-	BNE l1790
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R2
-	MOVD n+32(FP), R3
-
-l1792:
-	MOVD (R2), R4
-	MOVD first+56(FP), R5
-	SUB R5, R4
-	MOVD limit+64(FP), R5
-	CMP R5, R4
-	BHS l1793
-	MOVD table+0(FP), R5
-	MOVD size+48(FP), R6
-	MUL R6, R4
-	ADD R5, R4
-	VLD1R (R4), [V5.H8]
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	VLD1R (R1), [V6.H8]
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
-	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
-	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
-	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
-	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
-	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
-	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	VMOV V5.H[0], R5
-	MOVH R5, (R4)
-
-l1793:
-	MOVD step+24(FP), R4
-	ADD R4, R1
-	ADD $8, R2
-	SUBS $1, R3
-	BNE l1792
-	B l1791
-
-l1790:
-	ADD $-1, R0, R1
-	AND $-4, R1
-	MOVD R0, R2
-	SUB R1, R2
-	VDUP R2, V5.S4
-	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
-	MUL R1, R0, R0
-	MOVD x+8(FP), R1
-	MOVD rows+16(FP), R3
-	MOVD n+32(FP), R4
-
-l1794:
-	MOVD (R3), R5
-	MOVD first+56(FP), R6
-	SUB R6, R5
-	MOVD limit+64(FP), R6
-	CMP R6, R5
-	BHS l1795
-	MOVD table+0(FP), R6
-	MOVD size+48(FP), R7
-	MUL R7, R5
-	ADD R6, R5
-	MOVD ZR, R6
-	ADD $-16, R0, R7
-	CMP R7, R6
-	BGT l1798
-
-l1797:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
 	FMOVD 8(R8), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
@@ -25347,14 +24204,14 @@ l1797:
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
-	BLE l1797
+	BLE l1709
 
-l1798:
+l1710:
 	ADD $-8, R0, R7
 	CMP R7, R6
-	BGT l1800
+	BGT l1712
 
-l1799:
+l1711:
 	ADD R6<<0, R5, R8
 	FMOVD (R8), F4
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
@@ -25378,11 +24235,11 @@ l1799:
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
-	BLE l1799
+	BLE l1711
 
-l1800:
+l1712:
 	CMP $4, R2
-	BEQ l1796
+	BEQ l1708
 	VMOVI $0, V4.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
@@ -25434,6 +24291,1246 @@ lane226:
 	SUBS $1, R6
 	BNE lane226
 
+l1708:
+
+l1707:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1706
+
+l1703:
+	RET
+
+TEXT ·scatterOverFloat32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1713
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1715:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1716
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1716:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1715
+	B l1714
+
+l1713:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1717:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1718
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1721
+
+l1720:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1720
+
+l1721:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1723
+
+l1722:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1722
+
+l1723:
+	CMP $4, R2
+	BEQ l1719
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1719:
+
+l1718:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1717
+
+l1714:
+	RET
+
+TEXT ·scatterOverFloat64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1724
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1726:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1727
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1727:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1726
+	B l1725
+
+l1724:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1728:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1729
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1732
+
+l1731:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1731
+
+l1732:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1734
+
+l1733:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1733
+
+l1734:
+	CMP $2, R2
+	BEQ l1730
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane84:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane84
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane95:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane95
+	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane106
+
+l1730:
+
+l1729:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1728
+
+l1725:
+	RET
+
+TEXT ·scatterOverFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1735
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1737:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1738
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V1.H8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1R (R1), [V2.H8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+
+l1738:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1737
+	B l1736
+
+l1735:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1739:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1740
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1743
+
+l1742:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1742
+
+l1743:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1745
+
+l1744:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1744
+
+l1745:
+	CMP $4, R2
+	BEQ l1741
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane111:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane111
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane123:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane123
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane136:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane136
+
+l1741:
+
+l1740:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1739
+
+l1736:
+	RET
+
+TEXT ·scatterOverBFloat16NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
+	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1746
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1748:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1749
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V5.H8]
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VLD1R (R1), [V6.H8]
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+
+l1749:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1748
+	B l1747
+
+l1746:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V5.S4
+	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	AND $-4, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1750:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1751
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1754
+
+l1753:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R8)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1753
+
+l1754:
+	ADD $-8, R0, R7
+	CMP R7, R6
+	BGT l1756
+
+l1755:
+	ADD R6<<0, R5, R8
+	FMOVD (R8), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	ADD R6<<0, R1, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, (R8)
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLE l1755
+
+l1756:
+	CMP $4, R2
+	BEQ l1752
+	VMOVI $0, V4.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane183:
+	VLD1R (R7), [V5.H8]
+	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane183
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	VMOVI $0, V5.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane196:
+	VLD1R (R7), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane226:
+	VMOV V4.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane226
+
+l1752:
+
+l1751:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1750
+
+l1747:
+	RET
+
+TEXT ·scatterProdFloat32NEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1757
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1759:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1760
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVS (R4), F1
+	FMOVS (R1), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
+
+l1760:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1759
+	B l1758
+
+l1757:
+	ADD $-1, R0, R1
+	AND $-4, R1
+	MOVD R0, R2
+	SUB R1, R2
+	VDUP R2, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R2, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	AND $-4, R0
+	MOVD $4, R5
+	MUL R5, R0, R0
+	MOVD x+8(FP), R5
+	MOVD rows+16(FP), R6
+	MOVD n+32(FP), R7
+
+l1761:
+	MOVD (R6), R8
+	MOVD first+56(FP), R9
+	SUB R9, R8
+	MOVD limit+64(FP), R9
+	CMP R9, R8
+	BHS l1762
+	MOVD table+0(FP), R9
+	MOVD size+48(FP), R10
+	MUL R10, R8
+	ADD R9, R8
+	MOVD ZR, R9
+	ADD $-32, R0, R10
+	CMP R10, R9
+	BGT l1765
+
+l1764:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R9<<0, R8, R11
+	FMOVQ 16(R11), F2
+	ADD R9<<0, R5, R12
+	FMOVQ 16(R12), F3
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
+	ADD $32, R9, R9
+	CMP R10, R9
+	BLE l1764
+
+l1765:
+	ADD $-16, R0, R10
+	CMP R10, R9
+	BGT l1767
+
+l1766:
+	WORD $0x3ce96901 // ldr q1, [x8,x9]
+	WORD $0x3ce968a2 // ldr q2, [x5,x9]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE l1766
+
+l1767:
+	CMP $4, R2
+	BEQ l1763
+	ADD R9<<0, R8, R8
+	FMOVS (R8), F1
+	ADD R3<<0, R8, R10
+	VLD1 (R10), V1.S[1]
+	ADD R4<<0, R8, R10
+	VLD1 (R10), V1.S[2]
+	ADD R1<<0, R8, R10
+	VLD1 (R10), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R5, R9
+	FMOVS (R9), F2
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V2.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V2.S[2]
+	ADD R1<<0, R9, R9
+	VLD1 (R9), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R1<<0, R8, R9
+	VST1 V1.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V1.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
+
+l1763:
+
+l1762:
+	MOVD step+24(FP), R8
+	ADD R8, R5
+	ADD $8, R6
+	SUBS $1, R7
+	BNE l1761
+
+l1758:
+	RET
+
+TEXT ·scatterProdFloat64NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1768
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1770:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1771
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	FMOVD (R4), F0
+	FMOVD (R1), F1
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
+
+l1771:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1770
+	B l1769
+
+l1768:
+	ADD $-1, R0, R1
+	AND $-2, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-2, R0
+	MOVD $8, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1772:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1773
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1776
+
+l1775:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x6e62dc21 // fmul v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1775
+
+l1776:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1778
+
+l1777:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1777
+
+l1778:
+	CMP $2, R2
+	BEQ l1774
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane84:
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane84
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<3, R7, R7
+	ADD $-8, R7, R7
+	MOVD R2, R8
+
+lane95:
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R7, R7
+	SUBS $1, R8
+	BNE lane95
+	WORD $0x6e61dc00 // fmul v0.2d, v0.2d, v1.2d
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane106
+
+l1774:
+
+l1773:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1772
+
+l1769:
+	RET
+
+TEXT ·scatterProdInt8NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1779
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1781:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1782
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+
+l1782:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1781
+	B l1780
+
+l1779:
+	ADD $-1, R0, R1
+	AND $-16, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-16, R0
+	MOVD $1, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1783:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1784
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1787
+
+l1786:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x4e229c21 // mul v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1786
+
+l1787:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1789
+
+l1788:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1788
+
+l1789:
+	CMP $16, R2
+	BEQ l1785
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x4e219c00 // mul v0.16b, v0.16b, v1.16b
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
+l1785:
+
+l1784:
+	MOVD step+24(FP), R5
+	ADD R5, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE l1783
+
+l1780:
+	RET
+
+TEXT ·scatterProdInt16NEON(SB), NOSPLIT, $0-72
+	MOVD width+40(FP), R0
+	CMP $1, R0
+	BNE l1790
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD n+32(FP), R3
+
+l1792:
+	MOVD (R2), R4
+	MOVD first+56(FP), R5
+	SUB R5, R4
+	MOVD limit+64(FP), R5
+	CMP R5, R4
+	BHS l1793
+	MOVD table+0(FP), R5
+	MOVD size+48(FP), R6
+	MUL R6, R4
+	ADD R5, R4
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+
+l1793:
+	MOVD step+24(FP), R4
+	ADD R4, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE l1792
+	B l1791
+
+l1790:
+	ADD $-1, R0, R1
+	AND $-8, R1
+	MOVD R0, R2
+	SUB R1, R2
+	AND $-8, R0
+	MOVD $2, R1
+	MUL R1, R0, R0
+	MOVD x+8(FP), R1
+	MOVD rows+16(FP), R3
+	MOVD n+32(FP), R4
+
+l1794:
+	MOVD (R3), R5
+	MOVD first+56(FP), R6
+	SUB R6, R5
+	MOVD limit+64(FP), R6
+	CMP R6, R5
+	BHS l1795
+	MOVD table+0(FP), R6
+	MOVD size+48(FP), R7
+	MUL R7, R5
+	ADD R6, R5
+	MOVD ZR, R6
+	ADD $-32, R0, R7
+	CMP R7, R6
+	BGT l1798
+
+l1797:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R8
+	FMOVQ 16(R8), F1
+	ADD R6<<0, R1, R9
+	FMOVQ 16(R9), F2
+	WORD $0x4e629c21 // mul v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
+	CMP R7, R6
+	BLE l1797
+
+l1798:
+	ADD $-16, R0, R7
+	CMP R7, R6
+	BGT l1800
+
+l1799:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE l1799
+
+l1800:
+	CMP $8, R2
+	BEQ l1796
+	VMOVI $0, V0.B16
+	ADD R6<<0, R5, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane85
+	VMOVI $0, V1.B16
+	ADD R6<<0, R1, R7
+	ADD R2<<1, R7, R7
+	ADD $-2, R7, R7
+	MOVD R2, R8
+
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R7, R7
+	SUBS $1, R8
+	BNE lane96
+	WORD $0x4e619c00 // mul v0.8h, v0.8h, v1.8h
+	ADD R6<<0, R5, R5
+	MOVD R2, R6
+
+lane107:
+	VMOV V0.H[0], R7
+	MOVH R7, (R5)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R5, R5
+	SUBS $1, R6
+	BNE lane107
+
 l1796:
 
 l1795:
@@ -25446,7 +25543,7 @@ l1795:
 l1791:
 	RET
 
-TEXT ·scatterOverFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -25468,7 +25565,7 @@ l1803:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R4)
 
 l1804:
@@ -25520,12 +25617,12 @@ l1805:
 l1808:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
 	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
 	FMOVQ 16(R12), F3
-	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	WORD $0x4ea39c42 // mul v2.4s, v2.4s, v3.4s
 	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
@@ -25539,7 +25636,7 @@ l1809:
 l1810:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
@@ -25566,7 +25663,7 @@ l1811:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x4ea29c21 // mul v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
 	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
@@ -25587,7 +25684,7 @@ l1806:
 l1802:
 	RET
 
-TEXT ·scatterOverFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1812
@@ -25608,7 +25705,20 @@ l1814:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	FMOVD F0, (R4)
 
 l1815:
@@ -25650,12 +25760,38 @@ l1816:
 l1819:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	ADD R6<<0, R5, R8
 	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
 	FMOVQ 16(R9), F2
-	WORD $0x6e62fc21 // fdiv v1.2d, v1.2d, v2.2d
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x0ea12844 // xtn v4.2s, v2.2d
+	WORD $0x2ea4c063 // umull v3.2d, v3.2s, v4.2s
+	WORD $0x6f600444 // ushr v4.2d, v2.2d, #32
+	WORD $0x0ea12825 // xtn v5.2s, v1.2d
+	WORD $0x0ea12884 // xtn v4.2s, v4.2d
+	WORD $0x2ea4c0a4 // umull v4.2d, v5.2s, v4.2s
+	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0x4f605463 // shl v3.2d, v3.2d, #32
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x2ea2c021 // umull v1.2d, v1.2s, v2.2s
+	WORD $0x4ee18461 // add v1.2d, v3.2d, v1.2d
 	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
@@ -25669,7 +25805,20 @@ l1820:
 l1821:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -25684,34 +25833,47 @@ l1822:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane84:
+lane140:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane84
+	BNE lane140
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane95:
+lane151:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane95
-	WORD $0x6e61fc00 // fdiv v0.2d, v0.2d, v1.2d
+	BNE lane151
+	WORD $0x6f600402 // ushr v2.2d, v0.2d, #32
+	WORD $0x0ea12842 // xtn v2.2s, v2.2d
+	WORD $0x0ea12823 // xtn v3.2s, v1.2d
+	WORD $0x2ea3c042 // umull v2.2d, v2.2s, v3.2s
+	WORD $0x6f600423 // ushr v3.2d, v1.2d, #32
+	WORD $0x0ea12804 // xtn v4.2s, v0.2d
+	WORD $0x0ea12863 // xtn v3.2s, v3.2d
+	WORD $0x2ea3c083 // umull v3.2d, v4.2s, v3.2s
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f605442 // shl v2.2d, v2.2d, #32
+	WORD $0x0ea12800 // xtn v0.2s, v0.2d
+	WORD $0x0ea12821 // xtn v1.2s, v1.2d
+	WORD $0x2ea1c000 // umull v0.2d, v0.2s, v1.2s
+	WORD $0x4ee08440 // add v0.2d, v2.2d, v0.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane106:
+lane176:
 	FMOVD F0, (R5)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane106
+	BNE lane176
 
 l1818:
 
@@ -25725,7 +25887,7 @@ l1817:
 l1813:
 	RET
 
-TEXT ·scatterOverFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -25749,7 +25911,7 @@ l1825:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
@@ -25807,12 +25969,12 @@ l1830:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	FMOVD 8(R8), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	FMOVD 8(R9), F2
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
 	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
@@ -25833,7 +25995,7 @@ l1832:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
@@ -25869,7 +26031,7 @@ lane123:
 	SUBS $1, R8
 	BNE lane123
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
@@ -25894,7 +26056,7 @@ l1828:
 l1824:
 	RET
 
-TEXT ·scatterOverBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterProdBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -25924,7 +26086,7 @@ l1836:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
 	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
@@ -25994,14 +26156,14 @@ l1841:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 	FMOVD 8(R8), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	FMOVD 8(R9), F6
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
 	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
@@ -26044,7 +26206,7 @@ l1843:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
@@ -26092,7 +26254,7 @@ lane196:
 	BNE lane196
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
@@ -26127,7 +26289,7 @@ l1839:
 l1835:
 	RET
 
-TEXT ·scatterMaxOrNewFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumFloat32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -26149,9 +26311,8 @@ l1847:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	FMOVS F3, (R4)
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
 
 l1848:
 	MOVD step+24(FP), R4
@@ -26202,15 +26363,13 @@ l1849:
 l1852:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F1
+	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F2
-	WORD $0x6ea2e424 // fcmgt v4.4s, v1.4s, v2.4s
-	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	FSTPQ (F3, F4), (R11)
+	FMOVQ 16(R12), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1852
@@ -26223,9 +26382,8 @@ l1853:
 l1854:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	WORD $0x3ca96903 // str q3, [x8,x9]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1854
@@ -26251,15 +26409,14 @@ l1855:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
-	VST1 V3.S[3], (R9)
+	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V3.S[2], (R9)
+	VST1 V1.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V3.S[1], (R9)
-	FMOVS F3, (R8)
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
 
 l1851:
 
@@ -26273,7 +26430,7 @@ l1850:
 l1846:
 	RET
 
-TEXT ·scatterMaxOrNewFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumFloat64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1856
@@ -26294,9 +26451,8 @@ l1858:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	FMOVD F2, (R4)
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
 
 l1859:
 	MOVD step+24(FP), R4
@@ -26337,15 +26493,13 @@ l1860:
 l1863:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x6ee1e403 // fcmgt v3.2d, v0.2d, v1.2d
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FSTPQ (F2, F3), (R8)
+	FMOVQ 16(R9), F2
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1863
@@ -26358,9 +26512,8 @@ l1864:
 l1865:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1865
@@ -26374,35 +26527,34 @@ l1866:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane96:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane96
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane107:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane107
-	WORD $0x6ee1e402 // fcmgt v2.2d, v0.2d, v1.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	BNE lane95
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane121:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane121
+	BNE lane106
 
 l1862:
 
@@ -26416,8 +26568,7 @@ l1861:
 l1857:
 	RET
 
-TEXT ·scatterMaxOrNewFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+TEXT ·scatterSumInt8NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1867
@@ -26436,15 +26587,11 @@ l1869:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V1.H8]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	VLD1R (R1), [V2.H8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6ea2e423 // fcmgt v3.4s, v1.4s, v2.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
-	VMOV V1.H[0], R5
-	MOVH R5, (R4)
+	VLD1R (R4), [V0.B16]
+	VLD1R (R1), [V1.B16]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
 
 l1870:
 	MOVD step+24(FP), R4
@@ -26456,21 +26603,11 @@ l1870:
 
 l1867:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-16, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
-	MOVD $2, R1
+	AND $-16, R0
+	MOVD $1, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
 	MOVD rows+16(FP), R3
@@ -26488,95 +26625,76 @@ l1871:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1875
 
 l1874:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	FMOVD 8(R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	FMOVD 8(R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e403 // fcmgt v3.4s, v0.4s, v1.4s
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
-	FMOVD F0, (R8)
-	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
-	FMOVD F0, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x4e228421 // add v1.16b, v1.16b, v2.16b
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1874
 
 l1875:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1877
 
 l1876:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F1
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
-	FMOVD F0, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1876
 
 l1877:
-	CMP $4, R2
+	CMP $16, R2
 	BEQ l1873
 	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane123:
-	VLD1R (R7), [V1.H8]
-	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
-	ADD $-2, R7, R7
+lane85:
+	VLD1R (R7), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane123
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	BNE lane85
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
-	ADD R2<<1, R7, R7
-	ADD $-2, R7, R7
+	ADD R2<<0, R7, R7
+	ADD $-1, R7, R7
 	MOVD R2, R8
 
-lane135:
-	VLD1R (R7), [V2.H8]
-	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
-	ADD $-2, R7, R7
+lane96:
+	VLD1R (R7), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R7, R7
 	SUBS $1, R8
-	BNE lane135
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea1e402 // fcmgt v2.4s, v0.4s, v1.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	BNE lane96
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane151:
-	VMOV V0.H[0], R7
-	MOVH R7, (R5)
-	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
-	ADD $2, R5, R5
+lane107:
+	VMOV V0.B[0], R7
+	MOVB R7, (R5)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R5, R5
 	SUBS $1, R6
-	BNE lane151
+	BNE lane107
 
 l1873:
 
@@ -26590,12 +26708,7 @@ l1872:
 l1868:
 	RET
 
-TEXT ·scatterMaxOrNewBFloat16NEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
-	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V3
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+TEXT ·scatterSumInt16NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1878
@@ -26614,26 +26727,10 @@ l1880:
 	MOVD size+48(FP), R6
 	MUL R6, R4
 	ADD R5, R4
-	VLD1R (R4), [V5.H8]
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	VLD1R (R1), [V6.H8]
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
-	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	VMOV V5.H[0], R5
+	VLD1R (R4), [V0.H8]
+	VLD1R (R1), [V1.H8]
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOV V0.H[0], R5
 	MOVH R5, (R4)
 
 l1881:
@@ -26646,20 +26743,10 @@ l1881:
 
 l1878:
 	ADD $-1, R0, R1
-	AND $-4, R1
+	AND $-8, R1
 	MOVD R0, R2
 	SUB R1, R2
-	VDUP R2, V5.S4
-	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
-	ADD $-1, R2, R1
-	LSL $2, R1
-	MOVD $4, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	MOVD $8, R3
-	CMP R3, R1
-	CSEL LT, R1, R3, R3
-	AND $-4, R0
+	AND $-8, R0
 	MOVD $2, R1
 	MUL R1, R0, R0
 	MOVD x+8(FP), R1
@@ -26678,143 +26765,76 @@ l1882:
 	MUL R7, R5
 	ADD R6, R5
 	MOVD ZR, R6
-	ADD $-16, R0, R7
+	ADD $-32, R0, R7
 	CMP R7, R6
 	BGT l1886
 
 l1885:
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	FMOVD 8(R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	FMOVD 8(R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e487 // fcmgt v7.4s, v4.4s, v5.4s
-	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R8)
-	ADD $16, R6, R6
+	FMOVQ 16(R9), F2
+	WORD $0x4e628421 // add v1.8h, v1.8h, v2.8h
+	FSTPQ (F0, F1), (R8)
+	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1885
 
 l1886:
-	ADD $-8, R0, R7
+	ADD $-16, R0, R7
 	CMP R7, R6
 	BGT l1888
 
 l1887:
-	ADD R6<<0, R5, R8
-	FMOVD (R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	ADD R6<<0, R1, R9
-	FMOVD (R9), F5
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, (R8)
-	ADD $8, R6, R6
+	WORD $0x3ce668a0 // ldr q0, [x5,x6]
+	WORD $0x3ce66821 // ldr q1, [x1,x6]
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	WORD $0x3ca668a0 // str q0, [x5,x6]
+	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1887
 
 l1888:
-	CMP $4, R2
+	CMP $8, R2
 	BEQ l1884
-	VMOVI $0, V4.B16
+	VMOVI $0, V0.B16
 	ADD R6<<0, R5, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane195:
-	VLD1R (R7), [V5.H8]
-	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
+lane85:
+	VLD1R (R7), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane195
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	VMOVI $0, V5.B16
+	BNE lane85
+	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<1, R7, R7
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane208:
-	VLD1R (R7), [V6.H8]
-	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+lane96:
+	VLD1R (R7), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane208
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea5e486 // fcmgt v6.4s, v4.4s, v5.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	BNE lane96
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane241:
-	VMOV V4.H[0], R7
+lane107:
+	VMOV V0.H[0], R7
 	MOVH R7, (R5)
-	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane241
+	BNE lane107
 
 l1884:
 
@@ -26828,7 +26848,7 @@ l1883:
 l1879:
 	RET
 
-TEXT ·scatterMinOrNewFloat32NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumInt32NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -26850,9 +26870,8 @@ l1891:
 	ADD R5, R4
 	FMOVS (R4), F1
 	FMOVS (R1), F2
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	FMOVS F3, (R4)
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	FMOVS F1, (R4)
 
 l1892:
 	MOVD step+24(FP), R4
@@ -26903,15 +26922,13 @@ l1893:
 l1896:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	ADD R9<<0, R8, R11
-	FMOVQ 16(R11), F1
+	FMOVQ 16(R11), F2
 	ADD R9<<0, R5, R12
-	FMOVQ 16(R12), F2
-	WORD $0x6ea1e444 // fcmgt v4.4s, v2.4s, v1.4s
-	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	FSTPQ (F3, F4), (R11)
+	FMOVQ 16(R12), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	FSTPQ (F1, F2), (R11)
 	ADD $32, R9, R9
 	CMP R10, R9
 	BLE l1896
@@ -26924,9 +26941,8 @@ l1897:
 l1898:
 	WORD $0x3ce96901 // ldr q1, [x8,x9]
 	WORD $0x3ce968a2 // ldr q2, [x5,x9]
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	WORD $0x3ca96903 // str q3, [x8,x9]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3ca96901 // str q1, [x8,x9]
 	ADD $16, R9, R9
 	CMP R10, R9
 	BLE l1898
@@ -26952,15 +26968,14 @@ l1899:
 	ADD R1<<0, R9, R9
 	VLD1 (R9), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	ADD R1<<0, R8, R9
-	VST1 V3.S[3], (R9)
+	VST1 V1.S[3], (R9)
 	ADD R4<<0, R8, R9
-	VST1 V3.S[2], (R9)
+	VST1 V1.S[2], (R9)
 	ADD R3<<0, R8, R9
-	VST1 V3.S[1], (R9)
-	FMOVS F3, (R8)
+	VST1 V1.S[1], (R9)
+	FMOVS F1, (R8)
 
 l1895:
 
@@ -26974,7 +26989,7 @@ l1894:
 l1890:
 	RET
 
-TEXT ·scatterMinOrNewFloat64NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumInt64NEON(SB), NOSPLIT, $0-72
 	MOVD width+40(FP), R0
 	CMP $1, R0
 	BNE l1900
@@ -26995,9 +27010,8 @@ l1902:
 	ADD R5, R4
 	FMOVD (R4), F0
 	FMOVD (R1), F1
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	FMOVD F2, (R4)
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	FMOVD F0, (R4)
 
 l1903:
 	MOVD step+24(FP), R4
@@ -27038,15 +27052,13 @@ l1904:
 l1907:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R8
-	FMOVQ 16(R8), F0
+	FMOVQ 16(R8), F1
 	ADD R6<<0, R1, R9
-	FMOVQ 16(R9), F1
-	WORD $0x6ee0e423 // fcmgt v3.2d, v1.2d, v0.2d
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	FSTPQ (F2, F3), (R8)
+	FMOVQ 16(R9), F2
+	WORD $0x4ee28421 // add v1.2d, v1.2d, v2.2d
+	FSTPQ (F0, F1), (R8)
 	ADD $32, R6, R6
 	CMP R7, R6
 	BLE l1907
@@ -27059,9 +27071,8 @@ l1908:
 l1909:
 	WORD $0x3ce668a0 // ldr q0, [x5,x6]
 	WORD $0x3ce66821 // ldr q1, [x1,x6]
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x3ca668a2 // str q2, [x5,x6]
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	WORD $0x3ca668a0 // str q0, [x5,x6]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLE l1909
@@ -27075,35 +27086,34 @@ l1910:
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane96:
+lane84:
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane96
+	BNE lane84
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
 	ADD R2<<3, R7, R7
 	ADD $-8, R7, R7
 	MOVD R2, R8
 
-lane107:
+lane95:
 	VLD1R (R7), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R7, R7
 	SUBS $1, R8
-	BNE lane107
-	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	BNE lane95
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane121:
-	FMOVD F2, (R5)
-	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+lane106:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R5, R5
 	SUBS $1, R6
-	BNE lane121
+	BNE lane106
 
 l1906:
 
@@ -27117,7 +27127,7 @@ l1905:
 l1901:
 	RET
 
-TEXT ·scatterMinOrNewFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD width+40(FP), R0
 	CMP $1, R0
@@ -27141,9 +27151,8 @@ l1913:
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	VLD1R (R1), [V2.H8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
-	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
-	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
 	VMOV V1.H[0], R5
 	MOVH R5, (R4)
 
@@ -27200,17 +27209,15 @@ l1918:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	FMOVD 8(R8), F0
-	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
-	FMOVD 8(R9), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVD 8(R8), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e423 // fcmgt v3.4s, v1.4s, v0.4s
-	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
-	WORD $0x0e216860 // fcvtn v0.4h, v3.4s
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
 	FMOVD F0, 8(R8)
 	ADD $16, R6, R6
 	CMP R7, R6
@@ -27228,9 +27235,8 @@ l1920:
 	ADD R6<<0, R1, R9
 	FMOVD (R9), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, (R8)
 	ADD $8, R6, R6
 	CMP R7, R6
@@ -27245,12 +27251,12 @@ l1921:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane123:
+lane111:
 	VLD1R (R7), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane123
+	BNE lane111
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 	VMOVI $0, V1.B16
 	ADD R6<<0, R1, R7
@@ -27258,26 +27264,25 @@ lane123:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane135:
+lane123:
 	VLD1R (R7), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane135
+	BNE lane123
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
-	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
-	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane151:
+lane136:
 	VMOV V0.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane151
+	BNE lane136
 
 l1917:
 
@@ -27291,7 +27296,7 @@ l1916:
 l1912:
 	RET
 
-TEXT ·scatterMinOrNewBFloat16NEON(SB), NOSPLIT, $0-72
+TEXT ·scatterSumBFloat16NEON(SB), NOSPLIT, $0-72
 	VMOVQ $0x0000000100000001, $0x0000000100000001, V0
 	VMOVQ $0x00007fff00007fff, $0x00007fff00007fff, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -27321,18 +27326,17 @@ l1924:
 	VLD1R (R1), [V6.H8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
-	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
-	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
-	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
-	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
 	VMOV V5.H[0], R5
 	MOVH R5, (R4)
@@ -27392,38 +27396,36 @@ l1929:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	FMOVD 8(R8), F4
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
-	FMOVD 8(R9), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVD 8(R8), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a7 // fcmgt v7.4s, v5.4s, v4.4s
-	WORD $0x6e651c87 // bsl v7.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f300486 // ushr v6.4s, v4.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea18487 // add v7.4s, v4.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221c87 // and v7.16b, v4.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e661ce4 // bsl v4.16b, v7.16b, v6.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
-	WORD $0x6f3004e4 // ushr v4.4s, v7.4s, #16
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184e5 // add v5.4s, v7.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221ce5 // and v5.16b, v7.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e27e4e6 // fcmeq v6.4s, v7.4s, v7.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4ea184a6 // add v6.4s, v5.4s, v1.4s
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, 8(R8)
 	ADD $16, R6, R6
@@ -27444,18 +27446,17 @@ l1931:
 	FMOVD (R9), F5
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	FMOVD F4, (R8)
 	ADD $8, R6, R6
@@ -27471,12 +27472,12 @@ l1932:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane195:
+lane183:
 	VLD1R (R7), [V5.H8]
 	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane195
+	BNE lane183
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 	VMOVI $0, V5.B16
@@ -27485,37 +27486,36 @@ lane195:
 	ADD $-2, R7, R7
 	MOVD R2, R8
 
-lane208:
+lane196:
 	VLD1R (R7), [V6.H8]
 	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R7, R7
 	SUBS $1, R8
-	BNE lane208
+	BNE lane196
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6e651c86 // bsl v6.16b, v4.16b, v5.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e221cc5 // and v5.16b, v6.16b, v2.16b
-	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
-	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
-	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
-	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
-	WORD $0x6f3004c4 // ushr v4.4s, v6.4s, #16
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18486 // add v6.4s, v4.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221c86 // and v6.16b, v4.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e205884 // mvn v4.16b, v4.16b
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
 	ADD R6<<0, R5, R5
 	MOVD R2, R6
 
-lane241:
+lane226:
 	VMOV V4.H[0], R7
 	MOVH R7, (R5)
 	WORD $0x6e041084 // ext v4.16b, v4.16b, v4.16b, #2
 	ADD $2, R5, R5
 	SUBS $1, R6
-	BNE lane241
+	BNE lane226
 
 l1928:
 

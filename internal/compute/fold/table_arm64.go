@@ -11,22 +11,6 @@ var simdKernels = []*kernels{
 	{
 		Features: cpu.NEON,
 		rows: table[rowsKernel]{
-			Sum: {
-				kindFloat32: rowsSumFloat32NEON,
-				kindFloat64: rowsSumFloat64NEON,
-				kindInt8:    rowsSumInt8NEON,
-				kindInt16:   rowsSumInt16NEON,
-				kindInt32:   rowsSumInt32NEON,
-				kindInt64:   rowsSumInt64NEON,
-			},
-			Prod: {
-				kindFloat32: rowsProdFloat32NEON,
-				kindFloat64: rowsProdFloat64NEON,
-				kindInt8:    rowsProdInt8NEON,
-				kindInt16:   rowsProdInt16NEON,
-				kindInt32:   rowsProdInt32NEON,
-				kindInt64:   rowsProdInt64NEON,
-			},
 			Max: {
 				kindFloat32: rowsMaxFloat32NEON,
 				kindFloat64: rowsMaxFloat64NEON,
@@ -51,6 +35,14 @@ var simdKernels = []*kernels{
 				kindUint32:  rowsMinUint32NEON,
 				kindUint64:  rowsMinUint64NEON,
 			},
+			Prod: {
+				kindFloat32: rowsProdFloat32NEON,
+				kindFloat64: rowsProdFloat64NEON,
+				kindInt8:    rowsProdInt8NEON,
+				kindInt16:   rowsProdInt16NEON,
+				kindInt32:   rowsProdInt32NEON,
+				kindInt64:   rowsProdInt64NEON,
+			},
 			Squares: {
 				kindFloat32: rowsSquaresFloat32NEON,
 				kindFloat64: rowsSquaresFloat64NEON,
@@ -59,24 +51,16 @@ var simdKernels = []*kernels{
 				kindInt32:   rowsSquaresInt32NEON,
 				kindInt64:   rowsSquaresInt64NEON,
 			},
+			Sum: {
+				kindFloat32: rowsSumFloat32NEON,
+				kindFloat64: rowsSumFloat64NEON,
+				kindInt8:    rowsSumInt8NEON,
+				kindInt16:   rowsSumInt16NEON,
+				kindInt32:   rowsSumInt32NEON,
+				kindInt64:   rowsSumInt64NEON,
+			},
 		},
 		columns: table[columnsKernel]{
-			Sum: {
-				kindFloat32: columnsSumFloat32NEON,
-				kindFloat64: columnsSumFloat64NEON,
-				kindInt8:    columnsSumInt8NEON,
-				kindInt16:   columnsSumInt16NEON,
-				kindInt32:   columnsSumInt32NEON,
-				kindInt64:   columnsSumInt64NEON,
-			},
-			Prod: {
-				kindFloat32: columnsProdFloat32NEON,
-				kindFloat64: columnsProdFloat64NEON,
-				kindInt8:    columnsProdInt8NEON,
-				kindInt16:   columnsProdInt16NEON,
-				kindInt32:   columnsProdInt32NEON,
-				kindInt64:   columnsProdInt64NEON,
-			},
 			Max: {
 				kindFloat32: columnsMaxFloat32NEON,
 				kindFloat64: columnsMaxFloat64NEON,
@@ -101,6 +85,18 @@ var simdKernels = []*kernels{
 				kindUint32:  columnsMinUint32NEON,
 				kindUint64:  columnsMinUint64NEON,
 			},
+			PairProd: {
+				kindFloat32: columnsPairProdFloat32NEON,
+				kindFloat64: columnsPairProdFloat64NEON,
+			},
+			Prod: {
+				kindFloat32: columnsProdFloat32NEON,
+				kindFloat64: columnsProdFloat64NEON,
+				kindInt8:    columnsProdInt8NEON,
+				kindInt16:   columnsProdInt16NEON,
+				kindInt32:   columnsProdInt32NEON,
+				kindInt64:   columnsProdInt64NEON,
+			},
 			Squares: {
 				kindFloat32: columnsSquaresFloat32NEON,
 				kindFloat64: columnsSquaresFloat64NEON,
@@ -109,20 +105,16 @@ var simdKernels = []*kernels{
 				kindInt32:   columnsSquaresInt32NEON,
 				kindInt64:   columnsSquaresInt64NEON,
 			},
-			PairProd: {
-				kindFloat32: columnsPairProdFloat32NEON,
-				kindFloat64: columnsPairProdFloat64NEON,
+			Sum: {
+				kindFloat32: columnsSumFloat32NEON,
+				kindFloat64: columnsSumFloat64NEON,
+				kindInt8:    columnsSumInt8NEON,
+				kindInt16:   columnsSumInt16NEON,
+				kindInt32:   columnsSumInt32NEON,
+				kindInt64:   columnsSumInt64NEON,
 			},
 		},
 		running: table[columnsKernel]{
-			Sum: {
-				kindFloat32: runningSumFloat32NEON,
-				kindFloat64: runningSumFloat64NEON,
-				kindInt8:    runningSumInt8NEON,
-				kindInt16:   runningSumInt16NEON,
-				kindInt32:   runningSumInt32NEON,
-				kindInt64:   runningSumInt64NEON,
-			},
 			Prod: {
 				kindFloat32: runningProdFloat32NEON,
 				kindFloat64: runningProdFloat64NEON,
@@ -130,6 +122,14 @@ var simdKernels = []*kernels{
 				kindInt16:   runningProdInt16NEON,
 				kindInt32:   runningProdInt32NEON,
 				kindInt64:   runningProdInt64NEON,
+			},
+			Sum: {
+				kindFloat32: runningSumFloat32NEON,
+				kindFloat64: runningSumFloat64NEON,
+				kindInt8:    runningSumInt8NEON,
+				kindInt16:   runningSumInt16NEON,
+				kindInt32:   runningSumInt32NEON,
+				kindInt64:   runningSumInt64NEON,
 			},
 		},
 		argColumns: table[argKernel]{
@@ -193,26 +193,6 @@ var simdKernels = []*kernels{
 			},
 		},
 		scatter: table[scatterKernel]{
-			Sum: {
-				kindFloat32:  scatterSumFloat32NEON,
-				kindFloat64:  scatterSumFloat64NEON,
-				kindInt8:     scatterSumInt8NEON,
-				kindInt16:    scatterSumInt16NEON,
-				kindInt32:    scatterSumInt32NEON,
-				kindInt64:    scatterSumInt64NEON,
-				kindFloat16:  scatterSumFloat16NEON,
-				kindBFloat16: scatterSumBFloat16NEON,
-			},
-			Prod: {
-				kindFloat32:  scatterProdFloat32NEON,
-				kindFloat64:  scatterProdFloat64NEON,
-				kindInt8:     scatterProdInt8NEON,
-				kindInt16:    scatterProdInt16NEON,
-				kindInt32:    scatterProdInt32NEON,
-				kindInt64:    scatterProdInt64NEON,
-				kindFloat16:  scatterProdFloat16NEON,
-				kindBFloat16: scatterProdBFloat16NEON,
-			},
 			Max: {
 				kindFloat32:  scatterMaxFloat32NEON,
 				kindFloat64:  scatterMaxFloat64NEON,
@@ -227,6 +207,12 @@ var simdKernels = []*kernels{
 				kindFloat16:  scatterMaxFloat16NEON,
 				kindBFloat16: scatterMaxBFloat16NEON,
 			},
+			MaxOrNew: {
+				kindFloat32:  scatterMaxOrNewFloat32NEON,
+				kindFloat64:  scatterMaxOrNewFloat64NEON,
+				kindFloat16:  scatterMaxOrNewFloat16NEON,
+				kindBFloat16: scatterMaxOrNewBFloat16NEON,
+			},
 			Min: {
 				kindFloat32:  scatterMinFloat32NEON,
 				kindFloat64:  scatterMinFloat64NEON,
@@ -240,6 +226,12 @@ var simdKernels = []*kernels{
 				kindUint64:   scatterMinUint64NEON,
 				kindFloat16:  scatterMinFloat16NEON,
 				kindBFloat16: scatterMinBFloat16NEON,
+			},
+			MinOrNew: {
+				kindFloat32:  scatterMinOrNewFloat32NEON,
+				kindFloat64:  scatterMinOrNewFloat64NEON,
+				kindFloat16:  scatterMinOrNewFloat16NEON,
+				kindBFloat16: scatterMinOrNewBFloat16NEON,
 			},
 			Minus: {
 				kindFloat32:  scatterMinusFloat32NEON,
@@ -257,17 +249,25 @@ var simdKernels = []*kernels{
 				kindFloat16:  scatterOverFloat16NEON,
 				kindBFloat16: scatterOverBFloat16NEON,
 			},
-			MaxOrNew: {
-				kindFloat32:  scatterMaxOrNewFloat32NEON,
-				kindFloat64:  scatterMaxOrNewFloat64NEON,
-				kindFloat16:  scatterMaxOrNewFloat16NEON,
-				kindBFloat16: scatterMaxOrNewBFloat16NEON,
+			Prod: {
+				kindFloat32:  scatterProdFloat32NEON,
+				kindFloat64:  scatterProdFloat64NEON,
+				kindInt8:     scatterProdInt8NEON,
+				kindInt16:    scatterProdInt16NEON,
+				kindInt32:    scatterProdInt32NEON,
+				kindInt64:    scatterProdInt64NEON,
+				kindFloat16:  scatterProdFloat16NEON,
+				kindBFloat16: scatterProdBFloat16NEON,
 			},
-			MinOrNew: {
-				kindFloat32:  scatterMinOrNewFloat32NEON,
-				kindFloat64:  scatterMinOrNewFloat64NEON,
-				kindFloat16:  scatterMinOrNewFloat16NEON,
-				kindBFloat16: scatterMinOrNewBFloat16NEON,
+			Sum: {
+				kindFloat32:  scatterSumFloat32NEON,
+				kindFloat64:  scatterSumFloat64NEON,
+				kindInt8:     scatterSumInt8NEON,
+				kindInt16:    scatterSumInt16NEON,
+				kindInt32:    scatterSumInt32NEON,
+				kindInt64:    scatterSumInt64NEON,
+				kindFloat16:  scatterSumFloat16NEON,
+				kindBFloat16: scatterSumBFloat16NEON,
 			},
 		},
 	},

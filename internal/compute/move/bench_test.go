@@ -58,7 +58,9 @@ func BenchmarkJoinAndSplit(b *testing.B) {
 }
 
 func BenchmarkGather(b *testing.B) {
-	for _, c := range []struct{ outer, limit, width, n int }{{1, 30000, 64, 8192}, {768, 1000, 1, 500}, {1, 490000, 1, 100000}} {
+	for _, c := range []struct{ outer, limit, width, n int }{
+		{1, 30000, 64, 8192}, {768, 1000, 1, 500}, {1, 490000, 1, 100000},
+	} {
 		src, dst := filled(dense.Float32, c.outer, c.limit, c.width), filled(dense.Float32, c.outer, c.n, c.width)
 		rows := make([]int64, c.n)
 		for i := range rows {

@@ -1,6 +1,9 @@
 package move
 
 import (
+	"bytes"
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -238,7 +241,13 @@ func (j *copyJob) copyRuns(dst *byte, src span, rows, cols int) {
 }
 
 func (j *copyJob) fillRuns(dst *byte, src span, rows, cols int) {
-	active.fillRows[log2(j.cell)](dst, src.first, j.rows.Dst, j.rows.Src, rows, cols*j.cell)
+	var zero [16]byte
+	size := cols * j.cell
+	if rows == 1 && size >= tileBytes/2 && bytes.Equal(unsafe.Slice(src.first, j.cell), zero[:j.cell]) {
+		clear(unsafe.Slice(dst, size)) // which need not read the memory first
+		return
+	}
+	active.fillRows[log2(j.cell)](dst, src.first, j.rows.Dst, j.rows.Src, rows, size)
 }
 
 func (j *copyJob) copyCells(dst *byte, src span, rows, cols int) {

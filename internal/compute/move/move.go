@@ -1,6 +1,6 @@
 // Package move rearranges the elements of tensors: strided copies, joins and splits, and gathers and scatters of rows.
-// All but the scatters that compute go by the width of an element, so they serve every dtype. Nothing here allocates,
-// and large jobs use the thread team.
+// All but the scatters that compute go by the width of an element, so they serve every dtype. Copies, joins and gathers
+// allocate nothing, and large jobs use the thread team.
 //
 // Callers check user input first: an index out of range is a bug, and panics.
 package move

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -76,6 +78,14 @@ func TestCopy(t *testing.T) {
 				if !dense.Equal(got, want) {
 					t.Fatalf("%s, from %d by %v:\n got %s\nwant %s", dtype, from, axes, got, want)
 				}
+				if Invert(axes); slices.ContainsFunc(axes, func(a Axis) bool { return a.Dst == 0 }) {
+					continue
+				}
+				Copy(got, from, src, 0, axes)
+				copyOneByOne(want, from, src, 0, axes)
+				if !dense.Equal(got, want) {
+					t.Fatalf("%s, to %d by %v:\n got %s\nwant %s", dtype, from, axes, got, want)
+				}
 			}
 		}
 	}
@@ -83,7 +93,10 @@ func TestCopy(t *testing.T) {
 
 func TestGather(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	for _, g := range []Gathering{{1, 1, 5, 1, team.Never}, {2, 3, 4, 5, team.Never}, {3, 5, 7, 301, team.Never}} {
+	for _, g := range []Gathering{
+		{1, 1, 5, 1, team.Never}, {2, 3, 4, 5, team.Never}, {3, 5, 7, 301, team.Never},
+		{50, 40, 3, 1, team.Never},
+	} {
 		const n = 11
 		rows := make([]int64, g.Batches*n)
 		for i := range rows {
@@ -118,6 +131,30 @@ func TestScatter(t *testing.T) {
 			err := Scatter(how, dst, dense.OfInts(dtype, []int{2, 12, 9, 9, 3, 1}), rows, 2)
 			if err != nil || !dense.Equal(dst, dense.OfInts(dtype, want)) {
 				t.Errorf("update %d of %s: got %s (%v), want %v", how, dtype, dst, err, want)
+			}
+		}
+	}
+}
+
+func TestScatterOnSeveralThreads(t *testing.T) {
+	const width, n = 67, 3000
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	r, rows := rand.New(rand.NewPCG(5, 6)), make([]int64, n)
+	for i := range rows {
+		rows[i] = r.Int64N(102) - 1
+	}
+	for _, dtype := range widths[:5] {
+		for _, how := range []Update{Assign, Add} {
+			src, results := numbered(dtype, n*width), [2]dense.Tensor{}
+			for i, threads := range []int{1, 3} {
+				runtime.GOMAXPROCS(threads)
+				results[i] = dense.New(dtype, 101*width)
+				if err := Scatter(how, results[i], src, rows, width); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if !dense.Equal(results[0], results[1]) {
+				t.Errorf("update %d of %s depends on the threads", how, dtype)
 			}
 		}
 	}

@@ -112,7 +112,8 @@ func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
 	case dtype.IsComplex() && how <= Sub: // works on the parts
 		part := [...]dense.DType{8: dense.Float32, 16: dense.Float64}[dtype.Size()]
 		p.Width, p.Step = 2*p.Width, 2*p.Step
-		scatter(how, dense.At(part, dst.Pointer(), nil, 2*dst.Len()), dense.At(part, src.Pointer(), nil, 2*src.Len()), 2*from, p)
+		dst, src = dense.At(part, dst.Pointer(), nil, 2*dst.Len()), dense.At(part, src.Pointer(), nil, 2*src.Len())
+		scatter(how, dst, src, 2*from, p)
 	case dtype == dense.Complex64:
 		eachRow(dst, src, from, p, func(dst, src []complex64) { fold.Arithmetic(how.Op(), dst, src) })
 	case dtype == dense.Complex128:

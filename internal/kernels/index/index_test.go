@@ -58,3 +58,14 @@ func TestCoordinates(t *testing.T) {
 		call("UnravelIndex", nil, v(6), v(2, 3)).Fails("index 6 is outside"),
 	)
 }
+
+func TestWhereInManyElements(t *testing.T) {
+	mask, want := make([]bool, 7*61*101), []int64{}
+	for at := range mask {
+		if mask[at] = at*at%11 < 3 && at/5000 != 4; mask[at] {
+			want = append(want, int64(at/(61*101)), int64(at/101%61), int64(at%101))
+		}
+	}
+	got := optest.Run(t, "Where", nil, dense.Of(mask, 7, 61, 101))[0]
+	optest.Close(t, got, dense.Of(want, len(want)/3, 3), 0)
+}

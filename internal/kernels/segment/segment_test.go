@@ -44,3 +44,19 @@ func TestCounts(t *testing.T) {
 		call("HistogramFixedWidth", nil, v(1), v(2, 2), i(3)).Fails("value_range must rise"),
 	)
 }
+
+func TestLongSegmentsAndCounts(t *testing.T) {
+	const n = 700000
+	ids, values, sums, counts := make([]int32, n), make([]int32, n), make([]int32, 4), make([]float32, 5)
+	for at := range ids {
+		ids[at], values[at] = int32(at/600000*3), int32(at%7)
+		if sums[ids[at]] += values[at]; values[at] < 5 {
+			counts[values[at]]++
+		}
+	}
+	optest.Close(t, optest.Run(t, "SegmentSum", nil, v(values...), v(ids...))[0], v(sums...), 0)
+	none := dense.New(dense.Float32, 0)
+	optest.Close(t, optest.Run(t, "Bincount", nil, v(values...), i(5), none)[0], dense.Of(counts), 0)
+	values[n-2] = -1
+	optest.Table(t, call("Bincount", nil, v(values...), i(5), none).Fails("element 699998 is -1"))
+}

@@ -60,14 +60,13 @@ type list[T any] struct {
 	values []T
 }
 
-// lists returns copies of the lists of t that are not empty, in order of their position in the given shape.
-func lists[T any](t tensor, values []T, shape []int) (all []list[T]) {
+// lists copies the lists of t that are not empty into room, and returns them in order of their position in a shape.
+func lists[T any](c *op.Call, t tensor, room, values []T, shape []int) (all []list[T]) {
 	count(shape) // positions must not overflow
-	places, strides := points{limit.Make[int64](t.n), t.n, 1}, dense.Strides(shape)
+	places, strides := points{op.Scratch[int64](c, t.n), t.n, 1}, dense.Strides(shape)
 	for i := range places.flat {
 		places.flat[i] = int64(offset(t.at(i), strides))
 	}
-	room := limit.Make[T](t.n)
 	for group := range places.groups {
 		for i, from := range group {
 			room[i] = values[from]
@@ -98,14 +97,14 @@ func sideBySide[T any](a, b []list[T]) iter.Seq2[int, [2][]T] {
 }
 
 // setsOf returns the sets of the dense or sparse tensor that starts at an input, sorted, and the shape that they form.
-func setsOf[T cmp.Ordered](c *op.Call, first int, sparse bool) (sets []list[T], shape []int) {
+func setsOf[T int64 | string](c *op.Call, first int, sparse bool) (sets []list[T], shape []int) {
 	if sparse {
 		t := bounded(c, first, first+1, first+2)
 		if c.Node.Bool("validate_indices") {
 			t.checkOrder()
 		}
 		shape = leading(t.shape)
-		sets = lists(t, dense.Data[T](t.values), shape)
+		sets = lists(c, t, op.Scratch[T](c, t.n), dense.Data[T](t.values), shape)
 	} else {
 		t := c.In[first]
 		shape = leading(t.Shape())
@@ -139,7 +138,7 @@ func distinct[T cmp.Ordered](values []T) []T {
 	return slices.Compact(values)
 }
 
-func setSize[T cmp.Ordered](c *op.Call) error {
+func setSize[T int64 | string](c *op.Call) error {
 	sets, _ := setsOf[T](c, 0, true)
 	out := dense.Data[int32](c.ZeroOutput(0))
 	for _, set := range sets {
@@ -270,7 +269,7 @@ func editDistance(c *op.Call) error {
 	for side := range sequences {
 		t := input(c, 3*side, 3*side+1, 3*side+2)
 		t.checkBounds(append(slices.Clone(shape), math.MaxInt))
-		sequences[side] = lists(t, number(t.values, symbols), shape)
+		sequences[side] = lists(c, t, limit.Make[int](t.n), number(t.values, symbols), shape)
 	}
 	meter := c.Stop().Meter()
 	for at, both := range sideBySide(sequences[0], sequences[1]) {

@@ -143,3 +143,22 @@ func TestGradients(t *testing.T) {
 		}
 	}
 }
+
+func TestManyEntries(t *testing.T) {
+	const rows, cols, n = 300, 257, 9001
+	flat, data := make([]int64, 2*n), make([]float64, n)
+	for i := range data {
+		place := i * 7919 % (rows * cols)
+		flat[2*i], flat[2*i+1], data[i] = int64(place/cols), int64(place%cols), float64(i%5)
+	}
+	size, b := longs(rows, cols), optest.Random(1, dense.Float64, cols, 37)
+	sorted := optest.Run(t, "SparseReorder", nil, pairs(flat...), vector(data...), size)
+	whole := optest.Run(t, "SparseToDense", nil, sorted[0], size, sorted[1], zero)[0] // which checks the order
+	want := optest.Run(t, "MatMul", nil, whole, b)[0]
+	for _, a := range [][]dense.Tensor{sorted, {pairs(flat...), vector(data...)}} {
+		optest.Close(t, optest.Run(t, "SparseTensorDenseMatMul", nil, a[0], a[1], size, b)[0], want, 1e-9)
+	}
+	flat[2*n-1] = cols
+	optest.Fails(t, status.InvalidArgument, "index 9000 is", "SparseTensorDenseMatMul", nil,
+		pairs(flat...), sorted[1], size, b)
+}

@@ -3,6 +3,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,10 +27,7 @@ func main() {
 		// table enters the kernels for each op, in each type of its list.
 		table := func(field, kind string, kernel func(g gen, name, op string) string, types map[string][]isa.Type) {
 			var text strings.Builder
-			for _, op := range []string{"Sum", "Prod", "Max", "Min", "Squares", "PairProd", "Minus", "Over", "MaxOrNew", "MinOrNew"} {
-				if types[op] == nil {
-					continue
-				}
+			for _, op := range slices.Sorted(maps.Keys(types)) {
 				fmt.Fprintf(&text, "%s: {\n", op)
 				for _, t := range types[op] {
 					fmt.Fprintf(&text, "kind%s: %s,\n", t, kernel(newGen(set, t), field+op+t.String(), op))
