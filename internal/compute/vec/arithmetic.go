@@ -17,9 +17,8 @@ var (
 	addFloats, subFloats, mulFloats, divFloats = forFloats(OpAdd), forFloats(OpSub), forFloats(OpMul), forFloats(OpDiv)
 
 	maximumFloats, minimumFloats, absFloats = forFloats(OpMaximum), forFloats(OpMinimum), forFloats(OpAbs)
-	squaredDifferenceFloats, mulAddFloats   = forFloats(OpSquaredDifference), forFloats(OpMulAdd)
 	lessEqualFloats, selectFloats           = forFloats(OpLessEqual), forFloats(OpSelect)
-	reluGradFloats                          = forFloats(OpReluGrad)
+	reluGradFloats, mulAddFloats            = forFloats(OpReluGrad), forFloats(OpMulAdd)
 )
 
 // first returns the address of x, which must have n elements.
@@ -43,64 +42,49 @@ func (k floatKernel) run(dst, x, y []float32) {
 	k(first(dst, n), first(x, n), first(y, n), nil, n, 0)
 }
 
-// runWith gives k the scalar s for the operand that scalars names, and x for the other.
-func (k floatKernel) runWith(dst, x []float32, s float32, scalars Scalars) {
+func (k floatKernel) runWith(dst, x []float32, s float32) {
 	for ; len(dst) > maxCall; dst, x = dst[maxCall:], x[maxCall:] {
-		k.runWith(dst[:maxCall], x, s, scalars)
+		k.runWith(dst[:maxCall], x, s)
 	}
 	n := len(dst)
-	a, b := first(x, n), unsafe.Pointer(scratch.OnStack(&s))
-	if scalars == scalarX {
-		a, b = b, a
-	}
-	k(first(dst, n), a, b, nil, n, scalars)
+	k(first(dst, n), first(x, n), unsafe.Pointer(scratch.OnStack(&s)), nil, n, 0b10)
 }
-
-const scalarX, scalarY Scalars = 0b01, 0b10
 
 // Add sets dst[i] to x[i]+y[i].
 func Add(dst, x, y []float32) { addFloats.run(dst, x, y) }
 
 // AddScalar sets dst[i] to x[i]+s.
-func AddScalar(dst, x []float32, s float32) { addFloats.runWith(dst, x, s, scalarY) }
+func AddScalar(dst, x []float32, s float32) { addFloats.runWith(dst, x, s) }
 
 // Sub sets dst[i] to x[i]-y[i].
 func Sub(dst, x, y []float32) { subFloats.run(dst, x, y) }
 
 // SubScalar sets dst[i] to x[i]-s.
-func SubScalar(dst, x []float32, s float32) { subFloats.runWith(dst, x, s, scalarY) }
+func SubScalar(dst, x []float32, s float32) { subFloats.runWith(dst, x, s) }
 
 // Mul sets dst[i] to x[i]*y[i].
 func Mul(dst, x, y []float32) { mulFloats.run(dst, x, y) }
 
 // MulScalar sets dst[i] to x[i]*s.
-func MulScalar(dst, x []float32, s float32) { mulFloats.runWith(dst, x, s, scalarY) }
+func MulScalar(dst, x []float32, s float32) { mulFloats.runWith(dst, x, s) }
 
 // Div sets dst[i] to x[i]/y[i].
 func Div(dst, x, y []float32) { divFloats.run(dst, x, y) }
 
 // DivScalar sets dst[i] to x[i]/s.
-func DivScalar(dst, x []float32, s float32) { divFloats.runWith(dst, x, s, scalarY) }
+func DivScalar(dst, x []float32, s float32) { divFloats.runWith(dst, x, s) }
 
 // Maximum sets dst[i] to the greater of x[i] and y[i], or NaN if either is.
 func Maximum(dst, x, y []float32) { maximumFloats.run(dst, x, y) }
 
 // MaximumScalar sets dst[i] to the greater of x[i] and s, or NaN if either is.
-func MaximumScalar(dst, x []float32, s float32) { maximumFloats.runWith(dst, x, s, scalarY) }
+func MaximumScalar(dst, x []float32, s float32) { maximumFloats.runWith(dst, x, s) }
 
 // Minimum sets dst[i] to the lesser of x[i] and y[i], or NaN if either is.
 func Minimum(dst, x, y []float32) { minimumFloats.run(dst, x, y) }
 
 // MinimumScalar sets dst[i] to the lesser of x[i] and s, or NaN if either is.
-func MinimumScalar(dst, x []float32, s float32) { minimumFloats.runWith(dst, x, s, scalarY) }
-
-// SquaredDifferenceScalar sets dst[i] to the square of x[i]-s.
-func SquaredDifferenceScalar(dst, x []float32, s float32) {
-	squaredDifferenceFloats.runWith(dst, x, s, scalarY)
-}
-
-// Reciprocal sets dst[i] to 1/x[i].
-func Reciprocal(dst, x []float32) { divFloats.runWith(dst, x, 1, scalarX) }
+func MinimumScalar(dst, x []float32, s float32) { minimumFloats.runWith(dst, x, s) }
 
 // Abs sets dst[i] to |x[i]|.
 func Abs(dst, x []float32) { absFloats.run(dst, x, x) }

@@ -1,5 +1,6 @@
-// Package vec holds the vector kernels of element-wise functions. It knows slices, not tensors. An [Op] has a kernel for
-// each of many dtypes, and the other functions are for float32. The package also gives package dense its conversions.
+// Package vec holds the vector kernels of element-wise functions. It knows slices, not tensors. An [Op] has a kernel
+// for each of many dtypes, and the other functions are for float32. The package also gives package dense its
+// conversions.
 //
 // Each kernel has a portable version in Go and, for NEON, AVX2 and AVX-512, one in generated assembly.
 // The build tag purego leaves the assembly out.

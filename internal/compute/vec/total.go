@@ -5,7 +5,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 )
 
 // A totalKernel sets n elements at dst to the sums of those at count > 1 addresses.
@@ -42,7 +41,7 @@ func total[T dense.Real](dtype dense.DType, dst unsafe.Pointer, terms []unsafe.P
 		dense.ConvertAt(unsafe.Pointer(sums), unsafe.Add(terms[0], offset), wide, dtype, count)
 		for _, at := range terms[1:] {
 			dense.ConvertAt(unsafe.Pointer(term), unsafe.Add(at, offset), wide, dtype, count)
-			plain.Add(sums[:count], sums[:count], term[:count])
+			add(sums[:count], sums[:count], term[:count])
 		}
 		dense.ConvertAt(unsafe.Add(dst, offset), unsafe.Pointer(sums), dtype, wide, count)
 	}

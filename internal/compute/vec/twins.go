@@ -1,13 +1,10 @@
 package vec
 
 import (
-	"math"
-	"math/bits"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 )
 
 // twin returns the kernel in Go of an op that is not derived from others, or nil.
@@ -40,13 +37,13 @@ func (o Op) twin(dtype dense.DType) Kernel {
 func realTwin[T dense.Real](o Op) Kernel {
 	switch o {
 	case OpAdd:
-		return twinOf2(plain.Add[T])
+		return twinOf2(add[T])
 	case OpSub:
-		return twinOf2(plain.Sub[T])
+		return twinOf2(sub[T])
 	case OpMul:
-		return twinOf2(plain.Mul[T])
+		return twinOf2(mul[T])
 	case OpSquaredDifference:
-		return twinOf2(plain.SquaredDifference[T])
+		return twinOf2(squaredDifference[T])
 	case OpMaximum:
 		return twinOf2(maximum[T])
 	case OpMinimum:
@@ -54,9 +51,9 @@ func realTwin[T dense.Real](o Op) Kernel {
 	case OpClip:
 		return twinOf3(clip[T])
 	case OpEqual:
-		return twinOf2(plain.Equal[T])
+		return twinOf2(equal[T])
 	case OpNotEqual:
-		return twinOf2(plain.NotEqual[T])
+		return twinOf2(notEqual[T])
 	case OpLess:
 		return twinOf2(less[T])
 	case OpLessEqual:
@@ -72,9 +69,9 @@ func realTwin[T dense.Real](o Op) Kernel {
 func floatTwin[T dense.Float](o Op) Kernel {
 	switch o {
 	case OpDiv:
-		return twinOf2(plain.Div[T])
+		return twinOf2(div[T])
 	case OpMulNoNan:
-		return twinOf2(plain.MulNoNan[T])
+		return twinOf2(mulNoNan[T])
 	case OpAddThree:
 		return twinOf3(addThree[T])
 	case OpMulAdd:
@@ -88,9 +85,9 @@ func floatTwin[T dense.Float](o Op) Kernel {
 	case OpSeluGrad:
 		return twinOf2(func(dst, dy, y []T) { exponentialUnitGrad(dst, dy, y, SeluSlope, SeluDepth) })
 	case OpSigmoidGrad:
-		return twinOf2(plain.SigmoidGrad[T])
+		return twinOf2(sigmoidGrad[T])
 	case OpTanhGrad:
-		return twinOf2(plain.TanhGrad[T])
+		return twinOf2(tanhGrad[T])
 	case OpSoftsign:
 		return twinOf1(softsign[T])
 	case OpSoftsignGrad:
@@ -160,8 +157,10 @@ func twinOf3[D, X, T any](f func(dst []D, x []X, y, z []T)) (k Kernel) {
 	}
 }
 
-// spreading calls k with copies in place of the scalars, given the sizes of the elements of the result and the operands.
-func spreading(k Kernel, dst unsafe.Pointer, starts [3]unsafe.Pointer, n int, scalars Scalars, result int, sizes ...int) {
+// spreading calls k with copies in place of the scalars, given the sizes of the elements of the result and the
+// operands.
+func spreading(k Kernel, dst unsafe.Pointer, starts [3]unsafe.Pointer, n int, scalars Scalars,
+	result int, sizes ...int) {
 	const block = 64
 	var room [3][block]uint64
 	copies, steps := scratch.OnStack(&room), [3]int{}
@@ -174,165 +173,5 @@ func spreading(k Kernel, dst unsafe.Pointer, starts [3]unsafe.Pointer, n int, sc
 	for done := 0; done < n; done += block {
 		at := func(i int) unsafe.Pointer { return unsafe.Add(starts[i], done*steps[i]) }
 		k(unsafe.Add(dst, done*result), at(0), at(1), at(2), min(block, n-done), 0)
-	}
-}
-
-// bit compiles to no branch.
-func bit(b bool) uint8 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-// maximum and minimum give x where both are zeros, as x86's kernels and TensorFlow do.
-func maximum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		if v != y[i] {
-			v = max(v, y[i])
-		}
-		dst[i] = v
-	}
-}
-
-func minimum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		if v != y[i] {
-			v = min(v, y[i])
-		}
-		dst[i] = v
-	}
-}
-
-func clip[T dense.Real](dst, x, lo, hi []T) {
-	for i, v := range x {
-		if v > hi[i] {
-			v = hi[i]
-		}
-		if v < lo[i] {
-			v = lo[i]
-		}
-		dst[i] = v
-	}
-}
-
-func less[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v < y[i]
-	}
-}
-
-func lessEqual[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v <= y[i]
-	}
-}
-
-func near[T dense.Float](dst []bool, x, y, tolerance []T) {
-	for i, v := range x {
-		dst[i] = magnitude(v-y[i]) <= tolerance[i]
-	}
-}
-
-func magnitude[T dense.Float](x T) T { return T(math.Abs(float64(x))) }
-
-func addThree[T dense.Float](dst, x, y, z []T) {
-	for i, v := range x {
-		dst[i] = v + y[i] + z[i]
-	}
-}
-
-func mulAdd[T dense.Float](dst, x, y, z []T) {
-	for i, v := range x {
-		dst[i] = T(v*y[i]) + z[i]
-	}
-}
-
-func reluGrad[T dense.Real](dst, dy, x []T) {
-	for i, v := range x {
-		dst[i] = dy[i] * T(bit(v > 0))
-	}
-}
-
-func relu6Grad[T dense.Real](dst, dy, x []T) {
-	for i, v := range x {
-		dst[i] = dy[i] * T(bit(v > 0)&bit(v < 6))
-	}
-}
-
-func leakyReluGrad[T dense.Float](dst, dy, x, slope []T) {
-	for i, v := range x {
-		dst[i] = dy[i] * [2]T{slope[i], 1}[bit(v > 0)&1]
-	}
-}
-
-func exponentialUnitGrad[T dense.Float](dst, dy, y []T, slope, depth T) {
-	for i, v := range y {
-		dst[i] = dy[i] * [2]T{slope, v + depth}[bit(v < 0)&1]
-	}
-}
-
-func softsign[T dense.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = v / (1 + magnitude(v))
-	}
-}
-
-func softsignGrad[T dense.Float](dst, dy, x []T) {
-	for i, v := range x {
-		d := 1 + magnitude(v)
-		dst[i] = dy[i] / (d * d)
-	}
-}
-
-func absInteger[T dense.Integer](dst, x []T) {
-	for i, v := range x {
-		if v < 0 {
-			v = -v
-		}
-		dst[i] = v
-	}
-}
-
-// blend has no branch, which a random mask would mispredict.
-func blend[T dense.Integer](dst []T, mask []bool, yes, no []T) {
-	for i, holds := range mask {
-		dst[i] = no[i] ^ (no[i]^yes[i])&-T(bit(holds))
-	}
-}
-
-func and[T dense.Integer](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v & y[i]
-	}
-}
-
-func or[T dense.Integer](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v | y[i]
-	}
-}
-
-func xor[T dense.Integer](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v ^ y[i]
-	}
-}
-
-func shiftLeft[T dense.Integer](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v << min(max(y[i], 0), T(8*unsafe.Sizeof(v)-1))
-	}
-}
-
-func shiftRight[T dense.Integer](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v >> min(max(y[i], 0), T(8*unsafe.Sizeof(v)-1))
-	}
-}
-
-func countOnes[T dense.Integer](dst []uint8, x []T) {
-	for i, v := range x {
-		dst[i] = uint8(bits.OnesCount64(uint64(v) << (64 - 8*unsafe.Sizeof(v))))
 	}
 }

@@ -94,7 +94,6 @@ type function struct {
 
 var functions = []function{
 	{"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
-	{"Reciprocal", Reciprocal, bound{}},
 	{"Erf", Erf, bound{8, 0}},
 	{"Tanh", Tanh, bound{10, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }
@@ -203,12 +202,11 @@ func TestArithmetic(t *testing.T) {
 			{of(Minimum), func(x, y float32) float32 { return min(x, y) }},
 			{by(MaximumScalar), func(x, _ float32) float32 { return max(x, s) }},
 			{by(MinimumScalar), func(x, _ float32) float32 { return min(x, s) }},
-			{by(SquaredDifferenceScalar), func(x, _ float32) float32 { return square(x - s) }},
 			{of(ReluGrad), func(dy, x float32) float32 { return dy * float32(bit(x > 0)) }},
-			{func(dst []float32) { Reciprocal(dst, dst) }, func(x, _ float32) float32 { return 1 / x }},
 			{func(dst []float32) { Abs(dst, dst) }, func(x, _ float32) float32 { return max(x, -x) }},
 			{func(dst []float32) { MulAdd(dst, dst, y, x) }, func(x, y float32) float32 { return float32(x*y) + x }},
-			{func(dst []float32) { Choose(dst, mask, dst, y) }, func(x, y float32) float32 { return [2]float32{y, x}[bit(x <= y)] }},
+			{func(dst []float32) { Choose(dst, mask, dst, y) },
+				func(x, y float32) float32 { return [2]float32{y, x}[bit(x <= y)] }},
 		} {
 			got := slices.Clone(x)
 			c.run(got)

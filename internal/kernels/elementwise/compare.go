@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -11,10 +10,8 @@ import (
 func init() {
 	defineOrder("Less", "Greater", vec.OpLess)
 	defineOrder("LessEqual", "GreaterEqual", vec.OpLessEqual)
-	defineEquality("Equal", true, loop.Loops{loop.Vector(vec.OpEqual),
-		loop.ComparingParts(vec.OpEqual), loop.Map2(plain.Equal[string])})
-	defineEquality("NotEqual", false, loop.Loops{loop.Vector(vec.OpNotEqual),
-		loop.ComparingParts(vec.OpNotEqual), loop.Map2(plain.NotEqual[string])})
+	defineEquality("Equal", true, vec.OpEqual)
+	defineEquality("NotEqual", false, vec.OpNotEqual)
 	loop.Define("ApproximateEqual", loop.Op{
 		Shape: sameShapes,
 		Grad:  loop.NoGradient,
@@ -39,7 +36,12 @@ func sameShapes(s *op.Infer) error {
 const strict = "incompatible_shape_error"
 
 // defineEquality defines an op whose result is want where its inputs are equal.
-func defineEquality(name string, want bool, loops loop.Loops) {
+func defineEquality(name string, want bool, o vec.Op) {
+	loops := loop.Loops{loop.Vector(o), loop.ComparingParts(o), loop.Map2(func(dst []bool, x, y []string) {
+		for i, v := range x {
+			dst[i] = (v == y[i]) == want
+		}
+	})}
 	loop.Define(name, loop.Op{
 		Grad: loop.NoGradient,
 		Configure: func(n *op.Node) loop.Loops {

@@ -29,7 +29,8 @@ type Axes = loop.Axes
 // Reductions lists the ops that a Program takes besides the Fusable ones, for float32 and without their axes.
 var Reductions = []string{"Sum", "Mean", "Prod", "Max", "Min"}
 
-// Fusable reports whether a Program takes the node. It broadcasts the inputs, whatever the op alone makes of their shapes.
+// Fusable reports whether a Program takes the node. It broadcasts the inputs, whatever the op alone makes of their
+// shapes.
 func Fusable(n *op.Node) bool { return FusableWith(n, dense.Tensor{}) }
 
 // FusableWith is Fusable for a node whose last input is known. An op that refuses some values there, as a division of

@@ -63,7 +63,8 @@ func Shift(size, by int, unsigned bool) Form {
 	} else if unsigned {
 		name, opcode = "ushr", 0x6f000400
 	}
-	return ofOne(name, whole(size), whole(size), opcode|uint32(immediate)<<16).with(fmt.Sprint(", #", max(by, -by)), Writes)
+	f := ofOne(name, whole(size), whole(size), opcode|uint32(immediate)<<16)
+	return f.with(fmt.Sprint(", #", max(by, -by)), Writes)
 }
 
 // XTL extends the low half's lanes of size bytes to twice that.

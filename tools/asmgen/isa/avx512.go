@@ -13,8 +13,8 @@ import (
 
 const avx512Lanes, avx512Bytes = 16, 64
 
-// avx512 is x86-64 with AVX-512 F, CD, BW, DQ and VL, and BMI2. Only tails stay in mask registers: a comparison's result goes on to
-// a vector, as on the other machines.
+// avx512 is x86-64 with AVX-512 F, CD, BW, DQ and VL, and BMI2. Only tails stay in mask registers: a comparison's
+// result goes on to a vector, as on the other machines.
 type avx512 struct{ amd64 }
 
 func newAVX512() avx512 { return avx512{newAMD64(avx512Bytes)} }
@@ -214,8 +214,8 @@ func (x avx512) Selected(m Mask) Vec { return x.result(avx512Bytes, masksToLanes
 
 func (x avx512) LoadTail(src Mem, m Mask) Vec {
 	v := build.ZMM()
-	[...]func(src, mask, dst Operand){build.VMOVDQU8_Z, build.VMOVDQU16_Z, build.VMOVUPS_Z, build.VMOVUPD_Z}[log2(x.t.Size())](
-		src, m.bits, v)
+	loads := [...]func(src, mask, dst Operand){build.VMOVDQU8_Z, build.VMOVDQU16_Z, build.VMOVUPS_Z, build.VMOVUPD_Z}
+	loads[log2(x.t.Size())](src, m.bits, v)
 	return v
 }
 

@@ -1,7 +1,7 @@
 package isa
 
-// Convert returns the first lanes of v as the type to, in the first lanes of a register: as many as a vector of the wider
-// type has. The rest is undefined, and the register may be v itself.
+// Convert returns the first lanes of v as the type to, in the first lanes of a register: as many as a vector of the
+// wider type has. The rest is undefined, and the register may be v itself.
 //
 // Integers wrap around, and floats round to the nearest, halves by way of float32. A float becomes an integer by losing
 // its fraction; outside the range of int32 or of a wider result, machines differ. Whatever is not zero is true.
@@ -56,14 +56,6 @@ func (a *ISA) Convert(to Type, v Vec) Vec {
 		return via(Float64)
 	}
 	return a.integerToFloat64(v)
-}
-
-// Rounded returns the float32 lanes of v, rounded to the precision of the half t.
-func (a *ISA) Rounded(t Type, v Vec) Vec {
-	if t == BFloat16 {
-		return a.Do(And, a.carryToBFloat16(v), a.Pattern(0xffff0000))
-	}
-	return a.As(t).Convert(Float32, a.Convert(t, v))
 }
 
 // carryToBFloat16 returns lanes whose high halves are the nearest bfloat16. A NaN keeps only its sign.
@@ -144,12 +136,4 @@ func (a *ISA) MaskOf(v Vec) Vec {
 		return s.Do(IsNotEqual, v, s.Zero())
 	}
 	return s.Do(IsGreater, v, s.Zero())
-}
-
-// LoadMask returns MaskOf the bools at src.
-func (a *ISA) LoadMask(src Mem, tail *Mask) Vec { return a.MaskOf(a.LoadLanes(Bool, src, tail)) }
-
-// StoreMask stores a comparison's result as bools.
-func (a *ISA) StoreMask(dst Mem, mask Vec, tail *Mask) {
-	a.StoreLanes(Bool, dst, a.BoolsOf(mask), tail)
 }

@@ -2,8 +2,8 @@
 // instruction set. Registers and addresses are avo's types on every architecture.
 //
 // An [ISA] of [All] has float32 lanes. [ISA.As] gives the same machine with lanes of another [Type], whose methods
-// (Apply, Shift, Blend, Broadcast, Number, TailMask, LoadTail, Fold ...) then work on that type. Registers have no type, so
-// views mix freely. What a machine has no instruction for is made of several.
+// (Apply, Shift, Blend, Broadcast, Number, TailMask, LoadTail, Fold ...) then work on that type. Registers have no
+// type, so views mix freely. What a machine has no instruction for is made of several.
 //
 //	for _, t := range []isa.Type{isa.Float64, isa.Int8} {
 //		v := a.As(t) // v.Lanes elements of t.Size() bytes
@@ -15,7 +15,7 @@
 //	f := a.As(isa.Float32)
 //	x := f.LoadAs(isa.BFloat16, src, tail)
 //	f.StoreAs(isa.Float16, dst, f.Do(isa.Sqrt, x), tail)
-//	f.StoreMask(bools, f.Do(isa.IsLess, x, f.Number(1)), tail)
+//	f.StoreLanes(isa.Bool, bools, f.BoolsOf(f.Do(isa.IsLess, x, f.Number(1))), tail)
 //	exponents := f.As(isa.Uint32).Shifted(x, -23)
 package isa
 

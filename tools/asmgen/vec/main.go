@@ -5,8 +5,8 @@
 //	func init() { families["cast"] = gen.casts }
 //
 // and package vec then declares the struct castKernels, which embeds cpu.Features and has a field for each kernel, and
-// picks from the generated list castSets. g.as(isa.Float64) describes kernels for other lanes, whose names and fields end
-// in their type, as in expFloat64.
+// picks from the generated list castSets. g.as(isa.Float64) describes kernels for other lanes, whose names and fields
+// end in their type, as in expFloat64.
 package main
 
 import (

@@ -22,8 +22,8 @@ type stream struct {
 // streamBundle is the number of vectors in a step of streams.
 const streamBundle = 2
 
-// word returns a new register with parameter i of a function whose parameters all have 64 bits. It serves the types that
-// avo cannot resolve.
+// word returns a new register with parameter i of a function whose parameters all have 64 bits. It serves the types
+// that avo cannot resolve.
 func (g gen) word(name string, i int) isa.Int { return g.Copy(operand.NewParamAddr(name, 8*i)) }
 
 func (g gen) stream(name string, i int, element isa.Type) stream {

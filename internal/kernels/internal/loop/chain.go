@@ -18,8 +18,8 @@ import (
 // one by one, except that a reduction by tiles adds in another order.
 //
 // A reduction's operand is float32, and is taken to have the full shape. Its result is narrow, and so is that of an op
-// on nothing but narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has the
-// full shape.
+// on nothing but narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has
+// the full shape.
 type Chain struct {
 	inputs    int
 	code      []instruction

@@ -144,7 +144,8 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 		limit = directLength * p.density()
 	}
 	s.span = max(1, limit/s.inner)
-	if aligned := cacheLine >> bits.TrailingZeros(uint(s.inner*p.widest|cacheLine)); s.fold.count == 0 && s.span > aligned {
+	aligned := cacheLine >> bits.TrailingZeros(uint(s.inner*p.widest|cacheLine))
+	if s.fold.count == 0 && s.span > aligned {
 		s.span -= s.span % aligned // so that every block starts on a cache line
 	}
 	s.span = min(s.span, s.dims[s.axis])

@@ -219,7 +219,8 @@ func TestFusedEqualsSeparateInAnyDTypes(t *testing.T) {
 			if name == "Cast" {
 				attrs["DstT"] = dtypes[r.IntN(len(dtypes))]
 			}
-			args := []int{len(values) - 1 - r.IntN(min(2, len(values))), r.IntN(len(values)), r.IntN(len(values))}[:arities[name]]
+			args := []int{len(values) - 1 - r.IntN(min(2, len(values))), r.IntN(len(values)), r.IntN(len(values))}
+			args = args[:arities[name]]
 			in := xslices.Map(args, func(v int) dense.Tensor { return values[v] })
 			out, err := op.Eval(nil, name, attrs, in...)
 			if err != nil {
@@ -388,7 +389,8 @@ func affine(t testing.TB) op.Attrs {
 func gated(t testing.TB) op.Attrs {
 	f := fused.Program{Inputs: 3}
 	change := f.Add(bind(t, "Sub", nil, 2), f.Add(bind(t, "Tanh", nil, 1), 1), 0)
-	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), 0, f.Add(bind(t, "Mul", nil, 2), f.Add(bind(t, "Sigmoid", nil, 1), 2), change)))
+	gate := f.Add(bind(t, "Sigmoid", nil, 1), 2)
+	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), 0, f.Add(bind(t, "Mul", nil, 2), gate, change)))
 }
 
 func BenchmarkKernels(b *testing.B) {
