@@ -27,8 +27,11 @@ func walk[T gemm.Number](stop team.Stop, z, x, y []T, axes []axis, sums bool) {
 	dz, dx, dy := a.strides[out], a.strides[left], a.strides[right]
 	switch {
 	case len(axes) == 2 && alone && !sums && dx == 1 && axes[1].strides[out] == 1:
-		stop.Check()
-		move.Transpose(z, x, axes[1].size, a.size, dz, axes[1].strides[left])
+		const band = 16 // rows of z, which take a cache line or more from each row of x
+		for i := 0; i < a.size; i += band {
+			stop.Check()
+			move.Transpose(z[i*dz:], x[i:], axes[1].size, min(band, a.size-i), dz, axes[1].strides[left])
+		}
 	case len(axes) > 1:
 		for i := range a.size {
 			if i%64 == 63 || axes[1].size >= 64 {
