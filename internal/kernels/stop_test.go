@@ -81,7 +81,7 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		{"MatMul", nil, in{square.As(dense.Float64), square.As(dense.Float64)}},
 		{"BatchMatMulV2", nil, in{zeros(1, 200, 200), zeros(1, 200, 200)}},
 		{"Einsum", op.Attrs{"equation": "ij->ji"}, in{square}},
-		{"Conv2D", same, in{deep, random(3, 3, 32, 32)}},
+		{"Conv2D", same, in{random(1, 48, 48, 32), random(3, 3, 32, 32)}},
 		{"Conv2D", same, in{gray, random(100, 100, 1, 2)}},
 		{"Conv2DBackpropInput", same, in{ints(1, 100, 100, 1), random(30, 30, 1, 1), gray}},
 		{"Conv2DBackpropFilter", same, in{gray, ints(30, 30, 1, 1), gray}},

@@ -37,7 +37,6 @@ func (p *Product[T]) RunBatch(batch Batch) {
 	copies, buffer := scratch.Get[T](chunk * each)
 	defer buffer.Release()
 	for lo := 0; lo < batch.Count; lo += chunk {
-		p.Stop.Check()
 		part := Batch{min(chunk, batch.Count-lo), batch.A, batch.B, batch.C}
 		if seek(lo); each > 0 {
 			from := p.B
@@ -64,6 +63,7 @@ func (d *driver[T]) sameTiles(p *Product[T], batch Batch) {
 	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, size*p.C.RowStride, b.panelStep
 	t.count, t.aNext, t.bNext, t.cNext, t.ahead = batch.Count, size*batch.A, size*batch.B, size*batch.C, uintptr(b.data)
 	for i := 0; i < p.C.Rows; i += t.height {
+		p.Stop.Check()
 		t.height, t.a = tileHeight(p.C.Rows-i), unsafe.Pointer(&p.A.Data[i*p.A.RowStride])
 		for j, done := 0, 0; j < p.C.Cols; j += t.width {
 			panels := d.span(t.height)
@@ -90,7 +90,6 @@ const smallStack = 640 << 10
 func RunStack(p Product[float32], packed []Packed, cStep, aStep int) {
 	if p.Serial = true; len(packed) > 1 && 4*len(packed)*p.A.Cols*p.C.Cols <= smallStack && p.A.Cols <= maxDepth &&
 		!float32s.isNarrow(&p) {
-		p.Stop.Check()
 		last, n := p, len(packed)-1
 		last.C.Data, last.A.Data, last.Packed = p.C.Data[n*cStep:], p.A.Data[n*aStep:], &packed[n]
 		last.check(float32s.kernelSet)
