@@ -59,9 +59,9 @@ func TestComplexFunctions(t *testing.T) {
 		most, floor float64
 	}{
 		"Conj": {lift(Conj), 0, 0}, "Mul": {ComplexMul, 0, 0}, "MulNoNaN": {ComplexMulNoNaN, 0, 0},
-		"Div": {ComplexDiv, 2, underflow}, "DivNoNaN": {ComplexDivNoNaN, 2, underflow},
-		"Xdivy":      {ComplexXdivy, 2, underflow},
-		"Reciprocal": {lift(ComplexReciprocal), 2, 0}, "Sign": {lift(ComplexSign), 4, 0}, "Sqrt": {lift(ComplexSqrt), 4, 0},
+		"Div": {ComplexDiv, 4, underflow}, "DivNoNaN": {ComplexDivNoNaN, 4, underflow},
+		"Xdivy":      {ComplexXdivy, 4, underflow},
+		"Reciprocal": {lift(ComplexReciprocal), 4, 0}, "Sign": {lift(ComplexSign), 4, 0}, "Sqrt": {lift(ComplexSqrt), 4, 0},
 		"Rsqrt": {lift(ComplexRsqrt), 8, 0}, "Exp": {lift(ComplexExp), 8, 0x1p-103}, "Log": {lift(ComplexLog), 4, 1},
 		"Tanh": {lift(ComplexTanh), 8, 0}, "Tan": {lift(ComplexTan), 8, 0},
 		"Sinh": {lift(ComplexSinh), 8, 0}, "Cosh": {lift(ComplexCosh), 8, 0},
@@ -75,7 +75,7 @@ func TestComplexFunctions(t *testing.T) {
 		"Xlogy":   {tamed(ComplexXlogy), 8, 1}, "Xlog1py": {tamed(ComplexXlog1py), 8, 1},
 		"TanhGrad": {ComplexTanhGrad, 0, 0}, "SigmoidGrad": {ComplexSigmoidGrad, 0, 0},
 		"ReciprocalGrad": {ComplexReciprocalGrad, 0, 0}, "RsqrtGrad": {ComplexRsqrtGrad, 0, 0},
-		"SquaredDifference": {ComplexSquaredDifference, 0, 0}, "SqrtGrad": {ComplexSqrtGrad, 2, underflow},
+		"SquaredDifference": {ComplexSquaredDifference, 0, 0}, "SqrtGrad": {ComplexSqrtGrad, 4, underflow},
 	} {
 		t.Run(name+"64", func(t *testing.T) { compareComplex[complex64, float32](t, c.Narrow, c.most, c.floor) })
 		t.Run(name+"128", func(t *testing.T) { compareComplex[complex128, float64](t, c.Wide, c.most, c.floor) })

@@ -33,7 +33,13 @@ func define1[T, U any](i id, exact bool, twin func(dst []U, x []T)) func(dst []U
 	*f = function{i, [3]int{sizeOf[U](), sizeOf[T]()}, func(o operands, n int) {
 		twin(slice[U](o.dst, n), slice[T](o.x, n))
 	}, exact}
-	return func(dst []U, x []T) { f.apply(operands{dst: address(dst, 0), x: address(x, len(dst))}, len(dst)) }
+	return func(dst []U, x []T) {
+		if exact && len(dst) == 1 {
+			twin(dst, x[:1:len(x)])
+			return
+		}
+		f.apply(operands{dst: address(dst, 0), x: address(x, len(dst))}, len(dst))
+	}
 }
 
 //go:noinline
@@ -43,6 +49,10 @@ func define2[T, U any](i id, exact bool, twin func(dst []U, x, y []T)) func(dst 
 		twin(slice[U](o.dst, n), slice[T](o.x, n), slice[T](o.y, n))
 	}, exact}
 	return func(dst []U, x, y []T) {
+		if exact && len(dst) == 1 {
+			twin(dst, x[:1:len(x)], y[:1:len(y)])
+			return
+		}
 		f.apply(operands{dst: address(dst, 0), x: address(x, len(dst)), y: address(y, len(dst))}, len(dst))
 	}
 }

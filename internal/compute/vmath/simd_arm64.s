@@ -5,161 +5,155 @@
 #include "textflag.h"
 
 TEXT ·exp32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V0
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V2
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V5
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V6
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V7
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V8
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V9
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V10
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V11
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V13
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V3
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V4
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V5
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V9
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V10
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V11
+	VMOVI $0, V14.B16
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FLDPQ (R1), (F12, F13)
-	FLDPQ 32(R1), (F14, F15)
-	WORD $0x4eacf4b0 // fmin v16.4s, v5.4s, v12.4s
-	WORD $0x4eadf4b1 // fmin v17.4s, v5.4s, v13.4s
-	WORD $0x4eaef4b2 // fmin v18.4s, v5.4s, v14.4s
-	WORD $0x4eaff4b3 // fmin v19.4s, v5.4s, v15.4s
-	VMOV V3.B16, V20.B16
-	WORD $0x4e26ce14 // fmla v20.4s, v16.4s, v6.4s
-	VMOV V3.B16, V21.B16
-	WORD $0x4e26ce35 // fmla v21.4s, v17.4s, v6.4s
-	VMOV V3.B16, V22.B16
-	WORD $0x4e26ce56 // fmla v22.4s, v18.4s, v6.4s
-	VMOV V3.B16, V23.B16
-	WORD $0x4e26ce77 // fmla v23.4s, v19.4s, v6.4s
-	WORD $0x4ea3d694 // fsub v20.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6b5 // fsub v21.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6d6 // fsub v22.4s, v22.4s, v3.4s
-	WORD $0x4ea3d6f7 // fsub v23.4s, v23.4s, v3.4s
-	WORD $0x4ea7ce90 // fmls v16.4s, v20.4s, v7.4s
-	WORD $0x4ea7ceb1 // fmls v17.4s, v21.4s, v7.4s
-	WORD $0x4ea7ced2 // fmls v18.4s, v22.4s, v7.4s
-	WORD $0x4ea7cef3 // fmls v19.4s, v23.4s, v7.4s
-	WORD $0x4ea8ce90 // fmls v16.4s, v20.4s, v8.4s
-	WORD $0x4ea8ceb1 // fmls v17.4s, v21.4s, v8.4s
-	WORD $0x4ea8ced2 // fmls v18.4s, v22.4s, v8.4s
-	WORD $0x4ea8cef3 // fmls v19.4s, v23.4s, v8.4s
-	VMOV V10.B16, V24.B16
-	WORD $0x4e29ce18 // fmla v24.4s, v16.4s, v9.4s
-	VMOV V10.B16, V25.B16
-	WORD $0x4e29ce39 // fmla v25.4s, v17.4s, v9.4s
-	VMOV V10.B16, V26.B16
-	WORD $0x4e29ce5a // fmla v26.4s, v18.4s, v9.4s
-	VMOV V10.B16, V27.B16
-	WORD $0x4e29ce7b // fmla v27.4s, v19.4s, v9.4s
-	VMOV V11.B16, V28.B16
-	WORD $0x4e38ce1c // fmla v28.4s, v16.4s, v24.4s
-	VMOV V28.B16, V24.B16
-	VMOV V11.B16, V28.B16
-	WORD $0x4e39ce3c // fmla v28.4s, v17.4s, v25.4s
-	VMOV V28.B16, V25.B16
-	VMOV V11.B16, V28.B16
-	WORD $0x4e3ace5c // fmla v28.4s, v18.4s, v26.4s
-	VMOV V28.B16, V26.B16
-	VMOV V11.B16, V28.B16
-	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
-	VMOV V28.B16, V27.B16
-	VMOV V0.B16, V28.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
-	VMOV V29.B16, V24.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
-	VMOV V29.B16, V25.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
-	VMOV V4.B16, V29.B16
-	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
-	VMOV V29.B16, V24.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	VMOV V29.B16, V25.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
-	VMOV V29.B16, V26.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e33cf9d // fmla v29.4s, v28.4s, v19.4s
-	VMOV V29.B16, V28.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
-	VMOV V29.B16, V16.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	VMOV V29.B16, V17.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
-	VMOV V29.B16, V18.B16
-	VMOV V4.B16, V29.B16
-	WORD $0x4e33cf9d // fmla v29.4s, v28.4s, v19.4s
-	VMOV V29.B16, V19.B16
-	VMOV V1.B16, V28.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V26
-	VMOV V26.B16, V25.B16
-	WORD $0x4e3cce99 // fmla v25.4s, v20.4s, v28.4s
-	VMOV V26.B16, V24.B16
-	WORD $0x4e3cceb8 // fmla v24.4s, v21.4s, v28.4s
-	VMOV V26.B16, V27.B16
-	WORD $0x4e3ccedb // fmla v27.4s, v22.4s, v28.4s
-	WORD $0x4e3ccefa // fmla v26.4s, v23.4s, v28.4s
-	WORD $0x4f37573c // shl v28.4s, v25.4s, #23
-	WORD $0x4f37571d // shl v29.4s, v24.4s, #23
-	WORD $0x4f37577e // shl v30.4s, v27.4s, #23
-	WORD $0x4f37575f // shl v31.4s, v26.4s, #23
-	WORD $0x6e3cde1c // fmul v28.4s, v16.4s, v28.4s
-	WORD $0x6e3dde3d // fmul v29.4s, v17.4s, v29.4s
-	WORD $0x6e3ede5e // fmul v30.4s, v18.4s, v30.4s
-	WORD $0x6e3fde7f // fmul v31.4s, v19.4s, v31.4s
-	WORD $0x4eb9d699 // fsub v25.4s, v20.4s, v25.4s
-	WORD $0x4eb8d6b8 // fsub v24.4s, v21.4s, v24.4s
-	WORD $0x4ebbd6db // fsub v27.4s, v22.4s, v27.4s
-	WORD $0x4ebad6fa // fsub v26.4s, v23.4s, v26.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V23
-	WORD $0x4e37d739 // fadd v25.4s, v25.4s, v23.4s
-	WORD $0x4e37d718 // fadd v24.4s, v24.4s, v23.4s
-	WORD $0x4e37d77b // fadd v27.4s, v27.4s, v23.4s
-	WORD $0x4e37d757 // fadd v23.4s, v26.4s, v23.4s
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x6e39df99 // fmul v25.4s, v28.4s, v25.4s
-	WORD $0x6e38dfb8 // fmul v24.4s, v29.4s, v24.4s
-	WORD $0x6e3bdfdb // fmul v27.4s, v30.4s, v27.4s
-	WORD $0x6e37dff7 // fmul v23.4s, v31.4s, v23.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7ec // fcmgt v12.4s, v31.4s, v12.4s
-	WORD $0x6eade7ed // fcmgt v13.4s, v31.4s, v13.4s
-	WORD $0x6eaee7ee // fcmgt v14.4s, v31.4s, v14.4s
-	WORD $0x6eafe7ff // fcmgt v31.4s, v31.4s, v15.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V12.B16, V17.B16
-	WORD $0x6e791df1 // bsl v17.16b, v15.16b, v25.16b
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x6e781df1 // bsl v17.16b, v15.16b, v24.16b
-	VMOV V17.B16, V24.B16
-	VMOV V14.B16, V17.B16
-	WORD $0x6e7b1df1 // bsl v17.16b, v15.16b, v27.16b
-	VMOV V17.B16, V27.B16
-	WORD $0x6e771dff // bsl v31.16b, v15.16b, v23.16b
+	FLDPQ (R1), (F15, F16)
+	FLDPQ 32(R1), (F17, F18)
+	VMOV V2.B16, V19.B16
+	WORD $0x4e24cdf3 // fmla v19.4s, v15.4s, v4.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e24ce14 // fmla v20.4s, v16.4s, v4.4s
+	VMOV V2.B16, V21.B16
+	WORD $0x4e24ce35 // fmla v21.4s, v17.4s, v4.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e24ce56 // fmla v22.4s, v18.4s, v4.4s
+	WORD $0x4ea2d677 // fsub v23.4s, v19.4s, v2.4s
+	WORD $0x4ea2d698 // fsub v24.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6b9 // fsub v25.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4ea5cefb // fmls v27.4s, v23.4s, v5.4s
+	VMOV V16.B16, V28.B16
+	WORD $0x4ea5cf1c // fmls v28.4s, v24.4s, v5.4s
+	VMOV V17.B16, V29.B16
+	WORD $0x4ea5cf3d // fmls v29.4s, v25.4s, v5.4s
+	VMOV V18.B16, V30.B16
+	WORD $0x4ea5cf5e // fmls v30.4s, v26.4s, v5.4s
+	WORD $0x4ea6cefb // fmls v27.4s, v23.4s, v6.4s
+	WORD $0x4ea6cf1c // fmls v28.4s, v24.4s, v6.4s
+	WORD $0x4ea6cf3d // fmls v29.4s, v25.4s, v6.4s
+	WORD $0x4ea6cf5e // fmls v30.4s, v26.4s, v6.4s
+	VMOV V8.B16, V26.B16
+	WORD $0x4e27cf7a // fmla v26.4s, v27.4s, v7.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e27cf99 // fmla v25.4s, v28.4s, v7.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e27cfb8 // fmla v24.4s, v29.4s, v7.4s
+	VMOV V8.B16, V23.B16
+	WORD $0x4e27cfd7 // fmla v23.4s, v30.4s, v7.4s
+	VMOV V9.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V9.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V9.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V9.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
 	VMOV V31.B16, V23.B16
-	FSTPQ (F25, F24), (R0)
-	FSTPQ (F27, F23), 32(R0)
+	VMOV V10.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V10.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V10.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V10.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V26.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V25.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V24.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V23.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
+	WORD $0x4eb48794 // add v20.4s, v28.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	WORD $0x4eb687d6 // add v22.4s, v30.4s, v22.4s
+	WORD $0x6eafe57e // fcmgt v30.4s, v11.4s, v15.4s
+	WORD $0x6eb0e57d // fcmgt v29.4s, v11.4s, v16.4s
+	WORD $0x6eb1e57c // fcmgt v28.4s, v11.4s, v17.4s
+	WORD $0x6eb2e57b // fcmgt v27.4s, v11.4s, v18.4s
+	WORD $0x4e2cd5f7 // fadd v23.4s, v15.4s, v12.4s
+	WORD $0x4e2cd618 // fadd v24.4s, v16.4s, v12.4s
+	WORD $0x4e2cd639 // fadd v25.4s, v17.4s, v12.4s
+	WORD $0x4e2cd65a // fadd v26.4s, v18.4s, v12.4s
+	WORD $0x6e771e7e // bsl v30.16b, v19.16b, v23.16b
+	VMOV V30.B16, V23.B16
+	WORD $0x6e781e9d // bsl v29.16b, v20.16b, v24.16b
+	VMOV V29.B16, V24.B16
+	WORD $0x6e791ebc // bsl v28.16b, v21.16b, v25.16b
+	VMOV V28.B16, V25.B16
+	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
+	VMOV V27.B16, V26.B16
+	WORD $0x6eafe5af // fcmgt v15.4s, v13.4s, v15.4s
+	WORD $0x6eb0e5b0 // fcmgt v16.4s, v13.4s, v16.4s
+	WORD $0x6eb1e5b1 // fcmgt v17.4s, v13.4s, v17.4s
+	WORD $0x6eb2e5b2 // fcmgt v18.4s, v13.4s, v18.4s
+	VMOV V0.B16, V22.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e771ed3 // bsl v19.16b, v22.16b, v23.16b
+	VMOV V19.B16, V23.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e781ed3 // bsl v19.16b, v22.16b, v24.16b
+	VMOV V19.B16, V24.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e791ed3 // bsl v19.16b, v22.16b, v25.16b
+	VMOV V19.B16, V25.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7a1ed3 // bsl v19.16b, v22.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	FSTPQ (F23, F24), (R0)
+	FSTPQ (F25, F26), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -178,9 +172,8 @@ rest:
 	MOVD R2, R3
 
 masked:
-	VDUP R3, V17.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V18
-	WORD $0x4eb23631 // cmgt v17.4s, v17.4s, v18.4s
+	VDUP R3, V19.S4
+	WORD $0x4ea13673 // cmgt v19.4s, v19.4s, v1.4s
 	ADD $-1, R3, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -189,53 +182,49 @@ masked:
 	MOVD $8, R6
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
-	FMOVS (R1), F18
+	FMOVS (R1), F20
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V18.S[1]
+	VLD1 (R5), V20.S[1]
 	ADD R6<<0, R1, R5
-	VLD1 (R5), V18.S[2]
+	VLD1 (R5), V20.S[2]
 	ADD R4<<0, R1, R4
-	VLD1 (R4), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	VMOV V17.B16, V12.B16
-	WORD $0x4eacf4ad // fmin v13.4s, v5.4s, v12.4s
-	VMOV V3.B16, V14.B16
-	WORD $0x4e26cdae // fmla v14.4s, v13.4s, v6.4s
-	WORD $0x4ea3d5ce // fsub v14.4s, v14.4s, v3.4s
-	WORD $0x4ea7cdcd // fmls v13.4s, v14.4s, v7.4s
-	WORD $0x4ea8cdcd // fmls v13.4s, v14.4s, v8.4s
-	VMOV V10.B16, V15.B16
-	WORD $0x4e29cdaf // fmla v15.4s, v13.4s, v9.4s
-	VMOV V11.B16, V17.B16
-	WORD $0x4e2fcdb1 // fmla v17.4s, v13.4s, v15.4s
-	VMOV V17.B16, V15.B16
+	VLD1 (R4), V20.S[3]
+	WORD $0x4e331e93 // and v19.16b, v20.16b, v19.16b
+	VMOV V19.B16, V15.B16
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	VMOV V15.B16, V18.B16
+	WORD $0x4ea5ce32 // fmls v18.4s, v17.4s, v5.4s
+	WORD $0x4ea6ce32 // fmls v18.4s, v17.4s, v6.4s
+	VMOV V8.B16, V17.B16
+	WORD $0x4e27ce51 // fmla v17.4s, v18.4s, v7.4s
+	VMOV V9.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V10.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V17.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x6eafe572 // fcmgt v18.4s, v11.4s, v15.4s
+	WORD $0x4e2cd5f1 // fadd v17.4s, v15.4s, v12.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x6e711e13 // bsl v19.16b, v16.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	WORD $0x6eafe5af // fcmgt v15.4s, v13.4s, v15.4s
 	VMOV V0.B16, V16.B16
-	WORD $0x4e2fcdb0 // fmla v16.4s, v13.4s, v15.4s
-	VMOV V4.B16, V17.B16
-	WORD $0x4e2dce11 // fmla v17.4s, v16.4s, v13.4s
-	VMOV V17.B16, V16.B16
-	VMOV V4.B16, V17.B16
-	WORD $0x4e2dce11 // fmla v17.4s, v16.4s, v13.4s
-	VMOV V17.B16, V13.B16
-	VMOV V1.B16, V16.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V15
-	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
-	WORD $0x4f3755f0 // shl v16.4s, v15.4s, #23
-	WORD $0x6e30ddb0 // fmul v16.4s, v13.4s, v16.4s
-	WORD $0x4eafd5cf // fsub v15.4s, v14.4s, v15.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V16
-	WORD $0x6eace610 // fcmgt v16.4s, v16.4s, v12.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
-	VMOV V16.B16, V17.B16
-	WORD $0x6e6e1d91 // bsl v17.16b, v12.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	VDUP R3, V17.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V18
-	WORD $0x4eb23631 // cmgt v17.4s, v17.4s, v18.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e711e13 // bsl v19.16b, v16.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	VDUP R3, V19.S4
+	WORD $0x4ea13673 // cmgt v19.4s, v19.4s, v1.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R4
@@ -245,19 +234,19 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V14.S[3], (R3)
+	VST1 V17.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V14.S[2], (R3)
+	VST1 V17.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V14.S[1], (R3)
-	FMOVS F14, (R0)
+	VST1 V17.S[1], (R3)
+	FMOVS F17, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
 	BGT rest
 
 done:
-	FMOVS F2, ret+40(FP)
+	FMOVS F14, ret+40(FP)
 	RET
 
 TEXT ·exp64NEON(SB), NOSPLIT, $0-44
@@ -3218,205 +3207,204 @@ done:
 	RET
 
 TEXT ·cosh32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V0
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V1
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V0
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
 	VMOVI $0, V2.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V5
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V6
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V7
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V10
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V11
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V6
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V7
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V9
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V11
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V12
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V14
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FLDPQ (R1), (F12, F13)
-	FLDPQ 32(R1), (F14, F15)
-	WORD $0x4e231d8c // and v12.16b, v12.16b, v3.16b
-	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
-	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	FLDPQ (R1), (F15, F16)
+	FLDPQ 32(R1), (F17, F18)
 	WORD $0x4e231def // and v15.16b, v15.16b, v3.16b
-	WORD $0x4eacf510 // fmin v16.4s, v8.4s, v12.4s
-	WORD $0x4eadf511 // fmin v17.4s, v8.4s, v13.4s
-	WORD $0x4eaef512 // fmin v18.4s, v8.4s, v14.4s
-	WORD $0x4eaff513 // fmin v19.4s, v8.4s, v15.4s
-	VMOV V5.B16, V20.B16
-	WORD $0x4e29ce14 // fmla v20.4s, v16.4s, v9.4s
-	VMOV V5.B16, V21.B16
-	WORD $0x4e29ce35 // fmla v21.4s, v17.4s, v9.4s
-	VMOV V5.B16, V22.B16
-	WORD $0x4e29ce56 // fmla v22.4s, v18.4s, v9.4s
-	VMOV V5.B16, V23.B16
-	WORD $0x4e29ce77 // fmla v23.4s, v19.4s, v9.4s
-	WORD $0x4ea5d694 // fsub v20.4s, v20.4s, v5.4s
-	WORD $0x4ea5d6b5 // fsub v21.4s, v21.4s, v5.4s
-	WORD $0x4ea5d6d6 // fsub v22.4s, v22.4s, v5.4s
-	WORD $0x4ea5d6f7 // fsub v23.4s, v23.4s, v5.4s
-	WORD $0x4eaace90 // fmls v16.4s, v20.4s, v10.4s
-	WORD $0x4eaaceb1 // fmls v17.4s, v21.4s, v10.4s
-	WORD $0x4eaaced2 // fmls v18.4s, v22.4s, v10.4s
-	WORD $0x4eaacef3 // fmls v19.4s, v23.4s, v10.4s
-	WORD $0x4eabce90 // fmls v16.4s, v20.4s, v11.4s
-	WORD $0x4eabceb1 // fmls v17.4s, v21.4s, v11.4s
-	WORD $0x4eabced2 // fmls v18.4s, v22.4s, v11.4s
-	WORD $0x4eabcef3 // fmls v19.4s, v23.4s, v11.4s
-	VMOV V0.B16, V24.B16
-	VMOV V1.B16, V25.B16
-	VMOV V25.B16, V26.B16
-	WORD $0x4e38ce1a // fmla v26.4s, v16.4s, v24.4s
-	VMOV V25.B16, V27.B16
-	WORD $0x4e38ce3b // fmla v27.4s, v17.4s, v24.4s
-	VMOV V25.B16, V28.B16
-	WORD $0x4e38ce5c // fmla v28.4s, v18.4s, v24.4s
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V24
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3ace1d // fmla v29.4s, v16.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3bce3d // fmla v29.4s, v17.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3cce5d // fmla v29.4s, v18.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V25
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3ace1d // fmla v29.4s, v16.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3bce3d // fmla v29.4s, v17.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3cce5d // fmla v29.4s, v18.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	VMOV V6.B16, V29.B16
-	WORD $0x4e30cf5d // fmla v29.4s, v26.4s, v16.4s
-	VMOV V29.B16, V26.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e31cf7d // fmla v29.4s, v27.4s, v17.4s
-	VMOV V29.B16, V27.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e32cf9d // fmla v29.4s, v28.4s, v18.4s
-	VMOV V29.B16, V28.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
-	VMOV V29.B16, V25.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e30cf5d // fmla v29.4s, v26.4s, v16.4s
-	VMOV V29.B16, V16.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e31cf7d // fmla v29.4s, v27.4s, v17.4s
-	VMOV V29.B16, V17.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e32cf9d // fmla v29.4s, v28.4s, v18.4s
-	VMOV V29.B16, V18.B16
-	VMOV V6.B16, V29.B16
-	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
-	VMOV V29.B16, V19.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V25
-	VMOV V25.B16, V28.B16
-	WORD $0x4e24ce9c // fmla v28.4s, v20.4s, v4.4s
-	VMOV V25.B16, V27.B16
-	WORD $0x4e24cebb // fmla v27.4s, v21.4s, v4.4s
-	VMOV V25.B16, V26.B16
-	WORD $0x4e24ceda // fmla v26.4s, v22.4s, v4.4s
-	WORD $0x4e24cef9 // fmla v25.4s, v23.4s, v4.4s
-	WORD $0x4f375798 // shl v24.4s, v28.4s, #23
-	WORD $0x4f37577d // shl v29.4s, v27.4s, #23
-	WORD $0x4f37575e // shl v30.4s, v26.4s, #23
-	WORD $0x4f37573f // shl v31.4s, v25.4s, #23
-	WORD $0x6e38de18 // fmul v24.4s, v16.4s, v24.4s
-	WORD $0x6e3dde3d // fmul v29.4s, v17.4s, v29.4s
-	WORD $0x6e3ede5e // fmul v30.4s, v18.4s, v30.4s
-	WORD $0x6e3fde7f // fmul v31.4s, v19.4s, v31.4s
-	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
-	WORD $0x4ebbd6bb // fsub v27.4s, v21.4s, v27.4s
-	WORD $0x4ebad6da // fsub v26.4s, v22.4s, v26.4s
-	WORD $0x4eb9d6f9 // fsub v25.4s, v23.4s, v25.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V23
-	WORD $0x4e37d79c // fadd v28.4s, v28.4s, v23.4s
-	WORD $0x4e37d77b // fadd v27.4s, v27.4s, v23.4s
-	WORD $0x4e37d75a // fadd v26.4s, v26.4s, v23.4s
-	WORD $0x4e37d737 // fadd v23.4s, v25.4s, v23.4s
-	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x6e3cdf1c // fmul v28.4s, v24.4s, v28.4s
-	WORD $0x6e3bdfbb // fmul v27.4s, v29.4s, v27.4s
-	WORD $0x6e3adfda // fmul v26.4s, v30.4s, v26.4s
-	WORD $0x6e37dff7 // fmul v23.4s, v31.4s, v23.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7fe // fcmgt v30.4s, v31.4s, v12.4s
-	WORD $0x6eade7fd // fcmgt v29.4s, v31.4s, v13.4s
-	WORD $0x6eaee7f8 // fcmgt v24.4s, v31.4s, v14.4s
-	WORD $0x6eafe7ff // fcmgt v31.4s, v31.4s, v15.4s
-	VMOV V30.B16, V17.B16
-	WORD $0x6e7c1cf1 // bsl v17.16b, v7.16b, v28.16b
-	VMOV V17.B16, V28.B16
-	VMOV V29.B16, V17.B16
-	WORD $0x6e7b1cf1 // bsl v17.16b, v7.16b, v27.16b
-	VMOV V17.B16, V27.B16
-	VMOV V24.B16, V17.B16
-	WORD $0x6e7a1cf1 // bsl v17.16b, v7.16b, v26.16b
-	VMOV V17.B16, V26.B16
-	VMOV V31.B16, V17.B16
-	WORD $0x6e771cf1 // bsl v17.16b, v7.16b, v23.16b
-	VMOV V17.B16, V23.B16
-	WORD $0x6e3cfc9f // fdiv v31.4s, v4.4s, v28.4s
-	WORD $0x6e3bfc98 // fdiv v24.4s, v4.4s, v27.4s
-	WORD $0x6e3afc9d // fdiv v29.4s, v4.4s, v26.4s
-	WORD $0x6e37fc9e // fdiv v30.4s, v4.4s, v23.4s
-	WORD $0x4e24cf9f // fmla v31.4s, v28.4s, v4.4s
-	WORD $0x4e24cf78 // fmla v24.4s, v27.4s, v4.4s
-	WORD $0x4e24cf5d // fmla v29.4s, v26.4s, v4.4s
-	WORD $0x4e24cefe // fmla v30.4s, v23.4s, v4.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V23
-	WORD $0x6eb7e58c // fcmgt v12.4s, v12.4s, v23.4s
-	WORD $0x6eb7e5ad // fcmgt v13.4s, v13.4s, v23.4s
-	WORD $0x6eb7e5ce // fcmgt v14.4s, v14.4s, v23.4s
-	WORD $0x6eb7e5ef // fcmgt v15.4s, v15.4s, v23.4s
-	VMOV V12.B16, V17.B16
-	WORD $0x6e7f1c71 // bsl v17.16b, v3.16b, v31.16b
-	VMOV V17.B16, V31.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x6e781c71 // bsl v17.16b, v3.16b, v24.16b
-	VMOV V17.B16, V24.B16
-	VMOV V14.B16, V17.B16
-	WORD $0x6e7d1c71 // bsl v17.16b, v3.16b, v29.16b
+	WORD $0x4e231e10 // and v16.16b, v16.16b, v3.16b
+	WORD $0x4e231e31 // and v17.16b, v17.16b, v3.16b
+	WORD $0x4e231e52 // and v18.16b, v18.16b, v3.16b
+	VMOV V4.B16, V19.B16
+	WORD $0x4e28cdf3 // fmla v19.4s, v15.4s, v8.4s
+	VMOV V4.B16, V20.B16
+	WORD $0x4e28ce14 // fmla v20.4s, v16.4s, v8.4s
+	VMOV V4.B16, V21.B16
+	WORD $0x4e28ce35 // fmla v21.4s, v17.4s, v8.4s
+	VMOV V4.B16, V22.B16
+	WORD $0x4e28ce56 // fmla v22.4s, v18.4s, v8.4s
+	WORD $0x4ea4d677 // fsub v23.4s, v19.4s, v4.4s
+	WORD $0x4ea4d698 // fsub v24.4s, v20.4s, v4.4s
+	WORD $0x4ea4d6b9 // fsub v25.4s, v21.4s, v4.4s
+	WORD $0x4ea4d6da // fsub v26.4s, v22.4s, v4.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4ea9cefb // fmls v27.4s, v23.4s, v9.4s
+	VMOV V16.B16, V28.B16
+	WORD $0x4ea9cf1c // fmls v28.4s, v24.4s, v9.4s
 	VMOV V17.B16, V29.B16
-	VMOV V15.B16, V17.B16
-	WORD $0x6e7e1c71 // bsl v17.16b, v3.16b, v30.16b
-	VMOV V17.B16, V30.B16
-	VMOV V12.B16, V17.B16
-	WORD $0x6e671c71 // bsl v17.16b, v3.16b, v7.16b
-	VMOV V17.B16, V12.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x6e671c71 // bsl v17.16b, v3.16b, v7.16b
-	VMOV V17.B16, V13.B16
-	VMOV V14.B16, V17.B16
-	WORD $0x6e671c71 // bsl v17.16b, v3.16b, v7.16b
-	VMOV V17.B16, V14.B16
-	VMOV V15.B16, V17.B16
-	WORD $0x6e671c71 // bsl v17.16b, v3.16b, v7.16b
-	VMOV V17.B16, V15.B16
-	WORD $0x4eac1c42 // orr v2.16b, v2.16b, v12.16b
-	WORD $0x4ead1c42 // orr v2.16b, v2.16b, v13.16b
-	WORD $0x4eae1c42 // orr v2.16b, v2.16b, v14.16b
+	WORD $0x4ea9cf3d // fmls v29.4s, v25.4s, v9.4s
+	VMOV V18.B16, V30.B16
+	WORD $0x4ea9cf5e // fmls v30.4s, v26.4s, v9.4s
+	WORD $0x4eaacefb // fmls v27.4s, v23.4s, v10.4s
+	WORD $0x4eaacf1c // fmls v28.4s, v24.4s, v10.4s
+	WORD $0x4eaacf3d // fmls v29.4s, v25.4s, v10.4s
+	WORD $0x4eaacf5e // fmls v30.4s, v26.4s, v10.4s
+	VMOV V12.B16, V26.B16
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4e2bcf99 // fmla v25.4s, v28.4s, v11.4s
+	VMOV V12.B16, V24.B16
+	WORD $0x4e2bcfb8 // fmla v24.4s, v29.4s, v11.4s
+	VMOV V12.B16, V23.B16
+	WORD $0x4e2bcfd7 // fmla v23.4s, v30.4s, v11.4s
+	VMOV V13.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V13.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V13.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V13.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V26.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V25.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V24.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V23.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V5.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
+	WORD $0x4eb48794 // add v20.4s, v28.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	WORD $0x4eb687d6 // add v22.4s, v30.4s, v22.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x6eafe7dd // fcmgt v29.4s, v30.4s, v15.4s
+	WORD $0x6eb0e7dc // fcmgt v28.4s, v30.4s, v16.4s
+	WORD $0x6eb1e7db // fcmgt v27.4s, v30.4s, v17.4s
+	WORD $0x6eb2e7de // fcmgt v30.4s, v30.4s, v18.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e37d5f8 // fadd v24.4s, v15.4s, v23.4s
+	WORD $0x4e37d619 // fadd v25.4s, v16.4s, v23.4s
+	WORD $0x4e37d63a // fadd v26.4s, v17.4s, v23.4s
+	WORD $0x4e37d657 // fadd v23.4s, v18.4s, v23.4s
+	WORD $0x6e781e7d // bsl v29.16b, v19.16b, v24.16b
+	VMOV V29.B16, V24.B16
+	WORD $0x6e791e9c // bsl v28.16b, v20.16b, v25.16b
+	VMOV V28.B16, V25.B16
+	VMOV V27.B16, V19.B16
+	WORD $0x6e7a1eb3 // bsl v19.16b, v21.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x6e771ed3 // bsl v19.16b, v22.16b, v23.16b
+	VMOV V19.B16, V23.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V22
+	WORD $0x6eafe6de // fcmgt v30.4s, v22.4s, v15.4s
+	WORD $0x6eb0e6d5 // fcmgt v21.4s, v22.4s, v16.4s
+	WORD $0x6eb1e6db // fcmgt v27.4s, v22.4s, v17.4s
+	WORD $0x6eb2e6d6 // fcmgt v22.4s, v22.4s, v18.4s
+	VMOV V30.B16, V19.B16
+	WORD $0x6e781cd3 // bsl v19.16b, v6.16b, v24.16b
+	VMOV V19.B16, V24.B16
+	VMOV V21.B16, V19.B16
+	WORD $0x6e791cd3 // bsl v19.16b, v6.16b, v25.16b
+	VMOV V19.B16, V25.B16
+	VMOV V27.B16, V19.B16
+	WORD $0x6e7a1cd3 // bsl v19.16b, v6.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	VMOV V22.B16, V19.B16
+	WORD $0x6e771cd3 // bsl v19.16b, v6.16b, v23.16b
+	VMOV V19.B16, V23.B16
+	WORD $0x6e38fcf6 // fdiv v22.4s, v7.4s, v24.4s
+	WORD $0x6e39fcfb // fdiv v27.4s, v7.4s, v25.4s
+	WORD $0x6e3afcf5 // fdiv v21.4s, v7.4s, v26.4s
+	WORD $0x6e37fcfe // fdiv v30.4s, v7.4s, v23.4s
+	WORD $0x4e27cf16 // fmla v22.4s, v24.4s, v7.4s
+	WORD $0x4e27cf3b // fmla v27.4s, v25.4s, v7.4s
+	WORD $0x4e27cf55 // fmla v21.4s, v26.4s, v7.4s
+	WORD $0x4e27cefe // fmla v30.4s, v23.4s, v7.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V23
+	WORD $0x6eb7e5ef // fcmgt v15.4s, v15.4s, v23.4s
+	WORD $0x6eb7e610 // fcmgt v16.4s, v16.4s, v23.4s
+	WORD $0x6eb7e631 // fcmgt v17.4s, v17.4s, v23.4s
+	WORD $0x6eb7e652 // fcmgt v18.4s, v18.4s, v23.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e761c73 // bsl v19.16b, v3.16b, v22.16b
+	VMOV V19.B16, V22.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e7b1c73 // bsl v19.16b, v3.16b, v27.16b
+	VMOV V19.B16, V27.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e751c73 // bsl v19.16b, v3.16b, v21.16b
+	VMOV V19.B16, V21.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7e1c73 // bsl v19.16b, v3.16b, v30.16b
+	VMOV V19.B16, V30.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e661c73 // bsl v19.16b, v3.16b, v6.16b
+	VMOV V19.B16, V15.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e661c73 // bsl v19.16b, v3.16b, v6.16b
+	VMOV V19.B16, V16.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e661c73 // bsl v19.16b, v3.16b, v6.16b
+	VMOV V19.B16, V17.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e661c73 // bsl v19.16b, v3.16b, v6.16b
+	VMOV V19.B16, V18.B16
 	WORD $0x4eaf1c42 // orr v2.16b, v2.16b, v15.16b
-	FSTPQ (F31, F24), (R0)
-	FSTPQ (F29, F30), 32(R0)
+	WORD $0x4eb01c42 // orr v2.16b, v2.16b, v16.16b
+	WORD $0x4eb11c42 // orr v2.16b, v2.16b, v17.16b
+	WORD $0x4eb21c42 // orr v2.16b, v2.16b, v18.16b
+	FSTPQ (F22, F27), (R0)
+	FSTPQ (F21, F30), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -3435,9 +3423,9 @@ rest:
 	MOVD R2, R3
 
 masked:
-	VDUP R3, V17.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V18
-	WORD $0x4eb23631 // cmgt v17.4s, v17.4s, v18.4s
+	VDUP R3, V19.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
+	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
 	ADD $-1, R3, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -3446,63 +3434,64 @@ masked:
 	MOVD $8, R6
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
-	FMOVS (R1), F18
+	FMOVS (R1), F20
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V18.S[1]
+	VLD1 (R5), V20.S[1]
 	ADD R6<<0, R1, R5
-	VLD1 (R5), V18.S[2]
+	VLD1 (R5), V20.S[2]
 	ADD R4<<0, R1, R4
-	VLD1 (R4), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	VMOV V17.B16, V12.B16
-	WORD $0x4e231d8c // and v12.16b, v12.16b, v3.16b
-	WORD $0x4eacf50d // fmin v13.4s, v8.4s, v12.4s
-	VMOV V5.B16, V14.B16
-	WORD $0x4e29cdae // fmla v14.4s, v13.4s, v9.4s
-	WORD $0x4ea5d5ce // fsub v14.4s, v14.4s, v5.4s
-	WORD $0x4eaacdcd // fmls v13.4s, v14.4s, v10.4s
-	WORD $0x4eabcdcd // fmls v13.4s, v14.4s, v11.4s
-	VMOV V0.B16, V15.B16
-	VMOV V1.B16, V16.B16
-	WORD $0x4e2fcdb0 // fmla v16.4s, v13.4s, v15.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V15
-	WORD $0x4e30cdaf // fmla v15.4s, v13.4s, v16.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
-	WORD $0x4e2fcdb0 // fmla v16.4s, v13.4s, v15.4s
-	VMOV V6.B16, V17.B16
-	WORD $0x4e2dce11 // fmla v17.4s, v16.4s, v13.4s
-	VMOV V17.B16, V16.B16
-	VMOV V6.B16, V17.B16
-	WORD $0x4e2dce11 // fmla v17.4s, v16.4s, v13.4s
-	VMOV V17.B16, V13.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V16
-	WORD $0x4e24cdd0 // fmla v16.4s, v14.4s, v4.4s
-	WORD $0x4f37560f // shl v15.4s, v16.4s, #23
-	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
-	WORD $0x4eb0d5d0 // fsub v16.4s, v14.4s, v16.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V15
-	WORD $0x6eace5ef // fcmgt v15.4s, v15.4s, v12.4s
-	VMOV V15.B16, V17.B16
-	WORD $0x6e6e1cf1 // bsl v17.16b, v7.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	WORD $0x6e2efc8f // fdiv v15.4s, v4.4s, v14.4s
-	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V14
-	WORD $0x6eaee58c // fcmgt v12.4s, v12.4s, v14.4s
+	VLD1 (R4), V20.S[3]
+	WORD $0x4e331e93 // and v19.16b, v20.16b, v19.16b
+	VMOV V19.B16, V15.B16
+	WORD $0x4e231def // and v15.16b, v15.16b, v3.16b
+	VMOV V4.B16, V16.B16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	WORD $0x4ea4d611 // fsub v17.4s, v16.4s, v4.4s
+	VMOV V15.B16, V18.B16
+	WORD $0x4ea9ce32 // fmls v18.4s, v17.4s, v9.4s
+	WORD $0x4eaace32 // fmls v18.4s, v17.4s, v10.4s
 	VMOV V12.B16, V17.B16
-	WORD $0x6e6f1c71 // bsl v17.16b, v3.16b, v15.16b
-	VMOV V17.B16, V15.B16
-	VMOV V12.B16, V17.B16
-	WORD $0x6e671c71 // bsl v17.16b, v3.16b, v7.16b
-	VMOV V17.B16, V12.B16
-	WORD $0x4eac1c42 // orr v2.16b, v2.16b, v12.16b
-	VDUP R3, V17.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V18
-	WORD $0x4eb23631 // cmgt v17.4s, v17.4s, v18.4s
+	WORD $0x4e2bce51 // fmla v17.4s, v18.4s, v11.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V5.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V17.B16
+	VMOV V5.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x6eafe652 // fcmgt v18.4s, v18.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x6e711e13 // bsl v19.16b, v16.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V16
+	WORD $0x6eafe610 // fcmgt v16.4s, v16.4s, v15.4s
+	VMOV V16.B16, V19.B16
+	WORD $0x6e711cd3 // bsl v19.16b, v6.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	WORD $0x6e31fcf0 // fdiv v16.4s, v7.4s, v17.4s
+	WORD $0x4e27ce30 // fmla v16.4s, v17.4s, v7.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V17
+	WORD $0x6eb1e5ef // fcmgt v15.4s, v15.4s, v17.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e701c73 // bsl v19.16b, v3.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e661c73 // bsl v19.16b, v3.16b, v6.16b
+	VMOV V19.B16, V15.B16
+	WORD $0x4eaf1c42 // orr v2.16b, v2.16b, v15.16b
+	VDUP R3, V19.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
+	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R4
@@ -3512,12 +3501,12 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V15.S[3], (R3)
+	VST1 V16.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V15.S[2], (R3)
+	VST1 V16.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V15.S[1], (R3)
-	FMOVS F15, (R0)
+	VST1 V16.S[1], (R3)
+	FMOVS F16, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
@@ -6007,153 +5996,150 @@ bundles:
 	WORD $0x4ea61c67 // orr v7.16b, v3.16b, v6.16b
 	WORD $0x4ea61c88 // orr v8.16b, v4.16b, v6.16b
 	WORD $0x4ea61ca6 // orr v6.16b, v5.16b, v6.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V9
-	WORD $0x4ea7f52a // fmin v10.4s, v9.4s, v7.4s
-	WORD $0x4ea8f52b // fmin v11.4s, v9.4s, v8.4s
-	WORD $0x4ea6f529 // fmin v9.4s, v9.4s, v6.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V12
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V13
-	VMOV V13.B16, V14.B16
-	WORD $0x4e2ccd4e // fmla v14.4s, v10.4s, v12.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x4e2ccd6f // fmla v15.4s, v11.4s, v12.4s
-	WORD $0x4e2ccd2d // fmla v13.4s, v9.4s, v12.4s
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V12
-	WORD $0x4eacd5ce // fsub v14.4s, v14.4s, v12.4s
-	WORD $0x4eacd5ef // fsub v15.4s, v15.4s, v12.4s
-	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V13
-	WORD $0x4eadcdca // fmls v10.4s, v14.4s, v13.4s
-	WORD $0x4eadcdeb // fmls v11.4s, v15.4s, v13.4s
-	WORD $0x4eadcd89 // fmls v9.4s, v12.4s, v13.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
-	WORD $0x4eadcdca // fmls v10.4s, v14.4s, v13.4s
-	WORD $0x4eadcdeb // fmls v11.4s, v15.4s, v13.4s
-	WORD $0x4eadcd89 // fmls v9.4s, v12.4s, v13.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V13
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e2dcd51 // fmla v17.4s, v10.4s, v13.4s
-	VMOV V16.B16, V18.B16
-	WORD $0x4e2dcd72 // fmla v18.4s, v11.4s, v13.4s
-	WORD $0x4e2dcd30 // fmla v16.4s, v9.4s, v13.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e31cd53 // fmla v19.4s, v10.4s, v17.4s
-	VMOV V19.B16, V17.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e30cd2d // fmla v13.4s, v9.4s, v16.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e31cd53 // fmla v19.4s, v10.4s, v17.4s
-	VMOV V19.B16, V17.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e2dcd30 // fmla v16.4s, v9.4s, v13.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V10
+	VMOV V10.B16, V11.B16
+	WORD $0x4e29cceb // fmla v11.4s, v7.4s, v9.4s
+	VMOV V10.B16, V12.B16
+	WORD $0x4e29cd0c // fmla v12.4s, v8.4s, v9.4s
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V9
+	WORD $0x4ea9d56d // fsub v13.4s, v11.4s, v9.4s
+	WORD $0x4ea9d58e // fsub v14.4s, v12.4s, v9.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V15
+	VMOV V7.B16, V16.B16
+	WORD $0x4eafcdb0 // fmls v16.4s, v13.4s, v15.4s
+	VMOV V8.B16, V17.B16
+	WORD $0x4eafcdd1 // fmls v17.4s, v14.4s, v15.4s
+	VMOV V6.B16, V18.B16
+	WORD $0x4eafcd32 // fmls v18.4s, v9.4s, v15.4s
+	VMOV V18.B16, V15.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V18
+	WORD $0x4eb2cdb0 // fmls v16.4s, v13.4s, v18.4s
+	WORD $0x4eb2cdd1 // fmls v17.4s, v14.4s, v18.4s
+	WORD $0x4eb2cd2f // fmls v15.4s, v9.4s, v18.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V18
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V9
+	VMOV V9.B16, V14.B16
+	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
+	VMOV V9.B16, V13.B16
+	WORD $0x4e32ce2d // fmla v13.4s, v17.4s, v18.4s
+	WORD $0x4e32cde9 // fmla v9.4s, v15.4s, v18.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e2ece13 // fmla v19.4s, v16.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e2dce33 // fmla v19.4s, v17.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e29cdf2 // fmla v18.4s, v15.4s, v9.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2ece13 // fmla v19.4s, v16.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2dce33 // fmla v19.4s, v17.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e32cde9 // fmla v9.4s, v15.4s, v18.4s
 	VMOV V2.B16, V19.B16
-	WORD $0x4e2ace33 // fmla v19.4s, v17.4s, v10.4s
-	VMOV V19.B16, V17.B16
+	WORD $0x4e30cdd3 // fmla v19.4s, v14.4s, v16.4s
+	VMOV V19.B16, V14.B16
 	VMOV V2.B16, V19.B16
-	WORD $0x4e2bce53 // fmla v19.4s, v18.4s, v11.4s
-	VMOV V19.B16, V18.B16
+	WORD $0x4e31cdb3 // fmla v19.4s, v13.4s, v17.4s
+	VMOV V19.B16, V13.B16
 	VMOV V2.B16, V19.B16
-	WORD $0x4e29ce13 // fmla v19.4s, v16.4s, v9.4s
+	WORD $0x4e2fcd33 // fmla v19.4s, v9.4s, v15.4s
+	VMOV V19.B16, V9.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e30cdd3 // fmla v19.4s, v14.4s, v16.4s
 	VMOV V19.B16, V16.B16
 	VMOV V2.B16, V19.B16
-	WORD $0x4e2ace33 // fmla v19.4s, v17.4s, v10.4s
-	VMOV V19.B16, V10.B16
+	WORD $0x4e31cdb3 // fmla v19.4s, v13.4s, v17.4s
+	VMOV V19.B16, V17.B16
 	VMOV V2.B16, V19.B16
-	WORD $0x4e2bce53 // fmla v19.4s, v18.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e29ce13 // fmla v19.4s, v16.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V18
-	VMOV V18.B16, V17.B16
-	WORD $0x4e30cdd1 // fmla v17.4s, v14.4s, v16.4s
-	VMOV V18.B16, V13.B16
-	WORD $0x4e30cded // fmla v13.4s, v15.4s, v16.4s
-	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
-	WORD $0x4f375630 // shl v16.4s, v17.4s, #23
-	WORD $0x4f3755b3 // shl v19.4s, v13.4s, #23
-	WORD $0x4f375654 // shl v20.4s, v18.4s, #23
-	WORD $0x6e30dd50 // fmul v16.4s, v10.4s, v16.4s
-	WORD $0x6e33dd73 // fmul v19.4s, v11.4s, v19.4s
-	WORD $0x6e34dd34 // fmul v20.4s, v9.4s, v20.4s
-	WORD $0x4eb1d5d1 // fsub v17.4s, v14.4s, v17.4s
-	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
-	WORD $0x4eb2d592 // fsub v18.4s, v12.4s, v18.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V12
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
-	WORD $0x4e2cd64c // fadd v12.4s, v18.4s, v12.4s
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4e2fcd33 // fmla v19.4s, v9.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
 	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
-	WORD $0x6e2dde6d // fmul v13.4s, v19.4s, v13.4s
-	WORD $0x6e2cde8c // fmul v12.4s, v20.4s, v12.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V20
-	WORD $0x6ea7e687 // fcmgt v7.4s, v20.4s, v7.4s
-	WORD $0x6ea8e688 // fcmgt v8.4s, v20.4s, v8.4s
-	WORD $0x6ea6e694 // fcmgt v20.4s, v20.4s, v6.4s
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
+	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
+	WORD $0x4eaa85ea // add v10.4s, v15.4s, v10.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V15
+	WORD $0x6ea7e5f1 // fcmgt v17.4s, v15.4s, v7.4s
+	WORD $0x6ea8e5f0 // fcmgt v16.4s, v15.4s, v8.4s
+	WORD $0x6ea6e5ef // fcmgt v15.4s, v15.4s, v6.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V9
+	WORD $0x4e29d4ed // fadd v13.4s, v7.4s, v9.4s
+	WORD $0x4e29d50e // fadd v14.4s, v8.4s, v9.4s
+	WORD $0x4e29d4c9 // fadd v9.4s, v6.4s, v9.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6d1d73 // bsl v19.16b, v11.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6e1d93 // bsl v19.16b, v12.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e691d53 // bsl v19.16b, v10.16b, v9.16b
+	VMOV V19.B16, V9.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
+	WORD $0x6ea7e547 // fcmgt v7.4s, v10.4s, v7.4s
+	WORD $0x6ea8e548 // fcmgt v8.4s, v10.4s, v8.4s
+	WORD $0x6ea6e54a // fcmgt v10.4s, v10.4s, v6.4s
 	VMOV V0.B16, V6.B16
-	VMOV V7.B16, V21.B16
-	WORD $0x6e711cd5 // bsl v21.16b, v6.16b, v17.16b
-	VMOV V21.B16, V17.B16
-	VMOV V8.B16, V21.B16
-	WORD $0x6e6d1cd5 // bsl v21.16b, v6.16b, v13.16b
-	VMOV V21.B16, V13.B16
-	VMOV V20.B16, V21.B16
-	WORD $0x6e6c1cd5 // bsl v21.16b, v6.16b, v12.16b
-	VMOV V21.B16, V12.B16
-	WORD $0x4e22d626 // fadd v6.4s, v17.4s, v2.4s
-	WORD $0x4e22d5b4 // fadd v20.4s, v13.4s, v2.4s
-	WORD $0x4e22d588 // fadd v8.4s, v12.4s, v2.4s
+	VMOV V7.B16, V19.B16
+	WORD $0x6e6d1cd3 // bsl v19.16b, v6.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	VMOV V8.B16, V19.B16
+	WORD $0x6e6e1cd3 // bsl v19.16b, v6.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V10.B16, V19.B16
+	WORD $0x6e691cd3 // bsl v19.16b, v6.16b, v9.16b
+	VMOV V19.B16, V9.B16
+	WORD $0x4e22d5a6 // fadd v6.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ca // fadd v10.4s, v14.4s, v2.4s
+	WORD $0x4e22d528 // fadd v8.4s, v9.4s, v2.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V7
-	WORD $0x6ea6e4f3 // fcmgt v19.4s, v7.4s, v6.4s
-	WORD $0x6eb4e4f0 // fcmgt v16.4s, v7.4s, v20.4s
+	WORD $0x6ea6e4ef // fcmgt v15.4s, v7.4s, v6.4s
+	WORD $0x6eaae4ec // fcmgt v12.4s, v7.4s, v10.4s
 	WORD $0x6ea8e4e7 // fcmgt v7.4s, v7.4s, v8.4s
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V18
-	WORD $0x6e32dccf // fmul v15.4s, v6.4s, v18.4s
-	WORD $0x6e32de8e // fmul v14.4s, v20.4s, v18.4s
-	WORD $0x6e32dd12 // fmul v18.4s, v8.4s, v18.4s
-	VMOV V19.B16, V21.B16
-	WORD $0x6e661df5 // bsl v21.16b, v15.16b, v6.16b
-	VMOV V21.B16, V15.B16
-	VMOV V16.B16, V21.B16
-	WORD $0x6e741dd5 // bsl v21.16b, v14.16b, v20.16b
-	VMOV V21.B16, V14.B16
-	VMOV V7.B16, V21.B16
-	WORD $0x6e681e55 // bsl v21.16b, v18.16b, v8.16b
-	VMOV V21.B16, V18.B16
-	VMOVQ $0x0040000000400000, $0x0040000000400000, V9
-	WORD $0x4ea985ef // add v15.4s, v15.4s, v9.4s
-	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V18
-	WORD $0x4e321deb // and v11.16b, v15.16b, v18.16b
-	WORD $0x4e321dca // and v10.16b, v14.16b, v18.16b
-	WORD $0x4e321d32 // and v18.16b, v9.16b, v18.16b
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V16
+	WORD $0x6e30dccb // fmul v11.4s, v6.4s, v16.4s
+	WORD $0x6e30dd51 // fmul v17.4s, v10.4s, v16.4s
+	WORD $0x6e30dd10 // fmul v16.4s, v8.4s, v16.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e661d73 // bsl v19.16b, v11.16b, v6.16b
+	VMOV V19.B16, V11.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x6e6a1e33 // bsl v19.16b, v17.16b, v10.16b
+	VMOV V19.B16, V17.B16
+	VMOV V7.B16, V19.B16
+	WORD $0x6e681e13 // bsl v19.16b, v16.16b, v8.16b
+	VMOV V19.B16, V16.B16
+	VMOVQ $0x0040000000400000, $0x0040000000400000, V18
+	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
+	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
+	WORD $0x4eb28612 // add v18.4s, v16.4s, v18.4s
+	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V16
+	WORD $0x4e301d73 // and v19.16b, v11.16b, v16.16b
+	WORD $0x4e301e34 // and v20.16b, v17.16b, v16.16b
+	WORD $0x4e301e50 // and v16.16b, v18.16b, v16.16b
 	VMOVQ $0x3f4000003f400000, $0x3f4000003f400000, V21
-	WORD $0x4eb5856b // add v11.4s, v11.4s, v21.4s
-	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
-	WORD $0x4eb58655 // add v21.4s, v18.4s, v21.4s
-	WORD $0x4ea2d572 // fsub v18.4s, v11.4s, v2.4s
-	WORD $0x4ea2d556 // fsub v22.4s, v10.4s, v2.4s
+	WORD $0x4eb58673 // add v19.4s, v19.4s, v21.4s
+	WORD $0x4eb58694 // add v20.4s, v20.4s, v21.4s
+	WORD $0x4eb58615 // add v21.4s, v16.4s, v21.4s
+	WORD $0x4ea2d670 // fsub v16.4s, v19.4s, v2.4s
+	WORD $0x4ea2d696 // fsub v22.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6b7 // fsub v23.4s, v21.4s, v2.4s
-	WORD $0x4e22d56b // fadd v11.4s, v11.4s, v2.4s
-	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x4e22d673 // fadd v19.4s, v19.4s, v2.4s
+	WORD $0x4e22d694 // fadd v20.4s, v20.4s, v2.4s
 	WORD $0x4e22d6b5 // fadd v21.4s, v21.4s, v2.4s
-	WORD $0x6e2bfe4b // fdiv v11.4s, v18.4s, v11.4s
-	WORD $0x6e2afeca // fdiv v10.4s, v22.4s, v10.4s
+	WORD $0x6e33fe13 // fdiv v19.4s, v16.4s, v19.4s
+	WORD $0x6e34fed4 // fdiv v20.4s, v22.4s, v20.4s
 	WORD $0x6e35fef5 // fdiv v21.4s, v23.4s, v21.4s
-	WORD $0x6e2bdd78 // fmul v24.4s, v11.4s, v11.4s
-	WORD $0x6e2add59 // fmul v25.4s, v10.4s, v10.4s
+	WORD $0x6e33de78 // fmul v24.4s, v19.4s, v19.4s
+	WORD $0x6e34de99 // fmul v25.4s, v20.4s, v20.4s
 	WORD $0x6e35deba // fmul v26.4s, v21.4s, v21.4s
 	VMOVQ $0x3e1b70453e1b7045, $0x3e1b70453e1b7045, V27
 	VMOVQ $0x3e4c95a13e4c95a1, $0x3e4c95a13e4c95a1, V28
@@ -6173,7 +6159,7 @@ bundles:
 	WORD $0x4e38d718 // fadd v24.4s, v24.4s, v24.4s
 	WORD $0x4e39d739 // fadd v25.4s, v25.4s, v25.4s
 	WORD $0x4e3ad75a // fadd v26.4s, v26.4s, v26.4s
-	VMOV V18.B16, V28.B16
+	VMOV V16.B16, V28.B16
 	WORD $0x4ebdcf1c // fmls v28.4s, v24.4s, v29.4s
 	VMOV V28.B16, V29.B16
 	VMOV V22.B16, V24.B16
@@ -6182,112 +6168,112 @@ bundles:
 	VMOV V23.B16, V24.B16
 	WORD $0x4ebbcf58 // fmls v24.4s, v26.4s, v27.4s
 	VMOV V24.B16, V27.B16
-	WORD $0x4ebdcd72 // fmls v18.4s, v11.4s, v29.4s
-	WORD $0x4ebecd56 // fmls v22.4s, v10.4s, v30.4s
+	WORD $0x4ebdce70 // fmls v16.4s, v19.4s, v29.4s
+	WORD $0x4ebece96 // fmls v22.4s, v20.4s, v30.4s
 	WORD $0x4ebbceb7 // fmls v23.4s, v21.4s, v27.4s
-	WORD $0x6f2905ef // ushr v15.4s, v15.4s, #23
-	WORD $0x6f2905ce // ushr v14.4s, v14.4s, #23
-	WORD $0x6f290529 // ushr v9.4s, v9.4s, #23
+	WORD $0x6f29056b // ushr v11.4s, v11.4s, #23
+	WORD $0x6f290631 // ushr v17.4s, v17.4s, #23
+	WORD $0x6f290652 // ushr v18.4s, v18.4s, #23
 	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V27
-	WORD $0x4ebb1def // orr v15.16b, v15.16b, v27.16b
-	WORD $0x4ebb1dce // orr v14.16b, v14.16b, v27.16b
-	WORD $0x4ebb1d3b // orr v27.16b, v9.16b, v27.16b
-	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V9
+	WORD $0x4ebb1d6b // orr v11.16b, v11.16b, v27.16b
+	WORD $0x4ebb1e31 // orr v17.16b, v17.16b, v27.16b
+	WORD $0x4ebb1e5b // orr v27.16b, v18.16b, v27.16b
+	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V18
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V21
-	VMOV V19.B16, V24.B16
-	WORD $0x6e751d38 // bsl v24.16b, v9.16b, v21.16b
-	VMOV V24.B16, V19.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x6e751d38 // bsl v24.16b, v9.16b, v21.16b
-	VMOV V24.B16, V16.B16
-	VMOV V7.B16, V24.B16
-	WORD $0x6e751d38 // bsl v24.16b, v9.16b, v21.16b
-	VMOV V24.B16, V21.B16
-	WORD $0x4eb3d5f3 // fsub v19.4s, v15.4s, v19.4s
-	WORD $0x4eb0d5d0 // fsub v16.4s, v14.4s, v16.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e751e53 // bsl v19.16b, v18.16b, v21.16b
+	VMOV V19.B16, V15.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x6e751e53 // bsl v19.16b, v18.16b, v21.16b
+	VMOV V19.B16, V12.B16
+	VMOV V7.B16, V19.B16
+	WORD $0x6e751e53 // bsl v19.16b, v18.16b, v21.16b
+	VMOV V19.B16, V21.B16
+	WORD $0x4eafd56f // fsub v15.4s, v11.4s, v15.4s
+	WORD $0x4eacd62c // fsub v12.4s, v17.4s, v12.4s
 	WORD $0x4eb5d775 // fsub v21.4s, v27.4s, v21.4s
 	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V27
-	WORD $0x6ea6e76e // fcmgt v14.4s, v27.4s, v6.4s
-	WORD $0x6eb4e76f // fcmgt v15.4s, v27.4s, v20.4s
+	WORD $0x6ea6e771 // fcmgt v17.4s, v27.4s, v6.4s
+	WORD $0x6eaae76b // fcmgt v11.4s, v27.4s, v10.4s
 	WORD $0x6ea8e77b // fcmgt v27.4s, v27.4s, v8.4s
-	VMOV V14.B16, V24.B16
-	WORD $0x6e661e78 // bsl v24.16b, v19.16b, v6.16b
-	VMOV V24.B16, V19.B16
-	VMOV V15.B16, V24.B16
-	WORD $0x6e741e18 // bsl v24.16b, v16.16b, v20.16b
-	VMOV V24.B16, V16.B16
-	VMOV V27.B16, V24.B16
-	WORD $0x6e681eb8 // bsl v24.16b, v21.16b, v8.16b
-	VMOV V24.B16, V21.B16
-	VMOV V0.B16, V27.B16
-	WORD $0x4e3be4cf // fcmeq v15.4s, v6.4s, v27.4s
-	WORD $0x4e3be68e // fcmeq v14.4s, v20.4s, v27.4s
-	WORD $0x4e3be51b // fcmeq v27.4s, v8.4s, v27.4s
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V9
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V7
-	VMOV V15.B16, V24.B16
-	WORD $0x6e671d38 // bsl v24.16b, v9.16b, v7.16b
-	VMOV V24.B16, V15.B16
-	VMOV V14.B16, V24.B16
-	WORD $0x6e671d38 // bsl v24.16b, v9.16b, v7.16b
-	VMOV V24.B16, V14.B16
-	VMOV V27.B16, V24.B16
-	WORD $0x6e671d38 // bsl v24.16b, v9.16b, v7.16b
-	VMOV V24.B16, V7.B16
-	VMOV V0.B16, V9.B16
-	WORD $0x6e26e53b // fcmge v27.4s, v9.4s, v6.4s
-	WORD $0x6e34e53e // fcmge v30.4s, v9.4s, v20.4s
-	WORD $0x6e28e529 // fcmge v9.4s, v9.4s, v8.4s
-	WORD $0x6e731dfb // bsl v27.16b, v15.16b, v19.16b
+	VMOV V17.B16, V19.B16
+	WORD $0x6e661df3 // bsl v19.16b, v15.16b, v6.16b
+	VMOV V19.B16, V15.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x6e6a1d93 // bsl v19.16b, v12.16b, v10.16b
+	VMOV V19.B16, V12.B16
 	VMOV V27.B16, V19.B16
-	WORD $0x6e701dde // bsl v30.16b, v14.16b, v16.16b
-	VMOV V30.B16, V16.B16
-	VMOV V9.B16, V14.B16
-	WORD $0x6e751cee // bsl v14.16b, v7.16b, v21.16b
-	VMOV V14.B16, V21.B16
+	WORD $0x6e681eb3 // bsl v19.16b, v21.16b, v8.16b
+	VMOV V19.B16, V21.B16
+	VMOV V0.B16, V27.B16
+	WORD $0x4e3be4cb // fcmeq v11.4s, v6.4s, v27.4s
+	WORD $0x4e3be551 // fcmeq v17.4s, v10.4s, v27.4s
+	WORD $0x4e3be51b // fcmeq v27.4s, v8.4s, v27.4s
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V18
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V7
+	VMOV V11.B16, V19.B16
+	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
+	VMOV V19.B16, V11.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
+	VMOV V19.B16, V17.B16
+	VMOV V27.B16, V19.B16
+	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
+	VMOV V19.B16, V7.B16
+	VMOV V0.B16, V18.B16
+	WORD $0x6e26e65b // fcmge v27.4s, v18.4s, v6.4s
+	WORD $0x6e2ae65e // fcmge v30.4s, v18.4s, v10.4s
+	WORD $0x6e28e652 // fcmge v18.4s, v18.4s, v8.4s
+	WORD $0x6e6f1d7b // bsl v27.16b, v11.16b, v15.16b
+	VMOV V27.B16, V15.B16
+	WORD $0x6e6c1e3e // bsl v30.16b, v17.16b, v12.16b
+	VMOV V30.B16, V12.B16
+	WORD $0x6e751cf2 // bsl v18.16b, v7.16b, v21.16b
+	VMOV V18.B16, V21.B16
 	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
-	WORD $0x4e27ce72 // fmla v18.4s, v19.4s, v7.4s
-	WORD $0x4e27ce16 // fmla v22.4s, v16.4s, v7.4s
+	WORD $0x4e27cdf0 // fmla v16.4s, v15.4s, v7.4s
+	WORD $0x4e27cd96 // fmla v22.4s, v12.4s, v7.4s
 	WORD $0x4e27ceb7 // fmla v23.4s, v21.4s, v7.4s
 	WORD $0x4ea2d4c7 // fsub v7.4s, v6.4s, v2.4s
-	WORD $0x4ea2d695 // fsub v21.4s, v20.4s, v2.4s
-	WORD $0x4ea2d510 // fsub v16.4s, v8.4s, v2.4s
-	WORD $0x4ea7d627 // fsub v7.4s, v17.4s, v7.4s
-	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
-	WORD $0x4eb0d590 // fsub v16.4s, v12.4s, v16.4s
+	WORD $0x4ea2d555 // fsub v21.4s, v10.4s, v2.4s
+	WORD $0x4ea2d50c // fsub v12.4s, v8.4s, v2.4s
+	WORD $0x4ea7d5a7 // fsub v7.4s, v13.4s, v7.4s
+	WORD $0x4eb5d5d5 // fsub v21.4s, v14.4s, v21.4s
+	WORD $0x4eacd52c // fsub v12.4s, v9.4s, v12.4s
 	WORD $0x6e26fce6 // fdiv v6.4s, v7.4s, v6.4s
-	WORD $0x6e34feb4 // fdiv v20.4s, v21.4s, v20.4s
-	WORD $0x6e28fe08 // fdiv v8.4s, v16.4s, v8.4s
-	WORD $0x4e26e4d0 // fcmeq v16.4s, v6.4s, v6.4s
-	WORD $0x6e205a10 // mvn v16.16b, v16.16b
-	WORD $0x4e34e695 // fcmeq v21.4s, v20.4s, v20.4s
+	WORD $0x6e2afeaa // fdiv v10.4s, v21.4s, v10.4s
+	WORD $0x6e28fd88 // fdiv v8.4s, v12.4s, v8.4s
+	WORD $0x4e26e4cc // fcmeq v12.4s, v6.4s, v6.4s
+	WORD $0x6e20598c // mvn v12.16b, v12.16b
+	WORD $0x4e2ae555 // fcmeq v21.4s, v10.4s, v10.4s
 	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
 	WORD $0x4e28e507 // fcmeq v7.4s, v8.4s, v8.4s
 	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
-	VMOV V0.B16, V19.B16
-	WORD $0x6e661e70 // bsl v16.16b, v19.16b, v6.16b
-	VMOV V16.B16, V6.B16
-	WORD $0x6e741e75 // bsl v21.16b, v19.16b, v20.16b
-	VMOV V21.B16, V20.B16
-	VMOV V7.B16, V14.B16
-	WORD $0x6e681e6e // bsl v14.16b, v19.16b, v8.16b
-	VMOV V14.B16, V8.B16
-	WORD $0x4e26d646 // fadd v6.4s, v18.4s, v6.4s
-	WORD $0x4e34d6d4 // fadd v20.4s, v22.4s, v20.4s
+	VMOV V0.B16, V15.B16
+	VMOV V12.B16, V17.B16
+	WORD $0x6e661df1 // bsl v17.16b, v15.16b, v6.16b
+	VMOV V17.B16, V6.B16
+	WORD $0x6e6a1df5 // bsl v21.16b, v15.16b, v10.16b
+	VMOV V21.B16, V10.B16
+	VMOV V7.B16, V17.B16
+	WORD $0x6e681df1 // bsl v17.16b, v15.16b, v8.16b
+	VMOV V17.B16, V8.B16
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x4e2ad6ca // fadd v10.4s, v22.4s, v10.4s
 	WORD $0x4e28d6e8 // fadd v8.4s, v23.4s, v8.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V23
-	WORD $0x4e371e31 // and v17.16b, v17.16b, v23.16b
 	WORD $0x4e371dad // and v13.16b, v13.16b, v23.16b
-	WORD $0x4e371d97 // and v23.16b, v12.16b, v23.16b
-	WORD $0x4eb11cd1 // orr v17.16b, v6.16b, v17.16b
-	WORD $0x4ead1e8d // orr v13.16b, v20.16b, v13.16b
+	WORD $0x4e371dce // and v14.16b, v14.16b, v23.16b
+	WORD $0x4e371d37 // and v23.16b, v9.16b, v23.16b
+	WORD $0x4ead1ccd // orr v13.16b, v6.16b, v13.16b
+	WORD $0x4eae1d4e // orr v14.16b, v10.16b, v14.16b
 	WORD $0x4eb71d17 // orr v23.16b, v8.16b, v23.16b
 	VMOV V0.B16, V8.B16
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
-	WORD $0x4e23d623 // fadd v3.4s, v17.4s, v3.4s
-	WORD $0x4e24d5a4 // fadd v4.4s, v13.4s, v4.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x4e24d5c4 // fadd v4.4s, v14.4s, v4.4s
 	WORD $0x4e25d6e5 // fadd v5.4s, v23.4s, v5.4s
 	FSTPQ (F3, F4), (R0)
 	FMOVQ F5, 32(R0)
@@ -6331,58 +6317,57 @@ masked:
 	VMOV V13.B16, V3.B16
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
 	WORD $0x4ea41c64 // orr v4.16b, v3.16b, v4.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V5
-	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V7
-	WORD $0x4e26cca7 // fmla v7.4s, v5.4s, v6.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V5
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V6
-	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V5
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
 	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
-	WORD $0x4ea7ccc5 // fmls v5.4s, v6.4s, v7.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V7
-	WORD $0x4ea7ccc5 // fmls v5.4s, v6.4s, v7.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V7
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V8
-	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V7
-	WORD $0x4e28cca7 // fmla v7.4s, v5.4s, v8.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V8
-	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	VMOV V4.B16, V13.B16
+	WORD $0x4ea7ccad // fmls v13.4s, v5.4s, v7.4s
+	VMOV V13.B16, V7.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
+	WORD $0x4ea8cca7 // fmls v7.4s, v5.4s, v8.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V8
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V5
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V8
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V5
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
 	VMOV V2.B16, V13.B16
-	WORD $0x4e25cd0d // fmla v13.4s, v8.4s, v5.4s
-	VMOV V13.B16, V8.B16
-	VMOV V2.B16, V13.B16
-	WORD $0x4e25cd0d // fmla v13.4s, v8.4s, v5.4s
+	WORD $0x4e27ccad // fmla v13.4s, v5.4s, v7.4s
 	VMOV V13.B16, V5.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V8
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V7
-	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x4f3754e8 // shl v8.4s, v7.4s, #23
-	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
-	WORD $0x4ea7d4c7 // fsub v7.4s, v6.4s, v7.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V6
-	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	VMOV V2.B16, V13.B16
+	WORD $0x4e27ccad // fmla v13.4s, v5.4s, v7.4s
+	VMOV V13.B16, V7.B16
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x6e26dd06 // fmul v6.4s, v8.4s, v6.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
-	WORD $0x6ea4e508 // fcmgt v8.4s, v8.4s, v4.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V7
+	WORD $0x6ea4e4e7 // fcmgt v7.4s, v7.4s, v4.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
+	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
+	VMOV V7.B16, V13.B16
+	WORD $0x6e651ccd // bsl v13.16b, v6.16b, v5.16b
+	VMOV V13.B16, V5.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V6
+	WORD $0x6ea4e4c6 // fcmgt v6.4s, v6.4s, v4.4s
 	VMOV V0.B16, V4.B16
-	VMOV V8.B16, V13.B16
-	WORD $0x6e661c8d // bsl v13.16b, v4.16b, v6.16b
-	VMOV V13.B16, V6.B16
-	WORD $0x4e22d4c4 // fadd v4.4s, v6.4s, v2.4s
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V8
-	WORD $0x6ea4e508 // fcmgt v8.4s, v8.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x6e651c8d // bsl v13.16b, v4.16b, v5.16b
+	VMOV V13.B16, V5.B16
+	WORD $0x4e22d4a4 // fadd v4.4s, v5.4s, v2.4s
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V6
+	WORD $0x6ea4e4c6 // fcmgt v6.4s, v6.4s, v4.4s
 	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V7
 	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	VMOV V8.B16, V13.B16
+	VMOV V6.B16, V13.B16
 	WORD $0x6e641ced // bsl v13.16b, v7.16b, v4.16b
 	VMOV V13.B16, V7.B16
-	VMOVQ $0x0040000000400000, $0x0040000000400000, V5
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	VMOVQ $0x0040000000400000, $0x0040000000400000, V8
+	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
 	VMOVQ $0x007fffff007fffff, $0x007fffff007fffff, V7
-	WORD $0x4e271ca7 // and v7.16b, v5.16b, v7.16b
+	WORD $0x4e271d07 // and v7.16b, v8.16b, v7.16b
 	VMOVQ $0x3f4000003f400000, $0x3f4000003f400000, V9
 	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
 	WORD $0x4ea2d527 // fsub v7.4s, v9.4s, v2.4s
@@ -6399,13 +6384,13 @@ masked:
 	WORD $0x4eabcd4d // fmls v13.4s, v10.4s, v11.4s
 	VMOV V13.B16, V11.B16
 	WORD $0x4eabcd27 // fmls v7.4s, v9.4s, v11.4s
-	WORD $0x6f2904a5 // ushr v5.4s, v5.4s, #23
+	WORD $0x6f290508 // ushr v8.4s, v8.4s, #23
 	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V11
-	WORD $0x4eab1cab // orr v11.16b, v5.16b, v11.16b
-	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V5
+	WORD $0x4eab1d0b // orr v11.16b, v8.16b, v11.16b
+	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V8
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V9
-	VMOV V8.B16, V13.B16
-	WORD $0x6e691cad // bsl v13.16b, v5.16b, v9.16b
+	VMOV V6.B16, V13.B16
+	WORD $0x6e691d0d // bsl v13.16b, v8.16b, v9.16b
 	VMOV V13.B16, V9.B16
 	WORD $0x4ea9d569 // fsub v9.4s, v11.4s, v9.4s
 	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V11
@@ -6415,30 +6400,30 @@ masked:
 	VMOV V13.B16, V9.B16
 	VMOV V0.B16, V11.B16
 	WORD $0x4e2be48b // fcmeq v11.4s, v4.4s, v11.4s
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V5
-	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V8
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V8
+	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V6
 	VMOV V11.B16, V13.B16
-	WORD $0x6e681cad // bsl v13.16b, v5.16b, v8.16b
-	VMOV V13.B16, V8.B16
-	VMOV V0.B16, V5.B16
-	WORD $0x6e24e4a5 // fcmge v5.4s, v5.4s, v4.4s
-	VMOV V5.B16, V13.B16
-	WORD $0x6e691d0d // bsl v13.16b, v8.16b, v9.16b
-	VMOV V13.B16, V9.B16
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V8
-	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
-	WORD $0x4ea2d488 // fsub v8.4s, v4.4s, v2.4s
-	WORD $0x4ea8d4c8 // fsub v8.4s, v6.4s, v8.4s
-	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
-	WORD $0x4e24e488 // fcmeq v8.4s, v4.4s, v4.4s
-	WORD $0x6e205908 // mvn v8.16b, v8.16b
-	VMOV V0.B16, V9.B16
+	WORD $0x6e661d0d // bsl v13.16b, v8.16b, v6.16b
+	VMOV V13.B16, V6.B16
+	VMOV V0.B16, V8.B16
+	WORD $0x6e24e508 // fcmge v8.4s, v8.4s, v4.4s
 	VMOV V8.B16, V13.B16
+	WORD $0x6e691ccd // bsl v13.16b, v6.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V6
+	WORD $0x4e26cd27 // fmla v7.4s, v9.4s, v6.4s
+	WORD $0x4ea2d486 // fsub v6.4s, v4.4s, v2.4s
+	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
+	WORD $0x6e24fcc4 // fdiv v4.4s, v6.4s, v4.4s
+	WORD $0x4e24e486 // fcmeq v6.4s, v4.4s, v4.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	VMOV V0.B16, V9.B16
+	VMOV V6.B16, V13.B16
 	WORD $0x6e641d2d // bsl v13.16b, v9.16b, v4.16b
 	VMOV V13.B16, V4.B16
 	WORD $0x4e24d4e4 // fadd v4.4s, v7.4s, v4.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V7
-	WORD $0x4e271cc7 // and v7.16b, v6.16b, v7.16b
+	WORD $0x4e271ca7 // and v7.16b, v5.16b, v7.16b
 	WORD $0x4ea71c87 // orr v7.16b, v4.16b, v7.16b
 	VMOV V0.B16, V4.B16
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
@@ -12762,7 +12747,7 @@ done:
 
 TEXT ·softplusGrad32NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V1
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD y+16(FP), R2
@@ -12771,165 +12756,160 @@ TEXT ·softplusGrad32NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V5
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V6
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V7
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V8
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V9
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V11
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V9
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V10
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V11
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V12
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V13
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V14
 	SUBS $16, R3
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
-	FLDPQ (R2), (F12, F13)
-	FLDPQ 32(R2), (F14, F15)
-	WORD $0x6e251d8c // eor v12.16b, v12.16b, v5.16b
-	WORD $0x6e251dad // eor v13.16b, v13.16b, v5.16b
-	WORD $0x6e251dce // eor v14.16b, v14.16b, v5.16b
+	FLDPQ (R2), (F15, F16)
+	FLDPQ 32(R2), (F17, F18)
 	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
-	WORD $0x4eacf4d0 // fmin v16.4s, v6.4s, v12.4s
-	WORD $0x4eadf4d1 // fmin v17.4s, v6.4s, v13.4s
-	WORD $0x4eaef4d2 // fmin v18.4s, v6.4s, v14.4s
-	WORD $0x4eaff4d3 // fmin v19.4s, v6.4s, v15.4s
+	WORD $0x6e251e10 // eor v16.16b, v16.16b, v5.16b
+	WORD $0x6e251e31 // eor v17.16b, v17.16b, v5.16b
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	VMOV V4.B16, V19.B16
+	WORD $0x4e26cdf3 // fmla v19.4s, v15.4s, v6.4s
 	VMOV V4.B16, V20.B16
-	WORD $0x4e27ce14 // fmla v20.4s, v16.4s, v7.4s
+	WORD $0x4e26ce14 // fmla v20.4s, v16.4s, v6.4s
 	VMOV V4.B16, V21.B16
-	WORD $0x4e27ce35 // fmla v21.4s, v17.4s, v7.4s
+	WORD $0x4e26ce35 // fmla v21.4s, v17.4s, v6.4s
 	VMOV V4.B16, V22.B16
-	WORD $0x4e27ce56 // fmla v22.4s, v18.4s, v7.4s
-	VMOV V4.B16, V23.B16
-	WORD $0x4e27ce77 // fmla v23.4s, v19.4s, v7.4s
-	WORD $0x4ea4d694 // fsub v20.4s, v20.4s, v4.4s
-	WORD $0x4ea4d6b5 // fsub v21.4s, v21.4s, v4.4s
-	WORD $0x4ea4d6d6 // fsub v22.4s, v22.4s, v4.4s
-	WORD $0x4ea4d6f7 // fsub v23.4s, v23.4s, v4.4s
-	WORD $0x4ea8ce90 // fmls v16.4s, v20.4s, v8.4s
-	WORD $0x4ea8ceb1 // fmls v17.4s, v21.4s, v8.4s
-	WORD $0x4ea8ced2 // fmls v18.4s, v22.4s, v8.4s
-	WORD $0x4ea8cef3 // fmls v19.4s, v23.4s, v8.4s
-	WORD $0x4ea9ce90 // fmls v16.4s, v20.4s, v9.4s
-	WORD $0x4ea9ceb1 // fmls v17.4s, v21.4s, v9.4s
-	WORD $0x4ea9ced2 // fmls v18.4s, v22.4s, v9.4s
-	WORD $0x4ea9cef3 // fmls v19.4s, v23.4s, v9.4s
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2ace18 // fmla v24.4s, v16.4s, v10.4s
-	VMOV V11.B16, V25.B16
-	WORD $0x4e2ace39 // fmla v25.4s, v17.4s, v10.4s
-	VMOV V11.B16, V26.B16
-	WORD $0x4e2ace5a // fmla v26.4s, v18.4s, v10.4s
-	VMOV V11.B16, V27.B16
-	WORD $0x4e2ace7b // fmla v27.4s, v19.4s, v10.4s
-	VMOV V1.B16, V28.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
+	WORD $0x4e26ce56 // fmla v22.4s, v18.4s, v6.4s
+	WORD $0x4ea4d677 // fsub v23.4s, v19.4s, v4.4s
+	WORD $0x4ea4d698 // fsub v24.4s, v20.4s, v4.4s
+	WORD $0x4ea4d6b9 // fsub v25.4s, v21.4s, v4.4s
+	WORD $0x4ea4d6da // fsub v26.4s, v22.4s, v4.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4ea7cefb // fmls v27.4s, v23.4s, v7.4s
+	VMOV V16.B16, V28.B16
+	WORD $0x4ea7cf1c // fmls v28.4s, v24.4s, v7.4s
+	VMOV V17.B16, V29.B16
+	WORD $0x4ea7cf3d // fmls v29.4s, v25.4s, v7.4s
+	VMOV V18.B16, V30.B16
+	WORD $0x4ea7cf5e // fmls v30.4s, v26.4s, v7.4s
+	WORD $0x4ea8cefb // fmls v27.4s, v23.4s, v8.4s
+	WORD $0x4ea8cf1c // fmls v28.4s, v24.4s, v8.4s
+	WORD $0x4ea8cf3d // fmls v29.4s, v25.4s, v8.4s
+	WORD $0x4ea8cf5e // fmls v30.4s, v26.4s, v8.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e29cf7a // fmla v26.4s, v27.4s, v9.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e29cf99 // fmla v25.4s, v28.4s, v9.4s
+	VMOV V10.B16, V24.B16
+	WORD $0x4e29cfb8 // fmla v24.4s, v29.4s, v9.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4e29cfd7 // fmla v23.4s, v30.4s, v9.4s
+	VMOV V11.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V11.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V11.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V11.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V12.B16, V31.B16
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V12.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V12.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V12.B16, V31.B16
+	WORD $0x4e37cfdf // fmla v31.4s, v30.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V26.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V25.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V24.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V23.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3bcf5f // fmla v31.4s, v26.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3ccf3f // fmla v31.4s, v25.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3dcf1f // fmla v31.4s, v24.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V3.B16, V31.B16
+	WORD $0x4e3eceff // fmla v31.4s, v23.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
+	WORD $0x4eb48794 // add v20.4s, v28.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	WORD $0x4eb687d6 // add v22.4s, v30.4s, v22.4s
+	WORD $0x6eafe5be // fcmgt v30.4s, v13.4s, v15.4s
+	WORD $0x6eb0e5bd // fcmgt v29.4s, v13.4s, v16.4s
+	WORD $0x6eb1e5bc // fcmgt v28.4s, v13.4s, v17.4s
+	WORD $0x6eb2e5bb // fcmgt v27.4s, v13.4s, v18.4s
+	WORD $0x4e2ed5f7 // fadd v23.4s, v15.4s, v14.4s
+	WORD $0x4e2ed618 // fadd v24.4s, v16.4s, v14.4s
+	WORD $0x4e2ed639 // fadd v25.4s, v17.4s, v14.4s
+	WORD $0x4e2ed65a // fadd v26.4s, v18.4s, v14.4s
+	WORD $0x6e771e7e // bsl v30.16b, v19.16b, v23.16b
+	VMOV V30.B16, V23.B16
+	WORD $0x6e781e9d // bsl v29.16b, v20.16b, v24.16b
 	VMOV V29.B16, V24.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
-	VMOV V29.B16, V25.B16
-	VMOV V28.B16, V29.B16
-	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	WORD $0x4e3bce7c // fmla v28.4s, v19.4s, v27.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V27
-	VMOV V27.B16, V29.B16
-	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
-	VMOV V29.B16, V24.B16
-	VMOV V27.B16, V29.B16
-	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
-	VMOV V29.B16, V25.B16
-	VMOV V27.B16, V29.B16
-	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	WORD $0x4e3cce7b // fmla v27.4s, v19.4s, v28.4s
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
-	VMOV V29.B16, V24.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	VMOV V29.B16, V25.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
-	VMOV V29.B16, V26.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
-	VMOV V29.B16, V27.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
-	VMOV V29.B16, V16.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	VMOV V29.B16, V17.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
-	VMOV V29.B16, V18.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
-	VMOV V29.B16, V19.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V27
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V26
-	VMOV V26.B16, V25.B16
-	WORD $0x4e3bce99 // fmla v25.4s, v20.4s, v27.4s
-	VMOV V26.B16, V24.B16
-	WORD $0x4e3bceb8 // fmla v24.4s, v21.4s, v27.4s
-	VMOV V26.B16, V28.B16
-	WORD $0x4e3bcedc // fmla v28.4s, v22.4s, v27.4s
-	WORD $0x4e3bcefa // fmla v26.4s, v23.4s, v27.4s
-	WORD $0x4f37573b // shl v27.4s, v25.4s, #23
-	WORD $0x4f37571d // shl v29.4s, v24.4s, #23
-	WORD $0x4f37579e // shl v30.4s, v28.4s, #23
-	WORD $0x4f37575f // shl v31.4s, v26.4s, #23
-	WORD $0x6e3bde1b // fmul v27.4s, v16.4s, v27.4s
-	WORD $0x6e3dde3d // fmul v29.4s, v17.4s, v29.4s
-	WORD $0x6e3ede5e // fmul v30.4s, v18.4s, v30.4s
-	WORD $0x6e3fde7f // fmul v31.4s, v19.4s, v31.4s
-	WORD $0x4eb9d699 // fsub v25.4s, v20.4s, v25.4s
-	WORD $0x4eb8d6b8 // fsub v24.4s, v21.4s, v24.4s
-	WORD $0x4ebcd6dc // fsub v28.4s, v22.4s, v28.4s
-	WORD $0x4ebad6fa // fsub v26.4s, v23.4s, v26.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V23
-	WORD $0x4e37d739 // fadd v25.4s, v25.4s, v23.4s
-	WORD $0x4e37d718 // fadd v24.4s, v24.4s, v23.4s
-	WORD $0x4e37d79c // fadd v28.4s, v28.4s, v23.4s
-	WORD $0x4e37d757 // fadd v23.4s, v26.4s, v23.4s
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x6e39df79 // fmul v25.4s, v27.4s, v25.4s
-	WORD $0x6e38dfb8 // fmul v24.4s, v29.4s, v24.4s
-	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
-	WORD $0x6e37dff7 // fmul v23.4s, v31.4s, v23.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7ec // fcmgt v12.4s, v31.4s, v12.4s
-	WORD $0x6eade7ed // fcmgt v13.4s, v31.4s, v13.4s
-	WORD $0x6eaee7ee // fcmgt v14.4s, v31.4s, v14.4s
-	WORD $0x6eafe7ff // fcmgt v31.4s, v31.4s, v15.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V12.B16, V17.B16
-	WORD $0x6e791df1 // bsl v17.16b, v15.16b, v25.16b
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x6e781df1 // bsl v17.16b, v15.16b, v24.16b
-	VMOV V17.B16, V24.B16
-	VMOV V14.B16, V17.B16
-	WORD $0x6e7c1df1 // bsl v17.16b, v15.16b, v28.16b
-	VMOV V17.B16, V28.B16
-	VMOV V31.B16, V17.B16
-	WORD $0x6e771df1 // bsl v17.16b, v15.16b, v23.16b
-	VMOV V17.B16, V23.B16
-	WORD $0x4e23d739 // fadd v25.4s, v25.4s, v3.4s
-	WORD $0x4e23d718 // fadd v24.4s, v24.4s, v3.4s
-	WORD $0x4e23d79c // fadd v28.4s, v28.4s, v3.4s
+	WORD $0x6e791ebc // bsl v28.16b, v21.16b, v25.16b
+	VMOV V28.B16, V25.B16
+	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
+	VMOV V27.B16, V26.B16
+	VMOV V1.B16, V22.B16
+	WORD $0x6eafe6cf // fcmgt v15.4s, v22.4s, v15.4s
+	WORD $0x6eb0e6d0 // fcmgt v16.4s, v22.4s, v16.4s
+	WORD $0x6eb1e6d1 // fcmgt v17.4s, v22.4s, v17.4s
+	WORD $0x6eb2e6d6 // fcmgt v22.4s, v22.4s, v18.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V18
+	VMOV V15.B16, V19.B16
+	WORD $0x6e771e53 // bsl v19.16b, v18.16b, v23.16b
+	VMOV V19.B16, V23.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e781e53 // bsl v19.16b, v18.16b, v24.16b
+	VMOV V19.B16, V24.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e791e53 // bsl v19.16b, v18.16b, v25.16b
+	VMOV V19.B16, V25.B16
+	VMOV V22.B16, V19.B16
+	WORD $0x6e7a1e53 // bsl v19.16b, v18.16b, v26.16b
+	VMOV V19.B16, V26.B16
 	WORD $0x4e23d6f7 // fadd v23.4s, v23.4s, v3.4s
-	FLDPQ (R1), (F15, F31)
-	FLDPQ 32(R1), (F14, F13)
-	WORD $0x6e39fdf9 // fdiv v25.4s, v15.4s, v25.4s
-	WORD $0x6e38fff8 // fdiv v24.4s, v31.4s, v24.4s
-	WORD $0x6e3cfddc // fdiv v28.4s, v14.4s, v28.4s
-	WORD $0x6e37fdb7 // fdiv v23.4s, v13.4s, v23.4s
-	FSTPQ (F25, F24), (R0)
-	FSTPQ (F28, F23), 32(R0)
+	WORD $0x4e23d718 // fadd v24.4s, v24.4s, v3.4s
+	WORD $0x4e23d739 // fadd v25.4s, v25.4s, v3.4s
+	WORD $0x4e23d75a // fadd v26.4s, v26.4s, v3.4s
+	FLDPQ (R1), (F18, F22)
+	FLDPQ 32(R1), (F17, F16)
+	WORD $0x6e37fe57 // fdiv v23.4s, v18.4s, v23.4s
+	WORD $0x6e38fed8 // fdiv v24.4s, v22.4s, v24.4s
+	WORD $0x6e39fe39 // fdiv v25.4s, v17.4s, v25.4s
+	WORD $0x6e3afe1a // fdiv v26.4s, v16.4s, v26.4s
+	FSTPQ (F23, F24), (R0)
+	FSTPQ (F25, F26), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $64, R2, R2
@@ -12949,8 +12929,8 @@ rest:
 	MOVD R3, R4
 
 masked:
-	VDUP R4, V17.S4
-	WORD $0x4ea03631 // cmgt v17.4s, v17.4s, v0.4s
+	VDUP R4, V19.S4
+	WORD $0x4ea03673 // cmgt v19.4s, v19.4s, v0.4s
 	ADD $-1, R4, R5
 	LSL $2, R5
 	MOVD $4, R6
@@ -12959,53 +12939,52 @@ masked:
 	MOVD $8, R7
 	CMP R7, R5
 	CSEL LT, R5, R7, R7
-	FMOVS (R2), F18
+	FMOVS (R2), F20
 	ADD R6<<0, R2, R6
-	VLD1 (R6), V18.S[1]
+	VLD1 (R6), V20.S[1]
 	ADD R7<<0, R2, R6
-	VLD1 (R6), V18.S[2]
+	VLD1 (R6), V20.S[2]
 	ADD R5<<0, R2, R5
-	VLD1 (R5), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	VMOV V17.B16, V12.B16
-	WORD $0x6e251d8c // eor v12.16b, v12.16b, v5.16b
-	WORD $0x4eacf4cd // fmin v13.4s, v6.4s, v12.4s
-	VMOV V4.B16, V14.B16
-	WORD $0x4e27cdae // fmla v14.4s, v13.4s, v7.4s
-	WORD $0x4ea4d5ce // fsub v14.4s, v14.4s, v4.4s
-	WORD $0x4ea8cdcd // fmls v13.4s, v14.4s, v8.4s
-	WORD $0x4ea9cdcd // fmls v13.4s, v14.4s, v9.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e2acdaf // fmla v15.4s, v13.4s, v10.4s
+	VLD1 (R5), V20.S[3]
+	WORD $0x4e331e93 // and v19.16b, v20.16b, v19.16b
+	VMOV V19.B16, V15.B16
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	VMOV V4.B16, V16.B16
+	WORD $0x4e26cdf0 // fmla v16.4s, v15.4s, v6.4s
+	WORD $0x4ea4d611 // fsub v17.4s, v16.4s, v4.4s
+	VMOV V15.B16, V18.B16
+	WORD $0x4ea7ce32 // fmls v18.4s, v17.4s, v7.4s
+	WORD $0x4ea8ce32 // fmls v18.4s, v17.4s, v8.4s
+	VMOV V10.B16, V17.B16
+	WORD $0x4e29ce51 // fmla v17.4s, v18.4s, v9.4s
+	VMOV V11.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x4e31ce53 // fmla v19.4s, v18.4s, v17.4s
+	VMOV V19.B16, V17.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V17.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x6eafe5b2 // fcmgt v18.4s, v13.4s, v15.4s
+	WORD $0x4e2ed5f1 // fadd v17.4s, v15.4s, v14.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x6e711e13 // bsl v19.16b, v16.16b, v17.16b
+	VMOV V19.B16, V17.B16
 	VMOV V1.B16, V16.B16
-	WORD $0x4e2fcdb0 // fmla v16.4s, v13.4s, v15.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V15
-	WORD $0x4e30cdaf // fmla v15.4s, v13.4s, v16.4s
-	VMOV V3.B16, V17.B16
-	WORD $0x4e2dcdf1 // fmla v17.4s, v15.4s, v13.4s
-	VMOV V17.B16, V15.B16
-	VMOV V3.B16, V17.B16
-	WORD $0x4e2dcdf1 // fmla v17.4s, v15.4s, v13.4s
-	VMOV V17.B16, V13.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V15
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V16
-	WORD $0x4e2fcdd0 // fmla v16.4s, v14.4s, v15.4s
-	WORD $0x4f37560f // shl v15.4s, v16.4s, #23
-	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
-	WORD $0x4eb0d5d0 // fsub v16.4s, v14.4s, v16.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V15
-	WORD $0x6eace5ef // fcmgt v15.4s, v15.4s, v12.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
-	VMOV V15.B16, V17.B16
-	WORD $0x6e6e1d91 // bsl v17.16b, v12.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
-	VDUP R4, V17.S4
-	WORD $0x4ea03631 // cmgt v17.4s, v17.4s, v0.4s
+	WORD $0x6eafe610 // fcmgt v16.4s, v16.4s, v15.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
+	VMOV V16.B16, V19.B16
+	WORD $0x6e711df3 // bsl v19.16b, v15.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	WORD $0x4e23d631 // fadd v17.4s, v17.4s, v3.4s
+	VDUP R4, V19.S4
+	WORD $0x4ea03673 // cmgt v19.4s, v19.4s, v0.4s
 	ADD $-1, R4, R5
 	LSL $2, R5
 	MOVD $4, R6
@@ -13014,18 +12993,18 @@ masked:
 	MOVD $8, R7
 	CMP R7, R5
 	CSEL LT, R5, R7, R7
-	FMOVS (R1), F18
+	FMOVS (R1), F20
 	ADD R6<<0, R1, R6
-	VLD1 (R6), V18.S[1]
+	VLD1 (R6), V20.S[1]
 	ADD R7<<0, R1, R6
-	VLD1 (R6), V18.S[2]
+	VLD1 (R6), V20.S[2]
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V18.S[3]
-	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	VMOV V17.B16, V12.B16
-	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
-	VDUP R4, V17.S4
-	WORD $0x4ea03631 // cmgt v17.4s, v17.4s, v0.4s
+	VLD1 (R5), V20.S[3]
+	WORD $0x4e331e93 // and v19.16b, v20.16b, v19.16b
+	VMOV V19.B16, V15.B16
+	WORD $0x6e31fdf1 // fdiv v17.4s, v15.4s, v17.4s
+	VDUP R4, V19.S4
+	WORD $0x4ea03673 // cmgt v19.4s, v19.4s, v0.4s
 	ADD $-1, R4, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -13035,12 +13014,12 @@ masked:
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
 	ADD R4<<0, R0, R4
-	VST1 V14.S[3], (R4)
+	VST1 V17.S[3], (R4)
 	ADD R6<<0, R0, R4
-	VST1 V14.S[2], (R4)
+	VST1 V17.S[2], (R4)
 	ADD R5<<0, R0, R4
-	VST1 V14.S[1], (R4)
-	FMOVS F14, (R0)
+	VST1 V17.S[1], (R4)
+	FMOVS F17, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $16, R2, R2
@@ -24801,322 +24780,316 @@ done:
 	RET
 
 TEXT ·erfc32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V0
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
+	VMOVI $0, V1.B16
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V3
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V4
+	VMOVQ $0x4040000040400000, $0x4040000040400000, V5
 	SUBS $12, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FLDPQ (R1), (F5, F6)
-	FMOVQ 32(R1), F7
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	WORD $0x4e281ca9 // and v9.16b, v5.16b, v8.16b
-	WORD $0x4e281cca // and v10.16b, v6.16b, v8.16b
-	WORD $0x4e281ce8 // and v8.16b, v7.16b, v8.16b
-	VMOVQ $0x4120000041200000, $0x4120000041200000, V11
-	WORD $0x4ea9f56c // fmin v12.4s, v11.4s, v9.4s
-	WORD $0x4eaaf56d // fmin v13.4s, v11.4s, v10.4s
-	WORD $0x4ea8f56b // fmin v11.4s, v11.4s, v8.4s
-	WORD $0x6e2cdd8e // fmul v14.4s, v12.4s, v12.4s
+	FLDPQ (R1), (F6, F7)
+	FMOVQ 32(R1), F8
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V9
+	WORD $0x4e291cca // and v10.16b, v6.16b, v9.16b
+	WORD $0x4e291ceb // and v11.16b, v7.16b, v9.16b
+	WORD $0x4e291d09 // and v9.16b, v8.16b, v9.16b
+	VMOVQ $0x4120000041200000, $0x4120000041200000, V12
+	WORD $0x4eaaf58d // fmin v13.4s, v12.4s, v10.4s
+	WORD $0x4eabf58e // fmin v14.4s, v12.4s, v11.4s
+	WORD $0x4ea9f58c // fmin v12.4s, v12.4s, v9.4s
 	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	WORD $0x6e2bdd70 // fmul v16.4s, v11.4s, v11.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
-	WORD $0x6e311dd2 // eor v18.16b, v14.16b, v17.16b
-	WORD $0x6e311df3 // eor v19.16b, v15.16b, v17.16b
-	WORD $0x6e311e11 // eor v17.16b, v16.16b, v17.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V20
-	WORD $0x4eb2f695 // fmin v21.4s, v20.4s, v18.4s
-	WORD $0x4eb3f696 // fmin v22.4s, v20.4s, v19.4s
-	WORD $0x4eb1f694 // fmin v20.4s, v20.4s, v17.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V23
-	VMOV V0.B16, V24.B16
-	VMOV V24.B16, V25.B16
-	WORD $0x4e37ceb9 // fmla v25.4s, v21.4s, v23.4s
-	VMOV V24.B16, V26.B16
-	WORD $0x4e37ceda // fmla v26.4s, v22.4s, v23.4s
-	WORD $0x4e37ce98 // fmla v24.4s, v20.4s, v23.4s
-	VMOV V0.B16, V23.B16
-	WORD $0x4eb7d739 // fsub v25.4s, v25.4s, v23.4s
-	WORD $0x4eb7d75a // fsub v26.4s, v26.4s, v23.4s
-	WORD $0x4eb7d717 // fsub v23.4s, v24.4s, v23.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V24
-	WORD $0x4eb8cf35 // fmls v21.4s, v25.4s, v24.4s
-	WORD $0x4eb8cf56 // fmls v22.4s, v26.4s, v24.4s
-	WORD $0x4eb8cef4 // fmls v20.4s, v23.4s, v24.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V24
-	WORD $0x4eb8cf35 // fmls v21.4s, v25.4s, v24.4s
-	WORD $0x4eb8cf56 // fmls v22.4s, v26.4s, v24.4s
-	WORD $0x4eb8cef4 // fmls v20.4s, v23.4s, v24.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V24
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V27
-	VMOV V27.B16, V28.B16
-	WORD $0x4e38cebc // fmla v28.4s, v21.4s, v24.4s
-	VMOV V27.B16, V29.B16
-	WORD $0x4e38cedd // fmla v29.4s, v22.4s, v24.4s
-	WORD $0x4e38ce9b // fmla v27.4s, v20.4s, v24.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V24
-	VMOV V24.B16, V30.B16
-	WORD $0x4e3ccebe // fmla v30.4s, v21.4s, v28.4s
-	VMOV V30.B16, V28.B16
-	VMOV V24.B16, V30.B16
-	WORD $0x4e3dcede // fmla v30.4s, v22.4s, v29.4s
-	VMOV V30.B16, V29.B16
-	WORD $0x4e3bce98 // fmla v24.4s, v20.4s, v27.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V27
-	VMOV V27.B16, V30.B16
-	WORD $0x4e3ccebe // fmla v30.4s, v21.4s, v28.4s
-	VMOV V30.B16, V28.B16
-	VMOV V27.B16, V30.B16
-	WORD $0x4e3dcede // fmla v30.4s, v22.4s, v29.4s
-	VMOV V30.B16, V29.B16
-	WORD $0x4e38ce9b // fmla v27.4s, v20.4s, v24.4s
-	VMOV V3.B16, V30.B16
-	WORD $0x4e35cf9e // fmla v30.4s, v28.4s, v21.4s
-	VMOV V30.B16, V28.B16
-	VMOV V3.B16, V30.B16
-	WORD $0x4e36cfbe // fmla v30.4s, v29.4s, v22.4s
-	VMOV V30.B16, V29.B16
-	VMOV V3.B16, V30.B16
-	WORD $0x4e34cf7e // fmla v30.4s, v27.4s, v20.4s
-	VMOV V30.B16, V27.B16
-	VMOV V3.B16, V30.B16
-	WORD $0x4e35cf9e // fmla v30.4s, v28.4s, v21.4s
-	VMOV V30.B16, V21.B16
-	VMOV V3.B16, V30.B16
-	WORD $0x4e36cfbe // fmla v30.4s, v29.4s, v22.4s
-	VMOV V30.B16, V22.B16
-	VMOV V3.B16, V30.B16
-	WORD $0x4e34cf7e // fmla v30.4s, v27.4s, v20.4s
-	VMOV V30.B16, V20.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V27
-	VMOV V27.B16, V29.B16
-	WORD $0x4e24cf3d // fmla v29.4s, v25.4s, v4.4s
-	VMOV V27.B16, V28.B16
-	WORD $0x4e24cf5c // fmla v28.4s, v26.4s, v4.4s
-	WORD $0x4e24cefb // fmla v27.4s, v23.4s, v4.4s
-	WORD $0x4f3757b8 // shl v24.4s, v29.4s, #23
-	WORD $0x4f37579e // shl v30.4s, v28.4s, #23
-	WORD $0x4f37577f // shl v31.4s, v27.4s, #23
-	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
-	WORD $0x6e3edede // fmul v30.4s, v22.4s, v30.4s
-	WORD $0x6e3fde9f // fmul v31.4s, v20.4s, v31.4s
-	WORD $0x4ebdd73d // fsub v29.4s, v25.4s, v29.4s
-	WORD $0x4ebcd75c // fsub v28.4s, v26.4s, v28.4s
-	WORD $0x4ebbd6fb // fsub v27.4s, v23.4s, v27.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V23
-	WORD $0x4e37d7bd // fadd v29.4s, v29.4s, v23.4s
-	WORD $0x4e37d79c // fadd v28.4s, v28.4s, v23.4s
-	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
-	WORD $0x4f3757bd // shl v29.4s, v29.4s, #23
-	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x6e3ddf1d // fmul v29.4s, v24.4s, v29.4s
-	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
-	WORD $0x6e37dff7 // fmul v23.4s, v31.4s, v23.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eb2e7f2 // fcmgt v18.4s, v31.4s, v18.4s
-	WORD $0x6eb3e7f3 // fcmgt v19.4s, v31.4s, v19.4s
-	WORD $0x6eb1e7ff // fcmgt v31.4s, v31.4s, v17.4s
-	VMOV V1.B16, V17.B16
-	VMOV V18.B16, V20.B16
-	WORD $0x6e7d1e34 // bsl v20.16b, v17.16b, v29.16b
+	WORD $0x6e2eddd0 // fmul v16.4s, v14.4s, v14.4s
+	WORD $0x6e2cdd91 // fmul v17.4s, v12.4s, v12.4s
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V18
+	WORD $0x6e321df3 // eor v19.16b, v15.16b, v18.16b
+	WORD $0x6e321e14 // eor v20.16b, v16.16b, v18.16b
+	WORD $0x6e321e32 // eor v18.16b, v17.16b, v18.16b
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V21
+	VMOV V3.B16, V22.B16
+	WORD $0x4e35ce76 // fmla v22.4s, v19.4s, v21.4s
+	VMOV V3.B16, V23.B16
+	WORD $0x4e35ce97 // fmla v23.4s, v20.4s, v21.4s
+	VMOV V3.B16, V24.B16
+	WORD $0x4e35ce58 // fmla v24.4s, v18.4s, v21.4s
+	VMOV V24.B16, V21.B16
+	WORD $0x4ea3d6d8 // fsub v24.4s, v22.4s, v3.4s
+	WORD $0x4ea3d6f9 // fsub v25.4s, v23.4s, v3.4s
+	WORD $0x4ea3d6ba // fsub v26.4s, v21.4s, v3.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V27
+	VMOV V19.B16, V28.B16
+	WORD $0x4ebbcf1c // fmls v28.4s, v24.4s, v27.4s
 	VMOV V20.B16, V29.B16
-	VMOV V19.B16, V20.B16
-	WORD $0x6e7c1e34 // bsl v20.16b, v17.16b, v28.16b
-	VMOV V20.B16, V28.B16
-	VMOV V31.B16, V20.B16
-	WORD $0x6e771e34 // bsl v20.16b, v17.16b, v23.16b
-	VMOV V20.B16, V23.B16
-	WORD $0x4eaccd8e // fmls v14.4s, v12.4s, v12.4s
+	WORD $0x4ebbcf3d // fmls v29.4s, v25.4s, v27.4s
+	VMOV V18.B16, V30.B16
+	WORD $0x4ebbcf5e // fmls v30.4s, v26.4s, v27.4s
+	VMOV V30.B16, V27.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V30
+	WORD $0x4ebecf1c // fmls v28.4s, v24.4s, v30.4s
+	WORD $0x4ebecf3d // fmls v29.4s, v25.4s, v30.4s
+	WORD $0x4ebecf5b // fmls v27.4s, v26.4s, v30.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V30
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V26
+	VMOV V26.B16, V25.B16
+	WORD $0x4e3ecf99 // fmla v25.4s, v28.4s, v30.4s
+	VMOV V26.B16, V24.B16
+	WORD $0x4e3ecfb8 // fmla v24.4s, v29.4s, v30.4s
+	WORD $0x4e3ecf7a // fmla v26.4s, v27.4s, v30.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e38cfbf // fmla v31.4s, v29.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	WORD $0x4e3ecf7a // fmla v26.4s, v27.4s, v30.4s
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3ccf3e // fmla v30.4s, v25.4s, v28.4s
+	VMOV V30.B16, V25.B16
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3dcf1e // fmla v30.4s, v24.4s, v29.4s
+	VMOV V30.B16, V24.B16
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3bcf5e // fmla v30.4s, v26.4s, v27.4s
+	VMOV V30.B16, V26.B16
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3ccf3e // fmla v30.4s, v25.4s, v28.4s
+	VMOV V30.B16, V28.B16
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3dcf1e // fmla v30.4s, v24.4s, v29.4s
+	VMOV V30.B16, V29.B16
+	VMOV V2.B16, V30.B16
+	WORD $0x4e3bcf5e // fmla v30.4s, v26.4s, v27.4s
+	VMOV V30.B16, V27.B16
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4eb68796 // add v22.4s, v28.4s, v22.4s
+	WORD $0x4eb787b7 // add v23.4s, v29.4s, v23.4s
+	WORD $0x4eb58775 // add v21.4s, v27.4s, v21.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V27
+	WORD $0x6eb3e77d // fcmgt v29.4s, v27.4s, v19.4s
+	WORD $0x6eb4e77c // fcmgt v28.4s, v27.4s, v20.4s
+	WORD $0x6eb2e77b // fcmgt v27.4s, v27.4s, v18.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V26
+	WORD $0x4e3ad678 // fadd v24.4s, v19.4s, v26.4s
+	WORD $0x4e3ad699 // fadd v25.4s, v20.4s, v26.4s
+	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
+	WORD $0x6e781edd // bsl v29.16b, v22.16b, v24.16b
+	VMOV V29.B16, V24.B16
+	WORD $0x6e791efc // bsl v28.16b, v23.16b, v25.16b
+	VMOV V28.B16, V25.B16
+	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
+	VMOV V27.B16, V26.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V21
+	WORD $0x6eb3e6b3 // fcmgt v19.4s, v21.4s, v19.4s
+	WORD $0x6eb4e6b4 // fcmgt v20.4s, v21.4s, v20.4s
+	WORD $0x6eb2e6b5 // fcmgt v21.4s, v21.4s, v18.4s
+	VMOV V19.B16, V22.B16
+	WORD $0x6e781c96 // bsl v22.16b, v4.16b, v24.16b
+	VMOV V22.B16, V24.B16
+	VMOV V20.B16, V22.B16
+	WORD $0x6e791c96 // bsl v22.16b, v4.16b, v25.16b
+	VMOV V22.B16, V25.B16
+	VMOV V21.B16, V22.B16
+	WORD $0x6e7a1c96 // bsl v22.16b, v4.16b, v26.16b
+	VMOV V22.B16, V26.B16
 	WORD $0x4eadcdaf // fmls v15.4s, v13.4s, v13.4s
-	WORD $0x4eabcd70 // fmls v16.4s, v11.4s, v11.4s
-	VMOV V29.B16, V20.B16
-	WORD $0x4e2ecfb4 // fmla v20.4s, v29.4s, v14.4s
-	VMOV V20.B16, V14.B16
-	VMOV V28.B16, V20.B16
-	WORD $0x4e2fcf94 // fmla v20.4s, v28.4s, v15.4s
-	VMOV V20.B16, V15.B16
-	VMOV V23.B16, V20.B16
-	WORD $0x4e30cef4 // fmla v20.4s, v23.4s, v16.4s
-	VMOV V20.B16, V16.B16
-	VMOVQ $0x4040000040400000, $0x4040000040400000, V23
-	WORD $0x4eb7d59c // fsub v28.4s, v12.4s, v23.4s
-	WORD $0x4eb7d5bd // fsub v29.4s, v13.4s, v23.4s
-	WORD $0x4eb7d577 // fsub v23.4s, v11.4s, v23.4s
-	VMOVQ $0x4040000040400000, $0x4040000040400000, V17
-	WORD $0x4e31d59f // fadd v31.4s, v12.4s, v17.4s
-	WORD $0x4e31d5b3 // fadd v19.4s, v13.4s, v17.4s
-	WORD $0x4e31d571 // fadd v17.4s, v11.4s, v17.4s
-	WORD $0x6e3fff9f // fdiv v31.4s, v28.4s, v31.4s
-	WORD $0x6e33ffb3 // fdiv v19.4s, v29.4s, v19.4s
-	WORD $0x6e31fef1 // fdiv v17.4s, v23.4s, v17.4s
-	VMOVQ $0xb9a5a528b9a5a528, $0xb9a5a528b9a5a528, V23
-	VMOVQ $0x3a659cbc3a659cbc, $0x3a659cbc3a659cbc, V29
-	VMOV V29.B16, V28.B16
-	WORD $0x4e37cffc // fmla v28.4s, v31.4s, v23.4s
-	VMOV V29.B16, V18.B16
-	WORD $0x4e37ce72 // fmla v18.4s, v19.4s, v23.4s
-	WORD $0x4e37ce3d // fmla v29.4s, v17.4s, v23.4s
-	VMOVQ $0x3aa12ea13aa12ea1, $0x3aa12ea13aa12ea1, V23
-	VMOV V23.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V23.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e3dce37 // fmla v23.4s, v17.4s, v29.4s
-	VMOVQ $0xbc4233a8bc4233a8, $0xbc4233a8bc4233a8, V29
-	VMOV V29.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V29.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e37ce3d // fmla v29.4s, v17.4s, v23.4s
-	VMOVQ $0x3d0bed043d0bed04, $0x3d0bed043d0bed04, V23
-	VMOV V23.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V23.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e3dce37 // fmla v23.4s, v17.4s, v29.4s
-	VMOVQ $0xbd744c42bd744c42, $0xbd744c42bd744c42, V29
-	VMOV V29.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V29.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e37ce3d // fmla v29.4s, v17.4s, v23.4s
-	VMOVQ $0x3d84c1553d84c155, $0x3d84c1553d84c155, V23
-	VMOV V23.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V23.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e3dce37 // fmla v23.4s, v17.4s, v29.4s
-	VMOVQ $0xbcc2cfcdbcc2cfcd, $0xbcc2cfcdbcc2cfcd, V29
-	VMOV V29.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V29.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e37ce3d // fmla v29.4s, v17.4s, v23.4s
-	VMOVQ $0xbd8ae040bd8ae040, $0xbd8ae040bd8ae040, V23
-	VMOV V23.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V23.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e3dce37 // fmla v23.4s, v17.4s, v29.4s
-	VMOVQ $0x3f2062913f206291, $0x3f2062913f206291, V29
-	VMOV V29.B16, V20.B16
-	WORD $0x4e3ccff4 // fmla v20.4s, v31.4s, v28.4s
-	VMOV V20.B16, V28.B16
-	VMOV V29.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20.4s, v19.4s, v18.4s
-	VMOV V20.B16, V18.B16
-	WORD $0x4e37ce3d // fmla v29.4s, v17.4s, v23.4s
-	WORD $0x4e24d58c // fadd v12.4s, v12.4s, v4.4s
-	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
-	WORD $0x4e24d56b // fadd v11.4s, v11.4s, v4.4s
-	WORD $0x6e2cff8c // fdiv v12.4s, v28.4s, v12.4s
-	WORD $0x6e2dfe4d // fdiv v13.4s, v18.4s, v13.4s
-	WORD $0x6e2bffab // fdiv v11.4s, v29.4s, v11.4s
-	WORD $0x6e2edd8e // fmul v14.4s, v12.4s, v14.4s
+	WORD $0x4eaecdd0 // fmls v16.4s, v14.4s, v14.4s
+	WORD $0x4eaccd91 // fmls v17.4s, v12.4s, v12.4s
+	VMOV V24.B16, V22.B16
+	WORD $0x4e2fcf16 // fmla v22.4s, v24.4s, v15.4s
+	VMOV V22.B16, V15.B16
+	VMOV V25.B16, V22.B16
+	WORD $0x4e30cf36 // fmla v22.4s, v25.4s, v16.4s
+	VMOV V22.B16, V16.B16
+	VMOV V26.B16, V22.B16
+	WORD $0x4e31cf56 // fmla v22.4s, v26.4s, v17.4s
+	VMOV V22.B16, V17.B16
+	WORD $0x4ea5d5ba // fsub v26.4s, v13.4s, v5.4s
+	WORD $0x4ea5d5d9 // fsub v25.4s, v14.4s, v5.4s
+	WORD $0x4ea5d598 // fsub v24.4s, v12.4s, v5.4s
+	WORD $0x4e25d5b5 // fadd v21.4s, v13.4s, v5.4s
+	WORD $0x4e25d5d4 // fadd v20.4s, v14.4s, v5.4s
+	WORD $0x4e25d593 // fadd v19.4s, v12.4s, v5.4s
+	WORD $0x6e35ff55 // fdiv v21.4s, v26.4s, v21.4s
+	WORD $0x6e34ff34 // fdiv v20.4s, v25.4s, v20.4s
+	WORD $0x6e33ff13 // fdiv v19.4s, v24.4s, v19.4s
+	VMOVQ $0xb9a5a528b9a5a528, $0xb9a5a528b9a5a528, V24
+	VMOVQ $0x3a659cbc3a659cbc, $0x3a659cbc3a659cbc, V25
+	VMOV V25.B16, V26.B16
+	WORD $0x4e38ceba // fmla v26.4s, v21.4s, v24.4s
+	VMOV V25.B16, V18.B16
+	WORD $0x4e38ce92 // fmla v18.4s, v20.4s, v24.4s
+	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
+	VMOVQ $0x3aa12ea13aa12ea1, $0x3aa12ea13aa12ea1, V24
+	VMOV V24.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V24.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
+	VMOVQ $0xbc4233a8bc4233a8, $0xbc4233a8bc4233a8, V25
+	VMOV V25.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V25.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
+	VMOVQ $0x3d0bed043d0bed04, $0x3d0bed043d0bed04, V24
+	VMOV V24.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V24.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
+	VMOVQ $0xbd744c42bd744c42, $0xbd744c42bd744c42, V25
+	VMOV V25.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V25.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
+	VMOVQ $0x3d84c1553d84c155, $0x3d84c1553d84c155, V24
+	VMOV V24.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V24.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
+	VMOVQ $0xbcc2cfcdbcc2cfcd, $0xbcc2cfcdbcc2cfcd, V25
+	VMOV V25.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V25.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
+	VMOVQ $0xbd8ae040bd8ae040, $0xbd8ae040bd8ae040, V24
+	VMOV V24.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V24.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
+	VMOVQ $0x3f2062913f206291, $0x3f2062913f206291, V25
+	VMOV V25.B16, V22.B16
+	WORD $0x4e3aceb6 // fmla v22.4s, v21.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VMOV V25.B16, V21.B16
+	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
+	VMOV V21.B16, V18.B16
+	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
+	WORD $0x4e38d598 // fadd v24.4s, v12.4s, v24.4s
+	WORD $0x6e2dff4d // fdiv v13.4s, v26.4s, v13.4s
+	WORD $0x6e2efe4e // fdiv v14.4s, v18.4s, v14.4s
+	WORD $0x6e38ff38 // fdiv v24.4s, v25.4s, v24.4s
 	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
-	WORD $0x6e30dd70 // fmul v16.4s, v11.4s, v16.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V11
-	WORD $0x4eaed56d // fsub v13.4s, v11.4s, v14.4s
-	WORD $0x4eafd56c // fsub v12.4s, v11.4s, v15.4s
-	WORD $0x4eb0d56b // fsub v11.4s, v11.4s, v16.4s
-	VMOV V1.B16, V29.B16
-	WORD $0x6ea5e7b2 // fcmgt v18.4s, v29.4s, v5.4s
-	WORD $0x6ea6e7bc // fcmgt v28.4s, v29.4s, v6.4s
-	WORD $0x6ea7e7bd // fcmgt v29.4s, v29.4s, v7.4s
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x6e31df11 // fmul v17.4s, v24.4s, v17.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V24
+	WORD $0x4eafd70e // fsub v14.4s, v24.4s, v15.4s
+	WORD $0x4eb0d70d // fsub v13.4s, v24.4s, v16.4s
+	WORD $0x4eb1d718 // fsub v24.4s, v24.4s, v17.4s
+	WORD $0x6ea6e499 // fcmgt v25.4s, v4.4s, v6.4s
+	WORD $0x6ea7e492 // fcmgt v18.4s, v4.4s, v7.4s
+	WORD $0x6ea8e49a // fcmgt v26.4s, v4.4s, v8.4s
+	VMOV V25.B16, V19.B16
+	WORD $0x6e6f1dd3 // bsl v19.16b, v14.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e701db3 // bsl v19.16b, v13.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOV V26.B16, V19.B16
+	WORD $0x6e711f13 // bsl v19.16b, v24.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	WORD $0x6e26dcd8 // fmul v24.4s, v6.4s, v6.4s
+	WORD $0x6e27dcfa // fmul v26.4s, v7.4s, v7.4s
+	WORD $0x6e28dd0d // fmul v13.4s, v8.4s, v8.4s
+	VMOVQ $0xba139fbaba139fba, $0xba139fbaba139fba, V18
+	VMOVQ $0x3ba123603ba12360, $0x3ba123603ba12360, V14
+	VMOV V14.B16, V25.B16
+	WORD $0x4e32cf19 // fmla v25.4s, v24.4s, v18.4s
+	VMOV V14.B16, V12.B16
+	WORD $0x4e32cf4c // fmla v12.4s, v26.4s, v18.4s
+	WORD $0x4e32cdae // fmla v14.4s, v13.4s, v18.4s
+	VMOVQ $0xbcdad1acbcdad1ac, $0xbcdad1acbcdad1ac, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e39cf13 // fmla v19.4s, v24.4s, v25.4s
+	VMOV V19.B16, V25.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e2ccf53 // fmla v19.4s, v26.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
+	VMOVQ $0x3de704a13de704a1, $0x3de704a13de704a1, V14
+	VMOV V14.B16, V19.B16
+	WORD $0x4e39cf13 // fmla v19.4s, v24.4s, v25.4s
+	VMOV V19.B16, V25.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x4e2ccf53 // fmla v19.4s, v26.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4e32cdae // fmla v14.4s, v13.4s, v18.4s
+	VMOVQ $0xbec0933abec0933a, $0xbec0933abec0933a, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e39cf13 // fmla v19.4s, v24.4s, v25.4s
+	VMOV V19.B16, V25.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e2ccf53 // fmla v19.4s, v26.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
+	VMOVQ $0x3f906eba3f906eba, $0x3f906eba3f906eba, V14
+	VMOV V14.B16, V19.B16
+	WORD $0x4e39cf13 // fmla v19.4s, v24.4s, v25.4s
+	VMOV V19.B16, V25.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x4e2ccf53 // fmla v19.4s, v26.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4e32cdae // fmla v14.4s, v13.4s, v18.4s
+	WORD $0x6e26df26 // fmul v6.4s, v25.4s, v6.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x6e28ddc8 // fmul v8.4s, v14.4s, v8.4s
+	WORD $0x4ea6d446 // fsub v6.4s, v2.4s, v6.4s
+	WORD $0x4ea7d447 // fsub v7.4s, v2.4s, v7.4s
+	WORD $0x4ea8d448 // fsub v8.4s, v2.4s, v8.4s
+	VMOV V0.B16, V14.B16
+	WORD $0x6eaae5ca // fcmgt v10.4s, v14.4s, v10.4s
+	WORD $0x6eabe5cb // fcmgt v11.4s, v14.4s, v11.4s
+	WORD $0x6ea9e5ce // fcmgt v14.4s, v14.4s, v9.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x6e6f1cd2 // bsl v18.16b, v6.16b, v15.16b
+	VMOV V18.B16, V15.B16
+	VMOV V11.B16, V18.B16
+	WORD $0x6e701cf2 // bsl v18.16b, v7.16b, v16.16b
+	VMOV V18.B16, V16.B16
+	VMOV V14.B16, V18.B16
+	WORD $0x6e711d12 // bsl v18.16b, v8.16b, v17.16b
 	VMOV V18.B16, V17.B16
-	WORD $0x6e6e1db1 // bsl v17.16b, v13.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	VMOV V28.B16, V17.B16
-	WORD $0x6e6f1d91 // bsl v17.16b, v12.16b, v15.16b
-	VMOV V17.B16, V15.B16
-	VMOV V29.B16, V17.B16
-	WORD $0x6e701d71 // bsl v17.16b, v11.16b, v16.16b
-	VMOV V17.B16, V16.B16
-	WORD $0x6e25dcab // fmul v11.4s, v5.4s, v5.4s
-	WORD $0x6e26dcdd // fmul v29.4s, v6.4s, v6.4s
-	WORD $0x6e27dcec // fmul v12.4s, v7.4s, v7.4s
-	VMOVQ $0xba139fbaba139fba, $0xba139fbaba139fba, V28
-	VMOVQ $0x3ba123603ba12360, $0x3ba123603ba12360, V13
-	VMOV V13.B16, V18.B16
-	WORD $0x4e3ccd72 // fmla v18.4s, v11.4s, v28.4s
-	VMOV V13.B16, V23.B16
-	WORD $0x4e3ccfb7 // fmla v23.4s, v29.4s, v28.4s
-	WORD $0x4e3ccd8d // fmla v13.4s, v12.4s, v28.4s
-	VMOVQ $0xbcdad1acbcdad1ac, $0xbcdad1acbcdad1ac, V28
-	VMOV V28.B16, V17.B16
-	WORD $0x4e32cd71 // fmla v17.4s, v11.4s, v18.4s
-	VMOV V17.B16, V18.B16
-	VMOV V28.B16, V17.B16
-	WORD $0x4e37cfb1 // fmla v17.4s, v29.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e2dcd9c // fmla v28.4s, v12.4s, v13.4s
-	VMOVQ $0x3de704a13de704a1, $0x3de704a13de704a1, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e32cd71 // fmla v17.4s, v11.4s, v18.4s
-	VMOV V17.B16, V18.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e37cfb1 // fmla v17.4s, v29.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e3ccd8d // fmla v13.4s, v12.4s, v28.4s
-	VMOVQ $0xbec0933abec0933a, $0xbec0933abec0933a, V28
-	VMOV V28.B16, V17.B16
-	WORD $0x4e32cd71 // fmla v17.4s, v11.4s, v18.4s
-	VMOV V17.B16, V18.B16
-	VMOV V28.B16, V17.B16
-	WORD $0x4e37cfb1 // fmla v17.4s, v29.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e2dcd9c // fmla v28.4s, v12.4s, v13.4s
-	VMOVQ $0x3f906eba3f906eba, $0x3f906eba3f906eba, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e32cd71 // fmla v17.4s, v11.4s, v18.4s
-	VMOV V17.B16, V18.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e37cfb1 // fmla v17.4s, v29.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e3ccd8d // fmla v13.4s, v12.4s, v28.4s
-	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
-	WORD $0x6e26dee6 // fmul v6.4s, v23.4s, v6.4s
-	WORD $0x6e27dda7 // fmul v7.4s, v13.4s, v7.4s
-	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
-	WORD $0x4ea6d466 // fsub v6.4s, v3.4s, v6.4s
-	WORD $0x4ea7d467 // fsub v7.4s, v3.4s, v7.4s
-	WORD $0x6ea9e489 // fcmgt v9.4s, v4.4s, v9.4s
-	WORD $0x6eaae48a // fcmgt v10.4s, v4.4s, v10.4s
-	WORD $0x6ea8e488 // fcmgt v8.4s, v4.4s, v8.4s
-	VMOV V9.B16, V17.B16
-	WORD $0x6e6e1cb1 // bsl v17.16b, v5.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	VMOV V10.B16, V17.B16
-	WORD $0x6e6f1cd1 // bsl v17.16b, v6.16b, v15.16b
-	VMOV V17.B16, V15.B16
-	VMOV V8.B16, V17.B16
-	WORD $0x6e701cf1 // bsl v17.16b, v7.16b, v16.16b
-	VMOV V17.B16, V16.B16
-	FSTPQ (F14, F15), (R0)
-	FMOVQ F16, 32(R0)
+	FSTPQ (F15, F16), (R0)
+	FMOVQ F17, 32(R0)
 	ADD $48, R0, R0
 	ADD $48, R1, R1
 	SUBS $12, R2
@@ -25135,9 +25108,9 @@ rest:
 	MOVD R2, R3
 
 masked:
-	VDUP R3, V14.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V15
-	WORD $0x4eaf35ce // cmgt v14.4s, v14.4s, v15.4s
+	VDUP R3, V15.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V16
+	WORD $0x4eb035ef // cmgt v15.4s, v15.4s, v16.4s
 	ADD $-1, R3, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -25146,120 +25119,118 @@ masked:
 	MOVD $8, R6
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
-	FMOVS (R1), F15
+	FMOVS (R1), F16
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V15.S[1]
+	VLD1 (R5), V16.S[1]
 	ADD R6<<0, R1, R5
-	VLD1 (R5), V15.S[2]
+	VLD1 (R5), V16.S[2]
 	ADD R4<<0, R1, R4
-	VLD1 (R4), V15.S[3]
-	WORD $0x4e2e1dee // and v14.16b, v15.16b, v14.16b
-	VMOV V14.B16, V5.B16
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
-	VMOVQ $0x4120000041200000, $0x4120000041200000, V7
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	WORD $0x6e27dce8 // fmul v8.4s, v7.4s, v7.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V9
-	WORD $0x6e291d09 // eor v9.16b, v8.16b, v9.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V10
-	WORD $0x4ea9f54a // fmin v10.4s, v10.4s, v9.4s
+	VLD1 (R4), V16.S[3]
+	WORD $0x4e2f1e0f // and v15.16b, v16.16b, v15.16b
+	VMOV V15.B16, V6.B16
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V7
+	WORD $0x4e271cc7 // and v7.16b, v6.16b, v7.16b
+	VMOVQ $0x4120000041200000, $0x4120000041200000, V8
+	WORD $0x4ea7f508 // fmin v8.4s, v8.4s, v7.4s
+	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V10
+	WORD $0x6e2a1d2a // eor v10.16b, v9.16b, v10.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V11
-	VMOV V0.B16, V12.B16
-	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
-	VMOV V0.B16, V11.B16
-	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V12
-	WORD $0x4eaccd6a // fmls v10.4s, v11.4s, v12.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V12
-	WORD $0x4eaccd6a // fmls v10.4s, v11.4s, v12.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V12
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V13
-	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V12
-	WORD $0x4e2dcd4c // fmla v12.4s, v10.4s, v13.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V13
-	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	VMOV V3.B16, V14.B16
-	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	VMOV V14.B16, V13.B16
-	VMOV V3.B16, V14.B16
-	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	VMOV V14.B16, V10.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e24cd6d // fmla v13.4s, v11.4s, v4.4s
-	WORD $0x4f3755ac // shl v12.4s, v13.4s, #23
-	WORD $0x6e2cdd4c // fmul v12.4s, v10.4s, v12.4s
-	WORD $0x4eadd56d // fsub v13.4s, v11.4s, v13.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V11
-	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2bcd4f // fmla v15.4s, v10.4s, v11.4s
+	VMOV V15.B16, V11.B16
+	WORD $0x4ea3d56c // fsub v12.4s, v11.4s, v3.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V13
+	VMOV V10.B16, V15.B16
+	WORD $0x4eadcd8f // fmls v15.4s, v12.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V14
+	WORD $0x4eaecd8d // fmls v13.4s, v12.4s, v14.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V14
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V12
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V14
+	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V12
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
+	VMOV V15.B16, V12.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
+	VMOV V15.B16, V13.B16
 	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x6e2bdd8b // fmul v11.4s, v12.4s, v11.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V12
-	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
-	VMOV V1.B16, V9.B16
-	VMOV V12.B16, V14.B16
-	WORD $0x6e6b1d2e // bsl v14.16b, v9.16b, v11.16b
-	VMOV V14.B16, V11.B16
-	WORD $0x4ea7cce8 // fmls v8.4s, v7.4s, v7.4s
-	VMOV V11.B16, V14.B16
-	WORD $0x4e28cd6e // fmla v14.4s, v11.4s, v8.4s
-	VMOV V14.B16, V8.B16
-	VMOVQ $0x4040000040400000, $0x4040000040400000, V11
-	WORD $0x4eabd4eb // fsub v11.4s, v7.4s, v11.4s
-	VMOVQ $0x4040000040400000, $0x4040000040400000, V9
-	WORD $0x4e29d4e9 // fadd v9.4s, v7.4s, v9.4s
-	WORD $0x6e29fd69 // fdiv v9.4s, v11.4s, v9.4s
-	VMOVQ $0xb9a5a528b9a5a528, $0xb9a5a528b9a5a528, V11
-	VMOVQ $0x3a659cbc3a659cbc, $0x3a659cbc3a659cbc, V12
-	WORD $0x4e2bcd2c // fmla v12.4s, v9.4s, v11.4s
-	VMOVQ $0x3aa12ea13aa12ea1, $0x3aa12ea13aa12ea1, V11
-	WORD $0x4e2ccd2b // fmla v11.4s, v9.4s, v12.4s
-	VMOVQ $0xbc4233a8bc4233a8, $0xbc4233a8bc4233a8, V12
-	WORD $0x4e2bcd2c // fmla v12.4s, v9.4s, v11.4s
-	VMOVQ $0x3d0bed043d0bed04, $0x3d0bed043d0bed04, V11
-	WORD $0x4e2ccd2b // fmla v11.4s, v9.4s, v12.4s
-	VMOVQ $0xbd744c42bd744c42, $0xbd744c42bd744c42, V12
-	WORD $0x4e2bcd2c // fmla v12.4s, v9.4s, v11.4s
-	VMOVQ $0x3d84c1553d84c155, $0x3d84c1553d84c155, V11
-	WORD $0x4e2ccd2b // fmla v11.4s, v9.4s, v12.4s
-	VMOVQ $0xbcc2cfcdbcc2cfcd, $0xbcc2cfcdbcc2cfcd, V12
-	WORD $0x4e2bcd2c // fmla v12.4s, v9.4s, v11.4s
-	VMOVQ $0xbd8ae040bd8ae040, $0xbd8ae040bd8ae040, V11
-	WORD $0x4e2ccd2b // fmla v11.4s, v9.4s, v12.4s
-	VMOVQ $0x3f2062913f206291, $0x3f2062913f206291, V12
-	WORD $0x4e2bcd2c // fmla v12.4s, v9.4s, v11.4s
-	WORD $0x4e24d4e7 // fadd v7.4s, v7.4s, v4.4s
-	WORD $0x6e27fd87 // fdiv v7.4s, v12.4s, v7.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V7
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	VMOV V1.B16, V12.B16
-	WORD $0x6ea5e58c // fcmgt v12.4s, v12.4s, v5.4s
-	VMOV V12.B16, V14.B16
-	WORD $0x6e681cee // bsl v14.16b, v7.16b, v8.16b
-	VMOV V14.B16, V8.B16
-	WORD $0x6e25dca7 // fmul v7.4s, v5.4s, v5.4s
-	VMOVQ $0xba139fbaba139fba, $0xba139fbaba139fba, V12
-	VMOVQ $0x3ba123603ba12360, $0x3ba123603ba12360, V11
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	VMOVQ $0xbcdad1acbcdad1ac, $0xbcdad1acbcdad1ac, V12
-	WORD $0x4e2bccec // fmla v12.4s, v7.4s, v11.4s
-	VMOVQ $0x3de704a13de704a1, $0x3de704a13de704a1, V11
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	VMOVQ $0xbec0933abec0933a, $0xbec0933abec0933a, V12
-	WORD $0x4e2bccec // fmla v12.4s, v7.4s, v11.4s
-	VMOVQ $0x3f906eba3f906eba, $0x3f906eba3f906eba, V11
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x6e25dd65 // fmul v5.4s, v11.4s, v5.4s
-	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
-	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
-	VMOV V6.B16, V14.B16
-	WORD $0x6e681cae // bsl v14.16b, v5.16b, v8.16b
-	VMOV V14.B16, V8.B16
-	VDUP R3, V14.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V15
-	WORD $0x4eaf35ce // cmgt v14.4s, v14.4s, v15.4s
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V13
+	WORD $0x6eaae5ad // fcmgt v13.4s, v13.4s, v10.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
+	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
+	VMOV V13.B16, V15.B16
+	WORD $0x6e6c1d6f // bsl v15.16b, v11.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V11
+	WORD $0x6eaae56b // fcmgt v11.4s, v11.4s, v10.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x6e6c1c8f // bsl v15.16b, v4.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	WORD $0x4ea8cd09 // fmls v9.4s, v8.4s, v8.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	VMOV V15.B16, V9.B16
+	WORD $0x4ea5d50c // fsub v12.4s, v8.4s, v5.4s
+	WORD $0x4e25d50b // fadd v11.4s, v8.4s, v5.4s
+	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
+	VMOVQ $0xb9a5a528b9a5a528, $0xb9a5a528b9a5a528, V12
+	VMOVQ $0x3a659cbc3a659cbc, $0x3a659cbc3a659cbc, V10
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOVQ $0x3aa12ea13aa12ea1, $0x3aa12ea13aa12ea1, V12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	VMOVQ $0xbc4233a8bc4233a8, $0xbc4233a8bc4233a8, V10
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOVQ $0x3d0bed043d0bed04, $0x3d0bed043d0bed04, V12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	VMOVQ $0xbd744c42bd744c42, $0xbd744c42bd744c42, V10
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOVQ $0x3d84c1553d84c155, $0x3d84c1553d84c155, V12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	VMOVQ $0xbcc2cfcdbcc2cfcd, $0xbcc2cfcdbcc2cfcd, V10
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOVQ $0xbd8ae040bd8ae040, $0xbd8ae040bd8ae040, V12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	VMOVQ $0x3f2062913f206291, $0x3f2062913f206291, V10
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOV V0.B16, V12.B16
+	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
+	WORD $0x6e2cfd4c // fdiv v12.4s, v10.4s, v12.4s
+	WORD $0x6e29dd89 // fmul v9.4s, v12.4s, v9.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V12
+	WORD $0x4ea9d58c // fsub v12.4s, v12.4s, v9.4s
+	WORD $0x6ea6e48a // fcmgt v10.4s, v4.4s, v6.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x6e691d8f // bsl v15.16b, v12.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	WORD $0x6e26dccc // fmul v12.4s, v6.4s, v6.4s
+	VMOVQ $0xba139fbaba139fba, $0xba139fbaba139fba, V10
+	VMOVQ $0x3ba123603ba12360, $0x3ba123603ba12360, V8
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	VMOVQ $0xbcdad1acbcdad1ac, $0xbcdad1acbcdad1ac, V10
+	WORD $0x4e28cd8a // fmla v10.4s, v12.4s, v8.4s
+	VMOVQ $0x3de704a13de704a1, $0x3de704a13de704a1, V8
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	VMOVQ $0xbec0933abec0933a, $0xbec0933abec0933a, V10
+	WORD $0x4e28cd8a // fmla v10.4s, v12.4s, v8.4s
+	VMOVQ $0x3f906eba3f906eba, $0x3f906eba3f906eba, V8
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0x6e26dd06 // fmul v6.4s, v8.4s, v6.4s
+	WORD $0x4ea6d446 // fsub v6.4s, v2.4s, v6.4s
+	VMOV V0.B16, V8.B16
+	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x6e691ccf // bsl v15.16b, v6.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	VDUP R3, V15.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V16
+	WORD $0x4eb035ef // cmgt v15.4s, v15.4s, v16.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R4
@@ -25269,19 +25240,19 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V8.S[3], (R3)
+	VST1 V9.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V8.S[2], (R3)
+	VST1 V9.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V8.S[1], (R3)
-	FMOVS F8, (R0)
+	VST1 V9.S[1], (R3)
+	FMOVS F9, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
 	BGT rest
 
 done:
-	FMOVS F2, ret+40(FP)
+	FMOVS F1, ret+40(FP)
 	RET
 
 TEXT ·erfc64NEON(SB), NOSPLIT, $0-44
@@ -33257,7 +33228,7 @@ done:
 	RET
 
 TEXT ·besselI0Of32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V0
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
@@ -33266,10 +33237,10 @@ TEXT ·besselI0Of32NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V5
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V6
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V7
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V8
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V9
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V9
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -33282,330 +33253,323 @@ bundles:
 	WORD $0x4e231d6b // and v11.16b, v11.16b, v3.16b
 	WORD $0x4e231d8c // and v12.16b, v12.16b, v3.16b
 	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
-	WORD $0x4eaaf4ce // fmin v14.4s, v6.4s, v10.4s
-	WORD $0x4eabf4cf // fmin v15.4s, v6.4s, v11.4s
-	WORD $0x4eacf4d0 // fmin v16.4s, v6.4s, v12.4s
-	WORD $0x4eadf4d1 // fmin v17.4s, v6.4s, v13.4s
-	VMOV V4.B16, V18.B16
-	WORD $0x4e27cdd2 // fmla v18.4s, v14.4s, v7.4s
-	VMOV V4.B16, V19.B16
-	WORD $0x4e27cdf3 // fmla v19.4s, v15.4s, v7.4s
-	VMOV V4.B16, V20.B16
-	WORD $0x4e27ce14 // fmla v20.4s, v16.4s, v7.4s
-	VMOV V4.B16, V21.B16
-	WORD $0x4e27ce35 // fmla v21.4s, v17.4s, v7.4s
-	WORD $0x4ea4d652 // fsub v18.4s, v18.4s, v4.4s
-	WORD $0x4ea4d673 // fsub v19.4s, v19.4s, v4.4s
-	WORD $0x4ea4d694 // fsub v20.4s, v20.4s, v4.4s
-	WORD $0x4ea4d6b5 // fsub v21.4s, v21.4s, v4.4s
-	WORD $0x4ea8ce4e // fmls v14.4s, v18.4s, v8.4s
-	WORD $0x4ea8ce6f // fmls v15.4s, v19.4s, v8.4s
-	WORD $0x4ea8ce90 // fmls v16.4s, v20.4s, v8.4s
-	WORD $0x4ea8ceb1 // fmls v17.4s, v21.4s, v8.4s
-	WORD $0x4ea9ce4e // fmls v14.4s, v18.4s, v9.4s
-	WORD $0x4ea9ce6f // fmls v15.4s, v19.4s, v9.4s
-	WORD $0x4ea9ce90 // fmls v16.4s, v20.4s, v9.4s
-	WORD $0x4ea9ceb1 // fmls v17.4s, v21.4s, v9.4s
-	VMOV V0.B16, V22.B16
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e36cdd8 // fmla v24.4s, v14.4s, v22.4s
-	VMOV V23.B16, V25.B16
-	WORD $0x4e36cdf9 // fmla v25.4s, v15.4s, v22.4s
-	VMOV V23.B16, V26.B16
-	WORD $0x4e36ce1a // fmla v26.4s, v16.4s, v22.4s
-	WORD $0x4e36ce37 // fmla v23.4s, v17.4s, v22.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V22
-	VMOV V22.B16, V27.B16
-	WORD $0x4e38cddb // fmla v27.4s, v14.4s, v24.4s
-	VMOV V27.B16, V24.B16
-	VMOV V22.B16, V27.B16
-	WORD $0x4e39cdfb // fmla v27.4s, v15.4s, v25.4s
-	VMOV V27.B16, V25.B16
-	VMOV V22.B16, V27.B16
-	WORD $0x4e3ace1b // fmla v27.4s, v16.4s, v26.4s
-	VMOV V27.B16, V26.B16
-	WORD $0x4e37ce36 // fmla v22.4s, v17.4s, v23.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V23
-	VMOV V23.B16, V27.B16
-	WORD $0x4e38cddb // fmla v27.4s, v14.4s, v24.4s
-	VMOV V27.B16, V24.B16
-	VMOV V23.B16, V27.B16
-	WORD $0x4e39cdfb // fmla v27.4s, v15.4s, v25.4s
-	VMOV V27.B16, V25.B16
-	VMOV V23.B16, V27.B16
-	WORD $0x4e3ace1b // fmla v27.4s, v16.4s, v26.4s
-	VMOV V27.B16, V26.B16
-	WORD $0x4e36ce37 // fmla v23.4s, v17.4s, v22.4s
+	VMOV V4.B16, V14.B16
+	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
+	VMOV V4.B16, V15.B16
+	WORD $0x4e26cd6f // fmla v15.4s, v11.4s, v6.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
+	VMOV V4.B16, V17.B16
+	WORD $0x4e26cdb1 // fmla v17.4s, v13.4s, v6.4s
+	WORD $0x4ea4d5d2 // fsub v18.4s, v14.4s, v4.4s
+	WORD $0x4ea4d5f3 // fsub v19.4s, v15.4s, v4.4s
+	WORD $0x4ea4d614 // fsub v20.4s, v16.4s, v4.4s
+	WORD $0x4ea4d635 // fsub v21.4s, v17.4s, v4.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4ea7ce56 // fmls v22.4s, v18.4s, v7.4s
+	VMOV V11.B16, V23.B16
+	WORD $0x4ea7ce77 // fmls v23.4s, v19.4s, v7.4s
+	VMOV V12.B16, V24.B16
+	WORD $0x4ea7ce98 // fmls v24.4s, v20.4s, v7.4s
+	VMOV V13.B16, V25.B16
+	WORD $0x4ea7ceb9 // fmls v25.4s, v21.4s, v7.4s
+	WORD $0x4ea8ce56 // fmls v22.4s, v18.4s, v8.4s
+	WORD $0x4ea8ce77 // fmls v23.4s, v19.4s, v8.4s
+	WORD $0x4ea8ce98 // fmls v24.4s, v20.4s, v8.4s
+	WORD $0x4ea8ceb9 // fmls v25.4s, v21.4s, v8.4s
+	VMOV V0.B16, V21.B16
+	VMOV V21.B16, V20.B16
+	WORD $0x4e29ced4 // fmla v20.4s, v22.4s, v9.4s
+	VMOV V21.B16, V19.B16
+	WORD $0x4e29cef3 // fmla v19.4s, v23.4s, v9.4s
+	VMOV V21.B16, V18.B16
+	WORD $0x4e29cf12 // fmla v18.4s, v24.4s, v9.4s
+	WORD $0x4e29cf35 // fmla v21.4s, v25.4s, v9.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V26
+	VMOV V26.B16, V27.B16
+	WORD $0x4e34cedb // fmla v27.4s, v22.4s, v20.4s
+	VMOV V27.B16, V20.B16
+	VMOV V26.B16, V27.B16
+	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
+	VMOV V27.B16, V19.B16
+	VMOV V26.B16, V27.B16
+	WORD $0x4e32cf1b // fmla v27.4s, v24.4s, v18.4s
+	VMOV V27.B16, V18.B16
+	WORD $0x4e35cf3a // fmla v26.4s, v25.4s, v21.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e34cedb // fmla v27.4s, v22.4s, v20.4s
+	VMOV V27.B16, V20.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
+	VMOV V27.B16, V19.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4e32cf1b // fmla v27.4s, v24.4s, v18.4s
+	VMOV V27.B16, V18.B16
+	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2ecf1b // fmla v27.4s, v24.4s, v14.4s
-	VMOV V27.B16, V24.B16
+	WORD $0x4e36ce9b // fmla v27.4s, v20.4s, v22.4s
+	VMOV V27.B16, V20.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2fcf3b // fmla v27.4s, v25.4s, v15.4s
-	VMOV V27.B16, V25.B16
+	WORD $0x4e37ce7b // fmla v27.4s, v19.4s, v23.4s
+	VMOV V27.B16, V19.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e30cf5b // fmla v27.4s, v26.4s, v16.4s
-	VMOV V27.B16, V26.B16
+	WORD $0x4e38ce5b // fmla v27.4s, v18.4s, v24.4s
+	VMOV V27.B16, V18.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e31cefb // fmla v27.4s, v23.4s, v17.4s
+	WORD $0x4e39cebb // fmla v27.4s, v21.4s, v25.4s
+	VMOV V27.B16, V21.B16
+	VMOV V2.B16, V27.B16
+	WORD $0x4e36ce9b // fmla v27.4s, v20.4s, v22.4s
+	VMOV V27.B16, V22.B16
+	VMOV V2.B16, V27.B16
+	WORD $0x4e37ce7b // fmla v27.4s, v19.4s, v23.4s
 	VMOV V27.B16, V23.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2ecf1b // fmla v27.4s, v24.4s, v14.4s
-	VMOV V27.B16, V14.B16
+	WORD $0x4e38ce5b // fmla v27.4s, v18.4s, v24.4s
+	VMOV V27.B16, V24.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2fcf3b // fmla v27.4s, v25.4s, v15.4s
-	VMOV V27.B16, V15.B16
-	VMOV V2.B16, V27.B16
-	WORD $0x4e30cf5b // fmla v27.4s, v26.4s, v16.4s
-	VMOV V27.B16, V16.B16
-	VMOV V2.B16, V27.B16
-	WORD $0x4e31cefb // fmla v27.4s, v23.4s, v17.4s
-	VMOV V27.B16, V17.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V23
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V26
-	VMOV V26.B16, V25.B16
-	WORD $0x4e37ce59 // fmla v25.4s, v18.4s, v23.4s
-	VMOV V26.B16, V24.B16
-	WORD $0x4e37ce78 // fmla v24.4s, v19.4s, v23.4s
-	VMOV V26.B16, V22.B16
-	WORD $0x4e37ce96 // fmla v22.4s, v20.4s, v23.4s
-	WORD $0x4e37ceba // fmla v26.4s, v21.4s, v23.4s
-	WORD $0x4f375737 // shl v23.4s, v25.4s, #23
-	WORD $0x4f37571b // shl v27.4s, v24.4s, #23
-	WORD $0x4f3756dc // shl v28.4s, v22.4s, #23
-	WORD $0x4f37575d // shl v29.4s, v26.4s, #23
-	WORD $0x6e37ddd7 // fmul v23.4s, v14.4s, v23.4s
-	WORD $0x6e3bddfb // fmul v27.4s, v15.4s, v27.4s
-	WORD $0x6e3cde1c // fmul v28.4s, v16.4s, v28.4s
-	WORD $0x6e3dde3d // fmul v29.4s, v17.4s, v29.4s
-	WORD $0x4eb9d659 // fsub v25.4s, v18.4s, v25.4s
-	WORD $0x4eb8d678 // fsub v24.4s, v19.4s, v24.4s
-	WORD $0x4eb6d696 // fsub v22.4s, v20.4s, v22.4s
-	WORD $0x4ebad6ba // fsub v26.4s, v21.4s, v26.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V21
-	WORD $0x4e35d739 // fadd v25.4s, v25.4s, v21.4s
-	WORD $0x4e35d718 // fadd v24.4s, v24.4s, v21.4s
-	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
-	WORD $0x4e35d755 // fadd v21.4s, v26.4s, v21.4s
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x6e39def9 // fmul v25.4s, v23.4s, v25.4s
-	WORD $0x6e38df78 // fmul v24.4s, v27.4s, v24.4s
-	WORD $0x6e36df96 // fmul v22.4s, v28.4s, v22.4s
-	WORD $0x6e35dfb5 // fmul v21.4s, v29.4s, v21.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V29
-	WORD $0x6eaae7bc // fcmgt v28.4s, v29.4s, v10.4s
-	WORD $0x6eabe7bb // fcmgt v27.4s, v29.4s, v11.4s
-	WORD $0x6eace7b7 // fcmgt v23.4s, v29.4s, v12.4s
-	WORD $0x6eade7bd // fcmgt v29.4s, v29.4s, v13.4s
-	VMOV V28.B16, V30.B16
-	WORD $0x6e791cbe // bsl v30.16b, v5.16b, v25.16b
-	VMOV V30.B16, V25.B16
-	VMOV V27.B16, V30.B16
-	WORD $0x6e781cbe // bsl v30.16b, v5.16b, v24.16b
-	VMOV V30.B16, V24.B16
-	VMOV V23.B16, V30.B16
-	WORD $0x6e761cbe // bsl v30.16b, v5.16b, v22.16b
-	VMOV V30.B16, V22.B16
-	VMOV V29.B16, V30.B16
-	WORD $0x6e751cbe // bsl v30.16b, v5.16b, v21.16b
-	VMOV V30.B16, V21.B16
-	WORD $0x6e2afc5d // fdiv v29.4s, v2.4s, v10.4s
-	WORD $0x6e2bfc57 // fdiv v23.4s, v2.4s, v11.4s
-	WORD $0x6e2cfc5b // fdiv v27.4s, v2.4s, v12.4s
-	WORD $0x6e2dfc5c // fdiv v28.4s, v2.4s, v13.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V26
-	WORD $0x4ebad7b4 // fsub v20.4s, v29.4s, v26.4s
-	WORD $0x4ebad6f3 // fsub v19.4s, v23.4s, v26.4s
-	WORD $0x4ebad772 // fsub v18.4s, v27.4s, v26.4s
-	WORD $0x4ebad79a // fsub v26.4s, v28.4s, v26.4s
-	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V17
-	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	VMOV V16.B16, V14.B16
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	VMOV V16.B16, V30.B16
-	WORD $0x4e31ce5e // fmla v30.4s, v18.4s, v17.4s
-	WORD $0x4e31cf50 // fmla v16.4s, v26.4s, v17.4s
-	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V17
-	VMOV V17.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V17.B16, V31.B16
-	WORD $0x4e2ece7f // fmla v31.4s, v19.4s, v14.4s
-	VMOV V31.B16, V14.B16
-	VMOV V17.B16, V31.B16
-	WORD $0x4e3ece5f // fmla v31.4s, v18.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e30cf51 // fmla v17.4s, v26.4s, v16.4s
-	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V16
-	VMOV V16.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V16.B16, V31.B16
-	WORD $0x4e2ece7f // fmla v31.4s, v19.4s, v14.4s
-	VMOV V31.B16, V14.B16
-	VMOV V16.B16, V31.B16
-	WORD $0x4e3ece5f // fmla v31.4s, v18.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e31cf50 // fmla v16.4s, v26.4s, v17.4s
-	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V17
-	VMOV V17.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V17.B16, V20.B16
-	WORD $0x4e2ece74 // fmla v20.4s, v19.4s, v14.4s
-	VMOV V20.B16, V14.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e3ece53 // fmla v19.4s, v18.4s, v30.4s
-	VMOV V19.B16, V30.B16
-	WORD $0x4e30cf51 // fmla v17.4s, v26.4s, v16.4s
-	WORD $0x6ea1fbbd // fsqrt v29.4s, v29.4s
-	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
-	WORD $0x6ea1fb9c // fsqrt v28.4s, v28.4s
-	WORD $0x6e3dddfd // fmul v29.4s, v15.4s, v29.4s
-	WORD $0x6e37ddd7 // fmul v23.4s, v14.4s, v23.4s
-	WORD $0x6e3bdfdb // fmul v27.4s, v30.4s, v27.4s
-	WORD $0x6e3cde3c // fmul v28.4s, v17.4s, v28.4s
-	WORD $0x6e39dfb9 // fmul v25.4s, v29.4s, v25.4s
-	WORD $0x6e38def8 // fmul v24.4s, v23.4s, v24.4s
-	WORD $0x6e36df76 // fmul v22.4s, v27.4s, v22.4s
-	WORD $0x6e35df95 // fmul v21.4s, v28.4s, v21.4s
-	WORD $0x6e2add5c // fmul v28.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd7b // fmul v27.4s, v11.4s, v11.4s
-	WORD $0x6e2cdd97 // fmul v23.4s, v12.4s, v12.4s
-	WORD $0x6e2dddbd // fmul v29.4s, v13.4s, v13.4s
-	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V17
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V30
-	VMOV V30.B16, V14.B16
-	WORD $0x4e31cf8e // fmla v14.4s, v28.4s, v17.4s
-	VMOV V30.B16, V15.B16
-	WORD $0x4e31cf6f // fmla v15.4s, v27.4s, v17.4s
-	VMOV V30.B16, V16.B16
-	WORD $0x4e31cef0 // fmla v16.4s, v23.4s, v17.4s
-	WORD $0x4e31cfbe // fmla v30.4s, v29.4s, v17.4s
-	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V30
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e31cfbe // fmla v30.4s, v29.4s, v17.4s
-	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V30
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e31cfbe // fmla v30.4s, v29.4s, v17.4s
-	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V30
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V30.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e31cfbe // fmla v30.4s, v29.4s, v17.4s
-	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2ecf92 // fmla v18.4s, v28.4s, v14.4s
-	VMOV V18.B16, V14.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcf72 // fmla v18.4s, v27.4s, v15.4s
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x4e30cef2 // fmla v18.4s, v23.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
-	VMOV V2.B16, V18.B16
-	WORD $0x4e3ccdd2 // fmla v18.4s, v14.4s, v28.4s
-	VMOV V18.B16, V28.B16
-	VMOV V2.B16, V18.B16
-	WORD $0x4e3bcdf2 // fmla v18.4s, v15.4s, v27.4s
-	VMOV V18.B16, V27.B16
-	VMOV V2.B16, V18.B16
-	WORD $0x4e37ce12 // fmla v18.4s, v16.4s, v23.4s
-	VMOV V18.B16, V23.B16
-	VMOV V2.B16, V18.B16
-	WORD $0x4e3dce32 // fmla v18.4s, v17.4s, v29.4s
-	VMOV V18.B16, V29.B16
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V17
-	WORD $0x6eaae630 // fcmgt v16.4s, v17.4s, v10.4s
-	WORD $0x6eabe62f // fcmgt v15.4s, v17.4s, v11.4s
-	WORD $0x6eace62e // fcmgt v14.4s, v17.4s, v12.4s
+	WORD $0x4e39cebb // fmla v27.4s, v21.4s, v25.4s
+	VMOV V27.B16, V25.B16
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eae86ce // add v14.4s, v22.4s, v14.4s
+	WORD $0x4eaf86ef // add v15.4s, v23.4s, v15.4s
+	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
+	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V25
+	WORD $0x6eaae738 // fcmgt v24.4s, v25.4s, v10.4s
+	WORD $0x6eabe737 // fcmgt v23.4s, v25.4s, v11.4s
+	WORD $0x6eace736 // fcmgt v22.4s, v25.4s, v12.4s
+	WORD $0x6eade739 // fcmgt v25.4s, v25.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V21
+	WORD $0x4e35d552 // fadd v18.4s, v10.4s, v21.4s
+	WORD $0x4e35d573 // fadd v19.4s, v11.4s, v21.4s
+	WORD $0x4e35d594 // fadd v20.4s, v12.4s, v21.4s
+	WORD $0x4e35d5b5 // fadd v21.4s, v13.4s, v21.4s
+	VMOV V24.B16, V27.B16
+	WORD $0x6e721ddb // bsl v27.16b, v14.16b, v18.16b
+	VMOV V27.B16, V18.B16
+	VMOV V23.B16, V27.B16
+	WORD $0x6e731dfb // bsl v27.16b, v15.16b, v19.16b
+	VMOV V27.B16, V19.B16
+	VMOV V22.B16, V27.B16
+	WORD $0x6e741e1b // bsl v27.16b, v16.16b, v20.16b
+	VMOV V27.B16, V20.B16
+	VMOV V25.B16, V27.B16
+	WORD $0x6e751e3b // bsl v27.16b, v17.16b, v21.16b
+	VMOV V27.B16, V21.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V17
+	WORD $0x6eaae639 // fcmgt v25.4s, v17.4s, v10.4s
+	WORD $0x6eabe630 // fcmgt v16.4s, v17.4s, v11.4s
+	WORD $0x6eace636 // fcmgt v22.4s, v17.4s, v12.4s
 	WORD $0x6eade631 // fcmgt v17.4s, v17.4s, v13.4s
-	WORD $0x6e791f90 // bsl v16.16b, v28.16b, v25.16b
-	VMOV V16.B16, V25.B16
-	VMOV V15.B16, V16.B16
-	WORD $0x6e781f70 // bsl v16.16b, v27.16b, v24.16b
-	VMOV V16.B16, V24.B16
-	VMOV V14.B16, V16.B16
-	WORD $0x6e761ef0 // bsl v16.16b, v23.16b, v22.16b
-	VMOV V16.B16, V22.B16
-	WORD $0x6e751fb1 // bsl v17.16b, v29.16b, v21.16b
-	VMOV V17.B16, V21.B16
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V29
-	WORD $0x6ebde54a // fcmgt v10.4s, v10.4s, v29.4s
-	WORD $0x6ebde56b // fcmgt v11.4s, v11.4s, v29.4s
-	WORD $0x6ebde58c // fcmgt v12.4s, v12.4s, v29.4s
-	WORD $0x6ebde5ad // fcmgt v13.4s, v13.4s, v29.4s
+	VMOV V25.B16, V27.B16
+	WORD $0x6e721cbb // bsl v27.16b, v5.16b, v18.16b
+	VMOV V27.B16, V18.B16
+	VMOV V16.B16, V27.B16
+	WORD $0x6e731cbb // bsl v27.16b, v5.16b, v19.16b
+	VMOV V27.B16, V19.B16
+	VMOV V22.B16, V27.B16
+	WORD $0x6e741cbb // bsl v27.16b, v5.16b, v20.16b
+	VMOV V27.B16, V20.B16
+	VMOV V17.B16, V27.B16
+	WORD $0x6e751cbb // bsl v27.16b, v5.16b, v21.16b
+	VMOV V27.B16, V21.B16
+	WORD $0x6e2afc51 // fdiv v17.4s, v2.4s, v10.4s
+	WORD $0x6e2bfc56 // fdiv v22.4s, v2.4s, v11.4s
+	WORD $0x6e2cfc50 // fdiv v16.4s, v2.4s, v12.4s
+	WORD $0x6e2dfc59 // fdiv v25.4s, v2.4s, v13.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V15
+	WORD $0x4eafd637 // fsub v23.4s, v17.4s, v15.4s
+	WORD $0x4eafd6ce // fsub v14.4s, v22.4s, v15.4s
+	WORD $0x4eafd618 // fsub v24.4s, v16.4s, v15.4s
+	WORD $0x4eafd72f // fsub v15.4s, v25.4s, v15.4s
+	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V26
+	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e3acefc // fmla v28.4s, v23.4s, v26.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e3acddd // fmla v29.4s, v14.4s, v26.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e3acf1e // fmla v30.4s, v24.4s, v26.4s
+	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
+	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3cceff // fmla v31.4s, v23.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3dcddf // fmla v31.4s, v14.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ecf1f // fmla v31.4s, v24.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3bcdfa // fmla v26.4s, v15.4s, v27.4s
+	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V27
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3cceff // fmla v31.4s, v23.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3dcddf // fmla v31.4s, v14.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ecf1f // fmla v31.4s, v24.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3acdfb // fmla v27.4s, v15.4s, v26.4s
+	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3cceff // fmla v31.4s, v23.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3dcdd7 // fmla v23.4s, v14.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3ecf17 // fmla v23.4s, v24.4s, v30.4s
+	VMOV V23.B16, V30.B16
+	WORD $0x4e3bcdfa // fmla v26.4s, v15.4s, v27.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x6e31df91 // fmul v17.4s, v28.4s, v17.4s
+	WORD $0x6e36dfb6 // fmul v22.4s, v29.4s, v22.4s
+	WORD $0x6e30dfd0 // fmul v16.4s, v30.4s, v16.4s
+	WORD $0x6e39df59 // fmul v25.4s, v26.4s, v25.4s
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x6e33ded3 // fmul v19.4s, v22.4s, v19.4s
+	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
+	WORD $0x6e35df35 // fmul v21.4s, v25.4s, v21.4s
+	WORD $0x6e2add59 // fmul v25.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd70 // fmul v16.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd96 // fmul v22.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V26
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V30
+	VMOV V30.B16, V29.B16
+	WORD $0x4e3acf3d // fmla v29.4s, v25.4s, v26.4s
+	VMOV V30.B16, V28.B16
+	WORD $0x4e3ace1c // fmla v28.4s, v16.4s, v26.4s
+	VMOV V30.B16, V27.B16
+	WORD $0x4e3acedb // fmla v27.4s, v22.4s, v26.4s
+	WORD $0x4e3ace3e // fmla v30.4s, v17.4s, v26.4s
+	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V26
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ece3a // fmla v26.4s, v17.4s, v30.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V30
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ace3e // fmla v30.4s, v17.4s, v26.4s
+	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V26
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ece3a // fmla v26.4s, v17.4s, v30.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V30
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ace3e // fmla v30.4s, v17.4s, v26.4s
+	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V26
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ece3a // fmla v26.4s, v17.4s, v30.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V30
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V30.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ace3e // fmla v30.4s, v17.4s, v26.4s
+	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V26
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3dcf37 // fmla v23.4s, v25.4s, v29.4s
+	VMOV V23.B16, V29.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3cce17 // fmla v23.4s, v16.4s, v28.4s
+	VMOV V23.B16, V28.B16
+	VMOV V26.B16, V23.B16
+	WORD $0x4e3bced7 // fmla v23.4s, v22.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	WORD $0x4e3ece3a // fmla v26.4s, v17.4s, v30.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e39cfb7 // fmla v23.4s, v29.4s, v25.4s
+	VMOV V23.B16, V25.B16
+	VMOV V2.B16, V23.B16
+	WORD $0x4e30cf97 // fmla v23.4s, v28.4s, v16.4s
+	VMOV V23.B16, V16.B16
+	VMOV V2.B16, V23.B16
+	WORD $0x4e36cf77 // fmla v23.4s, v27.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	VMOV V2.B16, V23.B16
+	WORD $0x4e31cf57 // fmla v23.4s, v26.4s, v17.4s
+	VMOV V23.B16, V17.B16
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V26
+	WORD $0x6eaae75b // fcmgt v27.4s, v26.4s, v10.4s
+	WORD $0x6eabe75c // fcmgt v28.4s, v26.4s, v11.4s
+	WORD $0x6eace75d // fcmgt v29.4s, v26.4s, v12.4s
+	WORD $0x6eade75a // fcmgt v26.4s, v26.4s, v13.4s
+	WORD $0x6e721f3b // bsl v27.16b, v25.16b, v18.16b
+	VMOV V27.B16, V18.B16
+	WORD $0x6e731e1c // bsl v28.16b, v16.16b, v19.16b
+	VMOV V28.B16, V19.B16
+	WORD $0x6e741edd // bsl v29.16b, v22.16b, v20.16b
+	VMOV V29.B16, V20.B16
+	WORD $0x6e751e3a // bsl v26.16b, v17.16b, v21.16b
+	VMOV V26.B16, V21.B16
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V17
+	WORD $0x6eb1e54a // fcmgt v10.4s, v10.4s, v17.4s
+	WORD $0x6eb1e56b // fcmgt v11.4s, v11.4s, v17.4s
+	WORD $0x6eb1e58c // fcmgt v12.4s, v12.4s, v17.4s
+	WORD $0x6eb1e5ad // fcmgt v13.4s, v13.4s, v17.4s
 	VMOV V10.B16, V16.B16
-	WORD $0x6e791c70 // bsl v16.16b, v3.16b, v25.16b
-	VMOV V16.B16, V25.B16
+	WORD $0x6e721c70 // bsl v16.16b, v3.16b, v18.16b
+	VMOV V16.B16, V18.B16
 	VMOV V11.B16, V16.B16
-	WORD $0x6e781c70 // bsl v16.16b, v3.16b, v24.16b
-	VMOV V16.B16, V24.B16
+	WORD $0x6e731c70 // bsl v16.16b, v3.16b, v19.16b
+	VMOV V16.B16, V19.B16
 	VMOV V12.B16, V16.B16
-	WORD $0x6e761c70 // bsl v16.16b, v3.16b, v22.16b
-	VMOV V16.B16, V22.B16
+	WORD $0x6e741c70 // bsl v16.16b, v3.16b, v20.16b
+	VMOV V16.B16, V20.B16
 	VMOV V13.B16, V16.B16
 	WORD $0x6e751c70 // bsl v16.16b, v3.16b, v21.16b
 	VMOV V16.B16, V21.B16
@@ -33625,8 +33589,8 @@ bundles:
 	WORD $0x4eab1c21 // orr v1.16b, v1.16b, v11.16b
 	WORD $0x4eac1c21 // orr v1.16b, v1.16b, v12.16b
 	WORD $0x4ead1c21 // orr v1.16b, v1.16b, v13.16b
-	FSTPQ (F25, F24), (R0)
-	FSTPQ (F22, F21), 32(R0)
+	FSTPQ (F18, F19), (R0)
+	FSTPQ (F20, F21), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -33666,83 +33630,81 @@ masked:
 	WORD $0x4e301e30 // and v16.16b, v17.16b, v16.16b
 	VMOV V16.B16, V10.B16
 	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
-	WORD $0x4eaaf4cb // fmin v11.4s, v6.4s, v10.4s
-	VMOV V4.B16, V12.B16
-	WORD $0x4e27cd6c // fmla v12.4s, v11.4s, v7.4s
-	WORD $0x4ea4d58c // fsub v12.4s, v12.4s, v4.4s
-	WORD $0x4ea8cd8b // fmls v11.4s, v12.4s, v8.4s
-	WORD $0x4ea9cd8b // fmls v11.4s, v12.4s, v9.4s
-	VMOV V0.B16, V13.B16
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V14
-	WORD $0x4e2dcd6e // fmla v14.4s, v11.4s, v13.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
-	WORD $0x4e2ecd6d // fmla v13.4s, v11.4s, v14.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V14
-	WORD $0x4e2dcd6e // fmla v14.4s, v11.4s, v13.4s
+	VMOV V4.B16, V11.B16
+	WORD $0x4e26cd4b // fmla v11.4s, v10.4s, v6.4s
+	WORD $0x4ea4d56c // fsub v12.4s, v11.4s, v4.4s
+	VMOV V10.B16, V13.B16
+	WORD $0x4ea7cd8d // fmls v13.4s, v12.4s, v7.4s
+	WORD $0x4ea8cd8d // fmls v13.4s, v12.4s, v8.4s
+	VMOV V0.B16, V12.B16
+	WORD $0x4e29cdac // fmla v12.4s, v13.4s, v9.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V14
+	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V12
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
 	VMOV V2.B16, V16.B16
-	WORD $0x4e2bcdd0 // fmla v16.4s, v14.4s, v11.4s
-	VMOV V16.B16, V14.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V16.B16, V12.B16
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V16.B16, V13.B16
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V13
+	WORD $0x6eaae5ad // fcmgt v13.4s, v13.4s, v10.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
+	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
+	VMOV V13.B16, V16.B16
+	WORD $0x6e6c1d70 // bsl v16.16b, v11.16b, v12.16b
+	VMOV V16.B16, V12.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V11
+	WORD $0x6eaae56b // fcmgt v11.4s, v11.4s, v10.4s
+	VMOV V11.B16, V16.B16
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	VMOV V16.B16, V12.B16
+	WORD $0x6e2afc4b // fdiv v11.4s, v2.4s, v10.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V13
+	WORD $0x4eadd56d // fsub v13.4s, v11.4s, v13.4s
+	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V14
+	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V15
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V14
+	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
+	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V15
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V14
+	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bddcb // fmul v11.4s, v14.4s, v11.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V14
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V15
+	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
+	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V14
+	WORD $0x4e2fcd6e // fmla v14.4s, v11.4s, v15.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V15
+	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
+	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V14
+	WORD $0x4e2fcd6e // fmla v14.4s, v11.4s, v15.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V15
+	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
+	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V14
+	WORD $0x4e2fcd6e // fmla v14.4s, v11.4s, v15.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V15
+	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
+	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V14
+	WORD $0x4e2fcd6e // fmla v14.4s, v11.4s, v15.4s
 	VMOV V2.B16, V16.B16
 	WORD $0x4e2bcdd0 // fmla v16.4s, v14.4s, v11.4s
 	VMOV V16.B16, V11.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V14
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
-	WORD $0x4f3755ae // shl v14.4s, v13.4s, #23
-	WORD $0x6e2edd6e // fmul v14.4s, v11.4s, v14.4s
-	WORD $0x4eadd58d // fsub v13.4s, v12.4s, v13.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V12
-	WORD $0x4e2cd5ac // fadd v12.4s, v13.4s, v12.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V14
 	WORD $0x6eaae5ce // fcmgt v14.4s, v14.4s, v10.4s
 	VMOV V14.B16, V16.B16
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6e6c1d70 // bsl v16.16b, v11.16b, v12.16b
 	VMOV V16.B16, V12.B16
-	WORD $0x6e2afc4e // fdiv v14.4s, v2.4s, v10.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V13
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V11
-	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V15
-	WORD $0x4e2bcdaf // fmla v15.4s, v13.4s, v11.4s
-	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V11
-	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
-	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V15
-	WORD $0x4e2bcdaf // fmla v15.4s, v13.4s, v11.4s
-	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V11
-	WORD $0x4e2fcdab // fmla v11.4s, v13.4s, v15.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6e2edd6e // fmul v14.4s, v11.4s, v14.4s
-	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
-	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
-	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V11
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V15
-	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
-	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V11
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V15
-	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
-	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V11
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V15
-	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
-	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V11
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V15
-	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
-	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V11
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	VMOV V2.B16, V16.B16
-	WORD $0x4e2ecd70 // fmla v16.4s, v11.4s, v14.4s
-	VMOV V16.B16, V14.B16
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V11
-	WORD $0x6eaae56b // fcmgt v11.4s, v11.4s, v10.4s
-	VMOV V11.B16, V16.B16
-	WORD $0x6e6c1dd0 // bsl v16.16b, v14.16b, v12.16b
-	VMOV V16.B16, V12.B16
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V14
-	WORD $0x6eaee54a // fcmgt v10.4s, v10.4s, v14.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V11
+	WORD $0x6eabe54a // fcmgt v10.4s, v10.4s, v11.4s
 	VMOV V10.B16, V16.B16
 	WORD $0x6e6c1c70 // bsl v16.16b, v3.16b, v12.16b
 	VMOV V16.B16, V12.B16
@@ -34680,351 +34642,344 @@ done:
 	RET
 
 TEXT ·besselI0eOf32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V0
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V1
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V5
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V6
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V7
+	VMOVI $0, V1.B16
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V3
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V4
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V5
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V7
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V9
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FLDPQ (R1), (F8, F9)
-	FLDPQ 32(R1), (F10, F11)
-	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
-	WORD $0x4e251d29 // and v9.16b, v9.16b, v5.16b
-	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	WORD $0x6e261d0c // eor v12.16b, v8.16b, v6.16b
-	WORD $0x6e261d2d // eor v13.16b, v9.16b, v6.16b
-	WORD $0x6e261d4e // eor v14.16b, v10.16b, v6.16b
-	WORD $0x6e261d6f // eor v15.16b, v11.16b, v6.16b
-	WORD $0x4eacf4f0 // fmin v16.4s, v7.4s, v12.4s
-	WORD $0x4eadf4f1 // fmin v17.4s, v7.4s, v13.4s
-	WORD $0x4eaef4f2 // fmin v18.4s, v7.4s, v14.4s
-	WORD $0x4eaff4f3 // fmin v19.4s, v7.4s, v15.4s
-	VMOV V0.B16, V20.B16
-	VMOV V4.B16, V21.B16
-	WORD $0x4e34ce15 // fmla v21.4s, v16.4s, v20.4s
-	VMOV V4.B16, V22.B16
-	WORD $0x4e34ce36 // fmla v22.4s, v17.4s, v20.4s
-	VMOV V4.B16, V23.B16
-	WORD $0x4e34ce57 // fmla v23.4s, v18.4s, v20.4s
-	VMOV V4.B16, V24.B16
-	WORD $0x4e34ce78 // fmla v24.4s, v19.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4ea4d6b5 // fsub v21.4s, v21.4s, v4.4s
-	WORD $0x4ea4d6d6 // fsub v22.4s, v22.4s, v4.4s
-	WORD $0x4ea4d6f7 // fsub v23.4s, v23.4s, v4.4s
-	WORD $0x4ea4d694 // fsub v20.4s, v20.4s, v4.4s
-	VMOV V1.B16, V24.B16
-	WORD $0x4eb8ceb0 // fmls v16.4s, v21.4s, v24.4s
-	WORD $0x4eb8ced1 // fmls v17.4s, v22.4s, v24.4s
-	WORD $0x4eb8cef2 // fmls v18.4s, v23.4s, v24.4s
-	WORD $0x4eb8ce93 // fmls v19.4s, v20.4s, v24.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V24
-	WORD $0x4eb8ceb0 // fmls v16.4s, v21.4s, v24.4s
-	WORD $0x4eb8ced1 // fmls v17.4s, v22.4s, v24.4s
-	WORD $0x4eb8cef2 // fmls v18.4s, v23.4s, v24.4s
-	WORD $0x4eb8ce93 // fmls v19.4s, v20.4s, v24.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V24
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V25
-	VMOV V25.B16, V26.B16
-	WORD $0x4e38ce1a // fmla v26.4s, v16.4s, v24.4s
-	VMOV V25.B16, V27.B16
-	WORD $0x4e38ce3b // fmla v27.4s, v17.4s, v24.4s
-	VMOV V25.B16, V28.B16
-	WORD $0x4e38ce5c // fmla v28.4s, v18.4s, v24.4s
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V24
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3ace1d // fmla v29.4s, v16.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3bce3d // fmla v29.4s, v17.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3cce5d // fmla v29.4s, v18.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e39ce78 // fmla v24.4s, v19.4s, v25.4s
+	FLDPQ (R1), (F10, F11)
+	FLDPQ 32(R1), (F12, F13)
+	WORD $0x4e241d4a // and v10.16b, v10.16b, v4.16b
+	WORD $0x4e241d6b // and v11.16b, v11.16b, v4.16b
+	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
+	WORD $0x4e241dad // and v13.16b, v13.16b, v4.16b
+	WORD $0x6e251d4e // eor v14.16b, v10.16b, v5.16b
+	WORD $0x6e251d6f // eor v15.16b, v11.16b, v5.16b
+	WORD $0x6e251d90 // eor v16.16b, v12.16b, v5.16b
+	WORD $0x6e251db1 // eor v17.16b, v13.16b, v5.16b
+	VMOV V3.B16, V18.B16
+	WORD $0x4e26cdd2 // fmla v18.4s, v14.4s, v6.4s
+	VMOV V3.B16, V19.B16
+	WORD $0x4e26cdf3 // fmla v19.4s, v15.4s, v6.4s
+	VMOV V3.B16, V20.B16
+	WORD $0x4e26ce14 // fmla v20.4s, v16.4s, v6.4s
+	VMOV V3.B16, V21.B16
+	WORD $0x4e26ce35 // fmla v21.4s, v17.4s, v6.4s
+	WORD $0x4ea3d656 // fsub v22.4s, v18.4s, v3.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6b9 // fsub v25.4s, v21.4s, v3.4s
+	VMOV V14.B16, V26.B16
+	WORD $0x4ea7ceda // fmls v26.4s, v22.4s, v7.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4ea7cefb // fmls v27.4s, v23.4s, v7.4s
+	VMOV V16.B16, V28.B16
+	WORD $0x4ea7cf1c // fmls v28.4s, v24.4s, v7.4s
+	VMOV V17.B16, V29.B16
+	WORD $0x4ea7cf3d // fmls v29.4s, v25.4s, v7.4s
+	WORD $0x4ea8ceda // fmls v26.4s, v22.4s, v8.4s
+	WORD $0x4ea8cefb // fmls v27.4s, v23.4s, v8.4s
+	WORD $0x4ea8cf1c // fmls v28.4s, v24.4s, v8.4s
+	WORD $0x4ea8cf3d // fmls v29.4s, v25.4s, v8.4s
+	VMOV V0.B16, V25.B16
+	VMOV V25.B16, V24.B16
+	WORD $0x4e29cf58 // fmla v24.4s, v26.4s, v9.4s
+	VMOV V25.B16, V23.B16
+	WORD $0x4e29cf77 // fmla v23.4s, v27.4s, v9.4s
+	VMOV V25.B16, V22.B16
+	WORD $0x4e29cf96 // fmla v22.4s, v28.4s, v9.4s
+	WORD $0x4e29cfb9 // fmla v25.4s, v29.4s, v9.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V31.B16
+	WORD $0x4e38cf5f // fmla v31.4s, v26.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V30.B16, V31.B16
+	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V30.B16, V31.B16
+	WORD $0x4e36cf9f // fmla v31.4s, v28.4s, v22.4s
+	VMOV V31.B16, V22.B16
+	WORD $0x4e39cfbe // fmla v30.4s, v29.4s, v25.4s
 	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V25
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3ace1d // fmla v29.4s, v16.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3bce3d // fmla v29.4s, v17.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3cce5d // fmla v29.4s, v18.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e38ce79 // fmla v25.4s, v19.4s, v24.4s
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf5d // fmla v29.4s, v26.4s, v16.4s
-	VMOV V29.B16, V26.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf7d // fmla v29.4s, v27.4s, v17.4s
-	VMOV V29.B16, V27.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf9d // fmla v29.4s, v28.4s, v18.4s
-	VMOV V29.B16, V28.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
-	VMOV V29.B16, V25.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf5d // fmla v29.4s, v26.4s, v16.4s
-	VMOV V29.B16, V16.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf7d // fmla v29.4s, v27.4s, v17.4s
-	VMOV V29.B16, V17.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf9d // fmla v29.4s, v28.4s, v18.4s
-	VMOV V29.B16, V18.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
-	VMOV V29.B16, V19.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V25
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOV V28.B16, V27.B16
-	WORD $0x4e39cebb // fmla v27.4s, v21.4s, v25.4s
-	VMOV V28.B16, V26.B16
-	WORD $0x4e39ceda // fmla v26.4s, v22.4s, v25.4s
-	VMOV V28.B16, V24.B16
-	WORD $0x4e39cef8 // fmla v24.4s, v23.4s, v25.4s
-	WORD $0x4e39ce9c // fmla v28.4s, v20.4s, v25.4s
-	WORD $0x4f375779 // shl v25.4s, v27.4s, #23
-	WORD $0x4f37575d // shl v29.4s, v26.4s, #23
-	WORD $0x4f37571e // shl v30.4s, v24.4s, #23
-	WORD $0x4f37579f // shl v31.4s, v28.4s, #23
-	WORD $0x6e39de19 // fmul v25.4s, v16.4s, v25.4s
-	WORD $0x6e3dde3d // fmul v29.4s, v17.4s, v29.4s
-	WORD $0x6e3ede5e // fmul v30.4s, v18.4s, v30.4s
-	WORD $0x6e3fde7f // fmul v31.4s, v19.4s, v31.4s
-	WORD $0x4ebbd6bb // fsub v27.4s, v21.4s, v27.4s
-	WORD $0x4ebad6da // fsub v26.4s, v22.4s, v26.4s
-	WORD $0x4eb8d6f8 // fsub v24.4s, v23.4s, v24.4s
-	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V20
-	WORD $0x4e34d77b // fadd v27.4s, v27.4s, v20.4s
-	WORD $0x4e34d75a // fadd v26.4s, v26.4s, v20.4s
-	WORD $0x4e34d718 // fadd v24.4s, v24.4s, v20.4s
-	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	VMOV V25.B16, V31.B16
+	WORD $0x4e38cf5f // fmla v31.4s, v26.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V25.B16, V31.B16
+	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V25.B16, V31.B16
+	WORD $0x4e36cf9f // fmla v31.4s, v28.4s, v22.4s
+	VMOV V31.B16, V22.B16
+	WORD $0x4e3ecfb9 // fmla v25.4s, v29.4s, v30.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3acf1f // fmla v31.4s, v24.4s, v26.4s
+	VMOV V31.B16, V24.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3bceff // fmla v31.4s, v23.4s, v27.4s
+	VMOV V31.B16, V23.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3ccedf // fmla v31.4s, v22.4s, v28.4s
+	VMOV V31.B16, V22.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3dcf3f // fmla v31.4s, v25.4s, v29.4s
+	VMOV V31.B16, V25.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3acf1f // fmla v31.4s, v24.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3bceff // fmla v31.4s, v23.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3ccedf // fmla v31.4s, v22.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3dcf3f // fmla v31.4s, v25.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
 	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e3bdf3b // fmul v27.4s, v25.4s, v27.4s
-	WORD $0x6e3adfba // fmul v26.4s, v29.4s, v26.4s
-	WORD $0x6e38dfd8 // fmul v24.4s, v30.4s, v24.4s
-	WORD $0x6e34dff4 // fmul v20.4s, v31.4s, v20.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7ec // fcmgt v12.4s, v31.4s, v12.4s
-	WORD $0x6eade7ed // fcmgt v13.4s, v31.4s, v13.4s
-	WORD $0x6eaee7ee // fcmgt v14.4s, v31.4s, v14.4s
-	WORD $0x6eafe7ff // fcmgt v31.4s, v31.4s, v15.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V12.B16, V16.B16
-	WORD $0x6e7b1df0 // bsl v16.16b, v15.16b, v27.16b
-	VMOV V16.B16, V27.B16
-	VMOV V13.B16, V16.B16
-	WORD $0x6e7a1df0 // bsl v16.16b, v15.16b, v26.16b
-	VMOV V16.B16, V26.B16
-	VMOV V14.B16, V16.B16
-	WORD $0x6e781df0 // bsl v16.16b, v15.16b, v24.16b
-	VMOV V16.B16, V24.B16
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4eb28752 // add v18.4s, v26.4s, v18.4s
+	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
+	WORD $0x4eb48794 // add v20.4s, v28.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V29
+	WORD $0x6eaee7bc // fcmgt v28.4s, v29.4s, v14.4s
+	WORD $0x6eafe7bb // fcmgt v27.4s, v29.4s, v15.4s
+	WORD $0x6eb0e7ba // fcmgt v26.4s, v29.4s, v16.4s
+	WORD $0x6eb1e7bd // fcmgt v29.4s, v29.4s, v17.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V25
+	WORD $0x4e39d5d6 // fadd v22.4s, v14.4s, v25.4s
+	WORD $0x4e39d5f7 // fadd v23.4s, v15.4s, v25.4s
+	WORD $0x4e39d618 // fadd v24.4s, v16.4s, v25.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	VMOV V28.B16, V31.B16
+	WORD $0x6e761e5f // bsl v31.16b, v18.16b, v22.16b
+	VMOV V31.B16, V22.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x6e771e7f // bsl v31.16b, v19.16b, v23.16b
+	VMOV V31.B16, V23.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x6e781e9f // bsl v31.16b, v20.16b, v24.16b
+	VMOV V31.B16, V24.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x6e791ebf // bsl v31.16b, v21.16b, v25.16b
+	VMOV V31.B16, V25.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V21
+	WORD $0x6eaee6ae // fcmgt v14.4s, v21.4s, v14.4s
+	WORD $0x6eafe6af // fcmgt v15.4s, v21.4s, v15.4s
+	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
+	WORD $0x6eb1e6b5 // fcmgt v21.4s, v21.4s, v17.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
+	VMOV V14.B16, V31.B16
+	WORD $0x6e761e3f // bsl v31.16b, v17.16b, v22.16b
+	VMOV V31.B16, V22.B16
+	VMOV V15.B16, V31.B16
+	WORD $0x6e771e3f // bsl v31.16b, v17.16b, v23.16b
+	VMOV V31.B16, V23.B16
+	VMOV V16.B16, V31.B16
+	WORD $0x6e781e3f // bsl v31.16b, v17.16b, v24.16b
+	VMOV V31.B16, V24.B16
+	VMOV V21.B16, V31.B16
+	WORD $0x6e791e3f // bsl v31.16b, v17.16b, v25.16b
+	VMOV V31.B16, V25.B16
+	WORD $0x6e2add51 // fmul v17.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd75 // fmul v21.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
+	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V14
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V29
+	VMOV V29.B16, V20.B16
+	WORD $0x4e2ece34 // fmla v20.4s, v17.4s, v14.4s
+	VMOV V29.B16, V26.B16
+	WORD $0x4e2eceba // fmla v26.4s, v21.4s, v14.4s
+	VMOV V29.B16, V19.B16
+	WORD $0x4e2ece13 // fmla v19.4s, v16.4s, v14.4s
+	WORD $0x4e2ecdfd // fmla v29.4s, v15.4s, v14.4s
+	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e3dcdee // fmla v14.4s, v15.4s, v29.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e2ecdfd // fmla v29.4s, v15.4s, v14.4s
+	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e3dcdee // fmla v14.4s, v15.4s, v29.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e2ecdfd // fmla v29.4s, v15.4s, v14.4s
+	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e3dcdee // fmla v14.4s, v15.4s, v29.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e2ecdfd // fmla v29.4s, v15.4s, v14.4s
+	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce3f // fmla v31.4s, v17.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3acebf // fmla v31.4s, v21.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	WORD $0x4e3dcdee // fmla v14.4s, v15.4s, v29.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e31ce9f // fmla v31.4s, v20.4s, v17.4s
+	VMOV V31.B16, V17.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e35cf5f // fmla v31.4s, v26.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e30ce7f // fmla v31.4s, v19.4s, v16.4s
 	VMOV V31.B16, V16.B16
-	WORD $0x6e741df0 // bsl v16.16b, v15.16b, v20.16b
-	VMOV V16.B16, V20.B16
-	WORD $0x6e28dd0f // fmul v15.4s, v8.4s, v8.4s
-	WORD $0x6e29dd3f // fmul v31.4s, v9.4s, v9.4s
-	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
-	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V12
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V30
-	VMOV V30.B16, V29.B16
-	WORD $0x4e2ccdfd // fmla v29.4s, v15.4s, v12.4s
-	VMOV V30.B16, V25.B16
-	WORD $0x4e2ccff9 // fmla v25.4s, v31.4s, v12.4s
-	VMOV V30.B16, V28.B16
-	WORD $0x4e2ccddc // fmla v28.4s, v14.4s, v12.4s
-	WORD $0x4e2ccdbe // fmla v30.4s, v13.4s, v12.4s
-	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V12
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e3ecdac // fmla v12.4s, v13.4s, v30.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V30
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e2ccdbe // fmla v30.4s, v13.4s, v12.4s
-	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V12
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e3ecdac // fmla v12.4s, v13.4s, v30.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V30
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e2ccdbe // fmla v30.4s, v13.4s, v12.4s
-	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V12
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e3ecdac // fmla v12.4s, v13.4s, v30.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V30
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e2ccdbe // fmla v30.4s, v13.4s, v12.4s
-	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V12
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3dcdf0 // fmla v16.4s, v15.4s, v29.4s
-	VMOV V16.B16, V29.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e39cff0 // fmla v16.4s, v31.4s, v25.4s
-	VMOV V16.B16, V25.B16
-	VMOV V12.B16, V16.B16
-	WORD $0x4e3ccdd0 // fmla v16.4s, v14.4s, v28.4s
-	VMOV V16.B16, V28.B16
-	WORD $0x4e3ecdac // fmla v12.4s, v13.4s, v30.4s
-	VMOV V3.B16, V16.B16
-	WORD $0x4e2fcfb0 // fmla v16.4s, v29.4s, v15.4s
-	VMOV V16.B16, V15.B16
-	VMOV V3.B16, V16.B16
-	WORD $0x4e3fcf30 // fmla v16.4s, v25.4s, v31.4s
-	VMOV V16.B16, V31.B16
-	VMOV V3.B16, V16.B16
-	WORD $0x4e2ecf90 // fmla v16.4s, v28.4s, v14.4s
-	VMOV V16.B16, V14.B16
-	VMOV V3.B16, V16.B16
-	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
-	VMOV V16.B16, V13.B16
-	WORD $0x6e3bddfb // fmul v27.4s, v15.4s, v27.4s
-	WORD $0x6e3adffa // fmul v26.4s, v31.4s, v26.4s
-	WORD $0x6e38ddd8 // fmul v24.4s, v14.4s, v24.4s
-	WORD $0x6e34ddb4 // fmul v20.4s, v13.4s, v20.4s
-	WORD $0x6e28fc6d // fdiv v13.4s, v3.4s, v8.4s
-	WORD $0x6e29fc6e // fdiv v14.4s, v3.4s, v9.4s
-	WORD $0x6e2afc7f // fdiv v31.4s, v3.4s, v10.4s
-	WORD $0x6e2bfc6f // fdiv v15.4s, v3.4s, v11.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V12
-	WORD $0x4eacd5bc // fsub v28.4s, v13.4s, v12.4s
-	WORD $0x4eacd5d9 // fsub v25.4s, v14.4s, v12.4s
-	WORD $0x4eacd7fd // fsub v29.4s, v31.4s, v12.4s
-	WORD $0x4eacd5ec // fsub v12.4s, v15.4s, v12.4s
-	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V30
-	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V23
-	VMOV V23.B16, V22.B16
-	WORD $0x4e3ecf96 // fmla v22.4s, v28.4s, v30.4s
-	VMOV V23.B16, V21.B16
-	WORD $0x4e3ecf35 // fmla v21.4s, v25.4s, v30.4s
-	VMOV V23.B16, V19.B16
-	WORD $0x4e3ecfb3 // fmla v19.4s, v29.4s, v30.4s
-	WORD $0x4e3ecd97 // fmla v23.4s, v12.4s, v30.4s
-	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V30
-	VMOV V30.B16, V16.B16
-	WORD $0x4e36cf90 // fmla v16.4s, v28.4s, v22.4s
-	VMOV V16.B16, V22.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e35cf30 // fmla v16.4s, v25.4s, v21.4s
-	VMOV V16.B16, V21.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e33cfb0 // fmla v16.4s, v29.4s, v19.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x4e37cd9e // fmla v30.4s, v12.4s, v23.4s
-	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V23
-	VMOV V23.B16, V16.B16
-	WORD $0x4e36cf90 // fmla v16.4s, v28.4s, v22.4s
-	VMOV V16.B16, V22.B16
-	VMOV V23.B16, V16.B16
-	WORD $0x4e35cf30 // fmla v16.4s, v25.4s, v21.4s
-	VMOV V16.B16, V21.B16
-	VMOV V23.B16, V16.B16
-	WORD $0x4e33cfb0 // fmla v16.4s, v29.4s, v19.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x4e3ecd97 // fmla v23.4s, v12.4s, v30.4s
-	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V30
-	VMOV V30.B16, V16.B16
-	WORD $0x4e36cf90 // fmla v16.4s, v28.4s, v22.4s
-	VMOV V16.B16, V22.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e35cf30 // fmla v16.4s, v25.4s, v21.4s
-	VMOV V16.B16, V21.B16
-	VMOV V30.B16, V16.B16
-	WORD $0x4e33cfb0 // fmla v16.4s, v29.4s, v19.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x4e37cd9e // fmla v30.4s, v12.4s, v23.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1fbff // fsqrt v31.4s, v31.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e2fcddf // fmla v31.4s, v14.4s, v15.4s
+	VMOV V31.B16, V15.B16
+	WORD $0x6e36de36 // fmul v22.4s, v17.4s, v22.4s
+	WORD $0x6e37deb7 // fmul v23.4s, v21.4s, v23.4s
+	WORD $0x6e38de18 // fmul v24.4s, v16.4s, v24.4s
+	WORD $0x6e39ddf9 // fmul v25.4s, v15.4s, v25.4s
+	WORD $0x6e2afc4f // fdiv v15.4s, v2.4s, v10.4s
+	WORD $0x6e2bfc50 // fdiv v16.4s, v2.4s, v11.4s
+	WORD $0x6e2cfc55 // fdiv v21.4s, v2.4s, v12.4s
+	WORD $0x6e2dfc51 // fdiv v17.4s, v2.4s, v13.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V14
+	WORD $0x4eaed5f3 // fsub v19.4s, v15.4s, v14.4s
+	WORD $0x4eaed61a // fsub v26.4s, v16.4s, v14.4s
+	WORD $0x4eaed6b4 // fsub v20.4s, v21.4s, v14.4s
+	WORD $0x4eaed62e // fsub v14.4s, v17.4s, v14.4s
+	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V29
+	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V27
+	VMOV V27.B16, V18.B16
+	WORD $0x4e3dce72 // fmla v18.4s, v19.4s, v29.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e3dcf5c // fmla v28.4s, v26.4s, v29.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e3dce9e // fmla v30.4s, v20.4s, v29.4s
+	WORD $0x4e3dcddb // fmla v27.4s, v14.4s, v29.4s
+	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32ce7f // fmla v31.4s, v19.4s, v18.4s
+	VMOV V31.B16, V18.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3ccf5f // fmla v31.4s, v26.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3ece9f // fmla v31.4s, v20.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3bcddd // fmla v29.4s, v14.4s, v27.4s
+	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V27
+	VMOV V27.B16, V31.B16
+	WORD $0x4e32ce7f // fmla v31.4s, v19.4s, v18.4s
+	VMOV V31.B16, V18.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ccf5f // fmla v31.4s, v26.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ece9f // fmla v31.4s, v20.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3dcddb // fmla v27.4s, v14.4s, v29.4s
+	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32ce7f // fmla v31.4s, v19.4s, v18.4s
+	VMOV V31.B16, V18.B16
+	VMOV V29.B16, V19.B16
+	WORD $0x4e3ccf53 // fmla v19.4s, v26.4s, v28.4s
+	VMOV V19.B16, V28.B16
+	VMOV V29.B16, V19.B16
+	WORD $0x4e3ece93 // fmla v19.4s, v20.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	WORD $0x4e3bcddd // fmla v29.4s, v14.4s, v27.4s
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x6e2ddecd // fmul v13.4s, v22.4s, v13.4s
-	WORD $0x6e2edeae // fmul v14.4s, v21.4s, v14.4s
-	WORD $0x6e3fde7f // fmul v31.4s, v19.4s, v31.4s
-	WORD $0x6e2fdfcf // fmul v15.4s, v30.4s, v15.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V30
-	WORD $0x6ea8e7c8 // fcmgt v8.4s, v30.4s, v8.4s
-	WORD $0x6ea9e7c9 // fcmgt v9.4s, v30.4s, v9.4s
-	WORD $0x6eaae7ca // fcmgt v10.4s, v30.4s, v10.4s
-	WORD $0x6eabe7de // fcmgt v30.4s, v30.4s, v11.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x6e6d1f70 // bsl v16.16b, v27.16b, v13.16b
-	VMOV V16.B16, V13.B16
-	VMOV V9.B16, V16.B16
-	WORD $0x6e6e1f50 // bsl v16.16b, v26.16b, v14.16b
-	VMOV V16.B16, V14.B16
-	VMOV V10.B16, V16.B16
-	WORD $0x6e7f1f10 // bsl v16.16b, v24.16b, v31.16b
-	VMOV V16.B16, V31.B16
-	WORD $0x6e6f1e9e // bsl v30.16b, v20.16b, v15.16b
-	VMOV V30.B16, V15.B16
-	FSTPQ (F13, F14), (R0)
-	FSTPQ (F31, F15), 32(R0)
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
+	WORD $0x6e30df90 // fmul v16.4s, v28.4s, v16.4s
+	WORD $0x6e35dfd5 // fmul v21.4s, v30.4s, v21.4s
+	WORD $0x6e31dfb1 // fmul v17.4s, v29.4s, v17.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V29
+	WORD $0x6eaae7aa // fcmgt v10.4s, v29.4s, v10.4s
+	WORD $0x6eabe7ab // fcmgt v11.4s, v29.4s, v11.4s
+	WORD $0x6eace7ac // fcmgt v12.4s, v29.4s, v12.4s
+	WORD $0x6eade7bd // fcmgt v29.4s, v29.4s, v13.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x6e6f1ed2 // bsl v18.16b, v22.16b, v15.16b
+	VMOV V18.B16, V15.B16
+	VMOV V11.B16, V18.B16
+	WORD $0x6e701ef2 // bsl v18.16b, v23.16b, v16.16b
+	VMOV V18.B16, V16.B16
+	VMOV V12.B16, V18.B16
+	WORD $0x6e751f12 // bsl v18.16b, v24.16b, v21.16b
+	VMOV V18.B16, V21.B16
+	WORD $0x6e711f3d // bsl v29.16b, v25.16b, v17.16b
+	VMOV V29.B16, V17.B16
+	FSTPQ (F15, F16), (R0)
+	FSTPQ (F21, F17), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -35043,9 +34998,9 @@ rest:
 	MOVD R2, R3
 
 masked:
-	VDUP R3, V14.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V15
-	WORD $0x4eaf35ce // cmgt v14.4s, v14.4s, v15.4s
+	VDUP R3, V16.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
+	WORD $0x4eb13610 // cmgt v16.4s, v16.4s, v17.4s
 	ADD $-1, R3, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -35054,100 +35009,94 @@ masked:
 	MOVD $8, R6
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
-	FMOVS (R1), F15
+	FMOVS (R1), F17
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V15.S[1]
+	VLD1 (R5), V17.S[1]
 	ADD R6<<0, R1, R5
-	VLD1 (R5), V15.S[2]
+	VLD1 (R5), V17.S[2]
 	ADD R4<<0, R1, R4
-	VLD1 (R4), V15.S[3]
-	WORD $0x4e2e1dee // and v14.16b, v15.16b, v14.16b
-	VMOV V14.B16, V8.B16
-	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
-	WORD $0x6e261d09 // eor v9.16b, v8.16b, v6.16b
-	WORD $0x4ea9f4ea // fmin v10.4s, v7.4s, v9.4s
-	VMOV V0.B16, V11.B16
-	VMOV V4.B16, V14.B16
-	WORD $0x4e2bcd4e // fmla v14.4s, v10.4s, v11.4s
-	VMOV V14.B16, V11.B16
-	WORD $0x4ea4d56b // fsub v11.4s, v11.4s, v4.4s
-	VMOV V1.B16, V12.B16
-	WORD $0x4eaccd6a // fmls v10.4s, v11.4s, v12.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V12
-	WORD $0x4eaccd6a // fmls v10.4s, v11.4s, v12.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V12
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V13
-	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V12
-	WORD $0x4e2dcd4c // fmla v12.4s, v10.4s, v13.4s
+	VLD1 (R4), V17.S[3]
+	WORD $0x4e301e30 // and v16.16b, v17.16b, v16.16b
+	VMOV V16.B16, V10.B16
+	WORD $0x4e241d4a // and v10.16b, v10.16b, v4.16b
+	WORD $0x6e251d4b // eor v11.16b, v10.16b, v5.16b
+	VMOV V3.B16, V12.B16
+	WORD $0x4e26cd6c // fmla v12.4s, v11.4s, v6.4s
+	WORD $0x4ea3d58d // fsub v13.4s, v12.4s, v3.4s
+	VMOV V11.B16, V14.B16
+	WORD $0x4ea7cdae // fmls v14.4s, v13.4s, v7.4s
+	WORD $0x4ea8cdae // fmls v14.4s, v13.4s, v8.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V15
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
 	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V13
-	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	VMOV V3.B16, V14.B16
-	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	VMOV V14.B16, V13.B16
-	VMOV V3.B16, V14.B16
-	WORD $0x4e2acdae // fmla v14.4s, v13.4s, v10.4s
-	VMOV V14.B16, V10.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V13
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V12
-	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	WORD $0x4f37558d // shl v13.4s, v12.4s, #23
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
+	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
+	VMOV V16.B16, V13.B16
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
+	VMOV V16.B16, V14.B16
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V14
+	WORD $0x6eabe5ce // fcmgt v14.4s, v14.4s, v11.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V13
+	WORD $0x4e2dd56d // fadd v13.4s, v11.4s, v13.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x6e6d1d90 // bsl v16.16b, v12.16b, v13.16b
+	VMOV V16.B16, V13.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V12
+	WORD $0x6eabe58c // fcmgt v12.4s, v12.4s, v11.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V11
+	VMOV V12.B16, V16.B16
+	WORD $0x6e6d1d70 // bsl v16.16b, v11.16b, v13.16b
+	VMOV V16.B16, V13.B16
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V12
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V14
+	WORD $0x4e2ccd6e // fmla v14.4s, v11.4s, v12.4s
+	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V12
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V14
+	WORD $0x4e2ccd6e // fmla v14.4s, v11.4s, v12.4s
+	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V12
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V14
+	WORD $0x4e2ccd6e // fmla v14.4s, v11.4s, v12.4s
+	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V12
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V14
+	WORD $0x4e2ccd6e // fmla v14.4s, v11.4s, v12.4s
+	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V12
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2bcd90 // fmla v16.4s, v12.4s, v11.4s
+	VMOV V16.B16, V11.B16
+	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
+	WORD $0x6e2afc4b // fdiv v11.4s, v2.4s, v10.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V12
 	WORD $0x4eacd56c // fsub v12.4s, v11.4s, v12.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V11
-	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x6e2bddab // fmul v11.4s, v13.4s, v11.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V13
-	WORD $0x6ea9e5ad // fcmgt v13.4s, v13.4s, v9.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V9
-	VMOV V13.B16, V14.B16
-	WORD $0x6e6b1d2e // bsl v14.16b, v9.16b, v11.16b
-	VMOV V14.B16, V11.B16
-	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
-	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V13
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V12
-	WORD $0x4e2dcd2c // fmla v12.4s, v9.4s, v13.4s
-	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V13
-	WORD $0x4e2ccd2d // fmla v13.4s, v9.4s, v12.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V12
-	WORD $0x4e2dcd2c // fmla v12.4s, v9.4s, v13.4s
-	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V13
-	WORD $0x4e2ccd2d // fmla v13.4s, v9.4s, v12.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V12
-	WORD $0x4e2dcd2c // fmla v12.4s, v9.4s, v13.4s
-	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V13
-	WORD $0x4e2ccd2d // fmla v13.4s, v9.4s, v12.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V12
-	WORD $0x4e2dcd2c // fmla v12.4s, v9.4s, v13.4s
-	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V13
-	WORD $0x4e2ccd2d // fmla v13.4s, v9.4s, v12.4s
-	VMOV V3.B16, V14.B16
-	WORD $0x4e29cdae // fmla v14.4s, v13.4s, v9.4s
-	VMOV V14.B16, V9.B16
-	WORD $0x6e2bdd2b // fmul v11.4s, v9.4s, v11.4s
-	WORD $0x6e28fc69 // fdiv v9.4s, v3.4s, v8.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V13
-	WORD $0x4eadd52d // fsub v13.4s, v9.4s, v13.4s
-	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V12
-	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V10
-	WORD $0x4e2ccdaa // fmla v10.4s, v13.4s, v12.4s
-	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V12
-	WORD $0x4e2acdac // fmla v12.4s, v13.4s, v10.4s
-	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V10
-	WORD $0x4e2ccdaa // fmla v10.4s, v13.4s, v12.4s
-	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V12
-	WORD $0x4e2acdac // fmla v12.4s, v13.4s, v10.4s
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x6e29dd89 // fmul v9.4s, v12.4s, v9.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V12
-	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
-	VMOV V12.B16, V14.B16
-	WORD $0x6e691d6e // bsl v14.16b, v11.16b, v9.16b
-	VMOV V14.B16, V9.B16
-	VDUP R3, V14.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V15
-	WORD $0x4eaf35ce // cmgt v14.4s, v14.4s, v15.4s
+	VMOVQ $0x3ddf80753ddf8075, $0x3ddf80753ddf8075, V14
+	VMOVQ $0x3d42093c3d42093c, $0x3d42093c3d42093c, V15
+	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
+	VMOVQ $0x3d0ebe123d0ebe12, $0x3d0ebe123d0ebe12, V14
+	WORD $0x4e2fcd8e // fmla v14.4s, v12.4s, v15.4s
+	VMOVQ $0x3d5c3ade3d5c3ade, $0x3d5c3ade3d5c3ade, V15
+	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
+	VMOVQ $0x3ecdea153ecdea15, $0x3ecdea153ecdea15, V14
+	WORD $0x4e2fcd8e // fmla v14.4s, v12.4s, v15.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bddcb // fmul v11.4s, v14.4s, v11.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V14
+	WORD $0x6eaae5ce // fcmgt v14.4s, v14.4s, v10.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x6e6b1db0 // bsl v16.16b, v13.16b, v11.16b
+	VMOV V16.B16, V11.B16
+	VDUP R3, V16.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
+	WORD $0x4eb13610 // cmgt v16.4s, v16.4s, v17.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R4
@@ -35157,19 +35106,19 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V9.S[3], (R3)
+	VST1 V11.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V9.S[2], (R3)
+	VST1 V11.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V9.S[1], (R3)
-	FMOVS F9, (R0)
+	VST1 V11.S[1], (R3)
+	FMOVS F11, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
 	BGT rest
 
 done:
-	FMOVS F2, ret+40(FP)
+	FMOVS F1, ret+40(FP)
 	RET
 
 TEXT ·besselI0eOf64NEON(SB), NOSPLIT, $0-44
@@ -36035,8 +35984,8 @@ TEXT ·besselK0Of32NEON(SB), NOSPLIT, $0-44
 	VMOVI $0, V1.B16
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V4
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
 	SUBS $12, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -36045,24 +35994,25 @@ bundles:
 	PRFM 2048(R1), PLDL1KEEP
 	FLDPQ (R1), (F6, F7)
 	FMOVQ 32(R1), F8
-	WORD $0x6e24dcc9 // fmul v9.4s, v6.4s, v4.4s
-	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	WORD $0x6e24dd0b // fmul v11.4s, v8.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V9
+	WORD $0x6e29dcca // fmul v10.4s, v6.4s, v9.4s
+	WORD $0x6e29dceb // fmul v11.4s, v7.4s, v9.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V12
-	WORD $0x6ea9e58d // fcmgt v13.4s, v12.4s, v9.4s
-	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
-	WORD $0x6eabe58c // fcmgt v12.4s, v12.4s, v11.4s
-	WORD $0x6e25dd2f // fmul v15.4s, v9.4s, v5.4s
-	WORD $0x6e25dd50 // fmul v16.4s, v10.4s, v5.4s
-	WORD $0x6e25dd71 // fmul v17.4s, v11.4s, v5.4s
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	WORD $0x6e24dd4f // fmul v15.4s, v10.4s, v4.4s
+	WORD $0x6e24dd70 // fmul v16.4s, v11.4s, v4.4s
+	WORD $0x6e24dd31 // fmul v17.4s, v9.4s, v4.4s
 	VMOV V13.B16, V18.B16
-	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
+	WORD $0x6e6a1df2 // bsl v18.16b, v15.16b, v10.16b
 	VMOV V18.B16, V15.B16
 	VMOV V14.B16, V18.B16
-	WORD $0x6e6a1e12 // bsl v18.16b, v16.16b, v10.16b
+	WORD $0x6e6b1e12 // bsl v18.16b, v16.16b, v11.16b
 	VMOV V18.B16, V16.B16
 	VMOV V12.B16, V18.B16
-	WORD $0x6e6b1e32 // bsl v18.16b, v17.16b, v11.16b
+	WORD $0x6e691e32 // bsl v18.16b, v17.16b, v9.16b
 	VMOV V18.B16, V17.B16
 	VMOVQ $0x0040000000400000, $0x0040000000400000, V18
 	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
@@ -36121,62 +36071,61 @@ bundles:
 	WORD $0x6f2905ef // ushr v15.4s, v15.4s, #23
 	WORD $0x6f290610 // ushr v16.4s, v16.4s, #23
 	WORD $0x6f290652 // ushr v18.4s, v18.4s, #23
-	WORD $0x4ea51def // orr v15.16b, v15.16b, v5.16b
-	WORD $0x4ea51e10 // orr v16.16b, v16.16b, v5.16b
-	WORD $0x4ea51e52 // orr v18.16b, v18.16b, v5.16b
+	WORD $0x4ea41def // orr v15.16b, v15.16b, v4.16b
+	WORD $0x4ea41e10 // orr v16.16b, v16.16b, v4.16b
+	WORD $0x4ea41e52 // orr v18.16b, v18.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V27
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V21
-	VMOV V13.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V13.B16
-	VMOV V14.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V14.B16
-	VMOV V12.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V21.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V13.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V14.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V21.B16
 	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
 	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
 	WORD $0x4eb5d655 // fsub v21.4s, v18.4s, v21.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
-	WORD $0x6ea9e650 // fcmgt v16.4s, v18.4s, v9.4s
-	WORD $0x6eaae64f // fcmgt v15.4s, v18.4s, v10.4s
-	WORD $0x6eabe652 // fcmgt v18.4s, v18.4s, v11.4s
-	VMOV V16.B16, V24.B16
-	WORD $0x6e691db8 // bsl v24.16b, v13.16b, v9.16b
-	VMOV V24.B16, V13.B16
-	VMOV V15.B16, V24.B16
-	WORD $0x6e6a1dd8 // bsl v24.16b, v14.16b, v10.16b
-	VMOV V24.B16, V14.B16
-	VMOV V18.B16, V24.B16
-	WORD $0x6e6b1eb8 // bsl v24.16b, v21.16b, v11.16b
-	VMOV V24.B16, V21.B16
-	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
+	WORD $0x6eaae4b2 // fcmgt v18.4s, v5.4s, v10.4s
+	WORD $0x6eabe4b0 // fcmgt v16.4s, v5.4s, v11.4s
+	WORD $0x6ea9e4af // fcmgt v15.4s, v5.4s, v9.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6a1db3 // bsl v19.16b, v13.16b, v10.16b
+	VMOV V19.B16, V13.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6b1dd3 // bsl v19.16b, v14.16b, v11.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e691eb3 // bsl v19.16b, v21.16b, v9.16b
+	VMOV V19.B16, V21.B16
 	WORD $0x4e23e54f // fcmeq v15.4s, v10.4s, v3.4s
 	WORD $0x4e23e570 // fcmeq v16.4s, v11.4s, v3.4s
+	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V27
 	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V12
-	VMOV V18.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V18.B16
-	VMOV V15.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V15.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V12.B16
-	WORD $0x6e29e469 // fcmge v9.4s, v3.4s, v9.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V15.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V16.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V12.B16
 	WORD $0x6e2ae46a // fcmge v10.4s, v3.4s, v10.4s
 	WORD $0x6e2be46b // fcmge v11.4s, v3.4s, v11.4s
-	VMOV V9.B16, V24.B16
-	WORD $0x6e6d1e58 // bsl v24.16b, v18.16b, v13.16b
-	VMOV V24.B16, V13.B16
-	VMOV V10.B16, V24.B16
-	WORD $0x6e6e1df8 // bsl v24.16b, v15.16b, v14.16b
-	VMOV V24.B16, V14.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x6e751d98 // bsl v24.16b, v12.16b, v21.16b
-	VMOV V24.B16, V21.B16
+	WORD $0x6e29e469 // fcmge v9.4s, v3.4s, v9.4s
+	VMOV V10.B16, V19.B16
+	WORD $0x6e6d1df3 // bsl v19.16b, v15.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x6e6e1e13 // bsl v19.16b, v16.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x6e751d93 // bsl v19.16b, v12.16b, v21.16b
+	VMOV V19.B16, V21.B16
 	VMOV V0.B16, V12.B16
 	WORD $0x4e2ccdb1 // fmla v17.4s, v13.4s, v12.4s
 	WORD $0x4e2ccdd6 // fmla v22.4s, v14.4s, v12.4s
@@ -36185,331 +36134,329 @@ bundles:
 	WORD $0x6e27dcf5 // fmul v21.4s, v7.4s, v7.4s
 	WORD $0x6e28dd0e // fmul v14.4s, v8.4s, v8.4s
 	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V13
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V11
-	VMOV V11.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e2dceaa // fmla v10.4s, v21.4s, v13.4s
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V9
+	VMOV V9.B16, V16.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V9.B16, V11.B16
+	WORD $0x4e2dceab // fmla v11.4s, v21.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V11
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V11
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V11
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2aceb8 // fmla v24.4s, v21.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ccdf8 // fmla v24.4s, v15.4s, v12.4s
-	VMOV V24.B16, V15.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35cd58 // fmla v24.4s, v10.4s, v21.4s
-	VMOV V24.B16, V10.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ecdb8 // fmla v24.4s, v13.4s, v14.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
-	WORD $0x6e36dd56 // fmul v22.4s, v10.4s, v22.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V16.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e35cd73 // fmla v19.4s, v11.4s, v21.4s
+	VMOV V19.B16, V11.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x6e36dd76 // fmul v22.4s, v11.4s, v22.4s
 	WORD $0x6e37ddb7 // fmul v23.4s, v13.4s, v23.4s
 	VMOVQ $0x3408175234081752, $0x3408175234081752, V13
-	VMOVQ $0x372a8463372a8463, $0x372a8463372a8463, V10
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
-	VMOV V10.B16, V11.B16
-	WORD $0x4e2dceab // fmla v11.4s, v21.4s, v13.4s
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOVQ $0x372a8463372a8463, $0x372a8463372a8463, V11
+	VMOV V11.B16, V16.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V11.B16, V9.B16
+	WORD $0x4e2dcea9 // fmla v9.4s, v21.4s, v13.4s
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0x3a0ef2263a0ef226, $0x3a0ef2263a0ef226, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2bceb8 // fmla v24.4s, v21.4s, v11.4s
-	VMOV V24.B16, V11.B16
-	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	VMOVQ $0x3c6c3b2e3c6c3b2e, $0x3c6c3b2e3c6c3b2e, V10
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2bceb8 // fmla v24.4s, v21.4s, v11.4s
-	VMOV V24.B16, V11.B16
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
+	VMOV V19.B16, V9.B16
+	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
+	VMOVQ $0x3c6c3b2e3c6c3b2e, $0x3c6c3b2e3c6c3b2e, V11
+	VMOV V11.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
+	VMOV V19.B16, V9.B16
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0x3dd877353dd87735, $0x3dd877353dd87735, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2bceb8 // fmla v24.4s, v21.4s, v11.4s
-	VMOV V24.B16, V11.B16
-	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	VMOVQ $0xbf13c468bf13c468, $0xbf13c468bf13c468, V10
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2bceb8 // fmla v24.4s, v21.4s, v11.4s
-	VMOV V24.B16, V11.B16
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
+	VMOV V19.B16, V9.B16
+	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
+	VMOVQ $0xbf13c468bf13c468, $0xbf13c468bf13c468, V11
+	VMOV V11.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
+	VMOV V19.B16, V9.B16
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0xbf800000bf800000, $0xbf800000bf800000, V13
-	WORD $0x4e2dce2f // fmla v15.4s, v17.4s, v13.4s
-	WORD $0x4e2dcecb // fmla v11.4s, v22.4s, v13.4s
-	WORD $0x4e2dceea // fmla v10.4s, v23.4s, v13.4s
+	WORD $0x4e2dce30 // fmla v16.4s, v17.4s, v13.4s
+	WORD $0x4e2dcec9 // fmla v9.4s, v22.4s, v13.4s
+	WORD $0x4e2dceeb // fmla v11.4s, v23.4s, v13.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V13
 	WORD $0x6e2d1cd7 // eor v23.16b, v6.16b, v13.16b
 	WORD $0x6e2d1cf6 // eor v22.16b, v7.16b, v13.16b
 	WORD $0x6e2d1d0d // eor v13.16b, v8.16b, v13.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V17
-	WORD $0x4eb7f62e // fmin v14.4s, v17.4s, v23.4s
-	WORD $0x4eb6f635 // fmin v21.4s, v17.4s, v22.4s
-	WORD $0x4eadf631 // fmin v17.4s, v17.4s, v13.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V12
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V18
-	VMOV V18.B16, V9.B16
-	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
-	VMOV V18.B16, V27.B16
-	WORD $0x4e2ccebb // fmla v27.4s, v21.4s, v12.4s
-	WORD $0x4e2cce32 // fmla v18.4s, v17.4s, v12.4s
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V12
-	WORD $0x4eacd529 // fsub v9.4s, v9.4s, v12.4s
-	WORD $0x4eacd77b // fsub v27.4s, v27.4s, v12.4s
-	WORD $0x4eacd64c // fsub v12.4s, v18.4s, v12.4s
-	VMOV V0.B16, V18.B16
-	WORD $0x4eb2cd2e // fmls v14.4s, v9.4s, v18.4s
-	WORD $0x4eb2cf75 // fmls v21.4s, v27.4s, v18.4s
-	WORD $0x4eb2cd91 // fmls v17.4s, v12.4s, v18.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V18
-	WORD $0x4eb2cd2e // fmls v14.4s, v9.4s, v18.4s
-	WORD $0x4eb2cf75 // fmls v21.4s, v27.4s, v18.4s
-	WORD $0x4eb2cd91 // fmls v17.4s, v12.4s, v18.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V18
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V16
-	VMOV V16.B16, V30.B16
-	WORD $0x4e32cdde // fmla v30.4s, v14.4s, v18.4s
-	VMOV V16.B16, V20.B16
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4e32ce30 // fmla v16.4s, v17.4s, v18.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V18
-	VMOV V18.B16, V24.B16
-	WORD $0x4e3ecdd8 // fmla v24.4s, v14.4s, v30.4s
-	VMOV V24.B16, V30.B16
-	VMOV V18.B16, V24.B16
-	WORD $0x4e34ceb8 // fmla v24.4s, v21.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e30ce32 // fmla v18.4s, v17.4s, v16.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e3ecdd8 // fmla v24.4s, v14.4s, v30.4s
-	VMOV V24.B16, V30.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e34ceb8 // fmla v24.4s, v21.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e32ce30 // fmla v16.4s, v17.4s, v18.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ecfd8 // fmla v24.4s, v30.4s, v14.4s
-	VMOV V24.B16, V30.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35ce98 // fmla v24.4s, v20.4s, v21.4s
-	VMOV V24.B16, V20.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e31ce18 // fmla v24.4s, v16.4s, v17.4s
-	VMOV V24.B16, V16.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ecfd8 // fmla v24.4s, v30.4s, v14.4s
-	VMOV V24.B16, V14.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35ce98 // fmla v24.4s, v20.4s, v21.4s
-	VMOV V24.B16, V21.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e31ce18 // fmla v24.4s, v16.4s, v17.4s
-	VMOV V24.B16, V17.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V16
-	VMOV V16.B16, V20.B16
-	WORD $0x4e24cd34 // fmla v20.4s, v9.4s, v4.4s
-	VMOV V16.B16, V30.B16
-	WORD $0x4e24cf7e // fmla v30.4s, v27.4s, v4.4s
-	WORD $0x4e24cd90 // fmla v16.4s, v12.4s, v4.4s
-	WORD $0x4f375692 // shl v18.4s, v20.4s, #23
-	WORD $0x4f3757dd // shl v29.4s, v30.4s, #23
-	WORD $0x4f375613 // shl v19.4s, v16.4s, #23
-	WORD $0x6e32ddd2 // fmul v18.4s, v14.4s, v18.4s
-	WORD $0x6e3ddebd // fmul v29.4s, v21.4s, v29.4s
-	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
-	WORD $0x4eb4d534 // fsub v20.4s, v9.4s, v20.4s
-	WORD $0x4ebed77e // fsub v30.4s, v27.4s, v30.4s
-	WORD $0x4eb0d590 // fsub v16.4s, v12.4s, v16.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V12
-	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
-	WORD $0x4e2cd7de // fadd v30.4s, v30.4s, v12.4s
-	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x4f3757de // shl v30.4s, v30.4s, #23
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V17
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V14
+	VMOV V14.B16, V21.B16
+	WORD $0x4e31cef5 // fmla v21.4s, v23.4s, v17.4s
+	VMOV V14.B16, V12.B16
+	WORD $0x4e31cecc // fmla v12.4s, v22.4s, v17.4s
+	WORD $0x4e31cdae // fmla v14.4s, v13.4s, v17.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V17
+	WORD $0x4eb1d6af // fsub v15.4s, v21.4s, v17.4s
+	WORD $0x4eb1d58a // fsub v10.4s, v12.4s, v17.4s
+	WORD $0x4eb1d5d1 // fsub v17.4s, v14.4s, v17.4s
+	VMOV V0.B16, V27.B16
+	VMOV V23.B16, V18.B16
+	WORD $0x4ebbcdf2 // fmls v18.4s, v15.4s, v27.4s
+	VMOV V22.B16, V30.B16
+	WORD $0x4ebbcd5e // fmls v30.4s, v10.4s, v27.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4ebbce33 // fmls v19.4s, v17.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4cdf2 // fmls v18.4s, v15.4s, v20.4s
+	WORD $0x4eb4cd5e // fmls v30.4s, v10.4s, v20.4s
+	WORD $0x4eb4ce3b // fmls v27.4s, v17.4s, v20.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V20
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V17
+	VMOV V17.B16, V10.B16
+	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
+	VMOV V17.B16, V15.B16
+	WORD $0x4e34cfcf // fmla v15.4s, v30.4s, v20.4s
+	WORD $0x4e34cf71 // fmla v17.4s, v27.4s, v20.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V20
+	VMOV V20.B16, V19.B16
+	WORD $0x4e2ace53 // fmla v19.4s, v18.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e2fcfd3 // fmla v19.4s, v30.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4e31cf74 // fmla v20.4s, v27.4s, v17.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V17
+	VMOV V17.B16, V19.B16
+	WORD $0x4e2ace53 // fmla v19.4s, v18.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x4e2fcfd3 // fmla v19.4s, v30.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4e34cf71 // fmla v17.4s, v27.4s, v20.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e32cd53 // fmla v19.4s, v10.4s, v18.4s
+	VMOV V19.B16, V10.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3ecdf3 // fmla v19.4s, v15.4s, v30.4s
+	VMOV V19.B16, V15.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3bce33 // fmla v19.4s, v17.4s, v27.4s
+	VMOV V19.B16, V17.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e32cd53 // fmla v19.4s, v10.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3ecdf3 // fmla v19.4s, v15.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3bce33 // fmla v19.4s, v17.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
 	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
-	WORD $0x6e3edfbe // fmul v30.4s, v29.4s, v30.4s
-	WORD $0x6e2cde6c // fmul v12.4s, v19.4s, v12.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V19
-	WORD $0x6eb7e677 // fcmgt v23.4s, v19.4s, v23.4s
-	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
-	WORD $0x6eade673 // fcmgt v19.4s, v19.4s, v13.4s
-	VMOV V23.B16, V21.B16
-	WORD $0x6e741c75 // bsl v21.16b, v3.16b, v20.16b
-	VMOV V21.B16, V20.B16
-	VMOV V22.B16, V21.B16
-	WORD $0x6e7e1c75 // bsl v21.16b, v3.16b, v30.16b
-	VMOV V21.B16, V30.B16
-	VMOV V19.B16, V21.B16
-	WORD $0x6e6c1c75 // bsl v21.16b, v3.16b, v12.16b
-	VMOV V21.B16, V12.B16
-	WORD $0x6e26fc53 // fdiv v19.4s, v2.4s, v6.4s
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eb58655 // add v21.4s, v18.4s, v21.4s
+	WORD $0x4eac87cc // add v12.4s, v30.4s, v12.4s
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V27
+	WORD $0x6eb7e77e // fcmgt v30.4s, v27.4s, v23.4s
+	WORD $0x6eb6e772 // fcmgt v18.4s, v27.4s, v22.4s
+	WORD $0x6eade77b // fcmgt v27.4s, v27.4s, v13.4s
+	WORD $0x4e25d6f1 // fadd v17.4s, v23.4s, v5.4s
+	WORD $0x4e25d6cf // fadd v15.4s, v22.4s, v5.4s
+	WORD $0x4e25d5aa // fadd v10.4s, v13.4s, v5.4s
+	VMOV V30.B16, V19.B16
+	WORD $0x6e711eb3 // bsl v19.16b, v21.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6f1d93 // bsl v19.16b, v12.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6a1dd3 // bsl v19.16b, v14.16b, v10.16b
+	VMOV V19.B16, V10.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
+	WORD $0x6eb6e5d6 // fcmgt v22.4s, v14.4s, v22.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	VMOV V23.B16, V19.B16
+	WORD $0x6e711c73 // bsl v19.16b, v3.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	VMOV V22.B16, V19.B16
+	WORD $0x6e6f1c73 // bsl v19.16b, v3.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
+	VMOV V19.B16, V10.B16
+	WORD $0x6e26fc4e // fdiv v14.4s, v2.4s, v6.4s
 	WORD $0x6e27fc56 // fdiv v22.4s, v2.4s, v7.4s
 	WORD $0x6e28fc57 // fdiv v23.4s, v2.4s, v8.4s
 	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V13
-	WORD $0x4eadd67d // fsub v29.4s, v19.4s, v13.4s
-	WORD $0x4eadd6d2 // fsub v18.4s, v22.4s, v13.4s
+	WORD $0x4eadd5db // fsub v27.4s, v14.4s, v13.4s
+	WORD $0x4eadd6cc // fsub v12.4s, v22.4s, v13.4s
 	WORD $0x4eadd6ed // fsub v13.4s, v23.4s, v13.4s
-	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V16
-	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V27
-	VMOV V27.B16, V9.B16
-	WORD $0x4e30cfa9 // fmla v9.4s, v29.4s, v16.4s
-	VMOV V27.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17.4s, v18.4s, v16.4s
-	WORD $0x4e30cdbb // fmla v27.4s, v13.4s, v16.4s
-	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e29cfb5 // fmla v21.4s, v29.4s, v9.4s
-	VMOV V21.B16, V9.B16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e31ce55 // fmla v21.4s, v18.4s, v17.4s
-	VMOV V21.B16, V17.B16
-	WORD $0x4e3bcdb0 // fmla v16.4s, v13.4s, v27.4s
-	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V27
-	VMOV V27.B16, V21.B16
-	WORD $0x4e29cfb5 // fmla v21.4s, v29.4s, v9.4s
-	VMOV V21.B16, V9.B16
-	VMOV V27.B16, V21.B16
-	WORD $0x4e31ce55 // fmla v21.4s, v18.4s, v17.4s
-	VMOV V21.B16, V17.B16
-	WORD $0x4e30cdbb // fmla v27.4s, v13.4s, v16.4s
-	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e29cfb5 // fmla v21.4s, v29.4s, v9.4s
-	VMOV V21.B16, V9.B16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e31ce55 // fmla v21.4s, v18.4s, v17.4s
-	VMOV V21.B16, V17.B16
-	WORD $0x4e3bcdb0 // fmla v16.4s, v13.4s, v27.4s
-	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V27
-	VMOV V27.B16, V21.B16
-	WORD $0x4e29cfb5 // fmla v21.4s, v29.4s, v9.4s
-	VMOV V21.B16, V9.B16
-	VMOV V27.B16, V21.B16
-	WORD $0x4e31ce55 // fmla v21.4s, v18.4s, v17.4s
-	VMOV V21.B16, V17.B16
-	WORD $0x4e30cdbb // fmla v27.4s, v13.4s, v16.4s
-	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e29cfb5 // fmla v21.4s, v29.4s, v9.4s
-	VMOV V21.B16, V9.B16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e31ce55 // fmla v21.4s, v18.4s, v17.4s
-	VMOV V21.B16, V17.B16
-	WORD $0x4e3bcdb0 // fmla v16.4s, v13.4s, v27.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V18
+	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V21
+	VMOV V21.B16, V30.B16
+	WORD $0x4e32cf7e // fmla v30.4s, v27.4s, v18.4s
+	VMOV V21.B16, V20.B16
+	WORD $0x4e32cd94 // fmla v20.4s, v12.4s, v18.4s
+	WORD $0x4e32cdb5 // fmla v21.4s, v13.4s, v18.4s
+	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e34cd93 // fmla v19.4s, v12.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e35cdb2 // fmla v18.4s, v13.4s, v21.4s
+	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V21
+	VMOV V21.B16, V19.B16
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V21.B16, V19.B16
+	WORD $0x4e34cd93 // fmla v19.4s, v12.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e32cdb5 // fmla v21.4s, v13.4s, v18.4s
+	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e34cd93 // fmla v19.4s, v12.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e35cdb2 // fmla v18.4s, v13.4s, v21.4s
+	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V21
+	VMOV V21.B16, V19.B16
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V21.B16, V19.B16
+	WORD $0x4e34cd93 // fmla v19.4s, v12.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e32cdb5 // fmla v21.4s, v13.4s, v18.4s
+	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x4e34cd93 // fmla v19.4s, v12.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e35cdb2 // fmla v18.4s, v13.4s, v21.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
 	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
 	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	WORD $0x6e33dd33 // fmul v19.4s, v9.4s, v19.4s
-	WORD $0x6e36de36 // fmul v22.4s, v17.4s, v22.4s
-	WORD $0x6e37de17 // fmul v23.4s, v16.4s, v23.4s
-	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
-	WORD $0x6e3edede // fmul v30.4s, v22.4s, v30.4s
-	WORD $0x6e2cdeec // fmul v12.4s, v23.4s, v12.4s
+	WORD $0x6e2edfce // fmul v14.4s, v30.4s, v14.4s
+	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
+	WORD $0x6e37de57 // fmul v23.4s, v18.4s, v23.4s
+	WORD $0x6e31ddd1 // fmul v17.4s, v14.4s, v17.4s
+	WORD $0x6e2fdecf // fmul v15.4s, v22.4s, v15.4s
+	WORD $0x6e2adeea // fmul v10.4s, v23.4s, v10.4s
 	VMOVQ $0x4000000040000000, $0x4000000040000000, V23
 	WORD $0x6ea6e6f6 // fcmgt v22.4s, v23.4s, v6.4s
-	WORD $0x6ea7e6f3 // fcmgt v19.4s, v23.4s, v7.4s
+	WORD $0x6ea7e6ee // fcmgt v14.4s, v23.4s, v7.4s
 	WORD $0x6ea8e6f7 // fcmgt v23.4s, v23.4s, v8.4s
-	WORD $0x6e741df6 // bsl v22.16b, v15.16b, v20.16b
-	VMOV V22.B16, V20.B16
-	WORD $0x6e7e1d73 // bsl v19.16b, v11.16b, v30.16b
-	VMOV V19.B16, V30.B16
-	WORD $0x6e6c1d57 // bsl v23.16b, v10.16b, v12.16b
-	VMOV V23.B16, V12.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V10
-	WORD $0x6ea6e546 // fcmgt v6.4s, v10.4s, v6.4s
-	WORD $0x6ea7e547 // fcmgt v7.4s, v10.4s, v7.4s
-	WORD $0x6ea8e54a // fcmgt v10.4s, v10.4s, v8.4s
+	WORD $0x6e711e16 // bsl v22.16b, v16.16b, v17.16b
+	VMOV V22.B16, V17.B16
+	VMOV V14.B16, V16.B16
+	WORD $0x6e6f1d30 // bsl v16.16b, v9.16b, v15.16b
+	VMOV V16.B16, V15.B16
+	WORD $0x6e6a1d77 // bsl v23.16b, v11.16b, v10.16b
+	VMOV V23.B16, V10.B16
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V11
+	WORD $0x6ea6e566 // fcmgt v6.4s, v11.4s, v6.4s
+	WORD $0x6ea7e567 // fcmgt v7.4s, v11.4s, v7.4s
+	WORD $0x6ea8e56b // fcmgt v11.4s, v11.4s, v8.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	VMOV V6.B16, V15.B16
-	WORD $0x6e741d0f // bsl v15.16b, v8.16b, v20.16b
-	VMOV V15.B16, V20.B16
-	VMOV V7.B16, V15.B16
-	WORD $0x6e7e1d0f // bsl v15.16b, v8.16b, v30.16b
-	VMOV V15.B16, V30.B16
-	VMOV V10.B16, V15.B16
-	WORD $0x6e6c1d0f // bsl v15.16b, v8.16b, v12.16b
-	VMOV V15.B16, V12.B16
+	VMOV V6.B16, V16.B16
+	WORD $0x6e711d10 // bsl v16.16b, v8.16b, v17.16b
+	VMOV V16.B16, V17.B16
+	VMOV V7.B16, V16.B16
+	WORD $0x6e6f1d10 // bsl v16.16b, v8.16b, v15.16b
+	VMOV V16.B16, V15.B16
+	VMOV V11.B16, V16.B16
+	WORD $0x6e6a1d10 // bsl v16.16b, v8.16b, v10.16b
+	VMOV V16.B16, V10.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	VMOV V6.B16, V15.B16
-	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
-	VMOV V15.B16, V6.B16
-	VMOV V7.B16, V15.B16
-	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
-	VMOV V15.B16, V7.B16
-	VMOV V10.B16, V15.B16
-	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
-	VMOV V15.B16, V8.B16
+	VMOV V6.B16, V16.B16
+	WORD $0x6e631d10 // bsl v16.16b, v8.16b, v3.16b
+	VMOV V16.B16, V6.B16
+	VMOV V7.B16, V16.B16
+	WORD $0x6e631d10 // bsl v16.16b, v8.16b, v3.16b
+	VMOV V16.B16, V7.B16
+	VMOV V11.B16, V16.B16
+	WORD $0x6e631d10 // bsl v16.16b, v8.16b, v3.16b
+	VMOV V16.B16, V8.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
 	WORD $0x4ea71c21 // orr v1.16b, v1.16b, v7.16b
 	WORD $0x4ea81c21 // orr v1.16b, v1.16b, v8.16b
-	FSTPQ (F20, F30), (R0)
-	FMOVQ F12, 32(R0)
+	FSTPQ (F17, F15), (R0)
+	FMOVQ F10, 32(R0)
 	ADD $48, R0, R0
 	ADD $48, R1, R1
 	SUBS $12, R2
@@ -36548,10 +36495,11 @@ masked:
 	VLD1 (R4), V16.S[3]
 	WORD $0x4e2f1e0f // and v15.16b, v16.16b, v15.16b
 	VMOV V15.B16, V6.B16
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V7
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V8
 	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
-	WORD $0x6e25dce9 // fmul v9.4s, v7.4s, v5.4s
+	WORD $0x6e24dce9 // fmul v9.4s, v7.4s, v4.4s
 	VMOV V8.B16, V15.B16
 	WORD $0x6e671d2f // bsl v15.16b, v9.16b, v7.16b
 	VMOV V15.B16, V9.B16
@@ -36576,15 +36524,14 @@ masked:
 	VMOV V15.B16, V13.B16
 	WORD $0x4eadcd69 // fmls v9.4s, v11.4s, v13.4s
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x4ea51d4a // orr v10.16b, v10.16b, v5.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V13
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V11
 	VMOV V8.B16, V15.B16
 	WORD $0x6e6b1daf // bsl v15.16b, v13.16b, v11.16b
 	VMOV V15.B16, V11.B16
 	WORD $0x4eabd54b // fsub v11.4s, v10.4s, v11.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V10
-	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
+	WORD $0x6ea7e4aa // fcmgt v10.4s, v5.4s, v7.4s
 	VMOV V10.B16, V15.B16
 	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
 	VMOV V15.B16, V11.B16
@@ -36637,74 +36584,73 @@ masked:
 	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V11
 	WORD $0x6e2b1ccb // eor v11.16b, v6.16b, v11.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V9
-	WORD $0x4eabf529 // fmin v9.4s, v9.4s, v11.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V13
-	WORD $0x4e28cd2d // fmla v13.4s, v9.4s, v8.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V8
-	WORD $0x4ea8d5a8 // fsub v8.4s, v13.4s, v8.4s
+	WORD $0x4e29cd68 // fmla v8.4s, v11.4s, v9.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V9
+	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
 	VMOV V0.B16, V13.B16
-	WORD $0x4eadcd09 // fmls v9.4s, v8.4s, v13.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
-	WORD $0x4eadcd09 // fmls v9.4s, v8.4s, v13.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V13
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V10
-	WORD $0x4e2dcd2a // fmla v10.4s, v9.4s, v13.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
-	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V10
-	WORD $0x4e2dcd2a // fmla v10.4s, v9.4s, v13.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4eadcd2f // fmls v15.4s, v9.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
+	WORD $0x4eaacd2d // fmls v13.4s, v9.4s, v10.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V9
+	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V10
+	WORD $0x4e29cdaa // fmla v10.4s, v13.4s, v9.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V9
+	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
 	VMOV V2.B16, V15.B16
-	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
-	VMOV V15.B16, V10.B16
-	VMOV V2.B16, V15.B16
-	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
+	WORD $0x4e2dcd2f // fmla v15.4s, v9.4s, v13.4s
 	VMOV V15.B16, V9.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V10
-	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
-	WORD $0x4f37554d // shl v13.4s, v10.4s, #23
-	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
-	WORD $0x4eaad50a // fsub v10.4s, v8.4s, v10.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V8
-	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dcd2f // fmla v15.4s, v9.4s, v13.4s
+	VMOV V15.B16, V13.B16
 	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e28dda8 // fmul v8.4s, v13.4s, v8.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V13
+	WORD $0x4ea885a8 // add v8.4s, v13.4s, v8.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V13
 	WORD $0x6eabe5ad // fcmgt v13.4s, v13.4s, v11.4s
+	WORD $0x4e25d569 // fadd v9.4s, v11.4s, v5.4s
 	VMOV V13.B16, V15.B16
-	WORD $0x6e681c6f // bsl v15.16b, v3.16b, v8.16b
-	VMOV V15.B16, V8.B16
-	WORD $0x6e26fc4d // fdiv v13.4s, v2.4s, v6.4s
+	WORD $0x6e691d0f // bsl v15.16b, v8.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
+	WORD $0x6eabe508 // fcmgt v8.4s, v8.4s, v11.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x6e691c6f // bsl v15.16b, v3.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	WORD $0x6e26fc48 // fdiv v8.4s, v2.4s, v6.4s
 	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V11
-	WORD $0x4eabd5ab // fsub v11.4s, v13.4s, v11.4s
-	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V10
-	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V9
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V10
-	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V9
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V10
-	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V9
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V10
-	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
+	WORD $0x4eabd50b // fsub v11.4s, v8.4s, v11.4s
+	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V13
+	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V10
+	WORD $0x4e2dcd6a // fmla v10.4s, v11.4s, v13.4s
+	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V13
+	WORD $0x4e2acd6d // fmla v13.4s, v11.4s, v10.4s
+	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V10
+	WORD $0x4e2dcd6a // fmla v10.4s, v11.4s, v13.4s
+	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V13
+	WORD $0x4e2acd6d // fmla v13.4s, v11.4s, v10.4s
+	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V10
+	WORD $0x4e2dcd6a // fmla v10.4s, v11.4s, v13.4s
+	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V13
+	WORD $0x4e2acd6d // fmla v13.4s, v11.4s, v10.4s
+	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
 	WORD $0x6e28dda8 // fmul v8.4s, v13.4s, v8.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
-	WORD $0x6ea6e5ad // fcmgt v13.4s, v13.4s, v6.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x6e681cef // bsl v15.16b, v7.16b, v8.16b
-	VMOV V15.B16, V8.B16
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V8
+	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x6e691cef // bsl v15.16b, v7.16b, v9.16b
+	VMOV V15.B16, V9.B16
 	VMOVQ $0x0180000001800000, $0x0180000001800000, V7
 	WORD $0x6ea6e4e7 // fcmgt v7.4s, v7.4s, v6.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
 	VMOV V7.B16, V15.B16
-	WORD $0x6e681ccf // bsl v15.16b, v6.16b, v8.16b
-	VMOV V15.B16, V8.B16
+	WORD $0x6e691ccf // bsl v15.16b, v6.16b, v9.16b
+	VMOV V15.B16, V9.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
 	VMOV V7.B16, V15.B16
 	WORD $0x6e631ccf // bsl v15.16b, v6.16b, v3.16b
@@ -36722,12 +36668,12 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V8.S[3], (R3)
+	VST1 V9.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V8.S[2], (R3)
+	VST1 V9.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V8.S[1], (R3)
-	FMOVS F8, (R0)
+	VST1 V9.S[1], (R3)
+	FMOVS F9, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
@@ -37811,8 +37757,8 @@ TEXT ·besselK0eOf32NEON(SB), NOSPLIT, $0-44
 	VMOVI $0, V1.B16
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V4
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
 	SUBS $12, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -37821,24 +37767,25 @@ bundles:
 	PRFM 2048(R1), PLDL1KEEP
 	FLDPQ (R1), (F6, F7)
 	FMOVQ 32(R1), F8
-	WORD $0x6e24dcc9 // fmul v9.4s, v6.4s, v4.4s
-	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	WORD $0x6e24dd0b // fmul v11.4s, v8.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V9
+	WORD $0x6e29dcca // fmul v10.4s, v6.4s, v9.4s
+	WORD $0x6e29dceb // fmul v11.4s, v7.4s, v9.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V12
-	WORD $0x6ea9e58d // fcmgt v13.4s, v12.4s, v9.4s
-	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
-	WORD $0x6eabe58c // fcmgt v12.4s, v12.4s, v11.4s
-	WORD $0x6e25dd2f // fmul v15.4s, v9.4s, v5.4s
-	WORD $0x6e25dd50 // fmul v16.4s, v10.4s, v5.4s
-	WORD $0x6e25dd71 // fmul v17.4s, v11.4s, v5.4s
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	WORD $0x6e24dd4f // fmul v15.4s, v10.4s, v4.4s
+	WORD $0x6e24dd70 // fmul v16.4s, v11.4s, v4.4s
+	WORD $0x6e24dd31 // fmul v17.4s, v9.4s, v4.4s
 	VMOV V13.B16, V18.B16
-	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
+	WORD $0x6e6a1df2 // bsl v18.16b, v15.16b, v10.16b
 	VMOV V18.B16, V15.B16
 	VMOV V14.B16, V18.B16
-	WORD $0x6e6a1e12 // bsl v18.16b, v16.16b, v10.16b
+	WORD $0x6e6b1e12 // bsl v18.16b, v16.16b, v11.16b
 	VMOV V18.B16, V16.B16
 	VMOV V12.B16, V18.B16
-	WORD $0x6e6b1e32 // bsl v18.16b, v17.16b, v11.16b
+	WORD $0x6e691e32 // bsl v18.16b, v17.16b, v9.16b
 	VMOV V18.B16, V17.B16
 	VMOVQ $0x0040000000400000, $0x0040000000400000, V18
 	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
@@ -37897,9 +37844,9 @@ bundles:
 	WORD $0x6f2905ef // ushr v15.4s, v15.4s, #23
 	WORD $0x6f290610 // ushr v16.4s, v16.4s, #23
 	WORD $0x6f290652 // ushr v18.4s, v18.4s, #23
-	WORD $0x4ea51def // orr v15.16b, v15.16b, v5.16b
-	WORD $0x4ea51e10 // orr v16.16b, v16.16b, v5.16b
-	WORD $0x4ea51e52 // orr v18.16b, v18.16b, v5.16b
+	WORD $0x4ea41def // orr v15.16b, v15.16b, v4.16b
+	WORD $0x4ea41e10 // orr v16.16b, v16.16b, v4.16b
+	WORD $0x4ea41e52 // orr v18.16b, v18.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V27
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V21
 	VMOV V13.B16, V19.B16
@@ -37914,45 +37861,43 @@ bundles:
 	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
 	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
 	WORD $0x4eb5d655 // fsub v21.4s, v18.4s, v21.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
-	WORD $0x6ea9e650 // fcmgt v16.4s, v18.4s, v9.4s
-	WORD $0x6eaae64f // fcmgt v15.4s, v18.4s, v10.4s
-	WORD $0x6eabe652 // fcmgt v18.4s, v18.4s, v11.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x6e691db3 // bsl v19.16b, v13.16b, v9.16b
-	VMOV V19.B16, V13.B16
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6a1dd3 // bsl v19.16b, v14.16b, v10.16b
-	VMOV V19.B16, V14.B16
+	WORD $0x6eaae4b2 // fcmgt v18.4s, v5.4s, v10.4s
+	WORD $0x6eabe4b0 // fcmgt v16.4s, v5.4s, v11.4s
+	WORD $0x6ea9e4af // fcmgt v15.4s, v5.4s, v9.4s
 	VMOV V18.B16, V19.B16
-	WORD $0x6e6b1eb3 // bsl v19.16b, v21.16b, v11.16b
+	WORD $0x6e6a1db3 // bsl v19.16b, v13.16b, v10.16b
+	VMOV V19.B16, V13.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6b1dd3 // bsl v19.16b, v14.16b, v11.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e691eb3 // bsl v19.16b, v21.16b, v9.16b
 	VMOV V19.B16, V21.B16
-	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	WORD $0x4e23e54f // fcmeq v15.4s, v10.4s, v3.4s
 	WORD $0x4e23e570 // fcmeq v16.4s, v11.4s, v3.4s
+	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V27
 	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V12
-	VMOV V18.B16, V19.B16
-	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
-	VMOV V19.B16, V18.B16
 	VMOV V15.B16, V19.B16
 	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
 	VMOV V19.B16, V15.B16
 	VMOV V16.B16, V19.B16
 	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
-	VMOV V19.B16, V12.B16
-	WORD $0x6e29e469 // fcmge v9.4s, v3.4s, v9.4s
+	VMOV V19.B16, V16.B16
+	WORD $0x6e6c1f72 // bsl v18.16b, v27.16b, v12.16b
+	VMOV V18.B16, V12.B16
 	WORD $0x6e2ae46a // fcmge v10.4s, v3.4s, v10.4s
 	WORD $0x6e2be46b // fcmge v11.4s, v3.4s, v11.4s
-	VMOV V9.B16, V19.B16
-	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
-	VMOV V19.B16, V13.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x6e6e1df3 // bsl v19.16b, v15.16b, v14.16b
-	VMOV V19.B16, V14.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x6e751d93 // bsl v19.16b, v12.16b, v21.16b
-	VMOV V19.B16, V21.B16
+	WORD $0x6e29e469 // fcmge v9.4s, v3.4s, v9.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x6e6d1df2 // bsl v18.16b, v15.16b, v13.16b
+	VMOV V18.B16, V13.B16
+	VMOV V11.B16, V18.B16
+	WORD $0x6e6e1e12 // bsl v18.16b, v16.16b, v14.16b
+	VMOV V18.B16, V14.B16
+	VMOV V9.B16, V18.B16
+	WORD $0x6e751d92 // bsl v18.16b, v12.16b, v21.16b
+	VMOV V18.B16, V21.B16
 	VMOV V0.B16, V12.B16
 	WORD $0x4e2ccdb1 // fmla v17.4s, v13.4s, v12.4s
 	WORD $0x4e2ccdd6 // fmla v22.4s, v14.4s, v12.4s
@@ -37961,327 +37906,324 @@ bundles:
 	WORD $0x6e27dcf5 // fmul v21.4s, v7.4s, v7.4s
 	WORD $0x6e28dd0e // fmul v14.4s, v8.4s, v8.4s
 	VMOVQ $0x24835eb424835eb4, $0x24835eb424835eb4, V13
-	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V11
-	VMOV V11.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e2dceaa // fmla v10.4s, v21.4s, v13.4s
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOVQ $0x27d3472c27d3472c, $0x27d3472c27d3472c, V9
+	VMOV V9.B16, V16.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V9.B16, V11.B16
+	WORD $0x4e2dceab // fmla v11.4s, v21.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x2c3900d42c3900d4, $0x2c3900d42c3900d4, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V11
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x2ffe56c62ffe56c6, $0x2ffe56c62ffe56c6, V9
+	VMOV V9.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V9.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x3392050f3392050f, $0x3392050f3392050f, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V11
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x36e37b5236e37b52, $0x36e37b5236e37b52, V9
+	VMOV V9.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V9.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x39e3902539e39025, $0x39e3902539e39025, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V11
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOVQ $0x3c7fffd33c7fffd3, $0x3c7fffd33c7fffd3, V9
+	VMOV V9.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V9.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	VMOVQ $0x3e8000013e800001, $0x3e8000013e800001, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2aceb3 // fmla v19.4s, v21.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2ccdf3 // fmla v19.4s, v15.4s, v12.4s
-	VMOV V19.B16, V15.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e35cd53 // fmla v19.4s, v10.4s, v21.4s
-	VMOV V19.B16, V10.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
-	WORD $0x6e36dd56 // fmul v22.4s, v10.4s, v22.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e2bceb2 // fmla v18.4s, v21.4s, v11.4s
+	VMOV V18.B16, V11.B16
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2cce12 // fmla v18.4s, v16.4s, v12.4s
+	VMOV V18.B16, V16.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e35cd72 // fmla v18.4s, v11.4s, v21.4s
+	VMOV V18.B16, V11.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
+	VMOV V18.B16, V13.B16
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x6e36dd76 // fmul v22.4s, v11.4s, v22.4s
 	WORD $0x6e37ddb7 // fmul v23.4s, v13.4s, v23.4s
 	VMOVQ $0x3408175234081752, $0x3408175234081752, V13
-	VMOVQ $0x372a8463372a8463, $0x372a8463372a8463, V10
-	VMOV V10.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
-	VMOV V10.B16, V11.B16
-	WORD $0x4e2dceab // fmla v11.4s, v21.4s, v13.4s
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOVQ $0x372a8463372a8463, $0x372a8463372a8463, V11
+	VMOV V11.B16, V16.B16
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V11.B16, V9.B16
+	WORD $0x4e2dcea9 // fmla v9.4s, v21.4s, v13.4s
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0x3a0ef2263a0ef226, $0x3a0ef2263a0ef226, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	VMOVQ $0x3c6c3b2e3c6c3b2e, $0x3c6c3b2e3c6c3b2e, V10
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e29ceb2 // fmla v18.4s, v21.4s, v9.4s
+	VMOV V18.B16, V9.B16
+	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
+	VMOVQ $0x3c6c3b2e3c6c3b2e, $0x3c6c3b2e3c6c3b2e, V11
+	VMOV V11.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V11.B16, V18.B16
+	WORD $0x4e29ceb2 // fmla v18.4s, v21.4s, v9.4s
+	VMOV V18.B16, V9.B16
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0x3dd877353dd87735, $0x3dd877353dd87735, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
-	VMOVQ $0xbf13c468bf13c468, $0xbf13c468bf13c468, V10
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2bceb3 // fmla v19.4s, v21.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	VMOV V13.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e29ceb2 // fmla v18.4s, v21.4s, v9.4s
+	VMOV V18.B16, V9.B16
+	WORD $0x4e2bcdcd // fmla v13.4s, v14.4s, v11.4s
+	VMOVQ $0xbf13c468bf13c468, $0xbf13c468bf13c468, V11
+	VMOV V11.B16, V18.B16
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	VMOV V11.B16, V18.B16
+	WORD $0x4e29ceb2 // fmla v18.4s, v21.4s, v9.4s
+	VMOV V18.B16, V9.B16
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
 	VMOVQ $0xbf800000bf800000, $0xbf800000bf800000, V13
-	WORD $0x4e2dce2f // fmla v15.4s, v17.4s, v13.4s
-	WORD $0x4e2dcecb // fmla v11.4s, v22.4s, v13.4s
-	WORD $0x4e2dceea // fmla v10.4s, v23.4s, v13.4s
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V13
-	WORD $0x4ea6f5b7 // fmin v23.4s, v13.4s, v6.4s
-	WORD $0x4ea7f5b6 // fmin v22.4s, v13.4s, v7.4s
-	WORD $0x4ea8f5ad // fmin v13.4s, v13.4s, v8.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V17
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V14
-	VMOV V14.B16, V21.B16
-	WORD $0x4e31cef5 // fmla v21.4s, v23.4s, v17.4s
-	VMOV V14.B16, V12.B16
-	WORD $0x4e31cecc // fmla v12.4s, v22.4s, v17.4s
-	WORD $0x4e31cdae // fmla v14.4s, v13.4s, v17.4s
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V17
-	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
-	WORD $0x4eb1d58c // fsub v12.4s, v12.4s, v17.4s
-	WORD $0x4eb1d5d1 // fsub v17.4s, v14.4s, v17.4s
-	VMOV V0.B16, V14.B16
-	WORD $0x4eaeceb7 // fmls v23.4s, v21.4s, v14.4s
-	WORD $0x4eaecd96 // fmls v22.4s, v12.4s, v14.4s
-	WORD $0x4eaece2d // fmls v13.4s, v17.4s, v14.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V14
-	WORD $0x4eaeceb7 // fmls v23.4s, v21.4s, v14.4s
-	WORD $0x4eaecd96 // fmls v22.4s, v12.4s, v14.4s
-	WORD $0x4eaece2d // fmls v13.4s, v17.4s, v14.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V14
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
-	VMOV V18.B16, V9.B16
-	WORD $0x4e2ecee9 // fmla v9.4s, v23.4s, v14.4s
-	VMOV V18.B16, V27.B16
-	WORD $0x4e2ecedb // fmla v27.4s, v22.4s, v14.4s
-	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V14
-	VMOV V14.B16, V19.B16
-	WORD $0x4e29cef3 // fmla v19.4s, v23.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V14.B16, V19.B16
-	WORD $0x4e3bced3 // fmla v19.4s, v22.4s, v27.4s
-	VMOV V19.B16, V27.B16
-	WORD $0x4e32cdae // fmla v14.4s, v13.4s, v18.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
-	VMOV V18.B16, V19.B16
-	WORD $0x4e29cef3 // fmla v19.4s, v23.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V18.B16, V19.B16
-	WORD $0x4e3bced3 // fmla v19.4s, v22.4s, v27.4s
-	VMOV V19.B16, V27.B16
-	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e37cd33 // fmla v19.4s, v9.4s, v23.4s
-	VMOV V19.B16, V9.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e36cf73 // fmla v19.4s, v27.4s, v22.4s
-	VMOV V19.B16, V27.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V18.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e37cd33 // fmla v19.4s, v9.4s, v23.4s
-	VMOV V19.B16, V23.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e36cf73 // fmla v19.4s, v27.4s, v22.4s
-	VMOV V19.B16, V22.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V18
-	VMOV V18.B16, V27.B16
-	WORD $0x4e24cebb // fmla v27.4s, v21.4s, v4.4s
-	VMOV V18.B16, V9.B16
-	WORD $0x4e24cd89 // fmla v9.4s, v12.4s, v4.4s
-	WORD $0x4e24ce32 // fmla v18.4s, v17.4s, v4.4s
-	WORD $0x4f37576e // shl v14.4s, v27.4s, #23
-	WORD $0x4f375530 // shl v16.4s, v9.4s, #23
-	WORD $0x4f37565e // shl v30.4s, v18.4s, #23
-	WORD $0x6e2edeee // fmul v14.4s, v23.4s, v14.4s
-	WORD $0x6e30ded0 // fmul v16.4s, v22.4s, v16.4s
-	WORD $0x6e3eddbe // fmul v30.4s, v13.4s, v30.4s
-	WORD $0x4ebbd6bb // fsub v27.4s, v21.4s, v27.4s
-	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
-	WORD $0x4eb2d632 // fsub v18.4s, v17.4s, v18.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V17
-	WORD $0x4e31d77b // fadd v27.4s, v27.4s, v17.4s
-	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x6e3bdddb // fmul v27.4s, v14.4s, v27.4s
-	WORD $0x6e29de09 // fmul v9.4s, v16.4s, v9.4s
-	WORD $0x6e31dfd1 // fmul v17.4s, v30.4s, v17.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V30
-	WORD $0x6ea6e7d0 // fcmgt v16.4s, v30.4s, v6.4s
-	WORD $0x6ea7e7ce // fcmgt v14.4s, v30.4s, v7.4s
-	WORD $0x6ea8e7de // fcmgt v30.4s, v30.4s, v8.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x6e7b1c73 // bsl v19.16b, v3.16b, v27.16b
-	VMOV V19.B16, V27.B16
-	VMOV V14.B16, V19.B16
-	WORD $0x6e691c73 // bsl v19.16b, v3.16b, v9.16b
-	VMOV V19.B16, V9.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x6e711c73 // bsl v19.16b, v3.16b, v17.16b
-	VMOV V19.B16, V17.B16
-	WORD $0x6e3bddfb // fmul v27.4s, v15.4s, v27.4s
-	WORD $0x6e29dd69 // fmul v9.4s, v11.4s, v9.4s
-	WORD $0x6e31dd51 // fmul v17.4s, v10.4s, v17.4s
-	WORD $0x6e26fc4a // fdiv v10.4s, v2.4s, v6.4s
-	WORD $0x6e27fc4b // fdiv v11.4s, v2.4s, v7.4s
-	WORD $0x6e28fc4f // fdiv v15.4s, v2.4s, v8.4s
-	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V30
-	WORD $0x4ebed54e // fsub v14.4s, v10.4s, v30.4s
-	WORD $0x4ebed570 // fsub v16.4s, v11.4s, v30.4s
-	WORD $0x4ebed5fe // fsub v30.4s, v15.4s, v30.4s
-	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V18
-	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V12
-	VMOV V12.B16, V21.B16
-	WORD $0x4e32cdd5 // fmla v21.4s, v14.4s, v18.4s
-	VMOV V12.B16, V13.B16
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e32cfcc // fmla v12.4s, v30.4s, v18.4s
-	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V18
-	VMOV V18.B16, V19.B16
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	VMOV V19.B16, V21.B16
-	VMOV V18.B16, V19.B16
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2ccfd2 // fmla v18.4s, v30.4s, v12.4s
-	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V12
-	VMOV V12.B16, V19.B16
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	VMOV V19.B16, V21.B16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e32cfcc // fmla v12.4s, v30.4s, v18.4s
-	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V18
-	VMOV V18.B16, V19.B16
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	VMOV V19.B16, V21.B16
-	VMOV V18.B16, V19.B16
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2ccfd2 // fmla v18.4s, v30.4s, v12.4s
-	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V12
-	VMOV V12.B16, V19.B16
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	VMOV V19.B16, V21.B16
-	VMOV V12.B16, V19.B16
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e32cfcc // fmla v12.4s, v30.4s, v18.4s
-	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V18
-	VMOV V18.B16, V19.B16
-	WORD $0x4e35cdd3 // fmla v19.4s, v14.4s, v21.4s
-	VMOV V19.B16, V21.B16
-	VMOV V18.B16, V19.B16
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2ccfd2 // fmla v18.4s, v30.4s, v12.4s
-	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x6e2adeaa // fmul v10.4s, v21.4s, v10.4s
-	WORD $0x6e2bddab // fmul v11.4s, v13.4s, v11.4s
-	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V18
-	WORD $0x6ea6e64d // fcmgt v13.4s, v18.4s, v6.4s
-	WORD $0x6ea7e655 // fcmgt v21.4s, v18.4s, v7.4s
-	WORD $0x6ea8e652 // fcmgt v18.4s, v18.4s, v8.4s
-	VMOV V13.B16, V16.B16
-	WORD $0x6e6a1f70 // bsl v16.16b, v27.16b, v10.16b
-	VMOV V16.B16, V10.B16
-	WORD $0x6e6b1d35 // bsl v21.16b, v9.16b, v11.16b
-	VMOV V21.B16, V11.B16
-	WORD $0x6e6f1e32 // bsl v18.16b, v17.16b, v15.16b
+	WORD $0x4e2dce30 // fmla v16.4s, v17.4s, v13.4s
+	WORD $0x4e2dcec9 // fmla v9.4s, v22.4s, v13.4s
+	WORD $0x4e2dceeb // fmla v11.4s, v23.4s, v13.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V13
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V23
+	VMOV V23.B16, V22.B16
+	WORD $0x4e2dccd6 // fmla v22.4s, v6.4s, v13.4s
+	VMOV V23.B16, V17.B16
+	WORD $0x4e2dccf1 // fmla v17.4s, v7.4s, v13.4s
+	WORD $0x4e2dcd17 // fmla v23.4s, v8.4s, v13.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V13
+	WORD $0x4eadd6ce // fsub v14.4s, v22.4s, v13.4s
+	WORD $0x4eadd635 // fsub v21.4s, v17.4s, v13.4s
+	WORD $0x4eadd6ed // fsub v13.4s, v23.4s, v13.4s
+	VMOV V0.B16, V12.B16
+	VMOV V6.B16, V15.B16
+	WORD $0x4eaccdcf // fmls v15.4s, v14.4s, v12.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4eacceaa // fmls v10.4s, v21.4s, v12.4s
+	VMOV V8.B16, V18.B16
+	WORD $0x4eaccdb2 // fmls v18.4s, v13.4s, v12.4s
+	VMOV V18.B16, V12.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V27
+	WORD $0x4ebbcdcf // fmls v15.4s, v14.4s, v27.4s
+	WORD $0x4ebbceaa // fmls v10.4s, v21.4s, v27.4s
+	WORD $0x4ebbcdac // fmls v12.4s, v13.4s, v27.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V27
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V13
+	VMOV V13.B16, V21.B16
+	WORD $0x4e3bcdf5 // fmla v21.4s, v15.4s, v27.4s
+	VMOV V13.B16, V14.B16
+	WORD $0x4e3bcd4e // fmla v14.4s, v10.4s, v27.4s
+	WORD $0x4e3bcd8d // fmla v13.4s, v12.4s, v27.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V27
+	VMOV V27.B16, V18.B16
+	WORD $0x4e35cdf2 // fmla v18.4s, v15.4s, v21.4s
+	VMOV V18.B16, V21.B16
+	VMOV V27.B16, V18.B16
+	WORD $0x4e2ecd52 // fmla v18.4s, v10.4s, v14.4s
+	VMOV V18.B16, V14.B16
+	WORD $0x4e2dcd9b // fmla v27.4s, v12.4s, v13.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V13
+	VMOV V13.B16, V18.B16
+	WORD $0x4e35cdf2 // fmla v18.4s, v15.4s, v21.4s
+	VMOV V18.B16, V21.B16
+	VMOV V13.B16, V18.B16
+	WORD $0x4e2ecd52 // fmla v18.4s, v10.4s, v14.4s
+	VMOV V18.B16, V14.B16
+	WORD $0x4e3bcd8d // fmla v13.4s, v12.4s, v27.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2fceb2 // fmla v18.4s, v21.4s, v15.4s
+	VMOV V18.B16, V21.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
+	VMOV V18.B16, V14.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2ccdb2 // fmla v18.4s, v13.4s, v12.4s
+	VMOV V18.B16, V13.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2fceb2 // fmla v18.4s, v21.4s, v15.4s
 	VMOV V18.B16, V15.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V17
-	WORD $0x6ea6e626 // fcmgt v6.4s, v17.4s, v6.4s
-	WORD $0x6ea7e627 // fcmgt v7.4s, v17.4s, v7.4s
-	WORD $0x6ea8e631 // fcmgt v17.4s, v17.4s, v8.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2ccdb2 // fmla v18.4s, v13.4s, v12.4s
+	VMOV V18.B16, V12.B16
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4eb685f6 // add v22.4s, v15.4s, v22.4s
+	WORD $0x4eb18551 // add v17.4s, v10.4s, v17.4s
+	WORD $0x4eb78597 // add v23.4s, v12.4s, v23.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V12
+	WORD $0x6ea6e58a // fcmgt v10.4s, v12.4s, v6.4s
+	WORD $0x6ea7e58f // fcmgt v15.4s, v12.4s, v7.4s
+	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
+	WORD $0x4e25d4cd // fadd v13.4s, v6.4s, v5.4s
+	WORD $0x4e25d4ee // fadd v14.4s, v7.4s, v5.4s
+	WORD $0x4e25d515 // fadd v21.4s, v8.4s, v5.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x6e6d1ed2 // bsl v18.16b, v22.16b, v13.16b
+	VMOV V18.B16, V13.B16
+	VMOV V15.B16, V18.B16
+	WORD $0x6e6e1e32 // bsl v18.16b, v17.16b, v14.16b
+	VMOV V18.B16, V14.B16
+	VMOV V12.B16, V18.B16
+	WORD $0x6e751ef2 // bsl v18.16b, v23.16b, v21.16b
+	VMOV V18.B16, V21.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V23
+	WORD $0x6ea6e6ec // fcmgt v12.4s, v23.4s, v6.4s
+	WORD $0x6ea7e6f1 // fcmgt v17.4s, v23.4s, v7.4s
+	WORD $0x6ea8e6f7 // fcmgt v23.4s, v23.4s, v8.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x6e6d1c72 // bsl v18.16b, v3.16b, v13.16b
+	VMOV V18.B16, V13.B16
+	VMOV V17.B16, V18.B16
+	WORD $0x6e6e1c72 // bsl v18.16b, v3.16b, v14.16b
+	VMOV V18.B16, V14.B16
+	VMOV V23.B16, V18.B16
+	WORD $0x6e751c72 // bsl v18.16b, v3.16b, v21.16b
+	VMOV V18.B16, V21.B16
+	WORD $0x6e2dde0d // fmul v13.4s, v16.4s, v13.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	WORD $0x6e35dd75 // fmul v21.4s, v11.4s, v21.4s
+	WORD $0x6e26fc4b // fdiv v11.4s, v2.4s, v6.4s
+	WORD $0x6e27fc49 // fdiv v9.4s, v2.4s, v7.4s
+	WORD $0x6e28fc50 // fdiv v16.4s, v2.4s, v8.4s
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V23
+	WORD $0x4eb7d571 // fsub v17.4s, v11.4s, v23.4s
+	WORD $0x4eb7d52c // fsub v12.4s, v9.4s, v23.4s
+	WORD $0x4eb7d617 // fsub v23.4s, v16.4s, v23.4s
+	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V15
+	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V22
+	VMOV V22.B16, V10.B16
+	WORD $0x4e2fce2a // fmla v10.4s, v17.4s, v15.4s
+	VMOV V22.B16, V27.B16
+	WORD $0x4e2fcd9b // fmla v27.4s, v12.4s, v15.4s
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V15
+	VMOV V15.B16, V18.B16
+	WORD $0x4e2ace32 // fmla v18.4s, v17.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V15.B16, V18.B16
+	WORD $0x4e3bcd92 // fmla v18.4s, v12.4s, v27.4s
+	VMOV V18.B16, V27.B16
+	WORD $0x4e36ceef // fmla v15.4s, v23.4s, v22.4s
+	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V22
+	VMOV V22.B16, V18.B16
+	WORD $0x4e2ace32 // fmla v18.4s, v17.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V22.B16, V18.B16
+	WORD $0x4e3bcd92 // fmla v18.4s, v12.4s, v27.4s
+	VMOV V18.B16, V27.B16
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V15
+	VMOV V15.B16, V18.B16
+	WORD $0x4e2ace32 // fmla v18.4s, v17.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V15.B16, V18.B16
+	WORD $0x4e3bcd92 // fmla v18.4s, v12.4s, v27.4s
+	VMOV V18.B16, V27.B16
+	WORD $0x4e36ceef // fmla v15.4s, v23.4s, v22.4s
+	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V22
+	VMOV V22.B16, V18.B16
+	WORD $0x4e2ace32 // fmla v18.4s, v17.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V22.B16, V18.B16
+	WORD $0x4e3bcd92 // fmla v18.4s, v12.4s, v27.4s
+	VMOV V18.B16, V27.B16
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V15
+	VMOV V15.B16, V18.B16
+	WORD $0x4e2ace32 // fmla v18.4s, v17.4s, v10.4s
+	VMOV V18.B16, V10.B16
+	VMOV V15.B16, V17.B16
+	WORD $0x4e3bcd91 // fmla v17.4s, v12.4s, v27.4s
+	VMOV V17.B16, V27.B16
+	WORD $0x4e36ceef // fmla v15.4s, v23.4s, v22.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6e2bdd4b // fmul v11.4s, v10.4s, v11.4s
+	WORD $0x6e29df69 // fmul v9.4s, v27.4s, v9.4s
+	WORD $0x6e30ddf0 // fmul v16.4s, v15.4s, v16.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V15
+	WORD $0x6ea6e5fb // fcmgt v27.4s, v15.4s, v6.4s
+	WORD $0x6ea7e5ea // fcmgt v10.4s, v15.4s, v7.4s
+	WORD $0x6ea8e5ef // fcmgt v15.4s, v15.4s, v8.4s
+	WORD $0x6e6b1dbb // bsl v27.16b, v13.16b, v11.16b
+	VMOV V27.B16, V11.B16
+	VMOV V10.B16, V17.B16
+	WORD $0x6e691dd1 // bsl v17.16b, v14.16b, v9.16b
+	VMOV V17.B16, V9.B16
+	WORD $0x6e701eaf // bsl v15.16b, v21.16b, v16.16b
+	VMOV V15.B16, V16.B16
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V21
+	WORD $0x6ea6e6a6 // fcmgt v6.4s, v21.4s, v6.4s
+	WORD $0x6ea7e6a7 // fcmgt v7.4s, v21.4s, v7.4s
+	WORD $0x6ea8e6b5 // fcmgt v21.4s, v21.4s, v8.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	VMOV V6.B16, V16.B16
-	WORD $0x6e6a1d10 // bsl v16.16b, v8.16b, v10.16b
-	VMOV V16.B16, V10.B16
-	VMOV V7.B16, V16.B16
-	WORD $0x6e6b1d10 // bsl v16.16b, v8.16b, v11.16b
-	VMOV V16.B16, V11.B16
-	VMOV V17.B16, V16.B16
-	WORD $0x6e6f1d10 // bsl v16.16b, v8.16b, v15.16b
-	VMOV V16.B16, V15.B16
+	VMOV V6.B16, V15.B16
+	WORD $0x6e6b1d0f // bsl v15.16b, v8.16b, v11.16b
+	VMOV V15.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	WORD $0x6e691d0f // bsl v15.16b, v8.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	VMOV V21.B16, V15.B16
+	WORD $0x6e701d0f // bsl v15.16b, v8.16b, v16.16b
+	VMOV V15.B16, V16.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	VMOV V6.B16, V16.B16
-	WORD $0x6e631d10 // bsl v16.16b, v8.16b, v3.16b
-	VMOV V16.B16, V6.B16
-	VMOV V7.B16, V16.B16
-	WORD $0x6e631d10 // bsl v16.16b, v8.16b, v3.16b
-	VMOV V16.B16, V7.B16
-	WORD $0x6e631d11 // bsl v17.16b, v8.16b, v3.16b
-	VMOV V17.B16, V8.B16
+	VMOV V6.B16, V15.B16
+	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
+	VMOV V15.B16, V6.B16
+	VMOV V7.B16, V15.B16
+	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
+	VMOV V15.B16, V7.B16
+	WORD $0x6e631d15 // bsl v21.16b, v8.16b, v3.16b
+	VMOV V21.B16, V8.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
 	WORD $0x4ea71c21 // orr v1.16b, v1.16b, v7.16b
 	WORD $0x4ea81c21 // orr v1.16b, v1.16b, v8.16b
-	FSTPQ (F10, F11), (R0)
-	FMOVQ F15, 32(R0)
+	FSTPQ (F11, F9), (R0)
+	FMOVQ F16, 32(R0)
 	ADD $48, R0, R0
 	ADD $48, R1, R1
 	SUBS $12, R2
@@ -38320,10 +38262,11 @@ masked:
 	VLD1 (R4), V16.S[3]
 	WORD $0x4e2f1e0f // and v15.16b, v16.16b, v15.16b
 	VMOV V15.B16, V6.B16
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V7
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V8
 	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
-	WORD $0x6e25dce9 // fmul v9.4s, v7.4s, v5.4s
+	WORD $0x6e24dce9 // fmul v9.4s, v7.4s, v4.4s
 	VMOV V8.B16, V15.B16
 	WORD $0x6e671d2f // bsl v15.16b, v9.16b, v7.16b
 	VMOV V15.B16, V9.B16
@@ -38348,15 +38291,14 @@ masked:
 	VMOV V15.B16, V13.B16
 	WORD $0x4eadcd69 // fmls v9.4s, v11.4s, v13.4s
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x4ea51d4a // orr v10.16b, v10.16b, v5.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V13
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V11
 	VMOV V8.B16, V15.B16
 	WORD $0x6e6b1daf // bsl v15.16b, v13.16b, v11.16b
 	VMOV V15.B16, V11.B16
 	WORD $0x4eabd54b // fsub v11.4s, v10.4s, v11.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V10
-	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
+	WORD $0x6ea7e4aa // fcmgt v10.4s, v5.4s, v7.4s
 	VMOV V10.B16, V15.B16
 	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
 	VMOV V15.B16, V11.B16
@@ -38407,76 +38349,75 @@ masked:
 	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
 	VMOVQ $0xbf800000bf800000, $0xbf800000bf800000, V11
 	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V11
-	WORD $0x4ea6f56b // fmin v11.4s, v11.4s, v6.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V8
-	WORD $0x4e29cd68 // fmla v8.4s, v11.4s, v9.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V11
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V9
-	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
+	WORD $0x4e2bccc9 // fmla v9.4s, v6.4s, v11.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V11
+	WORD $0x4eabd52b // fsub v11.4s, v9.4s, v11.4s
 	VMOV V0.B16, V8.B16
-	WORD $0x4ea8cd2b // fmls v11.4s, v9.4s, v8.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V8
-	WORD $0x4ea8cd2b // fmls v11.4s, v9.4s, v8.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V8
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V13
-	WORD $0x4e28cd6d // fmla v13.4s, v11.4s, v8.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V8
-	WORD $0x4e2dcd68 // fmla v8.4s, v11.4s, v13.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V13
-	WORD $0x4e28cd6d // fmla v13.4s, v11.4s, v8.4s
+	VMOV V6.B16, V15.B16
+	WORD $0x4ea8cd6f // fmls v15.4s, v11.4s, v8.4s
+	VMOV V15.B16, V8.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd68 // fmls v8.4s, v11.4s, v13.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V13
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V11
+	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
+	WORD $0x4e2bcd0d // fmla v13.4s, v8.4s, v11.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V11
+	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
 	VMOV V2.B16, V15.B16
-	WORD $0x4e2bcdaf // fmla v15.4s, v13.4s, v11.4s
-	VMOV V15.B16, V13.B16
-	VMOV V2.B16, V15.B16
-	WORD $0x4e2bcdaf // fmla v15.4s, v13.4s, v11.4s
+	WORD $0x4e28cd6f // fmla v15.4s, v11.4s, v8.4s
 	VMOV V15.B16, V11.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e24cd2d // fmla v13.4s, v9.4s, v4.4s
-	WORD $0x4f3755a8 // shl v8.4s, v13.4s, #23
-	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
-	WORD $0x4eadd52d // fsub v13.4s, v9.4s, v13.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V9
-	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e28cd6f // fmla v15.4s, v11.4s, v8.4s
+	VMOV V15.B16, V8.B16
 	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
+	WORD $0x4ea98509 // add v9.4s, v8.4s, v9.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V8
+	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
+	WORD $0x4e25d4cb // fadd v11.4s, v6.4s, v5.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x6e6b1d2f // bsl v15.16b, v9.16b, v11.16b
+	VMOV V15.B16, V11.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V9
+	WORD $0x6ea6e529 // fcmgt v9.4s, v9.4s, v6.4s
+	VMOV V9.B16, V15.B16
+	WORD $0x6e6b1c6f // bsl v15.16b, v3.16b, v11.16b
+	VMOV V15.B16, V11.B16
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e26fc47 // fdiv v7.4s, v2.4s, v6.4s
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V9
+	WORD $0x4ea9d4e9 // fsub v9.4s, v7.4s, v9.4s
+	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V8
+	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V13
+	WORD $0x4e28cd2d // fmla v13.4s, v9.4s, v8.4s
+	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V8
+	WORD $0x4e2dcd28 // fmla v8.4s, v9.4s, v13.4s
+	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V13
+	WORD $0x4e28cd2d // fmla v13.4s, v9.4s, v8.4s
+	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V8
+	WORD $0x4e2dcd28 // fmla v8.4s, v9.4s, v13.4s
+	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V13
+	WORD $0x4e28cd2d // fmla v13.4s, v9.4s, v8.4s
+	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V8
+	WORD $0x4e2dcd28 // fmla v8.4s, v9.4s, v13.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
+	WORD $0x6e27dd07 // fmul v7.4s, v8.4s, v7.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V8
 	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
 	VMOV V8.B16, V15.B16
-	WORD $0x6e691c6f // bsl v15.16b, v3.16b, v9.16b
-	VMOV V15.B16, V9.B16
-	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
-	WORD $0x6e26fc47 // fdiv v7.4s, v2.4s, v6.4s
-	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V8
-	WORD $0x4ea8d4e8 // fsub v8.4s, v7.4s, v8.4s
-	VMOVQ $0x3d18aafc3d18aafc, $0x3d18aafc3d18aafc, V13
-	VMOVQ $0xbcf5e551bcf5e551, $0xbcf5e551bcf5e551, V11
-	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
-	VMOVQ $0x3ccd6a093ccd6a09, $0x3ccd6a093ccd6a09, V13
-	WORD $0x4e2bcd0d // fmla v13.4s, v8.4s, v11.4s
-	VMOVQ $0xbcfa4389bcfa4389, $0xbcfa4389bcfa4389, V11
-	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
-	VMOVQ $0x3d46ca1f3d46ca1f, $0x3d46ca1f3d46ca1f, V13
-	WORD $0x4e2bcd0d // fmla v13.4s, v8.4s, v11.4s
-	VMOVQ $0xbdfe8a3cbdfe8a3c, $0xbdfe8a3cbdfe8a3c, V11
-	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
-	VMOVQ $0x3f9bfaee3f9bfaee, $0x3f9bfaee3f9bfaee, V13
-	WORD $0x4e2bcd0d // fmla v13.4s, v8.4s, v11.4s
-	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
-	WORD $0x6e27dda7 // fmul v7.4s, v13.4s, v7.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
-	WORD $0x6ea6e5ad // fcmgt v13.4s, v13.4s, v6.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x6e671d2f // bsl v15.16b, v9.16b, v7.16b
+	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
 	VMOV V15.B16, V7.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V9
-	WORD $0x6ea6e529 // fcmgt v9.4s, v9.4s, v6.4s
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V11
+	WORD $0x6ea6e56b // fcmgt v11.4s, v11.4s, v6.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	VMOV V9.B16, V15.B16
+	VMOV V11.B16, V15.B16
 	WORD $0x6e671ccf // bsl v15.16b, v6.16b, v7.16b
 	VMOV V15.B16, V7.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	VMOV V9.B16, V15.B16
+	VMOV V11.B16, V15.B16
 	WORD $0x6e631ccf // bsl v15.16b, v6.16b, v3.16b
 	VMOV V15.B16, V6.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
@@ -44370,7 +44311,7 @@ done:
 	RET
 
 TEXT ·besselI1Of32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
@@ -44378,7 +44319,7 @@ TEXT ·besselI1Of32NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V5
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V5
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -44391,352 +44332,349 @@ bundles:
 	WORD $0x4e231ceb // and v11.16b, v7.16b, v3.16b
 	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
 	WORD $0x4e231d2d // and v13.16b, v9.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V14
-	WORD $0x4eaaf5cf // fmin v15.4s, v14.4s, v10.4s
-	WORD $0x4eabf5d0 // fmin v16.4s, v14.4s, v11.4s
-	WORD $0x4eacf5d1 // fmin v17.4s, v14.4s, v12.4s
-	WORD $0x4eadf5ce // fmin v14.4s, v14.4s, v13.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V18
-	VMOV V4.B16, V19.B16
-	WORD $0x4e32cdf3 // fmla v19.4s, v15.4s, v18.4s
-	VMOV V4.B16, V20.B16
-	WORD $0x4e32ce14 // fmla v20.4s, v16.4s, v18.4s
-	VMOV V4.B16, V21.B16
-	WORD $0x4e32ce35 // fmla v21.4s, v17.4s, v18.4s
-	VMOV V4.B16, V22.B16
-	WORD $0x4e32cdd6 // fmla v22.4s, v14.4s, v18.4s
-	VMOV V22.B16, V18.B16
-	WORD $0x4ea4d673 // fsub v19.4s, v19.4s, v4.4s
-	WORD $0x4ea4d694 // fsub v20.4s, v20.4s, v4.4s
-	WORD $0x4ea4d6b5 // fsub v21.4s, v21.4s, v4.4s
-	WORD $0x4ea4d652 // fsub v18.4s, v18.4s, v4.4s
+	VMOV V0.B16, V14.B16
+	VMOV V4.B16, V15.B16
+	WORD $0x4e2ecd4f // fmla v15.4s, v10.4s, v14.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2ecd70 // fmla v16.4s, v11.4s, v14.4s
+	VMOV V4.B16, V17.B16
+	WORD $0x4e2ecd91 // fmla v17.4s, v12.4s, v14.4s
+	VMOV V4.B16, V18.B16
+	WORD $0x4e2ecdb2 // fmla v18.4s, v13.4s, v14.4s
+	VMOV V18.B16, V14.B16
+	WORD $0x4ea4d5f2 // fsub v18.4s, v15.4s, v4.4s
+	WORD $0x4ea4d613 // fsub v19.4s, v16.4s, v4.4s
+	WORD $0x4ea4d634 // fsub v20.4s, v17.4s, v4.4s
+	WORD $0x4ea4d5d5 // fsub v21.4s, v14.4s, v4.4s
 	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V22
-	WORD $0x4eb6ce6f // fmls v15.4s, v19.4s, v22.4s
-	WORD $0x4eb6ce90 // fmls v16.4s, v20.4s, v22.4s
-	WORD $0x4eb6ceb1 // fmls v17.4s, v21.4s, v22.4s
-	WORD $0x4eb6ce4e // fmls v14.4s, v18.4s, v22.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V22
-	WORD $0x4eb6ce6f // fmls v15.4s, v19.4s, v22.4s
-	WORD $0x4eb6ce90 // fmls v16.4s, v20.4s, v22.4s
-	WORD $0x4eb6ceb1 // fmls v17.4s, v21.4s, v22.4s
-	WORD $0x4eb6ce4e // fmls v14.4s, v18.4s, v22.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V22
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e36cdf8 // fmla v24.4s, v15.4s, v22.4s
-	VMOV V23.B16, V25.B16
-	WORD $0x4e36ce19 // fmla v25.4s, v16.4s, v22.4s
-	VMOV V23.B16, V26.B16
-	WORD $0x4e36ce3a // fmla v26.4s, v17.4s, v22.4s
-	WORD $0x4e36cdd7 // fmla v23.4s, v14.4s, v22.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V22
-	VMOV V22.B16, V27.B16
-	WORD $0x4e38cdfb // fmla v27.4s, v15.4s, v24.4s
-	VMOV V27.B16, V24.B16
-	VMOV V22.B16, V27.B16
-	WORD $0x4e39ce1b // fmla v27.4s, v16.4s, v25.4s
-	VMOV V27.B16, V25.B16
-	VMOV V22.B16, V27.B16
-	WORD $0x4e3ace3b // fmla v27.4s, v17.4s, v26.4s
-	VMOV V27.B16, V26.B16
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V23
-	VMOV V23.B16, V27.B16
-	WORD $0x4e38cdfb // fmla v27.4s, v15.4s, v24.4s
-	VMOV V27.B16, V24.B16
-	VMOV V23.B16, V27.B16
-	WORD $0x4e39ce1b // fmla v27.4s, v16.4s, v25.4s
-	VMOV V27.B16, V25.B16
-	VMOV V23.B16, V27.B16
-	WORD $0x4e3ace3b // fmla v27.4s, v17.4s, v26.4s
-	VMOV V27.B16, V26.B16
-	WORD $0x4e36cdd7 // fmla v23.4s, v14.4s, v22.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4eb6ce57 // fmls v23.4s, v18.4s, v22.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4eb6ce78 // fmls v24.4s, v19.4s, v22.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4eb6ce99 // fmls v25.4s, v20.4s, v22.4s
+	VMOV V13.B16, V26.B16
+	WORD $0x4eb6ceba // fmls v26.4s, v21.4s, v22.4s
+	VMOV V26.B16, V22.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V26
+	WORD $0x4ebace57 // fmls v23.4s, v18.4s, v26.4s
+	WORD $0x4ebace78 // fmls v24.4s, v19.4s, v26.4s
+	WORD $0x4ebace99 // fmls v25.4s, v20.4s, v26.4s
+	WORD $0x4ebaceb6 // fmls v22.4s, v21.4s, v26.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V26
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V21
+	VMOV V21.B16, V20.B16
+	WORD $0x4e3acef4 // fmla v20.4s, v23.4s, v26.4s
+	VMOV V21.B16, V19.B16
+	WORD $0x4e3acf13 // fmla v19.4s, v24.4s, v26.4s
+	VMOV V21.B16, V18.B16
+	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
+	WORD $0x4e3aced5 // fmla v21.4s, v22.4s, v26.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V26
+	VMOV V26.B16, V27.B16
+	WORD $0x4e34cefb // fmla v27.4s, v23.4s, v20.4s
+	VMOV V27.B16, V20.B16
+	VMOV V26.B16, V27.B16
+	WORD $0x4e33cf1b // fmla v27.4s, v24.4s, v19.4s
+	VMOV V27.B16, V19.B16
+	VMOV V26.B16, V27.B16
+	WORD $0x4e32cf3b // fmla v27.4s, v25.4s, v18.4s
+	VMOV V27.B16, V18.B16
+	WORD $0x4e35ceda // fmla v26.4s, v22.4s, v21.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e34cefb // fmla v27.4s, v23.4s, v20.4s
+	VMOV V27.B16, V20.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4e33cf1b // fmla v27.4s, v24.4s, v19.4s
+	VMOV V27.B16, V19.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4e32cf3b // fmla v27.4s, v25.4s, v18.4s
+	VMOV V27.B16, V18.B16
+	WORD $0x4e3aced5 // fmla v21.4s, v22.4s, v26.4s
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2fcf1b // fmla v27.4s, v24.4s, v15.4s
-	VMOV V27.B16, V24.B16
+	WORD $0x4e37ce9b // fmla v27.4s, v20.4s, v23.4s
+	VMOV V27.B16, V20.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e30cf3b // fmla v27.4s, v25.4s, v16.4s
-	VMOV V27.B16, V25.B16
+	WORD $0x4e38ce7b // fmla v27.4s, v19.4s, v24.4s
+	VMOV V27.B16, V19.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e31cf5b // fmla v27.4s, v26.4s, v17.4s
-	VMOV V27.B16, V26.B16
+	WORD $0x4e39ce5b // fmla v27.4s, v18.4s, v25.4s
+	VMOV V27.B16, V18.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2ecefb // fmla v27.4s, v23.4s, v14.4s
+	WORD $0x4e36cebb // fmla v27.4s, v21.4s, v22.4s
+	VMOV V27.B16, V21.B16
+	VMOV V2.B16, V27.B16
+	WORD $0x4e37ce9b // fmla v27.4s, v20.4s, v23.4s
 	VMOV V27.B16, V23.B16
 	VMOV V2.B16, V27.B16
-	WORD $0x4e2fcf1b // fmla v27.4s, v24.4s, v15.4s
-	VMOV V27.B16, V15.B16
-	VMOV V2.B16, V27.B16
-	WORD $0x4e30cf3b // fmla v27.4s, v25.4s, v16.4s
-	VMOV V27.B16, V16.B16
-	VMOV V2.B16, V27.B16
-	WORD $0x4e31cf5b // fmla v27.4s, v26.4s, v17.4s
-	VMOV V27.B16, V17.B16
-	VMOV V2.B16, V27.B16
-	WORD $0x4e2ecefb // fmla v27.4s, v23.4s, v14.4s
-	VMOV V27.B16, V14.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V23
-	VMOV V23.B16, V26.B16
-	WORD $0x4e25ce7a // fmla v26.4s, v19.4s, v5.4s
-	VMOV V23.B16, V25.B16
-	WORD $0x4e25ce99 // fmla v25.4s, v20.4s, v5.4s
-	VMOV V23.B16, V24.B16
-	WORD $0x4e25ceb8 // fmla v24.4s, v21.4s, v5.4s
-	WORD $0x4e25ce57 // fmla v23.4s, v18.4s, v5.4s
-	WORD $0x4f375756 // shl v22.4s, v26.4s, #23
-	WORD $0x4f37573b // shl v27.4s, v25.4s, #23
-	WORD $0x4f37571c // shl v28.4s, v24.4s, #23
-	WORD $0x4f3756fd // shl v29.4s, v23.4s, #23
-	WORD $0x6e36ddf6 // fmul v22.4s, v15.4s, v22.4s
-	WORD $0x6e3bde1b // fmul v27.4s, v16.4s, v27.4s
-	WORD $0x6e3cde3c // fmul v28.4s, v17.4s, v28.4s
-	WORD $0x6e3ddddd // fmul v29.4s, v14.4s, v29.4s
-	WORD $0x4ebad67a // fsub v26.4s, v19.4s, v26.4s
-	WORD $0x4eb9d699 // fsub v25.4s, v20.4s, v25.4s
-	WORD $0x4eb8d6b8 // fsub v24.4s, v21.4s, v24.4s
-	WORD $0x4eb7d657 // fsub v23.4s, v18.4s, v23.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V18
-	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
-	WORD $0x4e32d739 // fadd v25.4s, v25.4s, v18.4s
-	WORD $0x4e32d718 // fadd v24.4s, v24.4s, v18.4s
-	WORD $0x4e32d6f2 // fadd v18.4s, v23.4s, v18.4s
-	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x6e3adeda // fmul v26.4s, v22.4s, v26.4s
-	WORD $0x6e39df79 // fmul v25.4s, v27.4s, v25.4s
-	WORD $0x6e38df98 // fmul v24.4s, v28.4s, v24.4s
-	WORD $0x6e32dfb2 // fmul v18.4s, v29.4s, v18.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V29
-	WORD $0x6eaae7bc // fcmgt v28.4s, v29.4s, v10.4s
-	WORD $0x6eabe7bb // fcmgt v27.4s, v29.4s, v11.4s
-	WORD $0x6eace7b6 // fcmgt v22.4s, v29.4s, v12.4s
-	WORD $0x6eade7bd // fcmgt v29.4s, v29.4s, v13.4s
-	VMOV V0.B16, V23.B16
-	VMOV V28.B16, V30.B16
-	WORD $0x6e7a1efe // bsl v30.16b, v23.16b, v26.16b
-	VMOV V30.B16, V26.B16
-	VMOV V27.B16, V30.B16
-	WORD $0x6e791efe // bsl v30.16b, v23.16b, v25.16b
-	VMOV V30.B16, V25.B16
-	VMOV V22.B16, V30.B16
-	WORD $0x6e781efe // bsl v30.16b, v23.16b, v24.16b
-	VMOV V30.B16, V24.B16
-	VMOV V29.B16, V30.B16
-	WORD $0x6e721efe // bsl v30.16b, v23.16b, v18.16b
-	VMOV V30.B16, V18.B16
-	WORD $0x6e2afc57 // fdiv v23.4s, v2.4s, v10.4s
-	WORD $0x6e2bfc5d // fdiv v29.4s, v2.4s, v11.4s
-	WORD $0x6e2cfc56 // fdiv v22.4s, v2.4s, v12.4s
-	WORD $0x6e2dfc5b // fdiv v27.4s, v2.4s, v13.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V28
-	WORD $0x4ebcd6f5 // fsub v21.4s, v23.4s, v28.4s
-	WORD $0x4ebcd7b4 // fsub v20.4s, v29.4s, v28.4s
-	WORD $0x4ebcd6d3 // fsub v19.4s, v22.4s, v28.4s
-	WORD $0x4ebcd77c // fsub v28.4s, v27.4s, v28.4s
-	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V14
-	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V17
-	VMOV V17.B16, V16.B16
-	WORD $0x4e2eceb0 // fmla v16.4s, v21.4s, v14.4s
-	VMOV V17.B16, V15.B16
-	WORD $0x4e2ece8f // fmla v15.4s, v20.4s, v14.4s
-	VMOV V17.B16, V30.B16
-	WORD $0x4e2ece7e // fmla v30.4s, v19.4s, v14.4s
-	WORD $0x4e2ecf91 // fmla v17.4s, v28.4s, v14.4s
-	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V14
-	VMOV V14.B16, V31.B16
-	WORD $0x4e30cebf // fmla v31.4s, v21.4s, v16.4s
-	VMOV V31.B16, V16.B16
-	VMOV V14.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V14.B16, V31.B16
-	WORD $0x4e3ece7f // fmla v31.4s, v19.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e31cf8e // fmla v14.4s, v28.4s, v17.4s
-	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V17
-	VMOV V17.B16, V31.B16
-	WORD $0x4e30cebf // fmla v31.4s, v21.4s, v16.4s
-	VMOV V31.B16, V16.B16
-	VMOV V17.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V17.B16, V31.B16
-	WORD $0x4e3ece7f // fmla v31.4s, v19.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e2ecf91 // fmla v17.4s, v28.4s, v14.4s
-	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V14
-	VMOV V14.B16, V31.B16
-	WORD $0x4e30cebf // fmla v31.4s, v21.4s, v16.4s
-	VMOV V31.B16, V16.B16
-	VMOV V14.B16, V31.B16
-	WORD $0x4e2fce9f // fmla v31.4s, v20.4s, v15.4s
-	VMOV V31.B16, V15.B16
-	VMOV V14.B16, V31.B16
-	WORD $0x4e3ece7f // fmla v31.4s, v19.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e31cf8e // fmla v14.4s, v28.4s, v17.4s
-	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V17
-	VMOV V17.B16, V31.B16
-	WORD $0x4e30cebf // fmla v31.4s, v21.4s, v16.4s
-	VMOV V31.B16, V16.B16
-	VMOV V17.B16, V21.B16
-	WORD $0x4e2fce95 // fmla v21.4s, v20.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V17.B16, V20.B16
-	WORD $0x4e3ece74 // fmla v20.4s, v19.4s, v30.4s
-	VMOV V20.B16, V30.B16
-	WORD $0x4e2ecf91 // fmla v17.4s, v28.4s, v14.4s
-	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	WORD $0x6ea1fbbd // fsqrt v29.4s, v29.4s
-	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
-	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
-	WORD $0x6e37de17 // fmul v23.4s, v16.4s, v23.4s
-	WORD $0x6e3dddfd // fmul v29.4s, v15.4s, v29.4s
-	WORD $0x6e36dfd6 // fmul v22.4s, v30.4s, v22.4s
-	WORD $0x6e3bde3b // fmul v27.4s, v17.4s, v27.4s
-	WORD $0x6e3adefa // fmul v26.4s, v23.4s, v26.4s
-	WORD $0x6e39dfb9 // fmul v25.4s, v29.4s, v25.4s
-	WORD $0x6e38ded8 // fmul v24.4s, v22.4s, v24.4s
-	WORD $0x6e32df72 // fmul v18.4s, v27.4s, v18.4s
-	WORD $0x6e2add5b // fmul v27.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd76 // fmul v22.4s, v11.4s, v11.4s
-	WORD $0x6e2cdd9d // fmul v29.4s, v12.4s, v12.4s
-	WORD $0x6e2dddb7 // fmul v23.4s, v13.4s, v13.4s
-	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V17
-	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V30
-	VMOV V30.B16, V15.B16
-	WORD $0x4e31cf6f // fmla v15.4s, v27.4s, v17.4s
-	VMOV V30.B16, V16.B16
-	WORD $0x4e31ced0 // fmla v16.4s, v22.4s, v17.4s
-	VMOV V30.B16, V14.B16
-	WORD $0x4e31cfae // fmla v14.4s, v29.4s, v17.4s
-	WORD $0x4e31cefe // fmla v30.4s, v23.4s, v17.4s
-	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e3ecef1 // fmla v17.4s, v23.4s, v30.4s
-	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e31cefe // fmla v30.4s, v23.4s, v17.4s
-	VMOVQ $0x3242878832428788, $0x3242878832428788, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e3ecef1 // fmla v17.4s, v23.4s, v30.4s
-	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e31cefe // fmla v30.4s, v23.4s, v17.4s
-	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e3ecef1 // fmla v17.4s, v23.4s, v30.4s
-	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e31cefe // fmla v30.4s, v23.4s, v17.4s
-	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2fcf73 // fmla v19.4s, v27.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e30ced3 // fmla v19.4s, v22.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2ecfb3 // fmla v19.4s, v29.4s, v14.4s
-	VMOV V19.B16, V14.B16
-	WORD $0x4e3ecef1 // fmla v17.4s, v23.4s, v30.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e3bcdf3 // fmla v19.4s, v15.4s, v27.4s
-	VMOV V19.B16, V27.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e36ce13 // fmla v19.4s, v16.4s, v22.4s
-	VMOV V19.B16, V22.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e3dcdd3 // fmla v19.4s, v14.4s, v29.4s
-	VMOV V19.B16, V29.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e37ce33 // fmla v19.4s, v17.4s, v23.4s
-	VMOV V19.B16, V23.B16
-	WORD $0x6e25dd51 // fmul v17.4s, v10.4s, v5.4s
-	WORD $0x6e25dd6e // fmul v14.4s, v11.4s, v5.4s
-	WORD $0x6e25dd90 // fmul v16.4s, v12.4s, v5.4s
-	WORD $0x6e25ddaf // fmul v15.4s, v13.4s, v5.4s
-	WORD $0x6e31df71 // fmul v17.4s, v27.4s, v17.4s
-	WORD $0x6e2edece // fmul v14.4s, v22.4s, v14.4s
-	WORD $0x6e30dfb0 // fmul v16.4s, v29.4s, v16.4s
-	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V23
-	WORD $0x6eaae6fd // fcmgt v29.4s, v23.4s, v10.4s
-	WORD $0x6eabe6f6 // fcmgt v22.4s, v23.4s, v11.4s
-	WORD $0x6eace6fb // fcmgt v27.4s, v23.4s, v12.4s
-	WORD $0x6eade6f7 // fcmgt v23.4s, v23.4s, v13.4s
-	WORD $0x6e7a1e3d // bsl v29.16b, v17.16b, v26.16b
-	VMOV V29.B16, V26.B16
-	WORD $0x6e791dd6 // bsl v22.16b, v14.16b, v25.16b
-	VMOV V22.B16, V25.B16
-	WORD $0x6e781e1b // bsl v27.16b, v16.16b, v24.16b
+	WORD $0x4e38ce7b // fmla v27.4s, v19.4s, v24.4s
 	VMOV V27.B16, V24.B16
-	WORD $0x6e721df7 // bsl v23.16b, v15.16b, v18.16b
+	VMOV V2.B16, V27.B16
+	WORD $0x4e39ce5b // fmla v27.4s, v18.4s, v25.4s
+	VMOV V27.B16, V25.B16
+	VMOV V2.B16, V27.B16
+	WORD $0x4e36cebb // fmla v27.4s, v21.4s, v22.4s
+	VMOV V27.B16, V22.B16
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eaf86ef // add v15.4s, v23.4s, v15.4s
+	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
+	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
+	WORD $0x4eae86ce // add v14.4s, v22.4s, v14.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V22
+	WORD $0x6eaae6d9 // fcmgt v25.4s, v22.4s, v10.4s
+	WORD $0x6eabe6d8 // fcmgt v24.4s, v22.4s, v11.4s
+	WORD $0x6eace6d7 // fcmgt v23.4s, v22.4s, v12.4s
+	WORD $0x6eade6d6 // fcmgt v22.4s, v22.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V21
+	WORD $0x4e35d552 // fadd v18.4s, v10.4s, v21.4s
+	WORD $0x4e35d573 // fadd v19.4s, v11.4s, v21.4s
+	WORD $0x4e35d594 // fadd v20.4s, v12.4s, v21.4s
+	WORD $0x4e35d5b5 // fadd v21.4s, v13.4s, v21.4s
+	VMOV V25.B16, V27.B16
+	WORD $0x6e721dfb // bsl v27.16b, v15.16b, v18.16b
+	VMOV V27.B16, V18.B16
+	VMOV V24.B16, V27.B16
+	WORD $0x6e731e1b // bsl v27.16b, v16.16b, v19.16b
+	VMOV V27.B16, V19.B16
+	VMOV V23.B16, V27.B16
+	WORD $0x6e741e3b // bsl v27.16b, v17.16b, v20.16b
+	VMOV V27.B16, V20.B16
+	VMOV V22.B16, V27.B16
+	WORD $0x6e751ddb // bsl v27.16b, v14.16b, v21.16b
+	VMOV V27.B16, V21.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	WORD $0x6eaae5d6 // fcmgt v22.4s, v14.4s, v10.4s
+	WORD $0x6eabe5d1 // fcmgt v17.4s, v14.4s, v11.4s
+	WORD $0x6eace5d7 // fcmgt v23.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	VMOV V22.B16, V27.B16
+	WORD $0x6e721cbb // bsl v27.16b, v5.16b, v18.16b
+	VMOV V27.B16, V18.B16
+	VMOV V17.B16, V27.B16
+	WORD $0x6e731cbb // bsl v27.16b, v5.16b, v19.16b
+	VMOV V27.B16, V19.B16
+	VMOV V23.B16, V27.B16
+	WORD $0x6e741cbb // bsl v27.16b, v5.16b, v20.16b
+	VMOV V27.B16, V20.B16
+	VMOV V14.B16, V27.B16
+	WORD $0x6e751cbb // bsl v27.16b, v5.16b, v21.16b
+	VMOV V27.B16, V21.B16
+	WORD $0x6e2afc4e // fdiv v14.4s, v2.4s, v10.4s
+	WORD $0x6e2bfc57 // fdiv v23.4s, v2.4s, v11.4s
+	WORD $0x6e2cfc51 // fdiv v17.4s, v2.4s, v12.4s
+	WORD $0x6e2dfc56 // fdiv v22.4s, v2.4s, v13.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V16
+	WORD $0x4eb0d5d8 // fsub v24.4s, v14.4s, v16.4s
+	WORD $0x4eb0d6ef // fsub v15.4s, v23.4s, v16.4s
+	WORD $0x4eb0d639 // fsub v25.4s, v17.4s, v16.4s
+	WORD $0x4eb0d6d0 // fsub v16.4s, v22.4s, v16.4s
+	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V26
+	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e3acf1c // fmla v28.4s, v24.4s, v26.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e3acdfd // fmla v29.4s, v15.4s, v26.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e3acf3e // fmla v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ace1b // fmla v27.4s, v16.4s, v26.4s
+	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ccf1f // fmla v31.4s, v24.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3dcdff // fmla v31.4s, v15.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ecf3f // fmla v31.4s, v25.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3bce1a // fmla v26.4s, v16.4s, v27.4s
+	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V27
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ccf1f // fmla v31.4s, v24.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3dcdff // fmla v31.4s, v15.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ecf3f // fmla v31.4s, v25.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3ace1b // fmla v27.4s, v16.4s, v26.4s
+	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ccf1f // fmla v31.4s, v24.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3dcdff // fmla v31.4s, v15.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ecf3f // fmla v31.4s, v25.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3bce1a // fmla v26.4s, v16.4s, v27.4s
+	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V27
+	VMOV V27.B16, V31.B16
+	WORD $0x4e3ccf1f // fmla v31.4s, v24.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V27.B16, V24.B16
+	WORD $0x4e3dcdf8 // fmla v24.4s, v15.4s, v29.4s
+	VMOV V24.B16, V29.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3ecf2f // fmla v15.4s, v25.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e3ace1b // fmla v27.4s, v16.4s, v26.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6e2edf8e // fmul v14.4s, v28.4s, v14.4s
+	WORD $0x6e37dfb7 // fmul v23.4s, v29.4s, v23.4s
+	WORD $0x6e31dfd1 // fmul v17.4s, v30.4s, v17.4s
+	WORD $0x6e36df76 // fmul v22.4s, v27.4s, v22.4s
+	WORD $0x6e32ddd2 // fmul v18.4s, v14.4s, v18.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
+	WORD $0x6e35ded5 // fmul v21.4s, v22.4s, v21.4s
+	WORD $0x6e2add56 // fmul v22.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd71 // fmul v17.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd97 // fmul v23.4s, v12.4s, v12.4s
+	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
+	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V27
+	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V30
+	VMOV V30.B16, V29.B16
+	WORD $0x4e3bcedd // fmla v29.4s, v22.4s, v27.4s
+	VMOV V30.B16, V28.B16
+	WORD $0x4e3bce3c // fmla v28.4s, v17.4s, v27.4s
+	VMOV V30.B16, V26.B16
+	WORD $0x4e3bcefa // fmla v26.4s, v23.4s, v27.4s
+	WORD $0x4e3bcdde // fmla v30.4s, v14.4s, v27.4s
+	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V27
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3ecddb // fmla v27.4s, v14.4s, v30.4s
+	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V30
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3bcdde // fmla v30.4s, v14.4s, v27.4s
+	VMOVQ $0x3242878832428788, $0x3242878832428788, V27
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3ecddb // fmla v27.4s, v14.4s, v30.4s
+	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V30
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3bcdde // fmla v30.4s, v14.4s, v27.4s
+	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V27
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3ecddb // fmla v27.4s, v14.4s, v30.4s
+	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V30
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3bcdde // fmla v30.4s, v14.4s, v27.4s
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V27
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3dcecf // fmla v15.4s, v22.4s, v29.4s
+	VMOV V15.B16, V29.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3cce2f // fmla v15.4s, v17.4s, v28.4s
+	VMOV V15.B16, V28.B16
+	VMOV V27.B16, V15.B16
+	WORD $0x4e3aceef // fmla v15.4s, v23.4s, v26.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e3ecddb // fmla v27.4s, v14.4s, v30.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e36cfaf // fmla v15.4s, v29.4s, v22.4s
+	VMOV V15.B16, V22.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e31cf8f // fmla v15.4s, v28.4s, v17.4s
+	VMOV V15.B16, V17.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e37cf4f // fmla v15.4s, v26.4s, v23.4s
+	VMOV V15.B16, V23.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2ecf6f // fmla v15.4s, v27.4s, v14.4s
+	VMOV V15.B16, V14.B16
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V27
+	WORD $0x6e3bdd5a // fmul v26.4s, v10.4s, v27.4s
+	WORD $0x6e3bdd7c // fmul v28.4s, v11.4s, v27.4s
+	WORD $0x6e3bdd9d // fmul v29.4s, v12.4s, v27.4s
+	WORD $0x6e3bddbb // fmul v27.4s, v13.4s, v27.4s
+	WORD $0x6e3adeda // fmul v26.4s, v22.4s, v26.4s
+	WORD $0x6e3cde3c // fmul v28.4s, v17.4s, v28.4s
+	WORD $0x6e3ddefd // fmul v29.4s, v23.4s, v29.4s
+	WORD $0x6e3bdddb // fmul v27.4s, v14.4s, v27.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V14
+	WORD $0x6eaae5d7 // fcmgt v23.4s, v14.4s, v10.4s
+	WORD $0x6eabe5d1 // fcmgt v17.4s, v14.4s, v11.4s
+	WORD $0x6eace5d6 // fcmgt v22.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	WORD $0x6e721f57 // bsl v23.16b, v26.16b, v18.16b
 	VMOV V23.B16, V18.B16
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V15
-	WORD $0x4e2f1cc6 // and v6.16b, v6.16b, v15.16b
-	WORD $0x4e2f1ce7 // and v7.16b, v7.16b, v15.16b
-	WORD $0x4e2f1d08 // and v8.16b, v8.16b, v15.16b
-	WORD $0x4e2f1d2f // and v15.16b, v9.16b, v15.16b
-	WORD $0x6e261f46 // eor v6.16b, v26.16b, v6.16b
-	WORD $0x6e271f27 // eor v7.16b, v25.16b, v7.16b
-	WORD $0x6e281f08 // eor v8.16b, v24.16b, v8.16b
-	WORD $0x6e2f1e4f // eor v15.16b, v18.16b, v15.16b
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V18
-	WORD $0x6eb2e54a // fcmgt v10.4s, v10.4s, v18.4s
-	WORD $0x6eb2e56b // fcmgt v11.4s, v11.4s, v18.4s
-	WORD $0x6eb2e58c // fcmgt v12.4s, v12.4s, v18.4s
-	WORD $0x6eb2e5ad // fcmgt v13.4s, v13.4s, v18.4s
+	WORD $0x6e731f91 // bsl v17.16b, v28.16b, v19.16b
+	VMOV V17.B16, V19.B16
+	WORD $0x6e741fb6 // bsl v22.16b, v29.16b, v20.16b
+	VMOV V22.B16, V20.B16
+	WORD $0x6e751f6e // bsl v14.16b, v27.16b, v21.16b
+	VMOV V14.B16, V21.B16
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V27
+	WORD $0x4e3b1cc6 // and v6.16b, v6.16b, v27.16b
+	WORD $0x4e3b1ce7 // and v7.16b, v7.16b, v27.16b
+	WORD $0x4e3b1d08 // and v8.16b, v8.16b, v27.16b
+	WORD $0x4e3b1d3b // and v27.16b, v9.16b, v27.16b
+	WORD $0x6e261e46 // eor v6.16b, v18.16b, v6.16b
+	WORD $0x6e271e67 // eor v7.16b, v19.16b, v7.16b
+	WORD $0x6e281e88 // eor v8.16b, v20.16b, v8.16b
+	WORD $0x6e3b1ebb // eor v27.16b, v21.16b, v27.16b
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V21
+	WORD $0x6eb5e54a // fcmgt v10.4s, v10.4s, v21.4s
+	WORD $0x6eb5e56b // fcmgt v11.4s, v11.4s, v21.4s
+	WORD $0x6eb5e58c // fcmgt v12.4s, v12.4s, v21.4s
+	WORD $0x6eb5e5ad // fcmgt v13.4s, v13.4s, v21.4s
 	VMOV V10.B16, V14.B16
 	WORD $0x6e661c6e // bsl v14.16b, v3.16b, v6.16b
 	VMOV V14.B16, V6.B16
@@ -44747,26 +44685,26 @@ bundles:
 	WORD $0x6e681c6e // bsl v14.16b, v3.16b, v8.16b
 	VMOV V14.B16, V8.B16
 	VMOV V13.B16, V14.B16
-	WORD $0x6e6f1c6e // bsl v14.16b, v3.16b, v15.16b
-	VMOV V14.B16, V15.B16
-	VMOV V0.B16, V18.B16
+	WORD $0x6e7b1c6e // bsl v14.16b, v3.16b, v27.16b
+	VMOV V14.B16, V27.B16
 	VMOV V10.B16, V14.B16
-	WORD $0x6e721c6e // bsl v14.16b, v3.16b, v18.16b
+	WORD $0x6e651c6e // bsl v14.16b, v3.16b, v5.16b
 	VMOV V14.B16, V10.B16
 	VMOV V11.B16, V14.B16
-	WORD $0x6e721c6e // bsl v14.16b, v3.16b, v18.16b
+	WORD $0x6e651c6e // bsl v14.16b, v3.16b, v5.16b
 	VMOV V14.B16, V11.B16
 	VMOV V12.B16, V14.B16
-	WORD $0x6e721c6e // bsl v14.16b, v3.16b, v18.16b
+	WORD $0x6e651c6e // bsl v14.16b, v3.16b, v5.16b
 	VMOV V14.B16, V12.B16
-	WORD $0x6e721c6d // bsl v13.16b, v3.16b, v18.16b
-	VMOV V13.B16, V18.B16
+	VMOV V13.B16, V14.B16
+	WORD $0x6e651c6e // bsl v14.16b, v3.16b, v5.16b
+	VMOV V14.B16, V13.B16
 	WORD $0x4eaa1c21 // orr v1.16b, v1.16b, v10.16b
 	WORD $0x4eab1c21 // orr v1.16b, v1.16b, v11.16b
 	WORD $0x4eac1c21 // orr v1.16b, v1.16b, v12.16b
-	WORD $0x4eb21c21 // orr v1.16b, v1.16b, v18.16b
+	WORD $0x4ead1c21 // orr v1.16b, v1.16b, v13.16b
 	FSTPQ (F6, F7), (R0)
-	FSTPQ (F8, F15), 32(R0)
+	FSTPQ (F8, F27), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -44806,88 +44744,88 @@ masked:
 	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
 	VMOV V13.B16, V6.B16
 	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	WORD $0x4ea7f508 // fmin v8.4s, v8.4s, v7.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
+	VMOV V0.B16, V8.B16
 	VMOV V4.B16, V13.B16
-	WORD $0x4e29cd0d // fmla v13.4s, v8.4s, v9.4s
-	VMOV V13.B16, V9.B16
-	WORD $0x4ea4d529 // fsub v9.4s, v9.4s, v4.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V10
-	WORD $0x4e2bcd0a // fmla v10.4s, v8.4s, v11.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOV V2.B16, V13.B16
-	WORD $0x4e28cd6d // fmla v13.4s, v11.4s, v8.4s
-	VMOV V13.B16, V11.B16
-	VMOV V2.B16, V13.B16
-	WORD $0x4e28cd6d // fmla v13.4s, v11.4s, v8.4s
+	WORD $0x4e28cced // fmla v13.4s, v7.4s, v8.4s
 	VMOV V13.B16, V8.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V11
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	WORD $0x4f37556a // shl v10.4s, v11.4s, #23
-	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
-	WORD $0x4eabd52b // fsub v11.4s, v9.4s, v11.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V9
-	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x6e29dd49 // fmul v9.4s, v10.4s, v9.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
-	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
-	VMOV V0.B16, V11.B16
-	VMOV V10.B16, V13.B16
-	WORD $0x6e691d6d // bsl v13.16b, v11.16b, v9.16b
-	VMOV V13.B16, V9.B16
-	WORD $0x6e27fc4b // fdiv v11.4s, v2.4s, v7.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V10
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V8
-	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V12
-	WORD $0x4e28cd4c // fmla v12.4s, v10.4s, v8.4s
-	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V8
-	WORD $0x4e2ccd48 // fmla v8.4s, v10.4s, v12.4s
-	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V12
-	WORD $0x4e28cd4c // fmla v12.4s, v10.4s, v8.4s
-	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V8
-	WORD $0x4e2ccd48 // fmla v8.4s, v10.4s, v12.4s
-	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V12
-	WORD $0x4e28cd4c // fmla v12.4s, v10.4s, v8.4s
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x6e2bdd8b // fmul v11.4s, v12.4s, v11.4s
-	WORD $0x6e29dd69 // fmul v9.4s, v11.4s, v9.4s
-	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
-	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V12
-	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V8
-	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
-	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V12
-	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V8
-	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
-	VMOVQ $0x3242878832428788, $0x3242878832428788, V12
-	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V8
-	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
-	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V12
-	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V8
-	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
-	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V12
-	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
+	WORD $0x4ea4d509 // fsub v9.4s, v8.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V10
+	VMOV V7.B16, V13.B16
+	WORD $0x4eaacd2d // fmls v13.4s, v9.4s, v10.4s
+	VMOV V13.B16, V10.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V11
+	WORD $0x4eabcd2a // fmls v10.4s, v9.4s, v11.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V11
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V9
+	WORD $0x4e2bcd49 // fmla v9.4s, v10.4s, v11.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V11
+	WORD $0x4e29cd4b // fmla v11.4s, v10.4s, v9.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V9
+	WORD $0x4e2bcd49 // fmla v9.4s, v10.4s, v11.4s
 	VMOV V2.B16, V13.B16
-	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
-	VMOV V13.B16, V11.B16
-	WORD $0x6e25dcec // fmul v12.4s, v7.4s, v5.4s
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V11
-	WORD $0x6ea7e56b // fcmgt v11.4s, v11.4s, v7.4s
-	VMOV V11.B16, V13.B16
+	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
+	VMOV V13.B16, V9.B16
+	VMOV V2.B16, V13.B16
+	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
+	VMOV V13.B16, V10.B16
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V10
+	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V9
+	WORD $0x4e29d4e9 // fadd v9.4s, v7.4s, v9.4s
+	VMOV V10.B16, V13.B16
+	WORD $0x6e691d0d // bsl v13.16b, v8.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
+	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
+	VMOV V8.B16, V13.B16
+	WORD $0x6e691cad // bsl v13.16b, v5.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	WORD $0x6e27fc48 // fdiv v8.4s, v2.4s, v7.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V10
+	WORD $0x4eaad50a // fsub v10.4s, v8.4s, v10.4s
+	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V11
+	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V12
+	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
+	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V11
+	WORD $0x4e2ccd4b // fmla v11.4s, v10.4s, v12.4s
+	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V12
+	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
+	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V11
+	WORD $0x4e2ccd4b // fmla v11.4s, v10.4s, v12.4s
+	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V12
+	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
+	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
+	WORD $0x6e28dd88 // fmul v8.4s, v12.4s, v8.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
+	WORD $0x6e27dce8 // fmul v8.4s, v7.4s, v7.4s
+	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V12
+	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0x3242878832428788, $0x3242878832428788, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOV V2.B16, V13.B16
+	WORD $0x4e28cd8d // fmla v13.4s, v12.4s, v8.4s
+	VMOV V13.B16, V8.B16
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V12
+	WORD $0x6e2cdcec // fmul v12.4s, v7.4s, v12.4s
+	WORD $0x6e2cdd0c // fmul v12.4s, v8.4s, v12.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V8
+	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
+	VMOV V8.B16, V13.B16
 	WORD $0x6e691d8d // bsl v13.16b, v12.16b, v9.16b
 	VMOV V13.B16, V9.B16
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V12
@@ -44898,11 +44836,10 @@ masked:
 	VMOV V7.B16, V13.B16
 	WORD $0x6e6c1c6d // bsl v13.16b, v3.16b, v12.16b
 	VMOV V13.B16, V12.B16
-	VMOV V0.B16, V9.B16
 	VMOV V7.B16, V13.B16
-	WORD $0x6e691c6d // bsl v13.16b, v3.16b, v9.16b
-	VMOV V13.B16, V9.B16
-	WORD $0x4ea91c21 // orr v1.16b, v1.16b, v9.16b
+	WORD $0x6e651c6d // bsl v13.16b, v3.16b, v5.16b
+	VMOV V13.B16, V7.B16
+	WORD $0x4ea71c21 // orr v1.16b, v1.16b, v7.16b
 	VDUP R3, V13.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V14
 	WORD $0x4eae35ad // cmgt v13.4s, v13.4s, v14.4s
@@ -45672,378 +45609,374 @@ done:
 	RET
 
 TEXT ·besselI1eOf32NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V1
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
+	VMOVI $0, V1.B16
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V5
 	SUBS $16, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FLDPQ (R1), (F4, F5)
-	FLDPQ 32(R1), (F6, F7)
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
-	WORD $0x4e281c89 // and v9.16b, v4.16b, v8.16b
-	WORD $0x4e281caa // and v10.16b, v5.16b, v8.16b
-	WORD $0x4e281ccb // and v11.16b, v6.16b, v8.16b
-	WORD $0x4e281ce8 // and v8.16b, v7.16b, v8.16b
-	VMOV V0.B16, V12.B16
-	WORD $0x6e2c1d2d // eor v13.16b, v9.16b, v12.16b
-	WORD $0x6e2c1d4e // eor v14.16b, v10.16b, v12.16b
-	WORD $0x6e2c1d6f // eor v15.16b, v11.16b, v12.16b
-	WORD $0x6e2c1d0c // eor v12.16b, v8.16b, v12.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V16
-	WORD $0x4eadf611 // fmin v17.4s, v16.4s, v13.4s
-	WORD $0x4eaef612 // fmin v18.4s, v16.4s, v14.4s
-	WORD $0x4eaff613 // fmin v19.4s, v16.4s, v15.4s
-	WORD $0x4eacf610 // fmin v16.4s, v16.4s, v12.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V20
-	VMOV V1.B16, V21.B16
-	VMOV V21.B16, V22.B16
-	WORD $0x4e34ce36 // fmla v22.4s, v17.4s, v20.4s
-	VMOV V21.B16, V23.B16
-	WORD $0x4e34ce57 // fmla v23.4s, v18.4s, v20.4s
-	VMOV V21.B16, V24.B16
-	WORD $0x4e34ce78 // fmla v24.4s, v19.4s, v20.4s
-	WORD $0x4e34ce15 // fmla v21.4s, v16.4s, v20.4s
-	VMOV V1.B16, V20.B16
-	WORD $0x4eb4d6d6 // fsub v22.4s, v22.4s, v20.4s
-	WORD $0x4eb4d6f7 // fsub v23.4s, v23.4s, v20.4s
-	WORD $0x4eb4d718 // fsub v24.4s, v24.4s, v20.4s
-	WORD $0x4eb4d6b4 // fsub v20.4s, v21.4s, v20.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V21
-	WORD $0x4eb5ced1 // fmls v17.4s, v22.4s, v21.4s
-	WORD $0x4eb5cef2 // fmls v18.4s, v23.4s, v21.4s
-	WORD $0x4eb5cf13 // fmls v19.4s, v24.4s, v21.4s
-	WORD $0x4eb5ce90 // fmls v16.4s, v20.4s, v21.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V21
-	WORD $0x4eb5ced1 // fmls v17.4s, v22.4s, v21.4s
-	WORD $0x4eb5cef2 // fmls v18.4s, v23.4s, v21.4s
-	WORD $0x4eb5cf13 // fmls v19.4s, v24.4s, v21.4s
-	WORD $0x4eb5ce90 // fmls v16.4s, v20.4s, v21.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V21
+	FLDPQ (R1), (F6, F7)
+	FLDPQ 32(R1), (F8, F9)
+	WORD $0x4e251cca // and v10.16b, v6.16b, v5.16b
+	WORD $0x4e251ceb // and v11.16b, v7.16b, v5.16b
+	WORD $0x4e251d0c // and v12.16b, v8.16b, v5.16b
+	WORD $0x4e251d2d // and v13.16b, v9.16b, v5.16b
+	WORD $0x6e231d4e // eor v14.16b, v10.16b, v3.16b
+	WORD $0x6e231d6f // eor v15.16b, v11.16b, v3.16b
+	WORD $0x6e231d90 // eor v16.16b, v12.16b, v3.16b
+	WORD $0x6e231db1 // eor v17.16b, v13.16b, v3.16b
+	VMOV V0.B16, V18.B16
+	VMOV V4.B16, V19.B16
+	WORD $0x4e32cdd3 // fmla v19.4s, v14.4s, v18.4s
+	VMOV V4.B16, V20.B16
+	WORD $0x4e32cdf4 // fmla v20.4s, v15.4s, v18.4s
+	VMOV V4.B16, V21.B16
+	WORD $0x4e32ce15 // fmla v21.4s, v16.4s, v18.4s
+	VMOV V4.B16, V22.B16
+	WORD $0x4e32ce36 // fmla v22.4s, v17.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	WORD $0x4ea4d676 // fsub v22.4s, v19.4s, v4.4s
+	WORD $0x4ea4d697 // fsub v23.4s, v20.4s, v4.4s
+	WORD $0x4ea4d6b8 // fsub v24.4s, v21.4s, v4.4s
+	WORD $0x4ea4d659 // fsub v25.4s, v18.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V26
+	VMOV V14.B16, V27.B16
+	WORD $0x4ebacedb // fmls v27.4s, v22.4s, v26.4s
+	VMOV V15.B16, V28.B16
+	WORD $0x4ebacefc // fmls v28.4s, v23.4s, v26.4s
+	VMOV V16.B16, V29.B16
+	WORD $0x4ebacf1d // fmls v29.4s, v24.4s, v26.4s
+	VMOV V17.B16, V30.B16
+	WORD $0x4ebacf3e // fmls v30.4s, v25.4s, v26.4s
+	VMOV V30.B16, V26.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V30
+	WORD $0x4ebecedb // fmls v27.4s, v22.4s, v30.4s
+	WORD $0x4ebecefc // fmls v28.4s, v23.4s, v30.4s
+	WORD $0x4ebecf1d // fmls v29.4s, v24.4s, v30.4s
+	WORD $0x4ebecf3a // fmls v26.4s, v25.4s, v30.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V30
 	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V25
-	VMOV V25.B16, V26.B16
-	WORD $0x4e35ce3a // fmla v26.4s, v17.4s, v21.4s
-	VMOV V25.B16, V27.B16
-	WORD $0x4e35ce5b // fmla v27.4s, v18.4s, v21.4s
-	VMOV V25.B16, V28.B16
-	WORD $0x4e35ce7c // fmla v28.4s, v19.4s, v21.4s
-	WORD $0x4e35ce19 // fmla v25.4s, v16.4s, v21.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V21
-	VMOV V21.B16, V29.B16
-	WORD $0x4e3ace3d // fmla v29.4s, v17.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V21.B16, V29.B16
-	WORD $0x4e3bce5d // fmla v29.4s, v18.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V21.B16, V29.B16
-	WORD $0x4e3cce7d // fmla v29.4s, v19.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e39ce15 // fmla v21.4s, v16.4s, v25.4s
+	VMOV V25.B16, V24.B16
+	WORD $0x4e3ecf78 // fmla v24.4s, v27.4s, v30.4s
+	VMOV V25.B16, V23.B16
+	WORD $0x4e3ecf97 // fmla v23.4s, v28.4s, v30.4s
+	VMOV V25.B16, V22.B16
+	WORD $0x4e3ecfb6 // fmla v22.4s, v29.4s, v30.4s
+	WORD $0x4e3ecf59 // fmla v25.4s, v26.4s, v30.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V31.B16
+	WORD $0x4e38cf7f // fmla v31.4s, v27.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V30.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V30.B16, V31.B16
+	WORD $0x4e36cfbf // fmla v31.4s, v29.4s, v22.4s
+	VMOV V31.B16, V22.B16
+	WORD $0x4e39cf5e // fmla v30.4s, v26.4s, v25.4s
 	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V25
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3ace3d // fmla v29.4s, v17.4s, v26.4s
-	VMOV V29.B16, V26.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3bce5d // fmla v29.4s, v18.4s, v27.4s
-	VMOV V29.B16, V27.B16
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3cce7d // fmla v29.4s, v19.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e35ce19 // fmla v25.4s, v16.4s, v21.4s
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf5d // fmla v29.4s, v26.4s, v17.4s
-	VMOV V29.B16, V26.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf7d // fmla v29.4s, v27.4s, v18.4s
-	VMOV V29.B16, V27.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf9d // fmla v29.4s, v28.4s, v19.4s
-	VMOV V29.B16, V28.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf3d // fmla v29.4s, v25.4s, v16.4s
-	VMOV V29.B16, V25.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e31cf5d // fmla v29.4s, v26.4s, v17.4s
-	VMOV V29.B16, V17.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e32cf7d // fmla v29.4s, v27.4s, v18.4s
-	VMOV V29.B16, V18.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e33cf9d // fmla v29.4s, v28.4s, v19.4s
-	VMOV V29.B16, V19.B16
-	VMOV V3.B16, V29.B16
-	WORD $0x4e30cf3d // fmla v29.4s, v25.4s, v16.4s
-	VMOV V29.B16, V16.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V25
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOV V28.B16, V27.B16
-	WORD $0x4e39cedb // fmla v27.4s, v22.4s, v25.4s
-	VMOV V28.B16, V26.B16
-	WORD $0x4e39cefa // fmla v26.4s, v23.4s, v25.4s
-	VMOV V28.B16, V21.B16
-	WORD $0x4e39cf15 // fmla v21.4s, v24.4s, v25.4s
-	WORD $0x4e39ce9c // fmla v28.4s, v20.4s, v25.4s
-	WORD $0x4f375779 // shl v25.4s, v27.4s, #23
-	WORD $0x4f37575d // shl v29.4s, v26.4s, #23
-	WORD $0x4f3756be // shl v30.4s, v21.4s, #23
-	WORD $0x4f37579f // shl v31.4s, v28.4s, #23
-	WORD $0x6e39de39 // fmul v25.4s, v17.4s, v25.4s
-	WORD $0x6e3dde5d // fmul v29.4s, v18.4s, v29.4s
-	WORD $0x6e3ede7e // fmul v30.4s, v19.4s, v30.4s
-	WORD $0x6e3fde1f // fmul v31.4s, v16.4s, v31.4s
-	WORD $0x4ebbd6db // fsub v27.4s, v22.4s, v27.4s
-	WORD $0x4ebad6fa // fsub v26.4s, v23.4s, v26.4s
-	WORD $0x4eb5d715 // fsub v21.4s, v24.4s, v21.4s
-	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V20
-	WORD $0x4e34d77b // fadd v27.4s, v27.4s, v20.4s
-	WORD $0x4e34d75a // fadd v26.4s, v26.4s, v20.4s
-	WORD $0x4e34d6b5 // fadd v21.4s, v21.4s, v20.4s
-	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	VMOV V25.B16, V31.B16
+	WORD $0x4e38cf7f // fmla v31.4s, v27.4s, v24.4s
+	VMOV V31.B16, V24.B16
+	VMOV V25.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V31.B16, V23.B16
+	VMOV V25.B16, V31.B16
+	WORD $0x4e36cfbf // fmla v31.4s, v29.4s, v22.4s
+	VMOV V31.B16, V22.B16
+	WORD $0x4e3ecf59 // fmla v25.4s, v26.4s, v30.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3bcf1f // fmla v31.4s, v24.4s, v27.4s
+	VMOV V31.B16, V24.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3cceff // fmla v31.4s, v23.4s, v28.4s
+	VMOV V31.B16, V23.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3dcedf // fmla v31.4s, v22.4s, v29.4s
+	VMOV V31.B16, V22.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3acf3f // fmla v31.4s, v25.4s, v26.4s
+	VMOV V31.B16, V25.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3bcf1f // fmla v31.4s, v24.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3cceff // fmla v31.4s, v23.4s, v28.4s
+	VMOV V31.B16, V28.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3dcedf // fmla v31.4s, v22.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e3acf3f // fmla v31.4s, v25.4s, v26.4s
+	VMOV V31.B16, V26.B16
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
 	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e3bdf3b // fmul v27.4s, v25.4s, v27.4s
-	WORD $0x6e3adfba // fmul v26.4s, v29.4s, v26.4s
-	WORD $0x6e35dfd5 // fmul v21.4s, v30.4s, v21.4s
-	WORD $0x6e34dff4 // fmul v20.4s, v31.4s, v20.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eade7ed // fcmgt v13.4s, v31.4s, v13.4s
-	WORD $0x6eaee7ee // fcmgt v14.4s, v31.4s, v14.4s
-	WORD $0x6eafe7ef // fcmgt v15.4s, v31.4s, v15.4s
-	WORD $0x6eace7ff // fcmgt v31.4s, v31.4s, v12.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
-	VMOV V13.B16, V17.B16
-	WORD $0x6e7b1d91 // bsl v17.16b, v12.16b, v27.16b
-	VMOV V17.B16, V27.B16
-	VMOV V14.B16, V17.B16
-	WORD $0x6e7a1d91 // bsl v17.16b, v12.16b, v26.16b
-	VMOV V17.B16, V26.B16
-	VMOV V15.B16, V17.B16
-	WORD $0x6e751d91 // bsl v17.16b, v12.16b, v21.16b
-	VMOV V17.B16, V21.B16
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
+	WORD $0x4eb48794 // add v20.4s, v28.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	WORD $0x4eb28752 // add v18.4s, v26.4s, v18.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V26
+	WORD $0x6eaee75d // fcmgt v29.4s, v26.4s, v14.4s
+	WORD $0x6eafe75c // fcmgt v28.4s, v26.4s, v15.4s
+	WORD $0x6eb0e75b // fcmgt v27.4s, v26.4s, v16.4s
+	WORD $0x6eb1e75a // fcmgt v26.4s, v26.4s, v17.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V25
+	WORD $0x4e39d5d6 // fadd v22.4s, v14.4s, v25.4s
+	WORD $0x4e39d5f7 // fadd v23.4s, v15.4s, v25.4s
+	WORD $0x4e39d618 // fadd v24.4s, v16.4s, v25.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	VMOV V29.B16, V31.B16
+	WORD $0x6e761e7f // bsl v31.16b, v19.16b, v22.16b
+	VMOV V31.B16, V22.B16
+	VMOV V28.B16, V31.B16
+	WORD $0x6e771e9f // bsl v31.16b, v20.16b, v23.16b
+	VMOV V31.B16, V23.B16
+	VMOV V27.B16, V31.B16
+	WORD $0x6e781ebf // bsl v31.16b, v21.16b, v24.16b
+	VMOV V31.B16, V24.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x6e791e5f // bsl v31.16b, v18.16b, v25.16b
+	VMOV V31.B16, V25.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V18
+	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
+	WORD $0x6eafe64f // fcmgt v15.4s, v18.4s, v15.4s
+	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
+	WORD $0x6eb1e652 // fcmgt v18.4s, v18.4s, v17.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
+	VMOV V14.B16, V31.B16
+	WORD $0x6e761e3f // bsl v31.16b, v17.16b, v22.16b
+	VMOV V31.B16, V22.B16
+	VMOV V15.B16, V31.B16
+	WORD $0x6e771e3f // bsl v31.16b, v17.16b, v23.16b
+	VMOV V31.B16, V23.B16
+	VMOV V16.B16, V31.B16
+	WORD $0x6e781e3f // bsl v31.16b, v17.16b, v24.16b
+	VMOV V31.B16, V24.B16
+	VMOV V18.B16, V31.B16
+	WORD $0x6e791e3f // bsl v31.16b, v17.16b, v25.16b
+	VMOV V31.B16, V25.B16
+	WORD $0x6e2add51 // fmul v17.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd72 // fmul v18.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
+	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V14
+	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V26
+	VMOV V26.B16, V21.B16
+	WORD $0x4e2ece35 // fmla v21.4s, v17.4s, v14.4s
+	VMOV V26.B16, V27.B16
+	WORD $0x4e2ece5b // fmla v27.4s, v18.4s, v14.4s
+	VMOV V26.B16, V20.B16
+	WORD $0x4e2ece14 // fmla v20.4s, v16.4s, v14.4s
+	WORD $0x4e2ecdfa // fmla v26.4s, v15.4s, v14.4s
+	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e3acdee // fmla v14.4s, v15.4s, v26.4s
+	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e2ecdfa // fmla v26.4s, v15.4s, v14.4s
+	VMOVQ $0x3242878832428788, $0x3242878832428788, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e3acdee // fmla v14.4s, v15.4s, v26.4s
+	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e2ecdfa // fmla v26.4s, v15.4s, v14.4s
+	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e3acdee // fmla v14.4s, v15.4s, v26.4s
+	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e2ecdfa // fmla v26.4s, v15.4s, v14.4s
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V14
+	VMOV V14.B16, V31.B16
+	WORD $0x4e35ce3f // fmla v31.4s, v17.4s, v21.4s
+	VMOV V31.B16, V21.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e3bce5f // fmla v31.4s, v18.4s, v27.4s
+	VMOV V31.B16, V27.B16
+	VMOV V14.B16, V31.B16
+	WORD $0x4e34ce1f // fmla v31.4s, v16.4s, v20.4s
+	VMOV V31.B16, V20.B16
+	WORD $0x4e3acdee // fmla v14.4s, v15.4s, v26.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e31cebf // fmla v31.4s, v21.4s, v17.4s
 	VMOV V31.B16, V17.B16
-	WORD $0x6e741d91 // bsl v17.16b, v12.16b, v20.16b
-	VMOV V17.B16, V20.B16
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x6e2add5f // fmul v31.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
-	WORD $0x6e28dd0e // fmul v14.4s, v8.4s, v8.4s
-	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V13
-	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V30
-	VMOV V30.B16, V29.B16
-	WORD $0x4e2dcd9d // fmla v29.4s, v12.4s, v13.4s
-	VMOV V30.B16, V25.B16
-	WORD $0x4e2dcff9 // fmla v25.4s, v31.4s, v13.4s
-	VMOV V30.B16, V28.B16
-	WORD $0x4e2dcdfc // fmla v28.4s, v15.4s, v13.4s
-	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
-	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V30
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
-	VMOVQ $0x3242878832428788, $0x3242878832428788, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V30
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
-	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V30
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
-	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V13
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3dcd91 // fmla v17.4s, v12.4s, v29.4s
-	VMOV V17.B16, V29.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e39cff1 // fmla v17.4s, v31.4s, v25.4s
-	VMOV V17.B16, V25.B16
-	VMOV V13.B16, V17.B16
-	WORD $0x4e3ccdf1 // fmla v17.4s, v15.4s, v28.4s
-	VMOV V17.B16, V28.B16
-	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOV V3.B16, V17.B16
-	WORD $0x4e2ccfb1 // fmla v17.4s, v29.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V3.B16, V17.B16
-	WORD $0x4e3fcf31 // fmla v17.4s, v25.4s, v31.4s
-	VMOV V17.B16, V31.B16
-	VMOV V3.B16, V17.B16
-	WORD $0x4e2fcf91 // fmla v17.4s, v28.4s, v15.4s
-	VMOV V17.B16, V15.B16
-	VMOV V3.B16, V17.B16
-	WORD $0x4e2ecdb1 // fmla v17.4s, v13.4s, v14.4s
-	VMOV V17.B16, V14.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V13
-	WORD $0x6e2ddd3c // fmul v28.4s, v9.4s, v13.4s
-	WORD $0x6e2ddd59 // fmul v25.4s, v10.4s, v13.4s
-	WORD $0x6e2ddd7d // fmul v29.4s, v11.4s, v13.4s
-	WORD $0x6e2ddd0d // fmul v13.4s, v8.4s, v13.4s
-	WORD $0x6e3cdd9c // fmul v28.4s, v12.4s, v28.4s
-	WORD $0x6e39dff9 // fmul v25.4s, v31.4s, v25.4s
-	WORD $0x6e3dddfd // fmul v29.4s, v15.4s, v29.4s
-	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
-	WORD $0x6e3bdf9b // fmul v27.4s, v28.4s, v27.4s
-	WORD $0x6e3adf3a // fmul v26.4s, v25.4s, v26.4s
+	VMOV V2.B16, V31.B16
+	WORD $0x4e32cf7f // fmla v31.4s, v27.4s, v18.4s
+	VMOV V31.B16, V18.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e30ce9f // fmla v31.4s, v20.4s, v16.4s
+	VMOV V31.B16, V16.B16
+	VMOV V2.B16, V31.B16
+	WORD $0x4e2fcddf // fmla v31.4s, v14.4s, v15.4s
+	VMOV V31.B16, V15.B16
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V14
+	WORD $0x6e2edd54 // fmul v20.4s, v10.4s, v14.4s
+	WORD $0x6e2edd7b // fmul v27.4s, v11.4s, v14.4s
+	WORD $0x6e2edd95 // fmul v21.4s, v12.4s, v14.4s
+	WORD $0x6e2eddae // fmul v14.4s, v13.4s, v14.4s
+	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
+	WORD $0x6e3bde5b // fmul v27.4s, v18.4s, v27.4s
+	WORD $0x6e35de15 // fmul v21.4s, v16.4s, v21.4s
+	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
+	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
+	WORD $0x6e37df77 // fmul v23.4s, v27.4s, v23.4s
+	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
+	WORD $0x6e39ddd9 // fmul v25.4s, v14.4s, v25.4s
+	WORD $0x6e2afc4e // fdiv v14.4s, v2.4s, v10.4s
+	WORD $0x6e2bfc55 // fdiv v21.4s, v2.4s, v11.4s
+	WORD $0x6e2cfc5b // fdiv v27.4s, v2.4s, v12.4s
+	WORD $0x6e2dfc54 // fdiv v20.4s, v2.4s, v13.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V15
+	WORD $0x4eafd5d0 // fsub v16.4s, v14.4s, v15.4s
+	WORD $0x4eafd6b2 // fsub v18.4s, v21.4s, v15.4s
+	WORD $0x4eafd771 // fsub v17.4s, v27.4s, v15.4s
+	WORD $0x4eafd68f // fsub v15.4s, v20.4s, v15.4s
+	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V26
+	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V28
+	VMOV V28.B16, V19.B16
+	WORD $0x4e3ace13 // fmla v19.4s, v16.4s, v26.4s
+	VMOV V28.B16, V29.B16
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	VMOV V28.B16, V30.B16
+	WORD $0x4e3ace3e // fmla v30.4s, v17.4s, v26.4s
+	WORD $0x4e3acdfc // fmla v28.4s, v15.4s, v26.4s
+	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3dce5f // fmla v31.4s, v18.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ece3f // fmla v31.4s, v17.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3ccdfa // fmla v26.4s, v15.4s, v28.4s
+	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	VMOV V28.B16, V31.B16
+	WORD $0x4e3dce5f // fmla v31.4s, v18.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V28.B16, V31.B16
+	WORD $0x4e3ece3f // fmla v31.4s, v17.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3acdfc // fmla v28.4s, v15.4s, v26.4s
+	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3dce5f // fmla v31.4s, v18.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ece3f // fmla v31.4s, v17.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3ccdfa // fmla v26.4s, v15.4s, v28.4s
+	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e33ce1f // fmla v31.4s, v16.4s, v19.4s
+	VMOV V31.B16, V19.B16
+	VMOV V28.B16, V16.B16
+	WORD $0x4e3dce50 // fmla v16.4s, v18.4s, v29.4s
+	VMOV V16.B16, V29.B16
+	VMOV V28.B16, V16.B16
+	WORD $0x4e3ece30 // fmla v16.4s, v17.4s, v30.4s
+	VMOV V16.B16, V30.B16
+	WORD $0x4e3acdfc // fmla v28.4s, v15.4s, v26.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6e2ede6e // fmul v14.4s, v19.4s, v14.4s
 	WORD $0x6e35dfb5 // fmul v21.4s, v29.4s, v21.4s
-	WORD $0x6e34ddb4 // fmul v20.4s, v13.4s, v20.4s
-	WORD $0x6e29fc6d // fdiv v13.4s, v3.4s, v9.4s
-	WORD $0x6e2afc7d // fdiv v29.4s, v3.4s, v10.4s
-	WORD $0x6e2bfc79 // fdiv v25.4s, v3.4s, v11.4s
-	WORD $0x6e28fc7c // fdiv v28.4s, v3.4s, v8.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V14
-	WORD $0x4eaed5af // fsub v15.4s, v13.4s, v14.4s
-	WORD $0x4eaed7bf // fsub v31.4s, v29.4s, v14.4s
-	WORD $0x4eaed72c // fsub v12.4s, v25.4s, v14.4s
-	WORD $0x4eaed78e // fsub v14.4s, v28.4s, v14.4s
-	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V30
-	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V24
-	VMOV V24.B16, V23.B16
-	WORD $0x4e3ecdf7 // fmla v23.4s, v15.4s, v30.4s
-	VMOV V24.B16, V22.B16
-	WORD $0x4e3ecff6 // fmla v22.4s, v31.4s, v30.4s
-	VMOV V24.B16, V16.B16
-	WORD $0x4e3ecd90 // fmla v16.4s, v12.4s, v30.4s
-	WORD $0x4e3ecdd8 // fmla v24.4s, v14.4s, v30.4s
-	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V30
-	VMOV V30.B16, V17.B16
-	WORD $0x4e37cdf1 // fmla v17.4s, v15.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e36cff1 // fmla v17.4s, v31.4s, v22.4s
-	VMOV V17.B16, V22.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOV V17.B16, V16.B16
-	WORD $0x4e38cdde // fmla v30.4s, v14.4s, v24.4s
-	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V24
-	VMOV V24.B16, V17.B16
-	WORD $0x4e37cdf1 // fmla v17.4s, v15.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	VMOV V24.B16, V17.B16
-	WORD $0x4e36cff1 // fmla v17.4s, v31.4s, v22.4s
-	VMOV V17.B16, V22.B16
-	VMOV V24.B16, V17.B16
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOV V17.B16, V16.B16
-	WORD $0x4e3ecdd8 // fmla v24.4s, v14.4s, v30.4s
-	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V30
-	VMOV V30.B16, V17.B16
-	WORD $0x4e37cdf1 // fmla v17.4s, v15.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e36cff1 // fmla v17.4s, v31.4s, v22.4s
-	VMOV V17.B16, V22.B16
-	VMOV V30.B16, V17.B16
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOV V17.B16, V16.B16
-	WORD $0x4e38cdde // fmla v30.4s, v14.4s, v24.4s
-	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V24
-	VMOV V24.B16, V17.B16
-	WORD $0x4e37cdf1 // fmla v17.4s, v15.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	VMOV V24.B16, V15.B16
-	WORD $0x4e36cfef // fmla v15.4s, v31.4s, v22.4s
-	VMOV V15.B16, V22.B16
-	VMOV V24.B16, V15.B16
-	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
-	VMOV V15.B16, V16.B16
-	WORD $0x4e3ecdd8 // fmla v24.4s, v14.4s, v30.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1fbbd // fsqrt v29.4s, v29.4s
-	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
-	WORD $0x6ea1fb9c // fsqrt v28.4s, v28.4s
-	WORD $0x6e2ddeed // fmul v13.4s, v23.4s, v13.4s
-	WORD $0x6e3ddedd // fmul v29.4s, v22.4s, v29.4s
-	WORD $0x6e39de19 // fmul v25.4s, v16.4s, v25.4s
-	WORD $0x6e3cdf1c // fmul v28.4s, v24.4s, v28.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V24
-	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
-	WORD $0x6eaae70a // fcmgt v10.4s, v24.4s, v10.4s
-	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
-	WORD $0x6ea8e718 // fcmgt v24.4s, v24.4s, v8.4s
-	VMOV V9.B16, V12.B16
-	WORD $0x6e6d1f6c // bsl v12.16b, v27.16b, v13.16b
+	WORD $0x6e3bdfdb // fmul v27.4s, v30.4s, v27.4s
+	WORD $0x6e34df94 // fmul v20.4s, v28.4s, v20.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V28
+	WORD $0x6eaae78a // fcmgt v10.4s, v28.4s, v10.4s
+	WORD $0x6eabe78b // fcmgt v11.4s, v28.4s, v11.4s
+	WORD $0x6eace78c // fcmgt v12.4s, v28.4s, v12.4s
+	WORD $0x6eade79c // fcmgt v28.4s, v28.4s, v13.4s
+	VMOV V10.B16, V13.B16
+	WORD $0x6e6e1ecd // bsl v13.16b, v22.16b, v14.16b
+	VMOV V13.B16, V14.B16
+	VMOV V11.B16, V13.B16
+	WORD $0x6e751eed // bsl v13.16b, v23.16b, v21.16b
+	VMOV V13.B16, V21.B16
 	VMOV V12.B16, V13.B16
-	VMOV V10.B16, V12.B16
-	WORD $0x6e7d1f4c // bsl v12.16b, v26.16b, v29.16b
-	VMOV V12.B16, V29.B16
-	WORD $0x6e791eab // bsl v11.16b, v21.16b, v25.16b
-	VMOV V11.B16, V25.B16
-	WORD $0x6e7c1e98 // bsl v24.16b, v20.16b, v28.16b
-	VMOV V24.B16, V28.B16
-	VMOV V0.B16, V20.B16
-	WORD $0x4e341c84 // and v4.16b, v4.16b, v20.16b
-	WORD $0x4e341ca5 // and v5.16b, v5.16b, v20.16b
-	WORD $0x4e341cc6 // and v6.16b, v6.16b, v20.16b
-	WORD $0x4e341cf4 // and v20.16b, v7.16b, v20.16b
-	WORD $0x6e241da4 // eor v4.16b, v13.16b, v4.16b
-	WORD $0x6e251fa5 // eor v5.16b, v29.16b, v5.16b
-	WORD $0x6e261f26 // eor v6.16b, v25.16b, v6.16b
-	WORD $0x6e341f94 // eor v20.16b, v28.16b, v20.16b
-	FSTPQ (F4, F5), (R0)
-	FSTPQ (F6, F20), 32(R0)
+	WORD $0x6e7b1f0d // bsl v13.16b, v24.16b, v27.16b
+	VMOV V13.B16, V27.B16
+	WORD $0x6e741f3c // bsl v28.16b, v25.16b, v20.16b
+	VMOV V28.B16, V20.B16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x6e261dc6 // eor v6.16b, v14.16b, v6.16b
+	WORD $0x6e271ea7 // eor v7.16b, v21.16b, v7.16b
+	WORD $0x6e281f68 // eor v8.16b, v27.16b, v8.16b
+	WORD $0x6e291e89 // eor v9.16b, v20.16b, v9.16b
+	FSTPQ (F6, F7), (R0)
+	FSTPQ (F8, F9), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $16, R2
@@ -46062,9 +45995,9 @@ rest:
 	MOVD R2, R3
 
 masked:
-	VDUP R3, V11.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
-	WORD $0x4eac356b // cmgt v11.4s, v11.4s, v12.4s
+	VDUP R3, V13.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V14
+	WORD $0x4eae35ad // cmgt v13.4s, v13.4s, v14.4s
 	ADD $-1, R3, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -46073,111 +46006,107 @@ masked:
 	MOVD $8, R6
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
-	FMOVS (R1), F12
+	FMOVS (R1), F14
 	ADD R5<<0, R1, R5
-	VLD1 (R5), V12.S[1]
+	VLD1 (R5), V14.S[1]
 	ADD R6<<0, R1, R5
-	VLD1 (R5), V12.S[2]
+	VLD1 (R5), V14.S[2]
 	ADD R4<<0, R1, R4
-	VLD1 (R4), V12.S[3]
-	WORD $0x4e2b1d8b // and v11.16b, v12.16b, v11.16b
-	VMOV V11.B16, V4.B16
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V5
-	WORD $0x4e251c85 // and v5.16b, v4.16b, v5.16b
-	VMOV V0.B16, V6.B16
-	WORD $0x6e261ca6 // eor v6.16b, v5.16b, v6.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V7
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
-	VMOV V1.B16, V9.B16
-	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	VMOV V1.B16, V8.B16
-	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V9
-	WORD $0x4ea9cd07 // fmls v7.4s, v8.4s, v9.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V9
-	WORD $0x4ea9cd07 // fmls v7.4s, v8.4s, v9.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V9
+	VLD1 (R4), V14.S[3]
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
+	VMOV V13.B16, V6.B16
+	WORD $0x4e251cc7 // and v7.16b, v6.16b, v5.16b
+	WORD $0x6e231ce8 // eor v8.16b, v7.16b, v3.16b
+	VMOV V0.B16, V9.B16
+	VMOV V4.B16, V13.B16
+	WORD $0x4e29cd0d // fmla v13.4s, v8.4s, v9.4s
+	VMOV V13.B16, V9.B16
+	WORD $0x4ea4d52a // fsub v10.4s, v9.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V11
+	VMOV V8.B16, V13.B16
+	WORD $0x4eabcd4d // fmls v13.4s, v10.4s, v11.4s
+	VMOV V13.B16, V11.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V12
+	WORD $0x4eaccd4b // fmls v11.4s, v10.4s, v12.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V12
 	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V10
-	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V9
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
 	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V10
-	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	VMOV V3.B16, V11.B16
-	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	VMOV V11.B16, V10.B16
-	VMOV V3.B16, V11.B16
-	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	VMOV V11.B16, V7.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V10
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V9
-	WORD $0x4e2acd09 // fmla v9.4s, v8.4s, v10.4s
-	WORD $0x4f37552a // shl v10.4s, v9.4s, #23
-	WORD $0x6e2adcea // fmul v10.4s, v7.4s, v10.4s
-	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V8
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e28dd48 // fmul v8.4s, v10.4s, v8.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
-	WORD $0x6ea6e54a // fcmgt v10.4s, v10.4s, v6.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V6
-	VMOV V10.B16, V11.B16
-	WORD $0x6e681ccb // bsl v11.16b, v6.16b, v8.16b
-	VMOV V11.B16, V8.B16
-	WORD $0x6e25dca6 // fmul v6.4s, v5.4s, v5.4s
-	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V10
-	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V9
-	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
-	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V10
-	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V9
-	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
-	VMOVQ $0x3242878832428788, $0x3242878832428788, V10
-	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V9
-	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
-	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V10
-	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V9
-	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
-	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V10
-	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	VMOV V3.B16, V11.B16
-	WORD $0x4e26cd4b // fmla v11.4s, v10.4s, v6.4s
-	VMOV V11.B16, V6.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V10
-	WORD $0x6e2adcaa // fmul v10.4s, v5.4s, v10.4s
-	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
-	WORD $0x6e28dd48 // fmul v8.4s, v10.4s, v8.4s
-	WORD $0x6e25fc6a // fdiv v10.4s, v3.4s, v5.4s
-	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V6
-	WORD $0x4ea6d546 // fsub v6.4s, v10.4s, v6.4s
-	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V9
-	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V7
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V9
-	WORD $0x4e27ccc9 // fmla v9.4s, v6.4s, v7.4s
-	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V7
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V9
-	WORD $0x4e27ccc9 // fmla v9.4s, v6.4s, v7.4s
-	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V7
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
-	WORD $0x6e2adcea // fmul v10.4s, v7.4s, v10.4s
-	VMOVQ $0x4100000041000000, $0x4100000041000000, V7
-	WORD $0x6ea5e4e7 // fcmgt v7.4s, v7.4s, v5.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x6e6a1d0b // bsl v11.16b, v8.16b, v10.16b
-	VMOV V11.B16, V10.B16
-	VMOV V0.B16, V8.B16
-	WORD $0x4e281c88 // and v8.16b, v4.16b, v8.16b
-	WORD $0x6e281d48 // eor v8.16b, v10.16b, v8.16b
-	VDUP R3, V11.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
-	WORD $0x4eac356b // cmgt v11.4s, v11.4s, v12.4s
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	VMOV V2.B16, V13.B16
+	WORD $0x4e2bcd4d // fmla v13.4s, v10.4s, v11.4s
+	VMOV V13.B16, V10.B16
+	VMOV V2.B16, V13.B16
+	WORD $0x4e2bcd4d // fmla v13.4s, v10.4s, v11.4s
+	VMOV V13.B16, V11.B16
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V11
+	WORD $0x6ea8e56b // fcmgt v11.4s, v11.4s, v8.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V10
+	WORD $0x4e2ad50a // fadd v10.4s, v8.4s, v10.4s
+	VMOV V11.B16, V13.B16
+	WORD $0x6e6a1d2d // bsl v13.16b, v9.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V9
+	WORD $0x6ea8e529 // fcmgt v9.4s, v9.4s, v8.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V8
+	VMOV V9.B16, V13.B16
+	WORD $0x6e6a1d0d // bsl v13.16b, v8.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	WORD $0x6e27dce8 // fmul v8.4s, v7.4s, v7.4s
+	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V9
+	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V11
+	WORD $0x4e29cd0b // fmla v11.4s, v8.4s, v9.4s
+	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V9
+	WORD $0x4e2bcd09 // fmla v9.4s, v8.4s, v11.4s
+	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V11
+	WORD $0x4e29cd0b // fmla v11.4s, v8.4s, v9.4s
+	VMOVQ $0x3242878832428788, $0x3242878832428788, V9
+	WORD $0x4e2bcd09 // fmla v9.4s, v8.4s, v11.4s
+	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V11
+	WORD $0x4e29cd0b // fmla v11.4s, v8.4s, v9.4s
+	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V9
+	WORD $0x4e2bcd09 // fmla v9.4s, v8.4s, v11.4s
+	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V11
+	WORD $0x4e29cd0b // fmla v11.4s, v8.4s, v9.4s
+	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V9
+	WORD $0x4e2bcd09 // fmla v9.4s, v8.4s, v11.4s
+	VMOV V2.B16, V13.B16
+	WORD $0x4e28cd2d // fmla v13.4s, v9.4s, v8.4s
+	VMOV V13.B16, V8.B16
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V9
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
+	WORD $0x6e2add2a // fmul v10.4s, v9.4s, v10.4s
+	WORD $0x6e27fc49 // fdiv v9.4s, v2.4s, v7.4s
+	VMOVQ $0x3d8000003d800000, $0x3d8000003d800000, V8
+	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
+	VMOVQ $0xbee7968cbee7968c, $0xbee7968cbee7968c, V11
+	VMOVQ $0xbe06d45fbe06d45f, $0xbe06d45fbe06d45f, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOVQ $0xbd7b81a3bd7b81a3, $0xbd7b81a3bd7b81a3, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0xbd65d0aabd65d0aa, $0xbd65d0aabd65d0aa, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	VMOVQ $0xbe1fbcb9be1fbcb9, $0xbe1fbcb9be1fbcb9, V11
+	WORD $0x4e2ccd0b // fmla v11.4s, v8.4s, v12.4s
+	VMOVQ $0x3ec75f3c3ec75f3c, $0x3ec75f3c3ec75f3c, V12
+	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x6e29dd89 // fmul v9.4s, v12.4s, v9.4s
+	VMOVQ $0x4100000041000000, $0x4100000041000000, V12
+	WORD $0x6ea7e58c // fcmgt v12.4s, v12.4s, v7.4s
+	VMOV V12.B16, V13.B16
+	WORD $0x6e691d4d // bsl v13.16b, v10.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	WORD $0x6e261d26 // eor v6.16b, v9.16b, v6.16b
+	VDUP R3, V13.S4
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V14
+	WORD $0x4eae35ad // cmgt v13.4s, v13.4s, v14.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R4
@@ -46187,19 +46116,19 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V8.S[3], (R3)
+	VST1 V6.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V8.S[2], (R3)
+	VST1 V6.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V8.S[1], (R3)
-	FMOVS F8, (R0)
+	VST1 V6.S[1], (R3)
+	FMOVS F6, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
 	BGT rest
 
 done:
-	FMOVS F2, ret+40(FP)
+	FMOVS F1, ret+40(FP)
 	RET
 
 TEXT ·besselI1eOf64NEON(SB), NOSPLIT, $0-44
@@ -46911,8 +46840,8 @@ TEXT ·besselK1Of32NEON(SB), NOSPLIT, $0-44
 	VMOVI $0, V1.B16
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V4
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
 	SUBS $12, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -46921,24 +46850,25 @@ bundles:
 	PRFM 2048(R1), PLDL1KEEP
 	FLDPQ (R1), (F6, F7)
 	FMOVQ 32(R1), F8
-	WORD $0x6e24dcc9 // fmul v9.4s, v6.4s, v4.4s
-	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	WORD $0x6e24dd0b // fmul v11.4s, v8.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V9
+	WORD $0x6e29dcca // fmul v10.4s, v6.4s, v9.4s
+	WORD $0x6e29dceb // fmul v11.4s, v7.4s, v9.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V12
-	WORD $0x6ea9e58d // fcmgt v13.4s, v12.4s, v9.4s
-	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
-	WORD $0x6eabe58c // fcmgt v12.4s, v12.4s, v11.4s
-	WORD $0x6e25dd2f // fmul v15.4s, v9.4s, v5.4s
-	WORD $0x6e25dd50 // fmul v16.4s, v10.4s, v5.4s
-	WORD $0x6e25dd71 // fmul v17.4s, v11.4s, v5.4s
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	WORD $0x6e24dd4f // fmul v15.4s, v10.4s, v4.4s
+	WORD $0x6e24dd70 // fmul v16.4s, v11.4s, v4.4s
+	WORD $0x6e24dd31 // fmul v17.4s, v9.4s, v4.4s
 	VMOV V13.B16, V18.B16
-	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
+	WORD $0x6e6a1df2 // bsl v18.16b, v15.16b, v10.16b
 	VMOV V18.B16, V15.B16
 	VMOV V14.B16, V18.B16
-	WORD $0x6e6a1e12 // bsl v18.16b, v16.16b, v10.16b
+	WORD $0x6e6b1e12 // bsl v18.16b, v16.16b, v11.16b
 	VMOV V18.B16, V16.B16
 	VMOV V12.B16, V18.B16
-	WORD $0x6e6b1e32 // bsl v18.16b, v17.16b, v11.16b
+	WORD $0x6e691e32 // bsl v18.16b, v17.16b, v9.16b
 	VMOV V18.B16, V17.B16
 	VMOVQ $0x0040000000400000, $0x0040000000400000, V18
 	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
@@ -46997,62 +46927,61 @@ bundles:
 	WORD $0x6f2905ef // ushr v15.4s, v15.4s, #23
 	WORD $0x6f290610 // ushr v16.4s, v16.4s, #23
 	WORD $0x6f290652 // ushr v18.4s, v18.4s, #23
-	WORD $0x4ea51def // orr v15.16b, v15.16b, v5.16b
-	WORD $0x4ea51e10 // orr v16.16b, v16.16b, v5.16b
-	WORD $0x4ea51e52 // orr v18.16b, v18.16b, v5.16b
+	WORD $0x4ea41def // orr v15.16b, v15.16b, v4.16b
+	WORD $0x4ea41e10 // orr v16.16b, v16.16b, v4.16b
+	WORD $0x4ea41e52 // orr v18.16b, v18.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V27
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V21
-	VMOV V13.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V13.B16
-	VMOV V14.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V14.B16
-	VMOV V12.B16, V24.B16
-	WORD $0x6e751f78 // bsl v24.16b, v27.16b, v21.16b
-	VMOV V24.B16, V21.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V13.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V14.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x6e751f73 // bsl v19.16b, v27.16b, v21.16b
+	VMOV V19.B16, V21.B16
 	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
 	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
 	WORD $0x4eb5d655 // fsub v21.4s, v18.4s, v21.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
-	WORD $0x6ea9e650 // fcmgt v16.4s, v18.4s, v9.4s
-	WORD $0x6eaae64f // fcmgt v15.4s, v18.4s, v10.4s
-	WORD $0x6eabe652 // fcmgt v18.4s, v18.4s, v11.4s
-	VMOV V16.B16, V24.B16
-	WORD $0x6e691db8 // bsl v24.16b, v13.16b, v9.16b
-	VMOV V24.B16, V13.B16
-	VMOV V15.B16, V24.B16
-	WORD $0x6e6a1dd8 // bsl v24.16b, v14.16b, v10.16b
-	VMOV V24.B16, V14.B16
-	VMOV V18.B16, V24.B16
-	WORD $0x6e6b1eb8 // bsl v24.16b, v21.16b, v11.16b
-	VMOV V24.B16, V21.B16
-	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
+	WORD $0x6eaae4b2 // fcmgt v18.4s, v5.4s, v10.4s
+	WORD $0x6eabe4b0 // fcmgt v16.4s, v5.4s, v11.4s
+	WORD $0x6ea9e4af // fcmgt v15.4s, v5.4s, v9.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6a1db3 // bsl v19.16b, v13.16b, v10.16b
+	VMOV V19.B16, V13.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6b1dd3 // bsl v19.16b, v14.16b, v11.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e691eb3 // bsl v19.16b, v21.16b, v9.16b
+	VMOV V19.B16, V21.B16
 	WORD $0x4e23e54f // fcmeq v15.4s, v10.4s, v3.4s
 	WORD $0x4e23e570 // fcmeq v16.4s, v11.4s, v3.4s
+	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V27
 	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V12
-	VMOV V18.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V18.B16
-	VMOV V15.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V15.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x6e6c1f78 // bsl v24.16b, v27.16b, v12.16b
-	VMOV V24.B16, V12.B16
-	WORD $0x6e29e47b // fcmge v27.4s, v3.4s, v9.4s
-	WORD $0x6e2ae470 // fcmge v16.4s, v3.4s, v10.4s
-	WORD $0x6e2be47e // fcmge v30.4s, v3.4s, v11.4s
-	VMOV V27.B16, V24.B16
-	WORD $0x6e6d1e58 // bsl v24.16b, v18.16b, v13.16b
-	VMOV V24.B16, V13.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x6e6e1df8 // bsl v24.16b, v15.16b, v14.16b
-	VMOV V24.B16, V14.B16
-	VMOV V30.B16, V24.B16
-	WORD $0x6e751d98 // bsl v24.16b, v12.16b, v21.16b
-	VMOV V24.B16, V21.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V15.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V16.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x6e2ae47b // fcmge v27.4s, v3.4s, v10.4s
+	WORD $0x6e2be472 // fcmge v18.4s, v3.4s, v11.4s
+	WORD $0x6e29e47e // fcmge v30.4s, v3.4s, v9.4s
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6d1df3 // bsl v19.16b, v15.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6e1e13 // bsl v19.16b, v16.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x6e751d93 // bsl v19.16b, v12.16b, v21.16b
+	VMOV V19.B16, V21.B16
 	VMOV V0.B16, V12.B16
 	WORD $0x4e2ccdb1 // fmla v17.4s, v13.4s, v12.4s
 	WORD $0x4e2ccdd6 // fmla v22.4s, v14.4s, v12.4s
@@ -47062,329 +46991,326 @@ bundles:
 	WORD $0x6e28dd0e // fmul v14.4s, v8.4s, v8.4s
 	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V13
 	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V30
-	VMOV V30.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
 	VMOV V30.B16, V16.B16
-	WORD $0x4e2dceb0 // fmla v16.4s, v21.4s, v13.4s
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V30.B16, V18.B16
+	WORD $0x4e2dceb2 // fmla v18.4s, v21.4s, v13.4s
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V30
-	VMOV V30.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V30.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x3242878832428788, $0x3242878832428788, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V30
-	VMOV V30.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V30.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V30
-	VMOV V30.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V30.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V13
-	VMOV V13.B16, V24.B16
-	WORD $0x4e2fcd98 // fmla v24.4s, v12.4s, v15.4s
-	VMOV V24.B16, V15.B16
-	VMOV V13.B16, V24.B16
-	WORD $0x4e30ceb8 // fmla v24.4s, v21.4s, v16.4s
-	VMOV V24.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e30cd93 // fmla v19.4s, v12.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x4e32ceb3 // fmla v19.4s, v21.4s, v18.4s
+	VMOV V19.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ccdf8 // fmla v24.4s, v15.4s, v12.4s
-	VMOV V24.B16, V15.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35ce18 // fmla v24.4s, v16.4s, v21.4s
-	VMOV V24.B16, V16.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ecdb8 // fmla v24.4s, v13.4s, v14.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x6e29dde9 // fmul v9.4s, v15.4s, v9.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V16.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e35ce53 // fmla v19.4s, v18.4s, v21.4s
+	VMOV V19.B16, V18.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V13.B16
 	WORD $0x6e2ade0a // fmul v10.4s, v16.4s, v10.4s
-	WORD $0x6e2bddab // fmul v11.4s, v13.4s, v11.4s
-	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
-	WORD $0x6e36dd56 // fmul v22.4s, v10.4s, v22.4s
-	WORD $0x6e37dd77 // fmul v23.4s, v11.4s, v23.4s
-	VMOVQ $0xb23e2250b23e2250, $0xb23e2250b23e2250, V11
-	VMOVQ $0xb5917a62b5917a62, $0xb5917a62b5917a62, V10
-	VMOV V10.B16, V9.B16
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	VMOV V10.B16, V13.B16
-	WORD $0x4e2bcead // fmla v13.4s, v21.4s, v11.4s
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOVQ $0xb89d2bd1b89d2bd1, $0xb89d2bd1b89d2bd1, V11
-	VMOV V11.B16, V24.B16
-	WORD $0x4e29cd98 // fmla v24.4s, v12.4s, v9.4s
-	VMOV V24.B16, V9.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2dceb8 // fmla v24.4s, v21.4s, v13.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x4e2acdcb // fmla v11.4s, v14.4s, v10.4s
-	VMOVQ $0xbb39ee7fbb39ee7f, $0xbb39ee7fbb39ee7f, V10
-	VMOV V10.B16, V24.B16
-	WORD $0x4e29cd98 // fmla v24.4s, v12.4s, v9.4s
-	VMOV V24.B16, V9.B16
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2dceb8 // fmla v24.4s, v21.4s, v13.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOVQ $0xbd2c3b9cbd2c3b9c, $0xbd2c3b9cbd2c3b9c, V11
-	VMOV V11.B16, V24.B16
-	WORD $0x4e29cd98 // fmla v24.4s, v12.4s, v9.4s
-	VMOV V24.B16, V9.B16
-	VMOV V11.B16, V24.B16
-	WORD $0x4e2dceb8 // fmla v24.4s, v21.4s, v13.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x4e2acdcb // fmla v11.4s, v14.4s, v10.4s
-	VMOVQ $0x3d1e23403d1e2340, $0x3d1e23403d1e2340, V10
-	VMOV V10.B16, V24.B16
-	WORD $0x4e29cd98 // fmla v24.4s, v12.4s, v9.4s
-	VMOV V24.B16, V9.B16
-	VMOV V10.B16, V24.B16
-	WORD $0x4e2dceb8 // fmla v24.4s, v21.4s, v13.4s
-	VMOV V24.B16, V13.B16
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e29cd98 // fmla v24.4s, v12.4s, v9.4s
-	VMOV V24.B16, V9.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2dceb8 // fmla v24.4s, v21.4s, v13.4s
-	VMOV V24.B16, V13.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2acdd8 // fmla v24.4s, v14.4s, v10.4s
-	VMOV V24.B16, V10.B16
-	WORD $0x6e26fd29 // fdiv v9.4s, v9.4s, v6.4s
+	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
+	WORD $0x6e29dda9 // fmul v9.4s, v13.4s, v9.4s
+	WORD $0x6e31dd51 // fmul v17.4s, v10.4s, v17.4s
+	WORD $0x6e36dd76 // fmul v22.4s, v11.4s, v22.4s
+	WORD $0x6e37dd37 // fmul v23.4s, v9.4s, v23.4s
+	VMOVQ $0xb23e2250b23e2250, $0xb23e2250b23e2250, V9
+	VMOVQ $0xb5917a62b5917a62, $0xb5917a62b5917a62, V11
+	VMOV V11.B16, V10.B16
+	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	VMOV V11.B16, V13.B16
+	WORD $0x4e29cead // fmla v13.4s, v21.4s, v9.4s
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOVQ $0xb89d2bd1b89d2bd1, $0xb89d2bd1b89d2bd1, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2acd93 // fmla v19.4s, v12.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e2bcdc9 // fmla v9.4s, v14.4s, v11.4s
+	VMOVQ $0xbb39ee7fbb39ee7f, $0xbb39ee7fbb39ee7f, V11
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2acd93 // fmla v19.4s, v12.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOVQ $0xbd2c3b9cbd2c3b9c, $0xbd2c3b9cbd2c3b9c, V9
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2acd93 // fmla v19.4s, v12.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e2bcdc9 // fmla v9.4s, v14.4s, v11.4s
+	VMOVQ $0x3d1e23403d1e2340, $0x3d1e23403d1e2340, V11
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2acd93 // fmla v19.4s, v12.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2acd93 // fmla v19.4s, v12.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2bcdd3 // fmla v19.4s, v14.4s, v11.4s
+	VMOV V19.B16, V11.B16
+	WORD $0x6e26fd4a // fdiv v10.4s, v10.4s, v6.4s
 	WORD $0x6e27fdad // fdiv v13.4s, v13.4s, v7.4s
-	WORD $0x6e28fd4a // fdiv v10.4s, v10.4s, v8.4s
-	WORD $0x4e22ce29 // fmla v9.4s, v17.4s, v2.4s
+	WORD $0x6e28fd6b // fdiv v11.4s, v11.4s, v8.4s
+	WORD $0x4e22ce2a // fmla v10.4s, v17.4s, v2.4s
 	WORD $0x4e22cecd // fmla v13.4s, v22.4s, v2.4s
-	WORD $0x4e22ceea // fmla v10.4s, v23.4s, v2.4s
+	WORD $0x4e22ceeb // fmla v11.4s, v23.4s, v2.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V23
 	WORD $0x6e371cd6 // eor v22.16b, v6.16b, v23.16b
 	WORD $0x6e371cf1 // eor v17.16b, v7.16b, v23.16b
 	WORD $0x6e371d17 // eor v23.16b, v8.16b, v23.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V14
-	WORD $0x4eb6f5d5 // fmin v21.4s, v14.4s, v22.4s
-	WORD $0x4eb1f5cc // fmin v12.4s, v14.4s, v17.4s
-	WORD $0x4eb7f5ce // fmin v14.4s, v14.4s, v23.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V11
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2bceaf // fmla v15.4s, v21.4s, v11.4s
-	VMOV V16.B16, V30.B16
-	WORD $0x4e2bcd9e // fmla v30.4s, v12.4s, v11.4s
-	WORD $0x4e2bcdd0 // fmla v16.4s, v14.4s, v11.4s
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V11
-	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
-	WORD $0x4eabd7de // fsub v30.4s, v30.4s, v11.4s
-	WORD $0x4eabd60b // fsub v11.4s, v16.4s, v11.4s
-	VMOV V0.B16, V16.B16
-	WORD $0x4eb0cdf5 // fmls v21.4s, v15.4s, v16.4s
-	WORD $0x4eb0cfcc // fmls v12.4s, v30.4s, v16.4s
-	WORD $0x4eb0cd6e // fmls v14.4s, v11.4s, v16.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V16
-	WORD $0x4eb0cdf5 // fmls v21.4s, v15.4s, v16.4s
-	WORD $0x4eb0cfcc // fmls v12.4s, v30.4s, v16.4s
-	WORD $0x4eb0cd6e // fmls v14.4s, v11.4s, v16.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V16
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
-	VMOV V18.B16, V27.B16
-	WORD $0x4e30cebb // fmla v27.4s, v21.4s, v16.4s
-	VMOV V18.B16, V20.B16
-	WORD $0x4e30cd94 // fmla v20.4s, v12.4s, v16.4s
-	WORD $0x4e30cdd2 // fmla v18.4s, v14.4s, v16.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e3bceb8 // fmla v24.4s, v21.4s, v27.4s
-	VMOV V24.B16, V27.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e34cd98 // fmla v24.4s, v12.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e32cdd0 // fmla v16.4s, v14.4s, v18.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
-	VMOV V18.B16, V24.B16
-	WORD $0x4e3bceb8 // fmla v24.4s, v21.4s, v27.4s
-	VMOV V24.B16, V27.B16
-	VMOV V18.B16, V24.B16
-	WORD $0x4e34cd98 // fmla v24.4s, v12.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e30cdd2 // fmla v18.4s, v14.4s, v16.4s
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35cf78 // fmla v24.4s, v27.4s, v21.4s
-	VMOV V24.B16, V27.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2cce98 // fmla v24.4s, v20.4s, v12.4s
-	VMOV V24.B16, V20.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ece58 // fmla v24.4s, v18.4s, v14.4s
-	VMOV V24.B16, V18.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35cf78 // fmla v24.4s, v27.4s, v21.4s
-	VMOV V24.B16, V21.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2cce98 // fmla v24.4s, v20.4s, v12.4s
-	VMOV V24.B16, V12.B16
-	VMOV V2.B16, V24.B16
-	WORD $0x4e2ece58 // fmla v24.4s, v18.4s, v14.4s
-	VMOV V24.B16, V14.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V18
-	VMOV V18.B16, V20.B16
-	WORD $0x4e24cdf4 // fmla v20.4s, v15.4s, v4.4s
-	VMOV V18.B16, V27.B16
-	WORD $0x4e24cfdb // fmla v27.4s, v30.4s, v4.4s
-	WORD $0x4e24cd72 // fmla v18.4s, v11.4s, v4.4s
-	WORD $0x4f375690 // shl v16.4s, v20.4s, #23
-	WORD $0x4f37577d // shl v29.4s, v27.4s, #23
-	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
-	WORD $0x6e30deb0 // fmul v16.4s, v21.4s, v16.4s
-	WORD $0x6e3ddd9d // fmul v29.4s, v12.4s, v29.4s
-	WORD $0x6e33ddd3 // fmul v19.4s, v14.4s, v19.4s
-	WORD $0x4eb4d5f4 // fsub v20.4s, v15.4s, v20.4s
-	WORD $0x4ebbd7db // fsub v27.4s, v30.4s, v27.4s
-	WORD $0x4eb2d572 // fsub v18.4s, v11.4s, v18.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V11
-	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
-	WORD $0x4e2bd77b // fadd v27.4s, v27.4s, v11.4s
-	WORD $0x4e2bd64b // fadd v11.4s, v18.4s, v11.4s
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
-	WORD $0x6e3bdfbb // fmul v27.4s, v29.4s, v27.4s
-	WORD $0x6e2bde6b // fmul v11.4s, v19.4s, v11.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V19
-	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
-	WORD $0x6eb1e671 // fcmgt v17.4s, v19.4s, v17.4s
-	WORD $0x6eb7e673 // fcmgt v19.4s, v19.4s, v23.4s
-	VMOV V22.B16, V21.B16
-	WORD $0x6e741c75 // bsl v21.16b, v3.16b, v20.16b
-	VMOV V21.B16, V20.B16
-	VMOV V17.B16, V21.B16
-	WORD $0x6e7b1c75 // bsl v21.16b, v3.16b, v27.16b
-	VMOV V21.B16, V27.B16
-	VMOV V19.B16, V21.B16
-	WORD $0x6e6b1c75 // bsl v21.16b, v3.16b, v11.16b
-	VMOV V21.B16, V11.B16
-	WORD $0x6e26fc53 // fdiv v19.4s, v2.4s, v6.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V21
+	VMOV V21.B16, V12.B16
+	WORD $0x4e2ececc // fmla v12.4s, v22.4s, v14.4s
+	VMOV V21.B16, V9.B16
+	WORD $0x4e2ece29 // fmla v9.4s, v17.4s, v14.4s
+	WORD $0x4e2ecef5 // fmla v21.4s, v23.4s, v14.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V14
+	WORD $0x4eaed592 // fsub v18.4s, v12.4s, v14.4s
+	WORD $0x4eaed530 // fsub v16.4s, v9.4s, v14.4s
+	WORD $0x4eaed6ae // fsub v14.4s, v21.4s, v14.4s
+	VMOV V0.B16, V30.B16
+	VMOV V22.B16, V15.B16
+	WORD $0x4ebece4f // fmls v15.4s, v18.4s, v30.4s
+	VMOV V17.B16, V27.B16
+	WORD $0x4ebece1b // fmls v27.4s, v16.4s, v30.4s
+	VMOV V23.B16, V19.B16
+	WORD $0x4ebecdd3 // fmls v19.4s, v14.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4ce4f // fmls v15.4s, v18.4s, v20.4s
+	WORD $0x4eb4ce1b // fmls v27.4s, v16.4s, v20.4s
+	WORD $0x4eb4cdde // fmls v30.4s, v14.4s, v20.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V20
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V14
+	VMOV V14.B16, V16.B16
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	VMOV V14.B16, V18.B16
+	WORD $0x4e34cf72 // fmla v18.4s, v27.4s, v20.4s
+	WORD $0x4e34cfce // fmla v14.4s, v30.4s, v20.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V20
+	VMOV V20.B16, V19.B16
+	WORD $0x4e30cdf3 // fmla v19.4s, v15.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e32cf73 // fmla v19.4s, v27.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4e2ecfd4 // fmla v20.4s, v30.4s, v14.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V14
+	VMOV V14.B16, V19.B16
+	WORD $0x4e30cdf3 // fmla v19.4s, v15.4s, v16.4s
+	VMOV V19.B16, V16.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x4e32cf73 // fmla v19.4s, v27.4s, v18.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4e34cfce // fmla v14.4s, v30.4s, v20.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2fce13 // fmla v19.4s, v16.4s, v15.4s
+	VMOV V19.B16, V16.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3bce53 // fmla v19.4s, v18.4s, v27.4s
+	VMOV V19.B16, V18.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3ecdd3 // fmla v19.4s, v14.4s, v30.4s
+	VMOV V19.B16, V14.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e2fce13 // fmla v19.4s, v16.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3bce53 // fmla v19.4s, v18.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V2.B16, V19.B16
+	WORD $0x4e3ecdd3 // fmla v19.4s, v14.4s, v30.4s
+	VMOV V19.B16, V30.B16
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	WORD $0x4eb587d5 // add v21.4s, v30.4s, v21.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V30
+	WORD $0x6eb6e7db // fcmgt v27.4s, v30.4s, v22.4s
+	WORD $0x6eb1e7cf // fcmgt v15.4s, v30.4s, v17.4s
+	WORD $0x6eb7e7de // fcmgt v30.4s, v30.4s, v23.4s
+	WORD $0x4e25d6ce // fadd v14.4s, v22.4s, v5.4s
+	WORD $0x4e25d632 // fadd v18.4s, v17.4s, v5.4s
+	WORD $0x4e25d6f0 // fadd v16.4s, v23.4s, v5.4s
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6e1d93 // bsl v19.16b, v12.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
+	VMOV V19.B16, V18.B16
+	VMOV V30.B16, V19.B16
+	WORD $0x6e701eb3 // bsl v19.16b, v21.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V21
+	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
+	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
+	WORD $0x6eb7e6b5 // fcmgt v21.4s, v21.4s, v23.4s
+	VMOV V22.B16, V19.B16
+	WORD $0x6e6e1c73 // bsl v19.16b, v3.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V17.B16, V19.B16
+	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
+	VMOV V19.B16, V18.B16
+	VMOV V21.B16, V19.B16
+	WORD $0x6e701c73 // bsl v19.16b, v3.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x6e26fc55 // fdiv v21.4s, v2.4s, v6.4s
 	WORD $0x6e27fc51 // fdiv v17.4s, v2.4s, v7.4s
 	WORD $0x6e28fc56 // fdiv v22.4s, v2.4s, v8.4s
 	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V23
-	WORD $0x4eb7d67d // fsub v29.4s, v19.4s, v23.4s
-	WORD $0x4eb7d630 // fsub v16.4s, v17.4s, v23.4s
+	WORD $0x4eb7d6be // fsub v30.4s, v21.4s, v23.4s
+	WORD $0x4eb7d629 // fsub v9.4s, v17.4s, v23.4s
 	WORD $0x4eb7d6d7 // fsub v23.4s, v22.4s, v23.4s
-	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V18
-	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V30
-	VMOV V30.B16, V15.B16
-	WORD $0x4e32cfaf // fmla v15.4s, v29.4s, v18.4s
-	VMOV V30.B16, V14.B16
-	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
-	WORD $0x4e32cefe // fmla v30.4s, v23.4s, v18.4s
-	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V18
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2fcfb5 // fmla v21.4s, v29.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2ece15 // fmla v21.4s, v16.4s, v14.4s
-	VMOV V21.B16, V14.B16
-	WORD $0x4e3ecef2 // fmla v18.4s, v23.4s, v30.4s
-	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V30
-	VMOV V30.B16, V21.B16
-	WORD $0x4e2fcfb5 // fmla v21.4s, v29.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V30.B16, V21.B16
-	WORD $0x4e2ece15 // fmla v21.4s, v16.4s, v14.4s
-	VMOV V21.B16, V14.B16
-	WORD $0x4e32cefe // fmla v30.4s, v23.4s, v18.4s
-	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V18
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2fcfb5 // fmla v21.4s, v29.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2ece15 // fmla v21.4s, v16.4s, v14.4s
-	VMOV V21.B16, V14.B16
-	WORD $0x4e3ecef2 // fmla v18.4s, v23.4s, v30.4s
-	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V30
-	VMOV V30.B16, V21.B16
-	WORD $0x4e2fcfb5 // fmla v21.4s, v29.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V30.B16, V21.B16
-	WORD $0x4e2ece15 // fmla v21.4s, v16.4s, v14.4s
-	VMOV V21.B16, V14.B16
-	WORD $0x4e32cefe // fmla v30.4s, v23.4s, v18.4s
-	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V18
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2fcfb5 // fmla v21.4s, v29.4s, v15.4s
-	VMOV V21.B16, V15.B16
-	VMOV V18.B16, V21.B16
-	WORD $0x4e2ece15 // fmla v21.4s, v16.4s, v14.4s
-	VMOV V21.B16, V14.B16
-	WORD $0x4e3ecef2 // fmla v18.4s, v23.4s, v30.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V15
+	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V12
+	VMOV V12.B16, V27.B16
+	WORD $0x4e2fcfdb // fmla v27.4s, v30.4s, v15.4s
+	VMOV V12.B16, V20.B16
+	WORD $0x4e2fcd34 // fmla v20.4s, v9.4s, v15.4s
+	WORD $0x4e2fceec // fmla v12.4s, v23.4s, v15.4s
+	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V15
+	VMOV V15.B16, V19.B16
+	WORD $0x4e3bcfd3 // fmla v19.4s, v30.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x4e34cd33 // fmla v19.4s, v9.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e2cceef // fmla v15.4s, v23.4s, v12.4s
+	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V12
+	VMOV V12.B16, V19.B16
+	WORD $0x4e3bcfd3 // fmla v19.4s, v30.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x4e34cd33 // fmla v19.4s, v9.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e2fceec // fmla v12.4s, v23.4s, v15.4s
+	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V15
+	VMOV V15.B16, V19.B16
+	WORD $0x4e3bcfd3 // fmla v19.4s, v30.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x4e34cd33 // fmla v19.4s, v9.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e2cceef // fmla v15.4s, v23.4s, v12.4s
+	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V12
+	VMOV V12.B16, V19.B16
+	WORD $0x4e3bcfd3 // fmla v19.4s, v30.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V12.B16, V19.B16
+	WORD $0x4e34cd33 // fmla v19.4s, v9.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e2fceec // fmla v12.4s, v23.4s, v15.4s
+	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V15
+	VMOV V15.B16, V19.B16
+	WORD $0x4e3bcfd3 // fmla v19.4s, v30.4s, v27.4s
+	VMOV V19.B16, V27.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x4e34cd33 // fmla v19.4s, v9.4s, v20.4s
+	VMOV V19.B16, V20.B16
+	WORD $0x4e2cceef // fmla v15.4s, v23.4s, v12.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
-	WORD $0x6e33ddf3 // fmul v19.4s, v15.4s, v19.4s
-	WORD $0x6e31ddd1 // fmul v17.4s, v14.4s, v17.4s
-	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
-	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
-	WORD $0x6e3bde3b // fmul v27.4s, v17.4s, v27.4s
-	WORD $0x6e2bdecb // fmul v11.4s, v22.4s, v11.4s
+	WORD $0x6e35df75 // fmul v21.4s, v27.4s, v21.4s
+	WORD $0x6e31de91 // fmul v17.4s, v20.4s, v17.4s
+	WORD $0x6e36ddf6 // fmul v22.4s, v15.4s, v22.4s
+	WORD $0x6e2edeae // fmul v14.4s, v21.4s, v14.4s
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x6e30ded0 // fmul v16.4s, v22.4s, v16.4s
 	VMOVQ $0x4000000040000000, $0x4000000040000000, V22
 	WORD $0x6ea6e6d1 // fcmgt v17.4s, v22.4s, v6.4s
-	WORD $0x6ea7e6d3 // fcmgt v19.4s, v22.4s, v7.4s
+	WORD $0x6ea7e6d5 // fcmgt v21.4s, v22.4s, v7.4s
 	WORD $0x6ea8e6d6 // fcmgt v22.4s, v22.4s, v8.4s
-	WORD $0x6e741d31 // bsl v17.16b, v9.16b, v20.16b
-	VMOV V17.B16, V20.B16
-	WORD $0x6e7b1db3 // bsl v19.16b, v13.16b, v27.16b
-	VMOV V19.B16, V27.B16
-	WORD $0x6e6b1d56 // bsl v22.16b, v10.16b, v11.16b
-	VMOV V22.B16, V11.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V10
-	WORD $0x6ea6e546 // fcmgt v6.4s, v10.4s, v6.4s
-	WORD $0x6ea7e547 // fcmgt v7.4s, v10.4s, v7.4s
-	WORD $0x6ea8e54a // fcmgt v10.4s, v10.4s, v8.4s
+	WORD $0x6e6e1d51 // bsl v17.16b, v10.16b, v14.16b
+	VMOV V17.B16, V14.B16
+	WORD $0x6e721db5 // bsl v21.16b, v13.16b, v18.16b
+	VMOV V21.B16, V18.B16
+	WORD $0x6e701d76 // bsl v22.16b, v11.16b, v16.16b
+	VMOV V22.B16, V16.B16
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V11
+	WORD $0x6ea6e566 // fcmgt v6.4s, v11.4s, v6.4s
+	WORD $0x6ea7e567 // fcmgt v7.4s, v11.4s, v7.4s
+	WORD $0x6ea8e56b // fcmgt v11.4s, v11.4s, v8.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
 	VMOV V6.B16, V15.B16
-	WORD $0x6e741d0f // bsl v15.16b, v8.16b, v20.16b
-	VMOV V15.B16, V20.B16
+	WORD $0x6e6e1d0f // bsl v15.16b, v8.16b, v14.16b
+	VMOV V15.B16, V14.B16
 	VMOV V7.B16, V15.B16
-	WORD $0x6e7b1d0f // bsl v15.16b, v8.16b, v27.16b
-	VMOV V15.B16, V27.B16
-	VMOV V10.B16, V15.B16
-	WORD $0x6e6b1d0f // bsl v15.16b, v8.16b, v11.16b
-	VMOV V15.B16, V11.B16
+	WORD $0x6e721d0f // bsl v15.16b, v8.16b, v18.16b
+	VMOV V15.B16, V18.B16
+	VMOV V11.B16, V15.B16
+	WORD $0x6e701d0f // bsl v15.16b, v8.16b, v16.16b
+	VMOV V15.B16, V16.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
 	VMOV V6.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
@@ -47392,14 +47318,14 @@ bundles:
 	VMOV V7.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
 	VMOV V15.B16, V7.B16
-	VMOV V10.B16, V15.B16
+	VMOV V11.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
 	VMOV V15.B16, V8.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
 	WORD $0x4ea71c21 // orr v1.16b, v1.16b, v7.16b
 	WORD $0x4ea81c21 // orr v1.16b, v1.16b, v8.16b
-	FSTPQ (F20, F27), (R0)
-	FMOVQ F11, 32(R0)
+	FSTPQ (F14, F18), (R0)
+	FMOVQ F16, 32(R0)
 	ADD $48, R0, R0
 	ADD $48, R1, R1
 	SUBS $12, R2
@@ -47438,10 +47364,11 @@ masked:
 	VLD1 (R4), V16.S[3]
 	WORD $0x4e2f1e0f // and v15.16b, v16.16b, v15.16b
 	VMOV V15.B16, V6.B16
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V7
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V8
 	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
-	WORD $0x6e25dce9 // fmul v9.4s, v7.4s, v5.4s
+	WORD $0x6e24dce9 // fmul v9.4s, v7.4s, v4.4s
 	VMOV V8.B16, V15.B16
 	WORD $0x6e671d2f // bsl v15.16b, v9.16b, v7.16b
 	VMOV V15.B16, V9.B16
@@ -47466,15 +47393,14 @@ masked:
 	VMOV V15.B16, V13.B16
 	WORD $0x4eadcd69 // fmls v9.4s, v11.4s, v13.4s
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x4ea51d4a // orr v10.16b, v10.16b, v5.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V13
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V11
 	VMOV V8.B16, V15.B16
 	WORD $0x6e6b1daf // bsl v15.16b, v13.16b, v11.16b
 	VMOV V15.B16, V11.B16
 	WORD $0x4eabd54b // fsub v11.4s, v10.4s, v11.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V10
-	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
+	WORD $0x6ea7e4aa // fcmgt v10.4s, v5.4s, v7.4s
 	VMOV V10.B16, V15.B16
 	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
 	VMOV V15.B16, V11.B16
@@ -47531,74 +47457,73 @@ masked:
 	WORD $0x4e22cd2b // fmla v11.4s, v9.4s, v2.4s
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V9
 	WORD $0x6e291cc9 // eor v9.16b, v6.16b, v9.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V7
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V13
-	WORD $0x4e27cd0d // fmla v13.4s, v8.4s, v7.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V7
-	WORD $0x4ea7d5a7 // fsub v7.4s, v13.4s, v7.4s
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V8
+	WORD $0x4ea8d4e8 // fsub v8.4s, v7.4s, v8.4s
 	VMOV V0.B16, V13.B16
-	WORD $0x4eadcce8 // fmls v8.4s, v7.4s, v13.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
-	WORD $0x4eadcce8 // fmls v8.4s, v7.4s, v13.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V13
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V10
-	WORD $0x4e2dcd0a // fmla v10.4s, v8.4s, v13.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
-	WORD $0x4e2acd0d // fmla v13.4s, v8.4s, v10.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V10
-	WORD $0x4e2dcd0a // fmla v10.4s, v8.4s, v13.4s
+	VMOV V9.B16, V15.B16
+	WORD $0x4eadcd0f // fmls v15.4s, v8.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
+	WORD $0x4eaacd0d // fmls v13.4s, v8.4s, v10.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V8
+	WORD $0x4e2acda8 // fmla v8.4s, v13.4s, v10.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V10
+	WORD $0x4e28cdaa // fmla v10.4s, v13.4s, v8.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V8
+	WORD $0x4e2acda8 // fmla v8.4s, v13.4s, v10.4s
 	VMOV V2.B16, V15.B16
-	WORD $0x4e28cd4f // fmla v15.4s, v10.4s, v8.4s
-	VMOV V15.B16, V10.B16
-	VMOV V2.B16, V15.B16
-	WORD $0x4e28cd4f // fmla v15.4s, v10.4s, v8.4s
+	WORD $0x4e2dcd0f // fmla v15.4s, v8.4s, v13.4s
 	VMOV V15.B16, V8.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V10
-	WORD $0x4e24ccea // fmla v10.4s, v7.4s, v4.4s
-	WORD $0x4f37554d // shl v13.4s, v10.4s, #23
-	WORD $0x6e2ddd0d // fmul v13.4s, v8.4s, v13.4s
-	WORD $0x4eaad4ea // fsub v10.4s, v7.4s, v10.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V7
-	WORD $0x4e27d547 // fadd v7.4s, v10.4s, v7.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dcd0f // fmla v15.4s, v8.4s, v13.4s
+	VMOV V15.B16, V13.B16
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x6e27dda7 // fmul v7.4s, v13.4s, v7.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V13
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V13
 	WORD $0x6ea9e5ad // fcmgt v13.4s, v13.4s, v9.4s
+	WORD $0x4e25d528 // fadd v8.4s, v9.4s, v5.4s
 	VMOV V13.B16, V15.B16
-	WORD $0x6e671c6f // bsl v15.16b, v3.16b, v7.16b
-	VMOV V15.B16, V7.B16
-	WORD $0x6e26fc4d // fdiv v13.4s, v2.4s, v6.4s
+	WORD $0x6e681cef // bsl v15.16b, v7.16b, v8.16b
+	VMOV V15.B16, V8.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V7
+	WORD $0x6ea9e4e7 // fcmgt v7.4s, v7.4s, v9.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x6e681c6f // bsl v15.16b, v3.16b, v8.16b
+	VMOV V15.B16, V8.B16
+	WORD $0x6e26fc47 // fdiv v7.4s, v2.4s, v6.4s
 	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V9
-	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
-	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V10
-	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V8
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V10
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V8
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V10
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V8
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V10
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
+	WORD $0x4ea9d4e9 // fsub v9.4s, v7.4s, v9.4s
+	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V13
+	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V10
+	WORD $0x4e2dcd2a // fmla v10.4s, v9.4s, v13.4s
+	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V13
+	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
+	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V10
+	WORD $0x4e2dcd2a // fmla v10.4s, v9.4s, v13.4s
+	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V13
+	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
+	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V10
+	WORD $0x4e2dcd2a // fmla v10.4s, v9.4s, v13.4s
+	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V13
+	WORD $0x4e2acd2d // fmla v13.4s, v9.4s, v10.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	WORD $0x6e27dda7 // fmul v7.4s, v13.4s, v7.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
-	WORD $0x6ea6e5ad // fcmgt v13.4s, v13.4s, v6.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
-	VMOV V15.B16, V7.B16
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V7
+	WORD $0x6ea6e4e7 // fcmgt v7.4s, v7.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x6e681d6f // bsl v15.16b, v11.16b, v8.16b
+	VMOV V15.B16, V8.B16
 	VMOVQ $0x0180000001800000, $0x0180000001800000, V11
 	WORD $0x6ea6e56b // fcmgt v11.4s, v11.4s, v6.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
 	VMOV V11.B16, V15.B16
-	WORD $0x6e671ccf // bsl v15.16b, v6.16b, v7.16b
-	VMOV V15.B16, V7.B16
+	WORD $0x6e681ccf // bsl v15.16b, v6.16b, v8.16b
+	VMOV V15.B16, V8.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
 	VMOV V11.B16, V15.B16
 	WORD $0x6e631ccf // bsl v15.16b, v6.16b, v3.16b
@@ -47616,12 +47541,12 @@ masked:
 	CMP R5, R3
 	CSEL LT, R3, R5, R5
 	ADD R3<<0, R0, R3
-	VST1 V7.S[3], (R3)
+	VST1 V8.S[3], (R3)
 	ADD R5<<0, R0, R3
-	VST1 V7.S[2], (R3)
+	VST1 V8.S[2], (R3)
 	ADD R4<<0, R0, R3
-	VST1 V7.S[1], (R3)
-	FMOVS F7, (R0)
+	VST1 V8.S[1], (R3)
+	FMOVS F8, (R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $4, R2
@@ -48702,8 +48627,8 @@ TEXT ·besselK1eOf32NEON(SB), NOSPLIT, $0-44
 	VMOVI $0, V1.B16
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V4
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V4
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
 	SUBS $12, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -48712,24 +48637,25 @@ bundles:
 	PRFM 2048(R1), PLDL1KEEP
 	FLDPQ (R1), (F6, F7)
 	FMOVQ 32(R1), F8
-	WORD $0x6e24dcc9 // fmul v9.4s, v6.4s, v4.4s
-	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	WORD $0x6e24dd0b // fmul v11.4s, v8.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V9
+	WORD $0x6e29dcca // fmul v10.4s, v6.4s, v9.4s
+	WORD $0x6e29dceb // fmul v11.4s, v7.4s, v9.4s
+	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V12
-	WORD $0x6ea9e58d // fcmgt v13.4s, v12.4s, v9.4s
-	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
-	WORD $0x6eabe58c // fcmgt v12.4s, v12.4s, v11.4s
-	WORD $0x6e25dd2f // fmul v15.4s, v9.4s, v5.4s
-	WORD $0x6e25dd50 // fmul v16.4s, v10.4s, v5.4s
-	WORD $0x6e25dd71 // fmul v17.4s, v11.4s, v5.4s
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	WORD $0x6e24dd4f // fmul v15.4s, v10.4s, v4.4s
+	WORD $0x6e24dd70 // fmul v16.4s, v11.4s, v4.4s
+	WORD $0x6e24dd31 // fmul v17.4s, v9.4s, v4.4s
 	VMOV V13.B16, V18.B16
-	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
+	WORD $0x6e6a1df2 // bsl v18.16b, v15.16b, v10.16b
 	VMOV V18.B16, V15.B16
 	VMOV V14.B16, V18.B16
-	WORD $0x6e6a1e12 // bsl v18.16b, v16.16b, v10.16b
+	WORD $0x6e6b1e12 // bsl v18.16b, v16.16b, v11.16b
 	VMOV V18.B16, V16.B16
 	VMOV V12.B16, V18.B16
-	WORD $0x6e6b1e32 // bsl v18.16b, v17.16b, v11.16b
+	WORD $0x6e691e32 // bsl v18.16b, v17.16b, v9.16b
 	VMOV V18.B16, V17.B16
 	VMOVQ $0x0040000000400000, $0x0040000000400000, V18
 	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
@@ -48788,9 +48714,9 @@ bundles:
 	WORD $0x6f2905ef // ushr v15.4s, v15.4s, #23
 	WORD $0x6f290610 // ushr v16.4s, v16.4s, #23
 	WORD $0x6f290652 // ushr v18.4s, v18.4s, #23
-	WORD $0x4ea51def // orr v15.16b, v15.16b, v5.16b
-	WORD $0x4ea51e10 // orr v16.16b, v16.16b, v5.16b
-	WORD $0x4ea51e52 // orr v18.16b, v18.16b, v5.16b
+	WORD $0x4ea41def // orr v15.16b, v15.16b, v4.16b
+	WORD $0x4ea41e10 // orr v16.16b, v16.16b, v4.16b
+	WORD $0x4ea41e52 // orr v18.16b, v18.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V27
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V21
 	VMOV V13.B16, V19.B16
@@ -48805,45 +48731,43 @@ bundles:
 	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
 	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
 	WORD $0x4eb5d655 // fsub v21.4s, v18.4s, v21.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
-	WORD $0x6ea9e650 // fcmgt v16.4s, v18.4s, v9.4s
-	WORD $0x6eaae64f // fcmgt v15.4s, v18.4s, v10.4s
-	WORD $0x6eabe652 // fcmgt v18.4s, v18.4s, v11.4s
-	VMOV V16.B16, V19.B16
-	WORD $0x6e691db3 // bsl v19.16b, v13.16b, v9.16b
-	VMOV V19.B16, V13.B16
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6a1dd3 // bsl v19.16b, v14.16b, v10.16b
-	VMOV V19.B16, V14.B16
+	WORD $0x6eaae4b2 // fcmgt v18.4s, v5.4s, v10.4s
+	WORD $0x6eabe4b0 // fcmgt v16.4s, v5.4s, v11.4s
+	WORD $0x6ea9e4af // fcmgt v15.4s, v5.4s, v9.4s
 	VMOV V18.B16, V19.B16
-	WORD $0x6e6b1eb3 // bsl v19.16b, v21.16b, v11.16b
+	WORD $0x6e6a1db3 // bsl v19.16b, v13.16b, v10.16b
+	VMOV V19.B16, V13.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6b1dd3 // bsl v19.16b, v14.16b, v11.16b
+	VMOV V19.B16, V14.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e691eb3 // bsl v19.16b, v21.16b, v9.16b
 	VMOV V19.B16, V21.B16
-	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	WORD $0x4e23e54f // fcmeq v15.4s, v10.4s, v3.4s
 	WORD $0x4e23e570 // fcmeq v16.4s, v11.4s, v3.4s
+	WORD $0x4e23e532 // fcmeq v18.4s, v9.4s, v3.4s
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V27
 	VMOVQ $0x7fc000007fc00000, $0x7fc000007fc00000, V12
-	VMOV V18.B16, V19.B16
-	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
-	VMOV V19.B16, V18.B16
 	VMOV V15.B16, V19.B16
 	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
 	VMOV V19.B16, V15.B16
 	VMOV V16.B16, V19.B16
 	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
+	VMOV V19.B16, V16.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6c1f73 // bsl v19.16b, v27.16b, v12.16b
 	VMOV V19.B16, V12.B16
-	WORD $0x6e29e47b // fcmge v27.4s, v3.4s, v9.4s
-	WORD $0x6e2ae470 // fcmge v16.4s, v3.4s, v10.4s
-	WORD $0x6e2be47e // fcmge v30.4s, v3.4s, v11.4s
-	VMOV V27.B16, V19.B16
-	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
-	VMOV V19.B16, V13.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x6e6e1df3 // bsl v19.16b, v15.16b, v14.16b
-	VMOV V19.B16, V14.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x6e751d93 // bsl v19.16b, v12.16b, v21.16b
-	VMOV V19.B16, V21.B16
+	WORD $0x6e2ae47b // fcmge v27.4s, v3.4s, v10.4s
+	WORD $0x6e2be472 // fcmge v18.4s, v3.4s, v11.4s
+	WORD $0x6e29e47e // fcmge v30.4s, v3.4s, v9.4s
+	WORD $0x6e6d1dfb // bsl v27.16b, v15.16b, v13.16b
+	VMOV V27.B16, V13.B16
+	VMOV V18.B16, V15.B16
+	WORD $0x6e6e1e0f // bsl v15.16b, v16.16b, v14.16b
+	VMOV V15.B16, V14.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x6e751d8f // bsl v15.16b, v12.16b, v21.16b
+	VMOV V15.B16, V21.B16
 	VMOV V0.B16, V12.B16
 	WORD $0x4e2ccdb1 // fmla v17.4s, v13.4s, v12.4s
 	WORD $0x4e2ccdd6 // fmla v22.4s, v14.4s, v12.4s
@@ -48853,326 +48777,322 @@ bundles:
 	WORD $0x6e28dd0e // fmul v14.4s, v8.4s, v8.4s
 	VMOVQ $0x22ca422b22ca422b, $0x22ca422b22ca422b, V13
 	VMOVQ $0x264b7648264b7648, $0x264b7648264b7648, V30
-	VMOV V30.B16, V15.B16
-	WORD $0x4e2dcd8f // fmla v15.4s, v12.4s, v13.4s
 	VMOV V30.B16, V16.B16
-	WORD $0x4e2dceb0 // fmla v16.4s, v21.4s, v13.4s
+	WORD $0x4e2dcd90 // fmla v16.4s, v12.4s, v13.4s
+	VMOV V30.B16, V18.B16
+	WORD $0x4e2dceb2 // fmla v18.4s, v21.4s, v13.4s
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x2ab5d71c2ab5d71c, $0x2ab5d71c2ab5d71c, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x2e9202df2e9202df, $0x2e9202df2e9202df, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x3242878832428788, $0x3242878832428788, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x35b6020c35b6020c, $0x35b6020c35b6020c, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x38e38f4738e38f47, $0x38e38f4738e38f47, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
 	VMOVQ $0x3baaaa9d3baaaa9d, $0x3baaaa9d3baaaa9d, V30
-	VMOV V30.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V30.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e2dcdde // fmla v30.4s, v14.4s, v13.4s
 	VMOVQ $0x3e0000003e000000, $0x3e0000003e000000, V13
-	VMOV V13.B16, V19.B16
-	WORD $0x4e2fcd93 // fmla v19.4s, v12.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V13.B16, V19.B16
-	WORD $0x4e30ceb3 // fmla v19.4s, v21.4s, v16.4s
-	VMOV V19.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e30cd8f // fmla v15.4s, v12.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V13.B16, V15.B16
+	WORD $0x4e32ceaf // fmla v15.4s, v21.4s, v18.4s
+	VMOV V15.B16, V18.B16
 	WORD $0x4e3ecdcd // fmla v13.4s, v14.4s, v30.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2ccdf3 // fmla v19.4s, v15.4s, v12.4s
-	VMOV V19.B16, V15.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e35ce13 // fmla v19.4s, v16.4s, v21.4s
-	VMOV V19.B16, V16.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x6e29dde9 // fmul v9.4s, v15.4s, v9.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2cce0f // fmla v15.4s, v16.4s, v12.4s
+	VMOV V15.B16, V16.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e35ce4f // fmla v15.4s, v18.4s, v21.4s
+	VMOV V15.B16, V18.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	VMOV V15.B16, V13.B16
 	WORD $0x6e2ade0a // fmul v10.4s, v16.4s, v10.4s
-	WORD $0x6e2bddab // fmul v11.4s, v13.4s, v11.4s
-	WORD $0x6e31dd31 // fmul v17.4s, v9.4s, v17.4s
-	WORD $0x6e36dd56 // fmul v22.4s, v10.4s, v22.4s
-	WORD $0x6e37dd77 // fmul v23.4s, v11.4s, v23.4s
-	VMOVQ $0xb23e2250b23e2250, $0xb23e2250b23e2250, V11
-	VMOVQ $0xb5917a62b5917a62, $0xb5917a62b5917a62, V10
-	VMOV V10.B16, V9.B16
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	VMOV V10.B16, V13.B16
-	WORD $0x4e2bcead // fmla v13.4s, v21.4s, v11.4s
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOVQ $0xb89d2bd1b89d2bd1, $0xb89d2bd1b89d2bd1, V11
-	VMOV V11.B16, V19.B16
-	WORD $0x4e29cd93 // fmla v19.4s, v12.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2acdcb // fmla v11.4s, v14.4s, v10.4s
-	VMOVQ $0xbb39ee7fbb39ee7f, $0xbb39ee7fbb39ee7f, V10
-	VMOV V10.B16, V19.B16
-	WORD $0x4e29cd93 // fmla v19.4s, v12.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOVQ $0xbd2c3b9cbd2c3b9c, $0xbd2c3b9cbd2c3b9c, V11
-	VMOV V11.B16, V19.B16
-	WORD $0x4e29cd93 // fmla v19.4s, v12.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2acdcb // fmla v11.4s, v14.4s, v10.4s
-	VMOVQ $0x3d1e23403d1e2340, $0x3d1e23403d1e2340, V10
-	VMOV V10.B16, V19.B16
-	WORD $0x4e29cd93 // fmla v19.4s, v12.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e29cd93 // fmla v19.4s, v12.4s, v9.4s
-	VMOV V19.B16, V9.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2dceb3 // fmla v19.4s, v21.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e2acdd3 // fmla v19.4s, v14.4s, v10.4s
-	VMOV V19.B16, V10.B16
-	WORD $0x6e26fd29 // fdiv v9.4s, v9.4s, v6.4s
+	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
+	WORD $0x6e29dda9 // fmul v9.4s, v13.4s, v9.4s
+	WORD $0x6e31dd51 // fmul v17.4s, v10.4s, v17.4s
+	WORD $0x6e36dd76 // fmul v22.4s, v11.4s, v22.4s
+	WORD $0x6e37dd37 // fmul v23.4s, v9.4s, v23.4s
+	VMOVQ $0xb23e2250b23e2250, $0xb23e2250b23e2250, V9
+	VMOVQ $0xb5917a62b5917a62, $0xb5917a62b5917a62, V11
+	VMOV V11.B16, V10.B16
+	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	VMOV V11.B16, V13.B16
+	WORD $0x4e29cead // fmla v13.4s, v21.4s, v9.4s
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOVQ $0xb89d2bd1b89d2bd1, $0xb89d2bd1b89d2bd1, V9
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2acd8f // fmla v15.4s, v12.4s, v10.4s
+	VMOV V15.B16, V10.B16
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	WORD $0x4e2bcdc9 // fmla v9.4s, v14.4s, v11.4s
+	VMOVQ $0xbb39ee7fbb39ee7f, $0xbb39ee7fbb39ee7f, V11
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2acd8f // fmla v15.4s, v12.4s, v10.4s
+	VMOV V15.B16, V10.B16
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOVQ $0xbd2c3b9cbd2c3b9c, $0xbd2c3b9cbd2c3b9c, V9
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2acd8f // fmla v15.4s, v12.4s, v10.4s
+	VMOV V15.B16, V10.B16
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	WORD $0x4e2bcdc9 // fmla v9.4s, v14.4s, v11.4s
+	VMOVQ $0x3d1e23403d1e2340, $0x3d1e23403d1e2340, V11
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2acd8f // fmla v15.4s, v12.4s, v10.4s
+	VMOV V15.B16, V10.B16
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	WORD $0x4e29cdcb // fmla v11.4s, v14.4s, v9.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2acd8f // fmla v15.4s, v12.4s, v10.4s
+	VMOV V15.B16, V10.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dceaf // fmla v15.4s, v21.4s, v13.4s
+	VMOV V15.B16, V13.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2bcdcf // fmla v15.4s, v14.4s, v11.4s
+	VMOV V15.B16, V11.B16
+	WORD $0x6e26fd4a // fdiv v10.4s, v10.4s, v6.4s
 	WORD $0x6e27fdad // fdiv v13.4s, v13.4s, v7.4s
-	WORD $0x6e28fd4a // fdiv v10.4s, v10.4s, v8.4s
-	WORD $0x4e22ce29 // fmla v9.4s, v17.4s, v2.4s
+	WORD $0x6e28fd6b // fdiv v11.4s, v11.4s, v8.4s
+	WORD $0x4e22ce2a // fmla v10.4s, v17.4s, v2.4s
 	WORD $0x4e22cecd // fmla v13.4s, v22.4s, v2.4s
-	WORD $0x4e22ceea // fmla v10.4s, v23.4s, v2.4s
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V23
-	WORD $0x4ea6f6f6 // fmin v22.4s, v23.4s, v6.4s
-	WORD $0x4ea7f6f1 // fmin v17.4s, v23.4s, v7.4s
-	WORD $0x4ea8f6f7 // fmin v23.4s, v23.4s, v8.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V21
-	VMOV V21.B16, V12.B16
-	WORD $0x4e2ececc // fmla v12.4s, v22.4s, v14.4s
-	VMOV V21.B16, V11.B16
-	WORD $0x4e2ece2b // fmla v11.4s, v17.4s, v14.4s
-	WORD $0x4e2ecef5 // fmla v21.4s, v23.4s, v14.4s
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V14
-	WORD $0x4eaed58c // fsub v12.4s, v12.4s, v14.4s
-	WORD $0x4eaed56b // fsub v11.4s, v11.4s, v14.4s
-	WORD $0x4eaed6ae // fsub v14.4s, v21.4s, v14.4s
-	VMOV V0.B16, V21.B16
-	WORD $0x4eb5cd96 // fmls v22.4s, v12.4s, v21.4s
-	WORD $0x4eb5cd71 // fmls v17.4s, v11.4s, v21.4s
-	WORD $0x4eb5cdd7 // fmls v23.4s, v14.4s, v21.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V21
-	WORD $0x4eb5cd96 // fmls v22.4s, v12.4s, v21.4s
-	WORD $0x4eb5cd71 // fmls v17.4s, v11.4s, v21.4s
-	WORD $0x4eb5cdd7 // fmls v23.4s, v14.4s, v21.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V21
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e35cecf // fmla v15.4s, v22.4s, v21.4s
-	VMOV V16.B16, V30.B16
-	WORD $0x4e35ce3e // fmla v30.4s, v17.4s, v21.4s
-	WORD $0x4e35cef0 // fmla v16.4s, v23.4s, v21.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V21
-	VMOV V21.B16, V19.B16
-	WORD $0x4e2fced3 // fmla v19.4s, v22.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V21.B16, V19.B16
-	WORD $0x4e3ece33 // fmla v19.4s, v17.4s, v30.4s
-	VMOV V19.B16, V30.B16
-	WORD $0x4e30cef5 // fmla v21.4s, v23.4s, v16.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e2fced3 // fmla v19.4s, v22.4s, v15.4s
-	VMOV V19.B16, V15.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x4e3ece33 // fmla v19.4s, v17.4s, v30.4s
-	VMOV V19.B16, V30.B16
-	WORD $0x4e35cef0 // fmla v16.4s, v23.4s, v21.4s
-	VMOV V2.B16, V19.B16
-	WORD $0x4e36cdf3 // fmla v19.4s, v15.4s, v22.4s
-	VMOV V19.B16, V15.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e31cfd3 // fmla v19.4s, v30.4s, v17.4s
-	VMOV V19.B16, V30.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e37ce13 // fmla v19.4s, v16.4s, v23.4s
-	VMOV V19.B16, V16.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e36cdf3 // fmla v19.4s, v15.4s, v22.4s
-	VMOV V19.B16, V22.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e31cfd3 // fmla v19.4s, v30.4s, v17.4s
-	VMOV V19.B16, V17.B16
-	VMOV V2.B16, V19.B16
-	WORD $0x4e37ce13 // fmla v19.4s, v16.4s, v23.4s
-	VMOV V19.B16, V23.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V16
-	VMOV V16.B16, V30.B16
-	WORD $0x4e24cd9e // fmla v30.4s, v12.4s, v4.4s
-	VMOV V16.B16, V15.B16
-	WORD $0x4e24cd6f // fmla v15.4s, v11.4s, v4.4s
-	WORD $0x4e24cdd0 // fmla v16.4s, v14.4s, v4.4s
-	WORD $0x4f3757d5 // shl v21.4s, v30.4s, #23
-	WORD $0x4f3755f2 // shl v18.4s, v15.4s, #23
-	WORD $0x4f37561b // shl v27.4s, v16.4s, #23
-	WORD $0x6e35ded5 // fmul v21.4s, v22.4s, v21.4s
-	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
-	WORD $0x6e3bdefb // fmul v27.4s, v23.4s, v27.4s
-	WORD $0x4ebed59e // fsub v30.4s, v12.4s, v30.4s
-	WORD $0x4eafd56f // fsub v15.4s, v11.4s, v15.4s
-	WORD $0x4eb0d5d0 // fsub v16.4s, v14.4s, v16.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed7de // fadd v30.4s, v30.4s, v14.4s
-	WORD $0x4e2ed5ef // fadd v15.4s, v15.4s, v14.4s
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4f3757de // shl v30.4s, v30.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4e22ceeb // fmla v11.4s, v23.4s, v2.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V23
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V22
+	VMOV V22.B16, V17.B16
+	WORD $0x4e37ccd1 // fmla v17.4s, v6.4s, v23.4s
+	VMOV V22.B16, V14.B16
+	WORD $0x4e37ccee // fmla v14.4s, v7.4s, v23.4s
+	WORD $0x4e37cd16 // fmla v22.4s, v8.4s, v23.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V23
+	WORD $0x4eb7d635 // fsub v21.4s, v17.4s, v23.4s
+	WORD $0x4eb7d5cc // fsub v12.4s, v14.4s, v23.4s
+	WORD $0x4eb7d6d7 // fsub v23.4s, v22.4s, v23.4s
+	VMOV V0.B16, V9.B16
+	VMOV V6.B16, V18.B16
+	WORD $0x4ea9ceb2 // fmls v18.4s, v21.4s, v9.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4ea9cd90 // fmls v16.4s, v12.4s, v9.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x4ea9ceef // fmls v15.4s, v23.4s, v9.4s
+	VMOV V15.B16, V9.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V30
+	WORD $0x4ebeceb2 // fmls v18.4s, v21.4s, v30.4s
+	WORD $0x4ebecd90 // fmls v16.4s, v12.4s, v30.4s
+	WORD $0x4ebecee9 // fmls v9.4s, v23.4s, v30.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V30
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V23
+	VMOV V23.B16, V12.B16
+	WORD $0x4e3ece4c // fmla v12.4s, v18.4s, v30.4s
+	VMOV V23.B16, V21.B16
+	WORD $0x4e3ece15 // fmla v21.4s, v16.4s, v30.4s
+	WORD $0x4e3ecd37 // fmla v23.4s, v9.4s, v30.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V15.B16
+	WORD $0x4e2cce4f // fmla v15.4s, v18.4s, v12.4s
+	VMOV V15.B16, V12.B16
+	VMOV V30.B16, V15.B16
+	WORD $0x4e35ce0f // fmla v15.4s, v16.4s, v21.4s
+	VMOV V15.B16, V21.B16
+	WORD $0x4e37cd3e // fmla v30.4s, v9.4s, v23.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V23
+	VMOV V23.B16, V15.B16
+	WORD $0x4e2cce4f // fmla v15.4s, v18.4s, v12.4s
+	VMOV V15.B16, V12.B16
+	VMOV V23.B16, V15.B16
+	WORD $0x4e35ce0f // fmla v15.4s, v16.4s, v21.4s
+	VMOV V15.B16, V21.B16
+	WORD $0x4e3ecd37 // fmla v23.4s, v9.4s, v30.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e32cd8f // fmla v15.4s, v12.4s, v18.4s
+	VMOV V15.B16, V12.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e30ceaf // fmla v15.4s, v21.4s, v16.4s
+	VMOV V15.B16, V21.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	VMOV V15.B16, V23.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e32cd8f // fmla v15.4s, v12.4s, v18.4s
+	VMOV V15.B16, V18.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e30ceaf // fmla v15.4s, v21.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V2.B16, V15.B16
+	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	VMOV V15.B16, V9.B16
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e3edebe // fmul v30.4s, v21.4s, v30.4s
-	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V27
-	WORD $0x6ea6e772 // fcmgt v18.4s, v27.4s, v6.4s
-	WORD $0x6ea7e775 // fcmgt v21.4s, v27.4s, v7.4s
-	WORD $0x6ea8e77b // fcmgt v27.4s, v27.4s, v8.4s
-	VMOV V18.B16, V17.B16
-	WORD $0x6e7e1c71 // bsl v17.16b, v3.16b, v30.16b
-	VMOV V17.B16, V30.B16
-	VMOV V21.B16, V17.B16
-	WORD $0x6e6f1c71 // bsl v17.16b, v3.16b, v15.16b
-	VMOV V17.B16, V15.B16
-	VMOV V27.B16, V17.B16
-	WORD $0x6e6e1c71 // bsl v17.16b, v3.16b, v14.16b
-	VMOV V17.B16, V14.B16
-	WORD $0x6e3edd3e // fmul v30.4s, v9.4s, v30.4s
-	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
-	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
-	WORD $0x6e26fc4a // fdiv v10.4s, v2.4s, v6.4s
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x4eb68536 // add v22.4s, v9.4s, v22.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V9
+	WORD $0x6ea6e530 // fcmgt v16.4s, v9.4s, v6.4s
+	WORD $0x6ea7e532 // fcmgt v18.4s, v9.4s, v7.4s
+	WORD $0x6ea8e529 // fcmgt v9.4s, v9.4s, v8.4s
+	WORD $0x4e25d4d7 // fadd v23.4s, v6.4s, v5.4s
+	WORD $0x4e25d4f5 // fadd v21.4s, v7.4s, v5.4s
+	WORD $0x4e25d50c // fadd v12.4s, v8.4s, v5.4s
+	VMOV V16.B16, V15.B16
+	WORD $0x6e771e2f // bsl v15.16b, v17.16b, v23.16b
+	VMOV V15.B16, V23.B16
+	VMOV V18.B16, V15.B16
+	WORD $0x6e751dcf // bsl v15.16b, v14.16b, v21.16b
+	VMOV V15.B16, V21.B16
+	VMOV V9.B16, V15.B16
+	WORD $0x6e6c1ecf // bsl v15.16b, v22.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V22
+	WORD $0x6ea6e6c9 // fcmgt v9.4s, v22.4s, v6.4s
+	WORD $0x6ea7e6ce // fcmgt v14.4s, v22.4s, v7.4s
+	WORD $0x6ea8e6d6 // fcmgt v22.4s, v22.4s, v8.4s
+	VMOV V9.B16, V15.B16
+	WORD $0x6e771c6f // bsl v15.16b, v3.16b, v23.16b
+	VMOV V15.B16, V23.B16
+	VMOV V14.B16, V15.B16
+	WORD $0x6e751c6f // bsl v15.16b, v3.16b, v21.16b
+	VMOV V15.B16, V21.B16
+	VMOV V22.B16, V15.B16
+	WORD $0x6e6c1c6f // bsl v15.16b, v3.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	WORD $0x6e37dd57 // fmul v23.4s, v10.4s, v23.4s
+	WORD $0x6e35ddb5 // fmul v21.4s, v13.4s, v21.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x6e26fc4b // fdiv v11.4s, v2.4s, v6.4s
 	WORD $0x6e27fc4d // fdiv v13.4s, v2.4s, v7.4s
-	WORD $0x6e28fc49 // fdiv v9.4s, v2.4s, v8.4s
-	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V27
-	WORD $0x4ebbd555 // fsub v21.4s, v10.4s, v27.4s
-	WORD $0x4ebbd5b2 // fsub v18.4s, v13.4s, v27.4s
-	WORD $0x4ebbd53b // fsub v27.4s, v9.4s, v27.4s
-	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V16
-	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V11
-	VMOV V11.B16, V12.B16
-	WORD $0x4e30ceac // fmla v12.4s, v21.4s, v16.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e30ce57 // fmla v23.4s, v18.4s, v16.4s
-	WORD $0x4e30cf6b // fmla v11.4s, v27.4s, v16.4s
-	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e2cceb1 // fmla v17.4s, v21.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e37ce51 // fmla v17.4s, v18.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e2bcf70 // fmla v16.4s, v27.4s, v11.4s
-	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V11
-	VMOV V11.B16, V17.B16
-	WORD $0x4e2cceb1 // fmla v17.4s, v21.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V11.B16, V17.B16
-	WORD $0x4e37ce51 // fmla v17.4s, v18.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e30cf6b // fmla v11.4s, v27.4s, v16.4s
-	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e2cceb1 // fmla v17.4s, v21.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e37ce51 // fmla v17.4s, v18.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e2bcf70 // fmla v16.4s, v27.4s, v11.4s
-	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V11
-	VMOV V11.B16, V17.B16
-	WORD $0x4e2cceb1 // fmla v17.4s, v21.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V11.B16, V17.B16
-	WORD $0x4e37ce51 // fmla v17.4s, v18.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e30cf6b // fmla v11.4s, v27.4s, v16.4s
-	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e2cceb1 // fmla v17.4s, v21.4s, v12.4s
-	VMOV V17.B16, V12.B16
-	VMOV V16.B16, V17.B16
-	WORD $0x4e37ce51 // fmla v17.4s, v18.4s, v23.4s
-	VMOV V17.B16, V23.B16
-	WORD $0x4e2bcf70 // fmla v16.4s, v27.4s, v11.4s
-	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x6e28fc4a // fdiv v10.4s, v2.4s, v8.4s
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V22
+	WORD $0x4eb6d56e // fsub v14.4s, v11.4s, v22.4s
+	WORD $0x4eb6d5a9 // fsub v9.4s, v13.4s, v22.4s
+	WORD $0x4eb6d556 // fsub v22.4s, v10.4s, v22.4s
+	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V18
+	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V17
+	VMOV V17.B16, V16.B16
+	WORD $0x4e32cdd0 // fmla v16.4s, v14.4s, v18.4s
+	VMOV V17.B16, V30.B16
+	WORD $0x4e32cd3e // fmla v30.4s, v9.4s, v18.4s
+	WORD $0x4e32ced1 // fmla v17.4s, v22.4s, v18.4s
+	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V18
+	VMOV V18.B16, V15.B16
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V18.B16, V15.B16
+	WORD $0x4e3ecd2f // fmla v15.4s, v9.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e31ced2 // fmla v18.4s, v22.4s, v17.4s
+	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V17
+	VMOV V17.B16, V15.B16
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V17.B16, V15.B16
+	WORD $0x4e3ecd2f // fmla v15.4s, v9.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e32ced1 // fmla v17.4s, v22.4s, v18.4s
+	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V18
+	VMOV V18.B16, V15.B16
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V18.B16, V15.B16
+	WORD $0x4e3ecd2f // fmla v15.4s, v9.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e31ced2 // fmla v18.4s, v22.4s, v17.4s
+	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V17
+	VMOV V17.B16, V15.B16
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V17.B16, V15.B16
+	WORD $0x4e3ecd2f // fmla v15.4s, v9.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e32ced1 // fmla v17.4s, v22.4s, v18.4s
+	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V18
+	VMOV V18.B16, V15.B16
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	VMOV V15.B16, V16.B16
+	VMOV V18.B16, V15.B16
+	WORD $0x4e3ecd2f // fmla v15.4s, v9.4s, v30.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e31ced2 // fmla v18.4s, v22.4s, v17.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
 	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x6e2add8a // fmul v10.4s, v12.4s, v10.4s
-	WORD $0x6e2ddeed // fmul v13.4s, v23.4s, v13.4s
-	WORD $0x6e29de09 // fmul v9.4s, v16.4s, v9.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V16
-	WORD $0x6ea6e617 // fcmgt v23.4s, v16.4s, v6.4s
-	WORD $0x6ea7e60c // fcmgt v12.4s, v16.4s, v7.4s
-	WORD $0x6ea8e610 // fcmgt v16.4s, v16.4s, v8.4s
-	WORD $0x6e6a1fd7 // bsl v23.16b, v30.16b, v10.16b
-	VMOV V23.B16, V10.B16
-	VMOV V12.B16, V17.B16
-	WORD $0x6e6d1df1 // bsl v17.16b, v15.16b, v13.16b
-	VMOV V17.B16, V13.B16
-	WORD $0x6e691dd0 // bsl v16.16b, v14.16b, v9.16b
-	VMOV V16.B16, V9.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V14
-	WORD $0x6ea6e5c6 // fcmgt v6.4s, v14.4s, v6.4s
-	WORD $0x6ea7e5c7 // fcmgt v7.4s, v14.4s, v7.4s
-	WORD $0x6ea8e5ce // fcmgt v14.4s, v14.4s, v8.4s
+	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
+	WORD $0x6e2ddfcd // fmul v13.4s, v30.4s, v13.4s
+	WORD $0x6e2ade4a // fmul v10.4s, v18.4s, v10.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V18
+	WORD $0x6ea6e65e // fcmgt v30.4s, v18.4s, v6.4s
+	WORD $0x6ea7e650 // fcmgt v16.4s, v18.4s, v7.4s
+	WORD $0x6ea8e652 // fcmgt v18.4s, v18.4s, v8.4s
+	WORD $0x6e6b1efe // bsl v30.16b, v23.16b, v11.16b
+	VMOV V30.B16, V11.B16
+	WORD $0x6e6d1eb0 // bsl v16.16b, v21.16b, v13.16b
+	VMOV V16.B16, V13.B16
+	WORD $0x6e6a1d92 // bsl v18.16b, v12.16b, v10.16b
+	VMOV V18.B16, V10.B16
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V12
+	WORD $0x6ea6e586 // fcmgt v6.4s, v12.4s, v6.4s
+	WORD $0x6ea7e587 // fcmgt v7.4s, v12.4s, v7.4s
+	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
 	VMOV V6.B16, V15.B16
-	WORD $0x6e6a1d0f // bsl v15.16b, v8.16b, v10.16b
-	VMOV V15.B16, V10.B16
+	WORD $0x6e6b1d0f // bsl v15.16b, v8.16b, v11.16b
+	VMOV V15.B16, V11.B16
 	VMOV V7.B16, V15.B16
 	WORD $0x6e6d1d0f // bsl v15.16b, v8.16b, v13.16b
 	VMOV V15.B16, V13.B16
-	VMOV V14.B16, V15.B16
-	WORD $0x6e691d0f // bsl v15.16b, v8.16b, v9.16b
-	VMOV V15.B16, V9.B16
+	VMOV V12.B16, V15.B16
+	WORD $0x6e6a1d0f // bsl v15.16b, v8.16b, v10.16b
+	VMOV V15.B16, V10.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V8
 	VMOV V6.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
@@ -49180,14 +49100,14 @@ bundles:
 	VMOV V7.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
 	VMOV V15.B16, V7.B16
-	VMOV V14.B16, V15.B16
+	VMOV V12.B16, V15.B16
 	WORD $0x6e631d0f // bsl v15.16b, v8.16b, v3.16b
 	VMOV V15.B16, V8.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
 	WORD $0x4ea71c21 // orr v1.16b, v1.16b, v7.16b
 	WORD $0x4ea81c21 // orr v1.16b, v1.16b, v8.16b
-	FSTPQ (F10, F13), (R0)
-	FMOVQ F9, 32(R0)
+	FSTPQ (F11, F13), (R0)
+	FMOVQ F10, 32(R0)
 	ADD $48, R0, R0
 	ADD $48, R1, R1
 	SUBS $12, R2
@@ -49226,10 +49146,11 @@ masked:
 	VLD1 (R4), V16.S[3]
 	WORD $0x4e2f1e0f // and v15.16b, v16.16b, v15.16b
 	VMOV V15.B16, V6.B16
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V7
+	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V8
 	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
-	WORD $0x6e25dce9 // fmul v9.4s, v7.4s, v5.4s
+	WORD $0x6e24dce9 // fmul v9.4s, v7.4s, v4.4s
 	VMOV V8.B16, V15.B16
 	WORD $0x6e671d2f // bsl v15.16b, v9.16b, v7.16b
 	VMOV V15.B16, V9.B16
@@ -49254,15 +49175,14 @@ masked:
 	VMOV V15.B16, V13.B16
 	WORD $0x4eadcd69 // fmls v9.4s, v11.4s, v13.4s
 	WORD $0x6f29054a // ushr v10.4s, v10.4s, #23
-	WORD $0x4ea51d4a // orr v10.16b, v10.16b, v5.16b
+	WORD $0x4ea41d4a // orr v10.16b, v10.16b, v4.16b
 	VMOVQ $0x4b0000964b000096, $0x4b0000964b000096, V13
 	VMOVQ $0x4b00007f4b00007f, $0x4b00007f4b00007f, V11
 	VMOV V8.B16, V15.B16
 	WORD $0x6e6b1daf // bsl v15.16b, v13.16b, v11.16b
 	VMOV V15.B16, V11.B16
 	WORD $0x4eabd54b // fsub v11.4s, v10.4s, v11.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V10
-	WORD $0x6ea7e54a // fcmgt v10.4s, v10.4s, v7.4s
+	WORD $0x6ea7e4aa // fcmgt v10.4s, v5.4s, v7.4s
 	VMOV V10.B16, V15.B16
 	WORD $0x6e671d6f // bsl v15.16b, v11.16b, v7.16b
 	VMOV V15.B16, V11.B16
@@ -49317,76 +49237,75 @@ masked:
 	VMOV V15.B16, V11.B16
 	WORD $0x6e26fd6b // fdiv v11.4s, v11.4s, v6.4s
 	WORD $0x4e22cd2b // fmla v11.4s, v9.4s, v2.4s
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V9
-	WORD $0x4ea6f529 // fmin v9.4s, v9.4s, v6.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V7
-	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V8
-	WORD $0x4ea8d4e8 // fsub v8.4s, v7.4s, v8.4s
+	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V9
+	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
 	VMOV V0.B16, V7.B16
-	WORD $0x4ea7cd09 // fmls v9.4s, v8.4s, v7.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V7
-	WORD $0x4ea7cd09 // fmls v9.4s, v8.4s, v7.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V7
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V13
-	WORD $0x4e27cd2d // fmla v13.4s, v9.4s, v7.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V7
-	WORD $0x4e2dcd27 // fmla v7.4s, v9.4s, v13.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V13
-	WORD $0x4e27cd2d // fmla v13.4s, v9.4s, v7.4s
+	VMOV V6.B16, V15.B16
+	WORD $0x4ea7cd2f // fmls v15.4s, v9.4s, v7.4s
+	VMOV V15.B16, V7.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd27 // fmls v7.4s, v9.4s, v13.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V13
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V9
+	WORD $0x4e2dcce9 // fmla v9.4s, v7.4s, v13.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
+	WORD $0x4e29cced // fmla v13.4s, v7.4s, v9.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V9
+	WORD $0x4e2dcce9 // fmla v9.4s, v7.4s, v13.4s
 	VMOV V2.B16, V15.B16
-	WORD $0x4e29cdaf // fmla v15.4s, v13.4s, v9.4s
-	VMOV V15.B16, V13.B16
-	VMOV V2.B16, V15.B16
-	WORD $0x4e29cdaf // fmla v15.4s, v13.4s, v9.4s
+	WORD $0x4e27cd2f // fmla v15.4s, v9.4s, v7.4s
 	VMOV V15.B16, V9.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e24cd0d // fmla v13.4s, v8.4s, v4.4s
-	WORD $0x4f3755a7 // shl v7.4s, v13.4s, #23
-	WORD $0x6e27dd27 // fmul v7.4s, v9.4s, v7.4s
-	WORD $0x4eadd50d // fsub v13.4s, v8.4s, v13.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V8
-	WORD $0x4e28d5a8 // fadd v8.4s, v13.4s, v8.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e27cd2f // fmla v15.4s, v9.4s, v7.4s
+	VMOV V15.B16, V7.B16
 	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V7
+	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V7
+	WORD $0x6ea6e4e7 // fcmgt v7.4s, v7.4s, v6.4s
+	WORD $0x4e25d4c9 // fadd v9.4s, v6.4s, v5.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x6e691d0f // bsl v15.16b, v8.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
+	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x6e691c6f // bsl v15.16b, v3.16b, v9.16b
+	VMOV V15.B16, V9.B16
+	WORD $0x6e29dd69 // fmul v9.4s, v11.4s, v9.4s
+	WORD $0x6e26fc4b // fdiv v11.4s, v2.4s, v6.4s
+	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V8
+	WORD $0x4ea8d568 // fsub v8.4s, v11.4s, v8.4s
+	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V7
+	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V13
+	WORD $0x4e27cd0d // fmla v13.4s, v8.4s, v7.4s
+	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V7
+	WORD $0x4e2dcd07 // fmla v7.4s, v8.4s, v13.4s
+	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V13
+	WORD $0x4e27cd0d // fmla v13.4s, v8.4s, v7.4s
+	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V7
+	WORD $0x4e2dcd07 // fmla v7.4s, v8.4s, v13.4s
+	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V13
+	WORD $0x4e27cd0d // fmla v13.4s, v8.4s, v7.4s
+	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V7
+	WORD $0x4e2dcd07 // fmla v7.4s, v8.4s, v13.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V7
 	WORD $0x6ea6e4e7 // fcmgt v7.4s, v7.4s, v6.4s
 	VMOV V7.B16, V15.B16
-	WORD $0x6e681c6f // bsl v15.16b, v3.16b, v8.16b
-	VMOV V15.B16, V8.B16
-	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
-	WORD $0x6e26fc4b // fdiv v11.4s, v2.4s, v6.4s
-	VMOVQ $0x3e8000003e800000, $0x3e8000003e800000, V7
-	WORD $0x4ea7d567 // fsub v7.4s, v11.4s, v7.4s
-	VMOVQ $0xbd444078bd444078, $0xbd444078bd444078, V13
-	VMOVQ $0x3d2175d23d2175d2, $0x3d2175d23d2175d2, V9
-	WORD $0x4e2dcce9 // fmla v9.4s, v7.4s, v13.4s
-	VMOVQ $0xbd100591bd100591, $0xbd100591bd100591, V13
-	WORD $0x4e29cced // fmla v13.4s, v7.4s, v9.4s
-	VMOVQ $0x3d40158c3d40158c, $0x3d40158c3d40158c, V9
-	WORD $0x4e2dcce9 // fmla v9.4s, v7.4s, v13.4s
-	VMOVQ $0xbdb66e0bbdb66e0b, $0xbdb66e0bbdb66e0b, V13
-	WORD $0x4e29cced // fmla v13.4s, v7.4s, v9.4s
-	VMOVQ $0x3ed3a93a3ed3a93a, $0x3ed3a93a3ed3a93a, V9
-	WORD $0x4e2dcce9 // fmla v9.4s, v7.4s, v13.4s
-	VMOVQ $0x3fae7bc33fae7bc3, $0x3fae7bc33fae7bc3, V13
-	WORD $0x4e29cced // fmla v13.4s, v7.4s, v9.4s
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x6e2bddab // fmul v11.4s, v13.4s, v11.4s
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
-	WORD $0x6ea6e5ad // fcmgt v13.4s, v13.4s, v6.4s
-	VMOV V13.B16, V15.B16
-	WORD $0x6e6b1d0f // bsl v15.16b, v8.16b, v11.16b
+	WORD $0x6e6b1d2f // bsl v15.16b, v9.16b, v11.16b
 	VMOV V15.B16, V11.B16
-	VMOVQ $0x0180000001800000, $0x0180000001800000, V8
-	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
+	VMOVQ $0x0180000001800000, $0x0180000001800000, V9
+	WORD $0x6ea6e529 // fcmgt v9.4s, v9.4s, v6.4s
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	VMOV V8.B16, V15.B16
+	VMOV V9.B16, V15.B16
 	WORD $0x6e6b1ccf // bsl v15.16b, v6.16b, v11.16b
 	VMOV V15.B16, V11.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V6
-	VMOV V8.B16, V15.B16
+	VMOV V9.B16, V15.B16
 	WORD $0x6e631ccf // bsl v15.16b, v6.16b, v3.16b
 	VMOV V15.B16, V6.B16
 	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
@@ -75177,237 +75096,233 @@ stepsDone:
 	RET
 
 TEXT ·expComplex64NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V0
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V1
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V2
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V3.B16
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V4
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V5
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V6
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V7
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V8
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V9
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V10
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V11
+	VMOVI $0, V1.B16
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V2
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V3
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V4
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V5
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V6
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V7
 	SUBS $8, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ (R1), F12
-	FMOVQ 32(R1), F13
-	FMOVQ 16(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x4e8e1990 // uzp1 v16.4s, v12.4s, v14.4s
-	WORD $0x4e8f19b1 // uzp1 v17.4s, v13.4s, v15.4s
-	WORD $0x4eb0f532 // fmin v18.4s, v9.4s, v16.4s
-	WORD $0x4eb1f533 // fmin v19.4s, v9.4s, v17.4s
-	VMOV V5.B16, V20.B16
-	WORD $0x4e2ace54 // fmla v20.4s, v18.4s, v10.4s
-	VMOV V5.B16, V21.B16
-	WORD $0x4e2ace75 // fmla v21.4s, v19.4s, v10.4s
-	WORD $0x4ea5d694 // fsub v20.4s, v20.4s, v5.4s
-	WORD $0x4ea5d6b5 // fsub v21.4s, v21.4s, v5.4s
-	WORD $0x4eabce92 // fmls v18.4s, v20.4s, v11.4s
-	WORD $0x4eabceb3 // fmls v19.4s, v21.4s, v11.4s
-	VMOV V0.B16, V22.B16
-	WORD $0x4eb6ce92 // fmls v18.4s, v20.4s, v22.4s
-	WORD $0x4eb6ceb3 // fmls v19.4s, v21.4s, v22.4s
-	VMOV V1.B16, V22.B16
-	VMOV V2.B16, V23.B16
+	FMOVQ (R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e8a590c // uzp2 v12.4s, v8.4s, v10.4s
+	WORD $0x4e8b592d // uzp2 v13.4s, v9.4s, v11.4s
+	WORD $0x4e221d8e // and v14.16b, v12.16b, v2.16b
+	WORD $0x4e221daf // and v15.16b, v13.16b, v2.16b
+	VMOV V0.B16, V16.B16
+	VMOV V3.B16, V17.B16
+	WORD $0x4e30cdd1 // fmla v17.4s, v14.4s, v16.4s
+	VMOV V3.B16, V18.B16
+	WORD $0x4e30cdf2 // fmla v18.4s, v15.4s, v16.4s
+	VMOV V18.B16, V16.B16
+	WORD $0x4ea3d632 // fsub v18.4s, v17.4s, v3.4s
+	WORD $0x4ea3d613 // fsub v19.4s, v16.4s, v3.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V20
+	VMOV V14.B16, V21.B16
+	WORD $0x4eb4ce55 // fmls v21.4s, v18.4s, v20.4s
+	VMOV V15.B16, V22.B16
+	WORD $0x4eb4ce76 // fmls v22.4s, v19.4s, v20.4s
+	VMOV V22.B16, V20.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V22
+	WORD $0x4eb6ce55 // fmls v21.4s, v18.4s, v22.4s
+	WORD $0x4eb6ce74 // fmls v20.4s, v19.4s, v22.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V22
+	WORD $0x4eb6ce55 // fmls v21.4s, v18.4s, v22.4s
+	WORD $0x4eb6ce74 // fmls v20.4s, v19.4s, v22.4s
+	WORD $0x6e35deb6 // fmul v22.4s, v21.4s, v21.4s
+	WORD $0x6e34de93 // fmul v19.4s, v20.4s, v20.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V18
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V23
 	VMOV V23.B16, V24.B16
-	WORD $0x4e36ce58 // fmla v24.4s, v18.4s, v22.4s
-	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V22
-	VMOV V22.B16, V25.B16
-	WORD $0x4e38ce59 // fmla v25.4s, v18.4s, v24.4s
+	WORD $0x4e32ced8 // fmla v24.4s, v22.4s, v18.4s
+	WORD $0x4e32ce77 // fmla v23.4s, v19.4s, v18.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V18
+	VMOV V18.B16, V25.B16
+	WORD $0x4e38ced9 // fmla v25.4s, v22.4s, v24.4s
 	VMOV V25.B16, V24.B16
-	WORD $0x4e37ce76 // fmla v22.4s, v19.4s, v23.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V23
-	VMOV V23.B16, V25.B16
-	WORD $0x4e38ce59 // fmla v25.4s, v18.4s, v24.4s
+	WORD $0x4e37ce72 // fmla v18.4s, v19.4s, v23.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e36cf19 // fmla v25.4s, v24.4s, v22.4s
 	VMOV V25.B16, V24.B16
-	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
-	VMOV V6.B16, V25.B16
-	WORD $0x4e32cf19 // fmla v25.4s, v24.4s, v18.4s
-	VMOV V25.B16, V24.B16
-	VMOV V6.B16, V25.B16
-	WORD $0x4e33cef9 // fmla v25.4s, v23.4s, v19.4s
-	VMOV V25.B16, V23.B16
-	VMOV V6.B16, V25.B16
-	WORD $0x4e32cf19 // fmla v25.4s, v24.4s, v18.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e33ce59 // fmla v25.4s, v18.4s, v19.4s
 	VMOV V25.B16, V18.B16
-	VMOV V6.B16, V25.B16
-	WORD $0x4e33cef9 // fmla v25.4s, v23.4s, v19.4s
-	VMOV V25.B16, V19.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V23
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V24
-	VMOV V24.B16, V22.B16
-	WORD $0x4e37ce96 // fmla v22.4s, v20.4s, v23.4s
-	WORD $0x4e37ceb8 // fmla v24.4s, v21.4s, v23.4s
-	WORD $0x4f3756d7 // shl v23.4s, v22.4s, #23
-	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0x6e37de57 // fmul v23.4s, v18.4s, v23.4s
-	WORD $0x6e39de79 // fmul v25.4s, v19.4s, v25.4s
-	WORD $0x4eb6d696 // fsub v22.4s, v20.4s, v22.4s
-	WORD $0x4eb8d6b8 // fsub v24.4s, v21.4s, v24.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V21
-	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
-	WORD $0x4e35d715 // fadd v21.4s, v24.4s, v21.4s
-	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x6e36def6 // fmul v22.4s, v23.4s, v22.4s
-	WORD $0x6e35df35 // fmul v21.4s, v25.4s, v21.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V25
-	WORD $0x6eb0e737 // fcmgt v23.4s, v25.4s, v16.4s
-	WORD $0x6eb1e739 // fcmgt v25.4s, v25.4s, v17.4s
-	VMOV V23.B16, V26.B16
-	WORD $0x6e761cfa // bsl v26.16b, v7.16b, v22.16b
-	VMOV V26.B16, V22.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V23
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V25
 	VMOV V25.B16, V26.B16
-	WORD $0x6e751cfa // bsl v26.16b, v7.16b, v21.16b
-	VMOV V26.B16, V21.B16
-	WORD $0x4e8e598e // uzp2 v14.4s, v12.4s, v14.4s
-	WORD $0x4e8f59af // uzp2 v15.4s, v13.4s, v15.4s
-	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
-	WORD $0x4e241dec // and v12.16b, v15.16b, v4.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V25
-	VMOV V5.B16, V23.B16
-	WORD $0x4e39cdb7 // fmla v23.4s, v13.4s, v25.4s
-	VMOV V5.B16, V26.B16
-	WORD $0x4e39cd9a // fmla v26.4s, v12.4s, v25.4s
-	VMOV V26.B16, V25.B16
-	WORD $0x4ea5d6f8 // fsub v24.4s, v23.4s, v5.4s
-	WORD $0x4ea5d734 // fsub v20.4s, v25.4s, v5.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V19
-	VMOV V13.B16, V18.B16
-	WORD $0x4eb3cf12 // fmls v18.4s, v24.4s, v19.4s
-	VMOV V12.B16, V26.B16
-	WORD $0x4eb3ce9a // fmls v26.4s, v20.4s, v19.4s
-	VMOV V26.B16, V19.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V26
-	WORD $0x4ebacf12 // fmls v18.4s, v24.4s, v26.4s
-	WORD $0x4ebace93 // fmls v19.4s, v20.4s, v26.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V26
-	WORD $0x4ebacf12 // fmls v18.4s, v24.4s, v26.4s
-	WORD $0x4ebace93 // fmls v19.4s, v20.4s, v26.4s
-	WORD $0x6e32de5a // fmul v26.4s, v18.4s, v18.4s
-	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V24
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V27
-	VMOV V27.B16, V28.B16
-	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
-	WORD $0x4e38ce9b // fmla v27.4s, v20.4s, v24.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V24
-	VMOV V24.B16, V29.B16
-	WORD $0x4e3ccf5d // fmla v29.4s, v26.4s, v28.4s
-	VMOV V29.B16, V28.B16
-	WORD $0x4e3bce98 // fmla v24.4s, v20.4s, v27.4s
-	WORD $0x6e32df5b // fmul v27.4s, v26.4s, v18.4s
-	WORD $0x6e33de9d // fmul v29.4s, v20.4s, v19.4s
-	WORD $0x4e3bcf92 // fmla v18.4s, v28.4s, v27.4s
-	WORD $0x4e3dcf13 // fmla v19.4s, v24.4s, v29.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V29
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V24
-	VMOV V24.B16, V27.B16
-	WORD $0x4e3dcf5b // fmla v27.4s, v26.4s, v29.4s
-	WORD $0x4e3dce98 // fmla v24.4s, v20.4s, v29.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e3bcf5e // fmla v30.4s, v26.4s, v27.4s
-	VMOV V30.B16, V27.B16
-	WORD $0x4e38ce9d // fmla v29.4s, v20.4s, v24.4s
-	VMOV V6.B16, V30.B16
-	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
-	VMOV V30.B16, V26.B16
-	VMOV V6.B16, V30.B16
-	WORD $0x4e34cfbe // fmla v30.4s, v29.4s, v20.4s
-	VMOV V30.B16, V20.B16
-	WORD $0x4f3f56fd // shl v29.4s, v23.4s, #31
-	WORD $0x4f3f573b // shl v27.4s, v25.4s, #31
-	WORD $0x4ea61fb8 // orr v24.16b, v29.16b, v6.16b
-	WORD $0x4ea61f7c // orr v28.16b, v27.16b, v6.16b
-	WORD $0x6eb8e4f8 // fcmgt v24.4s, v7.4s, v24.4s
-	WORD $0x6ebce4fc // fcmgt v28.4s, v7.4s, v28.4s
-	VMOV V24.B16, V30.B16
-	WORD $0x6e7a1e5e // bsl v30.16b, v18.16b, v26.16b
-	VMOV V28.B16, V31.B16
-	WORD $0x6e741e7f // bsl v31.16b, v19.16b, v20.16b
-	WORD $0x4f3e56f7 // shl v23.4s, v23.4s, #30
-	WORD $0x4f3e5739 // shl v25.4s, v25.4s, #30
-	WORD $0x6e3d1efd // eor v29.16b, v23.16b, v29.16b
-	WORD $0x6e3b1f3b // eor v27.16b, v25.16b, v27.16b
-	WORD $0x4e281fbd // and v29.16b, v29.16b, v8.16b
-	WORD $0x4e281f7b // and v27.16b, v27.16b, v8.16b
-	WORD $0x6e3d1fdd // eor v29.16b, v30.16b, v29.16b
-	WORD $0x6e3b1ffb // eor v27.16b, v31.16b, v27.16b
-	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
-	WORD $0x6e35df7b // fmul v27.4s, v27.4s, v21.4s
-	WORD $0x4e241fbf // and v31.16b, v29.16b, v4.16b
-	WORD $0x4e241f7e // and v30.16b, v27.16b, v4.16b
-	WORD $0x6e721f58 // bsl v24.16b, v26.16b, v18.16b
-	VMOV V24.B16, V18.B16
-	WORD $0x6e731e9c // bsl v28.16b, v20.16b, v19.16b
-	VMOV V28.B16, V19.B16
-	WORD $0x4e281ef7 // and v23.16b, v23.16b, v8.16b
-	WORD $0x4e281f39 // and v25.16b, v25.16b, v8.16b
-	WORD $0x6e371e57 // eor v23.16b, v18.16b, v23.16b
-	WORD $0x6e391e79 // eor v25.16b, v19.16b, v25.16b
-	WORD $0x4e281dce // and v14.16b, v14.16b, v8.16b
-	WORD $0x4e281def // and v15.16b, v15.16b, v8.16b
-	WORD $0x6e2e1eee // eor v14.16b, v23.16b, v14.16b
-	WORD $0x6e2f1f2f // eor v15.16b, v25.16b, v15.16b
-	WORD $0x6e36ddd6 // fmul v22.4s, v14.4s, v22.4s
-	WORD $0x6e35ddf5 // fmul v21.4s, v15.4s, v21.4s
-	WORD $0x4e241ecf // and v15.16b, v22.16b, v4.16b
-	WORD $0x4e241eae // and v14.16b, v21.16b, v4.16b
-	WORD $0x4e2fd7ef // fadd v15.4s, v31.4s, v15.4s
-	WORD $0x4e2ed7ce // fadd v14.4s, v30.4s, v14.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V30
-	WORD $0x6eafe7cf // fcmgt v15.4s, v30.4s, v15.4s
-	WORD $0x6e2059ef // mvn v15.16b, v15.16b
-	WORD $0x6eaee7de // fcmgt v30.4s, v30.4s, v14.4s
-	WORD $0x6e205bde // mvn v30.16b, v30.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V14
-	WORD $0x6eaee5ad // fcmgt v13.4s, v13.4s, v14.4s
-	WORD $0x6eaee58c // fcmgt v12.4s, v12.4s, v14.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V14
-	WORD $0x6eaee610 // fcmgt v16.4s, v16.4s, v14.4s
-	WORD $0x6eaee631 // fcmgt v17.4s, v17.4s, v14.4s
-	WORD $0x4ead1e0d // orr v13.16b, v16.16b, v13.16b
-	WORD $0x4eac1e2c // orr v12.16b, v17.16b, v12.16b
-	WORD $0x4eaf1daf // orr v15.16b, v13.16b, v15.16b
-	WORD $0x4ebe1d9e // orr v30.16b, v12.16b, v30.16b
-	VMOV V15.B16, V23.B16
-	WORD $0x6e7d1c97 // bsl v23.16b, v4.16b, v29.16b
-	VMOV V23.B16, V29.B16
-	VMOV V30.B16, V23.B16
-	WORD $0x6e7b1c97 // bsl v23.16b, v4.16b, v27.16b
+	WORD $0x4e37ceda // fmla v26.4s, v22.4s, v23.4s
+	WORD $0x4e37ce79 // fmla v25.4s, v19.4s, v23.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V23
 	VMOV V23.B16, V27.B16
-	VMOV V15.B16, V23.B16
-	WORD $0x6e761c97 // bsl v23.16b, v4.16b, v22.16b
-	VMOV V23.B16, V22.B16
-	VMOV V30.B16, V23.B16
-	WORD $0x6e751c97 // bsl v23.16b, v4.16b, v21.16b
-	VMOV V23.B16, V21.B16
-	WORD $0x4e963bac // zip1 v12.4s, v29.4s, v22.4s
-	WORD $0x4e953b6d // zip1 v13.4s, v27.4s, v21.4s
-	WORD $0x4e967bb6 // zip2 v22.4s, v29.4s, v22.4s
-	WORD $0x4e957b75 // zip2 v21.4s, v27.4s, v21.4s
-	VMOV V15.B16, V23.B16
-	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
-	VMOV V23.B16, V15.B16
-	VMOV V30.B16, V23.B16
-	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
-	VMOV V23.B16, V30.B16
-	WORD $0x4eaf1c63 // orr v3.16b, v3.16b, v15.16b
-	WORD $0x4ebe1c63 // orr v3.16b, v3.16b, v30.16b
-	FSTPQ (F12, F22), (R0)
-	FSTPQ (F13, F21), 32(R0)
+	WORD $0x4e3acedb // fmla v27.4s, v22.4s, v26.4s
+	VMOV V27.B16, V26.B16
+	WORD $0x4e39ce77 // fmla v23.4s, v19.4s, v25.4s
+	WORD $0x6e35ded6 // fmul v22.4s, v22.4s, v21.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4e36cf55 // fmla v21.4s, v26.4s, v22.4s
+	WORD $0x4e33cef4 // fmla v20.4s, v23.4s, v19.4s
+	WORD $0x4f3f5633 // shl v19.4s, v17.4s, #31
+	WORD $0x4f3f5617 // shl v23.4s, v16.4s, #31
+	WORD $0x4ea41e76 // orr v22.16b, v19.16b, v4.16b
+	WORD $0x4ea41efa // orr v26.16b, v23.16b, v4.16b
+	WORD $0x6eb6e4b6 // fcmgt v22.4s, v5.4s, v22.4s
+	WORD $0x6ebae4ba // fcmgt v26.4s, v5.4s, v26.4s
+	VMOV V22.B16, V27.B16
+	WORD $0x6e751f1b // bsl v27.16b, v24.16b, v21.16b
+	VMOV V27.B16, V25.B16
+	VMOV V26.B16, V27.B16
+	WORD $0x6e741e5b // bsl v27.16b, v18.16b, v20.16b
+	WORD $0x4f3e5631 // shl v17.4s, v17.4s, #30
+	WORD $0x4f3e5610 // shl v16.4s, v16.4s, #30
+	WORD $0x4e261e3c // and v28.16b, v17.16b, v6.16b
+	WORD $0x4e261e1d // and v29.16b, v16.16b, v6.16b
+	WORD $0x6e3c1f3c // eor v28.16b, v25.16b, v28.16b
+	WORD $0x6e3d1f7d // eor v29.16b, v27.16b, v29.16b
+	WORD $0x4e261d8c // and v12.16b, v12.16b, v6.16b
+	WORD $0x4e261dad // and v13.16b, v13.16b, v6.16b
+	WORD $0x6e2c1f8c // eor v12.16b, v28.16b, v12.16b
+	WORD $0x6e2d1fad // eor v13.16b, v29.16b, v13.16b
+	WORD $0x4e8a190a // uzp1 v10.4s, v8.4s, v10.4s
+	WORD $0x4e8b192b // uzp1 v11.4s, v9.4s, v11.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
+	VMOV V3.B16, V8.B16
+	WORD $0x4e29cd48 // fmla v8.4s, v10.4s, v9.4s
+	VMOV V3.B16, V30.B16
+	WORD $0x4e29cd7e // fmla v30.4s, v11.4s, v9.4s
+	VMOV V30.B16, V9.B16
+	WORD $0x4ea3d51d // fsub v29.4s, v8.4s, v3.4s
+	WORD $0x4ea3d53c // fsub v28.4s, v9.4s, v3.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V27
+	VMOV V10.B16, V25.B16
+	WORD $0x4ebbcfb9 // fmls v25.4s, v29.4s, v27.4s
+	VMOV V11.B16, V30.B16
+	WORD $0x4ebbcf9e // fmls v30.4s, v28.4s, v27.4s
+	VMOV V30.B16, V27.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V30
+	WORD $0x4ebecfb9 // fmls v25.4s, v29.4s, v30.4s
+	WORD $0x4ebecf9b // fmls v27.4s, v28.4s, v30.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V30
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V28
+	VMOV V28.B16, V29.B16
+	WORD $0x4e3ecf3d // fmla v29.4s, v25.4s, v30.4s
+	WORD $0x4e3ecf7c // fmla v28.4s, v27.4s, v30.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V31.B16
+	WORD $0x4e3dcf3f // fmla v31.4s, v25.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e3dcf3f // fmla v31.4s, v25.4s, v29.4s
+	VMOV V31.B16, V29.B16
+	WORD $0x4e3ecf7c // fmla v28.4s, v27.4s, v30.4s
+	VMOV V4.B16, V30.B16
+	WORD $0x4e39cfbe // fmla v30.4s, v29.4s, v25.4s
+	VMOV V30.B16, V29.B16
+	VMOV V4.B16, V30.B16
+	WORD $0x4e3bcf9e // fmla v30.4s, v28.4s, v27.4s
+	VMOV V30.B16, V28.B16
+	VMOV V4.B16, V30.B16
+	WORD $0x4e39cfbe // fmla v30.4s, v29.4s, v25.4s
+	VMOV V30.B16, V25.B16
+	VMOV V4.B16, V30.B16
+	WORD $0x4e3bcf9e // fmla v30.4s, v28.4s, v27.4s
+	VMOV V30.B16, V27.B16
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4ea88728 // add v8.4s, v25.4s, v8.4s
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V27
+	WORD $0x6eaae779 // fcmgt v25.4s, v27.4s, v10.4s
+	WORD $0x6eabe77b // fcmgt v27.4s, v27.4s, v11.4s
+	WORD $0x4e27d55c // fadd v28.4s, v10.4s, v7.4s
+	WORD $0x4e27d57d // fadd v29.4s, v11.4s, v7.4s
+	WORD $0x6e7c1d19 // bsl v25.16b, v8.16b, v28.16b
+	VMOV V25.B16, V28.B16
+	VMOV V27.B16, V25.B16
+	WORD $0x6e7d1d39 // bsl v25.16b, v9.16b, v29.16b
+	VMOV V25.B16, V29.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V9
+	WORD $0x6eaae53b // fcmgt v27.4s, v9.4s, v10.4s
+	WORD $0x6eabe529 // fcmgt v9.4s, v9.4s, v11.4s
+	VMOV V27.B16, V25.B16
+	WORD $0x6e7c1cb9 // bsl v25.16b, v5.16b, v28.16b
+	VMOV V25.B16, V28.B16
+	VMOV V9.B16, V25.B16
+	WORD $0x6e7d1cb9 // bsl v25.16b, v5.16b, v29.16b
+	VMOV V25.B16, V29.B16
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	WORD $0x4e221d89 // and v9.16b, v12.16b, v2.16b
+	WORD $0x4e221dbb // and v27.16b, v13.16b, v2.16b
+	WORD $0x6e781eb6 // bsl v22.16b, v21.16b, v24.16b
+	VMOV V22.B16, V24.B16
+	WORD $0x6e721e9a // bsl v26.16b, v20.16b, v18.16b
+	VMOV V26.B16, V18.B16
+	WORD $0x6e331e33 // eor v19.16b, v17.16b, v19.16b
+	WORD $0x6e371e17 // eor v23.16b, v16.16b, v23.16b
+	WORD $0x4e261e73 // and v19.16b, v19.16b, v6.16b
+	WORD $0x4e261ef7 // and v23.16b, v23.16b, v6.16b
+	WORD $0x6e331f13 // eor v19.16b, v24.16b, v19.16b
+	WORD $0x6e371e57 // eor v23.16b, v18.16b, v23.16b
+	WORD $0x6e3cde7c // fmul v28.4s, v19.4s, v28.4s
+	WORD $0x6e3ddefd // fmul v29.4s, v23.4s, v29.4s
+	WORD $0x4e221f97 // and v23.16b, v28.16b, v2.16b
+	WORD $0x4e221fb3 // and v19.16b, v29.16b, v2.16b
+	WORD $0x4e29d6e9 // fadd v9.4s, v23.4s, v9.4s
+	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
+	WORD $0x6ea9e4e9 // fcmgt v9.4s, v7.4s, v9.4s
+	WORD $0x6e205929 // mvn v9.16b, v9.16b
+	WORD $0x6ebbe4fb // fcmgt v27.4s, v7.4s, v27.4s
+	WORD $0x6e205b7b // mvn v27.16b, v27.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V19
+	WORD $0x6eb3e5ce // fcmgt v14.4s, v14.4s, v19.4s
+	WORD $0x6eb3e5ef // fcmgt v15.4s, v15.4s, v19.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V19
+	WORD $0x6eb3e54a // fcmgt v10.4s, v10.4s, v19.4s
+	WORD $0x6eb3e56b // fcmgt v11.4s, v11.4s, v19.4s
+	WORD $0x4eae1d4e // orr v14.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6f // orr v15.16b, v11.16b, v15.16b
+	WORD $0x4ea91dc9 // orr v9.16b, v14.16b, v9.16b
+	WORD $0x4ebb1dfb // orr v27.16b, v15.16b, v27.16b
+	VMOV V9.B16, V20.B16
+	WORD $0x6e7c1c54 // bsl v20.16b, v2.16b, v28.16b
+	VMOV V20.B16, V28.B16
+	VMOV V27.B16, V20.B16
+	WORD $0x6e7d1c54 // bsl v20.16b, v2.16b, v29.16b
+	VMOV V20.B16, V29.B16
+	VMOV V9.B16, V20.B16
+	WORD $0x6e6c1c54 // bsl v20.16b, v2.16b, v12.16b
+	VMOV V20.B16, V12.B16
+	VMOV V27.B16, V20.B16
+	WORD $0x6e6d1c54 // bsl v20.16b, v2.16b, v13.16b
+	VMOV V20.B16, V13.B16
+	WORD $0x4e8c3b8f // zip1 v15.4s, v28.4s, v12.4s
+	WORD $0x4e8d3bae // zip1 v14.4s, v29.4s, v13.4s
+	WORD $0x4e8c7b8c // zip2 v12.4s, v28.4s, v12.4s
+	WORD $0x4e8d7bad // zip2 v13.4s, v29.4s, v13.4s
+	VMOV V9.B16, V20.B16
+	WORD $0x6e651c54 // bsl v20.16b, v2.16b, v5.16b
+	VMOV V20.B16, V9.B16
+	VMOV V27.B16, V20.B16
+	WORD $0x6e651c54 // bsl v20.16b, v2.16b, v5.16b
+	VMOV V20.B16, V27.B16
+	WORD $0x4ea91c21 // orr v1.16b, v1.16b, v9.16b
+	WORD $0x4ebb1c21 // orr v1.16b, v1.16b, v27.16b
+	FSTPQ (F15, F12), (R0)
+	FSTPQ (F14, F13), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $8, R2
@@ -75420,118 +75335,119 @@ bundlesDone:
 	PCALIGN $16
 
 steps:
-	FLDPQ (R1), (F12, F13)
-	WORD $0x4e8d198e // uzp1 v14.4s, v12.4s, v13.4s
-	WORD $0x4eaef52f // fmin v15.4s, v9.4s, v14.4s
-	VMOV V5.B16, V16.B16
-	WORD $0x4e2acdf0 // fmla v16.4s, v15.4s, v10.4s
-	WORD $0x4ea5d610 // fsub v16.4s, v16.4s, v5.4s
-	WORD $0x4eabce0f // fmls v15.4s, v16.4s, v11.4s
-	VMOV V0.B16, V17.B16
-	WORD $0x4eb1ce0f // fmls v15.4s, v16.4s, v17.4s
-	VMOV V1.B16, V17.B16
-	VMOV V2.B16, V18.B16
-	WORD $0x4e31cdf2 // fmla v18.4s, v15.4s, v17.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V17
-	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	FLDPQ (R1), (F8, F9)
+	WORD $0x4e89590a // uzp2 v10.4s, v8.4s, v9.4s
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	VMOV V0.B16, V12.B16
+	VMOV V3.B16, V20.B16
+	WORD $0x4e2ccd74 // fmla v20.4s, v11.4s, v12.4s
+	VMOV V20.B16, V12.B16
+	WORD $0x4ea3d58d // fsub v13.4s, v12.4s, v3.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V14
+	VMOV V11.B16, V20.B16
+	WORD $0x4eaecdb4 // fmls v20.4s, v13.4s, v14.4s
+	VMOV V20.B16, V14.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V15
+	WORD $0x4eafcdae // fmls v14.4s, v13.4s, v15.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V15
+	WORD $0x4eafcdae // fmls v14.4s, v13.4s, v15.4s
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V13
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V13
+	WORD $0x4e30cded // fmla v13.4s, v15.4s, v16.4s
+	VMOV V4.B16, V20.B16
+	WORD $0x4e2fcdb4 // fmla v20.4s, v13.4s, v15.4s
+	VMOV V20.B16, V13.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V16
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V17
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V16
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	WORD $0x4f3f558f // shl v15.4s, v12.4s, #31
+	WORD $0x4ea41df0 // orr v16.16b, v15.16b, v4.16b
+	WORD $0x6eb0e4b0 // fcmgt v16.4s, v5.4s, v16.4s
+	VMOV V16.B16, V20.B16
+	WORD $0x6e6e1db4 // bsl v20.16b, v13.16b, v14.16b
+	VMOV V20.B16, V17.B16
+	WORD $0x4f3e558c // shl v12.4s, v12.4s, #30
+	WORD $0x4e261d92 // and v18.16b, v12.16b, v6.16b
+	WORD $0x6e321e32 // eor v18.16b, v17.16b, v18.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6e2a1e4a // eor v10.16b, v18.16b, v10.16b
+	WORD $0x4e891909 // uzp1 v9.4s, v8.4s, v9.4s
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
+	VMOV V3.B16, V20.B16
+	WORD $0x4e28cd34 // fmla v20.4s, v9.4s, v8.4s
+	VMOV V20.B16, V8.B16
+	WORD $0x4ea3d512 // fsub v18.4s, v8.4s, v3.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V17
+	VMOV V9.B16, V20.B16
+	WORD $0x4eb1ce54 // fmls v20.4s, v18.4s, v17.4s
+	VMOV V20.B16, V17.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V19
+	WORD $0x4eb3ce51 // fmls v17.4s, v18.4s, v19.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V19
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
+	WORD $0x4e33ce32 // fmla v18.4s, v17.4s, v19.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V19
+	WORD $0x4e32ce33 // fmla v19.4s, v17.4s, v18.4s
 	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
-	WORD $0x4e31cdf2 // fmla v18.4s, v15.4s, v17.4s
-	VMOV V6.B16, V22.B16
-	WORD $0x4e2fce56 // fmla v22.4s, v18.4s, v15.4s
-	VMOV V22.B16, V18.B16
-	VMOV V6.B16, V22.B16
-	WORD $0x4e2fce56 // fmla v22.4s, v18.4s, v15.4s
-	VMOV V22.B16, V15.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V18
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V17
-	WORD $0x4e32ce11 // fmla v17.4s, v16.4s, v18.4s
-	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0x4e33ce32 // fmla v18.4s, v17.4s, v19.4s
+	VMOV V4.B16, V20.B16
+	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
+	VMOV V20.B16, V18.B16
+	VMOV V4.B16, V20.B16
+	WORD $0x4e31ce54 // fmla v20.4s, v18.4s, v17.4s
+	VMOV V20.B16, V17.B16
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4ea88628 // add v8.4s, v17.4s, v8.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V17
+	WORD $0x6ea9e631 // fcmgt v17.4s, v17.4s, v9.4s
+	WORD $0x4e27d532 // fadd v18.4s, v9.4s, v7.4s
+	VMOV V17.B16, V20.B16
+	WORD $0x6e721d14 // bsl v20.16b, v8.16b, v18.16b
+	VMOV V20.B16, V18.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
+	WORD $0x6ea9e508 // fcmgt v8.4s, v8.4s, v9.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x6e721cb4 // bsl v20.16b, v5.16b, v18.16b
+	VMOV V20.B16, V18.B16
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	VMOV V16.B16, V20.B16
+	WORD $0x6e6d1dd4 // bsl v20.16b, v14.16b, v13.16b
+	VMOV V20.B16, V13.B16
+	WORD $0x6e2f1d8f // eor v15.16b, v12.16b, v15.16b
+	WORD $0x4e261def // and v15.16b, v15.16b, v6.16b
+	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
 	WORD $0x6e32ddf2 // fmul v18.4s, v15.4s, v18.4s
-	WORD $0x4eb1d611 // fsub v17.4s, v16.4s, v17.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V16
-	WORD $0x4e30d630 // fadd v16.4s, v17.4s, v16.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V18
-	WORD $0x6eaee652 // fcmgt v18.4s, v18.4s, v14.4s
-	VMOV V18.B16, V22.B16
-	WORD $0x6e701cf6 // bsl v22.16b, v7.16b, v16.16b
-	VMOV V22.B16, V16.B16
-	WORD $0x4e8d598d // uzp2 v13.4s, v12.4s, v13.4s
-	WORD $0x4e241dac // and v12.16b, v13.16b, v4.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V18
-	VMOV V5.B16, V22.B16
-	WORD $0x4e32cd96 // fmla v22.4s, v12.4s, v18.4s
-	VMOV V22.B16, V18.B16
-	WORD $0x4ea5d651 // fsub v17.4s, v18.4s, v5.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V15
-	VMOV V12.B16, V22.B16
-	WORD $0x4eafce36 // fmls v22.4s, v17.4s, v15.4s
-	VMOV V22.B16, V15.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V19
-	WORD $0x4eb3ce2f // fmls v15.4s, v17.4s, v19.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V19
-	WORD $0x4eb3ce2f // fmls v15.4s, v17.4s, v19.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V17
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V20
-	WORD $0x4e31ce74 // fmla v20.4s, v19.4s, v17.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V17
-	WORD $0x4e34ce71 // fmla v17.4s, v19.4s, v20.4s
-	WORD $0x6e2fde74 // fmul v20.4s, v19.4s, v15.4s
-	WORD $0x4e34ce2f // fmla v15.4s, v17.4s, v20.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V20
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V17
-	WORD $0x4e34ce71 // fmla v17.4s, v19.4s, v20.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V20
-	WORD $0x4e31ce74 // fmla v20.4s, v19.4s, v17.4s
-	VMOV V6.B16, V22.B16
-	WORD $0x4e33ce96 // fmla v22.4s, v20.4s, v19.4s
-	VMOV V22.B16, V19.B16
-	WORD $0x4f3f5654 // shl v20.4s, v18.4s, #31
-	WORD $0x4ea61e91 // orr v17.16b, v20.16b, v6.16b
-	WORD $0x6eb1e4f1 // fcmgt v17.4s, v7.4s, v17.4s
-	VMOV V17.B16, V22.B16
-	WORD $0x6e731df6 // bsl v22.16b, v15.16b, v19.16b
-	VMOV V22.B16, V21.B16
-	WORD $0x4f3e5652 // shl v18.4s, v18.4s, #30
-	WORD $0x6e341e54 // eor v20.16b, v18.16b, v20.16b
-	WORD $0x4e281e94 // and v20.16b, v20.16b, v8.16b
-	WORD $0x6e341eb4 // eor v20.16b, v21.16b, v20.16b
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e241e95 // and v21.16b, v20.16b, v4.16b
-	VMOV V17.B16, V22.B16
-	WORD $0x6e6f1e76 // bsl v22.16b, v19.16b, v15.16b
-	VMOV V22.B16, V15.B16
-	WORD $0x4e281e52 // and v18.16b, v18.16b, v8.16b
-	WORD $0x6e321df2 // eor v18.16b, v15.16b, v18.16b
-	WORD $0x4e281dad // and v13.16b, v13.16b, v8.16b
-	WORD $0x6e2d1e4d // eor v13.16b, v18.16b, v13.16b
-	WORD $0x6e30ddb0 // fmul v16.4s, v13.4s, v16.4s
-	WORD $0x4e241e0d // and v13.16b, v16.16b, v4.16b
-	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V21
-	WORD $0x6eade6b5 // fcmgt v21.4s, v21.4s, v13.4s
-	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V13
-	WORD $0x6eade58c // fcmgt v12.4s, v12.4s, v13.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V13
-	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
-	WORD $0x4eac1dcc // orr v12.16b, v14.16b, v12.16b
-	WORD $0x4eb51d95 // orr v21.16b, v12.16b, v21.16b
-	VMOV V21.B16, V22.B16
-	WORD $0x6e741c96 // bsl v22.16b, v4.16b, v20.16b
-	VMOV V22.B16, V20.B16
-	VMOV V21.B16, V22.B16
-	WORD $0x6e701c96 // bsl v22.16b, v4.16b, v16.16b
-	VMOV V22.B16, V16.B16
-	WORD $0x4e903a8c // zip1 v12.4s, v20.4s, v16.4s
-	WORD $0x4e907a90 // zip2 v16.4s, v20.4s, v16.4s
-	VMOV V21.B16, V22.B16
-	WORD $0x6e671c96 // bsl v22.16b, v4.16b, v7.16b
-	VMOV V22.B16, V21.B16
-	WORD $0x4eb51c63 // orr v3.16b, v3.16b, v21.16b
-	FSTPQ (F12, F16), (R0)
+	WORD $0x4e221e4f // and v15.16b, v18.16b, v2.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6ea8e4e8 // fcmgt v8.4s, v7.4s, v8.4s
+	WORD $0x6e205908 // mvn v8.16b, v8.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V15
+	WORD $0x6eafe56b // fcmgt v11.4s, v11.4s, v15.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V15
+	WORD $0x6eafe529 // fcmgt v9.4s, v9.4s, v15.4s
+	WORD $0x4eab1d2b // orr v11.16b, v9.16b, v11.16b
+	WORD $0x4ea81d68 // orr v8.16b, v11.16b, v8.16b
+	VMOV V8.B16, V20.B16
+	WORD $0x6e721c54 // bsl v20.16b, v2.16b, v18.16b
+	VMOV V20.B16, V18.B16
+	VMOV V8.B16, V20.B16
+	WORD $0x6e6a1c54 // bsl v20.16b, v2.16b, v10.16b
+	VMOV V20.B16, V10.B16
+	WORD $0x4e8a3a4b // zip1 v11.4s, v18.4s, v10.4s
+	WORD $0x4e8a7a4a // zip2 v10.4s, v18.4s, v10.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x6e651c54 // bsl v20.16b, v2.16b, v5.16b
+	VMOV V20.B16, V8.B16
+	WORD $0x4ea81c21 // orr v1.16b, v1.16b, v8.16b
+	FSTPQ (F11, F10), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	SUBS $4, R2
@@ -75539,8 +75455,8 @@ steps:
 
 stepsDone:
 	ADD $4, R2
-	WORD $0x6e034060 // ext v0.16b, v3.16b, v3.16b, #8
-	WORD $0x4ea01c60 // orr v0.16b, v3.16b, v0.16b
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
 	FMOVS F1, ret+40(FP)
@@ -79892,15 +79808,15 @@ TEXT ·sigmoidComplex64NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
-	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V5
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V6
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V7
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V8
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V9
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V11
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V12
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V13
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V5
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V6
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V7
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V8
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V9
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V10
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V11
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V12
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V13
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
@@ -79911,157 +79827,156 @@ TEXT ·sigmoidComplex64NEON(SB), NOSPLIT, $0-44
 
 bundles:
 	FLDPQ (R1), (F15, F16)
-	WORD $0x4e9019f1 // uzp1 v17.4s, v15.4s, v16.4s
+	WORD $0x4e9059f1 // uzp2 v17.4s, v15.4s, v16.4s
 	WORD $0x6e221e31 // eor v17.16b, v17.16b, v2.16b
-	WORD $0x4eb1f4f2 // fmin v18.4s, v7.4s, v17.4s
+	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
 	VMOV V4.B16, V19.B16
-	WORD $0x4e28ce53 // fmla v19.4s, v18.4s, v8.4s
-	WORD $0x4ea4d673 // fsub v19.4s, v19.4s, v4.4s
-	WORD $0x4ea9ce72 // fmls v18.4s, v19.4s, v9.4s
-	WORD $0x4eaace72 // fmls v18.4s, v19.4s, v10.4s
-	VMOV V12.B16, V20.B16
-	WORD $0x4e2bce54 // fmla v20.4s, v18.4s, v11.4s
-	VMOV V13.B16, V21.B16
-	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V20
-	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
-	VMOV V1.B16, V22.B16
-	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	VMOV V22.B16, V20.B16
-	VMOV V1.B16, V22.B16
-	WORD $0x4e32ce96 // fmla v22.4s, v20.4s, v18.4s
-	VMOV V22.B16, V18.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V20
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V21
-	WORD $0x4e34ce75 // fmla v21.4s, v19.4s, v20.4s
-	WORD $0x4f3756b4 // shl v20.4s, v21.4s, #23
-	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
-	WORD $0x4eb5d675 // fsub v21.4s, v19.4s, v21.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V19
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V20
-	WORD $0x6eb1e694 // fcmgt v20.4s, v20.4s, v17.4s
-	VMOV V20.B16, V22.B16
-	WORD $0x6e731c76 // bsl v22.16b, v3.16b, v19.16b
-	VMOV V22.B16, V19.B16
-	WORD $0x4e9059f0 // uzp2 v16.4s, v15.4s, v16.4s
-	WORD $0x6e221e10 // eor v16.16b, v16.16b, v2.16b
-	WORD $0x4e201e0f // and v15.16b, v16.16b, v0.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V20
-	VMOV V4.B16, V22.B16
-	WORD $0x4e34cdf6 // fmla v22.4s, v15.4s, v20.4s
-	VMOV V22.B16, V20.B16
-	WORD $0x4ea4d695 // fsub v21.4s, v20.4s, v4.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V18
-	VMOV V15.B16, V22.B16
-	WORD $0x4eb2ceb6 // fmls v22.4s, v21.4s, v18.4s
-	VMOV V22.B16, V18.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V22
-	WORD $0x4eb6ceb2 // fmls v18.4s, v21.4s, v22.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V22
-	WORD $0x4eb6ceb2 // fmls v18.4s, v21.4s, v22.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V21
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V23
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V21
-	WORD $0x4e37ced5 // fmla v21.4s, v22.4s, v23.4s
-	WORD $0x6e32ded7 // fmul v23.4s, v22.4s, v18.4s
-	WORD $0x4e37ceb2 // fmla v18.4s, v21.4s, v23.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V23
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V21
-	WORD $0x4e37ced5 // fmla v21.4s, v22.4s, v23.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V23
-	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	WORD $0x4e27ce53 // fmla v19.4s, v18.4s, v7.4s
+	WORD $0x4ea4d674 // fsub v20.4s, v19.4s, v4.4s
+	VMOV V18.B16, V21.B16
+	WORD $0x4ea8ce95 // fmls v21.4s, v20.4s, v8.4s
+	WORD $0x4ea9ce95 // fmls v21.4s, v20.4s, v9.4s
+	WORD $0x4eaace95 // fmls v21.4s, v20.4s, v10.4s
+	WORD $0x6e35deb4 // fmul v20.4s, v21.4s, v21.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e2bce96 // fmla v22.4s, v20.4s, v11.4s
+	VMOV V13.B16, V23.B16
+	WORD $0x4e36ce97 // fmla v23.4s, v20.4s, v22.4s
 	VMOV V1.B16, V24.B16
-	WORD $0x4e36cef8 // fmla v24.4s, v23.4s, v22.4s
-	VMOV V24.B16, V22.B16
-	WORD $0x4f3f5697 // shl v23.4s, v20.4s, #31
-	WORD $0x4ea11ef5 // orr v21.16b, v23.16b, v1.16b
-	WORD $0x6eb5e475 // fcmgt v21.4s, v3.4s, v21.4s
-	VMOV V21.B16, V24.B16
-	WORD $0x6e761e58 // bsl v24.16b, v18.16b, v22.16b
-	WORD $0x4f3e5694 // shl v20.4s, v20.4s, #30
-	WORD $0x6e371e97 // eor v23.16b, v20.16b, v23.16b
-	WORD $0x4e221ef7 // and v23.16b, v23.16b, v2.16b
-	WORD $0x6e371f17 // eor v23.16b, v24.16b, v23.16b
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e21d6f8 // fadd v24.4s, v23.4s, v1.4s
-	WORD $0x0e617b19 // fcvtl v25.2d, v24.2s
-	VMOV V21.B16, V26.B16
-	WORD $0x6e721eda // bsl v26.16b, v22.16b, v18.16b
-	VMOV V26.B16, V18.B16
+	WORD $0x4e34cef8 // fmla v24.4s, v23.4s, v20.4s
+	VMOV V24.B16, V23.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V22
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V24
+	WORD $0x4e36ce98 // fmla v24.4s, v20.4s, v22.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V22
+	WORD $0x4e38ce96 // fmla v22.4s, v20.4s, v24.4s
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x4e34ced5 // fmla v21.4s, v22.4s, v20.4s
+	WORD $0x4f3f5674 // shl v20.4s, v19.4s, #31
+	WORD $0x4ea11e96 // orr v22.16b, v20.16b, v1.16b
+	WORD $0x6eb6e476 // fcmgt v22.4s, v3.4s, v22.4s
+	VMOV V22.B16, V25.B16
+	WORD $0x6e751ef9 // bsl v25.16b, v23.16b, v21.16b
+	VMOV V25.B16, V24.B16
+	WORD $0x4f3e5673 // shl v19.4s, v19.4s, #30
+	WORD $0x4e221e79 // and v25.16b, v19.16b, v2.16b
+	WORD $0x6e391f19 // eor v25.16b, v24.16b, v25.16b
+	WORD $0x4e221e31 // and v17.16b, v17.16b, v2.16b
+	WORD $0x6e311f31 // eor v17.16b, v25.16b, v17.16b
+	WORD $0x4e9019f0 // uzp1 v16.4s, v15.4s, v16.4s
+	WORD $0x6e221e10 // eor v16.16b, v16.16b, v2.16b
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V15
+	VMOV V4.B16, V26.B16
+	WORD $0x4e2fce1a // fmla v26.4s, v16.4s, v15.4s
+	VMOV V26.B16, V15.B16
+	WORD $0x4ea4d5f9 // fsub v25.4s, v15.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V24
+	VMOV V16.B16, V26.B16
+	WORD $0x4eb8cf3a // fmls v26.4s, v25.4s, v24.4s
+	VMOV V26.B16, V24.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V26
+	WORD $0x4ebacf38 // fmls v24.4s, v25.4s, v26.4s
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V26
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V25
+	WORD $0x4e3acf19 // fmla v25.4s, v24.4s, v26.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V26
+	WORD $0x4e39cf1a // fmla v26.4s, v24.4s, v25.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V25
+	WORD $0x4e3acf19 // fmla v25.4s, v24.4s, v26.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e38cf3b // fmla v27.4s, v25.4s, v24.4s
+	VMOV V27.B16, V25.B16
+	VMOV V1.B16, V27.B16
+	WORD $0x4e38cf3b // fmla v27.4s, v25.4s, v24.4s
+	VMOV V27.B16, V24.B16
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V24
+	WORD $0x6eb0e718 // fcmgt v24.4s, v24.4s, v16.4s
+	WORD $0x4e25d619 // fadd v25.4s, v16.4s, v5.4s
+	VMOV V24.B16, V27.B16
+	WORD $0x6e791dfb // bsl v27.16b, v15.16b, v25.16b
+	VMOV V27.B16, V25.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V15
+	WORD $0x6eb0e5ef // fcmgt v15.4s, v15.4s, v16.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x6e791c7b // bsl v27.16b, v3.16b, v25.16b
+	VMOV V27.B16, V25.B16
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x0e617a3b // fcvtl v27.2d, v17.2s
+	VMOV V27.B16, V15.B16
+	WORD $0x6e6fddf8 // fmul v24.2d, v15.2d, v15.2d
+	VMOV V22.B16, V27.B16
+	WORD $0x6e771ebb // bsl v27.16b, v21.16b, v23.16b
+	VMOV V27.B16, V23.B16
+	WORD $0x6e341e74 // eor v20.16b, v19.16b, v20.16b
 	WORD $0x4e221e94 // and v20.16b, v20.16b, v2.16b
-	WORD $0x6e341e54 // eor v20.16b, v18.16b, v20.16b
-	WORD $0x4e221e10 // and v16.16b, v16.16b, v2.16b
-	WORD $0x6e301e90 // eor v16.16b, v20.16b, v16.16b
-	WORD $0x6e33de13 // fmul v19.4s, v16.4s, v19.4s
-	WORD $0x0e617a7a // fcvtl v26.2d, v19.2s
-	VMOV V26.B16, V16.B16
-	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	WORD $0x4e79cf34 // fmla v20.2d, v25.2d, v25.2d
-	WORD $0x6e74fcb4 // fdiv v20.2d, v5.2d, v20.2d
-	WORD $0x0e61787a // fcvtl v26.2d, v3.2s
-	VMOV V26.B16, V18.B16
-	WORD $0x6e70de56 // fmul v22.2d, v18.2d, v16.2d
-	WORD $0x0e61783a // fcvtl v26.2d, v1.2s
-	VMOV V26.B16, V21.B16
-	WORD $0x4e79ceb6 // fmla v22.2d, v21.2d, v25.2d
-	WORD $0x6e74ded6 // fmul v22.2d, v22.2d, v20.2d
-	WORD $0x4e617b18 // fcvtl2 v24.2d, v24.4s
-	WORD $0x4e617a7a // fcvtl2 v26.2d, v19.4s
+	WORD $0x6e341ef4 // eor v20.16b, v23.16b, v20.16b
+	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
+	WORD $0x4e21d734 // fadd v20.4s, v25.4s, v1.4s
+	WORD $0x0e617a9b // fcvtl v27.2d, v20.2s
+	VMOV V27.B16, V23.B16
+	WORD $0x4e77cef8 // fmla v24.2d, v23.2d, v23.2d
+	WORD $0x6e78fcd8 // fdiv v24.2d, v6.2d, v24.2d
+	WORD $0x0e61787b // fcvtl v27.2d, v3.2s
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6fde75 // fmul v21.2d, v19.2d, v15.2d
+	WORD $0x0e61783b // fcvtl v27.2d, v1.2s
+	VMOV V27.B16, V22.B16
+	WORD $0x4e77ced5 // fmla v21.2d, v22.2d, v23.2d
+	WORD $0x6e78deb5 // fmul v21.2d, v21.2d, v24.2d
+	WORD $0x4e617a3a // fcvtl2 v26.2d, v17.4s
 	WORD $0x6e7adf5b // fmul v27.2d, v26.2d, v26.2d
-	WORD $0x4e78cf1b // fmla v27.2d, v24.2d, v24.2d
-	WORD $0x6e7bfcbb // fdiv v27.2d, v5.2d, v27.2d
+	WORD $0x4e617a94 // fcvtl2 v20.2d, v20.4s
+	WORD $0x4e74ce9b // fmla v27.2d, v20.2d, v20.2d
+	WORD $0x6e7bfcdb // fdiv v27.2d, v6.2d, v27.2d
 	WORD $0x4e61787c // fcvtl2 v28.2d, v3.4s
 	WORD $0x6e7adf9d // fmul v29.2d, v28.2d, v26.2d
 	WORD $0x4e61783e // fcvtl2 v30.2d, v1.4s
-	WORD $0x4e78cfdd // fmla v29.2d, v30.2d, v24.2d
+	WORD $0x4e74cfdd // fmla v29.2d, v30.2d, v20.2d
 	WORD $0x6e7bdfbd // fmul v29.2d, v29.2d, v27.2d
-	WORD $0x0e616adf // fcvtn v31.2s, v22.2d
+	WORD $0x0e616abf // fcvtn v31.2s, v21.2d
 	WORD $0x4e616bbf // fcvtn2 v31.4s, v29.2d
 	VMOV V31.B16, V29.B16
-	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
-	WORD $0x6e79de59 // fmul v25.2d, v18.2d, v25.2d
-	WORD $0x4ef0ceb9 // fmls v25.2d, v21.2d, v16.2d
-	WORD $0x6e74df34 // fmul v20.2d, v25.2d, v20.2d
-	WORD $0x6e78df98 // fmul v24.2d, v28.2d, v24.2d
-	WORD $0x4efacfd8 // fmls v24.2d, v30.2d, v26.2d
-	WORD $0x6e7bdf1b // fmul v27.2d, v24.2d, v27.2d
-	WORD $0x0e616a90 // fcvtn v16.2s, v20.2d
-	WORD $0x4e616b70 // fcvtn2 v16.4s, v27.2d
-	VMOV V16.B16, V27.B16
-	WORD $0x4e201f74 // and v20.16b, v27.16b, v0.16b
-	WORD $0x4e34d6d4 // fadd v20.4s, v22.4s, v20.4s
-	WORD $0x6eb4e4d4 // fcmgt v20.4s, v6.4s, v20.4s
-	WORD $0x6e205a94 // mvn v20.16b, v20.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
-	WORD $0x6eb3e4d3 // fcmgt v19.4s, v6.4s, v19.4s
-	WORD $0x6e205a73 // mvn v19.16b, v19.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V23
-	WORD $0x6eb7e5ef // fcmgt v15.4s, v15.4s, v23.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V23
-	WORD $0x6eb7e631 // fcmgt v17.4s, v17.4s, v23.4s
-	WORD $0x4eaf1e2f // orr v15.16b, v17.16b, v15.16b
-	WORD $0x4eb31df3 // orr v19.16b, v15.16b, v19.16b
-	WORD $0x4eb41e74 // orr v20.16b, v19.16b, v20.16b
-	VMOV V20.B16, V15.B16
+	WORD $0x4e201fb5 // and v21.16b, v29.16b, v0.16b
+	WORD $0x6e77de77 // fmul v23.2d, v19.2d, v23.2d
+	WORD $0x4eefced7 // fmls v23.2d, v22.2d, v15.2d
+	WORD $0x6e78def8 // fmul v24.2d, v23.2d, v24.2d
+	WORD $0x6e74df94 // fmul v20.2d, v28.2d, v20.2d
+	WORD $0x4efacfd4 // fmls v20.2d, v30.2d, v26.2d
+	WORD $0x6e7bde9b // fmul v27.2d, v20.2d, v27.2d
+	WORD $0x0e616b0f // fcvtn v15.2s, v24.2d
+	WORD $0x4e616b6f // fcvtn2 v15.4s, v27.2d
+	VMOV V15.B16, V27.B16
+	WORD $0x4e201f78 // and v24.16b, v27.16b, v0.16b
+	WORD $0x4e38d6b8 // fadd v24.4s, v21.4s, v24.4s
+	WORD $0x6eb8e4b8 // fcmgt v24.4s, v5.4s, v24.4s
+	WORD $0x6e205b18 // mvn v24.16b, v24.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x6eb1e4b1 // fcmgt v17.4s, v5.4s, v17.4s
+	WORD $0x6e205a31 // mvn v17.16b, v17.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V25
+	WORD $0x6eb9e652 // fcmgt v18.4s, v18.4s, v25.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V25
+	WORD $0x6eb9e610 // fcmgt v16.4s, v16.4s, v25.4s
+	WORD $0x4eb21e12 // orr v18.16b, v16.16b, v18.16b
+	WORD $0x4eb11e51 // orr v17.16b, v18.16b, v17.16b
+	WORD $0x4eb81e38 // orr v24.16b, v17.16b, v24.16b
+	VMOV V24.B16, V15.B16
 	WORD $0x6e7d1c0f // bsl v15.16b, v0.16b, v29.16b
 	VMOV V15.B16, V29.B16
-	VMOV V20.B16, V15.B16
+	VMOV V24.B16, V15.B16
 	WORD $0x6e7b1c0f // bsl v15.16b, v0.16b, v27.16b
 	VMOV V15.B16, V27.B16
-	WORD $0x4e9b3bb3 // zip1 v19.4s, v29.4s, v27.4s
+	WORD $0x4e9b3bb1 // zip1 v17.4s, v29.4s, v27.4s
 	WORD $0x4e9b7bbb // zip2 v27.4s, v29.4s, v27.4s
-	VMOV V20.B16, V15.B16
+	VMOV V24.B16, V15.B16
 	WORD $0x6e631c0f // bsl v15.16b, v0.16b, v3.16b
-	VMOV V15.B16, V20.B16
-	WORD $0x4eb41dce // orr v14.16b, v14.16b, v20.16b
-	FSTPQ (F19, F27), (R0)
+	VMOV V15.B16, V24.B16
+	WORD $0x4eb81dce // orr v14.16b, v14.16b, v24.16b
+	FSTPQ (F17, F27), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	SUBS $4, R2
@@ -80640,15 +80555,15 @@ stepsDone:
 	RET
 
 TEXT ·sinhComplex64NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V1
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
+	VMOVI $0, V1.B16
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V2
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V4
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V5
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V5
 	SUBS $8, R2
 	BLT bundlesDone
 	PCALIGN $16
@@ -80661,257 +80576,239 @@ bundles:
 	FMOVQ 48(R1), F9
 	WORD $0x4e8818ca // uzp1 v10.4s, v6.4s, v8.4s
 	WORD $0x4e8918eb // uzp1 v11.4s, v7.4s, v9.4s
-	WORD $0x4e231d4c // and v12.16b, v10.16b, v3.16b
-	WORD $0x4e231d6d // and v13.16b, v11.16b, v3.16b
+	WORD $0x4e221d4c // and v12.16b, v10.16b, v2.16b
+	WORD $0x4e221d6d // and v13.16b, v11.16b, v2.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
 	VMOV V4.B16, V15.B16
 	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
 	VMOV V4.B16, V16.B16
 	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
 	VMOV V16.B16, V14.B16
-	WORD $0x4ea4d5ef // fsub v15.4s, v15.4s, v4.4s
-	WORD $0x4ea4d5ce // fsub v14.4s, v14.4s, v4.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V16
-	VMOV V12.B16, V17.B16
-	WORD $0x4eb0cdf1 // fmls v17.4s, v15.4s, v16.4s
-	VMOV V13.B16, V18.B16
-	WORD $0x4eb0cdd2 // fmls v18.4s, v14.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V18
-	WORD $0x4eb2cdf1 // fmls v17.4s, v15.4s, v18.4s
-	WORD $0x4eb2cdd0 // fmls v16.4s, v14.4s, v18.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V18
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V19
-	VMOV V19.B16, V20.B16
-	WORD $0x4e32ce34 // fmla v20.4s, v17.4s, v18.4s
-	WORD $0x4e32ce13 // fmla v19.4s, v16.4s, v18.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V18
-	VMOV V18.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e33ce12 // fmla v18.4s, v16.4s, v19.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V19
-	VMOV V19.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e32ce13 // fmla v19.4s, v16.4s, v18.4s
-	VMOV V0.B16, V18.B16
-	VMOV V18.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e33ce12 // fmla v18.4s, v16.4s, v19.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	WORD $0x6e30de15 // fmul v21.4s, v16.4s, v16.4s
-	WORD $0x4e33ce91 // fmla v17.4s, v20.4s, v19.4s
-	WORD $0x4e35ce50 // fmla v16.4s, v18.4s, v21.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V21
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	WORD $0x4e35d5d5 // fadd v21.4s, v14.4s, v21.4s
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x4ea5d5ee // fsub v14.4s, v15.4s, v5.4s
-	WORD $0x4ea5d6b2 // fsub v18.4s, v21.4s, v5.4s
-	WORD $0x4e2fce2e // fmla v14.4s, v17.4s, v15.4s
-	WORD $0x4e35ce12 // fmla v18.4s, v16.4s, v21.4s
-	WORD $0x4e25d5d5 // fadd v21.4s, v14.4s, v5.4s
-	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
-	WORD $0x6e35fdd5 // fdiv v21.4s, v14.4s, v21.4s
-	WORD $0x6e30fe50 // fdiv v16.4s, v18.4s, v16.4s
-	WORD $0x4e2ed6ae // fadd v14.4s, v21.4s, v14.4s
-	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
-	VMOV V0.B16, V16.B16
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
-	VMOV V1.B16, V18.B16
-	WORD $0x4e321d4a // and v10.16b, v10.16b, v18.16b
-	WORD $0x4e321d72 // and v18.16b, v11.16b, v18.16b
-	WORD $0x6e2a1dca // eor v10.16b, v14.16b, v10.16b
-	WORD $0x6e321e12 // eor v18.16b, v16.16b, v18.16b
-	WORD $0x4e8858c8 // uzp2 v8.4s, v6.4s, v8.4s
-	WORD $0x4e8958e9 // uzp2 v9.4s, v7.4s, v9.4s
-	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
-	WORD $0x4e231d26 // and v6.16b, v9.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V16
-	VMOV V4.B16, V14.B16
-	WORD $0x4e30ccee // fmla v14.4s, v7.4s, v16.4s
-	VMOV V4.B16, V22.B16
-	WORD $0x4e30ccd6 // fmla v22.4s, v6.4s, v16.4s
-	VMOV V22.B16, V16.B16
-	WORD $0x4ea4d5cb // fsub v11.4s, v14.4s, v4.4s
-	WORD $0x4ea4d615 // fsub v21.4s, v16.4s, v4.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V15
-	VMOV V7.B16, V17.B16
-	WORD $0x4eafcd71 // fmls v17.4s, v11.4s, v15.4s
-	VMOV V6.B16, V22.B16
-	WORD $0x4eafceb6 // fmls v22.4s, v21.4s, v15.4s
-	VMOV V22.B16, V15.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V19
-	WORD $0x4eb3cd71 // fmls v17.4s, v11.4s, v19.4s
-	WORD $0x4eb3ceaf // fmls v15.4s, v21.4s, v19.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V19
-	WORD $0x4eb3cd71 // fmls v17.4s, v11.4s, v19.4s
-	WORD $0x4eb3ceaf // fmls v15.4s, v21.4s, v19.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	WORD $0x6e2fddf5 // fmul v21.4s, v15.4s, v15.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V11
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V20
-	VMOV V20.B16, V22.B16
-	WORD $0x4e2bce76 // fmla v22.4s, v19.4s, v11.4s
-	WORD $0x4e2bceb4 // fmla v20.4s, v21.4s, v11.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V11
-	VMOV V11.B16, V23.B16
+	WORD $0x4ea4d5f0 // fsub v16.4s, v15.4s, v4.4s
+	WORD $0x4ea4d5d1 // fsub v17.4s, v14.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V18
+	VMOV V12.B16, V19.B16
+	WORD $0x4eb2ce13 // fmls v19.4s, v16.4s, v18.4s
+	VMOV V13.B16, V20.B16
+	WORD $0x4eb2ce34 // fmls v20.4s, v17.4s, v18.4s
+	VMOV V20.B16, V18.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4ce13 // fmls v19.4s, v16.4s, v20.4s
+	WORD $0x4eb4ce32 // fmls v18.4s, v17.4s, v20.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V20
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V21
+	VMOV V21.B16, V22.B16
+	WORD $0x4e34ce76 // fmla v22.4s, v19.4s, v20.4s
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V20
+	VMOV V20.B16, V23.B16
 	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
 	VMOV V23.B16, V22.B16
-	WORD $0x4e34ceab // fmla v11.4s, v21.4s, v20.4s
-	WORD $0x6e31de74 // fmul v20.4s, v19.4s, v17.4s
-	WORD $0x6e2fdeb7 // fmul v23.4s, v21.4s, v15.4s
-	WORD $0x4e34ced1 // fmla v17.4s, v22.4s, v20.4s
-	WORD $0x4e37cd6f // fmla v15.4s, v11.4s, v23.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V23
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V11
-	VMOV V11.B16, V20.B16
-	WORD $0x4e37ce74 // fmla v20.4s, v19.4s, v23.4s
-	WORD $0x4e37ceab // fmla v11.4s, v21.4s, v23.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e34ce78 // fmla v24.4s, v19.4s, v20.4s
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V21
+	VMOV V21.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOV V5.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	WORD $0x4e35ce57 // fmla v23.4s, v18.4s, v21.4s
+	VMOV V23.B16, V21.B16
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	WORD $0x6e32de57 // fmul v23.4s, v18.4s, v18.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4e34ced8 // fmla v24.4s, v22.4s, v20.4s
 	VMOV V24.B16, V20.B16
-	WORD $0x4e2bceb7 // fmla v23.4s, v21.4s, v11.4s
-	VMOV V5.B16, V24.B16
-	WORD $0x4e33ce98 // fmla v24.4s, v20.4s, v19.4s
-	VMOV V24.B16, V19.B16
-	VMOV V5.B16, V24.B16
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	VMOV V24.B16, V21.B16
-	WORD $0x4f3f55d7 // shl v23.4s, v14.4s, #31
-	WORD $0x4f3f5614 // shl v20.4s, v16.4s, #31
-	WORD $0x4ea51eeb // orr v11.16b, v23.16b, v5.16b
-	WORD $0x4ea51e96 // orr v22.16b, v20.16b, v5.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V24
-	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
-	WORD $0x6eb6e718 // fcmgt v24.4s, v24.4s, v22.4s
-	VMOV V11.B16, V25.B16
-	WORD $0x6e731e39 // bsl v25.16b, v17.16b, v19.16b
-	VMOV V25.B16, V22.B16
-	VMOV V24.B16, V25.B16
-	WORD $0x6e751df9 // bsl v25.16b, v15.16b, v21.16b
-	WORD $0x4f3e55ce // shl v14.4s, v14.4s, #30
-	WORD $0x4f3e5610 // shl v16.4s, v16.4s, #30
-	WORD $0x6e371dd7 // eor v23.16b, v14.16b, v23.16b
-	WORD $0x6e341e14 // eor v20.16b, v16.16b, v20.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x4e3a1ef7 // and v23.16b, v23.16b, v26.16b
-	WORD $0x4e3a1e9a // and v26.16b, v20.16b, v26.16b
+	VMOV V18.B16, V24.B16
+	WORD $0x4e37ceb8 // fmla v24.4s, v21.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V21
+	WORD $0x4e35d610 // fadd v16.4s, v16.4s, v21.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4ea3d611 // fsub v17.4s, v16.4s, v3.4s
+	WORD $0x4ea3d6b6 // fsub v22.4s, v21.4s, v3.4s
+	WORD $0x4e30ce91 // fmla v17.4s, v20.4s, v16.4s
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4e23d635 // fadd v21.4s, v17.4s, v3.4s
+	WORD $0x4e23d6d7 // fadd v23.4s, v22.4s, v3.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	WORD $0x6e37fed7 // fdiv v23.4s, v22.4s, v23.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4e36d6f6 // fadd v22.4s, v23.4s, v22.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e371d4a // and v10.16b, v10.16b, v23.16b
+	WORD $0x4e371d77 // and v23.16b, v11.16b, v23.16b
+	WORD $0x6e2a1e2a // eor v10.16b, v17.16b, v10.16b
 	WORD $0x6e371ed7 // eor v23.16b, v22.16b, v23.16b
-	WORD $0x6e3a1f3a // eor v26.16b, v25.16b, v26.16b
-	WORD $0x6e2adeea // fmul v10.4s, v23.4s, v10.4s
-	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
-	WORD $0x4e231d5a // and v26.16b, v10.16b, v3.16b
-	WORD $0x4e231e57 // and v23.16b, v18.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V25
-	WORD $0x4eacf736 // fmin v22.4s, v25.4s, v12.4s
-	WORD $0x4eadf739 // fmin v25.4s, v25.4s, v13.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V20
-	VMOV V4.B16, V27.B16
-	WORD $0x4e34cedb // fmla v27.4s, v22.4s, v20.4s
-	VMOV V4.B16, V28.B16
-	WORD $0x4e34cf3c // fmla v28.4s, v25.4s, v20.4s
-	VMOV V28.B16, V20.B16
-	WORD $0x4ea4d77b // fsub v27.4s, v27.4s, v4.4s
-	WORD $0x4ea4d694 // fsub v20.4s, v20.4s, v4.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V28
-	WORD $0x4ebccf76 // fmls v22.4s, v27.4s, v28.4s
-	WORD $0x4ebcce99 // fmls v25.4s, v20.4s, v28.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V28
-	WORD $0x4ebccf76 // fmls v22.4s, v27.4s, v28.4s
-	WORD $0x4ebcce99 // fmls v25.4s, v20.4s, v28.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V28
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e3ccede // fmla v30.4s, v22.4s, v28.4s
-	WORD $0x4e3ccf3d // fmla v29.4s, v25.4s, v28.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e3ecedf // fmla v31.4s, v22.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcf3c // fmla v28.4s, v25.4s, v29.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V29
-	VMOV V29.B16, V31.B16
-	WORD $0x4e3ecedf // fmla v31.4s, v22.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3ccf3d // fmla v29.4s, v25.4s, v28.4s
-	VMOV V5.B16, V31.B16
-	WORD $0x4e36cfdf // fmla v31.4s, v30.4s, v22.4s
-	VMOV V31.B16, V30.B16
-	VMOV V5.B16, V31.B16
-	WORD $0x4e39cfbf // fmla v31.4s, v29.4s, v25.4s
-	VMOV V31.B16, V29.B16
-	VMOV V5.B16, V31.B16
-	WORD $0x4e36cfdf // fmla v31.4s, v30.4s, v22.4s
-	VMOV V31.B16, V22.B16
-	VMOV V5.B16, V31.B16
-	WORD $0x4e39cfbf // fmla v31.4s, v29.4s, v25.4s
-	VMOV V31.B16, V25.B16
-	VMOV V0.B16, V29.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V30
-	VMOV V30.B16, V28.B16
-	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
-	WORD $0x4e3dce9e // fmla v30.4s, v20.4s, v29.4s
-	WORD $0x4f37579d // shl v29.4s, v28.4s, #23
-	WORD $0x4f3757df // shl v31.4s, v30.4s, #23
-	WORD $0x6e3ddedd // fmul v29.4s, v22.4s, v29.4s
-	WORD $0x6e3fdf3f // fmul v31.4s, v25.4s, v31.4s
-	WORD $0x4ebcd77c // fsub v28.4s, v27.4s, v28.4s
-	WORD $0x4ebed69e // fsub v30.4s, v20.4s, v30.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V20
-	WORD $0x4e34d79c // fadd v28.4s, v28.4s, v20.4s
-	WORD $0x4e34d7d4 // fadd v20.4s, v30.4s, v20.4s
-	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e3cdfbc // fmul v28.4s, v29.4s, v28.4s
-	WORD $0x6e34dff4 // fmul v20.4s, v31.4s, v20.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7fd // fcmgt v29.4s, v31.4s, v12.4s
-	WORD $0x6eade7ff // fcmgt v31.4s, v31.4s, v13.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V30
-	VMOV V29.B16, V22.B16
-	WORD $0x6e7c1fd6 // bsl v22.16b, v30.16b, v28.16b
-	VMOV V22.B16, V28.B16
-	VMOV V31.B16, V22.B16
-	WORD $0x6e741fd6 // bsl v22.16b, v30.16b, v20.16b
-	VMOV V22.B16, V20.B16
+	WORD $0x4e8858c8 // uzp2 v8.4s, v6.4s, v8.4s
+	WORD $0x4e8958e9 // uzp2 v9.4s, v7.4s, v9.4s
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4e221d26 // and v6.16b, v9.16b, v2.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V22
+	VMOV V4.B16, V17.B16
+	WORD $0x4e36ccf1 // fmla v17.4s, v7.4s, v22.4s
+	VMOV V4.B16, V24.B16
+	WORD $0x4e36ccd8 // fmla v24.4s, v6.4s, v22.4s
+	VMOV V24.B16, V22.B16
+	WORD $0x4ea4d62b // fsub v11.4s, v17.4s, v4.4s
+	WORD $0x4ea4d6d5 // fsub v21.4s, v22.4s, v4.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V16
+	VMOV V7.B16, V20.B16
+	WORD $0x4eb0cd74 // fmls v20.4s, v11.4s, v16.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4eb0ceb8 // fmls v24.4s, v21.4s, v16.4s
+	VMOV V24.B16, V16.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V24
+	WORD $0x4eb8cd74 // fmls v20.4s, v11.4s, v24.4s
+	WORD $0x4eb8ceb0 // fmls v16.4s, v21.4s, v24.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V24
+	WORD $0x4eb8cd74 // fmls v20.4s, v11.4s, v24.4s
+	WORD $0x4eb8ceb0 // fmls v16.4s, v21.4s, v24.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x6e30de15 // fmul v21.4s, v16.4s, v16.4s
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V11
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V25
+	VMOV V25.B16, V26.B16
+	WORD $0x4e2bcf1a // fmla v26.4s, v24.4s, v11.4s
+	WORD $0x4e2bceb9 // fmla v25.4s, v21.4s, v11.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V11
+	VMOV V11.B16, V27.B16
+	WORD $0x4e3acf1b // fmla v27.4s, v24.4s, v26.4s
+	VMOV V27.B16, V26.B16
+	WORD $0x4e39ceab // fmla v11.4s, v21.4s, v25.4s
+	WORD $0x6e34df19 // fmul v25.4s, v24.4s, v20.4s
+	WORD $0x6e30debb // fmul v27.4s, v21.4s, v16.4s
+	WORD $0x4e39cf54 // fmla v20.4s, v26.4s, v25.4s
+	WORD $0x4e3bcd70 // fmla v16.4s, v11.4s, v27.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V27
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V11
+	VMOV V11.B16, V25.B16
+	WORD $0x4e3bcf19 // fmla v25.4s, v24.4s, v27.4s
+	WORD $0x4e3bceab // fmla v11.4s, v21.4s, v27.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cf1c // fmla v28.4s, v24.4s, v25.4s
+	VMOV V28.B16, V25.B16
+	WORD $0x4e2bcebb // fmla v27.4s, v21.4s, v11.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e38cf3c // fmla v28.4s, v25.4s, v24.4s
+	VMOV V28.B16, V24.B16
+	VMOV V3.B16, V28.B16
+	WORD $0x4e35cf7c // fmla v28.4s, v27.4s, v21.4s
+	VMOV V28.B16, V21.B16
+	WORD $0x4f3f563b // shl v27.4s, v17.4s, #31
+	WORD $0x4f3f56d9 // shl v25.4s, v22.4s, #31
+	WORD $0x4ea31f6b // orr v11.16b, v27.16b, v3.16b
+	WORD $0x4ea31f3a // orr v26.16b, v25.16b, v3.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V28
+	WORD $0x6eabe78b // fcmgt v11.4s, v28.4s, v11.4s
+	WORD $0x6ebae79c // fcmgt v28.4s, v28.4s, v26.4s
+	VMOV V11.B16, V29.B16
+	WORD $0x6e781e9d // bsl v29.16b, v20.16b, v24.16b
+	VMOV V29.B16, V26.B16
+	VMOV V28.B16, V29.B16
+	WORD $0x6e751e1d // bsl v29.16b, v16.16b, v21.16b
+	WORD $0x4f3e5631 // shl v17.4s, v17.4s, #30
+	WORD $0x4f3e56d6 // shl v22.4s, v22.4s, #30
+	WORD $0x6e3b1e3b // eor v27.16b, v17.16b, v27.16b
+	WORD $0x6e391ed9 // eor v25.16b, v22.16b, v25.16b
 	VMOV V0.B16, V30.B16
-	WORD $0x6e3cffdf // fdiv v31.4s, v30.4s, v28.4s
-	WORD $0x6e34ffde // fdiv v30.4s, v30.4s, v20.4s
-	VMOV V0.B16, V29.B16
-	WORD $0x4e3dcf9f // fmla v31.4s, v28.4s, v29.4s
-	WORD $0x4e3dce9e // fmla v30.4s, v20.4s, v29.4s
-	VMOV V11.B16, V20.B16
-	WORD $0x6e711e74 // bsl v20.16b, v19.16b, v17.16b
-	VMOV V20.B16, V17.B16
-	WORD $0x6e6f1eb8 // bsl v24.16b, v21.16b, v15.16b
-	VMOV V24.B16, V15.B16
-	VMOV V1.B16, V21.B16
-	WORD $0x4e351dce // and v14.16b, v14.16b, v21.16b
-	WORD $0x4e351e15 // and v21.16b, v16.16b, v21.16b
-	WORD $0x6e2e1e2e // eor v14.16b, v17.16b, v14.16b
-	WORD $0x6e351df5 // eor v21.16b, v15.16b, v21.16b
-	VMOV V1.B16, V15.B16
-	WORD $0x4e2f1d08 // and v8.16b, v8.16b, v15.16b
-	WORD $0x4e2f1d2f // and v15.16b, v9.16b, v15.16b
-	WORD $0x6e281dc8 // eor v8.16b, v14.16b, v8.16b
-	WORD $0x6e2f1eaf // eor v15.16b, v21.16b, v15.16b
-	WORD $0x6e3fdd1f // fmul v31.4s, v8.4s, v31.4s
-	WORD $0x6e3eddfe // fmul v30.4s, v15.4s, v30.4s
-	WORD $0x4e231fef // and v15.16b, v31.16b, v3.16b
-	WORD $0x4e231fc8 // and v8.16b, v30.16b, v3.16b
-	WORD $0x4e2fd74f // fadd v15.4s, v26.4s, v15.4s
-	WORD $0x4e28d6e8 // fadd v8.4s, v23.4s, v8.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V23
-	WORD $0x6eafe6ef // fcmgt v15.4s, v23.4s, v15.4s
-	WORD $0x6e2059ef // mvn v15.16b, v15.16b
-	WORD $0x6ea8e6f7 // fcmgt v23.4s, v23.4s, v8.4s
-	WORD $0x6e205af7 // mvn v23.16b, v23.16b
+	WORD $0x4e3e1f7b // and v27.16b, v27.16b, v30.16b
+	WORD $0x4e3e1f3e // and v30.16b, v25.16b, v30.16b
+	WORD $0x6e3b1f5b // eor v27.16b, v26.16b, v27.16b
+	WORD $0x6e3e1fbe // eor v30.16b, v29.16b, v30.16b
+	WORD $0x6e2adf6a // fmul v10.4s, v27.4s, v10.4s
+	WORD $0x6e37dfd7 // fmul v23.4s, v30.4s, v23.4s
+	WORD $0x4e221d5e // and v30.16b, v10.16b, v2.16b
+	WORD $0x4e221efb // and v27.16b, v23.16b, v2.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V29
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V26
+	VMOV V26.B16, V25.B16
+	WORD $0x4e3dce79 // fmla v25.4s, v19.4s, v29.4s
+	WORD $0x4e3dce5a // fmla v26.4s, v18.4s, v29.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e39ce7f // fmla v31.4s, v19.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39ce7f // fmla v31.4s, v19.4s, v25.4s
+	VMOV V31.B16, V25.B16
+	WORD $0x4e3dce5a // fmla v26.4s, v18.4s, v29.4s
+	VMOV V3.B16, V29.B16
+	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
+	VMOV V29.B16, V25.B16
+	VMOV V3.B16, V29.B16
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	VMOV V29.B16, V26.B16
+	VMOV V3.B16, V29.B16
+	WORD $0x4e33cf3d // fmla v29.4s, v25.4s, v19.4s
+	VMOV V29.B16, V19.B16
+	VMOV V3.B16, V29.B16
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
+	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V18
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6eade652 // fcmgt v18.4s, v18.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V26
+	WORD $0x4e3ad599 // fadd v25.4s, v12.4s, v26.4s
+	WORD $0x4e3ad5ba // fadd v26.4s, v13.4s, v26.4s
+	WORD $0x6e791df3 // bsl v19.16b, v15.16b, v25.16b
+	VMOV V19.B16, V25.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7a1dd3 // bsl v19.16b, v14.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	WORD $0x6eace5d2 // fcmgt v18.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
+	VMOV V18.B16, V19.B16
+	WORD $0x6e791df3 // bsl v19.16b, v15.16b, v25.16b
+	VMOV V19.B16, V25.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e7a1df3 // bsl v19.16b, v15.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	WORD $0x6e39fcaf // fdiv v15.4s, v5.4s, v25.4s
+	WORD $0x6e3afcae // fdiv v14.4s, v5.4s, v26.4s
+	WORD $0x4e25cf2f // fmla v15.4s, v25.4s, v5.4s
+	WORD $0x4e25cf4e // fmla v14.4s, v26.4s, v5.4s
+	VMOV V11.B16, V19.B16
+	WORD $0x6e741f13 // bsl v19.16b, v24.16b, v20.16b
+	VMOV V19.B16, V20.B16
+	WORD $0x6e701ebc // bsl v28.16b, v21.16b, v16.16b
+	VMOV V28.B16, V16.B16
+	VMOV V0.B16, V21.B16
+	WORD $0x4e351e31 // and v17.16b, v17.16b, v21.16b
+	WORD $0x4e351ed5 // and v21.16b, v22.16b, v21.16b
+	WORD $0x6e311e91 // eor v17.16b, v20.16b, v17.16b
+	WORD $0x6e351e15 // eor v21.16b, v16.16b, v21.16b
+	VMOV V0.B16, V16.B16
+	WORD $0x4e301d08 // and v8.16b, v8.16b, v16.16b
+	WORD $0x4e301d30 // and v16.16b, v9.16b, v16.16b
+	WORD $0x6e281e28 // eor v8.16b, v17.16b, v8.16b
+	WORD $0x6e301eb0 // eor v16.16b, v21.16b, v16.16b
+	WORD $0x6e2fdd0f // fmul v15.4s, v8.4s, v15.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4e221dc8 // and v8.16b, v14.16b, v2.16b
+	WORD $0x4e30d7d0 // fadd v16.4s, v30.4s, v16.4s
+	WORD $0x4e28d768 // fadd v8.4s, v27.4s, v8.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V27
+	WORD $0x6eb0e770 // fcmgt v16.4s, v27.4s, v16.4s
+	WORD $0x6e205a10 // mvn v16.16b, v16.16b
+	WORD $0x6ea8e77b // fcmgt v27.4s, v27.4s, v8.4s
+	WORD $0x6e205b7b // mvn v27.16b, v27.16b
 	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V8
 	WORD $0x6ea8e4e7 // fcmgt v7.4s, v7.4s, v8.4s
 	WORD $0x6ea8e4c6 // fcmgt v6.4s, v6.4s, v8.4s
@@ -80922,34 +80819,34 @@ bundles:
 	WORD $0x4ead1cc6 // orr v6.16b, v6.16b, v13.16b
 	WORD $0x4eac1cec // orr v12.16b, v7.16b, v12.16b
 	WORD $0x4ead1ccd // orr v13.16b, v6.16b, v13.16b
-	WORD $0x4eaf1d8f // orr v15.16b, v12.16b, v15.16b
-	WORD $0x4eb71db7 // orr v23.16b, v13.16b, v23.16b
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
+	WORD $0x4eb01d90 // orr v16.16b, v12.16b, v16.16b
+	WORD $0x4ebb1dbb // orr v27.16b, v13.16b, v27.16b
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6a1c53 // bsl v19.16b, v2.16b, v10.16b
 	VMOV V19.B16, V10.B16
-	VMOV V23.B16, V19.B16
-	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
-	VMOV V19.B16, V18.B16
-	VMOV V15.B16, V19.B16
-	WORD $0x6e7f1c73 // bsl v19.16b, v3.16b, v31.16b
-	VMOV V19.B16, V31.B16
-	VMOV V23.B16, V19.B16
-	WORD $0x6e7e1c73 // bsl v19.16b, v3.16b, v30.16b
-	VMOV V19.B16, V30.B16
-	WORD $0x4e9f394d // zip1 v13.4s, v10.4s, v31.4s
-	WORD $0x4e9e3a4c // zip1 v12.4s, v18.4s, v30.4s
-	WORD $0x4e9f795f // zip2 v31.4s, v10.4s, v31.4s
-	WORD $0x4e9e7a5e // zip2 v30.4s, v18.4s, v30.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V18
-	VMOV V15.B16, V19.B16
-	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
+	VMOV V27.B16, V19.B16
+	WORD $0x6e771c53 // bsl v19.16b, v2.16b, v23.16b
+	VMOV V19.B16, V23.B16
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6f1c53 // bsl v19.16b, v2.16b, v15.16b
 	VMOV V19.B16, V15.B16
-	WORD $0x6e721c77 // bsl v23.16b, v3.16b, v18.16b
-	VMOV V23.B16, V18.B16
-	WORD $0x4eaf1c42 // orr v2.16b, v2.16b, v15.16b
-	WORD $0x4eb21c42 // orr v2.16b, v2.16b, v18.16b
-	FSTPQ (F13, F31), (R0)
-	FSTPQ (F12, F30), 32(R0)
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	WORD $0x4e8f394d // zip1 v13.4s, v10.4s, v15.4s
+	WORD $0x4e8e3aec // zip1 v12.4s, v23.4s, v14.4s
+	WORD $0x4e8f794f // zip2 v15.4s, v10.4s, v15.4s
+	WORD $0x4e8e7aee // zip2 v14.4s, v23.4s, v14.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V23
+	VMOV V16.B16, V19.B16
+	WORD $0x6e771c53 // bsl v19.16b, v2.16b, v23.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x6e771c5b // bsl v27.16b, v2.16b, v23.16b
+	VMOV V27.B16, V23.B16
+	WORD $0x4eb01c21 // orr v1.16b, v1.16b, v16.16b
+	WORD $0x4eb71c21 // orr v1.16b, v1.16b, v23.16b
+	FSTPQ (F13, F15), (R0)
+	FSTPQ (F12, F14), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $8, R2
@@ -80964,167 +80861,155 @@ bundlesDone:
 steps:
 	FLDPQ (R1), (F6, F7)
 	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
-	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	WORD $0x4e221d09 // and v9.16b, v8.16b, v2.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V10
 	VMOV V4.B16, V19.B16
 	WORD $0x4e2acd33 // fmla v19.4s, v9.4s, v10.4s
 	VMOV V19.B16, V10.B16
-	WORD $0x4ea4d54a // fsub v10.4s, v10.4s, v4.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V11
+	WORD $0x4ea4d54b // fsub v11.4s, v10.4s, v4.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V12
 	VMOV V9.B16, V19.B16
-	WORD $0x4eabcd53 // fmls v19.4s, v10.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V12
-	WORD $0x4eaccd4b // fmls v11.4s, v10.4s, v12.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V12
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V13
-	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V12
-	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V13
-	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
-	VMOV V0.B16, V12.B16
-	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
-	WORD $0x4e2dcd8b // fmla v11.4s, v12.4s, v13.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e2dd54d // fadd v13.4s, v10.4s, v13.4s
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4ea5d5aa // fsub v10.4s, v13.4s, v5.4s
-	WORD $0x4e2dcd6a // fmla v10.4s, v11.4s, v13.4s
-	WORD $0x4e25d54d // fadd v13.4s, v10.4s, v5.4s
-	WORD $0x6e2dfd4d // fdiv v13.4s, v10.4s, v13.4s
-	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
-	VMOV V0.B16, V13.B16
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
-	VMOV V1.B16, V10.B16
-	WORD $0x4e2a1d0a // and v10.16b, v8.16b, v10.16b
-	WORD $0x6e2a1daa // eor v10.16b, v13.16b, v10.16b
-	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
-	WORD $0x4e231ce6 // and v6.16b, v7.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V13
-	VMOV V4.B16, V19.B16
-	WORD $0x4e2dccd3 // fmla v19.4s, v6.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4ea4d5a8 // fsub v8.4s, v13.4s, v4.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V11
-	VMOV V6.B16, V19.B16
-	WORD $0x4eabcd13 // fmls v19.4s, v8.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	WORD $0x6e2bdd6c // fmul v12.4s, v11.4s, v11.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V8
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V14
-	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V8
-	WORD $0x4e2ecd88 // fmla v8.4s, v12.4s, v14.4s
-	WORD $0x6e2bdd8e // fmul v14.4s, v12.4s, v11.4s
-	WORD $0x4e2ecd0b // fmla v11.4s, v8.4s, v14.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V14
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V8
-	WORD $0x4e2ecd88 // fmla v8.4s, v12.4s, v14.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V14
-	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
-	VMOV V5.B16, V19.B16
-	WORD $0x4e2ccdd3 // fmla v19.4s, v14.4s, v12.4s
+	WORD $0x4eaccd73 // fmls v19.4s, v11.4s, v12.4s
 	VMOV V19.B16, V12.B16
-	WORD $0x4f3f55ae // shl v14.4s, v13.4s, #31
-	WORD $0x4ea51dc8 // orr v8.16b, v14.16b, v5.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	WORD $0x6ea8e5ef // fcmgt v15.4s, v15.4s, v8.4s
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6c1d73 // bsl v19.16b, v11.16b, v12.16b
-	VMOV V19.B16, V8.B16
-	WORD $0x4f3e55ad // shl v13.4s, v13.4s, #30
-	WORD $0x6e2e1dae // eor v14.16b, v13.16b, v14.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x4e301dd0 // and v16.16b, v14.16b, v16.16b
-	WORD $0x6e301d10 // eor v16.16b, v8.16b, v16.16b
-	WORD $0x6e2ade0a // fmul v10.4s, v16.4s, v10.4s
-	WORD $0x4e231d50 // and v16.16b, v10.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
-	VMOV V4.B16, V19.B16
-	WORD $0x4e2ecd13 // fmla v19.4s, v8.4s, v14.4s
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd6c // fmls v12.4s, v11.4s, v13.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V13
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V13
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOV V5.B16, V19.B16
+	WORD $0x4e2ecd93 // fmla v19.4s, v12.4s, v14.4s
 	VMOV V19.B16, V14.B16
-	WORD $0x4ea4d5ce // fsub v14.4s, v14.4s, v4.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V17
-	WORD $0x4eb1cdc8 // fmls v8.4s, v14.4s, v17.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V17
-	WORD $0x4eb1cdc8 // fmls v8.4s, v14.4s, v17.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V17
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
-	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V17
-	WORD $0x4e32cd11 // fmla v17.4s, v8.4s, v18.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
-	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
-	VMOV V5.B16, V19.B16
-	WORD $0x4e28ce53 // fmla v19.4s, v18.4s, v8.4s
-	VMOV V19.B16, V18.B16
-	VMOV V5.B16, V19.B16
-	WORD $0x4e28ce53 // fmla v19.4s, v18.4s, v8.4s
-	VMOV V19.B16, V8.B16
-	VMOV V0.B16, V18.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V17
-	WORD $0x4e32cdd1 // fmla v17.4s, v14.4s, v18.4s
-	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
-	WORD $0x6e32dd12 // fmul v18.4s, v8.4s, v18.4s
-	WORD $0x4eb1d5d1 // fsub v17.4s, v14.4s, v17.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed62e // fadd v14.4s, v17.4s, v14.4s
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e2dcdd3 // fmla v19.4s, v14.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V14
+	WORD $0x4e2ed56e // fadd v14.4s, v11.4s, v14.4s
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V18
-	WORD $0x6ea9e652 // fcmgt v18.4s, v18.4s, v9.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
-	VMOV V18.B16, V19.B16
-	WORD $0x6e6e1e33 // bsl v19.16b, v17.16b, v14.16b
-	VMOV V19.B16, V14.B16
-	VMOV V0.B16, V17.B16
-	WORD $0x6e2efe31 // fdiv v17.4s, v17.4s, v14.4s
-	VMOV V0.B16, V18.B16
-	WORD $0x4e32cdd1 // fmla v17.4s, v14.4s, v18.4s
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6b1d93 // bsl v19.16b, v12.16b, v11.16b
+	WORD $0x4ea3d5cb // fsub v11.4s, v14.4s, v3.4s
+	WORD $0x4e2ecdab // fmla v11.4s, v13.4s, v14.4s
+	WORD $0x4e23d56e // fadd v14.4s, v11.4s, v3.4s
+	WORD $0x6e2efd6e // fdiv v14.4s, v11.4s, v14.4s
+	WORD $0x4e2bd5cb // fadd v11.4s, v14.4s, v11.4s
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
+	VMOV V0.B16, V14.B16
+	WORD $0x4e2e1d0e // and v14.16b, v8.16b, v14.16b
+	WORD $0x6e2e1d6e // eor v14.16b, v11.16b, v14.16b
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V11
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2bccd3 // fmla v19.4s, v6.4s, v11.4s
 	VMOV V19.B16, V11.B16
-	VMOV V1.B16, V12.B16
-	WORD $0x4e2c1dac // and v12.16b, v13.16b, v12.16b
-	WORD $0x6e2c1d6c // eor v12.16b, v11.16b, v12.16b
-	VMOV V1.B16, V11.B16
-	WORD $0x4e2b1ceb // and v11.16b, v7.16b, v11.16b
-	WORD $0x6e2b1d8b // eor v11.16b, v12.16b, v11.16b
-	WORD $0x6e31dd71 // fmul v17.4s, v11.4s, v17.4s
-	WORD $0x4e231e2b // and v11.16b, v17.16b, v3.16b
-	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x4ea4d568 // fsub v8.4s, v11.4s, v4.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V13
+	VMOV V6.B16, V19.B16
+	WORD $0x4eadcd13 // fmls v19.4s, v8.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V15
+	WORD $0x4eafcd0d // fmls v13.4s, v8.4s, v15.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V15
+	WORD $0x4eafcd0d // fmls v13.4s, v8.4s, v15.4s
+	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V8
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V8
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	WORD $0x6e2dddf0 // fmul v16.4s, v15.4s, v13.4s
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V16
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V8
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	VMOV V3.B16, V19.B16
+	WORD $0x4e2fce13 // fmla v19.4s, v16.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4f3f5570 // shl v16.4s, v11.4s, #31
+	WORD $0x4ea31e08 // orr v8.16b, v16.16b, v3.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
+	WORD $0x6ea8e631 // fcmgt v17.4s, v17.4s, v8.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6f1db3 // bsl v19.16b, v13.16b, v15.16b
+	VMOV V19.B16, V8.B16
+	WORD $0x4f3e556b // shl v11.4s, v11.4s, #30
+	WORD $0x6e301d70 // eor v16.16b, v11.16b, v16.16b
+	VMOV V0.B16, V18.B16
+	WORD $0x4e321e12 // and v18.16b, v16.16b, v18.16b
+	WORD $0x6e321d12 // eor v18.16b, v8.16b, v18.16b
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x4e221dd2 // and v18.16b, v14.16b, v2.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V8
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V16
+	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V8
+	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
+	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
+	VMOV V3.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V16.B16
+	VMOV V3.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V12
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
 	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
-	WORD $0x6eabe610 // fcmgt v16.4s, v16.4s, v11.4s
-	WORD $0x6e205a10 // mvn v16.16b, v16.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V11
-	WORD $0x6eabe4c6 // fcmgt v6.4s, v6.4s, v11.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V11
-	WORD $0x6eabe529 // fcmgt v9.4s, v9.4s, v11.4s
+	WORD $0x4e30d530 // fadd v16.4s, v9.4s, v16.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x6e701d53 // bsl v19.16b, v10.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
+	WORD $0x6ea9e54a // fcmgt v10.4s, v10.4s, v9.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V10.B16, V19.B16
+	WORD $0x6e701d93 // bsl v19.16b, v12.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x6e30fcac // fdiv v12.4s, v5.4s, v16.4s
+	WORD $0x4e25ce0c // fmla v12.4s, v16.4s, v5.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6d1df3 // bsl v19.16b, v15.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	VMOV V0.B16, V15.B16
+	WORD $0x4e2f1d6f // and v15.16b, v11.16b, v15.16b
+	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
+	VMOV V0.B16, V13.B16
+	WORD $0x4e2d1ced // and v13.16b, v7.16b, v13.16b
+	WORD $0x6e2d1ded // eor v13.16b, v15.16b, v13.16b
+	WORD $0x6e2cddac // fmul v12.4s, v13.4s, v12.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4e2dd64d // fadd v13.4s, v18.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
+	WORD $0x6eade652 // fcmgt v18.4s, v18.4s, v13.4s
+	WORD $0x6e205a52 // mvn v18.16b, v18.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V13
+	WORD $0x6eade4c6 // fcmgt v6.4s, v6.4s, v13.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V13
+	WORD $0x6eade529 // fcmgt v9.4s, v9.4s, v13.4s
 	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
 	WORD $0x4ea91cc9 // orr v9.16b, v6.16b, v9.16b
-	WORD $0x4eb01d30 // orr v16.16b, v9.16b, v16.16b
-	VMOV V16.B16, V19.B16
-	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
-	VMOV V19.B16, V10.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x6e711c73 // bsl v19.16b, v3.16b, v17.16b
-	VMOV V19.B16, V17.B16
-	WORD $0x4e913949 // zip1 v9.4s, v10.4s, v17.4s
-	WORD $0x4e917951 // zip2 v17.4s, v10.4s, v17.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
-	VMOV V16.B16, V19.B16
-	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
-	VMOV V19.B16, V10.B16
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	FSTPQ (F9, F17), (R0)
+	WORD $0x4eb21d32 // orr v18.16b, v9.16b, v18.16b
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6c1c53 // bsl v19.16b, v2.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x4e8c39c9 // zip1 v9.4s, v14.4s, v12.4s
+	WORD $0x4e8c79cc // zip2 v12.4s, v14.4s, v12.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
+	VMOV V18.B16, V19.B16
+	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	WORD $0x4eae1c21 // orr v1.16b, v1.16b, v14.16b
+	FSTPQ (F9, F12), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	SUBS $4, R2
@@ -81132,8 +81017,8 @@ steps:
 
 stepsDone:
 	ADD $4, R2
-	WORD $0x6e024040 // ext v0.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
 	FMOVS F1, ret+40(FP)
@@ -81770,314 +81655,299 @@ stepsDone:
 	RET
 
 TEXT ·coshComplex64NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
 	VMOVI $0, V2.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V4
+	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V5
 	SUBS $8, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ (R1), F4
-	FMOVQ 32(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e861888 // uzp1 v8.4s, v4.4s, v6.4s
-	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
-	WORD $0x4e231d0a // and v10.16b, v8.16b, v3.16b
-	WORD $0x4e231d2b // and v11.16b, v9.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V12
-	WORD $0x4eaaf58d // fmin v13.4s, v12.4s, v10.4s
-	WORD $0x4eabf58c // fmin v12.4s, v12.4s, v11.4s
+	FMOVQ (R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 48(R1), F9
+	WORD $0x4e8818ca // uzp1 v10.4s, v6.4s, v8.4s
+	WORD $0x4e8918eb // uzp1 v11.4s, v7.4s, v9.4s
+	WORD $0x4e231d4c // and v12.16b, v10.16b, v3.16b
+	WORD $0x4e231d6d // and v13.16b, v11.16b, v3.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
-	VMOV V0.B16, V15.B16
-	VMOV V15.B16, V16.B16
-	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
+	VMOV V5.B16, V15.B16
 	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
-	VMOV V0.B16, V14.B16
-	WORD $0x4eaed610 // fsub v16.4s, v16.4s, v14.4s
-	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V15
-	WORD $0x4eafce0d // fmls v13.4s, v16.4s, v15.4s
-	WORD $0x4eafcdcc // fmls v12.4s, v14.4s, v15.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V15
-	WORD $0x4eafce0d // fmls v13.4s, v16.4s, v15.4s
-	WORD $0x4eafcdcc // fmls v12.4s, v14.4s, v15.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V15
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcdb2 // fmla v18.4s, v13.4s, v15.4s
-	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V15
-	VMOV V15.B16, V19.B16
-	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e31cd8f // fmla v15.4s, v12.4s, v17.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
-	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e2cce2f // fmla v15.4s, v17.4s, v12.4s
-	VMOV V1.B16, V17.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2ccdf1 // fmla v17.4s, v15.4s, v12.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V12
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V15
-	VMOV V15.B16, V18.B16
-	WORD $0x4e2cce12 // fmla v18.4s, v16.4s, v12.4s
-	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
-	WORD $0x4f37564c // shl v12.4s, v18.4s, #23
-	WORD $0x4f3755f3 // shl v19.4s, v15.4s, #23
-	WORD $0x6e2cddac // fmul v12.4s, v13.4s, v12.4s
-	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
-	WORD $0x4eb2d612 // fsub v18.4s, v16.4s, v18.4s
-	WORD $0x4eafd5cf // fsub v15.4s, v14.4s, v15.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e32dd92 // fmul v18.4s, v12.4s, v18.4s
-	WORD $0x6e2ede6e // fmul v14.4s, v19.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V19
-	WORD $0x6eaae66c // fcmgt v12.4s, v19.4s, v10.4s
-	WORD $0x6eabe673 // fcmgt v19.4s, v19.4s, v11.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V12.B16, V20.B16
-	WORD $0x6e721df4 // bsl v20.16b, v15.16b, v18.16b
+	VMOV V5.B16, V16.B16
+	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
+	VMOV V16.B16, V14.B16
+	WORD $0x4ea5d5f0 // fsub v16.4s, v15.4s, v5.4s
+	WORD $0x4ea5d5d1 // fsub v17.4s, v14.4s, v5.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V18
+	VMOV V12.B16, V19.B16
+	WORD $0x4eb2ce13 // fmls v19.4s, v16.4s, v18.4s
+	VMOV V13.B16, V20.B16
+	WORD $0x4eb2ce34 // fmls v20.4s, v17.4s, v18.4s
 	VMOV V20.B16, V18.B16
-	VMOV V19.B16, V20.B16
-	WORD $0x6e6e1df4 // bsl v20.16b, v15.16b, v14.16b
-	VMOV V20.B16, V14.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V15
-	WORD $0x6e32fdf3 // fdiv v19.4s, v15.4s, v18.4s
-	WORD $0x6e2efdef // fdiv v15.4s, v15.4s, v14.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V12
-	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
-	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
-	WORD $0x4e865886 // uzp2 v6.4s, v4.4s, v6.4s
-	WORD $0x4e8758a7 // uzp2 v7.4s, v5.4s, v7.4s
-	WORD $0x4e231cc5 // and v5.16b, v6.16b, v3.16b
-	WORD $0x4e231ce4 // and v4.16b, v7.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V12
-	VMOV V0.B16, V14.B16
-	VMOV V14.B16, V18.B16
-	WORD $0x4e2cccb2 // fmla v18.4s, v5.4s, v12.4s
-	WORD $0x4e2ccc8e // fmla v14.4s, v4.4s, v12.4s
-	VMOV V0.B16, V12.B16
-	WORD $0x4eacd650 // fsub v16.4s, v18.4s, v12.4s
-	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V17
-	VMOV V5.B16, V13.B16
-	WORD $0x4eb1ce0d // fmls v13.4s, v16.4s, v17.4s
-	VMOV V4.B16, V20.B16
-	WORD $0x4eb1cd94 // fmls v20.4s, v12.4s, v17.4s
-	VMOV V20.B16, V17.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V20
-	WORD $0x4eb4ce0d // fmls v13.4s, v16.4s, v20.4s
-	WORD $0x4eb4cd91 // fmls v17.4s, v12.4s, v20.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V20
-	WORD $0x4eb4ce0d // fmls v13.4s, v16.4s, v20.4s
-	WORD $0x4eb4cd91 // fmls v17.4s, v12.4s, v20.4s
-	WORD $0x6e2dddb4 // fmul v20.4s, v13.4s, v13.4s
-	WORD $0x6e31de2c // fmul v12.4s, v17.4s, v17.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V16
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V21
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4ce13 // fmls v19.4s, v16.4s, v20.4s
+	WORD $0x4eb4ce32 // fmls v18.4s, v17.4s, v20.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V20
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V21
 	VMOV V21.B16, V22.B16
-	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
-	WORD $0x4e30cd95 // fmla v21.4s, v12.4s, v16.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V16
-	VMOV V16.B16, V23.B16
-	WORD $0x4e36ce97 // fmla v23.4s, v20.4s, v22.4s
+	WORD $0x4e34ce76 // fmla v22.4s, v19.4s, v20.4s
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V20
+	VMOV V20.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
 	VMOV V23.B16, V22.B16
-	WORD $0x4e35cd90 // fmla v16.4s, v12.4s, v21.4s
-	WORD $0x6e2dde95 // fmul v21.4s, v20.4s, v13.4s
-	WORD $0x6e31dd97 // fmul v23.4s, v12.4s, v17.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x4e37ce11 // fmla v17.4s, v16.4s, v23.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V23
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e37ce95 // fmla v21.4s, v20.4s, v23.4s
-	WORD $0x4e37cd90 // fmla v16.4s, v12.4s, v23.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e35ce98 // fmla v24.4s, v20.4s, v21.4s
-	VMOV V24.B16, V21.B16
-	WORD $0x4e30cd97 // fmla v23.4s, v12.4s, v16.4s
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e34ceb8 // fmla v24.4s, v21.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e2ccef0 // fmla v16.4s, v23.4s, v12.4s
-	WORD $0x4f3f564c // shl v12.4s, v18.4s, #31
-	WORD $0x4f3f55d7 // shl v23.4s, v14.4s, #31
-	VMOV V1.B16, V21.B16
-	WORD $0x4eb51d96 // orr v22.16b, v12.16b, v21.16b
-	WORD $0x4eb51ef5 // orr v21.16b, v23.16b, v21.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V24
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	WORD $0x6eb5e718 // fcmgt v24.4s, v24.4s, v21.4s
-	VMOV V22.B16, V25.B16
-	WORD $0x6e741db9 // bsl v25.16b, v13.16b, v20.16b
-	VMOV V25.B16, V21.B16
-	VMOV V24.B16, V25.B16
-	WORD $0x6e701e39 // bsl v25.16b, v17.16b, v16.16b
-	WORD $0x4f3e5652 // shl v18.4s, v18.4s, #30
-	WORD $0x4f3e55ce // shl v14.4s, v14.4s, #30
-	WORD $0x6e2c1e4c // eor v12.16b, v18.16b, v12.16b
-	WORD $0x6e371dd7 // eor v23.16b, v14.16b, v23.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V26
-	WORD $0x4e3a1d8c // and v12.16b, v12.16b, v26.16b
-	WORD $0x4e3a1efa // and v26.16b, v23.16b, v26.16b
-	WORD $0x6e2c1eac // eor v12.16b, v21.16b, v12.16b
-	WORD $0x6e3a1f3a // eor v26.16b, v25.16b, v26.16b
-	WORD $0x6e33dd93 // fmul v19.4s, v12.4s, v19.4s
-	WORD $0x6e2fdf4f // fmul v15.4s, v26.4s, v15.4s
-	WORD $0x4e231e7a // and v26.16b, v19.16b, v3.16b
-	WORD $0x4e231dec // and v12.16b, v15.16b, v3.16b
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V25
-	VMOV V0.B16, V21.B16
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V21
 	VMOV V21.B16, V23.B16
-	WORD $0x4e39cd57 // fmla v23.4s, v10.4s, v25.4s
-	WORD $0x4e39cd75 // fmla v21.4s, v11.4s, v25.4s
-	VMOV V0.B16, V25.B16
-	WORD $0x4eb9d6f7 // fsub v23.4s, v23.4s, v25.4s
-	WORD $0x4eb9d6b9 // fsub v25.4s, v21.4s, v25.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V21
-	VMOV V10.B16, V27.B16
-	WORD $0x4eb5cefb // fmls v27.4s, v23.4s, v21.4s
-	VMOV V11.B16, V28.B16
-	WORD $0x4eb5cf3c // fmls v28.4s, v25.4s, v21.4s
-	VMOV V28.B16, V21.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V28
-	WORD $0x4ebccefb // fmls v27.4s, v23.4s, v28.4s
-	WORD $0x4ebccf35 // fmls v21.4s, v25.4s, v28.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V28
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
-	WORD $0x4e3ccebd // fmla v29.4s, v21.4s, v28.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V28
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOV V0.B16, V20.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e32de57 // fmul v23.4s, v18.4s, v18.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4e35ced8 // fmla v24.4s, v22.4s, v21.4s
+	VMOV V24.B16, V21.B16
+	VMOV V18.B16, V24.B16
+	WORD $0x4e37ce98 // fmla v24.4s, v20.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V20
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e34d634 // fadd v20.4s, v17.4s, v20.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4ea4d611 // fsub v17.4s, v16.4s, v4.4s
+	WORD $0x4ea4d696 // fsub v22.4s, v20.4s, v4.4s
+	WORD $0x4e30ceb1 // fmla v17.4s, v21.4s, v16.4s
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4e24d634 // fadd v20.4s, v17.4s, v4.4s
+	WORD $0x4e24d6d7 // fadd v23.4s, v22.4s, v4.4s
+	WORD $0x6e34fe34 // fdiv v20.4s, v17.4s, v20.4s
+	WORD $0x6e37fed7 // fdiv v23.4s, v22.4s, v23.4s
+	WORD $0x4e31d691 // fadd v17.4s, v20.4s, v17.4s
+	WORD $0x4e36d6f6 // fadd v22.4s, v23.4s, v22.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e361d4a // and v10.16b, v10.16b, v22.16b
+	WORD $0x4e361d76 // and v22.16b, v11.16b, v22.16b
+	WORD $0x6e2a1e2a // eor v10.16b, v17.16b, v10.16b
+	WORD $0x6e361ef6 // eor v22.16b, v23.16b, v22.16b
+	WORD $0x4e8858c8 // uzp2 v8.4s, v6.4s, v8.4s
+	WORD $0x4e8958e9 // uzp2 v9.4s, v7.4s, v9.4s
+	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
+	WORD $0x4e231d26 // and v6.16b, v9.16b, v3.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V23
+	VMOV V5.B16, V17.B16
+	WORD $0x4e37ccf1 // fmla v17.4s, v7.4s, v23.4s
+	VMOV V5.B16, V24.B16
+	WORD $0x4e37ccd8 // fmla v24.4s, v6.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	WORD $0x4ea5d62b // fsub v11.4s, v17.4s, v5.4s
+	WORD $0x4ea5d6f4 // fsub v20.4s, v23.4s, v5.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V16
+	VMOV V7.B16, V21.B16
+	WORD $0x4eb0cd75 // fmls v21.4s, v11.4s, v16.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4eb0ce98 // fmls v24.4s, v20.4s, v16.4s
+	VMOV V24.B16, V16.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V24
+	WORD $0x4eb8cd75 // fmls v21.4s, v11.4s, v24.4s
+	WORD $0x4eb8ce90 // fmls v16.4s, v20.4s, v24.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V24
+	WORD $0x4eb8cd75 // fmls v21.4s, v11.4s, v24.4s
+	WORD $0x4eb8ce90 // fmls v16.4s, v20.4s, v24.4s
+	WORD $0x6e35deb8 // fmul v24.4s, v21.4s, v21.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V11
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V25
+	VMOV V25.B16, V26.B16
+	WORD $0x4e2bcf1a // fmla v26.4s, v24.4s, v11.4s
+	WORD $0x4e2bce99 // fmla v25.4s, v20.4s, v11.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V11
+	VMOV V11.B16, V27.B16
+	WORD $0x4e3acf1b // fmla v27.4s, v24.4s, v26.4s
+	VMOV V27.B16, V26.B16
+	WORD $0x4e39ce8b // fmla v11.4s, v20.4s, v25.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e38cf5b // fmla v27.4s, v26.4s, v24.4s
+	VMOV V27.B16, V26.B16
+	VMOV V4.B16, V27.B16
+	WORD $0x4e34cd7b // fmla v27.4s, v11.4s, v20.4s
+	VMOV V27.B16, V11.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V25
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cf1c // fmla v28.4s, v24.4s, v25.4s
+	WORD $0x4e39ce9b // fmla v27.4s, v20.4s, v25.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V25
+	VMOV V25.B16, V29.B16
+	WORD $0x4e3ccf1d // fmla v29.4s, v24.4s, v28.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e3bce99 // fmla v25.4s, v20.4s, v27.4s
+	WORD $0x6e35df18 // fmul v24.4s, v24.4s, v21.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e38cf95 // fmla v21.4s, v28.4s, v24.4s
+	WORD $0x4e34cf30 // fmla v16.4s, v25.4s, v20.4s
+	WORD $0x4f3f5634 // shl v20.4s, v17.4s, #31
+	WORD $0x4f3f56f9 // shl v25.4s, v23.4s, #31
+	WORD $0x4ea41e98 // orr v24.16b, v20.16b, v4.16b
+	WORD $0x4ea41f3c // orr v28.16b, v25.16b, v4.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V27
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebce77b // fcmgt v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V29.B16
+	WORD $0x6e751f5d // bsl v29.16b, v26.16b, v21.16b
+	VMOV V29.B16, V28.B16
+	VMOV V27.B16, V29.B16
+	WORD $0x6e701d7d // bsl v29.16b, v11.16b, v16.16b
+	WORD $0x4f3e5631 // shl v17.4s, v17.4s, #30
+	WORD $0x4f3e56f7 // shl v23.4s, v23.4s, #30
+	VMOV V1.B16, V30.B16
+	WORD $0x4e3e1e3f // and v31.16b, v17.16b, v30.16b
+	WORD $0x4e3e1efe // and v30.16b, v23.16b, v30.16b
+	WORD $0x6e3f1f9f // eor v31.16b, v28.16b, v31.16b
+	WORD $0x6e3e1fbe // eor v30.16b, v29.16b, v30.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x4e3d1d08 // and v8.16b, v8.16b, v29.16b
+	WORD $0x4e3d1d3d // and v29.16b, v9.16b, v29.16b
+	WORD $0x6e281fe8 // eor v8.16b, v31.16b, v8.16b
+	WORD $0x6e3d1fdd // eor v29.16b, v30.16b, v29.16b
+	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
+	WORD $0x6e36dfb6 // fmul v22.4s, v29.4s, v22.4s
+	WORD $0x4e231d5d // and v29.16b, v10.16b, v3.16b
+	WORD $0x4e231ec8 // and v8.16b, v22.16b, v3.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V30
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V31
+	VMOV V31.B16, V9.B16
+	WORD $0x4e3ece69 // fmla v9.4s, v19.4s, v30.4s
+	WORD $0x4e3ece5f // fmla v31.4s, v18.4s, v30.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V30
+	VMOV V30.B16, V28.B16
+	WORD $0x4e29ce7c // fmla v28.4s, v19.4s, v9.4s
+	VMOV V28.B16, V9.B16
+	WORD $0x4e3fce5e // fmla v30.4s, v18.4s, v31.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V31
+	VMOV V31.B16, V28.B16
+	WORD $0x4e29ce7c // fmla v28.4s, v19.4s, v9.4s
+	VMOV V28.B16, V9.B16
+	WORD $0x4e3ece5f // fmla v31.4s, v18.4s, v30.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e33cd3c // fmla v28.4s, v9.4s, v19.4s
+	VMOV V28.B16, V9.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e32cffc // fmla v28.4s, v31.4s, v18.4s
 	VMOV V28.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcebc // fmla v28.4s, v21.4s, v29.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V29
-	VMOV V29.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3ccebd // fmla v29.4s, v21.4s, v28.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcebc // fmla v28.4s, v21.4s, v29.4s
-	WORD $0x6e3bdf7d // fmul v29.4s, v27.4s, v27.4s
-	WORD $0x6e35debf // fmul v31.4s, v21.4s, v21.4s
-	WORD $0x4e3dcfdb // fmla v27.4s, v30.4s, v29.4s
-	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V31
-	WORD $0x4e3fd6f7 // fadd v23.4s, v23.4s, v31.4s
-	WORD $0x4e3fd73f // fadd v31.4s, v25.4s, v31.4s
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x4f3757ff // shl v31.4s, v31.4s, #23
-	VMOV V1.B16, V25.B16
-	WORD $0x4eb9d6fc // fsub v28.4s, v23.4s, v25.4s
-	WORD $0x4eb9d7f9 // fsub v25.4s, v31.4s, v25.4s
-	WORD $0x4e37cf7c // fmla v28.4s, v27.4s, v23.4s
-	WORD $0x4e3fceb9 // fmla v25.4s, v21.4s, v31.4s
-	VMOV V1.B16, V31.B16
-	WORD $0x4e3fd795 // fadd v21.4s, v28.4s, v31.4s
-	WORD $0x4e3fd73f // fadd v31.4s, v25.4s, v31.4s
-	WORD $0x6e35ff95 // fdiv v21.4s, v28.4s, v21.4s
-	WORD $0x6e3fff3f // fdiv v31.4s, v25.4s, v31.4s
-	WORD $0x4e3cd6bc // fadd v28.4s, v21.4s, v28.4s
-	WORD $0x4e39d7f9 // fadd v25.4s, v31.4s, v25.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
-	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x6e3fdf3f // fmul v31.4s, v25.4s, v31.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V25
-	WORD $0x4e391d08 // and v8.16b, v8.16b, v25.16b
-	WORD $0x4e391d39 // and v25.16b, v9.16b, v25.16b
-	WORD $0x6e281f88 // eor v8.16b, v28.16b, v8.16b
-	WORD $0x6e391ff9 // eor v25.16b, v31.16b, v25.16b
-	WORD $0x6e6d1e96 // bsl v22.16b, v20.16b, v13.16b
-	VMOV V22.B16, V13.B16
-	WORD $0x6e711e18 // bsl v24.16b, v16.16b, v17.16b
-	VMOV V24.B16, V17.B16
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
-	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
-	WORD $0x4e301dd0 // and v16.16b, v14.16b, v16.16b
-	WORD $0x6e321db2 // eor v18.16b, v13.16b, v18.16b
-	WORD $0x6e301e30 // eor v16.16b, v17.16b, v16.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
-	WORD $0x4e311cc6 // and v6.16b, v6.16b, v17.16b
-	WORD $0x4e311cf1 // and v17.16b, v7.16b, v17.16b
-	WORD $0x6e261e46 // eor v6.16b, v18.16b, v6.16b
-	WORD $0x6e311e11 // eor v17.16b, v16.16b, v17.16b
-	WORD $0x6e28dcc8 // fmul v8.4s, v6.4s, v8.4s
-	WORD $0x6e39de39 // fmul v25.4s, v17.4s, v25.4s
-	WORD $0x4e231d11 // and v17.16b, v8.16b, v3.16b
-	WORD $0x4e231f26 // and v6.16b, v25.16b, v3.16b
-	WORD $0x4e31d751 // fadd v17.4s, v26.4s, v17.4s
-	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
-	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
-	WORD $0x6e205a31 // mvn v17.16b, v17.16b
-	WORD $0x6ea6e58c // fcmgt v12.4s, v12.4s, v6.4s
-	WORD $0x6e20598c // mvn v12.16b, v12.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V6
-	WORD $0x6ea6e4a5 // fcmgt v5.4s, v5.4s, v6.4s
-	WORD $0x6ea6e484 // fcmgt v4.4s, v4.4s, v6.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V6
-	WORD $0x6ea6e54a // fcmgt v10.4s, v10.4s, v6.4s
-	WORD $0x6ea6e56b // fcmgt v11.4s, v11.4s, v6.4s
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4eab1c84 // orr v4.16b, v4.16b, v11.16b
-	WORD $0x4eaa1caa // orr v10.16b, v5.16b, v10.16b
-	WORD $0x4eab1c8b // orr v11.16b, v4.16b, v11.16b
-	WORD $0x4eb11d51 // orr v17.16b, v10.16b, v17.16b
-	WORD $0x4eac1d6c // orr v12.16b, v11.16b, v12.16b
-	VMOV V17.B16, V18.B16
-	WORD $0x6e731c72 // bsl v18.16b, v3.16b, v19.16b
+	VMOV V4.B16, V28.B16
+	WORD $0x4e33cd3c // fmla v28.4s, v9.4s, v19.4s
+	VMOV V28.B16, V19.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e32cffc // fmla v28.4s, v31.4s, v18.4s
+	VMOV V28.B16, V18.B16
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
+	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V18
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6eade652 // fcmgt v18.4s, v18.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V31
+	WORD $0x4e3fd589 // fadd v9.4s, v12.4s, v31.4s
+	WORD $0x4e3fd5bf // fadd v31.4s, v13.4s, v31.4s
+	WORD $0x6e691df3 // bsl v19.16b, v15.16b, v9.16b
+	VMOV V19.B16, V9.B16
 	VMOV V18.B16, V19.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x6e681c72 // bsl v18.16b, v3.16b, v8.16b
-	VMOV V18.B16, V8.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e791c72 // bsl v18.16b, v3.16b, v25.16b
-	VMOV V18.B16, V25.B16
-	WORD $0x4e883a6b // zip1 v11.4s, v19.4s, v8.4s
-	WORD $0x4e9939ea // zip1 v10.4s, v15.4s, v25.4s
-	WORD $0x4e887a68 // zip2 v8.4s, v19.4s, v8.4s
-	WORD $0x4e9979f9 // zip2 v25.4s, v15.4s, v25.4s
+	WORD $0x6e7f1dd3 // bsl v19.16b, v14.16b, v31.16b
+	VMOV V19.B16, V31.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	WORD $0x6eace5d2 // fcmgt v18.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V17.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V17.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V15.B16
-	WORD $0x4eb11c42 // orr v2.16b, v2.16b, v17.16b
+	VMOV V18.B16, V19.B16
+	WORD $0x6e691df3 // bsl v19.16b, v15.16b, v9.16b
+	VMOV V19.B16, V9.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e7f1df3 // bsl v19.16b, v15.16b, v31.16b
+	VMOV V19.B16, V31.B16
+	VMOV V0.B16, V15.B16
+	WORD $0x6e29fdee // fdiv v14.4s, v15.4s, v9.4s
+	WORD $0x6e3ffdef // fdiv v15.4s, v15.4s, v31.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e32cd2e // fmla v14.4s, v9.4s, v18.4s
+	WORD $0x4e32cfef // fmla v15.4s, v31.4s, v18.4s
+	WORD $0x6e7a1eb8 // bsl v24.16b, v21.16b, v26.16b
+	VMOV V24.B16, V26.B16
+	WORD $0x6e6b1e1b // bsl v27.16b, v16.16b, v11.16b
+	VMOV V27.B16, V11.B16
+	WORD $0x6e341e34 // eor v20.16b, v17.16b, v20.16b
+	WORD $0x6e391ef9 // eor v25.16b, v23.16b, v25.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x4e371e94 // and v20.16b, v20.16b, v23.16b
+	WORD $0x4e371f37 // and v23.16b, v25.16b, v23.16b
+	WORD $0x6e341f54 // eor v20.16b, v26.16b, v20.16b
+	WORD $0x6e371d77 // eor v23.16b, v11.16b, v23.16b
+	WORD $0x6e2ede8e // fmul v14.4s, v20.4s, v14.4s
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	WORD $0x4e231dd7 // and v23.16b, v14.16b, v3.16b
+	WORD $0x4e231df4 // and v20.16b, v15.16b, v3.16b
+	WORD $0x4e3dd6fd // fadd v29.4s, v23.4s, v29.4s
+	WORD $0x4e28d688 // fadd v8.4s, v20.4s, v8.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V20
+	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	WORD $0x6e205bbd // mvn v29.16b, v29.16b
+	WORD $0x6ea8e694 // fcmgt v20.4s, v20.4s, v8.4s
+	WORD $0x6e205a94 // mvn v20.16b, v20.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V8
+	WORD $0x6ea8e4e7 // fcmgt v7.4s, v7.4s, v8.4s
+	WORD $0x6ea8e4c6 // fcmgt v6.4s, v6.4s, v8.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V8
+	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
+	WORD $0x6ea8e5ad // fcmgt v13.4s, v13.4s, v8.4s
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4ead1cc6 // orr v6.16b, v6.16b, v13.16b
+	WORD $0x4eac1cec // orr v12.16b, v7.16b, v12.16b
+	WORD $0x4ead1ccd // orr v13.16b, v6.16b, v13.16b
+	WORD $0x4ebd1d9d // orr v29.16b, v12.16b, v29.16b
+	WORD $0x4eb41db4 // orr v20.16b, v13.16b, v20.16b
+	VMOV V29.B16, V19.B16
+	WORD $0x6e6e1c73 // bsl v19.16b, v3.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x6e6f1c73 // bsl v19.16b, v3.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	VMOV V29.B16, V19.B16
+	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
+	VMOV V19.B16, V10.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x6e761c73 // bsl v19.16b, v3.16b, v22.16b
+	VMOV V19.B16, V22.B16
+	WORD $0x4e8a39cd // zip1 v13.4s, v14.4s, v10.4s
+	WORD $0x4e9639ec // zip1 v12.4s, v15.4s, v22.4s
+	WORD $0x4e8a79ca // zip2 v10.4s, v14.4s, v10.4s
+	WORD $0x4e9679f6 // zip2 v22.4s, v15.4s, v22.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
+	VMOV V29.B16, V19.B16
+	WORD $0x6e6f1c73 // bsl v19.16b, v3.16b, v15.16b
+	VMOV V19.B16, V29.B16
+	WORD $0x6e6f1c74 // bsl v20.16b, v3.16b, v15.16b
+	VMOV V20.B16, V15.B16
+	WORD $0x4ebd1c42 // orr v2.16b, v2.16b, v29.16b
 	WORD $0x4eaf1c42 // orr v2.16b, v2.16b, v15.16b
-	FSTPQ (F11, F8), (R0)
-	FSTPQ (F10, F25), 32(R0)
+	FSTPQ (F13, F10), (R0)
+	FSTPQ (F12, F22), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $8, R2
@@ -82090,169 +81960,159 @@ bundlesDone:
 	PCALIGN $16
 
 steps:
-	FLDPQ (R1), (F4, F5)
-	WORD $0x4e851886 // uzp1 v6.4s, v4.4s, v5.4s
-	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	WORD $0x4ea7f508 // fmin v8.4s, v8.4s, v7.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
-	VMOV V0.B16, V10.B16
-	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	VMOV V0.B16, V9.B16
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V10
-	WORD $0x4e2bcd0a // fmla v10.4s, v8.4s, v11.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOV V1.B16, V10.B16
-	WORD $0x4e28cd6a // fmla v10.4s, v11.4s, v8.4s
-	VMOV V1.B16, V11.B16
-	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V8
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V10
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4f375548 // shl v8.4s, v10.4s, #23
-	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
-	WORD $0x4eaad52a // fsub v10.4s, v9.4s, v10.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V9
-	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
-	WORD $0x6ea7e508 // fcmgt v8.4s, v8.4s, v7.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
-	VMOV V8.B16, V18.B16
-	WORD $0x6e691d52 // bsl v18.16b, v10.16b, v9.16b
-	VMOV V18.B16, V9.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V10
-	WORD $0x6e29fd4a // fdiv v10.4s, v10.4s, v9.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V8
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4e855885 // uzp2 v5.4s, v4.4s, v5.4s
-	WORD $0x4e231ca4 // and v4.16b, v5.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V8
-	VMOV V0.B16, V9.B16
-	WORD $0x4e28cc89 // fmla v9.4s, v4.4s, v8.4s
-	VMOV V0.B16, V8.B16
-	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V11
-	VMOV V4.B16, V18.B16
-	WORD $0x4eabcd12 // fmls v18.4s, v8.4s, v11.4s
-	VMOV V18.B16, V11.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	WORD $0x6e2bdd6c // fmul v12.4s, v11.4s, v11.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V8
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V13
-	WORD $0x4e28cd8d // fmla v13.4s, v12.4s, v8.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V8
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x6e2bdd8d // fmul v13.4s, v12.4s, v11.4s
-	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V13
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V8
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V13
-	WORD $0x4e28cd8d // fmla v13.4s, v12.4s, v8.4s
-	VMOV V1.B16, V8.B16
-	WORD $0x4e2ccda8 // fmla v8.4s, v13.4s, v12.4s
-	WORD $0x4f3f552c // shl v12.4s, v9.4s, #31
-	VMOV V1.B16, V13.B16
-	WORD $0x4ead1d8d // orr v13.16b, v12.16b, v13.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
-	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
-	VMOV V14.B16, V18.B16
-	WORD $0x6e681d72 // bsl v18.16b, v11.16b, v8.16b
-	VMOV V18.B16, V13.B16
-	WORD $0x4f3e5529 // shl v9.4s, v9.4s, #30
-	WORD $0x6e2c1d2c // eor v12.16b, v9.16b, v12.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V15
-	WORD $0x4e2f1d8f // and v15.16b, v12.16b, v15.16b
-	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
-	WORD $0x6e2addea // fmul v10.4s, v15.4s, v10.4s
-	WORD $0x4e231d4f // and v15.16b, v10.16b, v3.16b
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V13
-	VMOV V0.B16, V12.B16
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	VMOV V0.B16, V13.B16
-	WORD $0x4eadd58d // fsub v13.4s, v12.4s, v13.4s
+	FLDPQ (R1), (F6, F7)
+	WORD $0x4e8718c8 // uzp1 v8.4s, v6.4s, v7.4s
+	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V10
+	VMOV V5.B16, V19.B16
+	WORD $0x4e2acd33 // fmla v19.4s, v9.4s, v10.4s
+	VMOV V19.B16, V10.B16
+	WORD $0x4ea5d54b // fsub v11.4s, v10.4s, v5.4s
 	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V12
-	VMOV V7.B16, V18.B16
-	WORD $0x4eaccdb2 // fmls v18.4s, v13.4s, v12.4s
-	VMOV V18.B16, V12.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V16
-	WORD $0x4eb0cdac // fmls v12.4s, v13.4s, v16.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V16
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V17
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V16
-	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V17
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V16
-	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	WORD $0x6e2cdd91 // fmul v17.4s, v12.4s, v12.4s
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V17
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	VMOV V1.B16, V13.B16
-	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
-	WORD $0x4e31cd8d // fmla v13.4s, v12.4s, v17.4s
-	VMOV V1.B16, V17.B16
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x6e31fdb1 // fdiv v17.4s, v13.4s, v17.4s
-	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V17
-	WORD $0x6e31ddb1 // fmul v17.4s, v13.4s, v17.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V13
-	WORD $0x4e2d1ccd // and v13.16b, v6.16b, v13.16b
-	WORD $0x6e2d1e2d // eor v13.16b, v17.16b, v13.16b
-	VMOV V14.B16, V18.B16
-	WORD $0x6e6b1d12 // bsl v18.16b, v8.16b, v11.16b
-	VMOV V18.B16, V11.B16
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V8
-	WORD $0x4e281d28 // and v8.16b, v9.16b, v8.16b
-	WORD $0x6e281d68 // eor v8.16b, v11.16b, v8.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V11
-	WORD $0x4e2b1cab // and v11.16b, v5.16b, v11.16b
-	WORD $0x6e2b1d0b // eor v11.16b, v8.16b, v11.16b
+	VMOV V9.B16, V19.B16
+	WORD $0x4eaccd73 // fmls v19.4s, v11.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd6c // fmls v12.4s, v11.4s, v13.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V13
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V13
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	WORD $0x6e2cdd8e // fmul v14.4s, v12.4s, v12.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
+	WORD $0x4e2dd56d // fadd v13.4s, v11.4s, v13.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4ea4d5ab // fsub v11.4s, v13.4s, v4.4s
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	WORD $0x4e24d56d // fadd v13.4s, v11.4s, v4.4s
+	WORD $0x6e2dfd6d // fdiv v13.4s, v11.4s, v13.4s
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	VMOV V0.B16, V13.B16
 	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
-	WORD $0x4e231dab // and v11.16b, v13.16b, v3.16b
-	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V15
-	WORD $0x6eabe5ef // fcmgt v15.4s, v15.4s, v11.4s
-	WORD $0x6e2059ef // mvn v15.16b, v15.16b
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V11
-	WORD $0x6eabe484 // fcmgt v4.4s, v4.4s, v11.4s
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V11
-	WORD $0x6eabe4e7 // fcmgt v7.4s, v7.4s, v11.4s
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4ea71c87 // orr v7.16b, v4.16b, v7.16b
-	WORD $0x4eaf1cef // orr v15.16b, v7.16b, v15.16b
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6a1c72 // bsl v18.16b, v3.16b, v10.16b
-	VMOV V18.B16, V10.B16
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6d1c72 // bsl v18.16b, v3.16b, v13.16b
-	VMOV V18.B16, V13.B16
-	WORD $0x4e8d3947 // zip1 v7.4s, v10.4s, v13.4s
-	WORD $0x4e8d794d // zip2 v13.4s, v10.4s, v13.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6a1c72 // bsl v18.16b, v3.16b, v10.16b
-	VMOV V18.B16, V10.B16
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	FSTPQ (F7, F13), (R0)
+	VMOV V1.B16, V11.B16
+	WORD $0x4e2b1d0b // and v11.16b, v8.16b, v11.16b
+	WORD $0x6e2b1dab // eor v11.16b, v13.16b, v11.16b
+	WORD $0x4e8758c7 // uzp2 v7.4s, v6.4s, v7.4s
+	WORD $0x4e231ce6 // and v6.16b, v7.16b, v3.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V13
+	VMOV V5.B16, V19.B16
+	WORD $0x4e2dccd3 // fmla v19.4s, v6.4s, v13.4s
+	VMOV V19.B16, V13.B16
+	WORD $0x4ea5d5a8 // fsub v8.4s, v13.4s, v5.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V14
+	VMOV V6.B16, V19.B16
+	WORD $0x4eaecd13 // fmls v19.4s, v8.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V15
+	WORD $0x4eafcd0e // fmls v14.4s, v8.4s, v15.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V15
+	WORD $0x4eafcd0e // fmls v14.4s, v8.4s, v15.4s
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V8
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V8
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2fcd13 // fmla v19.4s, v8.4s, v15.4s
+	VMOV V19.B16, V8.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V16
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V17
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V16
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	WORD $0x4f3f55af // shl v15.4s, v13.4s, #31
+	WORD $0x4ea41df0 // orr v16.16b, v15.16b, v4.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
+	WORD $0x6eb0e631 // fcmgt v17.4s, v17.4s, v16.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6e1d13 // bsl v19.16b, v8.16b, v14.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x4f3e55ad // shl v13.4s, v13.4s, #30
+	VMOV V1.B16, V18.B16
+	WORD $0x4e321db2 // and v18.16b, v13.16b, v18.16b
+	WORD $0x6e321e12 // eor v18.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x4e301cf0 // and v16.16b, v7.16b, v16.16b
+	WORD $0x6e301e50 // eor v16.16b, v18.16b, v16.16b
+	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
+	WORD $0x4e231d70 // and v16.16b, v11.16b, v3.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V18
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V7
+	WORD $0x4e32cd87 // fmla v7.4s, v12.4s, v18.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V18
+	WORD $0x4e27cd92 // fmla v18.4s, v12.4s, v7.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V7
+	WORD $0x4e32cd87 // fmla v7.4s, v12.4s, v18.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cccf3 // fmla v19.4s, v7.4s, v12.4s
+	VMOV V19.B16, V7.B16
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cccf3 // fmla v19.4s, v7.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V12
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V7
+	WORD $0x4e27d527 // fadd v7.4s, v9.4s, v7.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x6e671d53 // bsl v19.16b, v10.16b, v7.16b
+	VMOV V19.B16, V7.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
+	WORD $0x6ea9e54a // fcmgt v10.4s, v10.4s, v9.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V10.B16, V19.B16
+	WORD $0x6e671d93 // bsl v19.16b, v12.16b, v7.16b
+	VMOV V19.B16, V7.B16
+	VMOV V0.B16, V12.B16
+	WORD $0x6e27fd8c // fdiv v12.4s, v12.4s, v7.4s
+	VMOV V0.B16, V10.B16
+	WORD $0x4e2accec // fmla v12.4s, v7.4s, v10.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e681dd3 // bsl v19.16b, v14.16b, v8.16b
+	VMOV V19.B16, V8.B16
+	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x4e2d1ded // and v13.16b, v15.16b, v13.16b
+	WORD $0x6e2d1d0d // eor v13.16b, v8.16b, v13.16b
+	WORD $0x6e2cddac // fmul v12.4s, v13.4s, v12.4s
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e30d5b0 // fadd v16.4s, v13.4s, v16.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V13
+	WORD $0x6eb0e5ad // fcmgt v13.4s, v13.4s, v16.4s
+	WORD $0x6e2059ad // mvn v13.16b, v13.16b
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V16
+	WORD $0x6eb0e4c6 // fcmgt v6.4s, v6.4s, v16.4s
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V16
+	WORD $0x6eb0e529 // fcmgt v9.4s, v9.4s, v16.4s
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4ea91cc9 // orr v9.16b, v6.16b, v9.16b
+	WORD $0x4ead1d2d // orr v13.16b, v9.16b, v13.16b
+	VMOV V13.B16, V19.B16
+	WORD $0x6e6c1c73 // bsl v19.16b, v3.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	VMOV V13.B16, V19.B16
+	WORD $0x6e6b1c73 // bsl v19.16b, v3.16b, v11.16b
+	VMOV V19.B16, V11.B16
+	WORD $0x4e8b3989 // zip1 v9.4s, v12.4s, v11.4s
+	WORD $0x4e8b798b // zip2 v11.4s, v12.4s, v11.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V13.B16, V19.B16
+	WORD $0x6e6c1c73 // bsl v19.16b, v3.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x4eac1c42 // orr v2.16b, v2.16b, v12.16b
+	FSTPQ (F9, F11), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	SUBS $4, R2
@@ -83787,14 +83647,14 @@ stepsDone:
 	RET
 
 TEXT ·sinComplex64NEON(SB), NOSPLIT, $0-44
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V1
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
-	VMOVI $0, V2.B16
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
+	VMOVI $0, V1.B16
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V2
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V3
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V4
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V5
 	SUBS $8, R2
 	BLT bundlesDone
@@ -83808,254 +83668,238 @@ bundles:
 	FMOVQ 48(R1), F9
 	WORD $0x4e8858ca // uzp2 v10.4s, v6.4s, v8.4s
 	WORD $0x4e8958eb // uzp2 v11.4s, v7.4s, v9.4s
-	WORD $0x6e241d4a // eor v10.16b, v10.16b, v4.16b
-	WORD $0x6e241d6b // eor v11.16b, v11.16b, v4.16b
-	WORD $0x4e231d4c // and v12.16b, v10.16b, v3.16b
-	WORD $0x4e231d6d // and v13.16b, v11.16b, v3.16b
+	WORD $0x6e231d4a // eor v10.16b, v10.16b, v3.16b
+	WORD $0x6e231d6b // eor v11.16b, v11.16b, v3.16b
+	WORD $0x4e221d4c // and v12.16b, v10.16b, v2.16b
+	WORD $0x4e221d6d // and v13.16b, v11.16b, v2.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
 	VMOV V5.B16, V15.B16
 	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
 	VMOV V5.B16, V16.B16
 	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
 	VMOV V16.B16, V14.B16
-	WORD $0x4ea5d5ef // fsub v15.4s, v15.4s, v5.4s
-	WORD $0x4ea5d5ce // fsub v14.4s, v14.4s, v5.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V16
-	VMOV V12.B16, V17.B16
-	WORD $0x4eb0cdf1 // fmls v17.4s, v15.4s, v16.4s
-	VMOV V13.B16, V18.B16
-	WORD $0x4eb0cdd2 // fmls v18.4s, v14.4s, v16.4s
-	VMOV V18.B16, V16.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V18
-	WORD $0x4eb2cdf1 // fmls v17.4s, v15.4s, v18.4s
-	WORD $0x4eb2cdd0 // fmls v16.4s, v14.4s, v18.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V18
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V19
-	VMOV V19.B16, V20.B16
-	WORD $0x4e32ce34 // fmla v20.4s, v17.4s, v18.4s
-	WORD $0x4e32ce13 // fmla v19.4s, v16.4s, v18.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V18
-	VMOV V18.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e33ce12 // fmla v18.4s, v16.4s, v19.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V19
-	VMOV V19.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e32ce13 // fmla v19.4s, v16.4s, v18.4s
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V21.B16
-	WORD $0x4e34ce35 // fmla v21.4s, v17.4s, v20.4s
-	VMOV V21.B16, V20.B16
-	WORD $0x4e33ce12 // fmla v18.4s, v16.4s, v19.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	WORD $0x6e30de15 // fmul v21.4s, v16.4s, v16.4s
-	WORD $0x4e33ce91 // fmla v17.4s, v20.4s, v19.4s
-	WORD $0x4e35ce50 // fmla v16.4s, v18.4s, v21.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V21
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	WORD $0x4e35d5d5 // fadd v21.4s, v14.4s, v21.4s
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	VMOV V0.B16, V14.B16
-	WORD $0x4eaed5f2 // fsub v18.4s, v15.4s, v14.4s
-	WORD $0x4eaed6ae // fsub v14.4s, v21.4s, v14.4s
-	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
-	WORD $0x4e35ce0e // fmla v14.4s, v16.4s, v21.4s
-	VMOV V0.B16, V21.B16
-	WORD $0x4e35d650 // fadd v16.4s, v18.4s, v21.4s
-	WORD $0x4e35d5d5 // fadd v21.4s, v14.4s, v21.4s
-	WORD $0x6e30fe50 // fdiv v16.4s, v18.4s, v16.4s
-	WORD $0x6e35fdd5 // fdiv v21.4s, v14.4s, v21.4s
-	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
-	WORD $0x4e2ed6ae // fadd v14.4s, v21.4s, v14.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x6e35de52 // fmul v18.4s, v18.4s, v21.4s
-	WORD $0x6e35ddd5 // fmul v21.4s, v14.4s, v21.4s
-	WORD $0x4e241d4a // and v10.16b, v10.16b, v4.16b
-	WORD $0x4e241d6b // and v11.16b, v11.16b, v4.16b
-	WORD $0x6e2a1e4a // eor v10.16b, v18.16b, v10.16b
-	WORD $0x6e2b1eab // eor v11.16b, v21.16b, v11.16b
-	WORD $0x4e8818c8 // uzp1 v8.4s, v6.4s, v8.4s
-	WORD $0x4e8918e9 // uzp1 v9.4s, v7.4s, v9.4s
-	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
-	WORD $0x4e231d26 // and v6.16b, v9.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V21
-	VMOV V5.B16, V18.B16
-	WORD $0x4e35ccf2 // fmla v18.4s, v7.4s, v21.4s
-	VMOV V5.B16, V22.B16
-	WORD $0x4e35ccd6 // fmla v22.4s, v6.4s, v21.4s
-	VMOV V22.B16, V21.B16
-	WORD $0x4ea5d64e // fsub v14.4s, v18.4s, v5.4s
-	WORD $0x4ea5d6b0 // fsub v16.4s, v21.4s, v5.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V15
-	VMOV V7.B16, V17.B16
-	WORD $0x4eafcdd1 // fmls v17.4s, v14.4s, v15.4s
-	VMOV V6.B16, V22.B16
-	WORD $0x4eafce16 // fmls v22.4s, v16.4s, v15.4s
-	VMOV V22.B16, V15.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V19
-	WORD $0x4eb3cdd1 // fmls v17.4s, v14.4s, v19.4s
-	WORD $0x4eb3ce0f // fmls v15.4s, v16.4s, v19.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V19
-	WORD $0x4eb3cdd1 // fmls v17.4s, v14.4s, v19.4s
-	WORD $0x4eb3ce0f // fmls v15.4s, v16.4s, v19.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V14
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V20
-	VMOV V20.B16, V22.B16
-	WORD $0x4e2ece76 // fmla v22.4s, v19.4s, v14.4s
-	WORD $0x4e2ece14 // fmla v20.4s, v16.4s, v14.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V14
-	VMOV V14.B16, V23.B16
+	WORD $0x4ea5d5f0 // fsub v16.4s, v15.4s, v5.4s
+	WORD $0x4ea5d5d1 // fsub v17.4s, v14.4s, v5.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V18
+	VMOV V12.B16, V19.B16
+	WORD $0x4eb2ce13 // fmls v19.4s, v16.4s, v18.4s
+	VMOV V13.B16, V20.B16
+	WORD $0x4eb2ce34 // fmls v20.4s, v17.4s, v18.4s
+	VMOV V20.B16, V18.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4ce13 // fmls v19.4s, v16.4s, v20.4s
+	WORD $0x4eb4ce32 // fmls v18.4s, v17.4s, v20.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V20
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V21
+	VMOV V21.B16, V22.B16
+	WORD $0x4e34ce76 // fmla v22.4s, v19.4s, v20.4s
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V20
+	VMOV V20.B16, V23.B16
 	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
 	VMOV V23.B16, V22.B16
-	WORD $0x4e34ce0e // fmla v14.4s, v16.4s, v20.4s
-	WORD $0x6e31de74 // fmul v20.4s, v19.4s, v17.4s
-	WORD $0x6e2fde17 // fmul v23.4s, v16.4s, v15.4s
-	WORD $0x4e34ced1 // fmla v17.4s, v22.4s, v20.4s
-	WORD $0x4e37cdcf // fmla v15.4s, v14.4s, v23.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V23
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V14
-	VMOV V14.B16, V20.B16
-	WORD $0x4e37ce74 // fmla v20.4s, v19.4s, v23.4s
-	WORD $0x4e37ce0e // fmla v14.4s, v16.4s, v23.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e34ce78 // fmla v24.4s, v19.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e2ece17 // fmla v23.4s, v16.4s, v14.4s
-	VMOV V0.B16, V14.B16
-	VMOV V14.B16, V24.B16
-	WORD $0x4e33ce98 // fmla v24.4s, v20.4s, v19.4s
-	VMOV V24.B16, V19.B16
-	WORD $0x4e30ceee // fmla v14.4s, v23.4s, v16.4s
-	WORD $0x4f3f5650 // shl v16.4s, v18.4s, #31
-	WORD $0x4f3f56b7 // shl v23.4s, v21.4s, #31
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V21
+	VMOV V21.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
 	VMOV V0.B16, V20.B16
-	WORD $0x4eb41e16 // orr v22.16b, v16.16b, v20.16b
-	WORD $0x4eb41ef4 // orr v20.16b, v23.16b, v20.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V24
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	WORD $0x6eb4e718 // fcmgt v24.4s, v24.4s, v20.4s
+	VMOV V20.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e32de57 // fmul v23.4s, v18.4s, v18.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4e35ced8 // fmla v24.4s, v22.4s, v21.4s
+	VMOV V24.B16, V21.B16
+	VMOV V18.B16, V24.B16
+	WORD $0x4e37ce98 // fmla v24.4s, v20.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V20
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e34d634 // fadd v20.4s, v17.4s, v20.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4ea4d611 // fsub v17.4s, v16.4s, v4.4s
+	WORD $0x4ea4d696 // fsub v22.4s, v20.4s, v4.4s
+	WORD $0x4e30ceb1 // fmla v17.4s, v21.4s, v16.4s
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4e24d634 // fadd v20.4s, v17.4s, v4.4s
+	WORD $0x4e24d6d7 // fadd v23.4s, v22.4s, v4.4s
+	WORD $0x6e34fe34 // fdiv v20.4s, v17.4s, v20.4s
+	WORD $0x6e37fed7 // fdiv v23.4s, v22.4s, v23.4s
+	WORD $0x4e31d691 // fadd v17.4s, v20.4s, v17.4s
+	WORD $0x4e36d6f6 // fadd v22.4s, v23.4s, v22.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e231d6b // and v11.16b, v11.16b, v3.16b
+	WORD $0x6e2a1e2a // eor v10.16b, v17.16b, v10.16b
+	WORD $0x6e2b1eeb // eor v11.16b, v23.16b, v11.16b
+	WORD $0x4e8818c8 // uzp1 v8.4s, v6.4s, v8.4s
+	WORD $0x4e8918e9 // uzp1 v9.4s, v7.4s, v9.4s
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4e221d26 // and v6.16b, v9.16b, v2.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V23
+	VMOV V5.B16, V17.B16
+	WORD $0x4e37ccf1 // fmla v17.4s, v7.4s, v23.4s
+	VMOV V5.B16, V24.B16
+	WORD $0x4e37ccd8 // fmla v24.4s, v6.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	WORD $0x4ea5d636 // fsub v22.4s, v17.4s, v5.4s
+	WORD $0x4ea5d6f4 // fsub v20.4s, v23.4s, v5.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V16
+	VMOV V7.B16, V21.B16
+	WORD $0x4eb0ced5 // fmls v21.4s, v22.4s, v16.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4eb0ce98 // fmls v24.4s, v20.4s, v16.4s
+	VMOV V24.B16, V16.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V24
+	WORD $0x4eb8ced5 // fmls v21.4s, v22.4s, v24.4s
+	WORD $0x4eb8ce90 // fmls v16.4s, v20.4s, v24.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V24
+	WORD $0x4eb8ced5 // fmls v21.4s, v22.4s, v24.4s
+	WORD $0x4eb8ce90 // fmls v16.4s, v20.4s, v24.4s
+	WORD $0x6e35deb8 // fmul v24.4s, v21.4s, v21.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V22
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V25
+	VMOV V25.B16, V26.B16
+	WORD $0x4e36cf1a // fmla v26.4s, v24.4s, v22.4s
+	WORD $0x4e36ce99 // fmla v25.4s, v20.4s, v22.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V22
+	VMOV V22.B16, V27.B16
+	WORD $0x4e3acf1b // fmla v27.4s, v24.4s, v26.4s
+	VMOV V27.B16, V26.B16
+	WORD $0x4e39ce96 // fmla v22.4s, v20.4s, v25.4s
+	WORD $0x6e35df19 // fmul v25.4s, v24.4s, v21.4s
+	WORD $0x6e30de9b // fmul v27.4s, v20.4s, v16.4s
+	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
+	WORD $0x4e3bced0 // fmla v16.4s, v22.4s, v27.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V27
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V22
 	VMOV V22.B16, V25.B16
-	WORD $0x6e731e39 // bsl v25.16b, v17.16b, v19.16b
-	VMOV V25.B16, V20.B16
-	VMOV V24.B16, V25.B16
-	WORD $0x6e6e1df9 // bsl v25.16b, v15.16b, v14.16b
-	WORD $0x4f3e5652 // shl v18.4s, v18.4s, #30
-	WORD $0x4f3e56b5 // shl v21.4s, v21.4s, #30
-	WORD $0x6e301e50 // eor v16.16b, v18.16b, v16.16b
-	WORD $0x6e371eb7 // eor v23.16b, v21.16b, v23.16b
-	WORD $0x4e241e10 // and v16.16b, v16.16b, v4.16b
-	WORD $0x4e241ef7 // and v23.16b, v23.16b, v4.16b
-	WORD $0x6e301e90 // eor v16.16b, v20.16b, v16.16b
-	WORD $0x6e371f37 // eor v23.16b, v25.16b, v23.16b
-	WORD $0x6e2ade0a // fmul v10.4s, v16.4s, v10.4s
-	WORD $0x6e2bdeeb // fmul v11.4s, v23.4s, v11.4s
-	WORD $0x4e231d57 // and v23.16b, v10.16b, v3.16b
-	WORD $0x4e231d70 // and v16.16b, v11.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V25
-	WORD $0x4eacf734 // fmin v20.4s, v25.4s, v12.4s
-	WORD $0x4eadf739 // fmin v25.4s, v25.4s, v13.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V26
-	VMOV V5.B16, V27.B16
-	WORD $0x4e3ace9b // fmla v27.4s, v20.4s, v26.4s
-	VMOV V5.B16, V28.B16
-	WORD $0x4e3acf3c // fmla v28.4s, v25.4s, v26.4s
-	VMOV V28.B16, V26.B16
-	WORD $0x4ea5d77b // fsub v27.4s, v27.4s, v5.4s
-	WORD $0x4ea5d75a // fsub v26.4s, v26.4s, v5.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V28
-	WORD $0x4ebccf74 // fmls v20.4s, v27.4s, v28.4s
-	WORD $0x4ebccf59 // fmls v25.4s, v26.4s, v28.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V28
-	WORD $0x4ebccf74 // fmls v20.4s, v27.4s, v28.4s
-	WORD $0x4ebccf59 // fmls v25.4s, v26.4s, v28.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V28
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e3cce9e // fmla v30.4s, v20.4s, v28.4s
-	WORD $0x4e3ccf3d // fmla v29.4s, v25.4s, v28.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e3ece9f // fmla v31.4s, v20.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcf3c // fmla v28.4s, v25.4s, v29.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V29
-	VMOV V29.B16, V31.B16
-	WORD $0x4e3ece9f // fmla v31.4s, v20.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3ccf3d // fmla v29.4s, v25.4s, v28.4s
-	VMOV V0.B16, V28.B16
-	VMOV V28.B16, V31.B16
-	WORD $0x4e34cfdf // fmla v31.4s, v30.4s, v20.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
-	VMOV V0.B16, V29.B16
-	VMOV V29.B16, V31.B16
-	WORD $0x4e34cfdf // fmla v31.4s, v30.4s, v20.4s
-	VMOV V31.B16, V20.B16
-	WORD $0x4e39cf9d // fmla v29.4s, v28.4s, v25.4s
-	VMOV V1.B16, V25.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V28
-	VMOV V28.B16, V30.B16
-	WORD $0x4e39cf7e // fmla v30.4s, v27.4s, v25.4s
-	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
-	WORD $0x4f3757d9 // shl v25.4s, v30.4s, #23
-	WORD $0x4f37579f // shl v31.4s, v28.4s, #23
-	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
-	WORD $0x6e3fdfbf // fmul v31.4s, v29.4s, v31.4s
-	WORD $0x4ebed77e // fsub v30.4s, v27.4s, v30.4s
-	WORD $0x4ebcd75c // fsub v28.4s, v26.4s, v28.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V26
-	WORD $0x4e3ad7de // fadd v30.4s, v30.4s, v26.4s
-	WORD $0x4e3ad79a // fadd v26.4s, v28.4s, v26.4s
-	WORD $0x4f3757de // shl v30.4s, v30.4s, #23
-	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
-	WORD $0x6e3edf3e // fmul v30.4s, v25.4s, v30.4s
-	WORD $0x6e3adffa // fmul v26.4s, v31.4s, v26.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V31
-	WORD $0x6eace7f9 // fcmgt v25.4s, v31.4s, v12.4s
-	WORD $0x6eade7ff // fcmgt v31.4s, v31.4s, v13.4s
+	WORD $0x4e3bcf19 // fmla v25.4s, v24.4s, v27.4s
+	WORD $0x4e3bce96 // fmla v22.4s, v20.4s, v27.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cf1c // fmla v28.4s, v24.4s, v25.4s
+	VMOV V28.B16, V25.B16
+	WORD $0x4e36ce9b // fmla v27.4s, v20.4s, v22.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e38cf3c // fmla v28.4s, v25.4s, v24.4s
+	VMOV V28.B16, V24.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e34cf7c // fmla v28.4s, v27.4s, v20.4s
+	VMOV V28.B16, V20.B16
+	WORD $0x4f3f563b // shl v27.4s, v17.4s, #31
+	WORD $0x4f3f56f9 // shl v25.4s, v23.4s, #31
+	WORD $0x4ea41f76 // orr v22.16b, v27.16b, v4.16b
+	WORD $0x4ea41f3a // orr v26.16b, v25.16b, v4.16b
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V28
-	VMOV V25.B16, V20.B16
-	WORD $0x6e7e1f94 // bsl v20.16b, v28.16b, v30.16b
-	VMOV V20.B16, V30.B16
-	VMOV V31.B16, V20.B16
-	WORD $0x6e7a1f94 // bsl v20.16b, v28.16b, v26.16b
-	VMOV V20.B16, V26.B16
-	VMOV V1.B16, V28.B16
-	WORD $0x6e3eff9f // fdiv v31.4s, v28.4s, v30.4s
-	WORD $0x6e3aff9c // fdiv v28.4s, v28.4s, v26.4s
-	VMOV V1.B16, V25.B16
-	WORD $0x4e39cfdf // fmla v31.4s, v30.4s, v25.4s
-	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
-	WORD $0x6e711e76 // bsl v22.16b, v19.16b, v17.16b
-	VMOV V22.B16, V17.B16
-	WORD $0x6e6f1dd8 // bsl v24.16b, v14.16b, v15.16b
-	VMOV V24.B16, V15.B16
-	WORD $0x4e241e52 // and v18.16b, v18.16b, v4.16b
-	WORD $0x4e241eb5 // and v21.16b, v21.16b, v4.16b
-	WORD $0x6e321e32 // eor v18.16b, v17.16b, v18.16b
-	WORD $0x6e351df5 // eor v21.16b, v15.16b, v21.16b
-	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
-	WORD $0x4e241d29 // and v9.16b, v9.16b, v4.16b
-	WORD $0x6e281e48 // eor v8.16b, v18.16b, v8.16b
-	WORD $0x6e291ea9 // eor v9.16b, v21.16b, v9.16b
-	WORD $0x6e3fdd1f // fmul v31.4s, v8.4s, v31.4s
-	WORD $0x6e3cdd3c // fmul v28.4s, v9.4s, v28.4s
-	WORD $0x4e231fe9 // and v9.16b, v31.16b, v3.16b
-	WORD $0x4e231f88 // and v8.16b, v28.16b, v3.16b
-	WORD $0x4e29d6e9 // fadd v9.4s, v23.4s, v9.4s
-	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
-	WORD $0x6ea9e609 // fcmgt v9.4s, v16.4s, v9.4s
+	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
+	WORD $0x6ebae79c // fcmgt v28.4s, v28.4s, v26.4s
+	VMOV V22.B16, V29.B16
+	WORD $0x6e781ebd // bsl v29.16b, v21.16b, v24.16b
+	VMOV V29.B16, V26.B16
+	VMOV V28.B16, V29.B16
+	WORD $0x6e741e1d // bsl v29.16b, v16.16b, v20.16b
+	WORD $0x4f3e5631 // shl v17.4s, v17.4s, #30
+	WORD $0x4f3e56f7 // shl v23.4s, v23.4s, #30
+	WORD $0x6e3b1e3b // eor v27.16b, v17.16b, v27.16b
+	WORD $0x6e391ef9 // eor v25.16b, v23.16b, v25.16b
+	WORD $0x4e231f7b // and v27.16b, v27.16b, v3.16b
+	WORD $0x4e231f39 // and v25.16b, v25.16b, v3.16b
+	WORD $0x6e3b1f5b // eor v27.16b, v26.16b, v27.16b
+	WORD $0x6e391fb9 // eor v25.16b, v29.16b, v25.16b
+	WORD $0x6e2adf6a // fmul v10.4s, v27.4s, v10.4s
+	WORD $0x6e2bdf2b // fmul v11.4s, v25.4s, v11.4s
+	WORD $0x4e221d59 // and v25.16b, v10.16b, v2.16b
+	WORD $0x4e221d7b // and v27.16b, v11.16b, v2.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V29
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V26
+	VMOV V26.B16, V30.B16
+	WORD $0x4e3dce7e // fmla v30.4s, v19.4s, v29.4s
+	WORD $0x4e3dce5a // fmla v26.4s, v18.4s, v29.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e3ece7f // fmla v31.4s, v19.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e3ece7f // fmla v31.4s, v19.4s, v30.4s
+	VMOV V31.B16, V30.B16
+	WORD $0x4e3dce5a // fmla v26.4s, v18.4s, v29.4s
+	VMOV V4.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V29.B16, V30.B16
+	VMOV V4.B16, V29.B16
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	VMOV V29.B16, V26.B16
+	VMOV V4.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V29.B16, V19.B16
+	VMOV V4.B16, V29.B16
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
+	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V18
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6eade652 // fcmgt v18.4s, v18.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V26
+	WORD $0x4e3ad59e // fadd v30.4s, v12.4s, v26.4s
+	WORD $0x4e3ad5ba // fadd v26.4s, v13.4s, v26.4s
+	WORD $0x6e7e1df3 // bsl v19.16b, v15.16b, v30.16b
+	VMOV V19.B16, V30.B16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7a1dd3 // bsl v19.16b, v14.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
+	WORD $0x6eace5d2 // fcmgt v18.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7e1df3 // bsl v19.16b, v15.16b, v30.16b
+	VMOV V19.B16, V30.B16
+	VMOV V14.B16, V19.B16
+	WORD $0x6e7a1df3 // bsl v19.16b, v15.16b, v26.16b
+	VMOV V19.B16, V26.B16
+	VMOV V0.B16, V15.B16
+	WORD $0x6e3efdee // fdiv v14.4s, v15.4s, v30.4s
+	WORD $0x6e3afdef // fdiv v15.4s, v15.4s, v26.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e32cfce // fmla v14.4s, v30.4s, v18.4s
+	WORD $0x4e32cf4f // fmla v15.4s, v26.4s, v18.4s
+	WORD $0x6e751f16 // bsl v22.16b, v24.16b, v21.16b
+	VMOV V22.B16, V21.B16
+	WORD $0x6e701e9c // bsl v28.16b, v20.16b, v16.16b
+	VMOV V28.B16, V16.B16
+	WORD $0x4e231e31 // and v17.16b, v17.16b, v3.16b
+	WORD $0x4e231ef7 // and v23.16b, v23.16b, v3.16b
+	WORD $0x6e311eb1 // eor v17.16b, v21.16b, v17.16b
+	WORD $0x6e371e17 // eor v23.16b, v16.16b, v23.16b
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x6e281e28 // eor v8.16b, v17.16b, v8.16b
+	WORD $0x6e291ee9 // eor v9.16b, v23.16b, v9.16b
+	WORD $0x6e2edd0e // fmul v14.4s, v8.4s, v14.4s
+	WORD $0x6e2fdd2f // fmul v15.4s, v9.4s, v15.4s
+	WORD $0x4e221dc9 // and v9.16b, v14.16b, v2.16b
+	WORD $0x4e221de8 // and v8.16b, v15.16b, v2.16b
+	WORD $0x4e29d729 // fadd v9.4s, v25.4s, v9.4s
+	WORD $0x4e28d768 // fadd v8.4s, v27.4s, v8.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V27
+	WORD $0x6ea9e769 // fcmgt v9.4s, v27.4s, v9.4s
 	WORD $0x6e205929 // mvn v9.16b, v9.16b
-	WORD $0x6ea8e610 // fcmgt v16.4s, v16.4s, v8.4s
-	WORD $0x6e205a10 // mvn v16.16b, v16.16b
+	WORD $0x6ea8e77b // fcmgt v27.4s, v27.4s, v8.4s
+	WORD $0x6e205b7b // mvn v27.16b, v27.16b
 	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V8
 	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
 	WORD $0x6ea8e5ad // fcmgt v13.4s, v13.4s, v8.4s
@@ -84067,34 +83911,33 @@ bundles:
 	WORD $0x4eac1cec // orr v12.16b, v7.16b, v12.16b
 	WORD $0x4ead1ccd // orr v13.16b, v6.16b, v13.16b
 	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
-	WORD $0x4eb01db0 // orr v16.16b, v13.16b, v16.16b
+	WORD $0x4ebb1dbb // orr v27.16b, v13.16b, v27.16b
 	VMOV V9.B16, V19.B16
-	WORD $0x6e7f1c73 // bsl v19.16b, v3.16b, v31.16b
-	VMOV V19.B16, V31.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x6e7c1c73 // bsl v19.16b, v3.16b, v28.16b
-	VMOV V19.B16, V28.B16
-	WORD $0x6e241d4a // eor v10.16b, v10.16b, v4.16b
-	WORD $0x6e241d6b // eor v11.16b, v11.16b, v4.16b
+	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6f1c53 // bsl v19.16b, v2.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	WORD $0x6e231d4a // eor v10.16b, v10.16b, v3.16b
+	WORD $0x6e231d6b // eor v11.16b, v11.16b, v3.16b
 	VMOV V9.B16, V19.B16
-	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
+	WORD $0x6e6a1c53 // bsl v19.16b, v2.16b, v10.16b
 	VMOV V19.B16, V10.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x6e6b1c73 // bsl v19.16b, v3.16b, v11.16b
+	VMOV V27.B16, V19.B16
+	WORD $0x6e6b1c53 // bsl v19.16b, v2.16b, v11.16b
 	VMOV V19.B16, V11.B16
-	WORD $0x4e8a3bed // zip1 v13.4s, v31.4s, v10.4s
-	WORD $0x4e8b3b8c // zip1 v12.4s, v28.4s, v11.4s
-	WORD $0x4e8a7bea // zip2 v10.4s, v31.4s, v10.4s
-	WORD $0x4e8b7b8b // zip2 v11.4s, v28.4s, v11.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V28
+	WORD $0x4e8a39cd // zip1 v13.4s, v14.4s, v10.4s
+	WORD $0x4e8b39ec // zip1 v12.4s, v15.4s, v11.4s
+	WORD $0x4e8a79ca // zip2 v10.4s, v14.4s, v10.4s
+	WORD $0x4e8b79eb // zip2 v11.4s, v15.4s, v11.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
 	VMOV V9.B16, V19.B16
-	WORD $0x6e7c1c73 // bsl v19.16b, v3.16b, v28.16b
+	WORD $0x6e6f1c53 // bsl v19.16b, v2.16b, v15.16b
 	VMOV V19.B16, V9.B16
-	VMOV V16.B16, V19.B16
-	WORD $0x6e7c1c73 // bsl v19.16b, v3.16b, v28.16b
-	VMOV V19.B16, V28.B16
-	WORD $0x4ea91c42 // orr v2.16b, v2.16b, v9.16b
-	WORD $0x4ebc1c42 // orr v2.16b, v2.16b, v28.16b
+	WORD $0x6e6f1c5b // bsl v27.16b, v2.16b, v15.16b
+	VMOV V27.B16, V15.B16
+	WORD $0x4ea91c21 // orr v1.16b, v1.16b, v9.16b
+	WORD $0x4eaf1c21 // orr v1.16b, v1.16b, v15.16b
 	FSTPQ (F13, F10), (R0)
 	FSTPQ (F12, F11), 32(R0)
 	ADD $64, R0, R0
@@ -84111,164 +83954,154 @@ bundlesDone:
 steps:
 	FLDPQ (R1), (F6, F7)
 	WORD $0x4e8758c8 // uzp2 v8.4s, v6.4s, v7.4s
-	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
-	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	WORD $0x6e231d08 // eor v8.16b, v8.16b, v3.16b
+	WORD $0x4e221d09 // and v9.16b, v8.16b, v2.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V10
 	VMOV V5.B16, V19.B16
 	WORD $0x4e2acd33 // fmla v19.4s, v9.4s, v10.4s
 	VMOV V19.B16, V10.B16
-	WORD $0x4ea5d54a // fsub v10.4s, v10.4s, v5.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V11
+	WORD $0x4ea5d54b // fsub v11.4s, v10.4s, v5.4s
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V12
 	VMOV V9.B16, V19.B16
-	WORD $0x4eabcd53 // fmls v19.4s, v10.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V12
-	WORD $0x4eaccd4b // fmls v11.4s, v10.4s, v12.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V12
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V13
-	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V12
-	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V13
-	WORD $0x4e2ccd6d // fmla v13.4s, v11.4s, v12.4s
-	VMOV V1.B16, V12.B16
-	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
-	WORD $0x4e2dcd8b // fmla v11.4s, v12.4s, v13.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
-	WORD $0x4e2dd54d // fadd v13.4s, v10.4s, v13.4s
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	VMOV V0.B16, V10.B16
-	WORD $0x4eaad5aa // fsub v10.4s, v13.4s, v10.4s
-	WORD $0x4e2dcd6a // fmla v10.4s, v11.4s, v13.4s
+	WORD $0x4eaccd73 // fmls v19.4s, v11.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd6c // fmls v12.4s, v11.4s, v13.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V13
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V13
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
 	VMOV V0.B16, V13.B16
-	WORD $0x4e2dd54d // fadd v13.4s, v10.4s, v13.4s
-	WORD $0x6e2dfd4d // fdiv v13.4s, v10.4s, v13.4s
-	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
-	VMOV V1.B16, V13.B16
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
-	WORD $0x4e241d08 // and v8.16b, v8.16b, v4.16b
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	WORD $0x6e2cdd8e // fmul v14.4s, v12.4s, v12.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
+	WORD $0x4e2dd56d // fadd v13.4s, v11.4s, v13.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4ea4d5ab // fsub v11.4s, v13.4s, v4.4s
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	WORD $0x4e24d56d // fadd v13.4s, v11.4s, v4.4s
+	WORD $0x6e2dfd6d // fdiv v13.4s, v11.4s, v13.4s
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
 	WORD $0x6e281da8 // eor v8.16b, v13.16b, v8.16b
 	WORD $0x4e8718c7 // uzp1 v7.4s, v6.4s, v7.4s
-	WORD $0x4e231ce6 // and v6.16b, v7.16b, v3.16b
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
 	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V13
 	VMOV V5.B16, V19.B16
 	WORD $0x4e2dccd3 // fmla v19.4s, v6.4s, v13.4s
 	VMOV V19.B16, V13.B16
-	WORD $0x4ea5d5aa // fsub v10.4s, v13.4s, v5.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V11
+	WORD $0x4ea5d5ab // fsub v11.4s, v13.4s, v5.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V14
 	VMOV V6.B16, V19.B16
-	WORD $0x4eabcd53 // fmls v19.4s, v10.4s, v11.4s
-	VMOV V19.B16, V11.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V12
-	WORD $0x4eaccd4b // fmls v11.4s, v10.4s, v12.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V12
-	WORD $0x4eaccd4b // fmls v11.4s, v10.4s, v12.4s
-	WORD $0x6e2bdd6c // fmul v12.4s, v11.4s, v11.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V10
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V14
-	WORD $0x4e2acd8e // fmla v14.4s, v12.4s, v10.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V10
-	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
-	WORD $0x6e2bdd8e // fmul v14.4s, v12.4s, v11.4s
-	WORD $0x4e2ecd4b // fmla v11.4s, v10.4s, v14.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V14
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V10
-	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V14
-	WORD $0x4e2acd8e // fmla v14.4s, v12.4s, v10.4s
-	VMOV V0.B16, V10.B16
-	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
-	WORD $0x4f3f55ac // shl v12.4s, v13.4s, #31
-	VMOV V0.B16, V14.B16
-	WORD $0x4eae1d8e // orr v14.16b, v12.16b, v14.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	WORD $0x6eaee5ef // fcmgt v15.4s, v15.4s, v14.4s
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6a1d73 // bsl v19.16b, v11.16b, v10.16b
+	WORD $0x4eaecd73 // fmls v19.4s, v11.4s, v14.4s
 	VMOV V19.B16, V14.B16
-	WORD $0x4f3e55ad // shl v13.4s, v13.4s, #30
-	WORD $0x6e2c1dac // eor v12.16b, v13.16b, v12.16b
-	WORD $0x4e241d8c // and v12.16b, v12.16b, v4.16b
-	WORD $0x6e2c1dcc // eor v12.16b, v14.16b, v12.16b
-	WORD $0x6e28dd88 // fmul v8.4s, v12.4s, v8.4s
-	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V14
-	WORD $0x4ea9f5ce // fmin v14.4s, v14.4s, v9.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V16
-	VMOV V5.B16, V19.B16
-	WORD $0x4e30cdd3 // fmla v19.4s, v14.4s, v16.4s
-	VMOV V19.B16, V16.B16
-	WORD $0x4ea5d610 // fsub v16.4s, v16.4s, v5.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V17
-	WORD $0x4eb1ce0e // fmls v14.4s, v16.4s, v17.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V17
-	WORD $0x4eb1ce0e // fmls v14.4s, v16.4s, v17.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V17
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
-	WORD $0x4e31cdd2 // fmla v18.4s, v14.4s, v17.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V17
-	WORD $0x4e32cdd1 // fmla v17.4s, v14.4s, v18.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
-	WORD $0x4e31cdd2 // fmla v18.4s, v14.4s, v17.4s
-	VMOV V0.B16, V17.B16
-	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
-	VMOV V0.B16, V18.B16
-	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
-	VMOV V1.B16, V14.B16
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V17
-	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x4f37562e // shl v14.4s, v17.4s, #23
-	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
-	WORD $0x4eb1d611 // fsub v17.4s, v16.4s, v17.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V16
-	WORD $0x4e30d630 // fadd v16.4s, v17.4s, v16.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V14
-	WORD $0x6ea9e5ce // fcmgt v14.4s, v14.4s, v9.4s
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V15
+	WORD $0x4eafcd6e // fmls v14.4s, v11.4s, v15.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V15
+	WORD $0x4eafcd6e // fmls v14.4s, v11.4s, v15.4s
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V11
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V16
+	WORD $0x4e2bcdf0 // fmla v16.4s, v15.4s, v11.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V11
+	WORD $0x4e30cdeb // fmla v11.4s, v15.4s, v16.4s
+	WORD $0x6e2eddf0 // fmul v16.4s, v15.4s, v14.4s
+	WORD $0x4e30cd6e // fmla v14.4s, v11.4s, v16.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V16
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V11
+	WORD $0x4e30cdeb // fmla v11.4s, v15.4s, v16.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V16
+	WORD $0x4e2bcdf0 // fmla v16.4s, v15.4s, v11.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2fce13 // fmla v19.4s, v16.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4f3f55b0 // shl v16.4s, v13.4s, #31
+	WORD $0x4ea41e0b // orr v11.16b, v16.16b, v4.16b
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
-	VMOV V14.B16, V19.B16
-	WORD $0x6e701e33 // bsl v19.16b, v17.16b, v16.16b
-	VMOV V19.B16, V16.B16
-	VMOV V1.B16, V17.B16
-	WORD $0x6e30fe31 // fdiv v17.4s, v17.4s, v16.4s
-	VMOV V1.B16, V14.B16
-	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	VMOV V15.B16, V19.B16
-	WORD $0x6e6b1d53 // bsl v19.16b, v10.16b, v11.16b
+	WORD $0x6eabe631 // fcmgt v17.4s, v17.4s, v11.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6f1dd3 // bsl v19.16b, v14.16b, v15.16b
 	VMOV V19.B16, V11.B16
-	WORD $0x4e241dad // and v13.16b, v13.16b, v4.16b
-	WORD $0x6e2d1d6d // eor v13.16b, v11.16b, v13.16b
-	WORD $0x4e241ce7 // and v7.16b, v7.16b, v4.16b
+	WORD $0x4f3e55ad // shl v13.4s, v13.4s, #30
+	WORD $0x6e301db0 // eor v16.16b, v13.16b, v16.16b
+	WORD $0x4e231e10 // and v16.16b, v16.16b, v3.16b
+	WORD $0x6e301d70 // eor v16.16b, v11.16b, v16.16b
+	WORD $0x6e28de08 // fmul v8.4s, v16.4s, v8.4s
+	WORD $0x4e221d10 // and v16.16b, v8.16b, v2.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V11
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V18
+	WORD $0x4e2bcd92 // fmla v18.4s, v12.4s, v11.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V11
+	WORD $0x4e32cd8b // fmla v11.4s, v12.4s, v18.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V18
+	WORD $0x4e2bcd92 // fmla v18.4s, v12.4s, v11.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
+	VMOV V19.B16, V18.B16
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V12
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V18
+	WORD $0x4e32d532 // fadd v18.4s, v9.4s, v18.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x6e721d53 // bsl v19.16b, v10.16b, v18.16b
+	VMOV V19.B16, V18.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V10
+	WORD $0x6ea9e54a // fcmgt v10.4s, v10.4s, v9.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V10.B16, V19.B16
+	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
+	VMOV V19.B16, V18.B16
+	VMOV V0.B16, V12.B16
+	WORD $0x6e32fd8c // fdiv v12.4s, v12.4s, v18.4s
+	VMOV V0.B16, V10.B16
+	WORD $0x4e2ace4c // fmla v12.4s, v18.4s, v10.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6e1df3 // bsl v19.16b, v15.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0x6e2d1dcd // eor v13.16b, v14.16b, v13.16b
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
 	WORD $0x6e271da7 // eor v7.16b, v13.16b, v7.16b
-	WORD $0x6e31dcf1 // fmul v17.4s, v7.4s, v17.4s
-	WORD $0x4e231e27 // and v7.16b, v17.16b, v3.16b
-	WORD $0x4e27d587 // fadd v7.4s, v12.4s, v7.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
-	WORD $0x6ea7e58c // fcmgt v12.4s, v12.4s, v7.4s
-	WORD $0x6e20598c // mvn v12.16b, v12.16b
+	WORD $0x6e2cdcec // fmul v12.4s, v7.4s, v12.4s
+	WORD $0x4e221d87 // and v7.16b, v12.16b, v2.16b
+	WORD $0x4e27d607 // fadd v7.4s, v16.4s, v7.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
+	WORD $0x6ea7e610 // fcmgt v16.4s, v16.4s, v7.4s
+	WORD $0x6e205a10 // mvn v16.16b, v16.16b
 	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V7
 	WORD $0x6ea7e529 // fcmgt v9.4s, v9.4s, v7.4s
 	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V7
 	WORD $0x6ea7e4c6 // fcmgt v6.4s, v6.4s, v7.4s
 	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
 	WORD $0x4ea91cc9 // orr v9.16b, v6.16b, v9.16b
-	WORD $0x4eac1d2c // orr v12.16b, v9.16b, v12.16b
-	VMOV V12.B16, V19.B16
-	WORD $0x6e711c73 // bsl v19.16b, v3.16b, v17.16b
-	VMOV V19.B16, V17.B16
-	WORD $0x6e241d08 // eor v8.16b, v8.16b, v4.16b
-	VMOV V12.B16, V19.B16
-	WORD $0x6e681c73 // bsl v19.16b, v3.16b, v8.16b
+	WORD $0x4eb01d30 // orr v16.16b, v9.16b, v16.16b
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6c1c53 // bsl v19.16b, v2.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x6e231d08 // eor v8.16b, v8.16b, v3.16b
+	VMOV V16.B16, V19.B16
+	WORD $0x6e681c53 // bsl v19.16b, v2.16b, v8.16b
 	VMOV V19.B16, V8.B16
-	WORD $0x4e883a29 // zip1 v9.4s, v17.4s, v8.4s
-	WORD $0x4e887a28 // zip2 v8.4s, v17.4s, v8.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
-	VMOV V12.B16, V19.B16
-	WORD $0x6e711c73 // bsl v19.16b, v3.16b, v17.16b
-	VMOV V19.B16, V17.B16
-	WORD $0x4eb11c42 // orr v2.16b, v2.16b, v17.16b
+	WORD $0x4e883989 // zip1 v9.4s, v12.4s, v8.4s
+	WORD $0x4e887988 // zip2 v8.4s, v12.4s, v8.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V16.B16, V19.B16
+	WORD $0x6e6c1c53 // bsl v19.16b, v2.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x4eac1c21 // orr v1.16b, v1.16b, v12.16b
 	FSTPQ (F9, F8), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
@@ -84277,8 +84110,8 @@ steps:
 
 stepsDone:
 	ADD $4, R2
-	WORD $0x6e024040 // ext v0.16b, v2.16b, v2.16b, #8
-	WORD $0x4ea01c40 // orr v0.16b, v2.16b, v0.16b
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4ea11c01 // orr v1.16b, v0.16b, v1.16b
 	FMOVS F1, ret+40(FP)
@@ -84919,316 +84752,296 @@ stepsDone:
 
 TEXT ·cosComplex64NEON(SB), NOSPLIT, $0-44
 	VMOVQ $0x4b4000004b400000, $0x4b4000004b400000, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V1
 	MOVD dst+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD n+32(FP), R2
 	VMOVI $0, V2.B16
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V3
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V4
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V5
 	SUBS $8, R2
 	BLT bundlesDone
 	PCALIGN $16
 
 bundles:
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ (R1), F4
-	FMOVQ 32(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e865888 // uzp2 v8.4s, v4.4s, v6.4s
-	WORD $0x4e8758a9 // uzp2 v9.4s, v5.4s, v7.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V10
-	WORD $0x6e2a1d08 // eor v8.16b, v8.16b, v10.16b
-	WORD $0x6e2a1d2a // eor v10.16b, v9.16b, v10.16b
-	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
-	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V12
-	WORD $0x4ea9f58d // fmin v13.4s, v12.4s, v9.4s
-	WORD $0x4eabf58c // fmin v12.4s, v12.4s, v11.4s
+	FMOVQ (R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 48(R1), F9
+	WORD $0x4e8858ca // uzp2 v10.4s, v6.4s, v8.4s
+	WORD $0x4e8958eb // uzp2 v11.4s, v7.4s, v9.4s
+	WORD $0x6e251d4a // eor v10.16b, v10.16b, v5.16b
+	WORD $0x6e251d6b // eor v11.16b, v11.16b, v5.16b
+	WORD $0x4e231d4c // and v12.16b, v10.16b, v3.16b
+	WORD $0x4e231d6d // and v13.16b, v11.16b, v3.16b
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V14
 	VMOV V0.B16, V15.B16
 	VMOV V15.B16, V16.B16
-	WORD $0x4e2ecdb0 // fmla v16.4s, v13.4s, v14.4s
-	WORD $0x4e2ecd8f // fmla v15.4s, v12.4s, v14.4s
+	WORD $0x4e2ecd90 // fmla v16.4s, v12.4s, v14.4s
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
 	VMOV V0.B16, V14.B16
-	WORD $0x4eaed610 // fsub v16.4s, v16.4s, v14.4s
+	WORD $0x4eaed611 // fsub v17.4s, v16.4s, v14.4s
 	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V15
-	WORD $0x4eafce0d // fmls v13.4s, v16.4s, v15.4s
-	WORD $0x4eafcdcc // fmls v12.4s, v14.4s, v15.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V15
-	WORD $0x4eafce0d // fmls v13.4s, v16.4s, v15.4s
-	WORD $0x4eafcdcc // fmls v12.4s, v14.4s, v15.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V15
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V17
-	VMOV V17.B16, V18.B16
-	WORD $0x4e2fcdb2 // fmla v18.4s, v13.4s, v15.4s
-	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V15
-	VMOV V15.B16, V19.B16
-	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e31cd8f // fmla v15.4s, v12.4s, v17.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V17
-	VMOV V17.B16, V19.B16
-	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e2fcd91 // fmla v17.4s, v12.4s, v15.4s
-	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V18.B16
-	WORD $0x4e2cce2f // fmla v15.4s, v17.4s, v12.4s
-	VMOV V1.B16, V17.B16
-	VMOV V17.B16, V19.B16
-	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
-	VMOV V19.B16, V13.B16
-	WORD $0x4e2ccdf1 // fmla v17.4s, v15.4s, v12.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V12
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V15
-	VMOV V15.B16, V18.B16
-	WORD $0x4e2cce12 // fmla v18.4s, v16.4s, v12.4s
-	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
-	WORD $0x4f37564c // shl v12.4s, v18.4s, #23
-	WORD $0x4f3755f3 // shl v19.4s, v15.4s, #23
-	WORD $0x6e2cddac // fmul v12.4s, v13.4s, v12.4s
-	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
-	WORD $0x4eb2d612 // fsub v18.4s, v16.4s, v18.4s
-	WORD $0x4eafd5cf // fsub v15.4s, v14.4s, v15.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V14
-	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x6e32dd92 // fmul v18.4s, v12.4s, v18.4s
-	WORD $0x6e2ede6e // fmul v14.4s, v19.4s, v14.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V19
-	WORD $0x6ea9e66c // fcmgt v12.4s, v19.4s, v9.4s
-	WORD $0x6eabe673 // fcmgt v19.4s, v19.4s, v11.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V12.B16, V20.B16
-	WORD $0x6e721df4 // bsl v20.16b, v15.16b, v18.16b
+	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V18
+	VMOV V12.B16, V19.B16
+	WORD $0x4eb2ce33 // fmls v19.4s, v17.4s, v18.4s
+	VMOV V13.B16, V20.B16
+	WORD $0x4eb2cdd4 // fmls v20.4s, v14.4s, v18.4s
 	VMOV V20.B16, V18.B16
-	VMOV V19.B16, V20.B16
-	WORD $0x6e6e1df4 // bsl v20.16b, v15.16b, v14.16b
-	VMOV V20.B16, V14.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V15
-	WORD $0x6e32fdf3 // fdiv v19.4s, v15.4s, v18.4s
-	WORD $0x6e2efdef // fdiv v15.4s, v15.4s, v14.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V12
-	WORD $0x4e2cce53 // fmla v19.4s, v18.4s, v12.4s
-	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
-	WORD $0x4e861886 // uzp1 v6.4s, v4.4s, v6.4s
-	WORD $0x4e8718a7 // uzp1 v7.4s, v5.4s, v7.4s
-	WORD $0x4e231cc5 // and v5.16b, v6.16b, v3.16b
-	WORD $0x4e231ce4 // and v4.16b, v7.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V12
-	VMOV V0.B16, V14.B16
-	VMOV V14.B16, V18.B16
-	WORD $0x4e2cccb2 // fmla v18.4s, v5.4s, v12.4s
-	WORD $0x4e2ccc8e // fmla v14.4s, v4.4s, v12.4s
-	VMOV V0.B16, V12.B16
-	WORD $0x4eacd650 // fsub v16.4s, v18.4s, v12.4s
-	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V17
-	VMOV V5.B16, V13.B16
-	WORD $0x4eb1ce0d // fmls v13.4s, v16.4s, v17.4s
-	VMOV V4.B16, V20.B16
-	WORD $0x4eb1cd94 // fmls v20.4s, v12.4s, v17.4s
-	VMOV V20.B16, V17.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V20
-	WORD $0x4eb4ce0d // fmls v13.4s, v16.4s, v20.4s
-	WORD $0x4eb4cd91 // fmls v17.4s, v12.4s, v20.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V20
-	WORD $0x4eb4ce0d // fmls v13.4s, v16.4s, v20.4s
-	WORD $0x4eb4cd91 // fmls v17.4s, v12.4s, v20.4s
-	WORD $0x6e2dddb4 // fmul v20.4s, v13.4s, v13.4s
-	WORD $0x6e31de2c // fmul v12.4s, v17.4s, v17.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V16
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V21
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V20
+	WORD $0x4eb4ce33 // fmls v19.4s, v17.4s, v20.4s
+	WORD $0x4eb4cdd2 // fmls v18.4s, v14.4s, v20.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V20
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V21
 	VMOV V21.B16, V22.B16
-	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
-	WORD $0x4e30cd95 // fmla v21.4s, v12.4s, v16.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V16
-	VMOV V16.B16, V23.B16
-	WORD $0x4e36ce97 // fmla v23.4s, v20.4s, v22.4s
+	WORD $0x4e34ce76 // fmla v22.4s, v19.4s, v20.4s
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V20
+	VMOV V20.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
 	VMOV V23.B16, V22.B16
-	WORD $0x4e35cd90 // fmla v16.4s, v12.4s, v21.4s
-	WORD $0x6e2dde95 // fmul v21.4s, v20.4s, v13.4s
-	WORD $0x6e31dd97 // fmul v23.4s, v12.4s, v17.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x4e37ce11 // fmla v17.4s, v16.4s, v23.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V23
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V16
-	VMOV V16.B16, V21.B16
-	WORD $0x4e37ce95 // fmla v21.4s, v20.4s, v23.4s
-	WORD $0x4e37cd90 // fmla v16.4s, v12.4s, v23.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V23
-	VMOV V23.B16, V24.B16
-	WORD $0x4e35ce98 // fmla v24.4s, v20.4s, v21.4s
-	VMOV V24.B16, V21.B16
-	WORD $0x4e30cd97 // fmla v23.4s, v12.4s, v16.4s
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V24.B16
-	WORD $0x4e34ceb8 // fmla v24.4s, v21.4s, v20.4s
-	VMOV V24.B16, V20.B16
-	WORD $0x4e2ccef0 // fmla v16.4s, v23.4s, v12.4s
-	WORD $0x4f3f564c // shl v12.4s, v18.4s, #31
-	WORD $0x4f3f55d7 // shl v23.4s, v14.4s, #31
-	VMOV V1.B16, V21.B16
-	WORD $0x4eb51d96 // orr v22.16b, v12.16b, v21.16b
-	WORD $0x4eb51ef5 // orr v21.16b, v23.16b, v21.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V24
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	WORD $0x6eb5e718 // fcmgt v24.4s, v24.4s, v21.4s
-	VMOV V22.B16, V25.B16
-	WORD $0x6e741db9 // bsl v25.16b, v13.16b, v20.16b
-	VMOV V25.B16, V21.B16
-	VMOV V24.B16, V25.B16
-	WORD $0x6e701e39 // bsl v25.16b, v17.16b, v16.16b
-	WORD $0x4f3e5652 // shl v18.4s, v18.4s, #30
-	WORD $0x4f3e55ce // shl v14.4s, v14.4s, #30
-	WORD $0x6e2c1e4c // eor v12.16b, v18.16b, v12.16b
-	WORD $0x6e371dd7 // eor v23.16b, v14.16b, v23.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V26
-	WORD $0x4e3a1d8c // and v12.16b, v12.16b, v26.16b
-	WORD $0x4e3a1efa // and v26.16b, v23.16b, v26.16b
-	WORD $0x6e2c1eac // eor v12.16b, v21.16b, v12.16b
-	WORD $0x6e3a1f3a // eor v26.16b, v25.16b, v26.16b
-	WORD $0x6e33dd93 // fmul v19.4s, v12.4s, v19.4s
-	WORD $0x6e2fdf4f // fmul v15.4s, v26.4s, v15.4s
-	WORD $0x4e231e7a // and v26.16b, v19.16b, v3.16b
-	WORD $0x4e231dec // and v12.16b, v15.16b, v3.16b
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V25
-	VMOV V0.B16, V21.B16
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V21
 	VMOV V21.B16, V23.B16
-	WORD $0x4e39cd37 // fmla v23.4s, v9.4s, v25.4s
-	WORD $0x4e39cd75 // fmla v21.4s, v11.4s, v25.4s
-	VMOV V0.B16, V25.B16
-	WORD $0x4eb9d6f7 // fsub v23.4s, v23.4s, v25.4s
-	WORD $0x4eb9d6b9 // fsub v25.4s, v21.4s, v25.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V21
-	VMOV V9.B16, V27.B16
-	WORD $0x4eb5cefb // fmls v27.4s, v23.4s, v21.4s
-	VMOV V11.B16, V28.B16
-	WORD $0x4eb5cf3c // fmls v28.4s, v25.4s, v21.4s
-	VMOV V28.B16, V21.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V28
-	WORD $0x4ebccefb // fmls v27.4s, v23.4s, v28.4s
-	WORD $0x4ebccf35 // fmls v21.4s, v25.4s, v28.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V28
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
-	WORD $0x4e3ccebd // fmla v29.4s, v21.4s, v28.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcebc // fmla v28.4s, v21.4s, v29.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V29
-	VMOV V29.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3ccebd // fmla v29.4s, v21.4s, v28.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e3ecf7f // fmla v31.4s, v27.4s, v30.4s
-	VMOV V31.B16, V30.B16
-	WORD $0x4e3dcebc // fmla v28.4s, v21.4s, v29.4s
-	WORD $0x6e3bdf7d // fmul v29.4s, v27.4s, v27.4s
-	WORD $0x6e35debf // fmul v31.4s, v21.4s, v21.4s
-	WORD $0x4e3dcfdb // fmla v27.4s, v30.4s, v29.4s
-	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V31
-	WORD $0x4e3fd6f7 // fadd v23.4s, v23.4s, v31.4s
-	WORD $0x4e3fd73f // fadd v31.4s, v25.4s, v31.4s
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x4f3757ff // shl v31.4s, v31.4s, #23
-	VMOV V1.B16, V25.B16
-	WORD $0x4eb9d6fc // fsub v28.4s, v23.4s, v25.4s
-	WORD $0x4eb9d7f9 // fsub v25.4s, v31.4s, v25.4s
-	WORD $0x4e37cf7c // fmla v28.4s, v27.4s, v23.4s
-	WORD $0x4e3fceb9 // fmla v25.4s, v21.4s, v31.4s
-	VMOV V1.B16, V31.B16
-	WORD $0x4e3fd795 // fadd v21.4s, v28.4s, v31.4s
-	WORD $0x4e3fd73f // fadd v31.4s, v25.4s, v31.4s
-	WORD $0x6e35ff95 // fdiv v21.4s, v28.4s, v21.4s
-	WORD $0x6e3fff3f // fdiv v31.4s, v25.4s, v31.4s
-	WORD $0x4e3cd6bc // fadd v28.4s, v21.4s, v28.4s
-	WORD $0x4e39d7f9 // fadd v25.4s, v31.4s, v25.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V31
-	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x6e3fdf3f // fmul v31.4s, v25.4s, v31.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V25
-	WORD $0x4e391d08 // and v8.16b, v8.16b, v25.16b
-	WORD $0x4e391d59 // and v25.16b, v10.16b, v25.16b
-	WORD $0x6e281f88 // eor v8.16b, v28.16b, v8.16b
-	WORD $0x6e391ff9 // eor v25.16b, v31.16b, v25.16b
-	WORD $0x6e6d1e96 // bsl v22.16b, v20.16b, v13.16b
-	VMOV V22.B16, V13.B16
-	WORD $0x6e711e18 // bsl v24.16b, v16.16b, v17.16b
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e34ce55 // fmla v21.4s, v18.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V23.B16
+	WORD $0x4e36ce77 // fmla v23.4s, v19.4s, v22.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4e35ce54 // fmla v20.4s, v18.4s, v21.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e32de57 // fmul v23.4s, v18.4s, v18.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4e35ced8 // fmla v24.4s, v22.4s, v21.4s
+	VMOV V24.B16, V21.B16
+	VMOV V18.B16, V24.B16
+	WORD $0x4e37ce98 // fmla v24.4s, v20.4s, v23.4s
+	VMOV V24.B16, V23.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V20
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+	WORD $0x4e34d5d4 // fadd v20.4s, v14.4s, v20.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4ea4d62e // fsub v14.4s, v17.4s, v4.4s
+	WORD $0x4ea4d696 // fsub v22.4s, v20.4s, v4.4s
+	WORD $0x4e31ceae // fmla v14.4s, v21.4s, v17.4s
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4e24d5d4 // fadd v20.4s, v14.4s, v4.4s
+	WORD $0x4e24d6d7 // fadd v23.4s, v22.4s, v4.4s
+	WORD $0x6e34fdd4 // fdiv v20.4s, v14.4s, v20.4s
+	WORD $0x6e37fed7 // fdiv v23.4s, v22.4s, v23.4s
+	WORD $0x4e2ed68e // fadd v14.4s, v20.4s, v14.4s
+	WORD $0x4e36d6f6 // fadd v22.4s, v23.4s, v22.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x6e37ddce // fmul v14.4s, v14.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
+	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
+	WORD $0x6e2a1dca // eor v10.16b, v14.16b, v10.16b
+	WORD $0x6e2b1eeb // eor v11.16b, v23.16b, v11.16b
+	WORD $0x4e8818c8 // uzp1 v8.4s, v6.4s, v8.4s
+	WORD $0x4e8918e9 // uzp1 v9.4s, v7.4s, v9.4s
+	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
+	WORD $0x4e231d26 // and v6.16b, v9.16b, v3.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V23
+	VMOV V0.B16, V14.B16
+	VMOV V14.B16, V22.B16
+	WORD $0x4e37ccf6 // fmla v22.4s, v7.4s, v23.4s
+	WORD $0x4e37ccce // fmla v14.4s, v6.4s, v23.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4eb7d6d4 // fsub v20.4s, v22.4s, v23.4s
+	WORD $0x4eb7d5d7 // fsub v23.4s, v14.4s, v23.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V17
+	VMOV V7.B16, V21.B16
+	WORD $0x4eb1ce95 // fmls v21.4s, v20.4s, v17.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4eb1cef8 // fmls v24.4s, v23.4s, v17.4s
 	VMOV V24.B16, V17.B16
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
-	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
-	WORD $0x4e301dd0 // and v16.16b, v14.16b, v16.16b
-	WORD $0x6e321db2 // eor v18.16b, v13.16b, v18.16b
-	WORD $0x6e301e30 // eor v16.16b, v17.16b, v16.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V17
-	WORD $0x4e311cc6 // and v6.16b, v6.16b, v17.16b
-	WORD $0x4e311cf1 // and v17.16b, v7.16b, v17.16b
-	WORD $0x6e261e46 // eor v6.16b, v18.16b, v6.16b
-	WORD $0x6e311e11 // eor v17.16b, v16.16b, v17.16b
-	WORD $0x6e28dcc8 // fmul v8.4s, v6.4s, v8.4s
-	WORD $0x6e39de39 // fmul v25.4s, v17.4s, v25.4s
-	WORD $0x4e231d11 // and v17.16b, v8.16b, v3.16b
-	WORD $0x4e231f26 // and v6.16b, v25.16b, v3.16b
-	WORD $0x4e31d751 // fadd v17.4s, v26.4s, v17.4s
-	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
-	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V12
-	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
-	WORD $0x6e205a31 // mvn v17.16b, v17.16b
-	WORD $0x6ea6e58c // fcmgt v12.4s, v12.4s, v6.4s
-	WORD $0x6e20598c // mvn v12.16b, v12.16b
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V6
-	WORD $0x6ea6e529 // fcmgt v9.4s, v9.4s, v6.4s
-	WORD $0x6ea6e56b // fcmgt v11.4s, v11.4s, v6.4s
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V6
-	WORD $0x6ea6e4a5 // fcmgt v5.4s, v5.4s, v6.4s
-	WORD $0x6ea6e484 // fcmgt v4.4s, v4.4s, v6.4s
-	WORD $0x4ea91ca5 // orr v5.16b, v5.16b, v9.16b
-	WORD $0x4eab1c84 // orr v4.16b, v4.16b, v11.16b
-	WORD $0x4ea91ca9 // orr v9.16b, v5.16b, v9.16b
-	WORD $0x4eab1c8b // orr v11.16b, v4.16b, v11.16b
-	WORD $0x4eb11d31 // orr v17.16b, v9.16b, v17.16b
-	WORD $0x4eac1d6c // orr v12.16b, v11.16b, v12.16b
-	VMOV V17.B16, V18.B16
-	WORD $0x6e731c72 // bsl v18.16b, v3.16b, v19.16b
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V24
+	WORD $0x4eb8ce95 // fmls v21.4s, v20.4s, v24.4s
+	WORD $0x4eb8cef1 // fmls v17.4s, v23.4s, v24.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V24
+	WORD $0x4eb8ce95 // fmls v21.4s, v20.4s, v24.4s
+	WORD $0x4eb8cef1 // fmls v17.4s, v23.4s, v24.4s
+	WORD $0x6e35deb8 // fmul v24.4s, v21.4s, v21.4s
+	WORD $0x6e31de37 // fmul v23.4s, v17.4s, v17.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V20
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V25
+	VMOV V25.B16, V26.B16
+	WORD $0x4e34cf1a // fmla v26.4s, v24.4s, v20.4s
+	WORD $0x4e34cef9 // fmla v25.4s, v23.4s, v20.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V20
+	VMOV V20.B16, V27.B16
+	WORD $0x4e3acf1b // fmla v27.4s, v24.4s, v26.4s
+	VMOV V27.B16, V26.B16
+	WORD $0x4e39cef4 // fmla v20.4s, v23.4s, v25.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e38cf5b // fmla v27.4s, v26.4s, v24.4s
+	VMOV V27.B16, V26.B16
+	VMOV V4.B16, V27.B16
+	WORD $0x4e37ce9b // fmla v27.4s, v20.4s, v23.4s
+	VMOV V27.B16, V20.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V25
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cf1c // fmla v28.4s, v24.4s, v25.4s
+	WORD $0x4e39cefb // fmla v27.4s, v23.4s, v25.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V25
+	VMOV V25.B16, V29.B16
+	WORD $0x4e3ccf1d // fmla v29.4s, v24.4s, v28.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e3bcef9 // fmla v25.4s, v23.4s, v27.4s
+	WORD $0x6e35df18 // fmul v24.4s, v24.4s, v21.4s
+	WORD $0x6e31def7 // fmul v23.4s, v23.4s, v17.4s
+	WORD $0x4e38cf95 // fmla v21.4s, v28.4s, v24.4s
+	WORD $0x4e37cf31 // fmla v17.4s, v25.4s, v23.4s
+	WORD $0x4f3f56d7 // shl v23.4s, v22.4s, #31
+	WORD $0x4f3f55d9 // shl v25.4s, v14.4s, #31
+	WORD $0x4ea41ef8 // orr v24.16b, v23.16b, v4.16b
+	WORD $0x4ea41f3c // orr v28.16b, v25.16b, v4.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V27
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebce77b // fcmgt v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V29.B16
+	WORD $0x6e751f5d // bsl v29.16b, v26.16b, v21.16b
+	VMOV V29.B16, V28.B16
+	VMOV V27.B16, V29.B16
+	WORD $0x6e711e9d // bsl v29.16b, v20.16b, v17.16b
+	WORD $0x4f3e56d6 // shl v22.4s, v22.4s, #30
+	WORD $0x4f3e55ce // shl v14.4s, v14.4s, #30
+	WORD $0x4e251ede // and v30.16b, v22.16b, v5.16b
+	WORD $0x4e251ddf // and v31.16b, v14.16b, v5.16b
+	WORD $0x6e3e1f9e // eor v30.16b, v28.16b, v30.16b
+	WORD $0x6e3f1fbf // eor v31.16b, v29.16b, v31.16b
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x4e251d29 // and v9.16b, v9.16b, v5.16b
+	WORD $0x6e281fc8 // eor v8.16b, v30.16b, v8.16b
+	WORD $0x6e291fe9 // eor v9.16b, v31.16b, v9.16b
+	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
+	WORD $0x6e2bdd2b // fmul v11.4s, v9.4s, v11.4s
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x4e231d68 // and v8.16b, v11.16b, v3.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V31
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V30
+	VMOV V30.B16, V29.B16
+	WORD $0x4e3fce7d // fmla v29.4s, v19.4s, v31.4s
+	WORD $0x4e3fce5e // fmla v30.4s, v18.4s, v31.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V31
+	VMOV V31.B16, V28.B16
+	WORD $0x4e3dce7c // fmla v28.4s, v19.4s, v29.4s
+	VMOV V28.B16, V29.B16
+	WORD $0x4e3ece5f // fmla v31.4s, v18.4s, v30.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V30
+	VMOV V30.B16, V28.B16
+	WORD $0x4e3dce7c // fmla v28.4s, v19.4s, v29.4s
+	VMOV V28.B16, V29.B16
+	WORD $0x4e3fce5e // fmla v30.4s, v18.4s, v31.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V28.B16, V29.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e32cfdc // fmla v28.4s, v30.4s, v18.4s
+	VMOV V28.B16, V30.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V28.B16, V19.B16
+	VMOV V4.B16, V28.B16
+	WORD $0x4e32cfdc // fmla v28.4s, v30.4s, v18.4s
+	VMOV V28.B16, V18.B16
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
+	WORD $0x4eaf864f // add v15.4s, v18.4s, v15.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V18
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6eade652 // fcmgt v18.4s, v18.4s, v13.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V30
+	WORD $0x4e3ed59d // fadd v29.4s, v12.4s, v30.4s
+	WORD $0x4e3ed5be // fadd v30.4s, v13.4s, v30.4s
+	WORD $0x6e7d1e13 // bsl v19.16b, v16.16b, v29.16b
+	VMOV V19.B16, V29.B16
 	VMOV V18.B16, V19.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V15.B16
-	VMOV V17.B16, V18.B16
-	WORD $0x6e681c72 // bsl v18.16b, v3.16b, v8.16b
-	VMOV V18.B16, V8.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e791c72 // bsl v18.16b, v3.16b, v25.16b
-	VMOV V18.B16, V25.B16
-	WORD $0x4e883a6b // zip1 v11.4s, v19.4s, v8.4s
-	WORD $0x4e9939e9 // zip1 v9.4s, v15.4s, v25.4s
-	WORD $0x4e887a68 // zip2 v8.4s, v19.4s, v8.4s
-	WORD $0x4e9979f9 // zip2 v25.4s, v15.4s, v25.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V15
-	VMOV V17.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V17.B16
-	VMOV V12.B16, V18.B16
-	WORD $0x6e6f1c72 // bsl v18.16b, v3.16b, v15.16b
-	VMOV V18.B16, V15.B16
-	WORD $0x4eb11c42 // orr v2.16b, v2.16b, v17.16b
-	WORD $0x4eaf1c42 // orr v2.16b, v2.16b, v15.16b
-	FSTPQ (F11, F8), (R0)
-	FSTPQ (F9, F25), 32(R0)
+	WORD $0x6e7e1df3 // bsl v19.16b, v15.16b, v30.16b
+	VMOV V19.B16, V30.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V15
+	WORD $0x6eace5f2 // fcmgt v18.4s, v15.4s, v12.4s
+	WORD $0x6eade5ef // fcmgt v15.4s, v15.4s, v13.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V16
+	VMOV V18.B16, V19.B16
+	WORD $0x6e7d1e13 // bsl v19.16b, v16.16b, v29.16b
+	VMOV V19.B16, V29.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e7e1e13 // bsl v19.16b, v16.16b, v30.16b
+	VMOV V19.B16, V30.B16
+	VMOV V1.B16, V16.B16
+	WORD $0x6e3dfe0f // fdiv v15.4s, v16.4s, v29.4s
+	WORD $0x6e3efe10 // fdiv v16.4s, v16.4s, v30.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e32cfaf // fmla v15.4s, v29.4s, v18.4s
+	WORD $0x4e32cfd0 // fmla v16.4s, v30.4s, v18.4s
+	WORD $0x6e7a1eb8 // bsl v24.16b, v21.16b, v26.16b
+	VMOV V24.B16, V26.B16
+	WORD $0x6e741e3b // bsl v27.16b, v17.16b, v20.16b
+	VMOV V27.B16, V20.B16
+	WORD $0x6e371ed7 // eor v23.16b, v22.16b, v23.16b
+	WORD $0x6e391dd9 // eor v25.16b, v14.16b, v25.16b
+	WORD $0x4e251ef7 // and v23.16b, v23.16b, v5.16b
+	WORD $0x4e251f39 // and v25.16b, v25.16b, v5.16b
+	WORD $0x6e371f57 // eor v23.16b, v26.16b, v23.16b
+	WORD $0x6e391e99 // eor v25.16b, v20.16b, v25.16b
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
+	WORD $0x4e231df9 // and v25.16b, v15.16b, v3.16b
+	WORD $0x4e231e17 // and v23.16b, v16.16b, v3.16b
+	WORD $0x4e29d729 // fadd v9.4s, v25.4s, v9.4s
+	WORD $0x4e28d6e8 // fadd v8.4s, v23.4s, v8.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V23
+	WORD $0x6ea9e6e9 // fcmgt v9.4s, v23.4s, v9.4s
+	WORD $0x6e205929 // mvn v9.16b, v9.16b
+	WORD $0x6ea8e6f7 // fcmgt v23.4s, v23.4s, v8.4s
+	WORD $0x6e205af7 // mvn v23.16b, v23.16b
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V8
+	WORD $0x6ea8e58c // fcmgt v12.4s, v12.4s, v8.4s
+	WORD $0x6ea8e5ad // fcmgt v13.4s, v13.4s, v8.4s
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V8
+	WORD $0x6ea8e4e7 // fcmgt v7.4s, v7.4s, v8.4s
+	WORD $0x6ea8e4c6 // fcmgt v6.4s, v6.4s, v8.4s
+	WORD $0x4eac1ce7 // orr v7.16b, v7.16b, v12.16b
+	WORD $0x4ead1cc6 // orr v6.16b, v6.16b, v13.16b
+	WORD $0x4eac1cec // orr v12.16b, v7.16b, v12.16b
+	WORD $0x4ead1ccd // orr v13.16b, v6.16b, v13.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4eb71db7 // orr v23.16b, v13.16b, v23.16b
+	VMOV V9.B16, V19.B16
+	WORD $0x6e6f1c73 // bsl v19.16b, v3.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	VMOV V23.B16, V19.B16
+	WORD $0x6e701c73 // bsl v19.16b, v3.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOV V9.B16, V19.B16
+	WORD $0x6e6a1c73 // bsl v19.16b, v3.16b, v10.16b
+	VMOV V19.B16, V10.B16
+	VMOV V23.B16, V19.B16
+	WORD $0x6e6b1c73 // bsl v19.16b, v3.16b, v11.16b
+	VMOV V19.B16, V11.B16
+	WORD $0x4e8a39ed // zip1 v13.4s, v15.4s, v10.4s
+	WORD $0x4e8b3a0c // zip1 v12.4s, v16.4s, v11.4s
+	WORD $0x4e8a79ea // zip2 v10.4s, v15.4s, v10.4s
+	WORD $0x4e8b7a0b // zip2 v11.4s, v16.4s, v11.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V16
+	VMOV V9.B16, V19.B16
+	WORD $0x6e701c73 // bsl v19.16b, v3.16b, v16.16b
+	VMOV V19.B16, V9.B16
+	WORD $0x6e701c77 // bsl v23.16b, v3.16b, v16.16b
+	VMOV V23.B16, V16.B16
+	WORD $0x4ea91c42 // orr v2.16b, v2.16b, v9.16b
+	WORD $0x4eb01c42 // orr v2.16b, v2.16b, v16.16b
+	FSTPQ (F13, F10), (R0)
+	FSTPQ (F12, F11), 32(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	SUBS $8, R2
@@ -85241,171 +85054,156 @@ bundlesDone:
 	PCALIGN $16
 
 steps:
-	FLDPQ (R1), (F4, F5)
-	WORD $0x4e855886 // uzp2 v6.4s, v4.4s, v5.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V7
-	WORD $0x6e271cc7 // eor v7.16b, v6.16b, v7.16b
-	WORD $0x4e231ce6 // and v6.16b, v7.16b, v3.16b
-	VMOVQ $0x42d0000042d00000, $0x42d0000042d00000, V8
-	WORD $0x4ea6f508 // fmin v8.4s, v8.4s, v6.4s
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
+	FLDPQ (R1), (F6, F7)
+	WORD $0x4e8758c8 // uzp2 v8.4s, v6.4s, v7.4s
+	WORD $0x6e251d08 // eor v8.16b, v8.16b, v5.16b
+	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V10
+	VMOV V0.B16, V11.B16
+	WORD $0x4e2acd2b // fmla v11.4s, v9.4s, v10.4s
 	VMOV V0.B16, V10.B16
-	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	VMOV V0.B16, V9.B16
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V10
-	WORD $0x4eaacd28 // fmls v8.4s, v9.4s, v10.4s
-	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V10
-	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V10
-	WORD $0x4e2bcd0a // fmla v10.4s, v8.4s, v11.4s
-	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V11
-	WORD $0x4e2acd0b // fmla v11.4s, v8.4s, v10.4s
-	VMOV V1.B16, V10.B16
-	WORD $0x4e28cd6a // fmla v10.4s, v11.4s, v8.4s
-	VMOV V1.B16, V11.B16
-	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V8
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V10
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4f375548 // shl v8.4s, v10.4s, #23
-	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
-	WORD $0x4eaad52a // fsub v10.4s, v9.4s, v10.4s
-	VMOVQ $0x4bc0007f4bc0007f, $0x4bc0007f4bc0007f, V9
-	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x6e29dd09 // fmul v9.4s, v8.4s, v9.4s
-	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V8
-	WORD $0x6ea6e508 // fcmgt v8.4s, v8.4s, v6.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
-	VMOV V8.B16, V18.B16
-	WORD $0x6e691d52 // bsl v18.16b, v10.16b, v9.16b
-	VMOV V18.B16, V9.B16
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V10
-	WORD $0x6e29fd4a // fdiv v10.4s, v10.4s, v9.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V8
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4e851885 // uzp1 v5.4s, v4.4s, v5.4s
-	WORD $0x4e231ca4 // and v4.16b, v5.16b, v3.16b
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V8
-	VMOV V0.B16, V9.B16
-	WORD $0x4e28cc89 // fmla v9.4s, v4.4s, v8.4s
-	VMOV V0.B16, V8.B16
-	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
-	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V11
-	VMOV V4.B16, V18.B16
-	WORD $0x4eabcd12 // fmls v18.4s, v8.4s, v11.4s
-	VMOV V18.B16, V11.B16
-	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V12
-	WORD $0x4eaccd0b // fmls v11.4s, v8.4s, v12.4s
-	WORD $0x6e2bdd6c // fmul v12.4s, v11.4s, v11.4s
-	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V8
-	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V13
-	WORD $0x4e28cd8d // fmla v13.4s, v12.4s, v8.4s
-	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V8
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x6e2bdd8d // fmul v13.4s, v12.4s, v11.4s
-	WORD $0x4e2dcd0b // fmla v11.4s, v8.4s, v13.4s
-	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V13
-	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V8
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V13
-	WORD $0x4e28cd8d // fmla v13.4s, v12.4s, v8.4s
-	VMOV V1.B16, V8.B16
-	WORD $0x4e2ccda8 // fmla v8.4s, v13.4s, v12.4s
-	WORD $0x4f3f552c // shl v12.4s, v9.4s, #31
-	VMOV V1.B16, V13.B16
-	WORD $0x4ead1d8d // orr v13.16b, v12.16b, v13.16b
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V14
-	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
-	VMOV V14.B16, V18.B16
-	WORD $0x6e681d72 // bsl v18.16b, v11.16b, v8.16b
-	VMOV V18.B16, V13.B16
-	WORD $0x4f3e5529 // shl v9.4s, v9.4s, #30
-	WORD $0x6e2c1d2c // eor v12.16b, v9.16b, v12.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V15
-	WORD $0x4e2f1d8f // and v15.16b, v12.16b, v15.16b
-	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
-	WORD $0x6e2addea // fmul v10.4s, v15.4s, v10.4s
-	WORD $0x4e231d4f // and v15.16b, v10.16b, v3.16b
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V13
-	VMOV V0.B16, V12.B16
-	WORD $0x4e2dcccc // fmla v12.4s, v6.4s, v13.4s
-	VMOV V0.B16, V13.B16
-	WORD $0x4eadd58d // fsub v13.4s, v12.4s, v13.4s
+	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
 	VMOVQ $0x3f3172183f317218, $0x3f3172183f317218, V12
-	VMOV V6.B16, V18.B16
-	WORD $0x4eaccdb2 // fmls v18.4s, v13.4s, v12.4s
-	VMOV V18.B16, V12.B16
-	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V16
-	WORD $0x4eb0cdac // fmls v12.4s, v13.4s, v16.4s
-	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V16
-	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V17
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V16
-	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V17
-	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V16
-	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	WORD $0x6e2cdd91 // fmul v17.4s, v12.4s, v12.4s
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V17
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	VMOV V9.B16, V19.B16
+	WORD $0x4eaccd53 // fmls v19.4s, v10.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	VMOVQ $0xb102e308b102e308, $0xb102e308b102e308, V13
+	WORD $0x4eadcd4c // fmls v12.4s, v10.4s, v13.4s
+	VMOVQ $0x3ab6cca53ab6cca5, $0x3ab6cca53ab6cca5, V13
+	VMOVQ $0x3c0914123c091412, $0x3c0914123c091412, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	VMOVQ $0x3d2aaa433d2aaa43, $0x3d2aaa433d2aaa43, V13
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	VMOVQ $0x3e2aaa583e2aaa58, $0x3e2aaa583e2aaa58, V14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
 	VMOV V1.B16, V13.B16
-	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
-	WORD $0x4e31cd8d // fmla v13.4s, v12.4s, v17.4s
-	VMOV V1.B16, V17.B16
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x6e31fdb1 // fdiv v17.4s, v13.4s, v17.4s
-	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
-	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V17
-	WORD $0x6e31ddb1 // fmul v17.4s, v13.4s, v17.4s
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V13
-	WORD $0x4e2d1ced // and v13.16b, v7.16b, v13.16b
-	WORD $0x6e2d1e2d // eor v13.16b, v17.16b, v13.16b
-	VMOV V14.B16, V18.B16
-	WORD $0x6e6b1d12 // bsl v18.16b, v8.16b, v11.16b
-	VMOV V18.B16, V11.B16
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V8
-	WORD $0x4e281d28 // and v8.16b, v9.16b, v8.16b
-	WORD $0x6e281d68 // eor v8.16b, v11.16b, v8.16b
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V11
-	WORD $0x4e2b1cab // and v11.16b, v5.16b, v11.16b
-	WORD $0x6e2b1d0b // eor v11.16b, v8.16b, v11.16b
-	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
-	WORD $0x4e231dab // and v11.16b, v13.16b, v3.16b
-	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x4e2ecd8d // fmla v13.4s, v12.4s, v14.4s
+	WORD $0x6e2cdd8e // fmul v14.4s, v12.4s, v12.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e2ecdb3 // fmla v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V13
+	WORD $0x4e2dd54d // fadd v13.4s, v10.4s, v13.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4ea4d5aa // fsub v10.4s, v13.4s, v4.4s
+	WORD $0x4e2dcdca // fmla v10.4s, v14.4s, v13.4s
+	WORD $0x4e24d54d // fadd v13.4s, v10.4s, v4.4s
+	WORD $0x6e2dfd4d // fdiv v13.4s, v10.4s, v13.4s
+	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
+	VMOV V1.B16, V13.B16
+	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
+	WORD $0x4e251d08 // and v8.16b, v8.16b, v5.16b
+	WORD $0x6e281da8 // eor v8.16b, v13.16b, v8.16b
+	WORD $0x4e8718c7 // uzp1 v7.4s, v6.4s, v7.4s
+	WORD $0x4e231ce6 // and v6.16b, v7.16b, v3.16b
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V13
+	VMOV V0.B16, V10.B16
+	WORD $0x4e2dccca // fmla v10.4s, v6.4s, v13.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4eadd54d // fsub v13.4s, v10.4s, v13.4s
+	VMOVQ $0x3fc90fdb3fc90fdb, $0x3fc90fdb3fc90fdb, V14
+	VMOV V6.B16, V19.B16
+	WORD $0x4eaecdb3 // fmls v19.4s, v13.4s, v14.4s
+	VMOV V19.B16, V14.B16
+	VMOVQ $0xb33bbd2eb33bbd2e, $0xb33bbd2eb33bbd2e, V15
+	WORD $0x4eafcdae // fmls v14.4s, v13.4s, v15.4s
+	VMOVQ $0xa6f72ceda6f72ced, $0xa6f72ceda6f72ced, V15
+	WORD $0x4eafcdae // fmls v14.4s, v13.4s, v15.4s
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	VMOVQ $0xbab2166abab2166a, $0xbab2166abab2166a, V13
+	VMOVQ $0x3d2a9ef73d2a9ef7, $0x3d2a9ef73d2a9ef7, V16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOVQ $0xbeffffd9beffffd9, $0xbeffffd9beffffd9, V13
+	WORD $0x4e30cded // fmla v13.4s, v15.4s, v16.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2fcdb3 // fmla v19.4s, v13.4s, v15.4s
+	VMOV V19.B16, V13.B16
+	VMOVQ $0xb94c8123b94c8123, $0xb94c8123b94c8123, V16
+	VMOVQ $0x3c08833d3c08833d, $0x3c08833d3c08833d, V17
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	VMOVQ $0xbe2aaaa2be2aaaa2, $0xbe2aaaa2be2aaaa2, V16
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	WORD $0x4f3f554f // shl v15.4s, v10.4s, #31
+	WORD $0x4ea41df0 // orr v16.16b, v15.16b, v4.16b
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V17
+	WORD $0x6eb0e631 // fcmgt v17.4s, v17.4s, v16.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6e1db3 // bsl v19.16b, v13.16b, v14.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x4f3e554a // shl v10.4s, v10.4s, #30
+	WORD $0x4e251d52 // and v18.16b, v10.16b, v5.16b
+	WORD $0x6e321e12 // eor v18.16b, v16.16b, v18.16b
+	WORD $0x4e251ce7 // and v7.16b, v7.16b, v5.16b
+	WORD $0x6e271e47 // eor v7.16b, v18.16b, v7.16b
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x4e231d07 // and v7.16b, v8.16b, v3.16b
+	VMOVQ $0x3c0831363c083136, $0x3c0831363c083136, V18
+	VMOVQ $0x3d2b95273d2b9527, $0x3d2b95273d2b9527, V16
+	WORD $0x4e32cd90 // fmla v16.4s, v12.4s, v18.4s
+	VMOVQ $0x3e2aabd83e2aabd8, $0x3e2aabd83e2aabd8, V18
+	WORD $0x4e30cd92 // fmla v18.4s, v12.4s, v16.4s
+	VMOVQ $0x3efffefe3efffefe, $0x3efffefe3efffefe, V16
+	WORD $0x4e32cd90 // fmla v16.4s, v12.4s, v18.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V16.B16
+	VMOV V4.B16, V19.B16
+	WORD $0x4e2cce13 // fmla v19.4s, v16.4s, v12.4s
+	VMOV V19.B16, V12.B16
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	VMOVQ $0x42b1721842b17218, $0x42b1721842b17218, V12
+	WORD $0x6ea9e58c // fcmgt v12.4s, v12.4s, v9.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V16
+	WORD $0x4e30d530 // fadd v16.4s, v9.4s, v16.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x6e701d73 // bsl v19.16b, v11.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V11
+	WORD $0x6ea9e56b // fcmgt v11.4s, v11.4s, v9.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V11.B16, V19.B16
+	WORD $0x6e701d93 // bsl v19.16b, v12.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	VMOV V1.B16, V12.B16
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	VMOV V1.B16, V11.B16
+	WORD $0x4e2bce0c // fmla v12.4s, v16.4s, v11.4s
+	VMOV V17.B16, V19.B16
+	WORD $0x6e6d1dd3 // bsl v19.16b, v14.16b, v13.16b
+	VMOV V19.B16, V13.B16
+	WORD $0x6e2f1d4f // eor v15.16b, v10.16b, v15.16b
+	WORD $0x4e251def // and v15.16b, v15.16b, v5.16b
+	WORD $0x6e2f1daf // eor v15.16b, v13.16b, v15.16b
+	WORD $0x6e2cddec // fmul v12.4s, v15.4s, v12.4s
+	WORD $0x4e231d8f // and v15.16b, v12.16b, v3.16b
+	WORD $0x4e27d5e7 // fadd v7.4s, v15.4s, v7.4s
 	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V15
-	WORD $0x6eabe5ef // fcmgt v15.4s, v15.4s, v11.4s
+	WORD $0x6ea7e5ef // fcmgt v15.4s, v15.4s, v7.4s
 	WORD $0x6e2059ef // mvn v15.16b, v15.16b
-	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V11
-	WORD $0x6eabe4c6 // fcmgt v6.4s, v6.4s, v11.4s
-	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V11
-	WORD $0x6eabe484 // fcmgt v4.4s, v4.4s, v11.4s
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x4ea61c86 // orr v6.16b, v4.16b, v6.16b
-	WORD $0x4eaf1ccf // orr v15.16b, v6.16b, v15.16b
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6a1c72 // bsl v18.16b, v3.16b, v10.16b
-	VMOV V18.B16, V10.B16
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6d1c72 // bsl v18.16b, v3.16b, v13.16b
-	VMOV V18.B16, V13.B16
-	WORD $0x4e8d3946 // zip1 v6.4s, v10.4s, v13.4s
-	WORD $0x4e8d794d // zip2 v13.4s, v10.4s, v13.4s
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
-	VMOV V15.B16, V18.B16
-	WORD $0x6e6a1c72 // bsl v18.16b, v3.16b, v10.16b
-	VMOV V18.B16, V10.B16
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	FSTPQ (F6, F13), (R0)
+	VMOVQ $0x42b0000042b00000, $0x42b0000042b00000, V7
+	WORD $0x6ea7e529 // fcmgt v9.4s, v9.4s, v7.4s
+	VMOVQ $0x47c3500047c35000, $0x47c3500047c35000, V7
+	WORD $0x6ea7e4c6 // fcmgt v6.4s, v6.4s, v7.4s
+	WORD $0x4ea91cc6 // orr v6.16b, v6.16b, v9.16b
+	WORD $0x4ea91cc9 // orr v9.16b, v6.16b, v9.16b
+	WORD $0x4eaf1d2f // orr v15.16b, v9.16b, v15.16b
+	VMOV V15.B16, V19.B16
+	WORD $0x6e6c1c73 // bsl v19.16b, v3.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	VMOV V15.B16, V19.B16
+	WORD $0x6e681c73 // bsl v19.16b, v3.16b, v8.16b
+	VMOV V19.B16, V8.B16
+	WORD $0x4e883989 // zip1 v9.4s, v12.4s, v8.4s
+	WORD $0x4e887988 // zip2 v8.4s, v12.4s, v8.4s
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V12
+	VMOV V15.B16, V19.B16
+	WORD $0x6e6c1c73 // bsl v19.16b, v3.16b, v12.16b
+	VMOV V19.B16, V12.B16
+	WORD $0x4eac1c42 // orr v2.16b, v2.16b, v12.16b
+	FSTPQ (F9, F8), (R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	SUBS $4, R2
@@ -94301,14 +94099,21 @@ bundles:
 	WORD $0x0e616b6f // fcvtn v15.2s, v27.2d
 	WORD $0x4e616a4f // fcvtn2 v15.4s, v18.2d
 	VMOV V15.B16, V18.B16
-	WORD $0x4e32e65b // fcmeq v27.4s, v18.4s, v18.4s
-	WORD $0x6e205b7b // mvn v27.16b, v27.16b
-	VMOV V27.B16, V15.B16
-	WORD $0x6e721c0f // bsl v15.16b, v0.16b, v18.16b
-	VMOV V15.B16, V18.B16
+	WORD $0x4e201e5b // and v27.16b, v18.16b, v0.16b
 	WORD $0x0e616bcf // fcvtn v15.2s, v30.2d
 	WORD $0x4e616b4f // fcvtn2 v15.4s, v26.2d
 	VMOV V15.B16, V26.B16
+	WORD $0x4e201f5e // and v30.16b, v26.16b, v0.16b
+	WORD $0x4e3ed77e // fadd v30.4s, v27.4s, v30.4s
+	VMOVQ $0x7f8000007f800000, $0x7f8000007f800000, V27
+	WORD $0x6ebee77b // fcmgt v27.4s, v27.4s, v30.4s
+	WORD $0x6e205b7b // mvn v27.16b, v27.16b
+	WORD $0x4e32e65e // fcmeq v30.4s, v18.4s, v18.4s
+	WORD $0x6e205bde // mvn v30.16b, v30.16b
+	WORD $0x4ebb1fdb // orr v27.16b, v30.16b, v27.16b
+	VMOV V27.B16, V15.B16
+	WORD $0x6e721c0f // bsl v15.16b, v0.16b, v18.16b
+	VMOV V15.B16, V18.B16
 	VMOV V27.B16, V15.B16
 	WORD $0x6e7a1c0f // bsl v15.16b, v0.16b, v26.16b
 	VMOV V15.B16, V26.B16

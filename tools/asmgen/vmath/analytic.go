@@ -18,7 +18,7 @@ func analytic() []kernel {
 		ofComplex("asin", pair.asin), ofComplex("acos", pair.acos), ofComplex("atan", turned(pair.atanh)),
 		ofComplex("asinh", turned(pair.asin)), ofComplex("acosh", pair.acosh), ofComplex("atanh", pair.atanh),
 		ofComplexes("xlogy", timesLog(pair.log)), ofComplexes("xlog1py", timesLog(pair.log1p)),
-		narrow(ofComplexes("pow", partsInDouble(func(z, w pair) pair { return z.log().mul(w).finite().exp() }))))
+		narrow(ofComplexes("pow", pair.pow)))
 }
 
 // turn returns z times i.
@@ -81,6 +81,10 @@ func (z pair) log1p() pair {
 		return near.abs().below(0.5).choose(log1p(near), logarithm(squares(x.add(1), y))).mul(0.5)
 	}))
 	return pair{logLength(z.re, z.im), z.plus(1).angle()}
+}
+
+func (z pair) pow(w pair) pair {
+	return partsInDouble(func(z, w pair) pair { return z.log().mul(w).finite().exp() })(z, w).finite()
 }
 
 // moderate leaves to Go the lanes in which z is vast or NaN.

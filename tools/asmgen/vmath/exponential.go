@@ -75,17 +75,21 @@ func (f *formula) expLimit() float64 {
 
 // exp flushes a subnormal float32, which would slow down whatever reads it.
 func exp(x value) value {
-	const leastNormal = -87.33654
-	f, bounded := x.f, x.atMost(x.f.expLimit())
-	if f.bits == 64 {
-		bounded = bounded.atLeast(-f.expLimit())
+	const leastNormal, leastInfinite = -87.33654, 88.72284
+	f := x.f
+	parts := func(x value) (p, n value) {
+		n, r := reduce(x)
+		return r.fitted("exp").mulAdd(r, 1).mulAdd(r, 1), n
 	}
-	n, r := reduce(bounded)
-	y := scale(r.fitted("exp").mulAdd(r, 1).mulAdd(r, 1), n)
-	if f.bits == 32 {
-		y = x.below(leastNormal).choose(0, y)
+	switch {
+	case f.bits == 64:
+		return scale(parts(x.atMost(f.expLimit()).atLeast(-f.expLimit())))
+	case f.machine.CanCalculate(isa.Scale):
+		return x.below(leastNormal).choose(0, scale(parts(x.atMost(f.expLimit()))))
 	}
-	return y
+	p, _ := parts(x)
+	y := p.addInt(x.mulAdd(math.Log2E, f.magic()).shiftLeft(f.fractionBits()))
+	return x.below(leastNormal).choose(0, x.below(leastInfinite).choose(y, x.add(inf)))
 }
 
 // nearOverflow is a little less than the greatest number whose exponential is finite.
