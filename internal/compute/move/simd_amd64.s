@@ -7,14 +7,15 @@
 // func copyRowsAVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX2
 TEXT ·copyRowsAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x01
-	JNE  l2
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x01
+	JNE     l2
+	PCALIGN $0x20
 
 l3:
 	VPBROADCASTB (CX), X0
@@ -26,8 +27,9 @@ l3:
 	JMP          l1
 
 l2:
-	CMPQ DI, $0x02
-	JNE  l4
+	CMPQ    DI, $0x02
+	JNE     l4
+	PCALIGN $0x20
 
 l5:
 	VPBROADCASTW (CX), X0
@@ -39,9 +41,10 @@ l5:
 	JMP          l1
 
 l4:
-	CMPQ DI, $0x03
-	JGT  l6
-	LEAQ -2(DI), DI
+	CMPQ    DI, $0x03
+	JGT     l6
+	LEAQ    -2(DI), DI
+	PCALIGN $0x20
 
 l7:
 	VPBROADCASTW (CX), X0
@@ -55,8 +58,9 @@ l7:
 	JMP          l1
 
 l6:
-	CMPQ DI, $0x04
-	JNE  l8
+	CMPQ    DI, $0x04
+	JNE     l8
+	PCALIGN $0x20
 
 l9:
 	VMOVSS (CX), X0
@@ -68,9 +72,10 @@ l9:
 	JMP    l1
 
 l8:
-	CMPQ DI, $0x07
-	JGT  l10
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l10
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l11:
 	VMOVSS (CX), X0
@@ -84,8 +89,9 @@ l11:
 	JMP    l1
 
 l10:
-	CMPQ DI, $0x08
-	JNE  l12
+	CMPQ    DI, $0x08
+	JNE     l12
+	PCALIGN $0x20
 
 l13:
 	VMOVSD (CX), X0
@@ -97,9 +103,10 @@ l13:
 	JMP    l1
 
 l12:
-	CMPQ DI, $0x0f
-	JGT  l14
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l14
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l15:
 	VMOVSD (CX), X0
@@ -113,8 +120,9 @@ l15:
 	JMP    l1
 
 l14:
-	CMPQ DI, $0x10
-	JNE  l16
+	CMPQ    DI, $0x10
+	JNE     l16
+	PCALIGN $0x20
 
 l17:
 	VMOVUPS (CX), X0
@@ -126,9 +134,10 @@ l17:
 	JMP     l1
 
 l16:
-	CMPQ DI, $0x1f
-	JGT  l18
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l18
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l19:
 	VMOVUPS (CX), X0
@@ -142,8 +151,9 @@ l19:
 	JMP     l1
 
 l18:
-	CMPQ DI, $0x20
-	JNE  l20
+	CMPQ    DI, $0x20
+	JNE     l20
+	PCALIGN $0x20
 
 l21:
 	VMOVUPS (CX), Y0
@@ -155,9 +165,10 @@ l21:
 	JMP     l1
 
 l20:
-	CMPQ DI, $0x3f
-	JGT  l22
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l22
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l23:
 	VMOVUPS (CX), Y0
@@ -171,8 +182,9 @@ l23:
 	JMP     l1
 
 l22:
-	CMPQ DI, $0x40
-	JNE  l24
+	CMPQ    DI, $0x40
+	JNE     l24
+	PCALIGN $0x20
 
 l25:
 	VMOVUPS (CX), Y0
@@ -186,9 +198,10 @@ l25:
 	JMP     l1
 
 l24:
-	CMPQ DI, $0x7f
-	JGT  l26
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l26
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l27:
 	VMOVUPS (CX), Y0
@@ -206,7 +219,8 @@ l27:
 	JMP     l1
 
 l26:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l28:
 	VMOVUPS (CX), Y0
@@ -241,16 +255,17 @@ l1:
 // func gatherRowsAVX2(rows *byte, table *byte, indices *int64, step int, count int, size int, limit int, ahead int) int
 // Requires: AVX, AVX2, MMX+
 TEXT ·gatherRowsAVX2(SB), NOSPLIT, $0-72
-	MOVQ rows+0(FP), AX
-	MOVQ table+8(FP), CX
-	MOVQ indices+16(FP), DX
-	MOVQ step+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	MOVQ limit+48(FP), R8
-	MOVQ ahead+56(FP), R9
-	CMPQ DI, $0x01
-	JNE  l32
+	MOVQ    rows+0(FP), AX
+	MOVQ    table+8(FP), CX
+	MOVQ    indices+16(FP), DX
+	MOVQ    step+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	MOVQ    limit+48(FP), R8
+	MOVQ    ahead+56(FP), R9
+	CMPQ    DI, $0x01
+	JNE     l32
+	PCALIGN $0x20
 
 l33:
 	MOVQ         (DX), R9
@@ -267,8 +282,9 @@ l33:
 	JMP          l31
 
 l32:
-	CMPQ DI, $0x02
-	JNE  l34
+	CMPQ    DI, $0x02
+	JNE     l34
+	PCALIGN $0x20
 
 l35:
 	MOVQ         (DX), R9
@@ -285,9 +301,10 @@ l35:
 	JMP          l31
 
 l34:
-	CMPQ DI, $0x03
-	JGT  l36
-	LEAQ -2(DI), R9
+	CMPQ    DI, $0x03
+	JGT     l36
+	LEAQ    -2(DI), R9
+	PCALIGN $0x20
 
 l37:
 	MOVQ         (DX), R10
@@ -306,8 +323,9 @@ l37:
 	JMP          l31
 
 l36:
-	CMPQ DI, $0x04
-	JNE  l38
+	CMPQ    DI, $0x04
+	JNE     l38
+	PCALIGN $0x20
 
 l39:
 	MOVQ   (DX), R9
@@ -324,9 +342,10 @@ l39:
 	JMP    l31
 
 l38:
-	CMPQ DI, $0x07
-	JGT  l40
-	LEAQ -4(DI), R9
+	CMPQ    DI, $0x07
+	JGT     l40
+	LEAQ    -4(DI), R9
+	PCALIGN $0x20
 
 l41:
 	MOVQ   (DX), R10
@@ -345,8 +364,9 @@ l41:
 	JMP    l31
 
 l40:
-	CMPQ DI, $0x08
-	JNE  l42
+	CMPQ    DI, $0x08
+	JNE     l42
+	PCALIGN $0x20
 
 l43:
 	MOVQ   (DX), R9
@@ -363,9 +383,10 @@ l43:
 	JMP    l31
 
 l42:
-	CMPQ DI, $0x0f
-	JGT  l44
-	LEAQ -8(DI), R9
+	CMPQ    DI, $0x0f
+	JGT     l44
+	LEAQ    -8(DI), R9
+	PCALIGN $0x20
 
 l45:
 	MOVQ   (DX), R10
@@ -384,8 +405,9 @@ l45:
 	JMP    l31
 
 l44:
-	CMPQ DI, $0x10
-	JNE  l46
+	CMPQ    DI, $0x10
+	JNE     l46
+	PCALIGN $0x20
 
 l47:
 	MOVQ    (DX), R9
@@ -402,9 +424,10 @@ l47:
 	JMP     l31
 
 l46:
-	CMPQ DI, $0x1f
-	JGT  l48
-	LEAQ -16(DI), R9
+	CMPQ    DI, $0x1f
+	JGT     l48
+	LEAQ    -16(DI), R9
+	PCALIGN $0x20
 
 l49:
 	MOVQ    (DX), R10
@@ -423,8 +446,9 @@ l49:
 	JMP     l31
 
 l48:
-	CMPQ DI, $0x20
-	JNE  l50
+	CMPQ    DI, $0x20
+	JNE     l50
+	PCALIGN $0x20
 
 l51:
 	MOVQ    (DX), R9
@@ -441,9 +465,10 @@ l51:
 	JMP     l31
 
 l50:
-	CMPQ DI, $0x3f
-	JGT  l52
-	LEAQ -32(DI), R9
+	CMPQ    DI, $0x3f
+	JGT     l52
+	LEAQ    -32(DI), R9
+	PCALIGN $0x20
 
 l53:
 	MOVQ    (DX), R10
@@ -462,8 +487,9 @@ l53:
 	JMP     l31
 
 l52:
-	CMPQ DI, $0x40
-	JNE  l54
+	CMPQ    DI, $0x40
+	JNE     l54
+	PCALIGN $0x20
 
 l55:
 	MOVQ    (DX), R9
@@ -482,9 +508,10 @@ l55:
 	JMP     l31
 
 l54:
-	CMPQ DI, $0x7f
-	JGT  l56
-	LEAQ -64(DI), R9
+	CMPQ    DI, $0x7f
+	JGT     l56
+	LEAQ    -64(DI), R9
+	PCALIGN $0x20
 
 l57:
 	MOVQ    (DX), R10
@@ -507,7 +534,8 @@ l57:
 	JMP     l31
 
 l56:
-	LEAQ -64(DI), R10
+	LEAQ    -64(DI), R10
+	PCALIGN $0x20
 
 l58:
 	MOVQ       (DX), R11
@@ -555,16 +583,17 @@ l30:
 // func scatterRowsAVX2(rows *byte, table *byte, indices *int64, step int, count int, size int, limit int, ahead int) int
 // Requires: AVX, AVX2, MMX+
 TEXT ·scatterRowsAVX2(SB), NOSPLIT, $0-72
-	MOVQ rows+0(FP), AX
-	MOVQ table+8(FP), CX
-	MOVQ indices+16(FP), DX
-	MOVQ step+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	MOVQ limit+48(FP), R8
-	MOVQ ahead+56(FP), R9
-	CMPQ DI, $0x01
-	JNE  l62
+	MOVQ    rows+0(FP), AX
+	MOVQ    table+8(FP), CX
+	MOVQ    indices+16(FP), DX
+	MOVQ    step+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	MOVQ    limit+48(FP), R8
+	MOVQ    ahead+56(FP), R9
+	CMPQ    DI, $0x01
+	JNE     l62
+	PCALIGN $0x20
 
 l63:
 	MOVQ         (DX), R9
@@ -581,8 +610,9 @@ l63:
 	JMP          l61
 
 l62:
-	CMPQ DI, $0x02
-	JNE  l64
+	CMPQ    DI, $0x02
+	JNE     l64
+	PCALIGN $0x20
 
 l65:
 	MOVQ         (DX), R9
@@ -599,9 +629,10 @@ l65:
 	JMP          l61
 
 l64:
-	CMPQ DI, $0x03
-	JGT  l66
-	LEAQ -2(DI), R9
+	CMPQ    DI, $0x03
+	JGT     l66
+	LEAQ    -2(DI), R9
+	PCALIGN $0x20
 
 l67:
 	MOVQ         (DX), R10
@@ -620,8 +651,9 @@ l67:
 	JMP          l61
 
 l66:
-	CMPQ DI, $0x04
-	JNE  l68
+	CMPQ    DI, $0x04
+	JNE     l68
+	PCALIGN $0x20
 
 l69:
 	MOVQ   (DX), R9
@@ -638,9 +670,10 @@ l69:
 	JMP    l61
 
 l68:
-	CMPQ DI, $0x07
-	JGT  l70
-	LEAQ -4(DI), R9
+	CMPQ    DI, $0x07
+	JGT     l70
+	LEAQ    -4(DI), R9
+	PCALIGN $0x20
 
 l71:
 	MOVQ   (DX), R10
@@ -659,8 +692,9 @@ l71:
 	JMP    l61
 
 l70:
-	CMPQ DI, $0x08
-	JNE  l72
+	CMPQ    DI, $0x08
+	JNE     l72
+	PCALIGN $0x20
 
 l73:
 	MOVQ   (DX), R9
@@ -677,9 +711,10 @@ l73:
 	JMP    l61
 
 l72:
-	CMPQ DI, $0x0f
-	JGT  l74
-	LEAQ -8(DI), R9
+	CMPQ    DI, $0x0f
+	JGT     l74
+	LEAQ    -8(DI), R9
+	PCALIGN $0x20
 
 l75:
 	MOVQ   (DX), R10
@@ -698,8 +733,9 @@ l75:
 	JMP    l61
 
 l74:
-	CMPQ DI, $0x10
-	JNE  l76
+	CMPQ    DI, $0x10
+	JNE     l76
+	PCALIGN $0x20
 
 l77:
 	MOVQ    (DX), R9
@@ -716,9 +752,10 @@ l77:
 	JMP     l61
 
 l76:
-	CMPQ DI, $0x1f
-	JGT  l78
-	LEAQ -16(DI), R9
+	CMPQ    DI, $0x1f
+	JGT     l78
+	LEAQ    -16(DI), R9
+	PCALIGN $0x20
 
 l79:
 	MOVQ    (DX), R10
@@ -737,8 +774,9 @@ l79:
 	JMP     l61
 
 l78:
-	CMPQ DI, $0x20
-	JNE  l80
+	CMPQ    DI, $0x20
+	JNE     l80
+	PCALIGN $0x20
 
 l81:
 	MOVQ    (DX), R9
@@ -755,9 +793,10 @@ l81:
 	JMP     l61
 
 l80:
-	CMPQ DI, $0x3f
-	JGT  l82
-	LEAQ -32(DI), R9
+	CMPQ    DI, $0x3f
+	JGT     l82
+	LEAQ    -32(DI), R9
+	PCALIGN $0x20
 
 l83:
 	MOVQ    (DX), R10
@@ -776,8 +815,9 @@ l83:
 	JMP     l61
 
 l82:
-	CMPQ DI, $0x40
-	JNE  l84
+	CMPQ    DI, $0x40
+	JNE     l84
+	PCALIGN $0x20
 
 l85:
 	MOVQ    (DX), R9
@@ -796,9 +836,10 @@ l85:
 	JMP     l61
 
 l84:
-	CMPQ DI, $0x7f
-	JGT  l86
-	LEAQ -64(DI), R9
+	CMPQ    DI, $0x7f
+	JGT     l86
+	LEAQ    -64(DI), R9
+	PCALIGN $0x20
 
 l87:
 	MOVQ    (DX), R10
@@ -821,7 +862,8 @@ l87:
 	JMP     l61
 
 l86:
-	LEAQ -64(DI), R10
+	LEAQ    -64(DI), R10
+	PCALIGN $0x20
 
 l88:
 	MOVQ       (DX), R11
@@ -869,14 +911,15 @@ l60:
 // func fillRows1AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX2
 TEXT ·fillRows1AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x01
-	JNE  l91
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x01
+	JNE     l91
+	PCALIGN $0x20
 
 l92:
 	VPBROADCASTB (CX), Y0
@@ -888,8 +931,9 @@ l92:
 	JMP          l90
 
 l91:
-	CMPQ DI, $0x02
-	JNE  l93
+	CMPQ    DI, $0x02
+	JNE     l93
+	PCALIGN $0x20
 
 l94:
 	VPBROADCASTB (CX), Y0
@@ -901,9 +945,10 @@ l94:
 	JMP          l90
 
 l93:
-	CMPQ DI, $0x03
-	JGT  l95
-	LEAQ -2(DI), DI
+	CMPQ    DI, $0x03
+	JGT     l95
+	LEAQ    -2(DI), DI
+	PCALIGN $0x20
 
 l96:
 	VPBROADCASTB (CX), Y0
@@ -916,8 +961,9 @@ l96:
 	JMP          l90
 
 l95:
-	CMPQ DI, $0x04
-	JNE  l97
+	CMPQ    DI, $0x04
+	JNE     l97
+	PCALIGN $0x20
 
 l98:
 	VPBROADCASTB (CX), Y0
@@ -929,9 +975,10 @@ l98:
 	JMP          l90
 
 l97:
-	CMPQ DI, $0x07
-	JGT  l99
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l99
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l100:
 	VPBROADCASTB (CX), Y0
@@ -944,8 +991,9 @@ l100:
 	JMP          l90
 
 l99:
-	CMPQ DI, $0x08
-	JNE  l101
+	CMPQ    DI, $0x08
+	JNE     l101
+	PCALIGN $0x20
 
 l102:
 	VPBROADCASTB (CX), Y0
@@ -957,9 +1005,10 @@ l102:
 	JMP          l90
 
 l101:
-	CMPQ DI, $0x0f
-	JGT  l103
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l103
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l104:
 	VPBROADCASTB (CX), Y0
@@ -972,8 +1021,9 @@ l104:
 	JMP          l90
 
 l103:
-	CMPQ DI, $0x10
-	JNE  l105
+	CMPQ    DI, $0x10
+	JNE     l105
+	PCALIGN $0x20
 
 l106:
 	VPBROADCASTB (CX), Y0
@@ -985,9 +1035,10 @@ l106:
 	JMP          l90
 
 l105:
-	CMPQ DI, $0x1f
-	JGT  l107
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l107
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l108:
 	VPBROADCASTB (CX), Y0
@@ -1000,8 +1051,9 @@ l108:
 	JMP          l90
 
 l107:
-	CMPQ DI, $0x20
-	JNE  l109
+	CMPQ    DI, $0x20
+	JNE     l109
+	PCALIGN $0x20
 
 l110:
 	VPBROADCASTB (CX), Y0
@@ -1013,9 +1065,10 @@ l110:
 	JMP          l90
 
 l109:
-	CMPQ DI, $0x3f
-	JGT  l111
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l111
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l112:
 	VPBROADCASTB (CX), Y0
@@ -1028,8 +1081,9 @@ l112:
 	JMP          l90
 
 l111:
-	CMPQ DI, $0x40
-	JNE  l113
+	CMPQ    DI, $0x40
+	JNE     l113
+	PCALIGN $0x20
 
 l114:
 	VPBROADCASTB (CX), Y0
@@ -1042,9 +1096,10 @@ l114:
 	JMP          l90
 
 l113:
-	CMPQ DI, $0x7f
-	JGT  l115
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l115
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l116:
 	VPBROADCASTB (CX), Y0
@@ -1059,7 +1114,8 @@ l116:
 	JMP          l90
 
 l115:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l117:
 	VPBROADCASTB (CX), Y0
@@ -1089,14 +1145,15 @@ l90:
 // func fillRows2AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX2
 TEXT ·fillRows2AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x02
-	JNE  l120
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x02
+	JNE     l120
+	PCALIGN $0x20
 
 l121:
 	VPBROADCASTW (CX), Y0
@@ -1108,8 +1165,9 @@ l121:
 	JMP          l119
 
 l120:
-	CMPQ DI, $0x04
-	JNE  l122
+	CMPQ    DI, $0x04
+	JNE     l122
+	PCALIGN $0x20
 
 l123:
 	VPBROADCASTW (CX), Y0
@@ -1121,9 +1179,10 @@ l123:
 	JMP          l119
 
 l122:
-	CMPQ DI, $0x07
-	JGT  l124
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l124
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l125:
 	VPBROADCASTW (CX), Y0
@@ -1136,8 +1195,9 @@ l125:
 	JMP          l119
 
 l124:
-	CMPQ DI, $0x08
-	JNE  l126
+	CMPQ    DI, $0x08
+	JNE     l126
+	PCALIGN $0x20
 
 l127:
 	VPBROADCASTW (CX), Y0
@@ -1149,9 +1209,10 @@ l127:
 	JMP          l119
 
 l126:
-	CMPQ DI, $0x0f
-	JGT  l128
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l128
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l129:
 	VPBROADCASTW (CX), Y0
@@ -1164,8 +1225,9 @@ l129:
 	JMP          l119
 
 l128:
-	CMPQ DI, $0x10
-	JNE  l130
+	CMPQ    DI, $0x10
+	JNE     l130
+	PCALIGN $0x20
 
 l131:
 	VPBROADCASTW (CX), Y0
@@ -1177,9 +1239,10 @@ l131:
 	JMP          l119
 
 l130:
-	CMPQ DI, $0x1f
-	JGT  l132
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l132
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l133:
 	VPBROADCASTW (CX), Y0
@@ -1192,8 +1255,9 @@ l133:
 	JMP          l119
 
 l132:
-	CMPQ DI, $0x20
-	JNE  l134
+	CMPQ    DI, $0x20
+	JNE     l134
+	PCALIGN $0x20
 
 l135:
 	VPBROADCASTW (CX), Y0
@@ -1205,9 +1269,10 @@ l135:
 	JMP          l119
 
 l134:
-	CMPQ DI, $0x3f
-	JGT  l136
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l136
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l137:
 	VPBROADCASTW (CX), Y0
@@ -1220,8 +1285,9 @@ l137:
 	JMP          l119
 
 l136:
-	CMPQ DI, $0x40
-	JNE  l138
+	CMPQ    DI, $0x40
+	JNE     l138
+	PCALIGN $0x20
 
 l139:
 	VPBROADCASTW (CX), Y0
@@ -1234,9 +1300,10 @@ l139:
 	JMP          l119
 
 l138:
-	CMPQ DI, $0x7f
-	JGT  l140
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l140
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l141:
 	VPBROADCASTW (CX), Y0
@@ -1251,7 +1318,8 @@ l141:
 	JMP          l119
 
 l140:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l142:
 	VPBROADCASTW (CX), Y0
@@ -1280,14 +1348,15 @@ l119:
 // func fillRows4AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX
 TEXT ·fillRows4AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x04
-	JNE  l145
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x04
+	JNE     l145
+	PCALIGN $0x20
 
 l146:
 	VBROADCASTSS (CX), Y0
@@ -1299,8 +1368,9 @@ l146:
 	JMP          l144
 
 l145:
-	CMPQ DI, $0x08
-	JNE  l147
+	CMPQ    DI, $0x08
+	JNE     l147
+	PCALIGN $0x20
 
 l148:
 	VBROADCASTSS (CX), Y0
@@ -1312,9 +1382,10 @@ l148:
 	JMP          l144
 
 l147:
-	CMPQ DI, $0x0f
-	JGT  l149
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l149
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l150:
 	VBROADCASTSS (CX), Y0
@@ -1327,8 +1398,9 @@ l150:
 	JMP          l144
 
 l149:
-	CMPQ DI, $0x10
-	JNE  l151
+	CMPQ    DI, $0x10
+	JNE     l151
+	PCALIGN $0x20
 
 l152:
 	VBROADCASTSS (CX), Y0
@@ -1340,9 +1412,10 @@ l152:
 	JMP          l144
 
 l151:
-	CMPQ DI, $0x1f
-	JGT  l153
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l153
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l154:
 	VBROADCASTSS (CX), Y0
@@ -1355,8 +1428,9 @@ l154:
 	JMP          l144
 
 l153:
-	CMPQ DI, $0x20
-	JNE  l155
+	CMPQ    DI, $0x20
+	JNE     l155
+	PCALIGN $0x20
 
 l156:
 	VBROADCASTSS (CX), Y0
@@ -1368,9 +1442,10 @@ l156:
 	JMP          l144
 
 l155:
-	CMPQ DI, $0x3f
-	JGT  l157
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l157
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l158:
 	VBROADCASTSS (CX), Y0
@@ -1383,8 +1458,9 @@ l158:
 	JMP          l144
 
 l157:
-	CMPQ DI, $0x40
-	JNE  l159
+	CMPQ    DI, $0x40
+	JNE     l159
+	PCALIGN $0x20
 
 l160:
 	VBROADCASTSS (CX), Y0
@@ -1397,9 +1473,10 @@ l160:
 	JMP          l144
 
 l159:
-	CMPQ DI, $0x7f
-	JGT  l161
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l161
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l162:
 	VBROADCASTSS (CX), Y0
@@ -1414,7 +1491,8 @@ l162:
 	JMP          l144
 
 l161:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l163:
 	VBROADCASTSS (CX), Y0
@@ -1443,14 +1521,15 @@ l144:
 // func fillRows8AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX
 TEXT ·fillRows8AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x08
-	JNE  l166
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x08
+	JNE     l166
+	PCALIGN $0x20
 
 l167:
 	VBROADCASTSD (CX), Y0
@@ -1462,8 +1541,9 @@ l167:
 	JMP          l165
 
 l166:
-	CMPQ DI, $0x10
-	JNE  l168
+	CMPQ    DI, $0x10
+	JNE     l168
+	PCALIGN $0x20
 
 l169:
 	VBROADCASTSD (CX), Y0
@@ -1475,9 +1555,10 @@ l169:
 	JMP          l165
 
 l168:
-	CMPQ DI, $0x1f
-	JGT  l170
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l170
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l171:
 	VBROADCASTSD (CX), Y0
@@ -1490,8 +1571,9 @@ l171:
 	JMP          l165
 
 l170:
-	CMPQ DI, $0x20
-	JNE  l172
+	CMPQ    DI, $0x20
+	JNE     l172
+	PCALIGN $0x20
 
 l173:
 	VBROADCASTSD (CX), Y0
@@ -1503,9 +1585,10 @@ l173:
 	JMP          l165
 
 l172:
-	CMPQ DI, $0x3f
-	JGT  l174
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l174
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l175:
 	VBROADCASTSD (CX), Y0
@@ -1518,8 +1601,9 @@ l175:
 	JMP          l165
 
 l174:
-	CMPQ DI, $0x40
-	JNE  l176
+	CMPQ    DI, $0x40
+	JNE     l176
+	PCALIGN $0x20
 
 l177:
 	VBROADCASTSD (CX), Y0
@@ -1532,9 +1616,10 @@ l177:
 	JMP          l165
 
 l176:
-	CMPQ DI, $0x7f
-	JGT  l178
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l178
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l179:
 	VBROADCASTSD (CX), Y0
@@ -1549,7 +1634,8 @@ l179:
 	JMP          l165
 
 l178:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l180:
 	VBROADCASTSD (CX), Y0
@@ -1578,14 +1664,15 @@ l165:
 // func fillRows16AVX2(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX
 TEXT ·fillRows16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x10
-	JNE  l183
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x10
+	JNE     l183
+	PCALIGN $0x20
 
 l184:
 	VBROADCASTF128 (CX), Y0
@@ -1598,8 +1685,9 @@ l184:
 	JMP            l182
 
 l183:
-	CMPQ DI, $0x20
-	JNE  l185
+	CMPQ    DI, $0x20
+	JNE     l185
+	PCALIGN $0x20
 
 l186:
 	VBROADCASTF128 (CX), Y0
@@ -1612,9 +1700,10 @@ l186:
 	JMP            l182
 
 l185:
-	CMPQ DI, $0x3f
-	JGT  l187
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l187
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l188:
 	VBROADCASTF128 (CX), Y0
@@ -1628,8 +1717,9 @@ l188:
 	JMP            l182
 
 l187:
-	CMPQ DI, $0x40
-	JNE  l189
+	CMPQ    DI, $0x40
+	JNE     l189
+	PCALIGN $0x20
 
 l190:
 	VBROADCASTF128 (CX), Y0
@@ -1643,9 +1733,10 @@ l190:
 	JMP            l182
 
 l189:
-	CMPQ DI, $0x7f
-	JGT  l191
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l191
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l192:
 	VBROADCASTF128 (CX), Y0
@@ -1661,7 +1752,8 @@ l192:
 	JMP            l182
 
 l191:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l193:
 	VBROADCASTF128 (CX), Y0
@@ -2856,14 +2948,15 @@ l212:
 // func copyRowsAVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX2, AVX512F
 TEXT ·copyRowsAVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x01
-	JNE  l2
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x01
+	JNE     l2
+	PCALIGN $0x20
 
 l3:
 	VPBROADCASTB (CX), X0
@@ -2875,8 +2968,9 @@ l3:
 	JMP          l1
 
 l2:
-	CMPQ DI, $0x02
-	JNE  l4
+	CMPQ    DI, $0x02
+	JNE     l4
+	PCALIGN $0x20
 
 l5:
 	VPBROADCASTW (CX), X0
@@ -2888,9 +2982,10 @@ l5:
 	JMP          l1
 
 l4:
-	CMPQ DI, $0x03
-	JGT  l6
-	LEAQ -2(DI), DI
+	CMPQ    DI, $0x03
+	JGT     l6
+	LEAQ    -2(DI), DI
+	PCALIGN $0x20
 
 l7:
 	VPBROADCASTW (CX), X0
@@ -2904,8 +2999,9 @@ l7:
 	JMP          l1
 
 l6:
-	CMPQ DI, $0x04
-	JNE  l8
+	CMPQ    DI, $0x04
+	JNE     l8
+	PCALIGN $0x20
 
 l9:
 	VMOVSS (CX), X0
@@ -2917,9 +3013,10 @@ l9:
 	JMP    l1
 
 l8:
-	CMPQ DI, $0x07
-	JGT  l10
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l10
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l11:
 	VMOVSS (CX), X0
@@ -2933,8 +3030,9 @@ l11:
 	JMP    l1
 
 l10:
-	CMPQ DI, $0x08
-	JNE  l12
+	CMPQ    DI, $0x08
+	JNE     l12
+	PCALIGN $0x20
 
 l13:
 	VMOVSD (CX), X0
@@ -2946,9 +3044,10 @@ l13:
 	JMP    l1
 
 l12:
-	CMPQ DI, $0x0f
-	JGT  l14
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l14
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l15:
 	VMOVSD (CX), X0
@@ -2962,8 +3061,9 @@ l15:
 	JMP    l1
 
 l14:
-	CMPQ DI, $0x10
-	JNE  l16
+	CMPQ    DI, $0x10
+	JNE     l16
+	PCALIGN $0x20
 
 l17:
 	VMOVUPS (CX), X0
@@ -2975,9 +3075,10 @@ l17:
 	JMP     l1
 
 l16:
-	CMPQ DI, $0x1f
-	JGT  l18
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l18
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l19:
 	VMOVUPS (CX), X0
@@ -2991,8 +3092,9 @@ l19:
 	JMP     l1
 
 l18:
-	CMPQ DI, $0x20
-	JNE  l20
+	CMPQ    DI, $0x20
+	JNE     l20
+	PCALIGN $0x20
 
 l21:
 	VMOVUPS (CX), Y0
@@ -3004,9 +3106,10 @@ l21:
 	JMP     l1
 
 l20:
-	CMPQ DI, $0x3f
-	JGT  l22
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l22
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l23:
 	VMOVUPS (CX), Y0
@@ -3020,8 +3123,9 @@ l23:
 	JMP     l1
 
 l22:
-	CMPQ DI, $0x40
-	JNE  l24
+	CMPQ    DI, $0x40
+	JNE     l24
+	PCALIGN $0x20
 
 l25:
 	VMOVUPS (CX), Z0
@@ -3033,9 +3137,10 @@ l25:
 	JMP     l1
 
 l24:
-	CMPQ DI, $0x7f
-	JGT  l26
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l26
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l27:
 	VMOVUPS (CX), Z0
@@ -3049,7 +3154,8 @@ l27:
 	JMP     l1
 
 l26:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l28:
 	VMOVUPS (CX), Z0
@@ -3078,16 +3184,17 @@ l1:
 // func gatherRowsAVX512(rows *byte, table *byte, indices *int64, step int, count int, size int, limit int, ahead int) int
 // Requires: AVX, AVX2, AVX512F, MMX+
 TEXT ·gatherRowsAVX512(SB), NOSPLIT, $0-72
-	MOVQ rows+0(FP), AX
-	MOVQ table+8(FP), CX
-	MOVQ indices+16(FP), DX
-	MOVQ step+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	MOVQ limit+48(FP), R8
-	MOVQ ahead+56(FP), R9
-	CMPQ DI, $0x01
-	JNE  l32
+	MOVQ    rows+0(FP), AX
+	MOVQ    table+8(FP), CX
+	MOVQ    indices+16(FP), DX
+	MOVQ    step+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	MOVQ    limit+48(FP), R8
+	MOVQ    ahead+56(FP), R9
+	CMPQ    DI, $0x01
+	JNE     l32
+	PCALIGN $0x20
 
 l33:
 	MOVQ         (DX), R9
@@ -3104,8 +3211,9 @@ l33:
 	JMP          l31
 
 l32:
-	CMPQ DI, $0x02
-	JNE  l34
+	CMPQ    DI, $0x02
+	JNE     l34
+	PCALIGN $0x20
 
 l35:
 	MOVQ         (DX), R9
@@ -3122,9 +3230,10 @@ l35:
 	JMP          l31
 
 l34:
-	CMPQ DI, $0x03
-	JGT  l36
-	LEAQ -2(DI), R9
+	CMPQ    DI, $0x03
+	JGT     l36
+	LEAQ    -2(DI), R9
+	PCALIGN $0x20
 
 l37:
 	MOVQ         (DX), R10
@@ -3143,8 +3252,9 @@ l37:
 	JMP          l31
 
 l36:
-	CMPQ DI, $0x04
-	JNE  l38
+	CMPQ    DI, $0x04
+	JNE     l38
+	PCALIGN $0x20
 
 l39:
 	MOVQ   (DX), R9
@@ -3161,9 +3271,10 @@ l39:
 	JMP    l31
 
 l38:
-	CMPQ DI, $0x07
-	JGT  l40
-	LEAQ -4(DI), R9
+	CMPQ    DI, $0x07
+	JGT     l40
+	LEAQ    -4(DI), R9
+	PCALIGN $0x20
 
 l41:
 	MOVQ   (DX), R10
@@ -3182,8 +3293,9 @@ l41:
 	JMP    l31
 
 l40:
-	CMPQ DI, $0x08
-	JNE  l42
+	CMPQ    DI, $0x08
+	JNE     l42
+	PCALIGN $0x20
 
 l43:
 	MOVQ   (DX), R9
@@ -3200,9 +3312,10 @@ l43:
 	JMP    l31
 
 l42:
-	CMPQ DI, $0x0f
-	JGT  l44
-	LEAQ -8(DI), R9
+	CMPQ    DI, $0x0f
+	JGT     l44
+	LEAQ    -8(DI), R9
+	PCALIGN $0x20
 
 l45:
 	MOVQ   (DX), R10
@@ -3221,8 +3334,9 @@ l45:
 	JMP    l31
 
 l44:
-	CMPQ DI, $0x10
-	JNE  l46
+	CMPQ    DI, $0x10
+	JNE     l46
+	PCALIGN $0x20
 
 l47:
 	MOVQ    (DX), R9
@@ -3239,9 +3353,10 @@ l47:
 	JMP     l31
 
 l46:
-	CMPQ DI, $0x1f
-	JGT  l48
-	LEAQ -16(DI), R9
+	CMPQ    DI, $0x1f
+	JGT     l48
+	LEAQ    -16(DI), R9
+	PCALIGN $0x20
 
 l49:
 	MOVQ    (DX), R10
@@ -3260,8 +3375,9 @@ l49:
 	JMP     l31
 
 l48:
-	CMPQ DI, $0x20
-	JNE  l50
+	CMPQ    DI, $0x20
+	JNE     l50
+	PCALIGN $0x20
 
 l51:
 	MOVQ    (DX), R9
@@ -3278,9 +3394,10 @@ l51:
 	JMP     l31
 
 l50:
-	CMPQ DI, $0x3f
-	JGT  l52
-	LEAQ -32(DI), R9
+	CMPQ    DI, $0x3f
+	JGT     l52
+	LEAQ    -32(DI), R9
+	PCALIGN $0x20
 
 l53:
 	MOVQ    (DX), R10
@@ -3299,8 +3416,9 @@ l53:
 	JMP     l31
 
 l52:
-	CMPQ DI, $0x40
-	JNE  l54
+	CMPQ    DI, $0x40
+	JNE     l54
+	PCALIGN $0x20
 
 l55:
 	MOVQ    (DX), R9
@@ -3317,9 +3435,10 @@ l55:
 	JMP     l31
 
 l54:
-	CMPQ DI, $0x7f
-	JGT  l56
-	LEAQ -64(DI), R9
+	CMPQ    DI, $0x7f
+	JGT     l56
+	LEAQ    -64(DI), R9
+	PCALIGN $0x20
 
 l57:
 	MOVQ    (DX), R10
@@ -3338,7 +3457,8 @@ l57:
 	JMP     l31
 
 l56:
-	LEAQ -64(DI), R10
+	LEAQ    -64(DI), R10
+	PCALIGN $0x20
 
 l58:
 	MOVQ       (DX), R11
@@ -3380,16 +3500,17 @@ l30:
 // func scatterRowsAVX512(rows *byte, table *byte, indices *int64, step int, count int, size int, limit int, ahead int) int
 // Requires: AVX, AVX2, AVX512F, MMX+
 TEXT ·scatterRowsAVX512(SB), NOSPLIT, $0-72
-	MOVQ rows+0(FP), AX
-	MOVQ table+8(FP), CX
-	MOVQ indices+16(FP), DX
-	MOVQ step+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	MOVQ limit+48(FP), R8
-	MOVQ ahead+56(FP), R9
-	CMPQ DI, $0x01
-	JNE  l62
+	MOVQ    rows+0(FP), AX
+	MOVQ    table+8(FP), CX
+	MOVQ    indices+16(FP), DX
+	MOVQ    step+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	MOVQ    limit+48(FP), R8
+	MOVQ    ahead+56(FP), R9
+	CMPQ    DI, $0x01
+	JNE     l62
+	PCALIGN $0x20
 
 l63:
 	MOVQ         (DX), R9
@@ -3406,8 +3527,9 @@ l63:
 	JMP          l61
 
 l62:
-	CMPQ DI, $0x02
-	JNE  l64
+	CMPQ    DI, $0x02
+	JNE     l64
+	PCALIGN $0x20
 
 l65:
 	MOVQ         (DX), R9
@@ -3424,9 +3546,10 @@ l65:
 	JMP          l61
 
 l64:
-	CMPQ DI, $0x03
-	JGT  l66
-	LEAQ -2(DI), R9
+	CMPQ    DI, $0x03
+	JGT     l66
+	LEAQ    -2(DI), R9
+	PCALIGN $0x20
 
 l67:
 	MOVQ         (DX), R10
@@ -3445,8 +3568,9 @@ l67:
 	JMP          l61
 
 l66:
-	CMPQ DI, $0x04
-	JNE  l68
+	CMPQ    DI, $0x04
+	JNE     l68
+	PCALIGN $0x20
 
 l69:
 	MOVQ   (DX), R9
@@ -3463,9 +3587,10 @@ l69:
 	JMP    l61
 
 l68:
-	CMPQ DI, $0x07
-	JGT  l70
-	LEAQ -4(DI), R9
+	CMPQ    DI, $0x07
+	JGT     l70
+	LEAQ    -4(DI), R9
+	PCALIGN $0x20
 
 l71:
 	MOVQ   (DX), R10
@@ -3484,8 +3609,9 @@ l71:
 	JMP    l61
 
 l70:
-	CMPQ DI, $0x08
-	JNE  l72
+	CMPQ    DI, $0x08
+	JNE     l72
+	PCALIGN $0x20
 
 l73:
 	MOVQ   (DX), R9
@@ -3502,9 +3628,10 @@ l73:
 	JMP    l61
 
 l72:
-	CMPQ DI, $0x0f
-	JGT  l74
-	LEAQ -8(DI), R9
+	CMPQ    DI, $0x0f
+	JGT     l74
+	LEAQ    -8(DI), R9
+	PCALIGN $0x20
 
 l75:
 	MOVQ   (DX), R10
@@ -3523,8 +3650,9 @@ l75:
 	JMP    l61
 
 l74:
-	CMPQ DI, $0x10
-	JNE  l76
+	CMPQ    DI, $0x10
+	JNE     l76
+	PCALIGN $0x20
 
 l77:
 	MOVQ    (DX), R9
@@ -3541,9 +3669,10 @@ l77:
 	JMP     l61
 
 l76:
-	CMPQ DI, $0x1f
-	JGT  l78
-	LEAQ -16(DI), R9
+	CMPQ    DI, $0x1f
+	JGT     l78
+	LEAQ    -16(DI), R9
+	PCALIGN $0x20
 
 l79:
 	MOVQ    (DX), R10
@@ -3562,8 +3691,9 @@ l79:
 	JMP     l61
 
 l78:
-	CMPQ DI, $0x20
-	JNE  l80
+	CMPQ    DI, $0x20
+	JNE     l80
+	PCALIGN $0x20
 
 l81:
 	MOVQ    (DX), R9
@@ -3580,9 +3710,10 @@ l81:
 	JMP     l61
 
 l80:
-	CMPQ DI, $0x3f
-	JGT  l82
-	LEAQ -32(DI), R9
+	CMPQ    DI, $0x3f
+	JGT     l82
+	LEAQ    -32(DI), R9
+	PCALIGN $0x20
 
 l83:
 	MOVQ    (DX), R10
@@ -3601,8 +3732,9 @@ l83:
 	JMP     l61
 
 l82:
-	CMPQ DI, $0x40
-	JNE  l84
+	CMPQ    DI, $0x40
+	JNE     l84
+	PCALIGN $0x20
 
 l85:
 	MOVQ    (DX), R9
@@ -3619,9 +3751,10 @@ l85:
 	JMP     l61
 
 l84:
-	CMPQ DI, $0x7f
-	JGT  l86
-	LEAQ -64(DI), R9
+	CMPQ    DI, $0x7f
+	JGT     l86
+	LEAQ    -64(DI), R9
+	PCALIGN $0x20
 
 l87:
 	MOVQ    (DX), R10
@@ -3640,7 +3773,8 @@ l87:
 	JMP     l61
 
 l86:
-	LEAQ -64(DI), R10
+	LEAQ    -64(DI), R10
+	PCALIGN $0x20
 
 l88:
 	MOVQ       (DX), R11
@@ -3682,14 +3816,15 @@ l60:
 // func fillRows1AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·fillRows1AVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x01
-	JNE  l91
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x01
+	JNE     l91
+	PCALIGN $0x20
 
 l92:
 	VPBROADCASTB (CX), Z0
@@ -3701,8 +3836,9 @@ l92:
 	JMP          l90
 
 l91:
-	CMPQ DI, $0x02
-	JNE  l93
+	CMPQ    DI, $0x02
+	JNE     l93
+	PCALIGN $0x20
 
 l94:
 	VPBROADCASTB (CX), Z0
@@ -3714,9 +3850,10 @@ l94:
 	JMP          l90
 
 l93:
-	CMPQ DI, $0x03
-	JGT  l95
-	LEAQ -2(DI), DI
+	CMPQ    DI, $0x03
+	JGT     l95
+	LEAQ    -2(DI), DI
+	PCALIGN $0x20
 
 l96:
 	VPBROADCASTB (CX), Z0
@@ -3729,8 +3866,9 @@ l96:
 	JMP          l90
 
 l95:
-	CMPQ DI, $0x04
-	JNE  l97
+	CMPQ    DI, $0x04
+	JNE     l97
+	PCALIGN $0x20
 
 l98:
 	VPBROADCASTB (CX), Z0
@@ -3742,9 +3880,10 @@ l98:
 	JMP          l90
 
 l97:
-	CMPQ DI, $0x07
-	JGT  l99
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l99
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l100:
 	VPBROADCASTB (CX), Z0
@@ -3757,8 +3896,9 @@ l100:
 	JMP          l90
 
 l99:
-	CMPQ DI, $0x08
-	JNE  l101
+	CMPQ    DI, $0x08
+	JNE     l101
+	PCALIGN $0x20
 
 l102:
 	VPBROADCASTB (CX), Z0
@@ -3770,9 +3910,10 @@ l102:
 	JMP          l90
 
 l101:
-	CMPQ DI, $0x0f
-	JGT  l103
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l103
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l104:
 	VPBROADCASTB (CX), Z0
@@ -3785,8 +3926,9 @@ l104:
 	JMP          l90
 
 l103:
-	CMPQ DI, $0x10
-	JNE  l105
+	CMPQ    DI, $0x10
+	JNE     l105
+	PCALIGN $0x20
 
 l106:
 	VPBROADCASTB (CX), Z0
@@ -3798,9 +3940,10 @@ l106:
 	JMP          l90
 
 l105:
-	CMPQ DI, $0x1f
-	JGT  l107
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l107
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l108:
 	VPBROADCASTB (CX), Z0
@@ -3813,8 +3956,9 @@ l108:
 	JMP          l90
 
 l107:
-	CMPQ DI, $0x20
-	JNE  l109
+	CMPQ    DI, $0x20
+	JNE     l109
+	PCALIGN $0x20
 
 l110:
 	VPBROADCASTB (CX), Z0
@@ -3826,9 +3970,10 @@ l110:
 	JMP          l90
 
 l109:
-	CMPQ DI, $0x3f
-	JGT  l111
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l111
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l112:
 	VPBROADCASTB (CX), Z0
@@ -3841,8 +3986,9 @@ l112:
 	JMP          l90
 
 l111:
-	CMPQ DI, $0x40
-	JNE  l113
+	CMPQ    DI, $0x40
+	JNE     l113
+	PCALIGN $0x20
 
 l114:
 	VPBROADCASTB (CX), Z0
@@ -3854,9 +4000,10 @@ l114:
 	JMP          l90
 
 l113:
-	CMPQ DI, $0x7f
-	JGT  l115
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l115
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l116:
 	VPBROADCASTB (CX), Z0
@@ -3869,7 +4016,8 @@ l116:
 	JMP          l90
 
 l115:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l117:
 	VPBROADCASTB (CX), Z0
@@ -3896,14 +4044,15 @@ l90:
 // func fillRows2AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·fillRows2AVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x02
-	JNE  l120
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x02
+	JNE     l120
+	PCALIGN $0x20
 
 l121:
 	VPBROADCASTW (CX), Z0
@@ -3915,8 +4064,9 @@ l121:
 	JMP          l119
 
 l120:
-	CMPQ DI, $0x04
-	JNE  l122
+	CMPQ    DI, $0x04
+	JNE     l122
+	PCALIGN $0x20
 
 l123:
 	VPBROADCASTW (CX), Z0
@@ -3928,9 +4078,10 @@ l123:
 	JMP          l119
 
 l122:
-	CMPQ DI, $0x07
-	JGT  l124
-	LEAQ -4(DI), DI
+	CMPQ    DI, $0x07
+	JGT     l124
+	LEAQ    -4(DI), DI
+	PCALIGN $0x20
 
 l125:
 	VPBROADCASTW (CX), Z0
@@ -3943,8 +4094,9 @@ l125:
 	JMP          l119
 
 l124:
-	CMPQ DI, $0x08
-	JNE  l126
+	CMPQ    DI, $0x08
+	JNE     l126
+	PCALIGN $0x20
 
 l127:
 	VPBROADCASTW (CX), Z0
@@ -3956,9 +4108,10 @@ l127:
 	JMP          l119
 
 l126:
-	CMPQ DI, $0x0f
-	JGT  l128
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l128
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l129:
 	VPBROADCASTW (CX), Z0
@@ -3971,8 +4124,9 @@ l129:
 	JMP          l119
 
 l128:
-	CMPQ DI, $0x10
-	JNE  l130
+	CMPQ    DI, $0x10
+	JNE     l130
+	PCALIGN $0x20
 
 l131:
 	VPBROADCASTW (CX), Z0
@@ -3984,9 +4138,10 @@ l131:
 	JMP          l119
 
 l130:
-	CMPQ DI, $0x1f
-	JGT  l132
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l132
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l133:
 	VPBROADCASTW (CX), Z0
@@ -3999,8 +4154,9 @@ l133:
 	JMP          l119
 
 l132:
-	CMPQ DI, $0x20
-	JNE  l134
+	CMPQ    DI, $0x20
+	JNE     l134
+	PCALIGN $0x20
 
 l135:
 	VPBROADCASTW (CX), Z0
@@ -4012,9 +4168,10 @@ l135:
 	JMP          l119
 
 l134:
-	CMPQ DI, $0x3f
-	JGT  l136
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l136
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l137:
 	VPBROADCASTW (CX), Z0
@@ -4027,8 +4184,9 @@ l137:
 	JMP          l119
 
 l136:
-	CMPQ DI, $0x40
-	JNE  l138
+	CMPQ    DI, $0x40
+	JNE     l138
+	PCALIGN $0x20
 
 l139:
 	VPBROADCASTW (CX), Z0
@@ -4040,9 +4198,10 @@ l139:
 	JMP          l119
 
 l138:
-	CMPQ DI, $0x7f
-	JGT  l140
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l140
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l141:
 	VPBROADCASTW (CX), Z0
@@ -4055,7 +4214,8 @@ l141:
 	JMP          l119
 
 l140:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l142:
 	VPBROADCASTW (CX), Z0
@@ -4081,14 +4241,15 @@ l119:
 // func fillRows4AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX512F
 TEXT ·fillRows4AVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x04
-	JNE  l145
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x04
+	JNE     l145
+	PCALIGN $0x20
 
 l146:
 	VBROADCASTSS (CX), Z0
@@ -4100,8 +4261,9 @@ l146:
 	JMP          l144
 
 l145:
-	CMPQ DI, $0x08
-	JNE  l147
+	CMPQ    DI, $0x08
+	JNE     l147
+	PCALIGN $0x20
 
 l148:
 	VBROADCASTSS (CX), Z0
@@ -4113,9 +4275,10 @@ l148:
 	JMP          l144
 
 l147:
-	CMPQ DI, $0x0f
-	JGT  l149
-	LEAQ -8(DI), DI
+	CMPQ    DI, $0x0f
+	JGT     l149
+	LEAQ    -8(DI), DI
+	PCALIGN $0x20
 
 l150:
 	VBROADCASTSS (CX), Z0
@@ -4128,8 +4291,9 @@ l150:
 	JMP          l144
 
 l149:
-	CMPQ DI, $0x10
-	JNE  l151
+	CMPQ    DI, $0x10
+	JNE     l151
+	PCALIGN $0x20
 
 l152:
 	VBROADCASTSS (CX), Z0
@@ -4141,9 +4305,10 @@ l152:
 	JMP          l144
 
 l151:
-	CMPQ DI, $0x1f
-	JGT  l153
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l153
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l154:
 	VBROADCASTSS (CX), Z0
@@ -4156,8 +4321,9 @@ l154:
 	JMP          l144
 
 l153:
-	CMPQ DI, $0x20
-	JNE  l155
+	CMPQ    DI, $0x20
+	JNE     l155
+	PCALIGN $0x20
 
 l156:
 	VBROADCASTSS (CX), Z0
@@ -4169,9 +4335,10 @@ l156:
 	JMP          l144
 
 l155:
-	CMPQ DI, $0x3f
-	JGT  l157
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l157
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l158:
 	VBROADCASTSS (CX), Z0
@@ -4184,8 +4351,9 @@ l158:
 	JMP          l144
 
 l157:
-	CMPQ DI, $0x40
-	JNE  l159
+	CMPQ    DI, $0x40
+	JNE     l159
+	PCALIGN $0x20
 
 l160:
 	VBROADCASTSS (CX), Z0
@@ -4197,9 +4365,10 @@ l160:
 	JMP          l144
 
 l159:
-	CMPQ DI, $0x7f
-	JGT  l161
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l161
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l162:
 	VBROADCASTSS (CX), Z0
@@ -4212,7 +4381,8 @@ l162:
 	JMP          l144
 
 l161:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l163:
 	VBROADCASTSS (CX), Z0
@@ -4238,14 +4408,15 @@ l144:
 // func fillRows8AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX512F
 TEXT ·fillRows8AVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x08
-	JNE  l166
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x08
+	JNE     l166
+	PCALIGN $0x20
 
 l167:
 	VBROADCASTSD (CX), Z0
@@ -4257,8 +4428,9 @@ l167:
 	JMP          l165
 
 l166:
-	CMPQ DI, $0x10
-	JNE  l168
+	CMPQ    DI, $0x10
+	JNE     l168
+	PCALIGN $0x20
 
 l169:
 	VBROADCASTSD (CX), Z0
@@ -4270,9 +4442,10 @@ l169:
 	JMP          l165
 
 l168:
-	CMPQ DI, $0x1f
-	JGT  l170
-	LEAQ -16(DI), DI
+	CMPQ    DI, $0x1f
+	JGT     l170
+	LEAQ    -16(DI), DI
+	PCALIGN $0x20
 
 l171:
 	VBROADCASTSD (CX), Z0
@@ -4285,8 +4458,9 @@ l171:
 	JMP          l165
 
 l170:
-	CMPQ DI, $0x20
-	JNE  l172
+	CMPQ    DI, $0x20
+	JNE     l172
+	PCALIGN $0x20
 
 l173:
 	VBROADCASTSD (CX), Z0
@@ -4298,9 +4472,10 @@ l173:
 	JMP          l165
 
 l172:
-	CMPQ DI, $0x3f
-	JGT  l174
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l174
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l175:
 	VBROADCASTSD (CX), Z0
@@ -4313,8 +4488,9 @@ l175:
 	JMP          l165
 
 l174:
-	CMPQ DI, $0x40
-	JNE  l176
+	CMPQ    DI, $0x40
+	JNE     l176
+	PCALIGN $0x20
 
 l177:
 	VBROADCASTSD (CX), Z0
@@ -4326,9 +4502,10 @@ l177:
 	JMP          l165
 
 l176:
-	CMPQ DI, $0x7f
-	JGT  l178
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l178
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l179:
 	VBROADCASTSD (CX), Z0
@@ -4341,7 +4518,8 @@ l179:
 	JMP          l165
 
 l178:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l180:
 	VBROADCASTSD (CX), Z0
@@ -4367,14 +4545,15 @@ l165:
 // func fillRows16AVX512(dst *byte, src *byte, dstStep int, srcStep int, count int, size int)
 // Requires: AVX, AVX512F
 TEXT ·fillRows16AVX512(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ dstStep+16(FP), DX
-	MOVQ srcStep+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ size+40(FP), DI
-	CMPQ DI, $0x10
-	JNE  l183
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    dstStep+16(FP), DX
+	MOVQ    srcStep+24(FP), BX
+	MOVQ    count+32(FP), SI
+	MOVQ    size+40(FP), DI
+	CMPQ    DI, $0x10
+	JNE     l183
+	PCALIGN $0x20
 
 l184:
 	VBROADCASTF32X4 (CX), Z0
@@ -4389,8 +4568,9 @@ l184:
 	JMP             l182
 
 l183:
-	CMPQ DI, $0x20
-	JNE  l185
+	CMPQ    DI, $0x20
+	JNE     l185
+	PCALIGN $0x20
 
 l186:
 	VBROADCASTF32X4 (CX), Z0
@@ -4405,9 +4585,10 @@ l186:
 	JMP             l182
 
 l185:
-	CMPQ DI, $0x3f
-	JGT  l187
-	LEAQ -32(DI), DI
+	CMPQ    DI, $0x3f
+	JGT     l187
+	LEAQ    -32(DI), DI
+	PCALIGN $0x20
 
 l188:
 	VBROADCASTF32X4 (CX), Z0
@@ -4423,8 +4604,9 @@ l188:
 	JMP             l182
 
 l187:
-	CMPQ DI, $0x40
-	JNE  l189
+	CMPQ    DI, $0x40
+	JNE     l189
+	PCALIGN $0x20
 
 l190:
 	VBROADCASTF32X4 (CX), Z0
@@ -4439,9 +4621,10 @@ l190:
 	JMP             l182
 
 l189:
-	CMPQ DI, $0x7f
-	JGT  l191
-	LEAQ -64(DI), DI
+	CMPQ    DI, $0x7f
+	JGT     l191
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l192:
 	VBROADCASTF32X4 (CX), Z0
@@ -4457,7 +4640,8 @@ l192:
 	JMP             l182
 
 l191:
-	LEAQ -64(DI), DI
+	LEAQ    -64(DI), DI
+	PCALIGN $0x20
 
 l193:
 	VBROADCASTF32X4 (CX), Z0

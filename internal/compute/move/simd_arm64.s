@@ -13,6 +13,7 @@ TEXT ·copyRowsNEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $1, R5
 	BNE l2
+	PCALIGN $16
 
 l3:
 	VLD1R (R1), [V0.B16]
@@ -27,6 +28,7 @@ l3:
 l2:
 	CMP $2, R5
 	BNE l4
+	PCALIGN $16
 
 l5:
 	VLD1R (R1), [V0.H8]
@@ -42,6 +44,7 @@ l4:
 	CMP $3, R5
 	BGT l6
 	ADD $-2, R5, R6
+	PCALIGN $16
 
 l7:
 	VLD1R (R1), [V0.H8]
@@ -61,6 +64,7 @@ l7:
 l6:
 	CMP $4, R5
 	BNE l8
+	PCALIGN $16
 
 l9:
 	FMOVS (R1), F0
@@ -75,6 +79,7 @@ l8:
 	CMP $7, R5
 	BGT l10
 	ADD $-4, R5, R6
+	PCALIGN $16
 
 l11:
 	FMOVS (R1), F0
@@ -91,6 +96,7 @@ l11:
 l10:
 	CMP $8, R5
 	BNE l12
+	PCALIGN $16
 
 l13:
 	FMOVD (R1), F0
@@ -105,6 +111,7 @@ l12:
 	CMP $15, R5
 	BGT l14
 	ADD $-8, R5, R6
+	PCALIGN $16
 
 l15:
 	FMOVD (R1), F0
@@ -122,6 +129,7 @@ l15:
 l14:
 	CMP $16, R5
 	BNE l16
+	PCALIGN $16
 
 l17:
 	FMOVQ (R1), F0
@@ -136,6 +144,7 @@ l16:
 	CMP $31, R5
 	BGT l18
 	ADD $-16, R5, R6
+	PCALIGN $16
 
 l19:
 	FMOVQ (R1), F0
@@ -151,6 +160,7 @@ l19:
 l18:
 	CMP $32, R5
 	BNE l20
+	PCALIGN $16
 
 l21:
 	FLDPQ (R1), (F0, F1)
@@ -165,6 +175,7 @@ l20:
 	CMP $63, R5
 	BGT l22
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l23:
 	FLDPQ (R1), (F0, F1)
@@ -182,6 +193,7 @@ l23:
 l22:
 	CMP $64, R5
 	BNE l24
+	PCALIGN $16
 
 l25:
 	FLDPQ (R1), (F0, F1)
@@ -198,6 +210,7 @@ l24:
 	CMP $127, R5
 	BGT l26
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l27:
 	FLDPQ (R1), (F0, F1)
@@ -218,6 +231,7 @@ l27:
 
 l26:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l28:
 	FLDPQ (R1), (F0, F1)
@@ -263,6 +277,7 @@ TEXT ·gatherRowsNEON(SB), NOSPLIT, $0-72
 	MOVD ahead+56(FP), R7
 	CMP $1, R5
 	BNE l32
+	PCALIGN $16
 
 l33:
 	MOVD (R2), R8
@@ -282,6 +297,7 @@ l33:
 l32:
 	CMP $2, R5
 	BNE l34
+	PCALIGN $16
 
 l35:
 	MOVD (R2), R8
@@ -302,6 +318,7 @@ l34:
 	CMP $3, R5
 	BGT l36
 	ADD $-2, R5, R8
+	PCALIGN $16
 
 l37:
 	MOVD (R2), R9
@@ -326,6 +343,7 @@ l37:
 l36:
 	CMP $4, R5
 	BNE l38
+	PCALIGN $16
 
 l39:
 	MOVD (R2), R8
@@ -345,6 +363,7 @@ l38:
 	CMP $7, R5
 	BGT l40
 	ADD $-4, R5, R8
+	PCALIGN $16
 
 l41:
 	MOVD (R2), R9
@@ -366,6 +385,7 @@ l41:
 l40:
 	CMP $8, R5
 	BNE l42
+	PCALIGN $16
 
 l43:
 	MOVD (R2), R8
@@ -385,6 +405,7 @@ l42:
 	CMP $15, R5
 	BGT l44
 	ADD $-8, R5, R8
+	PCALIGN $16
 
 l45:
 	MOVD (R2), R9
@@ -407,6 +428,7 @@ l45:
 l44:
 	CMP $16, R5
 	BNE l46
+	PCALIGN $16
 
 l47:
 	MOVD (R2), R8
@@ -426,6 +448,7 @@ l46:
 	CMP $31, R5
 	BGT l48
 	ADD $-16, R5, R8
+	PCALIGN $16
 
 l49:
 	MOVD (R2), R9
@@ -446,6 +469,7 @@ l49:
 l48:
 	CMP $32, R5
 	BNE l50
+	PCALIGN $16
 
 l51:
 	MOVD (R2), R8
@@ -465,6 +489,7 @@ l50:
 	CMP $63, R5
 	BGT l52
 	ADD $-32, R5, R8
+	PCALIGN $16
 
 l53:
 	MOVD (R2), R9
@@ -487,6 +512,7 @@ l53:
 l52:
 	CMP $64, R5
 	BNE l54
+	PCALIGN $16
 
 l55:
 	MOVD (R2), R8
@@ -508,6 +534,7 @@ l54:
 	CMP $127, R5
 	BGT l56
 	ADD $-64, R5, R8
+	PCALIGN $16
 
 l57:
 	MOVD (R2), R9
@@ -533,6 +560,7 @@ l57:
 
 l56:
 	ADD $-64, R5, R8
+	PCALIGN $16
 
 l58:
 	MOVD (R2), R9
@@ -595,6 +623,7 @@ TEXT ·scatterRowsNEON(SB), NOSPLIT, $0-72
 	MOVD ahead+56(FP), R7
 	CMP $1, R5
 	BNE l62
+	PCALIGN $16
 
 l63:
 	MOVD (R2), R8
@@ -614,6 +643,7 @@ l63:
 l62:
 	CMP $2, R5
 	BNE l64
+	PCALIGN $16
 
 l65:
 	MOVD (R2), R8
@@ -634,6 +664,7 @@ l64:
 	CMP $3, R5
 	BGT l66
 	ADD $-2, R5, R8
+	PCALIGN $16
 
 l67:
 	MOVD (R2), R9
@@ -658,6 +689,7 @@ l67:
 l66:
 	CMP $4, R5
 	BNE l68
+	PCALIGN $16
 
 l69:
 	MOVD (R2), R8
@@ -677,6 +709,7 @@ l68:
 	CMP $7, R5
 	BGT l70
 	ADD $-4, R5, R8
+	PCALIGN $16
 
 l71:
 	MOVD (R2), R9
@@ -698,6 +731,7 @@ l71:
 l70:
 	CMP $8, R5
 	BNE l72
+	PCALIGN $16
 
 l73:
 	MOVD (R2), R8
@@ -717,6 +751,7 @@ l72:
 	CMP $15, R5
 	BGT l74
 	ADD $-8, R5, R8
+	PCALIGN $16
 
 l75:
 	MOVD (R2), R9
@@ -739,6 +774,7 @@ l75:
 l74:
 	CMP $16, R5
 	BNE l76
+	PCALIGN $16
 
 l77:
 	MOVD (R2), R8
@@ -758,6 +794,7 @@ l76:
 	CMP $31, R5
 	BGT l78
 	ADD $-16, R5, R8
+	PCALIGN $16
 
 l79:
 	MOVD (R2), R9
@@ -778,6 +815,7 @@ l79:
 l78:
 	CMP $32, R5
 	BNE l80
+	PCALIGN $16
 
 l81:
 	MOVD (R2), R8
@@ -797,6 +835,7 @@ l80:
 	CMP $63, R5
 	BGT l82
 	ADD $-32, R5, R8
+	PCALIGN $16
 
 l83:
 	MOVD (R2), R9
@@ -819,6 +858,7 @@ l83:
 l82:
 	CMP $64, R5
 	BNE l84
+	PCALIGN $16
 
 l85:
 	MOVD (R2), R8
@@ -840,6 +880,7 @@ l84:
 	CMP $127, R5
 	BGT l86
 	ADD $-64, R5, R8
+	PCALIGN $16
 
 l87:
 	MOVD (R2), R9
@@ -865,6 +906,7 @@ l87:
 
 l86:
 	ADD $-64, R5, R8
+	PCALIGN $16
 
 l88:
 	MOVD (R2), R9
@@ -925,6 +967,7 @@ TEXT ·fillRows1NEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $1, R5
 	BNE l91
+	PCALIGN $16
 
 l92:
 	VLD1R (R1), [V0.B16]
@@ -939,6 +982,7 @@ l92:
 l91:
 	CMP $2, R5
 	BNE l93
+	PCALIGN $16
 
 l94:
 	VLD1R (R1), [V0.B16]
@@ -954,6 +998,7 @@ l93:
 	CMP $3, R5
 	BGT l95
 	ADD $-2, R5, R6
+	PCALIGN $16
 
 l96:
 	VLD1R (R1), [V0.B16]
@@ -971,6 +1016,7 @@ l96:
 l95:
 	CMP $4, R5
 	BNE l97
+	PCALIGN $16
 
 l98:
 	VLD1R (R1), [V0.B16]
@@ -985,6 +1031,7 @@ l97:
 	CMP $7, R5
 	BGT l99
 	ADD $-4, R5, R6
+	PCALIGN $16
 
 l100:
 	VLD1R (R1), [V0.B16]
@@ -1000,6 +1047,7 @@ l100:
 l99:
 	CMP $8, R5
 	BNE l101
+	PCALIGN $16
 
 l102:
 	VLD1R (R1), [V0.B16]
@@ -1014,6 +1062,7 @@ l101:
 	CMP $15, R5
 	BGT l103
 	ADD $-8, R5, R6
+	PCALIGN $16
 
 l104:
 	VLD1R (R1), [V0.B16]
@@ -1029,6 +1078,7 @@ l104:
 l103:
 	CMP $16, R5
 	BNE l105
+	PCALIGN $16
 
 l106:
 	VLD1R (R1), [V0.B16]
@@ -1043,6 +1093,7 @@ l105:
 	CMP $31, R5
 	BGT l107
 	ADD $-16, R5, R6
+	PCALIGN $16
 
 l108:
 	VLD1R (R1), [V0.B16]
@@ -1057,6 +1108,7 @@ l108:
 l107:
 	CMP $32, R5
 	BNE l109
+	PCALIGN $16
 
 l110:
 	VLD1R (R1), [V0.B16]
@@ -1071,6 +1123,7 @@ l109:
 	CMP $63, R5
 	BGT l111
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l112:
 	VLD1R (R1), [V0.B16]
@@ -1086,6 +1139,7 @@ l112:
 l111:
 	CMP $64, R5
 	BNE l113
+	PCALIGN $16
 
 l114:
 	VLD1R (R1), [V0.B16]
@@ -1101,6 +1155,7 @@ l113:
 	CMP $127, R5
 	BGT l115
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l116:
 	VLD1R (R1), [V0.B16]
@@ -1117,6 +1172,7 @@ l116:
 
 l115:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l117:
 	VLD1R (R1), [V0.B16]
@@ -1153,6 +1209,7 @@ TEXT ·fillRows2NEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $2, R5
 	BNE l120
+	PCALIGN $16
 
 l121:
 	VLD1R (R1), [V0.H8]
@@ -1167,6 +1224,7 @@ l121:
 l120:
 	CMP $4, R5
 	BNE l122
+	PCALIGN $16
 
 l123:
 	VLD1R (R1), [V0.H8]
@@ -1181,6 +1239,7 @@ l122:
 	CMP $7, R5
 	BGT l124
 	ADD $-4, R5, R6
+	PCALIGN $16
 
 l125:
 	VLD1R (R1), [V0.H8]
@@ -1196,6 +1255,7 @@ l125:
 l124:
 	CMP $8, R5
 	BNE l126
+	PCALIGN $16
 
 l127:
 	VLD1R (R1), [V0.H8]
@@ -1210,6 +1270,7 @@ l126:
 	CMP $15, R5
 	BGT l128
 	ADD $-8, R5, R6
+	PCALIGN $16
 
 l129:
 	VLD1R (R1), [V0.H8]
@@ -1225,6 +1286,7 @@ l129:
 l128:
 	CMP $16, R5
 	BNE l130
+	PCALIGN $16
 
 l131:
 	VLD1R (R1), [V0.H8]
@@ -1239,6 +1301,7 @@ l130:
 	CMP $31, R5
 	BGT l132
 	ADD $-16, R5, R6
+	PCALIGN $16
 
 l133:
 	VLD1R (R1), [V0.H8]
@@ -1253,6 +1316,7 @@ l133:
 l132:
 	CMP $32, R5
 	BNE l134
+	PCALIGN $16
 
 l135:
 	VLD1R (R1), [V0.H8]
@@ -1267,6 +1331,7 @@ l134:
 	CMP $63, R5
 	BGT l136
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l137:
 	VLD1R (R1), [V0.H8]
@@ -1282,6 +1347,7 @@ l137:
 l136:
 	CMP $64, R5
 	BNE l138
+	PCALIGN $16
 
 l139:
 	VLD1R (R1), [V0.H8]
@@ -1297,6 +1363,7 @@ l138:
 	CMP $127, R5
 	BGT l140
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l141:
 	VLD1R (R1), [V0.H8]
@@ -1313,6 +1380,7 @@ l141:
 
 l140:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l142:
 	VLD1R (R1), [V0.H8]
@@ -1348,6 +1416,7 @@ TEXT ·fillRows4NEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $4, R5
 	BNE l145
+	PCALIGN $16
 
 l146:
 	VLD1R (R1), [V0.S4]
@@ -1361,6 +1430,7 @@ l146:
 l145:
 	CMP $8, R5
 	BNE l147
+	PCALIGN $16
 
 l148:
 	VLD1R (R1), [V0.S4]
@@ -1375,6 +1445,7 @@ l147:
 	CMP $15, R5
 	BGT l149
 	ADD $-8, R5, R6
+	PCALIGN $16
 
 l150:
 	VLD1R (R1), [V0.S4]
@@ -1390,6 +1461,7 @@ l150:
 l149:
 	CMP $16, R5
 	BNE l151
+	PCALIGN $16
 
 l152:
 	VLD1R (R1), [V0.S4]
@@ -1404,6 +1476,7 @@ l151:
 	CMP $31, R5
 	BGT l153
 	ADD $-16, R5, R6
+	PCALIGN $16
 
 l154:
 	VLD1R (R1), [V0.S4]
@@ -1418,6 +1491,7 @@ l154:
 l153:
 	CMP $32, R5
 	BNE l155
+	PCALIGN $16
 
 l156:
 	VLD1R (R1), [V0.S4]
@@ -1432,6 +1506,7 @@ l155:
 	CMP $63, R5
 	BGT l157
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l158:
 	VLD1R (R1), [V0.S4]
@@ -1447,6 +1522,7 @@ l158:
 l157:
 	CMP $64, R5
 	BNE l159
+	PCALIGN $16
 
 l160:
 	VLD1R (R1), [V0.S4]
@@ -1462,6 +1538,7 @@ l159:
 	CMP $127, R5
 	BGT l161
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l162:
 	VLD1R (R1), [V0.S4]
@@ -1478,6 +1555,7 @@ l162:
 
 l161:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l163:
 	VLD1R (R1), [V0.S4]
@@ -1513,6 +1591,7 @@ TEXT ·fillRows8NEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $8, R5
 	BNE l166
+	PCALIGN $16
 
 l167:
 	VLD1R (R1), [V0.D2]
@@ -1526,6 +1605,7 @@ l167:
 l166:
 	CMP $16, R5
 	BNE l168
+	PCALIGN $16
 
 l169:
 	VLD1R (R1), [V0.D2]
@@ -1540,6 +1620,7 @@ l168:
 	CMP $31, R5
 	BGT l170
 	ADD $-16, R5, R6
+	PCALIGN $16
 
 l171:
 	VLD1R (R1), [V0.D2]
@@ -1554,6 +1635,7 @@ l171:
 l170:
 	CMP $32, R5
 	BNE l172
+	PCALIGN $16
 
 l173:
 	VLD1R (R1), [V0.D2]
@@ -1568,6 +1650,7 @@ l172:
 	CMP $63, R5
 	BGT l174
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l175:
 	VLD1R (R1), [V0.D2]
@@ -1583,6 +1666,7 @@ l175:
 l174:
 	CMP $64, R5
 	BNE l176
+	PCALIGN $16
 
 l177:
 	VLD1R (R1), [V0.D2]
@@ -1598,6 +1682,7 @@ l176:
 	CMP $127, R5
 	BGT l178
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l179:
 	VLD1R (R1), [V0.D2]
@@ -1614,6 +1699,7 @@ l179:
 
 l178:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l180:
 	VLD1R (R1), [V0.D2]
@@ -1649,6 +1735,7 @@ TEXT ·fillRows16NEON(SB), NOSPLIT, $0-48
 	MOVD size+40(FP), R5
 	CMP $16, R5
 	BNE l183
+	PCALIGN $16
 
 l184:
 	FMOVQ (R1), F0
@@ -1662,6 +1749,7 @@ l184:
 l183:
 	CMP $32, R5
 	BNE l185
+	PCALIGN $16
 
 l186:
 	FMOVQ (R1), F0
@@ -1676,6 +1764,7 @@ l185:
 	CMP $63, R5
 	BGT l187
 	ADD $-32, R5, R6
+	PCALIGN $16
 
 l188:
 	FMOVQ (R1), F0
@@ -1691,6 +1780,7 @@ l188:
 l187:
 	CMP $64, R5
 	BNE l189
+	PCALIGN $16
 
 l190:
 	FMOVQ (R1), F0
@@ -1706,6 +1796,7 @@ l189:
 	CMP $127, R5
 	BGT l191
 	ADD $-64, R5, R6
+	PCALIGN $16
 
 l192:
 	FMOVQ (R1), F0
@@ -1722,6 +1813,7 @@ l192:
 
 l191:
 	ADD $-64, R5, R5
+	PCALIGN $16
 
 l193:
 	FMOVQ (R1), F0

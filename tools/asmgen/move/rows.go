@@ -94,6 +94,7 @@ func (g gen) strided(name string, least int, row func(c cover, dst, src isa.Int)
 	return g.Kernel(name, "(dst, src *byte, dstStep, srcStep, count, size int)", func(param func(string) isa.Int) {
 		dst, src, dstStep, srcStep, count := param("dst"), param("src"), param("dstStep"), param("srcStep"), param("count")
 		g.bySize(param("size"), least, func(c cover, _ bool) {
+			g.AlignLoop()
 			g.Repeat(count, func() {
 				row(c, dst, src)
 				g.Add(dst, dstStep)
@@ -133,6 +134,7 @@ func (g gen) indexedRows(name string, toTable bool) string {
 			return index
 		}
 		g.bySize(size, 1, func(c cover, long bool) {
+			g.AlignLoop()
 			g.Repeat(count, func() {
 				index := g.Copy(at(indices))
 				g.JumpUnlessBelow(index, limit, done)
