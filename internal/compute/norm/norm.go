@@ -23,7 +23,7 @@ const (
 // pass is the operands of one pass over the pixels. Its vectors are as wide as a strip.
 type pass struct {
 	channels, width, grain int // a tile has grain strips
-	dst, x, dy             []float32
+	dst, x, dy, gate       []float32
 	vectors                [4][]float32 // center, scale, shift and gain
 	totals                 []float64    // two vectors for each tile
 	buffers                [2]*scratch.Buffer
@@ -76,7 +76,7 @@ func (p *pass) call(kernel func(*rowArgs), a rowArgs, lo, hi int) {
 	for at, end := lo*p.width, min(hi*p.width, len(p.x)); at < end; at += a.rows * a.width {
 		a.width = min(p.width, end-at)
 		a.rows = max(1, min(end-at, maxCall)/a.width)
-		a.dst, a.x, a.dy = pointer(p.dst, at), pointer(p.x, at), pointer(p.dy, at)
+		a.dst, a.x, a.dy, a.gate = pointer(p.dst, at), pointer(p.x, at), pointer(p.dy, at), pointer(p.gate, at)
 		kernel(scratch.OnStack(&a))
 	}
 }
@@ -148,6 +148,19 @@ func GradientSums(stop team.Stop, sums, products, x, dy, center []float32) {
 	p := newPass(x, len(sums), center)
 	defer p.release()
 	p.dy = dy[:len(x)]
+	p.sumGradient(stop, sums, products)
+}
+
+// ReluGradientSums sets dst, which may be dy, to dy times 1 where gate is positive and times 0 elsewhere. It sets sums
+// to those of dst, and products to those of dst*x.
+func ReluGradientSums(stop team.Stop, dst, sums, products, x, dy, gate []float32) {
+	p := newPass(x, len(sums))
+	defer p.release()
+	p.dst, p.dy, p.gate = dst[:len(x)], dy[:len(x)], gate[:len(x)]
+	p.sumGradient(stop, sums, products)
+}
+
+func (p *pass) sumGradient(stop team.Stop, sums, products []float32) {
 	p.sumTiles(stop, &gradientSumsLoop)
 	both := p.totals[:2*p.channels]
 	for rest := p.totals[len(both):]; len(rest) > 0; rest = rest[len(both):] {
@@ -166,7 +179,11 @@ var gradientSumsLoop = team.Loop[pass]{Body: func(p *pass, lo, hi int) {
 	clear(strips)
 	a := p.args()
 	a.sums, a.products = pointer(strips, 0), pointer(strips, p.width)
-	p.call(kernels.sumGradient, a, lo, hi)
+	kernel := kernels.sumGradient
+	if p.gate != nil {
+		kernel = kernels.sumReluGradient
+	}
+	p.call(kernel, a, lo, hi)
 	sums, products := p.totalsAt(lo)
 	fold(sums, strips[:p.width])
 	fold(products, strips[p.width:])

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *kernelSet) all() []func(*rowArgs) {
-	return []func(*rowArgs){s.sum, s.squares, s.sumGradient, s.apply, s.applyGradient}
+	return []func(*rowArgs){s.sum, s.squares, s.sumGradient, s.sumReluGradient, s.apply, s.applyGradient}
 }
 
 // wholeNumbers returns numbers whose sums and products are exact.
@@ -30,9 +30,9 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 			m.Reset()
 			r, a := rand.New(rand.NewPCG(1, 2)), rowArgs{rows: 3, width: width}
 			var made [][]float32
-			for i, p := range []*unsafe.Pointer{&a.dst, &a.x, &a.dy, &a.center, &a.scale, &a.shift, &a.gain, &a.sums, &a.products} {
+			for i, p := range []*unsafe.Pointer{&a.dst, &a.x, &a.dy, &a.gate, &a.center, &a.scale, &a.shift, &a.gain, &a.sums, &a.products} {
 				rows := 1
-				if i < 3 {
+				if i < 4 {
 					rows = a.rows
 				}
 				made = append(made, guardtest.Copy(m, wholeNumbers(r, rows*width)))

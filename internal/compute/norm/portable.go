@@ -10,13 +10,13 @@ import (
 type kernelSet struct {
 	cpu.Features                     // that it needs
 	sum, squares, sumGradient, apply func(*rowArgs)
-	applyGradient                    func(*rowArgs)
+	sumReluGradient, applyGradient   func(*rowArgs)
 }
 
 var (
 	portable = kernelSet{
 		sum: sumPortable, squares: squaresPortable, sumGradient: sumGradientPortable,
-		apply: applyPortable, applyGradient: applyGradientPortable,
+		sumReluGradient: sumReluGradientPortable, apply: applyPortable, applyGradient: applyGradientPortable,
 	}
 	// kernelSets lists what this processor can run, best first, and kernels is the set in use.
 	kernelSets = cpu.Runnable(append(simdKernels, &portable))
@@ -52,6 +52,22 @@ func sumGradientPortable(a *rowArgs) {
 		for i, x := range a.row(a.x, r) {
 			sums[i] += dy[i]
 			products[i] += (x - center[i]) * dy[i]
+		}
+	}
+}
+
+func sumReluGradientPortable(a *rowArgs) {
+	sums, products := a.row(a.sums, 0), a.row(a.products, 0)
+	for r := range a.rows {
+		dst, dy, gate := a.row(a.dst, r), a.row(a.dy, r), a.row(a.gate, r)
+		for i, x := range a.row(a.x, r) {
+			var open float32
+			if gate[i] > 0 {
+				open = 1
+			}
+			dst[i] = dy[i] * open
+			sums[i] += dst[i]
+			products[i] += x * dst[i]
 		}
 	}
 }

@@ -14,6 +14,9 @@ func squaresAVX2(args *rowArgs)
 func sumGradientAVX2(args *rowArgs)
 
 //go:noescape
+func sumReluGradientAVX2(args *rowArgs)
+
+//go:noescape
 func applyAVX2(args *rowArgs)
 
 //go:noescape
@@ -27,6 +30,9 @@ func squaresAVX512(args *rowArgs)
 
 //go:noescape
 func sumGradientAVX512(args *rowArgs)
+
+//go:noescape
+func sumReluGradientAVX512(args *rowArgs)
 
 //go:noescape
 func applyAVX512(args *rowArgs)

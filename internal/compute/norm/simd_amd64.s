@@ -9,12 +9,12 @@
 TEXT ·sumAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
-	MOVQ 56(AX), DX
-	MOVQ 72(AX), BX
+	MOVQ 64(AX), DX
+	MOVQ 80(AX), BX
 	MOVQ BX, (SP)
 
 sweep1:
-	MOVQ 80(AX), SI
+	MOVQ 88(AX), SI
 	XORQ BX, BX
 
 sweep3:
@@ -79,7 +79,7 @@ sweep8:
 	VMASKMOVPS Y1, Y0, (DX)(BX*4)
 
 sweep2:
-	MOVQ 80(AX), BX
+	MOVQ 88(AX), BX
 	LEAQ (CX)(BX*4), CX
 	DECQ (SP)
 	JNE  sweep1
@@ -101,13 +101,13 @@ GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
 TEXT ·squaresAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
-	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
-	MOVQ 72(AX), SI
+	MOVQ 32(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ 80(AX), SI
 	MOVQ SI, (SP)
 
 sweep9:
-	MOVQ 80(AX), DI
+	MOVQ 88(AX), DI
 	XORQ SI, SI
 
 sweep11:
@@ -188,7 +188,7 @@ sweep16:
 	VMASKMOVPS  Y2, Y0, (BX)(SI*4)
 
 sweep10:
-	MOVQ 80(AX), SI
+	MOVQ 88(AX), SI
 	LEAQ (CX)(SI*4), CX
 	DECQ (SP)
 	JNE  sweep9
@@ -201,14 +201,14 @@ TEXT ·sumGradientAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 56(AX), SI
-	MOVQ 64(AX), DI
-	MOVQ 72(AX), R8
+	MOVQ 32(AX), BX
+	MOVQ 64(AX), SI
+	MOVQ 72(AX), DI
+	MOVQ 80(AX), R8
 	MOVQ R8, (SP)
 
 sweep17:
-	MOVQ 80(AX), R9
+	MOVQ 88(AX), R9
 	XORQ R8, R8
 
 sweep19:
@@ -324,7 +324,7 @@ sweep24:
 	VMASKMOVPS  Y2, Y0, (DI)(R8*4)
 
 sweep18:
-	MOVQ 80(AX), R8
+	MOVQ 88(AX), R8
 	LEAQ (CX)(R8*4), CX
 	LEAQ (DX)(R8*4), DX
 	DECQ (SP)
@@ -332,25 +332,215 @@ sweep18:
 	VZEROUPPER
 	RET
 
+// func sumReluGradientAVX2(args *rowArgs)
+// Requires: AVX, FMA3, MMX+
+TEXT ·sumReluGradientAVX2(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 24(AX), SI
+	MOVQ 64(AX), DI
+	MOVQ 72(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ R9, (SP)
+
+sweep25:
+	MOVQ 88(AX), R10
+	XORQ R9, R9
+
+sweep27:
+	CMPQ        R10, $0x1f
+	JLE         sweep28
+	PREFETCHT0  2048(CX)(R9*4)
+	PREFETCHT0  2112(CX)(R9*4)
+	PREFETCHT0  2048(DX)(R9*4)
+	PREFETCHT0  2112(DX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2112(BX)(R9*4)
+	PREFETCHT0  2048(SI)(R9*4)
+	PREFETCHT0  2112(SI)(R9*4)
+	VMOVUPS     (SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     (BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     (DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, (DI)(R9*4)
+	VMOVUPS     (R8)(R9*4), Y1
+	VMOVUPS     (DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, (R8)(R9*4)
+	VMOVUPS     Y0, (CX)(R9*4)
+	VMOVUPS     32(SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     32(BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     32(DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, 32(DI)(R9*4)
+	VMOVUPS     32(R8)(R9*4), Y1
+	VMOVUPS     32(DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, 32(R8)(R9*4)
+	VMOVUPS     Y0, 32(CX)(R9*4)
+	VMOVUPS     64(SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     64(BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     64(DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, 64(DI)(R9*4)
+	VMOVUPS     64(R8)(R9*4), Y1
+	VMOVUPS     64(DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, 64(R8)(R9*4)
+	VMOVUPS     Y0, 64(CX)(R9*4)
+	VMOVUPS     96(SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     96(BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     96(DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, 96(DI)(R9*4)
+	VMOVUPS     96(R8)(R9*4), Y1
+	VMOVUPS     96(DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, 96(R8)(R9*4)
+	VMOVUPS     Y0, 96(CX)(R9*4)
+	LEAQ        32(R9), R9
+	LEAQ        -32(R10), R10
+	JMP         sweep27
+
+sweep28:
+	CMPQ        R10, $0x0f
+	JLE         sweep30
+	PREFETCHT0  2048(CX)(R9*4)
+	PREFETCHT0  2048(DX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2048(SI)(R9*4)
+	VMOVUPS     (SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     (BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     (DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, (DI)(R9*4)
+	VMOVUPS     (R8)(R9*4), Y1
+	VMOVUPS     (DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, (R8)(R9*4)
+	VMOVUPS     Y0, (CX)(R9*4)
+	VMOVUPS     32(SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     32(BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     32(DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, 32(DI)(R9*4)
+	VMOVUPS     32(R8)(R9*4), Y1
+	VMOVUPS     32(DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, 32(R8)(R9*4)
+	VMOVUPS     Y0, 32(CX)(R9*4)
+	LEAQ        16(R9), R9
+	LEAQ        -16(R10), R10
+
+sweep30:
+	CMPQ        R10, $0x07
+	JLE         sweep32
+	VMOVUPS     (SI)(R9*4), Y0
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y1
+	VCMPPS      $0x11, Y0, Y1, Y0
+	VANDPS      splat3f800000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS     (BX)(R9*4), Y1
+	VMULPS      Y0, Y1, Y0
+	VMOVUPS     (DI)(R9*4), Y1
+	VADDPS      Y0, Y1, Y1
+	VMOVUPS     Y1, (DI)(R9*4)
+	VMOVUPS     (R8)(R9*4), Y1
+	VMOVUPS     (DX)(R9*4), Y2
+	VFMADD231PS Y0, Y2, Y1
+	VMOVUPS     Y1, (R8)(R9*4)
+	VMOVUPS     Y0, (CX)(R9*4)
+	LEAQ        8(R9), R9
+	LEAQ        -8(R10), R10
+
+sweep32:
+	CMPQ        R10, $0x00
+	JEQ         sweep26
+	LEAQ        tailMaskAVX2<>+0(SB), R11
+	NEGQ        R10
+	VMOVUPS     32(R11)(R10*4), Y0
+	VMASKMOVPS  (SI)(R9*4), Y0, Y1
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y2
+	VCMPPS      $0x11, Y1, Y2, Y1
+	VANDPS      splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMASKMOVPS  (BX)(R9*4), Y0, Y2
+	VMULPS      Y1, Y2, Y1
+	VMASKMOVPS  (DI)(R9*4), Y0, Y2
+	VADDPS      Y1, Y2, Y2
+	VMASKMOVPS  Y2, Y0, (DI)(R9*4)
+	VMASKMOVPS  (R8)(R9*4), Y0, Y2
+	VMASKMOVPS  (DX)(R9*4), Y0, Y3
+	VFMADD231PS Y1, Y3, Y2
+	VMASKMOVPS  Y2, Y0, (R8)(R9*4)
+	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
+
+sweep26:
+	MOVQ 88(AX), R9
+	LEAQ (CX)(R9*4), CX
+	LEAQ (DX)(R9*4), DX
+	LEAQ (BX)(R9*4), BX
+	LEAQ (SI)(R9*4), SI
+	DECQ (SP)
+	JNE  sweep25
+	VZEROUPPER
+	RET
+
+DATA splat00000000AVX2<>+0(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+8(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+16(SB)/8, $0x0000000000000000
+DATA splat00000000AVX2<>+24(SB)/8, $0x0000000000000000
+GLOBL splat00000000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f800000AVX2<>+0(SB)/8, $0x3f8000003f800000
+DATA splat3f800000AVX2<>+8(SB)/8, $0x3f8000003f800000
+DATA splat3f800000AVX2<>+16(SB)/8, $0x3f8000003f800000
+DATA splat3f800000AVX2<>+24(SB)/8, $0x3f8000003f800000
+GLOBL splat3f800000AVX2<>(SB), RODATA|NOPTR, $32
+
 // func applyAVX2(args *rowArgs)
 // Requires: AVX, FMA3, MMX+
 TEXT ·applyAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 32(AX), SI
-	MOVQ 40(AX), DI
-	MOVQ 72(AX), R8
+	MOVQ 32(AX), BX
+	MOVQ 40(AX), SI
+	MOVQ 48(AX), DI
+	MOVQ 80(AX), R8
 	MOVQ R8, (SP)
 
-sweep25:
-	MOVQ 80(AX), R9
+sweep33:
+	MOVQ 88(AX), R9
 	XORQ R8, R8
 
-sweep27:
+sweep35:
 	CMPQ        R9, $0x1f
-	JLE         sweep28
+	JLE         sweep36
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2112(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
@@ -385,11 +575,11 @@ sweep27:
 	VMOVUPS     Y0, 96(CX)(R8*4)
 	LEAQ        32(R8), R8
 	LEAQ        -32(R9), R9
-	JMP         sweep27
+	JMP         sweep35
 
-sweep28:
+sweep36:
 	CMPQ        R9, $0x0f
-	JLE         sweep30
+	JLE         sweep38
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
 	VMOVUPS     (DI)(R8*4), Y0
@@ -409,9 +599,9 @@ sweep28:
 	LEAQ        16(R8), R8
 	LEAQ        -16(R9), R9
 
-sweep30:
+sweep38:
 	CMPQ        R9, $0x07
-	JLE         sweep32
+	JLE         sweep40
 	VMOVUPS     (DI)(R8*4), Y0
 	VMOVUPS     (DX)(R8*4), Y1
 	VMOVUPS     (BX)(R8*4), Y2
@@ -422,9 +612,9 @@ sweep30:
 	LEAQ        8(R8), R8
 	LEAQ        -8(R9), R9
 
-sweep32:
+sweep40:
 	CMPQ        R9, $0x00
-	JEQ         sweep26
+	JEQ         sweep34
 	LEAQ        tailMaskAVX2<>+0(SB), R10
 	NEGQ        R9
 	VMOVUPS     32(R10)(R9*4), Y0
@@ -436,12 +626,12 @@ sweep32:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R8*4)
 
-sweep26:
-	MOVQ 80(AX), R8
+sweep34:
+	MOVQ 88(AX), R8
 	LEAQ (CX)(R8*4), CX
 	LEAQ (DX)(R8*4), DX
 	DECQ (SP)
-	JNE  sweep25
+	JNE  sweep33
 	VZEROUPPER
 	RET
 
@@ -452,20 +642,20 @@ TEXT ·applyGradientAVX2(SB), NOSPLIT, $8-8
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 16(AX), BX
-	MOVQ 24(AX), SI
-	MOVQ 32(AX), DI
-	MOVQ 40(AX), R8
-	MOVQ 48(AX), R9
-	MOVQ 72(AX), R10
+	MOVQ 32(AX), SI
+	MOVQ 40(AX), DI
+	MOVQ 48(AX), R8
+	MOVQ 56(AX), R9
+	MOVQ 80(AX), R10
 	MOVQ R10, (SP)
 
-sweep33:
-	MOVQ 80(AX), R11
+sweep41:
+	MOVQ 88(AX), R11
 	XORQ R10, R10
 
-sweep35:
+sweep43:
 	CMPQ        R11, $0x1f
-	JLE         sweep36
+	JLE         sweep44
 	PREFETCHT0  2048(CX)(R10*4)
 	PREFETCHT0  2112(CX)(R10*4)
 	PREFETCHT0  2048(DX)(R10*4)
@@ -514,11 +704,11 @@ sweep35:
 	VMOVUPS     Y0, 96(CX)(R10*4)
 	LEAQ        32(R10), R10
 	LEAQ        -32(R11), R11
-	JMP         sweep35
+	JMP         sweep43
 
-sweep36:
+sweep44:
 	CMPQ        R11, $0x0f
-	JLE         sweep38
+	JLE         sweep46
 	PREFETCHT0  2048(CX)(R10*4)
 	PREFETCHT0  2048(DX)(R10*4)
 	PREFETCHT0  2048(BX)(R10*4)
@@ -545,9 +735,9 @@ sweep36:
 	LEAQ        16(R10), R10
 	LEAQ        -16(R11), R11
 
-sweep38:
+sweep46:
 	CMPQ        R11, $0x07
-	JLE         sweep40
+	JLE         sweep48
 	VMOVUPS     (R8)(R10*4), Y0
 	VMOVUPS     (BX)(R10*4), Y1
 	VMOVUPS     (R9)(R10*4), Y2
@@ -561,9 +751,9 @@ sweep38:
 	LEAQ        8(R10), R10
 	LEAQ        -8(R11), R11
 
-sweep40:
+sweep48:
 	CMPQ        R11, $0x00
-	JEQ         sweep34
+	JEQ         sweep42
 	LEAQ        tailMaskAVX2<>+0(SB), R12
 	NEGQ        R11
 	VMOVUPS     32(R12)(R11*4), Y0
@@ -578,13 +768,13 @@ sweep40:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R10*4)
 
-sweep34:
-	MOVQ 80(AX), R10
+sweep42:
+	MOVQ 88(AX), R10
 	LEAQ (CX)(R10*4), CX
 	LEAQ (DX)(R10*4), DX
 	LEAQ (BX)(R10*4), BX
 	DECQ (SP)
-	JNE  sweep33
+	JNE  sweep41
 	VZEROUPPER
 	RET
 
@@ -593,17 +783,17 @@ sweep34:
 TEXT ·sumAVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
-	MOVQ 56(AX), DX
-	MOVQ 72(AX), BX
+	MOVQ 64(AX), DX
+	MOVQ 80(AX), BX
 	MOVQ BX, (SP)
 
-sweep41:
-	MOVQ 80(AX), SI
+sweep49:
+	MOVQ 88(AX), SI
 	XORQ BX, BX
 
-sweep43:
+sweep51:
 	CMPQ       SI, $0x3f
-	JLE        sweep44
+	JLE        sweep52
 	PREFETCHT0 2048(CX)(BX*4)
 	PREFETCHT0 2112(CX)(BX*4)
 	PREFETCHT0 2176(CX)(BX*4)
@@ -626,11 +816,11 @@ sweep43:
 	VMOVUPS    Z0, 192(DX)(BX*4)
 	LEAQ       64(BX), BX
 	LEAQ       -64(SI), SI
-	JMP        sweep43
+	JMP        sweep51
 
-sweep44:
+sweep52:
 	CMPQ       SI, $0x1f
-	JLE        sweep46
+	JLE        sweep54
 	PREFETCHT0 2048(CX)(BX*4)
 	PREFETCHT0 2112(CX)(BX*4)
 	VMOVUPS    (DX)(BX*4), Z0
@@ -644,9 +834,9 @@ sweep44:
 	LEAQ       32(BX), BX
 	LEAQ       -32(SI), SI
 
-sweep46:
+sweep54:
 	CMPQ       SI, $0x0f
-	JLE        sweep48
+	JLE        sweep56
 	PREFETCHT0 2048(CX)(BX*4)
 	VMOVUPS    (DX)(BX*4), Z0
 	VMOVUPS    (CX)(BX*4), Z1
@@ -655,9 +845,9 @@ sweep46:
 	LEAQ       16(BX), BX
 	LEAQ       -16(SI), SI
 
-sweep48:
+sweep56:
 	CMPQ      SI, $0x00
-	JEQ       sweep42
+	JEQ       sweep50
 	MOVL      $-1, DI
 	BZHIL     SI, DI, DI
 	KMOVW     DI, K1
@@ -666,11 +856,11 @@ sweep48:
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DX)(BX*4)
 
-sweep42:
-	MOVQ 80(AX), BX
+sweep50:
+	MOVQ 88(AX), BX
 	LEAQ (CX)(BX*4), CX
 	DECQ (SP)
-	JNE  sweep41
+	JNE  sweep49
 	VZEROUPPER
 	RET
 
@@ -679,18 +869,18 @@ sweep42:
 TEXT ·squaresAVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
-	MOVQ 24(AX), DX
-	MOVQ 64(AX), BX
-	MOVQ 72(AX), SI
+	MOVQ 32(AX), DX
+	MOVQ 72(AX), BX
+	MOVQ 80(AX), SI
 	MOVQ SI, (SP)
 
-sweep49:
-	MOVQ 80(AX), DI
+sweep57:
+	MOVQ 88(AX), DI
 	XORQ SI, SI
 
-sweep51:
+sweep59:
 	CMPQ        DI, $0x3f
-	JLE         sweep52
+	JLE         sweep60
 	PREFETCHT0  2048(CX)(SI*4)
 	PREFETCHT0  2112(CX)(SI*4)
 	PREFETCHT0  2176(CX)(SI*4)
@@ -721,11 +911,11 @@ sweep51:
 	VMOVUPS     Z1, 192(BX)(SI*4)
 	LEAQ        64(SI), SI
 	LEAQ        -64(DI), DI
-	JMP         sweep51
+	JMP         sweep59
 
-sweep52:
+sweep60:
 	CMPQ        DI, $0x1f
-	JLE         sweep54
+	JLE         sweep62
 	PREFETCHT0  2048(CX)(SI*4)
 	PREFETCHT0  2112(CX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Z0
@@ -743,9 +933,9 @@ sweep52:
 	LEAQ        32(SI), SI
 	LEAQ        -32(DI), DI
 
-sweep54:
+sweep62:
 	CMPQ        DI, $0x0f
-	JLE         sweep56
+	JLE         sweep64
 	PREFETCHT0  2048(CX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Z0
 	VMOVUPS     (DX)(SI*4), Z1
@@ -756,9 +946,9 @@ sweep54:
 	LEAQ        16(SI), SI
 	LEAQ        -16(DI), DI
 
-sweep56:
+sweep64:
 	CMPQ        DI, $0x00
-	JEQ         sweep50
+	JEQ         sweep58
 	MOVL        $-1, R8
 	BZHIL       DI, R8, R8
 	KMOVW       R8, K1
@@ -769,11 +959,11 @@ sweep56:
 	VFMADD231PS Z0, Z0, Z1
 	VMOVUPS     Z1, K1, (BX)(SI*4)
 
-sweep50:
-	MOVQ 80(AX), SI
+sweep58:
+	MOVQ 88(AX), SI
 	LEAQ (CX)(SI*4), CX
 	DECQ (SP)
-	JNE  sweep49
+	JNE  sweep57
 	VZEROUPPER
 	RET
 
@@ -783,19 +973,19 @@ TEXT ·sumGradientAVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ 8(AX), CX
 	MOVQ 16(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 56(AX), SI
-	MOVQ 64(AX), DI
-	MOVQ 72(AX), R8
+	MOVQ 32(AX), BX
+	MOVQ 64(AX), SI
+	MOVQ 72(AX), DI
+	MOVQ 80(AX), R8
 	MOVQ R8, (SP)
 
-sweep57:
-	MOVQ 80(AX), R9
+sweep65:
+	MOVQ 88(AX), R9
 	XORQ R8, R8
 
-sweep59:
+sweep67:
 	CMPQ        R9, $0x3f
-	JLE         sweep60
+	JLE         sweep68
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2112(CX)(R8*4)
 	PREFETCHT0  2176(CX)(R8*4)
@@ -846,11 +1036,11 @@ sweep59:
 	VMOVUPS     Z1, 192(DI)(R8*4)
 	LEAQ        64(R8), R8
 	LEAQ        -64(R9), R9
-	JMP         sweep59
+	JMP         sweep67
 
-sweep60:
+sweep68:
 	CMPQ        R9, $0x1f
-	JLE         sweep62
+	JLE         sweep70
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2112(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
@@ -878,9 +1068,9 @@ sweep60:
 	LEAQ        32(R8), R8
 	LEAQ        -32(R9), R9
 
-sweep62:
+sweep70:
 	CMPQ        R9, $0x0f
-	JLE         sweep64
+	JLE         sweep72
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
 	VMOVUPS     (DX)(R8*4), Z0
@@ -896,9 +1086,9 @@ sweep62:
 	LEAQ        16(R8), R8
 	LEAQ        -16(R9), R9
 
-sweep64:
+sweep72:
 	CMPQ        R9, $0x00
-	JEQ         sweep58
+	JEQ         sweep66
 	MOVL        $-1, R10
 	BZHIL       R9, R10, R10
 	KMOVW       R10, K1
@@ -913,14 +1103,222 @@ sweep64:
 	VFMADD231PS Z0, Z2, Z1
 	VMOVUPS     Z1, K1, (DI)(R8*4)
 
-sweep58:
-	MOVQ 80(AX), R8
+sweep66:
+	MOVQ 88(AX), R8
 	LEAQ (CX)(R8*4), CX
 	LEAQ (DX)(R8*4), DX
 	DECQ (SP)
-	JNE  sweep57
+	JNE  sweep65
 	VZEROUPPER
 	RET
+
+// func sumReluGradientAVX512(args *rowArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·sumReluGradientAVX512(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 24(AX), SI
+	MOVQ 64(AX), DI
+	MOVQ 72(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ R9, (SP)
+
+sweep73:
+	MOVQ 88(AX), R10
+	XORQ R9, R9
+
+sweep75:
+	CMPQ         R10, $0x3f
+	JLE          sweep76
+	PREFETCHT0   2048(CX)(R9*4)
+	PREFETCHT0   2112(CX)(R9*4)
+	PREFETCHT0   2176(CX)(R9*4)
+	PREFETCHT0   2240(CX)(R9*4)
+	PREFETCHT0   2048(DX)(R9*4)
+	PREFETCHT0   2112(DX)(R9*4)
+	PREFETCHT0   2176(DX)(R9*4)
+	PREFETCHT0   2240(DX)(R9*4)
+	PREFETCHT0   2048(BX)(R9*4)
+	PREFETCHT0   2112(BX)(R9*4)
+	PREFETCHT0   2176(BX)(R9*4)
+	PREFETCHT0   2240(BX)(R9*4)
+	PREFETCHT0   2048(SI)(R9*4)
+	PREFETCHT0   2112(SI)(R9*4)
+	PREFETCHT0   2176(SI)(R9*4)
+	PREFETCHT0   2240(SI)(R9*4)
+	VMOVUPS      (SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      (BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      (DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (DI)(R9*4)
+	VMOVUPS      (R8)(R9*4), Z1
+	VMOVUPS      (DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, (R8)(R9*4)
+	VMOVUPS      Z0, (CX)(R9*4)
+	VMOVUPS      64(SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      64(BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      64(DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, 64(DI)(R9*4)
+	VMOVUPS      64(R8)(R9*4), Z1
+	VMOVUPS      64(DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 64(R8)(R9*4)
+	VMOVUPS      Z0, 64(CX)(R9*4)
+	VMOVUPS      128(SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      128(BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      128(DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, 128(DI)(R9*4)
+	VMOVUPS      128(R8)(R9*4), Z1
+	VMOVUPS      128(DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R8)(R9*4)
+	VMOVUPS      Z0, 128(CX)(R9*4)
+	VMOVUPS      192(SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      192(BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      192(DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, 192(DI)(R9*4)
+	VMOVUPS      192(R8)(R9*4), Z1
+	VMOVUPS      192(DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 192(R8)(R9*4)
+	VMOVUPS      Z0, 192(CX)(R9*4)
+	LEAQ         64(R9), R9
+	LEAQ         -64(R10), R10
+	JMP          sweep75
+
+sweep76:
+	CMPQ         R10, $0x1f
+	JLE          sweep78
+	PREFETCHT0   2048(CX)(R9*4)
+	PREFETCHT0   2112(CX)(R9*4)
+	PREFETCHT0   2048(DX)(R9*4)
+	PREFETCHT0   2112(DX)(R9*4)
+	PREFETCHT0   2048(BX)(R9*4)
+	PREFETCHT0   2112(BX)(R9*4)
+	PREFETCHT0   2048(SI)(R9*4)
+	PREFETCHT0   2112(SI)(R9*4)
+	VMOVUPS      (SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      (BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      (DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (DI)(R9*4)
+	VMOVUPS      (R8)(R9*4), Z1
+	VMOVUPS      (DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, (R8)(R9*4)
+	VMOVUPS      Z0, (CX)(R9*4)
+	VMOVUPS      64(SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      64(BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      64(DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, 64(DI)(R9*4)
+	VMOVUPS      64(R8)(R9*4), Z1
+	VMOVUPS      64(DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 64(R8)(R9*4)
+	VMOVUPS      Z0, 64(CX)(R9*4)
+	LEAQ         32(R9), R9
+	LEAQ         -32(R10), R10
+
+sweep78:
+	CMPQ         R10, $0x0f
+	JLE          sweep80
+	PREFETCHT0   2048(CX)(R9*4)
+	PREFETCHT0   2048(DX)(R9*4)
+	PREFETCHT0   2048(BX)(R9*4)
+	PREFETCHT0   2048(SI)(R9*4)
+	VMOVUPS      (SI)(R9*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K1
+	VPMOVM2D     K1, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS      (BX)(R9*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      (DI)(R9*4), Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (DI)(R9*4)
+	VMOVUPS      (R8)(R9*4), Z1
+	VMOVUPS      (DX)(R9*4), Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, (R8)(R9*4)
+	VMOVUPS      Z0, (CX)(R9*4)
+	LEAQ         16(R9), R9
+	LEAQ         -16(R10), R10
+
+sweep80:
+	CMPQ         R10, $0x00
+	JEQ          sweep74
+	MOVL         $-1, R11
+	BZHIL        R10, R11, R11
+	KMOVW        R11, K1
+	VMOVUPS.Z    (SI)(R9*4), K1, Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, Z0, Z1, K2
+	VPMOVM2D     K2, Z0
+	VANDPS.BCST  word3f800000<>+0(SB), Z0, Z0
+	VMOVUPS.Z    (BX)(R9*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS.Z    (DI)(R9*4), K1, Z1
+	VADDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, K1, (DI)(R9*4)
+	VMOVUPS.Z    (R8)(R9*4), K1, Z1
+	VMOVUPS.Z    (DX)(R9*4), K1, Z2
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (R8)(R9*4)
+	VMOVUPS      Z0, K1, (CX)(R9*4)
+
+sweep74:
+	MOVQ 88(AX), R9
+	LEAQ (CX)(R9*4), CX
+	LEAQ (DX)(R9*4), DX
+	LEAQ (BX)(R9*4), BX
+	LEAQ (SI)(R9*4), SI
+	DECQ (SP)
+	JNE  sweep73
+	VZEROUPPER
+	RET
+
+DATA word00000000<>+0(SB)/4, $0x00000000
+GLOBL word00000000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f800000<>+0(SB)/4, $0x3f800000
+GLOBL word3f800000<>(SB), RODATA|NOPTR, $4
 
 // func applyAVX512(args *rowArgs)
 // Requires: AVX, AVX512F, BMI2, MMX+
@@ -928,19 +1326,19 @@ TEXT ·applyAVX512(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
-	MOVQ 24(AX), BX
-	MOVQ 32(AX), SI
-	MOVQ 40(AX), DI
-	MOVQ 72(AX), R8
+	MOVQ 32(AX), BX
+	MOVQ 40(AX), SI
+	MOVQ 48(AX), DI
+	MOVQ 80(AX), R8
 	MOVQ R8, (SP)
 
-sweep65:
-	MOVQ 80(AX), R9
+sweep81:
+	MOVQ 88(AX), R9
 	XORQ R8, R8
 
-sweep67:
+sweep83:
 	CMPQ        R9, $0x3f
-	JLE         sweep68
+	JLE         sweep84
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2112(CX)(R8*4)
 	PREFETCHT0  2176(CX)(R8*4)
@@ -979,11 +1377,11 @@ sweep67:
 	VMOVUPS     Z0, 192(CX)(R8*4)
 	LEAQ        64(R8), R8
 	LEAQ        -64(R9), R9
-	JMP         sweep67
+	JMP         sweep83
 
-sweep68:
+sweep84:
 	CMPQ        R9, $0x1f
-	JLE         sweep70
+	JLE         sweep86
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2112(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
@@ -1005,9 +1403,9 @@ sweep68:
 	LEAQ        32(R8), R8
 	LEAQ        -32(R9), R9
 
-sweep70:
+sweep86:
 	CMPQ        R9, $0x0f
-	JLE         sweep72
+	JLE         sweep88
 	PREFETCHT0  2048(CX)(R8*4)
 	PREFETCHT0  2048(DX)(R8*4)
 	VMOVUPS     (DI)(R8*4), Z0
@@ -1020,9 +1418,9 @@ sweep70:
 	LEAQ        16(R8), R8
 	LEAQ        -16(R9), R9
 
-sweep72:
+sweep88:
 	CMPQ        R9, $0x00
-	JEQ         sweep66
+	JEQ         sweep82
 	MOVL        $-1, R10
 	BZHIL       R9, R10, R10
 	KMOVW       R10, K1
@@ -1034,12 +1432,12 @@ sweep72:
 	VFMADD231PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (CX)(R8*4)
 
-sweep66:
-	MOVQ 80(AX), R8
+sweep82:
+	MOVQ 88(AX), R8
 	LEAQ (CX)(R8*4), CX
 	LEAQ (DX)(R8*4), DX
 	DECQ (SP)
-	JNE  sweep65
+	JNE  sweep81
 	VZEROUPPER
 	RET
 
@@ -1050,20 +1448,20 @@ TEXT ·applyGradientAVX512(SB), NOSPLIT, $8-8
 	MOVQ (AX), CX
 	MOVQ 8(AX), DX
 	MOVQ 16(AX), BX
-	MOVQ 24(AX), SI
-	MOVQ 32(AX), DI
-	MOVQ 40(AX), R8
-	MOVQ 48(AX), R9
-	MOVQ 72(AX), R10
+	MOVQ 32(AX), SI
+	MOVQ 40(AX), DI
+	MOVQ 48(AX), R8
+	MOVQ 56(AX), R9
+	MOVQ 80(AX), R10
 	MOVQ R10, (SP)
 
-sweep73:
-	MOVQ 80(AX), R11
+sweep89:
+	MOVQ 88(AX), R11
 	XORQ R10, R10
 
-sweep75:
+sweep91:
 	CMPQ        R11, $0x3f
-	JLE         sweep76
+	JLE         sweep92
 	PREFETCHT0  2048(CX)(R10*4)
 	PREFETCHT0  2112(CX)(R10*4)
 	PREFETCHT0  2176(CX)(R10*4)
@@ -1118,11 +1516,11 @@ sweep75:
 	VMOVUPS     Z0, 192(CX)(R10*4)
 	LEAQ        64(R10), R10
 	LEAQ        -64(R11), R11
-	JMP         sweep75
+	JMP         sweep91
 
-sweep76:
+sweep92:
 	CMPQ        R11, $0x1f
-	JLE         sweep78
+	JLE         sweep94
 	PREFETCHT0  2048(CX)(R10*4)
 	PREFETCHT0  2112(CX)(R10*4)
 	PREFETCHT0  2048(DX)(R10*4)
@@ -1152,9 +1550,9 @@ sweep76:
 	LEAQ        32(R10), R10
 	LEAQ        -32(R11), R11
 
-sweep78:
+sweep94:
 	CMPQ        R11, $0x0f
-	JLE         sweep80
+	JLE         sweep96
 	PREFETCHT0  2048(CX)(R10*4)
 	PREFETCHT0  2048(DX)(R10*4)
 	PREFETCHT0  2048(BX)(R10*4)
@@ -1171,9 +1569,9 @@ sweep78:
 	LEAQ        16(R10), R10
 	LEAQ        -16(R11), R11
 
-sweep80:
+sweep96:
 	CMPQ        R11, $0x00
-	JEQ         sweep74
+	JEQ         sweep90
 	MOVL        $-1, R12
 	BZHIL       R11, R12, R12
 	KMOVW       R12, K1
@@ -1188,12 +1586,12 @@ sweep80:
 	VFMADD231PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (CX)(R10*4)
 
-sweep74:
-	MOVQ 80(AX), R10
+sweep90:
+	MOVQ 88(AX), R10
 	LEAQ (CX)(R10*4), CX
 	LEAQ (DX)(R10*4), DX
 	LEAQ (BX)(R10*4), BX
 	DECQ (SP)
-	JNE  sweep73
+	JNE  sweep89
 	VZEROUPPER
 	RET

@@ -14,6 +14,9 @@ func squaresNEON(args *rowArgs)
 func sumGradientNEON(args *rowArgs)
 
 //go:noescape
+func sumReluGradientNEON(args *rowArgs)
+
+//go:noescape
 func applyNEON(args *rowArgs)
 
 //go:noescape

@@ -8,16 +8,16 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 8(R0), R1
-	MOVD 56(R0), R2
-	MOVD 72(R0), R3
+	MOVD 64(R0), R2
+	MOVD 80(R0), R3
 
-sweep81:
-	MOVD 80(R0), R4
+sweep97:
+	MOVD 88(R0), R4
 	MOVD ZR, R5
 
-sweep83:
+sweep99:
 	CMP $15, R4
-	BLE sweep84
+	BLE sweep100
 	ADD R5<<2, R1, R6
 	PRFM 2048(R6), PLDL1KEEP
 	ADD R5<<2, R2, R7
@@ -39,13 +39,13 @@ sweep83:
 	FMOVQ F1, 48(R7)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep83
+	B sweep99
 
-sweep84:
+sweep100:
 
-sweep85:
+sweep101:
 	CMP $7, R4
-	BLE sweep86
+	BLE sweep102
 	ADD R5<<2, R2, R6
 	FMOVQ (R6), F1
 	ADD R5<<2, R1, R7
@@ -59,11 +59,11 @@ sweep85:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep86:
+sweep102:
 
-sweep87:
+sweep103:
 	CMP $3, R4
-	BLE sweep88
+	BLE sweep104
 	ADD R5<<2, R2, R6
 	FMOVQ (R6), F1
 	ADD R5<<2, R1, R7
@@ -73,9 +73,9 @@ sweep87:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep88:
+sweep104:
 	CMP $0, R4
-	BEQ sweep82
+	BEQ sweep98
 	VDUP R4, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R4, R4
@@ -113,28 +113,28 @@ sweep88:
 	VST1 V1.S[1], (R4)
 	FMOVS F1, (R8)
 
-sweep82:
-	MOVD 80(R0), R4
+sweep98:
+	MOVD 88(R0), R4
 	ADD R4<<2, R1, R1
 	SUBS $1, R3
-	BNE sweep81
+	BNE sweep97
 	RET
 
 TEXT ·squaresNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 8(R0), R1
-	MOVD 24(R0), R2
-	MOVD 64(R0), R3
-	MOVD 72(R0), R4
+	MOVD 32(R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
 
-sweep89:
-	MOVD 80(R0), R5
+sweep105:
+	MOVD 88(R0), R5
 	MOVD ZR, R6
 
-sweep91:
+sweep107:
 	CMP $15, R5
-	BLE sweep92
+	BLE sweep108
 	ADD R6<<2, R1, R7
 	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ (R7), F1
@@ -165,13 +165,13 @@ sweep91:
 	FMOVQ F2, 48(R9)
 	ADD $16, R6, R6
 	ADD $-16, R5, R5
-	B sweep91
+	B sweep107
 
-sweep92:
+sweep108:
 
-sweep93:
+sweep109:
 	CMP $7, R5
-	BLE sweep94
+	BLE sweep110
 	ADD R6<<2, R1, R7
 	FMOVQ (R7), F1
 	ADD R6<<2, R2, R8
@@ -190,11 +190,11 @@ sweep93:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
 
-sweep94:
+sweep110:
 
-sweep95:
+sweep111:
 	CMP $3, R5
-	BLE sweep96
+	BLE sweep112
 	ADD R6<<2, R1, R7
 	FMOVQ (R7), F1
 	ADD R6<<2, R2, R7
@@ -207,9 +207,9 @@ sweep95:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep96:
+sweep112:
 	CMP $0, R5
-	BEQ sweep90
+	BEQ sweep106
 	VDUP R5, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -257,11 +257,11 @@ sweep96:
 	VST1 V1.S[1], (R5)
 	FMOVS F1, (R6)
 
-sweep90:
-	MOVD 80(R0), R5
+sweep106:
+	MOVD 88(R0), R5
 	ADD R5<<2, R1, R1
 	SUBS $1, R4
-	BNE sweep89
+	BNE sweep105
 	RET
 
 TEXT ·sumGradientNEON(SB), NOSPLIT, $0-8
@@ -269,18 +269,18 @@ TEXT ·sumGradientNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 8(R0), R1
 	MOVD 16(R0), R2
-	MOVD 24(R0), R3
-	MOVD 56(R0), R4
-	MOVD 64(R0), R5
-	MOVD 72(R0), R6
+	MOVD 32(R0), R3
+	MOVD 64(R0), R4
+	MOVD 72(R0), R5
+	MOVD 80(R0), R6
 
-sweep97:
-	MOVD 80(R0), R7
+sweep113:
+	MOVD 88(R0), R7
 	MOVD ZR, R8
 
-sweep99:
+sweep115:
 	CMP $15, R7
-	BLE sweep100
+	BLE sweep116
 	ADD R8<<2, R1, R9
 	PRFM 2048(R9), PLDL1KEEP
 	ADD R8<<2, R2, R10
@@ -330,13 +330,13 @@ sweep99:
 	FMOVQ F2, 48(R12)
 	ADD $16, R8, R8
 	ADD $-16, R7, R7
-	B sweep99
+	B sweep115
 
-sweep100:
+sweep116:
 
-sweep101:
+sweep117:
 	CMP $7, R7
-	BLE sweep102
+	BLE sweep118
 	ADD R8<<2, R2, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R4, R10
@@ -365,11 +365,11 @@ sweep101:
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
 
-sweep102:
+sweep118:
 
-sweep103:
+sweep119:
 	CMP $3, R7
-	BLE sweep104
+	BLE sweep120
 	ADD R8<<2, R2, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R4, R9
@@ -388,9 +388,9 @@ sweep103:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep104:
+sweep120:
 	CMP $0, R7
-	BEQ sweep98
+	BEQ sweep114
 	VDUP R7, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R7, R7
@@ -464,12 +464,261 @@ sweep104:
 	VST1 V3.S[1], (R7)
 	FMOVS F3, (R11)
 
-sweep98:
-	MOVD 80(R0), R7
+sweep114:
+	MOVD 88(R0), R7
 	ADD R7<<2, R1, R1
 	ADD R7<<2, R2, R2
 	SUBS $1, R6
-	BNE sweep97
+	BNE sweep113
+	RET
+
+TEXT ·sumReluGradientNEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 64(R0), R5
+	MOVD 72(R0), R6
+	MOVD 80(R0), R7
+
+sweep121:
+	MOVD 88(R0), R8
+	MOVD ZR, R9
+
+sweep123:
+	CMP $15, R8
+	BLE sweep124
+	ADD R9<<2, R1, R10
+	PRFM 2048(R10), PLDL1KEEP
+	ADD R9<<2, R2, R11
+	PRFM 2048(R11), PLDL1KEEP
+	ADD R9<<2, R3, R12
+	PRFM 2048(R12), PLDL1KEEP
+	ADD R9<<2, R4, R13
+	PRFM 2048(R13), PLDL1KEEP
+	FMOVQ (R13), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	FMOVQ (R12), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R9<<2, R5, R14
+	FMOVQ (R14), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, (R14)
+	ADD R9<<2, R6, R15
+	FMOVQ (R15), F4
+	FMOVQ (R11), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, (R15)
+	FMOVQ F3, (R10)
+	FMOVQ 16(R13), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	FMOVQ 16(R12), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	FMOVQ 16(R14), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 16(R14)
+	FMOVQ 16(R15), F4
+	FMOVQ 16(R11), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, 16(R15)
+	FMOVQ F3, 16(R10)
+	FMOVQ 32(R13), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	FMOVQ 32(R12), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	FMOVQ 32(R14), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 32(R14)
+	FMOVQ 32(R15), F4
+	FMOVQ 32(R11), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, 32(R15)
+	FMOVQ F3, 32(R10)
+	FMOVQ 48(R13), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	FMOVQ 48(R12), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	FMOVQ 48(R14), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 48(R14)
+	FMOVQ 48(R15), F4
+	FMOVQ 48(R11), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, 48(R15)
+	FMOVQ F3, 48(R10)
+	ADD $16, R9, R9
+	ADD $-16, R8, R8
+	B sweep123
+
+sweep124:
+
+sweep125:
+	CMP $7, R8
+	BLE sweep126
+	ADD R9<<2, R4, R10
+	FMOVQ (R10), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	ADD R9<<2, R3, R11
+	FMOVQ (R11), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R9<<2, R5, R12
+	FMOVQ (R12), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, (R12)
+	ADD R9<<2, R6, R13
+	FMOVQ (R13), F4
+	ADD R9<<2, R2, R14
+	FMOVQ (R14), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, (R13)
+	ADD R9<<2, R1, R15
+	FMOVQ F3, (R15)
+	FMOVQ 16(R10), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	FMOVQ 16(R11), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	FMOVQ 16(R12), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 16(R12)
+	FMOVQ 16(R13), F4
+	FMOVQ 16(R14), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, 16(R13)
+	FMOVQ F3, 16(R15)
+	ADD $8, R9, R9
+	ADD $-8, R8, R8
+
+sweep126:
+
+sweep127:
+	CMP $3, R8
+	BLE sweep128
+	ADD R9<<2, R4, R10
+	FMOVQ (R10), F3
+	WORD $0x6ea0e463 // fcmgt v3.4s, v3.4s, v0.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	ADD R9<<2, R3, R10
+	FMOVQ (R10), F4
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R9<<2, R5, R10
+	FMOVQ (R10), F4
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, (R10)
+	ADD R9<<2, R6, R10
+	FMOVQ (R10), F4
+	ADD R9<<2, R2, R11
+	FMOVQ (R11), F5
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	FMOVQ F4, (R10)
+	ADD R9<<2, R1, R10
+	FMOVQ F3, (R10)
+	ADD $4, R9, R9
+	ADD $-4, R8, R8
+
+sweep128:
+	CMP $0, R8
+	BEQ sweep122
+	VDUP R8, V3.S4
+	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
+	ADD $-1, R8, R8
+	LSL $2, R8
+	MOVD $4, R10
+	CMP R10, R8
+	CSEL LT, R8, R10, R10
+	MOVD $8, R11
+	CMP R11, R8
+	CSEL LT, R8, R11, R11
+	ADD R9<<2, R4, R12
+	FMOVS (R12), F4
+	ADD R10<<0, R12, R13
+	VLD1 (R13), V4.S[1]
+	ADD R11<<0, R12, R13
+	VLD1 (R13), V4.S[2]
+	ADD R8<<0, R12, R12
+	VLD1 (R12), V4.S[3]
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	WORD $0x6ea0e484 // fcmgt v4.4s, v4.4s, v0.4s
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	ADD R9<<2, R3, R12
+	FMOVS (R12), F5
+	ADD R10<<0, R12, R13
+	VLD1 (R13), V5.S[1]
+	ADD R11<<0, R12, R13
+	VLD1 (R13), V5.S[2]
+	ADD R8<<0, R12, R12
+	VLD1 (R12), V5.S[3]
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	ADD R9<<2, R5, R12
+	FMOVS (R12), F5
+	ADD R10<<0, R12, R13
+	VLD1 (R13), V5.S[1]
+	ADD R11<<0, R12, R13
+	VLD1 (R13), V5.S[2]
+	ADD R8<<0, R12, R13
+	VLD1 (R13), V5.S[3]
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	ADD R8<<0, R12, R13
+	VST1 V5.S[3], (R13)
+	ADD R11<<0, R12, R13
+	VST1 V5.S[2], (R13)
+	ADD R10<<0, R12, R13
+	VST1 V5.S[1], (R13)
+	FMOVS F5, (R12)
+	ADD R9<<2, R6, R12
+	FMOVS (R12), F5
+	ADD R10<<0, R12, R13
+	VLD1 (R13), V5.S[1]
+	ADD R11<<0, R12, R13
+	VLD1 (R13), V5.S[2]
+	ADD R8<<0, R12, R13
+	VLD1 (R13), V5.S[3]
+	WORD $0x4e231ca5 // and v5.16b, v5.16b, v3.16b
+	ADD R9<<2, R2, R13
+	FMOVS (R13), F6
+	ADD R10<<0, R13, R14
+	VLD1 (R14), V6.S[1]
+	ADD R11<<0, R13, R14
+	VLD1 (R14), V6.S[2]
+	ADD R8<<0, R13, R13
+	VLD1 (R13), V6.S[3]
+	WORD $0x4e231cc3 // and v3.16b, v6.16b, v3.16b
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	ADD R8<<0, R12, R13
+	VST1 V5.S[3], (R13)
+	ADD R11<<0, R12, R13
+	VST1 V5.S[2], (R13)
+	ADD R10<<0, R12, R13
+	VST1 V5.S[1], (R13)
+	FMOVS F5, (R12)
+	ADD R9<<2, R1, R9
+	ADD R8<<0, R9, R8
+	VST1 V4.S[3], (R8)
+	ADD R11<<0, R9, R8
+	VST1 V4.S[2], (R8)
+	ADD R10<<0, R9, R8
+	VST1 V4.S[1], (R8)
+	FMOVS F4, (R9)
+
+sweep122:
+	MOVD 88(R0), R8
+	ADD R8<<2, R1, R1
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+	ADD R8<<2, R4, R4
+	SUBS $1, R7
+	BNE sweep121
 	RET
 
 TEXT ·applyNEON(SB), NOSPLIT, $0-8
@@ -477,18 +726,18 @@ TEXT ·applyNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
-	MOVD 24(R0), R3
-	MOVD 32(R0), R4
-	MOVD 40(R0), R5
-	MOVD 72(R0), R6
+	MOVD 32(R0), R3
+	MOVD 40(R0), R4
+	MOVD 48(R0), R5
+	MOVD 80(R0), R6
 
-sweep105:
-	MOVD 80(R0), R7
+sweep129:
+	MOVD 88(R0), R7
 	MOVD ZR, R8
 
-sweep107:
+sweep131:
 	CMP $15, R7
-	BLE sweep108
+	BLE sweep132
 	ADD R8<<2, R1, R9
 	PRFM 2048(R9), PLDL1KEEP
 	ADD R8<<2, R2, R10
@@ -526,13 +775,13 @@ sweep107:
 	FMOVQ F1, 48(R9)
 	ADD $16, R8, R8
 	ADD $-16, R7, R7
-	B sweep107
+	B sweep131
 
-sweep108:
+sweep132:
 
-sweep109:
+sweep133:
 	CMP $7, R7
-	BLE sweep110
+	BLE sweep134
 	ADD R8<<2, R5, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R2, R10
@@ -555,11 +804,11 @@ sweep109:
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
 
-sweep110:
+sweep134:
 
-sweep111:
+sweep135:
 	CMP $3, R7
-	BLE sweep112
+	BLE sweep136
 	ADD R8<<2, R5, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R2, R9
@@ -575,9 +824,9 @@ sweep111:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep112:
+sweep136:
 	CMP $0, R7
-	BEQ sweep106
+	BEQ sweep130
 	VDUP R7, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R7, R7
@@ -635,12 +884,12 @@ sweep112:
 	VST1 V2.S[1], (R7)
 	FMOVS F2, (R8)
 
-sweep106:
-	MOVD 80(R0), R7
+sweep130:
+	MOVD 88(R0), R7
 	ADD R7<<2, R1, R1
 	ADD R7<<2, R2, R2
 	SUBS $1, R6
-	BNE sweep105
+	BNE sweep129
 	RET
 
 TEXT ·applyGradientNEON(SB), NOSPLIT, $0-8
@@ -649,19 +898,19 @@ TEXT ·applyGradientNEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
-	MOVD 24(R0), R4
-	MOVD 32(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 72(R0), R8
+	MOVD 32(R0), R4
+	MOVD 40(R0), R5
+	MOVD 48(R0), R6
+	MOVD 56(R0), R7
+	MOVD 80(R0), R8
 
-sweep113:
-	MOVD 80(R0), R9
+sweep137:
+	MOVD 88(R0), R9
 	MOVD ZR, R10
 
-sweep115:
+sweep139:
 	CMP $15, R9
-	BLE sweep116
+	BLE sweep140
 	ADD R10<<2, R1, R11
 	PRFM 2048(R11), PLDL1KEEP
 	ADD R10<<2, R2, R12
@@ -714,13 +963,13 @@ sweep115:
 	FMOVQ F1, 48(R11)
 	ADD $16, R10, R10
 	ADD $-16, R9, R9
-	B sweep115
+	B sweep139
 
-sweep116:
+sweep140:
 
-sweep117:
+sweep141:
 	CMP $7, R9
-	BLE sweep118
+	BLE sweep142
 	ADD R10<<2, R6, R11
 	FMOVQ (R11), F1
 	ADD R10<<2, R3, R12
@@ -751,11 +1000,11 @@ sweep117:
 	ADD $8, R10, R10
 	ADD $-8, R9, R9
 
-sweep118:
+sweep142:
 
-sweep119:
+sweep143:
 	CMP $3, R9
-	BLE sweep120
+	BLE sweep144
 	ADD R10<<2, R6, R11
 	FMOVQ (R11), F1
 	ADD R10<<2, R3, R11
@@ -776,9 +1025,9 @@ sweep119:
 	ADD $4, R10, R10
 	ADD $-4, R9, R9
 
-sweep120:
+sweep144:
 	CMP $0, R9
-	BEQ sweep114
+	BEQ sweep138
 	VDUP R9, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R9, R9
@@ -855,11 +1104,11 @@ sweep120:
 	VST1 V2.S[1], (R9)
 	FMOVS F2, (R10)
 
-sweep114:
-	MOVD 80(R0), R9
+sweep138:
+	MOVD 88(R0), R9
 	ADD R9<<2, R1, R1
 	ADD R9<<2, R2, R2
 	ADD R9<<2, R3, R3
 	SUBS $1, R8
-	BNE sweep113
+	BNE sweep137
 	RET

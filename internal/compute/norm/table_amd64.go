@@ -9,19 +9,21 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 // simdKernels lists the sets of this architecture, best first.
 var simdKernels = []*kernelSet{
 	{
-		Features:      cpu.AVX512,
-		sum:           sumAVX512,
-		squares:       squaresAVX512,
-		sumGradient:   sumGradientAVX512,
-		apply:         applyAVX512,
-		applyGradient: applyGradientAVX512,
+		Features:        cpu.AVX512,
+		sum:             sumAVX512,
+		squares:         squaresAVX512,
+		sumGradient:     sumGradientAVX512,
+		sumReluGradient: sumReluGradientAVX512,
+		apply:           applyAVX512,
+		applyGradient:   applyGradientAVX512,
 	},
 	{
-		Features:      cpu.AVX2,
-		sum:           sumAVX2,
-		squares:       squaresAVX2,
-		sumGradient:   sumGradientAVX2,
-		apply:         applyAVX2,
-		applyGradient: applyGradientAVX2,
+		Features:        cpu.AVX2,
+		sum:             sumAVX2,
+		squares:         squaresAVX2,
+		sumGradient:     sumGradientAVX2,
+		sumReluGradient: sumReluGradientAVX2,
+		apply:           applyAVX2,
+		applyGradient:   applyGradientAVX2,
 	},
 }

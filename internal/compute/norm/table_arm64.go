@@ -9,11 +9,12 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 // simdKernels lists the sets of this architecture, best first.
 var simdKernels = []*kernelSet{
 	{
-		Features:      cpu.NEON,
-		sum:           sumNEON,
-		squares:       squaresNEON,
-		sumGradient:   sumGradientNEON,
-		apply:         applyNEON,
-		applyGradient: applyGradientNEON,
+		Features:        cpu.NEON,
+		sum:             sumNEON,
+		squares:         squaresNEON,
+		sumGradient:     sumGradientNEON,
+		sumReluGradient: sumReluGradientNEON,
+		apply:           applyNEON,
+		applyGradient:   applyGradientNEON,
 	},
 }

@@ -49,6 +49,13 @@ var kernels = []struct {
 		s.set("sums", s.Do(isa.Add, s.get("sums"), dy))
 		s.set("products", s.plus(s.get("products"), s.centered(), dy))
 	}},
+	{"sumReluGradient", []string{"dst", "x", "dy", "gate"}, []string{"sums", "products"}, func(s step) {
+		open := s.Do(isa.And, s.Do(isa.IsLess, s.Number(0), s.get("gate")), s.Number(1))
+		passed := s.Do(isa.Mul, s.get("dy"), open)
+		s.set("sums", s.Do(isa.Add, s.get("sums"), passed))
+		s.set("products", s.plus(s.get("products"), s.get("x"), passed))
+		s.set("dst", passed)
+	}},
 	{"apply", []string{"dst", "x"}, []string{"center", "scale", "shift"}, func(s step) {
 		s.set("dst", s.plus(s.get("shift"), s.centered(), s.get("scale")))
 	}},

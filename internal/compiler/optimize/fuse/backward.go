@@ -17,6 +17,8 @@ var Gradients = []rewrite.Rule{
 	rewrite.On("relu-into-pool-gradient", reluIntoPoolGradient, "ReluGrad"),
 	rewrite.On("fuse-bias-gradient", fuseBiasGradient, "BiasAddGrad"),
 	rewrite.On("recognise-moments", recogniseMoments, "Mean"),
+	rewrite.On("sums-into-relu-gradient", sumsIntoReluGradient, "Sum"),
+	rewrite.On("recognise-norm-gradient", recogniseNormGradient, "AddV2"),
 }
 
 // IsGradient reports whether n is an op that nearly every backward pass has some of, and few other graphs.
@@ -106,23 +108,3 @@ func fuseBiasGradient(r *rewriter, n *node) []edge {
 	}
 	return nil
 }
-
-// recogniseMoments takes the mean and the variance of each channel, which a batch norm trains with, in one pass.
-func recogniseMoments(r *rewriter, n *node) []edge {
-	squares := r.Sole(n.In[0], "SquaredDifference")
-	if squares == nil || !rewrite.IsFloat32(n) {
-		return nil
-	}
-	x, mean := squares.In[0], r.Producer(squares.In[1], "Mean")
-	last := x.Shape().Rank() - 1
-	if mean == nil || mean.In[0] != x || !mean.Bool("keep_dims") || !sumsLeading(mean, last) || !sumsLeading(n, last) ||
-		dense.Count(x.Shape().Dims) < minMoments*rewrite.LastDim(x) || rewrite.LastDim(x) <= 0 {
-		return nil
-	}
-	rewrite.Become(mean, "_Moments", nil, x)
-	mean.Facts = append(mean.Facts, mean.Facts[0])
-	return []edge{r.Reshape(mean.Out(1), n.Out(0).Shape().Dims...)}
-}
-
-// minMoments is the least number of pixels for which that pays.
-const minMoments = 64

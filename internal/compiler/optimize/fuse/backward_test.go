@@ -60,8 +60,19 @@ func TestBackwardPasses(t *testing.T) {
 			mean := b.Op("Mean", x, []int{0, 1}, op.Attrs{"keep_dims": true})
 			return edges{b.Op("AddN", mean, mean), b.Op("Mean", b.Op("SquaredDifference", x, mean), []int{0, 1})}
 		}, counts{"_Moments": 1, "Mean": 0}},
+		{"a batch norm before a ReLU", []int{9, 8, 5}, func(b *builder, x edge) edges {
+			keep, pixels := op.Attrs{"keep_dims": true}, []int{0, 1}
+			dy := b.Op("ReluGrad", b.Op("Tanh", x), weights(9, 8, 5))
+			sums, products := b.Op("Sum", dy, pixels, keep), b.Op("Sum", b.Op("Mul", x, dy), pixels)
+			shifted := b.Op("AddV2", b.Op("Mul", dy, weights(5)), sums)
+			return edges{b.Op("AddV2", shifted, b.Op("Mul", products, b.Op("Sub", x, positive(5)))), b.Op("Sum", dy, []int{1, 0})}
+		}, counts{"_ReluGradSums": 1, "_NormGrad": 1, "Sum": 0}},
+		{"a center that comes first", []int{9, 8, 5}, func(b *builder, x edge) edges {
+			shifted := b.Op("AddV2", b.Op("Mul", b.Op("TanhGrad", x, x), weights(5)), positive(5))
+			return edges{b.Op("AddV2", shifted, b.Op("Mul", weights(5), b.Op("Sub", positive(5), x)))}
+		}, counts{"_NormGrad": 0}},
 		{"two sums of one gradient", []int{512, 64}, func(b *builder, x edge) edges {
-			dy := b.Op("ReluGrad", throughLayers(b, x), x)
+			dy := b.Op("Relu6Grad", throughLayers(b, x), x)
 			first := b.Op("Reshape", b.Op("Sum", dy, 0), []int{8, 8})
 			return edges{first, b.Op("Sum", b.Op("Mul", dy, x), 0)}
 		}, counts{"_Elementwise": 1, "Sum": 0}},

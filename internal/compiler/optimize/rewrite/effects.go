@@ -19,7 +19,7 @@ var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, Batc
 		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
 		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",
 		"_Gate", "_Recurrent", "_JoinedConv", "ReverseV2",
-		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike", "_Copy", "_Moments", "_ReluMaxPoolGrad",
+		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike", "_Copy", "_Moments", "_NormGrad", "_ReluGradSums", "_ReluMaxPoolGrad",
 	})
 
 // Infallible reports whether n is pure and sure to succeed, memory allowing, so that it may run at any time.
