@@ -34,7 +34,6 @@ func (d *depthwiseGradient[T]) band(stop team.Stop, n, top, bottom int) {
 	image, dy := d.x[n*d.inPixels()*channels:][:d.inPixels()*channels], d.dy[n*d.outSize():][:d.outSize()]
 	for from := 0; from < w.Out; from += piece {
 		for i := range h.Window {
-			stop.Check()
 			lo, hi := h.readers(top, bottom, i)
 			if a.rows = hi - lo; a.rows <= 0 {
 				continue
@@ -43,6 +42,7 @@ func (d *depthwiseGradient[T]) band(stop team.Stop, n, top, bottom int) {
 				a.x, a.dy = pointer(image[(h.input(lo, i)*w.In+w.input(o, tap))*channels:]), pointer(dy[(lo*w.Out+o)*channels:])
 				a.w, a.pixels = pointer(d.w[(i*w.Window+tap)*channels:][:taps*channels]), count
 				d.kernels[taps-1](scratch.OnStack(&a))
+				stop.Check()
 			})
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxCall     = 1 << 18 // elements that one call of a kernel reads, which cannot be preempted
+	maxCall     = 1 << 16 // elements that one call of a kernel reads, which cannot be preempted
 	minChannels = 64      // that a call covers even so
 
 	// A kernel fetches the next row of windows, if that lies so many bytes on.
