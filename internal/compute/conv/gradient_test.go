@@ -21,7 +21,10 @@ func TestGradientKernelsOnEveryTail(t *testing.T) {
 		r := m.Rand()
 		for channels := 2; channels <= 130; channels++ {
 			window := 1 + channels%5
-			for _, s := range []*Shape{square(1, 5, window, 2, channels, channels, channels), square(1, 3, 1, 2, channels-1, 2, 1)} {
+			for _, s := range []*Shape{
+				square(1, 5, window, 1, channels, channels, channels), square(1, 5, window, 2, channels, channels, channels),
+				square(1, 3, 1, 2, channels-1, 2, 1),
+			} {
 				checkShape[float32](t, m, r, s)
 				checkShape[float64](t, m, r, s)
 			}

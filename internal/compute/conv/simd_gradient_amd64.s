@@ -118,12 +118,12 @@ sweep11:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep13:
+sweep15:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep14:
+sweep16:
 	VMOVUPS     (R9)(CX*4), Y2
 	VMOVUPS     32(R9)(CX*4), Y3
 	MOVQ        R8, R11
@@ -132,11 +132,11 @@ sweep14:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep14
+	JNE         sweep16
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep13
+	JNE         sweep15
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*4)
 	VMOVUPS     Y1, 32(BX)(CX*4)
@@ -146,36 +146,36 @@ sweep14:
 
 sweep12:
 	CMPQ    DX, $0x07
-	JLE     sweep16
+	JLE     sweep18
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep17:
+sweep21:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep18:
+sweep22:
 	VMOVUPS     (R9)(CX*4), Y1
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y1, Y0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep18
+	JNE         sweep22
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep17
+	JNE         sweep21
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*4)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep16:
+sweep18:
 	CMPQ       DX, $0x00
 	JEQ        sweep10
 	LEAQ       tailMaskAVX2<>+0(SB), BX
@@ -187,12 +187,12 @@ sweep16:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep19:
+sweep25:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep20:
+sweep26:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y3
@@ -200,11 +200,11 @@ sweep20:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep20
+	JNE         sweep26
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep19
+	JNE         sweep25
 	MOVQ        16(AX), AX
 	VMASKMOVPS  Y1, Y0, (AX)(CX*4)
 
@@ -219,25 +219,62 @@ TEXT ·collect2Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep22:
+sweep28:
 	CMPQ    DX, $0x0f
-	JLE     sweep23
+	JLE     sweep29
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y2
 	VMOVUPS 32(BX)(CX*4), Y3
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep30
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep24:
+sweep32:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Y4
+	VMOVUPS 32(R8)(CX*4), Y5
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep33:
+	VMOVUPS     (R9)(CX*4), Y6
+	VMOVUPS     (R8)(CX*4), Y7
+	VFMADD231PS Y7, Y6, Y2
+	VFMADD231PS Y4, Y6, Y0
+	VMOVUPS     Y7, Y4
+	VMOVUPS     32(R9)(CX*4), Y6
+	VMOVUPS     32(R8)(CX*4), Y7
+	VFMADD231PS Y7, Y6, Y3
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     Y7, Y5
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep33
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep32
+	JMP         sweep31
+
+sweep30:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep34:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep25:
+sweep35:
 	VMOVUPS     (R9)(CX*4), Y4
 	VMOVUPS     32(R9)(CX*4), Y5
 	MOVQ        R8, R11
@@ -249,38 +286,71 @@ sweep25:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep25
+	JNE         sweep35
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep24
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*4)
-	VMOVUPS     Y1, 32(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*4)
-	VMOVUPS     Y3, 32(BX)(CX*4)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
-	JMP         sweep22
+	JNE         sweep34
 
-sweep23:
+sweep31:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*4)
+	VMOVUPS Y1, 32(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*4)
+	VMOVUPS Y3, 32(BX)(CX*4)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep28
+
+sweep29:
 	CMPQ    DX, $0x07
-	JLE     sweep27
+	JLE     sweep37
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y1
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep38
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep28:
+sweep40:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Y2
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep41:
+	VMOVUPS     (R9)(CX*4), Y3
+	VMOVUPS     (R8)(CX*4), Y4
+	VFMADD231PS Y4, Y3, Y1
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     Y4, Y2
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep41
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep40
+	JMP         sweep39
+
+sweep38:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep42:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep29:
+sweep43:
 	VMOVUPS     (R9)(CX*4), Y2
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y2, Y0
@@ -289,21 +359,23 @@ sweep29:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep29
+	JNE         sweep43
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep28
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y1, (BX)(CX*4)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
+	JNE         sweep42
 
-sweep27:
+sweep39:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y1, (BX)(CX*4)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep37:
 	CMPQ       DX, $0x00
-	JEQ        sweep21
+	JEQ        sweep27
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -311,16 +383,47 @@ sweep27:
 	VMASKMOVPS (DX)(CX*4), Y0, Y1
 	ADDQ       32(AX), DX
 	VMASKMOVPS (DX)(CX*4), Y0, Y2
+	MOVQ       24(AX), DX
+	CMPQ       DX, 40(AX)
+	JNE        sweep44
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep30:
+sweep46:
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+	VMASKMOVPS (DI)(CX*4), Y0, Y3
+	ADDQ       24(AX), DI
+	MOVQ       72(AX), R9
+
+sweep47:
+	VMASKMOVPS  (R8)(CX*4), Y0, Y4
+	VMASKMOVPS  (DI)(CX*4), Y0, Y5
+	VFMADD231PS Y5, Y4, Y2
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     Y5, Y3
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep47
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep46
+	JMP         sweep45
+
+sweep44:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep48:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep31:
+sweep49:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y4
@@ -331,17 +434,19 @@ sweep31:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep31
+	JNE         sweep49
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep30
-	MOVQ        16(AX), DX
-	VMASKMOVPS  Y1, Y0, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y2, Y0, (DX)(CX*4)
+	JNE         sweep48
 
-sweep21:
+sweep45:
+	MOVQ       16(AX), DX
+	VMASKMOVPS Y1, Y0, (DX)(CX*4)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y2, Y0, (DX)(CX*4)
+
+sweep27:
 	VZEROUPPER
 	RET
 
@@ -352,9 +457,9 @@ TEXT ·collect3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep33:
+sweep51:
 	CMPQ    DX, $0x0f
-	JLE     sweep34
+	JLE     sweep52
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -364,16 +469,60 @@ sweep33:
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y4
 	VMOVUPS 32(BX)(CX*4), Y5
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep53
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep35:
+sweep55:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Y6
+	VMOVUPS 32(R8)(CX*4), Y7
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*4), Y8
+	VMOVUPS 32(R8)(CX*4), Y9
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep56:
+	VMOVUPS     (R9)(CX*4), Y10
+	VMOVUPS     (R8)(CX*4), Y11
+	VFMADD231PS Y11, Y10, Y4
+	VFMADD231PS Y6, Y10, Y0
+	VMOVUPS     Y8, Y6
+	VFMADD231PS Y8, Y10, Y2
+	VMOVUPS     Y11, Y8
+	VMOVUPS     32(R9)(CX*4), Y10
+	VMOVUPS     32(R8)(CX*4), Y11
+	VFMADD231PS Y11, Y10, Y5
+	VFMADD231PS Y7, Y10, Y1
+	VMOVUPS     Y9, Y7
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     Y11, Y9
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep56
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep55
+	JMP         sweep54
+
+sweep53:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep57:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep36:
+sweep58:
 	VMOVUPS     (R9)(CX*4), Y6
 	VMOVUPS     32(R9)(CX*4), Y7
 	MOVQ        R8, R11
@@ -388,43 +537,80 @@ sweep36:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep36
+	JNE         sweep58
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep35
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*4)
-	VMOVUPS     Y1, 32(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*4)
-	VMOVUPS     Y3, 32(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y4, (BX)(CX*4)
-	VMOVUPS     Y5, 32(BX)(CX*4)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
-	JMP         sweep33
+	JNE         sweep57
 
-sweep34:
+sweep54:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*4)
+	VMOVUPS Y1, 32(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*4)
+	VMOVUPS Y3, 32(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y4, (BX)(CX*4)
+	VMOVUPS Y5, 32(BX)(CX*4)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep51
+
+sweep52:
 	CMPQ    DX, $0x07
-	JLE     sweep38
+	JLE     sweep60
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y2
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep61
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep39:
+sweep63:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Y3
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*4), Y4
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep64:
+	VMOVUPS     (R9)(CX*4), Y5
+	VMOVUPS     (R8)(CX*4), Y6
+	VFMADD231PS Y6, Y5, Y2
+	VFMADD231PS Y3, Y5, Y0
+	VMOVUPS     Y4, Y3
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     Y6, Y4
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep64
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep63
+	JMP         sweep62
+
+sweep61:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep65:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep40:
+sweep66:
 	VMOVUPS     (R9)(CX*4), Y3
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y3, Y0
@@ -435,23 +621,25 @@ sweep40:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep40
+	JNE         sweep66
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep39
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y1, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*4)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
+	JNE         sweep65
 
-sweep38:
+sweep62:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y1, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*4)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep60:
 	CMPQ       DX, $0x00
-	JEQ        sweep32
+	JEQ        sweep50
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -461,16 +649,51 @@ sweep38:
 	VMASKMOVPS (DX)(CX*4), Y0, Y2
 	ADDQ       32(AX), DX
 	VMASKMOVPS (DX)(CX*4), Y0, Y3
+	MOVQ       24(AX), DX
+	CMPQ       DX, 40(AX)
+	JNE        sweep67
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep41:
+sweep69:
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+	VMASKMOVPS (DI)(CX*4), Y0, Y4
+	ADDQ       24(AX), DI
+	VMASKMOVPS (DI)(CX*4), Y0, Y5
+	ADDQ       24(AX), DI
+	MOVQ       72(AX), R9
+
+sweep70:
+	VMASKMOVPS  (R8)(CX*4), Y0, Y6
+	VMASKMOVPS  (DI)(CX*4), Y0, Y7
+	VFMADD231PS Y7, Y6, Y3
+	VFMADD231PS Y4, Y6, Y1
+	VMOVUPS     Y5, Y4
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     Y7, Y5
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep70
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep69
+	JMP         sweep68
+
+sweep67:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep71:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep42:
+sweep72:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y5
@@ -484,19 +707,21 @@ sweep42:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep42
+	JNE         sweep72
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep41
-	MOVQ        16(AX), DX
-	VMASKMOVPS  Y1, Y0, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y2, Y0, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y3, Y0, (DX)(CX*4)
+	JNE         sweep71
 
-sweep32:
+sweep68:
+	MOVQ       16(AX), DX
+	VMASKMOVPS Y1, Y0, (DX)(CX*4)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y2, Y0, (DX)(CX*4)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y3, Y0, (DX)(CX*4)
+
+sweep50:
 	VZEROUPPER
 	RET
 
@@ -507,9 +732,9 @@ TEXT ·scatter1Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep44:
+sweep74:
 	CMPQ    DX, $0x0f
-	JLE     sweep45
+	JLE     sweep75
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -517,12 +742,12 @@ sweep44:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep46:
+sweep76:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep47:
+sweep77:
 	VMOVUPS     (R9)(CX*4), Y2
 	VMOVUPS     32(R9)(CX*4), Y3
 	MOVQ        R8, R11
@@ -535,30 +760,30 @@ sweep47:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep47
+	JNE         sweep77
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep46
+	JNE         sweep76
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep44
+	JMP         sweep74
 
-sweep45:
+sweep75:
 	CMPQ    DX, $0x07
-	JLE     sweep49
+	JLE     sweep79
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep50:
+sweep80:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep51:
+sweep81:
 	VMOVUPS     (R9)(CX*4), Y1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Y2
@@ -567,17 +792,17 @@ sweep51:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep51
+	JNE         sweep81
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep50
+	JNE         sweep80
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep49:
+sweep79:
 	CMPQ       DX, $0x00
-	JEQ        sweep43
+	JEQ        sweep73
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -587,12 +812,12 @@ sweep49:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep52:
+sweep82:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep53:
+sweep83:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y3
@@ -601,13 +826,13 @@ sweep53:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep53
+	JNE         sweep83
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep52
+	JNE         sweep82
 
-sweep43:
+sweep73:
 	VZEROUPPER
 	RET
 
@@ -618,9 +843,9 @@ TEXT ·scatter2Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep55:
+sweep85:
 	CMPQ    DX, $0x0f
-	JLE     sweep56
+	JLE     sweep86
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -631,12 +856,12 @@ sweep55:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep57:
+sweep87:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep58:
+sweep88:
 	VMOVUPS     (R9)(CX*4), Y4
 	VMOVUPS     32(R9)(CX*4), Y5
 	MOVQ        R8, R11
@@ -656,18 +881,18 @@ sweep58:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep58
+	JNE         sweep88
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep57
+	JNE         sweep87
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep55
+	JMP         sweep85
 
-sweep56:
+sweep86:
 	CMPQ    DX, $0x07
-	JLE     sweep60
+	JLE     sweep90
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
@@ -676,12 +901,12 @@ sweep56:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep61:
+sweep91:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep62:
+sweep92:
 	VMOVUPS     (R9)(CX*4), Y2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Y3
@@ -694,17 +919,17 @@ sweep62:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep62
+	JNE         sweep92
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep61
+	JNE         sweep91
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep60:
+sweep90:
 	CMPQ       DX, $0x00
-	JEQ        sweep54
+	JEQ        sweep84
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -716,12 +941,12 @@ sweep60:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep63:
+sweep93:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep64:
+sweep94:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y4
@@ -734,13 +959,13 @@ sweep64:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep64
+	JNE         sweep94
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep63
+	JNE         sweep93
 
-sweep54:
+sweep84:
 	VZEROUPPER
 	RET
 
@@ -751,9 +976,9 @@ TEXT ·scatter3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep66:
+sweep96:
 	CMPQ    DX, $0x0f
-	JLE     sweep67
+	JLE     sweep97
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -767,12 +992,12 @@ sweep66:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep68:
+sweep98:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep69:
+sweep99:
 	VMOVUPS     (R9)(CX*4), Y6
 	VMOVUPS     32(R9)(CX*4), Y7
 	MOVQ        R8, R11
@@ -799,18 +1024,18 @@ sweep69:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep69
+	JNE         sweep99
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep68
+	JNE         sweep98
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep66
+	JMP         sweep96
 
-sweep67:
+sweep97:
 	CMPQ    DX, $0x07
-	JLE     sweep71
+	JLE     sweep101
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
@@ -821,12 +1046,12 @@ sweep67:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep72:
+sweep102:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep73:
+sweep103:
 	VMOVUPS     (R9)(CX*4), Y3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Y4
@@ -843,17 +1068,17 @@ sweep73:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep73
+	JNE         sweep103
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep72
+	JNE         sweep102
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep71:
+sweep101:
 	CMPQ       DX, $0x00
-	JEQ        sweep65
+	JEQ        sweep95
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -867,12 +1092,12 @@ sweep71:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep74:
+sweep104:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep75:
+sweep105:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y5
@@ -889,13 +1114,13 @@ sweep75:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep75
+	JNE         sweep105
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep74
+	JNE         sweep104
 
-sweep65:
+sweep95:
 	VZEROUPPER
 	RET
 
@@ -907,18 +1132,18 @@ TEXT ·addRunFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep76:
+sweep106:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep77:
+sweep107:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep79:
+sweep109:
 	CMPQ    R10, $0x0f
-	JLE     sweep80
+	JLE     sweep110
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -937,11 +1162,11 @@ sweep79:
 	VMOVUPS Y3, 96(SI)(R9*8)
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
-	JMP     sweep79
+	JMP     sweep109
 
-sweep80:
+sweep110:
 	CMPQ    R10, $0x07
-	JLE     sweep82
+	JLE     sweep112
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -953,9 +1178,9 @@ sweep80:
 	LEAQ    8(R9), R9
 	LEAQ    -8(R10), R10
 
-sweep82:
+sweep112:
 	CMPQ    R10, $0x03
-	JLE     sweep84
+	JLE     sweep114
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -963,9 +1188,9 @@ sweep82:
 	LEAQ    4(R9), R9
 	LEAQ    -4(R10), R10
 
-sweep84:
+sweep114:
 	CMPQ       R10, $0x00
-	JEQ        sweep78
+	JEQ        sweep108
 	LEAQ       tailMaskAVX2<>+0(SB), R11
 	NEGQ       R10
 	VMOVUPS    32(R11)(R10*8), Y0
@@ -974,15 +1199,15 @@ sweep84:
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)(R9*8)
 
-sweep78:
+sweep108:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep77
+	JNE  sweep107
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep76
+	JNE  sweep106
 	VZEROUPPER
 	RET
 
@@ -993,9 +1218,9 @@ TEXT ·collect1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep86:
+sweep116:
 	CMPQ    DX, $0x07
-	JLE     sweep87
+	JLE     sweep117
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1003,12 +1228,12 @@ sweep86:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep88:
+sweep120:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep89:
+sweep121:
 	VMOVUPS     (R9)(CX*8), Y2
 	VMOVUPS     32(R9)(CX*8), Y3
 	MOVQ        R8, R11
@@ -1017,52 +1242,52 @@ sweep89:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep89
+	JNE         sweep121
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep88
+	JNE         sweep120
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*8)
 	VMOVUPS     Y1, 32(BX)(CX*8)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep86
+	JMP         sweep116
 
-sweep87:
+sweep117:
 	CMPQ    DX, $0x03
-	JLE     sweep91
+	JLE     sweep123
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep92:
+sweep126:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep93:
+sweep127:
 	VMOVUPS     (R9)(CX*8), Y1
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y1, Y0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep93
+	JNE         sweep127
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep92
+	JNE         sweep126
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*8)
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep91:
+sweep123:
 	CMPQ       DX, $0x00
-	JEQ        sweep85
+	JEQ        sweep115
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1072,12 +1297,12 @@ sweep91:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep94:
+sweep130:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep95:
+sweep131:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y3
@@ -1085,15 +1310,15 @@ sweep95:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep95
+	JNE         sweep131
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep94
+	JNE         sweep130
 	MOVQ        16(AX), AX
 	VMASKMOVPS  Y1, Y0, (AX)(CX*8)
 
-sweep85:
+sweep115:
 	VZEROUPPER
 	RET
 
@@ -1104,25 +1329,62 @@ TEXT ·collect2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep97:
+sweep133:
 	CMPQ    DX, $0x07
-	JLE     sweep98
+	JLE     sweep134
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y2
 	VMOVUPS 32(BX)(CX*8), Y3
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep135
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep99:
+sweep137:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Y4
+	VMOVUPS 32(R8)(CX*8), Y5
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep138:
+	VMOVUPS     (R9)(CX*8), Y6
+	VMOVUPS     (R8)(CX*8), Y7
+	VFMADD231PD Y7, Y6, Y2
+	VFMADD231PD Y4, Y6, Y0
+	VMOVUPS     Y7, Y4
+	VMOVUPS     32(R9)(CX*8), Y6
+	VMOVUPS     32(R8)(CX*8), Y7
+	VFMADD231PD Y7, Y6, Y3
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     Y7, Y5
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep138
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep137
+	JMP         sweep136
+
+sweep135:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep139:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep100:
+sweep140:
 	VMOVUPS     (R9)(CX*8), Y4
 	VMOVUPS     32(R9)(CX*8), Y5
 	MOVQ        R8, R11
@@ -1134,38 +1396,71 @@ sweep100:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep100
+	JNE         sweep140
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep99
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*8)
-	VMOVUPS     Y1, 32(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*8)
-	VMOVUPS     Y3, 32(BX)(CX*8)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
-	JMP         sweep97
+	JNE         sweep139
 
-sweep98:
+sweep136:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*8)
+	VMOVUPS Y1, 32(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*8)
+	VMOVUPS Y3, 32(BX)(CX*8)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+	JMP     sweep133
+
+sweep134:
 	CMPQ    DX, $0x03
-	JLE     sweep102
+	JLE     sweep142
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y1
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep143
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep103:
+sweep145:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Y2
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep146:
+	VMOVUPS     (R9)(CX*8), Y3
+	VMOVUPS     (R8)(CX*8), Y4
+	VFMADD231PD Y4, Y3, Y1
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPS     Y4, Y2
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep146
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep145
+	JMP         sweep144
+
+sweep143:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep147:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep104:
+sweep148:
 	VMOVUPS     (R9)(CX*8), Y2
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y2, Y0
@@ -1174,21 +1469,23 @@ sweep104:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep104
+	JNE         sweep148
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep103
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y1, (BX)(CX*8)
-	LEAQ        4(CX), CX
-	LEAQ        -4(DX), DX
+	JNE         sweep147
 
-sweep102:
+sweep144:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y1, (BX)(CX*8)
+	LEAQ    4(CX), CX
+	LEAQ    -4(DX), DX
+
+sweep142:
 	CMPQ       DX, $0x00
-	JEQ        sweep96
+	JEQ        sweep132
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1196,16 +1493,47 @@ sweep102:
 	VMASKMOVPS (DX)(CX*8), Y0, Y1
 	ADDQ       32(AX), DX
 	VMASKMOVPS (DX)(CX*8), Y0, Y2
+	MOVQ       24(AX), DX
+	CMPQ       DX, 40(AX)
+	JNE        sweep149
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep105:
+sweep151:
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+	VMASKMOVPS (DI)(CX*8), Y0, Y3
+	ADDQ       24(AX), DI
+	MOVQ       72(AX), R9
+
+sweep152:
+	VMASKMOVPS  (R8)(CX*8), Y0, Y4
+	VMASKMOVPS  (DI)(CX*8), Y0, Y5
+	VFMADD231PD Y5, Y4, Y2
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPS     Y5, Y3
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep152
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep151
+	JMP         sweep150
+
+sweep149:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep153:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep106:
+sweep154:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y4
@@ -1216,17 +1544,19 @@ sweep106:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep106
+	JNE         sweep154
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep105
-	MOVQ        16(AX), DX
-	VMASKMOVPS  Y1, Y0, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y2, Y0, (DX)(CX*8)
+	JNE         sweep153
 
-sweep96:
+sweep150:
+	MOVQ       16(AX), DX
+	VMASKMOVPS Y1, Y0, (DX)(CX*8)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y2, Y0, (DX)(CX*8)
+
+sweep132:
 	VZEROUPPER
 	RET
 
@@ -1237,9 +1567,9 @@ TEXT ·collect3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep108:
+sweep156:
 	CMPQ    DX, $0x07
-	JLE     sweep109
+	JLE     sweep157
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1249,16 +1579,60 @@ sweep108:
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y4
 	VMOVUPS 32(BX)(CX*8), Y5
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep158
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep110:
+sweep160:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Y6
+	VMOVUPS 32(R8)(CX*8), Y7
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*8), Y8
+	VMOVUPS 32(R8)(CX*8), Y9
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep161:
+	VMOVUPS     (R9)(CX*8), Y10
+	VMOVUPS     (R8)(CX*8), Y11
+	VFMADD231PD Y11, Y10, Y4
+	VFMADD231PD Y6, Y10, Y0
+	VMOVUPS     Y8, Y6
+	VFMADD231PD Y8, Y10, Y2
+	VMOVUPS     Y11, Y8
+	VMOVUPS     32(R9)(CX*8), Y10
+	VMOVUPS     32(R8)(CX*8), Y11
+	VFMADD231PD Y11, Y10, Y5
+	VFMADD231PD Y7, Y10, Y1
+	VMOVUPS     Y9, Y7
+	VFMADD231PD Y9, Y10, Y3
+	VMOVUPS     Y11, Y9
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep161
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep160
+	JMP         sweep159
+
+sweep158:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep162:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep111:
+sweep163:
 	VMOVUPS     (R9)(CX*8), Y6
 	VMOVUPS     32(R9)(CX*8), Y7
 	MOVQ        R8, R11
@@ -1273,43 +1647,80 @@ sweep111:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep111
+	JNE         sweep163
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep110
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*8)
-	VMOVUPS     Y1, 32(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*8)
-	VMOVUPS     Y3, 32(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y4, (BX)(CX*8)
-	VMOVUPS     Y5, 32(BX)(CX*8)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
-	JMP         sweep108
+	JNE         sweep162
 
-sweep109:
+sweep159:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*8)
+	VMOVUPS Y1, 32(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*8)
+	VMOVUPS Y3, 32(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y4, (BX)(CX*8)
+	VMOVUPS Y5, 32(BX)(CX*8)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+	JMP     sweep156
+
+sweep157:
 	CMPQ    DX, $0x03
-	JLE     sweep113
+	JLE     sweep165
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y2
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep166
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep114:
+sweep168:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Y3
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*8), Y4
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep169:
+	VMOVUPS     (R9)(CX*8), Y5
+	VMOVUPS     (R8)(CX*8), Y6
+	VFMADD231PD Y6, Y5, Y2
+	VFMADD231PD Y3, Y5, Y0
+	VMOVUPS     Y4, Y3
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPS     Y6, Y4
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep169
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep168
+	JMP         sweep167
+
+sweep166:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep170:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep115:
+sweep171:
 	VMOVUPS     (R9)(CX*8), Y3
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y3, Y0
@@ -1320,23 +1731,25 @@ sweep115:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep115
+	JNE         sweep171
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep114
-	MOVQ        16(AX), BX
-	VMOVUPS     Y0, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y1, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Y2, (BX)(CX*8)
-	LEAQ        4(CX), CX
-	LEAQ        -4(DX), DX
+	JNE         sweep170
 
-sweep113:
+sweep167:
+	MOVQ    16(AX), BX
+	VMOVUPS Y0, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y1, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Y2, (BX)(CX*8)
+	LEAQ    4(CX), CX
+	LEAQ    -4(DX), DX
+
+sweep165:
 	CMPQ       DX, $0x00
-	JEQ        sweep107
+	JEQ        sweep155
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1346,16 +1759,51 @@ sweep113:
 	VMASKMOVPS (DX)(CX*8), Y0, Y2
 	ADDQ       32(AX), DX
 	VMASKMOVPS (DX)(CX*8), Y0, Y3
+	MOVQ       24(AX), DX
+	CMPQ       DX, 40(AX)
+	JNE        sweep172
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep116:
+sweep174:
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+	VMASKMOVPS (DI)(CX*8), Y0, Y4
+	ADDQ       24(AX), DI
+	VMASKMOVPS (DI)(CX*8), Y0, Y5
+	ADDQ       24(AX), DI
+	MOVQ       72(AX), R9
+
+sweep175:
+	VMASKMOVPS  (R8)(CX*8), Y0, Y6
+	VMASKMOVPS  (DI)(CX*8), Y0, Y7
+	VFMADD231PD Y7, Y6, Y3
+	VFMADD231PD Y4, Y6, Y1
+	VMOVUPS     Y5, Y4
+	VFMADD231PD Y5, Y6, Y2
+	VMOVUPS     Y7, Y5
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep175
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep174
+	JMP         sweep173
+
+sweep172:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep176:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep117:
+sweep177:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y5
@@ -1369,19 +1817,21 @@ sweep117:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep117
+	JNE         sweep177
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep116
-	MOVQ        16(AX), DX
-	VMASKMOVPS  Y1, Y0, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y2, Y0, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMASKMOVPS  Y3, Y0, (DX)(CX*8)
+	JNE         sweep176
 
-sweep107:
+sweep173:
+	MOVQ       16(AX), DX
+	VMASKMOVPS Y1, Y0, (DX)(CX*8)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y2, Y0, (DX)(CX*8)
+	ADDQ       32(AX), DX
+	VMASKMOVPS Y3, Y0, (DX)(CX*8)
+
+sweep155:
 	VZEROUPPER
 	RET
 
@@ -1392,9 +1842,9 @@ TEXT ·scatter1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep119:
+sweep179:
 	CMPQ    DX, $0x07
-	JLE     sweep120
+	JLE     sweep180
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1402,12 +1852,12 @@ sweep119:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep121:
+sweep181:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep122:
+sweep182:
 	VMOVUPS     (R9)(CX*8), Y2
 	VMOVUPS     32(R9)(CX*8), Y3
 	MOVQ        R8, R11
@@ -1420,30 +1870,30 @@ sweep122:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep122
+	JNE         sweep182
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep121
+	JNE         sweep181
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep119
+	JMP         sweep179
 
-sweep120:
+sweep180:
 	CMPQ    DX, $0x03
-	JLE     sweep124
+	JLE     sweep184
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep125:
+sweep185:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep126:
+sweep186:
 	VMOVUPS     (R9)(CX*8), Y1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y2
@@ -1452,17 +1902,17 @@ sweep126:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep126
+	JNE         sweep186
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep125
+	JNE         sweep185
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep124:
+sweep184:
 	CMPQ       DX, $0x00
-	JEQ        sweep118
+	JEQ        sweep178
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1472,12 +1922,12 @@ sweep124:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep127:
+sweep187:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep128:
+sweep188:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y3
@@ -1486,13 +1936,13 @@ sweep128:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep128
+	JNE         sweep188
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep127
+	JNE         sweep187
 
-sweep118:
+sweep178:
 	VZEROUPPER
 	RET
 
@@ -1503,9 +1953,9 @@ TEXT ·scatter2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep130:
+sweep190:
 	CMPQ    DX, $0x07
-	JLE     sweep131
+	JLE     sweep191
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1516,12 +1966,12 @@ sweep130:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep132:
+sweep192:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep133:
+sweep193:
 	VMOVUPS     (R9)(CX*8), Y4
 	VMOVUPS     32(R9)(CX*8), Y5
 	MOVQ        R8, R11
@@ -1541,18 +1991,18 @@ sweep133:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep133
+	JNE         sweep193
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep132
+	JNE         sweep192
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep130
+	JMP         sweep190
 
-sweep131:
+sweep191:
 	CMPQ    DX, $0x03
-	JLE     sweep135
+	JLE     sweep195
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
@@ -1561,12 +2011,12 @@ sweep131:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep136:
+sweep196:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep137:
+sweep197:
 	VMOVUPS     (R9)(CX*8), Y2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y3
@@ -1579,17 +2029,17 @@ sweep137:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep137
+	JNE         sweep197
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep136
+	JNE         sweep196
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep135:
+sweep195:
 	CMPQ       DX, $0x00
-	JEQ        sweep129
+	JEQ        sweep189
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1601,12 +2051,12 @@ sweep135:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep138:
+sweep198:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep139:
+sweep199:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y4
@@ -1619,13 +2069,13 @@ sweep139:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep139
+	JNE         sweep199
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep138
+	JNE         sweep198
 
-sweep129:
+sweep189:
 	VZEROUPPER
 	RET
 
@@ -1636,9 +2086,9 @@ TEXT ·scatter3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep141:
+sweep201:
 	CMPQ    DX, $0x07
-	JLE     sweep142
+	JLE     sweep202
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1652,12 +2102,12 @@ sweep141:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep143:
+sweep203:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep144:
+sweep204:
 	VMOVUPS     (R9)(CX*8), Y6
 	VMOVUPS     32(R9)(CX*8), Y7
 	MOVQ        R8, R11
@@ -1684,18 +2134,18 @@ sweep144:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep144
+	JNE         sweep204
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep143
+	JNE         sweep203
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep141
+	JMP         sweep201
 
-sweep142:
+sweep202:
 	CMPQ    DX, $0x03
-	JLE     sweep146
+	JLE     sweep206
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
@@ -1706,12 +2156,12 @@ sweep142:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep147:
+sweep207:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep148:
+sweep208:
 	VMOVUPS     (R9)(CX*8), Y3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y4
@@ -1728,17 +2178,17 @@ sweep148:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep148
+	JNE         sweep208
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep147
+	JNE         sweep207
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep146:
+sweep206:
 	CMPQ       DX, $0x00
-	JEQ        sweep140
+	JEQ        sweep200
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1752,12 +2202,12 @@ sweep146:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep149:
+sweep209:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep150:
+sweep210:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y5
@@ -1774,13 +2224,13 @@ sweep150:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep150
+	JNE         sweep210
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep149
+	JNE         sweep209
 
-sweep140:
+sweep200:
 	VZEROUPPER
 	RET
 
@@ -1793,25 +2243,25 @@ TEXT ·sparse1AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep151:
+sweep211:
 	VXORPS Y0, Y0, Y0
 	MOVQ   8(CX), DI
 
-sweep152:
+sweep212:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y1
 	ADDQ         BX, R8
 	VFMADD231PS  (R8), Y1, Y0
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep152
+	JNE          sweep212
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
 	VMOVUPS      Y0, (DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep151
+	JNE          sweep211
 	VZEROUPPER
 	RET
 
@@ -1824,12 +2274,12 @@ TEXT ·sparse2AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep153:
+sweep213:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   8(CX), DI
 
-sweep154:
+sweep214:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y2
 	ADDQ         BX, R8
@@ -1837,7 +2287,7 @@ sweep154:
 	VFMADD231PS  32(R8), Y2, Y1
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep154
+	JNE          sweep214
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -1846,7 +2296,7 @@ sweep154:
 	VMOVUPS      Y0, 32(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep153
+	JNE          sweep213
 	VZEROUPPER
 	RET
 
@@ -1859,13 +2309,13 @@ TEXT ·sparse3AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep155:
+sweep215:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   8(CX), DI
 
-sweep156:
+sweep216:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y3
 	ADDQ         BX, R8
@@ -1874,7 +2324,7 @@ sweep156:
 	VFMADD231PS  64(R8), Y3, Y2
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep156
+	JNE          sweep216
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -1885,7 +2335,7 @@ sweep156:
 	VMOVUPS      Y0, 64(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep155
+	JNE          sweep215
 	VZEROUPPER
 	RET
 
@@ -1898,14 +2348,14 @@ TEXT ·sparse4AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep157:
+sweep217:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   8(CX), DI
 
-sweep158:
+sweep218:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y4
 	ADDQ         BX, R8
@@ -1915,7 +2365,7 @@ sweep158:
 	VFMADD231PS  96(R8), Y4, Y3
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep158
+	JNE          sweep218
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -1928,7 +2378,7 @@ sweep158:
 	VMOVUPS      Y0, 96(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep157
+	JNE          sweep217
 	VZEROUPPER
 	RET
 
@@ -1941,7 +2391,7 @@ TEXT ·sparse5AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep159:
+sweep219:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1949,7 +2399,7 @@ sweep159:
 	VXORPS Y4, Y4, Y4
 	MOVQ   8(CX), DI
 
-sweep160:
+sweep220:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y5
 	ADDQ         BX, R8
@@ -1960,7 +2410,7 @@ sweep160:
 	VFMADD231PS  128(R8), Y5, Y4
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep160
+	JNE          sweep220
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -1975,7 +2425,7 @@ sweep160:
 	VMOVUPS      Y0, 128(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep159
+	JNE          sweep219
 	VZEROUPPER
 	RET
 
@@ -1988,7 +2438,7 @@ TEXT ·sparse6AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep161:
+sweep221:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1997,7 +2447,7 @@ sweep161:
 	VXORPS Y5, Y5, Y5
 	MOVQ   8(CX), DI
 
-sweep162:
+sweep222:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y6
 	ADDQ         BX, R8
@@ -2009,7 +2459,7 @@ sweep162:
 	VFMADD231PS  160(R8), Y6, Y5
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep162
+	JNE          sweep222
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2026,7 +2476,7 @@ sweep162:
 	VMOVUPS      Y0, 160(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep161
+	JNE          sweep221
 	VZEROUPPER
 	RET
 
@@ -2039,7 +2489,7 @@ TEXT ·sparse7AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep163:
+sweep223:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2049,7 +2499,7 @@ sweep163:
 	VXORPS Y6, Y6, Y6
 	MOVQ   8(CX), DI
 
-sweep164:
+sweep224:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y7
 	ADDQ         BX, R8
@@ -2062,7 +2512,7 @@ sweep164:
 	VFMADD231PS  192(R8), Y7, Y6
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep164
+	JNE          sweep224
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2081,7 +2531,7 @@ sweep164:
 	VMOVUPS      Y0, 192(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep163
+	JNE          sweep223
 	VZEROUPPER
 	RET
 
@@ -2094,7 +2544,7 @@ TEXT ·sparse8AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep165:
+sweep225:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2105,7 +2555,7 @@ sweep165:
 	VXORPS Y7, Y7, Y7
 	MOVQ   8(CX), DI
 
-sweep166:
+sweep226:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y8
 	ADDQ         BX, R8
@@ -2119,7 +2569,7 @@ sweep166:
 	VFMADD231PS  224(R8), Y8, Y7
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep166
+	JNE          sweep226
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2140,7 +2590,7 @@ sweep166:
 	VMOVUPS      Y0, 224(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep165
+	JNE          sweep225
 	VZEROUPPER
 	RET
 
@@ -2152,18 +2602,18 @@ TEXT ·addRunFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep167:
+sweep227:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep168:
+sweep228:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep170:
+sweep230:
 	CMPQ    R10, $0x3f
-	JLE     sweep171
+	JLE     sweep231
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2182,11 +2632,11 @@ sweep170:
 	VMOVUPS Z3, 192(SI)(R9*4)
 	LEAQ    64(R9), R9
 	LEAQ    -64(R10), R10
-	JMP     sweep170
+	JMP     sweep230
 
-sweep171:
+sweep231:
 	CMPQ    R10, $0x1f
-	JLE     sweep173
+	JLE     sweep233
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2198,9 +2648,9 @@ sweep171:
 	LEAQ    32(R9), R9
 	LEAQ    -32(R10), R10
 
-sweep173:
+sweep233:
 	CMPQ    R10, $0x0f
-	JLE     sweep175
+	JLE     sweep235
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2208,9 +2658,9 @@ sweep173:
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
 
-sweep175:
+sweep235:
 	CMPQ      R10, $0x00
-	JEQ       sweep169
+	JEQ       sweep229
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
 	KMOVW     R11, K1
@@ -2219,15 +2669,15 @@ sweep175:
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (SI)(R9*4)
 
-sweep169:
+sweep229:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep168
+	JNE  sweep228
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep167
+	JNE  sweep227
 	VZEROUPPER
 	RET
 
@@ -2238,9 +2688,9 @@ TEXT ·collect1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep177:
+sweep237:
 	CMPQ    DX, $0x3f
-	JLE     sweep178
+	JLE     sweep238
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2250,12 +2700,12 @@ sweep177:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep179:
+sweep241:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep180:
+sweep242:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	VMOVUPS     128(R9)(CX*4), Z6
@@ -2268,11 +2718,11 @@ sweep180:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep180
+	JNE         sweep242
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep179
+	JNE         sweep241
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	VMOVUPS     Z1, 64(BX)(CX*4)
@@ -2280,11 +2730,11 @@ sweep180:
 	VMOVUPS     Z3, 192(BX)(CX*4)
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep177
+	JMP         sweep237
 
-sweep178:
+sweep238:
 	CMPQ    DX, $0x1f
-	JLE     sweep182
+	JLE     sweep244
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2292,12 +2742,12 @@ sweep178:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep183:
+sweep247:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep184:
+sweep248:
 	VMOVUPS     (R9)(CX*4), Z2
 	VMOVUPS     64(R9)(CX*4), Z3
 	MOVQ        R8, R11
@@ -2306,51 +2756,51 @@ sweep184:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep184
+	JNE         sweep248
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep183
+	JNE         sweep247
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	VMOVUPS     Z1, 64(BX)(CX*4)
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep182:
+sweep244:
 	CMPQ    DX, $0x0f
-	JLE     sweep186
+	JLE     sweep250
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep187:
+sweep253:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep188:
+sweep254:
 	VMOVUPS     (R9)(CX*4), Z1
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z1, Z0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep188
+	JNE         sweep254
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep187
+	JNE         sweep253
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep186:
+sweep250:
 	CMPQ      DX, $0x00
-	JEQ       sweep176
+	JEQ       sweep236
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -2360,12 +2810,12 @@ sweep186:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep189:
+sweep257:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep190:
+sweep258:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z2
@@ -2373,15 +2823,15 @@ sweep190:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep190
+	JNE         sweep258
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep189
+	JNE         sweep257
 	MOVQ        16(AX), AX
 	VMOVUPS     Z0, K1, (AX)(CX*4)
 
-sweep176:
+sweep236:
 	VZEROUPPER
 	RET
 
@@ -2392,9 +2842,9 @@ TEXT ·collect2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep192:
+sweep260:
 	CMPQ    DX, $0x3f
-	JLE     sweep193
+	JLE     sweep261
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2405,16 +2855,65 @@ sweep192:
 	VMOVUPS 64(BX)(CX*4), Z5
 	VMOVUPS 128(BX)(CX*4), Z6
 	VMOVUPS 192(BX)(CX*4), Z7
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep262
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep194:
+sweep264:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z8
+	VMOVUPS 64(R8)(CX*4), Z9
+	VMOVUPS 128(R8)(CX*4), Z10
+	VMOVUPS 192(R8)(CX*4), Z11
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep265:
+	VMOVUPS     (R9)(CX*4), Z12
+	VMOVUPS     (R8)(CX*4), Z13
+	VFMADD231PS Z13, Z12, Z4
+	VFMADD231PS Z8, Z12, Z0
+	VMOVUPS     Z13, Z8
+	VMOVUPS     64(R9)(CX*4), Z12
+	VMOVUPS     64(R8)(CX*4), Z13
+	VFMADD231PS Z13, Z12, Z5
+	VFMADD231PS Z9, Z12, Z1
+	VMOVUPS     Z13, Z9
+	VMOVUPS     128(R9)(CX*4), Z12
+	VMOVUPS     128(R8)(CX*4), Z13
+	VFMADD231PS Z13, Z12, Z6
+	VFMADD231PS Z10, Z12, Z2
+	VMOVUPS     Z13, Z10
+	VMOVUPS     192(R9)(CX*4), Z12
+	VMOVUPS     192(R8)(CX*4), Z13
+	VFMADD231PS Z13, Z12, Z7
+	VFMADD231PS Z11, Z12, Z3
+	VMOVUPS     Z13, Z11
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep265
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep264
+	JMP         sweep263
+
+sweep262:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep266:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep195:
+sweep267:
 	VMOVUPS     (R9)(CX*4), Z8
 	VMOVUPS     64(R9)(CX*4), Z9
 	VMOVUPS     128(R9)(CX*4), Z10
@@ -2432,44 +2931,83 @@ sweep195:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep195
+	JNE         sweep267
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep194
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	VMOVUPS     Z1, 64(BX)(CX*4)
-	VMOVUPS     Z2, 128(BX)(CX*4)
-	VMOVUPS     Z3, 192(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*4)
-	VMOVUPS     Z5, 64(BX)(CX*4)
-	VMOVUPS     Z6, 128(BX)(CX*4)
-	VMOVUPS     Z7, 192(BX)(CX*4)
-	LEAQ        64(CX), CX
-	LEAQ        -64(DX), DX
-	JMP         sweep192
+	JNE         sweep266
 
-sweep193:
+sweep263:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	VMOVUPS Z1, 64(BX)(CX*4)
+	VMOVUPS Z2, 128(BX)(CX*4)
+	VMOVUPS Z3, 192(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*4)
+	VMOVUPS Z5, 64(BX)(CX*4)
+	VMOVUPS Z6, 128(BX)(CX*4)
+	VMOVUPS Z7, 192(BX)(CX*4)
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep260
+
+sweep261:
 	CMPQ    DX, $0x1f
-	JLE     sweep197
+	JLE     sweep269
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z2
 	VMOVUPS 64(BX)(CX*4), Z3
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep270
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep198:
+sweep272:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z4
+	VMOVUPS 64(R8)(CX*4), Z5
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep273:
+	VMOVUPS     (R9)(CX*4), Z6
+	VMOVUPS     (R8)(CX*4), Z7
+	VFMADD231PS Z7, Z6, Z2
+	VFMADD231PS Z4, Z6, Z0
+	VMOVUPS     Z7, Z4
+	VMOVUPS     64(R9)(CX*4), Z6
+	VMOVUPS     64(R8)(CX*4), Z7
+	VFMADD231PS Z7, Z6, Z3
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     Z7, Z5
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep273
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep272
+	JMP         sweep271
+
+sweep270:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep274:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep199:
+sweep275:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	MOVQ        R8, R11
@@ -2481,37 +3019,70 @@ sweep199:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep199
+	JNE         sweep275
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep198
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	VMOVUPS     Z1, 64(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*4)
-	VMOVUPS     Z3, 64(BX)(CX*4)
-	LEAQ        32(CX), CX
-	LEAQ        -32(DX), DX
+	JNE         sweep274
 
-sweep197:
+sweep271:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	VMOVUPS Z1, 64(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*4)
+	VMOVUPS Z3, 64(BX)(CX*4)
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep269:
 	CMPQ    DX, $0x0f
-	JLE     sweep201
+	JLE     sweep277
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z1
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep278
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep202:
+sweep280:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z2
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep281:
+	VMOVUPS     (R9)(CX*4), Z3
+	VMOVUPS     (R8)(CX*4), Z4
+	VFMADD231PS Z4, Z3, Z1
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     Z4, Z2
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep281
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep280
+	JMP         sweep279
+
+sweep278:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep282:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep203:
+sweep283:
 	VMOVUPS     (R9)(CX*4), Z2
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z2, Z0
@@ -2520,21 +3091,23 @@ sweep203:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep203
+	JNE         sweep283
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep202
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z1, (BX)(CX*4)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
+	JNE         sweep282
 
-sweep201:
+sweep279:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z1, (BX)(CX*4)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep277:
 	CMPQ      DX, $0x00
-	JEQ       sweep191
+	JEQ       sweep259
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -2542,16 +3115,47 @@ sweep201:
 	VMOVUPS.Z (DX)(CX*4), K1, Z0
 	ADDQ      32(AX), DX
 	VMOVUPS.Z (DX)(CX*4), K1, Z1
+	MOVQ      24(AX), DX
+	CMPQ      DX, 40(AX)
+	JNE       sweep284
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep204:
+sweep286:
+	MOVQ      DX, DI
+	MOVQ      BX, R8
+	VMOVUPS.Z (DI)(CX*4), K1, Z2
+	ADDQ      24(AX), DI
+	MOVQ      72(AX), R9
+
+sweep287:
+	VMOVUPS.Z   (R8)(CX*4), K1, Z3
+	VMOVUPS.Z   (DI)(CX*4), K1, Z4
+	VFMADD231PS Z4, Z3, Z1
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     Z4, Z2
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep287
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep286
+	JMP         sweep285
+
+sweep284:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep288:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep205:
+sweep289:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z3
@@ -2562,17 +3166,19 @@ sweep205:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep205
+	JNE         sweep289
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep204
-	MOVQ        16(AX), DX
-	VMOVUPS     Z0, K1, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMOVUPS     Z1, K1, (DX)(CX*4)
+	JNE         sweep288
 
-sweep191:
+sweep285:
+	MOVQ    16(AX), DX
+	VMOVUPS Z0, K1, (DX)(CX*4)
+	ADDQ    32(AX), DX
+	VMOVUPS Z1, K1, (DX)(CX*4)
+
+sweep259:
 	VZEROUPPER
 	RET
 
@@ -2583,9 +3189,9 @@ TEXT ·collect3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep207:
+sweep291:
 	CMPQ    DX, $0x3f
-	JLE     sweep208
+	JLE     sweep292
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2601,16 +3207,78 @@ sweep207:
 	VMOVUPS 64(BX)(CX*4), Z9
 	VMOVUPS 128(BX)(CX*4), Z10
 	VMOVUPS 192(BX)(CX*4), Z11
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep293
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep209:
+sweep295:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z12
+	VMOVUPS 64(R8)(CX*4), Z13
+	VMOVUPS 128(R8)(CX*4), Z14
+	VMOVUPS 192(R8)(CX*4), Z15
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*4), Z16
+	VMOVUPS 64(R8)(CX*4), Z17
+	VMOVUPS 128(R8)(CX*4), Z18
+	VMOVUPS 192(R8)(CX*4), Z19
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep296:
+	VMOVUPS     (R9)(CX*4), Z20
+	VMOVUPS     (R8)(CX*4), Z21
+	VFMADD231PS Z21, Z20, Z8
+	VFMADD231PS Z12, Z20, Z0
+	VMOVUPS     Z16, Z12
+	VFMADD231PS Z16, Z20, Z4
+	VMOVUPS     Z21, Z16
+	VMOVUPS     64(R9)(CX*4), Z20
+	VMOVUPS     64(R8)(CX*4), Z21
+	VFMADD231PS Z21, Z20, Z9
+	VFMADD231PS Z13, Z20, Z1
+	VMOVUPS     Z17, Z13
+	VFMADD231PS Z17, Z20, Z5
+	VMOVUPS     Z21, Z17
+	VMOVUPS     128(R9)(CX*4), Z20
+	VMOVUPS     128(R8)(CX*4), Z21
+	VFMADD231PS Z21, Z20, Z10
+	VFMADD231PS Z14, Z20, Z2
+	VMOVUPS     Z18, Z14
+	VFMADD231PS Z18, Z20, Z6
+	VMOVUPS     Z21, Z18
+	VMOVUPS     192(R9)(CX*4), Z20
+	VMOVUPS     192(R8)(CX*4), Z21
+	VFMADD231PS Z21, Z20, Z11
+	VFMADD231PS Z15, Z20, Z3
+	VMOVUPS     Z19, Z15
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     Z21, Z19
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep296
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep295
+	JMP         sweep294
+
+sweep293:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep297:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep210:
+sweep298:
 	VMOVUPS     (R9)(CX*4), Z12
 	VMOVUPS     64(R9)(CX*4), Z13
 	VMOVUPS     128(R9)(CX*4), Z14
@@ -2633,33 +3301,35 @@ sweep210:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep210
+	JNE         sweep298
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep209
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	VMOVUPS     Z1, 64(BX)(CX*4)
-	VMOVUPS     Z2, 128(BX)(CX*4)
-	VMOVUPS     Z3, 192(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*4)
-	VMOVUPS     Z5, 64(BX)(CX*4)
-	VMOVUPS     Z6, 128(BX)(CX*4)
-	VMOVUPS     Z7, 192(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z8, (BX)(CX*4)
-	VMOVUPS     Z9, 64(BX)(CX*4)
-	VMOVUPS     Z10, 128(BX)(CX*4)
-	VMOVUPS     Z11, 192(BX)(CX*4)
-	LEAQ        64(CX), CX
-	LEAQ        -64(DX), DX
-	JMP         sweep207
+	JNE         sweep297
 
-sweep208:
+sweep294:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	VMOVUPS Z1, 64(BX)(CX*4)
+	VMOVUPS Z2, 128(BX)(CX*4)
+	VMOVUPS Z3, 192(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*4)
+	VMOVUPS Z5, 64(BX)(CX*4)
+	VMOVUPS Z6, 128(BX)(CX*4)
+	VMOVUPS Z7, 192(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z8, (BX)(CX*4)
+	VMOVUPS Z9, 64(BX)(CX*4)
+	VMOVUPS Z10, 128(BX)(CX*4)
+	VMOVUPS Z11, 192(BX)(CX*4)
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep291
+
+sweep292:
 	CMPQ    DX, $0x1f
-	JLE     sweep212
+	JLE     sweep300
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2669,16 +3339,60 @@ sweep208:
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z4
 	VMOVUPS 64(BX)(CX*4), Z5
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep301
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep213:
+sweep303:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z6
+	VMOVUPS 64(R8)(CX*4), Z7
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*4), Z8
+	VMOVUPS 64(R8)(CX*4), Z9
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep304:
+	VMOVUPS     (R9)(CX*4), Z10
+	VMOVUPS     (R8)(CX*4), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z6, Z10, Z0
+	VMOVUPS     Z8, Z6
+	VFMADD231PS Z8, Z10, Z2
+	VMOVUPS     Z11, Z8
+	VMOVUPS     64(R9)(CX*4), Z10
+	VMOVUPS     64(R8)(CX*4), Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z7, Z10, Z1
+	VMOVUPS     Z9, Z7
+	VFMADD231PS Z9, Z10, Z3
+	VMOVUPS     Z11, Z9
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep304
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep303
+	JMP         sweep302
+
+sweep301:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep305:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep214:
+sweep306:
 	VMOVUPS     (R9)(CX*4), Z6
 	VMOVUPS     64(R9)(CX*4), Z7
 	MOVQ        R8, R11
@@ -2693,42 +3407,79 @@ sweep214:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep214
+	JNE         sweep306
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep213
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	VMOVUPS     Z1, 64(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*4)
-	VMOVUPS     Z3, 64(BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*4)
-	VMOVUPS     Z5, 64(BX)(CX*4)
-	LEAQ        32(CX), CX
-	LEAQ        -32(DX), DX
+	JNE         sweep305
 
-sweep212:
+sweep302:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	VMOVUPS Z1, 64(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*4)
+	VMOVUPS Z3, 64(BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*4)
+	VMOVUPS Z5, 64(BX)(CX*4)
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep300:
 	CMPQ    DX, $0x0f
-	JLE     sweep216
+	JLE     sweep308
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z2
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep309
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep217:
+sweep311:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*4), Z3
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*4), Z4
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep312:
+	VMOVUPS     (R9)(CX*4), Z5
+	VMOVUPS     (R8)(CX*4), Z6
+	VFMADD231PS Z6, Z5, Z2
+	VFMADD231PS Z3, Z5, Z0
+	VMOVUPS     Z4, Z3
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     Z6, Z4
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep312
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep311
+	JMP         sweep310
+
+sweep309:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep313:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep218:
+sweep314:
 	VMOVUPS     (R9)(CX*4), Z3
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z3, Z0
@@ -2739,23 +3490,25 @@ sweep218:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep218
+	JNE         sweep314
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep217
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z1, (BX)(CX*4)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*4)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
+	JNE         sweep313
 
-sweep216:
+sweep310:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z1, (BX)(CX*4)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*4)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep308:
 	CMPQ      DX, $0x00
-	JEQ       sweep206
+	JEQ       sweep290
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -2765,16 +3518,51 @@ sweep216:
 	VMOVUPS.Z (DX)(CX*4), K1, Z1
 	ADDQ      32(AX), DX
 	VMOVUPS.Z (DX)(CX*4), K1, Z2
+	MOVQ      24(AX), DX
+	CMPQ      DX, 40(AX)
+	JNE       sweep315
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep219:
+sweep317:
+	MOVQ      DX, DI
+	MOVQ      BX, R8
+	VMOVUPS.Z (DI)(CX*4), K1, Z3
+	ADDQ      24(AX), DI
+	VMOVUPS.Z (DI)(CX*4), K1, Z4
+	ADDQ      24(AX), DI
+	MOVQ      72(AX), R9
+
+sweep318:
+	VMOVUPS.Z   (R8)(CX*4), K1, Z5
+	VMOVUPS.Z   (DI)(CX*4), K1, Z6
+	VFMADD231PS Z6, Z5, Z2
+	VFMADD231PS Z3, Z5, Z0
+	VMOVUPS     Z4, Z3
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     Z6, Z4
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep318
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep317
+	JMP         sweep316
+
+sweep315:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep319:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep220:
+sweep320:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z4
@@ -2788,19 +3576,21 @@ sweep220:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep220
+	JNE         sweep320
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep219
-	MOVQ        16(AX), DX
-	VMOVUPS     Z0, K1, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMOVUPS     Z1, K1, (DX)(CX*4)
-	ADDQ        32(AX), DX
-	VMOVUPS     Z2, K1, (DX)(CX*4)
+	JNE         sweep319
 
-sweep206:
+sweep316:
+	MOVQ    16(AX), DX
+	VMOVUPS Z0, K1, (DX)(CX*4)
+	ADDQ    32(AX), DX
+	VMOVUPS Z1, K1, (DX)(CX*4)
+	ADDQ    32(AX), DX
+	VMOVUPS Z2, K1, (DX)(CX*4)
+
+sweep290:
 	VZEROUPPER
 	RET
 
@@ -2811,9 +3601,9 @@ TEXT ·scatter1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep222:
+sweep322:
 	CMPQ    DX, $0x3f
-	JLE     sweep223
+	JLE     sweep323
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2823,12 +3613,12 @@ sweep222:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep224:
+sweep324:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep225:
+sweep325:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	VMOVUPS     128(R9)(CX*4), Z6
@@ -2849,18 +3639,18 @@ sweep225:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep225
+	JNE         sweep325
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep224
+	JNE         sweep324
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep222
+	JMP         sweep322
 
-sweep223:
+sweep323:
 	CMPQ    DX, $0x1f
-	JLE     sweep227
+	JLE     sweep327
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2868,12 +3658,12 @@ sweep223:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep228:
+sweep328:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep229:
+sweep329:
 	VMOVUPS     (R9)(CX*4), Z2
 	VMOVUPS     64(R9)(CX*4), Z3
 	MOVQ        R8, R11
@@ -2886,29 +3676,29 @@ sweep229:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep229
+	JNE         sweep329
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep228
+	JNE         sweep328
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep227:
+sweep327:
 	CMPQ    DX, $0x0f
-	JLE     sweep231
+	JLE     sweep331
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep232:
+sweep332:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep233:
+sweep333:
 	VMOVUPS     (R9)(CX*4), Z1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z2
@@ -2917,17 +3707,17 @@ sweep233:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep233
+	JNE         sweep333
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep232
+	JNE         sweep332
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep231:
+sweep331:
 	CMPQ      DX, $0x00
-	JEQ       sweep221
+	JEQ       sweep321
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -2937,12 +3727,12 @@ sweep231:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep234:
+sweep334:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep235:
+sweep335:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z2
@@ -2951,13 +3741,13 @@ sweep235:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep235
+	JNE         sweep335
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep234
+	JNE         sweep334
 
-sweep221:
+sweep321:
 	VZEROUPPER
 	RET
 
@@ -2968,9 +3758,9 @@ TEXT ·scatter2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep237:
+sweep337:
 	CMPQ    DX, $0x3f
-	JLE     sweep238
+	JLE     sweep338
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2985,12 +3775,12 @@ sweep237:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep239:
+sweep339:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep240:
+sweep340:
 	VMOVUPS     (R9)(CX*4), Z8
 	VMOVUPS     64(R9)(CX*4), Z9
 	VMOVUPS     128(R9)(CX*4), Z10
@@ -3024,18 +3814,18 @@ sweep240:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep240
+	JNE         sweep340
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep239
+	JNE         sweep339
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep237
+	JMP         sweep337
 
-sweep238:
+sweep338:
 	CMPQ    DX, $0x1f
-	JLE     sweep242
+	JLE     sweep342
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3046,12 +3836,12 @@ sweep238:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep243:
+sweep343:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep244:
+sweep344:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	MOVQ        R8, R11
@@ -3071,17 +3861,17 @@ sweep244:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep244
+	JNE         sweep344
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep243
+	JNE         sweep343
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep242:
+sweep342:
 	CMPQ    DX, $0x0f
-	JLE     sweep246
+	JLE     sweep346
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
@@ -3090,12 +3880,12 @@ sweep242:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep247:
+sweep347:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep248:
+sweep348:
 	VMOVUPS     (R9)(CX*4), Z2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z3
@@ -3108,17 +3898,17 @@ sweep248:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep248
+	JNE         sweep348
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep247
+	JNE         sweep347
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep246:
+sweep346:
 	CMPQ      DX, $0x00
-	JEQ       sweep236
+	JEQ       sweep336
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3130,12 +3920,12 @@ sweep246:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep249:
+sweep349:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep250:
+sweep350:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z3
@@ -3148,13 +3938,13 @@ sweep250:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep250
+	JNE         sweep350
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep249
+	JNE         sweep349
 
-sweep236:
+sweep336:
 	VZEROUPPER
 	RET
 
@@ -3165,9 +3955,9 @@ TEXT ·scatter3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep252:
+sweep352:
 	CMPQ    DX, $0x3f
-	JLE     sweep253
+	JLE     sweep353
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3187,12 +3977,12 @@ sweep252:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep254:
+sweep354:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep255:
+sweep355:
 	VMOVUPS     (R9)(CX*4), Z12
 	VMOVUPS     64(R9)(CX*4), Z13
 	VMOVUPS     128(R9)(CX*4), Z14
@@ -3239,18 +4029,18 @@ sweep255:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep255
+	JNE         sweep355
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep254
+	JNE         sweep354
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep252
+	JMP         sweep352
 
-sweep253:
+sweep353:
 	CMPQ    DX, $0x1f
-	JLE     sweep257
+	JLE     sweep357
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3264,12 +4054,12 @@ sweep253:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep258:
+sweep358:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep259:
+sweep359:
 	VMOVUPS     (R9)(CX*4), Z6
 	VMOVUPS     64(R9)(CX*4), Z7
 	MOVQ        R8, R11
@@ -3296,17 +4086,17 @@ sweep259:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep259
+	JNE         sweep359
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep258
+	JNE         sweep358
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep257:
+sweep357:
 	CMPQ    DX, $0x0f
-	JLE     sweep261
+	JLE     sweep361
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
@@ -3317,12 +4107,12 @@ sweep257:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep262:
+sweep362:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep263:
+sweep363:
 	VMOVUPS     (R9)(CX*4), Z3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z4
@@ -3339,17 +4129,17 @@ sweep263:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep263
+	JNE         sweep363
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep262
+	JNE         sweep362
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep261:
+sweep361:
 	CMPQ      DX, $0x00
-	JEQ       sweep251
+	JEQ       sweep351
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3363,12 +4153,12 @@ sweep261:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep264:
+sweep364:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep265:
+sweep365:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z4
@@ -3385,13 +4175,13 @@ sweep265:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep265
+	JNE         sweep365
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep264
+	JNE         sweep364
 
-sweep251:
+sweep351:
 	VZEROUPPER
 	RET
 
@@ -3403,18 +4193,18 @@ TEXT ·addRunFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep266:
+sweep366:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep267:
+sweep367:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep269:
+sweep369:
 	CMPQ    R10, $0x1f
-	JLE     sweep270
+	JLE     sweep370
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -3433,11 +4223,11 @@ sweep269:
 	VMOVUPS Z3, 192(SI)(R9*8)
 	LEAQ    32(R9), R9
 	LEAQ    -32(R10), R10
-	JMP     sweep269
+	JMP     sweep369
 
-sweep270:
+sweep370:
 	CMPQ    R10, $0x0f
-	JLE     sweep272
+	JLE     sweep372
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -3449,9 +4239,9 @@ sweep270:
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
 
-sweep272:
+sweep372:
 	CMPQ    R10, $0x07
-	JLE     sweep274
+	JLE     sweep374
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -3459,9 +4249,9 @@ sweep272:
 	LEAQ    8(R9), R9
 	LEAQ    -8(R10), R10
 
-sweep274:
+sweep374:
 	CMPQ      R10, $0x00
-	JEQ       sweep268
+	JEQ       sweep368
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
 	KMOVW     R11, K1
@@ -3470,15 +4260,15 @@ sweep274:
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (SI)(R9*8)
 
-sweep268:
+sweep368:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep267
+	JNE  sweep367
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep266
+	JNE  sweep366
 	VZEROUPPER
 	RET
 
@@ -3489,9 +4279,9 @@ TEXT ·collect1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep276:
+sweep376:
 	CMPQ    DX, $0x1f
-	JLE     sweep277
+	JLE     sweep377
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -3501,12 +4291,12 @@ sweep276:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep278:
+sweep380:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep279:
+sweep381:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	VMOVUPS     128(R9)(CX*8), Z6
@@ -3519,11 +4309,11 @@ sweep279:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep279
+	JNE         sweep381
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep278
+	JNE         sweep380
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	VMOVUPS     Z1, 64(BX)(CX*8)
@@ -3531,11 +4321,11 @@ sweep279:
 	VMOVUPS     Z3, 192(BX)(CX*8)
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep276
+	JMP         sweep376
 
-sweep277:
+sweep377:
 	CMPQ    DX, $0x0f
-	JLE     sweep281
+	JLE     sweep383
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -3543,12 +4333,12 @@ sweep277:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep282:
+sweep386:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep283:
+sweep387:
 	VMOVUPS     (R9)(CX*8), Z2
 	VMOVUPS     64(R9)(CX*8), Z3
 	MOVQ        R8, R11
@@ -3557,51 +4347,51 @@ sweep283:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep283
+	JNE         sweep387
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep282
+	JNE         sweep386
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	VMOVUPS     Z1, 64(BX)(CX*8)
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep281:
+sweep383:
 	CMPQ    DX, $0x07
-	JLE     sweep285
+	JLE     sweep389
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep286:
+sweep392:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep287:
+sweep393:
 	VMOVUPS     (R9)(CX*8), Z1
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z1, Z0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep287
+	JNE         sweep393
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep286
+	JNE         sweep392
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep285:
+sweep389:
 	CMPQ      DX, $0x00
-	JEQ       sweep275
+	JEQ       sweep375
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3611,12 +4401,12 @@ sweep285:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep288:
+sweep396:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep289:
+sweep397:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z2
@@ -3624,15 +4414,15 @@ sweep289:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep289
+	JNE         sweep397
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep288
+	JNE         sweep396
 	MOVQ        16(AX), AX
 	VMOVUPD     Z0, K1, (AX)(CX*8)
 
-sweep275:
+sweep375:
 	VZEROUPPER
 	RET
 
@@ -3643,9 +4433,9 @@ TEXT ·collect2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep291:
+sweep399:
 	CMPQ    DX, $0x1f
-	JLE     sweep292
+	JLE     sweep400
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -3656,16 +4446,65 @@ sweep291:
 	VMOVUPS 64(BX)(CX*8), Z5
 	VMOVUPS 128(BX)(CX*8), Z6
 	VMOVUPS 192(BX)(CX*8), Z7
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep401
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep293:
+sweep403:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z8
+	VMOVUPS 64(R8)(CX*8), Z9
+	VMOVUPS 128(R8)(CX*8), Z10
+	VMOVUPS 192(R8)(CX*8), Z11
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep404:
+	VMOVUPS     (R9)(CX*8), Z12
+	VMOVUPS     (R8)(CX*8), Z13
+	VFMADD231PD Z13, Z12, Z4
+	VFMADD231PD Z8, Z12, Z0
+	VMOVUPS     Z13, Z8
+	VMOVUPS     64(R9)(CX*8), Z12
+	VMOVUPS     64(R8)(CX*8), Z13
+	VFMADD231PD Z13, Z12, Z5
+	VFMADD231PD Z9, Z12, Z1
+	VMOVUPS     Z13, Z9
+	VMOVUPS     128(R9)(CX*8), Z12
+	VMOVUPS     128(R8)(CX*8), Z13
+	VFMADD231PD Z13, Z12, Z6
+	VFMADD231PD Z10, Z12, Z2
+	VMOVUPS     Z13, Z10
+	VMOVUPS     192(R9)(CX*8), Z12
+	VMOVUPS     192(R8)(CX*8), Z13
+	VFMADD231PD Z13, Z12, Z7
+	VFMADD231PD Z11, Z12, Z3
+	VMOVUPS     Z13, Z11
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep404
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep403
+	JMP         sweep402
+
+sweep401:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep405:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep294:
+sweep406:
 	VMOVUPS     (R9)(CX*8), Z8
 	VMOVUPS     64(R9)(CX*8), Z9
 	VMOVUPS     128(R9)(CX*8), Z10
@@ -3683,44 +4522,83 @@ sweep294:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep294
+	JNE         sweep406
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep293
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	VMOVUPS     Z1, 64(BX)(CX*8)
-	VMOVUPS     Z2, 128(BX)(CX*8)
-	VMOVUPS     Z3, 192(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*8)
-	VMOVUPS     Z5, 64(BX)(CX*8)
-	VMOVUPS     Z6, 128(BX)(CX*8)
-	VMOVUPS     Z7, 192(BX)(CX*8)
-	LEAQ        32(CX), CX
-	LEAQ        -32(DX), DX
-	JMP         sweep291
+	JNE         sweep405
 
-sweep292:
+sweep402:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	VMOVUPS Z1, 64(BX)(CX*8)
+	VMOVUPS Z2, 128(BX)(CX*8)
+	VMOVUPS Z3, 192(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*8)
+	VMOVUPS Z5, 64(BX)(CX*8)
+	VMOVUPS Z6, 128(BX)(CX*8)
+	VMOVUPS Z7, 192(BX)(CX*8)
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+	JMP     sweep399
+
+sweep400:
 	CMPQ    DX, $0x0f
-	JLE     sweep296
+	JLE     sweep408
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z2
 	VMOVUPS 64(BX)(CX*8), Z3
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep409
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep297:
+sweep411:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z4
+	VMOVUPS 64(R8)(CX*8), Z5
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep412:
+	VMOVUPS     (R9)(CX*8), Z6
+	VMOVUPS     (R8)(CX*8), Z7
+	VFMADD231PD Z7, Z6, Z2
+	VFMADD231PD Z4, Z6, Z0
+	VMOVUPS     Z7, Z4
+	VMOVUPS     64(R9)(CX*8), Z6
+	VMOVUPS     64(R8)(CX*8), Z7
+	VFMADD231PD Z7, Z6, Z3
+	VFMADD231PD Z5, Z6, Z1
+	VMOVUPS     Z7, Z5
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep412
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep411
+	JMP         sweep410
+
+sweep409:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep413:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep298:
+sweep414:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	MOVQ        R8, R11
@@ -3732,37 +4610,70 @@ sweep298:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep298
+	JNE         sweep414
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep297
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	VMOVUPS     Z1, 64(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*8)
-	VMOVUPS     Z3, 64(BX)(CX*8)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
+	JNE         sweep413
 
-sweep296:
+sweep410:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	VMOVUPS Z1, 64(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*8)
+	VMOVUPS Z3, 64(BX)(CX*8)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep408:
 	CMPQ    DX, $0x07
-	JLE     sweep300
+	JLE     sweep416
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z1
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep417
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep301:
+sweep419:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z2
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep420:
+	VMOVUPS     (R9)(CX*8), Z3
+	VMOVUPS     (R8)(CX*8), Z4
+	VFMADD231PD Z4, Z3, Z1
+	VFMADD231PD Z2, Z3, Z0
+	VMOVUPS     Z4, Z2
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep420
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep419
+	JMP         sweep418
+
+sweep417:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep421:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep302:
+sweep422:
 	VMOVUPS     (R9)(CX*8), Z2
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z2, Z0
@@ -3771,21 +4682,23 @@ sweep302:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep302
+	JNE         sweep422
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep301
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z1, (BX)(CX*8)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
+	JNE         sweep421
 
-sweep300:
+sweep418:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z1, (BX)(CX*8)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep416:
 	CMPQ      DX, $0x00
-	JEQ       sweep290
+	JEQ       sweep398
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3793,16 +4706,47 @@ sweep300:
 	VMOVUPD.Z (DX)(CX*8), K1, Z0
 	ADDQ      32(AX), DX
 	VMOVUPD.Z (DX)(CX*8), K1, Z1
+	MOVQ      24(AX), DX
+	CMPQ      DX, 40(AX)
+	JNE       sweep423
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep303:
+sweep425:
+	MOVQ      DX, DI
+	MOVQ      BX, R8
+	VMOVUPD.Z (DI)(CX*8), K1, Z2
+	ADDQ      24(AX), DI
+	MOVQ      72(AX), R9
+
+sweep426:
+	VMOVUPD.Z   (R8)(CX*8), K1, Z3
+	VMOVUPD.Z   (DI)(CX*8), K1, Z4
+	VFMADD231PD Z4, Z3, Z1
+	VFMADD231PD Z2, Z3, Z0
+	VMOVUPS     Z4, Z2
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep426
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep425
+	JMP         sweep424
+
+sweep423:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep427:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep304:
+sweep428:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z3
@@ -3813,17 +4757,19 @@ sweep304:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep304
+	JNE         sweep428
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep303
-	MOVQ        16(AX), DX
-	VMOVUPD     Z0, K1, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMOVUPD     Z1, K1, (DX)(CX*8)
+	JNE         sweep427
 
-sweep290:
+sweep424:
+	MOVQ    16(AX), DX
+	VMOVUPD Z0, K1, (DX)(CX*8)
+	ADDQ    32(AX), DX
+	VMOVUPD Z1, K1, (DX)(CX*8)
+
+sweep398:
 	VZEROUPPER
 	RET
 
@@ -3834,9 +4780,9 @@ TEXT ·collect3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep306:
+sweep430:
 	CMPQ    DX, $0x1f
-	JLE     sweep307
+	JLE     sweep431
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -3852,16 +4798,78 @@ sweep306:
 	VMOVUPS 64(BX)(CX*8), Z9
 	VMOVUPS 128(BX)(CX*8), Z10
 	VMOVUPS 192(BX)(CX*8), Z11
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep432
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep308:
+sweep434:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z12
+	VMOVUPS 64(R8)(CX*8), Z13
+	VMOVUPS 128(R8)(CX*8), Z14
+	VMOVUPS 192(R8)(CX*8), Z15
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*8), Z16
+	VMOVUPS 64(R8)(CX*8), Z17
+	VMOVUPS 128(R8)(CX*8), Z18
+	VMOVUPS 192(R8)(CX*8), Z19
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep435:
+	VMOVUPS     (R9)(CX*8), Z20
+	VMOVUPS     (R8)(CX*8), Z21
+	VFMADD231PD Z21, Z20, Z8
+	VFMADD231PD Z12, Z20, Z0
+	VMOVUPS     Z16, Z12
+	VFMADD231PD Z16, Z20, Z4
+	VMOVUPS     Z21, Z16
+	VMOVUPS     64(R9)(CX*8), Z20
+	VMOVUPS     64(R8)(CX*8), Z21
+	VFMADD231PD Z21, Z20, Z9
+	VFMADD231PD Z13, Z20, Z1
+	VMOVUPS     Z17, Z13
+	VFMADD231PD Z17, Z20, Z5
+	VMOVUPS     Z21, Z17
+	VMOVUPS     128(R9)(CX*8), Z20
+	VMOVUPS     128(R8)(CX*8), Z21
+	VFMADD231PD Z21, Z20, Z10
+	VFMADD231PD Z14, Z20, Z2
+	VMOVUPS     Z18, Z14
+	VFMADD231PD Z18, Z20, Z6
+	VMOVUPS     Z21, Z18
+	VMOVUPS     192(R9)(CX*8), Z20
+	VMOVUPS     192(R8)(CX*8), Z21
+	VFMADD231PD Z21, Z20, Z11
+	VFMADD231PD Z15, Z20, Z3
+	VMOVUPS     Z19, Z15
+	VFMADD231PD Z19, Z20, Z7
+	VMOVUPS     Z21, Z19
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep435
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep434
+	JMP         sweep433
+
+sweep432:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep436:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep309:
+sweep437:
 	VMOVUPS     (R9)(CX*8), Z12
 	VMOVUPS     64(R9)(CX*8), Z13
 	VMOVUPS     128(R9)(CX*8), Z14
@@ -3884,33 +4892,35 @@ sweep309:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep309
+	JNE         sweep437
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep308
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	VMOVUPS     Z1, 64(BX)(CX*8)
-	VMOVUPS     Z2, 128(BX)(CX*8)
-	VMOVUPS     Z3, 192(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*8)
-	VMOVUPS     Z5, 64(BX)(CX*8)
-	VMOVUPS     Z6, 128(BX)(CX*8)
-	VMOVUPS     Z7, 192(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z8, (BX)(CX*8)
-	VMOVUPS     Z9, 64(BX)(CX*8)
-	VMOVUPS     Z10, 128(BX)(CX*8)
-	VMOVUPS     Z11, 192(BX)(CX*8)
-	LEAQ        32(CX), CX
-	LEAQ        -32(DX), DX
-	JMP         sweep306
+	JNE         sweep436
 
-sweep307:
+sweep433:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	VMOVUPS Z1, 64(BX)(CX*8)
+	VMOVUPS Z2, 128(BX)(CX*8)
+	VMOVUPS Z3, 192(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*8)
+	VMOVUPS Z5, 64(BX)(CX*8)
+	VMOVUPS Z6, 128(BX)(CX*8)
+	VMOVUPS Z7, 192(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z8, (BX)(CX*8)
+	VMOVUPS Z9, 64(BX)(CX*8)
+	VMOVUPS Z10, 128(BX)(CX*8)
+	VMOVUPS Z11, 192(BX)(CX*8)
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+	JMP     sweep430
+
+sweep431:
 	CMPQ    DX, $0x0f
-	JLE     sweep311
+	JLE     sweep439
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -3920,16 +4930,60 @@ sweep307:
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z4
 	VMOVUPS 64(BX)(CX*8), Z5
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep440
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep312:
+sweep442:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z6
+	VMOVUPS 64(R8)(CX*8), Z7
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*8), Z8
+	VMOVUPS 64(R8)(CX*8), Z9
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep443:
+	VMOVUPS     (R9)(CX*8), Z10
+	VMOVUPS     (R8)(CX*8), Z11
+	VFMADD231PD Z11, Z10, Z4
+	VFMADD231PD Z6, Z10, Z0
+	VMOVUPS     Z8, Z6
+	VFMADD231PD Z8, Z10, Z2
+	VMOVUPS     Z11, Z8
+	VMOVUPS     64(R9)(CX*8), Z10
+	VMOVUPS     64(R8)(CX*8), Z11
+	VFMADD231PD Z11, Z10, Z5
+	VFMADD231PD Z7, Z10, Z1
+	VMOVUPS     Z9, Z7
+	VFMADD231PD Z9, Z10, Z3
+	VMOVUPS     Z11, Z9
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep443
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep442
+	JMP         sweep441
+
+sweep440:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep444:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep313:
+sweep445:
 	VMOVUPS     (R9)(CX*8), Z6
 	VMOVUPS     64(R9)(CX*8), Z7
 	MOVQ        R8, R11
@@ -3944,42 +4998,79 @@ sweep313:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep313
+	JNE         sweep445
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep312
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	VMOVUPS     Z1, 64(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*8)
-	VMOVUPS     Z3, 64(BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z4, (BX)(CX*8)
-	VMOVUPS     Z5, 64(BX)(CX*8)
-	LEAQ        16(CX), CX
-	LEAQ        -16(DX), DX
+	JNE         sweep444
 
-sweep311:
+sweep441:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	VMOVUPS Z1, 64(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*8)
+	VMOVUPS Z3, 64(BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z4, (BX)(CX*8)
+	VMOVUPS Z5, 64(BX)(CX*8)
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep439:
 	CMPQ    DX, $0x07
-	JLE     sweep315
+	JLE     sweep447
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z1
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z2
+	MOVQ    24(AX), BX
+	CMPQ    BX, 40(AX)
+	JNE     sweep448
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep316:
+sweep450:
+	MOVQ    BX, R8
+	MOVQ    SI, R9
+	VMOVUPS (R8)(CX*8), Z3
+	ADDQ    24(AX), R8
+	VMOVUPS (R8)(CX*8), Z4
+	ADDQ    24(AX), R8
+	MOVQ    72(AX), R10
+
+sweep451:
+	VMOVUPS     (R9)(CX*8), Z5
+	VMOVUPS     (R8)(CX*8), Z6
+	VFMADD231PD Z6, Z5, Z2
+	VFMADD231PD Z3, Z5, Z0
+	VMOVUPS     Z4, Z3
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS     Z6, Z4
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep451
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep450
+	JMP         sweep449
+
+sweep448:
+	MOVQ (AX), BX
+	MOVQ 8(AX), SI
+	MOVQ 64(AX), DI
+
+sweep452:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep317:
+sweep453:
 	VMOVUPS     (R9)(CX*8), Z3
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z3, Z0
@@ -3990,23 +5081,25 @@ sweep317:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep317
+	JNE         sweep453
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep316
-	MOVQ        16(AX), BX
-	VMOVUPS     Z0, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z1, (BX)(CX*8)
-	ADDQ        32(AX), BX
-	VMOVUPS     Z2, (BX)(CX*8)
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
+	JNE         sweep452
 
-sweep315:
+sweep449:
+	MOVQ    16(AX), BX
+	VMOVUPS Z0, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z1, (BX)(CX*8)
+	ADDQ    32(AX), BX
+	VMOVUPS Z2, (BX)(CX*8)
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep447:
 	CMPQ      DX, $0x00
-	JEQ       sweep305
+	JEQ       sweep429
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4016,16 +5109,51 @@ sweep315:
 	VMOVUPD.Z (DX)(CX*8), K1, Z1
 	ADDQ      32(AX), DX
 	VMOVUPD.Z (DX)(CX*8), K1, Z2
+	MOVQ      24(AX), DX
+	CMPQ      DX, 40(AX)
+	JNE       sweep454
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep318:
+sweep456:
+	MOVQ      DX, DI
+	MOVQ      BX, R8
+	VMOVUPD.Z (DI)(CX*8), K1, Z3
+	ADDQ      24(AX), DI
+	VMOVUPD.Z (DI)(CX*8), K1, Z4
+	ADDQ      24(AX), DI
+	MOVQ      72(AX), R9
+
+sweep457:
+	VMOVUPD.Z   (R8)(CX*8), K1, Z5
+	VMOVUPD.Z   (DI)(CX*8), K1, Z6
+	VFMADD231PD Z6, Z5, Z2
+	VFMADD231PD Z3, Z5, Z0
+	VMOVUPS     Z4, Z3
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS     Z6, Z4
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep457
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep456
+	JMP         sweep455
+
+sweep454:
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 64(AX), SI
+
+sweep458:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep319:
+sweep459:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z4
@@ -4039,19 +5167,21 @@ sweep319:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep319
+	JNE         sweep459
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep318
-	MOVQ        16(AX), DX
-	VMOVUPD     Z0, K1, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMOVUPD     Z1, K1, (DX)(CX*8)
-	ADDQ        32(AX), DX
-	VMOVUPD     Z2, K1, (DX)(CX*8)
+	JNE         sweep458
 
-sweep305:
+sweep455:
+	MOVQ    16(AX), DX
+	VMOVUPD Z0, K1, (DX)(CX*8)
+	ADDQ    32(AX), DX
+	VMOVUPD Z1, K1, (DX)(CX*8)
+	ADDQ    32(AX), DX
+	VMOVUPD Z2, K1, (DX)(CX*8)
+
+sweep429:
 	VZEROUPPER
 	RET
 
@@ -4062,9 +5192,9 @@ TEXT ·scatter1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep321:
+sweep461:
 	CMPQ    DX, $0x1f
-	JLE     sweep322
+	JLE     sweep462
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4074,12 +5204,12 @@ sweep321:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep323:
+sweep463:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep324:
+sweep464:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	VMOVUPS     128(R9)(CX*8), Z6
@@ -4100,18 +5230,18 @@ sweep324:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep324
+	JNE         sweep464
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep323
+	JNE         sweep463
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep321
+	JMP         sweep461
 
-sweep322:
+sweep462:
 	CMPQ    DX, $0x0f
-	JLE     sweep326
+	JLE     sweep466
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4119,12 +5249,12 @@ sweep322:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep327:
+sweep467:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep328:
+sweep468:
 	VMOVUPS     (R9)(CX*8), Z2
 	VMOVUPS     64(R9)(CX*8), Z3
 	MOVQ        R8, R11
@@ -4137,29 +5267,29 @@ sweep328:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep328
+	JNE         sweep468
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep327
+	JNE         sweep467
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep326:
+sweep466:
 	CMPQ    DX, $0x07
-	JLE     sweep330
+	JLE     sweep470
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep331:
+sweep471:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep332:
+sweep472:
 	VMOVUPS     (R9)(CX*8), Z1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z2
@@ -4168,17 +5298,17 @@ sweep332:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep332
+	JNE         sweep472
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep331
+	JNE         sweep471
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep330:
+sweep470:
 	CMPQ      DX, $0x00
-	JEQ       sweep320
+	JEQ       sweep460
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4188,12 +5318,12 @@ sweep330:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep333:
+sweep473:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep334:
+sweep474:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z2
@@ -4202,13 +5332,13 @@ sweep334:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep334
+	JNE         sweep474
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep333
+	JNE         sweep473
 
-sweep320:
+sweep460:
 	VZEROUPPER
 	RET
 
@@ -4219,9 +5349,9 @@ TEXT ·scatter2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep336:
+sweep476:
 	CMPQ    DX, $0x1f
-	JLE     sweep337
+	JLE     sweep477
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4236,12 +5366,12 @@ sweep336:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep338:
+sweep478:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep339:
+sweep479:
 	VMOVUPS     (R9)(CX*8), Z8
 	VMOVUPS     64(R9)(CX*8), Z9
 	VMOVUPS     128(R9)(CX*8), Z10
@@ -4275,18 +5405,18 @@ sweep339:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep339
+	JNE         sweep479
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep338
+	JNE         sweep478
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep336
+	JMP         sweep476
 
-sweep337:
+sweep477:
 	CMPQ    DX, $0x0f
-	JLE     sweep341
+	JLE     sweep481
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4297,12 +5427,12 @@ sweep337:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep342:
+sweep482:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep343:
+sweep483:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	MOVQ        R8, R11
@@ -4322,17 +5452,17 @@ sweep343:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep343
+	JNE         sweep483
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep342
+	JNE         sweep482
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep341:
+sweep481:
 	CMPQ    DX, $0x07
-	JLE     sweep345
+	JLE     sweep485
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
@@ -4341,12 +5471,12 @@ sweep341:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep346:
+sweep486:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep347:
+sweep487:
 	VMOVUPS     (R9)(CX*8), Z2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z3
@@ -4359,17 +5489,17 @@ sweep347:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep347
+	JNE         sweep487
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep346
+	JNE         sweep486
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep345:
+sweep485:
 	CMPQ      DX, $0x00
-	JEQ       sweep335
+	JEQ       sweep475
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4381,12 +5511,12 @@ sweep345:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep348:
+sweep488:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep349:
+sweep489:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z3
@@ -4399,13 +5529,13 @@ sweep349:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep349
+	JNE         sweep489
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep348
+	JNE         sweep488
 
-sweep335:
+sweep475:
 	VZEROUPPER
 	RET
 
@@ -4416,9 +5546,9 @@ TEXT ·scatter3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep351:
+sweep491:
 	CMPQ    DX, $0x1f
-	JLE     sweep352
+	JLE     sweep492
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4438,12 +5568,12 @@ sweep351:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep353:
+sweep493:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep354:
+sweep494:
 	VMOVUPS     (R9)(CX*8), Z12
 	VMOVUPS     64(R9)(CX*8), Z13
 	VMOVUPS     128(R9)(CX*8), Z14
@@ -4490,18 +5620,18 @@ sweep354:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep354
+	JNE         sweep494
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep353
+	JNE         sweep493
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep351
+	JMP         sweep491
 
-sweep352:
+sweep492:
 	CMPQ    DX, $0x0f
-	JLE     sweep356
+	JLE     sweep496
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4515,12 +5645,12 @@ sweep352:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep357:
+sweep497:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep358:
+sweep498:
 	VMOVUPS     (R9)(CX*8), Z6
 	VMOVUPS     64(R9)(CX*8), Z7
 	MOVQ        R8, R11
@@ -4547,17 +5677,17 @@ sweep358:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep358
+	JNE         sweep498
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep357
+	JNE         sweep497
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep356:
+sweep496:
 	CMPQ    DX, $0x07
-	JLE     sweep360
+	JLE     sweep500
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
@@ -4568,12 +5698,12 @@ sweep356:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep361:
+sweep501:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep362:
+sweep502:
 	VMOVUPS     (R9)(CX*8), Z3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z4
@@ -4590,17 +5720,17 @@ sweep362:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep362
+	JNE         sweep502
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep361
+	JNE         sweep501
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep360:
+sweep500:
 	CMPQ      DX, $0x00
-	JEQ       sweep350
+	JEQ       sweep490
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4614,12 +5744,12 @@ sweep360:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep363:
+sweep503:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep364:
+sweep504:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z4
@@ -4636,13 +5766,13 @@ sweep364:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep364
+	JNE         sweep504
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep363
+	JNE         sweep503
 
-sweep350:
+sweep490:
 	VZEROUPPER
 	RET
 
@@ -4655,25 +5785,25 @@ TEXT ·sparse1AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep365:
+sweep505:
 	VXORPS Z0, Z0, Z0
 	MOVQ   8(CX), DI
 
-sweep366:
+sweep506:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z1
 	ADDQ         BX, R8
 	VFMADD231PS  (R8), Z1, Z0
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep366
+	JNE          sweep506
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
 	VMOVUPS      Z0, (DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep365
+	JNE          sweep505
 	VZEROUPPER
 	RET
 
@@ -4686,12 +5816,12 @@ TEXT ·sparse2AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep367:
+sweep507:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   8(CX), DI
 
-sweep368:
+sweep508:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z2
 	ADDQ         BX, R8
@@ -4699,7 +5829,7 @@ sweep368:
 	VFMADD231PS  64(R8), Z2, Z1
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep368
+	JNE          sweep508
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4708,7 +5838,7 @@ sweep368:
 	VMOVUPS      Z0, 64(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep367
+	JNE          sweep507
 	VZEROUPPER
 	RET
 
@@ -4721,13 +5851,13 @@ TEXT ·sparse3AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep369:
+sweep509:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   8(CX), DI
 
-sweep370:
+sweep510:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z3
 	ADDQ         BX, R8
@@ -4736,7 +5866,7 @@ sweep370:
 	VFMADD231PS  128(R8), Z3, Z2
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep370
+	JNE          sweep510
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4747,7 +5877,7 @@ sweep370:
 	VMOVUPS      Z0, 128(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep369
+	JNE          sweep509
 	VZEROUPPER
 	RET
 
@@ -4760,14 +5890,14 @@ TEXT ·sparse4AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep371:
+sweep511:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   8(CX), DI
 
-sweep372:
+sweep512:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z4
 	ADDQ         BX, R8
@@ -4777,7 +5907,7 @@ sweep372:
 	VFMADD231PS  192(R8), Z4, Z3
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep372
+	JNE          sweep512
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4790,7 +5920,7 @@ sweep372:
 	VMOVUPS      Z0, 192(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep371
+	JNE          sweep511
 	VZEROUPPER
 	RET
 
@@ -4803,7 +5933,7 @@ TEXT ·sparse5AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep373:
+sweep513:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4811,7 +5941,7 @@ sweep373:
 	VXORPS Z4, Z4, Z4
 	MOVQ   8(CX), DI
 
-sweep374:
+sweep514:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z5
 	ADDQ         BX, R8
@@ -4822,7 +5952,7 @@ sweep374:
 	VFMADD231PS  256(R8), Z5, Z4
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep374
+	JNE          sweep514
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4837,7 +5967,7 @@ sweep374:
 	VMOVUPS      Z0, 256(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep373
+	JNE          sweep513
 	VZEROUPPER
 	RET
 
@@ -4850,7 +5980,7 @@ TEXT ·sparse6AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep375:
+sweep515:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4859,7 +5989,7 @@ sweep375:
 	VXORPS Z5, Z5, Z5
 	MOVQ   8(CX), DI
 
-sweep376:
+sweep516:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z6
 	ADDQ         BX, R8
@@ -4871,7 +6001,7 @@ sweep376:
 	VFMADD231PS  320(R8), Z6, Z5
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep376
+	JNE          sweep516
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4888,7 +6018,7 @@ sweep376:
 	VMOVUPS      Z0, 320(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep375
+	JNE          sweep515
 	VZEROUPPER
 	RET
 
@@ -4901,7 +6031,7 @@ TEXT ·sparse7AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep377:
+sweep517:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4911,7 +6041,7 @@ sweep377:
 	VXORPS Z6, Z6, Z6
 	MOVQ   8(CX), DI
 
-sweep378:
+sweep518:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z7
 	ADDQ         BX, R8
@@ -4924,7 +6054,7 @@ sweep378:
 	VFMADD231PS  384(R8), Z7, Z6
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep378
+	JNE          sweep518
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -4943,7 +6073,7 @@ sweep378:
 	VMOVUPS      Z0, 384(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep377
+	JNE          sweep517
 	VZEROUPPER
 	RET
 
@@ -4956,7 +6086,7 @@ TEXT ·sparse8AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep379:
+sweep519:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4967,7 +6097,7 @@ sweep379:
 	VXORPS Z7, Z7, Z7
 	MOVQ   8(CX), DI
 
-sweep380:
+sweep520:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z8
 	ADDQ         BX, R8
@@ -4981,7 +6111,7 @@ sweep380:
 	VFMADD231PS  448(R8), Z8, Z7
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep380
+	JNE          sweep520
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -5002,6 +6132,6 @@ sweep380:
 	VMOVUPS      Z0, 448(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep379
+	JNE          sweep519
 	VZEROUPPER
 	RET

@@ -11,18 +11,18 @@ TEXT ·addRunFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R2
 	MOVD 64(R0), R3
 
-sweep381:
+sweep521:
 	MOVD R1, R4
 	MOVD R2, R5
 	MOVD 72(R0), R6
 
-sweep382:
+sweep522:
 	MOVD 80(R0), R7
 	MOVD ZR, R8
 
-sweep384:
+sweep524:
 	CMP $15, R7
-	BLE sweep385
+	BLE sweep525
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -41,13 +41,13 @@ sweep384:
 	FSTPQ (F3, F4), 32(R9)
 	ADD $16, R8, R8
 	ADD $-16, R7, R7
-	B sweep384
+	B sweep524
 
-sweep385:
+sweep525:
 
-sweep386:
+sweep526:
 	CMP $7, R7
-	BLE sweep387
+	BLE sweep527
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -60,11 +60,11 @@ sweep386:
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
 
-sweep387:
+sweep527:
 
-sweep388:
+sweep528:
 	CMP $3, R7
-	BLE sweep389
+	BLE sweep529
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -74,9 +74,9 @@ sweep388:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep389:
+sweep529:
 	CMP $0, R7
-	BEQ sweep383
+	BEQ sweep523
 	VDUP R7, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R7, R7
@@ -114,19 +114,19 @@ sweep389:
 	VST1 V1.S[1], (R7)
 	FMOVS F1, (R11)
 
-sweep383:
+sweep523:
 	MOVD 24(R0), R7
 	ADD R7, R4
 	MOVD 32(R0), R7
 	ADD R7, R5
 	SUBS $1, R6
-	BNE sweep382
+	BNE sweep522
 	MOVD 48(R0), R4
 	ADD R4, R1
 	MOVD 56(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep381
+	BNE sweep521
 	RET
 
 TEXT ·collect1Float32NEON(SB), NOSPLIT, $0-8
@@ -135,9 +135,9 @@ TEXT ·collect1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep391:
+sweep531:
 	CMP $15, R1
-	BLE sweep392
+	BLE sweep532
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -146,12 +146,12 @@ sweep391:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep393:
+sweep535:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep394:
+sweep536:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
@@ -170,26 +170,26 @@ sweep394:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep394
+	BNE sweep536
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep393
+	BNE sweep535
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FSTPQ (F1, F2), (R3)
 	FSTPQ (F3, F4), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep391
+	B sweep531
 
-sweep392:
+sweep532:
 
-sweep395:
+sweep537:
 	CMP $7, R1
-	BLE sweep396
+	BLE sweep538
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -197,12 +197,12 @@ sweep395:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep397:
+sweep541:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep398:
+sweep542:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F3, F4)
 	MOVD R6, R9
@@ -216,24 +216,24 @@ sweep398:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep398
+	BNE sweep542
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep397
+	BNE sweep541
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FSTPQ (F1, F2), (R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep396:
+sweep538:
 
-sweep399:
+sweep543:
 	CMP $3, R1
-	BLE sweep400
+	BLE sweep544
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F1
@@ -241,12 +241,12 @@ sweep399:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep401:
+sweep547:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep402:
+sweep548:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -258,22 +258,22 @@ sweep402:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep402
+	BNE sweep548
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep401
+	BNE sweep547
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ F1, (R3)
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep400:
+sweep544:
 	CMP $0, R1
-	BEQ sweep390
+	BEQ sweep530
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -298,12 +298,12 @@ sweep400:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep403:
+sweep551:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep404:
+sweep552:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R3<<0, R11, R12
@@ -329,13 +329,13 @@ sweep404:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep404
+	BNE sweep552
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep403
+	BNE sweep551
 	MOVD 16(R0), R0
 	ADD R2<<2, R0, R0
 	ADD R1<<0, R0, R1
@@ -346,7 +346,7 @@ sweep404:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-sweep390:
+sweep530:
 	RET
 
 TEXT ·collect2Float32NEON(SB), NOSPLIT, $0-8
@@ -355,9 +355,9 @@ TEXT ·collect2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep406:
+sweep554:
 	CMP $15, R1
-	BLE sweep407
+	BLE sweep555
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -367,16 +367,72 @@ sweep406:
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F5, F6)
 	FLDPQ 32(R3), (F7, F8)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep556
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep408:
+sweep558:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F9, F10)
+	FLDPQ 32(R8), (F11, F12)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep559:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F13
+	ADD R2<<2, R6, R10
+	FMOVQ (R10), F14
+	WORD $0x4e2ecda5 // fmla v5.4s, v13.4s, v14.4s
+	WORD $0x4e29cda1 // fmla v1.4s, v13.4s, v9.4s
+	VMOV V14.B16, V9.B16
+	FMOVQ 16(R9), F13
+	FMOVQ 16(R10), F14
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x4e2acda2 // fmla v2.4s, v13.4s, v10.4s
+	VMOV V14.B16, V10.B16
+	FMOVQ 32(R9), F13
+	FMOVQ 32(R10), F14
+	WORD $0x4e2ecda7 // fmla v7.4s, v13.4s, v14.4s
+	WORD $0x4e2bcda3 // fmla v3.4s, v13.4s, v11.4s
+	VMOV V14.B16, V11.B16
+	FMOVQ 48(R9), F13
+	FMOVQ 48(R10), F14
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x4e2ccda4 // fmla v4.4s, v13.4s, v12.4s
+	VMOV V14.B16, V12.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep559
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep558
+	B sweep557
+
+sweep556:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep560:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep409:
+sweep561:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F9, F10)
 	FLDPQ 32(R9), (F11, F12)
@@ -406,13 +462,15 @@ sweep409:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep409
+	BNE sweep561
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep408
+	BNE sweep560
+
+sweep557:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -424,13 +482,13 @@ sweep409:
 	FSTPQ (F7, F8), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep406
+	B sweep554
 
-sweep407:
+sweep555:
 
-sweep410:
+sweep562:
 	CMP $7, R1
-	BLE sweep411
+	BLE sweep563
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -438,16 +496,61 @@ sweep410:
 	ADD R4, R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F3, F4)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep564
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep412:
+sweep566:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F5, F6)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep567:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F7
+	ADD R2<<2, R6, R10
+	FMOVQ (R10), F8
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
+	VMOV V8.B16, V5.B16
+	FMOVQ 16(R9), F7
+	FMOVQ 16(R10), F8
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
+	VMOV V8.B16, V6.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep567
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep566
+	B sweep565
+
+sweep564:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep568:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep413:
+sweep569:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	MOVD R6, R9
@@ -468,13 +571,15 @@ sweep413:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep413
+	BNE sweep569
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep412
+	BNE sweep568
+
+sweep565:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -485,11 +590,11 @@ sweep413:
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep411:
+sweep563:
 
-sweep414:
+sweep570:
 	CMP $3, R1
-	BLE sweep415
+	BLE sweep571
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -497,16 +602,56 @@ sweep414:
 	ADD R4, R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F2
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep572
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep416:
+sweep574:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FMOVQ (R8), F3
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep575:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F4
+	ADD R2<<2, R6, R9
+	FMOVQ (R9), F5
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	VMOV V5.B16, V3.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep575
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep574
+	B sweep573
+
+sweep572:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep576:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep417:
+sweep577:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -523,13 +668,15 @@ sweep417:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep417
+	BNE sweep577
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep416
+	BNE sweep576
+
+sweep573:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ F1, (R4)
@@ -540,9 +687,9 @@ sweep417:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep415:
+sweep571:
 	CMP $0, R1
-	BEQ sweep405
+	BEQ sweep553
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -574,16 +721,77 @@ sweep415:
 	ADD R1<<0, R5, R5
 	VLD1 (R5), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BNE sweep578
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep418:
+sweep580:
+	MOVD R5, R8
+	MOVD R6, R9
+	ADD R2<<2, R8, R10
+	FMOVS (R10), F3
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V3.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V3.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 72(R0), R10
+
+sweep581:
+	ADD R2<<2, R9, R11
+	FMOVS (R11), F4
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V4.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V4.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	ADD R2<<2, R8, R11
+	FMOVS (R11), F5
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V5.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V5.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	VMOV V5.B16, V3.B16
+	MOVD 24(R0), R11
+	ADD R11, R8
+	MOVD 32(R0), R11
+	ADD R11, R9
+	SUBS $1, R10
+	BNE sweep581
+	MOVD 48(R0), R8
+	ADD R8, R5
+	MOVD 56(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep580
+	B sweep579
+
+sweep578:
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	MOVD 64(R0), R7
+
+sweep582:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep419:
+sweep583:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R3<<0, R11, R12
@@ -621,13 +829,15 @@ sweep419:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep419
+	BNE sweep583
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep418
+	BNE sweep582
+
+sweep579:
 	MOVD 16(R0), R5
 	ADD R2<<2, R5, R6
 	ADD R1<<0, R6, R7
@@ -648,7 +858,7 @@ sweep419:
 	VST1 V2.S[1], (R1)
 	FMOVS F2, (R0)
 
-sweep405:
+sweep553:
 	RET
 
 TEXT ·collect3Float32NEON(SB), NOSPLIT, $0-8
@@ -657,9 +867,9 @@ TEXT ·collect3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep421:
+sweep585:
 	CMP $15, R1
-	BLE sweep422
+	BLE sweep586
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -674,16 +884,85 @@ sweep421:
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F9, F10)
 	FLDPQ 32(R3), (F11, F12)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep587
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep423:
+sweep589:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F13, F14)
+	FLDPQ 32(R8), (F15, F16)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F17, F18)
+	FLDPQ 32(R8), (F19, F20)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep590:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F21
+	ADD R2<<2, R6, R10
+	FMOVQ (R10), F22
+	WORD $0x4e36cea9 // fmla v9.4s, v21.4s, v22.4s
+	WORD $0x4e2dcea1 // fmla v1.4s, v21.4s, v13.4s
+	VMOV V17.B16, V13.B16
+	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
+	VMOV V22.B16, V17.B16
+	FMOVQ 16(R9), F21
+	FMOVQ 16(R10), F22
+	WORD $0x4e36ceaa // fmla v10.4s, v21.4s, v22.4s
+	WORD $0x4e2ecea2 // fmla v2.4s, v21.4s, v14.4s
+	VMOV V18.B16, V14.B16
+	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
+	VMOV V22.B16, V18.B16
+	FMOVQ 32(R9), F21
+	FMOVQ 32(R10), F22
+	WORD $0x4e36ceab // fmla v11.4s, v21.4s, v22.4s
+	WORD $0x4e2fcea3 // fmla v3.4s, v21.4s, v15.4s
+	VMOV V19.B16, V15.B16
+	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
+	VMOV V22.B16, V19.B16
+	FMOVQ 48(R9), F21
+	FMOVQ 48(R10), F22
+	WORD $0x4e36ceac // fmla v12.4s, v21.4s, v22.4s
+	WORD $0x4e30cea4 // fmla v4.4s, v21.4s, v16.4s
+	VMOV V20.B16, V16.B16
+	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
+	VMOV V22.B16, V20.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep590
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep589
+	B sweep588
+
+sweep587:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep591:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep424:
+sweep592:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F13, F14)
 	FLDPQ 32(R9), (F15, F16)
@@ -724,13 +1003,15 @@ sweep424:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep424
+	BNE sweep592
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep423
+	BNE sweep591
+
+sweep588:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -747,13 +1028,13 @@ sweep424:
 	FSTPQ (F11, F12), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep421
+	B sweep585
 
-sweep422:
+sweep586:
 
-sweep425:
+sweep593:
 	CMP $7, R1
-	BLE sweep426
+	BLE sweep594
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -765,16 +1046,69 @@ sweep425:
 	ADD R4, R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F5, F6)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep595
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep427:
+sweep597:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F7, F8)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<2, R6, R8
+	FLDPQ (R8), (F9, F10)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep598:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F11
+	ADD R2<<2, R6, R10
+	FMOVQ (R10), F12
+	WORD $0x4e2ccd65 // fmla v5.4s, v11.4s, v12.4s
+	WORD $0x4e27cd61 // fmla v1.4s, v11.4s, v7.4s
+	VMOV V9.B16, V7.B16
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	VMOV V12.B16, V9.B16
+	FMOVQ 16(R9), F11
+	FMOVQ 16(R10), F12
+	WORD $0x4e2ccd66 // fmla v6.4s, v11.4s, v12.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
+	VMOV V12.B16, V10.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep598
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep597
+	B sweep596
+
+sweep595:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep599:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep428:
+sweep600:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F7, F8)
 	MOVD R6, R9
@@ -802,13 +1136,15 @@ sweep428:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep428
+	BNE sweep600
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep427
+	BNE sweep599
+
+sweep596:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -823,11 +1159,11 @@ sweep428:
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep426:
+sweep594:
 
-sweep429:
+sweep601:
 	CMP $3, R1
-	BLE sweep430
+	BLE sweep602
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -839,16 +1175,62 @@ sweep429:
 	ADD R4, R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F3
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep603
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep431:
+sweep605:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R6, R8
+	FMOVQ (R8), F4
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<2, R6, R8
+	FMOVQ (R8), F5
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep606:
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F6
+	ADD R2<<2, R6, R9
+	FMOVQ (R9), F7
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x4e24ccc1 // fmla v1.4s, v6.4s, v4.4s
+	VMOV V5.B16, V4.B16
+	WORD $0x4e25ccc2 // fmla v2.4s, v6.4s, v5.4s
+	VMOV V7.B16, V5.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep606
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep605
+	B sweep604
+
+sweep603:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep607:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep432:
+sweep608:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F4
 	MOVD R6, R9
@@ -870,13 +1252,15 @@ sweep432:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep432
+	BNE sweep608
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep431
+	BNE sweep607
+
+sweep604:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ F1, (R4)
@@ -891,9 +1275,9 @@ sweep432:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep430:
+sweep602:
 	CMP $0, R1
-	BEQ sweep420
+	BEQ sweep584
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -936,16 +1320,90 @@ sweep430:
 	ADD R1<<0, R5, R5
 	VLD1 (R5), V3.S[3]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BNE sweep609
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep433:
+sweep611:
+	MOVD R5, R8
+	MOVD R6, R9
+	ADD R2<<2, R8, R10
+	FMOVS (R10), F4
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	MOVD 24(R0), R10
+	ADD R10, R8
+	ADD R2<<2, R8, R10
+	FMOVS (R10), F5
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 72(R0), R10
+
+sweep612:
+	ADD R2<<2, R9, R11
+	FMOVS (R11), F6
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V6.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V6.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	ADD R2<<2, R8, R11
+	FMOVS (R11), F7
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V7.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V7.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x4e24ccc1 // fmla v1.4s, v6.4s, v4.4s
+	VMOV V5.B16, V4.B16
+	WORD $0x4e25ccc2 // fmla v2.4s, v6.4s, v5.4s
+	VMOV V7.B16, V5.B16
+	MOVD 24(R0), R11
+	ADD R11, R8
+	MOVD 32(R0), R11
+	ADD R11, R9
+	SUBS $1, R10
+	BNE sweep612
+	MOVD 48(R0), R8
+	ADD R8, R5
+	MOVD 56(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep611
+	B sweep610
+
+sweep609:
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	MOVD 64(R0), R7
+
+sweep613:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep434:
+sweep614:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R3<<0, R11, R12
@@ -995,13 +1453,15 @@ sweep434:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep434
+	BNE sweep614
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep433
+	BNE sweep613
+
+sweep610:
 	MOVD 16(R0), R5
 	ADD R2<<2, R5, R6
 	ADD R1<<0, R6, R7
@@ -1032,7 +1492,7 @@ sweep434:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-sweep420:
+sweep584:
 	RET
 
 TEXT ·scatter1Float32NEON(SB), NOSPLIT, $0-8
@@ -1041,9 +1501,9 @@ TEXT ·scatter1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep436:
+sweep616:
 	CMP $15, R1
-	BLE sweep437
+	BLE sweep617
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -1052,12 +1512,12 @@ sweep436:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep438:
+sweep618:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep439:
+sweep619:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
@@ -1080,22 +1540,22 @@ sweep439:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep439
+	BNE sweep619
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep438
+	BNE sweep618
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep436
+	B sweep616
 
-sweep437:
+sweep617:
 
-sweep440:
+sweep620:
 	CMP $7, R1
-	BLE sweep441
+	BLE sweep621
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -1103,12 +1563,12 @@ sweep440:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep442:
+sweep622:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep443:
+sweep623:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F3, F4)
 	MOVD R6, R9
@@ -1124,21 +1584,21 @@ sweep443:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep443
+	BNE sweep623
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep442
+	BNE sweep622
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep441:
+sweep621:
 
-sweep444:
+sweep624:
 	CMP $3, R1
-	BLE sweep445
+	BLE sweep625
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F1
@@ -1146,12 +1606,12 @@ sweep444:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep446:
+sweep626:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep447:
+sweep627:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -1164,19 +1624,19 @@ sweep447:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep447
+	BNE sweep627
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep446
+	BNE sweep626
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep445:
+sweep625:
 	CMP $0, R1
-	BEQ sweep435
+	BEQ sweep615
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1201,12 +1661,12 @@ sweep445:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep448:
+sweep628:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep449:
+sweep629:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R3<<0, R11, R12
@@ -1239,15 +1699,15 @@ sweep449:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep449
+	BNE sweep629
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep448
+	BNE sweep628
 
-sweep435:
+sweep615:
 	RET
 
 TEXT ·scatter2Float32NEON(SB), NOSPLIT, $0-8
@@ -1256,9 +1716,9 @@ TEXT ·scatter2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep451:
+sweep631:
 	CMP $15, R1
-	BLE sweep452
+	BLE sweep632
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1272,12 +1732,12 @@ sweep451:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep453:
+sweep633:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep454:
+sweep634:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F9, F10)
 	FLDPQ 32(R9), (F11, F12)
@@ -1315,22 +1775,22 @@ sweep454:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep454
+	BNE sweep634
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep453
+	BNE sweep633
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep451
+	B sweep631
 
-sweep452:
+sweep632:
 
-sweep455:
+sweep635:
 	CMP $7, R1
-	BLE sweep456
+	BLE sweep636
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1342,12 +1802,12 @@ sweep455:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep457:
+sweep637:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep458:
+sweep638:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	MOVD R6, R9
@@ -1372,21 +1832,21 @@ sweep458:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep458
+	BNE sweep638
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep457
+	BNE sweep637
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep456:
+sweep636:
 
-sweep459:
+sweep639:
 	CMP $3, R1
-	BLE sweep460
+	BLE sweep640
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -1398,12 +1858,12 @@ sweep459:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep461:
+sweep641:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep462:
+sweep642:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -1422,19 +1882,19 @@ sweep462:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep462
+	BNE sweep642
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep461
+	BNE sweep641
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep460:
+sweep640:
 	CMP $0, R1
-	BEQ sweep450
+	BEQ sweep630
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1470,12 +1930,12 @@ sweep460:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep463:
+sweep643:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep464:
+sweep644:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R3<<0, R11, R12
@@ -1527,15 +1987,15 @@ sweep464:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep464
+	BNE sweep644
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep463
+	BNE sweep643
 
-sweep450:
+sweep630:
 	RET
 
 TEXT ·scatter3Float32NEON(SB), NOSPLIT, $0-8
@@ -1544,9 +2004,9 @@ TEXT ·scatter3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep466:
+sweep646:
 	CMP $15, R1
-	BLE sweep467
+	BLE sweep647
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1565,12 +2025,12 @@ sweep466:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep468:
+sweep648:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep469:
+sweep649:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F13, F14)
 	FLDPQ 32(R9), (F15, F16)
@@ -1623,22 +2083,22 @@ sweep469:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep469
+	BNE sweep649
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep468
+	BNE sweep648
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep466
+	B sweep646
 
-sweep467:
+sweep647:
 
-sweep470:
+sweep650:
 	CMP $7, R1
-	BLE sweep471
+	BLE sweep651
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1654,12 +2114,12 @@ sweep470:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep472:
+sweep652:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep473:
+sweep653:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F7, F8)
 	MOVD R6, R9
@@ -1693,21 +2153,21 @@ sweep473:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep473
+	BNE sweep653
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep472
+	BNE sweep652
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep471:
+sweep651:
 
-sweep474:
+sweep654:
 	CMP $3, R1
-	BLE sweep475
+	BLE sweep655
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -1723,12 +2183,12 @@ sweep474:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep476:
+sweep656:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep477:
+sweep657:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F4
 	MOVD R6, R9
@@ -1753,19 +2213,19 @@ sweep477:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep477
+	BNE sweep657
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep476
+	BNE sweep656
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep475:
+sweep655:
 	CMP $0, R1
-	BEQ sweep465
+	BEQ sweep645
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1812,12 +2272,12 @@ sweep475:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep478:
+sweep658:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep479:
+sweep659:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R3<<0, R11, R12
@@ -1888,15 +2348,15 @@ sweep479:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep479
+	BNE sweep659
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep478
+	BNE sweep658
 
-sweep465:
+sweep645:
 	RET
 
 TEXT ·addRunFloat64NEON(SB), NOSPLIT, $0-8
@@ -1905,18 +2365,18 @@ TEXT ·addRunFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R2
 	MOVD 64(R0), R3
 
-sweep480:
+sweep660:
 	MOVD R1, R4
 	MOVD R2, R5
 	MOVD 72(R0), R6
 
-sweep481:
+sweep661:
 	MOVD 80(R0), R7
 	MOVD ZR, R8
 
-sweep483:
+sweep663:
 	CMP $7, R7
-	BLE sweep484
+	BLE sweep664
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -1935,13 +2395,13 @@ sweep483:
 	FSTPQ (F2, F3), 32(R9)
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
-	B sweep483
+	B sweep663
 
-sweep484:
+sweep664:
 
-sweep485:
+sweep665:
 	CMP $3, R7
-	BLE sweep486
+	BLE sweep666
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -1954,11 +2414,11 @@ sweep485:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep486:
+sweep666:
 
-sweep487:
+sweep667:
 	CMP $1, R7
-	BLE sweep488
+	BLE sweep668
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -1968,9 +2428,9 @@ sweep487:
 	ADD $2, R8, R8
 	ADD $-2, R7, R7
 
-sweep488:
+sweep668:
 	CMP $0, R7
-	BEQ sweep482
+	BEQ sweep662
 	VMOVI $0, V0.B16
 	ADD R8<<3, R4, R9
 	ADD R7<<3, R9, R9
@@ -2005,19 +2465,19 @@ lane87:
 	SUBS $1, R7
 	BNE lane87
 
-sweep482:
+sweep662:
 	MOVD 24(R0), R7
 	ADD R7, R4
 	MOVD 32(R0), R7
 	ADD R7, R5
 	SUBS $1, R6
-	BNE sweep481
+	BNE sweep661
 	MOVD 48(R0), R4
 	ADD R4, R1
 	MOVD 56(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep480
+	BNE sweep660
 	RET
 
 TEXT ·collect1Float64NEON(SB), NOSPLIT, $0-8
@@ -2025,9 +2485,9 @@ TEXT ·collect1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep490:
+sweep670:
 	CMP $7, R1
-	BLE sweep491
+	BLE sweep671
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -2036,12 +2496,12 @@ sweep490:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep492:
+sweep674:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep493:
+sweep675:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	FLDPQ 32(R9), (F6, F7)
@@ -2060,26 +2520,26 @@ sweep493:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep493
+	BNE sweep675
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep492
+	BNE sweep674
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FSTPQ (F0, F1), (R3)
 	FSTPQ (F2, F3), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep490
+	B sweep670
 
-sweep491:
+sweep671:
 
-sweep494:
+sweep676:
 	CMP $3, R1
-	BLE sweep495
+	BLE sweep677
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -2087,12 +2547,12 @@ sweep494:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep496:
+sweep680:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep497:
+sweep681:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F2, F3)
 	MOVD R6, R9
@@ -2106,24 +2566,24 @@ sweep497:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep497
+	BNE sweep681
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep496
+	BNE sweep680
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FSTPQ (F0, F1), (R3)
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep495:
+sweep677:
 
-sweep498:
+sweep682:
 	CMP $1, R1
-	BLE sweep499
+	BLE sweep683
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F0
@@ -2131,12 +2591,12 @@ sweep498:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep500:
+sweep686:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep501:
+sweep687:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F1
 	MOVD R6, R9
@@ -2148,22 +2608,22 @@ sweep501:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep501
+	BNE sweep687
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep500
+	BNE sweep686
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ F0, (R3)
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep499:
+sweep683:
 	CMP $0, R1
-	BEQ sweep489
+	BEQ sweep669
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R3
@@ -2181,12 +2641,12 @@ lane141:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep502:
+sweep690:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep503:
+sweep691:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -2218,13 +2678,13 @@ lane172:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep503
+	BNE sweep691
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep502
+	BNE sweep690
 	MOVD 16(R0), R0
 	ADD R2<<3, R0, R0
 
@@ -2235,7 +2695,7 @@ lane197:
 	SUBS $1, R1
 	BNE lane197
 
-sweep489:
+sweep669:
 	RET
 
 TEXT ·collect2Float64NEON(SB), NOSPLIT, $0-8
@@ -2243,9 +2703,9 @@ TEXT ·collect2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep505:
+sweep693:
 	CMP $7, R1
-	BLE sweep506
+	BLE sweep694
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2255,16 +2715,72 @@ sweep505:
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F4, F5)
 	FLDPQ 32(R3), (F6, F7)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep695
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep507:
+sweep697:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F8, F9)
+	FLDPQ 32(R8), (F10, F11)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep698:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F12
+	ADD R2<<3, R6, R10
+	FMOVQ (R10), F13
+	WORD $0x4e6dcd84 // fmla v4.2d, v12.2d, v13.2d
+	WORD $0x4e68cd80 // fmla v0.2d, v12.2d, v8.2d
+	VMOV V13.B16, V8.B16
+	FMOVQ 16(R9), F12
+	FMOVQ 16(R10), F13
+	WORD $0x4e6dcd85 // fmla v5.2d, v12.2d, v13.2d
+	WORD $0x4e69cd81 // fmla v1.2d, v12.2d, v9.2d
+	VMOV V13.B16, V9.B16
+	FMOVQ 32(R9), F12
+	FMOVQ 32(R10), F13
+	WORD $0x4e6dcd86 // fmla v6.2d, v12.2d, v13.2d
+	WORD $0x4e6acd82 // fmla v2.2d, v12.2d, v10.2d
+	VMOV V13.B16, V10.B16
+	FMOVQ 48(R9), F12
+	FMOVQ 48(R10), F13
+	WORD $0x4e6dcd87 // fmla v7.2d, v12.2d, v13.2d
+	WORD $0x4e6bcd83 // fmla v3.2d, v12.2d, v11.2d
+	VMOV V13.B16, V11.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep698
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep697
+	B sweep696
+
+sweep695:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep699:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep508:
+sweep700:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F8, F9)
 	FLDPQ 32(R9), (F10, F11)
@@ -2294,13 +2810,15 @@ sweep508:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep508
+	BNE sweep700
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep507
+	BNE sweep699
+
+sweep696:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2312,13 +2830,13 @@ sweep508:
 	FSTPQ (F6, F7), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep505
+	B sweep693
 
-sweep506:
+sweep694:
 
-sweep509:
+sweep701:
 	CMP $3, R1
-	BLE sweep510
+	BLE sweep702
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2326,16 +2844,61 @@ sweep509:
 	ADD R4, R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F2, F3)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep703
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep511:
+sweep705:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F4, F5)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep706:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F6
+	ADD R2<<3, R6, R10
+	FMOVQ (R10), F7
+	WORD $0x4e67ccc2 // fmla v2.2d, v6.2d, v7.2d
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	VMOV V7.B16, V4.B16
+	FMOVQ 16(R9), F6
+	FMOVQ 16(R10), F7
+	WORD $0x4e67ccc3 // fmla v3.2d, v6.2d, v7.2d
+	WORD $0x4e65ccc1 // fmla v1.2d, v6.2d, v5.2d
+	VMOV V7.B16, V5.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep706
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep705
+	B sweep704
+
+sweep703:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep707:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep512:
+sweep708:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	MOVD R6, R9
@@ -2356,13 +2919,15 @@ sweep512:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep512
+	BNE sweep708
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep511
+	BNE sweep707
+
+sweep704:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2373,11 +2938,11 @@ sweep512:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep510:
+sweep702:
 
-sweep513:
+sweep709:
 	CMP $1, R1
-	BLE sweep514
+	BLE sweep710
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -2385,16 +2950,56 @@ sweep513:
 	ADD R4, R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F1
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep711
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep515:
+sweep713:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FMOVQ (R8), F2
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep714:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F3
+	ADD R2<<3, R6, R9
+	FMOVQ (R9), F4
+	WORD $0x4e64cc61 // fmla v1.2d, v3.2d, v4.2d
+	WORD $0x4e62cc60 // fmla v0.2d, v3.2d, v2.2d
+	VMOV V4.B16, V2.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep714
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep713
+	B sweep712
+
+sweep711:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep715:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep516:
+sweep716:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -2411,13 +3016,15 @@ sweep516:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep516
+	BNE sweep716
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep515
+	BNE sweep715
+
+sweep712:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ F0, (R4)
@@ -2428,9 +3035,9 @@ sweep516:
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep514:
+sweep710:
 	CMP $0, R1
-	BEQ sweep504
+	BEQ sweep692
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -2438,12 +3045,12 @@ sweep514:
 	ADD $-8, R4, R4
 	MOVD R1, R5
 
-lane190:
+lane325:
 	VLD1R (R4), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R4, R4
 	SUBS $1, R5
-	BNE lane190
+	BNE lane325
 	MOVD 32(R0), R4
 	ADD R4, R3
 	VMOVI $0, V1.B16
@@ -2452,34 +3059,104 @@ lane190:
 	ADD $-8, R3, R3
 	MOVD R1, R4
 
-lane203:
+lane338:
 	VLD1R (R3), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R3, R3
 	SUBS $1, R4
-	BNE lane203
+	BNE lane338
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep717
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep517:
+sweep719:
+	MOVD R3, R6
+	MOVD R4, R7
+	VMOVI $0, V2.B16
+	ADD R2<<3, R6, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane359:
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane359
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep720:
+	VMOVI $0, V3.B16
+	ADD R2<<3, R7, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane374:
+	VLD1R (R9), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane374
+	VMOVI $0, V4.B16
+	ADD R2<<3, R6, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane385:
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane385
+	WORD $0x4e64cc61 // fmla v1.2d, v3.2d, v4.2d
+	WORD $0x4e62cc60 // fmla v0.2d, v3.2d, v2.2d
+	VMOV V4.B16, V2.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep720
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep719
+	B sweep718
+
+sweep717:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep721:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep518:
+sweep722:
 	VMOVI $0, V2.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R1, R10
 
-lane222:
+lane421:
 	VLD1R (R9), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane222
+	BNE lane421
 	MOVD R6, R9
 	VMOVI $0, V3.B16
 	ADD R2<<3, R9, R10
@@ -2487,12 +3164,12 @@ lane222:
 	ADD $-8, R10, R10
 	MOVD R1, R11
 
-lane234:
+lane433:
 	VLD1R (R10), [V4.D2]
 	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R10, R10
 	SUBS $1, R11
-	BNE lane234
+	BNE lane433
 	WORD $0x4e63cc40 // fmla v0.2d, v2.2d, v3.2d
 	MOVD 40(R0), R10
 	ADD R10, R9
@@ -2502,47 +3179,49 @@ lane234:
 	ADD $-8, R9, R9
 	MOVD R1, R10
 
-lane248:
+lane447:
 	VLD1R (R9), [V4.D2]
 	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane248
+	BNE lane447
 	WORD $0x4e63cc41 // fmla v1.2d, v2.2d, v3.2d
 	MOVD 24(R0), R9
 	ADD R9, R6
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep518
+	BNE sweep722
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep517
+	BNE sweep721
+
+sweep718:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	MOVD R1, R5
 
-lane273:
+lane473:
 	FMOVD F0, (R4)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R4, R4
 	SUBS $1, R5
-	BNE lane273
+	BNE lane473
 	MOVD 32(R0), R0
 	ADD R0, R3
 	ADD R2<<3, R3, R0
 
-lane284:
+lane484:
 	FMOVD F1, (R0)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R1
-	BNE lane284
+	BNE lane484
 
-sweep504:
+sweep692:
 	RET
 
 TEXT ·collect3Float64NEON(SB), NOSPLIT, $0-8
@@ -2550,9 +3229,9 @@ TEXT ·collect3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep520:
+sweep724:
 	CMP $7, R1
-	BLE sweep521
+	BLE sweep725
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2567,16 +3246,85 @@ sweep520:
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F8, F9)
 	FLDPQ 32(R3), (F10, F11)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep726
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep522:
+sweep728:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F12, F13)
+	FLDPQ 32(R8), (F14, F15)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F16, F17)
+	FLDPQ 32(R8), (F18, F19)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep729:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F20
+	ADD R2<<3, R6, R10
+	FMOVQ (R10), F21
+	WORD $0x4e75ce88 // fmla v8.2d, v20.2d, v21.2d
+	WORD $0x4e6cce80 // fmla v0.2d, v20.2d, v12.2d
+	VMOV V16.B16, V12.B16
+	WORD $0x4e70ce84 // fmla v4.2d, v20.2d, v16.2d
+	VMOV V21.B16, V16.B16
+	FMOVQ 16(R9), F20
+	FMOVQ 16(R10), F21
+	WORD $0x4e75ce89 // fmla v9.2d, v20.2d, v21.2d
+	WORD $0x4e6dce81 // fmla v1.2d, v20.2d, v13.2d
+	VMOV V17.B16, V13.B16
+	WORD $0x4e71ce85 // fmla v5.2d, v20.2d, v17.2d
+	VMOV V21.B16, V17.B16
+	FMOVQ 32(R9), F20
+	FMOVQ 32(R10), F21
+	WORD $0x4e75ce8a // fmla v10.2d, v20.2d, v21.2d
+	WORD $0x4e6ece82 // fmla v2.2d, v20.2d, v14.2d
+	VMOV V18.B16, V14.B16
+	WORD $0x4e72ce86 // fmla v6.2d, v20.2d, v18.2d
+	VMOV V21.B16, V18.B16
+	FMOVQ 48(R9), F20
+	FMOVQ 48(R10), F21
+	WORD $0x4e75ce8b // fmla v11.2d, v20.2d, v21.2d
+	WORD $0x4e6fce83 // fmla v3.2d, v20.2d, v15.2d
+	VMOV V19.B16, V15.B16
+	WORD $0x4e73ce87 // fmla v7.2d, v20.2d, v19.2d
+	VMOV V21.B16, V19.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep729
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep728
+	B sweep727
+
+sweep726:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep730:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep523:
+sweep731:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F12, F13)
 	FLDPQ 32(R9), (F14, F15)
@@ -2617,13 +3365,15 @@ sweep523:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep523
+	BNE sweep731
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep522
+	BNE sweep730
+
+sweep727:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2640,13 +3390,13 @@ sweep523:
 	FSTPQ (F10, F11), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep520
+	B sweep724
 
-sweep521:
+sweep725:
 
-sweep524:
+sweep732:
 	CMP $3, R1
-	BLE sweep525
+	BLE sweep733
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2658,16 +3408,69 @@ sweep524:
 	ADD R4, R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F4, F5)
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep734
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep526:
+sweep736:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F6, F7)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<3, R6, R8
+	FLDPQ (R8), (F8, F9)
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep737:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F10
+	ADD R2<<3, R6, R10
+	FMOVQ (R10), F11
+	WORD $0x4e6bcd44 // fmla v4.2d, v10.2d, v11.2d
+	WORD $0x4e66cd40 // fmla v0.2d, v10.2d, v6.2d
+	VMOV V8.B16, V6.B16
+	WORD $0x4e68cd42 // fmla v2.2d, v10.2d, v8.2d
+	VMOV V11.B16, V8.B16
+	FMOVQ 16(R9), F10
+	FMOVQ 16(R10), F11
+	WORD $0x4e6bcd45 // fmla v5.2d, v10.2d, v11.2d
+	WORD $0x4e67cd41 // fmla v1.2d, v10.2d, v7.2d
+	VMOV V9.B16, V7.B16
+	WORD $0x4e69cd43 // fmla v3.2d, v10.2d, v9.2d
+	VMOV V11.B16, V9.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep737
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep736
+	B sweep735
+
+sweep734:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep738:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep527:
+sweep739:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F6, F7)
 	MOVD R6, R9
@@ -2695,13 +3498,15 @@ sweep527:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep527
+	BNE sweep739
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep526
+	BNE sweep738
+
+sweep735:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2716,11 +3521,11 @@ sweep527:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep525:
+sweep733:
 
-sweep528:
+sweep740:
 	CMP $1, R1
-	BLE sweep529
+	BLE sweep741
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -2732,16 +3537,62 @@ sweep528:
 	ADD R4, R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F2
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep742
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep530:
+sweep744:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R6, R8
+	FMOVQ (R8), F3
+	MOVD 24(R0), R8
+	ADD R8, R6
+	ADD R2<<3, R6, R8
+	FMOVQ (R8), F4
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep745:
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F5
+	ADD R2<<3, R6, R9
+	FMOVQ (R9), F6
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x4e63cca0 // fmla v0.2d, v5.2d, v3.2d
+	VMOV V4.B16, V3.B16
+	WORD $0x4e64cca1 // fmla v1.2d, v5.2d, v4.2d
+	VMOV V6.B16, V4.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep745
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep744
+	B sweep743
+
+sweep742:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep746:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep531:
+sweep747:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -2763,13 +3614,15 @@ sweep531:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep531
+	BNE sweep747
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep530
+	BNE sweep746
+
+sweep743:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ F0, (R4)
@@ -2784,9 +3637,9 @@ sweep531:
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep529:
+sweep741:
 	CMP $0, R1
-	BEQ sweep519
+	BEQ sweep723
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -2794,12 +3647,12 @@ sweep529:
 	ADD $-8, R4, R4
 	MOVD R1, R5
 
-lane239:
+lane401:
 	VLD1R (R4), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R4, R4
 	SUBS $1, R5
-	BNE lane239
+	BNE lane401
 	MOVD 32(R0), R4
 	ADD R4, R3
 	VMOVI $0, V1.B16
@@ -2808,12 +3661,12 @@ lane239:
 	ADD $-8, R4, R4
 	MOVD R1, R5
 
-lane252:
+lane414:
 	VLD1R (R4), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R4, R4
 	SUBS $1, R5
-	BNE lane252
+	BNE lane414
 	MOVD 32(R0), R4
 	ADD R4, R3
 	VMOVI $0, V2.B16
@@ -2822,34 +3675,120 @@ lane252:
 	ADD $-8, R3, R3
 	MOVD R1, R4
 
-lane265:
+lane427:
 	VLD1R (R3), [V3.D2]
 	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
 	ADD $-8, R3, R3
 	SUBS $1, R4
-	BNE lane265
+	BNE lane427
+	MOVD 24(R0), R3
+	MOVD 40(R0), R4
+	CMP R4, R3
+	BNE sweep748
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep532:
+sweep750:
+	MOVD R3, R6
+	MOVD R4, R7
+	VMOVI $0, V3.B16
+	ADD R2<<3, R6, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane448:
+	VLD1R (R8), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane448
+	MOVD 24(R0), R8
+	ADD R8, R6
+	VMOVI $0, V4.B16
+	ADD R2<<3, R6, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane461:
+	VLD1R (R8), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane461
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 72(R0), R8
+
+sweep751:
+	VMOVI $0, V5.B16
+	ADD R2<<3, R7, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane476:
+	VLD1R (R9), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane476
+	VMOVI $0, V6.B16
+	ADD R2<<3, R6, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane487:
+	VLD1R (R9), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane487
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x4e63cca0 // fmla v0.2d, v5.2d, v3.2d
+	VMOV V4.B16, V3.B16
+	WORD $0x4e64cca1 // fmla v1.2d, v5.2d, v4.2d
+	VMOV V6.B16, V4.B16
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep751
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep750
+	B sweep749
+
+sweep748:
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep752:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep533:
+sweep753:
 	VMOVI $0, V3.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
 	ADD $-8, R9, R9
 	MOVD R1, R10
 
-lane284:
+lane525:
 	VLD1R (R9), [V4.D2]
 	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane284
+	BNE lane525
 	MOVD R6, R9
 	VMOVI $0, V4.B16
 	ADD R2<<3, R9, R10
@@ -2857,12 +3796,12 @@ lane284:
 	ADD $-8, R10, R10
 	MOVD R1, R11
 
-lane296:
+lane537:
 	VLD1R (R10), [V5.D2]
 	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
 	ADD $-8, R10, R10
 	SUBS $1, R11
-	BNE lane296
+	BNE lane537
 	WORD $0x4e64cc60 // fmla v0.2d, v3.2d, v4.2d
 	MOVD 40(R0), R10
 	ADD R10, R9
@@ -2872,12 +3811,12 @@ lane296:
 	ADD $-8, R10, R10
 	MOVD R1, R11
 
-lane310:
+lane551:
 	VLD1R (R10), [V5.D2]
 	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
 	ADD $-8, R10, R10
 	SUBS $1, R11
-	BNE lane310
+	BNE lane551
 	WORD $0x4e64cc61 // fmla v1.2d, v3.2d, v4.2d
 	MOVD 40(R0), R10
 	ADD R10, R9
@@ -2887,58 +3826,60 @@ lane310:
 	ADD $-8, R9, R9
 	MOVD R1, R10
 
-lane324:
+lane565:
 	VLD1R (R9), [V5.D2]
 	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
 	ADD $-8, R9, R9
 	SUBS $1, R10
-	BNE lane324
+	BNE lane565
 	WORD $0x4e64cc62 // fmla v2.2d, v3.2d, v4.2d
 	MOVD 24(R0), R9
 	ADD R9, R6
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep533
+	BNE sweep753
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep532
+	BNE sweep752
+
+sweep749:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	MOVD R1, R5
 
-lane349:
+lane591:
 	FMOVD F0, (R4)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R4, R4
 	SUBS $1, R5
-	BNE lane349
+	BNE lane591
 	MOVD 32(R0), R4
 	ADD R4, R3
 	ADD R2<<3, R3, R4
 	MOVD R1, R5
 
-lane360:
+lane602:
 	FMOVD F1, (R4)
 	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
 	ADD $8, R4, R4
 	SUBS $1, R5
-	BNE lane360
+	BNE lane602
 	MOVD 32(R0), R0
 	ADD R0, R3
 	ADD R2<<3, R3, R0
 
-lane371:
+lane613:
 	FMOVD F2, (R0)
 	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R1
-	BNE lane371
+	BNE lane613
 
-sweep519:
+sweep723:
 	RET
 
 TEXT ·scatter1Float64NEON(SB), NOSPLIT, $0-8
@@ -2946,9 +3887,9 @@ TEXT ·scatter1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep535:
+sweep755:
 	CMP $7, R1
-	BLE sweep536
+	BLE sweep756
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -2957,12 +3898,12 @@ sweep535:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep537:
+sweep757:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep538:
+sweep758:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	FLDPQ 32(R9), (F6, F7)
@@ -2985,22 +3926,22 @@ sweep538:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep538
+	BNE sweep758
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep537
+	BNE sweep757
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep535
+	B sweep755
 
-sweep536:
+sweep756:
 
-sweep539:
+sweep759:
 	CMP $3, R1
-	BLE sweep540
+	BLE sweep760
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -3008,12 +3949,12 @@ sweep539:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep541:
+sweep761:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep542:
+sweep762:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F2, F3)
 	MOVD R6, R9
@@ -3029,21 +3970,21 @@ sweep542:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep542
+	BNE sweep762
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep541
+	BNE sweep761
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep540:
+sweep760:
 
-sweep543:
+sweep763:
 	CMP $1, R1
-	BLE sweep544
+	BLE sweep764
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F0
@@ -3051,12 +3992,12 @@ sweep543:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep545:
+sweep765:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep546:
+sweep766:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F1
 	MOVD R6, R9
@@ -3069,19 +4010,19 @@ sweep546:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep546
+	BNE sweep766
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep545
+	BNE sweep765
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep544:
+sweep764:
 	CMP $0, R1
-	BEQ sweep534
+	BEQ sweep754
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R3
@@ -3099,12 +4040,12 @@ lane135:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep547:
+sweep767:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep548:
+sweep768:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3145,15 +4086,15 @@ lane177:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep548
+	BNE sweep768
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep547
+	BNE sweep767
 
-sweep534:
+sweep754:
 	RET
 
 TEXT ·scatter2Float64NEON(SB), NOSPLIT, $0-8
@@ -3161,9 +4102,9 @@ TEXT ·scatter2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep550:
+sweep770:
 	CMP $7, R1
-	BLE sweep551
+	BLE sweep771
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3177,12 +4118,12 @@ sweep550:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep552:
+sweep772:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep553:
+sweep773:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F8, F9)
 	FLDPQ 32(R9), (F10, F11)
@@ -3220,22 +4161,22 @@ sweep553:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep553
+	BNE sweep773
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep552
+	BNE sweep772
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep550
+	B sweep770
 
-sweep551:
+sweep771:
 
-sweep554:
+sweep774:
 	CMP $3, R1
-	BLE sweep555
+	BLE sweep775
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3247,12 +4188,12 @@ sweep554:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep556:
+sweep776:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep557:
+sweep777:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	MOVD R6, R9
@@ -3277,21 +4218,21 @@ sweep557:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep557
+	BNE sweep777
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep556
+	BNE sweep776
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep555:
+sweep775:
 
-sweep558:
+sweep778:
 	CMP $1, R1
-	BLE sweep559
+	BLE sweep779
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -3303,12 +4244,12 @@ sweep558:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep560:
+sweep780:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep561:
+sweep781:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -3327,19 +4268,19 @@ sweep561:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep561
+	BNE sweep781
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep560
+	BNE sweep780
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep559:
+sweep779:
 	CMP $0, R1
-	BEQ sweep549
+	BEQ sweep769
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -3371,12 +4312,12 @@ lane191:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep562:
+sweep782:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep563:
+sweep783:
 	VMOVI $0, V2.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3441,15 +4382,15 @@ lane256:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep563
+	BNE sweep783
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep562
+	BNE sweep782
 
-sweep549:
+sweep769:
 	RET
 
 TEXT ·scatter3Float64NEON(SB), NOSPLIT, $0-8
@@ -3457,9 +4398,9 @@ TEXT ·scatter3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep565:
+sweep785:
 	CMP $7, R1
-	BLE sweep566
+	BLE sweep786
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3478,12 +4419,12 @@ sweep565:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep567:
+sweep787:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep568:
+sweep788:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F12, F13)
 	FLDPQ 32(R9), (F14, F15)
@@ -3536,22 +4477,22 @@ sweep568:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep568
+	BNE sweep788
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep567
+	BNE sweep787
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep565
+	B sweep785
 
-sweep566:
+sweep786:
 
-sweep569:
+sweep789:
 	CMP $3, R1
-	BLE sweep570
+	BLE sweep790
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3567,12 +4508,12 @@ sweep569:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep571:
+sweep791:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep572:
+sweep792:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F6, F7)
 	MOVD R6, R9
@@ -3606,21 +4547,21 @@ sweep572:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep572
+	BNE sweep792
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep571
+	BNE sweep791
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep570:
+sweep790:
 
-sweep573:
+sweep793:
 	CMP $1, R1
-	BLE sweep574
+	BLE sweep794
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -3636,12 +4577,12 @@ sweep573:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep575:
+sweep795:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep576:
+sweep796:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -3666,19 +4607,19 @@ sweep576:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep576
+	BNE sweep796
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep575
+	BNE sweep795
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep574:
+sweep794:
 	CMP $0, R1
-	BEQ sweep564
+	BEQ sweep784
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -3724,12 +4665,12 @@ lane247:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep577:
+sweep797:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep578:
+sweep798:
 	VMOVI $0, V3.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3818,15 +4759,15 @@ lane335:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep578
+	BNE sweep798
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep577
+	BNE sweep797
 
-sweep564:
+sweep784:
 	RET
 
 TEXT ·sparse1NEON(SB), NOSPLIT, $0-8
@@ -3836,11 +4777,11 @@ TEXT ·sparse1NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep579:
+sweep799:
 	VMOVI $0, V0.B16
 	MOVD 8(R1), R5
 
-sweep580:
+sweep800:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V1.S4]
@@ -3849,7 +4790,7 @@ sweep580:
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep580
+	BNE sweep800
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -3858,7 +4799,7 @@ sweep580:
 	FMOVQ F0, (R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep579
+	BNE sweep799
 	RET
 
 TEXT ·sparse2NEON(SB), NOSPLIT, $0-8
@@ -3868,12 +4809,12 @@ TEXT ·sparse2NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep581:
+sweep801:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 8(R1), R5
 
-sweep582:
+sweep802:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V2.S4]
@@ -3884,7 +4825,7 @@ sweep582:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep582
+	BNE sweep802
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -3896,7 +4837,7 @@ sweep582:
 	FMOVQ F0, 16(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep581
+	BNE sweep801
 	RET
 
 TEXT ·sparse3NEON(SB), NOSPLIT, $0-8
@@ -3906,13 +4847,13 @@ TEXT ·sparse3NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep583:
+sweep803:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD 8(R1), R5
 
-sweep584:
+sweep804:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V3.S4]
@@ -3925,7 +4866,7 @@ sweep584:
 	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep584
+	BNE sweep804
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -3940,7 +4881,7 @@ sweep584:
 	FMOVQ F0, 32(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep583
+	BNE sweep803
 	RET
 
 TEXT ·sparse4NEON(SB), NOSPLIT, $0-8
@@ -3950,14 +4891,14 @@ TEXT ·sparse4NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep585:
+sweep805:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD 8(R1), R5
 
-sweep586:
+sweep806:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V4.S4]
@@ -3972,7 +4913,7 @@ sweep586:
 	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep586
+	BNE sweep806
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -3990,7 +4931,7 @@ sweep586:
 	FMOVQ F0, 48(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep585
+	BNE sweep805
 	RET
 
 TEXT ·sparse5NEON(SB), NOSPLIT, $0-8
@@ -4000,7 +4941,7 @@ TEXT ·sparse5NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep587:
+sweep807:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -4008,7 +4949,7 @@ sweep587:
 	VMOVI $0, V4.B16
 	MOVD 8(R1), R5
 
-sweep588:
+sweep808:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V5.S4]
@@ -4025,7 +4966,7 @@ sweep588:
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep588
+	BNE sweep808
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4046,7 +4987,7 @@ sweep588:
 	FMOVQ F0, 64(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep587
+	BNE sweep807
 	RET
 
 TEXT ·sparse6NEON(SB), NOSPLIT, $0-8
@@ -4056,7 +4997,7 @@ TEXT ·sparse6NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep589:
+sweep809:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -4065,7 +5006,7 @@ sweep589:
 	VMOVI $0, V5.B16
 	MOVD 8(R1), R5
 
-sweep590:
+sweep810:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V6.S4]
@@ -4084,7 +5025,7 @@ sweep590:
 	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep590
+	BNE sweep810
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4108,7 +5049,7 @@ sweep590:
 	FMOVQ F0, 80(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep589
+	BNE sweep809
 	RET
 
 TEXT ·sparse7NEON(SB), NOSPLIT, $0-8
@@ -4118,7 +5059,7 @@ TEXT ·sparse7NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep591:
+sweep811:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -4128,7 +5069,7 @@ sweep591:
 	VMOVI $0, V6.B16
 	MOVD 8(R1), R5
 
-sweep592:
+sweep812:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V7.S4]
@@ -4149,7 +5090,7 @@ sweep592:
 	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep592
+	BNE sweep812
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4176,7 +5117,7 @@ sweep592:
 	FMOVQ F0, 96(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep591
+	BNE sweep811
 	RET
 
 TEXT ·sparse8NEON(SB), NOSPLIT, $0-8
@@ -4186,7 +5127,7 @@ TEXT ·sparse8NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep593:
+sweep813:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -4197,7 +5138,7 @@ sweep593:
 	VMOVI $0, V7.B16
 	MOVD 8(R1), R5
 
-sweep594:
+sweep814:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V8.S4]
@@ -4220,7 +5161,7 @@ sweep594:
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep594
+	BNE sweep814
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4250,5 +5191,5 @@ sweep594:
 	FMOVQ F0, 112(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep593
+	BNE sweep813
 	RET

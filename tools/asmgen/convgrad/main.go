@@ -46,19 +46,27 @@ func (g *gen) function(name, argsType string, body func()) string {
 	return name + g.Suffix
 }
 
-// eachPixel emits the loops over the runs.
-func (g *gen) eachPixel(body func(x, dy isa.Int)) {
+// eachRow emits the loop over the runs. Its body may change the pointers that it gets.
+func (g *gen) eachRow(body func(x, dy isa.Int)) {
 	xRow, dyRow := g.args.Load("x"), g.args.Load("dy")
 	sweep.Repeat(g.ISA, g.args.Load("rows"), func() {
-		x, dy := g.Copy(xRow), g.Copy(dyRow)
-		sweep.Repeat(g.ISA, g.args.Load("pixels"), func() {
-			body(x, dy)
-			g.Add(x, g.args.At("xStep"))
-			g.Add(dy, g.args.At("dyStep"))
-		})
+		body(g.Copy(xRow), g.Copy(dyRow))
 		g.Add(xRow, g.args.At("xRowStep"))
 		g.Add(dyRow, g.args.At("dyRowStep"))
 	})
+}
+
+// along emits the loop over one run, which moves x and dy on.
+func (g *gen) along(x, dy isa.Int, body func()) {
+	sweep.Repeat(g.ISA, g.args.Load("pixels"), func() {
+		body()
+		g.Add(x, g.args.At("xStep"))
+		g.Add(dy, g.args.At("dyStep"))
+	})
+}
+
+func (g *gen) eachPixel(body func(x, dy isa.Int)) {
+	g.eachRow(func(x, dy isa.Int) { g.along(x, dy, func() { body(x, dy) }) })
 }
 
 // eachTap calls body with the addresses of taps that lie as far apart as a field says.
@@ -95,6 +103,14 @@ func (g *gen) withWeights(name string, taps int, body func(p sweep.Part, w [][]i
 
 func (g *gen) collect(taps int) string {
 	return g.withWeights("collect", taps, func(p sweep.Part, w [][]isa.Vec) {
+		apart, done := sweep.Label(), sweep.Label()
+		if taps > 1 {
+			g.Compare(g.args.Load("xStep"), g.args.At("tapStep"))
+			g.Jump(isa.NotEqual, apart)
+			g.slide(p, w)
+			g.Jump(isa.Always, done)
+			g.Label(apart)
+		}
 		g.eachPixel(func(x, dy isa.Int) {
 			d := p.LoadAll(dy)
 			g.eachTap(x, "tapStep", taps, func(t int, at isa.Int) {
@@ -103,7 +119,36 @@ func (g *gen) collect(taps int) string {
 				}
 			})
 		})
+		if taps > 1 {
+			g.Label(done)
+		}
 		g.eachTap(g.args.Load("w"), "dyStep", taps, func(t int, at isa.Int) { p.StoreAll(at, w[t]) })
+	})
+}
+
+// slide collects where each tap of a window is the one before it in the next. It loads each pixel of x once.
+func (g *gen) slide(p sweep.Part, w [][]isa.Vec) {
+	last := len(w) - 1
+	g.eachRow(func(x, dy isa.Int) {
+		held := make([][]isa.Vec, last)
+		for t := range held {
+			held[t] = p.LoadAll(x)
+			g.Add(x, g.args.At("xStep"))
+		}
+		g.along(x, dy, func() {
+			for i := range p.Vectors {
+				d, pixel := p.Load(dy, i), p.Load(x, i)
+				g.Apply(isa.Accumulate, w[last][i], d, pixel)
+				for t := range held {
+					g.Apply(isa.Accumulate, w[t][i], d, held[t][i])
+					if t+1 < last {
+						g.Move(held[t][i], held[t+1][i])
+					} else {
+						g.Move(held[t][i], pixel)
+					}
+				}
+			}
+		})
 	})
 }
 
