@@ -3,16 +3,93 @@ package hashes
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"unsafe"
 
 	"github.com/dchest/siphash"
 	"github.com/dgryski/go-farm"
+
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/short"
 )
 
 func view(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 // Fingerprint is FarmHash's Fingerprint64.
 func Fingerprint(s string) uint64 { return farm.Fingerprint64(view(s)) }
+
+// FingerprintBytes is Fingerprint for bytes.
+func FingerprintBytes(b []byte) uint64 { return farm.Fingerprint64(b) }
+
+// FarmHash's primes.
+const (
+	prime0 = 0xc3a5c85c97cb3127
+	prime2 = 0x9ae16a3b2f90404f
+)
+
+// Fingerprints sets each element of out to the Fingerprint of a string.
+//
+// FarmHash has a formula for each range of lengths, and among words the choice is a branch that cannot be predicted.
+// So the strings of a batch are first sorted by formula.
+func Fingerprints(stop team.Stop, out []uint64, in []string) {
+	for ; len(in) > 0; out, in = out[min(64, len(in)):], in[min(64, len(in)):] {
+		batch := in[:min(64, len(in))]
+		var under4, under8 uint64 // a bit for each string
+		for i := len(batch) - 1; i >= 0; i-- {
+			n := uint64(len(batch[i]))
+			under4, under8 = 2*under4+(n-4)>>63, 2*under8+(n-8)>>63
+		}
+		fingerprintTiny(out[:len(batch)], batch, under4)
+		fingerprintSmall(out[:len(batch)], batch, under8&^under4)
+		fingerprintOthers(stop, out[:len(batch)], batch, ^under8&(1<<len(batch)-1))
+	}
+}
+
+func fingerprintTiny(out []uint64, in []string, which uint64) {
+	for out = out[:len(in)]; which != 0; which &= which - 1 {
+		i := bits.TrailingZeros64(which)
+		if s := in[i]; s == "" {
+			out[i] = prime2
+		} else {
+			start, rest := uint64(s[0])+uint64(s[len(s)/2])<<8, uint64(len(s))+uint64(s[len(s)-1])<<2
+			out[i] = fold(start*prime2^rest*prime0) * prime2
+		}
+	}
+}
+
+func fingerprintSmall(out []uint64, in []string, which uint64) {
+	for out = out[:len(in)]; which != 0; which &= which - 1 {
+		i := bits.TrailingZeros64(which)
+		s := in[i]
+		first, last := ends[uint32](s)
+		out[i] = mix(uint64(len(s))+first<<3, last, prime2+2*uint64(len(s)))
+	}
+}
+
+func fingerprintOthers(stop team.Stop, out []uint64, in []string, which uint64) {
+	for out = out[:len(in)]; which != 0; which &= which - 1 {
+		i := bits.TrailingZeros64(which)
+		s := in[i]
+		if len(s) > 16 {
+			if len(s) > 256 {
+				stop.Check()
+			}
+			out[i] = Fingerprint(s)
+			continue
+		}
+		first, last := ends[uint64](s)
+		first, factor := first+prime2, prime2+2*uint64(len(s))
+		out[i] = mix(bits.RotateLeft64(last, -37)*factor+first, (bits.RotateLeft64(first, -25)+last)*factor, factor)
+	}
+}
+
+// ends returns the first and the last word of a string that has at least one.
+func ends[T uint32 | uint64](s string) (first, last uint64) {
+	p := unsafe.Pointer(unsafe.StringData(s))
+	return uint64(*(*T)(p)), uint64(*(*T)(unsafe.Add(p, len(s)-int(unsafe.Sizeof(T(0))))))
+}
+
+func mix(u, v, factor uint64) uint64 { return fold((v^fold((u^v)*factor))*factor) * factor }
 
 // Keyed is SipHash-2-4.
 func Keyed(key [2]uint64, s string) uint64 { return siphash.Hash(key[0], key[1], view(s)) }
@@ -32,9 +109,7 @@ func Murmur(s string) uint64 {
 		h = (h ^ fold(binary.LittleEndian.Uint64(b)*multiplier)*multiplier) * multiplier
 	}
 	if len(b) > 0 {
-		var tail [8]byte
-		copy(tail[:], b)
-		h = (h ^ binary.LittleEndian.Uint64(tail[:])) * multiplier
+		h = (h ^ short.Word(s[len(s)-len(b):])) * multiplier
 	}
 	return fold(fold(h) * multiplier)
 }
