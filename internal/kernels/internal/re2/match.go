@@ -1,8 +1,10 @@
 package re2
 
 import (
+	"bytes"
 	"math"
 	"regexp/syntax"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/runnel-ml/runnel/internal/base/limit"
@@ -13,15 +15,19 @@ import (
 // even for different matches, so all the matches of a text take time linear in its length. For that it keeps a bit for
 // each byte and each instruction that has several ways to it.
 type Matcher struct {
-	re    *Regexp
-	stop  team.Stop
-	steps int
+	re             *Regexp
+	stop           team.Stop
+	steps, checkAt int
 
 	text    string
 	visited []uint64
 	choices []choice
 	bounds  []int // where the match and its first groups start and end, or -1
 	out     []byte
+
+	anywhere, whole sieve  // for matches that may end anywhere, and only with the text
+	misses          int    // the starts that have failed in this text
+	possible        []byte // once those are many, 1 at each place where a match may start
 }
 
 // choice is what is left to try: instruction pc at the places from at+more down to at. If undoes is set, it is instead
@@ -34,13 +40,27 @@ type choice struct {
 }
 
 // Matcher returns a matcher that stop can end.
-func (re *Regexp) Matcher(stop team.Stop) *Matcher { return &Matcher{re: re, stop: stop} }
+func (re *Regexp) Matcher(stop team.Stop) *Matcher {
+	m, ok := re.matchers.Get().(*Matcher)
+	if !ok {
+		m = &Matcher{re: re, anywhere: sieve{re: re, anywhere: true}, whole: sieve{re: re}}
+	}
+	m.stop = stop
+	return m
+}
+
+// Release ends the use of m, and lets a later matcher have its memory and what its sieves have learned.
+func (m *Matcher) Release() {
+	m.text, m.stop = "", team.Never
+	m.re.matchers.Put(m)
+}
 
 func (m *Matcher) reset(text string, groups int) {
 	m.stop.Check()
 	words := int(min(m.bit(len(text)+1, 63)/64, math.MaxInt))
 	m.text, m.visited = text, limit.Grow(m.visited[:0], words)[:words]
 	m.bounds = limit.Grow(m.bounds[:0], 2+2*groups)[:2+2*groups]
+	m.misses, m.possible = 0, m.possible[:0]
 	clear(m.visited)
 }
 
@@ -49,6 +69,12 @@ func (m *Matcher) bit(at, join int) uint64 { return uint64(at)*uint64(m.re.joins
 
 // FullMatch reports whether the pattern matches all of text.
 func (m *Matcher) FullMatch(text string) bool {
+	if text != "" && !m.re.starts[text[0]] {
+		return false
+	}
+	if possible, sure := m.whole.fits(m.stop, text); sure {
+		return possible
+	}
 	m.reset(text, 0)
 	return m.matchAt(0, len(text))
 }
@@ -59,7 +85,11 @@ func (m *Matcher) find(from int) bool {
 		m.bounds[i] = -1
 	}
 	for at := from; at <= len(m.text) && (at == 0 || !m.re.anchored); at++ {
-		if (at < len(m.text) && !m.re.starts[m.text[at]]) || !m.matchAt(at, at) {
+		if !m.re.anchored {
+			at = m.nextStart(at)
+		}
+		if !m.matchAt(at, at) {
+			m.miss(at)
 			continue
 		}
 		// What was visited has failed, except on the way to this match. Only its end can be reached again.
@@ -69,6 +99,36 @@ func (m *Matcher) find(from int) bool {
 		return true
 	}
 	return false
+}
+
+// nextStart returns the first place from at on where a match may start, or else the end of the text.
+func (m *Matcher) nextStart(at int) int {
+	text, skip := m.text, 0
+	switch {
+	case len(m.possible) > 0:
+		skip = bytes.IndexByte(m.possible[at:], 1)
+	case m.re.only >= 0:
+		skip = strings.IndexByte(text[at:], byte(m.re.only))
+	default:
+		for starts := &m.re.starts; at < len(text) && !starts[text[at]]; {
+			at++
+		}
+	}
+	if skip < 0 {
+		return len(text)
+	}
+	return at + skip
+}
+
+// miss notes a start that failed. Once one for every few bytes has, it pays to sift the rest of the text.
+func (m *Matcher) miss(at int) {
+	if m.misses++; m.misses < 2+at/16 || len(m.possible) > 0 || m.anywhere.full {
+		return
+	}
+	m.possible = limit.Grow(m.possible, len(m.text))[:len(m.text)]
+	if !m.anywhere.mark(m.stop, m.possible[at:], m.text[at:]) {
+		m.possible = m.possible[:0]
+	}
 }
 
 // matchAt looks for the preferred match that starts at start, and does not end before end.
@@ -86,7 +146,8 @@ func (m *Matcher) matchAt(start, end int) bool {
 // follow takes the preferred way from an instruction, and notes the others. It returns where it matches, or -1.
 func (m *Matcher) follow(pc uint32, at int) int {
 	for text, program := m.text, m.re.program; ; {
-		if m.steps++; m.steps%4096 == 0 {
+		if m.steps++; m.steps >= m.checkAt {
+			m.checkAt = m.steps + 4096
 			m.stop.Check()
 		}
 		in := &program[pc]
@@ -113,6 +174,9 @@ func (m *Matcher) follow(pc uint32, at int) int {
 				}
 			}
 		case syntax.InstAlt:
+			if in.loops {
+				at = m.repeat(in, at)
+			}
 			m.push(choice{pc: in.Arg, at: at})
 		case syntax.InstCapture:
 			if int(in.Arg) < len(m.bounds) {
@@ -131,6 +195,29 @@ func (m *Matcher) follow(pc uint32, at int) int {
 	}
 }
 
+// repeat goes round a loop of one instruction for as many characters of ASCII as it can, and returns where it is then.
+// It leaves the visits and the choices that follow would.
+func (m *Matcher) repeat(loop *instruction, at int) int {
+	body, start := &m.re.program[loop.Out], at
+	join := max(loop.join, body.join)
+	if min(loop.join, body.join) >= 0 || join < 0 {
+		return at
+	}
+	bit := m.bit(at, join) // the one to set next
+	if loop.join >= 0 {
+		bit += uint64(m.re.joins)
+	}
+	text, visited, step := m.text[:at+min(len(m.text)-at, math.MaxUint16)], m.visited, uint64(m.re.joins)
+	for ; at < len(text) && body.matchesASCII(text[at]) && visited[bit/64]>>(bit%64)&1 == 0; at, bit = at+1, bit+step {
+		visited[bit/64] |= 1 << (bit % 64)
+	}
+	if at > start {
+		m.push(choice{pc: loop.Arg, at: start, more: uint16(at - start - 1)})
+	}
+	m.steps += at - start
+	return at
+}
+
 func (m *Matcher) byteAt(at int) rune {
 	if at < 0 || at == len(m.text) {
 		return -1
@@ -141,8 +228,8 @@ func (m *Matcher) byteAt(at int) rune {
 func (m *Matcher) push(c choice) {
 	if n := len(m.choices); n > 0 && !c.undoes {
 		last := &m.choices[n-1]
-		if last.pc == c.pc && !last.undoes && last.more < math.MaxUint16 && last.at+int(last.more)+1 == c.at {
-			last.more++
+		if last.pc == c.pc && !last.undoes && last.more < math.MaxUint16-c.more && last.at+int(last.more)+1 == c.at {
+			last.more += c.more + 1
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -21,6 +22,8 @@ type instruction struct {
 	syntax.Inst
 	ascii [2]uint64 // the characters below 128 that it matches
 	loose bool      // whether it matches all others. RE2 then also takes long forms, and numbers past the last rune.
+	wide  bool      // whether it may match any other
+	loops bool      // whether it is a choice that prefers one character, and then comes again
 	join  int       // if several ways lead to it, its place among such instructions; otherwise -1
 }
 
@@ -32,6 +35,14 @@ type Regexp struct {
 	groups   int       // in parentheses
 	anchored bool      // whether a match can only start the text
 	starts   [256]bool // the bytes at which a match can start
+	only     int       // the one such byte, or -1
+	matchers sync.Pool
+
+	classes [256]uint8 // bytes of one class are alike to a sieve
+	width   int        // the number of classes
+	before  [][]uint32 // the instructions that lead to each
+	asserts bool       // whether it has an instruction of no width
+	wide    bool       // whether it can match a character beyond ASCII
 }
 
 // Compile parses a pattern.
@@ -71,6 +82,7 @@ func Compile(pattern string) (*Regexp, error) {
 	}
 	re.findJoins()
 	re.findStarts()
+	re.findClasses()
 	return re, nil
 }
 
@@ -113,6 +125,9 @@ func newInstruction(inst syntax.Inst) instruction {
 		}
 		n := len(in.Rune)
 		in.loose = n > 1 && in.Rune[n-2] <= utf8.RuneSelf && in.Rune[n-1] == unicode.MaxRune
+		// One rune may stand for its other cases, and K and S have some beyond ASCII.
+		in.wide = (n == 1 && syntax.Flags(in.Arg)&syntax.FoldCase != 0) ||
+			slices.ContainsFunc(in.Rune, func(r rune) bool { return r >= utf8.RuneSelf })
 	}
 	return in
 }
@@ -131,6 +146,10 @@ func (re *Regexp) findJoins() {
 	ways := make([]int, len(re.program))
 	ways[re.start]++
 	for i := range re.program {
+		if in := &re.program[i]; in.Op == syntax.InstAlt {
+			body := &re.program[in.Out]
+			in.loops = body.Op == syntax.InstRune && int(body.Out) == i
+		}
 		for _, next := range re.program[i].successors() {
 			if ways[next]++; ways[next] == 2 {
 				re.program[next].join = re.joins
@@ -153,13 +172,14 @@ func (re *Regexp) findStarts() {
 			pending = append(pending, in.successors()...)
 			continue
 		}
-		// One rune may stand for its other cases, and K and S have some beyond ASCII.
-		beyondASCII := len(in.Rune) == 1 || slices.ContainsFunc(in.Rune, func(r rune) bool { return r >= utf8.RuneSelf })
 		for b := range re.starts {
-			if in.Op != syntax.InstRune || in.matchesASCII(byte(b)) || (b >= 0xc2 && beyondASCII) {
+			if in.Op != syntax.InstRune || in.matchesASCII(byte(b)) || (b >= 0xc2 && in.wide) {
 				re.starts[b] = true
 			}
 		}
+	}
+	if re.only = slices.Index(re.starts[:], true); slices.Contains(re.starts[re.only+1:], true) {
+		re.only = -1
 	}
 }
 

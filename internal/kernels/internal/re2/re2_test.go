@@ -103,3 +103,39 @@ func TestAMatchCanBeStopped(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSievesChangeNoAnswer(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	pieces := []string{"a", "a", "b", "A", "é", "日", " ", "\n", "\xff", "\xc3", "\xa9"}
+	for range 3000 {
+		pattern := "(" + randomPattern(r, r.IntN(5)) + ")" + []string{"", "b ", `\C`, "é"}[r.IntN(4)]
+		sifting, plain := matcher(pattern), matcher(pattern)
+		plain.anywhere.full, plain.whole.full = true, true
+		for range 8 {
+			var text string
+			for range r.IntN(1 << r.IntN(7)) {
+				text += pieces[r.IntN(len(pieces))]
+			}
+			with := ParseRewrite(`<\1>`)
+			if sifting.Replace(text, with, true) != plain.Replace(text, with, true) ||
+				sifting.FullMatch(text) != plain.FullMatch(text) {
+				t.Fatalf("%s in %q", pattern, text)
+			}
+		}
+	}
+}
+
+func TestAFullSieveGivesWay(t *testing.T) {
+	const pattern = `[ab]{20}a[ab]*c|b[ab]{18}aaa` // which has a state for each run of 20 letters
+	r, letters := rand.New(rand.NewPCG(5, 6)), make([]byte, 100_000)
+	for i := range letters {
+		letters[i] = "ab"[r.IntN(2)]
+	}
+	m, text := matcher(pattern), strings.Repeat("b.", 10)+string(letters)+"c."+string(letters[:1000])
+	if m.Replace(text, Rewrite{}, true) != regexp.MustCompile(pattern).ReplaceAllString(text, "") || !m.anywhere.full {
+		t.Errorf("the text is wrong, or the sieve is not full: %v", m.anywhere.full)
+	}
+	if !m.FullMatch(strings.Repeat("a", 21)+string(letters)+"c") || !m.whole.full {
+		t.Errorf("there is no full match, or the sieve is not full: %v", m.whole.full)
+	}
+}

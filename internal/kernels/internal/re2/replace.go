@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/short"
 )
 
 // Rewrite is the text that replaces a match. In it \0 is the match, \1 to \9 are its groups, and \\ is a backslash.
@@ -68,7 +69,12 @@ func (m *Matcher) Replace(text string, with Rewrite, all bool) string {
 	return string(m.out)
 }
 
-func (m *Matcher) write(s string) { m.out = append(limit.Grow(m.out, len(s)), s...) }
+func (m *Matcher) write(s string) {
+	if len(s)+short.Slack > cap(m.out)-len(m.out) {
+		m.out = limit.Grow(m.out, len(s)+short.Slack)
+	}
+	m.out = m.out[:len(m.out)+short.Copy(m.out[len(m.out):cap(m.out)], s)]
+}
 
 // characterSize returns the size of the first character of text, or 1 if there is none.
 func characterSize(text string) int {
