@@ -1,13 +1,11 @@
 package text
 
 import (
-	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/base64"
-	"errors"
-	"io"
+	"encoding/binary"
+	"math/bits"
 	"strings"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -21,73 +19,52 @@ func init() {
 		if n.Bool("pad") {
 			encoding = base64.URLEncoding
 		}
-		return each(func(s string) string { return encoding.EncodeToString([]byte(s)) }), nil
+		pairs := base64Pairs()
+		return rewrite(func(w *writer, s string) error {
+			w.grow(encoding.EncodedLen(len(s)))
+			text := w.text
+			for ; len(s) >= 8; s = s[6:] {
+				b := bits.ReverseBytes64(word(s))
+				text = binary.LittleEndian.AppendUint64(text, uint64(pairs[b>>52])|uint64(pairs[b>>40&0xfff])<<16|
+					uint64(pairs[b>>28&0xfff])<<32|uint64(pairs[b>>16&0xfff])<<48)
+			}
+			w.text = encoding.AppendEncode(text, view(s))
+			return nil
+		}), nil
 	})
-	define("DecodeBase64", op.LikeInput(0), op.Always(tryEach(decodeBase64)))
-	define("DecodeCompressed", op.LikeInput(0), decodeCompressed)
+	define("DecodeBase64", op.LikeInput(0), op.Always(rewrite(decodeBase64)))
 	define("DecodeRaw", func(s *op.Infer) error {
 		s.Set(0, append(s.Dims(0), op.Unknown)...)
 		return nil
 	}, op.Always(decodeRaw))
 	define("DecodePaddedRaw", paddedRawShape, op.Always(func(c *op.Call) error {
-		unpack(c, c.ZeroOutput(0))
+		unpack(c, c.Output(0))
 		return nil
 	}))
 }
 
-func decodeBase64(s string) (string, error) {
+// base64Pairs returns the two characters that stand for each 12 bits.
+var base64Pairs = sync.OnceValue(func() *[1 << 12]uint16 {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+	var pairs [1 << 12]uint16
+	for i := range pairs {
+		pairs[i] = uint16(alphabet[i/64]) | uint16(alphabet[i%64])<<8
+	}
+	return &pairs
+})
+
+func decodeBase64(w *writer, s string) error {
 	encoding := base64.RawURLEncoding
 	if len(s)%4 == 0 {
 		encoding = base64.URLEncoding
 	}
-	data, err := encoding.DecodeString(s)
-	if err != nil || strings.ContainsAny(s, "\r\n") {
-		return "", status.Invalidf(`%s is not web-safe base64, which has "-" and "_" for "+" and "/"`, excerpt(s))
+	w.grow(len(s)/4*3 + 8) // with room to spare, the decoder stores whole words
+	n, err := encoding.Decode(w.text[len(w.text):cap(w.text)], view(s))
+	if err != nil || strings.IndexByte(s, '\r') >= 0 || strings.IndexByte(s, '\n') >= 0 {
+		return status.Invalidf(`%s is not web-safe base64, which has "-" and "_" for "+" and "/"`, excerpt(s))
 	}
-	return string(data), nil
-}
-
-func decodeCompressed(n *op.Node) (op.Kernel, error) {
-	var open func(used, r io.Reader) (io.Reader, error) // reuses a decompressor, if given one
-	kind := n.Str("compression_type")
-	switch kind {
-	case "":
-		return each(func(s string) string { return s }), nil
-	case "ZLIB":
-		open = func(used, r io.Reader) (io.Reader, error) {
-			if z, ok := used.(zlib.Resetter); ok {
-				return used, z.Reset(r, nil)
-			}
-			return zlib.NewReader(r)
-		}
-	case "GZIP":
-		open = func(used, r io.Reader) (io.Reader, error) {
-			if z, ok := used.(*gzip.Reader); ok {
-				return used, z.Reset(r)
-			}
-			return gzip.NewReader(r)
-		}
-	default:
-		return nil, status.Invalidf(`compression_type is %q, and must be "", "ZLIB" or "GZIP"`, kind)
-	}
-	return func(c *op.Call) (err error) {
-		const chunk = 1 << 20
-		var r io.Reader
-		var text bytes.Buffer
-		out := strs(c.Output(0))
-		for i, s := range strs(c.In[0]) {
-			text.Reset()
-			for r, err = open(r, strings.NewReader(s)); err == nil; checkSize(2, text.Len()) {
-				c.Check()
-				_, err = io.CopyN(&text, r, chunk)
-			}
-			if !errors.Is(err, io.EOF) {
-				return status.Errorf(status.DataLoss, "decompressing %s data: %w", kind, err)
-			}
-			out[i] = text.String()
-		}
-		return nil
-	}, nil
+	w.text = w.text[:len(w.text)+n]
+	return nil
 }
 
 func decodeRaw(c *op.Call) error {
@@ -116,11 +93,14 @@ func paddedRawShape(s *op.Infer) error {
 	return nil
 }
 
-// unpack copies as much of each input string as fits into its row of out.
+// unpack copies as much of each input string as fits into its row of out, and clears the rest.
 func unpack(c *op.Call, out dense.Tensor) {
 	data, size := out.Bytes(), out.Dim(-1)*out.DType().Size()
 	for i, s := range strs(c.In[0]) {
-		copy(data[i*size:][:size], s)
+		row := data[i*size:][:size]
+		if dense.CopySlice(row, view(s)); len(s) < size {
+			dense.ClearSlice(row[len(s):])
+		}
 	}
 	wire.Normalize(out, !c.Node.Bool("little_endian"))
 }

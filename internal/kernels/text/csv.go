@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -24,11 +25,18 @@ type csvFormat struct {
 	delimiter string
 	quotes    bool
 	missing   string
-	columns   []int // empty for all
+	columns   []int   // empty for all
+	special   byteSet // what a field cannot hold unless it is quoted
 }
 
 func decodeCSV(n *op.Node) (op.Kernel, error) {
-	f := csvFormat{n.Str("field_delim"), n.Bool("use_quote_delim"), n.Str("na_value"), n.Ints("select_cols")}
+	f := &csvFormat{
+		delimiter: n.Str("field_delim"), quotes: n.Bool("use_quote_delim"),
+		missing: n.Str("na_value"), columns: n.Ints("select_cols"),
+	}
+	if f.special = setOf(f.delimiter + "\r\n"); f.quotes {
+		f.special['"'] = 1
+	}
 	if len(f.delimiter) != 1 {
 		return nil, status.Invalidf("field_delim is %q, and must be one byte", f.delimiter)
 	}
@@ -40,30 +48,36 @@ func decodeCSV(n *op.Node) (op.Kernel, error) {
 	return f.run, nil
 }
 
-func (f csvFormat) run(c *op.Call) error {
+func (f *csvFormat) run(c *op.Call) error {
 	for i := range c.Out {
 		c.Output(i)
 	}
-	var fields []string
-	for r, record := range strs(c.In[0]) {
-		checkAt(c, r, record)
+	records := strs(c.In[0])
+	return spread(c, len(records), 2*costOf(records), func(lo, hi int) error { return f.decode(c, lo, hi) })
+}
+
+func (f *csvFormat) decode(c *op.Call, lo, hi int) error {
+	var room [64]string
+	fields, records := room[:0], strs(c.In[0])
+	for r := lo; r < hi; r++ {
+		checkLong(c, records[r])
 		var err error
-		if fields, err = f.appendFields(fields[:0], record); err != nil {
+		if fields, err = f.appendFields(fields[:0], records[r]); err != nil {
 			return status.Invalidf("record %d: %w", r, err)
 		}
 		if len(fields) != len(c.Out) {
 			return status.Invalidf("record %d has %d fields, want %d", r, len(fields), len(c.Out))
 		}
 		for i, field := range fields {
-			switch fallback := c.In[i+1]; {
+			switch fallback := &c.In[i+1]; {
 			case field != "" && field != f.missing:
-				if err := Parse(c.Out[i], r, field); err != nil {
-					return status.Invalidf("record %d, field %d: %w", r, i, err)
+				if !parse(&c.Out[i], r, field) {
+					return status.Invalidf("record %d, field %d: %w", r, i, notValid(field, c.Out[i].DType()))
 				}
 			case fallback.Len() == 0:
 				return status.Invalidf("record %d lacks field %d, which has no default", r, i)
 			default:
-				dense.Copy(c.Out[i], r, fallback, 0, 1)
+				dense.Copy(c.Out[i], r, *fallback, 0, 1)
 			}
 		}
 	}
@@ -71,9 +85,28 @@ func (f csvFormat) run(c *op.Call) error {
 }
 
 // appendFields appends the selected fields of a record. It does not look past the last of them.
-func (f csvFormat) appendFields(fields []string, record string) ([]string, error) {
-	all, rest := len(f.columns) == 0, record
-	for column, more := 0, true; more && (all || len(fields) < len(f.columns)); column++ {
+func (f *csvFormat) appendFields(fields []string, record string) ([]string, error) {
+	all, column, start := len(f.columns) == 0, 0, 0
+	plain := f.delimiter != `"` && f.delimiter != "\r" && f.delimiter != "\n"
+	for at := 0; plain && at < len(record); at += 64 { // the fields before the first quote or line break
+		for marks := f.special.marks(record[at:]); marks != 0; marks &= marks - 1 {
+			end := at + bits.TrailingZeros64(marks)
+			if plain = record[end] == f.delimiter[0]; !plain {
+				break
+			}
+			if all || f.columns[len(fields)] == column {
+				if fields = append(fields, record[start:end]); len(fields) == len(f.columns) {
+					return fields, nil
+				}
+			}
+			column, start = column+1, end+1
+		}
+	}
+	rest := record[start:]
+	if plain && all && record != "" {
+		return append(fields, rest), nil
+	}
+	for more := true; more && (all || len(fields) < len(f.columns)); column++ {
 		var field string
 		if rest = strings.TrimLeft(rest, "\r\n"); rest != "" {
 			var err error
@@ -90,13 +123,17 @@ func (f csvFormat) appendFields(fields []string, record string) ([]string, error
 	return fields, nil
 }
 
-func (f csvFormat) cutField(s string) (field, rest string, err error) {
+func (f *csvFormat) cutField(s string) (field, rest string, err error) {
 	if !f.quotes || s[0] != '"' {
-		field, rest, _ = strings.Cut(s, f.delimiter)
-		if strings.ContainsAny(field, "\r\n") || (f.quotes && strings.Contains(field, `"`)) {
+		end := 0
+		for end < len(s) && f.special[s[end]] == 0 {
+			end++
+		}
+		if end < len(s) && s[end] != f.delimiter[0] {
+			field, _, _ = strings.Cut(s, f.delimiter)
 			return "", "", fmt.Errorf("field %s must be quoted to hold a quote or a line break", excerpt(field))
 		}
-		return field, rest, nil
+		return s[:end], s[min(end+1, len(s)):], nil
 	}
 	for rest = s[1:]; ; rest = rest[1:] {
 		var closed bool

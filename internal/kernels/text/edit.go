@@ -1,6 +1,7 @@
 package text
 
 import (
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/cases"
@@ -19,7 +20,7 @@ func init() {
 		if n.Str("unit") == "BYTE" {
 			return each(func(s string) int32 { return int32(len(s)) }), nil
 		}
-		return each(countCharacters), nil
+		return each(func(s string) int32 { return int32(countCharacters(s)) }), nil
 	})
 	define("Substr", func(s *op.Infer) error {
 		s.SameShape(1, 2)
@@ -30,61 +31,54 @@ func init() {
 // changeCase makes the kernel that flips the case of the 26 letters from first on or, given an encoding, of all.
 func changeCase(first byte, caser func(language.Tag, ...cases.Option) cases.Caser) func(*op.Node) (op.Kernel, error) {
 	return func(n *op.Node) (op.Kernel, error) {
-		switch n.Str("encoding") {
-		case "":
-			return each(func(s string) string { return flipASCII(s, first) }), nil
-		case "utf-8":
-			return func(c *op.Call) error {
-				convert := caser(language.Und) // has state, so calls cannot share it
-				return each(func(s string) string { return convert.String(validUTF8(s)) })(c)
-			}, nil
+		encoding := n.Str("encoding")
+		if encoding != "" && encoding != "utf-8" {
+			return nil, status.Invalidf(`encoding is %q, and must be "" or "utf-8"`, encoding)
 		}
-		return nil, status.Invalidf(`encoding is %q, and must be "" or "utf-8"`, n.Str("encoding"))
-	}
-}
-
-func flipASCII(s string, first byte) string {
-	var flipped []byte
-	for i := range len(s) {
-		if s[i]-first < 26 {
-			if flipped == nil {
-				flipped = []byte(s)
+		flip := func(text []byte) { flipCase(text, first) }
+		casers := sync.Pool{New: func() any { return new(caser(language.Und)) }} // they have state
+		return rewrite(func(w *writer, s string) error {
+			if encoding != "" && !isASCII(s) {
+				convert := casers.Get().(*cases.Caser)
+				s = convert.String(validUTF8(s))
+				casers.Put(convert)
 			}
-			flipped[i] ^= 'a' ^ 'A'
-		}
+			w.grow(len(s))
+			w.text, w.edit = append(w.text, s...), flip
+			return nil
+		}), nil
 	}
-	if flipped == nil {
-		return s
-	}
-	return string(flipped)
-}
-
-func countCharacters(s string) (n int32) {
-	for i := range len(s) {
-		if utf8.RuneStart(s[i]) {
-			n++
-		}
-	}
-	return n
 }
 
 func substr(n *op.Node) (op.Kernel, error) {
-	cut := cutCharacters
-	if n.Str("unit") == "BYTE" {
-		cut = cutBytes
-	}
+	inBytes := n.Str("unit") == "BYTE"
 	return func(c *op.Call) error {
-		out := c.Output(0)
-		in, starts, lengths := strs(c.In[0]), c.In[1].Ints(), c.In[2].Ints()
-		for i := range out.Len() {
-			s, j := in[rows.Source(i, out.Shape(), c.In[0].Shape())], rows.Source(i, out.Shape(), c.In[1].Shape())
-			checkAt(c, i, s)
-			var ok bool
-			if strs(out)[i], ok = cut(s, starts[j], lengths[j]); !ok {
-				return status.Invalidf("position %d is out of range for %s", starts[j], excerpt(s))
+		shape, out, in := c.OutputDims(0), strs(c.Output(0)), strs(c.In[0])
+		starts, lengths := c.In[1].Ints(), c.In[2].Ints()
+		return spread(c, len(out), costOf(in), func(lo, hi int) error {
+			for i := lo; i < hi; i++ {
+				from, j := i, 0
+				if len(in) != len(out) {
+					from = rows.Source(i, shape, c.In[0].Shape())
+				}
+				if len(starts) == len(out) {
+					j = i
+				} else if len(starts) > 1 {
+					j = rows.Source(i, shape, c.In[1].Shape())
+				}
+				s, ok := in[from], false
+				if inBytes {
+					out[i], ok = cutBytes(s, starts[j], lengths[j])
+				} else {
+					checkLong(c, s)
+					out[i], ok = cutCharacters(s, starts[j], lengths[j])
+				}
+				if !ok {
+					return status.Invalidf("position %d is out of range for %s", starts[j], excerpt(s))
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	}, nil
 }
 
@@ -95,10 +89,7 @@ func cutBytes(s string, start, length int) (string, bool) {
 	if start < 0 {
 		start += len(s)
 	}
-	if s = s[start:]; length >= 0 && length < len(s) {
-		s = s[:length]
-	}
-	return s, true
+	return s[start:][:min(uint(length), uint(len(s)-start))], true // a negative length takes all
 }
 
 func cutCharacters(s string, start, length int) (string, bool) {

@@ -156,18 +156,35 @@ func decodeUTF32(order binary.ByteOrder) decoder {
 	}
 }
 
-// encoderNamed returns the function that appends a character in one of the three output encodings.
-func encoderNamed(name string) func([]byte, rune) []byte {
+// encoderNamed returns the function that appends characters in one of the three output encodings.
+func encoderNamed(name string) func([]byte, []rune) []byte {
 	switch name {
 	case "UTF-16-BE":
-		return func(text []byte, r rune) []byte {
-			if high, low := utf16.EncodeRune(r); high != utf8.RuneError {
-				text, r = binary.BigEndian.AppendUint16(text, uint16(high)), low
+		return func(text []byte, runes []rune) []byte {
+			for _, r := range runes {
+				if high, low := utf16.EncodeRune(r); high != utf8.RuneError {
+					text, r = binary.BigEndian.AppendUint16(text, uint16(high)), low
+				}
+				text = binary.BigEndian.AppendUint16(text, uint16(r))
 			}
-			return binary.BigEndian.AppendUint16(text, uint16(r))
+			return text
 		}
 	case "UTF-32-BE":
-		return func(text []byte, r rune) []byte { return binary.BigEndian.AppendUint32(text, uint32(r)) }
+		return func(text []byte, runes []rune) []byte {
+			for _, r := range runes {
+				text = binary.BigEndian.AppendUint32(text, uint32(r))
+			}
+			return text
+		}
 	}
-	return utf8.AppendRune
+	return func(text []byte, runes []rune) []byte {
+		for _, r := range runes {
+			if uint32(r-0x80) < 0x780 {
+				text = append(text, 0xc0|byte(r>>6), 0x80|byte(r)&0x3f)
+			} else {
+				text = utf8.AppendRune(text, r)
+			}
+		}
+		return text
+	}
 }

@@ -80,11 +80,11 @@ func appendFloat(text []byte, v float64, bits, few, many int) []byte {
 	if word := nonFinite(v); word != "" {
 		return append(text, word...)
 	}
-	short := fmt.Sprintf("%.*g", few, v)
-	if back, err := strconv.ParseFloat(short, bits); err == nil && back == v {
-		return append(text, short...)
+	short := strconv.AppendFloat(text, v, 'g', few, 64)
+	if back, err := strconv.ParseFloat(string(short[len(text):]), bits); err == nil && back == v {
+		return short
 	}
-	return fmt.Appendf(text, "%.*g", many, v)
+	return strconv.AppendFloat(text, v, 'g', many, 64)
 }
 
 // appendQuoted writes s with C's escapes, leaving alone the bytes beyond ASCII.

@@ -1,20 +1,22 @@
 package text
 
 import (
-	"encoding/binary"
+	"math"
+	"math/bits"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/hashes"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	define("StringToHashBucket", op.LikeInput(0), func(n *op.Node) (op.Kernel, error) {
-		return bucket(n, hashes.Murmur), nil
+		return bucket(n, oneByOne(hashes.Murmur)), nil
 	})
 	define("StringToHashBucketFast", op.LikeInput(0), func(n *op.Node) (op.Kernel, error) {
-		return bucket(n, hashes.Fingerprint), nil
+		return bucket(n, hashes.Fingerprints), nil
 	})
 	define("StringToHashBucketStrong", op.LikeInput(0), func(n *op.Node) (op.Kernel, error) {
 		words := n.Ints("key")
@@ -22,7 +24,7 @@ func init() {
 			return nil, status.Invalidf("key must have 2 elements, but is %v", words)
 		}
 		key := [2]uint64{uint64(words[0]), uint64(words[1])}
-		return bucket(n, func(s string) uint64 { return hashes.Keyed(key, s) }), nil
+		return bucket(n, oneByOne(func(s string) uint64 { return hashes.Keyed(key, s) })), nil
 	})
 	define("Fingerprint", func(s *op.Infer) error {
 		s.Scalars(1)
@@ -32,9 +34,32 @@ func init() {
 	}, op.Always(fingerprint))
 }
 
-func bucket(n *op.Node, hash func(string) uint64) op.Kernel {
+// hasher sets each element of out to the hash of a string.
+type hasher func(stop team.Stop, out []uint64, in []string)
+
+func oneByOne(hash func(string) uint64) hasher {
+	return func(stop team.Stop, out []uint64, in []string) {
+		for i, s := range in {
+			if len(s) > longText {
+				stop.Check()
+			}
+			out[i] = hash(s)
+		}
+	}
+}
+
+func bucket(n *op.Node, hash hasher) op.Kernel {
 	buckets := uint64(n.Int("num_buckets"))
-	return each(func(s string) int64 { return int64(hash(s) % buckets) })
+	reciprocal := math.MaxUint64 / buckets
+	return inTiles(func(c *op.Call, out []uint64, in []string) error {
+		hash(c.Stop(), out, in)
+		for i, h := range out {
+			quotient, _ := bits.Mul64(h, reciprocal) // right, or one too small
+			h -= quotient * buckets
+			out[i] = min(h, h-buckets)
+		}
+		return nil
+	})
 }
 
 func fingerprint(c *op.Call) error {
@@ -45,27 +70,30 @@ func fingerprint(c *op.Call) error {
 	if data.DType().IsBoxed() && data.DType() != dense.String {
 		return status.Invalidf("%s has no fingerprint", data.DType())
 	}
-	out := c.Output(0).Bytes()[:0]
-	var parts []byte
-	for i := range data.Dim(0) {
-		c.Check()
-		switch row := data.Row(i); {
-		case row.DType() != dense.String:
-			out = appendFingerprint(out, string(row.Bytes()))
-		case row.Len() == 1:
-			out = appendFingerprint(out, strs(row)[0])
-		default:
-			parts = parts[:0]
-			for j, s := range strs(row) {
-				checkAt(c, j, s)
-				parts = appendFingerprint(parts, s)
-			}
-			out = appendFingerprint(out, string(parts))
-		}
+	out := dense.Data[uint64](c.Output(0).Bitcast(dense.Uint64, data.Shape()[:1]))
+	if len(out) == 0 {
+		return nil
 	}
+	width := data.Len() / len(out)
+	if data.DType() != dense.String {
+		all, size := data.Bytes(), width*data.DType().Size()
+		c.For(len(out), team.Grain(4+size/4), func(lo, hi int) {
+			for i := lo; i < hi; i++ {
+				out[i] = hashes.FingerprintBytes(all[i*size:][:size])
+			}
+		})
+		return nil
+	}
+	in, hashed := strs(data), c.Out[0]
+	if width != 1 {
+		hashed = c.Temp(dense.Uint8, len(in), 8)
+	}
+	parts, packed := dense.Data[uint64](hashed.Bitcast(dense.Uint64, []int{hashed.Dim(0)})), hashed.Bytes()
+	c.For(len(out), team.Grain(width*costOf(in)), func(lo, hi int) {
+		hashes.Fingerprints(c.Stop(), parts[lo*width:hi*width], in[lo*width:hi*width])
+		for i := lo; i < hi && width != 1; i++ {
+			out[i] = hashes.FingerprintBytes(packed[8*i*width:][:8*width])
+		}
+	})
 	return nil
-}
-
-func appendFingerprint(dst []byte, s string) []byte {
-	return binary.LittleEndian.AppendUint64(dst, hashes.Fingerprint(s))
 }

@@ -2,12 +2,13 @@ package text
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/short"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -30,16 +31,6 @@ func separated(run func(c *op.Call, separator string) error) func(*op.Node) (op.
 	}
 }
 
-// join is strings.Join within the limits.
-func join(parts []string, separator string) string {
-	size := 0
-	for _, part := range parts {
-		size += len(part) + len(separator)
-	}
-	checkSize(size)
-	return strings.Join(parts, separator)
-}
-
 func joinShape(s *op.Infer) error {
 	shape := op.Dims()
 	for i := range s.NumInputs() {
@@ -58,15 +49,32 @@ func joinShape(s *op.Infer) error {
 }
 
 func stringJoin(c *op.Call, separator string) error {
-	out, parts := strs(c.Output(0)), make([]string, len(c.In))
-	for i := range out {
-		for j, t := range c.In {
-			parts[j] = strs(t)[min(i, t.Len()-1)]
-		}
-		out[i] = join(parts, separator)
-		checkAt(c, i, out[i])
+	cost := 0
+	for _, t := range c.In {
+		cost += costOf(strs(t))
 	}
-	return nil
+	return write(c, strs(c.Output(0)), cost, func(w *writer, lo, hi int) error {
+		var room [8][]string
+		columns := room[:0]
+		for _, t := range c.In {
+			columns = append(columns, strs(t))
+		}
+		for i := lo; i < hi; i++ {
+			size := len(columns) * len(separator)
+			for _, in := range columns {
+				size += len(in[min(i, len(in)-1)])
+			}
+			w.grow(size + short.Slack)
+			text, n := w.text[:cap(w.text)], len(w.text)
+			for _, in := range columns {
+				n += short.Copy(text[n:], in[min(i, len(in)-1)])
+				n += short.Copy(text[n:], separator)
+			}
+			w.text = w.text[:n-min(size, len(separator))]
+			w.end()
+		}
+		return nil
+	})
 }
 
 // joinedAxes returns the given axes, none of them negative.
@@ -111,16 +119,21 @@ func reduceJoin(c *op.Call, separator string) error {
 			kept = append(kept, axis)
 		}
 	}
-	steps := offsets(shape, joined)
-	in, parts := strs(c.In[0]), make([]string, len(steps))
-	for i, start := range offsets(shape, kept) {
-		c.Check()
-		for j, step := range steps {
-			parts[j] = in[start+step]
+	in, starts, steps := strs(c.In[0]), offsets(shape, kept), offsets(shape, joined)
+	adjacent := steps[len(steps)-1] == len(steps)-1 && slices.IsSorted(steps)
+	return write(c, strs(out), len(steps)*costOf(in), func(w *writer, lo, hi int) error {
+		for _, start := range starts[lo:hi] {
+			parts := in[start:][:len(steps)]
+			if !adjacent {
+				parts = w.someParts(len(steps))
+				for j, step := range steps {
+					parts[j] = in[start+step]
+				}
+			}
+			w.join(parts, separator)
 		}
-		strs(out)[i] = join(parts, separator)
-	}
-	return nil
+		return nil
+	})
 }
 
 // offsets returns the flat index of every position along the given axes, the first of which varies fastest.
@@ -150,23 +163,40 @@ func segmentJoinShape(s *op.Infer) error {
 func segmentJoin(c *op.Call, separator string) error {
 	out := c.Output(0)
 	checkSize(c.In[0].TextSize() + c.In[0].Len()*len(separator))
-	joined, width := limit.Make[[]byte](out.Len()), dense.Count(out.Shape()[1:])
-	for i, id := range c.In[1].Ints() {
+	in, ids, width := strs(c.In[0]), c.In[1].Ints(), dense.Count(out.Shape()[1:])
+	for i, id := range ids {
 		if id < 0 || id >= out.Dim(0) {
 			return status.Invalidf("segment_ids[%d] is %d, out of the range [0, %d)", i, id, out.Dim(0))
 		}
-		for j, s := range strs(c.In[0])[i*width:][:width] {
-			text := &joined[id*width+j]
-			if len(*text) > 0 {
-				*text = append(*text, separator...)
+	}
+	if out.Len() == 0 {
+		return nil
+	}
+	starts, members := limit.Make[int](out.Dim(0)+1), make([]int, len(ids)) // a counting sort by segment
+	for _, id := range ids {
+		starts[id]++
+	}
+	for id := range out.Dim(0) {
+		starts[id+1] += starts[id]
+	}
+	for i := len(ids) - 1; i >= 0; i-- {
+		starts[ids[i]]--
+		members[starts[ids[i]]] = i
+	}
+	return write(c, strs(out), (1+len(ids)/out.Dim(0))*costOf(in), func(w *writer, lo, hi int) error {
+		for i := lo; i < hi; i++ {
+			segment, column := members[starts[i/width]:starts[i/width+1]], i%width
+			parts := w.someParts(len(segment))
+			for j, row := range segment {
+				parts[j] = in[row*width+column]
 			}
-			*text = append(*text, s...)
+			for len(parts) > 0 && parts[0] == "" { // no separator comes before the first text
+				parts = parts[1:]
+			}
+			w.join(parts, separator)
 		}
-	}
-	for i, text := range joined {
-		strs(out)[i] = string(text)
-	}
-	return nil
+		return nil
+	})
 }
 
 type nGrams struct {
@@ -189,50 +219,76 @@ func stringNGrams(n *op.Node) (op.Kernel, error) {
 }
 
 func (g nGrams) run(c *op.Call) error {
-	tokens, grams := strs(c.In[0]), []string{}
-	ends := make([]int, c.In[1].Len())
+	tokens, ends := strs(c.In[0]), make([]int, c.In[1].Len())
+	var splits []int
 	if len(ends) > 0 {
-		splits := op.Must(rows.Splits(c.In[1], len(tokens)))
-		for i := 1; i < len(splits) && len(tokens) > 0; i++ {
-			row := tokens[splits[i-1]:splits[i]]
-			for _, width := range g.widths {
-				grams = g.appendWindows(c, grams, row, width)
-			}
-			if g.keepShort && len(row) > 0 && len(grams) == ends[i-1] {
-				if g.pad < 0 {
-					return status.Invalidf("pad_width is %d, but without ngram_widths it cannot be negative", g.pad)
-				}
-				grams = append(grams, join(g.padded(row, g.pad), g.separator))
-			}
-			ends[i] = len(grams)
-		}
+		splits = op.Must(rows.Splits(c.In[1], len(tokens)))
 	}
-	c.SetOutput(0, dense.Of(grams))
+	total, meter := 0, c.Stop().Meter()
+	for i := 1; i < len(splits) && len(tokens) > 0; i++ {
+		meter.Add(len(g.widths))
+		length := splits[i] - splits[i-1]
+		for _, width := range g.widths {
+			count := max(length+2*g.padding(width)-width+1, 0)
+			if size := 1 + len(g.separator) + max(len(g.left), len(g.right)); count > blockBytes/size/width {
+				checkSize(count, width, size)
+			}
+			total += count
+		}
+		if g.keepShort && length > 0 && total == ends[i-1] {
+			if g.pad < 0 {
+				return status.Invalidf("pad_width is %d, but without ngram_widths it cannot be negative", g.pad)
+			}
+			total++
+		}
+		ends[i] = total
+	}
+	grams := strs(c.NewOutput(0, total))
 	rows.SetInts(c, 1, ends)
+	if total == 0 {
+		return nil
+	}
+	c.For(len(ends)-1, team.Grain((1+total/len(ends))*2*costOf(tokens)), func(lo, hi int) {
+		w := newWriter(c, grams[ends[lo]:ends[hi]])
+		for i := lo; i < hi; i++ {
+			if ends[i+1] > ends[i] {
+				g.write(w, tokens[splits[i]:splits[i+1]])
+			}
+		}
+		w.close()
+	})
 	return nil
 }
 
-func (g nGrams) appendWindows(c *op.Call, grams, row []string, width int) []string {
-	c.Check()
-	pad := width - 1
-	if g.pad >= 0 {
-		pad = min(pad, g.pad)
+func (g nGrams) padding(width int) int {
+	if g.pad < 0 {
+		return width - 1
 	}
-	row = g.padded(row, pad)
-	count := max(len(row)-width+1, 0)
-	checkSize(count, width, 1+len(g.separator)+max(len(g.left), len(g.right)))
-	grams = limit.Grow(grams, count)
-	for ; len(row) >= width; row = row[1:] {
-		c.Check()
-		grams = append(grams, join(row[:width], g.separator))
-	}
-	return grams
+	return min(width-1, g.pad)
 }
 
-func (g nGrams) padded(row []string, pad int) []string {
+// write writes the n-grams of a row that has some: its windows, or else all of it.
+func (g nGrams) write(w *writer, row []string) {
+	short, meter := true, w.stop.Meter()
+	for _, width := range g.widths {
+		for rest := g.padded(w, row, g.padding(width)); len(rest) >= width; rest, short = rest[1:], false {
+			meter.Add(width)
+			w.join(rest[:width], g.separator)
+		}
+	}
+	if short {
+		w.join(g.padded(w, row, g.pad), g.separator)
+	}
+}
+
+func (g nGrams) padded(w *writer, row []string, pad int) []string {
 	if pad == 0 {
 		return row
 	}
-	checkSize(2*pad+len(row), dense.String.Size())
-	return slices.Concat(slices.Repeat([]string{g.left}, pad), row, slices.Repeat([]string{g.right}, pad))
+	parts := w.someParts(len(row) + 2*pad)
+	for i := range pad {
+		parts[i], parts[len(parts)-1-i] = g.left, g.right
+	}
+	copy(parts[pad:], row)
+	return parts
 }

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"math/bits"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -8,7 +9,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/re2"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -26,8 +26,8 @@ func init() {
 	})
 	define("RegexReplace", regexShape, func(n *op.Node) (op.Kernel, error) {
 		global := n.Bool("replace_global")
-		return compiledAtRunTime(func(pattern, rewrite string) (op.Kernel, error) {
-			return replace(pattern, rewrite, global)
+		return compiledAtRunTime(func(pattern, with string) (op.Kernel, error) {
+			return replace(pattern, with, global)
 		})
 	})
 }
@@ -41,7 +41,7 @@ func regexShape(s *op.Infer) error {
 const cachedPatterns = 8 // for each node
 
 // compiledAtRunTime returns the kernel of an op whose pattern, and rewrite if it has one, are its last inputs.
-func compiledAtRunTime(compile func(pattern, rewrite string) (op.Kernel, error)) (op.Kernel, error) {
+func compiledAtRunTime(compile func(pattern, with string) (op.Kernel, error)) (op.Kernel, error) {
 	cache, err := lru.New[[2]string, op.Kernel](cachedPatterns)
 	return func(c *op.Call) error {
 		key := [2]string{strs(c.In[1])[0], strs(c.In[len(c.In)-1])[0]}
@@ -60,24 +60,28 @@ func eachMatched[T any](pattern string, f func(*re2.Matcher, string) T) (op.Kern
 	if err != nil {
 		return nil, status.Invalidf("pattern %s: %w", excerpt(pattern), err)
 	}
-	return func(c *op.Call) error {
-		m, out := re.Matcher(c.Stop()), dense.Data[T](c.Output(0))
-		for i, s := range strs(c.In[0]) {
+	return inTiles(func(c *op.Call, out []T, in []string) error {
+		m := re.Matcher(c.Stop())
+		for i, s := range in {
 			out[i] = f(m, s)
 		}
+		m.Release()
 		return nil
-	}, nil
+	}), nil
 }
 
 func fullMatch(pattern string) (op.Kernel, error) {
 	return eachMatched(pattern, (*re2.Matcher).FullMatch)
 }
 
-func replace(pattern, rewrite string, global bool) (op.Kernel, error) {
-	if set, runs, ok := asciiClass(pattern); ok && global && len(rewrite) <= 1 && rewrite != `\` {
-		return each(func(s string) string { return replaceBytes(s, &set, runs, rewrite) }), nil
+func replace(pattern, text string, global bool) (op.Kernel, error) {
+	if set, runs, ok := asciiClass(pattern); ok && global && !strings.Contains(text, `\`) {
+		return rewrite(func(w *writer, s string) error {
+			replaceBytes(w, s, &set, runs, text)
+			return nil
+		}), nil
 	}
-	with := re2.ParseRewrite(rewrite)
+	with := re2.ParseRewrite(text)
 	return eachMatched(pattern, func(m *re2.Matcher, s string) string { return m.Replace(s, with, global) })
 }
 
@@ -91,36 +95,34 @@ func asciiClass(pattern string) (set byteSet, runs, ok bool) {
 	if runs = tree.Op == syntax.OpPlus && tree.Flags&syntax.NonGreedy == 0; runs {
 		tree = tree.Sub[0]
 	}
+	if tree.Op == syntax.OpLiteral && len(tree.Rune) == 1 && tree.Flags&syntax.FoldCase == 0 {
+		tree.Op, tree.Rune = syntax.OpCharClass, []rune{tree.Rune[0], tree.Rune[0]}
+	}
 	if tree.Op != syntax.OpCharClass || len(tree.Rune) == 0 || slices.Max(tree.Rune) >= utf8.RuneSelf {
 		return set, false, false
 	}
 	for span := range slices.Chunk(tree.Rune, 2) {
 		for r := span[0]; r <= span[1]; r++ {
-			set[r] = true
+			set[r] = 1
 		}
 	}
 	return set, runs, true
 }
 
-func replaceBytes(s string, set *byteSet, runs bool, with string) string {
-	var out strings.Builder
+func replaceBytes(w *writer, s string, set *byteSet, runs bool, with string) {
+	w.grow(len(s))
 	copied := 0
-	for i := range len(s) {
-		if !set[s[i]] {
-			continue
+	for at := 0; at < len(s); at += 64 {
+		for marks := set.marks(s[at:]); marks != 0; marks &= marks - 1 {
+			i := at + bits.TrailingZeros64(marks)
+			if !runs || i == 0 || copied < i {
+				if w.text = append(w.text, s[copied:i]...); with != "" {
+					w.grow(len(with) + len(s) - i)
+					w.text = append(w.text, with...)
+				}
+			}
+			copied = i + 1
 		}
-		if copied == 0 {
-			out.Grow(len(s))
-		}
-		if !runs || i == 0 || copied < i {
-			out.WriteString(s[copied:i])
-			out.WriteString(with)
-		}
-		copied = i + 1
 	}
-	if copied == 0 {
-		return s
-	}
-	out.WriteString(s[copied:])
-	return out.String()
+	w.text = append(w.text, s[copied:]...)
 }

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -8,15 +9,23 @@ import (
 	"unicode"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	define("UnicodeScript", op.LikeInput(0), op.Always(func(c *op.Call) error {
-		out, spans := dense.Data[int32](c.Output(0)), scriptSpans()
-		for i, r := range dense.Data[rune](c.In[0]) {
-			out[i] = scriptOf(spans, r)
-		}
+		in, out, spans, basic := dense.Data[rune](c.In[0]), dense.Data[int32](c.Output(0)), scriptSpans(), basicScripts()
+		c.For(len(in), team.Grain(2), func(lo, hi int) {
+			out := out[lo:hi]
+			for i, r := range in[lo:hi] {
+				if uint32(r) < uint32(len(basic)) {
+					out[i] = int32(basic[r])
+				} else {
+					out[i] = scriptOf(spans, r)
+				}
+			}
+		})
 		return nil
 	}))
 }
@@ -70,6 +79,17 @@ var scriptSpans = sync.OnceValue(func() (spans []scriptSpan) {
 	}
 	slices.SortFunc(spans, func(a, b scriptSpan) int { return cmp.Compare(a.first, b.first) })
 	return spans
+})
+
+// basicScripts returns the script of each character of the first plane.
+var basicScripts = sync.OnceValue(func() *[1 << 16]uint8 {
+	scripts := (*[1 << 16]uint8)(bytes.Repeat([]byte{unknownScript}, 1<<16))
+	for _, span := range scriptSpans() {
+		for r := span.first; r <= span.last && int(r) < len(scripts); r++ {
+			scripts[r] = uint8(span.script)
+		}
+	}
+	return scripts
 })
 
 func scriptOf(spans []scriptSpan, r rune) int32 {

@@ -1,10 +1,12 @@
 package text
 
 import (
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -36,22 +38,75 @@ func policyOf(n *op.Node) (errorPolicy, error) {
 	return errorPolicy{mode == "strict", mode == "ignore", n.Bool("replace_control_characters"), rune(replacement)}, nil
 }
 
-// decode yields each character of s with the offset of its first byte.
-func (p errorPolicy) decode(from encoding, s string, yield func(r rune, offset int)) error {
-	next, mark := from(s)
+// reader decodes strings of one encoding under one policy.
+type reader struct {
+	errorPolicy
+	from encoding
+	utf8 bool
+}
+
+func readerOf(n *op.Node) *reader {
+	name := n.Str("input_encoding")
+	return &reader{op.Must(policyOf(n)), op.Must(encodingNamed(name)), normalName(name) == "utf8"}
+}
+
+// takesAsIs reports whether s is UTF-8 in which the policy finds nothing to change.
+func (d *reader) takesAsIs(s string) bool { return d.utf8 && !d.controls && utf8.ValidString(s) }
+
+// decode counts the characters of s. It stores as many as fit in runes, and in offsets those of their first bytes.
+func (d *reader) decode(runes []rune, offsets []int64, s string) (n int, err error) {
+	if d.takesAsIs(s) {
+		return decodeValid(runes, offsets, s), nil
+	}
+	next, mark := d.from(s)
 	for offset, at := 0, mark; at < len(s); offset = at {
 		r, size := next(s[at:])
 		at += size
 		switch {
-		case r == malformed && p.strict:
-			return status.Invalidf("%s is not valid in its encoding at byte %d", excerpt(s), offset)
-		case r != malformed && (r >= ' ' || !p.controls):
-			yield(r, offset)
-		case !p.drop:
-			yield(p.replacement, offset)
+		case r == malformed && d.strict:
+			return 0, status.Invalidf("%s is not valid in its encoding at byte %d", excerpt(s), offset)
+		case r != malformed && (r >= ' ' || !d.controls):
+		case d.drop:
+			continue
+		default:
+			r = d.replacement
 		}
+		if n < len(runes) {
+			runes[n] = r
+		}
+		if n < len(offsets) {
+			offsets[n] = int64(offset)
+		}
+		n++
 	}
-	return nil
+	return n, nil
+}
+
+// decodeValid is decode for valid UTF-8, and for lists that are empty or have room for all.
+func decodeValid(runes []rune, offsets []int64, s string) (n int) {
+	if len(runes) == 0 {
+		return countCharacters(s)
+	}
+	for at := 0; at < len(s); {
+		if len(s)-at >= 8 && word(s[at:])&highBits == 0 {
+			b, r := s[at:at+8], runes[n:n+8]
+			r[0], r[1], r[2], r[3] = rune(b[0]), rune(b[1]), rune(b[2]), rune(b[3])
+			r[4], r[5], r[6], r[7] = rune(b[4]), rune(b[5]), rune(b[6]), rune(b[7])
+			if len(offsets) > 0 {
+				for i := range offsets[n : n+8] {
+					offsets[n+i] = int64(at + i)
+				}
+			}
+			at, n = at+8, n+8
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(s[at:])
+		if runes[n] = r; len(offsets) > 0 {
+			offsets[n] = int64(at)
+		}
+		at, n = at+size, n+1
+	}
+	return n
 }
 
 func decodeShape(s *op.Infer) error {
@@ -61,45 +116,54 @@ func decodeShape(s *op.Infer) error {
 }
 
 func unicodeDecode(n *op.Node) (op.Kernel, error) {
-	policy, from := op.Must(policyOf(n)), op.Must(encodingNamed(n.Str("input_encoding")))
-	withOffsets := len(n.OutTypes) == 3
+	d := readerOf(n)
 	return func(c *op.Call) error {
-		var characters []rune
-		var offsets []int64
-		splits := make([]int, c.In[0].Len()+1)
-		for i, s := range strs(c.In[0]) {
-			checkAt(c, i, s)
-			if err := policy.decode(from, s, func(r rune, offset int) {
-				if characters = append(characters, r); withOffsets {
-					offsets = append(offsets, int64(offset))
-				}
-			}); err != nil {
-				return err
+		in := strs(c.In[0])
+		splits, cost := make([]int, len(in)+1), costOf(in)
+		if err := spread(c, len(in), cost, func(lo, hi int) (err error) {
+			for i := lo; i < hi && err == nil; i++ {
+				checkLong(c, in[i])
+				splits[i+1], err = d.decode(nil, nil, in[i])
 			}
-			splits[i+1] = len(characters)
+			return err
+		}); err != nil {
+			return err
 		}
+		total := accumulate(splits)
 		rows.SetInts(c, 0, splits)
-		c.SetOutput(1, dense.Of(characters))
-		if withOffsets {
-			c.SetOutput(2, dense.Of(offsets))
+		runes, offsets := dense.Data[rune](c.NewOutput(1, total)), []int64(nil)
+		if len(c.Out) == 3 {
+			offsets = dense.Data[int64](c.NewOutput(2, total))
 		}
-		return nil
+		return spread(c, len(in), cost, func(lo, hi int) (err error) {
+			for i := lo; i < hi && err == nil; i++ {
+				checkLong(c, in[i])
+				_, err = d.decode(runes[splits[i]:], offsets[min(splits[i], len(offsets)):], in[i])
+			}
+			return err
+		})
 	}, nil
 }
 
 func unicodeTranscode(n *op.Node) (op.Kernel, error) {
-	policy, from := op.Must(policyOf(n)), op.Must(encodingNamed(n.Str("input_encoding")))
-	encode := encoderNamed(n.Str("output_encoding"))
-	return tryEach(func(s string) (string, error) {
-		text, control := make([]byte, 0, len(s)), false
-		err := policy.decode(from, s, func(r rune, _ int) { text = encode(text, r) })
-		if err == nil && policy.strict && policy.controls { // here, unlike in decoding, strictness covers these too
-			err = errorPolicy{}.decode(from, s, func(r rune, _ int) { control = control || r < ' ' })
+	d, to := readerOf(n), n.Str("output_encoding")
+	encode, refuseControls := encoderNamed(to), d.strict && d.controls // unlike in decoding, strictness covers these
+	if refuseControls {
+		d.controls = false
+	}
+	return rewrite(func(w *writer, s string) error {
+		if to == "UTF-8" && !refuseControls && d.takesAsIs(s) {
+			w.grow(len(s))
+			w.text = append(w.text, s...)
+			return nil
 		}
-		if control {
-			err = status.Invalidf("%s has a control character", excerpt(s))
+		w.runes = limit.Grow(w.runes[:0], len(s))[:len(s)]
+		n, err := d.decode(w.runes, nil, s)
+		if refuseControls && slices.ContainsFunc(w.runes[:n], func(r rune) bool { return r < ' ' }) {
+			return status.Invalidf("%s has a control character", excerpt(s))
 		}
-		return string(text), err
+		w.text = encode(w.text, w.runes[:n])
+		return err
 	}), nil
 }
 
@@ -108,28 +172,34 @@ func unicodeEncode(n *op.Node) (op.Kernel, error) {
 	return func(c *op.Call) error {
 		characters := dense.Data[rune](c.In[0])
 		splits, out := op.Must(rows.Splits(c.In[1], len(characters))), strs(c.Output(0))
-		var text []byte
-		for i := range out {
-			c.Check()
-			text = text[:0]
-			for _, r := range characters[splits[i]:splits[i+1]] {
-				switch {
-				case isCharacter(r):
-				case policy.strict:
-					return status.Invalidf("%#x is not a Unicode character", r)
-				case !policy.drop:
-					r = policy.replacement
-				case r < 0 || r > unicode.MaxRune: // TensorFlow ignores only what it cannot encode at all
-					continue
+		return write(c, out, 8+2*len(characters)/len(splits), func(w *writer, lo, hi int) error {
+			for i := lo; i < hi; i++ {
+				row, done := characters[splits[i]:splits[i+1]], 0
+				for j, r := range row {
+					switch {
+					case isCharacter(r):
+						continue
+					case policy.strict:
+						return status.Invalidf("%#x is not a Unicode character", r)
+					case !policy.drop:
+						w.runes = append(w.runes[:0], policy.replacement)
+						w.text = encode(encode(w.text, row[done:j]), w.runes)
+					case r < 0 || r > unicode.MaxRune: // TensorFlow ignores only what it cannot encode at all
+						w.text = encode(w.text, row[done:j])
+					default:
+						continue
+					}
+					done = j + 1
 				}
-				text = encode(text, r)
+				w.text = encode(w.text, row[done:])
+				w.end()
 			}
-			out[i] = string(text)
-		}
-		return nil
+			return nil
+		})
 	}, nil
 }
 
+// isCharacter reports whether r is neither out of range, a surrogate, nor one of Unicode's 66 noncharacters.
 func isCharacter(r rune) bool {
-	return utf8.ValidRune(r) && !unicode.Is(unicode.Noncharacter_Code_Point, r)
+	return uint32(r) < 0xd800 || (utf8.ValidRune(r) && r&0xfffe != 0xfffe && (r < 0xfdd0 || r > 0xfdef))
 }

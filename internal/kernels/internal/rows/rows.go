@@ -91,6 +91,15 @@ func Longest(splits []int) int {
 // checked. If the matrix has one column too few for that, the outermost coordinate is left out.
 func Coordinates(indices dense.Tensor, nested ...[]int) {
 	out, rank := dense.Data[int64](indices), indices.Dim(1)
+	if len(nested) == 1 && rank == 2 {
+		splits := nested[0]
+		for i := 1; i < len(splits); i++ {
+			for j, row := int64(0), out[2*splits[i-1]:2*splits[i]]; len(row) >= 2; j, row = j+1, row[2:] {
+				row[0], row[1] = int64(i-1), j
+			}
+		}
+		return
+	}
 	row := make([]int, len(nested)) // the row of each level that holds the value
 	for value := range indices.Dim(0) {
 		at, child := out[value*rank:][:rank], value
