@@ -92,10 +92,17 @@ func (t *table) load(c *op.Call, keys, values dense.Tensor) (contents, error) {
 		return next, status.Invalidf("keys %s and values %s are not the buckets of %s", keys.Type(), values.Type(), t)
 	}
 	list := listKeys(c, keys, next.keyWidth)
+	var used []int
 	for i := range n {
 		if !t.buckets.reserves(list, i) {
-			next.put(list, i, values)
+			used = append(used, i)
 		}
 	}
+	usedKeys, usedValues := c.Temp(t.keyType, len(used), next.keyWidth), c.Temp(t.valueType, len(used), next.valueWidth)
+	rows.Take(usedKeys, keys, used, next.keyWidth)
+	rows.Take(usedValues, values, used, next.valueWidth)
+	list = listKeys(c, usedKeys, next.keyWidth)
+	next.reserve(len(used))
+	next.putAll(&list, usedValues)
 	return next, nil
 }

@@ -1,14 +1,18 @@
 package table
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // keyList is a batch of keys. Single integers are in ints, and everything else is in strs.
 type keyList struct {
 	source dense.Tensor
-	ints   []int64
+	ints   []uint64
 	strs   []string
 }
 
@@ -24,28 +28,28 @@ func listKeys(c *op.Call, keys dense.Tensor, width int) keyList {
 	case keys.DType() == dense.String:
 		list.strs = dense.Data[string](keys)
 	default:
-		list.ints = dense.Data[int64](c.Convert(keys, dense.Int64))
+		list.ints = dense.Data[uint64](c.Convert(keys, dense.Int64))
 	}
 	return list
 }
 
-func (k keyList) len() int { return len(k.ints) + len(k.strs) }
+func (k *keyList) len() int { return len(k.ints) + len(k.strs) }
 
-// contents holds entries in the first rows of two flat tensors, and finds a key's row through a map.
+// contents holds entries in the first rows of two flat tensors.
 type contents struct {
 	keys, values         dense.Tensor
 	keyWidth, valueWidth int
 	size                 int
-	ints                 map[int64]int
-	strs                 map[string]int
+	index                index
 }
 
 func (l *layout) empty() contents {
-	return contents{
+	s := contents{
 		keys: dense.New(l.keyType, 0), keyWidth: dense.Count(l.keyShape),
 		values: dense.New(l.valueType, 0), valueWidth: dense.Count(l.valueShape),
-		ints: map[int64]int{}, strs: map[string]int{},
 	}
+	s.index.reserve(0)
+	return s
 }
 
 // reserve makes room for n more entries.
@@ -57,61 +61,130 @@ func (s *contents) reserve(n int) {
 	keys, values := dense.New(s.keys.DType(), n*s.keyWidth), dense.New(s.values.DType(), n*s.valueWidth)
 	dense.Copy(keys, 0, s.keys, 0, s.size*s.keyWidth)
 	dense.Copy(values, 0, s.values, 0, s.size*s.valueWidth)
+	s.index.reserve(n)
 	s.keys, s.values = keys, values
 }
 
-// row returns the row of key i, or -1.
-func (s *contents) row(keys keyList, i int) int {
-	if len(keys.ints) > 0 {
-		return s.ints[keys.ints[i]] - 1
-	}
-	return s.strs[keys.strs[i]] - 1
-}
-
-// index records the row of key i. The maps count from 1, so that a missing key needs no branch.
-func (s *contents) index(keys keyList, i, row int) {
-	if len(keys.ints) > 0 {
-		s.ints[keys.ints[i]] = row + 1
-	} else {
-		s.strs[keys.strs[i]] = row + 1
+// putAll sets the value of each key to its row of values. Of equal keys, the last counts.
+func (s *contents) putAll(keys *keyList, values dense.Tensor) {
+	var room [batch]int
+	for start := 0; start < keys.len(); start += batch {
+		to := room[:min(batch, keys.len()-start)]
+		s.index.find(to, keys, start)
+		s.add(to, keys, start)
+		scatter(s.values, to, values, start, s.valueWidth)
 	}
 }
 
-// put sets the value of key i to row i of values.
-func (s *contents) put(keys keyList, i int, values dense.Tensor) {
-	row := s.row(keys, i)
-	if row < 0 {
-		s.reserve(1)
-		row, s.size = s.size, s.size+1
-		s.index(keys, i, row)
-		dense.Copy(s.keys, row*s.keyWidth, keys.source, i*s.keyWidth, s.keyWidth)
+// add gives rows to those keys of a batch that have none, and notes them in to.
+func (s *contents) add(to []int, keys *keyList, start int) {
+	missing := 0
+	for _, row := range to {
+		missing -= min(row, 0)
 	}
-	dense.Copy(s.values, row*s.valueWidth, values, i*s.valueWidth, s.valueWidth)
-}
-
-func (s *contents) putAll(keys keyList, values dense.Tensor) {
-	for i := range keys.len() {
-		s.put(keys, i, values)
-	}
-}
-
-// remove drops key i, if it is there, and moves the last entry into its row.
-func (s *contents) remove(c *op.Call, keys keyList, i int) {
-	row := s.row(keys, i)
-	if row < 0 {
+	if missing == 0 {
 		return
 	}
-	s.size--
-	lastKey := s.keys.Slice(s.size*s.keyWidth, []int{s.keyWidth})
-	lastValue := s.values.Slice(s.size*s.valueWidth, []int{s.valueWidth})
-	s.index(listKeys(c, lastKey, s.keyWidth), 0, row)
-	if len(keys.ints) > 0 {
-		delete(s.ints, keys.ints[i])
-	} else {
-		delete(s.strs, keys.strs[i])
+	if s.reserve(missing); keys.strs != nil {
+		s.index.names = slices.Grow(s.index.names, s.keys.Len()/s.keyWidth-s.size)
 	}
-	dense.Copy(s.keys, row*s.keyWidth, lastKey, 0, s.keyWidth)
-	dense.Copy(s.values, row*s.valueWidth, lastValue, 0, s.valueWidth)
-	lastKey.Zero()
-	lastValue.Zero()
+	var room [batch]uint64
+	var added [batch]int
+	x, before := &s.index, s.size
+	for i, code := range keys.codes(room[:len(to)], start) {
+		if to[i] >= 0 {
+			continue
+		}
+		at := &x.slots[x.place(keys, start+i, code)]
+		if at.row == 0 {
+			added[s.size-before] = start + i
+			s.size++
+			if *at = (slot{code, s.size}); keys.strs != nil {
+				x.names = append(x.names, keys.strs[start+i])
+			}
+		}
+		to[i] = at.row - 1
+	}
+	from := added[:s.size-before]
+	rows.Take(s.keys.Slice(before*s.keyWidth, []int{len(from) * s.keyWidth}), keys.source, from, s.keyWidth)
+}
+
+// scatter copies row start+i of src to row to[i] of dst.
+func scatter(dst dense.Tensor, to []int, src dense.Tensor, start, width int) {
+	switch dtype := dst.DType(); {
+	case width == 1 && !dtype.IsBoxed() && dtype.Size() == 4:
+		scatterElements[uint32](dst, to, src, start)
+	case width == 1 && !dtype.IsBoxed() && dtype.Size() == 8:
+		scatterElements[uint64](dst, to, src, start)
+	default:
+		for i, row := range to {
+			dense.Copy(dst, row*width, src, (start+i)*width, width)
+		}
+	}
+}
+
+func scatterElements[T any](dst dense.Tensor, to []int, src dense.Tensor, start int) {
+	d := dense.Data[T](dst)
+	for i, v := range dense.Data[T](src)[start:][:len(to)] {
+		d[to[i]] = v
+	}
+}
+
+// detach gives the keys of the rows from first on memory of their own. A string often shares that of a far longer
+// text, which a table that grows a few keys at a time must not keep alive.
+func (s *contents) detach(first int) {
+	if s.keys.DType() != dense.String {
+		return
+	}
+	keys := dense.Data[string](s.keys)[first*s.keyWidth : s.size*s.keyWidth]
+	if detach(keys); s.keyWidth == 1 {
+		copy(s.index.names[first:], keys)
+	}
+}
+
+func detach(list []string) {
+	for i, s := range list {
+		list[i] = strings.Clone(s)
+	}
+}
+
+// removeAll drops those of the keys that are there.
+func (s *contents) removeAll(keys *keyList) {
+	var room [batch]uint64
+	for start := 0; start < keys.len() && s.size > 0; start += batch {
+		for i, code := range keys.codes(room[:min(batch, keys.len()-start)], start) {
+			if at := s.index.place(keys, start+i, code); s.index.slots[at].row != 0 {
+				s.remove(at)
+			}
+		}
+	}
+}
+
+// remove drops the entry in a slot, and moves the last entry into its row.
+func (s *contents) remove(at int) {
+	x := &s.index
+	row, last := x.slots[at].row-1, s.size-1
+	var room [1]uint64
+	if x.names == nil {
+		room[0] = uint64(s.keys.Int(last))
+	} else {
+		codesOf(room[:], x.names[last:])
+		x.names[row], x.names[last] = x.names[last], ""
+		x.names = x.names[:last]
+	}
+	code := room[0]
+	moved := x.probe(x.home(code), code)
+	for x.slots[moved].row != last+1 {
+		moved = x.probe(moved+1, code)
+	}
+	x.slots[moved].row, s.size = row+1, last
+	x.free(at)
+	moveRow(s.keys, row, last, s.keyWidth)
+	moveRow(s.values, row, last, s.valueWidth)
+}
+
+func moveRow(t dense.Tensor, to, from, width int) {
+	if dense.Copy(t, to*width, t, from*width, width); t.DType().IsBoxed() {
+		t.Slice(from*width, []int{width}).Zero()
+	}
 }

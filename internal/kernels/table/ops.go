@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -93,17 +94,25 @@ func find(c *op.Call, t *table) error {
 	out := c.Output(0)
 	rows.Fill(out, fallback)
 	return t.read(func() error {
-		var found [256]int
-		for start := 0; start < keys.len(); start += len(found) {
-			from := found[:min(len(found), keys.len()-start)]
-			for i := range from {
-				from[i] = t.row(keys, start+i)
-			}
-			rows.Take(out.Slice(start*t.valueWidth, []int{len(from) * t.valueWidth}), t.values, from, t.valueWidth)
-		}
+		findLoop.Run(c.Stop(), keys.len(), team.Grain(4+t.valueWidth/4), findArgs{&t.contents, keys, out})
 		return t.checkFilled(status.FailedPrecondition)
 	})
 }
+
+type findArgs struct {
+	in   *contents
+	keys keyList
+	out  dense.Tensor
+}
+
+var findLoop = team.Loop[findArgs]{Body: func(a *findArgs, lo, hi int) {
+	var found [batch]int
+	for width := a.in.valueWidth; lo < hi; lo += batch {
+		from := found[:min(batch, hi-lo)]
+		a.in.index.find(from, &a.keys, lo)
+		rows.Take(a.out.Slice(lo*width, []int{len(from) * width}), a.in.values, from, width)
+	}
+}}
 
 func size(c *op.Call, t *table) error {
 	return t.read(func() error {
@@ -144,7 +153,9 @@ func replace(c *op.Call, t *table) error {
 	case t.kind == static:
 		return t.fill(c, keys, values)
 	default:
-		next.putAll(op.Must(t.keysOf(c, keys)), values)
+		list := op.Must(t.keysOf(c, keys))
+		next.reserve(list.len())
+		next.putAll(&list, values)
 	}
 	return t.write(func() error {
 		t.contents = next
@@ -153,13 +164,13 @@ func replace(c *op.Call, t *table) error {
 }
 
 // change runs f on the keys that are the op's second input, if the table can be changed.
-func change(c *op.Call, t *table, f func(keyList)) error {
+func change(c *op.Call, t *table, f func(*keyList)) error {
 	if t.kind == static {
 		return status.Errorf(status.Unimplemented, "%s cannot be changed", t)
 	}
 	keys := op.Must(t.keysOf(c, c.In[1]))
 	return t.write(func() error {
-		f(keys)
+		f(&keys)
 		return nil
 	})
 }
@@ -168,13 +179,16 @@ func insert(c *op.Call, t *table) error {
 	if err := t.checkEntries(c.In[1], c.In[2]); err != nil {
 		return err
 	}
-	return change(c, t, func(keys keyList) { t.putAll(keys, c.In[2]) })
-}
-
-func remove(c *op.Call, t *table) error {
-	return change(c, t, func(keys keyList) {
-		for i := range keys.len() {
-			t.remove(c, keys, i)
-		}
+	values := c.In[2]
+	if values.DType() == dense.String {
+		values = c.Hold(c.Pool.Clone(values))
+		detach(dense.Data[string](values))
+	}
+	return change(c, t, func(keys *keyList) {
+		before := t.size
+		t.putAll(keys, values)
+		t.detach(before)
 	})
 }
+
+func remove(c *op.Call, t *table) error { return change(c, t, t.removeAll) }

@@ -122,13 +122,10 @@ func (t *table) fill(c *op.Call, keys, values dense.Tensor) error {
 		return status.Invalidf("%s cannot be initialized with no entries", t)
 	}
 	next.reserve(list.len())
-	for i := range list.len() {
-		row := next.row(list, i)
-		if row < 0 {
-			next.put(list, i, values)
-		} else if old := next.values.Slice(row, nil); !dense.Equal(old, values.Slice(i, nil)) {
-			return status.Errorf(status.FailedPrecondition, "key %s has two values, %s and %s",
-				keys.FormatElement(i), old, values.FormatElement(i))
+	next.putAll(&list, values)
+	if next.size < list.len() {
+		if err := next.checkRepeats(&list, values); err != nil {
+			return err
 		}
 	}
 	return t.write(func() error {
@@ -139,4 +136,22 @@ func (t *table) fill(c *op.Call, keys, values dense.Tensor) error {
 		}
 		return nil
 	})
+}
+
+// checkRepeats fails if keys, from which s was made, give one key two values.
+func (s *contents) checkRepeats(keys *keyList, values dense.Tensor) error {
+	var found [batch]int
+	firsts := make([]int, 0, s.size) // rows are in the order of their first mention
+	for i := range keys.len() {
+		if i%batch == 0 {
+			s.index.find(found[:min(batch, keys.len()-i)], keys, i)
+		}
+		if row := found[i%batch]; row == len(firsts) {
+			firsts = append(firsts, i)
+		} else if old := values.Slice(firsts[row], nil); !dense.Equal(old, values.Slice(i, nil)) {
+			return status.Errorf(status.FailedPrecondition, "key %s has two values, %s and %s",
+				keys.source.FormatElement(i), old, values.FormatElement(i))
+		}
+	}
+	return nil
 }
