@@ -79,17 +79,25 @@ func Tensor(p *tfpb.TensorProto) (dense.Tensor, error) {
 	if err != nil {
 		return dense.Tensor{}, err
 	}
+	if content := p.GetTensorContent(); len(content) > 0 || dtype.IsOpaque() || slices.Contains(shape, 0) {
+		return fromContent(dtype, shape, content)
+	}
+	if _, err := dense.Admit(dtype, shape); err != nil {
+		return dense.Tensor{}, err
+	}
+	return fromValues(p, dtype, shape)
+}
+
+func fromContent(dtype dense.DType, shape []int, content []byte) (dense.Tensor, error) {
 	n, err := dense.Admit(dtype, shape)
 	if err != nil {
 		return dense.Tensor{}, err
 	}
-	switch content := p.GetTensorContent(); {
+	switch {
 	case n == 0:
 		return dense.New(dtype, shape...), nil
 	case dtype == dense.Resource || dtype == dense.Variant:
 		return dense.Tensor{}, status.Errorf(status.Unimplemented, "a stored tensor of dtype %s cannot be read", dtype)
-	case len(content) == 0:
-		return fromValues(p, dtype, shape)
 	case dtype == dense.String:
 		return fromStringContent(content, shape)
 	case len(content) != n*dtype.Size():
@@ -97,7 +105,7 @@ func Tensor(p *tfpb.TensorProto) (dense.Tensor, error) {
 			len(content), dtype, dense.FormatShape(shape), n*dtype.Size())
 	default:
 		t := (*dense.Pool)(nil).New(dtype, shape)
-		copy(t.Bytes(), content)
+		dense.CopySlice(t.Bytes(), content)
 		Normalize(t, false)
 		return t, nil
 	}
@@ -110,13 +118,30 @@ func Normalize(t dense.Tensor, bigEndian bool) {
 	if t.DType().IsComplex() {
 		width /= 2
 	}
-	if t.DType() == dense.Bool {
-		for i, b := range t.Bytes() {
-			t.Bytes()[i] = min(b, 1)
+	const ones, sevens = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	le := binary.LittleEndian
+	switch {
+	case t.DType() == dense.Bool:
+		data := t.Bytes()
+		for ; len(data) >= 8; data = data[8:] {
+			w := le.Uint64(data)
+			le.PutUint64(data, (w&sevens+sevens|w)>>7&ones)
 		}
-	} else if bigEndian && width > 1 {
-		for number := range slices.Chunk(t.Bytes(), width) {
-			slices.Reverse(number)
+		for i, b := range data {
+			data[i] = min(b, 1)
+		}
+	case !bigEndian:
+	case width == 2:
+		for data := t.Bytes(); len(data) >= 2; data = data[2:] {
+			le.PutUint16(data, binary.BigEndian.Uint16(data))
+		}
+	case width == 4:
+		for data := t.Bytes(); len(data) >= 4; data = data[4:] {
+			le.PutUint32(data, binary.BigEndian.Uint32(data))
+		}
+	case width == 8:
+		for data := t.Bytes(); len(data) >= 8; data = data[8:] {
+			le.PutUint64(data, binary.BigEndian.Uint64(data))
 		}
 	}
 }
@@ -193,11 +218,12 @@ func StringLengths(packed []byte, n int) (lengths []uint64, rest []byte, ok bool
 // Strings cuts data into a string tensor with one element for each length. It fails unless that uses all of data.
 func Strings(data []byte, lengths []uint64, shape []int) (t dense.Tensor, ok bool) {
 	t, text := dense.New(dense.String, shape...), string(data)
+	out := dense.Data[string](t)
 	for i, n := range lengths {
 		if n > uint64(len(text)) {
 			return dense.Tensor{}, false
 		}
-		dense.Data[string](t)[i], text = text[:n], text[n:]
+		out[i], text = text[:n], text[n:]
 	}
 	return t, text == ""
 }
@@ -221,7 +247,7 @@ func TensorProtoValues(t dense.Tensor) (*tfpb.TensorProto, error) {
 	p := header(t)
 	switch t.DType() {
 	case dense.Invalid, dense.Resource, dense.Variant:
-		return nil, status.Errorf(status.Unimplemented, "a tensor of dtype %s cannot be stored", t.DType())
+		return nil, notStorable(t.DType())
 	case dense.Float32:
 		p.FloatVal = values[float32](t)
 	case dense.Float64:

@@ -77,8 +77,9 @@ func (p *parser) run(c *op.Call) error {
 		return err
 	}
 	defer p.forget()
+	meter := c.Stop().Meter()
 	for i, record := range dense.Data[string](c.In[0]) {
-		c.Check()
+		meter.Add(len(record) + 8*len(p.columns) + 1)
 		if err := p.add(c, unsafe.Slice(unsafe.StringData(record), len(record))); err != nil {
 			if p.names >= 0 && c.In[p.names].Len() > i {
 				return status.Invalidf("record %s: %w", c.In[p.names].FormatElement(i), err)
@@ -94,7 +95,7 @@ func (p *parser) run(c *op.Call) error {
 
 func (p *parser) add(c *op.Call, record []byte) error {
 	err := p.context.find(p.found[0], record, fieldnum.SequenceExample_Context) // or Example_Features
-	if err == nil && len(p.lists) > 0 {
+	if err == nil && len(p.lists.slots) > 0 {
 		err = p.lists.find(p.found[1], record, fieldnum.SequenceExample_FeatureLists)
 	}
 	if err != nil {
@@ -149,14 +150,15 @@ func (p *parser) prepare(c *op.Call) error {
 func (p *parser) makeColumns() {
 	p.keys, p.columns, p.context, p.lists = slices.Clone(p.given), make([]column, len(p.given)), keySet{}, keySet{}
 	for i, key := range p.keys {
-		f, keys := &p.specs[i], p.context
+		f, keys := &p.specs[i], &p.context
 		if f.sequence {
-			keys = p.lists
+			keys = &p.lists
 		}
-		p.columns[i] = column{spec: f, values: values{dtype: f.dtype}, slot: keys.slot(key)}
+		list := values{dtype: f.dtype, list: slices.Index(listTypes[:], f.dtype)}
+		p.columns[i] = column{spec: f, values: list, slot: keys.slot(key)}
 		p.columns[i].reset()
 	}
-	p.found = [2][][]byte{make([][]byte, len(p.context)), make([][]byte, len(p.lists))}
+	p.found = [2][][]byte{make([][]byte, len(p.context.slots)), make([][]byte, len(p.lists.slots))}
 }
 
 // markOptional finds the dense feature lists that may be missing, which an op gives by key or with a flag for each.

@@ -15,7 +15,7 @@ func init() {
 	op.Define("SerializeTensor", op.Def{
 		Shape: op.ScalarOutputs,
 		Kernel: op.Always(func(c *op.Call) error {
-			c.SetOutput(0, dense.Scalar(op.Must(Serialize(c.In[0]))))
+			c.SetOutput(0, dense.Scalar(op.Must(wire.Serialize(c.In[0], wire.Listed))))
 			return nil
 		}),
 		Grad: op.NoGradient,
@@ -26,34 +26,12 @@ func init() {
 			return nil
 		},
 		Kernel: op.Always(func(c *op.Call) error {
-			c.Out[0] = op.Must(Tensor(dense.Data[string](c.In[0])[0], c.Node.OutTypes[0]))
+			c.Out[0] = op.Must(wire.Parse(dense.Data[string](c.In[0])[0], c.Node.OutTypes[0]))
 			return nil
 		}),
 		Grad: op.NoGradient,
 	})
 	op.Define("DecodeJSONExample", op.Def{Shape: op.LikeInput(0), Kernel: op.Always(decodeJSON)})
-}
-
-// Serialize returns t as a serialized TensorProto.
-func Serialize(t dense.Tensor) (string, error) {
-	p, err := wire.TensorProto(t)
-	if err != nil {
-		return "", err
-	}
-	data, err := proto.Marshal(p)
-	return string(data), err
-}
-
-// Tensor is the inverse of Serialize. It fails unless the tensor has the given dtype.
-func Tensor(serialized string, dtype dense.DType) (dense.Tensor, error) {
-	var p tfpb.TensorProto
-	if err := tfpb.Unmarshal([]byte(serialized), &p); err != nil {
-		return dense.Tensor{}, status.Invalidf("not a serialized tensor: %w", err)
-	}
-	if found := wire.DType(p.GetDtype()); found != dtype {
-		return dense.Tensor{}, status.Invalidf("the serialized tensor has dtype %s, want %s", found, dtype)
-	}
-	return wire.Tensor(&p)
 }
 
 func decodeJSON(c *op.Call) error {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
-	"github.com/runnel-ml/runnel/internal/kernels/parse"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -51,7 +51,7 @@ func init() {
 func store(out dense.Tensor, parts ...dense.Tensor) {
 	for i, part := range parts {
 		if out.DType() == dense.String {
-			dense.Data[string](out)[i] = op.Must(parse.Serialize(part))
+			dense.Data[string](out)[i] = op.Must(wire.Serialize(part, wire.Packed))
 		} else {
 			kept := part.Retain()
 			dense.Data[any](out)[i] = &kept
@@ -79,7 +79,7 @@ func load(serialized dense.Tensor, at int, dtype dense.DType) (tensor, error) {
 	var parts [3]dense.Tensor
 	for i, want := range [...]dense.DType{dense.Int64, dtype, dense.Int64} {
 		if serialized.DType() == dense.String {
-			parts[i] = op.Must(parse.Tensor(dense.Data[string](serialized)[at+i], want))
+			parts[i] = op.Must(wire.Parse(dense.Data[string](serialized)[at+i], want))
 		} else {
 			parts[i] = *op.Must(op.Unbox[*dense.Tensor](serialized.Slice(at+i, nil), "tensor"))
 		}
