@@ -117,11 +117,18 @@ func Close(t testing.TB, got, want dense.Tensor, tolerance float64) {
 	}
 }
 
-// Random returns seeded values, uniform in [-1, 1), as a real dtype.
+// Random returns seeded values, as a real dtype: floats uniform in [-1, 1), or integers below 100 in magnitude, of
+// which an unsigned dtype wraps the negative ones.
 func Random(seed uint64, dtype dense.DType, shape ...int) dense.Tensor {
 	r, t := rand.New(rand.NewPCG(seed, 0)), dense.New(dense.Float64, shape...)
 	for i := range t.Len() {
 		dense.Data[float64](t)[i] = 2*r.Float64() - 1
+	}
+	if dtype.IsInteger() {
+		for i := range t.Len() {
+			dense.Data[float64](t)[i] *= 100
+		}
+		t = t.As(dense.Int64)
 	}
 	return t.As(dtype)
 }

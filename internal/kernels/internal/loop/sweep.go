@@ -194,7 +194,7 @@ func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 		s.inner *= s.dims[s.axis]
 	}
 	varying := s.axis // the first axis with more than one index in a block
-	if s.dims[s.axis] == 1 || s.inner > foldLength/2 {
+	if s.dims[s.axis] == 1 || s.fold.count > 0 && s.inner > foldLength/2 {
 		varying++
 	}
 	for i := range in {

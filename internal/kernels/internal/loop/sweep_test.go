@@ -76,6 +76,21 @@ func TestBroadcasting(t *testing.T) {
 	}
 }
 
+// Blocks of narrow elements are longer, and so join rows that would be blocks of their own in float32.
+func TestBroadcastingRowsOfEveryLength(t *testing.T) {
+	for _, dtype := range []dense.DType{dense.Int8, dense.Int16, dense.Int32} {
+		for width := 100; width < 5000; width += 150 {
+			x, y := optest.Random(1, dtype, 3, 1, 5), optest.Random(2, dtype, width/5, 5)
+			got := optest.Run(t, "Sub", nil, x, y)[0]
+			for i := range 3 {
+				if !dense.Equal(got.Row(i), optest.Run(t, "Sub", nil, x.Row(i), y)[0]) {
+					t.Errorf("wrong row %d of the difference of %s and %s", i, x.Type(), y.Type())
+				}
+			}
+		}
+	}
+}
+
 func TestEveryPairOfSmallShapes(t *testing.T) {
 	shapes := [][]int{{}}
 	for i := 0; len(shapes[i]) < 3; i++ {
