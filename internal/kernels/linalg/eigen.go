@@ -51,6 +51,7 @@ func selfAdjointEig[T number](p problem[T]) error {
 		inner.flush()
 		setColumns(v, &inner, order)
 		q.apply(v.from(1, 0), false)
+		orient(v, matrix[T]{})
 	}
 	scale(t.main, unit)
 	setReals(p.out[0].data, t.main)

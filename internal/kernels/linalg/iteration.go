@@ -153,8 +153,9 @@ func rootFreeSweep(d, e []float64, shift float64) {
 // a shift of Demmel and Kahan, which cancels nothing.
 func (m diagonals) diagonalizeUpper(u, v *basis, epsilon float64) bool {
 	defer m.scale(m.normalize())
-	d, e := m.main, m.next
-	negligible := func(i int) bool { return math.Abs(e[i]) <= epsilon/4*(math.Abs(d[i])+math.Abs(d[i+1]))+0x1p-500 }
+	// Beside equal values, a shift is too coarse to remove the last few roundings of float64.
+	d, e, tolerance := m.main, m.next, max(epsilon/4, 0x1p-50)
+	negligible := func(i int) bool { return math.Abs(e[i]) <= tolerance*(math.Abs(d[i])+math.Abs(d[i+1]))+0x1p-500 }
 	return m.converge(v.stop, negligible, func(first, last int) {
 		d, e, left, right := d[first:last+1], e[first:last+1], u.sweep(first, last), v.sweep(first, last)
 		if shift := singularShift(d, e); shift != 0 {

@@ -11,6 +11,63 @@ import (
 // mostJacobi is the greatest order at which that makes up for its greater number of steps.
 const mostJacobi = 16
 
+// A matrix has the same vectors in a group as alone. Both methods give each the sign that makes its product with
+// signWeights positive, and a group declines values that are too close to settle their vectors.
+
+// signWeights have no rational relation, so that no regular vector, such as (1, -2, 1), is orthogonal to them.
+var signWeights = func() (weights [mostJacobi]float64) {
+	for i := range weights {
+		weights[i] = 1 / (float64(i) + math.Pi)
+	}
+	return weights
+}()
+
+// orient gives that sign to the columns of v, if a group could have found them. Those of its partner turn with them.
+func orient[T number](v, partner matrix[T]) {
+	if isComplex(T(0)) || v.rows > mostJacobi {
+		return
+	}
+	for j := range v.cols {
+		sum := 0.0
+		for i, weight := range signWeights[:v.rows] {
+			sum += weight * realPart(v.at(i, j))
+		}
+		if sum < 0 {
+			v.negateColumn(j)
+			partner.negateColumn(j)
+		}
+	}
+}
+
+// orient is the same for the vectors that end the rows of a grid, which has a row for each.
+func (g *group) orient(m *grid) {
+	weights, sign := g.cells(m.rows), &g.cells(1)[0]
+	for i := range weights {
+		fill(&weights[i], signWeights[i])
+	}
+	for i := range m.rows {
+		row := m.row(i)
+		factor.Dot(sign, row[m.cols-m.rows:], weights)
+		for l, sum := range sign {
+			sign[l] = math.Copysign(1, sum)
+		}
+		factor.Divide(row, row, sign)
+	}
+}
+
+// apart reports whether the values that begin the rows of a sorted grid are distinct to half the precision.
+func (g *group) apart(m *grid, squares *cell) bool {
+	for i := 1; i < m.rows; i++ {
+		before := m.at(i-1, 0)
+		for l, value := range m.at(i, 0) {
+			if gap := value - before[l]; gap*gap < g.epsilon*squares[l] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // diagonalize rotates pairs of rows of m until a symmetric matrix is diagonal, and returns its diagonal, or nil if that
 // takes too long. Element (p, q) of it is the product of two runs of that length: the start of row p, and row q from a
 // given column on. tolerances are those of [factor.Jacobi].
@@ -78,10 +135,10 @@ func svdGroup(g *group) bool {
 	for l, sum := range squares {
 		tolerances[0][l], tolerances[1][l] = max(g.epsilon*g.epsilon/16, float64(length)*0x1p-104), 0x1p-280*sum*sum
 	}
-	values := g.diagonalize(m, length, 0, tolerances)
+	values, least := g.diagonalize(m, length, 0, tolerances), 0x1p14*g.epsilon*g.epsilon
 	for i := range values {
 		for l, square := range &values[i] {
-			if vectors > 0 && square < 0x1p-90*squares[l] { // too little is left to give a direction
+			if vectors > 0 && square < least*squares[l] { // too little is left to give a direction
 				return false
 			}
 			values[i][l] = math.Sqrt(square)
@@ -93,8 +150,13 @@ func svdGroup(g *group) bool {
 	}
 	if vectors == 0 {
 		m.cols = 0
+	} else {
+		g.orient(m)
 	}
 	m = g.sorted(m, values, func(dst, value *cell) { *dst = *value })
+	if vectors > 0 && !g.apart(m, squares) {
+		return false
+	}
 	g.store(m, 0, 0, true)
 	g.store(m, 1, long, true)
 	g.store(m, 1+length, short, true)
@@ -127,6 +189,10 @@ func selfAdjointEigGroup(g *group) bool {
 	if values == nil {
 		return false
 	}
+	vectors := g.out[1].rows > 0
+	if vectors {
+		g.orient(m)
+	}
 	m = g.sorted(m, values, func(dst, value *cell) {
 		*dst = cell{}
 		for i := range values {
@@ -135,6 +201,9 @@ func selfAdjointEigGroup(g *group) bool {
 			}
 		}
 	})
+	if vectors && !g.apart(m, squares) {
+		return false
+	}
 	g.store(m, 0, 0, true)
 	g.store(m, 1+n, 1, true)
 	return true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
@@ -269,6 +270,48 @@ func TestBadInput(t *testing.T) {
 	)
 }
 
+// TestEqualSingularValues has orthogonal matrices, whose bidiagonal forms are an identity but for rounding.
+func TestEqualSingularValues(t *testing.T) {
+	c := calc{t, dense.Float64}
+	for _, n := range []int{3, 7, 20} {
+		q := c.op("Qr", optest.Random(1, c.dtype, 200, n, n))
+		svd := optest.Run(c, "Svd", nil, q)
+		c.same(svd[0], c.op("OnesLike", svd[0]))
+		c.same(c.times(svd[1], c.adjoint(svd[2])), q)
+	}
+}
+
+// TestRankOne leaves less of the matrix after each reflection, until that underflows.
+func TestRankOne(t *testing.T) {
+	c := calc{t, dense.Float32}
+	for _, n := range []int{40, 70, 130} {
+		for _, value := range []float32{1, 0.7, 1.3, 1e-25} {
+			a := c.op("Fill", dense.OfInts(dense.Int32, []int{2, n, n}), dense.Scalar(value))
+			c.orthonormal(c.op("Qr", a))
+			c.orthonormal(optest.Run(c, "Svd", nil, a)[1])
+			c.orthonormal(optest.Run(c, "SelfAdjointEigV2", nil, a)[1])
+		}
+	}
+}
+
+func TestBandKeepsInfinities(t *testing.T) {
+	c, shape := calc{t, dense.Float64}, dense.Of([]int32{40, 8})
+	bands := dense.Of(slices.Concat(slices.Repeat([]float64{1}, 40), slices.Repeat([]float64{-1}, 40)), 2, 40)
+	infinite := c.op("Fill", shape, dense.Scalar(math.Inf(1)))
+	c.same(c.op("BandedTriangularSolve", bands, infinite), infinite)
+}
+
+func TestEqualRows(t *testing.T) {
+	eachSize(t, [][2]int{{3, 3}, {8, 8}, {16, 16}}, func(c calc, n, _ int) {
+		for seed := range 40 {
+			rows := xslices.Iota(n)
+			rows[seed%n] = (seed + 1) % n
+			a := c.op("Gather", c.random(uint64(seed), n, n).Row(0), dense.OfInts(dense.Int32, rows))
+			optest.Fails(c, status.InvalidArgument, "not invertible", "MatrixInverse", nil, a)
+		}
+	})
+}
+
 // TestGroups compares a batch that is solved in groups with its members one by one. A few of them send their group the
 // ordinary way.
 func TestGroups(t *testing.T) {
@@ -282,10 +325,7 @@ func TestGroups(t *testing.T) {
 		dense.Data[float64](odd.Row(40))[m*n-1] = math.NaN()
 		compare := func(name string, attrs op.Attrs, in ...dense.Tensor) {
 			t.Run(fmt.Sprint(name, size, attrs), func(t *testing.T) {
-				c, all := calc{t, c.dtype}, optest.Run(t, name, attrs, in...)
-				if name == "Svd" || name == "SelfAdjointEigV2" { // whose vectors have any sign
-					all = all[:1]
-				}
+				c, all := calc{t, in[0].DType()}, optest.Run(t, name, attrs, in...)
 				for i := range members {
 					own := slices.Clone(in)
 					for j, x := range in {
@@ -293,14 +333,18 @@ func TestGroups(t *testing.T) {
 							own[j] = x.Row(i)
 						}
 					}
-					for j, want := range optest.Run(t, name, attrs, own...)[:len(all)] {
-						c.same(all[j].Row(i).As(c.dtype), want)
+					for j, want := range optest.Run(t, name, attrs, own...) {
+						if all[j].Len() == 0 && want.Len() == 0 {
+							continue
+						}
+						c.same(all[j].Row(i).As(in[0].DType()), want)
 					}
 				}
 			})
 		}
 		compare("Svd", op.Attrs{"compute_uv": false}, odd)
 		compare("Svd", nil, odd)
+		compare("Svd", nil, a.As(dense.Float32))
 		compare("Qr", nil, odd)
 		compare("Qr", op.Attrs{"full_matrices": true}, odd)
 		svd := optest.Run(c, "Svd", nil, a)
@@ -320,6 +364,9 @@ func TestGroups(t *testing.T) {
 		compare("Cholesky", nil, c.band(positive, -1, 0))
 		compare("Cholesky", nil, a)
 		compare("SelfAdjointEigV2", nil, odd)
+		repeated := c.op("AddV2", c.times(b, c.adjoint(b)), c.eye(n).Row(0)) // all values but two are 1
+		compare("SelfAdjointEigV2", nil, repeated)
+		compare("Svd", nil, repeated)
 		for form := range 4 {
 			compare("MatrixTriangularSolve", op.Attrs{"lower": form&1 != 0, "adjoint": form&2 != 0}, positive, b)
 		}

@@ -92,7 +92,7 @@ func (e *elimination[T]) oneByOne(lo, hi int) {
 		if column[0] == 0 {
 			continue
 		}
-		if divide(column[1:], column[0]); len(column) > 8 {
+		if divideByPivot(column); len(column) > 8 {
 			p.from(k+1, k+1).subtractProduct(p.part(k+1, p.rows, k, k+1).view(), asRow(column[1:]))
 			continue
 		}
@@ -102,6 +102,23 @@ func (e *elimination[T]) oneByOne(lo, hi int) {
 		}
 	}
 	columns.assign(p.transposed())
+}
+
+// divideByPivot divides the rest of a column by its first element. Those that equal it become exactly 1, which complex
+// division does not promise.
+func divideByPivot[T number](column []T) {
+	pivot := column[0]
+	if !isComplex(pivot) {
+		divide(column[1:], pivot)
+		return
+	}
+	divide(column, pivot)
+	for i, x := range column[1:] {
+		if x == column[0] {
+			column[1+i] = 1
+		}
+	}
+	column[0] = pivot
 }
 
 // checkPivots takes n pivots that lie step apart.

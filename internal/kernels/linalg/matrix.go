@@ -96,6 +96,12 @@ func (m *matrix[T]) swapRows(i, j int) {
 	}
 }
 
+func (m *matrix[T]) negateColumn(j int) {
+	for i := range m.rows {
+		m.set(i, j, -m.at(i, j))
+	}
+}
+
 func (m matrix[T]) addDiagonal(v T) {
 	for i := range min(m.rows, m.cols) {
 		m.data[i*m.stride+i] += v

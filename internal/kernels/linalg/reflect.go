@@ -13,6 +13,11 @@ func reflectorFor[T number](x []T) (tau T, length float64) {
 		return 0, re
 	}
 	length = -math.Copysign(hypot(abs(head), rest), re+0)
+	if size := math.Abs(length); size < 0x1p-1000 || isSingle(head) && size < 0x1p-100 { // too few bits are left to divide by
+		scale(x, 0x1p100)
+		tau, length = reflectorFor(x)
+		return tau, length * 0x1p-100
+	}
 	if math.IsInf(length, 0) {
 		length = math.NaN()
 	}

@@ -78,6 +78,7 @@ func decomposeSVD[T number](a, u, v matrix[T], norm float64) []float64 {
 	unit := own.shrink(norm)
 	values := factorSVD(own, u, v)
 	scale(values, unit)
+	orient(v, u)
 	return values
 }
 

@@ -1,6 +1,8 @@
 package linalg
 
 import (
+	"math"
+
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/factor"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -119,6 +121,10 @@ func bandedSolve[T number](p problem[T]) error {
 	}
 	copy(x.data, p.in[1].data)
 	b.solve(x)
+	if ends := norm(x.row(0)) + norm(x.row(x.rows-1)); math.IsNaN(ends) { // perhaps an infinity met a block's zeros
+		copy(x.data, p.in[1].data)
+		b.solveRows(x)
+	}
 	return checkPivots(b.data[b.origin:], x.rows, 1)
 }
 
