@@ -170,8 +170,9 @@ func (j *joiner) addArithmetic(n *node, p fused.Part) bool {
 	case n.Op == "Mul" && n == j.image.Node && dense.Count(other.Shape().Dims) < dense.Count(shape.Dims) &&
 		slices.Equal(other.Shape().Dims, []int{shape.Dims[0], 1, 1, shape.Dims[3]}):
 		j.add(x, p, false)
-		for i := range j.parts { // by now the gate cannot be the first input
-			j.parts[i].Gate = j.input(other)
+		j.sources = append(j.sources, other) // even if a part reads it, since the first input cannot be a gate
+		for i := range j.parts {
+			j.parts[i].Gate = len(j.sources)
 		}
 		return true
 	case isSum && plain && !p.Add && other.Shape().Equal(shape):
