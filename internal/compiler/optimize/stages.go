@@ -84,7 +84,7 @@ func (o *optimizer) walk(on bool, pass func(*rewrite.Engine, *graph.Graph)) {
 func (o *optimizer) fuse() {
 	updates := func(n *graph.Node) bool { return n.Op == "AssignSubVariableOp" }
 	if o.on(Remap) && o.on(Fold) {
-		o.Apply(fuse.Widening())
+		fuse.Widen(&o.Engine)
 	}
 	o.Apply(&rewrite.Stage{Name: "layout", Needs: simplify.ChannelsFirst, Rules: o.rules(Layout, simplify.Layout)})
 	o.Apply(&rewrite.Stage{Name: "layers", Rules: slices.Concat(o.rules(Remap, fuse.Layers), o.rules(Loops, loops.Hoisting))})

@@ -47,8 +47,13 @@ var gatedActivations = []struct {
 // maxActivationDepth bounds the search, which may visit a shared node once for each path to it.
 const maxActivationDepth = 6
 
-// roundsTo reports whether a differs from b by no more than the rounding of two float32 constants.
-func roundsTo(a, b float64) bool { return math.Abs(a-b) <= 0x1p-23*math.Abs(b) }
+// A tolerance is a relative error.
+type tolerance float64
+
+// float32Rounding is the rounding of two float32 constants.
+const float32Rounding tolerance = 0x1p-23
+
+func (t tolerance) equal(a, b float64) bool { return math.Abs(a-b) <= float64(t)*math.Abs(b) }
 
 func moderate(v float64) bool { return math.Abs(v) >= 1./64 && math.Abs(v) <= 64 }
 
@@ -81,7 +86,9 @@ func multiplied(r *rewriter, n *node, depth int, steps *[]product) (p product, o
 	return p, ok && alsoOK && moderate(p.constant)
 }
 
-func recogniseActivation(r *rewriter, n *node) []edge {
+func recogniseActivation(r *rewriter, n *node) []edge { return activationWithin(r, n, float32Rounding) }
+
+func activationWithin(r *rewriter, n *node, t tolerance) []edge {
 	if !rewrite.IsFloat32(n) {
 		return nil
 	}
@@ -92,7 +99,7 @@ func recogniseActivation(r *rewriter, n *node) []edge {
 	}
 	for i, x := range p.factors {
 		g, ok := gateOf(r, p.factors[1-i], x)
-		if !ok || !roundsTo(p.constant*g.height, 1) {
+		if !ok || !t.equal(p.constant*g.height, 1) {
 			continue
 		}
 		// Where the gate is open, a partial product is x times its gain, and overflows before x does if that is above 1.
@@ -104,8 +111,8 @@ func recogniseActivation(r *rewriter, n *node) []edge {
 				gain = max(gain, math.Abs(step.constant))
 			}
 		}
-		switch kind := g.activation(); {
-		case kind != vec.KindNone && roundsTo(gain, 1):
+		switch kind := g.activation(t); {
+		case kind != vec.KindNone && t.equal(gain, 1):
 			return emitActivation(r, vec.Activation{Kind: kind}, x)
 		case kind == vec.KindHardSwish && gain == 6:
 			return emitActivation(r, vec.Activation{Kind: vec.KindHardSwishQuotient}, x)
@@ -115,9 +122,9 @@ func recogniseActivation(r *rewriter, n *node) []edge {
 }
 
 // activation returns what x times the gate, at a height of 1, is known as.
-func (g gate) activation() vec.Kind {
+func (g gate) activation(t tolerance) vec.Kind {
 	for _, known := range gatedActivations {
-		if g.kind == known.kind && slices.EqualFunc(g.argument[:], known.argument[:], roundsTo) {
+		if g.kind == known.kind && slices.EqualFunc(g.argument[:], known.argument[:], t.equal) {
 			return known.is
 		}
 	}

@@ -252,7 +252,7 @@ func gateWeights(r *rewriter, n *node) []edge {
 		if 6*dense.Count(w.Dims) > dense.Count(x.Shape().Dims) {
 			return r.Decline("the weights are not much smaller than the image")
 		}
-		if !roundsTo(max(1, bound(gate)), 1) {
+		if !float32Rounding.equal(max(1, bound(gate)), 1) {
 			return r.Decline("the gate may be above 1, and the gated image overflow")
 		}
 		weights, attrs := n.In[1], maps.Clone(n.Attrs)

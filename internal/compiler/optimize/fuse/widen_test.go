@@ -51,3 +51,43 @@ func TestACastOfTheGraphsOwnStillRounds(t *testing.T) {
 		t.Errorf("got %v, want the infinity that float16 makes of 1e5", v)
 	}
 }
+
+// normedLayers has a float32 scale between two half-precision layers, and returns its narrowed result too.
+func normedLayers(b *builder, half dense.DType) (y, narrow edge) {
+	w := weights(32, 32).As(half)
+	y = b.Op("Cast", b.Op("MatMul", b.Input(half, 3, 32), w), op.Attrs{"DstT": dense.Float32})
+	narrow = b.Op("Cast", b.Op("Mul", y, 1.1), op.Attrs{"DstT": half})
+	return b.Op("MatMul", b.Op("Tanh", narrow), w), narrow
+}
+
+func TestACastBetweenHalfLayersRoundsOnlyIfCastAgain(t *testing.T) {
+	for _, half := range []dense.DType{dense.Float16, dense.BFloat16} {
+		b := graphtest.New(t)
+		y, _ := normedLayers(b, half)
+		b.Outputs = edges{y}
+		g := optimizetest.Optimized(t, b, optimize.Options{Disable: optimize.JIT})
+		if graphtest.Count(g)["Cast"] != 2 {
+			t.Errorf("want Casts only for the input and the output:\n%s", g)
+		}
+
+		b = graphtest.New(t)
+		y, narrow := normedLayers(b, half)
+		b.Outputs = edges{y, b.Op("Cast", b.Op("Reshape", narrow, []int{-1}), op.Attrs{"DstT": dense.Float32})}
+		_, got := optimizetest.Run(t, b, 0, weights(3, 32).As(half))
+		optest.Close(t, got[1], got[1].As(half).As(dense.Float32), 0)
+	}
+}
+
+func TestActivationsWithHalfConstants(t *testing.T) {
+	for _, half := range []dense.DType{dense.Float16, dense.BFloat16} {
+		for slope, unfused := range map[float64]int{-1 / math.Sqrt2: 0, -0.711: 1} {
+			b := graphtest.New(t)
+			times := func(e edge, v float64) edge { return b.Op("Mul", e, dense.Scalar(v).As(half)) }
+			x := b.Op("MatMul", b.Input(half, 3, 32), weights(32, 32).As(half))
+			b.Outputs = edges{b.Op("Mul", times(x, 0.5), b.Op("Erfc", times(x, slope)))}
+			if g := optimizetest.Optimized(t, b, optimize.Options{Disable: optimize.JIT}); graphtest.Count(g)["Erfc"] != unfused {
+				t.Errorf("want %d Erfc with a slope of %v in %v:\n%s", unfused, slope, half, g)
+			}
+		}
+	}
+}
