@@ -135,8 +135,8 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 
 		{"RandomStandardNormal", op.Attrs{"dtype": dense.Float16}, in{ints(1 << 20)}},
 		{"RandomGamma", nil, in{ints(1 << 20), one}},
-		{"ParameterizedTruncatedNormal", nil, in{ints(1000), number(0), number(1), number(2), number(3)}},
-		{"Multinomial", nil, in{one, optest.Int(1000)}},
+		{"ParameterizedTruncatedNormal", nil, in{ints(1 << 14), number(0), number(1), number(2), number(3)}},
+		{"Multinomial", nil, in{one, optest.Int(1 << 16)}},
 		{"RandomShuffle", nil, in{long}},
 
 		{"ResizeBilinear", nil, in{gray, ints(1000, 1000)}},
