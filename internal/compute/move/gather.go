@@ -43,7 +43,7 @@ type gatherJob struct {
 var gatherLoop = team.Loop[gatherJob]{Body: (*gatherJob).run}
 
 func (j *gatherJob) run(lo, hi int) {
-	const fewRows = 32
+	const fewRows = 16
 	n := len(j.rows) / j.Batches
 	if n < fewRows && hi-lo > 2*n {
 		j.runShort(lo, hi, n)

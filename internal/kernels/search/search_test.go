@@ -104,3 +104,21 @@ func TestDistinctElements(t *testing.T) {
 		call("ListDiff", nil, v(4, 5, 4, 6), v(5, 9)).Gives("[4 4 6]", "[0 2 3]"),
 	)
 }
+
+func TestInTopKOfShortAndLongRows(t *testing.T) {
+	for _, n := range []int{3, 7, 8, 23, 24, 100} {
+		// Each row falls from 0, and has a tie for second place. The last two are not finite.
+		x := dense.New(dense.Float32, 5, n)
+		scores := dense.Data[float32](x)
+		for i := range scores {
+			if scores[i] = -float32(i % n); i%n == 2 {
+				scores[i] = -1
+			}
+		}
+		scores[4*n-1], scores[5*n-1] = float32(math.NaN()), float32(math.Inf(-1))
+		for k := range int32(4) {
+			got := optest.Run(t, "InTopKV2", nil, x, optest.Ints(0, 1, 2, 0, 0), optest.Int(k))[0]
+			optest.Close(t, got, dense.Of([]bool{k > 0, k > 1, k > 1, false, false}), 0)
+		}
+	}
+}

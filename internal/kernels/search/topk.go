@@ -163,6 +163,13 @@ func inTopK(c *op.Call) error {
 
 // fewerAbove reports whether a row is finite, and has fewer than k elements above a value.
 func fewerAbove(row []float32, value float32, k int) bool {
+	if len(row)/fold.ShortRow < k { // searches would go too short a way to repay their calls
+		finite := true
+		for _, v := range row {
+			finite, k = finite && v*0 == 0, k-count(v > value)
+		}
+		return finite && k > 0
+	}
 	for at := -1; k > 0; k-- {
 		if at += 1 + fold.Beyond(fold.Max, row[at+1:], value); at == len(row) {
 			return fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
