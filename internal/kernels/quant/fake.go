@@ -129,15 +129,23 @@ func (f fake) backward(c *op.Call) {
 		level(c, vmath.Within, c.In[1], f.axis, parameters, dx, dy, x)
 	}
 	if len(c.Out) == 3 {
-		pass(func(low, _ float32) (_, _ float32) { return -inf, math.Nextafter32(low, -inf) })
+		pass(func(low, _ float32) (_, _ float32) { return -inf, past(low, -inf) })
 		combine(c, fold.Sum, float32s(c.Output(1)), dx, c.In[1], f.axis)
-		pass(func(_, high float32) (_, _ float32) { return math.Nextafter32(high, inf), inf })
+		pass(func(_, high float32) (_, _ float32) { return past(high, inf), inf })
 		combine(c, fold.Sum, float32s(c.Output(2)), dx, c.In[1], f.axis)
 	}
 	pass(func(low, high float32) (_, _ float32) { return low, high })
 	for lo, hi := range f.unsetRuns(c) {
 		copy(dx[lo:hi], dy[lo:])
 	}
+}
+
+// past returns the first number after x on the way to an infinity, or NaN if x is there already.
+func past(x, infinity float32) float32 {
+	if x == infinity {
+		return float32(math.NaN())
+	}
+	return math.Nextafter32(x, infinity)
 }
 
 // unsetRuns yields the bounds of the elements whose range is unset.

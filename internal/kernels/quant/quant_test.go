@@ -1,6 +1,7 @@
 package quant_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -57,6 +58,11 @@ func TestValues(t *testing.T) {
 			tensors{qint8s(-3, 0, 0, 2, 9), number(-128), number(127)},
 		},
 		{"UniformQuantize", uniform, tensors{x, number(0.5), dense.Scalar(int32(1))}, tensors{qint8s(-4, 0, 2, 4, 4)}},
+		{
+			"FakeQuantWithMinMaxVarsGradient", twoBits, // nothing is above a range that overflows
+			tensors{floats(1), floats(float32(math.Inf(1))), number(-3e38), number(3e38)},
+			tensors{floats(0), number(0), number(0)},
+		},
 		{
 			"UniformDequantize", op.Attrs{"quantization_min_val": -4, "quantization_max_val": 4, "Tout": dense.Float32},
 			tensors{qint8s(-4, 2), number(0.5), dense.Scalar(int32(1))}, tensors{floats(-2.5, 0.5)},
