@@ -3,7 +3,7 @@ package vmath
 import "math"
 
 var (
-	// Pow is within 1 ULP, and exact where its result can be.
+	// Pow is within 1 ULP, or 2 for a cube in float64, and exact where its result can be.
 	Pow = defineZip(pow32, nearly, eachPair[float32](powSingle), eachPair[float64](pow))
 
 	// PowScalar gives the same bits as Pow for one exponent, and has short cuts for those that models use.
