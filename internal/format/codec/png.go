@@ -105,7 +105,7 @@ func (s *pngStream) readPass(stop team.Stop, width, height, bits int, visit func
 			}
 			copy(carried, above)
 		} else if y+batch < height {
-			errs[1] = s.read(rowsFrom(y + batch))
+			errs[1] = s.read(stop, rowsFrom(y+batch))
 		}
 	}
 	both(0, 1)

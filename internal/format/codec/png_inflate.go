@@ -51,9 +51,9 @@ func (s *pngStream) close() {
 	s.joined.Release()
 }
 
-func (s *pngStream) read(rows []byte) error {
+func (s *pngStream) read(stop team.Stop, rows []byte) error {
 	for len(rows) > 0 {
-		part, err := s.inflater.Next(len(rows))
+		part, err := s.inflater.Next(stop, len(rows))
 		if err != nil {
 			return damaged(PNG, "it has too few pixels: %w", err)
 		}
@@ -95,10 +95,9 @@ func adler(sum uint32, data []byte) uint32 {
 // has not met by the time that it has its pixels: any that follows surplus data, or lies in a later piece.
 func (s *pngStream) finish(stop team.Stop) error {
 	inHand := s.inflater.Used() + s.restOfPiece()
-	surplus, err := s.inflater.Next(1)
+	surplus, err := s.inflater.Next(stop, 1)
 	for err == nil {
-		stop.Check()
-		_, err = s.inflater.Next(math.MaxInt32)
+		_, err = s.inflater.Next(stop, math.MaxInt32)
 	}
 	used := s.inflater.Used()
 	if errors.Is(err, io.EOF) && used+4 <= len(s.coded) {

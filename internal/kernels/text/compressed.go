@@ -93,8 +93,7 @@ func (e *expander) gzip(w *writer, s string) error {
 func (e *expander) inflate(w *writer, s string, n int) (text, trailer []byte, err error) {
 	s, start := s[len(s)-e.rest.Len():], len(w.text)
 	for e.body.Reset(view(s)); err == nil; w.text = append(w.text, text...) {
-		w.stop.Check()
-		text, err = e.body.Next(1 << 20)
+		text, err = e.body.Next(w.stop, 1<<20)
 		w.grow(len(text))
 	}
 	if !errors.Is(err, io.EOF) {

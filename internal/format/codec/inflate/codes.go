@@ -133,9 +133,11 @@ func (r *Reader) useCodes(literals, distances []byte) error {
 	if !r.literals.set(literals, literalEntry) || !r.distance.set(distances, distanceEntry) {
 		return ErrCorrupt
 	}
-	const repaid = 16 << 10 // bytes of codes
-	if r.inCodes = true; len(r.coded)-r.Used() >= repaid {
+	// Pairs repay their cost only in a long stream, and one of short blocks must not pay it for each.
+	const repaid, apart = 16 << 10, 2 << 10 // bytes of codes
+	if r.inCodes = true; len(r.coded)-r.Used() >= repaid && r.Used() >= r.pairFrom {
 		r.literals.pairLiterals()
+		r.pairFrom = r.Used() + apart
 	}
 	return nil
 }

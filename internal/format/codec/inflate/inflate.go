@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+
+	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
 // ErrCorrupt is the error of a stream that breaks the format's rules.
@@ -31,12 +33,15 @@ type Reader struct {
 	last, inCodes      bool // whether this block is the last, and is coded and unfinished
 	stored             int  // the bytes left of a block that is not coded
 	literals, distance code
+	fixed              bool // whether those are the format's fixed codes
+	pairFrom           int  // the place in coded before which no more literals are paired
 }
 
 // Reset starts on a stream.
 func (r *Reader) Reset(coded []byte) {
 	r.coded, r.taken, r.bits, r.count = coded, 0, 0, 0
 	r.read, r.end, r.err, r.last, r.inCodes, r.stored = 0, 0, nil, false, false, 0
+	r.fixed, r.pairFrom = false, 0
 }
 
 // Used returns how many bytes of the stream have been decoded.
@@ -44,12 +49,13 @@ func (r *Reader) Used() int { return min(int(r.taken-r.count/8), len(r.coded)) }
 
 // Next returns from 1 to n bytes, which last until the next call, or else an error: io.EOF after the last block,
 // io.ErrUnexpectedEOF or ErrCorrupt. It decodes no further than the symbols that those bytes need.
-func (r *Reader) Next(n int) ([]byte, error) {
+func (r *Reader) Next(stop team.Stop, n int) ([]byte, error) {
 	if r.read == r.end && r.end+min(n, piece) > history+piece {
 		r.end = copy(r.window[:], r.window[max(r.end-history, 0):r.end])
 		r.read = r.end
 	}
 	for goal := r.end + min(n, piece); r.read == r.end && r.err == nil; {
+		stop.Check() // any number of blocks may be empty
 		switch {
 		case r.inCodes:
 			r.err = r.expand(goal)
@@ -106,8 +112,14 @@ func (r *Reader) startBlock() error {
 		r.taken, r.bits, r.count = r.taken-r.count/8, 0, 0
 		return nil
 	case 1:
+		if r.fixed {
+			r.inCodes = true
+			return nil
+		}
+		r.fixed = true
 		return r.useCodes(fixedLengths())
 	case 2:
+		r.fixed = false
 		return r.readCodes()
 	}
 	return ErrCorrupt

@@ -3,10 +3,14 @@ package inflate
 import (
 	"bytes"
 	"compress/flate"
+	"context"
 	"errors"
 	"io"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
 // sample returns a stream of literals that are skewed more or less, among copies near and far.
@@ -47,7 +51,7 @@ func TestAgreesWithTheStandardLibrary(t *testing.T) {
 			var got, part []byte
 			var err error
 			for z.Reset(coded); err == nil; got = append(got, part...) {
-				part, err = z.Next(1 + r.IntN(200_000)>>r.IntN(18))
+				part, err = z.Next(team.Never, 1+r.IntN(200_000)>>r.IntN(18))
 			}
 			if ended := errors.Is(err, io.EOF); ended != (wantErr == nil) || !bytes.HasPrefix(got, want) ||
 				(ended && (len(got) != len(want) || z.Used() != len(coded)-source.Len())) {
@@ -57,13 +61,57 @@ func TestAgreesWithTheStandardLibrary(t *testing.T) {
 	}
 }
 
+// emptyBlocks returns a stream of 4n+1 blocks with the fixed codes, which hold nothing.
+func emptyBlocks(n int) []byte { return append(bytes.Repeat([]byte{2, 8, 0x20, 0x80, 0}, n), 3, 0) }
+
+func TestEmptyBlocksCanBeCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	next := func(stop team.Stop) (err error) {
+		defer status.Catch(&err)
+		z := new(Reader)
+		z.Reset(emptyBlocks(1000))
+		_, err = z.Next(stop, 1)
+		return err
+	}
+	if whole, stopped := next(team.Never), next(team.StopWith(ctx)); !errors.Is(whole, io.EOF) ||
+		!errors.Is(stopped, context.Canceled) {
+		t.Errorf("got %v, and %v when cancelled", whole, stopped)
+	}
+}
+
+func TestFixedCodesAmongOthers(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	var coded bytes.Buffer
+	var want, got, part []byte
+	w, err := flate.NewWriter(&coded, flate.BestCompression)
+	for i := 0; i < 300 && err == nil; i++ {
+		start := len(want)
+		for range []int{5, 12, 900}[r.IntN(3)] { // the short ones get the fixed codes
+			want = append(want, byte(r.ExpFloat64()*5))
+		}
+		_, err = w.Write(want[start:])
+		err = errors.Join(err, w.Flush())
+	}
+	if err != nil || w.Close() != nil {
+		t.Fatal("cannot compress:", err)
+	}
+	z := new(Reader)
+	for z.Reset(coded.Bytes()); err == nil; got = append(got, part...) {
+		part, err = z.Next(team.Never, piece)
+	}
+	if !errors.Is(err, io.EOF) || !bytes.Equal(got, want) {
+		t.Errorf("got %d bytes and %v, which are not the %d written", len(got), err, len(want))
+	}
+}
+
 func BenchmarkNext(b *testing.B) {
 	coded, z := sample(b, rand.New(rand.NewPCG(1, 2)), 1<<20, flate.DefaultCompression), new(Reader)
 	b.SetBytes(1 << 20)
 	for b.Loop() {
 		z.Reset(coded)
 		for err := error(nil); err == nil; {
-			_, err = z.Next(piece)
+			_, err = z.Next(team.Never, piece)
 		}
 	}
 }
