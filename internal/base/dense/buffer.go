@@ -13,6 +13,7 @@ type buffer struct {
 	mem      unsafe.Pointer
 	refs     atomic.Int32
 	class    int16 // the size class, or notPooled
+	strings  uint8 // unless 0, the size class among buffers of strings, which no arena holds
 	constant atomic.Bool
 	exposed  atomic.Bool  // see Expose
 	asked    atomic.Int32 // calls of Derived since the contents last changed

@@ -149,3 +149,17 @@ func TestString(t *testing.T) {
 		}
 	}
 }
+
+func TestRecycledStringsAreEmpty(t *testing.T) {
+	var pool Pool
+	for n := 1000; n < 1010; n++ {
+		x := pool.New(String, []int{n})
+		for i, s := range Data[string](x) {
+			if s != "" {
+				t.Fatalf("element %d is %q", i, s)
+			}
+			Data[string](x)[i] = "used"
+		}
+		pool.Release(x)
+	}
+}

@@ -26,7 +26,8 @@ const (
 	classSlack = 8
 )
 
-var shared [classes]sync.Pool
+// Free buffers, by class. Those of strings are kept apart, and empty, because the collector reads them.
+var shared, sharedStrings [classes]sync.Pool
 
 // classOf returns the smallest class that holds size bytes. Classes start at 64 bytes, and four make a doubling.
 func classOf(size int) int {
@@ -61,6 +62,9 @@ func (p *Pool) fill(t Tensor, ask bool) Tensor {
 	t.data, t.buf = nil, nil
 	switch dtype := t.DType(); {
 	case t.Len() == 0:
+	case dtype == String && t.Len()*dtype.Size() >= sharedFrom:
+		t.buf = p.takeStrings(t.Len(), ask)
+		t.data = t.buf.mem
 	case dtype.IsBoxed():
 		p.reserve(t.Len()*dtype.Size(), ask)
 		if dtype == String {
@@ -111,6 +115,18 @@ func (p *Pool) take(need int, ask bool) *buffer {
 	return b
 }
 
+func (p *Pool) takeStrings(n int, ask bool) *buffer {
+	class := classOf(n * String.Size())
+	b, ok := sharedStrings[class].Get().(*buffer)
+	if !ok {
+		p.reserve(classSize(class), ask)
+		list := make([]string, classSize(class)/String.Size())
+		b = &buffer{class: notPooled, strings: uint8(class), mem: unsafe.Pointer(&list[0])}
+	}
+	b.refs.Store(1)
+	return b
+}
+
 func (p *Pool) pop(class int) *buffer {
 	if p == nil {
 		return nil
@@ -139,6 +155,9 @@ func (p *Pool) recycle(b *buffer) {
 	switch {
 	case b.free != nil:
 		b.free()
+	case b.strings != 0:
+		ClearSlice(unsafe.Slice((*string)(b.mem), classSize(int(b.strings))/String.Size()))
+		sharedStrings[b.strings].Put(b)
 	case b.class == notPooled:
 	case p != nil:
 		p.free[b.class] = append(p.free[b.class], b)
