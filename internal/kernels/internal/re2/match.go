@@ -125,8 +125,8 @@ func (m *Matcher) miss(at int) {
 	if m.misses++; m.misses < 2+at/16 || len(m.possible) > 0 || m.anywhere.full {
 		return
 	}
-	m.possible = limit.Grow(m.possible, len(m.text))[:len(m.text)]
-	if !m.anywhere.mark(m.stop, m.possible[at:], m.text[at:]) {
+	m.possible = limit.Grow(m.possible, len(m.text)+1)[:len(m.text)+1]
+	if !m.anywhere.mark(m.stop, m.possible[at+1:], m.text[at:]) {
 		m.possible = m.possible[:0]
 	}
 }

@@ -41,7 +41,6 @@ type Regexp struct {
 	classes [256]uint8 // bytes of one class are alike to a sieve
 	width   int        // the number of classes
 	before  [][]uint32 // the instructions that lead to each
-	asserts bool       // whether it has an instruction of no width
 	wide    bool       // whether it can match a character beyond ASCII
 }
 

@@ -52,7 +52,7 @@ func TestBadPatternsAreRefused(t *testing.T) {
 func randomPattern(r *rand.Rand, depth int) string {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	if depth == 0 {
-		return pick("a", "b", "é", ".", `\w`, `[^a]`, `\pL`, `\b`, "^", "$", "(?m:$)", "(?i:A)", "")
+		return pick("a", "b", "é", ".", `\w`, `[^a]`, `\pL`, `\b`, "^", "$", "(?m:$)", "(?m:^)", "(?i:A)", "")
 	}
 	left := randomPattern(r, depth-1)
 	if r.IntN(2) == 0 {
