@@ -50,6 +50,21 @@ func (col *column) reset() {
 	col.splits, col.steps = append(col.splits[:0], 0), append(col.steps[:0], 0)
 }
 
+// extend appends the records of another column for the same feature.
+func (col *column) extend(next *column) {
+	col.steps = appendSplits(col.steps, next.steps)
+	col.splits = appendSplits(col.splits, next.splits)
+	col.appendTensor(next.tensor())
+}
+
+func appendSplits(splits, more []int) []int {
+	last := splits[len(splits)-1]
+	for _, end := range more[1:] {
+		splits = append(splits, last+end)
+	}
+	return splits
+}
+
 // add appends what one record holds for the column's key, which is nil if it has no such key.
 func (col *column) add(c *op.Call, found []byte) error {
 	fixed := col.layout == asDense && !col.padded

@@ -5,6 +5,7 @@
 package parse
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -52,7 +54,8 @@ func parseShape(s *op.Infer, rank int) error {
 
 func parseKernel(n *op.Node, rank int) (op.Kernel, error) {
 	schema, err := schemaOf(n)
-	parsers := sync.Pool{New: func() any { return &parser{schema: schema} }}
+	var parsers sync.Pool
+	parsers.New = func() any { return &parser{schema: schema, pool: &parsers} }
 	return func(c *op.Call) error {
 		if err := checkBatch(c.In[0].Shape(), rank); err != nil {
 			return err
@@ -66,7 +69,8 @@ func parseKernel(n *op.Node, rank int) (op.Kernel, error) {
 // parser is the working memory of one call, which later calls reuse.
 type parser struct {
 	*schema
-	keys, given    []string // those that the columns were made for, and those of this call
+	pool           *sync.Pool // of the parsers of its node
+	keys, given    []string   // those that the columns were made for, and those of this call
 	columns        []column
 	context, lists keySet
 	found          [2][][]byte // by slot, for the context and for the feature lists
@@ -77,18 +81,61 @@ func (p *parser) run(c *op.Call) error {
 		return err
 	}
 	defer p.forget()
-	meter := c.Stop().Meter()
-	for i, record := range dense.Data[string](c.In[0]) {
-		meter.Add(len(record) + 8*len(p.columns) + 1)
-		if err := p.add(c, unsafe.Slice(unsafe.StringData(record), len(record))); err != nil {
+	if err := p.addAll(c); err != nil {
+		return err
+	}
+	for i := range p.columns {
+		p.columns[i].emit(c, c.In[0].Shape())
+	}
+	return nil
+}
+
+// shareBytes is the least text that repays a parser of its own, and joining its columns to the first one's.
+const shareBytes = 32 << 10
+
+func (p *parser) addAll(c *op.Call) error {
+	n, shares := c.In[0].Len(), 1
+	if n > 1 {
+		shares = min(n, n*len(dense.Data[string](c.In[0])[0])/shareBytes)
+	}
+	if shares > 1 {
+		shares = min(shares, team.Size())
+	}
+	if shares <= 1 {
+		return p.addRecords(c, 0, n)
+	}
+	parsers, errs := append(make([]*parser, 0, shares), p), make([]error, shares)
+	for range shares - 1 {
+		other := p.pool.Get().(*parser)
+		defer p.pool.Put(other)
+		defer other.forget()
+		if err := other.prepare(c); err != nil {
+			return err
+		}
+		parsers = append(parsers, other)
+	}
+	c.For(shares, 1, func(i, _ int) { errs[i] = parsers[i].addRecords(c, i*n/shares, (i+1)*n/shares) })
+	if err := cmp.Or(errs...); err != nil {
+		return err
+	}
+	for _, other := range parsers[1:] {
+		for i := range p.columns {
+			p.columns[i].extend(&other.columns[i])
+		}
+	}
+	return nil
+}
+
+func (p *parser) addRecords(c *op.Call, lo, hi int) error {
+	records, meter := dense.Data[string](c.In[0]), c.Stop().Meter()
+	for i := lo; i < hi; i++ {
+		meter.Add(len(records[i]) + 8*len(p.columns) + 1)
+		if err := p.add(c, unsafe.Slice(unsafe.StringData(records[i]), len(records[i]))); err != nil {
 			if p.names >= 0 && c.In[p.names].Len() > i {
 				return status.Invalidf("record %s: %w", c.In[p.names].FormatElement(i), err)
 			}
 			return status.Invalidf("record %d: %w", i, err)
 		}
-	}
-	for i := range p.columns {
-		p.columns[i].emit(c, c.In[0].Shape())
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package parse_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,33 @@ func TestExamples(t *testing.T) {
 		parse(vector(example.Record{"s": example.Ints(1)}.Serialize())).Fails("it holds int64, want string"),
 		parse(vector(first[:len(first)-1])).Fails("not a serialized tf.Example"),
 	)
+}
+
+func TestThreadsChangeNoResult(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	records := slices.Repeat([]string{first, second, "", first}, 2001)
+	inputs := everyLayoutInputs(dense.Of(records), vector[float32](0, 0))
+	want := optest.Run(t, "ParseExampleV2", everyLayout, inputs...)
+	runtime.GOMAXPROCS(3)
+	for i, got := range optest.Run(t, "ParseExampleV2", everyLayout, inputs...) {
+		if !dense.Equal(got, want[i]) {
+			t.Errorf("output %d is %v, want %v", i, got, want[i])
+		}
+	}
+	records[4000], records[8000] = "bad", "bad"
+	optest.Fails(t, status.InvalidArgument, "record 4000:", "ParseExampleV2", everyLayout, inputs...)
+}
+
+func TestIntegersOfEveryLength(t *testing.T) {
+	var want []int64
+	for shift := range 64 {
+		want = append(want, 1<<shift, 1<<shift-1)
+	}
+	record := example.Record{"r": example.Ints(want...)}.Serialize()
+	got := optest.Run(t, "ParseExampleV2", everyLayout, everyLayoutInputs(vector(record), vector[float32](0, 0))...)[5]
+	if !dense.Equal(got, dense.Of(want)) {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestMissingFeatureIsNamed(t *testing.T) {
