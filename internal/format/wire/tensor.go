@@ -118,18 +118,10 @@ func Normalize(t dense.Tensor, bigEndian bool) {
 	if t.DType().IsComplex() {
 		width /= 2
 	}
-	const ones, sevens = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
 	le := binary.LittleEndian
 	switch {
 	case t.DType() == dense.Bool:
-		data := t.Bytes()
-		for ; len(data) >= 8; data = data[8:] {
-			w := le.Uint64(data)
-			le.PutUint64(data, (w&sevens+sevens|w)>>7&ones)
-		}
-		for i, b := range data {
-			data[i] = min(b, 1)
-		}
+		dense.Convert(t, t.Bitcast(dense.Uint8, []int{t.Len()}))
 	case !bigEndian:
 	case width == 2:
 		for data := t.Bytes(); len(data) >= 2; data = data[2:] {

@@ -98,15 +98,34 @@ func (k *keyList) codes(room []uint64, start int) []uint64 {
 // find sets rows to those of a batch of keys from start on, or to -1.
 func (x *index) find(rows []int, keys *keyList, start int) {
 	var room [batch]uint64
-	codes, local := keys.codes(room[:len(rows)], start), *x
-	for i, code := range codes {
-		rows[i] = local.slots[local.probe(local.home(code), code)].row - 1
+	var doubts [batch]uint8
+	codes := keys.codes(room[:len(rows)], start)
+	for _, i := range doubts[:x.findAtHome(rows, &doubts, codes)] {
+		rows[i] = x.slots[x.probe(x.home(codes[i])+1, codes[i])].row - 1
 	}
 	for i := 0; keys.strs != nil && i < len(codes); i++ {
 		if codes[i] >= hashed && rows[i] >= 0 && x.names[rows[i]] != keys.strs[start+i] {
 			rows[i] = x.slots[x.place(keys, start+i, codes[i])].row - 1
 		}
 	}
+}
+
+// findAtHome sets rows from the first slot of each code, and lists those codes whose slot another has taken. Since it
+// does not branch on what it reads, the processor can wait for many slots at once.
+//
+//go:noinline
+func (x *index) findAtHome(rows []int, doubts *[batch]uint8, codes []uint64) (n int) {
+	local, rows := index{slots: x.slots, shift: x.shift}, rows[:len(codes)]
+	for i, code := range codes {
+		s := local.slots[local.home(code)]
+		rows[i], doubts[uint8(n)] = s.row-1, uint8(i)
+		var other int
+		if s.code != code {
+			other = 1
+		}
+		n += other & int(uint(-s.row)>>63)
+	}
+	return n
 }
 
 // free empties a slot, and moves back the later ones that could no longer be reached.

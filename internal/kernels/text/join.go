@@ -271,6 +271,7 @@ func (g nGrams) padding(width int) int {
 func (g nGrams) write(w *writer, row []string) {
 	short, meter := true, w.stop.Meter()
 	for _, width := range g.widths {
+		meter.Add(len(row))
 		for rest := g.padded(w, row, g.padding(width)); len(rest) >= width; rest, short = rest[1:], false {
 			meter.Add(width)
 			w.join(rest[:width], g.separator)

@@ -6,6 +6,7 @@ import (
 	"compress/zlib"
 	"encoding/base64"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -75,6 +76,25 @@ func TestManyTextsAreTakenApart(t *testing.T) {
 	expect(t, out[1], []rune(strings.Join(texts, "")))
 	expect(t, out[2], offsets)
 	expect(t, optest.Run(t, "UnicodeEncode", attrs{"output_encoding": "UTF-8"}, out[1], out[0])[0], texts)
+}
+
+func TestLongRecordsAreCutIntoFields(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	spellings := map[string]string{"": "?", "a": "a", "a longer field": "a longer field", `"a,""b"`: `a,"b`}
+	spelled := slices.Sorted(maps.Keys(spellings))
+	rows := listOf(500, func() []string {
+		return listOf(70, func() string { return spelled[(2+r.IntN(3)+r.IntN(100)/99)%4] })
+	})
+	records := dense.Of(xslices.Map(rows, func(row []string) string { return strings.Join(row, ",") }))
+	column := func(i int) []string { return xslices.Map(rows, func(row []string) string { return spellings[row[i]] }) }
+	inputs := append([]dense.Tensor{records}, slices.Repeat([]dense.Tensor{vector("?")}, 70)...)
+	for i, got := range optest.Run(t, "DecodeCSV", nil, inputs...) {
+		expect(t, got, column(i))
+	}
+	some := []int{1, 40, 69}
+	for i, got := range optest.Run(t, "DecodeCSV", attrs{"select_cols": some}, inputs[:4]...) {
+		expect(t, got, column(some[i]))
+	}
 }
 
 func TestTheFirstBadElementIsReported(t *testing.T) {

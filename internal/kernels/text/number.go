@@ -49,15 +49,20 @@ func toInteger[T dense.Integer]() op.Kernel {
 }
 
 // shortInts reads numbers of up to 8 characters until it meets anything else, and returns how many it read.
+//
+//go:noinline
 func shortInts[T dense.Integer](out []T, in []string) int {
 	out = out[:len(in)]
 	for i, s := range in {
 		if uint(len(s)-1) >= 8 {
 			return i
 		}
-		minus, digits := cutSign(s)
-		v, ok := valueOfDigits(short.Word(digits), len(digits))
-		if !ok || (minus != 0 && ^T(0) > 0) {
+		w, minus := short.Peek(s), uint64(0)
+		if s[0] == '-' {
+			minus = 1
+		}
+		v, ok := valueOfDigits(w>>(8*minus), len(s)-int(minus))
+		if !ok || (^T(0) > 0 && minus != 0) {
 			return i
 		}
 		out[i] = T(v ^ -minus + minus)

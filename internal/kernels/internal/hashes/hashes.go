@@ -32,22 +32,34 @@ const (
 // FarmHash has a formula for each range of lengths, and among words the choice is a branch that cannot be predicted.
 // So the strings of a batch are first sorted by formula.
 func Fingerprints(stop team.Stop, out []uint64, in []string) {
-	for ; len(in) > 0; out, in = out[min(64, len(in)):], in[min(64, len(in)):] {
-		batch := in[:min(64, len(in))]
-		var under4, under8 uint64 // a bit for each string
-		for i := len(batch) - 1; i >= 0; i-- {
-			n := uint64(len(batch[i]))
-			under4, under8 = 2*under4+(n-4)>>63, 2*under8+(n-8)>>63
-		}
-		fingerprintTiny(out[:len(batch)], batch, under4)
-		fingerprintSmall(out[:len(batch)], batch, under8&^under4)
-		fingerprintOthers(stop, out[:len(batch)], batch, ^under8&(1<<len(batch)-1))
+	var lists [3][256]uint8
+	for len(in) > 0 {
+		batch := in[:min(255, len(in))]
+		tiny, small, others := sortByLength(&lists, batch)
+		fingerprintTiny(out, batch, lists[0][:tiny])
+		fingerprintSmall(out, batch, lists[1][:small])
+		fingerprintOthers(stop, out, batch, lists[2][:others])
+		out, in = out[len(batch):], in[len(batch):]
 	}
 }
 
-func fingerprintTiny(out []uint64, in []string, which uint64) {
-	for out = out[:len(in)]; which != 0; which &= which - 1 {
-		i := bits.TrailingZeros64(which)
+// sortByLength lists the strings of under 4 bytes, those of under 8, and the others. Like the functions for those, it
+// is kept out of line so that its loop has the registers to itself.
+//
+//go:noinline
+func sortByLength(lists *[3][256]uint8, in []string) (tiny, small, others uint8) {
+	for i, s := range in {
+		lists[0][tiny], lists[1][small], lists[2][others] = uint8(i), uint8(i), uint8(i)
+		under4, under8 := uint8(uint64(len(s)-4)>>63), uint8(uint64(len(s)-8)>>63)
+		tiny, small, others = tiny+under4, small+under8-under4, others+1-under8
+	}
+	return tiny, small, others
+}
+
+//go:noinline
+func fingerprintTiny(out []uint64, in []string, which []uint8) {
+	out = out[:len(in)]
+	for _, i := range which {
 		if s := in[i]; s == "" {
 			out[i] = prime2
 		} else {
@@ -57,18 +69,20 @@ func fingerprintTiny(out []uint64, in []string, which uint64) {
 	}
 }
 
-func fingerprintSmall(out []uint64, in []string, which uint64) {
-	for out = out[:len(in)]; which != 0; which &= which - 1 {
-		i := bits.TrailingZeros64(which)
+//go:noinline
+func fingerprintSmall(out []uint64, in []string, which []uint8) {
+	out = out[:len(in)]
+	for _, i := range which {
 		s := in[i]
 		first, last := ends[uint32](s)
 		out[i] = mix(uint64(len(s))+first<<3, last, prime2+2*uint64(len(s)))
 	}
 }
 
-func fingerprintOthers(stop team.Stop, out []uint64, in []string, which uint64) {
-	for out = out[:len(in)]; which != 0; which &= which - 1 {
-		i := bits.TrailingZeros64(which)
+//go:noinline
+func fingerprintOthers(stop team.Stop, out []uint64, in []string, which []uint8) {
+	out = out[:len(in)]
+	for _, i := range which {
 		s := in[i]
 		if len(s) > 16 {
 			if len(s) > 256 {

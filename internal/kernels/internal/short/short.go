@@ -17,18 +17,19 @@ func canPeek(p unsafe.Pointer) bool { return (uintptr(p)-1)%smallestPage < small
 //go:nocheckptr
 func peek(p unsafe.Pointer, offset int) uint64 { return *(*uint64)(unsafe.Add(p, offset)) }
 
-// Word returns the bytes of a string of up to 8 as a little-endian number.
-func Word(s string) uint64 {
-	var w uint64
+// Peek returns the bytes of a string of up to 8 as the low ones of a little-endian number. The others are arbitrary.
+func Peek(s string) (w uint64) {
 	if p := unsafe.Pointer(unsafe.StringData(s)); canPeek(p) {
-		w = peek(p, 0)
-	} else {
-		for i := range len(s) {
-			w |= uint64(s[i]) << (8 * i & 63)
-		}
+		return peek(p, 0)
 	}
-	return w & (1<<(8*uint(len(s))) - 1)
+	for i := range len(s) {
+		w |= uint64(s[i]) << (8 * i & 63)
+	}
+	return w
 }
+
+// Word is Peek with zeros after the string, which has up to 7 bytes.
+func Word(s string) uint64 { return Peek(s) & (1<<(8*len(s)&63) - 1) }
 
 // Slack is the room that Copy needs after a string.
 const Slack = 16

@@ -12,7 +12,7 @@ func TestWordAtEveryPlaceInAPage(t *testing.T) {
 	}
 	for at := range len(text) - 8 {
 		var want uint64
-		for n := range 9 {
+		for n := range 8 {
 			s := unsafe.String(&text[at], n)
 			if got := Word(s); got != want {
 				t.Fatalf("%d bytes at %d: got %#x, want %#x", n, at, got, want)
