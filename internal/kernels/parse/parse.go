@@ -127,9 +127,9 @@ func (p *parser) addAll(c *op.Call) error {
 }
 
 func (p *parser) addRecords(c *op.Call, lo, hi int) error {
-	records, meter := dense.Data[string](c.In[0]), c.Stop().Meter()
+	records, stop := dense.Data[string](c.In[0]), c.Stop()
 	for i := lo; i < hi; i++ {
-		meter.Add(len(records[i]) + 8*len(p.columns) + 1)
+		stop.Check()
 		if err := p.add(c, unsafe.Slice(unsafe.StringData(records[i]), len(records[i]))); err != nil {
 			if p.names >= 0 && c.In[p.names].Len() > i {
 				return status.Invalidf("record %s: %w", c.In[p.names].FormatElement(i), err)

@@ -212,7 +212,9 @@ func asString(n *op.Node) (op.Kernel, error) {
 			return nil
 		}, nil
 	}
-	return formatEach(f, dtype, func(text []byte, v any) []byte { return append(text, dense.Box(dtype, v).String()...) }), nil
+	return formatEach(f, dtype, func(text []byte, v any) []byte {
+		return append(text, dense.Box(dtype, v).String()...)
+	}), nil
 }
 
 func formatEach[T any](f *conversion, wide dense.DType, format func([]byte, T) []byte) op.Kernel {

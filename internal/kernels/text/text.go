@@ -73,7 +73,9 @@ func inTiles[T any](f func(c *op.Call, out []T, in []string) error) op.Kernel {
 func each[T any](f func(string) T) op.Kernel {
 	return inTiles(func(c *op.Call, out []T, in []string) error {
 		for i, s := range in {
-			checkLong(c, s)
+			if i%64 == 63 || len(s) > longText {
+				c.Check()
+			}
 			out[i] = f(s)
 		}
 		return nil

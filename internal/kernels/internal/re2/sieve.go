@@ -31,7 +31,7 @@ type state uint32
 
 const (
 	sieveBytes = 1 << 20 // the most that the sets of a sieve take, and the most that its rows do
-	stretch    = 1 << 16 // bytes between checks for cancellation
+	stretch    = 1 << 12 // bytes between checks for cancellation
 )
 
 // findClasses prepares the program for sieves.
