@@ -61,7 +61,7 @@ func scaledK(order, x float64) float64 {
 	case math.IsInf(x, 1):
 		return 0
 	case x < 1e-9 && order == 0:
-		return (1 + x) * (-math.Log(x/2) - eulerGamma)
+		return (1 + x) * (math.Ln2 - log(x) - eulerGamma)
 	case x < 1e-9:
 		return 1/math.Abs(x) + 1
 	}

@@ -294,3 +294,13 @@ func TestLevelers(t *testing.T) {
 		testLeveler(t, l)
 	}
 }
+
+func TestBesselK0OfSubnormalNumbers(t *testing.T) {
+	y := make([]float64, 1)
+	for _, exponent := range []int{-1022, -1050, -1074} {
+		BesselK0.Wide(y, []float64{math.Ldexp(1, exponent)})
+		if want := float64(1-exponent)*math.Ln2 - eulerGamma; !(math.Abs(y[0]-want) < 1e-11) {
+			t.Errorf("at 2^%d it is %v, want %v", exponent, y[0], want)
+		}
+	}
+}
