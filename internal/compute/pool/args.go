@@ -20,6 +20,10 @@ type runArgs struct {
 	ahead               int // of a window that is worth fetching early; it need not exist, and 0 asks for none
 }
 
+// maxSlide is the height of the highest window that has sliding kernels. Their outputs lie below each other, and their
+// taps are those of one row of a window.
+const maxSlide = 5
+
 // A tap is one pixel of a window, by its distance from x and from w.
 type tap struct{ x, w int }
 

@@ -21,6 +21,10 @@ const (
 // kernels are those for one element type. Where one is nil, its twin serves.
 type kernels [kinds]func(*runArgs)
 
+// slides are the sliding kernels for float32, by kind and by the height of the window. Where one is nil, windows are
+// taken one by one.
+type slides [kindMean + 1][maxSlide + 1]func(*runArgs)
+
 // A kernelSet holds the kernels of one instruction set.
 type kernelSet struct {
 	cpu.Features // that it needs
@@ -29,6 +33,7 @@ type kernelSet struct {
 	float16s, bfloat16s               kernels
 	int8s, int16s, int32s, int64s     kernels
 	uint8s, uint16s, uint32s, uint64s kernels
+	slides                            slides
 }
 
 // kernelSets lists what this processor can run, best first, and active is the set in use.

@@ -40,15 +40,20 @@ func (s *Shape) OutSize() int { return s.Depth.Out * s.Height.Out * s.Width.Out 
 
 // Max sets y to the greatest value under each window. It passes over NaN, and gives at least the lowest finite value.
 func Max[T Number](stop team.Stop, s *Shape, y, x []T) {
-	j := newJob[T](stop, s, kindMax)
-	j.x, j.y, j.folds = image(s, x), result(s, y), true
-	j.forward()
+	fold(stop, s, kindMax, y, x)
 }
 
 // Mean sets y to the mean of the values under each window, which does not count the padding.
 func Mean[T Float](stop team.Stop, s *Shape, y, x []T) {
-	j := newJob[T](stop, s, kindMean)
+	fold(stop, s, kindMean, y, x)
+}
+
+func fold[T Number](stop team.Stop, s *Shape, k kind, y, x []T) {
+	j := newJob[T](stop, s, k)
 	j.x, j.y, j.folds = image(s, x), result(s, y), true
+	if _, single := any(T(0)).(float32); single && j.canSlide() {
+		j.slide = active.slides[k][s.Height.Window]
+	}
 	j.forward()
 }
 

@@ -171,6 +171,36 @@ func TestShapes(t *testing.T) {
 	checkShape(t, r, &Shape{2, Flat, Axis{11, 11, 7, 1, 1, 3}, Axis{9, 9, 7, 1, 1, 3}, 5}) // in two steps
 }
 
+func TestSlidingEqualsTakingWindowsOneByOne(t *testing.T) {
+	defer func() { active = kernelSets[0] }()
+	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
+		for i := range 4 * 130 {
+			r, height := m.Rand(), 2+i%(maxSlide-1)
+			axis := func(in, window int) Axis {
+				pad := r.IntN(window)
+				return Axis{in, max(1, in+pad+r.IntN(window)-window+1), window, 1, 1, pad}
+			}
+			s := &Shape{1 + r.IntN(2), Flat, axis(3+r.IntN(2*band), height), axis(3+r.IntN(3), 1+r.IntN(4)), 1 + i/4}
+			x := draw[float32](r, s.Images*s.InSize())
+			for k := range x {
+				x[k] += 0 // since the order of the taps decides between two zeros
+			}
+			for _, pool := range []func(team.Stop, *Shape, []float32, []float32){Max[float32], Mean[float32]} {
+				want := make([]float32, s.Images*s.OutSize())
+				active = kernelSets[len(kernelSets)-1]
+				pool(team.Never, s, want, x)
+				for _, active = range kernelSets {
+					m.Reset()
+					got := guardtest.Copy(m, make([]float32, len(want)))
+					if pool(team.Never, s, got, guardtest.Copy(m, x)); !same(got, want) {
+						t.Fatalf("%s: a pooling of %+v is wrong", active, *s)
+					}
+				}
+			}
+		}
+	})
+}
+
 func TestHalvesAreFoldedInFloat32(t *testing.T) {
 	defer func() { active = kernelSets[0] }()
 	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {

@@ -116,6 +116,30 @@ func maxUint64AVX2(args *runArgs)
 func dilateUint64AVX2(args *runArgs)
 
 //go:noescape
+func slideMax2AVX2(args *runArgs)
+
+//go:noescape
+func slideMax3AVX2(args *runArgs)
+
+//go:noescape
+func slideMax4AVX2(args *runArgs)
+
+//go:noescape
+func slideMax5AVX2(args *runArgs)
+
+//go:noescape
+func slideMean2AVX2(args *runArgs)
+
+//go:noescape
+func slideMean3AVX2(args *runArgs)
+
+//go:noescape
+func slideMean4AVX2(args *runArgs)
+
+//go:noescape
+func slideMean5AVX2(args *runArgs)
+
+//go:noescape
 func maxFloat32AVX512(args *runArgs)
 
 //go:noescape
@@ -225,3 +249,27 @@ func maxUint64AVX512(args *runArgs)
 
 //go:noescape
 func dilateUint64AVX512(args *runArgs)
+
+//go:noescape
+func slideMax2AVX512(args *runArgs)
+
+//go:noescape
+func slideMax3AVX512(args *runArgs)
+
+//go:noescape
+func slideMax4AVX512(args *runArgs)
+
+//go:noescape
+func slideMax5AVX512(args *runArgs)
+
+//go:noescape
+func slideMean2AVX512(args *runArgs)
+
+//go:noescape
+func slideMean3AVX512(args *runArgs)
+
+//go:noescape
+func slideMean4AVX512(args *runArgs)
+
+//go:noescape
+func slideMean5AVX512(args *runArgs)

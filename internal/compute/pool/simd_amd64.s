@@ -5386,6 +5386,1774 @@ sweep539:
 	VZEROUPPER
 	RET
 
+// func slideMax2AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMax2AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep551:
+	CMPQ    DX, $0x0f
+	JLE     sweep552
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    $0x00000001, DI
+
+sweep553:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep554
+
+sweep555:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VMAXPS  Y0, Y2, Y0
+	VMOVUPS 32(R10)(CX*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep555
+
+sweep554:
+	VMOVUPS Y0, Y0
+	VMOVUPS Y1, Y1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep553
+	MOVQ    72(AX), DI
+
+sweep556:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep557
+
+sweep558:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y4
+	VMAXPS  Y2, Y4, Y2
+	VMOVUPS 32(R10)(CX*4), Y4
+	VMAXPS  Y3, Y4, Y3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep558
+
+sweep557:
+	VMAXPS  Y0, Y2, Y0
+	VMOVUPS Y0, (SI)(CX*4)
+	VMOVUPS Y2, Y0
+	VMAXPS  Y1, Y3, Y1
+	VMOVUPS Y1, 32(SI)(CX*4)
+	VMOVUPS Y3, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep556
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep551
+
+sweep552:
+	CMPQ    DX, $0x07
+	JLE     sweep560
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    $0x00000001, DI
+
+sweep561:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep562
+
+sweep563:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep563
+
+sweep562:
+	VMOVUPS Y0, Y0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep561
+	MOVQ    72(AX), DI
+
+sweep564:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep565
+
+sweep566:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep566
+
+sweep565:
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (SI)(CX*4)
+	VMOVUPS Y1, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep564
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep560:
+	CMPQ    DX, $0x00
+	JEQ     sweep550
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    $0x00000001, SI
+
+sweep567:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep568
+
+sweep569:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y2
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep569
+
+sweep568:
+	VMOVUPS Y1, Y1
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep567
+	MOVQ    72(AX), SI
+
+sweep570:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep571
+
+sweep572:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y3
+	VMAXPS     Y2, Y3, Y2
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep572
+
+sweep571:
+	VMAXPS     Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (BX)(CX*4)
+	VMOVUPS    Y2, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep570
+
+sweep550:
+	VZEROUPPER
+	RET
+
+// func slideMax3AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMax3AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep574:
+	CMPQ    DX, $0x0f
+	JLE     sweep575
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    $0x00000002, DI
+
+sweep576:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep577
+
+sweep578:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VMAXPS  Y3, Y2, Y3
+	VMOVUPS 32(R10)(CX*4), Y2
+	VMAXPS  Y4, Y2, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep578
+
+sweep577:
+	VMAXPS  Y0, Y3, Y2
+	VMOVUPS Y3, Y0
+	VMAXPS  Y1, Y4, Y3
+	VMOVUPS Y4, Y1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep576
+	MOVQ    72(AX), DI
+
+sweep579:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep580
+
+sweep581:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y6
+	VMAXPS  Y4, Y6, Y4
+	VMOVUPS 32(R10)(CX*4), Y6
+	VMAXPS  Y5, Y6, Y5
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep581
+
+sweep580:
+	VMAXPS  Y2, Y4, Y2
+	VMOVUPS Y2, (SI)(CX*4)
+	VMAXPS  Y0, Y4, Y2
+	VMOVUPS Y4, Y0
+	VMAXPS  Y3, Y5, Y3
+	VMOVUPS Y3, 32(SI)(CX*4)
+	VMAXPS  Y1, Y5, Y3
+	VMOVUPS Y5, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep579
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep574
+
+sweep575:
+	CMPQ    DX, $0x07
+	JLE     sweep583
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	MOVQ    $0x00000002, DI
+
+sweep584:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep585
+
+sweep586:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y1
+	VMAXPS  Y2, Y1, Y2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep586
+
+sweep585:
+	VMAXPS  Y0, Y2, Y1
+	VMOVUPS Y2, Y0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep584
+	MOVQ    72(AX), DI
+
+sweep587:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep588
+
+sweep589:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y3
+	VMAXPS  Y2, Y3, Y2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep589
+
+sweep588:
+	VMAXPS  Y1, Y2, Y1
+	VMOVUPS Y1, (SI)(CX*4)
+	VMAXPS  Y0, Y2, Y1
+	VMOVUPS Y2, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep587
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep583:
+	CMPQ    DX, $0x00
+	JEQ     sweep573
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	MOVQ    $0x00000002, SI
+
+sweep590:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep591
+
+sweep592:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y2
+	VMAXPS     Y3, Y2, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep592
+
+sweep591:
+	VMAXPS  Y1, Y3, Y2
+	VMOVUPS Y3, Y1
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep590
+	MOVQ    72(AX), SI
+
+sweep593:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep594
+
+sweep595:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y4
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep595
+
+sweep594:
+	VMAXPS     Y2, Y3, Y2
+	VMASKMOVPS Y2, Y0, (BX)(CX*4)
+	VMAXPS     Y1, Y3, Y2
+	VMOVUPS    Y3, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep593
+
+sweep573:
+	VZEROUPPER
+	RET
+
+// func slideMax4AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMax4AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep597:
+	CMPQ    DX, $0x0f
+	JLE     sweep598
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	MOVQ    $0x00000003, DI
+
+sweep599:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y6
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep600
+
+sweep601:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y4
+	VMAXPS  Y5, Y4, Y5
+	VMOVUPS 32(R10)(CX*4), Y4
+	VMAXPS  Y6, Y4, Y6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep601
+
+sweep600:
+	VMAXPS  Y2, Y5, Y4
+	VMAXPS  Y0, Y5, Y2
+	VMOVUPS Y5, Y0
+	VMAXPS  Y3, Y6, Y5
+	VMAXPS  Y1, Y6, Y3
+	VMOVUPS Y6, Y1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep599
+	MOVQ    72(AX), DI
+
+sweep602:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y6
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y7
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep603
+
+sweep604:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y8
+	VMAXPS  Y6, Y8, Y6
+	VMOVUPS 32(R10)(CX*4), Y8
+	VMAXPS  Y7, Y8, Y7
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep604
+
+sweep603:
+	VMAXPS  Y4, Y6, Y4
+	VMOVUPS Y4, (SI)(CX*4)
+	VMAXPS  Y2, Y6, Y4
+	VMAXPS  Y0, Y6, Y2
+	VMOVUPS Y6, Y0
+	VMAXPS  Y5, Y7, Y5
+	VMOVUPS Y5, 32(SI)(CX*4)
+	VMAXPS  Y3, Y7, Y5
+	VMAXPS  Y1, Y7, Y3
+	VMOVUPS Y7, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep602
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep597
+
+sweep598:
+	CMPQ    DX, $0x07
+	JLE     sweep606
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	MOVQ    $0x00000003, DI
+
+sweep607:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep608
+
+sweep609:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VMAXPS  Y3, Y2, Y3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep609
+
+sweep608:
+	VMAXPS  Y1, Y3, Y2
+	VMAXPS  Y0, Y3, Y1
+	VMOVUPS Y3, Y0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep607
+	MOVQ    72(AX), DI
+
+sweep610:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep611
+
+sweep612:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y4
+	VMAXPS  Y3, Y4, Y3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep612
+
+sweep611:
+	VMAXPS  Y2, Y3, Y2
+	VMOVUPS Y2, (SI)(CX*4)
+	VMAXPS  Y1, Y3, Y2
+	VMAXPS  Y0, Y3, Y1
+	VMOVUPS Y3, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep610
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep606:
+	CMPQ    DX, $0x00
+	JEQ     sweep596
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    $0x00000003, SI
+
+sweep613:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep614
+
+sweep615:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y3
+	VMAXPS     Y4, Y3, Y4
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep615
+
+sweep614:
+	VMAXPS  Y2, Y4, Y3
+	VMAXPS  Y1, Y4, Y2
+	VMOVUPS Y4, Y1
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep613
+	MOVQ    72(AX), SI
+
+sweep616:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep617
+
+sweep618:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y5
+	VMAXPS     Y4, Y5, Y4
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep618
+
+sweep617:
+	VMAXPS     Y3, Y4, Y3
+	VMASKMOVPS Y3, Y0, (BX)(CX*4)
+	VMAXPS     Y2, Y4, Y3
+	VMAXPS     Y1, Y4, Y2
+	VMOVUPS    Y4, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep616
+
+sweep596:
+	VZEROUPPER
+	RET
+
+// func slideMax5AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMax5AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep620:
+	CMPQ    DX, $0x0f
+	JLE     sweep621
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y6
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y7
+	MOVQ    $0x00000004, DI
+
+sweep622:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y7
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y8
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep623
+
+sweep624:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y6
+	VMAXPS  Y7, Y6, Y7
+	VMOVUPS 32(R10)(CX*4), Y6
+	VMAXPS  Y8, Y6, Y8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep624
+
+sweep623:
+	VMAXPS  Y4, Y7, Y6
+	VMAXPS  Y2, Y7, Y4
+	VMAXPS  Y0, Y7, Y2
+	VMOVUPS Y7, Y0
+	VMAXPS  Y5, Y8, Y7
+	VMAXPS  Y3, Y8, Y5
+	VMAXPS  Y1, Y8, Y3
+	VMOVUPS Y8, Y1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep622
+	MOVQ    72(AX), DI
+
+sweep625:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y8
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y9
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep626
+
+sweep627:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y10
+	VMAXPS  Y8, Y10, Y8
+	VMOVUPS 32(R10)(CX*4), Y10
+	VMAXPS  Y9, Y10, Y9
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep627
+
+sweep626:
+	VMAXPS  Y6, Y8, Y6
+	VMOVUPS Y6, (SI)(CX*4)
+	VMAXPS  Y4, Y8, Y6
+	VMAXPS  Y2, Y8, Y4
+	VMAXPS  Y0, Y8, Y2
+	VMOVUPS Y8, Y0
+	VMAXPS  Y7, Y9, Y7
+	VMOVUPS Y7, 32(SI)(CX*4)
+	VMAXPS  Y5, Y9, Y7
+	VMAXPS  Y3, Y9, Y5
+	VMAXPS  Y1, Y9, Y3
+	VMOVUPS Y9, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep625
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep620
+
+sweep621:
+	CMPQ    DX, $0x07
+	JLE     sweep629
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y0
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	MOVQ    $0x00000004, DI
+
+sweep630:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep631
+
+sweep632:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y3
+	VMAXPS  Y4, Y3, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep632
+
+sweep631:
+	VMAXPS  Y2, Y4, Y3
+	VMAXPS  Y1, Y4, Y2
+	VMAXPS  Y0, Y4, Y1
+	VMOVUPS Y4, Y0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep630
+	MOVQ    72(AX), DI
+
+sweep633:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep634
+
+sweep635:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y5
+	VMAXPS  Y4, Y5, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep635
+
+sweep634:
+	VMAXPS  Y3, Y4, Y3
+	VMOVUPS Y3, (SI)(CX*4)
+	VMAXPS  Y2, Y4, Y3
+	VMAXPS  Y1, Y4, Y2
+	VMAXPS  Y0, Y4, Y1
+	VMOVUPS Y4, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep633
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep629:
+	CMPQ    DX, $0x00
+	JEQ     sweep619
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y1
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y2
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y3
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y4
+	MOVQ    $0x00000004, SI
+
+sweep636:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep637
+
+sweep638:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y4
+	VMAXPS     Y5, Y4, Y5
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep638
+
+sweep637:
+	VMAXPS  Y3, Y5, Y4
+	VMAXPS  Y2, Y5, Y3
+	VMAXPS  Y1, Y5, Y2
+	VMOVUPS Y5, Y1
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep636
+	MOVQ    72(AX), SI
+
+sweep639:
+	VMOVUPS splatff7fffffAVX2<>+0(SB), Y5
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep640
+
+sweep641:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y6
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep641
+
+sweep640:
+	VMAXPS     Y4, Y5, Y4
+	VMASKMOVPS Y4, Y0, (BX)(CX*4)
+	VMAXPS     Y3, Y5, Y4
+	VMAXPS     Y2, Y5, Y3
+	VMAXPS     Y1, Y5, Y2
+	VMOVUPS    Y5, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep639
+
+sweep619:
+	VZEROUPPER
+	RET
+
+// func slideMean2AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMean2AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep643:
+	CMPQ    DX, $0x0f
+	JLE     sweep644
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    $0x00000001, DI
+
+sweep645:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep646
+
+sweep647:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(R10)(CX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep647
+
+sweep646:
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep645
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	MOVQ         72(AX), DI
+
+sweep648:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep649
+
+sweep650:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 32(R10)(CX*4), Y5
+	VADDPS  Y5, Y4, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep650
+
+sweep649:
+	VADDPS  Y3, Y0, Y0
+	VDIVPS  Y2, Y0, Y0
+	VMOVUPS Y0, (SI)(CX*4)
+	VMOVUPS Y3, Y0
+	VADDPS  Y4, Y1, Y1
+	VDIVPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(SI)(CX*4)
+	VMOVUPS Y4, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep648
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep643
+
+sweep644:
+	CMPQ    DX, $0x07
+	JLE     sweep652
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    $0x00000001, DI
+
+sweep653:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep654
+
+sweep655:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep655
+
+sweep654:
+	VMOVUPS      Y0, Y0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep653
+	VBROADCASTSS 64(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	MOVQ         72(AX), DI
+
+sweep656:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep657
+
+sweep658:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y3
+	VADDPS  Y3, Y2, Y2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep658
+
+sweep657:
+	VADDPS  Y2, Y0, Y0
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, (SI)(CX*4)
+	VMOVUPS Y2, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep656
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep652:
+	CMPQ    DX, $0x00
+	JEQ     sweep642
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    $0x00000001, SI
+
+sweep659:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep660
+
+sweep661:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep661
+
+sweep660:
+	VMOVUPS      Y1, Y1
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep659
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	MOVQ         72(AX), SI
+
+sweep662:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep663
+
+sweep664:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y4
+	VADDPS     Y4, Y3, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep664
+
+sweep663:
+	VADDPS     Y3, Y1, Y1
+	VDIVPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (BX)(CX*4)
+	VMOVUPS    Y3, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep662
+
+sweep642:
+	VZEROUPPER
+	RET
+
+// func slideMean3AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMean3AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep666:
+	CMPQ    DX, $0x0f
+	JLE     sweep667
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    $0x00000002, DI
+
+sweep668:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep669
+
+sweep670:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VADDPS  Y2, Y3, Y3
+	VMOVUPS 32(R10)(CX*4), Y2
+	VADDPS  Y2, Y4, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep670
+
+sweep669:
+	VADDPS       Y3, Y0, Y2
+	VMOVUPS      Y3, Y0
+	VADDPS       Y4, Y1, Y3
+	VMOVUPS      Y4, Y1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep668
+	VBROADCASTSS 64(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	MOVQ         72(AX), DI
+
+sweep671:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	VMOVUPS splat00000000AVX2<>+0(SB), Y6
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep672
+
+sweep673:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS 32(R10)(CX*4), Y7
+	VADDPS  Y7, Y6, Y6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep673
+
+sweep672:
+	VADDPS  Y5, Y2, Y2
+	VDIVPS  Y4, Y2, Y2
+	VMOVUPS Y2, (SI)(CX*4)
+	VADDPS  Y5, Y0, Y2
+	VMOVUPS Y5, Y0
+	VADDPS  Y6, Y3, Y3
+	VDIVPS  Y4, Y3, Y3
+	VMOVUPS Y3, 32(SI)(CX*4)
+	VADDPS  Y6, Y1, Y3
+	VMOVUPS Y6, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep671
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep666
+
+sweep667:
+	CMPQ    DX, $0x07
+	JLE     sweep675
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	MOVQ    $0x00000002, DI
+
+sweep676:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep677
+
+sweep678:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y1
+	VADDPS  Y1, Y2, Y2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep678
+
+sweep677:
+	VADDPS       Y2, Y0, Y1
+	VMOVUPS      Y2, Y0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep676
+	VBROADCASTSS 64(AX), Y2
+	VCVTDQ2PS    Y2, Y2
+	MOVQ         72(AX), DI
+
+sweep679:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep680
+
+sweep681:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y4
+	VADDPS  Y4, Y3, Y3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep681
+
+sweep680:
+	VADDPS  Y3, Y1, Y1
+	VDIVPS  Y2, Y1, Y1
+	VMOVUPS Y1, (SI)(CX*4)
+	VADDPS  Y3, Y0, Y1
+	VMOVUPS Y3, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep679
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep675:
+	CMPQ    DX, $0x00
+	JEQ     sweep665
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	MOVQ    $0x00000002, SI
+
+sweep682:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep683
+
+sweep684:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y2
+	VADDPS     Y2, Y3, Y3
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep684
+
+sweep683:
+	VADDPS       Y3, Y1, Y2
+	VMOVUPS      Y3, Y1
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep682
+	VBROADCASTSS 64(AX), Y3
+	VCVTDQ2PS    Y3, Y3
+	MOVQ         72(AX), SI
+
+sweep685:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep686
+
+sweep687:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y5
+	VADDPS     Y5, Y4, Y4
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep687
+
+sweep686:
+	VADDPS     Y4, Y2, Y2
+	VDIVPS     Y3, Y2, Y2
+	VMASKMOVPS Y2, Y0, (BX)(CX*4)
+	VADDPS     Y4, Y1, Y2
+	VMOVUPS    Y4, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep685
+
+sweep665:
+	VZEROUPPER
+	RET
+
+// func slideMean4AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMean4AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep689:
+	CMPQ    DX, $0x0f
+	JLE     sweep690
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	MOVQ    $0x00000003, DI
+
+sweep691:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	VMOVUPS splat00000000AVX2<>+0(SB), Y6
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep692
+
+sweep693:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y4
+	VADDPS  Y4, Y5, Y5
+	VMOVUPS 32(R10)(CX*4), Y4
+	VADDPS  Y4, Y6, Y6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep693
+
+sweep692:
+	VADDPS       Y5, Y2, Y4
+	VADDPS       Y5, Y0, Y2
+	VMOVUPS      Y5, Y0
+	VADDPS       Y6, Y3, Y5
+	VADDPS       Y6, Y1, Y3
+	VMOVUPS      Y6, Y1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep691
+	VBROADCASTSS 64(AX), Y6
+	VCVTDQ2PS    Y6, Y6
+	MOVQ         72(AX), DI
+
+sweep694:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y7
+	VMOVUPS splat00000000AVX2<>+0(SB), Y8
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep695
+
+sweep696:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y9
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS 32(R10)(CX*4), Y9
+	VADDPS  Y9, Y8, Y8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep696
+
+sweep695:
+	VADDPS  Y7, Y4, Y4
+	VDIVPS  Y6, Y4, Y4
+	VMOVUPS Y4, (SI)(CX*4)
+	VADDPS  Y7, Y2, Y4
+	VADDPS  Y7, Y0, Y2
+	VMOVUPS Y7, Y0
+	VADDPS  Y8, Y5, Y5
+	VDIVPS  Y6, Y5, Y5
+	VMOVUPS Y5, 32(SI)(CX*4)
+	VADDPS  Y8, Y3, Y5
+	VADDPS  Y8, Y1, Y3
+	VMOVUPS Y8, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep694
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep689
+
+sweep690:
+	CMPQ    DX, $0x07
+	JLE     sweep698
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	MOVQ    $0x00000003, DI
+
+sweep699:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep700
+
+sweep701:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y2
+	VADDPS  Y2, Y3, Y3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep701
+
+sweep700:
+	VADDPS       Y3, Y1, Y2
+	VADDPS       Y3, Y0, Y1
+	VMOVUPS      Y3, Y0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep699
+	VBROADCASTSS 64(AX), Y3
+	VCVTDQ2PS    Y3, Y3
+	MOVQ         72(AX), DI
+
+sweep702:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep703
+
+sweep704:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y5
+	VADDPS  Y5, Y4, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep704
+
+sweep703:
+	VADDPS  Y4, Y2, Y2
+	VDIVPS  Y3, Y2, Y2
+	VMOVUPS Y2, (SI)(CX*4)
+	VADDPS  Y4, Y1, Y2
+	VADDPS  Y4, Y0, Y1
+	VMOVUPS Y4, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep702
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep698:
+	CMPQ    DX, $0x00
+	JEQ     sweep688
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    $0x00000003, SI
+
+sweep705:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep706
+
+sweep707:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y3
+	VADDPS     Y3, Y4, Y4
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep707
+
+sweep706:
+	VADDPS       Y4, Y2, Y3
+	VADDPS       Y4, Y1, Y2
+	VMOVUPS      Y4, Y1
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep705
+	VBROADCASTSS 64(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	MOVQ         72(AX), SI
+
+sweep708:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep709
+
+sweep710:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y6
+	VADDPS     Y6, Y5, Y5
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep710
+
+sweep709:
+	VADDPS     Y5, Y3, Y3
+	VDIVPS     Y4, Y3, Y3
+	VMASKMOVPS Y3, Y0, (BX)(CX*4)
+	VADDPS     Y5, Y2, Y3
+	VADDPS     Y5, Y1, Y2
+	VMOVUPS    Y5, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep708
+
+sweep688:
+	VZEROUPPER
+	RET
+
+// func slideMean5AVX2(args *runArgs)
+// Requires: AVX
+TEXT ·slideMean5AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep712:
+	CMPQ    DX, $0x0f
+	JLE     sweep713
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	VMOVUPS splat00000000AVX2<>+0(SB), Y6
+	VMOVUPS splat00000000AVX2<>+0(SB), Y7
+	MOVQ    $0x00000004, DI
+
+sweep714:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y7
+	VMOVUPS splat00000000AVX2<>+0(SB), Y8
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep715
+
+sweep716:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y6
+	VADDPS  Y6, Y7, Y7
+	VMOVUPS 32(R10)(CX*4), Y6
+	VADDPS  Y6, Y8, Y8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep716
+
+sweep715:
+	VADDPS       Y7, Y4, Y6
+	VADDPS       Y7, Y2, Y4
+	VADDPS       Y7, Y0, Y2
+	VMOVUPS      Y7, Y0
+	VADDPS       Y8, Y5, Y7
+	VADDPS       Y8, Y3, Y5
+	VADDPS       Y8, Y1, Y3
+	VMOVUPS      Y8, Y1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep714
+	VBROADCASTSS 64(AX), Y8
+	VCVTDQ2PS    Y8, Y8
+	MOVQ         72(AX), DI
+
+sweep717:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y9
+	VMOVUPS splat00000000AVX2<>+0(SB), Y10
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep718
+
+sweep719:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y11
+	VADDPS  Y11, Y9, Y9
+	VMOVUPS 32(R10)(CX*4), Y11
+	VADDPS  Y11, Y10, Y10
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep719
+
+sweep718:
+	VADDPS  Y9, Y6, Y6
+	VDIVPS  Y8, Y6, Y6
+	VMOVUPS Y6, (SI)(CX*4)
+	VADDPS  Y9, Y4, Y6
+	VADDPS  Y9, Y2, Y4
+	VADDPS  Y9, Y0, Y2
+	VMOVUPS Y9, Y0
+	VADDPS  Y10, Y7, Y7
+	VDIVPS  Y8, Y7, Y7
+	VMOVUPS Y7, 32(SI)(CX*4)
+	VADDPS  Y10, Y5, Y7
+	VADDPS  Y10, Y3, Y5
+	VADDPS  Y10, Y1, Y3
+	VMOVUPS Y10, Y1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep717
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+	JMP     sweep712
+
+sweep713:
+	CMPQ    DX, $0x07
+	JLE     sweep721
+	MOVQ    (AX), BX
+	MOVQ    16(AX), SI
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	MOVQ    $0x00000004, DI
+
+sweep722:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep723
+
+sweep724:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y3
+	VADDPS  Y3, Y4, Y4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep724
+
+sweep723:
+	VADDPS       Y4, Y2, Y3
+	VADDPS       Y4, Y1, Y2
+	VADDPS       Y4, Y0, Y1
+	VMOVUPS      Y4, Y0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep722
+	VBROADCASTSS 64(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	MOVQ         72(AX), DI
+
+sweep725:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	MOVQ    56(AX), R8
+	MOVQ    48(AX), R9
+	CMPQ    R8, $0x00
+	JEQ     sweep726
+
+sweep727:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Y6
+	VADDPS  Y6, Y5, Y5
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep727
+
+sweep726:
+	VADDPS  Y5, Y3, Y3
+	VDIVPS  Y4, Y3, Y3
+	VMOVUPS Y3, (SI)(CX*4)
+	VADDPS  Y5, Y2, Y3
+	VADDPS  Y5, Y1, Y2
+	VADDPS  Y5, Y0, Y1
+	VMOVUPS Y5, Y0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep725
+	LEAQ    8(CX), CX
+	LEAQ    -8(DX), DX
+
+sweep721:
+	CMPQ    DX, $0x00
+	JEQ     sweep711
+	LEAQ    tailMaskAVX2<>+0(SB), BX
+	NEGQ    DX
+	VMOVUPS 32(BX)(DX*4), Y0
+	MOVQ    (AX), DX
+	MOVQ    16(AX), BX
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	MOVQ    $0x00000004, SI
+
+sweep728:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y5
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep729
+
+sweep730:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y4
+	VADDPS     Y4, Y5, Y5
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep730
+
+sweep729:
+	VADDPS       Y5, Y3, Y4
+	VADDPS       Y5, Y2, Y3
+	VADDPS       Y5, Y1, Y2
+	VMOVUPS      Y5, Y1
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep728
+	VBROADCASTSS 64(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	MOVQ         72(AX), SI
+
+sweep731:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y6
+	MOVQ    56(AX), DI
+	MOVQ    48(AX), R8
+	CMPQ    DI, $0x00
+	JEQ     sweep732
+
+sweep733:
+	MOVQ       (R8), R9
+	ADDQ       DX, R9
+	VMASKMOVPS (R9)(CX*4), Y0, Y7
+	VADDPS     Y7, Y6, Y6
+	ADDQ       $0x10, R8
+	DECQ       DI
+	JNE        sweep733
+
+sweep732:
+	VADDPS     Y6, Y4, Y4
+	VDIVPS     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (BX)(CX*4)
+	VADDPS     Y6, Y3, Y4
+	VADDPS     Y6, Y2, Y3
+	VADDPS     Y6, Y1, Y2
+	VMOVUPS    Y6, Y1
+	ADDQ       80(AX), DX
+	ADDQ       88(AX), BX
+	DECQ       SI
+	JNE        sweep731
+
+sweep711:
+	VZEROUPPER
+	RET
+
 // func maxFloat32AVX512(args *runArgs)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·maxFloat32AVX512(SB), NOSPLIT, $8-8
@@ -5395,13 +7163,13 @@ TEXT ·maxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep550:
+sweep734:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep552:
+sweep736:
 	CMPQ         SI, $0x3f
-	JLE          sweep553
+	JLE          sweep737
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -5409,13 +7177,13 @@ sweep552:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep554
+	JEQ          sweep738
 
-sweep555:
+sweep739:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep556
+	JEQ        sweep740
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -5423,7 +7191,7 @@ sweep555:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep556:
+sweep740:
 	VMOVUPS (R9)(BX*4), Z4
 	VMAXPS  Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*4), Z4
@@ -5434,85 +7202,85 @@ sweep556:
 	VMAXPS  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep555
+	JNE     sweep739
 
-sweep554:
+sweep738:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep552
+	JMP     sweep736
 
-sweep553:
+sweep737:
 	CMPQ         SI, $0x1f
-	JLE          sweep558
+	JLE          sweep742
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep559
+	JEQ          sweep743
 
-sweep560:
+sweep744:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep561
+	JEQ        sweep745
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep561:
+sweep745:
 	VMOVUPS (R9)(BX*4), Z2
 	VMAXPS  Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*4), Z2
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep560
+	JNE     sweep744
 
-sweep559:
+sweep743:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep558:
+sweep742:
 	CMPQ         SI, $0x0f
-	JLE          sweep563
+	JLE          sweep747
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep564
+	JEQ          sweep748
 
-sweep565:
+sweep749:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep566
+	JEQ        sweep750
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep566:
+sweep750:
 	VMOVUPS (R9)(BX*4), Z1
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep565
+	JNE     sweep749
 
-sweep564:
+sweep748:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep563:
+sweep747:
 	CMPQ         SI, $0x00
-	JEQ          sweep551
+	JEQ          sweep735
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -5520,31 +7288,31 @@ sweep563:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep567
+	JEQ          sweep751
 
-sweep568:
+sweep752:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep569
+	JEQ  sweep753
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep569:
+sweep753:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep568
+	JNE       sweep752
 
-sweep567:
+sweep751:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep551:
+sweep735:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep550
+	JNE  sweep734
 	VZEROUPPER
 	RET
 
@@ -5560,13 +7328,13 @@ TEXT ·meanFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep570:
+sweep754:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep572:
+sweep756:
 	CMPQ         SI, $0x3f
-	JLE          sweep573
+	JLE          sweep757
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -5574,13 +7342,13 @@ sweep572:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep574
+	JEQ          sweep758
 
-sweep575:
+sweep759:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep576
+	JEQ        sweep760
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -5588,7 +7356,7 @@ sweep575:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep576:
+sweep760:
 	VMOVUPS (R9)(BX*4), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVUPS 64(R9)(BX*4), Z4
@@ -5599,9 +7367,9 @@ sweep576:
 	VADDPS  Z4, Z3, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep575
+	JNE     sweep759
 
-sweep574:
+sweep758:
 	VBROADCASTSS 64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VDIVPS       Z4, Z0, Z0
@@ -5614,38 +7382,38 @@ sweep574:
 	VMOVUPS      Z0, 192(DX)(BX*4)
 	LEAQ         64(BX), BX
 	LEAQ         -64(SI), SI
-	JMP          sweep572
+	JMP          sweep756
 
-sweep573:
+sweep757:
 	CMPQ         SI, $0x1f
-	JLE          sweep578
+	JLE          sweep762
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep579
+	JEQ          sweep763
 
-sweep580:
+sweep764:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep581
+	JEQ        sweep765
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep581:
+sweep765:
 	VMOVUPS (R9)(BX*4), Z2
 	VADDPS  Z2, Z0, Z0
 	VMOVUPS 64(R9)(BX*4), Z2
 	VADDPS  Z2, Z1, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep580
+	JNE     sweep764
 
-sweep579:
+sweep763:
 	VBROADCASTSS 64(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VDIVPS       Z2, Z0, Z0
@@ -5655,32 +7423,32 @@ sweep579:
 	LEAQ         32(BX), BX
 	LEAQ         -32(SI), SI
 
-sweep578:
+sweep762:
 	CMPQ         SI, $0x0f
-	JLE          sweep583
+	JLE          sweep767
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep584
+	JEQ          sweep768
 
-sweep585:
+sweep769:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep586
+	JEQ        sweep770
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep586:
+sweep770:
 	VMOVUPS (R9)(BX*4), Z1
 	VADDPS  Z1, Z0, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep585
+	JNE     sweep769
 
-sweep584:
+sweep768:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
@@ -5688,9 +7456,9 @@ sweep584:
 	LEAQ         16(BX), BX
 	LEAQ         -16(SI), SI
 
-sweep583:
+sweep767:
 	CMPQ         SI, $0x00
-	JEQ          sweep571
+	JEQ          sweep755
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -5698,34 +7466,34 @@ sweep583:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep587
+	JEQ          sweep771
 
-sweep588:
+sweep772:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep589
+	JEQ  sweep773
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep589:
+sweep773:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep588
+	JNE       sweep772
 
-sweep587:
+sweep771:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (DX)(BX*4)
 
-sweep571:
+sweep755:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep570
+	JNE  sweep754
 	VZEROUPPER
 	RET
 
@@ -5741,13 +7509,13 @@ TEXT ·dilateFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep590:
+sweep774:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep592:
+sweep776:
 	CMPQ         SI, $0x3f
-	JLE          sweep593
+	JLE          sweep777
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -5755,9 +7523,9 @@ sweep592:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep594
+	JEQ          sweep778
 
-sweep595:
+sweep779:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -5780,28 +7548,28 @@ sweep595:
 	VMAXPS  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep595
+	JNE     sweep779
 
-sweep594:
+sweep778:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep592
+	JMP     sweep776
 
-sweep593:
+sweep777:
 	CMPQ         SI, $0x1f
-	JLE          sweep597
+	JLE          sweep781
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep598
+	JEQ          sweep782
 
-sweep599:
+sweep783:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -5816,24 +7584,24 @@ sweep599:
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep599
+	JNE     sweep783
 
-sweep598:
+sweep782:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep597:
+sweep781:
 	CMPQ         SI, $0x0f
-	JLE          sweep601
+	JLE          sweep785
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep602
+	JEQ          sweep786
 
-sweep603:
+sweep787:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -5844,16 +7612,16 @@ sweep603:
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep603
+	JNE     sweep787
 
-sweep602:
+sweep786:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep601:
+sweep785:
 	CMPQ         SI, $0x00
-	JEQ          sweep591
+	JEQ          sweep775
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -5861,9 +7629,9 @@ sweep601:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep604
+	JEQ          sweep788
 
-sweep605:
+sweep789:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -5874,16 +7642,16 @@ sweep605:
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep605
+	JNE       sweep789
 
-sweep604:
+sweep788:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep591:
+sweep775:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep590
+	JNE  sweep774
 	VZEROUPPER
 	RET
 
@@ -5897,13 +7665,13 @@ TEXT ·routeFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
-sweep606:
+sweep790:
 	MOVQ 96(AX), DI
 	XORQ SI, SI
 
-sweep608:
+sweep792:
 	CMPQ    DI, $0x3f
-	JLE     sweep609
+	JLE     sweep793
 	VMOVUPS (CX)(SI*4), Z0
 	VMOVUPS 64(CX)(SI*4), Z1
 	VMOVUPS 128(CX)(SI*4), Z2
@@ -5911,13 +7679,13 @@ sweep608:
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep610
+	JEQ     sweep794
 
-sweep611:
+sweep795:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep612
+	JEQ        sweep796
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
@@ -5925,7 +7693,7 @@ sweep611:
 	PREFETCHT0 128(R11)(SI*4)
 	PREFETCHT0 192(R11)(SI*4)
 
-sweep612:
+sweep796:
 	VMOVUPS (R10)(SI*4), Z4
 	VMAXPS  Z0, Z4, Z0
 	VMOVUPS 64(R10)(SI*4), Z4
@@ -5936,9 +7704,9 @@ sweep612:
 	VMAXPS  Z3, Z4, Z3
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep611
+	JNE     sweep795
 
-sweep610:
+sweep794:
 	VMOVUPS  (BX)(SI*4), Z4
 	VMOVUPS  64(BX)(SI*4), Z5
 	VMOVUPS  128(BX)(SI*4), Z6
@@ -5954,15 +7722,15 @@ sweep610:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep613
+	JEQ      sweep797
 
-sweep614:
+sweep798:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep615
+	JEQ        sweep799
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
@@ -5970,7 +7738,7 @@ sweep614:
 	PREFETCHT0 128(R12)(SI*4)
 	PREFETCHT0 192(R12)(SI*4)
 
-sweep615:
+sweep799:
 	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
 	VPMOVM2D K1, Z12
 	VORPS    Z8, Z12, Z12
@@ -6005,43 +7773,43 @@ sweep615:
 	VMOVUPS  Z12, 192(R11)(SI*4)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep614
+	JNE      sweep798
 
-sweep613:
+sweep797:
 	LEAQ 64(SI), SI
 	LEAQ -64(DI), DI
-	JMP  sweep608
+	JMP  sweep792
 
-sweep609:
+sweep793:
 	CMPQ    DI, $0x1f
-	JLE     sweep617
+	JLE     sweep801
 	VMOVUPS (CX)(SI*4), Z0
 	VMOVUPS 64(CX)(SI*4), Z1
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep618
+	JEQ     sweep802
 
-sweep619:
+sweep803:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep620
+	JEQ        sweep804
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
 	PREFETCHT0 64(R11)(SI*4)
 
-sweep620:
+sweep804:
 	VMOVUPS (R10)(SI*4), Z2
 	VMAXPS  Z0, Z2, Z0
 	VMOVUPS 64(R10)(SI*4), Z2
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep619
+	JNE     sweep803
 
-sweep618:
+sweep802:
 	VMOVUPS  (BX)(SI*4), Z2
 	VMOVUPS  64(BX)(SI*4), Z3
 	VCMPPS   $0x04, Z0, Z0, K1
@@ -6051,21 +7819,21 @@ sweep618:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep621
+	JEQ      sweep805
 
-sweep622:
+sweep806:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep623
+	JEQ        sweep807
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
 	PREFETCHT0 64(R12)(SI*4)
 
-sweep623:
+sweep807:
 	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
 	VPMOVM2D K1, Z6
 	VORPS    Z4, Z6, Z6
@@ -6084,58 +7852,58 @@ sweep623:
 	VMOVUPS  Z6, 64(R11)(SI*4)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep622
+	JNE      sweep806
 
-sweep621:
+sweep805:
 	LEAQ 32(SI), SI
 	LEAQ -32(DI), DI
 
-sweep617:
+sweep801:
 	CMPQ    DI, $0x0f
-	JLE     sweep625
+	JLE     sweep809
 	VMOVUPS (CX)(SI*4), Z0
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep626
+	JEQ     sweep810
 
-sweep627:
+sweep811:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep628
+	JEQ        sweep812
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*4)
 
-sweep628:
+sweep812:
 	VMOVUPS (R10)(SI*4), Z1
 	VMAXPS  Z0, Z1, Z0
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep627
+	JNE     sweep811
 
-sweep626:
+sweep810:
 	VMOVUPS  (BX)(SI*4), Z1
 	VCMPPS   $0x04, Z0, Z0, K1
 	VPMOVM2D K1, Z2
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep629
+	JEQ      sweep813
 
-sweep630:
+sweep814:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep631
+	JEQ        sweep815
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*4)
 
-sweep631:
+sweep815:
 	VCMPPS   $0x00, (R10)(SI*4), Z0, K1
 	VPMOVM2D K1, Z3
 	VORPS    Z2, Z3, Z3
@@ -6146,15 +7914,15 @@ sweep631:
 	VMOVUPS  Z3, (R11)(SI*4)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep630
+	JNE      sweep814
 
-sweep629:
+sweep813:
 	LEAQ 16(SI), SI
 	LEAQ -16(DI), DI
 
-sweep625:
+sweep809:
 	CMPQ      DI, $0x00
-	JEQ       sweep607
+	JEQ       sweep791
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
@@ -6162,43 +7930,43 @@ sweep625:
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep632
+	JEQ       sweep816
 
-sweep633:
+sweep817:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep634
+	JEQ  sweep818
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep634:
+sweep818:
 	VMOVUPS.Z (R9)(SI*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep633
+	JNE       sweep817
 
-sweep632:
+sweep816:
 	VMOVUPS.Z (BX)(SI*4), K1, Z1
 	VCMPPS    $0x04, Z0, Z0, K2
 	VPMOVM2D  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep635
+	JEQ       sweep819
 
-sweep636:
+sweep820:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	MOVQ (R8), R10
 	ADDQ DX, R10
 	CMPQ 104(AX), $0x00
-	JEQ  sweep637
+	JEQ  sweep821
 	MOVQ 104(AX), R11
 	ADDQ R10, R11
 
-sweep637:
+sweep821:
 	VMOVUPS.Z (R9)(SI*4), K1, Z3
 	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
@@ -6210,15 +7978,15 @@ sweep637:
 	VMOVUPS   Z3, K1, (R10)(SI*4)
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep636
+	JNE       sweep820
 
-sweep635:
-sweep607:
+sweep819:
+sweep791:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep606
+	JNE  sweep790
 	VZEROUPPER
 	RET
 
@@ -6231,13 +7999,13 @@ TEXT ·argmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep638:
+sweep822:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep640:
+sweep824:
 	CMPQ         SI, $0x3f
-	JLE          sweep641
+	JLE          sweep825
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -6250,13 +8018,13 @@ sweep640:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep642
+	JEQ          sweep826
 
-sweep643:
+sweep827:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep644
+	JEQ        sweep828
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -6264,7 +8032,7 @@ sweep643:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep644:
+sweep828:
 	VMOVUPS     (R9)(BX*4), Z9
 	VCMPPS      $0x1e, Z0, Z9, K1
 	VPMOVM2D    K1, Z10
@@ -6296,9 +8064,9 @@ sweep644:
 	VPADDD.BCST word00000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep643
+	JNE         sweep827
 
-sweep642:
+sweep826:
 	MOVQ    40(AX), DI
 	VMOVUPS Z4, (DI)(BX*4)
 	VMOVUPS Z5, 64(DI)(BX*4)
@@ -6310,11 +8078,11 @@ sweep642:
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep640
+	JMP     sweep824
 
-sweep641:
+sweep825:
 	CMPQ         SI, $0x1f
-	JLE          sweep646
+	JLE          sweep830
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -6323,19 +8091,19 @@ sweep641:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep647
+	JEQ          sweep831
 
-sweep648:
+sweep832:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep649
+	JEQ        sweep833
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep649:
+sweep833:
 	VMOVUPS     (R9)(BX*4), Z5
 	VCMPPS      $0x1e, Z0, Z5, K1
 	VPMOVM2D    K1, Z6
@@ -6353,9 +8121,9 @@ sweep649:
 	VPADDD.BCST word00000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep648
+	JNE         sweep832
 
-sweep647:
+sweep831:
 	MOVQ    40(AX), DI
 	VMOVUPS Z2, (DI)(BX*4)
 	VMOVUPS Z3, 64(DI)(BX*4)
@@ -6364,27 +8132,27 @@ sweep647:
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep646:
+sweep830:
 	CMPQ         SI, $0x0f
-	JLE          sweep651
+	JLE          sweep835
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep652
+	JEQ          sweep836
 
-sweep653:
+sweep837:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep654
+	JEQ        sweep838
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep654:
+sweep838:
 	VMOVUPS     (R9)(BX*4), Z3
 	VCMPPS      $0x1e, Z0, Z3, K1
 	VPMOVM2D    K1, Z4
@@ -6395,18 +8163,18 @@ sweep654:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep653
+	JNE         sweep837
 
-sweep652:
+sweep836:
 	MOVQ    40(AX), DI
 	VMOVUPS Z1, (DI)(BX*4)
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep651:
+sweep835:
 	CMPQ         SI, $0x00
-	JEQ          sweep639
+	JEQ          sweep823
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -6416,17 +8184,17 @@ sweep651:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep655
+	JEQ          sweep839
 
-sweep656:
+sweep840:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep657
+	JEQ  sweep841
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep657:
+sweep841:
 	VMOVUPS.Z   (R8)(BX*4), K1, Z3
 	VCMPPS      $0x1e, Z0, Z3, K2
 	VPMOVM2D    K2, Z4
@@ -6437,18 +8205,18 @@ sweep657:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep656
+	JNE         sweep840
 
-sweep655:
+sweep839:
 	MOVQ    40(AX), SI
 	VMOVUPS Z1, K1, (SI)(BX*4)
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep639:
+sweep823:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep638
+	JNE  sweep822
 	VZEROUPPER
 	RET
 
@@ -6464,13 +8232,13 @@ TEXT ·spreadFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep658:
+sweep842:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep660:
+sweep844:
 	CMPQ         SI, $0x3f
-	JLE          sweep661
+	JLE          sweep845
 	VMOVUPS      (DX)(BX*4), Z0
 	VMOVUPS      64(DX)(BX*4), Z1
 	VMOVUPS      128(DX)(BX*4), Z2
@@ -6484,13 +8252,13 @@ sweep660:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep662
+	JEQ          sweep846
 
-sweep663:
+sweep847:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep664
+	JEQ        sweep848
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -6498,7 +8266,7 @@ sweep663:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep664:
+sweep848:
 	VMOVUPS (R9)(BX*4), Z4
 	VADDPS  Z4, Z0, Z4
 	VMOVUPS Z4, (R9)(BX*4)
@@ -6513,16 +8281,16 @@ sweep664:
 	VMOVUPS Z4, 192(R9)(BX*4)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep663
+	JNE     sweep847
 
-sweep662:
+sweep846:
 	LEAQ 64(BX), BX
 	LEAQ -64(SI), SI
-	JMP  sweep660
+	JMP  sweep844
 
-sweep661:
+sweep845:
 	CMPQ         SI, $0x1f
-	JLE          sweep666
+	JLE          sweep850
 	VMOVUPS      (DX)(BX*4), Z0
 	VMOVUPS      64(DX)(BX*4), Z1
 	VBROADCASTSS 64(AX), Z2
@@ -6532,19 +8300,19 @@ sweep661:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep667
+	JEQ          sweep851
 
-sweep668:
+sweep852:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep669
+	JEQ        sweep853
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep669:
+sweep853:
 	VMOVUPS (R9)(BX*4), Z2
 	VADDPS  Z2, Z0, Z2
 	VMOVUPS Z2, (R9)(BX*4)
@@ -6553,15 +8321,15 @@ sweep669:
 	VMOVUPS Z2, 64(R9)(BX*4)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep668
+	JNE     sweep852
 
-sweep667:
+sweep851:
 	LEAQ 32(BX), BX
 	LEAQ -32(SI), SI
 
-sweep666:
+sweep850:
 	CMPQ         SI, $0x0f
-	JLE          sweep671
+	JLE          sweep855
 	VMOVUPS      (DX)(BX*4), Z0
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
@@ -6569,32 +8337,32 @@ sweep666:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep672
+	JEQ          sweep856
 
-sweep673:
+sweep857:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep674
+	JEQ        sweep858
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep674:
+sweep858:
 	VMOVUPS (R9)(BX*4), Z1
 	VADDPS  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(BX*4)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep673
+	JNE     sweep857
 
-sweep672:
+sweep856:
 	LEAQ 16(BX), BX
 	LEAQ -16(SI), SI
 
-sweep671:
+sweep855:
 	CMPQ         SI, $0x00
-	JEQ          sweep659
+	JEQ          sweep843
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -6605,30 +8373,30 @@ sweep671:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep675
+	JEQ          sweep859
 
-sweep676:
+sweep860:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep677
+	JEQ  sweep861
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep677:
+sweep861:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VADDPS    Z1, Z0, Z1
 	VMOVUPS   Z1, K1, (R8)(BX*4)
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep676
+	JNE       sweep860
 
-sweep675:
-sweep659:
+sweep859:
+sweep843:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep658
+	JNE  sweep842
 	VZEROUPPER
 	RET
 
@@ -6640,13 +8408,13 @@ TEXT ·dilateArgmaxFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
-sweep678:
+sweep862:
 	MOVQ 96(AX), BX
 	XORQ DX, DX
 
-sweep680:
+sweep864:
 	CMPQ         BX, $0x3f
-	JLE          sweep681
+	JLE          sweep865
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -6659,9 +8427,9 @@ sweep680:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep682
+	JEQ          sweep866
 
-sweep683:
+sweep867:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -6705,9 +8473,9 @@ sweep683:
 	VPADDD.BCST word00000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep683
+	JNE         sweep867
 
-sweep682:
+sweep866:
 	MOVQ    40(AX), SI
 	VMOVUPS Z4, (SI)(DX*4)
 	VMOVUPS Z5, 64(SI)(DX*4)
@@ -6715,11 +8483,11 @@ sweep682:
 	VMOVUPS Z7, 192(SI)(DX*4)
 	LEAQ    64(DX), DX
 	LEAQ    -64(BX), BX
-	JMP     sweep680
+	JMP     sweep864
 
-sweep681:
+sweep865:
 	CMPQ         BX, $0x1f
-	JLE          sweep685
+	JLE          sweep869
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -6728,9 +8496,9 @@ sweep681:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep686
+	JEQ          sweep870
 
-sweep687:
+sweep871:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -6756,27 +8524,27 @@ sweep687:
 	VPADDD.BCST word00000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep687
+	JNE         sweep871
 
-sweep686:
+sweep870:
 	MOVQ    40(AX), SI
 	VMOVUPS Z2, (SI)(DX*4)
 	VMOVUPS Z3, 64(SI)(DX*4)
 	LEAQ    32(DX), DX
 	LEAQ    -32(BX), BX
 
-sweep685:
+sweep869:
 	CMPQ         BX, $0x0f
-	JLE          sweep689
+	JLE          sweep873
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep690
+	JEQ          sweep874
 
-sweep691:
+sweep875:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -6793,17 +8561,17 @@ sweep691:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep691
+	JNE         sweep875
 
-sweep690:
+sweep874:
 	MOVQ    40(AX), SI
 	VMOVUPS Z1, (SI)(DX*4)
 	LEAQ    16(DX), DX
 	LEAQ    -16(BX), BX
 
-sweep689:
+sweep873:
 	CMPQ         BX, $0x00
-	JEQ          sweep679
+	JEQ          sweep863
 	MOVL         $-1, SI
 	BZHIL        BX, SI, SI
 	KMOVW        SI, K1
@@ -6813,9 +8581,9 @@ sweep689:
 	MOVQ         56(AX), BX
 	MOVQ         48(AX), SI
 	CMPQ         BX, $0x00
-	JEQ          sweep692
+	JEQ          sweep876
 
-sweep693:
+sweep877:
 	MOVQ        (SI), DI
 	ADDQ        CX, DI
 	MOVQ        32(AX), R8
@@ -6832,16 +8600,16 @@ sweep693:
 	VPADDD.BCST word00000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, SI
 	DECQ        BX
-	JNE         sweep693
+	JNE         sweep877
 
-sweep692:
+sweep876:
 	MOVQ    40(AX), BX
 	VMOVUPS Z1, K1, (BX)(DX*4)
 
-sweep679:
+sweep863:
 	ADDQ 80(AX), CX
 	DECQ (SP)
-	JNE  sweep678
+	JNE  sweep862
 	VZEROUPPER
 	RET
 
@@ -6856,13 +8624,13 @@ TEXT ·routeNearFloat32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), DI
 	MOVQ DI, (SP)
 
-sweep694:
+sweep878:
 	MOVQ 96(AX), R8
 	XORQ DI, DI
 
-sweep696:
+sweep880:
 	CMPQ    R8, $0x3f
-	JLE     sweep697
+	JLE     sweep881
 	VMOVUPS (BX)(DI*4), Z0
 	VMOVUPS 64(BX)(DI*4), Z1
 	VMOVUPS 128(BX)(DI*4), Z2
@@ -6874,13 +8642,13 @@ sweep696:
 	MOVQ    56(AX), R9
 	MOVQ    48(AX), R10
 	CMPQ    R9, $0x00
-	JEQ     sweep698
+	JEQ     sweep882
 
-sweep699:
+sweep883:
 	MOVQ       (R10), R11
 	ADDQ       CX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep700
+	JEQ        sweep884
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(DI*4)
@@ -6888,11 +8656,11 @@ sweep699:
 	PREFETCHT0 128(R12)(DI*4)
 	PREFETCHT0 192(R12)(DI*4)
 
-sweep700:
+sweep884:
 	MOVQ       (R10), R12
 	ADDQ       DX, R12
 	CMPQ       104(AX), $0x00
-	JEQ        sweep701
+	JEQ        sweep885
 	MOVQ       104(AX), R13
 	ADDQ       R12, R13
 	PREFETCHT0 (R13)(DI*4)
@@ -6900,7 +8668,7 @@ sweep700:
 	PREFETCHT0 128(R13)(DI*4)
 	PREFETCHT0 192(R13)(DI*4)
 
-sweep701:
+sweep885:
 	VMOVUPS     (R11)(DI*4), Z8
 	VSUBPS      Z0, Z8, Z8
 	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
@@ -6943,16 +8711,16 @@ sweep701:
 	VMOVUPS     Z8, 192(R12)(DI*4)
 	ADDQ        $0x10, R10
 	DECQ        R9
-	JNE         sweep699
+	JNE         sweep883
 
-sweep698:
+sweep882:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
-	JMP  sweep696
+	JMP  sweep880
 
-sweep697:
+sweep881:
 	CMPQ    R8, $0x1f
-	JLE     sweep703
+	JLE     sweep887
 	VMOVUPS (BX)(DI*4), Z0
 	VMOVUPS 64(BX)(DI*4), Z1
 	VMOVUPS (SI)(DI*4), Z2
@@ -6960,29 +8728,29 @@ sweep697:
 	MOVQ    56(AX), R9
 	MOVQ    48(AX), R10
 	CMPQ    R9, $0x00
-	JEQ     sweep704
+	JEQ     sweep888
 
-sweep705:
+sweep889:
 	MOVQ       (R10), R11
 	ADDQ       CX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep706
+	JEQ        sweep890
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(DI*4)
 	PREFETCHT0 64(R12)(DI*4)
 
-sweep706:
+sweep890:
 	MOVQ       (R10), R12
 	ADDQ       DX, R12
 	CMPQ       104(AX), $0x00
-	JEQ        sweep707
+	JEQ        sweep891
 	MOVQ       104(AX), R13
 	ADDQ       R12, R13
 	PREFETCHT0 (R13)(DI*4)
 	PREFETCHT0 64(R13)(DI*4)
 
-sweep707:
+sweep891:
 	VMOVUPS     (R11)(DI*4), Z4
 	VSUBPS      Z0, Z4, Z4
 	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z4
@@ -7005,41 +8773,41 @@ sweep707:
 	VMOVUPS     Z4, 64(R12)(DI*4)
 	ADDQ        $0x10, R10
 	DECQ        R9
-	JNE         sweep705
+	JNE         sweep889
 
-sweep704:
+sweep888:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 
-sweep703:
+sweep887:
 	CMPQ    R8, $0x0f
-	JLE     sweep709
+	JLE     sweep893
 	VMOVUPS (BX)(DI*4), Z0
 	VMOVUPS (SI)(DI*4), Z1
 	MOVQ    56(AX), R9
 	MOVQ    48(AX), R10
 	CMPQ    R9, $0x00
-	JEQ     sweep710
+	JEQ     sweep894
 
-sweep711:
+sweep895:
 	MOVQ       (R10), R11
 	ADDQ       CX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep712
+	JEQ        sweep896
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(DI*4)
 
-sweep712:
+sweep896:
 	MOVQ       (R10), R12
 	ADDQ       DX, R12
 	CMPQ       104(AX), $0x00
-	JEQ        sweep713
+	JEQ        sweep897
 	MOVQ       104(AX), R13
 	ADDQ       R12, R13
 	PREFETCHT0 (R13)(DI*4)
 
-sweep713:
+sweep897:
 	VMOVUPS     (R11)(DI*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
@@ -7052,15 +8820,15 @@ sweep713:
 	VMOVUPS     Z2, (R12)(DI*4)
 	ADDQ        $0x10, R10
 	DECQ        R9
-	JNE         sweep711
+	JNE         sweep895
 
-sweep710:
+sweep894:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 
-sweep709:
+sweep893:
 	CMPQ      R8, $0x00
-	JEQ       sweep695
+	JEQ       sweep879
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
@@ -7069,25 +8837,25 @@ sweep709:
 	MOVQ      56(AX), R8
 	MOVQ      48(AX), R9
 	CMPQ      R8, $0x00
-	JEQ       sweep714
+	JEQ       sweep898
 
-sweep715:
+sweep899:
 	MOVQ (R9), R10
 	ADDQ CX, R10
 	CMPQ 104(AX), $0x00
-	JEQ  sweep716
+	JEQ  sweep900
 	MOVQ 104(AX), R11
 	ADDQ R10, R11
 
-sweep716:
+sweep900:
 	MOVQ (R9), R11
 	ADDQ DX, R11
 	CMPQ 104(AX), $0x00
-	JEQ  sweep717
+	JEQ  sweep901
 	MOVQ 104(AX), R12
 	ADDQ R11, R12
 
-sweep717:
+sweep901:
 	VMOVUPS.Z   (R10)(DI*4), K1, Z2
 	VSUBPS      Z0, Z2, Z2
 	VANDPS.BCST word7fffffff<>+0(SB), Z2, Z2
@@ -7100,16 +8868,16 @@ sweep717:
 	VMOVUPS     Z2, K1, (R11)(DI*4)
 	ADDQ        $0x10, R9
 	DECQ        R8
-	JNE         sweep715
+	JNE         sweep899
 
-sweep714:
-sweep695:
+sweep898:
+sweep879:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	ADDQ 88(AX), SI
 	DECQ (SP)
-	JNE  sweep694
+	JNE  sweep878
 	VZEROUPPER
 	RET
 
@@ -7128,13 +8896,13 @@ TEXT ·maxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep718:
+sweep902:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep720:
+sweep904:
 	CMPQ         SI, $0x1f
-	JLE          sweep721
+	JLE          sweep905
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
@@ -7142,13 +8910,13 @@ sweep720:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep722
+	JEQ          sweep906
 
-sweep723:
+sweep907:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep724
+	JEQ        sweep908
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -7156,7 +8924,7 @@ sweep723:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep724:
+sweep908:
 	VMOVUPS (R9)(BX*8), Z4
 	VMAXPD  Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*8), Z4
@@ -7167,85 +8935,85 @@ sweep724:
 	VMAXPD  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep723
+	JNE     sweep907
 
-sweep722:
+sweep906:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep720
+	JMP     sweep904
 
-sweep721:
+sweep905:
 	CMPQ         SI, $0x0f
-	JLE          sweep726
+	JLE          sweep910
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep727
+	JEQ          sweep911
 
-sweep728:
+sweep912:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep729
+	JEQ        sweep913
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep729:
+sweep913:
 	VMOVUPS (R9)(BX*8), Z2
 	VMAXPD  Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*8), Z2
 	VMAXPD  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep728
+	JNE     sweep912
 
-sweep727:
+sweep911:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep726:
+sweep910:
 	CMPQ         SI, $0x07
-	JLE          sweep731
+	JLE          sweep915
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep732
+	JEQ          sweep916
 
-sweep733:
+sweep917:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep734
+	JEQ        sweep918
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep734:
+sweep918:
 	VMOVUPS (R9)(BX*8), Z1
 	VMAXPD  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep733
+	JNE     sweep917
 
-sweep732:
+sweep916:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep731:
+sweep915:
 	CMPQ         SI, $0x00
-	JEQ          sweep719
+	JEQ          sweep903
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -7253,31 +9021,31 @@ sweep731:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep735
+	JEQ          sweep919
 
-sweep736:
+sweep920:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep737
+	JEQ  sweep921
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep737:
+sweep921:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep736
+	JNE       sweep920
 
-sweep735:
+sweep919:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep719:
+sweep903:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep718
+	JNE  sweep902
 	VZEROUPPER
 	RET
 
@@ -7293,13 +9061,13 @@ TEXT ·meanFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep738:
+sweep922:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep740:
+sweep924:
 	CMPQ         SI, $0x1f
-	JLE          sweep741
+	JLE          sweep925
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -7307,13 +9075,13 @@ sweep740:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep742
+	JEQ          sweep926
 
-sweep743:
+sweep927:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep744
+	JEQ        sweep928
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -7321,7 +9089,7 @@ sweep743:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep744:
+sweep928:
 	VMOVUPS (R9)(BX*8), Z4
 	VADDPD  Z4, Z0, Z0
 	VMOVUPS 64(R9)(BX*8), Z4
@@ -7332,9 +9100,9 @@ sweep744:
 	VADDPD  Z4, Z3, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep743
+	JNE     sweep927
 
-sweep742:
+sweep926:
 	VBROADCASTSD 64(AX), Z4
 	VCVTQQ2PD    Z4, Z4
 	VMOVUPS      Z4, Z4
@@ -7348,38 +9116,38 @@ sweep742:
 	VMOVUPS      Z0, 192(DX)(BX*8)
 	LEAQ         32(BX), BX
 	LEAQ         -32(SI), SI
-	JMP          sweep740
+	JMP          sweep924
 
-sweep741:
+sweep925:
 	CMPQ         SI, $0x0f
-	JLE          sweep746
+	JLE          sweep930
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep747
+	JEQ          sweep931
 
-sweep748:
+sweep932:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep749
+	JEQ        sweep933
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep749:
+sweep933:
 	VMOVUPS (R9)(BX*8), Z2
 	VADDPD  Z2, Z0, Z0
 	VMOVUPS 64(R9)(BX*8), Z2
 	VADDPD  Z2, Z1, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep748
+	JNE     sweep932
 
-sweep747:
+sweep931:
 	VBROADCASTSD 64(AX), Z2
 	VCVTQQ2PD    Z2, Z2
 	VMOVUPS      Z2, Z2
@@ -7390,32 +9158,32 @@ sweep747:
 	LEAQ         16(BX), BX
 	LEAQ         -16(SI), SI
 
-sweep746:
+sweep930:
 	CMPQ         SI, $0x07
-	JLE          sweep751
+	JLE          sweep935
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep752
+	JEQ          sweep936
 
-sweep753:
+sweep937:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep754
+	JEQ        sweep938
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep754:
+sweep938:
 	VMOVUPS (R9)(BX*8), Z1
 	VADDPD  Z1, Z0, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep753
+	JNE     sweep937
 
-sweep752:
+sweep936:
 	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
@@ -7424,9 +9192,9 @@ sweep752:
 	LEAQ         8(BX), BX
 	LEAQ         -8(SI), SI
 
-sweep751:
+sweep935:
 	CMPQ         SI, $0x00
-	JEQ          sweep739
+	JEQ          sweep923
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -7434,35 +9202,35 @@ sweep751:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep755
+	JEQ          sweep939
 
-sweep756:
+sweep940:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep757
+	JEQ  sweep941
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep757:
+sweep941:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep756
+	JNE       sweep940
 
-sweep755:
+sweep939:
 	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
 	VMOVUPS      Z1, Z1
 	VDIVPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (DX)(BX*8)
 
-sweep739:
+sweep923:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep738
+	JNE  sweep922
 	VZEROUPPER
 	RET
 
@@ -7478,13 +9246,13 @@ TEXT ·dilateFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep758:
+sweep942:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep760:
+sweep944:
 	CMPQ         SI, $0x1f
-	JLE          sweep761
+	JLE          sweep945
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
@@ -7492,9 +9260,9 @@ sweep760:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep762
+	JEQ          sweep946
 
-sweep763:
+sweep947:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -7517,28 +9285,28 @@ sweep763:
 	VMAXPD  Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep763
+	JNE     sweep947
 
-sweep762:
+sweep946:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep760
+	JMP     sweep944
 
-sweep761:
+sweep945:
 	CMPQ         SI, $0x0f
-	JLE          sweep765
+	JLE          sweep949
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep766
+	JEQ          sweep950
 
-sweep767:
+sweep951:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -7553,24 +9321,24 @@ sweep767:
 	VMAXPD  Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep767
+	JNE     sweep951
 
-sweep766:
+sweep950:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep765:
+sweep949:
 	CMPQ         SI, $0x07
-	JLE          sweep769
+	JLE          sweep953
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep770
+	JEQ          sweep954
 
-sweep771:
+sweep955:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -7581,16 +9349,16 @@ sweep771:
 	VMAXPD  Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep771
+	JNE     sweep955
 
-sweep770:
+sweep954:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep769:
+sweep953:
 	CMPQ         SI, $0x00
-	JEQ          sweep759
+	JEQ          sweep943
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -7598,9 +9366,9 @@ sweep769:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep772
+	JEQ          sweep956
 
-sweep773:
+sweep957:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -7611,16 +9379,16 @@ sweep773:
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep773
+	JNE       sweep957
 
-sweep772:
+sweep956:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep759:
+sweep943:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep758
+	JNE  sweep942
 	VZEROUPPER
 	RET
 
@@ -7634,13 +9402,13 @@ TEXT ·routeFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
-sweep774:
+sweep958:
 	MOVQ 96(AX), DI
 	XORQ SI, SI
 
-sweep776:
+sweep960:
 	CMPQ    DI, $0x1f
-	JLE     sweep777
+	JLE     sweep961
 	VMOVUPS (CX)(SI*8), Z0
 	VMOVUPS 64(CX)(SI*8), Z1
 	VMOVUPS 128(CX)(SI*8), Z2
@@ -7648,13 +9416,13 @@ sweep776:
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep778
+	JEQ     sweep962
 
-sweep779:
+sweep963:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep780
+	JEQ        sweep964
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
@@ -7662,7 +9430,7 @@ sweep779:
 	PREFETCHT0 128(R11)(SI*8)
 	PREFETCHT0 192(R11)(SI*8)
 
-sweep780:
+sweep964:
 	VMOVUPS (R10)(SI*8), Z4
 	VMAXPD  Z0, Z4, Z0
 	VMOVUPS 64(R10)(SI*8), Z4
@@ -7673,9 +9441,9 @@ sweep780:
 	VMAXPD  Z3, Z4, Z3
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep779
+	JNE     sweep963
 
-sweep778:
+sweep962:
 	VMOVUPS  (BX)(SI*8), Z4
 	VMOVUPS  64(BX)(SI*8), Z5
 	VMOVUPS  128(BX)(SI*8), Z6
@@ -7691,15 +9459,15 @@ sweep778:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep781
+	JEQ      sweep965
 
-sweep782:
+sweep966:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep783
+	JEQ        sweep967
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
@@ -7707,7 +9475,7 @@ sweep782:
 	PREFETCHT0 128(R12)(SI*8)
 	PREFETCHT0 192(R12)(SI*8)
 
-sweep783:
+sweep967:
 	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z12
 	VORPD    Z8, Z12, Z12
@@ -7742,43 +9510,43 @@ sweep783:
 	VMOVUPS  Z12, 192(R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep782
+	JNE      sweep966
 
-sweep781:
+sweep965:
 	LEAQ 32(SI), SI
 	LEAQ -32(DI), DI
-	JMP  sweep776
+	JMP  sweep960
 
-sweep777:
+sweep961:
 	CMPQ    DI, $0x0f
-	JLE     sweep785
+	JLE     sweep969
 	VMOVUPS (CX)(SI*8), Z0
 	VMOVUPS 64(CX)(SI*8), Z1
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep786
+	JEQ     sweep970
 
-sweep787:
+sweep971:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep788
+	JEQ        sweep972
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
 	PREFETCHT0 64(R11)(SI*8)
 
-sweep788:
+sweep972:
 	VMOVUPS (R10)(SI*8), Z2
 	VMAXPD  Z0, Z2, Z0
 	VMOVUPS 64(R10)(SI*8), Z2
 	VMAXPD  Z1, Z2, Z1
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep787
+	JNE     sweep971
 
-sweep786:
+sweep970:
 	VMOVUPS  (BX)(SI*8), Z2
 	VMOVUPS  64(BX)(SI*8), Z3
 	VCMPPD   $0x04, Z0, Z0, K1
@@ -7788,21 +9556,21 @@ sweep786:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep789
+	JEQ      sweep973
 
-sweep790:
+sweep974:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep791
+	JEQ        sweep975
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
 	PREFETCHT0 64(R12)(SI*8)
 
-sweep791:
+sweep975:
 	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z6
 	VORPD    Z4, Z6, Z6
@@ -7821,58 +9589,58 @@ sweep791:
 	VMOVUPS  Z6, 64(R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep790
+	JNE      sweep974
 
-sweep789:
+sweep973:
 	LEAQ 16(SI), SI
 	LEAQ -16(DI), DI
 
-sweep785:
+sweep969:
 	CMPQ    DI, $0x07
-	JLE     sweep793
+	JLE     sweep977
 	VMOVUPS (CX)(SI*8), Z0
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep794
+	JEQ     sweep978
 
-sweep795:
+sweep979:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep796
+	JEQ        sweep980
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
 
-sweep796:
+sweep980:
 	VMOVUPS (R10)(SI*8), Z1
 	VMAXPD  Z0, Z1, Z0
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep795
+	JNE     sweep979
 
-sweep794:
+sweep978:
 	VMOVUPS  (BX)(SI*8), Z1
 	VCMPPD   $0x04, Z0, Z0, K1
 	VPMOVM2Q K1, Z2
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep797
+	JEQ      sweep981
 
-sweep798:
+sweep982:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep799
+	JEQ        sweep983
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
 
-sweep799:
+sweep983:
 	VCMPPD   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z3
 	VORPD    Z2, Z3, Z3
@@ -7883,15 +9651,15 @@ sweep799:
 	VMOVUPS  Z3, (R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep798
+	JNE      sweep982
 
-sweep797:
+sweep981:
 	LEAQ 8(SI), SI
 	LEAQ -8(DI), DI
 
-sweep793:
+sweep977:
 	CMPQ      DI, $0x00
-	JEQ       sweep775
+	JEQ       sweep959
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
@@ -7899,43 +9667,43 @@ sweep793:
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep800
+	JEQ       sweep984
 
-sweep801:
+sweep985:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep802
+	JEQ  sweep986
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep802:
+sweep986:
 	VMOVUPD.Z (R9)(SI*8), K1, Z1
 	VMAXPD    Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep801
+	JNE       sweep985
 
-sweep800:
+sweep984:
 	VMOVUPD.Z (BX)(SI*8), K1, Z1
 	VCMPPD    $0x04, Z0, Z0, K2
 	VPMOVM2Q  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep803
+	JEQ       sweep987
 
-sweep804:
+sweep988:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	MOVQ (R8), R10
 	ADDQ DX, R10
 	CMPQ 104(AX), $0x00
-	JEQ  sweep805
+	JEQ  sweep989
 	MOVQ 104(AX), R11
 	ADDQ R10, R11
 
-sweep805:
+sweep989:
 	VMOVUPD.Z (R9)(SI*8), K1, Z3
 	VCMPPD    $0x00, Z3, Z0, K2
 	VPMOVM2Q  K2, Z3
@@ -7947,15 +9715,15 @@ sweep805:
 	VMOVUPD   Z3, K1, (R10)(SI*8)
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep804
+	JNE       sweep988
 
-sweep803:
-sweep775:
+sweep987:
+sweep959:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep774
+	JNE  sweep958
 	VZEROUPPER
 	RET
 
@@ -7968,13 +9736,13 @@ TEXT ·argmaxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep806:
+sweep990:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep808:
+sweep992:
 	CMPQ         SI, $0x1f
-	JLE          sweep809
+	JLE          sweep993
 	VMOVUPS      (CX)(BX*8), Z0
 	VMOVUPS      64(CX)(BX*8), Z1
 	VMOVUPS      128(CX)(BX*8), Z2
@@ -7987,13 +9755,13 @@ sweep808:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep810
+	JEQ          sweep994
 
-sweep811:
+sweep995:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep812
+	JEQ        sweep996
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -8001,7 +9769,7 @@ sweep811:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep812:
+sweep996:
 	VMOVUPS     (R9)(BX*8), Z9
 	VCMPPD      $0x1e, Z0, Z9, K1
 	VPMOVM2Q    K1, Z10
@@ -8033,9 +9801,9 @@ sweep812:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep811
+	JNE         sweep995
 
-sweep810:
+sweep994:
 	MOVQ    40(AX), DI
 	VPMOVQD Z4, Y4
 	VMOVUPS Y4, (DI)(BX*4)
@@ -8051,11 +9819,11 @@ sweep810:
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep808
+	JMP     sweep992
 
-sweep809:
+sweep993:
 	CMPQ         SI, $0x0f
-	JLE          sweep814
+	JLE          sweep998
 	VMOVUPS      (CX)(BX*8), Z0
 	VMOVUPS      64(CX)(BX*8), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -8064,19 +9832,19 @@ sweep809:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep815
+	JEQ          sweep999
 
-sweep816:
+sweep1000:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep817
+	JEQ        sweep1001
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep817:
+sweep1001:
 	VMOVUPS     (R9)(BX*8), Z5
 	VCMPPD      $0x1e, Z0, Z5, K1
 	VPMOVM2Q    K1, Z6
@@ -8094,9 +9862,9 @@ sweep817:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep816
+	JNE         sweep1000
 
-sweep815:
+sweep999:
 	MOVQ    40(AX), DI
 	VPMOVQD Z2, Y2
 	VMOVUPS Y2, (DI)(BX*4)
@@ -8107,27 +9875,27 @@ sweep815:
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep814:
+sweep998:
 	CMPQ         SI, $0x07
-	JLE          sweep819
+	JLE          sweep1003
 	VMOVUPS      (CX)(BX*8), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep820
+	JEQ          sweep1004
 
-sweep821:
+sweep1005:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep822
+	JEQ        sweep1006
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep822:
+sweep1006:
 	VMOVUPS     (R9)(BX*8), Z3
 	VCMPPD      $0x1e, Z0, Z3, K1
 	VPMOVM2Q    K1, Z4
@@ -8138,9 +9906,9 @@ sweep822:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep821
+	JNE         sweep1005
 
-sweep820:
+sweep1004:
 	MOVQ    40(AX), DI
 	VPMOVQD Z1, Y1
 	VMOVUPS Y1, (DI)(BX*4)
@@ -8148,9 +9916,9 @@ sweep820:
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep819:
+sweep1003:
 	CMPQ         SI, $0x00
-	JEQ          sweep807
+	JEQ          sweep991
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -8160,17 +9928,17 @@ sweep819:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep823
+	JEQ          sweep1007
 
-sweep824:
+sweep1008:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep825
+	JEQ  sweep1009
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep825:
+sweep1009:
 	VMOVUPD.Z   (R8)(BX*8), K1, Z3
 	VCMPPD      $0x1e, Z0, Z3, K2
 	VPMOVM2Q    K2, Z4
@@ -8181,19 +9949,19 @@ sweep825:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep824
+	JNE         sweep1008
 
-sweep823:
+sweep1007:
 	MOVQ    40(AX), SI
 	VPMOVQD Z1, Y1
 	VMOVUPS Z1, K1, (SI)(BX*4)
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep807:
+sweep991:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep806
+	JNE  sweep990
 	VZEROUPPER
 	RET
 
@@ -8209,13 +9977,13 @@ TEXT ·spreadFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep826:
+sweep1010:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep828:
+sweep1012:
 	CMPQ         SI, $0x1f
-	JLE          sweep829
+	JLE          sweep1013
 	VMOVUPS      (DX)(BX*8), Z0
 	VMOVUPS      64(DX)(BX*8), Z1
 	VMOVUPS      128(DX)(BX*8), Z2
@@ -8230,13 +9998,13 @@ sweep828:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep830
+	JEQ          sweep1014
 
-sweep831:
+sweep1015:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep832
+	JEQ        sweep1016
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -8244,7 +10012,7 @@ sweep831:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep832:
+sweep1016:
 	VMOVUPS (R9)(BX*8), Z4
 	VADDPD  Z4, Z0, Z4
 	VMOVUPS Z4, (R9)(BX*8)
@@ -8259,16 +10027,16 @@ sweep832:
 	VMOVUPS Z4, 192(R9)(BX*8)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep831
+	JNE     sweep1015
 
-sweep830:
+sweep1014:
 	LEAQ 32(BX), BX
 	LEAQ -32(SI), SI
-	JMP  sweep828
+	JMP  sweep1012
 
-sweep829:
+sweep1013:
 	CMPQ         SI, $0x0f
-	JLE          sweep834
+	JLE          sweep1018
 	VMOVUPS      (DX)(BX*8), Z0
 	VMOVUPS      64(DX)(BX*8), Z1
 	VBROADCASTSD 64(AX), Z2
@@ -8279,19 +10047,19 @@ sweep829:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep835
+	JEQ          sweep1019
 
-sweep836:
+sweep1020:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep837
+	JEQ        sweep1021
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep837:
+sweep1021:
 	VMOVUPS (R9)(BX*8), Z2
 	VADDPD  Z2, Z0, Z2
 	VMOVUPS Z2, (R9)(BX*8)
@@ -8300,15 +10068,15 @@ sweep837:
 	VMOVUPS Z2, 64(R9)(BX*8)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep836
+	JNE     sweep1020
 
-sweep835:
+sweep1019:
 	LEAQ 16(BX), BX
 	LEAQ -16(SI), SI
 
-sweep834:
+sweep1018:
 	CMPQ         SI, $0x07
-	JLE          sweep839
+	JLE          sweep1023
 	VMOVUPS      (DX)(BX*8), Z0
 	VBROADCASTSD 64(AX), Z1
 	VCVTQQ2PD    Z1, Z1
@@ -8317,32 +10085,32 @@ sweep834:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep840
+	JEQ          sweep1024
 
-sweep841:
+sweep1025:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep842
+	JEQ        sweep1026
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep842:
+sweep1026:
 	VMOVUPS (R9)(BX*8), Z1
 	VADDPD  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(BX*8)
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep841
+	JNE     sweep1025
 
-sweep840:
+sweep1024:
 	LEAQ 8(BX), BX
 	LEAQ -8(SI), SI
 
-sweep839:
+sweep1023:
 	CMPQ         SI, $0x00
-	JEQ          sweep827
+	JEQ          sweep1011
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -8354,30 +10122,30 @@ sweep839:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep843
+	JEQ          sweep1027
 
-sweep844:
+sweep1028:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep845
+	JEQ  sweep1029
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep845:
+sweep1029:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VADDPD    Z1, Z0, Z1
 	VMOVUPD   Z1, K1, (R8)(BX*8)
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep844
+	JNE       sweep1028
 
-sweep843:
-sweep827:
+sweep1027:
+sweep1011:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep826
+	JNE  sweep1010
 	VZEROUPPER
 	RET
 
@@ -8389,13 +10157,13 @@ TEXT ·dilateArgmaxFloat64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), DX
 	MOVQ DX, (SP)
 
-sweep846:
+sweep1030:
 	MOVQ 96(AX), BX
 	XORQ DX, DX
 
-sweep848:
+sweep1032:
 	CMPQ         BX, $0x1f
-	JLE          sweep849
+	JLE          sweep1033
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z2
@@ -8408,9 +10176,9 @@ sweep848:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep850
+	JEQ          sweep1034
 
-sweep851:
+sweep1035:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -8454,9 +10222,9 @@ sweep851:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep851
+	JNE         sweep1035
 
-sweep850:
+sweep1034:
 	MOVQ    40(AX), SI
 	VPMOVQD Z4, Y0
 	VMOVUPS Y0, (SI)(DX*4)
@@ -8468,11 +10236,11 @@ sweep850:
 	VMOVUPS Y0, 96(SI)(DX*4)
 	LEAQ    32(DX), DX
 	LEAQ    -32(BX), BX
-	JMP     sweep848
+	JMP     sweep1032
 
-sweep849:
+sweep1033:
 	CMPQ         BX, $0x0f
-	JLE          sweep853
+	JLE          sweep1037
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -8481,9 +10249,9 @@ sweep849:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep854
+	JEQ          sweep1038
 
-sweep855:
+sweep1039:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -8509,9 +10277,9 @@ sweep855:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep855
+	JNE         sweep1039
 
-sweep854:
+sweep1038:
 	MOVQ    40(AX), SI
 	VPMOVQD Z2, Y0
 	VMOVUPS Y0, (SI)(DX*4)
@@ -8520,18 +10288,18 @@ sweep854:
 	LEAQ    16(DX), DX
 	LEAQ    -16(BX), BX
 
-sweep853:
+sweep1037:
 	CMPQ         BX, $0x07
-	JLE          sweep857
+	JLE          sweep1041
 	VBROADCASTSD wordffefffffffffffff<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep858
+	JEQ          sweep1042
 
-sweep859:
+sweep1043:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -8548,18 +10316,18 @@ sweep859:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep859
+	JNE         sweep1043
 
-sweep858:
+sweep1042:
 	MOVQ    40(AX), SI
 	VPMOVQD Z1, Y0
 	VMOVUPS Y0, (SI)(DX*4)
 	LEAQ    8(DX), DX
 	LEAQ    -8(BX), BX
 
-sweep857:
+sweep1041:
 	CMPQ         BX, $0x00
-	JEQ          sweep847
+	JEQ          sweep1031
 	MOVL         $-1, SI
 	BZHIL        BX, SI, SI
 	KMOVW        SI, K1
@@ -8569,9 +10337,9 @@ sweep857:
 	MOVQ         56(AX), BX
 	MOVQ         48(AX), SI
 	CMPQ         BX, $0x00
-	JEQ          sweep860
+	JEQ          sweep1044
 
-sweep861:
+sweep1045:
 	MOVQ        (SI), DI
 	ADDQ        CX, DI
 	MOVQ        32(AX), R8
@@ -8588,17 +10356,17 @@ sweep861:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, SI
 	DECQ        BX
-	JNE         sweep861
+	JNE         sweep1045
 
-sweep860:
+sweep1044:
 	MOVQ    40(AX), BX
 	VPMOVQD Z1, Y0
 	VMOVUPS Z0, K1, (BX)(DX*4)
 
-sweep847:
+sweep1031:
 	ADDQ 80(AX), CX
 	DECQ (SP)
-	JNE  sweep846
+	JNE  sweep1030
 	VZEROUPPER
 	RET
 
@@ -8611,13 +10379,13 @@ TEXT ·maxFloat16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep862:
+sweep1046:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep864:
+sweep1048:
 	CMPQ         SI, $0x3f
-	JLE          sweep865
+	JLE          sweep1049
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -8625,19 +10393,19 @@ sweep864:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep866
+	JEQ          sweep1050
 
-sweep867:
+sweep1051:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep868
+	JEQ        sweep1052
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep868:
+sweep1052:
 	VMOVUPS   (R9)(BX*2), Y4
 	VCVTPH2PS Y4, Z4
 	VMAXPS    Z0, Z4, Z0
@@ -8652,9 +10420,9 @@ sweep868:
 	VMAXPS    Z3, Z4, Z3
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep867
+	JNE       sweep1051
 
-sweep866:
+sweep1050:
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVUPS   Y0, (DX)(BX*2)
 	VCVTPS2PH $0x00, Z1, Y0
@@ -8665,28 +10433,28 @@ sweep866:
 	VMOVUPS   Y0, 96(DX)(BX*2)
 	LEAQ      64(BX), BX
 	LEAQ      -64(SI), SI
-	JMP       sweep864
+	JMP       sweep1048
 
-sweep865:
+sweep1049:
 	CMPQ         SI, $0x1f
-	JLE          sweep870
+	JLE          sweep1054
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep871
+	JEQ          sweep1055
 
-sweep872:
+sweep1056:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep873
+	JEQ        sweep1057
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep873:
+sweep1057:
 	VMOVUPS   (R9)(BX*2), Y2
 	VCVTPH2PS Y2, Z2
 	VMAXPS    Z0, Z2, Z0
@@ -8695,9 +10463,9 @@ sweep873:
 	VMAXPS    Z1, Z2, Z1
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep872
+	JNE       sweep1056
 
-sweep871:
+sweep1055:
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVUPS   Y0, (DX)(BX*2)
 	VCVTPS2PH $0x00, Z1, Y0
@@ -8705,40 +10473,40 @@ sweep871:
 	LEAQ      32(BX), BX
 	LEAQ      -32(SI), SI
 
-sweep870:
+sweep1054:
 	CMPQ         SI, $0x0f
-	JLE          sweep875
+	JLE          sweep1059
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep876
+	JEQ          sweep1060
 
-sweep877:
+sweep1061:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep878
+	JEQ  sweep1062
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep878:
+sweep1062:
 	VMOVUPS   (R9)(BX*2), Y1
 	VCVTPH2PS Y1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep877
+	JNE       sweep1061
 
-sweep876:
+sweep1060:
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVUPS   Y0, (DX)(BX*2)
 	LEAQ      16(BX), BX
 	LEAQ      -16(SI), SI
 
-sweep875:
+sweep1059:
 	CMPQ         SI, $0x00
-	JEQ          sweep863
+	JEQ          sweep1047
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -8746,33 +10514,33 @@ sweep875:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep879
+	JEQ          sweep1063
 
-sweep880:
+sweep1064:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep881
+	JEQ  sweep1065
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep881:
+sweep1065:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VCVTPH2PS   Y1, Z1
 	VMAXPS      Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep880
+	JNE         sweep1064
 
-sweep879:
+sweep1063:
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep863:
+sweep1047:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep862
+	JNE  sweep1046
 	VZEROUPPER
 	RET
 
@@ -8785,13 +10553,13 @@ TEXT ·meanFloat16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep882:
+sweep1066:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep884:
+sweep1068:
 	CMPQ         SI, $0x3f
-	JLE          sweep885
+	JLE          sweep1069
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -8799,19 +10567,19 @@ sweep884:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep886
+	JEQ          sweep1070
 
-sweep887:
+sweep1071:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep888
+	JEQ        sweep1072
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep888:
+sweep1072:
 	VMOVUPS   (R9)(BX*2), Y4
 	VCVTPH2PS Y4, Z4
 	VADDPS    Z4, Z0, Z0
@@ -8826,9 +10594,9 @@ sweep888:
 	VADDPS    Z4, Z3, Z3
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep887
+	JNE       sweep1071
 
-sweep886:
+sweep1070:
 	VBROADCASTSS 64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VDIVPS       Z4, Z0, Z0
@@ -8845,28 +10613,28 @@ sweep886:
 	VMOVUPS      Y0, 96(DX)(BX*2)
 	LEAQ         64(BX), BX
 	LEAQ         -64(SI), SI
-	JMP          sweep884
+	JMP          sweep1068
 
-sweep885:
+sweep1069:
 	CMPQ         SI, $0x1f
-	JLE          sweep890
+	JLE          sweep1074
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep891
+	JEQ          sweep1075
 
-sweep892:
+sweep1076:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep893
+	JEQ        sweep1077
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep893:
+sweep1077:
 	VMOVUPS   (R9)(BX*2), Y2
 	VCVTPH2PS Y2, Z2
 	VADDPS    Z2, Z0, Z0
@@ -8875,9 +10643,9 @@ sweep893:
 	VADDPS    Z2, Z1, Z1
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep892
+	JNE       sweep1076
 
-sweep891:
+sweep1075:
 	VBROADCASTSS 64(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VDIVPS       Z2, Z0, Z0
@@ -8889,32 +10657,32 @@ sweep891:
 	LEAQ         32(BX), BX
 	LEAQ         -32(SI), SI
 
-sweep890:
+sweep1074:
 	CMPQ         SI, $0x0f
-	JLE          sweep895
+	JLE          sweep1079
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep896
+	JEQ          sweep1080
 
-sweep897:
+sweep1081:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep898
+	JEQ  sweep1082
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep898:
+sweep1082:
 	VMOVUPS   (R9)(BX*2), Y1
 	VCVTPH2PS Y1, Z1
 	VADDPS    Z1, Z0, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep897
+	JNE       sweep1081
 
-sweep896:
+sweep1080:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
@@ -8923,9 +10691,9 @@ sweep896:
 	LEAQ         16(BX), BX
 	LEAQ         -16(SI), SI
 
-sweep895:
+sweep1079:
 	CMPQ         SI, $0x00
-	JEQ          sweep883
+	JEQ          sweep1067
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -8933,36 +10701,36 @@ sweep895:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep899
+	JEQ          sweep1083
 
-sweep900:
+sweep1084:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep901
+	JEQ  sweep1085
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep901:
+sweep1085:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VCVTPH2PS   Y1, Z1
 	VADDPS      Z1, Z0, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep900
+	JNE         sweep1084
 
-sweep899:
+sweep1083:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVDQU16    Z0, K1, (DX)(BX*2)
 
-sweep883:
+sweep1067:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep882
+	JNE  sweep1066
 	VZEROUPPER
 	RET
 
@@ -8975,13 +10743,13 @@ TEXT ·maxBFloat16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep902:
+sweep1086:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep904:
+sweep1088:
 	CMPQ         SI, $0x3f
-	JLE          sweep905
+	JLE          sweep1089
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	VBROADCASTSS wordff7fffff<>+0(SB), Z2
@@ -8989,19 +10757,19 @@ sweep904:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep906
+	JEQ          sweep1090
 
-sweep907:
+sweep1091:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep908
+	JEQ        sweep1092
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep908:
+sweep1092:
 	VMOVUPS   (R9)(BX*2), Y4
 	VPMOVZXWD Y4, Z4
 	VPSLLD    $0x10, Z4, Z4
@@ -9020,9 +10788,9 @@ sweep908:
 	VMAXPS    Z3, Z4, Z3
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep907
+	JNE       sweep1091
 
-sweep906:
+sweep1090:
 	VPSRLD      $0x10, Z0, Z4
 	VANDPS.BCST word00000001<>+0(SB), Z4, Z4
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z13
@@ -9077,28 +10845,28 @@ sweep906:
 	VMOVUPS     Y0, 96(DX)(BX*2)
 	LEAQ        64(BX), BX
 	LEAQ        -64(SI), SI
-	JMP         sweep904
+	JMP         sweep1088
 
-sweep905:
+sweep1089:
 	CMPQ         SI, $0x1f
-	JLE          sweep910
+	JLE          sweep1094
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	VBROADCASTSS wordff7fffff<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep911
+	JEQ          sweep1095
 
-sweep912:
+sweep1096:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep913
+	JEQ        sweep1097
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep913:
+sweep1097:
 	VMOVUPS   (R9)(BX*2), Y2
 	VPMOVZXWD Y2, Z2
 	VPSLLD    $0x10, Z2, Z2
@@ -9109,9 +10877,9 @@ sweep913:
 	VMAXPS    Z1, Z2, Z1
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep912
+	JNE       sweep1096
 
-sweep911:
+sweep1095:
 	VPSRLD      $0x10, Z0, Z2
 	VANDPS.BCST word00000001<>+0(SB), Z2, Z2
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z3
@@ -9141,33 +10909,33 @@ sweep911:
 	LEAQ        32(BX), BX
 	LEAQ        -32(SI), SI
 
-sweep910:
+sweep1094:
 	CMPQ         SI, $0x0f
-	JLE          sweep915
+	JLE          sweep1099
 	VBROADCASTSS wordff7fffff<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep916
+	JEQ          sweep1100
 
-sweep917:
+sweep1101:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep918
+	JEQ  sweep1102
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep918:
+sweep1102:
 	VMOVUPS   (R9)(BX*2), Y1
 	VPMOVZXWD Y1, Z1
 	VPSLLD    $0x10, Z1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep917
+	JNE       sweep1101
 
-sweep916:
+sweep1100:
 	VPSRLD      $0x10, Z0, Z1
 	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
@@ -9184,9 +10952,9 @@ sweep916:
 	LEAQ        16(BX), BX
 	LEAQ        -16(SI), SI
 
-sweep915:
+sweep1099:
 	CMPQ         SI, $0x00
-	JEQ          sweep903
+	JEQ          sweep1087
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -9194,26 +10962,26 @@ sweep915:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep919
+	JEQ          sweep1103
 
-sweep920:
+sweep1104:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep921
+	JEQ  sweep1105
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep921:
+sweep1105:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMOVZXWD   Y1, Z1
 	VPSLLD      $0x10, Z1, Z1
 	VMAXPS      Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep920
+	JNE         sweep1104
 
-sweep919:
+sweep1103:
 	VPSRLD      $0x10, Z0, Z1
 	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
@@ -9228,11 +10996,11 @@ sweep919:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (DX)(BX*2)
 
-sweep903:
+sweep1087:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep902
+	JNE  sweep1086
 	VZEROUPPER
 	RET
 
@@ -9254,13 +11022,13 @@ TEXT ·meanBFloat16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep922:
+sweep1106:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep924:
+sweep1108:
 	CMPQ         SI, $0x3f
-	JLE          sweep925
+	JLE          sweep1109
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -9268,19 +11036,19 @@ sweep924:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep926
+	JEQ          sweep1110
 
-sweep927:
+sweep1111:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep928
+	JEQ        sweep1112
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep928:
+sweep1112:
 	VMOVUPS   (R9)(BX*2), Y4
 	VPMOVZXWD Y4, Z4
 	VPSLLD    $0x10, Z4, Z4
@@ -9299,9 +11067,9 @@ sweep928:
 	VADDPS    Z4, Z3, Z3
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep927
+	JNE       sweep1111
 
-sweep926:
+sweep1110:
 	VBROADCASTSS 64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VDIVPS       Z4, Z0, Z0
@@ -9362,28 +11130,28 @@ sweep926:
 	VMOVUPS      Y0, 96(DX)(BX*2)
 	LEAQ         64(BX), BX
 	LEAQ         -64(SI), SI
-	JMP          sweep924
+	JMP          sweep1108
 
-sweep925:
+sweep1109:
 	CMPQ         SI, $0x1f
-	JLE          sweep930
+	JLE          sweep1114
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep931
+	JEQ          sweep1115
 
-sweep932:
+sweep1116:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep933
+	JEQ        sweep1117
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep933:
+sweep1117:
 	VMOVUPS   (R9)(BX*2), Y2
 	VPMOVZXWD Y2, Z2
 	VPSLLD    $0x10, Z2, Z2
@@ -9394,9 +11162,9 @@ sweep933:
 	VADDPS    Z2, Z1, Z1
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep932
+	JNE       sweep1116
 
-sweep931:
+sweep1115:
 	VBROADCASTSS 64(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VDIVPS       Z2, Z0, Z0
@@ -9430,33 +11198,33 @@ sweep931:
 	LEAQ         32(BX), BX
 	LEAQ         -32(SI), SI
 
-sweep930:
+sweep1114:
 	CMPQ         SI, $0x0f
-	JLE          sweep935
+	JLE          sweep1119
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep936
+	JEQ          sweep1120
 
-sweep937:
+sweep1121:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep938
+	JEQ  sweep1122
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep938:
+sweep1122:
 	VMOVUPS   (R9)(BX*2), Y1
 	VPMOVZXWD Y1, Z1
 	VPSLLD    $0x10, Z1, Z1
 	VADDPS    Z1, Z0, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep937
+	JNE       sweep1121
 
-sweep936:
+sweep1120:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
@@ -9476,9 +11244,9 @@ sweep936:
 	LEAQ         16(BX), BX
 	LEAQ         -16(SI), SI
 
-sweep935:
+sweep1119:
 	CMPQ         SI, $0x00
-	JEQ          sweep923
+	JEQ          sweep1107
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -9486,26 +11254,26 @@ sweep935:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep939
+	JEQ          sweep1123
 
-sweep940:
+sweep1124:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep941
+	JEQ  sweep1125
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep941:
+sweep1125:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMOVZXWD   Y1, Z1
 	VPSLLD      $0x10, Z1, Z1
 	VADDPS      Z1, Z0, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep940
+	JNE         sweep1124
 
-sweep939:
+sweep1123:
 	VBROADCASTSS 64(AX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VDIVPS       Z1, Z0, Z0
@@ -9523,11 +11291,11 @@ sweep939:
 	VPMOVDW      Z0, Y0
 	VMOVDQU16    Z0, K1, (DX)(BX*2)
 
-sweep923:
+sweep1107:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep922
+	JNE  sweep1106
 	VZEROUPPER
 	RET
 
@@ -9540,13 +11308,13 @@ TEXT ·maxInt8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep942:
+sweep1126:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep944:
+sweep1128:
 	CMPQ         SI, $0xff
-	JLE          sweep945
+	JLE          sweep1129
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	VBROADCASTSS word80808080<>+0(SB), Z2
@@ -9554,13 +11322,13 @@ sweep944:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep946
+	JEQ          sweep1130
 
-sweep947:
+sweep1131:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep948
+	JEQ        sweep1132
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
@@ -9568,7 +11336,7 @@ sweep947:
 	PREFETCHT0 128(R10)(BX*1)
 	PREFETCHT0 192(R10)(BX*1)
 
-sweep948:
+sweep1132:
 	VMOVUPS (R9)(BX*1), Z4
 	VPMAXSB Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*1), Z4
@@ -9579,85 +11347,85 @@ sweep948:
 	VPMAXSB Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep947
+	JNE     sweep1131
 
-sweep946:
+sweep1130:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep944
+	JMP     sweep1128
 
-sweep945:
+sweep1129:
 	CMPQ         SI, $0x7f
-	JLE          sweep950
+	JLE          sweep1134
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep951
+	JEQ          sweep1135
 
-sweep952:
+sweep1136:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep953
+	JEQ        sweep1137
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
 
-sweep953:
+sweep1137:
 	VMOVUPS (R9)(BX*1), Z2
 	VPMAXSB Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*1), Z2
 	VPMAXSB Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep952
+	JNE     sweep1136
 
-sweep951:
+sweep1135:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep950:
+sweep1134:
 	CMPQ         SI, $0x3f
-	JLE          sweep955
+	JLE          sweep1139
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep956
+	JEQ          sweep1140
 
-sweep957:
+sweep1141:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep958
+	JEQ        sweep1142
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 
-sweep958:
+sweep1142:
 	VMOVUPS (R9)(BX*1), Z1
 	VPMAXSB Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep957
+	JNE     sweep1141
 
-sweep956:
+sweep1140:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep955:
+sweep1139:
 	CMPQ         SI, $0x00
-	JEQ          sweep943
+	JEQ          sweep1127
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -9665,31 +11433,31 @@ sweep955:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep959
+	JEQ          sweep1143
 
-sweep960:
+sweep1144:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep961
+	JEQ  sweep1145
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep961:
+sweep1145:
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXSB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep960
+	JNE        sweep1144
 
-sweep959:
+sweep1143:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep943:
+sweep1127:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep942
+	JNE  sweep1126
 	VZEROUPPER
 	RET
 
@@ -9705,13 +11473,13 @@ TEXT ·dilateInt8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep962:
+sweep1146:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep964:
+sweep1148:
 	CMPQ         SI, $0xff
-	JLE          sweep965
+	JLE          sweep1149
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	VBROADCASTSS word80808080<>+0(SB), Z2
@@ -9719,9 +11487,9 @@ sweep964:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep966
+	JEQ          sweep1150
 
-sweep967:
+sweep1151:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -9744,28 +11512,28 @@ sweep967:
 	VPMAXSB Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep967
+	JNE     sweep1151
 
-sweep966:
+sweep1150:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep964
+	JMP     sweep1148
 
-sweep965:
+sweep1149:
 	CMPQ         SI, $0x7f
-	JLE          sweep969
+	JLE          sweep1153
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	VBROADCASTSS word80808080<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep970
+	JEQ          sweep1154
 
-sweep971:
+sweep1155:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -9780,24 +11548,24 @@ sweep971:
 	VPMAXSB Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep971
+	JNE     sweep1155
 
-sweep970:
+sweep1154:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep969:
+sweep1153:
 	CMPQ         SI, $0x3f
-	JLE          sweep973
+	JLE          sweep1157
 	VBROADCASTSS word80808080<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep974
+	JEQ          sweep1158
 
-sweep975:
+sweep1159:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -9808,16 +11576,16 @@ sweep975:
 	VPMAXSB Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep975
+	JNE     sweep1159
 
-sweep974:
+sweep1158:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep973:
+sweep1157:
 	CMPQ         SI, $0x00
-	JEQ          sweep963
+	JEQ          sweep1147
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -9825,9 +11593,9 @@ sweep973:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep976
+	JEQ          sweep1160
 
-sweep977:
+sweep1161:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
 	MOVQ       32(AX), R9
@@ -9838,16 +11606,16 @@ sweep977:
 	VPMAXSB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep977
+	JNE        sweep1161
 
-sweep976:
+sweep1160:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep963:
+sweep1147:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep962
+	JNE  sweep1146
 	VZEROUPPER
 	RET
 
@@ -9860,13 +11628,13 @@ TEXT ·maxInt16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep978:
+sweep1162:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep980:
+sweep1164:
 	CMPQ         SI, $0x7f
-	JLE          sweep981
+	JLE          sweep1165
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	VBROADCASTSS word80008000<>+0(SB), Z2
@@ -9874,13 +11642,13 @@ sweep980:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep982
+	JEQ          sweep1166
 
-sweep983:
+sweep1167:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep984
+	JEQ        sweep1168
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
@@ -9888,7 +11656,7 @@ sweep983:
 	PREFETCHT0 128(R10)(BX*2)
 	PREFETCHT0 192(R10)(BX*2)
 
-sweep984:
+sweep1168:
 	VMOVUPS (R9)(BX*2), Z4
 	VPMAXSW Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*2), Z4
@@ -9899,85 +11667,85 @@ sweep984:
 	VPMAXSW Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep983
+	JNE     sweep1167
 
-sweep982:
+sweep1166:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep980
+	JMP     sweep1164
 
-sweep981:
+sweep1165:
 	CMPQ         SI, $0x3f
-	JLE          sweep986
+	JLE          sweep1170
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep987
+	JEQ          sweep1171
 
-sweep988:
+sweep1172:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep989
+	JEQ        sweep1173
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep989:
+sweep1173:
 	VMOVUPS (R9)(BX*2), Z2
 	VPMAXSW Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*2), Z2
 	VPMAXSW Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep988
+	JNE     sweep1172
 
-sweep987:
+sweep1171:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep986:
+sweep1170:
 	CMPQ         SI, $0x1f
-	JLE          sweep991
+	JLE          sweep1175
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep992
+	JEQ          sweep1176
 
-sweep993:
+sweep1177:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep994
+	JEQ        sweep1178
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep994:
+sweep1178:
 	VMOVUPS (R9)(BX*2), Z1
 	VPMAXSW Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep993
+	JNE     sweep1177
 
-sweep992:
+sweep1176:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep991:
+sweep1175:
 	CMPQ         SI, $0x00
-	JEQ          sweep979
+	JEQ          sweep1163
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -9985,31 +11753,31 @@ sweep991:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep995
+	JEQ          sweep1179
 
-sweep996:
+sweep1180:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep997
+	JEQ  sweep1181
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep997:
+sweep1181:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXSW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep996
+	JNE         sweep1180
 
-sweep995:
+sweep1179:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep979:
+sweep1163:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep978
+	JNE  sweep1162
 	VZEROUPPER
 	RET
 
@@ -10025,13 +11793,13 @@ TEXT ·dilateInt16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep998:
+sweep1182:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1000:
+sweep1184:
 	CMPQ         SI, $0x7f
-	JLE          sweep1001
+	JLE          sweep1185
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	VBROADCASTSS word80008000<>+0(SB), Z2
@@ -10039,9 +11807,9 @@ sweep1000:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1002
+	JEQ          sweep1186
 
-sweep1003:
+sweep1187:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10064,28 +11832,28 @@ sweep1003:
 	VPMAXSW Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1003
+	JNE     sweep1187
 
-sweep1002:
+sweep1186:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep1000
+	JMP     sweep1184
 
-sweep1001:
+sweep1185:
 	CMPQ         SI, $0x3f
-	JLE          sweep1005
+	JLE          sweep1189
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	VBROADCASTSS word80008000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1006
+	JEQ          sweep1190
 
-sweep1007:
+sweep1191:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10100,24 +11868,24 @@ sweep1007:
 	VPMAXSW Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1007
+	JNE     sweep1191
 
-sweep1006:
+sweep1190:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep1005:
+sweep1189:
 	CMPQ         SI, $0x1f
-	JLE          sweep1009
+	JLE          sweep1193
 	VBROADCASTSS word80008000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1010
+	JEQ          sweep1194
 
-sweep1011:
+sweep1195:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10128,16 +11896,16 @@ sweep1011:
 	VPMAXSW Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1011
+	JNE     sweep1195
 
-sweep1010:
+sweep1194:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1009:
+sweep1193:
 	CMPQ         SI, $0x00
-	JEQ          sweep999
+	JEQ          sweep1183
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -10145,9 +11913,9 @@ sweep1009:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1012
+	JEQ          sweep1196
 
-sweep1013:
+sweep1197:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -10158,16 +11926,16 @@ sweep1013:
 	VPMAXSW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep1013
+	JNE         sweep1197
 
-sweep1012:
+sweep1196:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep999:
+sweep1183:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep998
+	JNE  sweep1182
 	VZEROUPPER
 	RET
 
@@ -10180,13 +11948,13 @@ TEXT ·maxInt32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1014:
+sweep1198:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1016:
+sweep1200:
 	CMPQ         SI, $0x3f
-	JLE          sweep1017
+	JLE          sweep1201
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	VBROADCASTSS word80000000<>+0(SB), Z2
@@ -10194,13 +11962,13 @@ sweep1016:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1018
+	JEQ          sweep1202
 
-sweep1019:
+sweep1203:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1020
+	JEQ        sweep1204
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -10208,7 +11976,7 @@ sweep1019:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep1020:
+sweep1204:
 	VMOVUPS (R9)(BX*4), Z4
 	VPMAXSD Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*4), Z4
@@ -10219,85 +11987,85 @@ sweep1020:
 	VPMAXSD Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1019
+	JNE     sweep1203
 
-sweep1018:
+sweep1202:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep1016
+	JMP     sweep1200
 
-sweep1017:
+sweep1201:
 	CMPQ         SI, $0x1f
-	JLE          sweep1022
+	JLE          sweep1206
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1023
+	JEQ          sweep1207
 
-sweep1024:
+sweep1208:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1025
+	JEQ        sweep1209
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep1025:
+sweep1209:
 	VMOVUPS (R9)(BX*4), Z2
 	VPMAXSD Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*4), Z2
 	VPMAXSD Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1024
+	JNE     sweep1208
 
-sweep1023:
+sweep1207:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1022:
+sweep1206:
 	CMPQ         SI, $0x0f
-	JLE          sweep1027
+	JLE          sweep1211
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1028
+	JEQ          sweep1212
 
-sweep1029:
+sweep1213:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1030
+	JEQ        sweep1214
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep1030:
+sweep1214:
 	VMOVUPS (R9)(BX*4), Z1
 	VPMAXSD Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1029
+	JNE     sweep1213
 
-sweep1028:
+sweep1212:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1027:
+sweep1211:
 	CMPQ         SI, $0x00
-	JEQ          sweep1015
+	JEQ          sweep1199
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -10305,31 +12073,31 @@ sweep1027:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1031
+	JEQ          sweep1215
 
-sweep1032:
+sweep1216:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1033
+	JEQ  sweep1217
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1033:
+sweep1217:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXSD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1032
+	JNE       sweep1216
 
-sweep1031:
+sweep1215:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep1015:
+sweep1199:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1014
+	JNE  sweep1198
 	VZEROUPPER
 	RET
 
@@ -10342,13 +12110,13 @@ TEXT ·dilateInt32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1034:
+sweep1218:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1036:
+sweep1220:
 	CMPQ         SI, $0x3f
-	JLE          sweep1037
+	JLE          sweep1221
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	VBROADCASTSS word80000000<>+0(SB), Z2
@@ -10356,9 +12124,9 @@ sweep1036:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1038
+	JEQ          sweep1222
 
-sweep1039:
+sweep1223:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10381,28 +12149,28 @@ sweep1039:
 	VPMAXSD Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1039
+	JNE     sweep1223
 
-sweep1038:
+sweep1222:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep1036
+	JMP     sweep1220
 
-sweep1037:
+sweep1221:
 	CMPQ         SI, $0x1f
-	JLE          sweep1041
+	JLE          sweep1225
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	VBROADCASTSS word80000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1042
+	JEQ          sweep1226
 
-sweep1043:
+sweep1227:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10417,24 +12185,24 @@ sweep1043:
 	VPMAXSD Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1043
+	JNE     sweep1227
 
-sweep1042:
+sweep1226:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1041:
+sweep1225:
 	CMPQ         SI, $0x0f
-	JLE          sweep1045
+	JLE          sweep1229
 	VBROADCASTSS word80000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1046
+	JEQ          sweep1230
 
-sweep1047:
+sweep1231:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10445,16 +12213,16 @@ sweep1047:
 	VPMAXSD Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1047
+	JNE     sweep1231
 
-sweep1046:
+sweep1230:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1045:
+sweep1229:
 	CMPQ         SI, $0x00
-	JEQ          sweep1035
+	JEQ          sweep1219
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -10462,9 +12230,9 @@ sweep1045:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1048
+	JEQ          sweep1232
 
-sweep1049:
+sweep1233:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -10475,16 +12243,16 @@ sweep1049:
 	VPMAXSD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1049
+	JNE       sweep1233
 
-sweep1048:
+sweep1232:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep1035:
+sweep1219:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1034
+	JNE  sweep1218
 	VZEROUPPER
 	RET
 
@@ -10497,13 +12265,13 @@ TEXT ·maxInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1050:
+sweep1234:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1052:
+sweep1236:
 	CMPQ         SI, $0x1f
-	JLE          sweep1053
+	JLE          sweep1237
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	VBROADCASTSD word8000000000000000<>+0(SB), Z2
@@ -10511,13 +12279,13 @@ sweep1052:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1054
+	JEQ          sweep1238
 
-sweep1055:
+sweep1239:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1056
+	JEQ        sweep1240
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -10525,7 +12293,7 @@ sweep1055:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep1056:
+sweep1240:
 	VMOVUPS (R9)(BX*8), Z4
 	VPMAXSQ Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*8), Z4
@@ -10536,85 +12304,85 @@ sweep1056:
 	VPMAXSQ Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1055
+	JNE     sweep1239
 
-sweep1054:
+sweep1238:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep1052
+	JMP     sweep1236
 
-sweep1053:
+sweep1237:
 	CMPQ         SI, $0x0f
-	JLE          sweep1058
+	JLE          sweep1242
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1059
+	JEQ          sweep1243
 
-sweep1060:
+sweep1244:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1061
+	JEQ        sweep1245
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep1061:
+sweep1245:
 	VMOVUPS (R9)(BX*8), Z2
 	VPMAXSQ Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*8), Z2
 	VPMAXSQ Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1060
+	JNE     sweep1244
 
-sweep1059:
+sweep1243:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1058:
+sweep1242:
 	CMPQ         SI, $0x07
-	JLE          sweep1063
+	JLE          sweep1247
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1064
+	JEQ          sweep1248
 
-sweep1065:
+sweep1249:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1066
+	JEQ        sweep1250
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep1066:
+sweep1250:
 	VMOVUPS (R9)(BX*8), Z1
 	VPMAXSQ Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1065
+	JNE     sweep1249
 
-sweep1064:
+sweep1248:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep1063:
+sweep1247:
 	CMPQ         SI, $0x00
-	JEQ          sweep1051
+	JEQ          sweep1235
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -10622,31 +12390,31 @@ sweep1063:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1067
+	JEQ          sweep1251
 
-sweep1068:
+sweep1252:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1069
+	JEQ  sweep1253
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1069:
+sweep1253:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1068
+	JNE       sweep1252
 
-sweep1067:
+sweep1251:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep1051:
+sweep1235:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1050
+	JNE  sweep1234
 	VZEROUPPER
 	RET
 
@@ -10662,13 +12430,13 @@ TEXT ·dilateInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1070:
+sweep1254:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1072:
+sweep1256:
 	CMPQ         SI, $0x1f
-	JLE          sweep1073
+	JLE          sweep1257
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	VBROADCASTSD word8000000000000000<>+0(SB), Z2
@@ -10676,9 +12444,9 @@ sweep1072:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1074
+	JEQ          sweep1258
 
-sweep1075:
+sweep1259:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10701,28 +12469,28 @@ sweep1075:
 	VPMAXSQ Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1075
+	JNE     sweep1259
 
-sweep1074:
+sweep1258:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep1072
+	JMP     sweep1256
 
-sweep1073:
+sweep1257:
 	CMPQ         SI, $0x0f
-	JLE          sweep1077
+	JLE          sweep1261
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	VBROADCASTSD word8000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1078
+	JEQ          sweep1262
 
-sweep1079:
+sweep1263:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10737,24 +12505,24 @@ sweep1079:
 	VPMAXSQ Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1079
+	JNE     sweep1263
 
-sweep1078:
+sweep1262:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1077:
+sweep1261:
 	CMPQ         SI, $0x07
-	JLE          sweep1081
+	JLE          sweep1265
 	VBROADCASTSD word8000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1082
+	JEQ          sweep1266
 
-sweep1083:
+sweep1267:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -10765,16 +12533,16 @@ sweep1083:
 	VPMAXSQ Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1083
+	JNE     sweep1267
 
-sweep1082:
+sweep1266:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep1081:
+sweep1265:
 	CMPQ         SI, $0x00
-	JEQ          sweep1071
+	JEQ          sweep1255
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -10782,9 +12550,9 @@ sweep1081:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1084
+	JEQ          sweep1268
 
-sweep1085:
+sweep1269:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -10795,16 +12563,16 @@ sweep1085:
 	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1085
+	JNE       sweep1269
 
-sweep1084:
+sweep1268:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep1071:
+sweep1255:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1070
+	JNE  sweep1254
 	VZEROUPPER
 	RET
 
@@ -10818,13 +12586,13 @@ TEXT ·routeInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), SI
 	MOVQ SI, (SP)
 
-sweep1086:
+sweep1270:
 	MOVQ 96(AX), DI
 	XORQ SI, SI
 
-sweep1088:
+sweep1272:
 	CMPQ    DI, $0x1f
-	JLE     sweep1089
+	JLE     sweep1273
 	VMOVUPS (CX)(SI*8), Z0
 	VMOVUPS 64(CX)(SI*8), Z1
 	VMOVUPS 128(CX)(SI*8), Z2
@@ -10832,13 +12600,13 @@ sweep1088:
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep1090
+	JEQ     sweep1274
 
-sweep1091:
+sweep1275:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1092
+	JEQ        sweep1276
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
@@ -10846,7 +12614,7 @@ sweep1091:
 	PREFETCHT0 128(R11)(SI*8)
 	PREFETCHT0 192(R11)(SI*8)
 
-sweep1092:
+sweep1276:
 	VMOVUPS (R10)(SI*8), Z4
 	VPMAXSQ Z0, Z4, Z0
 	VMOVUPS 64(R10)(SI*8), Z4
@@ -10857,9 +12625,9 @@ sweep1092:
 	VPMAXSQ Z3, Z4, Z3
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep1091
+	JNE     sweep1275
 
-sweep1090:
+sweep1274:
 	VMOVUPS  (BX)(SI*8), Z4
 	VMOVUPS  64(BX)(SI*8), Z5
 	VMOVUPS  128(BX)(SI*8), Z6
@@ -10875,15 +12643,15 @@ sweep1090:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep1093
+	JEQ      sweep1277
 
-sweep1094:
+sweep1278:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1095
+	JEQ        sweep1279
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
@@ -10891,7 +12659,7 @@ sweep1094:
 	PREFETCHT0 128(R12)(SI*8)
 	PREFETCHT0 192(R12)(SI*8)
 
-sweep1095:
+sweep1279:
 	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z12
 	VORPD    Z8, Z12, Z12
@@ -10926,43 +12694,43 @@ sweep1095:
 	VMOVUPS  Z12, 192(R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep1094
+	JNE      sweep1278
 
-sweep1093:
+sweep1277:
 	LEAQ 32(SI), SI
 	LEAQ -32(DI), DI
-	JMP  sweep1088
+	JMP  sweep1272
 
-sweep1089:
+sweep1273:
 	CMPQ    DI, $0x0f
-	JLE     sweep1097
+	JLE     sweep1281
 	VMOVUPS (CX)(SI*8), Z0
 	VMOVUPS 64(CX)(SI*8), Z1
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep1098
+	JEQ     sweep1282
 
-sweep1099:
+sweep1283:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1100
+	JEQ        sweep1284
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
 	PREFETCHT0 64(R11)(SI*8)
 
-sweep1100:
+sweep1284:
 	VMOVUPS (R10)(SI*8), Z2
 	VPMAXSQ Z0, Z2, Z0
 	VMOVUPS 64(R10)(SI*8), Z2
 	VPMAXSQ Z1, Z2, Z1
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep1099
+	JNE     sweep1283
 
-sweep1098:
+sweep1282:
 	VMOVUPS  (BX)(SI*8), Z2
 	VMOVUPS  64(BX)(SI*8), Z3
 	VPCMPQ   $0x04, Z0, Z0, K1
@@ -10972,21 +12740,21 @@ sweep1098:
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep1101
+	JEQ      sweep1285
 
-sweep1102:
+sweep1286:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1103
+	JEQ        sweep1287
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
 	PREFETCHT0 64(R12)(SI*8)
 
-sweep1103:
+sweep1287:
 	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z6
 	VORPD    Z4, Z6, Z6
@@ -11005,58 +12773,58 @@ sweep1103:
 	VMOVUPS  Z6, 64(R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep1102
+	JNE      sweep1286
 
-sweep1101:
+sweep1285:
 	LEAQ 16(SI), SI
 	LEAQ -16(DI), DI
 
-sweep1097:
+sweep1281:
 	CMPQ    DI, $0x07
-	JLE     sweep1105
+	JLE     sweep1289
 	VMOVUPS (CX)(SI*8), Z0
 	MOVQ    56(AX), R8
 	MOVQ    48(AX), R9
 	CMPQ    R8, $0x00
-	JEQ     sweep1106
+	JEQ     sweep1290
 
-sweep1107:
+sweep1291:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1108
+	JEQ        sweep1292
 	MOVQ       104(AX), R11
 	ADDQ       R10, R11
 	PREFETCHT0 (R11)(SI*8)
 
-sweep1108:
+sweep1292:
 	VMOVUPS (R10)(SI*8), Z1
 	VPMAXSQ Z0, Z1, Z0
 	ADDQ    $0x10, R9
 	DECQ    R8
-	JNE     sweep1107
+	JNE     sweep1291
 
-sweep1106:
+sweep1290:
 	VMOVUPS  (BX)(SI*8), Z1
 	VPCMPQ   $0x04, Z0, Z0, K1
 	VPMOVM2Q K1, Z2
 	MOVQ     56(AX), R8
 	MOVQ     48(AX), R9
 	CMPQ     R8, $0x00
-	JEQ      sweep1109
+	JEQ      sweep1293
 
-sweep1110:
+sweep1294:
 	MOVQ       (R9), R10
 	ADDQ       CX, R10
 	MOVQ       (R9), R11
 	ADDQ       DX, R11
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1111
+	JEQ        sweep1295
 	MOVQ       104(AX), R12
 	ADDQ       R11, R12
 	PREFETCHT0 (R12)(SI*8)
 
-sweep1111:
+sweep1295:
 	VPCMPQ   $0x00, (R10)(SI*8), Z0, K1
 	VPMOVM2Q K1, Z3
 	VORPD    Z2, Z3, Z3
@@ -11067,15 +12835,15 @@ sweep1111:
 	VMOVUPS  Z3, (R11)(SI*8)
 	ADDQ     $0x10, R9
 	DECQ     R8
-	JNE      sweep1110
+	JNE      sweep1294
 
-sweep1109:
+sweep1293:
 	LEAQ 8(SI), SI
 	LEAQ -8(DI), DI
 
-sweep1105:
+sweep1289:
 	CMPQ      DI, $0x00
-	JEQ       sweep1087
+	JEQ       sweep1271
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
@@ -11083,43 +12851,43 @@ sweep1105:
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep1112
+	JEQ       sweep1296
 
-sweep1113:
+sweep1297:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1114
+	JEQ  sweep1298
 	MOVQ 104(AX), R10
 	ADDQ R9, R10
 
-sweep1114:
+sweep1298:
 	VMOVUPD.Z (R9)(SI*8), K1, Z1
 	VPMAXSQ   Z0, Z1, Z0
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep1113
+	JNE       sweep1297
 
-sweep1112:
+sweep1296:
 	VMOVUPD.Z (BX)(SI*8), K1, Z1
 	VPCMPQ    $0x04, Z0, Z0, K2
 	VPMOVM2Q  K2, Z2
 	MOVQ      56(AX), DI
 	MOVQ      48(AX), R8
 	CMPQ      DI, $0x00
-	JEQ       sweep1115
+	JEQ       sweep1299
 
-sweep1116:
+sweep1300:
 	MOVQ (R8), R9
 	ADDQ CX, R9
 	MOVQ (R8), R10
 	ADDQ DX, R10
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1117
+	JEQ  sweep1301
 	MOVQ 104(AX), R11
 	ADDQ R10, R11
 
-sweep1117:
+sweep1301:
 	VMOVUPD.Z (R9)(SI*8), K1, Z3
 	VPCMPQ    $0x00, Z3, Z0, K2
 	VPMOVM2Q  K2, Z3
@@ -11131,15 +12899,15 @@ sweep1117:
 	VMOVUPD   Z3, K1, (R10)(SI*8)
 	ADDQ      $0x10, R8
 	DECQ      DI
-	JNE       sweep1116
+	JNE       sweep1300
 
-sweep1115:
-sweep1087:
+sweep1299:
+sweep1271:
 	ADDQ 80(AX), CX
 	ADDQ 80(AX), DX
 	ADDQ 88(AX), BX
 	DECQ (SP)
-	JNE  sweep1086
+	JNE  sweep1270
 	VZEROUPPER
 	RET
 
@@ -11152,13 +12920,13 @@ TEXT ·argmaxInt64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1118:
+sweep1302:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1120:
+sweep1304:
 	CMPQ         SI, $0x1f
-	JLE          sweep1121
+	JLE          sweep1305
 	VMOVUPS      (CX)(BX*8), Z0
 	VMOVUPS      64(CX)(BX*8), Z1
 	VMOVUPS      128(CX)(BX*8), Z2
@@ -11171,13 +12939,13 @@ sweep1120:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1122
+	JEQ          sweep1306
 
-sweep1123:
+sweep1307:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1124
+	JEQ        sweep1308
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -11185,7 +12953,7 @@ sweep1123:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep1124:
+sweep1308:
 	VMOVUPS     (R9)(BX*8), Z9
 	VPCMPQ      $0x06, Z0, Z9, K1
 	VPMOVM2Q    K1, Z10
@@ -11217,9 +12985,9 @@ sweep1124:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z8, Z8
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep1123
+	JNE         sweep1307
 
-sweep1122:
+sweep1306:
 	MOVQ    40(AX), DI
 	VPMOVQD Z4, Y4
 	VMOVUPS Y4, (DI)(BX*4)
@@ -11235,11 +13003,11 @@ sweep1122:
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep1120
+	JMP     sweep1304
 
-sweep1121:
+sweep1305:
 	CMPQ         SI, $0x0f
-	JLE          sweep1126
+	JLE          sweep1310
 	VMOVUPS      (CX)(BX*8), Z0
 	VMOVUPS      64(CX)(BX*8), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -11248,19 +13016,19 @@ sweep1121:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1127
+	JEQ          sweep1311
 
-sweep1128:
+sweep1312:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1129
+	JEQ        sweep1313
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep1129:
+sweep1313:
 	VMOVUPS     (R9)(BX*8), Z5
 	VPCMPQ      $0x06, Z0, Z5, K1
 	VPMOVM2Q    K1, Z6
@@ -11278,9 +13046,9 @@ sweep1129:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z4, Z4
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep1128
+	JNE         sweep1312
 
-sweep1127:
+sweep1311:
 	MOVQ    40(AX), DI
 	VPMOVQD Z2, Y2
 	VMOVUPS Y2, (DI)(BX*4)
@@ -11291,27 +13059,27 @@ sweep1127:
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1126:
+sweep1310:
 	CMPQ         SI, $0x07
-	JLE          sweep1131
+	JLE          sweep1315
 	VMOVUPS      (CX)(BX*8), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1132
+	JEQ          sweep1316
 
-sweep1133:
+sweep1317:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1134
+	JEQ        sweep1318
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep1134:
+sweep1318:
 	VMOVUPS     (R9)(BX*8), Z3
 	VPCMPQ      $0x06, Z0, Z3, K1
 	VPMOVM2Q    K1, Z4
@@ -11322,9 +13090,9 @@ sweep1134:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, R8
 	DECQ        DI
-	JNE         sweep1133
+	JNE         sweep1317
 
-sweep1132:
+sweep1316:
 	MOVQ    40(AX), DI
 	VPMOVQD Z1, Y1
 	VMOVUPS Y1, (DI)(BX*4)
@@ -11332,9 +13100,9 @@ sweep1132:
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep1131:
+sweep1315:
 	CMPQ         SI, $0x00
-	JEQ          sweep1119
+	JEQ          sweep1303
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -11344,17 +13112,17 @@ sweep1131:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1135
+	JEQ          sweep1319
 
-sweep1136:
+sweep1320:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1137
+	JEQ  sweep1321
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1137:
+sweep1321:
 	VMOVUPD.Z   (R8)(BX*8), K1, Z3
 	VPCMPQ      $0x06, Z0, Z3, K2
 	VPMOVM2Q    K2, Z4
@@ -11365,19 +13133,19 @@ sweep1137:
 	VPADDQ.BCST word0000000000000001<>+0(SB), Z2, Z2
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep1136
+	JNE         sweep1320
 
-sweep1135:
+sweep1319:
 	MOVQ    40(AX), SI
 	VPMOVQD Z1, Y1
 	VMOVUPS Z1, K1, (SI)(BX*4)
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep1119:
+sweep1303:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1118
+	JNE  sweep1302
 	VZEROUPPER
 	RET
 
@@ -11390,13 +13158,13 @@ TEXT ·maxUint8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1138:
+sweep1322:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1140:
+sweep1324:
 	CMPQ         SI, $0xff
-	JLE          sweep1141
+	JLE          sweep1325
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11404,13 +13172,13 @@ sweep1140:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1142
+	JEQ          sweep1326
 
-sweep1143:
+sweep1327:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1144
+	JEQ        sweep1328
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
@@ -11418,7 +13186,7 @@ sweep1143:
 	PREFETCHT0 128(R10)(BX*1)
 	PREFETCHT0 192(R10)(BX*1)
 
-sweep1144:
+sweep1328:
 	VMOVUPS (R9)(BX*1), Z4
 	VPMAXUB Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*1), Z4
@@ -11429,85 +13197,85 @@ sweep1144:
 	VPMAXUB Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1143
+	JNE     sweep1327
 
-sweep1142:
+sweep1326:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep1140
+	JMP     sweep1324
 
-sweep1141:
+sweep1325:
 	CMPQ         SI, $0x7f
-	JLE          sweep1146
+	JLE          sweep1330
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1147
+	JEQ          sweep1331
 
-sweep1148:
+sweep1332:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1149
+	JEQ        sweep1333
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 	PREFETCHT0 64(R10)(BX*1)
 
-sweep1149:
+sweep1333:
 	VMOVUPS (R9)(BX*1), Z2
 	VPMAXUB Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*1), Z2
 	VPMAXUB Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1148
+	JNE     sweep1332
 
-sweep1147:
+sweep1331:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep1146:
+sweep1330:
 	CMPQ         SI, $0x3f
-	JLE          sweep1151
+	JLE          sweep1335
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1152
+	JEQ          sweep1336
 
-sweep1153:
+sweep1337:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1154
+	JEQ        sweep1338
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*1)
 
-sweep1154:
+sweep1338:
 	VMOVUPS (R9)(BX*1), Z1
 	VPMAXUB Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1153
+	JNE     sweep1337
 
-sweep1152:
+sweep1336:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep1151:
+sweep1335:
 	CMPQ         SI, $0x00
-	JEQ          sweep1139
+	JEQ          sweep1323
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -11515,31 +13283,31 @@ sweep1151:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1155
+	JEQ          sweep1339
 
-sweep1156:
+sweep1340:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1157
+	JEQ  sweep1341
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1157:
+sweep1341:
 	VMOVDQU8.Z (R8)(BX*1), K1, Z1
 	VPMAXUB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep1156
+	JNE        sweep1340
 
-sweep1155:
+sweep1339:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep1139:
+sweep1323:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1138
+	JNE  sweep1322
 	VZEROUPPER
 	RET
 
@@ -11552,13 +13320,13 @@ TEXT ·dilateUint8AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1158:
+sweep1342:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1160:
+sweep1344:
 	CMPQ         SI, $0xff
-	JLE          sweep1161
+	JLE          sweep1345
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11566,9 +13334,9 @@ sweep1160:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1162
+	JEQ          sweep1346
 
-sweep1163:
+sweep1347:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11591,28 +13359,28 @@ sweep1163:
 	VPMAXUB Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1163
+	JNE     sweep1347
 
-sweep1162:
+sweep1346:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	VMOVUPS Z2, 128(DX)(BX*1)
 	VMOVUPS Z3, 192(DX)(BX*1)
 	LEAQ    256(BX), BX
 	LEAQ    -256(SI), SI
-	JMP     sweep1160
+	JMP     sweep1344
 
-sweep1161:
+sweep1345:
 	CMPQ         SI, $0x7f
-	JLE          sweep1165
+	JLE          sweep1349
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1166
+	JEQ          sweep1350
 
-sweep1167:
+sweep1351:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11627,24 +13395,24 @@ sweep1167:
 	VPMAXUB Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1167
+	JNE     sweep1351
 
-sweep1166:
+sweep1350:
 	VMOVUPS Z0, (DX)(BX*1)
 	VMOVUPS Z1, 64(DX)(BX*1)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
 
-sweep1165:
+sweep1349:
 	CMPQ         SI, $0x3f
-	JLE          sweep1169
+	JLE          sweep1353
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1170
+	JEQ          sweep1354
 
-sweep1171:
+sweep1355:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11655,16 +13423,16 @@ sweep1171:
 	VPMAXUB Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1171
+	JNE     sweep1355
 
-sweep1170:
+sweep1354:
 	VMOVUPS Z0, (DX)(BX*1)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep1169:
+sweep1353:
 	CMPQ         SI, $0x00
-	JEQ          sweep1159
+	JEQ          sweep1343
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -11672,9 +13440,9 @@ sweep1169:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1172
+	JEQ          sweep1356
 
-sweep1173:
+sweep1357:
 	MOVQ       (DI), R8
 	ADDQ       CX, R8
 	MOVQ       32(AX), R9
@@ -11685,16 +13453,16 @@ sweep1173:
 	VPMAXUB    Z0, Z1, Z0
 	ADDQ       $0x10, DI
 	DECQ       SI
-	JNE        sweep1173
+	JNE        sweep1357
 
-sweep1172:
+sweep1356:
 	VMOVDQU8 Z0, K1, (DX)(BX*1)
 
-sweep1159:
+sweep1343:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1158
+	JNE  sweep1342
 	VZEROUPPER
 	RET
 
@@ -11707,13 +13475,13 @@ TEXT ·maxUint16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1174:
+sweep1358:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1176:
+sweep1360:
 	CMPQ         SI, $0x7f
-	JLE          sweep1177
+	JLE          sweep1361
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11721,13 +13489,13 @@ sweep1176:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1178
+	JEQ          sweep1362
 
-sweep1179:
+sweep1363:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1180
+	JEQ        sweep1364
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
@@ -11735,7 +13503,7 @@ sweep1179:
 	PREFETCHT0 128(R10)(BX*2)
 	PREFETCHT0 192(R10)(BX*2)
 
-sweep1180:
+sweep1364:
 	VMOVUPS (R9)(BX*2), Z4
 	VPMAXUW Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*2), Z4
@@ -11746,85 +13514,85 @@ sweep1180:
 	VPMAXUW Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1179
+	JNE     sweep1363
 
-sweep1178:
+sweep1362:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep1176
+	JMP     sweep1360
 
-sweep1177:
+sweep1361:
 	CMPQ         SI, $0x3f
-	JLE          sweep1182
+	JLE          sweep1366
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1183
+	JEQ          sweep1367
 
-sweep1184:
+sweep1368:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1185
+	JEQ        sweep1369
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 	PREFETCHT0 64(R10)(BX*2)
 
-sweep1185:
+sweep1369:
 	VMOVUPS (R9)(BX*2), Z2
 	VPMAXUW Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*2), Z2
 	VPMAXUW Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1184
+	JNE     sweep1368
 
-sweep1183:
+sweep1367:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep1182:
+sweep1366:
 	CMPQ         SI, $0x1f
-	JLE          sweep1187
+	JLE          sweep1371
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1188
+	JEQ          sweep1372
 
-sweep1189:
+sweep1373:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1190
+	JEQ        sweep1374
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*2)
 
-sweep1190:
+sweep1374:
 	VMOVUPS (R9)(BX*2), Z1
 	VPMAXUW Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1189
+	JNE     sweep1373
 
-sweep1188:
+sweep1372:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1187:
+sweep1371:
 	CMPQ         SI, $0x00
-	JEQ          sweep1175
+	JEQ          sweep1359
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -11832,31 +13600,31 @@ sweep1187:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1191
+	JEQ          sweep1375
 
-sweep1192:
+sweep1376:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1193
+	JEQ  sweep1377
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1193:
+sweep1377:
 	VMOVDQU16.Z (R8)(BX*2), K1, Z1
 	VPMAXUW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep1192
+	JNE         sweep1376
 
-sweep1191:
+sweep1375:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep1175:
+sweep1359:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1174
+	JNE  sweep1358
 	VZEROUPPER
 	RET
 
@@ -11869,13 +13637,13 @@ TEXT ·dilateUint16AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1194:
+sweep1378:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1196:
+sweep1380:
 	CMPQ         SI, $0x7f
-	JLE          sweep1197
+	JLE          sweep1381
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -11883,9 +13651,9 @@ sweep1196:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1198
+	JEQ          sweep1382
 
-sweep1199:
+sweep1383:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11908,28 +13676,28 @@ sweep1199:
 	VPMAXUW Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1199
+	JNE     sweep1383
 
-sweep1198:
+sweep1382:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	VMOVUPS Z2, 128(DX)(BX*2)
 	VMOVUPS Z3, 192(DX)(BX*2)
 	LEAQ    128(BX), BX
 	LEAQ    -128(SI), SI
-	JMP     sweep1196
+	JMP     sweep1380
 
-sweep1197:
+sweep1381:
 	CMPQ         SI, $0x3f
-	JLE          sweep1201
+	JLE          sweep1385
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1202
+	JEQ          sweep1386
 
-sweep1203:
+sweep1387:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11944,24 +13712,24 @@ sweep1203:
 	VPMAXUW Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1203
+	JNE     sweep1387
 
-sweep1202:
+sweep1386:
 	VMOVUPS Z0, (DX)(BX*2)
 	VMOVUPS Z1, 64(DX)(BX*2)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
 
-sweep1201:
+sweep1385:
 	CMPQ         SI, $0x1f
-	JLE          sweep1205
+	JLE          sweep1389
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1206
+	JEQ          sweep1390
 
-sweep1207:
+sweep1391:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -11972,16 +13740,16 @@ sweep1207:
 	VPMAXUW Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1207
+	JNE     sweep1391
 
-sweep1206:
+sweep1390:
 	VMOVUPS Z0, (DX)(BX*2)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1205:
+sweep1389:
 	CMPQ         SI, $0x00
-	JEQ          sweep1195
+	JEQ          sweep1379
 	MOVQ         $-1, DI
 	BZHIQ        SI, DI, DI
 	KMOVQ        DI, K1
@@ -11989,9 +13757,9 @@ sweep1205:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1208
+	JEQ          sweep1392
 
-sweep1209:
+sweep1393:
 	MOVQ        (DI), R8
 	ADDQ        CX, R8
 	MOVQ        32(AX), R9
@@ -12002,16 +13770,16 @@ sweep1209:
 	VPMAXUW     Z0, Z1, Z0
 	ADDQ        $0x10, DI
 	DECQ        SI
-	JNE         sweep1209
+	JNE         sweep1393
 
-sweep1208:
+sweep1392:
 	VMOVDQU16 Z0, K1, (DX)(BX*2)
 
-sweep1195:
+sweep1379:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1194
+	JNE  sweep1378
 	VZEROUPPER
 	RET
 
@@ -12024,13 +13792,13 @@ TEXT ·maxUint32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1210:
+sweep1394:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1212:
+sweep1396:
 	CMPQ         SI, $0x3f
-	JLE          sweep1213
+	JLE          sweep1397
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -12038,13 +13806,13 @@ sweep1212:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1214
+	JEQ          sweep1398
 
-sweep1215:
+sweep1399:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1216
+	JEQ        sweep1400
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
@@ -12052,7 +13820,7 @@ sweep1215:
 	PREFETCHT0 128(R10)(BX*4)
 	PREFETCHT0 192(R10)(BX*4)
 
-sweep1216:
+sweep1400:
 	VMOVUPS (R9)(BX*4), Z4
 	VPMAXUD Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*4), Z4
@@ -12063,85 +13831,85 @@ sweep1216:
 	VPMAXUD Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1215
+	JNE     sweep1399
 
-sweep1214:
+sweep1398:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep1212
+	JMP     sweep1396
 
-sweep1213:
+sweep1397:
 	CMPQ         SI, $0x1f
-	JLE          sweep1218
+	JLE          sweep1402
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1219
+	JEQ          sweep1403
 
-sweep1220:
+sweep1404:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1221
+	JEQ        sweep1405
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 	PREFETCHT0 64(R10)(BX*4)
 
-sweep1221:
+sweep1405:
 	VMOVUPS (R9)(BX*4), Z2
 	VPMAXUD Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*4), Z2
 	VPMAXUD Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1220
+	JNE     sweep1404
 
-sweep1219:
+sweep1403:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1218:
+sweep1402:
 	CMPQ         SI, $0x0f
-	JLE          sweep1223
+	JLE          sweep1407
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1224
+	JEQ          sweep1408
 
-sweep1225:
+sweep1409:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1226
+	JEQ        sweep1410
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*4)
 
-sweep1226:
+sweep1410:
 	VMOVUPS (R9)(BX*4), Z1
 	VPMAXUD Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1225
+	JNE     sweep1409
 
-sweep1224:
+sweep1408:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1223:
+sweep1407:
 	CMPQ         SI, $0x00
-	JEQ          sweep1211
+	JEQ          sweep1395
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -12149,31 +13917,31 @@ sweep1223:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1227
+	JEQ          sweep1411
 
-sweep1228:
+sweep1412:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1229
+	JEQ  sweep1413
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1229:
+sweep1413:
 	VMOVUPS.Z (R8)(BX*4), K1, Z1
 	VPMAXUD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1228
+	JNE       sweep1412
 
-sweep1227:
+sweep1411:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep1211:
+sweep1395:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1210
+	JNE  sweep1394
 	VZEROUPPER
 	RET
 
@@ -12186,13 +13954,13 @@ TEXT ·dilateUint32AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1230:
+sweep1414:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1232:
+sweep1416:
 	CMPQ         SI, $0x3f
-	JLE          sweep1233
+	JLE          sweep1417
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -12200,9 +13968,9 @@ sweep1232:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1234
+	JEQ          sweep1418
 
-sweep1235:
+sweep1419:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12225,28 +13993,28 @@ sweep1235:
 	VPMAXUD Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1235
+	JNE     sweep1419
 
-sweep1234:
+sweep1418:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
 	LEAQ    64(BX), BX
 	LEAQ    -64(SI), SI
-	JMP     sweep1232
+	JMP     sweep1416
 
-sweep1233:
+sweep1417:
 	CMPQ         SI, $0x1f
-	JLE          sweep1237
+	JLE          sweep1421
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1238
+	JEQ          sweep1422
 
-sweep1239:
+sweep1423:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12261,24 +14029,24 @@ sweep1239:
 	VPMAXUD Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1239
+	JNE     sweep1423
 
-sweep1238:
+sweep1422:
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
 
-sweep1237:
+sweep1421:
 	CMPQ         SI, $0x0f
-	JLE          sweep1241
+	JLE          sweep1425
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1242
+	JEQ          sweep1426
 
-sweep1243:
+sweep1427:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12289,16 +14057,16 @@ sweep1243:
 	VPMAXUD Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1243
+	JNE     sweep1427
 
-sweep1242:
+sweep1426:
 	VMOVUPS Z0, (DX)(BX*4)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1241:
+sweep1425:
 	CMPQ         SI, $0x00
-	JEQ          sweep1231
+	JEQ          sweep1415
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -12306,9 +14074,9 @@ sweep1241:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1244
+	JEQ          sweep1428
 
-sweep1245:
+sweep1429:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -12319,16 +14087,16 @@ sweep1245:
 	VPMAXUD   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1245
+	JNE       sweep1429
 
-sweep1244:
+sweep1428:
 	VMOVUPS Z0, K1, (DX)(BX*4)
 
-sweep1231:
+sweep1415:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1230
+	JNE  sweep1414
 	VZEROUPPER
 	RET
 
@@ -12341,13 +14109,13 @@ TEXT ·maxUint64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1246:
+sweep1430:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1248:
+sweep1432:
 	CMPQ         SI, $0x1f
-	JLE          sweep1249
+	JLE          sweep1433
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -12355,13 +14123,13 @@ sweep1248:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1250
+	JEQ          sweep1434
 
-sweep1251:
+sweep1435:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1252
+	JEQ        sweep1436
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
@@ -12369,7 +14137,7 @@ sweep1251:
 	PREFETCHT0 128(R10)(BX*8)
 	PREFETCHT0 192(R10)(BX*8)
 
-sweep1252:
+sweep1436:
 	VMOVUPS (R9)(BX*8), Z4
 	VPMAXUQ Z0, Z4, Z0
 	VMOVUPS 64(R9)(BX*8), Z4
@@ -12380,85 +14148,85 @@ sweep1252:
 	VPMAXUQ Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1251
+	JNE     sweep1435
 
-sweep1250:
+sweep1434:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep1248
+	JMP     sweep1432
 
-sweep1249:
+sweep1433:
 	CMPQ         SI, $0x0f
-	JLE          sweep1254
+	JLE          sweep1438
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1255
+	JEQ          sweep1439
 
-sweep1256:
+sweep1440:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1257
+	JEQ        sweep1441
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 	PREFETCHT0 64(R10)(BX*8)
 
-sweep1257:
+sweep1441:
 	VMOVUPS (R9)(BX*8), Z2
 	VPMAXUQ Z0, Z2, Z0
 	VMOVUPS 64(R9)(BX*8), Z2
 	VPMAXUQ Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1256
+	JNE     sweep1440
 
-sweep1255:
+sweep1439:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1254:
+sweep1438:
 	CMPQ         SI, $0x07
-	JLE          sweep1259
+	JLE          sweep1443
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1260
+	JEQ          sweep1444
 
-sweep1261:
+sweep1445:
 	MOVQ       (R8), R9
 	ADDQ       CX, R9
 	CMPQ       104(AX), $0x00
-	JEQ        sweep1262
+	JEQ        sweep1446
 	MOVQ       104(AX), R10
 	ADDQ       R9, R10
 	PREFETCHT0 (R10)(BX*8)
 
-sweep1262:
+sweep1446:
 	VMOVUPS (R9)(BX*8), Z1
 	VPMAXUQ Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1261
+	JNE     sweep1445
 
-sweep1260:
+sweep1444:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep1259:
+sweep1443:
 	CMPQ         SI, $0x00
-	JEQ          sweep1247
+	JEQ          sweep1431
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -12466,31 +14234,31 @@ sweep1259:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1263
+	JEQ          sweep1447
 
-sweep1264:
+sweep1448:
 	MOVQ (DI), R8
 	ADDQ CX, R8
 	CMPQ 104(AX), $0x00
-	JEQ  sweep1265
+	JEQ  sweep1449
 	MOVQ 104(AX), R9
 	ADDQ R8, R9
 
-sweep1265:
+sweep1449:
 	VMOVUPD.Z (R8)(BX*8), K1, Z1
 	VPMAXUQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1264
+	JNE       sweep1448
 
-sweep1263:
+sweep1447:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep1247:
+sweep1431:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1246
+	JNE  sweep1430
 	VZEROUPPER
 	RET
 
@@ -12503,13 +14271,13 @@ TEXT ·dilateUint64AVX512(SB), NOSPLIT, $8-8
 	MOVQ 72(AX), BX
 	MOVQ BX, (SP)
 
-sweep1266:
+sweep1450:
 	MOVQ 96(AX), SI
 	XORQ BX, BX
 
-sweep1268:
+sweep1452:
 	CMPQ         SI, $0x1f
-	JLE          sweep1269
+	JLE          sweep1453
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	VBROADCASTSD word0000000000000000<>+0(SB), Z2
@@ -12517,9 +14285,9 @@ sweep1268:
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1270
+	JEQ          sweep1454
 
-sweep1271:
+sweep1455:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12542,28 +14310,28 @@ sweep1271:
 	VPMAXUQ Z3, Z4, Z3
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1271
+	JNE     sweep1455
 
-sweep1270:
+sweep1454:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	VMOVUPS Z2, 128(DX)(BX*8)
 	VMOVUPS Z3, 192(DX)(BX*8)
 	LEAQ    32(BX), BX
 	LEAQ    -32(SI), SI
-	JMP     sweep1268
+	JMP     sweep1452
 
-sweep1269:
+sweep1453:
 	CMPQ         SI, $0x0f
-	JLE          sweep1273
+	JLE          sweep1457
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	VBROADCASTSD word0000000000000000<>+0(SB), Z1
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1274
+	JEQ          sweep1458
 
-sweep1275:
+sweep1459:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12578,24 +14346,24 @@ sweep1275:
 	VPMAXUQ Z1, Z2, Z1
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1275
+	JNE     sweep1459
 
-sweep1274:
+sweep1458:
 	VMOVUPS Z0, (DX)(BX*8)
 	VMOVUPS Z1, 64(DX)(BX*8)
 	LEAQ    16(BX), BX
 	LEAQ    -16(SI), SI
 
-sweep1273:
+sweep1457:
 	CMPQ         SI, $0x07
-	JLE          sweep1277
+	JLE          sweep1461
 	VBROADCASTSD word0000000000000000<>+0(SB), Z0
 	MOVQ         56(AX), DI
 	MOVQ         48(AX), R8
 	CMPQ         DI, $0x00
-	JEQ          sweep1278
+	JEQ          sweep1462
 
-sweep1279:
+sweep1463:
 	MOVQ    (R8), R9
 	ADDQ    CX, R9
 	MOVQ    32(AX), R10
@@ -12606,16 +14374,16 @@ sweep1279:
 	VPMAXUQ Z0, Z1, Z0
 	ADDQ    $0x10, R8
 	DECQ    DI
-	JNE     sweep1279
+	JNE     sweep1463
 
-sweep1278:
+sweep1462:
 	VMOVUPS Z0, (DX)(BX*8)
 	LEAQ    8(BX), BX
 	LEAQ    -8(SI), SI
 
-sweep1277:
+sweep1461:
 	CMPQ         SI, $0x00
-	JEQ          sweep1267
+	JEQ          sweep1451
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -12623,9 +14391,9 @@ sweep1277:
 	MOVQ         56(AX), SI
 	MOVQ         48(AX), DI
 	CMPQ         SI, $0x00
-	JEQ          sweep1280
+	JEQ          sweep1464
 
-sweep1281:
+sweep1465:
 	MOVQ      (DI), R8
 	ADDQ      CX, R8
 	MOVQ      32(AX), R9
@@ -12636,15 +14404,2679 @@ sweep1281:
 	VPMAXUQ   Z0, Z1, Z0
 	ADDQ      $0x10, DI
 	DECQ      SI
-	JNE       sweep1281
+	JNE       sweep1465
 
-sweep1280:
+sweep1464:
 	VMOVUPD Z0, K1, (DX)(BX*8)
 
-sweep1267:
+sweep1451:
 	ADDQ 80(AX), CX
 	ADDQ 88(AX), DX
 	DECQ (SP)
-	JNE  sweep1266
+	JNE  sweep1450
+	VZEROUPPER
+	RET
+
+// func slideMax2AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMax2AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1467:
+	CMPQ         DX, $0x3f
+	JLE          sweep1468
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         $0x00000001, DI
+
+sweep1469:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1470
+
+sweep1471:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VMAXPS  Z0, Z4, Z0
+	VMOVUPS 64(R10)(CX*4), Z4
+	VMAXPS  Z1, Z4, Z1
+	VMOVUPS 128(R10)(CX*4), Z4
+	VMAXPS  Z2, Z4, Z2
+	VMOVUPS 192(R10)(CX*4), Z4
+	VMAXPS  Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1471
+
+sweep1470:
+	VMOVUPS Z0, Z0
+	VMOVUPS Z1, Z1
+	VMOVUPS Z2, Z2
+	VMOVUPS Z3, Z3
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1469
+	MOVQ    72(AX), DI
+
+sweep1472:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1473
+
+sweep1474:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z8
+	VMAXPS  Z4, Z8, Z4
+	VMOVUPS 64(R10)(CX*4), Z8
+	VMAXPS  Z5, Z8, Z5
+	VMOVUPS 128(R10)(CX*4), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 192(R10)(CX*4), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1474
+
+sweep1473:
+	VMAXPS  Z0, Z4, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z4, Z0
+	VMAXPS  Z1, Z5, Z1
+	VMOVUPS Z1, 64(SI)(CX*4)
+	VMOVUPS Z5, Z1
+	VMAXPS  Z2, Z6, Z2
+	VMOVUPS Z2, 128(SI)(CX*4)
+	VMOVUPS Z6, Z2
+	VMAXPS  Z3, Z7, Z3
+	VMOVUPS Z3, 192(SI)(CX*4)
+	VMOVUPS Z7, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1472
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1467
+
+sweep1468:
+	CMPQ         DX, $0x1f
+	JLE          sweep1476
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         $0x00000001, DI
+
+sweep1477:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1478
+
+sweep1479:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VMAXPS  Z0, Z2, Z0
+	VMOVUPS 64(R10)(CX*4), Z2
+	VMAXPS  Z1, Z2, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1479
+
+sweep1478:
+	VMOVUPS Z0, Z0
+	VMOVUPS Z1, Z1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1477
+	MOVQ    72(AX), DI
+
+sweep1480:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1481
+
+sweep1482:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VMAXPS  Z2, Z4, Z2
+	VMOVUPS 64(R10)(CX*4), Z4
+	VMAXPS  Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1482
+
+sweep1481:
+	VMAXPS  Z0, Z2, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z2, Z0
+	VMAXPS  Z1, Z3, Z1
+	VMOVUPS Z1, 64(SI)(CX*4)
+	VMOVUPS Z3, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1480
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1476:
+	CMPQ         DX, $0x0f
+	JLE          sweep1484
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         $0x00000001, DI
+
+sweep1485:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1486
+
+sweep1487:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1487
+
+sweep1486:
+	VMOVUPS Z0, Z0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1485
+	MOVQ    72(AX), DI
+
+sweep1488:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1489
+
+sweep1490:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VMAXPS  Z1, Z2, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1490
+
+sweep1489:
+	VMAXPS  Z0, Z1, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z1, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1488
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1484:
+	CMPQ         DX, $0x00
+	JEQ          sweep1466
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         $0x00000001, SI
+
+sweep1491:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1492
+
+sweep1493:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1493
+
+sweep1492:
+	VMOVUPS Z0, Z0
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep1491
+	MOVQ    72(AX), SI
+
+sweep1494:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1495
+
+sweep1496:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z2
+	VMAXPS    Z1, Z2, Z1
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1496
+
+sweep1495:
+	VMAXPS  Z0, Z1, Z0
+	VMOVUPS Z0, K1, (BX)(CX*4)
+	VMOVUPS Z1, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1494
+
+sweep1466:
+	VZEROUPPER
+	RET
+
+// func slideMax3AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMax3AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1498:
+	CMPQ         DX, $0x3f
+	JLE          sweep1499
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	MOVQ         $0x00000002, DI
+
+sweep1500:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1501
+
+sweep1502:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VMAXPS  Z5, Z4, Z5
+	VMOVUPS 64(R10)(CX*4), Z4
+	VMAXPS  Z6, Z4, Z6
+	VMOVUPS 128(R10)(CX*4), Z4
+	VMAXPS  Z7, Z4, Z7
+	VMOVUPS 192(R10)(CX*4), Z4
+	VMAXPS  Z8, Z4, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1502
+
+sweep1501:
+	VMAXPS  Z0, Z5, Z4
+	VMOVUPS Z5, Z0
+	VMAXPS  Z1, Z6, Z5
+	VMOVUPS Z6, Z1
+	VMAXPS  Z2, Z7, Z6
+	VMOVUPS Z7, Z2
+	VMAXPS  Z3, Z8, Z7
+	VMOVUPS Z8, Z3
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1500
+	MOVQ    72(AX), DI
+
+sweep1503:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	VBROADCASTSS wordff7fffff<>+0(SB), Z9
+	VBROADCASTSS wordff7fffff<>+0(SB), Z10
+	VBROADCASTSS wordff7fffff<>+0(SB), Z11
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1504
+
+sweep1505:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z12
+	VMAXPS  Z8, Z12, Z8
+	VMOVUPS 64(R10)(CX*4), Z12
+	VMAXPS  Z9, Z12, Z9
+	VMOVUPS 128(R10)(CX*4), Z12
+	VMAXPS  Z10, Z12, Z10
+	VMOVUPS 192(R10)(CX*4), Z12
+	VMAXPS  Z11, Z12, Z11
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1505
+
+sweep1504:
+	VMAXPS  Z4, Z8, Z4
+	VMOVUPS Z4, (SI)(CX*4)
+	VMAXPS  Z0, Z8, Z4
+	VMOVUPS Z8, Z0
+	VMAXPS  Z5, Z9, Z5
+	VMOVUPS Z5, 64(SI)(CX*4)
+	VMAXPS  Z1, Z9, Z5
+	VMOVUPS Z9, Z1
+	VMAXPS  Z6, Z10, Z6
+	VMOVUPS Z6, 128(SI)(CX*4)
+	VMAXPS  Z2, Z10, Z6
+	VMOVUPS Z10, Z2
+	VMAXPS  Z7, Z11, Z7
+	VMOVUPS Z7, 192(SI)(CX*4)
+	VMAXPS  Z3, Z11, Z7
+	VMOVUPS Z11, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1503
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1498
+
+sweep1499:
+	CMPQ         DX, $0x1f
+	JLE          sweep1507
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         $0x00000002, DI
+
+sweep1508:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1509
+
+sweep1510:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VMAXPS  Z3, Z2, Z3
+	VMOVUPS 64(R10)(CX*4), Z2
+	VMAXPS  Z4, Z2, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1510
+
+sweep1509:
+	VMAXPS  Z0, Z3, Z2
+	VMOVUPS Z3, Z0
+	VMAXPS  Z1, Z4, Z3
+	VMOVUPS Z4, Z1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1508
+	MOVQ    72(AX), DI
+
+sweep1511:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1512
+
+sweep1513:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z6
+	VMAXPS  Z4, Z6, Z4
+	VMOVUPS 64(R10)(CX*4), Z6
+	VMAXPS  Z5, Z6, Z5
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1513
+
+sweep1512:
+	VMAXPS  Z2, Z4, Z2
+	VMOVUPS Z2, (SI)(CX*4)
+	VMAXPS  Z0, Z4, Z2
+	VMOVUPS Z4, Z0
+	VMAXPS  Z3, Z5, Z3
+	VMOVUPS Z3, 64(SI)(CX*4)
+	VMAXPS  Z1, Z5, Z3
+	VMOVUPS Z5, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1511
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1507:
+	CMPQ         DX, $0x0f
+	JLE          sweep1515
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         $0x00000002, DI
+
+sweep1516:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1517
+
+sweep1518:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z1
+	VMAXPS  Z2, Z1, Z2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1518
+
+sweep1517:
+	VMAXPS  Z0, Z2, Z1
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1516
+	MOVQ    72(AX), DI
+
+sweep1519:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1520
+
+sweep1521:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z3
+	VMAXPS  Z2, Z3, Z2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1521
+
+sweep1520:
+	VMAXPS  Z1, Z2, Z1
+	VMOVUPS Z1, (SI)(CX*4)
+	VMAXPS  Z0, Z2, Z1
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1519
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1515:
+	CMPQ         DX, $0x00
+	JEQ          sweep1497
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	MOVQ         $0x00000002, SI
+
+sweep1522:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1523
+
+sweep1524:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z1
+	VMAXPS    Z2, Z1, Z2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1524
+
+sweep1523:
+	VMAXPS  Z0, Z2, Z1
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep1522
+	MOVQ    72(AX), SI
+
+sweep1525:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1526
+
+sweep1527:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z3
+	VMAXPS    Z2, Z3, Z2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1527
+
+sweep1526:
+	VMAXPS  Z1, Z2, Z1
+	VMOVUPS Z1, K1, (BX)(CX*4)
+	VMAXPS  Z0, Z2, Z1
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1525
+
+sweep1497:
+	VZEROUPPER
+	RET
+
+// func slideMax4AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMax4AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1529:
+	CMPQ         DX, $0x3f
+	JLE          sweep1530
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	VBROADCASTSS wordff7fffff<>+0(SB), Z9
+	VBROADCASTSS wordff7fffff<>+0(SB), Z10
+	VBROADCASTSS wordff7fffff<>+0(SB), Z11
+	MOVQ         $0x00000003, DI
+
+sweep1531:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z9
+	VBROADCASTSS wordff7fffff<>+0(SB), Z10
+	VBROADCASTSS wordff7fffff<>+0(SB), Z11
+	VBROADCASTSS wordff7fffff<>+0(SB), Z12
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1532
+
+sweep1533:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z8
+	VMAXPS  Z9, Z8, Z9
+	VMOVUPS 64(R10)(CX*4), Z8
+	VMAXPS  Z10, Z8, Z10
+	VMOVUPS 128(R10)(CX*4), Z8
+	VMAXPS  Z11, Z8, Z11
+	VMOVUPS 192(R10)(CX*4), Z8
+	VMAXPS  Z12, Z8, Z12
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1533
+
+sweep1532:
+	VMAXPS  Z4, Z9, Z8
+	VMAXPS  Z0, Z9, Z4
+	VMOVUPS Z9, Z0
+	VMAXPS  Z5, Z10, Z9
+	VMAXPS  Z1, Z10, Z5
+	VMOVUPS Z10, Z1
+	VMAXPS  Z6, Z11, Z10
+	VMAXPS  Z2, Z11, Z6
+	VMOVUPS Z11, Z2
+	VMAXPS  Z7, Z12, Z11
+	VMAXPS  Z3, Z12, Z7
+	VMOVUPS Z12, Z3
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1531
+	MOVQ    72(AX), DI
+
+sweep1534:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z12
+	VBROADCASTSS wordff7fffff<>+0(SB), Z13
+	VBROADCASTSS wordff7fffff<>+0(SB), Z14
+	VBROADCASTSS wordff7fffff<>+0(SB), Z15
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1535
+
+sweep1536:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z16
+	VMAXPS  Z12, Z16, Z12
+	VMOVUPS 64(R10)(CX*4), Z16
+	VMAXPS  Z13, Z16, Z13
+	VMOVUPS 128(R10)(CX*4), Z16
+	VMAXPS  Z14, Z16, Z14
+	VMOVUPS 192(R10)(CX*4), Z16
+	VMAXPS  Z15, Z16, Z15
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1536
+
+sweep1535:
+	VMAXPS  Z8, Z12, Z8
+	VMOVUPS Z8, (SI)(CX*4)
+	VMAXPS  Z4, Z12, Z8
+	VMAXPS  Z0, Z12, Z4
+	VMOVUPS Z12, Z0
+	VMAXPS  Z9, Z13, Z9
+	VMOVUPS Z9, 64(SI)(CX*4)
+	VMAXPS  Z5, Z13, Z9
+	VMAXPS  Z1, Z13, Z5
+	VMOVUPS Z13, Z1
+	VMAXPS  Z10, Z14, Z10
+	VMOVUPS Z10, 128(SI)(CX*4)
+	VMAXPS  Z6, Z14, Z10
+	VMAXPS  Z2, Z14, Z6
+	VMOVUPS Z14, Z2
+	VMAXPS  Z11, Z15, Z11
+	VMOVUPS Z11, 192(SI)(CX*4)
+	VMAXPS  Z7, Z15, Z11
+	VMAXPS  Z3, Z15, Z7
+	VMOVUPS Z15, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1534
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1529
+
+sweep1530:
+	CMPQ         DX, $0x1f
+	JLE          sweep1538
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	MOVQ         $0x00000003, DI
+
+sweep1539:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1540
+
+sweep1541:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VMAXPS  Z5, Z4, Z5
+	VMOVUPS 64(R10)(CX*4), Z4
+	VMAXPS  Z6, Z4, Z6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1541
+
+sweep1540:
+	VMAXPS  Z2, Z5, Z4
+	VMAXPS  Z0, Z5, Z2
+	VMOVUPS Z5, Z0
+	VMAXPS  Z3, Z6, Z5
+	VMAXPS  Z1, Z6, Z3
+	VMOVUPS Z6, Z1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1539
+	MOVQ    72(AX), DI
+
+sweep1542:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1543
+
+sweep1544:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 64(R10)(CX*4), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1544
+
+sweep1543:
+	VMAXPS  Z4, Z6, Z4
+	VMOVUPS Z4, (SI)(CX*4)
+	VMAXPS  Z2, Z6, Z4
+	VMAXPS  Z0, Z6, Z2
+	VMOVUPS Z6, Z0
+	VMAXPS  Z5, Z7, Z5
+	VMOVUPS Z5, 64(SI)(CX*4)
+	VMAXPS  Z3, Z7, Z5
+	VMAXPS  Z1, Z7, Z3
+	VMOVUPS Z7, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1542
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1538:
+	CMPQ         DX, $0x0f
+	JLE          sweep1546
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         $0x00000003, DI
+
+sweep1547:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1548
+
+sweep1549:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VMAXPS  Z3, Z2, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1549
+
+sweep1548:
+	VMAXPS  Z1, Z3, Z2
+	VMAXPS  Z0, Z3, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1547
+	MOVQ    72(AX), DI
+
+sweep1550:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1551
+
+sweep1552:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VMAXPS  Z3, Z4, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1552
+
+sweep1551:
+	VMAXPS  Z2, Z3, Z2
+	VMOVUPS Z2, (SI)(CX*4)
+	VMAXPS  Z1, Z3, Z2
+	VMAXPS  Z0, Z3, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1550
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1546:
+	CMPQ         DX, $0x00
+	JEQ          sweep1528
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	MOVQ         $0x00000003, SI
+
+sweep1553:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1554
+
+sweep1555:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z2
+	VMAXPS    Z3, Z2, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1555
+
+sweep1554:
+	VMAXPS  Z1, Z3, Z2
+	VMAXPS  Z0, Z3, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep1553
+	MOVQ    72(AX), SI
+
+sweep1556:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1557
+
+sweep1558:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z4
+	VMAXPS    Z3, Z4, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1558
+
+sweep1557:
+	VMAXPS  Z2, Z3, Z2
+	VMOVUPS Z2, K1, (BX)(CX*4)
+	VMAXPS  Z1, Z3, Z2
+	VMAXPS  Z0, Z3, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1556
+
+sweep1528:
+	VZEROUPPER
+	RET
+
+// func slideMax5AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMax5AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1560:
+	CMPQ         DX, $0x3f
+	JLE          sweep1561
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	VBROADCASTSS wordff7fffff<>+0(SB), Z9
+	VBROADCASTSS wordff7fffff<>+0(SB), Z10
+	VBROADCASTSS wordff7fffff<>+0(SB), Z11
+	VBROADCASTSS wordff7fffff<>+0(SB), Z12
+	VBROADCASTSS wordff7fffff<>+0(SB), Z13
+	VBROADCASTSS wordff7fffff<>+0(SB), Z14
+	VBROADCASTSS wordff7fffff<>+0(SB), Z15
+	MOVQ         $0x00000004, DI
+
+sweep1562:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z13
+	VBROADCASTSS wordff7fffff<>+0(SB), Z14
+	VBROADCASTSS wordff7fffff<>+0(SB), Z15
+	VBROADCASTSS wordff7fffff<>+0(SB), Z16
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1563
+
+sweep1564:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z12
+	VMAXPS  Z13, Z12, Z13
+	VMOVUPS 64(R10)(CX*4), Z12
+	VMAXPS  Z14, Z12, Z14
+	VMOVUPS 128(R10)(CX*4), Z12
+	VMAXPS  Z15, Z12, Z15
+	VMOVUPS 192(R10)(CX*4), Z12
+	VMAXPS  Z16, Z12, Z16
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1564
+
+sweep1563:
+	VMAXPS  Z8, Z13, Z12
+	VMAXPS  Z4, Z13, Z8
+	VMAXPS  Z0, Z13, Z4
+	VMOVUPS Z13, Z0
+	VMAXPS  Z9, Z14, Z13
+	VMAXPS  Z5, Z14, Z9
+	VMAXPS  Z1, Z14, Z5
+	VMOVUPS Z14, Z1
+	VMAXPS  Z10, Z15, Z14
+	VMAXPS  Z6, Z15, Z10
+	VMAXPS  Z2, Z15, Z6
+	VMOVUPS Z15, Z2
+	VMAXPS  Z11, Z16, Z15
+	VMAXPS  Z7, Z16, Z11
+	VMAXPS  Z3, Z16, Z7
+	VMOVUPS Z16, Z3
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1562
+	MOVQ    72(AX), DI
+
+sweep1565:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z16
+	VBROADCASTSS wordff7fffff<>+0(SB), Z17
+	VBROADCASTSS wordff7fffff<>+0(SB), Z18
+	VBROADCASTSS wordff7fffff<>+0(SB), Z19
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1566
+
+sweep1567:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z20
+	VMAXPS  Z16, Z20, Z16
+	VMOVUPS 64(R10)(CX*4), Z20
+	VMAXPS  Z17, Z20, Z17
+	VMOVUPS 128(R10)(CX*4), Z20
+	VMAXPS  Z18, Z20, Z18
+	VMOVUPS 192(R10)(CX*4), Z20
+	VMAXPS  Z19, Z20, Z19
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1567
+
+sweep1566:
+	VMAXPS  Z12, Z16, Z12
+	VMOVUPS Z12, (SI)(CX*4)
+	VMAXPS  Z8, Z16, Z12
+	VMAXPS  Z4, Z16, Z8
+	VMAXPS  Z0, Z16, Z4
+	VMOVUPS Z16, Z0
+	VMAXPS  Z13, Z17, Z13
+	VMOVUPS Z13, 64(SI)(CX*4)
+	VMAXPS  Z9, Z17, Z13
+	VMAXPS  Z5, Z17, Z9
+	VMAXPS  Z1, Z17, Z5
+	VMOVUPS Z17, Z1
+	VMAXPS  Z14, Z18, Z14
+	VMOVUPS Z14, 128(SI)(CX*4)
+	VMAXPS  Z10, Z18, Z14
+	VMAXPS  Z6, Z18, Z10
+	VMAXPS  Z2, Z18, Z6
+	VMOVUPS Z18, Z2
+	VMAXPS  Z15, Z19, Z15
+	VMOVUPS Z15, 192(SI)(CX*4)
+	VMAXPS  Z11, Z19, Z15
+	VMAXPS  Z7, Z19, Z11
+	VMAXPS  Z3, Z19, Z7
+	VMOVUPS Z19, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1565
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1560
+
+sweep1561:
+	CMPQ         DX, $0x1f
+	JLE          sweep1569
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	VBROADCASTSS wordff7fffff<>+0(SB), Z5
+	VBROADCASTSS wordff7fffff<>+0(SB), Z6
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	MOVQ         $0x00000004, DI
+
+sweep1570:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z7
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1571
+
+sweep1572:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z6
+	VMAXPS  Z7, Z6, Z7
+	VMOVUPS 64(R10)(CX*4), Z6
+	VMAXPS  Z8, Z6, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1572
+
+sweep1571:
+	VMAXPS  Z4, Z7, Z6
+	VMAXPS  Z2, Z7, Z4
+	VMAXPS  Z0, Z7, Z2
+	VMOVUPS Z7, Z0
+	VMAXPS  Z5, Z8, Z7
+	VMAXPS  Z3, Z8, Z5
+	VMAXPS  Z1, Z8, Z3
+	VMOVUPS Z8, Z1
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1570
+	MOVQ    72(AX), DI
+
+sweep1573:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z8
+	VBROADCASTSS wordff7fffff<>+0(SB), Z9
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1574
+
+sweep1575:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z10
+	VMAXPS  Z8, Z10, Z8
+	VMOVUPS 64(R10)(CX*4), Z10
+	VMAXPS  Z9, Z10, Z9
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1575
+
+sweep1574:
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS Z6, (SI)(CX*4)
+	VMAXPS  Z4, Z8, Z6
+	VMAXPS  Z2, Z8, Z4
+	VMAXPS  Z0, Z8, Z2
+	VMOVUPS Z8, Z0
+	VMAXPS  Z7, Z9, Z7
+	VMOVUPS Z7, 64(SI)(CX*4)
+	VMAXPS  Z5, Z9, Z7
+	VMAXPS  Z3, Z9, Z5
+	VMAXPS  Z1, Z9, Z3
+	VMOVUPS Z9, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1573
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1569:
+	CMPQ         DX, $0x0f
+	JLE          sweep1577
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         $0x00000004, DI
+
+sweep1578:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1579
+
+sweep1580:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z3
+	VMAXPS  Z4, Z3, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1580
+
+sweep1579:
+	VMAXPS  Z2, Z4, Z3
+	VMAXPS  Z1, Z4, Z2
+	VMAXPS  Z0, Z4, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), BX
+	DECQ    DI
+	JNE     sweep1578
+	MOVQ    72(AX), DI
+
+sweep1581:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1582
+
+sweep1583:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z5
+	VMAXPS  Z4, Z5, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1583
+
+sweep1582:
+	VMAXPS  Z3, Z4, Z3
+	VMOVUPS Z3, (SI)(CX*4)
+	VMAXPS  Z2, Z4, Z3
+	VMAXPS  Z1, Z4, Z2
+	VMAXPS  Z0, Z4, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1581
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1577:
+	CMPQ         DX, $0x00
+	JEQ          sweep1559
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS wordff7fffff<>+0(SB), Z0
+	VBROADCASTSS wordff7fffff<>+0(SB), Z1
+	VBROADCASTSS wordff7fffff<>+0(SB), Z2
+	VBROADCASTSS wordff7fffff<>+0(SB), Z3
+	MOVQ         $0x00000004, SI
+
+sweep1584:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1585
+
+sweep1586:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z3
+	VMAXPS    Z4, Z3, Z4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1586
+
+sweep1585:
+	VMAXPS  Z2, Z4, Z3
+	VMAXPS  Z1, Z4, Z2
+	VMAXPS  Z0, Z4, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), DX
+	DECQ    SI
+	JNE     sweep1584
+	MOVQ    72(AX), SI
+
+sweep1587:
+	VBROADCASTSS wordff7fffff<>+0(SB), Z4
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1588
+
+sweep1589:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z5
+	VMAXPS    Z4, Z5, Z4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1589
+
+sweep1588:
+	VMAXPS  Z3, Z4, Z3
+	VMOVUPS Z3, K1, (BX)(CX*4)
+	VMAXPS  Z2, Z4, Z3
+	VMAXPS  Z1, Z4, Z2
+	VMAXPS  Z0, Z4, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1587
+
+sweep1559:
+	VZEROUPPER
+	RET
+
+// func slideMean2AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMean2AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1591:
+	CMPQ         DX, $0x3f
+	JLE          sweep1592
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         $0x00000001, DI
+
+sweep1593:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1594
+
+sweep1595:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS 64(R10)(CX*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS 128(R10)(CX*4), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 192(R10)(CX*4), Z4
+	VADDPS  Z4, Z3, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1595
+
+sweep1594:
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z2, Z2
+	VMOVUPS      Z3, Z3
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1593
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVQ         72(AX), DI
+
+sweep1596:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1597
+
+sweep1598:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z9
+	VADDPS  Z9, Z5, Z5
+	VMOVUPS 64(R10)(CX*4), Z9
+	VADDPS  Z9, Z6, Z6
+	VMOVUPS 128(R10)(CX*4), Z9
+	VADDPS  Z9, Z7, Z7
+	VMOVUPS 192(R10)(CX*4), Z9
+	VADDPS  Z9, Z8, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1598
+
+sweep1597:
+	VADDPS  Z5, Z0, Z0
+	VDIVPS  Z4, Z0, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z5, Z0
+	VADDPS  Z6, Z1, Z1
+	VDIVPS  Z4, Z1, Z1
+	VMOVUPS Z1, 64(SI)(CX*4)
+	VMOVUPS Z6, Z1
+	VADDPS  Z7, Z2, Z2
+	VDIVPS  Z4, Z2, Z2
+	VMOVUPS Z2, 128(SI)(CX*4)
+	VMOVUPS Z7, Z2
+	VADDPS  Z8, Z3, Z3
+	VDIVPS  Z4, Z3, Z3
+	VMOVUPS Z3, 192(SI)(CX*4)
+	VMOVUPS Z8, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1596
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1591
+
+sweep1592:
+	CMPQ         DX, $0x1f
+	JLE          sweep1600
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         $0x00000001, DI
+
+sweep1601:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1602
+
+sweep1603:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS 64(R10)(CX*4), Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1603
+
+sweep1602:
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1601
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	MOVQ         72(AX), DI
+
+sweep1604:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1605
+
+sweep1606:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z5
+	VADDPS  Z5, Z3, Z3
+	VMOVUPS 64(R10)(CX*4), Z5
+	VADDPS  Z5, Z4, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1606
+
+sweep1605:
+	VADDPS  Z3, Z0, Z0
+	VDIVPS  Z2, Z0, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z3, Z0
+	VADDPS  Z4, Z1, Z1
+	VDIVPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(SI)(CX*4)
+	VMOVUPS Z4, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1604
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1600:
+	CMPQ         DX, $0x0f
+	JLE          sweep1608
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         $0x00000001, DI
+
+sweep1609:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1610
+
+sweep1611:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1611
+
+sweep1610:
+	VMOVUPS      Z0, Z0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1609
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	MOVQ         72(AX), DI
+
+sweep1612:
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1613
+
+sweep1614:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1614
+
+sweep1613:
+	VADDPS  Z2, Z0, Z0
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (SI)(CX*4)
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1612
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1608:
+	CMPQ         DX, $0x00
+	JEQ          sweep1590
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         $0x00000001, SI
+
+sweep1615:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1616
+
+sweep1617:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1617
+
+sweep1616:
+	VMOVUPS      Z0, Z0
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep1615
+	VBROADCASTSS 64(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	MOVQ         72(AX), SI
+
+sweep1618:
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1619
+
+sweep1620:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1620
+
+sweep1619:
+	VADDPS  Z2, Z0, Z0
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, K1, (BX)(CX*4)
+	VMOVUPS Z2, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1618
+
+sweep1590:
+	VZEROUPPER
+	RET
+
+// func slideMean3AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMean3AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1622:
+	CMPQ         DX, $0x3f
+	JLE          sweep1623
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	MOVQ         $0x00000002, DI
+
+sweep1624:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1625
+
+sweep1626:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VADDPS  Z4, Z5, Z5
+	VMOVUPS 64(R10)(CX*4), Z4
+	VADDPS  Z4, Z6, Z6
+	VMOVUPS 128(R10)(CX*4), Z4
+	VADDPS  Z4, Z7, Z7
+	VMOVUPS 192(R10)(CX*4), Z4
+	VADDPS  Z4, Z8, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1626
+
+sweep1625:
+	VADDPS       Z5, Z0, Z4
+	VMOVUPS      Z5, Z0
+	VADDPS       Z6, Z1, Z5
+	VMOVUPS      Z6, Z1
+	VADDPS       Z7, Z2, Z6
+	VMOVUPS      Z7, Z2
+	VADDPS       Z8, Z3, Z7
+	VMOVUPS      Z8, Z3
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1624
+	VBROADCASTSS 64(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	MOVQ         72(AX), DI
+
+sweep1627:
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VBROADCASTSS word00000000<>+0(SB), Z10
+	VBROADCASTSS word00000000<>+0(SB), Z11
+	VBROADCASTSS word00000000<>+0(SB), Z12
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1628
+
+sweep1629:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z13
+	VADDPS  Z13, Z9, Z9
+	VMOVUPS 64(R10)(CX*4), Z13
+	VADDPS  Z13, Z10, Z10
+	VMOVUPS 128(R10)(CX*4), Z13
+	VADDPS  Z13, Z11, Z11
+	VMOVUPS 192(R10)(CX*4), Z13
+	VADDPS  Z13, Z12, Z12
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1629
+
+sweep1628:
+	VADDPS  Z9, Z4, Z4
+	VDIVPS  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(CX*4)
+	VADDPS  Z9, Z0, Z4
+	VMOVUPS Z9, Z0
+	VADDPS  Z10, Z5, Z5
+	VDIVPS  Z8, Z5, Z5
+	VMOVUPS Z5, 64(SI)(CX*4)
+	VADDPS  Z10, Z1, Z5
+	VMOVUPS Z10, Z1
+	VADDPS  Z11, Z6, Z6
+	VDIVPS  Z8, Z6, Z6
+	VMOVUPS Z6, 128(SI)(CX*4)
+	VADDPS  Z11, Z2, Z6
+	VMOVUPS Z11, Z2
+	VADDPS  Z12, Z7, Z7
+	VDIVPS  Z8, Z7, Z7
+	VMOVUPS Z7, 192(SI)(CX*4)
+	VADDPS  Z12, Z3, Z7
+	VMOVUPS Z12, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1627
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1622
+
+sweep1623:
+	CMPQ         DX, $0x1f
+	JLE          sweep1631
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         $0x00000002, DI
+
+sweep1632:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1633
+
+sweep1634:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VADDPS  Z2, Z3, Z3
+	VMOVUPS 64(R10)(CX*4), Z2
+	VADDPS  Z2, Z4, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1634
+
+sweep1633:
+	VADDPS       Z3, Z0, Z2
+	VMOVUPS      Z3, Z0
+	VADDPS       Z4, Z1, Z3
+	VMOVUPS      Z4, Z1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1632
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVQ         72(AX), DI
+
+sweep1635:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1636
+
+sweep1637:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z7
+	VADDPS  Z7, Z5, Z5
+	VMOVUPS 64(R10)(CX*4), Z7
+	VADDPS  Z7, Z6, Z6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1637
+
+sweep1636:
+	VADDPS  Z5, Z2, Z2
+	VDIVPS  Z4, Z2, Z2
+	VMOVUPS Z2, (SI)(CX*4)
+	VADDPS  Z5, Z0, Z2
+	VMOVUPS Z5, Z0
+	VADDPS  Z6, Z3, Z3
+	VDIVPS  Z4, Z3, Z3
+	VMOVUPS Z3, 64(SI)(CX*4)
+	VADDPS  Z6, Z1, Z3
+	VMOVUPS Z6, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1635
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1631:
+	CMPQ         DX, $0x0f
+	JLE          sweep1639
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         $0x00000002, DI
+
+sweep1640:
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1641
+
+sweep1642:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z1
+	VADDPS  Z1, Z2, Z2
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1642
+
+sweep1641:
+	VADDPS       Z2, Z0, Z1
+	VMOVUPS      Z2, Z0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1640
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	MOVQ         72(AX), DI
+
+sweep1643:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1644
+
+sweep1645:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VADDPS  Z4, Z3, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1645
+
+sweep1644:
+	VADDPS  Z3, Z1, Z1
+	VDIVPS  Z2, Z1, Z1
+	VMOVUPS Z1, (SI)(CX*4)
+	VADDPS  Z3, Z0, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1643
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1639:
+	CMPQ         DX, $0x00
+	JEQ          sweep1621
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	MOVQ         $0x00000002, SI
+
+sweep1646:
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1647
+
+sweep1648:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z1
+	VADDPS    Z1, Z2, Z2
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1648
+
+sweep1647:
+	VADDPS       Z2, Z0, Z1
+	VMOVUPS      Z2, Z0
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep1646
+	VBROADCASTSS 64(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	MOVQ         72(AX), SI
+
+sweep1649:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1650
+
+sweep1651:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1651
+
+sweep1650:
+	VADDPS  Z3, Z1, Z1
+	VDIVPS  Z2, Z1, Z1
+	VMOVUPS Z1, K1, (BX)(CX*4)
+	VADDPS  Z3, Z0, Z1
+	VMOVUPS Z3, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1649
+
+sweep1621:
+	VZEROUPPER
+	RET
+
+// func slideMean4AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMean4AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1653:
+	CMPQ         DX, $0x3f
+	JLE          sweep1654
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VBROADCASTSS word00000000<>+0(SB), Z10
+	VBROADCASTSS word00000000<>+0(SB), Z11
+	MOVQ         $0x00000003, DI
+
+sweep1655:
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VBROADCASTSS word00000000<>+0(SB), Z10
+	VBROADCASTSS word00000000<>+0(SB), Z11
+	VBROADCASTSS word00000000<>+0(SB), Z12
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1656
+
+sweep1657:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z8
+	VADDPS  Z8, Z9, Z9
+	VMOVUPS 64(R10)(CX*4), Z8
+	VADDPS  Z8, Z10, Z10
+	VMOVUPS 128(R10)(CX*4), Z8
+	VADDPS  Z8, Z11, Z11
+	VMOVUPS 192(R10)(CX*4), Z8
+	VADDPS  Z8, Z12, Z12
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1657
+
+sweep1656:
+	VADDPS       Z9, Z4, Z8
+	VADDPS       Z9, Z0, Z4
+	VMOVUPS      Z9, Z0
+	VADDPS       Z10, Z5, Z9
+	VADDPS       Z10, Z1, Z5
+	VMOVUPS      Z10, Z1
+	VADDPS       Z11, Z6, Z10
+	VADDPS       Z11, Z2, Z6
+	VMOVUPS      Z11, Z2
+	VADDPS       Z12, Z7, Z11
+	VADDPS       Z12, Z3, Z7
+	VMOVUPS      Z12, Z3
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1655
+	VBROADCASTSS 64(AX), Z12
+	VCVTDQ2PS    Z12, Z12
+	MOVQ         72(AX), DI
+
+sweep1658:
+	VBROADCASTSS word00000000<>+0(SB), Z13
+	VBROADCASTSS word00000000<>+0(SB), Z14
+	VBROADCASTSS word00000000<>+0(SB), Z15
+	VBROADCASTSS word00000000<>+0(SB), Z16
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1659
+
+sweep1660:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z17
+	VADDPS  Z17, Z13, Z13
+	VMOVUPS 64(R10)(CX*4), Z17
+	VADDPS  Z17, Z14, Z14
+	VMOVUPS 128(R10)(CX*4), Z17
+	VADDPS  Z17, Z15, Z15
+	VMOVUPS 192(R10)(CX*4), Z17
+	VADDPS  Z17, Z16, Z16
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1660
+
+sweep1659:
+	VADDPS  Z13, Z8, Z8
+	VDIVPS  Z12, Z8, Z8
+	VMOVUPS Z8, (SI)(CX*4)
+	VADDPS  Z13, Z4, Z8
+	VADDPS  Z13, Z0, Z4
+	VMOVUPS Z13, Z0
+	VADDPS  Z14, Z9, Z9
+	VDIVPS  Z12, Z9, Z9
+	VMOVUPS Z9, 64(SI)(CX*4)
+	VADDPS  Z14, Z5, Z9
+	VADDPS  Z14, Z1, Z5
+	VMOVUPS Z14, Z1
+	VADDPS  Z15, Z10, Z10
+	VDIVPS  Z12, Z10, Z10
+	VMOVUPS Z10, 128(SI)(CX*4)
+	VADDPS  Z15, Z6, Z10
+	VADDPS  Z15, Z2, Z6
+	VMOVUPS Z15, Z2
+	VADDPS  Z16, Z11, Z11
+	VDIVPS  Z12, Z11, Z11
+	VMOVUPS Z11, 192(SI)(CX*4)
+	VADDPS  Z16, Z7, Z11
+	VADDPS  Z16, Z3, Z7
+	VMOVUPS Z16, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1658
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1653
+
+sweep1654:
+	CMPQ         DX, $0x1f
+	JLE          sweep1662
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	MOVQ         $0x00000003, DI
+
+sweep1663:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1664
+
+sweep1665:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z4
+	VADDPS  Z4, Z5, Z5
+	VMOVUPS 64(R10)(CX*4), Z4
+	VADDPS  Z4, Z6, Z6
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1665
+
+sweep1664:
+	VADDPS       Z5, Z2, Z4
+	VADDPS       Z5, Z0, Z2
+	VMOVUPS      Z5, Z0
+	VADDPS       Z6, Z3, Z5
+	VADDPS       Z6, Z1, Z3
+	VMOVUPS      Z6, Z1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1663
+	VBROADCASTSS 64(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	MOVQ         72(AX), DI
+
+sweep1666:
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1667
+
+sweep1668:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z9
+	VADDPS  Z9, Z7, Z7
+	VMOVUPS 64(R10)(CX*4), Z9
+	VADDPS  Z9, Z8, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1668
+
+sweep1667:
+	VADDPS  Z7, Z4, Z4
+	VDIVPS  Z6, Z4, Z4
+	VMOVUPS Z4, (SI)(CX*4)
+	VADDPS  Z7, Z2, Z4
+	VADDPS  Z7, Z0, Z2
+	VMOVUPS Z7, Z0
+	VADDPS  Z8, Z5, Z5
+	VDIVPS  Z6, Z5, Z5
+	VMOVUPS Z5, 64(SI)(CX*4)
+	VADDPS  Z8, Z3, Z5
+	VADDPS  Z8, Z1, Z3
+	VMOVUPS Z8, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1666
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1662:
+	CMPQ         DX, $0x0f
+	JLE          sweep1670
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         $0x00000003, DI
+
+sweep1671:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1672
+
+sweep1673:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z2
+	VADDPS  Z2, Z3, Z3
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1673
+
+sweep1672:
+	VADDPS       Z3, Z1, Z2
+	VADDPS       Z3, Z0, Z1
+	VMOVUPS      Z3, Z0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1671
+	VBROADCASTSS 64(AX), Z3
+	VCVTDQ2PS    Z3, Z3
+	MOVQ         72(AX), DI
+
+sweep1674:
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1675
+
+sweep1676:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z5
+	VADDPS  Z5, Z4, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1676
+
+sweep1675:
+	VADDPS  Z4, Z2, Z2
+	VDIVPS  Z3, Z2, Z2
+	VMOVUPS Z2, (SI)(CX*4)
+	VADDPS  Z4, Z1, Z2
+	VADDPS  Z4, Z0, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1674
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1670:
+	CMPQ         DX, $0x00
+	JEQ          sweep1652
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	MOVQ         $0x00000003, SI
+
+sweep1677:
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1678
+
+sweep1679:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z2
+	VADDPS    Z2, Z3, Z3
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1679
+
+sweep1678:
+	VADDPS       Z3, Z1, Z2
+	VADDPS       Z3, Z0, Z1
+	VMOVUPS      Z3, Z0
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep1677
+	VBROADCASTSS 64(AX), Z3
+	VCVTDQ2PS    Z3, Z3
+	MOVQ         72(AX), SI
+
+sweep1680:
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1681
+
+sweep1682:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z5
+	VADDPS    Z5, Z4, Z4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1682
+
+sweep1681:
+	VADDPS  Z4, Z2, Z2
+	VDIVPS  Z3, Z2, Z2
+	VMOVUPS Z2, K1, (BX)(CX*4)
+	VADDPS  Z4, Z1, Z2
+	VADDPS  Z4, Z0, Z1
+	VMOVUPS Z4, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1680
+
+sweep1652:
+	VZEROUPPER
+	RET
+
+// func slideMean5AVX512(args *runArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·slideMean5AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 96(AX), DX
+	XORQ CX, CX
+
+sweep1684:
+	CMPQ         DX, $0x3f
+	JLE          sweep1685
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VBROADCASTSS word00000000<>+0(SB), Z10
+	VBROADCASTSS word00000000<>+0(SB), Z11
+	VBROADCASTSS word00000000<>+0(SB), Z12
+	VBROADCASTSS word00000000<>+0(SB), Z13
+	VBROADCASTSS word00000000<>+0(SB), Z14
+	VBROADCASTSS word00000000<>+0(SB), Z15
+	MOVQ         $0x00000004, DI
+
+sweep1686:
+	VBROADCASTSS word00000000<>+0(SB), Z13
+	VBROADCASTSS word00000000<>+0(SB), Z14
+	VBROADCASTSS word00000000<>+0(SB), Z15
+	VBROADCASTSS word00000000<>+0(SB), Z16
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1687
+
+sweep1688:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z12
+	VADDPS  Z12, Z13, Z13
+	VMOVUPS 64(R10)(CX*4), Z12
+	VADDPS  Z12, Z14, Z14
+	VMOVUPS 128(R10)(CX*4), Z12
+	VADDPS  Z12, Z15, Z15
+	VMOVUPS 192(R10)(CX*4), Z12
+	VADDPS  Z12, Z16, Z16
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1688
+
+sweep1687:
+	VADDPS       Z13, Z8, Z12
+	VADDPS       Z13, Z4, Z8
+	VADDPS       Z13, Z0, Z4
+	VMOVUPS      Z13, Z0
+	VADDPS       Z14, Z9, Z13
+	VADDPS       Z14, Z5, Z9
+	VADDPS       Z14, Z1, Z5
+	VMOVUPS      Z14, Z1
+	VADDPS       Z15, Z10, Z14
+	VADDPS       Z15, Z6, Z10
+	VADDPS       Z15, Z2, Z6
+	VMOVUPS      Z15, Z2
+	VADDPS       Z16, Z11, Z15
+	VADDPS       Z16, Z7, Z11
+	VADDPS       Z16, Z3, Z7
+	VMOVUPS      Z16, Z3
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1686
+	VBROADCASTSS 64(AX), Z16
+	VCVTDQ2PS    Z16, Z16
+	MOVQ         72(AX), DI
+
+sweep1689:
+	VBROADCASTSS word00000000<>+0(SB), Z17
+	VBROADCASTSS word00000000<>+0(SB), Z18
+	VBROADCASTSS word00000000<>+0(SB), Z19
+	VBROADCASTSS word00000000<>+0(SB), Z20
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1690
+
+sweep1691:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z21
+	VADDPS  Z21, Z17, Z17
+	VMOVUPS 64(R10)(CX*4), Z21
+	VADDPS  Z21, Z18, Z18
+	VMOVUPS 128(R10)(CX*4), Z21
+	VADDPS  Z21, Z19, Z19
+	VMOVUPS 192(R10)(CX*4), Z21
+	VADDPS  Z21, Z20, Z20
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1691
+
+sweep1690:
+	VADDPS  Z17, Z12, Z12
+	VDIVPS  Z16, Z12, Z12
+	VMOVUPS Z12, (SI)(CX*4)
+	VADDPS  Z17, Z8, Z12
+	VADDPS  Z17, Z4, Z8
+	VADDPS  Z17, Z0, Z4
+	VMOVUPS Z17, Z0
+	VADDPS  Z18, Z13, Z13
+	VDIVPS  Z16, Z13, Z13
+	VMOVUPS Z13, 64(SI)(CX*4)
+	VADDPS  Z18, Z9, Z13
+	VADDPS  Z18, Z5, Z9
+	VADDPS  Z18, Z1, Z5
+	VMOVUPS Z18, Z1
+	VADDPS  Z19, Z14, Z14
+	VDIVPS  Z16, Z14, Z14
+	VMOVUPS Z14, 128(SI)(CX*4)
+	VADDPS  Z19, Z10, Z14
+	VADDPS  Z19, Z6, Z10
+	VADDPS  Z19, Z2, Z6
+	VMOVUPS Z19, Z2
+	VADDPS  Z20, Z15, Z15
+	VDIVPS  Z16, Z15, Z15
+	VMOVUPS Z15, 192(SI)(CX*4)
+	VADDPS  Z20, Z11, Z15
+	VADDPS  Z20, Z7, Z11
+	VADDPS  Z20, Z3, Z7
+	VMOVUPS Z20, Z3
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1689
+	LEAQ    64(CX), CX
+	LEAQ    -64(DX), DX
+	JMP     sweep1684
+
+sweep1685:
+	CMPQ         DX, $0x1f
+	JLE          sweep1693
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	MOVQ         $0x00000004, DI
+
+sweep1694:
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1695
+
+sweep1696:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z6
+	VADDPS  Z6, Z7, Z7
+	VMOVUPS 64(R10)(CX*4), Z6
+	VADDPS  Z6, Z8, Z8
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1696
+
+sweep1695:
+	VADDPS       Z7, Z4, Z6
+	VADDPS       Z7, Z2, Z4
+	VADDPS       Z7, Z0, Z2
+	VMOVUPS      Z7, Z0
+	VADDPS       Z8, Z5, Z7
+	VADDPS       Z8, Z3, Z5
+	VADDPS       Z8, Z1, Z3
+	VMOVUPS      Z8, Z1
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1694
+	VBROADCASTSS 64(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	MOVQ         72(AX), DI
+
+sweep1697:
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VBROADCASTSS word00000000<>+0(SB), Z10
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1698
+
+sweep1699:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z11
+	VADDPS  Z11, Z9, Z9
+	VMOVUPS 64(R10)(CX*4), Z11
+	VADDPS  Z11, Z10, Z10
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1699
+
+sweep1698:
+	VADDPS  Z9, Z6, Z6
+	VDIVPS  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(CX*4)
+	VADDPS  Z9, Z4, Z6
+	VADDPS  Z9, Z2, Z4
+	VADDPS  Z9, Z0, Z2
+	VMOVUPS Z9, Z0
+	VADDPS  Z10, Z7, Z7
+	VDIVPS  Z8, Z7, Z7
+	VMOVUPS Z7, 64(SI)(CX*4)
+	VADDPS  Z10, Z5, Z7
+	VADDPS  Z10, Z3, Z5
+	VADDPS  Z10, Z1, Z3
+	VMOVUPS Z10, Z1
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1697
+	LEAQ    32(CX), CX
+	LEAQ    -32(DX), DX
+
+sweep1693:
+	CMPQ         DX, $0x0f
+	JLE          sweep1701
+	MOVQ         (AX), BX
+	MOVQ         16(AX), SI
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         $0x00000004, DI
+
+sweep1702:
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1703
+
+sweep1704:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z3
+	VADDPS  Z3, Z4, Z4
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1704
+
+sweep1703:
+	VADDPS       Z4, Z2, Z3
+	VADDPS       Z4, Z1, Z2
+	VADDPS       Z4, Z0, Z1
+	VMOVUPS      Z4, Z0
+	ADDQ         80(AX), BX
+	DECQ         DI
+	JNE          sweep1702
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVQ         72(AX), DI
+
+sweep1705:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	MOVQ         56(AX), R8
+	MOVQ         48(AX), R9
+	CMPQ         R8, $0x00
+	JEQ          sweep1706
+
+sweep1707:
+	MOVQ    (R9), R10
+	ADDQ    BX, R10
+	VMOVUPS (R10)(CX*4), Z6
+	VADDPS  Z6, Z5, Z5
+	ADDQ    $0x10, R9
+	DECQ    R8
+	JNE     sweep1707
+
+sweep1706:
+	VADDPS  Z5, Z3, Z3
+	VDIVPS  Z4, Z3, Z3
+	VMOVUPS Z3, (SI)(CX*4)
+	VADDPS  Z5, Z2, Z3
+	VADDPS  Z5, Z1, Z2
+	VADDPS  Z5, Z0, Z1
+	VMOVUPS Z5, Z0
+	ADDQ    80(AX), BX
+	ADDQ    88(AX), SI
+	DECQ    DI
+	JNE     sweep1705
+	LEAQ    16(CX), CX
+	LEAQ    -16(DX), DX
+
+sweep1701:
+	CMPQ         DX, $0x00
+	JEQ          sweep1683
+	MOVL         $-1, BX
+	BZHIL        DX, BX, BX
+	KMOVW        BX, K1
+	MOVQ         (AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         $0x00000004, SI
+
+sweep1708:
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1709
+
+sweep1710:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z3
+	VADDPS    Z3, Z4, Z4
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1710
+
+sweep1709:
+	VADDPS       Z4, Z2, Z3
+	VADDPS       Z4, Z1, Z2
+	VADDPS       Z4, Z0, Z1
+	VMOVUPS      Z4, Z0
+	ADDQ         80(AX), DX
+	DECQ         SI
+	JNE          sweep1708
+	VBROADCASTSS 64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVQ         72(AX), SI
+
+sweep1711:
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	MOVQ         56(AX), DI
+	MOVQ         48(AX), R8
+	CMPQ         DI, $0x00
+	JEQ          sweep1712
+
+sweep1713:
+	MOVQ      (R8), R9
+	ADDQ      DX, R9
+	VMOVUPS.Z (R9)(CX*4), K1, Z6
+	VADDPS    Z6, Z5, Z5
+	ADDQ      $0x10, R8
+	DECQ      DI
+	JNE       sweep1713
+
+sweep1712:
+	VADDPS  Z5, Z3, Z3
+	VDIVPS  Z4, Z3, Z3
+	VMOVUPS Z3, K1, (BX)(CX*4)
+	VADDPS  Z5, Z2, Z3
+	VADDPS  Z5, Z1, Z2
+	VADDPS  Z5, Z0, Z1
+	VMOVUPS Z5, Z0
+	ADDQ    80(AX), DX
+	ADDQ    88(AX), BX
+	DECQ    SI
+	JNE     sweep1711
+
+sweep1683:
 	VZEROUPPER
 	RET

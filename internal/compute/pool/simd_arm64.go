@@ -114,3 +114,27 @@ func maxUint64NEON(args *runArgs)
 
 //go:noescape
 func dilateUint64NEON(args *runArgs)
+
+//go:noescape
+func slideMax2NEON(args *runArgs)
+
+//go:noescape
+func slideMax3NEON(args *runArgs)
+
+//go:noescape
+func slideMax4NEON(args *runArgs)
+
+//go:noescape
+func slideMax5NEON(args *runArgs)
+
+//go:noescape
+func slideMean2NEON(args *runArgs)
+
+//go:noescape
+func slideMean3NEON(args *runArgs)
+
+//go:noescape
+func slideMean4NEON(args *runArgs)
+
+//go:noescape
+func slideMean5NEON(args *runArgs)

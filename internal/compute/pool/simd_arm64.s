@@ -12,13 +12,13 @@ TEXT ·maxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1282:
+sweep1714:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1284:
+sweep1716:
 	CMP $15, R4
-	BLE sweep1285
+	BLE sweep1717
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -26,20 +26,20 @@ sweep1284:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1286
+	BEQ sweep1718
 
-sweep1287:
+sweep1719:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1288
+	BEQ sweep1720
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1288:
+sweep1720:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
@@ -59,38 +59,38 @@ sweep1288:
 	VMOV V7.B16, V5.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1287
+	BNE sweep1719
 
-sweep1286:
+sweep1718:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1284
+	B sweep1716
 
-sweep1285:
+sweep1717:
 
-sweep1289:
+sweep1721:
 	CMP $7, R4
-	BLE sweep1290
+	BLE sweep1722
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1291
+	BEQ sweep1723
 
-sweep1292:
+sweep1724:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1293
+	BEQ sweep1725
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1293:
+sweep1725:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
@@ -102,35 +102,35 @@ sweep1293:
 	VMOV V5.B16, V3.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1292
+	BNE sweep1724
 
-sweep1291:
+sweep1723:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1290:
+sweep1722:
 
-sweep1294:
+sweep1726:
 	CMP $3, R4
-	BLE sweep1295
+	BLE sweep1727
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1296
+	BEQ sweep1728
 
-sweep1297:
+sweep1729:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1298
+	BEQ sweep1730
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1298:
+sweep1730:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
@@ -138,17 +138,17 @@ sweep1298:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1297
+	BNE sweep1729
 
-sweep1296:
+sweep1728:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1295:
+sweep1727:
 	CMP $0, R4
-	BEQ sweep1283
+	BEQ sweep1715
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -163,18 +163,18 @@ sweep1295:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1299
+	BEQ sweep1731
 
-sweep1300:
+sweep1732:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1301
+	BEQ sweep1733
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1301:
+sweep1733:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -189,9 +189,9 @@ sweep1301:
 	VMOV V5.B16, V3.B16
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1300
+	BNE sweep1732
 
-sweep1299:
+sweep1731:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -201,13 +201,13 @@ sweep1299:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1283:
+sweep1715:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1282
+	BNE sweep1714
 	RET
 
 TEXT ·meanFloat32NEON(SB), NOSPLIT, $0-8
@@ -218,13 +218,13 @@ TEXT ·meanFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1302:
+sweep1734:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1304:
+sweep1736:
 	CMP $15, R4
-	BLE sweep1305
+	BLE sweep1737
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -232,20 +232,20 @@ sweep1304:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1306
+	BEQ sweep1738
 
-sweep1307:
+sweep1739:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1308
+	BEQ sweep1740
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1308:
+sweep1740:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -257,9 +257,9 @@ sweep1308:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1307
+	BNE sweep1739
 
-sweep1306:
+sweep1738:
 	ADD $64, R0, R6
 	VLD1R (R6), [V6.S4]
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
@@ -274,30 +274,30 @@ sweep1306:
 	FMOVQ F2, 48(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1304
+	B sweep1736
 
-sweep1305:
+sweep1737:
 
-sweep1309:
+sweep1741:
 	CMP $7, R4
-	BLE sweep1310
+	BLE sweep1742
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1311
+	BEQ sweep1743
 
-sweep1312:
+sweep1744:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1313
+	BEQ sweep1745
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1313:
+sweep1745:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
@@ -305,9 +305,9 @@ sweep1313:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1312
+	BNE sweep1744
 
-sweep1311:
+sweep1743:
 	ADD $64, R0, R6
 	VLD1R (R6), [V4.S4]
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -319,35 +319,35 @@ sweep1311:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1310:
+sweep1742:
 
-sweep1314:
+sweep1746:
 	CMP $3, R4
-	BLE sweep1315
+	BLE sweep1747
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1316
+	BEQ sweep1748
 
-sweep1317:
+sweep1749:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1318
+	BEQ sweep1750
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1318:
+sweep1750:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1317
+	BNE sweep1749
 
-sweep1316:
+sweep1748:
 	ADD $64, R0, R6
 	VLD1R (R6), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -357,9 +357,9 @@ sweep1316:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1315:
+sweep1747:
 	CMP $0, R4
-	BEQ sweep1303
+	BEQ sweep1735
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -374,18 +374,18 @@ sweep1315:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1319
+	BEQ sweep1751
 
-sweep1320:
+sweep1752:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1321
+	BEQ sweep1753
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1321:
+sweep1753:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -398,9 +398,9 @@ sweep1321:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1320
+	BNE sweep1752
 
-sweep1319:
+sweep1751:
 	ADD $64, R0, R8
 	VLD1R (R8), [V2.S4]
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -414,13 +414,13 @@ sweep1319:
 	VST1 V2.S[1], (R4)
 	FMOVS F2, (R5)
 
-sweep1303:
+sweep1735:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1302
+	BNE sweep1734
 	RET
 
 TEXT ·dilateFloat32NEON(SB), NOSPLIT, $0-8
@@ -431,13 +431,13 @@ TEXT ·dilateFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1322:
+sweep1754:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1324:
+sweep1756:
 	CMP $15, R4
-	BLE sweep1325
+	BLE sweep1757
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -445,9 +445,9 @@ sweep1324:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1326
+	BEQ sweep1758
 
-sweep1327:
+sweep1759:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -481,29 +481,29 @@ sweep1327:
 	VMOV V7.B16, V5.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1327
+	BNE sweep1759
 
-sweep1326:
+sweep1758:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1324
+	B sweep1756
 
-sweep1325:
+sweep1757:
 
-sweep1328:
+sweep1760:
 	CMP $7, R4
-	BLE sweep1329
+	BLE sweep1761
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1330
+	BEQ sweep1762
 
-sweep1331:
+sweep1763:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -525,26 +525,26 @@ sweep1331:
 	VMOV V5.B16, V3.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1331
+	BNE sweep1763
 
-sweep1330:
+sweep1762:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1329:
+sweep1761:
 
-sweep1332:
+sweep1764:
 	CMP $3, R4
-	BLE sweep1333
+	BLE sweep1765
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1334
+	BEQ sweep1766
 
-sweep1335:
+sweep1767:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -560,17 +560,17 @@ sweep1335:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1335
+	BNE sweep1767
 
-sweep1334:
+sweep1766:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1333:
+sweep1765:
 	CMP $0, R4
-	BEQ sweep1323
+	BEQ sweep1755
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -585,9 +585,9 @@ sweep1333:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1336
+	BEQ sweep1768
 
-sweep1337:
+sweep1769:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 32(R0), R11
@@ -617,9 +617,9 @@ sweep1337:
 	VMOV V5.B16, V3.B16
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1337
+	BNE sweep1769
 
-sweep1336:
+sweep1768:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -629,13 +629,13 @@ sweep1336:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1323:
+sweep1755:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1322
+	BNE sweep1754
 	RET
 
 TEXT ·routeFloat32NEON(SB), NOSPLIT, $0-8
@@ -646,33 +646,33 @@ TEXT ·routeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R3
 	MOVD 72(R0), R4
 
-sweep1338:
+sweep1770:
 	MOVD 96(R0), R5
 	MOVD ZR, R6
 
-sweep1340:
+sweep1772:
 	CMP $15, R5
-	BLE sweep1341
+	BLE sweep1773
 	ADD R6<<2, R1, R7
 	FLDPQ (R7), (F1, F2)
 	FLDPQ 32(R7), (F3, F4)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1342
+	BEQ sweep1774
 
-sweep1343:
+sweep1775:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1344
+	BEQ sweep1776
 	MOVD 104(R0), R10
 	ADD R9, R10
 	ADD R6<<2, R10, R10
 	PRFM (R10), PLDL1KEEP
 
-sweep1344:
+sweep1776:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F5
 	WORD $0x6ea1e4a6 // fcmgt v6.4s, v5.4s, v1.4s
@@ -692,9 +692,9 @@ sweep1344:
 	VMOV V6.B16, V4.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1343
+	BNE sweep1775
 
-sweep1342:
+sweep1774:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
@@ -709,22 +709,22 @@ sweep1342:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1345
+	BEQ sweep1777
 
-sweep1346:
+sweep1778:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1347
+	BEQ sweep1779
 	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R6<<2, R11, R11
 	PRFM (R11), PLDL1KEEP
 
-sweep1347:
+sweep1779:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F13
 	WORD $0x4e2de42d // fcmeq v13.4s, v1.4s, v13.4s
@@ -761,35 +761,35 @@ sweep1347:
 	FMOVQ F13, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1346
+	BNE sweep1778
 
-sweep1345:
+sweep1777:
 	ADD $16, R6, R6
 	ADD $-16, R5, R5
-	B sweep1340
+	B sweep1772
 
-sweep1341:
+sweep1773:
 
-sweep1348:
+sweep1780:
 	CMP $7, R5
-	BLE sweep1349
+	BLE sweep1781
 	ADD R6<<2, R1, R7
 	FLDPQ (R7), (F1, F2)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1350
+	BEQ sweep1782
 
-sweep1351:
+sweep1783:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1352
+	BEQ sweep1784
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1352:
+sweep1784:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
@@ -801,9 +801,9 @@ sweep1352:
 	VMOV V4.B16, V2.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1351
+	BNE sweep1783
 
-sweep1350:
+sweep1782:
 	ADD R6<<2, R3, R7
 	FLDPQ (R7), (F3, F4)
 	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
@@ -813,20 +813,20 @@ sweep1350:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1353
+	BEQ sweep1785
 
-sweep1354:
+sweep1786:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1355
+	BEQ sweep1787
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1355:
+sweep1787:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F7
 	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
@@ -847,34 +847,34 @@ sweep1355:
 	FMOVQ F7, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1354
+	BNE sweep1786
 
-sweep1353:
+sweep1785:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
 
-sweep1349:
+sweep1781:
 
-sweep1356:
+sweep1788:
 	CMP $3, R5
-	BLE sweep1357
+	BLE sweep1789
 	ADD R6<<2, R1, R7
 	FMOVQ (R7), F1
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1358
+	BEQ sweep1790
 
-sweep1359:
+sweep1791:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1360
+	BEQ sweep1792
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1360:
+sweep1792:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -882,9 +882,9 @@ sweep1360:
 	VMOV V3.B16, V1.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1359
+	BNE sweep1791
 
-sweep1358:
+sweep1790:
 	ADD R6<<2, R3, R7
 	FMOVQ (R7), F2
 	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
@@ -892,20 +892,20 @@ sweep1358:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1361
+	BEQ sweep1793
 
-sweep1362:
+sweep1794:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1363
+	BEQ sweep1795
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1363:
+sweep1795:
 	ADD R6<<2, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
@@ -918,15 +918,15 @@ sweep1363:
 	FMOVQ F4, (R9)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1362
+	BNE sweep1794
 
-sweep1361:
+sweep1793:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep1357:
+sweep1789:
 	CMP $0, R5
-	BEQ sweep1339
+	BEQ sweep1771
 	VDUP R5, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -949,18 +949,18 @@ sweep1357:
 	MOVD 56(R0), R9
 	MOVD 48(R0), R10
 	CMP $0, R9
-	BEQ sweep1364
+	BEQ sweep1796
 
-sweep1365:
+sweep1797:
 	MOVD (R10), R11
 	ADD R1, R11
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ sweep1366
+	BEQ sweep1798
 	MOVD 104(R0), R12
 	ADD R11, R12
 
-sweep1366:
+sweep1798:
 	ADD R6<<2, R11, R11
 	FMOVS (R11), F3
 	ADD R7<<0, R11, R12
@@ -975,9 +975,9 @@ sweep1366:
 	VMOV V4.B16, V2.B16
 	ADD $16, R10
 	SUBS $1, R9
-	BNE sweep1365
+	BNE sweep1797
 
-sweep1364:
+sweep1796:
 	ADD R6<<2, R3, R9
 	FMOVS (R9), F3
 	ADD R7<<0, R9, R10
@@ -992,20 +992,20 @@ sweep1364:
 	MOVD 56(R0), R9
 	MOVD 48(R0), R10
 	CMP $0, R9
-	BEQ sweep1367
+	BEQ sweep1799
 
-sweep1368:
+sweep1800:
 	MOVD (R10), R11
 	ADD R1, R11
 	MOVD (R10), R12
 	ADD R2, R12
 	MOVD 104(R0), R13
 	CMP $0, R13
-	BEQ sweep1369
+	BEQ sweep1801
 	MOVD 104(R0), R13
 	ADD R12, R13
 
-sweep1369:
+sweep1801:
 	ADD R6<<2, R11, R11
 	FMOVS (R11), F5
 	ADD R7<<0, R11, R13
@@ -1038,11 +1038,11 @@ sweep1369:
 	FMOVS F5, (R11)
 	ADD $16, R10
 	SUBS $1, R9
-	BNE sweep1368
+	BNE sweep1800
 
-sweep1367:
+sweep1799:
 
-sweep1339:
+sweep1771:
 	MOVD 80(R0), R5
 	ADD R5, R1
 	MOVD 80(R0), R5
@@ -1050,7 +1050,7 @@ sweep1339:
 	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
-	BNE sweep1338
+	BNE sweep1770
 	RET
 
 TEXT ·argmaxFloat32NEON(SB), NOSPLIT, $0-8
@@ -1062,13 +1062,13 @@ TEXT ·argmaxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1370:
+sweep1802:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1372:
+sweep1804:
 	CMP $15, R4
-	BLE sweep1373
+	BLE sweep1805
 	ADD R5<<2, R1, R6
 	FLDPQ (R6), (F3, F4)
 	FLDPQ 32(R6), (F5, F6)
@@ -1080,20 +1080,20 @@ sweep1372:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1374
+	BEQ sweep1806
 
-sweep1375:
+sweep1807:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1376
+	BEQ sweep1808
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1376:
+sweep1808:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F12
 	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
@@ -1126,9 +1126,9 @@ sweep1376:
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1375
+	BNE sweep1807
 
-sweep1374:
+sweep1806:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FSTPQ (F7, F8), (R6)
@@ -1138,13 +1138,13 @@ sweep1374:
 	FSTPQ (F5, F6), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1372
+	B sweep1804
 
-sweep1373:
+sweep1805:
 
-sweep1377:
+sweep1809:
 	CMP $7, R4
-	BLE sweep1378
+	BLE sweep1810
 	ADD R5<<2, R1, R6
 	FLDPQ (R6), (F3, F4)
 	VMOV V0.B16, V5.B16
@@ -1153,18 +1153,18 @@ sweep1377:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1379
+	BEQ sweep1811
 
-sweep1380:
+sweep1812:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1381
+	BEQ sweep1813
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1381:
+sweep1813:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F8
 	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
@@ -1183,9 +1183,9 @@ sweep1381:
 	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1380
+	BNE sweep1812
 
-sweep1379:
+sweep1811:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FSTPQ (F5, F6), (R6)
@@ -1194,11 +1194,11 @@ sweep1379:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1378:
+sweep1810:
 
-sweep1382:
+sweep1814:
 	CMP $3, R4
-	BLE sweep1383
+	BLE sweep1815
 	ADD R5<<2, R1, R6
 	FMOVQ (R6), F3
 	VMOV V0.B16, V4.B16
@@ -1206,18 +1206,18 @@ sweep1382:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1384
+	BEQ sweep1816
 
-sweep1385:
+sweep1817:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1386
+	BEQ sweep1818
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1386:
+sweep1818:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
@@ -1229,9 +1229,9 @@ sweep1386:
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1385
+	BNE sweep1817
 
-sweep1384:
+sweep1816:
 	MOVD 40(R0), R6
 	ADD R5<<2, R6, R6
 	FMOVQ F4, (R6)
@@ -1240,9 +1240,9 @@ sweep1384:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1383:
+sweep1815:
 	CMP $0, R4
-	BEQ sweep1371
+	BEQ sweep1803
 	VDUP R4, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -1267,18 +1267,18 @@ sweep1383:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1387
+	BEQ sweep1819
 
-sweep1388:
+sweep1820:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1389
+	BEQ sweep1821
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1389:
+sweep1821:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F7
 	ADD R6<<0, R10, R11
@@ -1297,9 +1297,9 @@ sweep1389:
 	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1388
+	BNE sweep1820
 
-sweep1387:
+sweep1819:
 	MOVD 40(R0), R8
 	ADD R5<<2, R8, R8
 	ADD R4<<0, R8, R9
@@ -1318,13 +1318,13 @@ sweep1387:
 	VST1 V4.S[1], (R4)
 	FMOVS F4, (R5)
 
-sweep1371:
+sweep1803:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1370
+	BNE sweep1802
 	RET
 
 TEXT ·spreadFloat32NEON(SB), NOSPLIT, $0-8
@@ -1334,13 +1334,13 @@ TEXT ·spreadFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R2
 	MOVD 72(R0), R3
 
-sweep1390:
+sweep1822:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1392:
+sweep1824:
 	CMP $15, R4
-	BLE sweep1393
+	BLE sweep1825
 	ADD R5<<2, R2, R6
 	FLDPQ (R6), (F1, F2)
 	FLDPQ 32(R6), (F3, F4)
@@ -1354,20 +1354,20 @@ sweep1392:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1394
+	BEQ sweep1826
 
-sweep1395:
+sweep1827:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1396
+	BEQ sweep1828
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1396:
+sweep1828:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
@@ -1383,18 +1383,18 @@ sweep1396:
 	FMOVQ F5, 48(R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1395
+	BNE sweep1827
 
-sweep1394:
+sweep1826:
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1392
+	B sweep1824
 
-sweep1393:
+sweep1825:
 
-sweep1397:
+sweep1829:
 	CMP $7, R4
-	BLE sweep1398
+	BLE sweep1830
 	ADD R5<<2, R2, R6
 	FLDPQ (R6), (F1, F2)
 	ADD $64, R0, R6
@@ -1405,18 +1405,18 @@ sweep1397:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1399
+	BEQ sweep1831
 
-sweep1400:
+sweep1832:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1401
+	BEQ sweep1833
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1401:
+sweep1833:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
@@ -1426,17 +1426,17 @@ sweep1401:
 	FMOVQ F3, 16(R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1400
+	BNE sweep1832
 
-sweep1399:
+sweep1831:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1398:
+sweep1830:
 
-sweep1402:
+sweep1834:
 	CMP $3, R4
-	BLE sweep1403
+	BLE sweep1835
 	ADD R5<<2, R2, R6
 	FMOVQ (R6), F1
 	ADD $64, R0, R6
@@ -1446,33 +1446,33 @@ sweep1402:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1404
+	BEQ sweep1836
 
-sweep1405:
+sweep1837:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1406
+	BEQ sweep1838
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1406:
+sweep1838:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
 	FMOVQ F2, (R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1405
+	BNE sweep1837
 
-sweep1404:
+sweep1836:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1403:
+sweep1835:
 	CMP $0, R4
-	BEQ sweep1391
+	BEQ sweep1823
 	VDUP R4, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R4, R4
@@ -1499,18 +1499,18 @@ sweep1403:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1407
+	BEQ sweep1839
 
-sweep1408:
+sweep1840:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1409
+	BEQ sweep1841
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1409:
+sweep1841:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F3
 	ADD R6<<0, R10, R11
@@ -1530,17 +1530,17 @@ sweep1409:
 	FMOVS F3, (R10)
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1408
+	BNE sweep1840
 
-sweep1407:
+sweep1839:
 
-sweep1391:
+sweep1823:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1390
+	BNE sweep1822
 	RET
 
 TEXT ·dilateArgmaxFloat32NEON(SB), NOSPLIT, $0-8
@@ -1552,13 +1552,13 @@ TEXT ·dilateArgmaxFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 72(R0), R2
 
-sweep1410:
+sweep1842:
 	MOVD 96(R0), R3
 	MOVD ZR, R4
 
-sweep1412:
+sweep1844:
 	CMP $15, R3
-	BLE sweep1413
+	BLE sweep1845
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
@@ -1571,9 +1571,9 @@ sweep1412:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1414
+	BEQ sweep1846
 
-sweep1415:
+sweep1847:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1620,22 +1620,22 @@ sweep1415:
 	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1415
+	BNE sweep1847
 
-sweep1414:
+sweep1846:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FSTPQ (F8, F9), (R5)
 	FSTPQ (F10, F11), 32(R5)
 	ADD $16, R4, R4
 	ADD $-16, R3, R3
-	B sweep1412
+	B sweep1844
 
-sweep1413:
+sweep1845:
 
-sweep1416:
+sweep1848:
 	CMP $7, R3
-	BLE sweep1417
+	BLE sweep1849
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V6.B16
@@ -1644,9 +1644,9 @@ sweep1416:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1418
+	BEQ sweep1850
 
-sweep1419:
+sweep1851:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1675,29 +1675,29 @@ sweep1419:
 	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1419
+	BNE sweep1851
 
-sweep1418:
+sweep1850:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FSTPQ (F6, F7), (R5)
 	ADD $8, R4, R4
 	ADD $-8, R3, R3
 
-sweep1417:
+sweep1849:
 
-sweep1420:
+sweep1852:
 	CMP $3, R3
-	BLE sweep1421
+	BLE sweep1853
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOVI $0, V6.B16
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1422
+	BEQ sweep1854
 
-sweep1423:
+sweep1855:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -1717,18 +1717,18 @@ sweep1423:
 	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1423
+	BNE sweep1855
 
-sweep1422:
+sweep1854:
 	MOVD 40(R0), R5
 	ADD R4<<2, R5, R5
 	FMOVQ F5, (R5)
 	ADD $4, R4, R4
 	ADD $-4, R3, R3
 
-sweep1421:
+sweep1853:
 	CMP $0, R3
-	BEQ sweep1411
+	BEQ sweep1843
 	VDUP R3, V4.S4
 	WORD $0x4ea33484 // cmgt v4.4s, v4.4s, v3.4s
 	ADD $-1, R3, R3
@@ -1745,9 +1745,9 @@ sweep1421:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1424
+	BEQ sweep1856
 
-sweep1425:
+sweep1857:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 32(R0), R10
@@ -1781,9 +1781,9 @@ sweep1425:
 	WORD $0x4ea284e7 // add v7.4s, v7.4s, v2.4s
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1425
+	BNE sweep1857
 
-sweep1424:
+sweep1856:
 	MOVD 40(R0), R7
 	ADD R4<<2, R7, R4
 	ADD R3<<0, R4, R3
@@ -1794,11 +1794,11 @@ sweep1424:
 	VST1 V6.S[1], (R3)
 	FMOVS F6, (R4)
 
-sweep1411:
+sweep1843:
 	MOVD 80(R0), R3
 	ADD R3, R1
 	SUBS $1, R2
-	BNE sweep1410
+	BNE sweep1842
 	RET
 
 TEXT ·routeNearFloat32NEON(SB), NOSPLIT, $0-8
@@ -1812,13 +1812,13 @@ TEXT ·routeNearFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 72(R0), R5
 
-sweep1426:
+sweep1858:
 	MOVD 96(R0), R6
 	MOVD ZR, R7
 
-sweep1428:
+sweep1860:
 	CMP $15, R6
-	BLE sweep1429
+	BLE sweep1861
 	ADD R7<<2, R3, R8
 	FLDPQ (R8), (F3, F4)
 	FLDPQ 32(R8), (F5, F6)
@@ -1828,31 +1828,31 @@ sweep1428:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1430
+	BEQ sweep1862
 
-sweep1431:
+sweep1863:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1432
+	BEQ sweep1864
 	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R7<<2, R11, R11
 	PRFM (R11), PLDL1KEEP
 
-sweep1432:
+sweep1864:
 	MOVD (R9), R11
 	ADD R2, R11
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ sweep1433
+	BEQ sweep1865
 	MOVD 104(R0), R12
 	ADD R11, R12
 	ADD R7<<2, R12, R12
 	PRFM (R12), PLDL1KEEP
 
-sweep1433:
+sweep1865:
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F11
 	WORD $0x4ea3d56b // fsub v11.4s, v11.4s, v3.4s
@@ -1889,18 +1889,18 @@ sweep1433:
 	FMOVQ F11, 48(R11)
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1431
+	BNE sweep1863
 
-sweep1430:
+sweep1862:
 	ADD $16, R7, R7
 	ADD $-16, R6, R6
-	B sweep1428
+	B sweep1860
 
-sweep1429:
+sweep1861:
 
-sweep1434:
+sweep1866:
 	CMP $7, R6
-	BLE sweep1435
+	BLE sweep1867
 	ADD R7<<2, R3, R8
 	FLDPQ (R8), (F3, F4)
 	ADD R7<<2, R4, R8
@@ -1908,27 +1908,27 @@ sweep1434:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1436
+	BEQ sweep1868
 
-sweep1437:
+sweep1869:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1438
+	BEQ sweep1870
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1438:
+sweep1870:
 	MOVD (R9), R11
 	ADD R2, R11
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ sweep1439
+	BEQ sweep1871
 	MOVD 104(R0), R12
 	ADD R11, R12
 
-sweep1439:
+sweep1871:
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F7
 	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
@@ -1949,17 +1949,17 @@ sweep1439:
 	FMOVQ F7, 16(R11)
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1437
+	BNE sweep1869
 
-sweep1436:
+sweep1868:
 	ADD $8, R7, R7
 	ADD $-8, R6, R6
 
-sweep1435:
+sweep1867:
 
-sweep1440:
+sweep1872:
 	CMP $3, R6
-	BLE sweep1441
+	BLE sweep1873
 	ADD R7<<2, R3, R8
 	FMOVQ (R8), F3
 	ADD R7<<2, R4, R8
@@ -1967,27 +1967,27 @@ sweep1440:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1442
+	BEQ sweep1874
 
-sweep1443:
+sweep1875:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1444
+	BEQ sweep1876
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1444:
+sweep1876:
 	MOVD (R9), R11
 	ADD R2, R11
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ sweep1445
+	BEQ sweep1877
 	MOVD 104(R0), R12
 	ADD R11, R12
 
-sweep1445:
+sweep1877:
 	ADD R7<<2, R10, R10
 	FMOVQ (R10), F5
 	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
@@ -2000,15 +2000,15 @@ sweep1445:
 	FMOVQ F5, (R10)
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1443
+	BNE sweep1875
 
-sweep1442:
+sweep1874:
 	ADD $4, R7, R7
 	ADD $-4, R6, R6
 
-sweep1441:
+sweep1873:
 	CMP $0, R6
-	BEQ sweep1427
+	BEQ sweep1859
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -2040,27 +2040,27 @@ sweep1441:
 	MOVD 56(R0), R10
 	MOVD 48(R0), R11
 	CMP $0, R10
-	BEQ sweep1446
+	BEQ sweep1878
 
-sweep1447:
+sweep1879:
 	MOVD (R11), R12
 	ADD R1, R12
 	MOVD 104(R0), R13
 	CMP $0, R13
-	BEQ sweep1448
+	BEQ sweep1880
 	MOVD 104(R0), R13
 	ADD R12, R13
 
-sweep1448:
+sweep1880:
 	MOVD (R11), R13
 	ADD R2, R13
 	MOVD 104(R0), R14
 	CMP $0, R14
-	BEQ sweep1449
+	BEQ sweep1881
 	MOVD 104(R0), R14
 	ADD R13, R14
 
-sweep1449:
+sweep1881:
 	ADD R7<<2, R12, R12
 	FMOVS (R12), F6
 	ADD R8<<0, R12, R14
@@ -2093,11 +2093,11 @@ sweep1449:
 	FMOVS F6, (R12)
 	ADD $16, R11
 	SUBS $1, R10
-	BNE sweep1447
+	BNE sweep1879
 
-sweep1446:
+sweep1878:
 
-sweep1427:
+sweep1859:
 	MOVD 80(R0), R6
 	ADD R6, R1
 	MOVD 80(R0), R6
@@ -2107,7 +2107,7 @@ sweep1427:
 	MOVD 88(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep1426
+	BNE sweep1858
 	RET
 
 TEXT ·maxFloat64NEON(SB), NOSPLIT, $0-8
@@ -2117,13 +2117,13 @@ TEXT ·maxFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1450:
+sweep1882:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1452:
+sweep1884:
 	CMP $7, R4
-	BLE sweep1453
+	BLE sweep1885
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -2131,20 +2131,20 @@ sweep1452:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1454
+	BEQ sweep1886
 
-sweep1455:
+sweep1887:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1456
+	BEQ sweep1888
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1456:
+sweep1888:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee1e4a6 // fcmgt v6.2d, v5.2d, v1.2d
@@ -2164,38 +2164,38 @@ sweep1456:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1455
+	BNE sweep1887
 
-sweep1454:
+sweep1886:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1452
+	B sweep1884
 
-sweep1453:
+sweep1885:
 
-sweep1457:
+sweep1889:
 	CMP $3, R4
-	BLE sweep1458
+	BLE sweep1890
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1459
+	BEQ sweep1891
 
-sweep1460:
+sweep1892:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1461
+	BEQ sweep1893
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1461:
+sweep1893:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee1e464 // fcmgt v4.2d, v3.2d, v1.2d
@@ -2207,35 +2207,35 @@ sweep1461:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1460
+	BNE sweep1892
 
-sweep1459:
+sweep1891:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1458:
+sweep1890:
 
-sweep1462:
+sweep1894:
 	CMP $1, R4
-	BLE sweep1463
+	BLE sweep1895
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1464
+	BEQ sweep1896
 
-sweep1465:
+sweep1897:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1466
+	BEQ sweep1898
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1466:
+sweep1898:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee1e443 // fcmgt v3.2d, v2.2d, v1.2d
@@ -2243,33 +2243,33 @@ sweep1466:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1465
+	BNE sweep1897
 
-sweep1464:
+sweep1896:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1463:
+sweep1895:
 	CMP $0, R4
-	BEQ sweep1451
+	BEQ sweep1883
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1467
+	BEQ sweep1899
 
-sweep1468:
+sweep1900:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1469
+	BEQ sweep1901
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1469:
+sweep1901:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -2287,9 +2287,9 @@ lane150:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1468
+	BNE sweep1900
 
-sweep1467:
+sweep1899:
 	ADD R5<<3, R2, R5
 
 lane168:
@@ -2299,13 +2299,13 @@ lane168:
 	SUBS $1, R4
 	BNE lane168
 
-sweep1451:
+sweep1883:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1450
+	BNE sweep1882
 	RET
 
 TEXT ·meanFloat64NEON(SB), NOSPLIT, $0-8
@@ -2315,13 +2315,13 @@ TEXT ·meanFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1470:
+sweep1902:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1472:
+sweep1904:
 	CMP $7, R4
-	BLE sweep1473
+	BLE sweep1905
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -2329,20 +2329,20 @@ sweep1472:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1474
+	BEQ sweep1906
 
-sweep1475:
+sweep1907:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1476
+	BEQ sweep1908
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1476:
+sweep1908:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
@@ -2354,9 +2354,9 @@ sweep1476:
 	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1475
+	BNE sweep1907
 
-sweep1474:
+sweep1906:
 	ADD $64, R0, R6
 	VLD1R (R6), [V5.D2]
 	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
@@ -2371,30 +2371,30 @@ sweep1474:
 	FMOVQ F1, 48(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1472
+	B sweep1904
 
-sweep1473:
+sweep1905:
 
-sweep1477:
+sweep1909:
 	CMP $3, R4
-	BLE sweep1478
+	BLE sweep1910
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1479
+	BEQ sweep1911
 
-sweep1480:
+sweep1912:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1481
+	BEQ sweep1913
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1481:
+sweep1913:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
@@ -2402,9 +2402,9 @@ sweep1481:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1480
+	BNE sweep1912
 
-sweep1479:
+sweep1911:
 	ADD $64, R0, R6
 	VLD1R (R6), [V3.D2]
 	WORD $0x4e61d863 // scvtf v3.2d, v3.2d
@@ -2416,35 +2416,35 @@ sweep1479:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1478:
+sweep1910:
 
-sweep1482:
+sweep1914:
 	CMP $1, R4
-	BLE sweep1483
+	BLE sweep1915
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1484
+	BEQ sweep1916
 
-sweep1485:
+sweep1917:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1486
+	BEQ sweep1918
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1486:
+sweep1918:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1485
+	BNE sweep1917
 
-sweep1484:
+sweep1916:
 	ADD $64, R0, R6
 	VLD1R (R6), [V2.D2]
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
@@ -2454,25 +2454,25 @@ sweep1484:
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1483:
+sweep1915:
 	CMP $0, R4
-	BEQ sweep1471
+	BEQ sweep1903
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1487
+	BEQ sweep1919
 
-sweep1488:
+sweep1920:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1489
+	BEQ sweep1921
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1489:
+sweep1921:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -2488,9 +2488,9 @@ lane148:
 	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1488
+	BNE sweep1920
 
-sweep1487:
+sweep1919:
 	ADD $64, R0, R6
 	VLD1R (R6), [V2.D2]
 	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
@@ -2504,13 +2504,13 @@ lane167:
 	SUBS $1, R4
 	BNE lane167
 
-sweep1471:
+sweep1903:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1470
+	BNE sweep1902
 	RET
 
 TEXT ·dilateFloat64NEON(SB), NOSPLIT, $0-8
@@ -2520,13 +2520,13 @@ TEXT ·dilateFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1490:
+sweep1922:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1492:
+sweep1924:
 	CMP $7, R4
-	BLE sweep1493
+	BLE sweep1925
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -2534,9 +2534,9 @@ sweep1492:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1494
+	BEQ sweep1926
 
-sweep1495:
+sweep1927:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2570,29 +2570,29 @@ sweep1495:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1495
+	BNE sweep1927
 
-sweep1494:
+sweep1926:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1492
+	B sweep1924
 
-sweep1493:
+sweep1925:
 
-sweep1496:
+sweep1928:
 	CMP $3, R4
-	BLE sweep1497
+	BLE sweep1929
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1498
+	BEQ sweep1930
 
-sweep1499:
+sweep1931:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2614,26 +2614,26 @@ sweep1499:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1499
+	BNE sweep1931
 
-sweep1498:
+sweep1930:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1497:
+sweep1929:
 
-sweep1500:
+sweep1932:
 	CMP $1, R4
-	BLE sweep1501
+	BLE sweep1933
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1502
+	BEQ sweep1934
 
-sweep1503:
+sweep1935:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2649,24 +2649,24 @@ sweep1503:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1503
+	BNE sweep1935
 
-sweep1502:
+sweep1934:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1501:
+sweep1933:
 	CMP $0, R4
-	BEQ sweep1491
+	BEQ sweep1923
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1504
+	BEQ sweep1936
 
-sweep1505:
+sweep1937:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -2702,9 +2702,9 @@ lane164:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1505
+	BNE sweep1937
 
-sweep1504:
+sweep1936:
 	ADD R5<<3, R2, R5
 
 lane183:
@@ -2714,13 +2714,13 @@ lane183:
 	SUBS $1, R4
 	BNE lane183
 
-sweep1491:
+sweep1923:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1490
+	BNE sweep1922
 	RET
 
 TEXT ·routeFloat64NEON(SB), NOSPLIT, $0-8
@@ -2730,33 +2730,33 @@ TEXT ·routeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R3
 	MOVD 72(R0), R4
 
-sweep1506:
+sweep1938:
 	MOVD 96(R0), R5
 	MOVD ZR, R6
 
-sweep1508:
+sweep1940:
 	CMP $7, R5
-	BLE sweep1509
+	BLE sweep1941
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	FLDPQ 32(R7), (F2, F3)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1510
+	BEQ sweep1942
 
-sweep1511:
+sweep1943:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1512
+	BEQ sweep1944
 	MOVD 104(R0), R10
 	ADD R9, R10
 	ADD R6<<3, R10, R10
 	PRFM (R10), PLDL1KEEP
 
-sweep1512:
+sweep1944:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x6ee0e485 // fcmgt v5.2d, v4.2d, v0.2d
@@ -2776,9 +2776,9 @@ sweep1512:
 	VMOV V5.B16, V3.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1511
+	BNE sweep1943
 
-sweep1510:
+sweep1942:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
@@ -2793,22 +2793,22 @@ sweep1510:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1513
+	BEQ sweep1945
 
-sweep1514:
+sweep1946:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1515
+	BEQ sweep1947
 	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R6<<3, R11, R11
 	PRFM (R11), PLDL1KEEP
 
-sweep1515:
+sweep1947:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F12
 	WORD $0x4e6ce40c // fcmeq v12.2d, v0.2d, v12.2d
@@ -2845,35 +2845,35 @@ sweep1515:
 	FMOVQ F12, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1514
+	BNE sweep1946
 
-sweep1513:
+sweep1945:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
-	B sweep1508
+	B sweep1940
 
-sweep1509:
+sweep1941:
 
-sweep1516:
+sweep1948:
 	CMP $3, R5
-	BLE sweep1517
+	BLE sweep1949
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1518
+	BEQ sweep1950
 
-sweep1519:
+sweep1951:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1520
+	BEQ sweep1952
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1520:
+sweep1952:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x6ee0e443 // fcmgt v3.2d, v2.2d, v0.2d
@@ -2885,9 +2885,9 @@ sweep1520:
 	VMOV V3.B16, V1.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1519
+	BNE sweep1951
 
-sweep1518:
+sweep1950:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F2, F3)
 	WORD $0x4e60e404 // fcmeq v4.2d, v0.2d, v0.2d
@@ -2897,20 +2897,20 @@ sweep1518:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1521
+	BEQ sweep1953
 
-sweep1522:
+sweep1954:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1523
+	BEQ sweep1955
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1523:
+sweep1955:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F6
 	WORD $0x4e66e406 // fcmeq v6.2d, v0.2d, v6.2d
@@ -2931,34 +2931,34 @@ sweep1523:
 	FMOVQ F6, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1522
+	BNE sweep1954
 
-sweep1521:
+sweep1953:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep1517:
+sweep1949:
 
-sweep1524:
+sweep1956:
 	CMP $1, R5
-	BLE sweep1525
+	BLE sweep1957
 	ADD R6<<3, R1, R7
 	FMOVQ (R7), F0
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1526
+	BEQ sweep1958
 
-sweep1527:
+sweep1959:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1528
+	BEQ sweep1960
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1528:
+sweep1960:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F1
 	WORD $0x6ee0e422 // fcmgt v2.2d, v1.2d, v0.2d
@@ -2966,9 +2966,9 @@ sweep1528:
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1527
+	BNE sweep1959
 
-sweep1526:
+sweep1958:
 	ADD R6<<3, R3, R7
 	FMOVQ (R7), F1
 	WORD $0x4e60e402 // fcmeq v2.2d, v0.2d, v0.2d
@@ -2976,20 +2976,20 @@ sweep1526:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1529
+	BEQ sweep1961
 
-sweep1530:
+sweep1962:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1531
+	BEQ sweep1963
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1531:
+sweep1963:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x4e63e403 // fcmeq v3.2d, v0.2d, v3.2d
@@ -3002,15 +3002,15 @@ sweep1531:
 	FMOVQ F3, (R9)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1530
+	BNE sweep1962
 
-sweep1529:
+sweep1961:
 	ADD $2, R6, R6
 	ADD $-2, R5, R5
 
-sweep1525:
+sweep1957:
 	CMP $0, R5
-	BEQ sweep1507
+	BEQ sweep1939
 	VMOVI $0, V0.B16
 	ADD R6<<3, R1, R7
 	ADD R5<<3, R7, R7
@@ -3026,18 +3026,18 @@ lane272:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1532
+	BEQ sweep1964
 
-sweep1533:
+sweep1965:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1534
+	BEQ sweep1966
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1534:
+sweep1966:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
@@ -3055,9 +3055,9 @@ lane296:
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1533
+	BNE sweep1965
 
-sweep1532:
+sweep1964:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R3, R7
 	ADD R5<<3, R7, R7
@@ -3075,20 +3075,20 @@ lane315:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1535
+	BEQ sweep1967
 
-sweep1536:
+sweep1968:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1537
+	BEQ sweep1969
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1537:
+sweep1969:
 	VMOVI $0, V3.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
@@ -3129,11 +3129,11 @@ lane369:
 	BNE lane369
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1536
+	BNE sweep1968
 
-sweep1535:
+sweep1967:
 
-sweep1507:
+sweep1939:
 	MOVD 80(R0), R5
 	ADD R5, R1
 	MOVD 80(R0), R5
@@ -3141,7 +3141,7 @@ sweep1507:
 	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
-	BNE sweep1506
+	BNE sweep1938
 	RET
 
 TEXT ·argmaxFloat64NEON(SB), NOSPLIT, $0-8
@@ -3152,13 +3152,13 @@ TEXT ·argmaxFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1538:
+sweep1970:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1540:
+sweep1972:
 	CMP $7, R4
-	BLE sweep1541
+	BLE sweep1973
 	ADD R5<<3, R1, R6
 	FLDPQ (R6), (F2, F3)
 	FLDPQ 32(R6), (F4, F5)
@@ -3170,20 +3170,20 @@ sweep1540:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1542
+	BEQ sweep1974
 
-sweep1543:
+sweep1975:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1544
+	BEQ sweep1976
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1544:
+sweep1976:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F11
 	WORD $0x6ee2e56c // fcmgt v12.2d, v11.2d, v2.2d
@@ -3216,9 +3216,9 @@ sweep1544:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1543
+	BNE sweep1975
 
-sweep1542:
+sweep1974:
 	MOVD 40(R0), R6
 	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
 	ADD R5<<2, R6, R6
@@ -3234,13 +3234,13 @@ sweep1542:
 	FSTPQ (F4, F5), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1540
+	B sweep1972
 
-sweep1541:
+sweep1973:
 
-sweep1545:
+sweep1977:
 	CMP $3, R4
-	BLE sweep1546
+	BLE sweep1978
 	ADD R5<<3, R1, R6
 	FLDPQ (R6), (F2, F3)
 	VMOV V0.B16, V4.B16
@@ -3249,18 +3249,18 @@ sweep1545:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1547
+	BEQ sweep1979
 
-sweep1548:
+sweep1980:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1549
+	BEQ sweep1981
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1549:
+sweep1981:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F7
 	WORD $0x6ee2e4e8 // fcmgt v8.2d, v7.2d, v2.2d
@@ -3279,9 +3279,9 @@ sweep1549:
 	WORD $0x4ee184c6 // add v6.2d, v6.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1548
+	BNE sweep1980
 
-sweep1547:
+sweep1979:
 	MOVD 40(R0), R6
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
 	ADD R5<<2, R6, R6
@@ -3293,11 +3293,11 @@ sweep1547:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1546:
+sweep1978:
 
-sweep1550:
+sweep1982:
 	CMP $1, R4
-	BLE sweep1551
+	BLE sweep1983
 	ADD R5<<3, R1, R6
 	FMOVQ (R6), F2
 	VMOV V0.B16, V3.B16
@@ -3305,18 +3305,18 @@ sweep1550:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1552
+	BEQ sweep1984
 
-sweep1553:
+sweep1985:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1554
+	BEQ sweep1986
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1554:
+sweep1986:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee2e4a6 // fcmgt v6.2d, v5.2d, v2.2d
@@ -3328,9 +3328,9 @@ sweep1554:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1553
+	BNE sweep1985
 
-sweep1552:
+sweep1984:
 	MOVD 40(R0), R6
 	WORD $0x0ea12863 // xtn v3.2s, v3.2d
 	ADD R5<<2, R6, R6
@@ -3340,9 +3340,9 @@ sweep1552:
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1551:
+sweep1983:
 	CMP $0, R4
-	BEQ sweep1539
+	BEQ sweep1971
 	VMOVI $0, V2.B16
 	ADD R5<<3, R1, R6
 	ADD R4<<3, R6, R6
@@ -3360,18 +3360,18 @@ lane193:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1555
+	BEQ sweep1987
 
-sweep1556:
+sweep1988:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1557
+	BEQ sweep1989
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1557:
+sweep1989:
 	VMOVI $0, V5.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -3393,9 +3393,9 @@ lane219:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1556
+	BNE sweep1988
 
-sweep1555:
+sweep1987:
 	MOVD 40(R0), R6
 	WORD $0x0ea12863 // xtn v3.2s, v3.2d
 	ADD R5<<2, R6, R6
@@ -3416,13 +3416,13 @@ lane253:
 	SUBS $1, R4
 	BNE lane253
 
-sweep1539:
+sweep1971:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1538
+	BNE sweep1970
 	RET
 
 TEXT ·spreadFloat64NEON(SB), NOSPLIT, $0-8
@@ -3431,13 +3431,13 @@ TEXT ·spreadFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R2
 	MOVD 72(R0), R3
 
-sweep1558:
+sweep1990:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1560:
+sweep1992:
 	CMP $7, R4
-	BLE sweep1561
+	BLE sweep1993
 	ADD R5<<3, R2, R6
 	FLDPQ (R6), (F0, F1)
 	FLDPQ 32(R6), (F2, F3)
@@ -3451,20 +3451,20 @@ sweep1560:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1562
+	BEQ sweep1994
 
-sweep1563:
+sweep1995:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1564
+	BEQ sweep1996
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1564:
+sweep1996:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
@@ -3480,18 +3480,18 @@ sweep1564:
 	FMOVQ F4, 48(R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1563
+	BNE sweep1995
 
-sweep1562:
+sweep1994:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1560
+	B sweep1992
 
-sweep1561:
+sweep1993:
 
-sweep1565:
+sweep1997:
 	CMP $3, R4
-	BLE sweep1566
+	BLE sweep1998
 	ADD R5<<3, R2, R6
 	FLDPQ (R6), (F0, F1)
 	ADD $64, R0, R6
@@ -3502,18 +3502,18 @@ sweep1565:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1567
+	BEQ sweep1999
 
-sweep1568:
+sweep2000:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1569
+	BEQ sweep2001
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1569:
+sweep2001:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e62d402 // fadd v2.2d, v0.2d, v2.2d
@@ -3523,17 +3523,17 @@ sweep1569:
 	FMOVQ F2, 16(R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1568
+	BNE sweep2000
 
-sweep1567:
+sweep1999:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1566:
+sweep1998:
 
-sweep1570:
+sweep2002:
 	CMP $1, R4
-	BLE sweep1571
+	BLE sweep2003
 	ADD R5<<3, R2, R6
 	FMOVQ (R6), F0
 	ADD $64, R0, R6
@@ -3543,33 +3543,33 @@ sweep1570:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1572
+	BEQ sweep2004
 
-sweep1573:
+sweep2005:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1574
+	BEQ sweep2006
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1574:
+sweep2006:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F1
 	WORD $0x4e61d401 // fadd v1.2d, v0.2d, v1.2d
 	FMOVQ F1, (R8)
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1573
+	BNE sweep2005
 
-sweep1572:
+sweep2004:
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1571:
+sweep2003:
 	CMP $0, R4
-	BEQ sweep1559
+	BEQ sweep1991
 	VMOVI $0, V0.B16
 	ADD R5<<3, R2, R6
 	ADD R4<<3, R6, R6
@@ -3589,18 +3589,18 @@ lane131:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1575
+	BEQ sweep2007
 
-sweep1576:
+sweep2008:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1577
+	BEQ sweep2009
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1577:
+sweep2009:
 	VMOVI $0, V1.B16
 	ADD R5<<3, R8, R9
 	ADD R4<<3, R9, R9
@@ -3625,17 +3625,17 @@ lane170:
 	BNE lane170
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1576
+	BNE sweep2008
 
-sweep1575:
+sweep2007:
 
-sweep1559:
+sweep1991:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1558
+	BNE sweep1990
 	RET
 
 TEXT ·dilateArgmaxFloat64NEON(SB), NOSPLIT, $0-8
@@ -3646,13 +3646,13 @@ TEXT ·dilateArgmaxFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (R0), R1
 	MOVD 72(R0), R2
 
-sweep1578:
+sweep2010:
 	MOVD 96(R0), R3
 	MOVD ZR, R4
 
-sweep1580:
+sweep2012:
 	CMP $7, R3
-	BLE sweep1581
+	BLE sweep2013
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -3665,9 +3665,9 @@ sweep1580:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1582
+	BEQ sweep2014
 
-sweep1583:
+sweep2015:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -3714,9 +3714,9 @@ sweep1583:
 	WORD $0x4ee2856b // add v11.2d, v11.2d, v2.2d
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1583
+	BNE sweep2015
 
-sweep1582:
+sweep2014:
 	MOVD 40(R0), R5
 	WORD $0x0ea128e3 // xtn v3.2s, v7.2d
 	ADD R4<<2, R5, R5
@@ -3729,13 +3729,13 @@ sweep1582:
 	FMOVD F3, 24(R5)
 	ADD $8, R4, R4
 	ADD $-8, R3, R3
-	B sweep1580
+	B sweep2012
 
-sweep1581:
+sweep2013:
 
-sweep1584:
+sweep2016:
 	CMP $3, R3
-	BLE sweep1585
+	BLE sweep2017
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
@@ -3744,9 +3744,9 @@ sweep1584:
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1586
+	BEQ sweep2018
 
-sweep1587:
+sweep2019:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -3775,9 +3775,9 @@ sweep1587:
 	WORD $0x4ee284e7 // add v7.2d, v7.2d, v2.2d
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1587
+	BNE sweep2019
 
-sweep1586:
+sweep2018:
 	MOVD 40(R0), R5
 	WORD $0x0ea128a3 // xtn v3.2s, v5.2d
 	ADD R4<<2, R5, R5
@@ -3787,20 +3787,20 @@ sweep1586:
 	ADD $4, R4, R4
 	ADD $-4, R3, R3
 
-sweep1585:
+sweep2017:
 
-sweep1588:
+sweep2020:
 	CMP $1, R3
-	BLE sweep1589
+	BLE sweep2021
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOVI $0, V5.B16
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1590
+	BEQ sweep2022
 
-sweep1591:
+sweep2023:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -3820,9 +3820,9 @@ sweep1591:
 	WORD $0x4ee284a5 // add v5.2d, v5.2d, v2.2d
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1591
+	BNE sweep2023
 
-sweep1590:
+sweep2022:
 	MOVD 40(R0), R5
 	WORD $0x0ea12883 // xtn v3.2s, v4.2d
 	ADD R4<<2, R5, R5
@@ -3830,18 +3830,18 @@ sweep1590:
 	ADD $2, R4, R4
 	ADD $-2, R3, R3
 
-sweep1589:
+sweep2021:
 	CMP $0, R3
-	BEQ sweep1579
+	BEQ sweep2011
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOVI $0, V5.B16
 	MOVD 56(R0), R5
 	MOVD 48(R0), R6
 	CMP $0, R5
-	BEQ sweep1592
+	BEQ sweep2024
 
-sweep1593:
+sweep2025:
 	MOVD (R6), R7
 	ADD R1, R7
 	MOVD 32(R0), R8
@@ -3881,9 +3881,9 @@ lane215:
 	WORD $0x4ee284a5 // add v5.2d, v5.2d, v2.2d
 	ADD $16, R6
 	SUBS $1, R5
-	BNE sweep1593
+	BNE sweep2025
 
-sweep1592:
+sweep2024:
 	MOVD 40(R0), R5
 	WORD $0x0ea12883 // xtn v3.2s, v4.2d
 	ADD R4<<2, R5, R4
@@ -3895,11 +3895,11 @@ lane241:
 	SUBS $1, R3
 	BNE lane241
 
-sweep1579:
+sweep2011:
 	MOVD 80(R0), R3
 	ADD R3, R1
 	SUBS $1, R2
-	BNE sweep1578
+	BNE sweep2010
 	RET
 
 TEXT ·maxFloat16NEON(SB), NOSPLIT, $0-8
@@ -3910,13 +3910,13 @@ TEXT ·maxFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1594:
+sweep2026:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1596:
+sweep2028:
 	CMP $15, R4
-	BLE sweep1597
+	BLE sweep2029
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -3924,18 +3924,18 @@ sweep1596:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1598
+	BEQ sweep2030
 
-sweep1599:
+sweep2031:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1600
+	BEQ sweep2032
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1600:
+sweep2032:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F6
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
@@ -3959,9 +3959,9 @@ sweep1600:
 	VMOV V7.B16, V5.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1599
+	BNE sweep2031
 
-sweep1598:
+sweep2030:
 	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
 	ADD R5<<1, R2, R6
 	FMOVD F2, (R6)
@@ -3973,30 +3973,30 @@ sweep1598:
 	FMOVD F2, 24(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1596
+	B sweep2028
 
-sweep1597:
+sweep2029:
 
-sweep1601:
+sweep2033:
 	CMP $7, R4
-	BLE sweep1602
+	BLE sweep2034
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1603
+	BEQ sweep2035
 
-sweep1604:
+sweep2036:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1605
+	BEQ sweep2037
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1605:
+sweep2037:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
@@ -4010,9 +4010,9 @@ sweep1605:
 	VMOV V5.B16, V3.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1604
+	BNE sweep2036
 
-sweep1603:
+sweep2035:
 	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
 	ADD R5<<1, R2, R6
 	FMOVD F2, (R6)
@@ -4021,27 +4021,27 @@ sweep1603:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1602:
+sweep2034:
 
-sweep1606:
+sweep2038:
 	CMP $3, R4
-	BLE sweep1607
+	BLE sweep2039
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1608
+	BEQ sweep2040
 
-sweep1609:
+sweep2041:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1610
+	BEQ sweep2042
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1610:
+sweep2042:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F3
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
@@ -4050,18 +4050,18 @@ sweep1610:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1609
+	BNE sweep2041
 
-sweep1608:
+sweep2040:
 	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
 	ADD R5<<1, R2, R6
 	FMOVD F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1607:
+sweep2039:
 	CMP $0, R4
-	BEQ sweep1595
+	BEQ sweep2027
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R6
@@ -4076,18 +4076,18 @@ sweep1607:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1611
+	BEQ sweep2043
 
-sweep1612:
+sweep2044:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1613
+	BEQ sweep2045
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1613:
+sweep2045:
 	VMOVI $0, V3.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -4106,9 +4106,9 @@ lane176:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1612
+	BNE sweep2044
 
-sweep1611:
+sweep2043:
 	WORD $0x0e216842 // fcvtn v2.4h, v2.4s
 	ADD R5<<1, R2, R5
 
@@ -4120,13 +4120,13 @@ lane196:
 	SUBS $1, R4
 	BNE lane196
 
-sweep1595:
+sweep2027:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1594
+	BNE sweep2026
 	RET
 
 TEXT ·meanFloat16NEON(SB), NOSPLIT, $0-8
@@ -4137,13 +4137,13 @@ TEXT ·meanFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1614:
+sweep2046:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1616:
+sweep2048:
 	CMP $15, R4
-	BLE sweep1617
+	BLE sweep2049
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4151,18 +4151,18 @@ sweep1616:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1618
+	BEQ sweep2050
 
-sweep1619:
+sweep2051:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1620
+	BEQ sweep2052
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1620:
+sweep2052:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F6
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
@@ -4178,9 +4178,9 @@ sweep1620:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1619
+	BNE sweep2051
 
-sweep1618:
+sweep2050:
 	ADD $64, R0, R6
 	VLD1R (R6), [V6.S4]
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
@@ -4199,30 +4199,30 @@ sweep1618:
 	FMOVD F2, 24(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1616
+	B sweep2048
 
-sweep1617:
+sweep2049:
 
-sweep1621:
+sweep2053:
 	CMP $7, R4
-	BLE sweep1622
+	BLE sweep2054
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1623
+	BEQ sweep2055
 
-sweep1624:
+sweep2056:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1625
+	BEQ sweep2057
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1625:
+sweep2057:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
@@ -4232,9 +4232,9 @@ sweep1625:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1624
+	BNE sweep2056
 
-sweep1623:
+sweep2055:
 	ADD $64, R0, R6
 	VLD1R (R6), [V4.S4]
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -4248,36 +4248,36 @@ sweep1623:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1622:
+sweep2054:
 
-sweep1626:
+sweep2058:
 	CMP $3, R4
-	BLE sweep1627
+	BLE sweep2059
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1628
+	BEQ sweep2060
 
-sweep1629:
+sweep2061:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1630
+	BEQ sweep2062
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1630:
+sweep2062:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F3
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1629
+	BNE sweep2061
 
-sweep1628:
+sweep2060:
 	ADD $64, R0, R6
 	VLD1R (R6), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -4288,9 +4288,9 @@ sweep1628:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1627:
+sweep2059:
 	CMP $0, R4
-	BEQ sweep1615
+	BEQ sweep2047
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R6
@@ -4305,18 +4305,18 @@ sweep1627:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1631
+	BEQ sweep2063
 
-sweep1632:
+sweep2064:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1633
+	BEQ sweep2065
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1633:
+sweep2065:
 	VMOVI $0, V3.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -4333,9 +4333,9 @@ lane171:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1632
+	BNE sweep2064
 
-sweep1631:
+sweep2063:
 	ADD $64, R0, R6
 	VLD1R (R6), [V3.S4]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -4351,13 +4351,13 @@ lane192:
 	SUBS $1, R4
 	BNE lane192
 
-sweep1615:
+sweep2047:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1614
+	BNE sweep2046
 	RET
 
 TEXT ·maxBFloat16NEON(SB), NOSPLIT, $0-8
@@ -4372,13 +4372,13 @@ TEXT ·maxBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1634:
+sweep2066:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1636:
+sweep2068:
 	CMP $15, R4
-	BLE sweep1637
+	BLE sweep2069
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
@@ -4386,18 +4386,18 @@ sweep1636:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1638
+	BEQ sweep2070
 
-sweep1639:
+sweep2071:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1640
+	BEQ sweep2072
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1640:
+sweep2072:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F10
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
@@ -4425,9 +4425,9 @@ sweep1640:
 	VMOV V11.B16, V9.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1639
+	BNE sweep2071
 
-sweep1638:
+sweep2070:
 	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
 	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
 	WORD $0x4ea284cb // add v11.4s, v6.4s, v2.4s
@@ -4479,30 +4479,30 @@ sweep1638:
 	FMOVD F6, 24(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1636
+	B sweep2068
 
-sweep1637:
+sweep2069:
 
-sweep1641:
+sweep2073:
 	CMP $7, R4
-	BLE sweep1642
+	BLE sweep2074
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1643
+	BEQ sweep2075
 
-sweep1644:
+sweep2076:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1645
+	BEQ sweep2077
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1645:
+sweep2077:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F8
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
@@ -4518,9 +4518,9 @@ sweep1645:
 	VMOV V9.B16, V7.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1644
+	BNE sweep2076
 
-sweep1643:
+sweep2075:
 	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
 	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
 	WORD $0x4ea284c9 // add v9.4s, v6.4s, v2.4s
@@ -4549,27 +4549,27 @@ sweep1643:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1642:
+sweep2074:
 
-sweep1646:
+sweep2078:
 	CMP $3, R4
-	BLE sweep1647
+	BLE sweep2079
 	VMOV V0.B16, V6.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1648
+	BEQ sweep2080
 
-sweep1649:
+sweep2081:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1650
+	BEQ sweep2082
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1650:
+sweep2082:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F7
 	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
@@ -4579,9 +4579,9 @@ sweep1650:
 	VMOV V8.B16, V6.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1649
+	BNE sweep2081
 
-sweep1648:
+sweep2080:
 	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
@@ -4598,9 +4598,9 @@ sweep1648:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1647:
+sweep2079:
 	CMP $0, R4
-	BEQ sweep1635
+	BEQ sweep2067
 	VDUP R4, V6.S4
 	WORD $0x4ea534c6 // cmgt v6.4s, v6.4s, v5.4s
 	ADD $-1, R4, R6
@@ -4615,18 +4615,18 @@ sweep1647:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1651
+	BEQ sweep2083
 
-sweep1652:
+sweep2084:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1653
+	BEQ sweep2085
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1653:
+sweep2085:
 	VMOVI $0, V7.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -4646,9 +4646,9 @@ lane295:
 	VMOV V8.B16, V6.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1652
+	BNE sweep2084
 
-sweep1651:
+sweep2083:
 	WORD $0x6f3004c7 // ushr v7.4s, v6.4s, #16
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea284c8 // add v8.4s, v6.4s, v2.4s
@@ -4670,13 +4670,13 @@ lane332:
 	SUBS $1, R4
 	BNE lane332
 
-sweep1635:
+sweep2067:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1634
+	BNE sweep2066
 	RET
 
 TEXT ·meanBFloat16NEON(SB), NOSPLIT, $0-8
@@ -4691,13 +4691,13 @@ TEXT ·meanBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1654:
+sweep2086:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1656:
+sweep2088:
 	CMP $15, R4
-	BLE sweep1657
+	BLE sweep2089
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
@@ -4705,18 +4705,18 @@ sweep1656:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1658
+	BEQ sweep2090
 
-sweep1659:
+sweep2091:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1660
+	BEQ sweep2092
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1660:
+sweep2092:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F10
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
@@ -4736,9 +4736,9 @@ sweep1660:
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1659
+	BNE sweep2091
 
-sweep1658:
+sweep2090:
 	ADD $64, R0, R6
 	VLD1R (R6), [V10.S4]
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
@@ -4797,30 +4797,30 @@ sweep1658:
 	FMOVD F6, 24(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1656
+	B sweep2088
 
-sweep1657:
+sweep2089:
 
-sweep1661:
+sweep2093:
 	CMP $7, R4
-	BLE sweep1662
+	BLE sweep2094
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1663
+	BEQ sweep2095
 
-sweep1664:
+sweep2096:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1665
+	BEQ sweep2097
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1665:
+sweep2097:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F8
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
@@ -4832,9 +4832,9 @@ sweep1665:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1664
+	BNE sweep2096
 
-sweep1663:
+sweep2095:
 	ADD $64, R0, R6
 	VLD1R (R6), [V8.S4]
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -4868,27 +4868,27 @@ sweep1663:
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1662:
+sweep2094:
 
-sweep1666:
+sweep2098:
 	CMP $3, R4
-	BLE sweep1667
+	BLE sweep2099
 	VMOV V0.B16, V6.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1668
+	BEQ sweep2100
 
-sweep1669:
+sweep2101:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1670
+	BEQ sweep2102
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1670:
+sweep2102:
 	ADD R5<<1, R8, R8
 	FMOVD (R8), F7
 	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
@@ -4896,9 +4896,9 @@ sweep1670:
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1669
+	BNE sweep2101
 
-sweep1668:
+sweep2100:
 	ADD $64, R0, R6
 	VLD1R (R6), [V7.S4]
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
@@ -4919,9 +4919,9 @@ sweep1668:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1667:
+sweep2099:
 	CMP $0, R4
-	BEQ sweep1655
+	BEQ sweep2087
 	VDUP R4, V6.S4
 	WORD $0x4ea534c6 // cmgt v6.4s, v6.4s, v5.4s
 	ADD $-1, R4, R6
@@ -4936,18 +4936,18 @@ sweep1667:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1671
+	BEQ sweep2103
 
-sweep1672:
+sweep2104:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1673
+	BEQ sweep2105
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1673:
+sweep2105:
 	VMOVI $0, V7.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -4965,9 +4965,9 @@ lane290:
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1672
+	BNE sweep2104
 
-sweep1671:
+sweep2103:
 	ADD $64, R0, R6
 	VLD1R (R6), [V7.S4]
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
@@ -4993,13 +4993,13 @@ lane328:
 	SUBS $1, R4
 	BNE lane328
 
-sweep1655:
+sweep2087:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1654
+	BNE sweep2086
 	RET
 
 TEXT ·maxInt8NEON(SB), NOSPLIT, $0-8
@@ -5009,13 +5009,13 @@ TEXT ·maxInt8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1674:
+sweep2106:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1676:
+sweep2108:
 	CMP $63, R4
-	BLE sweep1677
+	BLE sweep2109
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -5023,20 +5023,20 @@ sweep1676:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1678
+	BEQ sweep2110
 
-sweep1679:
+sweep2111:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1680
+	BEQ sweep2112
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<0, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1680:
+sweep2112:
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x4e2164a1 // smax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -5048,38 +5048,38 @@ sweep1680:
 	WORD $0x4e2464a4 // smax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1679
+	BNE sweep2111
 
-sweep1678:
+sweep2110:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep1676
+	B sweep2108
 
-sweep1677:
+sweep2109:
 
-sweep1681:
+sweep2113:
 	CMP $31, R4
-	BLE sweep1682
+	BLE sweep2114
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1683
+	BEQ sweep2115
 
-sweep1684:
+sweep2116:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1685
+	BEQ sweep2117
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1685:
+sweep2117:
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x4e216461 // smax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -5087,65 +5087,65 @@ sweep1685:
 	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1684
+	BNE sweep2116
 
-sweep1683:
+sweep2115:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep1682:
+sweep2114:
 
-sweep1686:
+sweep2118:
 	CMP $15, R4
-	BLE sweep1687
+	BLE sweep2119
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1688
+	BEQ sweep2120
 
-sweep1689:
+sweep2121:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1690
+	BEQ sweep2122
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1690:
+sweep2122:
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1689
+	BNE sweep2121
 
-sweep1688:
+sweep2120:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1687:
+sweep2119:
 	CMP $0, R4
-	BEQ sweep1675
+	BEQ sweep2107
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1691
+	BEQ sweep2123
 
-sweep1692:
+sweep2124:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1693
+	BEQ sweep2125
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1693:
+sweep2125:
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
@@ -5161,9 +5161,9 @@ lane127:
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1692
+	BNE sweep2124
 
-sweep1691:
+sweep2123:
 	ADD R5<<0, R2, R5
 
 lane142:
@@ -5174,13 +5174,13 @@ lane142:
 	SUBS $1, R4
 	BNE lane142
 
-sweep1675:
+sweep2107:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1674
+	BNE sweep2106
 	RET
 
 TEXT ·dilateInt8NEON(SB), NOSPLIT, $0-8
@@ -5190,13 +5190,13 @@ TEXT ·dilateInt8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1694:
+sweep2126:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1696:
+sweep2128:
 	CMP $63, R4
-	BLE sweep1697
+	BLE sweep2129
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -5204,9 +5204,9 @@ sweep1696:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1698
+	BEQ sweep2130
 
-sweep1699:
+sweep2131:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5232,29 +5232,29 @@ sweep1699:
 	WORD $0x4e2464a4 // smax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1699
+	BNE sweep2131
 
-sweep1698:
+sweep2130:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep1696
+	B sweep2128
 
-sweep1697:
+sweep2129:
 
-sweep1700:
+sweep2132:
 	CMP $31, R4
-	BLE sweep1701
+	BLE sweep2133
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1702
+	BEQ sweep2134
 
-sweep1703:
+sweep2135:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5272,26 +5272,26 @@ sweep1703:
 	WORD $0x4e226462 // smax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1703
+	BNE sweep2135
 
-sweep1702:
+sweep2134:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep1701:
+sweep2133:
 
-sweep1704:
+sweep2136:
 	CMP $15, R4
-	BLE sweep1705
+	BLE sweep2137
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1706
+	BEQ sweep2138
 
-sweep1707:
+sweep2139:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5303,23 +5303,23 @@ sweep1707:
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1707
+	BNE sweep2139
 
-sweep1706:
+sweep2138:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1705:
+sweep2137:
 	CMP $0, R4
-	BEQ sweep1695
+	BEQ sweep2127
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1708
+	BEQ sweep2140
 
-sweep1709:
+sweep2141:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5353,9 +5353,9 @@ lane140:
 	WORD $0x4e216441 // smax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1709
+	BNE sweep2141
 
-sweep1708:
+sweep2140:
 	ADD R5<<0, R2, R5
 
 lane156:
@@ -5366,13 +5366,13 @@ lane156:
 	SUBS $1, R4
 	BNE lane156
 
-sweep1695:
+sweep2127:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1694
+	BNE sweep2126
 	RET
 
 TEXT ·maxInt16NEON(SB), NOSPLIT, $0-8
@@ -5382,13 +5382,13 @@ TEXT ·maxInt16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1710:
+sweep2142:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1712:
+sweep2144:
 	CMP $31, R4
-	BLE sweep1713
+	BLE sweep2145
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -5396,20 +5396,20 @@ sweep1712:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1714
+	BEQ sweep2146
 
-sweep1715:
+sweep2147:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1716
+	BEQ sweep2148
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<1, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1716:
+sweep2148:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4e6164a1 // smax v1.8h, v5.8h, v1.8h
@@ -5421,38 +5421,38 @@ sweep1716:
 	WORD $0x4e6464a4 // smax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1715
+	BNE sweep2147
 
-sweep1714:
+sweep2146:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep1712
+	B sweep2144
 
-sweep1713:
+sweep2145:
 
-sweep1717:
+sweep2149:
 	CMP $15, R4
-	BLE sweep1718
+	BLE sweep2150
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1719
+	BEQ sweep2151
 
-sweep1720:
+sweep2152:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1721
+	BEQ sweep2153
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1721:
+sweep2153:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4e616461 // smax v1.8h, v3.8h, v1.8h
@@ -5460,67 +5460,67 @@ sweep1721:
 	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1720
+	BNE sweep2152
 
-sweep1719:
+sweep2151:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1718:
+sweep2150:
 
-sweep1722:
+sweep2154:
 	CMP $7, R4
-	BLE sweep1723
+	BLE sweep2155
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1724
+	BEQ sweep2156
 
-sweep1725:
+sweep2157:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1726
+	BEQ sweep2158
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1726:
+sweep2158:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1725
+	BNE sweep2157
 
-sweep1724:
+sweep2156:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1723:
+sweep2155:
 	CMP $0, R4
-	BEQ sweep1711
+	BEQ sweep2143
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1727
+	BEQ sweep2159
 
-sweep1728:
+sweep2160:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1729
+	BEQ sweep2161
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1729:
+sweep2161:
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -5536,9 +5536,9 @@ lane129:
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1728
+	BNE sweep2160
 
-sweep1727:
+sweep2159:
 	ADD R5<<1, R2, R5
 
 lane144:
@@ -5549,13 +5549,13 @@ lane144:
 	SUBS $1, R4
 	BNE lane144
 
-sweep1711:
+sweep2143:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1710
+	BNE sweep2142
 	RET
 
 TEXT ·dilateInt16NEON(SB), NOSPLIT, $0-8
@@ -5565,13 +5565,13 @@ TEXT ·dilateInt16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1730:
+sweep2162:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1732:
+sweep2164:
 	CMP $31, R4
-	BLE sweep1733
+	BLE sweep2165
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -5579,9 +5579,9 @@ sweep1732:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1734
+	BEQ sweep2166
 
-sweep1735:
+sweep2167:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5607,29 +5607,29 @@ sweep1735:
 	WORD $0x4e6464a4 // smax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1735
+	BNE sweep2167
 
-sweep1734:
+sweep2166:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep1732
+	B sweep2164
 
-sweep1733:
+sweep2165:
 
-sweep1736:
+sweep2168:
 	CMP $15, R4
-	BLE sweep1737
+	BLE sweep2169
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1738
+	BEQ sweep2170
 
-sweep1739:
+sweep2171:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5647,26 +5647,26 @@ sweep1739:
 	WORD $0x4e626462 // smax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1739
+	BNE sweep2171
 
-sweep1738:
+sweep2170:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1737:
+sweep2169:
 
-sweep1740:
+sweep2172:
 	CMP $7, R4
-	BLE sweep1741
+	BLE sweep2173
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1742
+	BEQ sweep2174
 
-sweep1743:
+sweep2175:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5680,24 +5680,24 @@ sweep1743:
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1743
+	BNE sweep2175
 
-sweep1742:
+sweep2174:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1741:
+sweep2173:
 	CMP $0, R4
-	BEQ sweep1731
+	BEQ sweep2163
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1744
+	BEQ sweep2176
 
-sweep1745:
+sweep2177:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5731,9 +5731,9 @@ lane143:
 	WORD $0x4e616441 // smax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1745
+	BNE sweep2177
 
-sweep1744:
+sweep2176:
 	ADD R5<<1, R2, R5
 
 lane159:
@@ -5744,13 +5744,13 @@ lane159:
 	SUBS $1, R4
 	BNE lane159
 
-sweep1731:
+sweep2163:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1730
+	BNE sweep2162
 	RET
 
 TEXT ·maxInt32NEON(SB), NOSPLIT, $0-8
@@ -5761,13 +5761,13 @@ TEXT ·maxInt32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1746:
+sweep2178:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1748:
+sweep2180:
 	CMP $15, R4
-	BLE sweep1749
+	BLE sweep2181
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5775,20 +5775,20 @@ sweep1748:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1750
+	BEQ sweep2182
 
-sweep1751:
+sweep2183:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1752
+	BEQ sweep2184
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1752:
+sweep2184:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x4ea264c2 // smax v2.4s, v6.4s, v2.4s
@@ -5800,38 +5800,38 @@ sweep1752:
 	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1751
+	BNE sweep2183
 
-sweep1750:
+sweep2182:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1748
+	B sweep2180
 
-sweep1749:
+sweep2181:
 
-sweep1753:
+sweep2185:
 	CMP $7, R4
-	BLE sweep1754
+	BLE sweep2186
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1755
+	BEQ sweep2187
 
-sweep1756:
+sweep2188:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1757
+	BEQ sweep2189
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1757:
+sweep2189:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x4ea26482 // smax v2.4s, v4.4s, v2.4s
@@ -5839,51 +5839,51 @@ sweep1757:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1756
+	BNE sweep2188
 
-sweep1755:
+sweep2187:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1754:
+sweep2186:
 
-sweep1758:
+sweep2190:
 	CMP $3, R4
-	BLE sweep1759
+	BLE sweep2191
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1760
+	BEQ sweep2192
 
-sweep1761:
+sweep2193:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1762
+	BEQ sweep2194
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1762:
+sweep2194:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1761
+	BNE sweep2193
 
-sweep1760:
+sweep2192:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1759:
+sweep2191:
 	CMP $0, R4
-	BEQ sweep1747
+	BEQ sweep2179
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -5898,18 +5898,18 @@ sweep1759:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1763
+	BEQ sweep2195
 
-sweep1764:
+sweep2196:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1765
+	BEQ sweep2197
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1765:
+sweep2197:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -5922,9 +5922,9 @@ sweep1765:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1764
+	BNE sweep2196
 
-sweep1763:
+sweep2195:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -5934,13 +5934,13 @@ sweep1763:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1747:
+sweep2179:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1746
+	BNE sweep2178
 	RET
 
 TEXT ·dilateInt32NEON(SB), NOSPLIT, $0-8
@@ -5951,13 +5951,13 @@ TEXT ·dilateInt32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1766:
+sweep2198:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1768:
+sweep2200:
 	CMP $15, R4
-	BLE sweep1769
+	BLE sweep2201
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5965,9 +5965,9 @@ sweep1768:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1770
+	BEQ sweep2202
 
-sweep1771:
+sweep2203:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -5993,29 +5993,29 @@ sweep1771:
 	WORD $0x4ea564c5 // smax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1771
+	BNE sweep2203
 
-sweep1770:
+sweep2202:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1768
+	B sweep2200
 
-sweep1769:
+sweep2201:
 
-sweep1772:
+sweep2204:
 	CMP $7, R4
-	BLE sweep1773
+	BLE sweep2205
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1774
+	BEQ sweep2206
 
-sweep1775:
+sweep2207:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6033,26 +6033,26 @@ sweep1775:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1775
+	BNE sweep2207
 
-sweep1774:
+sweep2206:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1773:
+sweep2205:
 
-sweep1776:
+sweep2208:
 	CMP $3, R4
-	BLE sweep1777
+	BLE sweep2209
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1778
+	BEQ sweep2210
 
-sweep1779:
+sweep2211:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6066,17 +6066,17 @@ sweep1779:
 	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1779
+	BNE sweep2211
 
-sweep1778:
+sweep2210:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1777:
+sweep2209:
 	CMP $0, R4
-	BEQ sweep1767
+	BEQ sweep2199
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -6091,9 +6091,9 @@ sweep1777:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1780
+	BEQ sweep2212
 
-sweep1781:
+sweep2213:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 32(R0), R11
@@ -6121,9 +6121,9 @@ sweep1781:
 	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1781
+	BNE sweep2213
 
-sweep1780:
+sweep2212:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -6133,13 +6133,13 @@ sweep1780:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1767:
+sweep2199:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1766
+	BNE sweep2198
 	RET
 
 TEXT ·maxInt64NEON(SB), NOSPLIT, $0-8
@@ -6149,13 +6149,13 @@ TEXT ·maxInt64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1782:
+sweep2214:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1784:
+sweep2216:
 	CMP $7, R4
-	BLE sweep1785
+	BLE sweep2217
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -6163,20 +6163,20 @@ sweep1784:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1786
+	BEQ sweep2218
 
-sweep1787:
+sweep2219:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1788
+	BEQ sweep2220
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1788:
+sweep2220:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
@@ -6196,38 +6196,38 @@ sweep1788:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1787
+	BNE sweep2219
 
-sweep1786:
+sweep2218:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1784
+	B sweep2216
 
-sweep1785:
+sweep2217:
 
-sweep1789:
+sweep2221:
 	CMP $3, R4
-	BLE sweep1790
+	BLE sweep2222
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1791
+	BEQ sweep2223
 
-sweep1792:
+sweep2224:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1793
+	BEQ sweep2225
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1793:
+sweep2225:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
@@ -6239,35 +6239,35 @@ sweep1793:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1792
+	BNE sweep2224
 
-sweep1791:
+sweep2223:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1790:
+sweep2222:
 
-sweep1794:
+sweep2226:
 	CMP $1, R4
-	BLE sweep1795
+	BLE sweep2227
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1796
+	BEQ sweep2228
 
-sweep1797:
+sweep2229:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1798
+	BEQ sweep2230
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1798:
+sweep2230:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4ee13443 // cmgt v3.2d, v2.2d, v1.2d
@@ -6275,33 +6275,33 @@ sweep1798:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1797
+	BNE sweep2229
 
-sweep1796:
+sweep2228:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1795:
+sweep2227:
 	CMP $0, R4
-	BEQ sweep1783
+	BEQ sweep2215
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1799
+	BEQ sweep2231
 
-sweep1800:
+sweep2232:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1801
+	BEQ sweep2233
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1801:
+sweep2233:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -6319,9 +6319,9 @@ lane157:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1800
+	BNE sweep2232
 
-sweep1799:
+sweep2231:
 	ADD R5<<3, R2, R5
 
 lane176:
@@ -6331,13 +6331,13 @@ lane176:
 	SUBS $1, R4
 	BNE lane176
 
-sweep1783:
+sweep2215:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1782
+	BNE sweep2214
 	RET
 
 TEXT ·dilateInt64NEON(SB), NOSPLIT, $0-8
@@ -6347,13 +6347,13 @@ TEXT ·dilateInt64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1802:
+sweep2234:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1804:
+sweep2236:
 	CMP $7, R4
-	BLE sweep1805
+	BLE sweep2237
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -6361,9 +6361,9 @@ sweep1804:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1806
+	BEQ sweep2238
 
-sweep1807:
+sweep2239:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6397,29 +6397,29 @@ sweep1807:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1807
+	BNE sweep2239
 
-sweep1806:
+sweep2238:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1804
+	B sweep2236
 
-sweep1805:
+sweep2237:
 
-sweep1808:
+sweep2240:
 	CMP $3, R4
-	BLE sweep1809
+	BLE sweep2241
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1810
+	BEQ sweep2242
 
-sweep1811:
+sweep2243:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6441,26 +6441,26 @@ sweep1811:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1811
+	BNE sweep2243
 
-sweep1810:
+sweep2242:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1809:
+sweep2241:
 
-sweep1812:
+sweep2244:
 	CMP $1, R4
-	BLE sweep1813
+	BLE sweep2245
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1814
+	BEQ sweep2246
 
-sweep1815:
+sweep2247:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6476,24 +6476,24 @@ sweep1815:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1815
+	BNE sweep2247
 
-sweep1814:
+sweep2246:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1813:
+sweep2245:
 	CMP $0, R4
-	BEQ sweep1803
+	BEQ sweep2235
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1816
+	BEQ sweep2248
 
-sweep1817:
+sweep2249:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -6529,9 +6529,9 @@ lane171:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1817
+	BNE sweep2249
 
-sweep1816:
+sweep2248:
 	ADD R5<<3, R2, R5
 
 lane191:
@@ -6541,13 +6541,13 @@ lane191:
 	SUBS $1, R4
 	BNE lane191
 
-sweep1803:
+sweep2235:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1802
+	BNE sweep2234
 	RET
 
 TEXT ·routeInt64NEON(SB), NOSPLIT, $0-8
@@ -6557,33 +6557,33 @@ TEXT ·routeInt64NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R3
 	MOVD 72(R0), R4
 
-sweep1818:
+sweep2250:
 	MOVD 96(R0), R5
 	MOVD ZR, R6
 
-sweep1820:
+sweep2252:
 	CMP $7, R5
-	BLE sweep1821
+	BLE sweep2253
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	FLDPQ 32(R7), (F2, F3)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1822
+	BEQ sweep2254
 
-sweep1823:
+sweep2255:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1824
+	BEQ sweep2256
 	MOVD 104(R0), R10
 	ADD R9, R10
 	ADD R6<<3, R10, R10
 	PRFM (R10), PLDL1KEEP
 
-sweep1824:
+sweep2256:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F4
 	WORD $0x4ee03485 // cmgt v5.2d, v4.2d, v0.2d
@@ -6603,9 +6603,9 @@ sweep1824:
 	VMOV V5.B16, V3.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1823
+	BNE sweep2255
 
-sweep1822:
+sweep2254:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
@@ -6620,22 +6620,22 @@ sweep1822:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1825
+	BEQ sweep2257
 
-sweep1826:
+sweep2258:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1827
+	BEQ sweep2259
 	MOVD 104(R0), R11
 	ADD R10, R11
 	ADD R6<<3, R11, R11
 	PRFM (R11), PLDL1KEEP
 
-sweep1827:
+sweep2259:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F12
 	WORD $0x6eec8c0c // cmeq v12.2d, v0.2d, v12.2d
@@ -6672,35 +6672,35 @@ sweep1827:
 	FMOVQ F12, 48(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1826
+	BNE sweep2258
 
-sweep1825:
+sweep2257:
 	ADD $8, R6, R6
 	ADD $-8, R5, R5
-	B sweep1820
+	B sweep2252
 
-sweep1821:
+sweep2253:
 
-sweep1828:
+sweep2260:
 	CMP $3, R5
-	BLE sweep1829
+	BLE sweep2261
 	ADD R6<<3, R1, R7
 	FLDPQ (R7), (F0, F1)
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1830
+	BEQ sweep2262
 
-sweep1831:
+sweep2263:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1832
+	BEQ sweep2264
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1832:
+sweep2264:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F2
 	WORD $0x4ee03443 // cmgt v3.2d, v2.2d, v0.2d
@@ -6712,9 +6712,9 @@ sweep1832:
 	VMOV V3.B16, V1.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1831
+	BNE sweep2263
 
-sweep1830:
+sweep2262:
 	ADD R6<<3, R3, R7
 	FLDPQ (R7), (F2, F3)
 	WORD $0x6ee08c04 // cmeq v4.2d, v0.2d, v0.2d
@@ -6724,20 +6724,20 @@ sweep1830:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1833
+	BEQ sweep2265
 
-sweep1834:
+sweep2266:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1835
+	BEQ sweep2267
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1835:
+sweep2267:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F6
 	WORD $0x6ee68c06 // cmeq v6.2d, v0.2d, v6.2d
@@ -6758,34 +6758,34 @@ sweep1835:
 	FMOVQ F6, 16(R10)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1834
+	BNE sweep2266
 
-sweep1833:
+sweep2265:
 	ADD $4, R6, R6
 	ADD $-4, R5, R5
 
-sweep1829:
+sweep2261:
 
-sweep1836:
+sweep2268:
 	CMP $1, R5
-	BLE sweep1837
+	BLE sweep2269
 	ADD R6<<3, R1, R7
 	FMOVQ (R7), F0
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1838
+	BEQ sweep2270
 
-sweep1839:
+sweep2271:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1840
+	BEQ sweep2272
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1840:
+sweep2272:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F1
 	WORD $0x4ee03422 // cmgt v2.2d, v1.2d, v0.2d
@@ -6793,9 +6793,9 @@ sweep1840:
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1839
+	BNE sweep2271
 
-sweep1838:
+sweep2270:
 	ADD R6<<3, R3, R7
 	FMOVQ (R7), F1
 	WORD $0x6ee08c02 // cmeq v2.2d, v0.2d, v0.2d
@@ -6803,20 +6803,20 @@ sweep1838:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1841
+	BEQ sweep2273
 
-sweep1842:
+sweep2274:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1843
+	BEQ sweep2275
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1843:
+sweep2275:
 	ADD R6<<3, R9, R9
 	FMOVQ (R9), F3
 	WORD $0x6ee38c03 // cmeq v3.2d, v0.2d, v3.2d
@@ -6829,15 +6829,15 @@ sweep1843:
 	FMOVQ F3, (R9)
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1842
+	BNE sweep2274
 
-sweep1841:
+sweep2273:
 	ADD $2, R6, R6
 	ADD $-2, R5, R5
 
-sweep1837:
+sweep2269:
 	CMP $0, R5
-	BEQ sweep1819
+	BEQ sweep2251
 	VMOVI $0, V0.B16
 	ADD R6<<3, R1, R7
 	ADD R5<<3, R7, R7
@@ -6853,18 +6853,18 @@ lane286:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1844
+	BEQ sweep2276
 
-sweep1845:
+sweep2277:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD 104(R0), R10
 	CMP $0, R10
-	BEQ sweep1846
+	BEQ sweep2278
 	MOVD 104(R0), R10
 	ADD R9, R10
 
-sweep1846:
+sweep2278:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
@@ -6882,9 +6882,9 @@ lane310:
 	VMOV V2.B16, V0.B16
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1845
+	BNE sweep2277
 
-sweep1844:
+sweep2276:
 	VMOVI $0, V1.B16
 	ADD R6<<3, R3, R7
 	ADD R5<<3, R7, R7
@@ -6902,20 +6902,20 @@ lane330:
 	MOVD 56(R0), R7
 	MOVD 48(R0), R8
 	CMP $0, R7
-	BEQ sweep1847
+	BEQ sweep2279
 
-sweep1848:
+sweep2280:
 	MOVD (R8), R9
 	ADD R1, R9
 	MOVD (R8), R10
 	ADD R2, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1849
+	BEQ sweep2281
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1849:
+sweep2281:
 	VMOVI $0, V3.B16
 	ADD R6<<3, R9, R9
 	ADD R5<<3, R9, R9
@@ -6956,11 +6956,11 @@ lane385:
 	BNE lane385
 	ADD $16, R8
 	SUBS $1, R7
-	BNE sweep1848
+	BNE sweep2280
 
-sweep1847:
+sweep2279:
 
-sweep1819:
+sweep2251:
 	MOVD 80(R0), R5
 	ADD R5, R1
 	MOVD 80(R0), R5
@@ -6968,7 +6968,7 @@ sweep1819:
 	MOVD 88(R0), R5
 	ADD R5, R3
 	SUBS $1, R4
-	BNE sweep1818
+	BNE sweep2250
 	RET
 
 TEXT ·argmaxInt64NEON(SB), NOSPLIT, $0-8
@@ -6979,13 +6979,13 @@ TEXT ·argmaxInt64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1850:
+sweep2282:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1852:
+sweep2284:
 	CMP $7, R4
-	BLE sweep1853
+	BLE sweep2285
 	ADD R5<<3, R1, R6
 	FLDPQ (R6), (F2, F3)
 	FLDPQ 32(R6), (F4, F5)
@@ -6997,20 +6997,20 @@ sweep1852:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1854
+	BEQ sweep2286
 
-sweep1855:
+sweep2287:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1856
+	BEQ sweep2288
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1856:
+sweep2288:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F11
 	WORD $0x4ee2356c // cmgt v12.2d, v11.2d, v2.2d
@@ -7043,9 +7043,9 @@ sweep1856:
 	WORD $0x4ee1854a // add v10.2d, v10.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1855
+	BNE sweep2287
 
-sweep1854:
+sweep2286:
 	MOVD 40(R0), R6
 	WORD $0x0ea128c6 // xtn v6.2s, v6.2d
 	ADD R5<<2, R6, R6
@@ -7061,13 +7061,13 @@ sweep1854:
 	FSTPQ (F4, F5), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1852
+	B sweep2284
 
-sweep1853:
+sweep2285:
 
-sweep1857:
+sweep2289:
 	CMP $3, R4
-	BLE sweep1858
+	BLE sweep2290
 	ADD R5<<3, R1, R6
 	FLDPQ (R6), (F2, F3)
 	VMOV V0.B16, V4.B16
@@ -7076,18 +7076,18 @@ sweep1857:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1859
+	BEQ sweep2291
 
-sweep1860:
+sweep2292:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1861
+	BEQ sweep2293
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1861:
+sweep2293:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F7
 	WORD $0x4ee234e8 // cmgt v8.2d, v7.2d, v2.2d
@@ -7106,9 +7106,9 @@ sweep1861:
 	WORD $0x4ee184c6 // add v6.2d, v6.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1860
+	BNE sweep2292
 
-sweep1859:
+sweep2291:
 	MOVD 40(R0), R6
 	WORD $0x0ea12884 // xtn v4.2s, v4.2d
 	ADD R5<<2, R6, R6
@@ -7120,11 +7120,11 @@ sweep1859:
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1858:
+sweep2290:
 
-sweep1862:
+sweep2294:
 	CMP $1, R4
-	BLE sweep1863
+	BLE sweep2295
 	ADD R5<<3, R1, R6
 	FMOVQ (R6), F2
 	VMOV V0.B16, V3.B16
@@ -7132,18 +7132,18 @@ sweep1862:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1864
+	BEQ sweep2296
 
-sweep1865:
+sweep2297:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1866
+	BEQ sweep2298
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1866:
+sweep2298:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x4ee234a6 // cmgt v6.2d, v5.2d, v2.2d
@@ -7155,9 +7155,9 @@ sweep1866:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1865
+	BNE sweep2297
 
-sweep1864:
+sweep2296:
 	MOVD 40(R0), R6
 	WORD $0x0ea12863 // xtn v3.2s, v3.2d
 	ADD R5<<2, R6, R6
@@ -7167,9 +7167,9 @@ sweep1864:
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1863:
+sweep2295:
 	CMP $0, R4
-	BEQ sweep1851
+	BEQ sweep2283
 	VMOVI $0, V2.B16
 	ADD R5<<3, R1, R6
 	ADD R4<<3, R6, R6
@@ -7187,18 +7187,18 @@ lane193:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1867
+	BEQ sweep2299
 
-sweep1868:
+sweep2300:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1869
+	BEQ sweep2301
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1869:
+sweep2301:
 	VMOVI $0, V5.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -7220,9 +7220,9 @@ lane219:
 	WORD $0x4ee18484 // add v4.2d, v4.2d, v1.2d
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1868
+	BNE sweep2300
 
-sweep1867:
+sweep2299:
 	MOVD 40(R0), R6
 	WORD $0x0ea12863 // xtn v3.2s, v3.2d
 	ADD R5<<2, R6, R6
@@ -7243,13 +7243,13 @@ lane253:
 	SUBS $1, R4
 	BNE lane253
 
-sweep1851:
+sweep2283:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1850
+	BNE sweep2282
 	RET
 
 TEXT ·maxUint8NEON(SB), NOSPLIT, $0-8
@@ -7259,13 +7259,13 @@ TEXT ·maxUint8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1870:
+sweep2302:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1872:
+sweep2304:
 	CMP $63, R4
-	BLE sweep1873
+	BLE sweep2305
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -7273,20 +7273,20 @@ sweep1872:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1874
+	BEQ sweep2306
 
-sweep1875:
+sweep2307:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1876
+	BEQ sweep2308
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<0, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1876:
+sweep2308:
 	WORD $0x3ce56905 // ldr q5, [x8,x5]
 	WORD $0x6e2164a1 // umax v1.16b, v5.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -7298,38 +7298,38 @@ sweep1876:
 	WORD $0x6e2464a4 // umax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1875
+	BNE sweep2307
 
-sweep1874:
+sweep2306:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep1872
+	B sweep2304
 
-sweep1873:
+sweep2305:
 
-sweep1877:
+sweep2309:
 	CMP $31, R4
-	BLE sweep1878
+	BLE sweep2310
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1879
+	BEQ sweep2311
 
-sweep1880:
+sweep2312:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1881
+	BEQ sweep2313
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1881:
+sweep2313:
 	WORD $0x3ce56903 // ldr q3, [x8,x5]
 	WORD $0x6e216461 // umax v1.16b, v3.16b, v1.16b
 	ADD R5<<0, R8, R8
@@ -7337,65 +7337,65 @@ sweep1881:
 	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1880
+	BNE sweep2312
 
-sweep1879:
+sweep2311:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep1878:
+sweep2310:
 
-sweep1882:
+sweep2314:
 	CMP $15, R4
-	BLE sweep1883
+	BLE sweep2315
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1884
+	BEQ sweep2316
 
-sweep1885:
+sweep2317:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1886
+	BEQ sweep2318
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1886:
+sweep2318:
 	WORD $0x3ce56902 // ldr q2, [x8,x5]
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1885
+	BNE sweep2317
 
-sweep1884:
+sweep2316:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1883:
+sweep2315:
 	CMP $0, R4
-	BEQ sweep1871
+	BEQ sweep2303
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1887
+	BEQ sweep2319
 
-sweep1888:
+sweep2320:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1889
+	BEQ sweep2321
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1889:
+sweep2321:
 	VMOVI $0, V2.B16
 	ADD R5<<0, R8, R8
 	ADD R4<<0, R8, R8
@@ -7411,9 +7411,9 @@ lane127:
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1888
+	BNE sweep2320
 
-sweep1887:
+sweep2319:
 	ADD R5<<0, R2, R5
 
 lane142:
@@ -7424,13 +7424,13 @@ lane142:
 	SUBS $1, R4
 	BNE lane142
 
-sweep1871:
+sweep2303:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1870
+	BNE sweep2302
 	RET
 
 TEXT ·dilateUint8NEON(SB), NOSPLIT, $0-8
@@ -7440,13 +7440,13 @@ TEXT ·dilateUint8NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1890:
+sweep2322:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1892:
+sweep2324:
 	CMP $63, R4
-	BLE sweep1893
+	BLE sweep2325
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -7454,9 +7454,9 @@ sweep1892:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1894
+	BEQ sweep2326
 
-sweep1895:
+sweep2327:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7482,29 +7482,29 @@ sweep1895:
 	WORD $0x6e2464a4 // umax v4.16b, v5.16b, v4.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1895
+	BNE sweep2327
 
-sweep1894:
+sweep2326:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $64, R5, R5
 	ADD $-64, R4, R4
-	B sweep1892
+	B sweep2324
 
-sweep1893:
+sweep2325:
 
-sweep1896:
+sweep2328:
 	CMP $31, R4
-	BLE sweep1897
+	BLE sweep2329
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1898
+	BEQ sweep2330
 
-sweep1899:
+sweep2331:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7522,26 +7522,26 @@ sweep1899:
 	WORD $0x6e226462 // umax v2.16b, v3.16b, v2.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1899
+	BNE sweep2331
 
-sweep1898:
+sweep2330:
 	ADD R5<<0, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
 
-sweep1897:
+sweep2329:
 
-sweep1900:
+sweep2332:
 	CMP $15, R4
-	BLE sweep1901
+	BLE sweep2333
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1902
+	BEQ sweep2334
 
-sweep1903:
+sweep2335:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7553,23 +7553,23 @@ sweep1903:
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1903
+	BNE sweep2335
 
-sweep1902:
+sweep2334:
 	WORD $0x3ca56841 // str q1, [x2,x5]
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1901:
+sweep2333:
 	CMP $0, R4
-	BEQ sweep1891
+	BEQ sweep2323
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1904
+	BEQ sweep2336
 
-sweep1905:
+sweep2337:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7603,9 +7603,9 @@ lane140:
 	WORD $0x6e216441 // umax v1.16b, v2.16b, v1.16b
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1905
+	BNE sweep2337
 
-sweep1904:
+sweep2336:
 	ADD R5<<0, R2, R5
 
 lane156:
@@ -7616,13 +7616,13 @@ lane156:
 	SUBS $1, R4
 	BNE lane156
 
-sweep1891:
+sweep2323:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1890
+	BNE sweep2322
 	RET
 
 TEXT ·maxUint16NEON(SB), NOSPLIT, $0-8
@@ -7632,13 +7632,13 @@ TEXT ·maxUint16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1906:
+sweep2338:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1908:
+sweep2340:
 	CMP $31, R4
-	BLE sweep1909
+	BLE sweep2341
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -7646,20 +7646,20 @@ sweep1908:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1910
+	BEQ sweep2342
 
-sweep1911:
+sweep2343:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1912
+	BEQ sweep2344
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<1, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1912:
+sweep2344:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6e6164a1 // umax v1.8h, v5.8h, v1.8h
@@ -7671,38 +7671,38 @@ sweep1912:
 	WORD $0x6e6464a4 // umax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1911
+	BNE sweep2343
 
-sweep1910:
+sweep2342:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep1908
+	B sweep2340
 
-sweep1909:
+sweep2341:
 
-sweep1913:
+sweep2345:
 	CMP $15, R4
-	BLE sweep1914
+	BLE sweep2346
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1915
+	BEQ sweep2347
 
-sweep1916:
+sweep2348:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1917
+	BEQ sweep2349
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1917:
+sweep2349:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6e616461 // umax v1.8h, v3.8h, v1.8h
@@ -7710,67 +7710,67 @@ sweep1917:
 	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1916
+	BNE sweep2348
 
-sweep1915:
+sweep2347:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1914:
+sweep2346:
 
-sweep1918:
+sweep2350:
 	CMP $7, R4
-	BLE sweep1919
+	BLE sweep2351
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1920
+	BEQ sweep2352
 
-sweep1921:
+sweep2353:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1922
+	BEQ sweep2354
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1922:
+sweep2354:
 	ADD R5<<1, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1921
+	BNE sweep2353
 
-sweep1920:
+sweep2352:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1919:
+sweep2351:
 	CMP $0, R4
-	BEQ sweep1907
+	BEQ sweep2339
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1923
+	BEQ sweep2355
 
-sweep1924:
+sweep2356:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1925
+	BEQ sweep2357
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1925:
+sweep2357:
 	VMOVI $0, V2.B16
 	ADD R5<<1, R8, R8
 	ADD R4<<1, R8, R8
@@ -7786,9 +7786,9 @@ lane129:
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1924
+	BNE sweep2356
 
-sweep1923:
+sweep2355:
 	ADD R5<<1, R2, R5
 
 lane144:
@@ -7799,13 +7799,13 @@ lane144:
 	SUBS $1, R4
 	BNE lane144
 
-sweep1907:
+sweep2339:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1906
+	BNE sweep2338
 	RET
 
 TEXT ·dilateUint16NEON(SB), NOSPLIT, $0-8
@@ -7815,13 +7815,13 @@ TEXT ·dilateUint16NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1926:
+sweep2358:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1928:
+sweep2360:
 	CMP $31, R4
-	BLE sweep1929
+	BLE sweep2361
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -7829,9 +7829,9 @@ sweep1928:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1930
+	BEQ sweep2362
 
-sweep1931:
+sweep2363:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7857,29 +7857,29 @@ sweep1931:
 	WORD $0x6e6464a4 // umax v4.8h, v5.8h, v4.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1931
+	BNE sweep2363
 
-sweep1930:
+sweep2362:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $32, R5, R5
 	ADD $-32, R4, R4
-	B sweep1928
+	B sweep2360
 
-sweep1929:
+sweep2361:
 
-sweep1932:
+sweep2364:
 	CMP $15, R4
-	BLE sweep1933
+	BLE sweep2365
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1934
+	BEQ sweep2366
 
-sweep1935:
+sweep2367:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7897,26 +7897,26 @@ sweep1935:
 	WORD $0x6e626462 // umax v2.8h, v3.8h, v2.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1935
+	BNE sweep2367
 
-sweep1934:
+sweep2366:
 	ADD R5<<1, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
 
-sweep1933:
+sweep2365:
 
-sweep1936:
+sweep2368:
 	CMP $7, R4
-	BLE sweep1937
+	BLE sweep2369
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1938
+	BEQ sweep2370
 
-sweep1939:
+sweep2371:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7930,24 +7930,24 @@ sweep1939:
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1939
+	BNE sweep2371
 
-sweep1938:
+sweep2370:
 	ADD R5<<1, R2, R6
 	FMOVQ F1, (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1937:
+sweep2369:
 	CMP $0, R4
-	BEQ sweep1927
+	BEQ sweep2359
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1940
+	BEQ sweep2372
 
-sweep1941:
+sweep2373:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -7981,9 +7981,9 @@ lane143:
 	WORD $0x6e616441 // umax v1.8h, v2.8h, v1.8h
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1941
+	BNE sweep2373
 
-sweep1940:
+sweep2372:
 	ADD R5<<1, R2, R5
 
 lane159:
@@ -7994,13 +7994,13 @@ lane159:
 	SUBS $1, R4
 	BNE lane159
 
-sweep1927:
+sweep2359:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1926
+	BNE sweep2358
 	RET
 
 TEXT ·maxUint32NEON(SB), NOSPLIT, $0-8
@@ -8011,13 +8011,13 @@ TEXT ·maxUint32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1942:
+sweep2374:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1944:
+sweep2376:
 	CMP $15, R4
-	BLE sweep1945
+	BLE sweep2377
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -8025,20 +8025,20 @@ sweep1944:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1946
+	BEQ sweep2378
 
-sweep1947:
+sweep2379:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1948
+	BEQ sweep2380
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<2, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1948:
+sweep2380:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F6
 	WORD $0x6ea264c2 // umax v2.4s, v6.4s, v2.4s
@@ -8050,38 +8050,38 @@ sweep1948:
 	WORD $0x6ea564c5 // umax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1947
+	BNE sweep2379
 
-sweep1946:
+sweep2378:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1944
+	B sweep2376
 
-sweep1945:
+sweep2377:
 
-sweep1949:
+sweep2381:
 	CMP $7, R4
-	BLE sweep1950
+	BLE sweep2382
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1951
+	BEQ sweep2383
 
-sweep1952:
+sweep2384:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1953
+	BEQ sweep2385
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1953:
+sweep2385:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F4
 	WORD $0x6ea26482 // umax v2.4s, v4.4s, v2.4s
@@ -8089,51 +8089,51 @@ sweep1953:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1952
+	BNE sweep2384
 
-sweep1951:
+sweep2383:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1950:
+sweep2382:
 
-sweep1954:
+sweep2386:
 	CMP $3, R4
-	BLE sweep1955
+	BLE sweep2387
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1956
+	BEQ sweep2388
 
-sweep1957:
+sweep2389:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1958
+	BEQ sweep2390
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1958:
+sweep2390:
 	ADD R5<<2, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1957
+	BNE sweep2389
 
-sweep1956:
+sweep2388:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1955:
+sweep2387:
 	CMP $0, R4
-	BEQ sweep1943
+	BEQ sweep2375
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -8148,18 +8148,18 @@ sweep1955:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1959
+	BEQ sweep2391
 
-sweep1960:
+sweep2392:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ sweep1961
+	BEQ sweep2393
 	MOVD 104(R0), R11
 	ADD R10, R11
 
-sweep1961:
+sweep2393:
 	ADD R5<<2, R10, R10
 	FMOVS (R10), F4
 	ADD R6<<0, R10, R11
@@ -8172,9 +8172,9 @@ sweep1961:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1960
+	BNE sweep2392
 
-sweep1959:
+sweep2391:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -8184,13 +8184,13 @@ sweep1959:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1943:
+sweep2375:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1942
+	BNE sweep2374
 	RET
 
 TEXT ·dilateUint32NEON(SB), NOSPLIT, $0-8
@@ -8201,13 +8201,13 @@ TEXT ·dilateUint32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1962:
+sweep2394:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1964:
+sweep2396:
 	CMP $15, R4
-	BLE sweep1965
+	BLE sweep2397
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -8215,9 +8215,9 @@ sweep1964:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1966
+	BEQ sweep2398
 
-sweep1967:
+sweep2399:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8243,29 +8243,29 @@ sweep1967:
 	WORD $0x6ea564c5 // umax v5.4s, v6.4s, v5.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1967
+	BNE sweep2399
 
-sweep1966:
+sweep2398:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R5, R5
 	ADD $-16, R4, R4
-	B sweep1964
+	B sweep2396
 
-sweep1965:
+sweep2397:
 
-sweep1968:
+sweep2400:
 	CMP $7, R4
-	BLE sweep1969
+	BLE sweep2401
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1970
+	BEQ sweep2402
 
-sweep1971:
+sweep2403:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8283,26 +8283,26 @@ sweep1971:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1971
+	BNE sweep2403
 
-sweep1970:
+sweep2402:
 	ADD R5<<2, R2, R6
 	FSTPQ (F2, F3), (R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
 
-sweep1969:
+sweep2401:
 
-sweep1972:
+sweep2404:
 	CMP $3, R4
-	BLE sweep1973
+	BLE sweep2405
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1974
+	BEQ sweep2406
 
-sweep1975:
+sweep2407:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8316,17 +8316,17 @@ sweep1975:
 	WORD $0x6ea26462 // umax v2.4s, v3.4s, v2.4s
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1975
+	BNE sweep2407
 
-sweep1974:
+sweep2406:
 	ADD R5<<2, R2, R6
 	FMOVQ F2, (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1973:
+sweep2405:
 	CMP $0, R4
-	BEQ sweep1963
+	BEQ sweep2395
 	VDUP R4, V2.S4
 	WORD $0x4ea13442 // cmgt v2.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -8341,9 +8341,9 @@ sweep1973:
 	MOVD 56(R0), R8
 	MOVD 48(R0), R9
 	CMP $0, R8
-	BEQ sweep1976
+	BEQ sweep2408
 
-sweep1977:
+sweep2409:
 	MOVD (R9), R10
 	ADD R1, R10
 	MOVD 32(R0), R11
@@ -8371,9 +8371,9 @@ sweep1977:
 	WORD $0x6ea36483 // umax v3.4s, v4.4s, v3.4s
 	ADD $16, R9
 	SUBS $1, R8
-	BNE sweep1977
+	BNE sweep2409
 
-sweep1976:
+sweep2408:
 	ADD R5<<2, R2, R5
 	ADD R4<<0, R5, R4
 	VST1 V3.S[3], (R4)
@@ -8383,13 +8383,13 @@ sweep1976:
 	VST1 V3.S[1], (R4)
 	FMOVS F3, (R5)
 
-sweep1963:
+sweep2395:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1962
+	BNE sweep2394
 	RET
 
 TEXT ·maxUint64NEON(SB), NOSPLIT, $0-8
@@ -8399,13 +8399,13 @@ TEXT ·maxUint64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1978:
+sweep2410:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep1980:
+sweep2412:
 	CMP $7, R4
-	BLE sweep1981
+	BLE sweep2413
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -8413,20 +8413,20 @@ sweep1980:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1982
+	BEQ sweep2414
 
-sweep1983:
+sweep2415:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1984
+	BEQ sweep2416
 	MOVD 104(R0), R9
 	ADD R8, R9
 	ADD R5<<3, R9, R9
 	PRFM (R9), PLDL1KEEP
 
-sweep1984:
+sweep2416:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F5
 	WORD $0x6ee134a6 // cmhi v6.2d, v5.2d, v1.2d
@@ -8446,38 +8446,38 @@ sweep1984:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1983
+	BNE sweep2415
 
-sweep1982:
+sweep2414:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep1980
+	B sweep2412
 
-sweep1981:
+sweep2413:
 
-sweep1985:
+sweep2417:
 	CMP $3, R4
-	BLE sweep1986
+	BLE sweep2418
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1987
+	BEQ sweep2419
 
-sweep1988:
+sweep2420:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1989
+	BEQ sweep2421
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1989:
+sweep2421:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F3
 	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
@@ -8489,35 +8489,35 @@ sweep1989:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1988
+	BNE sweep2420
 
-sweep1987:
+sweep2419:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep1986:
+sweep2418:
 
-sweep1990:
+sweep2422:
 	CMP $1, R4
-	BLE sweep1991
+	BLE sweep2423
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1992
+	BEQ sweep2424
 
-sweep1993:
+sweep2425:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1994
+	BEQ sweep2426
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1994:
+sweep2426:
 	ADD R5<<3, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x6ee13443 // cmhi v3.2d, v2.2d, v1.2d
@@ -8525,33 +8525,33 @@ sweep1994:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1993
+	BNE sweep2425
 
-sweep1992:
+sweep2424:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep1991:
+sweep2423:
 	CMP $0, R4
-	BEQ sweep1979
+	BEQ sweep2411
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep1995
+	BEQ sweep2427
 
-sweep1996:
+sweep2428:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 104(R0), R9
 	CMP $0, R9
-	BEQ sweep1997
+	BEQ sweep2429
 	MOVD 104(R0), R9
 	ADD R8, R9
 
-sweep1997:
+sweep2429:
 	VMOVI $0, V2.B16
 	ADD R5<<3, R8, R8
 	ADD R4<<3, R8, R8
@@ -8569,9 +8569,9 @@ lane157:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep1996
+	BNE sweep2428
 
-sweep1995:
+sweep2427:
 	ADD R5<<3, R2, R5
 
 lane176:
@@ -8581,13 +8581,13 @@ lane176:
 	SUBS $1, R4
 	BNE lane176
 
-sweep1979:
+sweep2411:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1978
+	BNE sweep2410
 	RET
 
 TEXT ·dilateUint64NEON(SB), NOSPLIT, $0-8
@@ -8597,13 +8597,13 @@ TEXT ·dilateUint64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R0), R2
 	MOVD 72(R0), R3
 
-sweep1998:
+sweep2430:
 	MOVD 96(R0), R4
 	MOVD ZR, R5
 
-sweep2000:
+sweep2432:
 	CMP $7, R4
-	BLE sweep2001
+	BLE sweep2433
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -8611,9 +8611,9 @@ sweep2000:
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep2002
+	BEQ sweep2434
 
-sweep2003:
+sweep2435:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8647,29 +8647,29 @@ sweep2003:
 	VMOV V6.B16, V4.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep2003
+	BNE sweep2435
 
-sweep2002:
+sweep2434:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $8, R5, R5
 	ADD $-8, R4, R4
-	B sweep2000
+	B sweep2432
 
-sweep2001:
+sweep2433:
 
-sweep2004:
+sweep2436:
 	CMP $3, R4
-	BLE sweep2005
+	BLE sweep2437
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep2006
+	BEQ sweep2438
 
-sweep2007:
+sweep2439:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8691,26 +8691,26 @@ sweep2007:
 	VMOV V4.B16, V2.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep2007
+	BNE sweep2439
 
-sweep2006:
+sweep2438:
 	ADD R5<<3, R2, R6
 	FSTPQ (F1, F2), (R6)
 	ADD $4, R5, R5
 	ADD $-4, R4, R4
 
-sweep2005:
+sweep2437:
 
-sweep2008:
+sweep2440:
 	CMP $1, R4
-	BLE sweep2009
+	BLE sweep2441
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep2010
+	BEQ sweep2442
 
-sweep2011:
+sweep2443:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8726,24 +8726,24 @@ sweep2011:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep2011
+	BNE sweep2443
 
-sweep2010:
+sweep2442:
 	ADD R5<<3, R2, R6
 	FMOVQ F1, (R6)
 	ADD $2, R5, R5
 	ADD $-2, R4, R4
 
-sweep2009:
+sweep2441:
 	CMP $0, R4
-	BEQ sweep1999
+	BEQ sweep2431
 	VMOV V0.B16, V1.B16
 	MOVD 56(R0), R6
 	MOVD 48(R0), R7
 	CMP $0, R6
-	BEQ sweep2012
+	BEQ sweep2444
 
-sweep2013:
+sweep2445:
 	MOVD (R7), R8
 	ADD R1, R8
 	MOVD 32(R0), R9
@@ -8779,9 +8779,9 @@ lane171:
 	VMOV V3.B16, V1.B16
 	ADD $16, R7
 	SUBS $1, R6
-	BNE sweep2013
+	BNE sweep2445
 
-sweep2012:
+sweep2444:
 	ADD R5<<3, R2, R5
 
 lane191:
@@ -8791,11 +8791,3507 @@ lane191:
 	SUBS $1, R4
 	BNE lane191
 
-sweep1999:
+sweep2431:
 	MOVD 80(R0), R4
 	ADD R4, R1
 	MOVD 88(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep1998
+	BNE sweep2430
+	RET
+
+TEXT ·slideMax2NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2447:
+	CMP $15, R1
+	BLE sweep2448
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $1, R5
+
+sweep2449:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2450
+
+sweep2451:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x6ea6e54b // fcmgt v11.4s, v10.4s, v6.4s
+	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
+	VMOV V11.B16, V6.B16
+	FMOVQ 16(R8), F10
+	WORD $0x6ea7e54b // fcmgt v11.4s, v10.4s, v7.4s
+	WORD $0x6e671d4b // bsl v11.16b, v10.16b, v7.16b
+	VMOV V11.B16, V7.B16
+	FMOVQ 32(R8), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	WORD $0x6e681d4b // bsl v11.16b, v10.16b, v8.16b
+	VMOV V11.B16, V8.B16
+	FMOVQ 48(R8), F10
+	WORD $0x6ea9e54b // fcmgt v11.4s, v10.4s, v9.4s
+	WORD $0x6e691d4b // bsl v11.16b, v10.16b, v9.16b
+	VMOV V11.B16, V9.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2451
+
+sweep2450:
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2449
+	MOVD 72(R0), R5
+
+sweep2452:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2453
+
+sweep2454:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x6ea6e54b // fcmgt v11.4s, v10.4s, v6.4s
+	WORD $0x6e661d4b // bsl v11.16b, v10.16b, v6.16b
+	VMOV V11.B16, V6.B16
+	FMOVQ 16(R8), F10
+	WORD $0x6ea7e54b // fcmgt v11.4s, v10.4s, v7.4s
+	WORD $0x6e671d4b // bsl v11.16b, v10.16b, v7.16b
+	VMOV V11.B16, V7.B16
+	FMOVQ 32(R8), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	WORD $0x6e681d4b // bsl v11.16b, v10.16b, v8.16b
+	VMOV V11.B16, V8.B16
+	FMOVQ 48(R8), F10
+	WORD $0x6ea9e54b // fcmgt v11.4s, v10.4s, v9.4s
+	WORD $0x6e691d4b // bsl v11.16b, v10.16b, v9.16b
+	VMOV V11.B16, V9.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2454
+
+sweep2453:
+	WORD $0x6ea2e4ca // fcmgt v10.4s, v6.4s, v2.4s
+	WORD $0x6e621cca // bsl v10.16b, v6.16b, v2.16b
+	VMOV V10.B16, V2.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V6.B16, V2.B16
+	WORD $0x6ea3e4e6 // fcmgt v6.4s, v7.4s, v3.4s
+	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
+	VMOV V6.B16, V3.B16
+	FMOVQ F3, 16(R6)
+	VMOV V7.B16, V3.B16
+	WORD $0x6ea4e506 // fcmgt v6.4s, v8.4s, v4.4s
+	WORD $0x6e641d06 // bsl v6.16b, v8.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	FMOVQ F4, 32(R6)
+	VMOV V8.B16, V4.B16
+	WORD $0x6ea5e526 // fcmgt v6.4s, v9.4s, v5.4s
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	VMOV V6.B16, V5.B16
+	FMOVQ F5, 48(R6)
+	VMOV V9.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2452
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2447
+
+sweep2448:
+
+sweep2455:
+	CMP $7, R1
+	BLE sweep2456
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $1, R5
+
+sweep2457:
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2458
+
+sweep2459:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V4.B16
+	FMOVQ 16(R8), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2459
+
+sweep2458:
+	VMOV V4.B16, V2.B16
+	VMOV V5.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2457
+	MOVD 72(R0), R5
+
+sweep2460:
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2461
+
+sweep2462:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V4.B16
+	FMOVQ 16(R8), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2462
+
+sweep2461:
+	WORD $0x6ea2e486 // fcmgt v6.4s, v4.4s, v2.4s
+	WORD $0x6e621c86 // bsl v6.16b, v4.16b, v2.16b
+	VMOV V6.B16, V2.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V4.B16, V2.B16
+	WORD $0x6ea3e4a4 // fcmgt v4.4s, v5.4s, v3.4s
+	WORD $0x6e631ca4 // bsl v4.16b, v5.16b, v3.16b
+	VMOV V4.B16, V3.B16
+	FMOVQ F3, 16(R6)
+	VMOV V5.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2460
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2456:
+
+sweep2463:
+	CMP $3, R1
+	BLE sweep2464
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	MOVD $1, R5
+
+sweep2465:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2466
+
+sweep2467:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F4
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2467
+
+sweep2466:
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2465
+	MOVD 72(R0), R5
+
+sweep2468:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2469
+
+sweep2470:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F4
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2470
+
+sweep2469:
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2468
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2464:
+	CMP $0, R1
+	BEQ sweep2446
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	MOVD $1, R7
+
+sweep2471:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2472
+
+sweep2473:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2473
+
+sweep2472:
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2471
+	MOVD 72(R0), R7
+
+sweep2474:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2475
+
+sweep2476:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2476
+
+sweep2475:
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6e621c64 // bsl v4.16b, v3.16b, v2.16b
+	VMOV V4.B16, V2.B16
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V2.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V2.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V2.S[1], (R9)
+	FMOVS F2, (R8)
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2474
+
+sweep2446:
+	RET
+
+TEXT ·slideMax3NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2478:
+	CMP $15, R1
+	BLE sweep2479
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD $2, R5
+
+sweep2480:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2481
+
+sweep2482:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F14
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	VMOV V15.B16, V10.B16
+	FMOVQ 16(R8), F14
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	VMOV V15.B16, V11.B16
+	FMOVQ 32(R8), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	FMOVQ 48(R8), F14
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	VMOV V15.B16, V13.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2482
+
+sweep2481:
+	WORD $0x6ea2e54e // fcmgt v14.4s, v10.4s, v2.4s
+	WORD $0x6e621d4e // bsl v14.16b, v10.16b, v2.16b
+	VMOV V14.B16, V6.B16
+	VMOV V10.B16, V2.B16
+	WORD $0x6ea3e56a // fcmgt v10.4s, v11.4s, v3.4s
+	WORD $0x6e631d6a // bsl v10.16b, v11.16b, v3.16b
+	VMOV V10.B16, V7.B16
+	VMOV V11.B16, V3.B16
+	WORD $0x6ea4e58a // fcmgt v10.4s, v12.4s, v4.4s
+	WORD $0x6e641d8a // bsl v10.16b, v12.16b, v4.16b
+	VMOV V10.B16, V8.B16
+	VMOV V12.B16, V4.B16
+	WORD $0x6ea5e5aa // fcmgt v10.4s, v13.4s, v5.4s
+	WORD $0x6e651daa // bsl v10.16b, v13.16b, v5.16b
+	VMOV V10.B16, V9.B16
+	VMOV V13.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2480
+	MOVD 72(R0), R5
+
+sweep2483:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2484
+
+sweep2485:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F14
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	VMOV V15.B16, V10.B16
+	FMOVQ 16(R8), F14
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	VMOV V15.B16, V11.B16
+	FMOVQ 32(R8), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	VMOV V15.B16, V12.B16
+	FMOVQ 48(R8), F14
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	VMOV V15.B16, V13.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2485
+
+sweep2484:
+	WORD $0x6ea6e54e // fcmgt v14.4s, v10.4s, v6.4s
+	WORD $0x6e661d4e // bsl v14.16b, v10.16b, v6.16b
+	VMOV V14.B16, V6.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F6, (R6)
+	WORD $0x6ea2e54e // fcmgt v14.4s, v10.4s, v2.4s
+	WORD $0x6e621d4e // bsl v14.16b, v10.16b, v2.16b
+	VMOV V14.B16, V6.B16
+	VMOV V10.B16, V2.B16
+	WORD $0x6ea7e56a // fcmgt v10.4s, v11.4s, v7.4s
+	WORD $0x6e671d6a // bsl v10.16b, v11.16b, v7.16b
+	VMOV V10.B16, V7.B16
+	FMOVQ F7, 16(R6)
+	WORD $0x6ea3e56a // fcmgt v10.4s, v11.4s, v3.4s
+	WORD $0x6e631d6a // bsl v10.16b, v11.16b, v3.16b
+	VMOV V10.B16, V7.B16
+	VMOV V11.B16, V3.B16
+	WORD $0x6ea8e58a // fcmgt v10.4s, v12.4s, v8.4s
+	WORD $0x6e681d8a // bsl v10.16b, v12.16b, v8.16b
+	VMOV V10.B16, V8.B16
+	FMOVQ F8, 32(R6)
+	WORD $0x6ea4e58a // fcmgt v10.4s, v12.4s, v4.4s
+	WORD $0x6e641d8a // bsl v10.16b, v12.16b, v4.16b
+	VMOV V10.B16, V8.B16
+	VMOV V12.B16, V4.B16
+	WORD $0x6ea9e5aa // fcmgt v10.4s, v13.4s, v9.4s
+	WORD $0x6e691daa // bsl v10.16b, v13.16b, v9.16b
+	VMOV V10.B16, V9.B16
+	FMOVQ F9, 48(R6)
+	WORD $0x6ea5e5aa // fcmgt v10.4s, v13.4s, v5.4s
+	WORD $0x6e651daa // bsl v10.16b, v13.16b, v5.16b
+	VMOV V10.B16, V9.B16
+	VMOV V13.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2483
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2478
+
+sweep2479:
+
+sweep2486:
+	CMP $7, R1
+	BLE sweep2487
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $2, R5
+
+sweep2488:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2489
+
+sweep2490:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F8
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	VMOV V9.B16, V6.B16
+	FMOVQ 16(R8), F8
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	VMOV V9.B16, V7.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2490
+
+sweep2489:
+	WORD $0x6ea2e4c8 // fcmgt v8.4s, v6.4s, v2.4s
+	WORD $0x6e621cc8 // bsl v8.16b, v6.16b, v2.16b
+	VMOV V8.B16, V4.B16
+	VMOV V6.B16, V2.B16
+	WORD $0x6ea3e4e6 // fcmgt v6.4s, v7.4s, v3.4s
+	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
+	VMOV V6.B16, V5.B16
+	VMOV V7.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2488
+	MOVD 72(R0), R5
+
+sweep2491:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2492
+
+sweep2493:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F8
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	VMOV V9.B16, V6.B16
+	FMOVQ 16(R8), F8
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	VMOV V9.B16, V7.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2493
+
+sweep2492:
+	WORD $0x6ea4e4c8 // fcmgt v8.4s, v6.4s, v4.4s
+	WORD $0x6e641cc8 // bsl v8.16b, v6.16b, v4.16b
+	VMOV V8.B16, V4.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F4, (R6)
+	WORD $0x6ea2e4c8 // fcmgt v8.4s, v6.4s, v2.4s
+	WORD $0x6e621cc8 // bsl v8.16b, v6.16b, v2.16b
+	VMOV V8.B16, V4.B16
+	VMOV V6.B16, V2.B16
+	WORD $0x6ea5e4e6 // fcmgt v6.4s, v7.4s, v5.4s
+	WORD $0x6e651ce6 // bsl v6.16b, v7.16b, v5.16b
+	VMOV V6.B16, V5.B16
+	FMOVQ F5, 16(R6)
+	WORD $0x6ea3e4e6 // fcmgt v6.4s, v7.4s, v3.4s
+	WORD $0x6e631ce6 // bsl v6.16b, v7.16b, v3.16b
+	VMOV V6.B16, V5.B16
+	VMOV V7.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2491
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2487:
+
+sweep2494:
+	CMP $3, R1
+	BLE sweep2495
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $2, R5
+
+sweep2496:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2497
+
+sweep2498:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2498
+
+sweep2497:
+	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V3.B16
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2496
+	MOVD 72(R0), R5
+
+sweep2499:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2500
+
+sweep2501:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2501
+
+sweep2500:
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F3, (R6)
+	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V3.B16
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2499
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2495:
+	CMP $0, R1
+	BEQ sweep2477
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $2, R7
+
+sweep2502:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2503
+
+sweep2504:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F5
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2504
+
+sweep2503:
+	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V3.B16
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2502
+	MOVD 72(R0), R7
+
+sweep2505:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2506
+
+sweep2507:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F5
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2507
+
+sweep2506:
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	VMOV V5.B16, V3.B16
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V3.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V3.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
+	WORD $0x6ea2e485 // fcmgt v5.4s, v4.4s, v2.4s
+	WORD $0x6e621c85 // bsl v5.16b, v4.16b, v2.16b
+	VMOV V5.B16, V3.B16
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2505
+
+sweep2477:
+	RET
+
+TEXT ·slideMax4NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2509:
+	CMP $15, R1
+	BLE sweep2510
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	MOVD $3, R5
+
+sweep2511:
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2512
+
+sweep2513:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F18
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	FMOVQ 16(R8), F18
+	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
+	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	FMOVQ 32(R8), F18
+	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
+	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	FMOVQ 48(R8), F18
+	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
+	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2513
+
+sweep2512:
+	WORD $0x6ea6e5d2 // fcmgt v18.4s, v14.4s, v6.4s
+	WORD $0x6e661dd2 // bsl v18.16b, v14.16b, v6.16b
+	VMOV V18.B16, V10.B16
+	WORD $0x6ea2e5d2 // fcmgt v18.4s, v14.4s, v2.4s
+	WORD $0x6e621dd2 // bsl v18.16b, v14.16b, v2.16b
+	VMOV V18.B16, V6.B16
+	VMOV V14.B16, V2.B16
+	WORD $0x6ea7e5ee // fcmgt v14.4s, v15.4s, v7.4s
+	WORD $0x6e671dee // bsl v14.16b, v15.16b, v7.16b
+	VMOV V14.B16, V11.B16
+	WORD $0x6ea3e5ee // fcmgt v14.4s, v15.4s, v3.4s
+	WORD $0x6e631dee // bsl v14.16b, v15.16b, v3.16b
+	VMOV V14.B16, V7.B16
+	VMOV V15.B16, V3.B16
+	WORD $0x6ea8e60e // fcmgt v14.4s, v16.4s, v8.4s
+	WORD $0x6e681e0e // bsl v14.16b, v16.16b, v8.16b
+	VMOV V14.B16, V12.B16
+	WORD $0x6ea4e60e // fcmgt v14.4s, v16.4s, v4.4s
+	WORD $0x6e641e0e // bsl v14.16b, v16.16b, v4.16b
+	VMOV V14.B16, V8.B16
+	VMOV V16.B16, V4.B16
+	WORD $0x6ea9e62e // fcmgt v14.4s, v17.4s, v9.4s
+	WORD $0x6e691e2e // bsl v14.16b, v17.16b, v9.16b
+	VMOV V14.B16, V13.B16
+	WORD $0x6ea5e62e // fcmgt v14.4s, v17.4s, v5.4s
+	WORD $0x6e651e2e // bsl v14.16b, v17.16b, v5.16b
+	VMOV V14.B16, V9.B16
+	VMOV V17.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2511
+	MOVD 72(R0), R5
+
+sweep2514:
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2515
+
+sweep2516:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F18
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
+	VMOV V19.B16, V14.B16
+	FMOVQ 16(R8), F18
+	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
+	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
+	VMOV V19.B16, V15.B16
+	FMOVQ 32(R8), F18
+	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
+	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
+	VMOV V19.B16, V16.B16
+	FMOVQ 48(R8), F18
+	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
+	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
+	VMOV V19.B16, V17.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2516
+
+sweep2515:
+	WORD $0x6eaae5d2 // fcmgt v18.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dd2 // bsl v18.16b, v14.16b, v10.16b
+	VMOV V18.B16, V10.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F10, (R6)
+	WORD $0x6ea6e5d2 // fcmgt v18.4s, v14.4s, v6.4s
+	WORD $0x6e661dd2 // bsl v18.16b, v14.16b, v6.16b
+	VMOV V18.B16, V10.B16
+	WORD $0x6ea2e5d2 // fcmgt v18.4s, v14.4s, v2.4s
+	WORD $0x6e621dd2 // bsl v18.16b, v14.16b, v2.16b
+	VMOV V18.B16, V6.B16
+	VMOV V14.B16, V2.B16
+	WORD $0x6eabe5ee // fcmgt v14.4s, v15.4s, v11.4s
+	WORD $0x6e6b1dee // bsl v14.16b, v15.16b, v11.16b
+	VMOV V14.B16, V11.B16
+	FMOVQ F11, 16(R6)
+	WORD $0x6ea7e5ee // fcmgt v14.4s, v15.4s, v7.4s
+	WORD $0x6e671dee // bsl v14.16b, v15.16b, v7.16b
+	VMOV V14.B16, V11.B16
+	WORD $0x6ea3e5ee // fcmgt v14.4s, v15.4s, v3.4s
+	WORD $0x6e631dee // bsl v14.16b, v15.16b, v3.16b
+	VMOV V14.B16, V7.B16
+	VMOV V15.B16, V3.B16
+	WORD $0x6eace60e // fcmgt v14.4s, v16.4s, v12.4s
+	WORD $0x6e6c1e0e // bsl v14.16b, v16.16b, v12.16b
+	VMOV V14.B16, V12.B16
+	FMOVQ F12, 32(R6)
+	WORD $0x6ea8e60e // fcmgt v14.4s, v16.4s, v8.4s
+	WORD $0x6e681e0e // bsl v14.16b, v16.16b, v8.16b
+	VMOV V14.B16, V12.B16
+	WORD $0x6ea4e60e // fcmgt v14.4s, v16.4s, v4.4s
+	WORD $0x6e641e0e // bsl v14.16b, v16.16b, v4.16b
+	VMOV V14.B16, V8.B16
+	VMOV V16.B16, V4.B16
+	WORD $0x6eade62e // fcmgt v14.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e2e // bsl v14.16b, v17.16b, v13.16b
+	VMOV V14.B16, V13.B16
+	FMOVQ F13, 48(R6)
+	WORD $0x6ea9e62e // fcmgt v14.4s, v17.4s, v9.4s
+	WORD $0x6e691e2e // bsl v14.16b, v17.16b, v9.16b
+	VMOV V14.B16, V13.B16
+	WORD $0x6ea5e62e // fcmgt v14.4s, v17.4s, v5.4s
+	WORD $0x6e651e2e // bsl v14.16b, v17.16b, v5.16b
+	VMOV V14.B16, V9.B16
+	VMOV V17.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2514
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2509
+
+sweep2510:
+
+sweep2517:
+	CMP $7, R1
+	BLE sweep2518
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD $3, R5
+
+sweep2519:
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2520
+
+sweep2521:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	WORD $0x6e681d4b // bsl v11.16b, v10.16b, v8.16b
+	VMOV V11.B16, V8.B16
+	FMOVQ 16(R8), F10
+	WORD $0x6ea9e54b // fcmgt v11.4s, v10.4s, v9.4s
+	WORD $0x6e691d4b // bsl v11.16b, v10.16b, v9.16b
+	VMOV V11.B16, V9.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2521
+
+sweep2520:
+	WORD $0x6ea4e50a // fcmgt v10.4s, v8.4s, v4.4s
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	VMOV V10.B16, V6.B16
+	WORD $0x6ea2e50a // fcmgt v10.4s, v8.4s, v2.4s
+	WORD $0x6e621d0a // bsl v10.16b, v8.16b, v2.16b
+	VMOV V10.B16, V4.B16
+	VMOV V8.B16, V2.B16
+	WORD $0x6ea5e528 // fcmgt v8.4s, v9.4s, v5.4s
+	WORD $0x6e651d28 // bsl v8.16b, v9.16b, v5.16b
+	VMOV V8.B16, V7.B16
+	WORD $0x6ea3e528 // fcmgt v8.4s, v9.4s, v3.4s
+	WORD $0x6e631d28 // bsl v8.16b, v9.16b, v3.16b
+	VMOV V8.B16, V5.B16
+	VMOV V9.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2519
+	MOVD 72(R0), R5
+
+sweep2522:
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2523
+
+sweep2524:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	WORD $0x6e681d4b // bsl v11.16b, v10.16b, v8.16b
+	VMOV V11.B16, V8.B16
+	FMOVQ 16(R8), F10
+	WORD $0x6ea9e54b // fcmgt v11.4s, v10.4s, v9.4s
+	WORD $0x6e691d4b // bsl v11.16b, v10.16b, v9.16b
+	VMOV V11.B16, V9.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2524
+
+sweep2523:
+	WORD $0x6ea6e50a // fcmgt v10.4s, v8.4s, v6.4s
+	WORD $0x6e661d0a // bsl v10.16b, v8.16b, v6.16b
+	VMOV V10.B16, V6.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F6, (R6)
+	WORD $0x6ea4e50a // fcmgt v10.4s, v8.4s, v4.4s
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	VMOV V10.B16, V6.B16
+	WORD $0x6ea2e50a // fcmgt v10.4s, v8.4s, v2.4s
+	WORD $0x6e621d0a // bsl v10.16b, v8.16b, v2.16b
+	VMOV V10.B16, V4.B16
+	VMOV V8.B16, V2.B16
+	WORD $0x6ea7e528 // fcmgt v8.4s, v9.4s, v7.4s
+	WORD $0x6e671d28 // bsl v8.16b, v9.16b, v7.16b
+	VMOV V8.B16, V7.B16
+	FMOVQ F7, 16(R6)
+	WORD $0x6ea5e528 // fcmgt v8.4s, v9.4s, v5.4s
+	WORD $0x6e651d28 // bsl v8.16b, v9.16b, v5.16b
+	VMOV V8.B16, V7.B16
+	WORD $0x6ea3e528 // fcmgt v8.4s, v9.4s, v3.4s
+	WORD $0x6e631d28 // bsl v8.16b, v9.16b, v3.16b
+	VMOV V8.B16, V5.B16
+	VMOV V9.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2522
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2518:
+
+sweep2525:
+	CMP $3, R1
+	BLE sweep2526
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD $3, R5
+
+sweep2527:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2528
+
+sweep2529:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2529
+
+sweep2528:
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V3.B16
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2527
+	MOVD 72(R0), R5
+
+sweep2530:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2531
+
+sweep2532:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2532
+
+sweep2531:
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F4, (R6)
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V3.B16
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2530
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2526:
+	CMP $0, R1
+	BEQ sweep2508
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD $3, R7
+
+sweep2533:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2534
+
+sweep2535:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F6
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V6.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V6.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V6.S[3]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2535
+
+sweep2534:
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V3.B16
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2533
+	MOVD 72(R0), R7
+
+sweep2536:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2537
+
+sweep2538:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F6
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V6.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V6.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V6.S[3]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2538
+
+sweep2537:
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6e641ca6 // bsl v6.16b, v5.16b, v4.16b
+	VMOV V6.B16, V4.B16
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V4.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V4.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V4.S[1], (R9)
+	FMOVS F4, (R8)
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	WORD $0x6e631ca6 // bsl v6.16b, v5.16b, v3.16b
+	VMOV V6.B16, V4.B16
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6e621ca6 // bsl v6.16b, v5.16b, v2.16b
+	VMOV V6.B16, V3.B16
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2536
+
+sweep2508:
+	RET
+
+TEXT ·slideMax5NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0xff7fffffff7fffff, $0xff7fffffff7fffff, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2540:
+	CMP $15, R1
+	BLE sweep2541
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	MOVD $4, R5
+
+sweep2542:
+	VMOV V0.B16, V18.B16
+	VMOV V0.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V0.B16, V21.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2543
+
+sweep2544:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F22
+	WORD $0x6eb2e6d7 // fcmgt v23.4s, v22.4s, v18.4s
+	WORD $0x6e721ed7 // bsl v23.16b, v22.16b, v18.16b
+	VMOV V23.B16, V18.B16
+	FMOVQ 16(R8), F22
+	WORD $0x6eb3e6d7 // fcmgt v23.4s, v22.4s, v19.4s
+	WORD $0x6e731ed7 // bsl v23.16b, v22.16b, v19.16b
+	VMOV V23.B16, V19.B16
+	FMOVQ 32(R8), F22
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	WORD $0x6e741ed7 // bsl v23.16b, v22.16b, v20.16b
+	VMOV V23.B16, V20.B16
+	FMOVQ 48(R8), F22
+	WORD $0x6eb5e6d7 // fcmgt v23.4s, v22.4s, v21.4s
+	WORD $0x6e751ed7 // bsl v23.16b, v22.16b, v21.16b
+	VMOV V23.B16, V21.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2544
+
+sweep2543:
+	WORD $0x6eaae656 // fcmgt v22.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e56 // bsl v22.16b, v18.16b, v10.16b
+	VMOV V22.B16, V14.B16
+	WORD $0x6ea6e656 // fcmgt v22.4s, v18.4s, v6.4s
+	WORD $0x6e661e56 // bsl v22.16b, v18.16b, v6.16b
+	VMOV V22.B16, V10.B16
+	WORD $0x6ea2e656 // fcmgt v22.4s, v18.4s, v2.4s
+	WORD $0x6e621e56 // bsl v22.16b, v18.16b, v2.16b
+	VMOV V22.B16, V6.B16
+	VMOV V18.B16, V2.B16
+	WORD $0x6eabe672 // fcmgt v18.4s, v19.4s, v11.4s
+	WORD $0x6e6b1e72 // bsl v18.16b, v19.16b, v11.16b
+	VMOV V18.B16, V15.B16
+	WORD $0x6ea7e672 // fcmgt v18.4s, v19.4s, v7.4s
+	WORD $0x6e671e72 // bsl v18.16b, v19.16b, v7.16b
+	VMOV V18.B16, V11.B16
+	WORD $0x6ea3e672 // fcmgt v18.4s, v19.4s, v3.4s
+	WORD $0x6e631e72 // bsl v18.16b, v19.16b, v3.16b
+	VMOV V18.B16, V7.B16
+	VMOV V19.B16, V3.B16
+	WORD $0x6eace692 // fcmgt v18.4s, v20.4s, v12.4s
+	WORD $0x6e6c1e92 // bsl v18.16b, v20.16b, v12.16b
+	VMOV V18.B16, V16.B16
+	WORD $0x6ea8e692 // fcmgt v18.4s, v20.4s, v8.4s
+	WORD $0x6e681e92 // bsl v18.16b, v20.16b, v8.16b
+	VMOV V18.B16, V12.B16
+	WORD $0x6ea4e692 // fcmgt v18.4s, v20.4s, v4.4s
+	WORD $0x6e641e92 // bsl v18.16b, v20.16b, v4.16b
+	VMOV V18.B16, V8.B16
+	VMOV V20.B16, V4.B16
+	WORD $0x6eade6b2 // fcmgt v18.4s, v21.4s, v13.4s
+	WORD $0x6e6d1eb2 // bsl v18.16b, v21.16b, v13.16b
+	VMOV V18.B16, V17.B16
+	WORD $0x6ea9e6b2 // fcmgt v18.4s, v21.4s, v9.4s
+	WORD $0x6e691eb2 // bsl v18.16b, v21.16b, v9.16b
+	VMOV V18.B16, V13.B16
+	WORD $0x6ea5e6b2 // fcmgt v18.4s, v21.4s, v5.4s
+	WORD $0x6e651eb2 // bsl v18.16b, v21.16b, v5.16b
+	VMOV V18.B16, V9.B16
+	VMOV V21.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2542
+	MOVD 72(R0), R5
+
+sweep2545:
+	VMOV V0.B16, V18.B16
+	VMOV V0.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V0.B16, V21.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2546
+
+sweep2547:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F22
+	WORD $0x6eb2e6d7 // fcmgt v23.4s, v22.4s, v18.4s
+	WORD $0x6e721ed7 // bsl v23.16b, v22.16b, v18.16b
+	VMOV V23.B16, V18.B16
+	FMOVQ 16(R8), F22
+	WORD $0x6eb3e6d7 // fcmgt v23.4s, v22.4s, v19.4s
+	WORD $0x6e731ed7 // bsl v23.16b, v22.16b, v19.16b
+	VMOV V23.B16, V19.B16
+	FMOVQ 32(R8), F22
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	WORD $0x6e741ed7 // bsl v23.16b, v22.16b, v20.16b
+	VMOV V23.B16, V20.B16
+	FMOVQ 48(R8), F22
+	WORD $0x6eb5e6d7 // fcmgt v23.4s, v22.4s, v21.4s
+	WORD $0x6e751ed7 // bsl v23.16b, v22.16b, v21.16b
+	VMOV V23.B16, V21.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2547
+
+sweep2546:
+	WORD $0x6eaee656 // fcmgt v22.4s, v18.4s, v14.4s
+	WORD $0x6e6e1e56 // bsl v22.16b, v18.16b, v14.16b
+	VMOV V22.B16, V14.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F14, (R6)
+	WORD $0x6eaae656 // fcmgt v22.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e56 // bsl v22.16b, v18.16b, v10.16b
+	VMOV V22.B16, V14.B16
+	WORD $0x6ea6e656 // fcmgt v22.4s, v18.4s, v6.4s
+	WORD $0x6e661e56 // bsl v22.16b, v18.16b, v6.16b
+	VMOV V22.B16, V10.B16
+	WORD $0x6ea2e656 // fcmgt v22.4s, v18.4s, v2.4s
+	WORD $0x6e621e56 // bsl v22.16b, v18.16b, v2.16b
+	VMOV V22.B16, V6.B16
+	VMOV V18.B16, V2.B16
+	WORD $0x6eafe672 // fcmgt v18.4s, v19.4s, v15.4s
+	WORD $0x6e6f1e72 // bsl v18.16b, v19.16b, v15.16b
+	VMOV V18.B16, V15.B16
+	FMOVQ F15, 16(R6)
+	WORD $0x6eabe672 // fcmgt v18.4s, v19.4s, v11.4s
+	WORD $0x6e6b1e72 // bsl v18.16b, v19.16b, v11.16b
+	VMOV V18.B16, V15.B16
+	WORD $0x6ea7e672 // fcmgt v18.4s, v19.4s, v7.4s
+	WORD $0x6e671e72 // bsl v18.16b, v19.16b, v7.16b
+	VMOV V18.B16, V11.B16
+	WORD $0x6ea3e672 // fcmgt v18.4s, v19.4s, v3.4s
+	WORD $0x6e631e72 // bsl v18.16b, v19.16b, v3.16b
+	VMOV V18.B16, V7.B16
+	VMOV V19.B16, V3.B16
+	WORD $0x6eb0e692 // fcmgt v18.4s, v20.4s, v16.4s
+	WORD $0x6e701e92 // bsl v18.16b, v20.16b, v16.16b
+	VMOV V18.B16, V16.B16
+	FMOVQ F16, 32(R6)
+	WORD $0x6eace692 // fcmgt v18.4s, v20.4s, v12.4s
+	WORD $0x6e6c1e92 // bsl v18.16b, v20.16b, v12.16b
+	VMOV V18.B16, V16.B16
+	WORD $0x6ea8e692 // fcmgt v18.4s, v20.4s, v8.4s
+	WORD $0x6e681e92 // bsl v18.16b, v20.16b, v8.16b
+	VMOV V18.B16, V12.B16
+	WORD $0x6ea4e692 // fcmgt v18.4s, v20.4s, v4.4s
+	WORD $0x6e641e92 // bsl v18.16b, v20.16b, v4.16b
+	VMOV V18.B16, V8.B16
+	VMOV V20.B16, V4.B16
+	WORD $0x6eb1e6b2 // fcmgt v18.4s, v21.4s, v17.4s
+	WORD $0x6e711eb2 // bsl v18.16b, v21.16b, v17.16b
+	VMOV V18.B16, V17.B16
+	FMOVQ F17, 48(R6)
+	WORD $0x6eade6b2 // fcmgt v18.4s, v21.4s, v13.4s
+	WORD $0x6e6d1eb2 // bsl v18.16b, v21.16b, v13.16b
+	VMOV V18.B16, V17.B16
+	WORD $0x6ea9e6b2 // fcmgt v18.4s, v21.4s, v9.4s
+	WORD $0x6e691eb2 // bsl v18.16b, v21.16b, v9.16b
+	VMOV V18.B16, V13.B16
+	WORD $0x6ea5e6b2 // fcmgt v18.4s, v21.4s, v5.4s
+	WORD $0x6e651eb2 // bsl v18.16b, v21.16b, v5.16b
+	VMOV V18.B16, V9.B16
+	VMOV V21.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2545
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2540
+
+sweep2541:
+
+sweep2548:
+	CMP $7, R1
+	BLE sweep2549
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD $4, R5
+
+sweep2550:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2551
+
+sweep2552:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F12
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6e6a1d8d // bsl v13.16b, v12.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	FMOVQ 16(R8), F12
+	WORD $0x6eabe58d // fcmgt v13.4s, v12.4s, v11.4s
+	WORD $0x6e6b1d8d // bsl v13.16b, v12.16b, v11.16b
+	VMOV V13.B16, V11.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2552
+
+sweep2551:
+	WORD $0x6ea6e54c // fcmgt v12.4s, v10.4s, v6.4s
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	VMOV V12.B16, V8.B16
+	WORD $0x6ea4e54c // fcmgt v12.4s, v10.4s, v4.4s
+	WORD $0x6e641d4c // bsl v12.16b, v10.16b, v4.16b
+	VMOV V12.B16, V6.B16
+	WORD $0x6ea2e54c // fcmgt v12.4s, v10.4s, v2.4s
+	WORD $0x6e621d4c // bsl v12.16b, v10.16b, v2.16b
+	VMOV V12.B16, V4.B16
+	VMOV V10.B16, V2.B16
+	WORD $0x6ea7e56a // fcmgt v10.4s, v11.4s, v7.4s
+	WORD $0x6e671d6a // bsl v10.16b, v11.16b, v7.16b
+	VMOV V10.B16, V9.B16
+	WORD $0x6ea5e56a // fcmgt v10.4s, v11.4s, v5.4s
+	WORD $0x6e651d6a // bsl v10.16b, v11.16b, v5.16b
+	VMOV V10.B16, V7.B16
+	WORD $0x6ea3e56a // fcmgt v10.4s, v11.4s, v3.4s
+	WORD $0x6e631d6a // bsl v10.16b, v11.16b, v3.16b
+	VMOV V10.B16, V5.B16
+	VMOV V11.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2550
+	MOVD 72(R0), R5
+
+sweep2553:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2554
+
+sweep2555:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F12
+	WORD $0x6eaae58d // fcmgt v13.4s, v12.4s, v10.4s
+	WORD $0x6e6a1d8d // bsl v13.16b, v12.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	FMOVQ 16(R8), F12
+	WORD $0x6eabe58d // fcmgt v13.4s, v12.4s, v11.4s
+	WORD $0x6e6b1d8d // bsl v13.16b, v12.16b, v11.16b
+	VMOV V13.B16, V11.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2555
+
+sweep2554:
+	WORD $0x6ea8e54c // fcmgt v12.4s, v10.4s, v8.4s
+	WORD $0x6e681d4c // bsl v12.16b, v10.16b, v8.16b
+	VMOV V12.B16, V8.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F8, (R6)
+	WORD $0x6ea6e54c // fcmgt v12.4s, v10.4s, v6.4s
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	VMOV V12.B16, V8.B16
+	WORD $0x6ea4e54c // fcmgt v12.4s, v10.4s, v4.4s
+	WORD $0x6e641d4c // bsl v12.16b, v10.16b, v4.16b
+	VMOV V12.B16, V6.B16
+	WORD $0x6ea2e54c // fcmgt v12.4s, v10.4s, v2.4s
+	WORD $0x6e621d4c // bsl v12.16b, v10.16b, v2.16b
+	VMOV V12.B16, V4.B16
+	VMOV V10.B16, V2.B16
+	WORD $0x6ea9e56a // fcmgt v10.4s, v11.4s, v9.4s
+	WORD $0x6e691d6a // bsl v10.16b, v11.16b, v9.16b
+	VMOV V10.B16, V9.B16
+	FMOVQ F9, 16(R6)
+	WORD $0x6ea7e56a // fcmgt v10.4s, v11.4s, v7.4s
+	WORD $0x6e671d6a // bsl v10.16b, v11.16b, v7.16b
+	VMOV V10.B16, V9.B16
+	WORD $0x6ea5e56a // fcmgt v10.4s, v11.4s, v5.4s
+	WORD $0x6e651d6a // bsl v10.16b, v11.16b, v5.16b
+	VMOV V10.B16, V7.B16
+	WORD $0x6ea3e56a // fcmgt v10.4s, v11.4s, v3.4s
+	WORD $0x6e631d6a // bsl v10.16b, v11.16b, v3.16b
+	VMOV V10.B16, V5.B16
+	VMOV V11.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2553
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2549:
+
+sweep2556:
+	CMP $3, R1
+	BLE sweep2557
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $4, R5
+
+sweep2558:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2559
+
+sweep2560:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2560
+
+sweep2559:
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V5.B16
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2558
+	MOVD 72(R0), R5
+
+sweep2561:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2562
+
+sweep2563:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2563
+
+sweep2562:
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD R2<<2, R4, R6
+	FMOVQ F5, (R6)
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V5.B16
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2561
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2557:
+	CMP $0, R1
+	BEQ sweep2539
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $4, R7
+
+sweep2564:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2565
+
+sweep2566:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F7
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V7.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V7.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V7.S[3]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2566
+
+sweep2565:
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V5.B16
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2564
+	MOVD 72(R0), R7
+
+sweep2567:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2568
+
+sweep2569:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F7
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V7.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V7.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V7.S[3]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V8.B16, V6.B16
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2569
+
+sweep2568:
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	VMOV V7.B16, V5.B16
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V5.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V5.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V5.S[1], (R9)
+	FMOVS F5, (R8)
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
+	VMOV V7.B16, V5.B16
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6e631cc7 // bsl v7.16b, v6.16b, v3.16b
+	VMOV V7.B16, V4.B16
+	WORD $0x6ea2e4c7 // fcmgt v7.4s, v6.4s, v2.4s
+	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
+	VMOV V7.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2567
+
+sweep2539:
+	RET
+
+TEXT ·slideMean2NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2571:
+	CMP $15, R1
+	BLE sweep2572
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $1, R5
+
+sweep2573:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2574
+
+sweep2575:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ 16(R8), F10
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	FMOVQ 32(R8), F10
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ 48(R8), F10
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2575
+
+sweep2574:
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2573
+	ADD $64, R0, R5
+	VLD1R (R5), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD 72(R0), R5
+
+sweep2576:
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2577
+
+sweep2578:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FMOVQ 16(R8), F11
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	FMOVQ 32(R8), F11
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	FMOVQ 48(R8), F11
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2578
+
+sweep2577:
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V7.B16, V2.B16
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x6e26fc63 // fdiv v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 16(R6)
+	VMOV V8.B16, V3.B16
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 32(R6)
+	VMOV V9.B16, V4.B16
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 48(R6)
+	VMOV V10.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2576
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2571
+
+sweep2572:
+
+sweep2579:
+	CMP $7, R1
+	BLE sweep2580
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $1, R5
+
+sweep2581:
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2582
+
+sweep2583:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ 16(R8), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2583
+
+sweep2582:
+	VMOV V4.B16, V2.B16
+	VMOV V5.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2581
+	ADD $64, R0, R5
+	VLD1R (R5), [V4.S4]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD 72(R0), R5
+
+sweep2584:
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2585
+
+sweep2586:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ 16(R8), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2586
+
+sweep2585:
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V5.B16, V2.B16
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 16(R6)
+	VMOV V6.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2584
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2580:
+
+sweep2587:
+	CMP $3, R1
+	BLE sweep2588
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	MOVD $1, R5
+
+sweep2589:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2590
+
+sweep2591:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2591
+
+sweep2590:
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2589
+	ADD $64, R0, R5
+	VLD1R (R5), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	MOVD 72(R0), R5
+
+sweep2592:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2593
+
+sweep2594:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2594
+
+sweep2593:
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F2, (R6)
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2592
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2588:
+	CMP $0, R1
+	BEQ sweep2570
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	MOVD $1, R7
+
+sweep2595:
+	VMOV V0.B16, V3.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2596
+
+sweep2597:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F4
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V4.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V4.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V4.S[3]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2597
+
+sweep2596:
+	VMOV V3.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2595
+	ADD $64, R0, R7
+	VLD1R (R7), [V3.S4]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	MOVD 72(R0), R7
+
+sweep2598:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2599
+
+sweep2600:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F5
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2600
+
+sweep2599:
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V2.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V2.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V2.S[1], (R9)
+	FMOVS F2, (R8)
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2598
+
+sweep2570:
+	RET
+
+TEXT ·slideMean3NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2602:
+	CMP $15, R1
+	BLE sweep2603
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD $2, R5
+
+sweep2604:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2605
+
+sweep2606:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F14
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	FMOVQ 16(R8), F14
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	FMOVQ 32(R8), F14
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	FMOVQ 48(R8), F14
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2606
+
+sweep2605:
+	WORD $0x4e2ad446 // fadd v6.4s, v2.4s, v10.4s
+	VMOV V10.B16, V2.B16
+	WORD $0x4e2bd467 // fadd v7.4s, v3.4s, v11.4s
+	VMOV V11.B16, V3.B16
+	WORD $0x4e2cd488 // fadd v8.4s, v4.4s, v12.4s
+	VMOV V12.B16, V4.B16
+	WORD $0x4e2dd4a9 // fadd v9.4s, v5.4s, v13.4s
+	VMOV V13.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2604
+	ADD $64, R0, R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	MOVD 72(R0), R5
+
+sweep2607:
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2608
+
+sweep2609:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F15
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ 16(R8), F15
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	FMOVQ 32(R8), F15
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	FMOVQ 48(R8), F15
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2609
+
+sweep2608:
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F6, (R6)
+	WORD $0x4e2bd446 // fadd v6.4s, v2.4s, v11.4s
+	VMOV V11.B16, V2.B16
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x6e2afce7 // fdiv v7.4s, v7.4s, v10.4s
+	FMOVQ F7, 16(R6)
+	WORD $0x4e2cd467 // fadd v7.4s, v3.4s, v12.4s
+	VMOV V12.B16, V3.B16
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x6e2afd08 // fdiv v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 32(R6)
+	WORD $0x4e2dd488 // fadd v8.4s, v4.4s, v13.4s
+	VMOV V13.B16, V4.B16
+	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
+	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 48(R6)
+	WORD $0x4e2ed4a9 // fadd v9.4s, v5.4s, v14.4s
+	VMOV V14.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2607
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2602
+
+sweep2603:
+
+sweep2610:
+	CMP $7, R1
+	BLE sweep2611
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $2, R5
+
+sweep2612:
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2613
+
+sweep2614:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ 16(R8), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2614
+
+sweep2613:
+	WORD $0x4e26d444 // fadd v4.4s, v2.4s, v6.4s
+	VMOV V6.B16, V2.B16
+	WORD $0x4e27d465 // fadd v5.4s, v3.4s, v7.4s
+	VMOV V7.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2612
+	ADD $64, R0, R5
+	VLD1R (R5), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD 72(R0), R5
+
+sweep2615:
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2616
+
+sweep2617:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F9
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ 16(R8), F9
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2617
+
+sweep2616:
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F4, (R6)
+	WORD $0x4e27d444 // fadd v4.4s, v2.4s, v7.4s
+	VMOV V7.B16, V2.B16
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 16(R6)
+	WORD $0x4e28d465 // fadd v5.4s, v3.4s, v8.4s
+	VMOV V8.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2615
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2611:
+
+sweep2618:
+	CMP $3, R1
+	BLE sweep2619
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $2, R5
+
+sweep2620:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2621
+
+sweep2622:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2622
+
+sweep2621:
+	WORD $0x4e24d443 // fadd v3.4s, v2.4s, v4.4s
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2620
+	ADD $64, R0, R5
+	VLD1R (R5), [V4.S4]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD 72(R0), R5
+
+sweep2623:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2624
+
+sweep2625:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2625
+
+sweep2624:
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F3, (R6)
+	WORD $0x4e25d443 // fadd v3.4s, v2.4s, v5.4s
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2623
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2619:
+	CMP $0, R1
+	BEQ sweep2601
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD $2, R7
+
+sweep2626:
+	VMOV V0.B16, V4.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2627
+
+sweep2628:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F5
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V5.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V5.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V5.S[3]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2628
+
+sweep2627:
+	WORD $0x4e24d443 // fadd v3.4s, v2.4s, v4.4s
+	VMOV V4.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2626
+	ADD $64, R0, R7
+	VLD1R (R7), [V4.S4]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD 72(R0), R7
+
+sweep2629:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2630
+
+sweep2631:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F6
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V6.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V6.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V6.S[3]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2631
+
+sweep2630:
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V3.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V3.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V3.S[1], (R9)
+	FMOVS F3, (R8)
+	WORD $0x4e25d443 // fadd v3.4s, v2.4s, v5.4s
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2629
+
+sweep2601:
+	RET
+
+TEXT ·slideMean4NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2633:
+	CMP $15, R1
+	BLE sweep2634
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	MOVD $3, R5
+
+sweep2635:
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2636
+
+sweep2637:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F18
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 16(R8), F18
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVQ 32(R8), F18
+	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
+	FMOVQ 48(R8), F18
+	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2637
+
+sweep2636:
+	WORD $0x4e2ed4ca // fadd v10.4s, v6.4s, v14.4s
+	WORD $0x4e2ed446 // fadd v6.4s, v2.4s, v14.4s
+	VMOV V14.B16, V2.B16
+	WORD $0x4e2fd4eb // fadd v11.4s, v7.4s, v15.4s
+	WORD $0x4e2fd467 // fadd v7.4s, v3.4s, v15.4s
+	VMOV V15.B16, V3.B16
+	WORD $0x4e30d50c // fadd v12.4s, v8.4s, v16.4s
+	WORD $0x4e30d488 // fadd v8.4s, v4.4s, v16.4s
+	VMOV V16.B16, V4.B16
+	WORD $0x4e31d52d // fadd v13.4s, v9.4s, v17.4s
+	WORD $0x4e31d4a9 // fadd v9.4s, v5.4s, v17.4s
+	VMOV V17.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2635
+	ADD $64, R0, R5
+	VLD1R (R5), [V14.S4]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	MOVD 72(R0), R5
+
+sweep2638:
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	VMOV V0.B16, V18.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2639
+
+sweep2640:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F19
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	FMOVQ 16(R8), F19
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	FMOVQ 32(R8), F19
+	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
+	FMOVQ 48(R8), F19
+	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2640
+
+sweep2639:
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F10, (R6)
+	WORD $0x4e2fd4ca // fadd v10.4s, v6.4s, v15.4s
+	WORD $0x4e2fd446 // fadd v6.4s, v2.4s, v15.4s
+	VMOV V15.B16, V2.B16
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	WORD $0x6e2efd6b // fdiv v11.4s, v11.4s, v14.4s
+	FMOVQ F11, 16(R6)
+	WORD $0x4e30d4eb // fadd v11.4s, v7.4s, v16.4s
+	WORD $0x4e30d467 // fadd v7.4s, v3.4s, v16.4s
+	VMOV V16.B16, V3.B16
+	WORD $0x4e31d58c // fadd v12.4s, v12.4s, v17.4s
+	WORD $0x6e2efd8c // fdiv v12.4s, v12.4s, v14.4s
+	FMOVQ F12, 32(R6)
+	WORD $0x4e31d50c // fadd v12.4s, v8.4s, v17.4s
+	WORD $0x4e31d488 // fadd v8.4s, v4.4s, v17.4s
+	VMOV V17.B16, V4.B16
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
+	FMOVQ F13, 48(R6)
+	WORD $0x4e32d52d // fadd v13.4s, v9.4s, v18.4s
+	WORD $0x4e32d4a9 // fadd v9.4s, v5.4s, v18.4s
+	VMOV V18.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2638
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2633
+
+sweep2634:
+
+sweep2641:
+	CMP $7, R1
+	BLE sweep2642
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD $3, R5
+
+sweep2643:
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2644
+
+sweep2645:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ 16(R8), F10
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2645
+
+sweep2644:
+	WORD $0x4e28d486 // fadd v6.4s, v4.4s, v8.4s
+	WORD $0x4e28d444 // fadd v4.4s, v2.4s, v8.4s
+	VMOV V8.B16, V2.B16
+	WORD $0x4e29d4a7 // fadd v7.4s, v5.4s, v9.4s
+	WORD $0x4e29d465 // fadd v5.4s, v3.4s, v9.4s
+	VMOV V9.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2643
+	ADD $64, R0, R5
+	VLD1R (R5), [V8.S4]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	MOVD 72(R0), R5
+
+sweep2646:
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2647
+
+sweep2648:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	FMOVQ 16(R8), F11
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2648
+
+sweep2647:
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x6e28fcc6 // fdiv v6.4s, v6.4s, v8.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F6, (R6)
+	WORD $0x4e29d486 // fadd v6.4s, v4.4s, v9.4s
+	WORD $0x4e29d444 // fadd v4.4s, v2.4s, v9.4s
+	VMOV V9.B16, V2.B16
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 16(R6)
+	WORD $0x4e2ad4a7 // fadd v7.4s, v5.4s, v10.4s
+	WORD $0x4e2ad465 // fadd v5.4s, v3.4s, v10.4s
+	VMOV V10.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2646
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2642:
+
+sweep2649:
+	CMP $3, R1
+	BLE sweep2650
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD $3, R5
+
+sweep2651:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2652
+
+sweep2653:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2653
+
+sweep2652:
+	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
+	WORD $0x4e25d443 // fadd v3.4s, v2.4s, v5.4s
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2651
+	ADD $64, R0, R5
+	VLD1R (R5), [V5.S4]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	MOVD 72(R0), R5
+
+sweep2654:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2655
+
+sweep2656:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2656
+
+sweep2655:
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F4, (R6)
+	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
+	WORD $0x4e26d443 // fadd v3.4s, v2.4s, v6.4s
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2654
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2650:
+	CMP $0, R1
+	BEQ sweep2632
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD $3, R7
+
+sweep2657:
+	VMOV V0.B16, V5.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2658
+
+sweep2659:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F6
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V6.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V6.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V6.S[3]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2659
+
+sweep2658:
+	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
+	WORD $0x4e25d443 // fadd v3.4s, v2.4s, v5.4s
+	VMOV V5.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2657
+	ADD $64, R0, R7
+	VLD1R (R7), [V5.S4]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	MOVD 72(R0), R7
+
+sweep2660:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2661
+
+sweep2662:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F7
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V7.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V7.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V7.S[3]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2662
+
+sweep2661:
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V4.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V4.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V4.S[1], (R9)
+	FMOVS F4, (R8)
+	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
+	WORD $0x4e26d443 // fadd v3.4s, v2.4s, v6.4s
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2660
+
+sweep2632:
+	RET
+
+TEXT ·slideMean5NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
+	MOVD args+0(FP), R0
+	MOVD 96(R0), R1
+	MOVD ZR, R2
+
+sweep2664:
+	CMP $15, R1
+	BLE sweep2665
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	MOVD $4, R5
+
+sweep2666:
+	VMOV V0.B16, V18.B16
+	VMOV V0.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V0.B16, V21.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2667
+
+sweep2668:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F22
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	FMOVQ 16(R8), F22
+	WORD $0x4e36d673 // fadd v19.4s, v19.4s, v22.4s
+	FMOVQ 32(R8), F22
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	FMOVQ 48(R8), F22
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2668
+
+sweep2667:
+	WORD $0x4e32d54e // fadd v14.4s, v10.4s, v18.4s
+	WORD $0x4e32d4ca // fadd v10.4s, v6.4s, v18.4s
+	WORD $0x4e32d446 // fadd v6.4s, v2.4s, v18.4s
+	VMOV V18.B16, V2.B16
+	WORD $0x4e33d56f // fadd v15.4s, v11.4s, v19.4s
+	WORD $0x4e33d4eb // fadd v11.4s, v7.4s, v19.4s
+	WORD $0x4e33d467 // fadd v7.4s, v3.4s, v19.4s
+	VMOV V19.B16, V3.B16
+	WORD $0x4e34d590 // fadd v16.4s, v12.4s, v20.4s
+	WORD $0x4e34d50c // fadd v12.4s, v8.4s, v20.4s
+	WORD $0x4e34d488 // fadd v8.4s, v4.4s, v20.4s
+	VMOV V20.B16, V4.B16
+	WORD $0x4e35d5b1 // fadd v17.4s, v13.4s, v21.4s
+	WORD $0x4e35d52d // fadd v13.4s, v9.4s, v21.4s
+	WORD $0x4e35d4a9 // fadd v9.4s, v5.4s, v21.4s
+	VMOV V21.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2666
+	ADD $64, R0, R5
+	VLD1R (R5), [V18.S4]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	MOVD 72(R0), R5
+
+sweep2669:
+	VMOV V0.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V0.B16, V21.B16
+	VMOV V0.B16, V22.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2670
+
+sweep2671:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F23
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	FMOVQ 16(R8), F23
+	WORD $0x4e37d694 // fadd v20.4s, v20.4s, v23.4s
+	FMOVQ 32(R8), F23
+	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
+	FMOVQ 48(R8), F23
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2671
+
+sweep2670:
+	WORD $0x4e33d5ce // fadd v14.4s, v14.4s, v19.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F14, (R6)
+	WORD $0x4e33d54e // fadd v14.4s, v10.4s, v19.4s
+	WORD $0x4e33d4ca // fadd v10.4s, v6.4s, v19.4s
+	WORD $0x4e33d446 // fadd v6.4s, v2.4s, v19.4s
+	VMOV V19.B16, V2.B16
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	WORD $0x6e32fdef // fdiv v15.4s, v15.4s, v18.4s
+	FMOVQ F15, 16(R6)
+	WORD $0x4e34d56f // fadd v15.4s, v11.4s, v20.4s
+	WORD $0x4e34d4eb // fadd v11.4s, v7.4s, v20.4s
+	WORD $0x4e34d467 // fadd v7.4s, v3.4s, v20.4s
+	VMOV V20.B16, V3.B16
+	WORD $0x4e35d610 // fadd v16.4s, v16.4s, v21.4s
+	WORD $0x6e32fe10 // fdiv v16.4s, v16.4s, v18.4s
+	FMOVQ F16, 32(R6)
+	WORD $0x4e35d590 // fadd v16.4s, v12.4s, v21.4s
+	WORD $0x4e35d50c // fadd v12.4s, v8.4s, v21.4s
+	WORD $0x4e35d488 // fadd v8.4s, v4.4s, v21.4s
+	VMOV V21.B16, V4.B16
+	WORD $0x4e36d631 // fadd v17.4s, v17.4s, v22.4s
+	WORD $0x6e32fe31 // fdiv v17.4s, v17.4s, v18.4s
+	FMOVQ F17, 48(R6)
+	WORD $0x4e36d5b1 // fadd v17.4s, v13.4s, v22.4s
+	WORD $0x4e36d52d // fadd v13.4s, v9.4s, v22.4s
+	WORD $0x4e36d4a9 // fadd v9.4s, v5.4s, v22.4s
+	VMOV V22.B16, V5.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2669
+	ADD $16, R2, R2
+	ADD $-16, R1, R1
+	B sweep2664
+
+sweep2665:
+
+sweep2672:
+	CMP $7, R1
+	BLE sweep2673
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	MOVD $4, R5
+
+sweep2674:
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2675
+
+sweep2676:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F12
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	FMOVQ 16(R8), F12
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2676
+
+sweep2675:
+	WORD $0x4e2ad4c8 // fadd v8.4s, v6.4s, v10.4s
+	WORD $0x4e2ad486 // fadd v6.4s, v4.4s, v10.4s
+	WORD $0x4e2ad444 // fadd v4.4s, v2.4s, v10.4s
+	VMOV V10.B16, V2.B16
+	WORD $0x4e2bd4e9 // fadd v9.4s, v7.4s, v11.4s
+	WORD $0x4e2bd4a7 // fadd v7.4s, v5.4s, v11.4s
+	WORD $0x4e2bd465 // fadd v5.4s, v3.4s, v11.4s
+	VMOV V11.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2674
+	ADD $64, R0, R5
+	VLD1R (R5), [V10.S4]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	MOVD 72(R0), R5
+
+sweep2677:
+	VMOV V0.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2678
+
+sweep2679:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F13
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	FMOVQ 16(R8), F13
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2679
+
+sweep2678:
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	WORD $0x6e2afd08 // fdiv v8.4s, v8.4s, v10.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F8, (R6)
+	WORD $0x4e2bd4c8 // fadd v8.4s, v6.4s, v11.4s
+	WORD $0x4e2bd486 // fadd v6.4s, v4.4s, v11.4s
+	WORD $0x4e2bd444 // fadd v4.4s, v2.4s, v11.4s
+	VMOV V11.B16, V2.B16
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 16(R6)
+	WORD $0x4e2cd4e9 // fadd v9.4s, v7.4s, v12.4s
+	WORD $0x4e2cd4a7 // fadd v7.4s, v5.4s, v12.4s
+	WORD $0x4e2cd465 // fadd v5.4s, v3.4s, v12.4s
+	VMOV V12.B16, V3.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2677
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+
+sweep2673:
+
+sweep2680:
+	CMP $3, R1
+	BLE sweep2681
+	MOVD (R0), R3
+	MOVD 16(R0), R4
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $4, R5
+
+sweep2682:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2683
+
+sweep2684:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F7
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2684
+
+sweep2683:
+	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
+	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
+	WORD $0x4e26d443 // fadd v3.4s, v2.4s, v6.4s
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	SUBS $1, R5
+	BNE sweep2682
+	ADD $64, R0, R5
+	VLD1R (R5), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD 72(R0), R5
+
+sweep2685:
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R6
+	MOVD 48(R0), R7
+	CMP $0, R6
+	BEQ sweep2686
+
+sweep2687:
+	MOVD (R7), R8
+	ADD R3, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD $16, R7
+	SUBS $1, R6
+	BNE sweep2687
+
+sweep2686:
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	ADD R2<<2, R4, R6
+	FMOVQ F5, (R6)
+	WORD $0x4e27d485 // fadd v5.4s, v4.4s, v7.4s
+	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
+	WORD $0x4e27d443 // fadd v3.4s, v2.4s, v7.4s
+	VMOV V7.B16, V2.B16
+	MOVD 80(R0), R6
+	ADD R6, R3
+	MOVD 88(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep2685
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep2681:
+	CMP $0, R1
+	BEQ sweep2663
+	VDUP R1, V2.S4
+	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD (R0), R5
+	MOVD 16(R0), R6
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD $4, R7
+
+sweep2688:
+	VMOV V0.B16, V6.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2689
+
+sweep2690:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F7
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V7.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V7.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V7.S[3]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2690
+
+sweep2689:
+	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
+	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
+	WORD $0x4e26d443 // fadd v3.4s, v2.4s, v6.4s
+	VMOV V6.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE sweep2688
+	ADD $64, R0, R7
+	VLD1R (R7), [V6.S4]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD 72(R0), R7
+
+sweep2691:
+	VMOV V0.B16, V7.B16
+	MOVD 56(R0), R8
+	MOVD 48(R0), R9
+	CMP $0, R8
+	BEQ sweep2692
+
+sweep2693:
+	MOVD (R9), R10
+	ADD R5, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F8
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V8.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V8.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V8.S[3]
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD $16, R9
+	SUBS $1, R8
+	BNE sweep2693
+
+sweep2692:
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x6e26fca5 // fdiv v5.4s, v5.4s, v6.4s
+	ADD R2<<2, R6, R8
+	ADD R1<<0, R8, R9
+	VST1 V5.S[3], (R9)
+	ADD R4<<0, R8, R9
+	VST1 V5.S[2], (R9)
+	ADD R3<<0, R8, R9
+	VST1 V5.S[1], (R9)
+	FMOVS F5, (R8)
+	WORD $0x4e27d485 // fadd v5.4s, v4.4s, v7.4s
+	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
+	WORD $0x4e27d443 // fadd v3.4s, v2.4s, v7.4s
+	VMOV V7.B16, V2.B16
+	MOVD 80(R0), R8
+	ADD R8, R5
+	MOVD 88(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep2691
+
+sweep2663:
 	RET

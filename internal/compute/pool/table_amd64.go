@@ -71,6 +71,20 @@ var simdKernels = []*kernelSet{
 			kindMax:    maxUint64AVX512,
 			kindDilate: dilateUint64AVX512,
 		},
+		slides: slides{
+			kindMax: {
+				2: slideMax2AVX512,
+				3: slideMax3AVX512,
+				4: slideMax4AVX512,
+				5: slideMax5AVX512,
+			},
+			kindMean: {
+				2: slideMean2AVX512,
+				3: slideMean3AVX512,
+				4: slideMean4AVX512,
+				5: slideMean5AVX512,
+			},
+		},
 	},
 	{
 		Features: cpu.AVX2,
@@ -134,6 +148,20 @@ var simdKernels = []*kernelSet{
 		uint64s: kernels{
 			kindMax:    maxUint64AVX2,
 			kindDilate: dilateUint64AVX2,
+		},
+		slides: slides{
+			kindMax: {
+				2: slideMax2AVX2,
+				3: slideMax3AVX2,
+				4: slideMax4AVX2,
+				5: slideMax5AVX2,
+			},
+			kindMean: {
+				2: slideMean2AVX2,
+				3: slideMean3AVX2,
+				4: slideMean4AVX2,
+				5: slideMean5AVX2,
+			},
 		},
 	},
 }

@@ -71,5 +71,19 @@ var simdKernels = []*kernelSet{
 			kindMax:    maxUint64NEON,
 			kindDilate: dilateUint64NEON,
 		},
+		slides: slides{
+			kindMax: {
+				2: slideMax2NEON,
+				3: slideMax3NEON,
+				4: slideMax4NEON,
+				5: slideMax5NEON,
+			},
+			kindMean: {
+				2: slideMean2NEON,
+				3: slideMean3NEON,
+				4: slideMean4NEON,
+				5: slideMean5NEON,
+			},
+		},
 	},
 }

@@ -11,6 +11,7 @@ import (
 const (
 	maxCall     = 1 << 16 // elements that one call of a kernel reads, which cannot be preempted
 	minChannels = 64      // that a call covers even so
+	band        = 8       // rows of outputs that a sliding kernel covers
 
 	// A kernel fetches the next row of windows, if that lies so many bytes on.
 	minAhead, maxAhead = 1 << 10, 16 << 10
@@ -52,6 +53,9 @@ type job struct {
 	rounds bool // its results are narrower than its sums, so that it must take one step
 	finish func(lo, hi int)
 
+	// slide, if it is set, takes the windows that have all their rows. It folds a row once for those that share it.
+	slide func(*runArgs)
+
 	// found is set for a kernel that searches. It gets the greatest taps of some channels of a pixel, with the indexes
 	// of the first of those in the window's first tap, in the output and among the channels.
 	found func(in, out, channel int, which []int32, taps []tap)
@@ -69,15 +73,25 @@ func (j *job) rowsInImage() int { return j.Depth.Out * j.Height.Out }
 func (j *job) mostTaps() int    { return j.Depth.mostTaps() * j.Height.mostTaps() * j.Width.mostTaps() }
 func (j *job) rowCost() int     { return j.Width.Out * j.Channels * (1 + j.mostTaps()/2) }
 
+func (j *job) canSlide() bool {
+	h, w := &j.Height, &j.Width
+	return !j.deep && h.Stride == 1 && w.Stride == 1 && h.Dilation == 1 && h.Window <= maxSlide && w.Window <= 2*h.Window
+}
+
 var (
 	forwardLoop  = team.Loop[job]{Body: (*job).rows}
 	backwardLoop = team.Loop[job]{Body: (*job).images}
 )
 
 func (j *job) forward() {
-	if j.OutSize() > 0 {
-		forwardLoop.Run(j.stop, j.Images*j.rowsInImage(), team.Grain(j.rowCost()/2), *j)
+	if j.OutSize() == 0 {
+		return
 	}
+	grain := team.Grain(j.rowCost() / 2)
+	if j.slide != nil {
+		grain = ints.CeilDiv(grain, band) * band
+	}
+	forwardLoop.Run(j.stop, j.Images*j.rowsInImage(), grain, *j)
 }
 
 // backward runs a kernel that adds to dx.
@@ -112,7 +126,7 @@ func (j *job) images(lo, hi int) {
 			start := o*outer.Stride - outer.Pad
 			advance(offset(start), offset(start+(outer.Window-1)*outer.Dilation+1))
 			for row := range outRows {
-				w.row(n, o*outRows+row)
+				w.row(n, o*outRows+row, 1)
 			}
 		}
 		advance(offset(outer.In), offset(outer.In))
@@ -123,8 +137,8 @@ func (j *job) images(lo, hi int) {
 func (j *job) rows(lo, hi int) {
 	w := j.newWalker()
 	defer w.release()
-	for row := lo; row < hi; row++ {
-		w.row(row/j.rowsInImage(), row%j.rowsInImage())
+	for row := lo; row < hi; {
+		row += w.row(row/j.rowsInImage(), row%j.rowsInImage(), hi-row)
 	}
 }
 
@@ -174,10 +188,11 @@ type run struct {
 	stride         int // in pixels
 	taps           []tap
 	divisor        int
+	down           int // if positive, the run slides over so many rows of outputs
 }
 
-// row computes one row of outputs of image n.
-func (w *walker) row(n, row int) {
+// row computes a row of outputs of image n, or up to most rows from there, and returns how many.
+func (w *walker) row(n, row, most int) int {
 	one := span{count: 1}
 	depth, height := one, row
 	if w.deep {
@@ -186,7 +201,9 @@ func (w *walker) row(n, row int) {
 	rows, wholeEnd := w.Height.span(height), w.Width.wholeEnd()
 	in, out := ((n*w.Depth.In+depth.in)*w.Height.In+rows.in)*w.Width.In, (n*w.rowsInImage()+row)*w.Width.Out
 	r, stacked := run{x: w.x, y: w.y, stride: w.Width.Stride}, depth.count*rows.count
-	if w.line != nil && stacked > 1 {
+	if w.slide != nil && rows.count == w.Height.Window {
+		r.down, rows = min(most, band, w.Height.wholeEnd()-row), one
+	} else if w.line != nil && stacked > 1 {
 		taps := w.stack.fill(w.job, depth, rows, one)
 		w.run(&run{x: w.x, y: w.line, in: in * w.Channels, count: w.Width.In, stride: 1, taps: taps, divisor: 1})
 		r.x, in, depth, rows = w.line, 0, one, one
@@ -202,6 +219,7 @@ func (w *walker) row(n, row int) {
 		r.in, r.out = (in+columns.in)*w.Channels, (out+o)*w.Channels
 		w.run(&r)
 	}
+	return max(1, r.down)
 }
 
 // fill makes t the table of a window, and returns its taps.
@@ -243,6 +261,10 @@ func (w *walker) run(r *run) {
 	if w.folds && r.stride == 1 {
 		a.count, channels = 1, r.count*channels
 	}
+	kernel := w.kernel
+	if r.down > 0 {
+		kernel, a.count, a.xStep, a.yStep = w.slide, r.down, w.Width.In*pixel, w.Width.Out*pixel
+	}
 	piece := channels
 	if channels*len(r.taps) > maxCall {
 		piece = max(1, maxCall/len(r.taps)/minChannels) * minChannels
@@ -251,7 +273,7 @@ func (w *walker) run(r *run) {
 		a.channels = min(piece, channels-c)
 		a.x, a.dx, a.w = w.at(r.x, in+c), w.at(w.dx, in+c), w.at(w.w, c)
 		a.y, a.dy = w.at(r.y, r.out+c), w.at(w.dy, r.out+c)
-		w.kernel(scratch.OnStack(&a))
+		kernel(scratch.OnStack(&a))
 		if w.found != nil {
 			w.found(in+c, r.out+c, c, w.which[:a.channels], r.taps)
 		}

@@ -22,14 +22,16 @@ func (g *gen) lowest() isa.Operand {
 	return g.Pattern(g.Type.SignBit())
 }
 
-// raise sets top to v where v is greater, which it is not where either is NaN.
-func (g *gen) raise(top, v isa.Vec) {
+// raise sets dst to v where that is greater than top, which it is not where either is NaN, and to top elsewhere.
+func (g *gen) raise(dst, top, v isa.Vec) {
 	if g.MaxKeepsNaN && g.Type.IsFloat() {
-		g.Blend(top, g.Do(isa.IsGreater, v, top), v, top)
+		g.Blend(dst, g.Do(isa.IsGreater, v, top), v, top)
 	} else {
-		g.Apply(isa.Max, top, v, top)
+		g.Apply(isa.Max, dst, v, top)
 	}
 }
+
+func (g *gen) add(dst, sum, v isa.Vec) { g.Apply(isa.Add, dst, sum, v) }
 
 // fetchAhead asks for what a later window has in the place of a tap. The processor does not by itself, because one
 // instruction reads every tap.
@@ -61,7 +63,7 @@ func (g *gen) raiseAll(p sweep.Part, top []isa.Vec, values source) {
 	g.eachTap(func() {
 		value := values(p)
 		for i := range top {
-			g.raise(top[i], value(i))
+			g.raise(top[i], top[i], value(i))
 		}
 	})
 }

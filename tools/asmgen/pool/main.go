@@ -23,6 +23,8 @@ func main() {
 			g.kernels()
 			sets[a] += fmt.Sprintf("%ss: kernels{\n%s},\n", strings.ToLower(t.String()), g.entries)
 		}
+		g := &gen{ISA: a, file: file}
+		sets[a] += fmt.Sprintf("slides: slides{\n%s%s},\n", g.slides("Max"), g.slides("Mean"))
 	}
 	isa.Write(dir, "pool")
 	isa.WriteTables(dir, "pool", "kernelSet", sets)
