@@ -66,6 +66,10 @@ type update[T descent.Number] struct {
 	values [maxVariables]dense.Tensor
 	count  int // of values
 	grad   dense.Tensor
+
+	// apart has each mention of a variable computed from a copy of its own, and the last one kept. That is what
+	// TensorFlow's dense ops do if they are given a variable twice.
+	apart bool
 }
 
 func optimizerKernel[T descent.Number](n *op.Node, rule descent.Rule) op.Kernel {
@@ -86,6 +90,7 @@ func optimizerKernel[T descent.Number](n *op.Node, rule descent.Rule) op.Kernel 
 		held := room[:count]
 		for i := range held {
 			held[i] = variables.Of(c, i, u.grad.DType())
+			u.apart = u.apart || !sparse && slices.Contains(held[:i], held[i])
 		}
 		var rows dense.Tensor
 		if sparse {
@@ -145,7 +150,7 @@ func (u *update[T]) applyRows(indices []int) error {
 func (u *update[T]) apply(s *descent.Step[T], at, gradAt, n int) {
 	operands := [...]*[]T{&s.W, &s.A, &s.B, &s.C}
 	dtype, wide := u.grad.DType(), dense.DTypeOf[T]()
-	if dtype == wide {
+	if dtype == wide && !u.apart {
 		for done := 0; done < n; done += callLength {
 			for i, value := range u.values[:u.count] {
 				*operands[i] = dense.Data[T](value)[at+done:]

@@ -151,6 +151,12 @@ func TestBadUpdateChangesNothing(t *testing.T) {
 	optest.Close(t, valueOf(slot), vec(1, 1), 0)
 }
 
+func TestTheLastMentionOfAVariableIsKept(t *testing.T) {
+	v, half := variable(vec(2)), dense.Scalar(0.5)
+	op.Must(op.Eval(op.NewEnv(t.Context()), "ResourceApplyMomentum", nil, v, v, half, vec(3), half))
+	optest.Close(t, valueOf(v), vec(2*0.5+3), 0)
+}
+
 func TestVariablesInAnyOrderDoNotDeadlock(t *testing.T) {
 	a, b, zero := variable(vec(0)), variable(vec(0)), dense.Scalar(0.0)
 	var group sync.WaitGroup
