@@ -99,7 +99,7 @@ func absorbTranspose(r *rewriter, n *node) []edge {
 // absorbBatchTranspose does so for the right operand of a batched product, which is packed in any case.
 func absorbBatchTranspose(r *rewriter, n *node) []edge {
 	inner := r.Sole(n.In[1], "Transpose")
-	if inner == nil || !n.In[1].DType().IsFloat() {
+	if inner == nil || !inner.In[0].Shape().Ranked || !n.In[1].DType().IsFloat() {
 		return nil
 	}
 	perm, _ := rewrite.Permutation(inner)
