@@ -14,9 +14,14 @@ import (
 func Name(s string) string { return escape(s, "") }
 
 // Text is Name, but keeps line breaks and tabs.
-func Text(s string) string { return escape(s, "\n\t") }
+func Text(s string) string { return escape(s, layout) }
+
+const layout = "\n\t"
 
 func escape(s, keep string) string {
+	if isPlain(s, keep) {
+		return s
+	}
 	var b strings.Builder
 	b.Grow(len(s))
 	for s != "" {
@@ -34,6 +39,16 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
+// isPlain reports whether s is ASCII that needs no escape.
+func isPlain[S string | []byte](s S, keep string) bool {
+	for i := range len(s) {
+		if c := s[i]; c-' ' > '~'-' ' && strings.IndexByte(keep, c) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // isControl also counts the separators of lines, and the characters that reorder the text after them.
 func isControl(r rune) bool {
 	return unicode.IsControl(r) || '\u2028' <= r && r <= '\u202e' || '\u2066' <= r && r <= '\u2069'
@@ -45,6 +60,9 @@ func Writer(w io.Writer) io.Writer { return writer{w} }
 type writer struct{ to io.Writer }
 
 func (w writer) Write(p []byte) (int, error) {
+	if isPlain(p, layout) {
+		return w.to.Write(p)
+	}
 	if _, err := io.WriteString(w.to, Text(string(p))); err != nil {
 		return 0, err
 	}

@@ -2,8 +2,10 @@ package tensorjson
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
 	"strconv"
 	"unsafe"
 )
@@ -23,12 +25,9 @@ const maxShortDigits = 19 // always fit in a uint64
 func (s *Scanner) number() (n number) {
 	s.Peek()
 	data, start := s.data, s.Pos
-	i := start
-	if i < len(data) && data[i] == '-' {
-		n.negative, i = true, i+1
-	}
-	first := i
-	i, n.mantissa = digits(data, i, 0)
+	first := start + minus(data[start:])
+	i, whole := digits(data, first, 0)
+	n.negative, n.mantissa = first > start, whole
 	count := i - first
 	if count == 0 && (s.AcceptWord("NaN") || s.AcceptWord("Infinity") || s.AcceptWord("-Infinity")) {
 		return number{text: data[start:s.Pos]}
@@ -42,7 +41,7 @@ func (s *Scanner) number() (n number) {
 	}
 	if n.integer = true; i < len(data) && data[i] == '.' {
 		point := i + 1
-		i, n.mantissa = digits(data, point, n.mantissa)
+		i, n.mantissa = manyDigits(data, point, n.mantissa)
 		n.integer, n.decimals, valid = false, i-point, valid && i > point
 	}
 	if n.short = count+n.decimals <= maxShortDigits; i < len(data) && data[i]|0x20 == 'e' {
@@ -100,36 +99,88 @@ func digits(data []byte, i int, value uint64) (int, uint64) {
 	return i, value
 }
 
+// manyDigits is digits for a run of unforeseeable length, which it reads eight at a time.
+func manyDigits(data []byte, i int, value uint64) (int, uint64) {
+	const each = 0x0101010101010101
+	if len(data) < 8 {
+		return digits(data, i, value)
+	}
+	for {
+		at := min(i, len(data)-8)
+		word := binary.LittleEndian.Uint64(data[at:])>>(8*uint(i-at)) ^ '0'*each
+		n := bits.TrailingZeros64(((word+(0x80-10)*each)|word)&(0x80*each)) / 8
+		word <<= 8 * uint(8-n)
+		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+		word = (word*100 + word>>16) & 0x0000ffff0000ffff
+		value, i = value*wholePowers[n]+(word*10000+word>>32)&0xffffffff, i+n
+		if n < 8 || i == len(data) || data[i]-'0' > 9 {
+			return i, value
+		}
+	}
+}
+
+var wholePowers = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// minus returns the length of the sign that data starts with. It and withSign have no branch on that, since signs are
+// as good as random.
+func minus(data []byte) int {
+	if len(data) == 0 {
+		return 0
+	}
+	return int((uint64(data[0]^'-') - 1) >> 63)
+}
+
+func withSign(size float64, negative bool) float64 {
+	var sign uint64
+	if negative {
+		sign = 1
+	}
+	return math.Float64frombits(math.Float64bits(size) | sign<<63)
+}
+
 func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
 var powersOfTen = [maxShortDigits + 1]float64{
 	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
 }
 
+// ShortDecimal reads text such as -12.5 as strconv.ParseFloat does but sooner, unless it has an exponent or many digits.
+func ShortDecimal(text string) (value float64, ok bool) {
+	data := unsafe.Slice(unsafe.StringData(text), len(text))
+	first, decimals := minus(data), 0
+	end, mantissa := digits(data, first, 0)
+	count := end - first
+	if point := end + 1; end < len(data) && data[end] == '.' {
+		end, mantissa = manyDigits(data, point, mantissa)
+		decimals = end - point
+	}
+	if count += decimals; end < len(data) || count == 0 || count > maxShortDigits || mantissa >= 1<<53 {
+		return 0, false
+	}
+	return withSign(float64(int64(mantissa))/powersOfTen[decimals], first > 0), true
+}
+
 // float returns a value that converts to the float of the given width that is nearest to n.
-func (s *Scanner) float(n *number, bits int) float64 {
+func (s *Scanner) float(n *number, width int) float64 {
 	if n.short {
 		// The quotient is correctly rounded if the mantissa is exact, and else within two units. Rounding it again to
 		// 32 bits is right unless it is that close to half way between two of those.
 		f := float64(n.mantissa) / powersOfTen[n.decimals]
 		const half, margin = 1 << 28, 4
 		fromHalf := math.Float64bits(f)&(2*half-1) - (half - margin)
-		if bits == 32 && fromHalf > 2*margin || bits == 64 && n.mantissa < 1<<53 {
-			if n.negative {
-				return -f
-			}
-			return f
+		if width == 32 && fromHalf > 2*margin || width == 64 && n.mantissa < 1<<53 {
+			return withSign(f, n.negative)
 		}
 	}
-	f, err := strconv.ParseFloat(view(n.text), bits)
+	f, err := strconv.ParseFloat(view(n.text), width)
 	if err != nil {
-		s.Fail("%.40s is out of the range of float%d", n.text, bits)
+		s.Fail("%.40s is out of the range of float%d", n.text, width)
 	}
 	return f
 }
 
 // integer returns the two's complement of n, which must fit the given type.
-func (s *Scanner) integer(n *number, bits int, signed bool) uint64 {
+func (s *Scanner) integer(n *number, width int, signed bool) uint64 {
 	if !n.integer && s.Lenient {
 		if f := math.Abs(s.float(n, 64)); f == math.Trunc(f) && f < 1<<53 {
 			n.integer, n.short, n.mantissa = true, true, uint64(f)
@@ -145,7 +196,7 @@ func (s *Scanner) integer(n *number, bits int, signed bool) uint64 {
 		size, err = strconv.ParseUint(view(bytes.TrimPrefix(n.text, []byte("-"))), 10, 64)
 		fits = err == nil
 	}
-	limit, kind := uint64(math.MaxUint64)>>(64-bits), "uint"
+	limit, kind := uint64(math.MaxUint64)>>(64-width), "uint"
 	if signed {
 		if limit, kind = limit/2, "int"; n.negative {
 			limit++
@@ -154,7 +205,7 @@ func (s *Scanner) integer(n *number, bits int, signed bool) uint64 {
 		limit = 0
 	}
 	if !fits || size > limit {
-		s.Fail("%.40s is out of the range of %s%d", n.text, kind, bits)
+		s.Fail("%.40s is out of the range of %s%d", n.text, kind, width)
 	}
 	if n.negative {
 		return -size

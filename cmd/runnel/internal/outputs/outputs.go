@@ -3,7 +3,6 @@ package outputs
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -60,20 +59,21 @@ func position(t dense.Tensor, flat int) string {
 
 // JSON returns an object with the dtype, shape and nested values of each tensor.
 func JSON(tensors map[string]dense.Tensor) ([]byte, error) {
-	type entry struct {
-		DType  string          `json:"dtype"`
-		Shape  []int           `json:"shape"`
-		Values json.RawMessage `json:"values"`
-	}
-	entries := make(map[string]entry, len(tensors))
-	for name, t := range tensors {
+	text := []byte("{")
+	for i, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
 		values, err := tensorjson.Marshal(t)
 		if err != nil {
 			return nil, err
 		}
-		entries[name] = entry{t.DType().String(), append([]int{}, t.Shape()...), values}
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = fmt.Appendf(tensorjson.AppendString(text, name), `:{"dtype":"%s","shape":%s,"values":`, t.DType(),
+			dense.FormatShape(t.Shape()))
+		text = append(append(slices.Grow(text, len(values)+len("}}\n")), values...), '}')
 	}
-	return json.Marshal(entries)
+	return append(text, '}'), nil
 }
 
 // Tolerance says how far a floating-point value may be from the expected one: Absolute + Relative*|expected|.
