@@ -211,3 +211,13 @@ func TestDemoAgreesWithKeras(t *testing.T) {
 	expect(t, t.TempDir(), "demo", 0, "ankle boot 99.6% pullover 99.9% trouser 100.0% shirt 87.7%",
 		"coat 87.7% sandal 97.4% sneaker 99.9% dress 99.9%", "time:", "Fashion-MNIST")
 }
+
+func TestBatches(t *testing.T) {
+	dir := workspace(t)
+	for _, size := range []string{"1", "2", "3"} {
+		expect(t, dir, "run models/plain -s table -i plain.csv --batch "+size, 0, "float32[2,3] [[0 1 2] [3 4 5]]")
+	}
+	expect(t, dir, "run models/vocabulary -i words.csv --batch 1", 0, "id int64[2] [2 -1]")
+	expect(t, dir, "run models/plain -i both.json --batch 1", 1, `"d" is int32[]`)
+	expect(t, dir, "run models/plain -i both.json --batch -1", 2, "--batch is -1")
+}

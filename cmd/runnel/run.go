@@ -24,6 +24,7 @@ type runFlags struct {
 	device         string
 	output, expect string
 	json           bool
+	batch          int
 	tolerance      outputs.Tolerance
 }
 
@@ -46,6 +47,7 @@ func runCommand() *cobra.Command {
 	f.model.fallback.registerVerify(flags)
 	f.gpus.register(flags)
 	flags.StringVar(&f.device, "device", "", "run on the device with this `NAME`, such as GPU:0 (default: the CPU)")
+	flags.IntVar(&f.batch, "batch", 0, "run `N` examples at a time, and join the outputs (default: all at once)")
 	flags.StringVarP(&f.output, "output", "o", "", "also write the outputs to `OUT.npz`")
 	flags.BoolVar(&f.json, "json", false, "print every value as JSON, instead of a summary")
 	flags.StringVar(&f.expect, "expect", "", "compare the outputs with the arrays in `WANT.npz`, or in a .npy file")
@@ -60,6 +62,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	if !(f.tolerance.Relative >= 0 && f.tolerance.Absolute >= 0) {
 		return usagef("--rtol and --atol are %v and %v, but must be 0 or more", f.tolerance.Relative, f.tolerance.Absolute)
+	}
+	if f.batch < 0 {
+		return usagef("--batch is %d, but must be 0 or more", f.batch)
 	}
 	if err := f.input.check(); err != nil {
 		return err
@@ -111,11 +116,17 @@ func (f *runFlags) compute(cmd *cobra.Command, path string) (map[string]dense.Te
 	if err != nil {
 		return nil, err
 	}
-	results, err := e.call(s, tensor.WrapNamed[runnel.Tensor](given))
-	if err != nil {
-		return nil, err
+	call := func(given named) (named, error) {
+		results, err := e.call(s, tensor.WrapNamed[runnel.Tensor](given))
+		if err != nil {
+			return nil, err
+		}
+		return tensor.HostNamed(cmd.Context(), results)
 	}
-	return tensor.HostNamed(cmd.Context(), results)
+	if f.batch > 0 {
+		return inBatches(given, f.batch, call)
+	}
+	return call(given)
 }
 
 func (f *runFlags) print(cmd *cobra.Command, got map[string]dense.Tensor) error {
@@ -126,5 +137,6 @@ func (f *runFlags) print(cmd *cobra.Command, got map[string]dense.Tensor) error 
 	if err != nil {
 		return err
 	}
-	return printText(cmd, string(text)+"\n")
+	_, err = cmd.OutOrStdout().Write(append(text, '\n'))
+	return err
 }

@@ -1,9 +1,6 @@
 package inputs
 
 import (
-	"encoding/csv"
-	"errors"
-	"io"
 	"math"
 	"regexp"
 	"slices"
@@ -19,12 +16,7 @@ import (
 type table struct {
 	header []string // nil if there is none
 	rows   []row
-	commas bool // separate the cells, and so are not decimal marks
-}
-
-type row struct {
-	line  int
-	cells []string
+	commas bool // may be decimal marks: the file has some, and they do not separate its cells
 }
 
 // maxPreamble bounds the rows of titles and notes above a header.
@@ -45,7 +37,7 @@ func parseCSV(text string, names []string, numeric bool, header Header) (*table,
 	if err := square(rows); err != nil {
 		return nil, err
 	}
-	t := &table{rows: rows, commas: separator == ','}
+	t := &table{rows: rows, commas: separator != ',' && strings.Contains(text, ",")}
 	if header == HeaderAuto {
 		if header, err = findHeader(rows, names, numeric); err != nil {
 			return nil, err
@@ -53,14 +45,14 @@ func parseCSV(text string, names []string, numeric bool, header Header) (*table,
 	}
 	if header == HeaderYes {
 		if len(rows) == 1 {
-			return nil, status.Invalidf("it has a header, %q, and no rows below it", rows[0].cells)
+			return nil, status.Invalidf("it has a header, %q, and no rows below it", rows[0].cells())
 		}
-		if len(rows[0].cells) > 1 && rows[0].cells[0] == "" { // the row labels that pandas and R write
+		if rows[0].len() > 1 && rows[0].cell(0) == "" { // the row labels that pandas and R write
 			for i := range rows {
-				rows[i].cells = rows[i].cells[1:]
+				rows[i].cut(1, rows[i].len())
 			}
 		}
-		t.header, t.rows = xslices.Map(rows[0].cells, strings.TrimSpace), rows[1:]
+		t.header, t.rows = xslices.Map(rows[0].cells(), strings.TrimSpace), rows[1:]
 	}
 	return t, nil
 }
@@ -80,8 +72,8 @@ func withoutTitles(rows []row, names []string, numeric bool) []row {
 }
 
 func isNote(r row, mostCells int) bool {
-	first := slices.IndexFunc(r.cells, func(c string) bool { return c != "" })
-	return first >= 0 && isWord(r.cells[first]) && filled(r) <= mostCells
+	from, to := r.span()
+	return from < to && isWord(r.cell(from)) && filled(r) <= mostCells
 }
 
 // isWord reports whether a cell can only be text: it is no number, however decorated, nor the mark of a missing one.
@@ -98,77 +90,8 @@ var missingMarks = []string{
 	"na", "n/a", "n.a.", "<na>", "-nan", "null", "(null)", `\n`, "none", "nil", "missing", "unknown", "undefined",
 }
 
-// splitRows returns the rows that are not blank, and the separator that it found between their cells. What is in quotes
-// is a value, even if it is empty, and as text it keeps its spaces.
-func splitRows(text string, numeric bool) ([]row, rune, error) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	if numeric { // numpy.savetxt writes comments; a spreadsheet's #N/A is not one
-		text = regexp.MustCompile(`(?m)^#( .*)?$`).ReplaceAllString(text, "")
-	}
-	separator := findSeparator(text, numeric)
-	if first, _, _ := strings.Cut(text, "\n"); len(first) == len("sep=;") && strings.HasPrefix(first, "sep=") {
-		separator, text = rune(first[4]), text[len(first):] // Excel's hint
-	}
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
-	var rows []row
-	lines := strings.Split(text, "\n")
-	for {
-		cells, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			return rows, separator, nil
-		}
-		if err != nil {
-			return nil, 0, status.Invalidf("%w", err)
-		}
-		blank := true
-		for i := range cells {
-			line, column := r.FieldPos(i)
-			start := lines[line-1]
-			quoted := column <= len(start) && start[column-1] == '"'
-			if numeric || !quoted {
-				cells[i] = strings.TrimSpace(cells[i])
-			}
-			blank = blank && !quoted && cells[i] == ""
-		}
-		if line, _ := r.FieldPos(0); !blank {
-			rows = append(rows, row{line, cells})
-		}
-	}
-}
-
-// findSeparator looks at the last line, which unlike the first is never a title or a header.
-func findSeparator(text string, numeric bool) rune {
-	text = strings.TrimRight(text, " \n")
-	first, _, _ := strings.Cut(text, "\n")
-	for _, line := range slices.Backward(strings.Split(text, "\n")) {
-		if line = unquoted(strings.TrimSpace(line)); line == "" {
-			continue
-		}
-		for _, c := range "\t;|," {
-			if strings.ContainsRune(line, c) && (numeric || strings.ContainsRune(first, c)) {
-				return c
-			}
-		}
-		if numeric && strings.Contains(line, " ") {
-			return ' '
-		}
-		break
-	}
-	return ','
-}
-
-// unquoted returns line with the text between each pair of quotes replaced by a letter.
-func unquoted(line string) string {
-	parts := strings.Split(line, `"`)
-	for i := 1; i < len(parts); i += 2 {
-		parts[i] = "q"
-	}
-	return strings.Join(parts, "")
-}
-
 func filled(r row) (n int) {
-	for _, c := range r.cells {
+	for _, c := range r.cells() {
 		if c != "" {
 			n++
 		}
@@ -177,7 +100,7 @@ func filled(r row) (n int) {
 }
 
 func anyNumber(r row) bool {
-	return slices.ContainsFunc(r.cells, func(c string) bool {
+	return slices.ContainsFunc(r.cells(), func(c string) bool {
 		_, err := parseNumber(strings.Replace(c, ",", ".", 1))
 		return err == nil
 	})
@@ -187,31 +110,28 @@ func anyNumber(r row) bool {
 func square(rows []row) error {
 	left, right := math.MaxInt, 0
 	for _, r := range rows {
-		for i, c := range r.cells {
-			if c != "" {
-				left, right = min(left, i), max(right, i+1)
-			}
+		if from, to := r.span(); from < to {
+			left, right = min(left, from), max(right, to)
 		}
 	}
 	if right == 0 { // every value is empty
-		left, right = 0, len(rows[0].cells)
+		left, right = 0, rows[0].len()
 	}
-	for i, r := range rows {
-		if len(r.cells) < right {
+	for _, r := range rows {
+		if r.len() < right {
 			widest := slices.MaxFunc(rows, func(a, b row) int { return filled(a) - filled(b) })
-			return status.Invalidf("line %d has %d cells, but line %d has %d", r.line, len(r.cells), widest.line, right)
+			return status.Invalidf("line %d has %d cells, but line %d has %d", r.line, r.len(), widest.line, right)
 		}
-		rows[i].cells = r.cells[:right]
 	}
 	for i := range rows {
-		rows[i].cells = rows[i].cells[left:]
+		rows[i].cut(left, right)
 	}
 	return nil
 }
 
 // findHeader decides whether the first row names the columns.
 func findHeader(rows []row, names []string, numeric bool) (Header, error) {
-	first := rows[0].cells
+	first := rows[0].cells()
 	switch {
 	case namesInput(rows[0], names):
 		return HeaderYes, nil
@@ -223,7 +143,7 @@ func findHeader(rows []row, names []string, numeric bool) (Header, error) {
 	case !anyNumber(rows[0]):
 		return 0, status.Invalidf("line %d, %.20q, holds neither plain numbers nor names: write numbers such as -1234.5 "+
 			"or nan, or say that it is a header with --header=yes", rows[0].line, first[:min(len(first), 5)])
-	case len(rows) > 1 && countsUp(first) && strings.ContainsAny(strings.Join(rows[1].cells, ""), ".,"):
+	case len(rows) > 1 && countsUp(first) && strings.ContainsAny(strings.Join(rows[1].cells(), ""), ".,"):
 		return 0, status.Invalidf("line %d counts up from 0, so it may be the header that pandas writes or a row of "+
 			"data: say which with --header=yes or --header=no", rows[0].line)
 	}
@@ -231,7 +151,7 @@ func findHeader(rows []row, names []string, numeric bool) (Header, error) {
 }
 
 func namesInput(r row, names []string) bool {
-	return slices.ContainsFunc(r.cells, func(c string) bool { return inputNamed(strings.TrimSpace(c), names) != "" })
+	return slices.ContainsFunc(r.cells(), func(c string) bool { return inputNamed(strings.TrimSpace(c), names) != "" })
 }
 
 // inputNamed returns the input that a column's heading names, preferably in the same case, or "".
@@ -254,8 +174,9 @@ func countsUp(cells []string) bool {
 	return true
 }
 
-// readDecimalCommas rewrites numbers such as 1,5 as 1.5, provided that the commas cannot be marking thousands.
-func readDecimalCommas(cells []string, where func(i int) string) error {
+// withDecimalPoints returns the n cells with numbers such as 1,5 as 1.5, provided that the commas cannot be marking
+// thousands.
+func withDecimalPoints(n int, cell, where func(i int) string) (func(i int) string, error) {
 	var (
 		withComma = regexp.MustCompile(`^[-+]?\d*,\d+([eE][-+]?\d+)?$`)
 		grouped   = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
@@ -263,18 +184,25 @@ func readDecimalCommas(cells []string, where func(i int) string) error {
 		certain   bool // some comma can only be a decimal mark
 		points    bool
 	)
-	for i, c := range cells {
-		if points = points || strings.Contains(c, "."); !withComma.MatchString(c) {
+	hasComma := func(c string) bool { return strings.Contains(c, ",") && withComma.MatchString(c) }
+	for i := range n {
+		c := strings.TrimSpace(cell(i))
+		if points = points || strings.Contains(c, "."); certain || !hasComma(c) {
 			continue
 		}
-		if certain = certain || !grouped.MatchString(c); doubt == nil {
+		if certain = !grouped.MatchString(c); doubt == nil {
 			doubt = status.Invalidf("%s: the comma in %q may mark decimals or thousands: "+
 				"save the numbers with a decimal point and no grouping", where(i), c)
 		}
-		cells[i] = strings.Replace(c, ",", ".", 1)
 	}
-	if certain && !points {
-		return nil
+	if doubt != nil && (points || !certain) {
+		return nil, doubt
 	}
-	return doubt
+	return func(i int) string {
+		c := strings.TrimSpace(cell(i))
+		if hasComma(c) {
+			return strings.Replace(c, ",", ".", 1)
+		}
+		return c
+	}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -43,40 +44,70 @@ func convert(t dense.Tensor, dtype dense.DType) (dense.Tensor, error) {
 	rounds := dtype.IsFloat() || dtype.IsComplex()
 	for i, v := range before {
 		if rounds && math.IsInf(after[i], 0) && !math.IsInf(v, 0) || !rounds && after[i] != v {
-			return t, status.Invalidf("element %d of its %s values is %s, which %s cannot hold",
-				i, t.DType(), t.FormatElement(i), dtype)
+			return t, cannotHold(dtype, i, t.DType(), t.FormatElement(i))
 		}
 	}
 	return result, nil
 }
 
-// parseCells makes a vector of the given dtype from text. where says where a cell was, for the error.
-func parseCells(cells []string, dtype dense.DType, where func(i int) string) (dense.Tensor, error) {
-	if dtype == dense.String {
-		return dense.Of(cells), nil
-	}
-	integers := !dtype.IsFloat() && !dtype.IsComplex()
-	ints, floats := make([]int64, len(cells)), make([]float64, len(cells))
-	for i, cell := range cells {
-		var err error
-		if floats[i], err = parseNumber(cell); err == nil && integers {
-			ints[i], err = parseInteger(cell, floats[i], dtype)
-		}
-		if err != nil {
-			return dense.Tensor{}, status.Invalidf("%s: %w", where(i), err)
-		}
-	}
+func cannotHold(dtype dense.DType, i int, from dense.DType, value any) error {
+	return status.Invalidf("element %d of its %s values is %v, which %s cannot hold", i, from, value, dtype)
+}
+
+// parseCells makes a vector of n cells, in the given dtype or a wider one. where says where a cell was, for the error.
+func parseCells(n int, cell, where func(i int) string, dtype dense.DType) (dense.Tensor, error) {
+	const cellBytes = 8 // or so
+	stored := dense.Int64
 	switch {
-	case dtype == dense.Uint64:
-		return dense.Of(ints).As(dtype), nil
-	case integers:
-		return dense.Of(ints), nil
+	case dtype == dense.String, dtype == dense.Float32, dtype == dense.Uint64:
+		stored = dtype
+	case dtype.IsFloat(), dtype.IsComplex():
+		stored = dense.Float64
 	}
-	return dense.Of(floats), nil
+	t := dense.New(stored, n)
+	return t, inTiles(n, n*cellBytes, func(lo, hi int) error {
+		if stored == dense.String {
+			for i := lo; i < hi; i++ {
+				dense.Data[string](t)[i] = cell(i)
+			}
+			return nil
+		}
+		singles, doubles, integers := view[float32](t), view[float64](t), view[int64](t)
+		for i := lo; i < hi; i++ {
+			text := cell(i)
+			v, err := parseNumber(text)
+			switch {
+			case err != nil:
+			case stored == dense.Float32:
+				if singles[i] = float32(v); math.IsInf(float64(singles[i]), 0) && !math.IsInf(v, 0) {
+					return cannotHold(dtype, i, dense.Float64, v)
+				}
+			case stored == dense.Float64:
+				doubles[i] = v
+			default:
+				integers[i], err = parseInteger(strings.TrimSpace(text), v, dtype)
+			}
+			if err != nil {
+				return status.Invalidf("%s: %w", where(i), err)
+			}
+		}
+		return nil
+	})
+}
+
+// view returns the bits of a vector's elements as Ts, or nil if those have another width.
+func view[T dense.Element](t dense.Tensor) []T {
+	if dtype := dense.DTypeOf[T](); dtype.Size() == t.DType().Size() {
+		return dense.Data[T](t.Bitcast(dtype, t.Shape()))
+	}
+	return nil
 }
 
 // parseNumber reads a decimal number, nan, inf, true or false.
 func parseNumber(text string) (float64, error) {
+	if v, ok := tensorjson.ShortDecimal(text); ok {
+		return v, nil
+	}
 	switch text = strings.ReplaceAll(strings.TrimSpace(text), "\u2212", "-"); {
 	case text == "":
 		return 0, errors.New("a value is missing: fill it in, with nan if the model takes that")

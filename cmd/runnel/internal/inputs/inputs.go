@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -199,13 +200,17 @@ func parse(data []byte, ext string, targets []Spec, opts Options) (contents, err
 		t, err := npyfile.Read(bytes.NewReader(data))
 		return contents{sole: constant(t)}, err
 	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	content, err := bytes.TrimPrefix(data, []byte("\ufeff")), error(nil)
+	if starts("\xff\xfe") || starts("\xfe\xff") {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	text := unsafe.String(unsafe.SliceData(content), len(content)) // nothing writes to it, and a copy might be vast
 	if err != nil || strings.ContainsRune(text, 0) || slices.Contains([]string{".png", ".jpg", ".jpeg"}, ext) {
 		return contents{}, status.Invalidf("it is not a .npy, .npz, JSON, CSV, PNG or JPEG file: it starts with %.8q", data)
 	}
-	first := strings.TrimSpace(text) + " "
-	if strings.HasPrefix(ext, ".json") || ext != ".csv" && ext != ".tsv" && (first[0] == '[' || first[0] == '{') {
-		return parseJSON([]byte(text), targets)
+	first := cmp.Or(strings.TrimSpace(text), " ")[0]
+	if strings.HasPrefix(ext, ".json") || ext != ".csv" && ext != ".tsv" && (first == '[' || first == '{') {
+		return parseJSON(content, targets)
 	}
 	return parseTable(text, targets, opts.Header)
 }

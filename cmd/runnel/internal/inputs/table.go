@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // parseTable reads a CSV file as one array with an example in each row, and each named column as an array of its own.
@@ -22,7 +20,7 @@ func parseTable(text string, targets []Spec, header Header) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	c := contents{sole: t.columns(0, len(t.rows[0].cells)), named: map[string]decoder{}}
+	c := contents{sole: t.columns(0, t.rows[0].len()), named: map[string]decoder{}}
 	for i, heading := range t.header {
 		name := cmp.Or(inputNamed(heading, names), heading)
 		if c.named[name] != nil && slices.Contains(names, name) {
@@ -37,25 +35,21 @@ func parseTable(text string, targets []Spec, header Header) (contents, error) {
 func (t *table) columns(start, end int) decoder {
 	return func(spec Spec) (dense.Tensor, error) {
 		width := end - start
-		cells := make([]string, 0, len(t.rows)*width)
-		for _, r := range t.rows {
-			cells = append(cells, r.cells[start:end]...)
-		}
+		n := len(t.rows) * width
+		cell := func(i int) string { return t.rows[i/width].cell(start + i%width) }
 		where := func(i int) string {
 			if t.header != nil {
 				return fmt.Sprintf("line %d, column %q", t.rows[i/width].line, t.header[start+i%width])
 			}
 			return fmt.Sprintf("line %d, column %d", t.rows[i/width].line, start+i%width+1)
 		}
-		if spec.DType != dense.String {
-			cells = xslices.Map(cells, strings.TrimSpace)
-		}
-		if !t.commas && spec.DType != dense.String {
-			if err := readDecimalCommas(cells, where); err != nil {
+		if t.commas && spec.DType != dense.String {
+			var err error
+			if cell, err = withDecimalPoints(n, cell, where); err != nil {
 				return dense.Tensor{}, err
 			}
 		}
-		values, err := parseCells(cells, spec.DType, where)
+		values, err := parseCells(n, cell, where, spec.DType)
 		if err != nil {
 			return values, err
 		}
