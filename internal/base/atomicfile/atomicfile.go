@@ -51,7 +51,7 @@ func write(path string, fill func(io.Writer) error) error {
 	if old != nil {
 		_ = f.Chmod(old.Mode().Perm()) // not every file system has permissions
 	}
-	w := bufio.NewWriterSize(f, 64<<10)
+	w := bufio.NewWriterSize(flushingEarly(f), 64<<10)
 	if err = fill(w); err == nil {
 		err = errors.Join(w.Flush(), f.Sync())
 	}

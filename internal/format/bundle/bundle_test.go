@@ -151,3 +151,17 @@ func TestTableOfManyBlocks(t *testing.T) {
 		t.Errorf("a compressed block holds %q", block)
 	}
 }
+
+func TestLargeShardsAreReadInRuns(t *testing.T) {
+	large := dense.New(dense.Uint8, runBytes)
+	large.Bytes()[runBytes-1] = 7
+	files := inMemory(t, Item{Key: "a", Value: large}, Item{Key: "b", Value: large}, Item{Key: "c", Value: dense.Scalar("x")})
+	if got := readOne(t, files, "c", "b", ""); !dense.Equal(got, large) {
+		t.Errorf("got %v", got)
+	}
+	files["c.data-00000-of-00001"].Data[runBytes+9] ^= 1
+	_, err := must(Open(files, "c")).ReadAndVerify(t.Context(), Request{Key: "c"})
+	if err == nil || !strings.Contains(err.Error(), `tensor "b"`) {
+		t.Errorf("got %v for a damaged tensor", err)
+	}
+}

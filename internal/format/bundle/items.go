@@ -6,9 +6,12 @@ import (
 )
 
 // Items reads everything in the checkpoint, cut as it is stored, so that several checkpoints can be merged into one.
-func (r *Reader) Items(ctx context.Context) ([]Item, error) {
+func (r *Reader) Items(ctx context.Context) ([]Item, error) { return r.ItemsOf(ctx, r.Keys()) }
+
+// ItemsOf is Items for some of the checkpoint's keys.
+func (r *Reader) ItemsOf(ctx context.Context, keys []string) ([]Item, error) {
 	var requests []Request
-	for _, key := range r.Keys() {
+	for _, key := range keys {
 		parts := r.entries[key].parts
 		if parts == nil {
 			requests = append(requests, Request{Key: key})

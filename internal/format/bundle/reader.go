@@ -170,7 +170,7 @@ type Request struct {
 	Slice *Slice
 }
 
-// Read returns the requested tensors. It reads each shard once, from front to back, and checks every checksum.
+// Read returns the requested tensors. It reads each shard once, a large one on several threads, and checks every checksum.
 func (r *Reader) Read(ctx context.Context, requests ...Request) ([]dense.Tensor, error) {
 	return r.read(ctx, requests, false)
 }

@@ -11,9 +11,11 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 )
 
@@ -49,19 +51,20 @@ type shard struct {
 	ctx       context.Context
 	name      string
 	bigEndian bool
-	file      fs.File
+	file      io.Reader
 	position  int64
 	scratch   []byte
 }
 
-func (s *shard) scan(files fs.FS, order []*entry, keep map[*entry]bool, values map[*entry]dense.Tensor) (err error) {
-	if s.file, err = files.Open(s.name); errors.Is(err, fs.ErrNotExist) {
+func (s *shard) scan(files fs.FS, order []*entry, keep map[*entry]bool, values map[*entry]dense.Tensor) error {
+	file, err := files.Open(s.name)
+	if errors.Is(err, fs.ErrNotExist) {
 		return missing(s.name)
 	} else if err != nil {
 		return err
 	}
-	defer s.file.Close() //nolint:errcheck // only read
-	info, err := s.file.Stat()
+	defer file.Close() //nolint:errcheck // only read
+	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
@@ -70,15 +73,47 @@ func (s *shard) scan(files fs.FS, order []*entry, keep map[*entry]bool, values m
 			return damaged(s.name, "it is cut short at %d bytes, and tensor %q takes %d from byte %d",
 				info.Size(), e.name, e.size, e.offset)
 		}
-		t, err := s.read(e, keep[e])
-		if err != nil {
-			return err
-		}
-		if keep[e] {
-			values[e] = t
-		}
 	}
-	return nil
+	at, shareable := file.(io.ReaderAt)
+	runs := [][]*entry{order}
+	if shareable {
+		runs = divide(order)
+	}
+	var mu sync.Mutex
+	errs := make([]error, len(runs))
+	team.Never.For(len(runs), 1, func(i, _ int) {
+		pass := *s
+		if pass.file = file; len(runs) > 1 {
+			pass.file = io.NewSectionReader(at, 0, info.Size())
+		}
+		for _, e := range runs[i] {
+			var t dense.Tensor
+			if t, errs[i] = pass.read(e, keep[e]); errs[i] != nil {
+				return
+			} else if keep[e] {
+				mu.Lock()
+				values[e] = t
+				mu.Unlock()
+			}
+		}
+	})
+	return cmp.Or(errs...)
+}
+
+// runBytes is the least that repays a thread of its own.
+const runBytes = 16 << 20
+
+// divide cuts entries into runs that can be read side by side. Those that overlap stay together, and are refused there.
+func divide(order []*entry) (runs [][]*entry) {
+	var first int
+	var end int64
+	for i, e := range order {
+		if e.offset >= end && end-order[first].offset >= runBytes {
+			runs, first = append(runs, order[first:i]), i
+		}
+		end = max(end, e.offset+e.size)
+	}
+	return append(runs, order[first:])
 }
 
 func (s *shard) read(e *entry, keep bool) (t dense.Tensor, err error) {

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -100,17 +101,11 @@ func encode(ctx context.Context, data io.Writer, items []Item, shards int) ([]by
 		if entries[item.Key] != e {
 			sliced[item.Key] = append(sliced[item.Key], item.Slice)
 		}
-		var stored []byte
-		var crc uint32
-		if item.Value.DType() == dense.String {
-			stored, crc = packStrings(dense.Data[string](item.Value))
-		} else {
-			stored, crc = item.Value.Bytes(), checksum(0, item.Value.Bytes())
-		}
-		if _, err := data.Write(stored); err != nil {
+		size, crc, err := writeValue(ctx, data, item.Value)
+		if err != nil {
 			return nil, err
 		}
-		e.Offset, e.Size, e.Crc32C = offset, int64(len(stored)), mask(crc)
+		e.Offset, e.Size, e.Crc32C = offset, int64(size), mask(crc)
 		offset += e.Size
 	}
 	header, err := proto.Marshal(&tfpb.BundleHeaderProto{
@@ -125,6 +120,22 @@ func encode(ctx context.Context, data io.Writer, items []Item, shards int) ([]by
 		records, err = append(records, record{key, value}), errors.Join(err, e)
 	}
 	return encodeTable(records), err
+}
+
+// writeValue returns the size and the checksum of what it writes.
+func writeValue(ctx context.Context, w io.Writer, t dense.Tensor) (size int, crc uint32, err error) {
+	if t.DType() == dense.String {
+		packed, crc := packStrings(dense.Data[string](t))
+		size, err = w.Write(packed)
+		return size, crc, err
+	}
+	for chunk := range slices.Chunk(t.Bytes(), 4*chunkSize) {
+		crc = checksum(crc, chunk)
+		if _, err := w.Write(chunk); err != nil || ctx.Err() != nil {
+			return 0, 0, cmp.Or(err, ctx.Err())
+		}
+	}
+	return len(t.Bytes()), crc, nil
 }
 
 // addEntry lists an item, and returns the entry that is to locate its bytes.

@@ -48,15 +48,12 @@ func (o *origin) write(ctx context.Context, m *model.Model, dir string, old save
 	} else if err != nil {
 		return err
 	}
-	c, err := readContents(ctx, r)
-	if err != nil {
-		return err
-	}
 	objects, err := r.ObjectGraph(ctx)
 	if err != nil {
 		return err
 	}
 	keys, complete := o.meta.keys(o.state, objects)
+	c := contents{}
 	if !complete && (len(o.meta.Restore().Targets) > 0 || len(m.Variables) > 0 || o.state.Tables) {
 		// As in loading, the saver handles what the object graph does not reach.
 		if err := o.runSaver(ctx, m, dir, c); err != nil {
@@ -76,10 +73,13 @@ func (o *origin) write(ctx context.Context, m *model.Model, dir string, old save
 		}
 		defer tensor.Drop(value)
 		for _, key := range []string{key, copies[v]} {
-			if c[key] != nil {
+			if _, _, stored := r.Stat(key); stored || c[key] != nil {
 				c[key] = []bundle.Item{{Key: key, Value: value}}
 			}
 		}
+	}
+	if err := c.addRest(ctx, r); err != nil {
+		return err
 	}
 	return c.write(ctx, dir)
 }
@@ -136,25 +136,21 @@ func (o *origin) runSaver(ctx context.Context, m *model.Model, dir string, c con
 	if err != nil {
 		return err
 	}
-	written, err := readContents(ctx, r)
-	for key, items := range written {
-		if key != bundle.ObjectGraphKey {
-			c[key] = items
-		}
-	}
+	err = c.addRest(ctx, r)
+	delete(c, bundle.ObjectGraphKey)
 	return err
 }
 
 // contents is a checkpoint in memory: for each key, the whole tensor or its slices.
 type contents map[string][]bundle.Item
 
-func readContents(ctx context.Context, r *bundle.Reader) (contents, error) {
-	items, err := r.Items(ctx)
-	c := contents{}
+// addRest reads the tensors of a checkpoint that c lacks.
+func (c contents) addRest(ctx context.Context, r *bundle.Reader) error {
+	items, err := r.ItemsOf(ctx, slices.DeleteFunc(r.Keys(), func(key string) bool { return c[key] != nil }))
 	for _, item := range items {
 		c[item.Key] = append(c[item.Key], item)
 	}
-	return c, err
+	return err
 }
 
 // write writes the checkpoint of the model in dir.
