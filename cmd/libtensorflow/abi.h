@@ -118,7 +118,6 @@ TF_Tensor* runnel_tensor_over(int dtype, const int64_t* dims, int rank, void* da
 TF_Tensor* runnel_tensor_lent(int dtype, const int64_t* dims, int rank, void* data, size_t length, runnel_ref owner);
 // A tensor of empty strings, which frees whatever they hold when it goes.
 TF_Tensor* runnel_tensor_of_strings(const int64_t* dims, int rank, size_t count);
-void runnel_retain(runnel_storage*);
 void runnel_release(runnel_storage*);
 
 // A number for the calling thread, which no other thread ever has.

@@ -70,7 +70,7 @@ func (g *graphObject) operation(name string) *operation {
 	if def == nil || def.Name != name {
 		return nil
 	}
-	o := &operation{graph: g, def: def, name: C.CString(name)}
+	o := &operation{graph: g, def: def, name: C.CString(name), firstOutput: name + ":0"}
 	o.self, g.operations[name] = newRef(o), o
 	return o
 }
@@ -112,7 +112,11 @@ func (g *graphObject) tensorName(o C.TF_Output) string {
 	if o.index < 0 {
 		fail(status.OutOfRange, "%q has no output numbered %d", g.nodeName(ref(o.oper)), o.index)
 	}
-	return g.nodeName(ref(o.oper)) + ":" + strconv.Itoa(int(o.index))
+	name := g.nodeName(ref(o.oper))
+	if o.index == 0 {
+		return deref[operation](ref(o.oper)).firstOutput
+	}
+	return name + ":" + strconv.Itoa(int(o.index))
 }
 
 // output is the inverse of tensorName.

@@ -102,7 +102,7 @@ func (h *tensorHandle) pinned() dense.Tensor {
 //export TFE_NewTensorHandle
 func TFE_NewTensorHandle(t *C.TF_Tensor, s *C.TF_Status) ref {
 	defer report(s)
-	return newHandle(tensor.Wrap(importTensor(t))).self
+	return newHandle(tensor.Wrap(importTensor(t, 0))).self
 }
 
 //export TFE_NewTensorHandleFromTensor
@@ -121,7 +121,7 @@ func TFE_NewTensorHandleFromDeviceMemory(ctx ref, name *C.char, dtype int32, dim
 		invalid("%d bytes cannot hold a %s%s", size, dtypeOf(dtype), dense.FormatShape(array(dims, rank)))
 	}
 	defer C.TF_DeleteTensor(t)
-	h := newHandle(tensor.Wrap(importTensor(t)))
+	h := newHandle(tensor.Wrap(importTensor(t, 0)))
 	defer h.release()
 	return deref[eagerContext](ctx).copyTo(h, goString(name)).self
 }

@@ -23,6 +23,8 @@ type operation struct {
 	graph *graphObject
 	def   *graphdef.NodeDef
 	name  *C.char
+
+	firstOutput string // its name, which each run of a session would otherwise build
 }
 
 func (o *operation) port(index int) C.TF_Output {

@@ -131,7 +131,7 @@ func (s *sessionObject) feed(feeds runnel.Named, inputs []C.TF_Output, values []
 		if feeds[name] != nil {
 			invalid("%q is fed twice", name)
 		}
-		feeds[name] = (*runnel.Tensor)(tensor.Wrap(importTensor(values[i])))
+		feeds[name] = (*runnel.Tensor)(tensor.Wrap(importTensor(values[i], maxCopied)))
 	}
 }
 
@@ -158,8 +158,10 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 	defer report(s)
 	clear(array(results, nout))
 	object, options := deref[sessionObject](sess), new(tfpb.RunOptions)
-	if err := tfpb.Unmarshal(contents(runOptions), options); err != nil {
-		invalid("the options are not a serialized RunOptions: %w", err)
+	if runOptions != nil {
+		if err := tfpb.Unmarshal(contents(runOptions), options); err != nil {
+			invalid("the options are not a serialized RunOptions: %w", err)
+		}
 	}
 	if metadata != nil && metadata.data != nil {
 		invalid("the buffer for the RunMetadata must be empty")
@@ -175,7 +177,7 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 		steps = new(profile.Profile)
 		scope = scope.WithProfile(steps)
 	}
-	feeds := runnel.Named{}
+	feeds := make(runnel.Named, len(array(inputs, nin)))
 	defer releaseAll(feeds)
 	object.feed(feeds, array(inputs, nin), array(values, nin))
 	fetches := xslices.Map(array(outputs, nout), object.graph.tensorName)

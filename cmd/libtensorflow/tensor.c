@@ -41,7 +41,7 @@ static void dispose(const runnel_storage* s) {
   if (s->owner) runnel_end_loan(s->owner);
 }
 
-void runnel_retain(runnel_storage* s) { __atomic_add_fetch(&s->references, 1, __ATOMIC_RELAXED); }
+static void retain(runnel_storage* s) { __atomic_add_fetch(&s->references, 1, __ATOMIC_RELAXED); }
 
 void runnel_release(runnel_storage* s) {
   if (__atomic_sub_fetch(&s->references, 1, __ATOMIC_ACQ_REL)) return;
@@ -49,10 +49,11 @@ void runnel_release(runnel_storage* s) {
   free(s);
 }
 
-// Takes over the memory, even if it fails.
-static TF_Tensor* new_tensor(int dtype, const int64_t* dims, int rank, runnel_storage memory) {
-  TF_Tensor* t = calloc(1, sizeof *t);
-  runnel_storage* s = malloc(sizeof *s);
+// Takes over the memory, even if it fails. If it has no data yet, room is the number of bytes to allocate with it.
+static TF_Tensor* new_tensor(int dtype, const int64_t* dims, int rank, runnel_storage memory, size_t room) {
+  TF_Tensor* t = malloc(sizeof *t);
+  runnel_storage* s = malloc(sizeof *s + room);
+  if (t) *t = (TF_Tensor){.dtype = dtype, .storage = s};
   if (!t || !s || bytes_for(dtype, dims, rank) > memory.length || !set_shape(t, dims, rank)) {
     dispose(&memory);
     free(t);
@@ -60,22 +61,20 @@ static TF_Tensor* new_tensor(int dtype, const int64_t* dims, int rank, runnel_st
     return NULL;
   }
   *s = memory;
-  t->dtype = dtype;
-  t->storage = s;
+  if (room) s->data = (char*)(s + 1) + -(uintptr_t)(s + 1) % RUNNEL_ALIGNMENT;
   return t;
 }
 
-static void free_data(void* data, size_t length, void* arg) { free(data); }
-
 TF_Tensor* TF_AllocateTensor(int dtype, const int64_t* dims, int rank, size_t length) {
-  void* data;
-  if (posix_memalign(&data, RUNNEL_ALIGNMENT, length ? length : 1)) return NULL;
-  if (dtype == TF_STRING) memset(data, 0, length);
-  return new_tensor(dtype, dims, rank, (runnel_storage){1, data, length, free_data});
+  if (length > PTRDIFF_MAX) return NULL;
+  TF_Tensor* t = new_tensor(dtype, dims, rank, (runnel_storage){1, .length = length}, length + RUNNEL_ALIGNMENT);
+  if (t && dtype == TF_STRING) memset(t->storage->data, 0, length);
+  return t;
 }
 
 static TF_Tensor* adopt(int dtype, const int64_t* dims, int rank, runnel_storage memory, size_t alignment) {
-  if (!TF_DataTypeSize(dtype) || (uintptr_t)memory.data % alignment == 0) return new_tensor(dtype, dims, rank, memory);
+  bool usable = !TF_DataTypeSize(dtype) || (uintptr_t)memory.data % alignment == 0;
+  if (usable) return new_tensor(dtype, dims, rank, memory, 0);
   TF_Tensor* t = TF_AllocateTensor(dtype, dims, rank, memory.length);
   if (t) memcpy(t->storage->data, memory.data, memory.length);
   dispose(&memory);
@@ -94,12 +93,11 @@ TF_Tensor* TF_NewTensor(int dtype, const int64_t* dims, int rank, void* data, si
 }
 
 TF_Tensor* runnel_tensor_lent(int dtype, const int64_t* dims, int rank, void* data, size_t length, runnel_ref owner) {
-  return new_tensor(dtype, dims, rank, (runnel_storage){1, data, length, .owner = owner});
+  return new_tensor(dtype, dims, rank, (runnel_storage){1, data, length, .owner = owner}, 0);
 }
 
 static void free_strings(void* data, size_t length, void* arg) {
   for (size_t i = 0; i < length / sizeof(TF_TString); i++) TF_StringDealloc((TF_TString*)data + i);
-  free(data);
 }
 
 TF_Tensor* runnel_tensor_of_strings(const int64_t* dims, int rank, size_t count) {
@@ -136,7 +134,7 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, int dtype, TF_Tensor* to, const
     return;
   }
   runnel_storage* old = to->storage;
-  runnel_retain(to->storage = from->storage);
+  retain(to->storage = from->storage);
   runnel_release(old);
   to->dtype = dtype;
   TF_SetStatus(s, TF_OK, NULL);

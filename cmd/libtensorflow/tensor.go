@@ -6,8 +6,10 @@ package main
 import "C"
 
 import (
+	"math"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -17,7 +19,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
-// maxCopied is the size of the largest result that is copied into C's memory, which is quicker than lending it.
+// maxCopied is the size of the largest feed or result that is copied, which is quicker than sharing it.
 const maxCopied = 4 << 10
 
 // loan keeps a Go tensor in place while a TF_Tensor refers to it.
@@ -46,8 +48,9 @@ func dtypeOf(number int32) dense.DType {
 	return dense.DType(number)
 }
 
-// importTensor returns a reference to the value of t, which shares t's memory unless it holds strings.
-func importTensor(t *C.TF_Tensor) dense.Tensor {
+// importTensor returns a reference to the value of t, which shares t's memory unless it holds strings or has
+// at most the given number of bytes.
+func importTensor(t *C.TF_Tensor, mostCopied int) dense.Tensor {
 	if t == nil {
 		invalid("the tensor is NULL")
 	}
@@ -69,22 +72,24 @@ func importTensor(t *C.TF_Tensor) dense.Tensor {
 			to[i] = string(array((*byte)(unsafe.Pointer(text)), int(size)))
 		}
 		return strings
+	case count*dtype.Size() <= mostCopied:
+		return (*dense.Pool)(nil).Clone(dense.At(dtype, storage.data, slices.Clone(shape), count))
 	}
-	C.runnel_retain(storage)
-	return dense.External(dtype, shape, storage.data, func() { C.runnel_release(storage) })
+	references := (*int32)(unsafe.Pointer(&storage.references))
+	atomic.AddInt32(references, 1)
+	return dense.External(dtype, shape, storage.data, func() {
+		if n := atomic.LoadInt32(references); n == 1 || !atomic.CompareAndSwapInt32(references, n, n-1) {
+			C.runnel_release(storage) // only the last one has to enter C
+		}
+	})
 }
 
 // copyOfTensor is importTensor for a value that must not change with t, as an attribute must not.
-func copyOfTensor(t *C.TF_Tensor) dense.Tensor {
-	shared := importTensor(t)
-	defer tensor.Drop(shared)
-	return (*dense.Pool)(nil).Clone(shared)
-}
+func copyOfTensor(t *C.TF_Tensor) dense.Tensor { return importTensor(t, math.MaxInt) }
 
 // exportTensor returns t as a TF_Tensor, and takes over the caller's reference.
 func exportTensor(t dense.Tensor) (exported *C.TF_Tensor) {
-	dims := export(t.Shape()) // a shape may lie inside an object with Go pointers
-	defer C.free(unsafe.Pointer(dims))
+	dims := unsafe.SliceData(t.Shape())
 	dtype, shape, rank := C.int(t.DType()), (*C.int64_t)(unsafe.Pointer(dims)), C.int(t.Rank())
 	switch {
 	case t.DType().IsOpaque():
