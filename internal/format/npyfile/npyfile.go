@@ -4,11 +4,13 @@ package npyfile
 import (
 	"archive/zip"
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,7 +53,7 @@ func Read(r io.Reader) (dense.Tensor, error) {
 }
 
 func readBytes(r io.Reader, size int) (dense.Tensor, error) {
-	data := dense.New(dense.Uint8, min(size, trustedSize))
+	data := dense.New(dense.Uint8, min(size, max(trustedSize, knownSize(r))))
 	_, err := io.ReadFull(r, data.Bytes())
 	for err == nil && data.Len() < size {
 		grown := dense.New(dense.Uint8, min(size, 4*data.Len()))
@@ -59,6 +61,19 @@ func readBytes(r io.Reader, size int) (dense.Tensor, error) {
 		data = grown
 	}
 	return data, err
+}
+
+// knownSize returns the size of a file or buffer, and 0 for any other reader.
+func knownSize(r io.Reader) int {
+	switch r := r.(type) {
+	case *bytes.Reader:
+		return r.Len()
+	case *os.File:
+		if info, err := r.Stat(); err == nil {
+			return int(info.Size())
+		}
+	}
+	return 0
 }
 
 func isEOF(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }

@@ -178,16 +178,14 @@ func countsUp(cells []string) bool {
 // thousands.
 func withDecimalPoints(n int, cell, where func(i int) string) (func(i int) string, error) {
 	var (
-		withComma = regexp.MustCompile(`^[-+]?\d*,\d+([eE][-+]?\d+)?$`)
-		grouped   = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
-		doubt     error
-		certain   bool // some comma can only be a decimal mark
-		points    bool
+		grouped = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
+		doubt   error
+		certain bool // some comma can only be a decimal mark
+		points  bool
 	)
-	hasComma := func(c string) bool { return strings.Contains(c, ",") && withComma.MatchString(c) }
 	for i := range n {
 		c := strings.TrimSpace(cell(i))
-		if points = points || strings.Contains(c, "."); certain || !hasComma(c) {
+		if points = points || strings.Contains(c, "."); certain || !isCommaNumber(c) {
 			continue
 		}
 		if certain = !grouped.MatchString(c); doubt == nil {
@@ -200,9 +198,33 @@ func withDecimalPoints(n int, cell, where func(i int) string) (func(i int) strin
 	}
 	return func(i int) string {
 		c := strings.TrimSpace(cell(i))
-		if hasComma(c) {
+		if isCommaNumber(c) {
 			return strings.Replace(c, ",", ".", 1)
 		}
 		return c
 	}, nil
+}
+
+// isCommaNumber reports whether a cell is a number with one comma among its digits, such as -1,5 or ,5e-3.
+func isCommaNumber(cell string) bool {
+	whole, rest, _ := strings.Cut(withoutSign(cell), ",")
+	exponent := withoutDigits(rest)
+	if withoutDigits(whole) != "" || len(exponent) == len(rest) {
+		return false
+	} else if exponent == "" {
+		return true
+	}
+	power := withoutSign(exponent[1:])
+	return (exponent[0] == 'e' || exponent[0] == 'E') && power != "" && withoutDigits(power) == ""
+}
+
+func withoutDigits(s string) string {
+	return strings.TrimLeftFunc(s, func(r rune) bool { return '0' <= r && r <= '9' })
+}
+
+func withoutSign(s string) string {
+	if s != "" && (s[0] == '-' || s[0] == '+') {
+		return s[1:]
+	}
+	return s
 }

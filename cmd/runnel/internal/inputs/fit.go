@@ -40,11 +40,17 @@ func convert(t dense.Tensor, dtype dense.DType) (dense.Tensor, error) {
 		return t, status.Invalidf("it has the dtype %s", t.DType())
 	}
 	result := t.As(dtype)
-	before, after := dense.Data[float64](t.As(dense.Float64)), dense.Data[float64](result.As(dense.Float64))
 	rounds := dtype.IsFloat() || dtype.IsComplex()
-	for i, v := range before {
-		if rounds && math.IsInf(after[i], 0) && !math.IsInf(v, 0) || !rounds && after[i] != v {
-			return t, cannotHold(dtype, i, t.DType(), t.FormatElement(i))
+	const chunk = 4096
+	before, after := make([]float64, min(chunk, t.Len())), make([]float64, min(chunk, t.Len()))
+	for first := 0; first < t.Len(); first += chunk {
+		n := min(chunk, t.Len()-first)
+		dense.Convert(dense.Of(before[:n]), t.Slice(first, []int{n}))
+		dense.Convert(dense.Of(after[:n]), result.Slice(first, []int{n}))
+		for i, v := range before[:n] {
+			if rounds && math.IsInf(after[i], 0) && !math.IsInf(v, 0) || !rounds && after[i] != v {
+				return t, cannotHold(dtype, first+i, t.DType(), t.FormatElement(first+i))
+			}
 		}
 	}
 	return result, nil

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,19 @@ func TestRowsAreSplitAsByEncodingCSV(t *testing.T) {
 		empty := func(row string) bool { return strings.Trim(row, "|") == "" }
 		if (err == nil) != (wantErr == nil) || !slices.Equal(slices.DeleteFunc(got, empty), slices.DeleteFunc(want, empty)) {
 			t.Fatalf("%q by %q: got %q, %v; want %q, %v", text, separator, got, err, want, wantErr)
+		}
+	}
+}
+
+func TestCommaNumbers(t *testing.T) {
+	random, pattern := rand.New(rand.NewPCG(1, 2)), regexp.MustCompile(`^[-+]?\d*,\d+([eE][-+]?\d+)?$`)
+	for range 50000 {
+		cell := make([]byte, random.IntN(8))
+		for i := range cell {
+			cell[i] = "0019,,-+eE."[random.IntN(11)]
+		}
+		if want := pattern.Match(cell); isCommaNumber(string(cell)) != want {
+			t.Fatalf("%q: want %v", cell, want)
 		}
 	}
 }
