@@ -24,7 +24,7 @@ var (
 		"BiasAdd", "AddN", "LeakyRelu", "Elu", "Selu", "Softplus", "Softmax", "Exp", "Pow", "Sqrt", "Rsqrt",
 		"SquaredDifference", "Mean", "Sum", "Max", "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D",
 		"Pad", "ConcatV2", "Split", "SplitV", "Tile", "Transpose", "DepthToSpace", "ResizeNearestNeighbor",
-		"SpaceToBatchND", "BatchToSpaceND",
+		"SpaceToBatchND", "BatchToSpaceND", "ResizeBilinear", "SelectV2",
 	})
 )
 
