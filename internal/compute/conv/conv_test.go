@@ -177,6 +177,15 @@ func deep(s *Shape, depth Axis) *Shape {
 	return s
 }
 
+func TestPaddedPointwiseGroups(t *testing.T) {
+	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+		a := Axis{In: 9, Out: 12, Window: 1, Stride: 1, Dilation: 1, Pad: 2}
+		for _, groups := range []int{2, 3, 6} {
+			checkShape[float32](t, g, g.Rand(), &Shape{1, Flat, a, a, 12, 18, groups})
+		}
+	})
+}
+
 func TestLargeShapes(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {

@@ -69,6 +69,7 @@ func (j *joined) forward() {
 	if large {
 		least *= 4
 	}
+	least = max(least, h.overlap())
 	if h.Out < least || j.Batch*(h.Out/least) < threads || j.Batch > 1 && h.Out < 2*least {
 		j.wholeImages()
 		return
@@ -80,6 +81,9 @@ func (j *joined) forward() {
 	j.unit, j.bands = unit, min(bands, ints.CeilDiv(h.Out, unit))
 	bandLoop.Run(j.stop, j.Batch*j.bands, 1, *j)
 }
+
+// overlap returns about how many rows of output's worth of input two neighbouring bands both gather.
+func (a *Axis) overlap() int { return (a.Window - 1) * a.Dilation / a.Stride }
 
 // locate returns the rows of output in a band, counted through the batch.
 func (j *joined) locate(band int) (image, top, rows int) {
