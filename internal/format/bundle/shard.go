@@ -100,8 +100,8 @@ func (s *shard) scan(files fs.FS, order []*entry, keep map[*entry]bool, values m
 	return cmp.Or(errs...)
 }
 
-// runBytes is the least that repays a thread of its own.
-const runBytes = 16 << 20
+// runBytes is the least that repays a thread of its own, given that a load compiles its graphs meanwhile.
+const runBytes = 32 << 20
 
 // divide cuts entries into runs that can be read side by side. Those that overlap stay together, and are refused there.
 func divide(order []*entry) (runs [][]*entry) {
