@@ -15,6 +15,7 @@ type tapArgs struct {
 	tapStep                int // in x
 	xRowStep, dyRowStep    int
 	rows, pixels, channels int
+	tapRowStep, wRowStep   int // between the rows of a square of taps, in x and in w
 }
 
 // maxVectors is the width of the widest sparse kernel.

@@ -13,11 +13,20 @@ import (
 type depthwiseGradient[T Number] struct {
 	*Shape
 	kernels  *[maxTaps]func(*tapArgs)
+	square   func(*tapArgs) // if there is one, and the shape suits it
 	x, dy, w []T
 }
 
 // gradientBand is how many elements of dy stay in the cache, beside the image's, while every tap is applied to them.
 const gradientBand = 8 << 10
+
+const (
+	// squareRows is the least height of a band whose taps are taken in squares, which read it less often.
+	squareRows = 8
+
+	// maxSquareVectors bounds a pixel for that. Squares take few channels at a time, and wider pixels leave the cache.
+	maxSquareVectors = 16
+)
 
 func (s *Shape) bandRows() int {
 	return min(s.Height.Out, max(1, gradientBand/(s.Width.Out*s.OutChannels)))
@@ -30,29 +39,42 @@ func (d *depthwiseGradient[T]) band(stop team.Stop, n, top, bottom int) {
 	a := tapArgs{
 		xStep: w.Stride * pixel, xRowStep: h.Stride * w.In * pixel, tapStep: w.Dilation * pixel,
 		dyStep: pixel, dyRowStep: w.Out * pixel, channels: channels,
+		tapRowStep: h.Dilation * w.In * pixel, wRowStep: w.Window * pixel,
 	}
 	image, dy := d.x[n*d.inPixels()*channels:][:d.inPixels()*channels], d.dy[n*d.outSize():][:d.outSize()]
+	most := 1
+	if d.square != nil {
+		most = maxTaps
+	}
 	for from := 0; from < w.Out; from += piece {
-		for i := range h.Window {
-			lo, hi := h.readers(top, bottom, i)
-			if a.rows = hi - lo; a.rows <= 0 {
-				continue
-			}
+		h.eachRun(top, bottom, most, func(tapRow, tapRows, row, rows int) {
 			w.eachRun(from, min(from+piece, w.Out), maxTaps, func(tap, taps, o, count int) {
-				a.x, a.dy = pointer(image[(h.input(lo, i)*w.In+w.input(o, tap))*channels:]), pointer(dy[(lo*w.Out+o)*channels:])
-				a.w, a.pixels = pointer(d.w[(i*w.Window+tap)*channels:][:taps*channels]), count
-				d.kernels[taps-1](scratch.OnStack(&a))
-				stop.Check()
+				kernel, calls := d.kernels[taps-1], tapRows
+				if min(tapRows, taps, count) == maxTaps {
+					kernel, calls = d.square, 1
+				}
+				a.dy, a.rows, a.pixels = pointer(dy[(row*w.Out+o)*channels:]), rows, count
+				for i := tapRow; i < tapRow+calls; i++ {
+					a.x = pointer(image[(h.input(row, i)*w.In+w.input(o, tap))*channels:])
+					a.w = pointer(d.w[(i*w.Window+tap)*channels:][:taps*channels])
+					kernel(scratch.OnStack(&a))
+					stop.Check()
+				}
 			})
-		}
+		})
 	}
 }
 
 func depthwiseFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) {
+	var square func(*tapArgs)
 	rows := s.bandRows()
+	if min(s.Height.Window, s.Width.Window) >= maxTaps && s.Width.Stride == s.Width.Dilation &&
+		s.OutChannels*gemm.SizeOf[T]() <= maxSquareVectors*gradients.vector*4 {
+		square, rows = tapKernelsOf[T]().square, min(s.Height.Out, max(rows, squareRows))
+	}
 	bands, chunk := ints.CeilDiv(s.Height.Out, rows), team.Grain(rows*s.Width.Out*s.OutChannels*s.taps()/16)
 	add := func(dw, x, dy []T, lo, hi int) {
-		d := depthwiseGradient[T]{s, &tapKernelsOf[T]().collect, x, dy, dw}
+		d := depthwiseGradient[T]{s, &tapKernelsOf[T]().collect, square, x, dy, dw}
 		for band := lo; band < hi; band++ {
 			d.band(stop, band/bands, band%bands*rows, min((band%bands+1)*rows, s.Height.Out))
 		}
@@ -124,7 +146,7 @@ func depthwiseImages[T Number](stop team.Stop, s *Shape, batch int, dx, w, dy []
 	}
 	rowSize, rows := s.Width.In*channels, s.bandRows()
 	stop.For(batch, team.Grain(h.In*rowSize), func(lo, hi int) {
-		d := depthwiseGradient[T]{s, &tapKernelsOf[T]().scatter, dx, dy, w}
+		d := depthwiseGradient[T]{s, &tapKernelsOf[T]().scatter, nil, dx, dy, w}
 		cleared := lo * h.In // rows are cleared just before their first use, so that they are in the cache
 		for n := lo; n < hi; n++ {
 			for top := 0; top < h.Out; top += rows {

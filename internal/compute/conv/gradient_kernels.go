@@ -22,6 +22,9 @@ type tapKernels struct {
 	add     func(*tapArgs)          // x += dy
 	collect [maxTaps]func(*tapArgs) // w += x*dy
 	scatter [maxTaps]func(*tapArgs) // x += w*dy
+
+	// square is collect for maxTaps rows of maxTaps taps. It needs as many pixels, and an xStep that equals tapStep.
+	square func(*tapArgs)
 }
 
 // gradientKernelSets lists what this processor can run, best first, and gradients is the set in use.
@@ -69,6 +72,14 @@ func portableTapKernels[T Number]() (k tapKernels) {
 	for i := range maxTaps {
 		k.collect[i] = each(i+1, func(x, dy, w []T) { addProducts(w, x, dy) })
 		k.scatter[i] = each(i+1, addProducts[T])
+	}
+	collect := k.collect[maxTaps-1]
+	k.square = func(a *tapArgs) {
+		for r := range maxTaps {
+			row := *a
+			row.x, row.w = unsafe.Add(a.x, r*a.tapRowStep), unsafe.Add(a.w, r*a.wRowStep)
+			collect(&row)
+		}
 	}
 	return k
 }

@@ -32,6 +32,18 @@ func TestGradientKernelsOnEveryTail(t *testing.T) {
 	})
 }
 
+func TestSquaresOfTapsAcrossBands(t *testing.T) {
+	eachGradientSet(t, func(t *testing.T, m *guardtest.Memory) {
+		for _, s := range []*Shape{
+			square(2, 2*squareRows+1, 3, 1, 61, 61, 61), square(1, 11, 7, 1, 3, 6, 3),
+			{1, Flat, Axis{15, 8, 4, 2, 1, 1}, Axis{9, 9, 3, 1, 1, 1}, 5, 5, 5},
+			{1, Flat, Axis{9, 9, 3, 1, 2, 2}, Axis{13, 7, 3, 2, 2, 2}, 5, 5, 5},
+		} {
+			checkShape[float32](t, m, m.Rand(), s)
+		}
+	})
+}
+
 // mostlyZeros returns numbers of which about one in so many is not zero.
 func mostlyZeros(r *rand.Rand, n, oneIn int) []float32 {
 	s := random[float32](r, n)

@@ -8,6 +8,9 @@ package conv
 func addRunFloat32AVX2(args *tapArgs)
 
 //go:noescape
+func collectSquareFloat32AVX2(args *tapArgs)
+
+//go:noescape
 func collect1Float32AVX2(args *tapArgs)
 
 //go:noescape
@@ -27,6 +30,9 @@ func scatter3Float32AVX2(args *tapArgs)
 
 //go:noescape
 func addRunFloat64AVX2(args *tapArgs)
+
+//go:noescape
+func collectSquareFloat64AVX2(args *tapArgs)
 
 //go:noescape
 func collect1Float64AVX2(args *tapArgs)
@@ -74,6 +80,9 @@ func sparse8AVX2(args *sparseArgs)
 func addRunFloat32AVX512(args *tapArgs)
 
 //go:noescape
+func collectSquareFloat32AVX512(args *tapArgs)
+
+//go:noescape
 func collect1Float32AVX512(args *tapArgs)
 
 //go:noescape
@@ -93,6 +102,9 @@ func scatter3Float32AVX512(args *tapArgs)
 
 //go:noescape
 func addRunFloat64AVX512(args *tapArgs)
+
+//go:noescape
+func collectSquareFloat64AVX512(args *tapArgs)
 
 //go:noescape
 func collect1Float64AVX512(args *tapArgs)

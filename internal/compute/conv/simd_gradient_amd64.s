@@ -101,6 +101,300 @@ DATA tailMaskAVX2<>+48(SB)/8, $0x0000000000000000
 DATA tailMaskAVX2<>+56(SB)/8, $0x0000000000000000
 GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
 
+// func collectSquareFloat32AVX2(args *tapArgs)
+// Requires: AVX, FMA3
+TEXT ·collectSquareFloat32AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 80(AX), DX
+	XORQ CX, CX
+
+sweep11:
+	CMPQ    DX, $0x07
+	JLE     sweep12
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Y0
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Y1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Y2
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Y3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Y4
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Y5
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*4), Y6
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Y7
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Y8
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep13:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*4), Y9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Y10
+	VFMADD231PS Y10, Y9, Y0
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y10
+	VFMADD231PS Y10, Y9, Y3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y10
+	VFMADD231PS Y10, Y9, Y6
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Y9, Y10
+	VMOVUPS     (R9)(CX*4), Y9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Y11
+	VFMADD231PS Y11, Y9, Y0
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y11
+	VFMADD231PS Y11, Y9, Y3
+	VFMADD231PS Y11, Y10, Y4
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y11
+	VFMADD231PS Y11, Y9, Y6
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep14:
+	VMOVUPS     Y10, Y11
+	VMOVUPS     Y9, Y10
+	VMOVUPS     (R9)(CX*4), Y9
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*4), Y12
+	VFMADD231PS Y12, Y9, Y0
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y11, Y2
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Y12
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Y12
+	VFMADD231PS Y12, Y9, Y6
+	VFMADD231PS Y12, Y10, Y7
+	VFMADD231PS Y12, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep14
+	VMOVUPS     Y10, Y11
+	VMOVUPS     Y9, Y10
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y9, Y11, Y2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y9, Y11, Y5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y10, Y7
+	VFMADD231PS Y9, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Y10, Y11
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y11, Y2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y11, Y5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Y9
+	VFMADD231PS Y9, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep13
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Y0, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y1, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y2, (SI)(CX*4)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Y3, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y4, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y5, (SI)(CX*4)
+	ADDQ        96(AX), BX
+	VMOVUPS     Y6, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Y7, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Y8, (BX)(CX*4)
+	LEAQ        8(CX), CX
+	LEAQ        -8(DX), DX
+	JMP         sweep11
+
+sweep12:
+	CMPQ       DX, $0x00
+	JEQ        sweep10
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    32(BX)(DX*4), Y0
+	MOVQ       16(AX), DX
+	MOVQ       DX, BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y1
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y2
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y3
+	ADDQ       96(AX), DX
+	MOVQ       DX, BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y4
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y5
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*4), Y0, Y6
+	ADDQ       96(AX), DX
+	VMASKMOVPS (DX)(CX*4), Y0, Y7
+	ADDQ       32(AX), DX
+	VMASKMOVPS (DX)(CX*4), Y0, Y8
+	ADDQ       32(AX), DX
+	VMASKMOVPS (DX)(CX*4), Y0, Y9
+	MOVQ       (AX), DX
+	MOVQ       8(AX), BX
+	MOVQ       64(AX), SI
+
+sweep15:
+	MOVQ        DX, DI
+	MOVQ        BX, R8
+	VMASKMOVPS  (R8)(CX*4), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y11
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y11
+	VFMADD231PS Y11, Y10, Y4
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y11
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Y10, Y11
+	VMASKMOVPS  (R8)(CX*4), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y12
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y11, Y2
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y12
+	VFMADD231PS Y12, Y10, Y7
+	VFMADD231PS Y12, Y11, Y8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	MOVQ        72(AX), R9
+	LEAQ        -2(R9), R9
+
+sweep16:
+	VMOVUPS     Y11, Y12
+	VMOVUPS     Y10, Y11
+	VMASKMOVPS  (R8)(CX*4), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R10
+	VMASKMOVPS  (R10)(CX*4), Y0, Y13
+	VFMADD231PS Y13, Y10, Y1
+	VFMADD231PS Y13, Y11, Y2
+	VFMADD231PS Y13, Y12, Y3
+	ADDQ        88(AX), R10
+	VMASKMOVPS  (R10)(CX*4), Y0, Y13
+	VFMADD231PS Y13, Y10, Y4
+	VFMADD231PS Y13, Y11, Y5
+	VFMADD231PS Y13, Y12, Y6
+	ADDQ        88(AX), R10
+	VMASKMOVPS  (R10)(CX*4), Y0, Y13
+	VFMADD231PS Y13, Y10, Y7
+	VFMADD231PS Y13, Y11, Y8
+	VFMADD231PS Y13, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep16
+	VMOVUPS     Y11, Y12
+	VMOVUPS     Y10, Y11
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y10, Y12, Y3
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y10, Y12, Y6
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y11, Y8
+	VFMADD231PS Y10, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Y11, Y12
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y12, Y3
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y12, Y6
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*4), Y0, Y10
+	VFMADD231PS Y10, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep15
+	MOVQ        16(AX), DX
+	MOVQ        DX, BX
+	VMASKMOVPS  Y1, Y0, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y2, Y0, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y3, Y0, (BX)(CX*4)
+	ADDQ        96(AX), DX
+	MOVQ        DX, BX
+	VMASKMOVPS  Y4, Y0, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y5, Y0, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y6, Y0, (BX)(CX*4)
+	ADDQ        96(AX), DX
+	VMASKMOVPS  Y7, Y0, (DX)(CX*4)
+	ADDQ        32(AX), DX
+	VMASKMOVPS  Y8, Y0, (DX)(CX*4)
+	ADDQ        32(AX), DX
+	VMASKMOVPS  Y9, Y0, (DX)(CX*4)
+
+sweep10:
+	VZEROUPPER
+	RET
+
 // func collect1Float32AVX2(args *tapArgs)
 // Requires: AVX, FMA3
 TEXT ·collect1Float32AVX2(SB), NOSPLIT, $0-8
@@ -108,9 +402,9 @@ TEXT ·collect1Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep11:
+sweep18:
 	CMPQ    DX, $0x0f
-	JLE     sweep12
+	JLE     sweep19
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -118,12 +412,12 @@ sweep11:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep15:
+sweep22:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep16:
+sweep23:
 	VMOVUPS     (R9)(CX*4), Y2
 	VMOVUPS     32(R9)(CX*4), Y3
 	MOVQ        R8, R11
@@ -132,52 +426,52 @@ sweep16:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep16
+	JNE         sweep23
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep15
+	JNE         sweep22
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*4)
 	VMOVUPS     Y1, 32(BX)(CX*4)
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep11
+	JMP         sweep18
 
-sweep12:
+sweep19:
 	CMPQ    DX, $0x07
-	JLE     sweep18
+	JLE     sweep25
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep21:
+sweep28:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep22:
+sweep29:
 	VMOVUPS     (R9)(CX*4), Y1
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y1, Y0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep22
+	JNE         sweep29
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep21
+	JNE         sweep28
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*4)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep18:
+sweep25:
 	CMPQ       DX, $0x00
-	JEQ        sweep10
+	JEQ        sweep17
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -187,12 +481,12 @@ sweep18:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep25:
+sweep32:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep26:
+sweep33:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y3
@@ -200,15 +494,15 @@ sweep26:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep26
+	JNE         sweep33
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep25
+	JNE         sweep32
 	MOVQ        16(AX), AX
 	VMASKMOVPS  Y1, Y0, (AX)(CX*4)
 
-sweep10:
+sweep17:
 	VZEROUPPER
 	RET
 
@@ -219,9 +513,9 @@ TEXT ·collect2Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep28:
+sweep35:
 	CMPQ    DX, $0x0f
-	JLE     sweep29
+	JLE     sweep36
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -230,12 +524,12 @@ sweep28:
 	VMOVUPS 32(BX)(CX*4), Y3
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep30
+	JNE     sweep37
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep32:
+sweep39:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Y4
@@ -243,7 +537,7 @@ sweep32:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep33:
+sweep40:
 	VMOVUPS     (R9)(CX*4), Y6
 	VMOVUPS     (R8)(CX*4), Y7
 	VFMADD231PS Y7, Y6, Y2
@@ -257,24 +551,24 @@ sweep33:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep33
+	JNE         sweep40
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep32
-	JMP         sweep31
+	JNE         sweep39
+	JMP         sweep38
 
-sweep30:
+sweep37:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep34:
+sweep41:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep35:
+sweep42:
 	VMOVUPS     (R9)(CX*4), Y4
 	VMOVUPS     32(R9)(CX*4), Y5
 	MOVQ        R8, R11
@@ -286,13 +580,13 @@ sweep35:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep35
+	JNE         sweep42
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep34
+	JNE         sweep41
 
-sweep31:
+sweep38:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*4)
 	VMOVUPS Y1, 32(BX)(CX*4)
@@ -301,30 +595,30 @@ sweep31:
 	VMOVUPS Y3, 32(BX)(CX*4)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
-	JMP     sweep28
+	JMP     sweep35
 
-sweep29:
+sweep36:
 	CMPQ    DX, $0x07
-	JLE     sweep37
+	JLE     sweep44
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Y1
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep38
+	JNE     sweep45
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep40:
+sweep47:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Y2
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep41:
+sweep48:
 	VMOVUPS     (R9)(CX*4), Y3
 	VMOVUPS     (R8)(CX*4), Y4
 	VFMADD231PS Y4, Y3, Y1
@@ -333,24 +627,24 @@ sweep41:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep41
+	JNE         sweep48
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep40
-	JMP         sweep39
+	JNE         sweep47
+	JMP         sweep46
 
-sweep38:
+sweep45:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep42:
+sweep49:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep43:
+sweep50:
 	VMOVUPS     (R9)(CX*4), Y2
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y2, Y0
@@ -359,13 +653,13 @@ sweep43:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep43
+	JNE         sweep50
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep42
+	JNE         sweep49
 
-sweep39:
+sweep46:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*4)
 	ADDQ    32(AX), BX
@@ -373,9 +667,9 @@ sweep39:
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 
-sweep37:
+sweep44:
 	CMPQ       DX, $0x00
-	JEQ        sweep27
+	JEQ        sweep34
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -385,19 +679,19 @@ sweep37:
 	VMASKMOVPS (DX)(CX*4), Y0, Y2
 	MOVQ       24(AX), DX
 	CMPQ       DX, 40(AX)
-	JNE        sweep44
+	JNE        sweep51
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep46:
+sweep53:
 	MOVQ       DX, DI
 	MOVQ       BX, R8
 	VMASKMOVPS (DI)(CX*4), Y0, Y3
 	ADDQ       24(AX), DI
 	MOVQ       72(AX), R9
 
-sweep47:
+sweep54:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y4
 	VMASKMOVPS  (DI)(CX*4), Y0, Y5
 	VFMADD231PS Y5, Y4, Y2
@@ -406,24 +700,24 @@ sweep47:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep47
+	JNE         sweep54
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep46
-	JMP         sweep45
+	JNE         sweep53
+	JMP         sweep52
 
-sweep44:
+sweep51:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep48:
+sweep55:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep49:
+sweep56:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y4
@@ -434,19 +728,19 @@ sweep49:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep49
+	JNE         sweep56
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep48
+	JNE         sweep55
 
-sweep45:
+sweep52:
 	MOVQ       16(AX), DX
 	VMASKMOVPS Y1, Y0, (DX)(CX*4)
 	ADDQ       32(AX), DX
 	VMASKMOVPS Y2, Y0, (DX)(CX*4)
 
-sweep27:
+sweep34:
 	VZEROUPPER
 	RET
 
@@ -457,9 +751,9 @@ TEXT ·collect3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep51:
+sweep58:
 	CMPQ    DX, $0x0f
-	JLE     sweep52
+	JLE     sweep59
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -471,12 +765,12 @@ sweep51:
 	VMOVUPS 32(BX)(CX*4), Y5
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep53
+	JNE     sweep60
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep55:
+sweep62:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Y6
@@ -487,7 +781,7 @@ sweep55:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep56:
+sweep63:
 	VMOVUPS     (R9)(CX*4), Y10
 	VMOVUPS     (R8)(CX*4), Y11
 	VFMADD231PS Y11, Y10, Y4
@@ -505,24 +799,24 @@ sweep56:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep56
+	JNE         sweep63
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep55
-	JMP         sweep54
+	JNE         sweep62
+	JMP         sweep61
 
-sweep53:
+sweep60:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep57:
+sweep64:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep58:
+sweep65:
 	VMOVUPS     (R9)(CX*4), Y6
 	VMOVUPS     32(R9)(CX*4), Y7
 	MOVQ        R8, R11
@@ -537,13 +831,13 @@ sweep58:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep58
+	JNE         sweep65
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep57
+	JNE         sweep64
 
-sweep54:
+sweep61:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*4)
 	VMOVUPS Y1, 32(BX)(CX*4)
@@ -555,11 +849,11 @@ sweep54:
 	VMOVUPS Y5, 32(BX)(CX*4)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
-	JMP     sweep51
+	JMP     sweep58
 
-sweep52:
+sweep59:
 	CMPQ    DX, $0x07
-	JLE     sweep60
+	JLE     sweep67
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
@@ -568,12 +862,12 @@ sweep52:
 	VMOVUPS (BX)(CX*4), Y2
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep61
+	JNE     sweep68
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep63:
+sweep70:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Y3
@@ -582,7 +876,7 @@ sweep63:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep64:
+sweep71:
 	VMOVUPS     (R9)(CX*4), Y5
 	VMOVUPS     (R8)(CX*4), Y6
 	VFMADD231PS Y6, Y5, Y2
@@ -593,24 +887,24 @@ sweep64:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep64
+	JNE         sweep71
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep63
-	JMP         sweep62
+	JNE         sweep70
+	JMP         sweep69
 
-sweep61:
+sweep68:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep65:
+sweep72:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep66:
+sweep73:
 	VMOVUPS     (R9)(CX*4), Y3
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Y3, Y0
@@ -621,13 +915,13 @@ sweep66:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep66
+	JNE         sweep73
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep65
+	JNE         sweep72
 
-sweep62:
+sweep69:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*4)
 	ADDQ    32(AX), BX
@@ -637,9 +931,9 @@ sweep62:
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 
-sweep60:
+sweep67:
 	CMPQ       DX, $0x00
-	JEQ        sweep50
+	JEQ        sweep57
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -651,12 +945,12 @@ sweep60:
 	VMASKMOVPS (DX)(CX*4), Y0, Y3
 	MOVQ       24(AX), DX
 	CMPQ       DX, 40(AX)
-	JNE        sweep67
+	JNE        sweep74
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep69:
+sweep76:
 	MOVQ       DX, DI
 	MOVQ       BX, R8
 	VMASKMOVPS (DI)(CX*4), Y0, Y4
@@ -665,7 +959,7 @@ sweep69:
 	ADDQ       24(AX), DI
 	MOVQ       72(AX), R9
 
-sweep70:
+sweep77:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y6
 	VMASKMOVPS  (DI)(CX*4), Y0, Y7
 	VFMADD231PS Y7, Y6, Y3
@@ -676,24 +970,24 @@ sweep70:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep70
+	JNE         sweep77
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep69
-	JMP         sweep68
+	JNE         sweep76
+	JMP         sweep75
 
-sweep67:
+sweep74:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep71:
+sweep78:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep72:
+sweep79:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y5
@@ -707,13 +1001,13 @@ sweep72:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep72
+	JNE         sweep79
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep71
+	JNE         sweep78
 
-sweep68:
+sweep75:
 	MOVQ       16(AX), DX
 	VMASKMOVPS Y1, Y0, (DX)(CX*4)
 	ADDQ       32(AX), DX
@@ -721,7 +1015,7 @@ sweep68:
 	ADDQ       32(AX), DX
 	VMASKMOVPS Y3, Y0, (DX)(CX*4)
 
-sweep50:
+sweep57:
 	VZEROUPPER
 	RET
 
@@ -732,9 +1026,9 @@ TEXT ·scatter1Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep74:
+sweep81:
 	CMPQ    DX, $0x0f
-	JLE     sweep75
+	JLE     sweep82
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -742,12 +1036,12 @@ sweep74:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep76:
+sweep83:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep77:
+sweep84:
 	VMOVUPS     (R9)(CX*4), Y2
 	VMOVUPS     32(R9)(CX*4), Y3
 	MOVQ        R8, R11
@@ -760,98 +1054,20 @@ sweep77:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep77
+	JNE         sweep84
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep76
+	JNE         sweep83
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep74
-
-sweep75:
-	CMPQ    DX, $0x07
-	JLE     sweep79
-	MOVQ    16(AX), BX
-	VMOVUPS (BX)(CX*4), Y0
-	MOVQ    (AX), BX
-	MOVQ    8(AX), SI
-	MOVQ    64(AX), DI
-
-sweep80:
-	MOVQ BX, R8
-	MOVQ SI, R9
-	MOVQ 72(AX), R10
-
-sweep81:
-	VMOVUPS     (R9)(CX*4), Y1
-	MOVQ        R8, R11
-	VMOVUPS     (R11)(CX*4), Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     Y2, (R11)(CX*4)
-	ADDQ        24(AX), R8
-	ADDQ        32(AX), R9
-	DECQ        R10
-	JNE         sweep81
-	ADDQ        48(AX), BX
-	ADDQ        56(AX), SI
-	DECQ        DI
-	JNE         sweep80
-	LEAQ        8(CX), CX
-	LEAQ        -8(DX), DX
-
-sweep79:
-	CMPQ       DX, $0x00
-	JEQ        sweep73
-	LEAQ       tailMaskAVX2<>+0(SB), BX
-	NEGQ       DX
-	VMOVUPS    32(BX)(DX*4), Y0
-	MOVQ       16(AX), DX
-	VMASKMOVPS (DX)(CX*4), Y0, Y1
-	MOVQ       (AX), DX
-	MOVQ       8(AX), BX
-	MOVQ       64(AX), SI
+	JMP         sweep81
 
 sweep82:
-	MOVQ DX, DI
-	MOVQ BX, R8
-	MOVQ 72(AX), R9
-
-sweep83:
-	VMASKMOVPS  (R8)(CX*4), Y0, Y2
-	MOVQ        DI, R10
-	VMASKMOVPS  (R10)(CX*4), Y0, Y3
-	VFMADD231PS Y1, Y2, Y3
-	VMASKMOVPS  Y3, Y0, (R10)(CX*4)
-	ADDQ        24(AX), DI
-	ADDQ        32(AX), R8
-	DECQ        R9
-	JNE         sweep83
-	ADDQ        48(AX), DX
-	ADDQ        56(AX), BX
-	DECQ        SI
-	JNE         sweep82
-
-sweep73:
-	VZEROUPPER
-	RET
-
-// func scatter2Float32AVX2(args *tapArgs)
-// Requires: AVX, FMA3
-TEXT ·scatter2Float32AVX2(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ 80(AX), DX
-	XORQ CX, CX
-
-sweep85:
-	CMPQ    DX, $0x0f
+	CMPQ    DX, $0x07
 	JLE     sweep86
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
-	VMOVUPS 32(BX)(CX*4), Y1
-	ADDQ    32(AX), BX
-	VMOVUPS (BX)(CX*4), Y2
-	VMOVUPS 32(BX)(CX*4), Y3
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
@@ -862,6 +1078,84 @@ sweep87:
 	MOVQ 72(AX), R10
 
 sweep88:
+	VMOVUPS     (R9)(CX*4), Y1
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*4), Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (R11)(CX*4)
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep88
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep87
+	LEAQ        8(CX), CX
+	LEAQ        -8(DX), DX
+
+sweep86:
+	CMPQ       DX, $0x00
+	JEQ        sweep80
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    32(BX)(DX*4), Y0
+	MOVQ       16(AX), DX
+	VMASKMOVPS (DX)(CX*4), Y0, Y1
+	MOVQ       (AX), DX
+	MOVQ       8(AX), BX
+	MOVQ       64(AX), SI
+
+sweep89:
+	MOVQ DX, DI
+	MOVQ BX, R8
+	MOVQ 72(AX), R9
+
+sweep90:
+	VMASKMOVPS  (R8)(CX*4), Y0, Y2
+	MOVQ        DI, R10
+	VMASKMOVPS  (R10)(CX*4), Y0, Y3
+	VFMADD231PS Y1, Y2, Y3
+	VMASKMOVPS  Y3, Y0, (R10)(CX*4)
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep90
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep89
+
+sweep80:
+	VZEROUPPER
+	RET
+
+// func scatter2Float32AVX2(args *tapArgs)
+// Requires: AVX, FMA3
+TEXT ·scatter2Float32AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 80(AX), DX
+	XORQ CX, CX
+
+sweep92:
+	CMPQ    DX, $0x0f
+	JLE     sweep93
+	MOVQ    16(AX), BX
+	VMOVUPS (BX)(CX*4), Y0
+	VMOVUPS 32(BX)(CX*4), Y1
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Y2
+	VMOVUPS 32(BX)(CX*4), Y3
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep94:
+	MOVQ BX, R8
+	MOVQ SI, R9
+	MOVQ 72(AX), R10
+
+sweep95:
 	VMOVUPS     (R9)(CX*4), Y4
 	VMOVUPS     32(R9)(CX*4), Y5
 	MOVQ        R8, R11
@@ -881,18 +1175,18 @@ sweep88:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep88
+	JNE         sweep95
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep87
+	JNE         sweep94
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep85
+	JMP         sweep92
 
-sweep86:
+sweep93:
 	CMPQ    DX, $0x07
-	JLE     sweep90
+	JLE     sweep97
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
@@ -901,12 +1195,12 @@ sweep86:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep91:
+sweep98:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep92:
+sweep99:
 	VMOVUPS     (R9)(CX*4), Y2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Y3
@@ -919,17 +1213,17 @@ sweep92:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep92
+	JNE         sweep99
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep91
+	JNE         sweep98
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep90:
+sweep97:
 	CMPQ       DX, $0x00
-	JEQ        sweep84
+	JEQ        sweep91
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -941,12 +1235,12 @@ sweep90:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep93:
+sweep100:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep94:
+sweep101:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y4
@@ -959,13 +1253,13 @@ sweep94:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep94
+	JNE         sweep101
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep93
+	JNE         sweep100
 
-sweep84:
+sweep91:
 	VZEROUPPER
 	RET
 
@@ -976,9 +1270,9 @@ TEXT ·scatter3Float32AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep96:
+sweep103:
 	CMPQ    DX, $0x0f
-	JLE     sweep97
+	JLE     sweep104
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	VMOVUPS 32(BX)(CX*4), Y1
@@ -992,12 +1286,12 @@ sweep96:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep98:
+sweep105:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep99:
+sweep106:
 	VMOVUPS     (R9)(CX*4), Y6
 	VMOVUPS     32(R9)(CX*4), Y7
 	MOVQ        R8, R11
@@ -1024,18 +1318,18 @@ sweep99:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep99
+	JNE         sweep106
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep98
+	JNE         sweep105
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
-	JMP         sweep96
+	JMP         sweep103
 
-sweep97:
+sweep104:
 	CMPQ    DX, $0x07
-	JLE     sweep101
+	JLE     sweep108
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Y0
 	ADDQ    32(AX), BX
@@ -1046,12 +1340,12 @@ sweep97:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep102:
+sweep109:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep103:
+sweep110:
 	VMOVUPS     (R9)(CX*4), Y3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Y4
@@ -1068,17 +1362,17 @@ sweep103:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep103
+	JNE         sweep110
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep102
+	JNE         sweep109
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep101:
+sweep108:
 	CMPQ       DX, $0x00
-	JEQ        sweep95
+	JEQ        sweep102
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y0
@@ -1092,12 +1386,12 @@ sweep101:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep104:
+sweep111:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep105:
+sweep112:
 	VMASKMOVPS  (R8)(CX*4), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*4), Y0, Y5
@@ -1114,13 +1408,13 @@ sweep105:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep105
+	JNE         sweep112
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep104
+	JNE         sweep111
 
-sweep95:
+sweep102:
 	VZEROUPPER
 	RET
 
@@ -1132,18 +1426,18 @@ TEXT ·addRunFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep106:
+sweep113:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep107:
+sweep114:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep109:
+sweep116:
 	CMPQ    R10, $0x0f
-	JLE     sweep110
+	JLE     sweep117
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -1162,11 +1456,11 @@ sweep109:
 	VMOVUPS Y3, 96(SI)(R9*8)
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
-	JMP     sweep109
+	JMP     sweep116
 
-sweep110:
+sweep117:
 	CMPQ    R10, $0x07
-	JLE     sweep112
+	JLE     sweep119
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -1178,9 +1472,9 @@ sweep110:
 	LEAQ    8(R9), R9
 	LEAQ    -8(R10), R10
 
-sweep112:
+sweep119:
 	CMPQ    R10, $0x03
-	JLE     sweep114
+	JLE     sweep121
 	VMOVUPS (SI)(R9*8), Y0
 	VMOVUPS (DI)(R9*8), Y1
 	VADDPD  Y1, Y0, Y0
@@ -1188,9 +1482,9 @@ sweep112:
 	LEAQ    4(R9), R9
 	LEAQ    -4(R10), R10
 
-sweep114:
+sweep121:
 	CMPQ       R10, $0x00
-	JEQ        sweep108
+	JEQ        sweep115
 	LEAQ       tailMaskAVX2<>+0(SB), R11
 	NEGQ       R10
 	VMOVUPS    32(R11)(R10*8), Y0
@@ -1199,15 +1493,309 @@ sweep114:
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)(R9*8)
 
-sweep108:
+sweep115:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep107
+	JNE  sweep114
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep106
+	JNE  sweep113
+	VZEROUPPER
+	RET
+
+// func collectSquareFloat64AVX2(args *tapArgs)
+// Requires: AVX, FMA3
+TEXT ·collectSquareFloat64AVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 80(AX), DX
+	XORQ CX, CX
+
+sweep123:
+	CMPQ    DX, $0x03
+	JLE     sweep124
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Y0
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Y1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Y2
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Y3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Y4
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Y5
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*8), Y6
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Y7
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Y8
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep125:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*8), Y9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Y10
+	VFMADD231PD Y10, Y9, Y0
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y10
+	VFMADD231PD Y10, Y9, Y3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y10
+	VFMADD231PD Y10, Y9, Y6
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Y9, Y10
+	VMOVUPS     (R9)(CX*8), Y9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Y11
+	VFMADD231PD Y11, Y9, Y0
+	VFMADD231PD Y11, Y10, Y1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y11
+	VFMADD231PD Y11, Y9, Y3
+	VFMADD231PD Y11, Y10, Y4
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y11
+	VFMADD231PD Y11, Y9, Y6
+	VFMADD231PD Y11, Y10, Y7
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep126:
+	VMOVUPS     Y10, Y11
+	VMOVUPS     Y9, Y10
+	VMOVUPS     (R9)(CX*8), Y9
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*8), Y12
+	VFMADD231PD Y12, Y9, Y0
+	VFMADD231PD Y12, Y10, Y1
+	VFMADD231PD Y12, Y11, Y2
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Y12
+	VFMADD231PD Y12, Y9, Y3
+	VFMADD231PD Y12, Y10, Y4
+	VFMADD231PD Y12, Y11, Y5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Y12
+	VFMADD231PD Y12, Y9, Y6
+	VFMADD231PD Y12, Y10, Y7
+	VFMADD231PD Y12, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep126
+	VMOVUPS     Y10, Y11
+	VMOVUPS     Y9, Y10
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y10, Y1
+	VFMADD231PD Y9, Y11, Y2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y10, Y4
+	VFMADD231PD Y9, Y11, Y5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y10, Y7
+	VFMADD231PD Y9, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Y10, Y11
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y11, Y2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y11, Y5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Y9
+	VFMADD231PD Y9, Y11, Y8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep125
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Y0, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y1, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y2, (SI)(CX*8)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Y3, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y4, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Y5, (SI)(CX*8)
+	ADDQ        96(AX), BX
+	VMOVUPS     Y6, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Y7, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Y8, (BX)(CX*8)
+	LEAQ        4(CX), CX
+	LEAQ        -4(DX), DX
+	JMP         sweep123
+
+sweep124:
+	CMPQ       DX, $0x00
+	JEQ        sweep122
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    32(BX)(DX*8), Y0
+	MOVQ       16(AX), DX
+	MOVQ       DX, BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y1
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y2
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y3
+	ADDQ       96(AX), DX
+	MOVQ       DX, BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y4
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y5
+	ADDQ       32(AX), BX
+	VMASKMOVPS (BX)(CX*8), Y0, Y6
+	ADDQ       96(AX), DX
+	VMASKMOVPS (DX)(CX*8), Y0, Y7
+	ADDQ       32(AX), DX
+	VMASKMOVPS (DX)(CX*8), Y0, Y8
+	ADDQ       32(AX), DX
+	VMASKMOVPS (DX)(CX*8), Y0, Y9
+	MOVQ       (AX), DX
+	MOVQ       8(AX), BX
+	MOVQ       64(AX), SI
+
+sweep127:
+	MOVQ        DX, DI
+	MOVQ        BX, R8
+	VMASKMOVPS  (R8)(CX*8), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y11
+	VFMADD231PD Y11, Y10, Y1
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y11
+	VFMADD231PD Y11, Y10, Y4
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y11
+	VFMADD231PD Y11, Y10, Y7
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Y10, Y11
+	VMASKMOVPS  (R8)(CX*8), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y12
+	VFMADD231PD Y12, Y10, Y1
+	VFMADD231PD Y12, Y11, Y2
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y12
+	VFMADD231PD Y12, Y10, Y4
+	VFMADD231PD Y12, Y11, Y5
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y12
+	VFMADD231PD Y12, Y10, Y7
+	VFMADD231PD Y12, Y11, Y8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	MOVQ        72(AX), R9
+	LEAQ        -2(R9), R9
+
+sweep128:
+	VMOVUPS     Y11, Y12
+	VMOVUPS     Y10, Y11
+	VMASKMOVPS  (R8)(CX*8), Y0, Y10
+	VMOVUPS     Y10, Y10
+	MOVQ        DI, R10
+	VMASKMOVPS  (R10)(CX*8), Y0, Y13
+	VFMADD231PD Y13, Y10, Y1
+	VFMADD231PD Y13, Y11, Y2
+	VFMADD231PD Y13, Y12, Y3
+	ADDQ        88(AX), R10
+	VMASKMOVPS  (R10)(CX*8), Y0, Y13
+	VFMADD231PD Y13, Y10, Y4
+	VFMADD231PD Y13, Y11, Y5
+	VFMADD231PD Y13, Y12, Y6
+	ADDQ        88(AX), R10
+	VMASKMOVPS  (R10)(CX*8), Y0, Y13
+	VFMADD231PD Y13, Y10, Y7
+	VFMADD231PD Y13, Y11, Y8
+	VFMADD231PD Y13, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep128
+	VMOVUPS     Y11, Y12
+	VMOVUPS     Y10, Y11
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y11, Y2
+	VFMADD231PD Y10, Y12, Y3
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y11, Y5
+	VFMADD231PD Y10, Y12, Y6
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y11, Y8
+	VFMADD231PD Y10, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Y11, Y12
+	MOVQ        DI, R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y12, Y3
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y12, Y6
+	ADDQ        88(AX), R9
+	VMASKMOVPS  (R9)(CX*8), Y0, Y10
+	VFMADD231PD Y10, Y12, Y9
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep127
+	MOVQ        16(AX), DX
+	MOVQ        DX, BX
+	VMASKMOVPS  Y1, Y0, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y2, Y0, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y3, Y0, (BX)(CX*8)
+	ADDQ        96(AX), DX
+	MOVQ        DX, BX
+	VMASKMOVPS  Y4, Y0, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y5, Y0, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMASKMOVPS  Y6, Y0, (BX)(CX*8)
+	ADDQ        96(AX), DX
+	VMASKMOVPS  Y7, Y0, (DX)(CX*8)
+	ADDQ        32(AX), DX
+	VMASKMOVPS  Y8, Y0, (DX)(CX*8)
+	ADDQ        32(AX), DX
+	VMASKMOVPS  Y9, Y0, (DX)(CX*8)
+
+sweep122:
 	VZEROUPPER
 	RET
 
@@ -1218,9 +1806,9 @@ TEXT ·collect1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep116:
+sweep130:
 	CMPQ    DX, $0x07
-	JLE     sweep117
+	JLE     sweep131
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1228,12 +1816,12 @@ sweep116:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep120:
+sweep134:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep121:
+sweep135:
 	VMOVUPS     (R9)(CX*8), Y2
 	VMOVUPS     32(R9)(CX*8), Y3
 	MOVQ        R8, R11
@@ -1242,52 +1830,52 @@ sweep121:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep121
+	JNE         sweep135
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep120
+	JNE         sweep134
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*8)
 	VMOVUPS     Y1, 32(BX)(CX*8)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep116
+	JMP         sweep130
 
-sweep117:
+sweep131:
 	CMPQ    DX, $0x03
-	JLE     sweep123
+	JLE     sweep137
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep126:
+sweep140:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep127:
+sweep141:
 	VMOVUPS     (R9)(CX*8), Y1
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y1, Y0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep127
+	JNE         sweep141
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep126
+	JNE         sweep140
 	MOVQ        16(AX), BX
 	VMOVUPS     Y0, (BX)(CX*8)
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep123:
+sweep137:
 	CMPQ       DX, $0x00
-	JEQ        sweep115
+	JEQ        sweep129
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1297,12 +1885,12 @@ sweep123:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep130:
+sweep144:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep131:
+sweep145:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y3
@@ -1310,15 +1898,15 @@ sweep131:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep131
+	JNE         sweep145
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep130
+	JNE         sweep144
 	MOVQ        16(AX), AX
 	VMASKMOVPS  Y1, Y0, (AX)(CX*8)
 
-sweep115:
+sweep129:
 	VZEROUPPER
 	RET
 
@@ -1329,9 +1917,9 @@ TEXT ·collect2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep133:
+sweep147:
 	CMPQ    DX, $0x07
-	JLE     sweep134
+	JLE     sweep148
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1340,12 +1928,12 @@ sweep133:
 	VMOVUPS 32(BX)(CX*8), Y3
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep135
+	JNE     sweep149
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep137:
+sweep151:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Y4
@@ -1353,7 +1941,7 @@ sweep137:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep138:
+sweep152:
 	VMOVUPS     (R9)(CX*8), Y6
 	VMOVUPS     (R8)(CX*8), Y7
 	VFMADD231PD Y7, Y6, Y2
@@ -1367,24 +1955,24 @@ sweep138:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep138
+	JNE         sweep152
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep137
-	JMP         sweep136
+	JNE         sweep151
+	JMP         sweep150
 
-sweep135:
+sweep149:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep139:
+sweep153:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep140:
+sweep154:
 	VMOVUPS     (R9)(CX*8), Y4
 	VMOVUPS     32(R9)(CX*8), Y5
 	MOVQ        R8, R11
@@ -1396,13 +1984,13 @@ sweep140:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep140
+	JNE         sweep154
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep139
+	JNE         sweep153
 
-sweep136:
+sweep150:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*8)
 	VMOVUPS Y1, 32(BX)(CX*8)
@@ -1411,30 +1999,30 @@ sweep136:
 	VMOVUPS Y3, 32(BX)(CX*8)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
-	JMP     sweep133
+	JMP     sweep147
 
-sweep134:
+sweep148:
 	CMPQ    DX, $0x03
-	JLE     sweep142
+	JLE     sweep156
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Y1
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep143
+	JNE     sweep157
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep145:
+sweep159:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Y2
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep146:
+sweep160:
 	VMOVUPS     (R9)(CX*8), Y3
 	VMOVUPS     (R8)(CX*8), Y4
 	VFMADD231PD Y4, Y3, Y1
@@ -1443,24 +2031,24 @@ sweep146:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep146
+	JNE         sweep160
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep145
-	JMP         sweep144
+	JNE         sweep159
+	JMP         sweep158
 
-sweep143:
+sweep157:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep147:
+sweep161:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep148:
+sweep162:
 	VMOVUPS     (R9)(CX*8), Y2
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y2, Y0
@@ -1469,13 +2057,13 @@ sweep148:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep148
+	JNE         sweep162
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep147
+	JNE         sweep161
 
-sweep144:
+sweep158:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*8)
 	ADDQ    32(AX), BX
@@ -1483,9 +2071,9 @@ sweep144:
 	LEAQ    4(CX), CX
 	LEAQ    -4(DX), DX
 
-sweep142:
+sweep156:
 	CMPQ       DX, $0x00
-	JEQ        sweep132
+	JEQ        sweep146
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1495,19 +2083,19 @@ sweep142:
 	VMASKMOVPS (DX)(CX*8), Y0, Y2
 	MOVQ       24(AX), DX
 	CMPQ       DX, 40(AX)
-	JNE        sweep149
+	JNE        sweep163
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep151:
+sweep165:
 	MOVQ       DX, DI
 	MOVQ       BX, R8
 	VMASKMOVPS (DI)(CX*8), Y0, Y3
 	ADDQ       24(AX), DI
 	MOVQ       72(AX), R9
 
-sweep152:
+sweep166:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y4
 	VMASKMOVPS  (DI)(CX*8), Y0, Y5
 	VFMADD231PD Y5, Y4, Y2
@@ -1516,24 +2104,24 @@ sweep152:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep152
+	JNE         sweep166
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep151
-	JMP         sweep150
+	JNE         sweep165
+	JMP         sweep164
 
-sweep149:
+sweep163:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep153:
+sweep167:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep154:
+sweep168:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y4
@@ -1544,19 +2132,19 @@ sweep154:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep154
+	JNE         sweep168
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep153
+	JNE         sweep167
 
-sweep150:
+sweep164:
 	MOVQ       16(AX), DX
 	VMASKMOVPS Y1, Y0, (DX)(CX*8)
 	ADDQ       32(AX), DX
 	VMASKMOVPS Y2, Y0, (DX)(CX*8)
 
-sweep132:
+sweep146:
 	VZEROUPPER
 	RET
 
@@ -1567,9 +2155,9 @@ TEXT ·collect3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep156:
+sweep170:
 	CMPQ    DX, $0x07
-	JLE     sweep157
+	JLE     sweep171
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1581,12 +2169,12 @@ sweep156:
 	VMOVUPS 32(BX)(CX*8), Y5
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep158
+	JNE     sweep172
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep160:
+sweep174:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Y6
@@ -1597,7 +2185,7 @@ sweep160:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep161:
+sweep175:
 	VMOVUPS     (R9)(CX*8), Y10
 	VMOVUPS     (R8)(CX*8), Y11
 	VFMADD231PD Y11, Y10, Y4
@@ -1615,24 +2203,24 @@ sweep161:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep161
+	JNE         sweep175
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep160
-	JMP         sweep159
+	JNE         sweep174
+	JMP         sweep173
 
-sweep158:
+sweep172:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep162:
+sweep176:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep163:
+sweep177:
 	VMOVUPS     (R9)(CX*8), Y6
 	VMOVUPS     32(R9)(CX*8), Y7
 	MOVQ        R8, R11
@@ -1647,13 +2235,13 @@ sweep163:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep163
+	JNE         sweep177
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep162
+	JNE         sweep176
 
-sweep159:
+sweep173:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*8)
 	VMOVUPS Y1, 32(BX)(CX*8)
@@ -1665,11 +2253,11 @@ sweep159:
 	VMOVUPS Y5, 32(BX)(CX*8)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
-	JMP     sweep156
+	JMP     sweep170
 
-sweep157:
+sweep171:
 	CMPQ    DX, $0x03
-	JLE     sweep165
+	JLE     sweep179
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
@@ -1678,12 +2266,12 @@ sweep157:
 	VMOVUPS (BX)(CX*8), Y2
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep166
+	JNE     sweep180
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep168:
+sweep182:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Y3
@@ -1692,7 +2280,7 @@ sweep168:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep169:
+sweep183:
 	VMOVUPS     (R9)(CX*8), Y5
 	VMOVUPS     (R8)(CX*8), Y6
 	VFMADD231PD Y6, Y5, Y2
@@ -1703,24 +2291,24 @@ sweep169:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep169
+	JNE         sweep183
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep168
-	JMP         sweep167
+	JNE         sweep182
+	JMP         sweep181
 
-sweep166:
+sweep180:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep170:
+sweep184:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep171:
+sweep185:
 	VMOVUPS     (R9)(CX*8), Y3
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Y3, Y0
@@ -1731,13 +2319,13 @@ sweep171:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep171
+	JNE         sweep185
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep170
+	JNE         sweep184
 
-sweep167:
+sweep181:
 	MOVQ    16(AX), BX
 	VMOVUPS Y0, (BX)(CX*8)
 	ADDQ    32(AX), BX
@@ -1747,9 +2335,9 @@ sweep167:
 	LEAQ    4(CX), CX
 	LEAQ    -4(DX), DX
 
-sweep165:
+sweep179:
 	CMPQ       DX, $0x00
-	JEQ        sweep155
+	JEQ        sweep169
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1761,12 +2349,12 @@ sweep165:
 	VMASKMOVPS (DX)(CX*8), Y0, Y3
 	MOVQ       24(AX), DX
 	CMPQ       DX, 40(AX)
-	JNE        sweep172
+	JNE        sweep186
 	MOVQ       (AX), DX
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep174:
+sweep188:
 	MOVQ       DX, DI
 	MOVQ       BX, R8
 	VMASKMOVPS (DI)(CX*8), Y0, Y4
@@ -1775,7 +2363,7 @@ sweep174:
 	ADDQ       24(AX), DI
 	MOVQ       72(AX), R9
 
-sweep175:
+sweep189:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y6
 	VMASKMOVPS  (DI)(CX*8), Y0, Y7
 	VFMADD231PD Y7, Y6, Y3
@@ -1786,24 +2374,24 @@ sweep175:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep175
+	JNE         sweep189
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep174
-	JMP         sweep173
+	JNE         sweep188
+	JMP         sweep187
 
-sweep172:
+sweep186:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep176:
+sweep190:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep177:
+sweep191:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y5
@@ -1817,13 +2405,13 @@ sweep177:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep177
+	JNE         sweep191
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep176
+	JNE         sweep190
 
-sweep173:
+sweep187:
 	MOVQ       16(AX), DX
 	VMASKMOVPS Y1, Y0, (DX)(CX*8)
 	ADDQ       32(AX), DX
@@ -1831,7 +2419,7 @@ sweep173:
 	ADDQ       32(AX), DX
 	VMASKMOVPS Y3, Y0, (DX)(CX*8)
 
-sweep155:
+sweep169:
 	VZEROUPPER
 	RET
 
@@ -1842,9 +2430,9 @@ TEXT ·scatter1Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep179:
+sweep193:
 	CMPQ    DX, $0x07
-	JLE     sweep180
+	JLE     sweep194
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1852,12 +2440,12 @@ sweep179:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep181:
+sweep195:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep182:
+sweep196:
 	VMOVUPS     (R9)(CX*8), Y2
 	VMOVUPS     32(R9)(CX*8), Y3
 	MOVQ        R8, R11
@@ -1870,30 +2458,30 @@ sweep182:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep182
+	JNE         sweep196
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep181
+	JNE         sweep195
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep179
+	JMP         sweep193
 
-sweep180:
+sweep194:
 	CMPQ    DX, $0x03
-	JLE     sweep184
+	JLE     sweep198
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep185:
+sweep199:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep186:
+sweep200:
 	VMOVUPS     (R9)(CX*8), Y1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y2
@@ -1902,17 +2490,17 @@ sweep186:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep186
+	JNE         sweep200
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep185
+	JNE         sweep199
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep184:
+sweep198:
 	CMPQ       DX, $0x00
-	JEQ        sweep178
+	JEQ        sweep192
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -1922,12 +2510,12 @@ sweep184:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep187:
+sweep201:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep188:
+sweep202:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y2
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y3
@@ -1936,13 +2524,13 @@ sweep188:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep188
+	JNE         sweep202
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep187
+	JNE         sweep201
 
-sweep178:
+sweep192:
 	VZEROUPPER
 	RET
 
@@ -1953,9 +2541,9 @@ TEXT ·scatter2Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep190:
+sweep204:
 	CMPQ    DX, $0x07
-	JLE     sweep191
+	JLE     sweep205
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -1966,12 +2554,12 @@ sweep190:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep192:
+sweep206:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep193:
+sweep207:
 	VMOVUPS     (R9)(CX*8), Y4
 	VMOVUPS     32(R9)(CX*8), Y5
 	MOVQ        R8, R11
@@ -1991,18 +2579,18 @@ sweep193:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep193
+	JNE         sweep207
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep192
+	JNE         sweep206
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep190
+	JMP         sweep204
 
-sweep191:
+sweep205:
 	CMPQ    DX, $0x03
-	JLE     sweep195
+	JLE     sweep209
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
@@ -2011,12 +2599,12 @@ sweep191:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep196:
+sweep210:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep197:
+sweep211:
 	VMOVUPS     (R9)(CX*8), Y2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y3
@@ -2029,17 +2617,17 @@ sweep197:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep197
+	JNE         sweep211
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep196
+	JNE         sweep210
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep195:
+sweep209:
 	CMPQ       DX, $0x00
-	JEQ        sweep189
+	JEQ        sweep203
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -2051,12 +2639,12 @@ sweep195:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep198:
+sweep212:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep199:
+sweep213:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y3
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y4
@@ -2069,13 +2657,13 @@ sweep199:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep199
+	JNE         sweep213
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep198
+	JNE         sweep212
 
-sweep189:
+sweep203:
 	VZEROUPPER
 	RET
 
@@ -2086,9 +2674,9 @@ TEXT ·scatter3Float64AVX2(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep201:
+sweep215:
 	CMPQ    DX, $0x07
-	JLE     sweep202
+	JLE     sweep216
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	VMOVUPS 32(BX)(CX*8), Y1
@@ -2102,12 +2690,12 @@ sweep201:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep203:
+sweep217:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep204:
+sweep218:
 	VMOVUPS     (R9)(CX*8), Y6
 	VMOVUPS     32(R9)(CX*8), Y7
 	MOVQ        R8, R11
@@ -2134,18 +2722,18 @@ sweep204:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep204
+	JNE         sweep218
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep203
+	JNE         sweep217
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
-	JMP         sweep201
+	JMP         sweep215
 
-sweep202:
+sweep216:
 	CMPQ    DX, $0x03
-	JLE     sweep206
+	JLE     sweep220
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Y0
 	ADDQ    32(AX), BX
@@ -2156,12 +2744,12 @@ sweep202:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep207:
+sweep221:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep208:
+sweep222:
 	VMOVUPS     (R9)(CX*8), Y3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Y4
@@ -2178,17 +2766,17 @@ sweep208:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep208
+	JNE         sweep222
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep207
+	JNE         sweep221
 	LEAQ        4(CX), CX
 	LEAQ        -4(DX), DX
 
-sweep206:
+sweep220:
 	CMPQ       DX, $0x00
-	JEQ        sweep200
+	JEQ        sweep214
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*8), Y0
@@ -2202,12 +2790,12 @@ sweep206:
 	MOVQ       8(AX), BX
 	MOVQ       64(AX), SI
 
-sweep209:
+sweep223:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep210:
+sweep224:
 	VMASKMOVPS  (R8)(CX*8), Y0, Y4
 	MOVQ        DI, R10
 	VMASKMOVPS  (R10)(CX*8), Y0, Y5
@@ -2224,13 +2812,13 @@ sweep210:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep210
+	JNE         sweep224
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep209
+	JNE         sweep223
 
-sweep200:
+sweep214:
 	VZEROUPPER
 	RET
 
@@ -2243,25 +2831,25 @@ TEXT ·sparse1AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep211:
+sweep225:
 	VXORPS Y0, Y0, Y0
 	MOVQ   8(CX), DI
 
-sweep212:
+sweep226:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y1
 	ADDQ         BX, R8
 	VFMADD231PS  (R8), Y1, Y0
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep212
+	JNE          sweep226
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
 	VMOVUPS      Y0, (DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep211
+	JNE          sweep225
 	VZEROUPPER
 	RET
 
@@ -2274,12 +2862,12 @@ TEXT ·sparse2AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep213:
+sweep227:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   8(CX), DI
 
-sweep214:
+sweep228:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y2
 	ADDQ         BX, R8
@@ -2287,7 +2875,7 @@ sweep214:
 	VFMADD231PS  32(R8), Y2, Y1
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep214
+	JNE          sweep228
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2296,7 +2884,7 @@ sweep214:
 	VMOVUPS      Y0, 32(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep213
+	JNE          sweep227
 	VZEROUPPER
 	RET
 
@@ -2309,13 +2897,13 @@ TEXT ·sparse3AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep215:
+sweep229:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   8(CX), DI
 
-sweep216:
+sweep230:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y3
 	ADDQ         BX, R8
@@ -2324,7 +2912,7 @@ sweep216:
 	VFMADD231PS  64(R8), Y3, Y2
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep216
+	JNE          sweep230
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2335,7 +2923,7 @@ sweep216:
 	VMOVUPS      Y0, 64(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep215
+	JNE          sweep229
 	VZEROUPPER
 	RET
 
@@ -2348,14 +2936,14 @@ TEXT ·sparse4AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep217:
+sweep231:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   8(CX), DI
 
-sweep218:
+sweep232:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y4
 	ADDQ         BX, R8
@@ -2365,7 +2953,7 @@ sweep218:
 	VFMADD231PS  96(R8), Y4, Y3
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep218
+	JNE          sweep232
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2378,7 +2966,7 @@ sweep218:
 	VMOVUPS      Y0, 96(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep217
+	JNE          sweep231
 	VZEROUPPER
 	RET
 
@@ -2391,7 +2979,7 @@ TEXT ·sparse5AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep219:
+sweep233:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2399,7 +2987,7 @@ sweep219:
 	VXORPS Y4, Y4, Y4
 	MOVQ   8(CX), DI
 
-sweep220:
+sweep234:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y5
 	ADDQ         BX, R8
@@ -2410,7 +2998,7 @@ sweep220:
 	VFMADD231PS  128(R8), Y5, Y4
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep220
+	JNE          sweep234
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2425,7 +3013,7 @@ sweep220:
 	VMOVUPS      Y0, 128(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep219
+	JNE          sweep233
 	VZEROUPPER
 	RET
 
@@ -2438,7 +3026,7 @@ TEXT ·sparse6AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep221:
+sweep235:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2447,7 +3035,7 @@ sweep221:
 	VXORPS Y5, Y5, Y5
 	MOVQ   8(CX), DI
 
-sweep222:
+sweep236:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y6
 	ADDQ         BX, R8
@@ -2459,7 +3047,7 @@ sweep222:
 	VFMADD231PS  160(R8), Y6, Y5
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep222
+	JNE          sweep236
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2476,7 +3064,7 @@ sweep222:
 	VMOVUPS      Y0, 160(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep221
+	JNE          sweep235
 	VZEROUPPER
 	RET
 
@@ -2489,7 +3077,7 @@ TEXT ·sparse7AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep223:
+sweep237:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2499,7 +3087,7 @@ sweep223:
 	VXORPS Y6, Y6, Y6
 	MOVQ   8(CX), DI
 
-sweep224:
+sweep238:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y7
 	ADDQ         BX, R8
@@ -2512,7 +3100,7 @@ sweep224:
 	VFMADD231PS  192(R8), Y7, Y6
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep224
+	JNE          sweep238
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2531,7 +3119,7 @@ sweep224:
 	VMOVUPS      Y0, 192(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep223
+	JNE          sweep237
 	VZEROUPPER
 	RET
 
@@ -2544,7 +3132,7 @@ TEXT ·sparse8AVX2(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep225:
+sweep239:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2555,7 +3143,7 @@ sweep225:
 	VXORPS Y7, Y7, Y7
 	MOVQ   8(CX), DI
 
-sweep226:
+sweep240:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Y8
 	ADDQ         BX, R8
@@ -2569,7 +3157,7 @@ sweep226:
 	VFMADD231PS  224(R8), Y8, Y7
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep226
+	JNE          sweep240
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Y0, Y0
@@ -2590,7 +3178,7 @@ sweep226:
 	VMOVUPS      Y0, 224(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep225
+	JNE          sweep239
 	VZEROUPPER
 	RET
 
@@ -2602,18 +3190,18 @@ TEXT ·addRunFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep227:
+sweep241:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep228:
+sweep242:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep230:
+sweep244:
 	CMPQ    R10, $0x3f
-	JLE     sweep231
+	JLE     sweep245
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2632,11 +3220,11 @@ sweep230:
 	VMOVUPS Z3, 192(SI)(R9*4)
 	LEAQ    64(R9), R9
 	LEAQ    -64(R10), R10
-	JMP     sweep230
+	JMP     sweep244
 
-sweep231:
+sweep245:
 	CMPQ    R10, $0x1f
-	JLE     sweep233
+	JLE     sweep247
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2648,9 +3236,9 @@ sweep231:
 	LEAQ    32(R9), R9
 	LEAQ    -32(R10), R10
 
-sweep233:
+sweep247:
 	CMPQ    R10, $0x0f
-	JLE     sweep235
+	JLE     sweep249
 	VMOVUPS (SI)(R9*4), Z0
 	VMOVUPS (DI)(R9*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -2658,9 +3246,9 @@ sweep233:
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
 
-sweep235:
+sweep249:
 	CMPQ      R10, $0x00
-	JEQ       sweep229
+	JEQ       sweep243
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
 	KMOVW     R11, K1
@@ -2669,15 +3257,517 @@ sweep235:
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (SI)(R9*4)
 
-sweep229:
+sweep243:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep228
+	JNE  sweep242
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep227
+	JNE  sweep241
+	VZEROUPPER
+	RET
+
+// func collectSquareFloat32AVX512(args *tapArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·collectSquareFloat32AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 80(AX), DX
+	XORQ CX, CX
+
+sweep251:
+	CMPQ    DX, $0x1f
+	JLE     sweep252
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Z0
+	VMOVUPS 64(SI)(CX*4), Z1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z2
+	VMOVUPS 64(SI)(CX*4), Z3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z4
+	VMOVUPS 64(SI)(CX*4), Z5
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Z6
+	VMOVUPS 64(SI)(CX*4), Z7
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z8
+	VMOVUPS 64(SI)(CX*4), Z9
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z10
+	VMOVUPS 64(SI)(CX*4), Z11
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*4), Z12
+	VMOVUPS 64(BX)(CX*4), Z13
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Z14
+	VMOVUPS 64(BX)(CX*4), Z15
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Z16
+	VMOVUPS 64(BX)(CX*4), Z17
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep253:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*4), Z18
+	VMOVUPS     64(R9)(CX*4), Z19
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z20
+	VFMADD231PS Z20, Z18, Z0
+	VMOVUPS     64(R10)(CX*4), Z20
+	VFMADD231PS Z20, Z19, Z1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z20
+	VFMADD231PS Z20, Z18, Z6
+	VMOVUPS     64(R10)(CX*4), Z20
+	VFMADD231PS Z20, Z19, Z7
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z20
+	VFMADD231PS Z20, Z18, Z12
+	VMOVUPS     64(R10)(CX*4), Z20
+	VFMADD231PS Z20, Z19, Z13
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	VMOVUPS     (R9)(CX*4), Z18
+	VMOVUPS     64(R9)(CX*4), Z19
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z22
+	VFMADD231PS Z22, Z18, Z0
+	VFMADD231PS Z22, Z20, Z2
+	VMOVUPS     64(R10)(CX*4), Z22
+	VFMADD231PS Z22, Z19, Z1
+	VFMADD231PS Z22, Z21, Z3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z22
+	VFMADD231PS Z22, Z18, Z6
+	VFMADD231PS Z22, Z20, Z8
+	VMOVUPS     64(R10)(CX*4), Z22
+	VFMADD231PS Z22, Z19, Z7
+	VFMADD231PS Z22, Z21, Z9
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z22
+	VFMADD231PS Z22, Z18, Z12
+	VFMADD231PS Z22, Z20, Z14
+	VMOVUPS     64(R10)(CX*4), Z22
+	VFMADD231PS Z22, Z19, Z13
+	VFMADD231PS Z22, Z21, Z15
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep254:
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	VMOVUPS     (R9)(CX*4), Z18
+	VMOVUPS     64(R9)(CX*4), Z19
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*4), Z24
+	VFMADD231PS Z24, Z18, Z0
+	VFMADD231PS Z24, Z20, Z2
+	VFMADD231PS Z24, Z22, Z4
+	VMOVUPS     64(R11)(CX*4), Z24
+	VFMADD231PS Z24, Z19, Z1
+	VFMADD231PS Z24, Z21, Z3
+	VFMADD231PS Z24, Z23, Z5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Z24
+	VFMADD231PS Z24, Z18, Z6
+	VFMADD231PS Z24, Z20, Z8
+	VFMADD231PS Z24, Z22, Z10
+	VMOVUPS     64(R11)(CX*4), Z24
+	VFMADD231PS Z24, Z19, Z7
+	VFMADD231PS Z24, Z21, Z9
+	VFMADD231PS Z24, Z23, Z11
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Z24
+	VFMADD231PS Z24, Z18, Z12
+	VFMADD231PS Z24, Z20, Z14
+	VFMADD231PS Z24, Z22, Z16
+	VMOVUPS     64(R11)(CX*4), Z22
+	VFMADD231PS Z22, Z19, Z13
+	VFMADD231PS Z22, Z21, Z15
+	VFMADD231PS Z22, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep254
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z18, Z22, Z4
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z21, Z3
+	VFMADD231PS Z18, Z23, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z20, Z8
+	VFMADD231PS Z18, Z22, Z10
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z21, Z9
+	VFMADD231PS Z18, Z23, Z11
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z18, Z22, Z16
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z21, Z15
+	VFMADD231PS Z18, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z22, Z4
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z23, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z22, Z10
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z23, Z11
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z18
+	VFMADD231PS Z18, Z22, Z16
+	VMOVUPS     64(R10)(CX*4), Z18
+	VFMADD231PS Z18, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep253
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z0, (SI)(CX*4)
+	VMOVUPS     Z1, 64(SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z2, (SI)(CX*4)
+	VMOVUPS     Z3, 64(SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z4, (SI)(CX*4)
+	VMOVUPS     Z5, 64(SI)(CX*4)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z6, (SI)(CX*4)
+	VMOVUPS     Z7, 64(SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z8, (SI)(CX*4)
+	VMOVUPS     Z9, 64(SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z10, (SI)(CX*4)
+	VMOVUPS     Z11, 64(SI)(CX*4)
+	ADDQ        96(AX), BX
+	VMOVUPS     Z12, (BX)(CX*4)
+	VMOVUPS     Z13, 64(BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z14, (BX)(CX*4)
+	VMOVUPS     Z15, 64(BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z16, (BX)(CX*4)
+	VMOVUPS     Z17, 64(BX)(CX*4)
+	LEAQ        32(CX), CX
+	LEAQ        -32(DX), DX
+	JMP         sweep251
+
+sweep252:
+	CMPQ    DX, $0x0f
+	JLE     sweep256
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Z0
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z2
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*4), Z3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z4
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*4), Z5
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*4), Z6
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Z7
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*4), Z8
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep257:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*4), Z9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z10
+	VFMADD231PS Z10, Z9, Z0
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z10
+	VFMADD231PS Z10, Z9, Z3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z10
+	VFMADD231PS Z10, Z9, Z6
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z9, Z10
+	VMOVUPS     (R9)(CX*4), Z9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z10, Z1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z11
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z10, Z4
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z11
+	VFMADD231PS Z11, Z9, Z6
+	VFMADD231PS Z11, Z10, Z7
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep258:
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	VMOVUPS     (R9)(CX*4), Z9
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*4), Z12
+	VFMADD231PS Z12, Z9, Z0
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z12, Z11, Z2
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Z12
+	VFMADD231PS Z12, Z9, Z3
+	VFMADD231PS Z12, Z10, Z4
+	VFMADD231PS Z12, Z11, Z5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*4), Z12
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z12, Z10, Z7
+	VFMADD231PS Z12, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep258
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS Z9, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS Z9, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z10, Z7
+	VFMADD231PS Z9, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z10, Z11
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*4), Z9
+	VFMADD231PS Z9, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep257
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z0, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z1, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z2, (SI)(CX*4)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z3, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z4, (SI)(CX*4)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z5, (SI)(CX*4)
+	ADDQ        96(AX), BX
+	VMOVUPS     Z6, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z7, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z8, (BX)(CX*4)
+	LEAQ        16(CX), CX
+	LEAQ        -16(DX), DX
+
+sweep256:
+	CMPQ      DX, $0x00
+	JEQ       sweep250
+	MOVL      $-1, BX
+	BZHIL     DX, BX, BX
+	KMOVW     BX, K1
+	MOVQ      16(AX), DX
+	MOVQ      DX, BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z0
+	ADDQ      32(AX), BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z1
+	ADDQ      32(AX), BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z2
+	ADDQ      96(AX), DX
+	MOVQ      DX, BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z3
+	ADDQ      32(AX), BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z4
+	ADDQ      32(AX), BX
+	VMOVUPS.Z (BX)(CX*4), K1, Z5
+	ADDQ      96(AX), DX
+	VMOVUPS.Z (DX)(CX*4), K1, Z6
+	ADDQ      32(AX), DX
+	VMOVUPS.Z (DX)(CX*4), K1, Z7
+	ADDQ      32(AX), DX
+	VMOVUPS.Z (DX)(CX*4), K1, Z8
+	MOVQ      (AX), DX
+	MOVQ      8(AX), BX
+	MOVQ      64(AX), SI
+
+sweep259:
+	MOVQ        DX, DI
+	MOVQ        BX, R8
+	VMOVUPS.Z   (R8)(CX*4), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z10
+	VFMADD231PS Z10, Z9, Z0
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z10
+	VFMADD231PS Z10, Z9, Z3
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z10
+	VFMADD231PS Z10, Z9, Z6
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Z9, Z10
+	VMOVUPS.Z   (R8)(CX*4), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z10, Z1
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z11
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z10, Z4
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z11
+	VFMADD231PS Z11, Z9, Z6
+	VFMADD231PS Z11, Z10, Z7
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	MOVQ        72(AX), R9
+	LEAQ        -2(R9), R9
+
+sweep260:
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	VMOVUPS.Z   (R8)(CX*4), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R10
+	VMOVUPS.Z   (R10)(CX*4), K1, Z12
+	VFMADD231PS Z12, Z9, Z0
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z12, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPS.Z   (R10)(CX*4), K1, Z12
+	VFMADD231PS Z12, Z9, Z3
+	VFMADD231PS Z12, Z10, Z4
+	VFMADD231PS Z12, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS.Z   (R10)(CX*4), K1, Z12
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z12, Z10, Z7
+	VFMADD231PS Z12, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep260
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	MOVQ        DI, R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS Z9, Z11, Z2
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS Z9, Z11, Z5
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z10, Z7
+	VFMADD231PS Z9, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Z10, Z11
+	MOVQ        DI, R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z11, Z2
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z11, Z5
+	ADDQ        88(AX), R9
+	VMOVUPS.Z   (R9)(CX*4), K1, Z9
+	VFMADD231PS Z9, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep259
+	MOVQ        16(AX), DX
+	MOVQ        DX, BX
+	VMOVUPS     Z0, K1, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z1, K1, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z2, K1, (BX)(CX*4)
+	ADDQ        96(AX), DX
+	MOVQ        DX, BX
+	VMOVUPS     Z3, K1, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z4, K1, (BX)(CX*4)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z5, K1, (BX)(CX*4)
+	ADDQ        96(AX), DX
+	VMOVUPS     Z6, K1, (DX)(CX*4)
+	ADDQ        32(AX), DX
+	VMOVUPS     Z7, K1, (DX)(CX*4)
+	ADDQ        32(AX), DX
+	VMOVUPS     Z8, K1, (DX)(CX*4)
+
+sweep250:
 	VZEROUPPER
 	RET
 
@@ -2688,9 +3778,9 @@ TEXT ·collect1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep237:
+sweep262:
 	CMPQ    DX, $0x3f
-	JLE     sweep238
+	JLE     sweep263
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2700,12 +3790,12 @@ sweep237:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep241:
+sweep266:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep242:
+sweep267:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	VMOVUPS     128(R9)(CX*4), Z6
@@ -2718,11 +3808,11 @@ sweep242:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep242
+	JNE         sweep267
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep241
+	JNE         sweep266
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	VMOVUPS     Z1, 64(BX)(CX*4)
@@ -2730,11 +3820,11 @@ sweep242:
 	VMOVUPS     Z3, 192(BX)(CX*4)
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep237
+	JMP         sweep262
 
-sweep238:
+sweep263:
 	CMPQ    DX, $0x1f
-	JLE     sweep244
+	JLE     sweep269
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2742,12 +3832,12 @@ sweep238:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep247:
+sweep272:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep248:
+sweep273:
 	VMOVUPS     (R9)(CX*4), Z2
 	VMOVUPS     64(R9)(CX*4), Z3
 	MOVQ        R8, R11
@@ -2756,51 +3846,51 @@ sweep248:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep248
+	JNE         sweep273
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep247
+	JNE         sweep272
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	VMOVUPS     Z1, 64(BX)(CX*4)
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep244:
+sweep269:
 	CMPQ    DX, $0x0f
-	JLE     sweep250
+	JLE     sweep275
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep253:
+sweep278:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep254:
+sweep279:
 	VMOVUPS     (R9)(CX*4), Z1
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z1, Z0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep254
+	JNE         sweep279
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep253
+	JNE         sweep278
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*4)
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep250:
+sweep275:
 	CMPQ      DX, $0x00
-	JEQ       sweep236
+	JEQ       sweep261
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -2810,12 +3900,12 @@ sweep250:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep257:
+sweep282:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep258:
+sweep283:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z2
@@ -2823,15 +3913,15 @@ sweep258:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep258
+	JNE         sweep283
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep257
+	JNE         sweep282
 	MOVQ        16(AX), AX
 	VMOVUPS     Z0, K1, (AX)(CX*4)
 
-sweep236:
+sweep261:
 	VZEROUPPER
 	RET
 
@@ -2842,9 +3932,9 @@ TEXT ·collect2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep260:
+sweep285:
 	CMPQ    DX, $0x3f
-	JLE     sweep261
+	JLE     sweep286
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2857,12 +3947,12 @@ sweep260:
 	VMOVUPS 192(BX)(CX*4), Z7
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep262
+	JNE     sweep287
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep264:
+sweep289:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z8
@@ -2872,7 +3962,7 @@ sweep264:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep265:
+sweep290:
 	VMOVUPS     (R9)(CX*4), Z12
 	VMOVUPS     (R8)(CX*4), Z13
 	VFMADD231PS Z13, Z12, Z4
@@ -2896,24 +3986,24 @@ sweep265:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep265
+	JNE         sweep290
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep264
-	JMP         sweep263
+	JNE         sweep289
+	JMP         sweep288
 
-sweep262:
+sweep287:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep266:
+sweep291:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep267:
+sweep292:
 	VMOVUPS     (R9)(CX*4), Z8
 	VMOVUPS     64(R9)(CX*4), Z9
 	VMOVUPS     128(R9)(CX*4), Z10
@@ -2931,13 +4021,13 @@ sweep267:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep267
+	JNE         sweep292
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep266
+	JNE         sweep291
 
-sweep263:
+sweep288:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	VMOVUPS Z1, 64(BX)(CX*4)
@@ -2950,11 +4040,11 @@ sweep263:
 	VMOVUPS Z7, 192(BX)(CX*4)
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
-	JMP     sweep260
+	JMP     sweep285
 
-sweep261:
+sweep286:
 	CMPQ    DX, $0x1f
-	JLE     sweep269
+	JLE     sweep294
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -2963,12 +4053,12 @@ sweep261:
 	VMOVUPS 64(BX)(CX*4), Z3
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep270
+	JNE     sweep295
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep272:
+sweep297:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z4
@@ -2976,7 +4066,7 @@ sweep272:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep273:
+sweep298:
 	VMOVUPS     (R9)(CX*4), Z6
 	VMOVUPS     (R8)(CX*4), Z7
 	VFMADD231PS Z7, Z6, Z2
@@ -2990,24 +4080,24 @@ sweep273:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep273
+	JNE         sweep298
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep272
-	JMP         sweep271
+	JNE         sweep297
+	JMP         sweep296
 
-sweep270:
+sweep295:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep274:
+sweep299:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep275:
+sweep300:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	MOVQ        R8, R11
@@ -3019,13 +4109,13 @@ sweep275:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep275
+	JNE         sweep300
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep274
+	JNE         sweep299
 
-sweep271:
+sweep296:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	VMOVUPS Z1, 64(BX)(CX*4)
@@ -3035,28 +4125,28 @@ sweep271:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 
-sweep269:
+sweep294:
 	CMPQ    DX, $0x0f
-	JLE     sweep277
+	JLE     sweep302
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*4), Z1
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep278
+	JNE     sweep303
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep280:
+sweep305:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z2
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep281:
+sweep306:
 	VMOVUPS     (R9)(CX*4), Z3
 	VMOVUPS     (R8)(CX*4), Z4
 	VFMADD231PS Z4, Z3, Z1
@@ -3065,24 +4155,24 @@ sweep281:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep281
+	JNE         sweep306
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep280
-	JMP         sweep279
+	JNE         sweep305
+	JMP         sweep304
 
-sweep278:
+sweep303:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep282:
+sweep307:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep283:
+sweep308:
 	VMOVUPS     (R9)(CX*4), Z2
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z2, Z0
@@ -3091,13 +4181,13 @@ sweep283:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep283
+	JNE         sweep308
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep282
+	JNE         sweep307
 
-sweep279:
+sweep304:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	ADDQ    32(AX), BX
@@ -3105,9 +4195,9 @@ sweep279:
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 
-sweep277:
+sweep302:
 	CMPQ      DX, $0x00
-	JEQ       sweep259
+	JEQ       sweep284
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3117,19 +4207,19 @@ sweep277:
 	VMOVUPS.Z (DX)(CX*4), K1, Z1
 	MOVQ      24(AX), DX
 	CMPQ      DX, 40(AX)
-	JNE       sweep284
+	JNE       sweep309
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep286:
+sweep311:
 	MOVQ      DX, DI
 	MOVQ      BX, R8
 	VMOVUPS.Z (DI)(CX*4), K1, Z2
 	ADDQ      24(AX), DI
 	MOVQ      72(AX), R9
 
-sweep287:
+sweep312:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z3
 	VMOVUPS.Z   (DI)(CX*4), K1, Z4
 	VFMADD231PS Z4, Z3, Z1
@@ -3138,24 +4228,24 @@ sweep287:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep287
+	JNE         sweep312
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep286
-	JMP         sweep285
+	JNE         sweep311
+	JMP         sweep310
 
-sweep284:
+sweep309:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep288:
+sweep313:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep289:
+sweep314:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z3
@@ -3166,19 +4256,19 @@ sweep289:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep289
+	JNE         sweep314
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep288
+	JNE         sweep313
 
-sweep285:
+sweep310:
 	MOVQ    16(AX), DX
 	VMOVUPS Z0, K1, (DX)(CX*4)
 	ADDQ    32(AX), DX
 	VMOVUPS Z1, K1, (DX)(CX*4)
 
-sweep259:
+sweep284:
 	VZEROUPPER
 	RET
 
@@ -3189,9 +4279,9 @@ TEXT ·collect3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep291:
+sweep316:
 	CMPQ    DX, $0x3f
-	JLE     sweep292
+	JLE     sweep317
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3209,12 +4299,12 @@ sweep291:
 	VMOVUPS 192(BX)(CX*4), Z11
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep293
+	JNE     sweep318
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep295:
+sweep320:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z12
@@ -3229,7 +4319,7 @@ sweep295:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep296:
+sweep321:
 	VMOVUPS     (R9)(CX*4), Z20
 	VMOVUPS     (R8)(CX*4), Z21
 	VFMADD231PS Z21, Z20, Z8
@@ -3261,24 +4351,24 @@ sweep296:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep296
+	JNE         sweep321
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep295
-	JMP         sweep294
+	JNE         sweep320
+	JMP         sweep319
 
-sweep293:
+sweep318:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep297:
+sweep322:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep298:
+sweep323:
 	VMOVUPS     (R9)(CX*4), Z12
 	VMOVUPS     64(R9)(CX*4), Z13
 	VMOVUPS     128(R9)(CX*4), Z14
@@ -3301,13 +4391,13 @@ sweep298:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep298
+	JNE         sweep323
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep297
+	JNE         sweep322
 
-sweep294:
+sweep319:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	VMOVUPS Z1, 64(BX)(CX*4)
@@ -3325,11 +4415,11 @@ sweep294:
 	VMOVUPS Z11, 192(BX)(CX*4)
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
-	JMP     sweep291
+	JMP     sweep316
 
-sweep292:
+sweep317:
 	CMPQ    DX, $0x1f
-	JLE     sweep300
+	JLE     sweep325
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3341,12 +4431,12 @@ sweep292:
 	VMOVUPS 64(BX)(CX*4), Z5
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep301
+	JNE     sweep326
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep303:
+sweep328:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z6
@@ -3357,7 +4447,7 @@ sweep303:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep304:
+sweep329:
 	VMOVUPS     (R9)(CX*4), Z10
 	VMOVUPS     (R8)(CX*4), Z11
 	VFMADD231PS Z11, Z10, Z4
@@ -3375,24 +4465,24 @@ sweep304:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep304
+	JNE         sweep329
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep303
-	JMP         sweep302
+	JNE         sweep328
+	JMP         sweep327
 
-sweep301:
+sweep326:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep305:
+sweep330:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep306:
+sweep331:
 	VMOVUPS     (R9)(CX*4), Z6
 	VMOVUPS     64(R9)(CX*4), Z7
 	MOVQ        R8, R11
@@ -3407,13 +4497,13 @@ sweep306:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep306
+	JNE         sweep331
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep305
+	JNE         sweep330
 
-sweep302:
+sweep327:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	VMOVUPS Z1, 64(BX)(CX*4)
@@ -3426,9 +4516,9 @@ sweep302:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 
-sweep300:
+sweep325:
 	CMPQ    DX, $0x0f
-	JLE     sweep308
+	JLE     sweep333
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
@@ -3437,12 +4527,12 @@ sweep300:
 	VMOVUPS (BX)(CX*4), Z2
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep309
+	JNE     sweep334
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep311:
+sweep336:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*4), Z3
@@ -3451,7 +4541,7 @@ sweep311:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep312:
+sweep337:
 	VMOVUPS     (R9)(CX*4), Z5
 	VMOVUPS     (R8)(CX*4), Z6
 	VFMADD231PS Z6, Z5, Z2
@@ -3462,24 +4552,24 @@ sweep312:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep312
+	JNE         sweep337
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep311
-	JMP         sweep310
+	JNE         sweep336
+	JMP         sweep335
 
-sweep309:
+sweep334:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep313:
+sweep338:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep314:
+sweep339:
 	VMOVUPS     (R9)(CX*4), Z3
 	MOVQ        R8, R11
 	VFMADD231PS (R11)(CX*4), Z3, Z0
@@ -3490,13 +4580,13 @@ sweep314:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep314
+	JNE         sweep339
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep313
+	JNE         sweep338
 
-sweep310:
+sweep335:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*4)
 	ADDQ    32(AX), BX
@@ -3506,9 +4596,9 @@ sweep310:
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 
-sweep308:
+sweep333:
 	CMPQ      DX, $0x00
-	JEQ       sweep290
+	JEQ       sweep315
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3520,12 +4610,12 @@ sweep308:
 	VMOVUPS.Z (DX)(CX*4), K1, Z2
 	MOVQ      24(AX), DX
 	CMPQ      DX, 40(AX)
-	JNE       sweep315
+	JNE       sweep340
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep317:
+sweep342:
 	MOVQ      DX, DI
 	MOVQ      BX, R8
 	VMOVUPS.Z (DI)(CX*4), K1, Z3
@@ -3534,7 +4624,7 @@ sweep317:
 	ADDQ      24(AX), DI
 	MOVQ      72(AX), R9
 
-sweep318:
+sweep343:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z5
 	VMOVUPS.Z   (DI)(CX*4), K1, Z6
 	VFMADD231PS Z6, Z5, Z2
@@ -3545,24 +4635,24 @@ sweep318:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep318
+	JNE         sweep343
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep317
-	JMP         sweep316
+	JNE         sweep342
+	JMP         sweep341
 
-sweep315:
+sweep340:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep319:
+sweep344:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep320:
+sweep345:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z4
@@ -3576,13 +4666,13 @@ sweep320:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep320
+	JNE         sweep345
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep319
+	JNE         sweep344
 
-sweep316:
+sweep341:
 	MOVQ    16(AX), DX
 	VMOVUPS Z0, K1, (DX)(CX*4)
 	ADDQ    32(AX), DX
@@ -3590,7 +4680,7 @@ sweep316:
 	ADDQ    32(AX), DX
 	VMOVUPS Z2, K1, (DX)(CX*4)
 
-sweep290:
+sweep315:
 	VZEROUPPER
 	RET
 
@@ -3601,9 +4691,9 @@ TEXT ·scatter1Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep322:
+sweep347:
 	CMPQ    DX, $0x3f
-	JLE     sweep323
+	JLE     sweep348
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3613,12 +4703,12 @@ sweep322:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep324:
+sweep349:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep325:
+sweep350:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	VMOVUPS     128(R9)(CX*4), Z6
@@ -3639,18 +4729,18 @@ sweep325:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep325
+	JNE         sweep350
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep324
+	JNE         sweep349
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep322
+	JMP         sweep347
 
-sweep323:
+sweep348:
 	CMPQ    DX, $0x1f
-	JLE     sweep327
+	JLE     sweep352
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3658,12 +4748,12 @@ sweep323:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep328:
+sweep353:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep329:
+sweep354:
 	VMOVUPS     (R9)(CX*4), Z2
 	VMOVUPS     64(R9)(CX*4), Z3
 	MOVQ        R8, R11
@@ -3676,29 +4766,29 @@ sweep329:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep329
+	JNE         sweep354
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep328
+	JNE         sweep353
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep327:
+sweep352:
 	CMPQ    DX, $0x0f
-	JLE     sweep331
+	JLE     sweep356
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep332:
+sweep357:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep333:
+sweep358:
 	VMOVUPS     (R9)(CX*4), Z1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z2
@@ -3707,17 +4797,17 @@ sweep333:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep333
+	JNE         sweep358
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep332
+	JNE         sweep357
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep331:
+sweep356:
 	CMPQ      DX, $0x00
-	JEQ       sweep321
+	JEQ       sweep346
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3727,12 +4817,12 @@ sweep331:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep334:
+sweep359:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep335:
+sweep360:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z2
@@ -3741,13 +4831,13 @@ sweep335:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep335
+	JNE         sweep360
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep334
+	JNE         sweep359
 
-sweep321:
+sweep346:
 	VZEROUPPER
 	RET
 
@@ -3758,9 +4848,9 @@ TEXT ·scatter2Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep337:
+sweep362:
 	CMPQ    DX, $0x3f
-	JLE     sweep338
+	JLE     sweep363
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3775,12 +4865,12 @@ sweep337:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep339:
+sweep364:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep340:
+sweep365:
 	VMOVUPS     (R9)(CX*4), Z8
 	VMOVUPS     64(R9)(CX*4), Z9
 	VMOVUPS     128(R9)(CX*4), Z10
@@ -3814,18 +4904,18 @@ sweep340:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep340
+	JNE         sweep365
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep339
+	JNE         sweep364
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep337
+	JMP         sweep362
 
-sweep338:
+sweep363:
 	CMPQ    DX, $0x1f
-	JLE     sweep342
+	JLE     sweep367
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3836,12 +4926,12 @@ sweep338:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep343:
+sweep368:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep344:
+sweep369:
 	VMOVUPS     (R9)(CX*4), Z4
 	VMOVUPS     64(R9)(CX*4), Z5
 	MOVQ        R8, R11
@@ -3861,17 +4951,17 @@ sweep344:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep344
+	JNE         sweep369
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep343
+	JNE         sweep368
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep342:
+sweep367:
 	CMPQ    DX, $0x0f
-	JLE     sweep346
+	JLE     sweep371
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
@@ -3880,12 +4970,12 @@ sweep342:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep347:
+sweep372:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep348:
+sweep373:
 	VMOVUPS     (R9)(CX*4), Z2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z3
@@ -3898,17 +4988,17 @@ sweep348:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep348
+	JNE         sweep373
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep347
+	JNE         sweep372
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep346:
+sweep371:
 	CMPQ      DX, $0x00
-	JEQ       sweep336
+	JEQ       sweep361
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -3920,12 +5010,12 @@ sweep346:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep349:
+sweep374:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep350:
+sweep375:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z3
@@ -3938,13 +5028,13 @@ sweep350:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep350
+	JNE         sweep375
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep349
+	JNE         sweep374
 
-sweep336:
+sweep361:
 	VZEROUPPER
 	RET
 
@@ -3955,9 +5045,9 @@ TEXT ·scatter3Float32AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep352:
+sweep377:
 	CMPQ    DX, $0x3f
-	JLE     sweep353
+	JLE     sweep378
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -3977,12 +5067,12 @@ sweep352:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep354:
+sweep379:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep355:
+sweep380:
 	VMOVUPS     (R9)(CX*4), Z12
 	VMOVUPS     64(R9)(CX*4), Z13
 	VMOVUPS     128(R9)(CX*4), Z14
@@ -4029,18 +5119,18 @@ sweep355:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep355
+	JNE         sweep380
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep354
+	JNE         sweep379
 	LEAQ        64(CX), CX
 	LEAQ        -64(DX), DX
-	JMP         sweep352
+	JMP         sweep377
 
-sweep353:
+sweep378:
 	CMPQ    DX, $0x1f
-	JLE     sweep357
+	JLE     sweep382
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	VMOVUPS 64(BX)(CX*4), Z1
@@ -4054,12 +5144,12 @@ sweep353:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep358:
+sweep383:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep359:
+sweep384:
 	VMOVUPS     (R9)(CX*4), Z6
 	VMOVUPS     64(R9)(CX*4), Z7
 	MOVQ        R8, R11
@@ -4086,17 +5176,17 @@ sweep359:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep359
+	JNE         sweep384
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep358
+	JNE         sweep383
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
 
-sweep357:
+sweep382:
 	CMPQ    DX, $0x0f
-	JLE     sweep361
+	JLE     sweep386
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*4), Z0
 	ADDQ    32(AX), BX
@@ -4107,12 +5197,12 @@ sweep357:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep362:
+sweep387:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep363:
+sweep388:
 	VMOVUPS     (R9)(CX*4), Z3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*4), Z4
@@ -4129,17 +5219,17 @@ sweep363:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep363
+	JNE         sweep388
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep362
+	JNE         sweep387
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep361:
+sweep386:
 	CMPQ      DX, $0x00
-	JEQ       sweep351
+	JEQ       sweep376
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4153,12 +5243,12 @@ sweep361:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep364:
+sweep389:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep365:
+sweep390:
 	VMOVUPS.Z   (R8)(CX*4), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPS.Z   (R10)(CX*4), K1, Z4
@@ -4175,13 +5265,13 @@ sweep365:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep365
+	JNE         sweep390
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep364
+	JNE         sweep389
 
-sweep351:
+sweep376:
 	VZEROUPPER
 	RET
 
@@ -4193,18 +5283,18 @@ TEXT ·addRunFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), DX
 	MOVQ 64(AX), BX
 
-sweep366:
+sweep391:
 	MOVQ CX, SI
 	MOVQ DX, DI
 	MOVQ 72(AX), R8
 
-sweep367:
+sweep392:
 	MOVQ 80(AX), R10
 	XORQ R9, R9
 
-sweep369:
+sweep394:
 	CMPQ    R10, $0x1f
-	JLE     sweep370
+	JLE     sweep395
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -4223,11 +5313,11 @@ sweep369:
 	VMOVUPS Z3, 192(SI)(R9*8)
 	LEAQ    32(R9), R9
 	LEAQ    -32(R10), R10
-	JMP     sweep369
+	JMP     sweep394
 
-sweep370:
+sweep395:
 	CMPQ    R10, $0x0f
-	JLE     sweep372
+	JLE     sweep397
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -4239,9 +5329,9 @@ sweep370:
 	LEAQ    16(R9), R9
 	LEAQ    -16(R10), R10
 
-sweep372:
+sweep397:
 	CMPQ    R10, $0x07
-	JLE     sweep374
+	JLE     sweep399
 	VMOVUPS (SI)(R9*8), Z0
 	VMOVUPS (DI)(R9*8), Z1
 	VADDPD  Z1, Z0, Z0
@@ -4249,9 +5339,9 @@ sweep372:
 	LEAQ    8(R9), R9
 	LEAQ    -8(R10), R10
 
-sweep374:
+sweep399:
 	CMPQ      R10, $0x00
-	JEQ       sweep368
+	JEQ       sweep393
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
 	KMOVW     R11, K1
@@ -4260,15 +5350,517 @@ sweep374:
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (SI)(R9*8)
 
-sweep368:
+sweep393:
 	ADDQ 24(AX), SI
 	ADDQ 32(AX), DI
 	DECQ R8
-	JNE  sweep367
+	JNE  sweep392
 	ADDQ 48(AX), CX
 	ADDQ 56(AX), DX
 	DECQ BX
-	JNE  sweep366
+	JNE  sweep391
+	VZEROUPPER
+	RET
+
+// func collectSquareFloat64AVX512(args *tapArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·collectSquareFloat64AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 80(AX), DX
+	XORQ CX, CX
+
+sweep401:
+	CMPQ    DX, $0x0f
+	JLE     sweep402
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Z0
+	VMOVUPS 64(SI)(CX*8), Z1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z2
+	VMOVUPS 64(SI)(CX*8), Z3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z4
+	VMOVUPS 64(SI)(CX*8), Z5
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Z6
+	VMOVUPS 64(SI)(CX*8), Z7
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z8
+	VMOVUPS 64(SI)(CX*8), Z9
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z10
+	VMOVUPS 64(SI)(CX*8), Z11
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*8), Z12
+	VMOVUPS 64(BX)(CX*8), Z13
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Z14
+	VMOVUPS 64(BX)(CX*8), Z15
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Z16
+	VMOVUPS 64(BX)(CX*8), Z17
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep403:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*8), Z18
+	VMOVUPS     64(R9)(CX*8), Z19
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z20
+	VFMADD231PD Z20, Z18, Z0
+	VMOVUPS     64(R10)(CX*8), Z20
+	VFMADD231PD Z20, Z19, Z1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z20
+	VFMADD231PD Z20, Z18, Z6
+	VMOVUPS     64(R10)(CX*8), Z20
+	VFMADD231PD Z20, Z19, Z7
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z20
+	VFMADD231PD Z20, Z18, Z12
+	VMOVUPS     64(R10)(CX*8), Z20
+	VFMADD231PD Z20, Z19, Z13
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	VMOVUPS     (R9)(CX*8), Z18
+	VMOVUPS     64(R9)(CX*8), Z19
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z22
+	VFMADD231PD Z22, Z18, Z0
+	VFMADD231PD Z22, Z20, Z2
+	VMOVUPS     64(R10)(CX*8), Z22
+	VFMADD231PD Z22, Z19, Z1
+	VFMADD231PD Z22, Z21, Z3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z22
+	VFMADD231PD Z22, Z18, Z6
+	VFMADD231PD Z22, Z20, Z8
+	VMOVUPS     64(R10)(CX*8), Z22
+	VFMADD231PD Z22, Z19, Z7
+	VFMADD231PD Z22, Z21, Z9
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z22
+	VFMADD231PD Z22, Z18, Z12
+	VFMADD231PD Z22, Z20, Z14
+	VMOVUPS     64(R10)(CX*8), Z22
+	VFMADD231PD Z22, Z19, Z13
+	VFMADD231PD Z22, Z21, Z15
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep404:
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	VMOVUPS     (R9)(CX*8), Z18
+	VMOVUPS     64(R9)(CX*8), Z19
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*8), Z24
+	VFMADD231PD Z24, Z18, Z0
+	VFMADD231PD Z24, Z20, Z2
+	VFMADD231PD Z24, Z22, Z4
+	VMOVUPS     64(R11)(CX*8), Z24
+	VFMADD231PD Z24, Z19, Z1
+	VFMADD231PD Z24, Z21, Z3
+	VFMADD231PD Z24, Z23, Z5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Z24
+	VFMADD231PD Z24, Z18, Z6
+	VFMADD231PD Z24, Z20, Z8
+	VFMADD231PD Z24, Z22, Z10
+	VMOVUPS     64(R11)(CX*8), Z24
+	VFMADD231PD Z24, Z19, Z7
+	VFMADD231PD Z24, Z21, Z9
+	VFMADD231PD Z24, Z23, Z11
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Z24
+	VFMADD231PD Z24, Z18, Z12
+	VFMADD231PD Z24, Z20, Z14
+	VFMADD231PD Z24, Z22, Z16
+	VMOVUPS     64(R11)(CX*8), Z22
+	VFMADD231PD Z22, Z19, Z13
+	VFMADD231PD Z22, Z21, Z15
+	VFMADD231PD Z22, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep404
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	VMOVUPS     Z18, Z20
+	VMOVUPS     Z19, Z21
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z20, Z2
+	VFMADD231PD Z18, Z22, Z4
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z21, Z3
+	VFMADD231PD Z18, Z23, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z20, Z8
+	VFMADD231PD Z18, Z22, Z10
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z21, Z9
+	VFMADD231PD Z18, Z23, Z11
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z20, Z14
+	VFMADD231PD Z18, Z22, Z16
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z21, Z15
+	VFMADD231PD Z18, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z20, Z22
+	VMOVUPS     Z21, Z23
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z22, Z4
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z23, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z22, Z10
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z23, Z11
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z18
+	VFMADD231PD Z18, Z22, Z16
+	VMOVUPS     64(R10)(CX*8), Z18
+	VFMADD231PD Z18, Z23, Z17
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep403
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z0, (SI)(CX*8)
+	VMOVUPS     Z1, 64(SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z2, (SI)(CX*8)
+	VMOVUPS     Z3, 64(SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z4, (SI)(CX*8)
+	VMOVUPS     Z5, 64(SI)(CX*8)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z6, (SI)(CX*8)
+	VMOVUPS     Z7, 64(SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z8, (SI)(CX*8)
+	VMOVUPS     Z9, 64(SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z10, (SI)(CX*8)
+	VMOVUPS     Z11, 64(SI)(CX*8)
+	ADDQ        96(AX), BX
+	VMOVUPS     Z12, (BX)(CX*8)
+	VMOVUPS     Z13, 64(BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z14, (BX)(CX*8)
+	VMOVUPS     Z15, 64(BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z16, (BX)(CX*8)
+	VMOVUPS     Z17, 64(BX)(CX*8)
+	LEAQ        16(CX), CX
+	LEAQ        -16(DX), DX
+	JMP         sweep401
+
+sweep402:
+	CMPQ    DX, $0x07
+	JLE     sweep406
+	MOVQ    16(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Z0
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z1
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z2
+	ADDQ    96(AX), BX
+	MOVQ    BX, SI
+	VMOVUPS (SI)(CX*8), Z3
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z4
+	ADDQ    32(AX), SI
+	VMOVUPS (SI)(CX*8), Z5
+	ADDQ    96(AX), BX
+	VMOVUPS (BX)(CX*8), Z6
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Z7
+	ADDQ    32(AX), BX
+	VMOVUPS (BX)(CX*8), Z8
+	MOVQ    (AX), BX
+	MOVQ    8(AX), SI
+	MOVQ    64(AX), DI
+
+sweep407:
+	MOVQ        BX, R8
+	MOVQ        SI, R9
+	VMOVUPS     (R9)(CX*8), Z9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z10
+	VFMADD231PD Z10, Z9, Z0
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z10
+	VFMADD231PD Z10, Z9, Z3
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z10
+	VFMADD231PD Z10, Z9, Z6
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z9, Z10
+	VMOVUPS     (R9)(CX*8), Z9
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z11
+	VFMADD231PD Z11, Z9, Z0
+	VFMADD231PD Z11, Z10, Z1
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z11
+	VFMADD231PD Z11, Z9, Z3
+	VFMADD231PD Z11, Z10, Z4
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z11
+	VFMADD231PD Z11, Z9, Z6
+	VFMADD231PD Z11, Z10, Z7
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	MOVQ        72(AX), R10
+	LEAQ        -2(R10), R10
+
+sweep408:
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	VMOVUPS     (R9)(CX*8), Z9
+	MOVQ        R8, R11
+	VMOVUPS     (R11)(CX*8), Z12
+	VFMADD231PD Z12, Z9, Z0
+	VFMADD231PD Z12, Z10, Z1
+	VFMADD231PD Z12, Z11, Z2
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Z12
+	VFMADD231PD Z12, Z9, Z3
+	VFMADD231PD Z12, Z10, Z4
+	VFMADD231PD Z12, Z11, Z5
+	ADDQ        88(AX), R11
+	VMOVUPS     (R11)(CX*8), Z12
+	VFMADD231PD Z12, Z9, Z6
+	VFMADD231PD Z12, Z10, Z7
+	VFMADD231PD Z12, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	DECQ        R10
+	JNE         sweep408
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z10, Z1
+	VFMADD231PD Z9, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z10, Z4
+	VFMADD231PD Z9, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z10, Z7
+	VFMADD231PD Z9, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	VMOVUPS     Z10, Z11
+	MOVQ        R8, R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPS     (R10)(CX*8), Z9
+	VFMADD231PD Z9, Z11, Z8
+	ADDQ        24(AX), R8
+	ADDQ        32(AX), R9
+	ADDQ        48(AX), BX
+	ADDQ        56(AX), SI
+	DECQ        DI
+	JNE         sweep407
+	MOVQ        16(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z0, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z1, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z2, (SI)(CX*8)
+	ADDQ        96(AX), BX
+	MOVQ        BX, SI
+	VMOVUPS     Z3, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z4, (SI)(CX*8)
+	ADDQ        32(AX), SI
+	VMOVUPS     Z5, (SI)(CX*8)
+	ADDQ        96(AX), BX
+	VMOVUPS     Z6, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z7, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPS     Z8, (BX)(CX*8)
+	LEAQ        8(CX), CX
+	LEAQ        -8(DX), DX
+
+sweep406:
+	CMPQ      DX, $0x00
+	JEQ       sweep400
+	MOVL      $-1, BX
+	BZHIL     DX, BX, BX
+	KMOVW     BX, K1
+	MOVQ      16(AX), DX
+	MOVQ      DX, BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z0
+	ADDQ      32(AX), BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z1
+	ADDQ      32(AX), BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z2
+	ADDQ      96(AX), DX
+	MOVQ      DX, BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z3
+	ADDQ      32(AX), BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z4
+	ADDQ      32(AX), BX
+	VMOVUPD.Z (BX)(CX*8), K1, Z5
+	ADDQ      96(AX), DX
+	VMOVUPD.Z (DX)(CX*8), K1, Z6
+	ADDQ      32(AX), DX
+	VMOVUPD.Z (DX)(CX*8), K1, Z7
+	ADDQ      32(AX), DX
+	VMOVUPD.Z (DX)(CX*8), K1, Z8
+	MOVQ      (AX), DX
+	MOVQ      8(AX), BX
+	MOVQ      64(AX), SI
+
+sweep409:
+	MOVQ        DX, DI
+	MOVQ        BX, R8
+	VMOVUPD.Z   (R8)(CX*8), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z10
+	VFMADD231PD Z10, Z9, Z0
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z10
+	VFMADD231PD Z10, Z9, Z3
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z10
+	VFMADD231PD Z10, Z9, Z6
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Z9, Z10
+	VMOVUPD.Z   (R8)(CX*8), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z11
+	VFMADD231PD Z11, Z9, Z0
+	VFMADD231PD Z11, Z10, Z1
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z11
+	VFMADD231PD Z11, Z9, Z3
+	VFMADD231PD Z11, Z10, Z4
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z11
+	VFMADD231PD Z11, Z9, Z6
+	VFMADD231PD Z11, Z10, Z7
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	MOVQ        72(AX), R9
+	LEAQ        -2(R9), R9
+
+sweep410:
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	VMOVUPD.Z   (R8)(CX*8), K1, Z9
+	VMOVUPS     Z9, Z9
+	MOVQ        DI, R10
+	VMOVUPD.Z   (R10)(CX*8), K1, Z12
+	VFMADD231PD Z12, Z9, Z0
+	VFMADD231PD Z12, Z10, Z1
+	VFMADD231PD Z12, Z11, Z2
+	ADDQ        88(AX), R10
+	VMOVUPD.Z   (R10)(CX*8), K1, Z12
+	VFMADD231PD Z12, Z9, Z3
+	VFMADD231PD Z12, Z10, Z4
+	VFMADD231PD Z12, Z11, Z5
+	ADDQ        88(AX), R10
+	VMOVUPD.Z   (R10)(CX*8), K1, Z12
+	VFMADD231PD Z12, Z9, Z6
+	VFMADD231PD Z12, Z10, Z7
+	VFMADD231PD Z12, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	DECQ        R9
+	JNE         sweep410
+	VMOVUPS     Z10, Z11
+	VMOVUPS     Z9, Z10
+	MOVQ        DI, R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z10, Z1
+	VFMADD231PD Z9, Z11, Z2
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z10, Z4
+	VFMADD231PD Z9, Z11, Z5
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z10, Z7
+	VFMADD231PD Z9, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	VMOVUPS     Z10, Z11
+	MOVQ        DI, R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z11, Z2
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z11, Z5
+	ADDQ        88(AX), R9
+	VMOVUPD.Z   (R9)(CX*8), K1, Z9
+	VFMADD231PD Z9, Z11, Z8
+	ADDQ        24(AX), DI
+	ADDQ        32(AX), R8
+	ADDQ        48(AX), DX
+	ADDQ        56(AX), BX
+	DECQ        SI
+	JNE         sweep409
+	MOVQ        16(AX), DX
+	MOVQ        DX, BX
+	VMOVUPD     Z0, K1, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPD     Z1, K1, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPD     Z2, K1, (BX)(CX*8)
+	ADDQ        96(AX), DX
+	MOVQ        DX, BX
+	VMOVUPD     Z3, K1, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPD     Z4, K1, (BX)(CX*8)
+	ADDQ        32(AX), BX
+	VMOVUPD     Z5, K1, (BX)(CX*8)
+	ADDQ        96(AX), DX
+	VMOVUPD     Z6, K1, (DX)(CX*8)
+	ADDQ        32(AX), DX
+	VMOVUPD     Z7, K1, (DX)(CX*8)
+	ADDQ        32(AX), DX
+	VMOVUPD     Z8, K1, (DX)(CX*8)
+
+sweep400:
 	VZEROUPPER
 	RET
 
@@ -4279,9 +5871,9 @@ TEXT ·collect1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep376:
+sweep412:
 	CMPQ    DX, $0x1f
-	JLE     sweep377
+	JLE     sweep413
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4291,12 +5883,12 @@ sweep376:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep380:
+sweep416:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep381:
+sweep417:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	VMOVUPS     128(R9)(CX*8), Z6
@@ -4309,11 +5901,11 @@ sweep381:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep381
+	JNE         sweep417
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep380
+	JNE         sweep416
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	VMOVUPS     Z1, 64(BX)(CX*8)
@@ -4321,11 +5913,11 @@ sweep381:
 	VMOVUPS     Z3, 192(BX)(CX*8)
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep376
+	JMP         sweep412
 
-sweep377:
+sweep413:
 	CMPQ    DX, $0x0f
-	JLE     sweep383
+	JLE     sweep419
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4333,12 +5925,12 @@ sweep377:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep386:
+sweep422:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep387:
+sweep423:
 	VMOVUPS     (R9)(CX*8), Z2
 	VMOVUPS     64(R9)(CX*8), Z3
 	MOVQ        R8, R11
@@ -4347,51 +5939,51 @@ sweep387:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep387
+	JNE         sweep423
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep386
+	JNE         sweep422
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	VMOVUPS     Z1, 64(BX)(CX*8)
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep383:
+sweep419:
 	CMPQ    DX, $0x07
-	JLE     sweep389
+	JLE     sweep425
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep392:
+sweep428:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep393:
+sweep429:
 	VMOVUPS     (R9)(CX*8), Z1
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z1, Z0
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep393
+	JNE         sweep429
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep392
+	JNE         sweep428
 	MOVQ        16(AX), BX
 	VMOVUPS     Z0, (BX)(CX*8)
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep389:
+sweep425:
 	CMPQ      DX, $0x00
-	JEQ       sweep375
+	JEQ       sweep411
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4401,12 +5993,12 @@ sweep389:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep396:
+sweep432:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep397:
+sweep433:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z2
@@ -4414,15 +6006,15 @@ sweep397:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep397
+	JNE         sweep433
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep396
+	JNE         sweep432
 	MOVQ        16(AX), AX
 	VMOVUPD     Z0, K1, (AX)(CX*8)
 
-sweep375:
+sweep411:
 	VZEROUPPER
 	RET
 
@@ -4433,9 +6025,9 @@ TEXT ·collect2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep399:
+sweep435:
 	CMPQ    DX, $0x1f
-	JLE     sweep400
+	JLE     sweep436
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4448,12 +6040,12 @@ sweep399:
 	VMOVUPS 192(BX)(CX*8), Z7
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep401
+	JNE     sweep437
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep403:
+sweep439:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z8
@@ -4463,7 +6055,7 @@ sweep403:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep404:
+sweep440:
 	VMOVUPS     (R9)(CX*8), Z12
 	VMOVUPS     (R8)(CX*8), Z13
 	VFMADD231PD Z13, Z12, Z4
@@ -4487,24 +6079,24 @@ sweep404:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep404
+	JNE         sweep440
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep403
-	JMP         sweep402
+	JNE         sweep439
+	JMP         sweep438
 
-sweep401:
+sweep437:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep405:
+sweep441:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep406:
+sweep442:
 	VMOVUPS     (R9)(CX*8), Z8
 	VMOVUPS     64(R9)(CX*8), Z9
 	VMOVUPS     128(R9)(CX*8), Z10
@@ -4522,13 +6114,13 @@ sweep406:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep406
+	JNE         sweep442
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep405
+	JNE         sweep441
 
-sweep402:
+sweep438:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	VMOVUPS Z1, 64(BX)(CX*8)
@@ -4541,11 +6133,11 @@ sweep402:
 	VMOVUPS Z7, 192(BX)(CX*8)
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
-	JMP     sweep399
+	JMP     sweep435
 
-sweep400:
+sweep436:
 	CMPQ    DX, $0x0f
-	JLE     sweep408
+	JLE     sweep444
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4554,12 +6146,12 @@ sweep400:
 	VMOVUPS 64(BX)(CX*8), Z3
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep409
+	JNE     sweep445
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep411:
+sweep447:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z4
@@ -4567,7 +6159,7 @@ sweep411:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep412:
+sweep448:
 	VMOVUPS     (R9)(CX*8), Z6
 	VMOVUPS     (R8)(CX*8), Z7
 	VFMADD231PD Z7, Z6, Z2
@@ -4581,24 +6173,24 @@ sweep412:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep412
+	JNE         sweep448
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep411
-	JMP         sweep410
+	JNE         sweep447
+	JMP         sweep446
 
-sweep409:
+sweep445:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep413:
+sweep449:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep414:
+sweep450:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	MOVQ        R8, R11
@@ -4610,13 +6202,13 @@ sweep414:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep414
+	JNE         sweep450
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep413
+	JNE         sweep449
 
-sweep410:
+sweep446:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	VMOVUPS Z1, 64(BX)(CX*8)
@@ -4626,28 +6218,28 @@ sweep410:
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 
-sweep408:
+sweep444:
 	CMPQ    DX, $0x07
-	JLE     sweep416
+	JLE     sweep452
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
 	VMOVUPS (BX)(CX*8), Z1
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep417
+	JNE     sweep453
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep419:
+sweep455:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z2
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep420:
+sweep456:
 	VMOVUPS     (R9)(CX*8), Z3
 	VMOVUPS     (R8)(CX*8), Z4
 	VFMADD231PD Z4, Z3, Z1
@@ -4656,24 +6248,24 @@ sweep420:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep420
+	JNE         sweep456
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep419
-	JMP         sweep418
+	JNE         sweep455
+	JMP         sweep454
 
-sweep417:
+sweep453:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep421:
+sweep457:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep422:
+sweep458:
 	VMOVUPS     (R9)(CX*8), Z2
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z2, Z0
@@ -4682,13 +6274,13 @@ sweep422:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep422
+	JNE         sweep458
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep421
+	JNE         sweep457
 
-sweep418:
+sweep454:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	ADDQ    32(AX), BX
@@ -4696,9 +6288,9 @@ sweep418:
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 
-sweep416:
+sweep452:
 	CMPQ      DX, $0x00
-	JEQ       sweep398
+	JEQ       sweep434
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -4708,19 +6300,19 @@ sweep416:
 	VMOVUPD.Z (DX)(CX*8), K1, Z1
 	MOVQ      24(AX), DX
 	CMPQ      DX, 40(AX)
-	JNE       sweep423
+	JNE       sweep459
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep425:
+sweep461:
 	MOVQ      DX, DI
 	MOVQ      BX, R8
 	VMOVUPD.Z (DI)(CX*8), K1, Z2
 	ADDQ      24(AX), DI
 	MOVQ      72(AX), R9
 
-sweep426:
+sweep462:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z3
 	VMOVUPD.Z   (DI)(CX*8), K1, Z4
 	VFMADD231PD Z4, Z3, Z1
@@ -4729,24 +6321,24 @@ sweep426:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep426
+	JNE         sweep462
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep425
-	JMP         sweep424
+	JNE         sweep461
+	JMP         sweep460
 
-sweep423:
+sweep459:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep427:
+sweep463:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep428:
+sweep464:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z3
@@ -4757,19 +6349,19 @@ sweep428:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep428
+	JNE         sweep464
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep427
+	JNE         sweep463
 
-sweep424:
+sweep460:
 	MOVQ    16(AX), DX
 	VMOVUPD Z0, K1, (DX)(CX*8)
 	ADDQ    32(AX), DX
 	VMOVUPD Z1, K1, (DX)(CX*8)
 
-sweep398:
+sweep434:
 	VZEROUPPER
 	RET
 
@@ -4780,9 +6372,9 @@ TEXT ·collect3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep430:
+sweep466:
 	CMPQ    DX, $0x1f
-	JLE     sweep431
+	JLE     sweep467
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4800,12 +6392,12 @@ sweep430:
 	VMOVUPS 192(BX)(CX*8), Z11
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep432
+	JNE     sweep468
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep434:
+sweep470:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z12
@@ -4820,7 +6412,7 @@ sweep434:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep435:
+sweep471:
 	VMOVUPS     (R9)(CX*8), Z20
 	VMOVUPS     (R8)(CX*8), Z21
 	VFMADD231PD Z21, Z20, Z8
@@ -4852,24 +6444,24 @@ sweep435:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep435
+	JNE         sweep471
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep434
-	JMP         sweep433
+	JNE         sweep470
+	JMP         sweep469
 
-sweep432:
+sweep468:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep436:
+sweep472:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep437:
+sweep473:
 	VMOVUPS     (R9)(CX*8), Z12
 	VMOVUPS     64(R9)(CX*8), Z13
 	VMOVUPS     128(R9)(CX*8), Z14
@@ -4892,13 +6484,13 @@ sweep437:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep437
+	JNE         sweep473
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep436
+	JNE         sweep472
 
-sweep433:
+sweep469:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	VMOVUPS Z1, 64(BX)(CX*8)
@@ -4916,11 +6508,11 @@ sweep433:
 	VMOVUPS Z11, 192(BX)(CX*8)
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
-	JMP     sweep430
+	JMP     sweep466
 
-sweep431:
+sweep467:
 	CMPQ    DX, $0x0f
-	JLE     sweep439
+	JLE     sweep475
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -4932,12 +6524,12 @@ sweep431:
 	VMOVUPS 64(BX)(CX*8), Z5
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep440
+	JNE     sweep476
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep442:
+sweep478:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z6
@@ -4948,7 +6540,7 @@ sweep442:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep443:
+sweep479:
 	VMOVUPS     (R9)(CX*8), Z10
 	VMOVUPS     (R8)(CX*8), Z11
 	VFMADD231PD Z11, Z10, Z4
@@ -4966,24 +6558,24 @@ sweep443:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep443
+	JNE         sweep479
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep442
-	JMP         sweep441
+	JNE         sweep478
+	JMP         sweep477
 
-sweep440:
+sweep476:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep444:
+sweep480:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep445:
+sweep481:
 	VMOVUPS     (R9)(CX*8), Z6
 	VMOVUPS     64(R9)(CX*8), Z7
 	MOVQ        R8, R11
@@ -4998,13 +6590,13 @@ sweep445:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep445
+	JNE         sweep481
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep444
+	JNE         sweep480
 
-sweep441:
+sweep477:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	VMOVUPS Z1, 64(BX)(CX*8)
@@ -5017,9 +6609,9 @@ sweep441:
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 
-sweep439:
+sweep475:
 	CMPQ    DX, $0x07
-	JLE     sweep447
+	JLE     sweep483
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
@@ -5028,12 +6620,12 @@ sweep439:
 	VMOVUPS (BX)(CX*8), Z2
 	MOVQ    24(AX), BX
 	CMPQ    BX, 40(AX)
-	JNE     sweep448
+	JNE     sweep484
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep450:
+sweep486:
 	MOVQ    BX, R8
 	MOVQ    SI, R9
 	VMOVUPS (R8)(CX*8), Z3
@@ -5042,7 +6634,7 @@ sweep450:
 	ADDQ    24(AX), R8
 	MOVQ    72(AX), R10
 
-sweep451:
+sweep487:
 	VMOVUPS     (R9)(CX*8), Z5
 	VMOVUPS     (R8)(CX*8), Z6
 	VFMADD231PD Z6, Z5, Z2
@@ -5053,24 +6645,24 @@ sweep451:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep451
+	JNE         sweep487
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep450
-	JMP         sweep449
+	JNE         sweep486
+	JMP         sweep485
 
-sweep448:
+sweep484:
 	MOVQ (AX), BX
 	MOVQ 8(AX), SI
 	MOVQ 64(AX), DI
 
-sweep452:
+sweep488:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep453:
+sweep489:
 	VMOVUPS     (R9)(CX*8), Z3
 	MOVQ        R8, R11
 	VFMADD231PD (R11)(CX*8), Z3, Z0
@@ -5081,13 +6673,13 @@ sweep453:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep453
+	JNE         sweep489
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep452
+	JNE         sweep488
 
-sweep449:
+sweep485:
 	MOVQ    16(AX), BX
 	VMOVUPS Z0, (BX)(CX*8)
 	ADDQ    32(AX), BX
@@ -5097,9 +6689,9 @@ sweep449:
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 
-sweep447:
+sweep483:
 	CMPQ      DX, $0x00
-	JEQ       sweep429
+	JEQ       sweep465
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -5111,12 +6703,12 @@ sweep447:
 	VMOVUPD.Z (DX)(CX*8), K1, Z2
 	MOVQ      24(AX), DX
 	CMPQ      DX, 40(AX)
-	JNE       sweep454
+	JNE       sweep490
 	MOVQ      (AX), DX
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep456:
+sweep492:
 	MOVQ      DX, DI
 	MOVQ      BX, R8
 	VMOVUPD.Z (DI)(CX*8), K1, Z3
@@ -5125,7 +6717,7 @@ sweep456:
 	ADDQ      24(AX), DI
 	MOVQ      72(AX), R9
 
-sweep457:
+sweep493:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z5
 	VMOVUPD.Z   (DI)(CX*8), K1, Z6
 	VFMADD231PD Z6, Z5, Z2
@@ -5136,24 +6728,24 @@ sweep457:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep457
+	JNE         sweep493
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep456
-	JMP         sweep455
+	JNE         sweep492
+	JMP         sweep491
 
-sweep454:
+sweep490:
 	MOVQ (AX), DX
 	MOVQ 8(AX), BX
 	MOVQ 64(AX), SI
 
-sweep458:
+sweep494:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep459:
+sweep495:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z4
@@ -5167,13 +6759,13 @@ sweep459:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep459
+	JNE         sweep495
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep458
+	JNE         sweep494
 
-sweep455:
+sweep491:
 	MOVQ    16(AX), DX
 	VMOVUPD Z0, K1, (DX)(CX*8)
 	ADDQ    32(AX), DX
@@ -5181,7 +6773,7 @@ sweep455:
 	ADDQ    32(AX), DX
 	VMOVUPD Z2, K1, (DX)(CX*8)
 
-sweep429:
+sweep465:
 	VZEROUPPER
 	RET
 
@@ -5192,9 +6784,9 @@ TEXT ·scatter1Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep461:
+sweep497:
 	CMPQ    DX, $0x1f
-	JLE     sweep462
+	JLE     sweep498
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5204,12 +6796,12 @@ sweep461:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep463:
+sweep499:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep464:
+sweep500:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	VMOVUPS     128(R9)(CX*8), Z6
@@ -5230,18 +6822,18 @@ sweep464:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep464
+	JNE         sweep500
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep463
+	JNE         sweep499
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep461
+	JMP         sweep497
 
-sweep462:
+sweep498:
 	CMPQ    DX, $0x0f
-	JLE     sweep466
+	JLE     sweep502
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5249,12 +6841,12 @@ sweep462:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep467:
+sweep503:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep468:
+sweep504:
 	VMOVUPS     (R9)(CX*8), Z2
 	VMOVUPS     64(R9)(CX*8), Z3
 	MOVQ        R8, R11
@@ -5267,29 +6859,29 @@ sweep468:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep468
+	JNE         sweep504
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep467
+	JNE         sweep503
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep466:
+sweep502:
 	CMPQ    DX, $0x07
-	JLE     sweep470
+	JLE     sweep506
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	MOVQ    (AX), BX
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep471:
+sweep507:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep472:
+sweep508:
 	VMOVUPS     (R9)(CX*8), Z1
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z2
@@ -5298,17 +6890,17 @@ sweep472:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep472
+	JNE         sweep508
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep471
+	JNE         sweep507
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep470:
+sweep506:
 	CMPQ      DX, $0x00
-	JEQ       sweep460
+	JEQ       sweep496
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -5318,12 +6910,12 @@ sweep470:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep473:
+sweep509:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep474:
+sweep510:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z1
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z2
@@ -5332,13 +6924,13 @@ sweep474:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep474
+	JNE         sweep510
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep473
+	JNE         sweep509
 
-sweep460:
+sweep496:
 	VZEROUPPER
 	RET
 
@@ -5349,9 +6941,9 @@ TEXT ·scatter2Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep476:
+sweep512:
 	CMPQ    DX, $0x1f
-	JLE     sweep477
+	JLE     sweep513
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5366,12 +6958,12 @@ sweep476:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep478:
+sweep514:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep479:
+sweep515:
 	VMOVUPS     (R9)(CX*8), Z8
 	VMOVUPS     64(R9)(CX*8), Z9
 	VMOVUPS     128(R9)(CX*8), Z10
@@ -5405,18 +6997,18 @@ sweep479:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep479
+	JNE         sweep515
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep478
+	JNE         sweep514
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep476
+	JMP         sweep512
 
-sweep477:
+sweep513:
 	CMPQ    DX, $0x0f
-	JLE     sweep481
+	JLE     sweep517
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5427,12 +7019,12 @@ sweep477:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep482:
+sweep518:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep483:
+sweep519:
 	VMOVUPS     (R9)(CX*8), Z4
 	VMOVUPS     64(R9)(CX*8), Z5
 	MOVQ        R8, R11
@@ -5452,17 +7044,17 @@ sweep483:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep483
+	JNE         sweep519
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep482
+	JNE         sweep518
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep481:
+sweep517:
 	CMPQ    DX, $0x07
-	JLE     sweep485
+	JLE     sweep521
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
@@ -5471,12 +7063,12 @@ sweep481:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep486:
+sweep522:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep487:
+sweep523:
 	VMOVUPS     (R9)(CX*8), Z2
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z3
@@ -5489,17 +7081,17 @@ sweep487:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep487
+	JNE         sweep523
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep486
+	JNE         sweep522
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep485:
+sweep521:
 	CMPQ      DX, $0x00
-	JEQ       sweep475
+	JEQ       sweep511
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -5511,12 +7103,12 @@ sweep485:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep488:
+sweep524:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep489:
+sweep525:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z2
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z3
@@ -5529,13 +7121,13 @@ sweep489:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep489
+	JNE         sweep525
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep488
+	JNE         sweep524
 
-sweep475:
+sweep511:
 	VZEROUPPER
 	RET
 
@@ -5546,9 +7138,9 @@ TEXT ·scatter3Float64AVX512(SB), NOSPLIT, $0-8
 	MOVQ 80(AX), DX
 	XORQ CX, CX
 
-sweep491:
+sweep527:
 	CMPQ    DX, $0x1f
-	JLE     sweep492
+	JLE     sweep528
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5568,12 +7160,12 @@ sweep491:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep493:
+sweep529:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep494:
+sweep530:
 	VMOVUPS     (R9)(CX*8), Z12
 	VMOVUPS     64(R9)(CX*8), Z13
 	VMOVUPS     128(R9)(CX*8), Z14
@@ -5620,18 +7212,18 @@ sweep494:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep494
+	JNE         sweep530
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep493
+	JNE         sweep529
 	LEAQ        32(CX), CX
 	LEAQ        -32(DX), DX
-	JMP         sweep491
+	JMP         sweep527
 
-sweep492:
+sweep528:
 	CMPQ    DX, $0x0f
-	JLE     sweep496
+	JLE     sweep532
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	VMOVUPS 64(BX)(CX*8), Z1
@@ -5645,12 +7237,12 @@ sweep492:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep497:
+sweep533:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep498:
+sweep534:
 	VMOVUPS     (R9)(CX*8), Z6
 	VMOVUPS     64(R9)(CX*8), Z7
 	MOVQ        R8, R11
@@ -5677,17 +7269,17 @@ sweep498:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep498
+	JNE         sweep534
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep497
+	JNE         sweep533
 	LEAQ        16(CX), CX
 	LEAQ        -16(DX), DX
 
-sweep496:
+sweep532:
 	CMPQ    DX, $0x07
-	JLE     sweep500
+	JLE     sweep536
 	MOVQ    16(AX), BX
 	VMOVUPS (BX)(CX*8), Z0
 	ADDQ    32(AX), BX
@@ -5698,12 +7290,12 @@ sweep496:
 	MOVQ    8(AX), SI
 	MOVQ    64(AX), DI
 
-sweep501:
+sweep537:
 	MOVQ BX, R8
 	MOVQ SI, R9
 	MOVQ 72(AX), R10
 
-sweep502:
+sweep538:
 	VMOVUPS     (R9)(CX*8), Z3
 	MOVQ        R8, R11
 	VMOVUPS     (R11)(CX*8), Z4
@@ -5720,17 +7312,17 @@ sweep502:
 	ADDQ        24(AX), R8
 	ADDQ        32(AX), R9
 	DECQ        R10
-	JNE         sweep502
+	JNE         sweep538
 	ADDQ        48(AX), BX
 	ADDQ        56(AX), SI
 	DECQ        DI
-	JNE         sweep501
+	JNE         sweep537
 	LEAQ        8(CX), CX
 	LEAQ        -8(DX), DX
 
-sweep500:
+sweep536:
 	CMPQ      DX, $0x00
-	JEQ       sweep490
+	JEQ       sweep526
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -5744,12 +7336,12 @@ sweep500:
 	MOVQ      8(AX), BX
 	MOVQ      64(AX), SI
 
-sweep503:
+sweep539:
 	MOVQ DX, DI
 	MOVQ BX, R8
 	MOVQ 72(AX), R9
 
-sweep504:
+sweep540:
 	VMOVUPD.Z   (R8)(CX*8), K1, Z3
 	MOVQ        DI, R10
 	VMOVUPD.Z   (R10)(CX*8), K1, Z4
@@ -5766,13 +7358,13 @@ sweep504:
 	ADDQ        24(AX), DI
 	ADDQ        32(AX), R8
 	DECQ        R9
-	JNE         sweep504
+	JNE         sweep540
 	ADDQ        48(AX), DX
 	ADDQ        56(AX), BX
 	DECQ        SI
-	JNE         sweep503
+	JNE         sweep539
 
-sweep490:
+sweep526:
 	VZEROUPPER
 	RET
 
@@ -5785,25 +7377,25 @@ TEXT ·sparse1AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep505:
+sweep541:
 	VXORPS Z0, Z0, Z0
 	MOVQ   8(CX), DI
 
-sweep506:
+sweep542:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z1
 	ADDQ         BX, R8
 	VFMADD231PS  (R8), Z1, Z0
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep506
+	JNE          sweep542
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
 	VMOVUPS      Z0, (DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep505
+	JNE          sweep541
 	VZEROUPPER
 	RET
 
@@ -5816,12 +7408,12 @@ TEXT ·sparse2AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep507:
+sweep543:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   8(CX), DI
 
-sweep508:
+sweep544:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z2
 	ADDQ         BX, R8
@@ -5829,7 +7421,7 @@ sweep508:
 	VFMADD231PS  64(R8), Z2, Z1
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep508
+	JNE          sweep544
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -5838,7 +7430,7 @@ sweep508:
 	VMOVUPS      Z0, 64(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep507
+	JNE          sweep543
 	VZEROUPPER
 	RET
 
@@ -5851,13 +7443,13 @@ TEXT ·sparse3AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep509:
+sweep545:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   8(CX), DI
 
-sweep510:
+sweep546:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z3
 	ADDQ         BX, R8
@@ -5866,7 +7458,7 @@ sweep510:
 	VFMADD231PS  128(R8), Z3, Z2
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep510
+	JNE          sweep546
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -5877,7 +7469,7 @@ sweep510:
 	VMOVUPS      Z0, 128(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep509
+	JNE          sweep545
 	VZEROUPPER
 	RET
 
@@ -5890,14 +7482,14 @@ TEXT ·sparse4AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep511:
+sweep547:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   8(CX), DI
 
-sweep512:
+sweep548:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z4
 	ADDQ         BX, R8
@@ -5907,7 +7499,7 @@ sweep512:
 	VFMADD231PS  192(R8), Z4, Z3
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep512
+	JNE          sweep548
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -5920,7 +7512,7 @@ sweep512:
 	VMOVUPS      Z0, 192(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep511
+	JNE          sweep547
 	VZEROUPPER
 	RET
 
@@ -5933,7 +7525,7 @@ TEXT ·sparse5AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep513:
+sweep549:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5941,7 +7533,7 @@ sweep513:
 	VXORPS Z4, Z4, Z4
 	MOVQ   8(CX), DI
 
-sweep514:
+sweep550:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z5
 	ADDQ         BX, R8
@@ -5952,7 +7544,7 @@ sweep514:
 	VFMADD231PS  256(R8), Z5, Z4
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep514
+	JNE          sweep550
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -5967,7 +7559,7 @@ sweep514:
 	VMOVUPS      Z0, 256(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep513
+	JNE          sweep549
 	VZEROUPPER
 	RET
 
@@ -5980,7 +7572,7 @@ TEXT ·sparse6AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep515:
+sweep551:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5989,7 +7581,7 @@ sweep515:
 	VXORPS Z5, Z5, Z5
 	MOVQ   8(CX), DI
 
-sweep516:
+sweep552:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z6
 	ADDQ         BX, R8
@@ -6001,7 +7593,7 @@ sweep516:
 	VFMADD231PS  320(R8), Z6, Z5
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep516
+	JNE          sweep552
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -6018,7 +7610,7 @@ sweep516:
 	VMOVUPS      Z0, 320(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep515
+	JNE          sweep551
 	VZEROUPPER
 	RET
 
@@ -6031,7 +7623,7 @@ TEXT ·sparse7AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep517:
+sweep553:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6041,7 +7633,7 @@ sweep517:
 	VXORPS Z6, Z6, Z6
 	MOVQ   8(CX), DI
 
-sweep518:
+sweep554:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z7
 	ADDQ         BX, R8
@@ -6054,7 +7646,7 @@ sweep518:
 	VFMADD231PS  384(R8), Z7, Z6
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep518
+	JNE          sweep554
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -6073,7 +7665,7 @@ sweep518:
 	VMOVUPS      Z0, 384(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep517
+	JNE          sweep553
 	VZEROUPPER
 	RET
 
@@ -6086,7 +7678,7 @@ TEXT ·sparse8AVX512(SB), NOSPLIT, $0-8
 	MOVQ 8(AX), BX
 	MOVQ 32(AX), SI
 
-sweep519:
+sweep555:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6097,7 +7689,7 @@ sweep519:
 	VXORPS Z7, Z7, Z7
 	MOVQ   8(CX), DI
 
-sweep520:
+sweep556:
 	MOVQ         (DX), R8
 	VBROADCASTSS 8(DX), Z8
 	ADDQ         BX, R8
@@ -6111,7 +7703,7 @@ sweep520:
 	VFMADD231PS  448(R8), Z8, Z7
 	ADDQ         $0x10, DX
 	DECQ         DI
-	JNE          sweep520
+	JNE          sweep556
 	MOVQ         (CX), DI
 	ADDQ         (AX), DI
 	VADDPS       (DI), Z0, Z0
@@ -6132,6 +7724,6 @@ sweep520:
 	VMOVUPS      Z0, 448(DI)
 	ADDQ         $0x10, CX
 	DECQ         SI
-	JNE          sweep519
+	JNE          sweep555
 	VZEROUPPER
 	RET

@@ -8,6 +8,9 @@ package conv
 func addRunFloat32NEON(args *tapArgs)
 
 //go:noescape
+func collectSquareFloat32NEON(args *tapArgs)
+
+//go:noescape
 func collect1Float32NEON(args *tapArgs)
 
 //go:noescape
@@ -27,6 +30,9 @@ func scatter3Float32NEON(args *tapArgs)
 
 //go:noescape
 func addRunFloat64NEON(args *tapArgs)
+
+//go:noescape
+func collectSquareFloat64NEON(args *tapArgs)
 
 //go:noescape
 func collect1Float64NEON(args *tapArgs)

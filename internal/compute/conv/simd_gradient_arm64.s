@@ -11,18 +11,18 @@ TEXT ·addRunFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R2
 	MOVD 64(R0), R3
 
-sweep521:
+sweep557:
 	MOVD R1, R4
 	MOVD R2, R5
 	MOVD 72(R0), R6
 
-sweep522:
+sweep558:
 	MOVD 80(R0), R7
 	MOVD ZR, R8
 
-sweep524:
+sweep560:
 	CMP $15, R7
-	BLE sweep525
+	BLE sweep561
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -41,13 +41,13 @@ sweep524:
 	FSTPQ (F3, F4), 32(R9)
 	ADD $16, R8, R8
 	ADD $-16, R7, R7
-	B sweep524
+	B sweep560
 
-sweep525:
+sweep561:
 
-sweep526:
+sweep562:
 	CMP $7, R7
-	BLE sweep527
+	BLE sweep563
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -60,11 +60,11 @@ sweep526:
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
 
-sweep527:
+sweep563:
 
-sweep528:
+sweep564:
 	CMP $3, R7
-	BLE sweep529
+	BLE sweep565
 	ADD R8<<2, R4, R9
 	FMOVQ (R9), F1
 	ADD R8<<2, R5, R10
@@ -74,9 +74,9 @@ sweep528:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep529:
+sweep565:
 	CMP $0, R7
-	BEQ sweep523
+	BEQ sweep559
 	VDUP R7, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R7, R7
@@ -114,19 +114,971 @@ sweep529:
 	VST1 V1.S[1], (R7)
 	FMOVS F1, (R11)
 
-sweep523:
+sweep559:
 	MOVD 24(R0), R7
 	ADD R7, R4
 	MOVD 32(R0), R7
 	ADD R7, R5
 	SUBS $1, R6
-	BNE sweep522
+	BNE sweep558
 	MOVD 48(R0), R4
 	ADD R4, R1
 	MOVD 56(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep521
+	BNE sweep557
+	RET
+
+TEXT ·collectSquareFloat32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 80(R0), R1
+	MOVD ZR, R2
+
+sweep567:
+	CMP $7, R1
+	BLE sweep568
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FLDPQ (R5), (F1, F2)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FLDPQ (R5), (F3, F4)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FLDPQ (R4), (F5, F6)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FLDPQ (R5), (F7, F8)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FLDPQ (R5), (F9, F10)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FLDPQ (R4), (F11, F12)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FLDPQ (R4), (F13, F14)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FLDPQ (R4), (F15, F16)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R3
+	FLDPQ (R3), (F17, F18)
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep569:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R7, R8
+	FLDPQ (R8), (F19, F20)
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F21
+	WORD $0x4e35ce61 // fmla v1.4s, v19.4s, v21.4s
+	FMOVQ 16(R9), F21
+	WORD $0x4e35ce82 // fmla v2.4s, v20.4s, v21.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F21
+	WORD $0x4e35ce67 // fmla v7.4s, v19.4s, v21.4s
+	FMOVQ 16(R9), F21
+	WORD $0x4e35ce88 // fmla v8.4s, v20.4s, v21.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F21
+	WORD $0x4e35ce6d // fmla v13.4s, v19.4s, v21.4s
+	FMOVQ 16(R8), F21
+	WORD $0x4e35ce8e // fmla v14.4s, v20.4s, v21.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V19.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	ADD R2<<2, R7, R8
+	FLDPQ (R8), (F19, F20)
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F23
+	WORD $0x4e37ce61 // fmla v1.4s, v19.4s, v23.4s
+	WORD $0x4e37cea3 // fmla v3.4s, v21.4s, v23.4s
+	FMOVQ 16(R9), F23
+	WORD $0x4e37ce82 // fmla v2.4s, v20.4s, v23.4s
+	WORD $0x4e37cec4 // fmla v4.4s, v22.4s, v23.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F23
+	WORD $0x4e37ce67 // fmla v7.4s, v19.4s, v23.4s
+	WORD $0x4e37cea9 // fmla v9.4s, v21.4s, v23.4s
+	FMOVQ 16(R9), F23
+	WORD $0x4e37ce88 // fmla v8.4s, v20.4s, v23.4s
+	WORD $0x4e37ceca // fmla v10.4s, v22.4s, v23.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F23
+	WORD $0x4e37ce6d // fmla v13.4s, v19.4s, v23.4s
+	WORD $0x4e37ceaf // fmla v15.4s, v21.4s, v23.4s
+	FMOVQ 16(R8), F23
+	WORD $0x4e37ce8e // fmla v14.4s, v20.4s, v23.4s
+	WORD $0x4e37ced0 // fmla v16.4s, v22.4s, v23.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	MOVD 72(R0), R8
+	ADD $-2, R8, R8
+
+sweep570:
+	VMOV V21.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	VMOV V19.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	ADD R2<<2, R7, R9
+	FLDPQ (R9), (F19, F20)
+	MOVD R6, R9
+	ADD R2<<2, R9, R10
+	FMOVQ (R10), F25
+	WORD $0x4e39ce61 // fmla v1.4s, v19.4s, v25.4s
+	WORD $0x4e39cea3 // fmla v3.4s, v21.4s, v25.4s
+	WORD $0x4e39cee5 // fmla v5.4s, v23.4s, v25.4s
+	FMOVQ 16(R10), F25
+	WORD $0x4e39ce82 // fmla v2.4s, v20.4s, v25.4s
+	WORD $0x4e39cec4 // fmla v4.4s, v22.4s, v25.4s
+	WORD $0x4e39cf06 // fmla v6.4s, v24.4s, v25.4s
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<2, R9, R10
+	FMOVQ (R10), F25
+	WORD $0x4e39ce67 // fmla v7.4s, v19.4s, v25.4s
+	WORD $0x4e39cea9 // fmla v9.4s, v21.4s, v25.4s
+	WORD $0x4e39ceeb // fmla v11.4s, v23.4s, v25.4s
+	FMOVQ 16(R10), F25
+	WORD $0x4e39ce88 // fmla v8.4s, v20.4s, v25.4s
+	WORD $0x4e39ceca // fmla v10.4s, v22.4s, v25.4s
+	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<2, R9, R9
+	FMOVQ (R9), F25
+	WORD $0x4e39ce6d // fmla v13.4s, v19.4s, v25.4s
+	WORD $0x4e39ceaf // fmla v15.4s, v21.4s, v25.4s
+	WORD $0x4e39cef1 // fmla v17.4s, v23.4s, v25.4s
+	FMOVQ 16(R9), F25
+	WORD $0x4e39ce8e // fmla v14.4s, v20.4s, v25.4s
+	WORD $0x4e39ced0 // fmla v16.4s, v22.4s, v25.4s
+	WORD $0x4e39cf12 // fmla v18.4s, v24.4s, v25.4s
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep570
+	VMOV V21.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	VMOV V19.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F19
+	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
+	WORD $0x4e33cee5 // fmla v5.4s, v23.4s, v19.4s
+	FMOVQ 16(R9), F19
+	WORD $0x4e33cec4 // fmla v4.4s, v22.4s, v19.4s
+	WORD $0x4e33cf06 // fmla v6.4s, v24.4s, v19.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F19
+	WORD $0x4e33cea9 // fmla v9.4s, v21.4s, v19.4s
+	WORD $0x4e33ceeb // fmla v11.4s, v23.4s, v19.4s
+	FMOVQ 16(R9), F19
+	WORD $0x4e33ceca // fmla v10.4s, v22.4s, v19.4s
+	WORD $0x4e33cf0c // fmla v12.4s, v24.4s, v19.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F19
+	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
+	WORD $0x4e33cef1 // fmla v17.4s, v23.4s, v19.4s
+	FMOVQ 16(R8), F19
+	WORD $0x4e33ced0 // fmla v16.4s, v22.4s, v19.4s
+	WORD $0x4e33cf12 // fmla v18.4s, v24.4s, v19.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V21.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F19
+	WORD $0x4e33cee5 // fmla v5.4s, v23.4s, v19.4s
+	FMOVQ 16(R9), F19
+	WORD $0x4e33cf06 // fmla v6.4s, v24.4s, v19.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F19
+	WORD $0x4e33ceeb // fmla v11.4s, v23.4s, v19.4s
+	FMOVQ 16(R9), F19
+	WORD $0x4e33cf0c // fmla v12.4s, v24.4s, v19.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F19
+	WORD $0x4e33cef1 // fmla v17.4s, v23.4s, v19.4s
+	FMOVQ 16(R8), F19
+	WORD $0x4e33cf12 // fmla v18.4s, v24.4s, v19.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R6
+	ADD R6, R7
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep569
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FSTPQ (F1, F2), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FSTPQ (F3, F4), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F5, F6), (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FSTPQ (F7, F8), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FSTPQ (F9, F10), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F11, F12), (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FSTPQ (F13, F14), (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FSTPQ (F15, F16), (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R3
+	FSTPQ (F17, F18), (R3)
+	ADD $8, R2, R2
+	ADD $-8, R1, R1
+	B sweep567
+
+sweep568:
+
+sweep571:
+	CMP $3, R1
+	BLE sweep572
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FMOVQ (R5), F1
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FMOVQ (R5), F2
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FMOVQ (R4), F3
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FMOVQ (R5), F4
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FMOVQ (R5), F5
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FMOVQ (R4), F6
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FMOVQ (R4), F7
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FMOVQ (R4), F8
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R3
+	FMOVQ (R3), F9
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep573:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<2, R7, R8
+	FMOVQ (R8), F10
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F11
+	WORD $0x4e2bcd41 // fmla v1.4s, v10.4s, v11.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F11
+	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V10.B16, V11.B16
+	ADD R2<<2, R7, R8
+	FMOVQ (R8), F10
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F12
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F12
+	WORD $0x4e2ccd44 // fmla v4.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd65 // fmla v5.4s, v11.4s, v12.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F12
+	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	MOVD 72(R0), R8
+	ADD $-2, R8, R8
+
+sweep574:
+	VMOV V11.B16, V12.B16
+	VMOV V10.B16, V11.B16
+	ADD R2<<2, R7, R9
+	FMOVQ (R9), F10
+	MOVD R6, R9
+	ADD R2<<2, R9, R10
+	FMOVQ (R10), F13
+	WORD $0x4e2dcd41 // fmla v1.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd62 // fmla v2.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd83 // fmla v3.4s, v12.4s, v13.4s
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<2, R9, R10
+	FMOVQ (R10), F13
+	WORD $0x4e2dcd44 // fmla v4.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd65 // fmla v5.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd86 // fmla v6.4s, v12.4s, v13.4s
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<2, R9, R9
+	FMOVQ (R9), F13
+	WORD $0x4e2dcd47 // fmla v7.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd68 // fmla v8.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd89 // fmla v9.4s, v12.4s, v13.4s
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep574
+	VMOV V11.B16, V12.B16
+	VMOV V10.B16, V11.B16
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e2acd83 // fmla v3.4s, v12.4s, v10.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V11.B16, V12.B16
+	MOVD R6, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e2acd83 // fmla v3.4s, v12.4s, v10.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<2, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R6
+	ADD R6, R7
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep573
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FMOVQ F1, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FMOVQ F2, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FMOVQ F3, (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<2, R4, R5
+	FMOVQ F4, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R5
+	FMOVQ F5, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<2, R4, R4
+	FMOVQ F6, (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FMOVQ F7, (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R4
+	FMOVQ F8, (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<2, R3, R3
+	FMOVQ F9, (R3)
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+
+sweep572:
+	CMP $0, R1
+	BEQ sweep566
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD $8, R4
+	CMP R4, R1
+	CSEL LT, R1, R4, R4
+	MOVD 16(R0), R5
+	MOVD R5, R6
+	ADD R2<<2, R6, R7
+	FMOVS (R7), F1
+	ADD R3<<0, R7, R8
+	VLD1 (R8), V1.S[1]
+	ADD R4<<0, R7, R8
+	VLD1 (R8), V1.S[2]
+	ADD R1<<0, R7, R7
+	VLD1 (R7), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R7
+	FMOVS (R7), F2
+	ADD R3<<0, R7, R8
+	VLD1 (R8), V2.S[1]
+	ADD R4<<0, R7, R8
+	VLD1 (R8), V2.S[2]
+	ADD R1<<0, R7, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R6
+	FMOVS (R6), F3
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V3.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V3.S[2]
+	ADD R1<<0, R6, R6
+	VLD1 (R6), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	MOVD 96(R0), R6
+	ADD R6, R5
+	MOVD R5, R6
+	ADD R2<<2, R6, R7
+	FMOVS (R7), F4
+	ADD R3<<0, R7, R8
+	VLD1 (R8), V4.S[1]
+	ADD R4<<0, R7, R8
+	VLD1 (R8), V4.S[2]
+	ADD R1<<0, R7, R7
+	VLD1 (R7), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R7
+	FMOVS (R7), F5
+	ADD R3<<0, R7, R8
+	VLD1 (R8), V5.S[1]
+	ADD R4<<0, R7, R8
+	VLD1 (R8), V5.S[2]
+	ADD R1<<0, R7, R7
+	VLD1 (R7), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R6
+	FMOVS (R6), F6
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V6.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V6.S[2]
+	ADD R1<<0, R6, R6
+	VLD1 (R6), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	MOVD 96(R0), R6
+	ADD R6, R5
+	ADD R2<<2, R5, R6
+	FMOVS (R6), F7
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V7.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V7.S[2]
+	ADD R1<<0, R6, R6
+	VLD1 (R6), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	MOVD 32(R0), R6
+	ADD R6, R5
+	ADD R2<<2, R5, R6
+	FMOVS (R6), F8
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V8.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V8.S[2]
+	ADD R1<<0, R6, R6
+	VLD1 (R6), V8.S[3]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	MOVD 32(R0), R6
+	ADD R6, R5
+	ADD R2<<2, R5, R5
+	FMOVS (R5), F9
+	ADD R3<<0, R5, R6
+	VLD1 (R6), V9.S[1]
+	ADD R4<<0, R5, R6
+	VLD1 (R6), V9.S[2]
+	ADD R1<<0, R5, R5
+	VLD1 (R5), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	MOVD 64(R0), R7
+
+sweep575:
+	MOVD R5, R8
+	MOVD R6, R9
+	ADD R2<<2, R9, R10
+	FMOVS (R10), F10
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V10.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V10.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	MOVD R8, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F11
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V11.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V11.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e2bcd41 // fmla v1.4s, v10.4s, v11.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F11
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V11.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V11.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F11
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V11.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V11.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 32(R0), R10
+	ADD R10, R9
+	VMOV V10.B16, V11.B16
+	ADD R2<<2, R9, R10
+	FMOVS (R10), F12
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V12.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V12.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V12.S[3]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	VMOV V12.B16, V10.B16
+	MOVD R8, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F12
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V12.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V12.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V12.S[3]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F12
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V12.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V12.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V12.S[3]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2ccd44 // fmla v4.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd65 // fmla v5.4s, v11.4s, v12.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F12
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V12.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V12.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V12.S[3]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 32(R0), R10
+	ADD R10, R9
+	MOVD 72(R0), R10
+	ADD $-2, R10, R10
+
+sweep576:
+	VMOV V11.B16, V12.B16
+	VMOV V10.B16, V11.B16
+	ADD R2<<2, R9, R11
+	FMOVS (R11), F13
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V13.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V13.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	VMOV V13.B16, V10.B16
+	MOVD R8, R11
+	ADD R2<<2, R11, R12
+	FMOVS (R12), F13
+	ADD R3<<0, R12, R13
+	VLD1 (R13), V13.S[1]
+	ADD R4<<0, R12, R13
+	VLD1 (R13), V13.S[2]
+	ADD R1<<0, R12, R12
+	VLD1 (R12), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e2dcd41 // fmla v1.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd62 // fmla v2.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd83 // fmla v3.4s, v12.4s, v13.4s
+	MOVD 88(R0), R12
+	ADD R12, R11
+	ADD R2<<2, R11, R12
+	FMOVS (R12), F13
+	ADD R3<<0, R12, R13
+	VLD1 (R13), V13.S[1]
+	ADD R4<<0, R12, R13
+	VLD1 (R13), V13.S[2]
+	ADD R1<<0, R12, R12
+	VLD1 (R12), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e2dcd44 // fmla v4.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd65 // fmla v5.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd86 // fmla v6.4s, v12.4s, v13.4s
+	MOVD 88(R0), R12
+	ADD R12, R11
+	ADD R2<<2, R11, R11
+	FMOVS (R11), F13
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V13.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V13.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e2dcd47 // fmla v7.4s, v10.4s, v13.4s
+	WORD $0x4e2dcd68 // fmla v8.4s, v11.4s, v13.4s
+	WORD $0x4e2dcd89 // fmla v9.4s, v12.4s, v13.4s
+	MOVD 24(R0), R11
+	ADD R11, R8
+	MOVD 32(R0), R11
+	ADD R11, R9
+	SUBS $1, R10
+	BNE sweep576
+	VMOV V11.B16, V12.B16
+	VMOV V10.B16, V11.B16
+	MOVD R8, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F10
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V10.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V10.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
+	WORD $0x4e2acd83 // fmla v3.4s, v12.4s, v10.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F10
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V10.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V10.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F10
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V10.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V10.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 32(R0), R10
+	ADD R10, R9
+	VMOV V11.B16, V12.B16
+	MOVD R8, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F10
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V10.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V10.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd83 // fmla v3.4s, v12.4s, v10.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R11
+	FMOVS (R11), F10
+	ADD R3<<0, R11, R12
+	VLD1 (R12), V10.S[1]
+	ADD R4<<0, R11, R12
+	VLD1 (R12), V10.S[2]
+	ADD R1<<0, R11, R11
+	VLD1 (R11), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	MOVD 88(R0), R11
+	ADD R11, R10
+	ADD R2<<2, R10, R10
+	FMOVS (R10), F10
+	ADD R3<<0, R10, R11
+	VLD1 (R11), V10.S[1]
+	ADD R4<<0, R10, R11
+	VLD1 (R11), V10.S[2]
+	ADD R1<<0, R10, R10
+	VLD1 (R10), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	MOVD 24(R0), R10
+	ADD R10, R8
+	MOVD 32(R0), R8
+	ADD R8, R9
+	MOVD 48(R0), R8
+	ADD R8, R5
+	MOVD 56(R0), R8
+	ADD R8, R6
+	SUBS $1, R7
+	BNE sweep575
+	MOVD 16(R0), R5
+	MOVD R5, R6
+	ADD R2<<2, R6, R7
+	ADD R1<<0, R7, R8
+	VST1 V1.S[3], (R8)
+	ADD R4<<0, R7, R8
+	VST1 V1.S[2], (R8)
+	ADD R3<<0, R7, R8
+	VST1 V1.S[1], (R8)
+	FMOVS F1, (R7)
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R7
+	ADD R1<<0, R7, R8
+	VST1 V2.S[3], (R8)
+	ADD R4<<0, R7, R8
+	VST1 V2.S[2], (R8)
+	ADD R3<<0, R7, R8
+	VST1 V2.S[1], (R8)
+	FMOVS F2, (R7)
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R6
+	ADD R1<<0, R6, R7
+	VST1 V3.S[3], (R7)
+	ADD R4<<0, R6, R7
+	VST1 V3.S[2], (R7)
+	ADD R3<<0, R6, R7
+	VST1 V3.S[1], (R7)
+	FMOVS F3, (R6)
+	MOVD 96(R0), R6
+	ADD R6, R5
+	MOVD R5, R6
+	ADD R2<<2, R6, R7
+	ADD R1<<0, R7, R8
+	VST1 V4.S[3], (R8)
+	ADD R4<<0, R7, R8
+	VST1 V4.S[2], (R8)
+	ADD R3<<0, R7, R8
+	VST1 V4.S[1], (R8)
+	FMOVS F4, (R7)
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R7
+	ADD R1<<0, R7, R8
+	VST1 V5.S[3], (R8)
+	ADD R4<<0, R7, R8
+	VST1 V5.S[2], (R8)
+	ADD R3<<0, R7, R8
+	VST1 V5.S[1], (R8)
+	FMOVS F5, (R7)
+	MOVD 32(R0), R7
+	ADD R7, R6
+	ADD R2<<2, R6, R6
+	ADD R1<<0, R6, R7
+	VST1 V6.S[3], (R7)
+	ADD R4<<0, R6, R7
+	VST1 V6.S[2], (R7)
+	ADD R3<<0, R6, R7
+	VST1 V6.S[1], (R7)
+	FMOVS F6, (R6)
+	MOVD 96(R0), R6
+	ADD R6, R5
+	ADD R2<<2, R5, R6
+	ADD R1<<0, R6, R7
+	VST1 V7.S[3], (R7)
+	ADD R4<<0, R6, R7
+	VST1 V7.S[2], (R7)
+	ADD R3<<0, R6, R7
+	VST1 V7.S[1], (R7)
+	FMOVS F7, (R6)
+	MOVD 32(R0), R6
+	ADD R6, R5
+	ADD R2<<2, R5, R6
+	ADD R1<<0, R6, R7
+	VST1 V8.S[3], (R7)
+	ADD R4<<0, R6, R7
+	VST1 V8.S[2], (R7)
+	ADD R3<<0, R6, R7
+	VST1 V8.S[1], (R7)
+	FMOVS F8, (R6)
+	MOVD 32(R0), R0
+	ADD R0, R5
+	ADD R2<<2, R5, R0
+	ADD R1<<0, R0, R1
+	VST1 V9.S[3], (R1)
+	ADD R4<<0, R0, R1
+	VST1 V9.S[2], (R1)
+	ADD R3<<0, R0, R1
+	VST1 V9.S[1], (R1)
+	FMOVS F9, (R0)
+
+sweep566:
 	RET
 
 TEXT ·collect1Float32NEON(SB), NOSPLIT, $0-8
@@ -135,9 +1087,9 @@ TEXT ·collect1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep531:
+sweep578:
 	CMP $15, R1
-	BLE sweep532
+	BLE sweep579
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -146,12 +1098,12 @@ sweep531:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep535:
+sweep582:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep536:
+sweep583:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
@@ -170,26 +1122,26 @@ sweep536:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep536
+	BNE sweep583
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep535
+	BNE sweep582
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FSTPQ (F1, F2), (R3)
 	FSTPQ (F3, F4), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep531
+	B sweep578
 
-sweep532:
+sweep579:
 
-sweep537:
+sweep584:
 	CMP $7, R1
-	BLE sweep538
+	BLE sweep585
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -197,12 +1149,12 @@ sweep537:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep541:
+sweep588:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep542:
+sweep589:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F3, F4)
 	MOVD R6, R9
@@ -216,24 +1168,24 @@ sweep542:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep542
+	BNE sweep589
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep541
+	BNE sweep588
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FSTPQ (F1, F2), (R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep538:
+sweep585:
 
-sweep543:
+sweep590:
 	CMP $3, R1
-	BLE sweep544
+	BLE sweep591
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F1
@@ -241,12 +1193,12 @@ sweep543:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep547:
+sweep594:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep548:
+sweep595:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -258,22 +1210,22 @@ sweep548:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep548
+	BNE sweep595
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep547
+	BNE sweep594
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ F1, (R3)
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep544:
+sweep591:
 	CMP $0, R1
-	BEQ sweep530
+	BEQ sweep577
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -298,12 +1250,12 @@ sweep544:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep551:
+sweep598:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep552:
+sweep599:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R3<<0, R11, R12
@@ -329,13 +1281,13 @@ sweep552:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep552
+	BNE sweep599
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep551
+	BNE sweep598
 	MOVD 16(R0), R0
 	ADD R2<<2, R0, R0
 	ADD R1<<0, R0, R1
@@ -346,7 +1298,7 @@ sweep552:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-sweep530:
+sweep577:
 	RET
 
 TEXT ·collect2Float32NEON(SB), NOSPLIT, $0-8
@@ -355,9 +1307,9 @@ TEXT ·collect2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep554:
+sweep601:
 	CMP $15, R1
-	BLE sweep555
+	BLE sweep602
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -370,12 +1322,12 @@ sweep554:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep556
+	BNE sweep603
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep558:
+sweep605:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -385,7 +1337,7 @@ sweep558:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep559:
+sweep606:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F13
 	ADD R2<<2, R6, R10
@@ -413,26 +1365,26 @@ sweep559:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep559
+	BNE sweep606
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep558
-	B sweep557
+	BNE sweep605
+	B sweep604
 
-sweep556:
+sweep603:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep560:
+sweep607:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep561:
+sweep608:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F9, F10)
 	FLDPQ 32(R9), (F11, F12)
@@ -462,15 +1414,15 @@ sweep561:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep561
+	BNE sweep608
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep560
+	BNE sweep607
 
-sweep557:
+sweep604:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -482,13 +1434,13 @@ sweep557:
 	FSTPQ (F7, F8), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep554
+	B sweep601
 
-sweep555:
+sweep602:
 
-sweep562:
+sweep609:
 	CMP $7, R1
-	BLE sweep563
+	BLE sweep610
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -499,12 +1451,12 @@ sweep562:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep564
+	BNE sweep611
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep566:
+sweep613:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -513,7 +1465,7 @@ sweep566:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep567:
+sweep614:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F7
 	ADD R2<<2, R6, R10
@@ -531,26 +1483,26 @@ sweep567:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep567
+	BNE sweep614
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep566
-	B sweep565
+	BNE sweep613
+	B sweep612
 
-sweep564:
+sweep611:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep568:
+sweep615:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep569:
+sweep616:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	MOVD R6, R9
@@ -571,15 +1523,15 @@ sweep569:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep569
+	BNE sweep616
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep568
+	BNE sweep615
 
-sweep565:
+sweep612:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -590,11 +1542,11 @@ sweep565:
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep563:
+sweep610:
 
-sweep570:
+sweep617:
 	CMP $3, R1
-	BLE sweep571
+	BLE sweep618
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -605,12 +1557,12 @@ sweep570:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep572
+	BNE sweep619
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep574:
+sweep621:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -619,7 +1571,7 @@ sweep574:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep575:
+sweep622:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F4
 	ADD R2<<2, R6, R9
@@ -632,26 +1584,26 @@ sweep575:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep575
+	BNE sweep622
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep574
-	B sweep573
+	BNE sweep621
+	B sweep620
 
-sweep572:
+sweep619:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep576:
+sweep623:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep577:
+sweep624:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -668,15 +1620,15 @@ sweep577:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep577
+	BNE sweep624
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep576
+	BNE sweep623
 
-sweep573:
+sweep620:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ F1, (R4)
@@ -687,9 +1639,9 @@ sweep573:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep571:
+sweep618:
 	CMP $0, R1
-	BEQ sweep553
+	BEQ sweep600
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -724,12 +1676,12 @@ sweep571:
 	MOVD 24(R0), R5
 	MOVD 40(R0), R6
 	CMP R6, R5
-	BNE sweep578
+	BNE sweep625
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep580:
+sweep627:
 	MOVD R5, R8
 	MOVD R6, R9
 	ADD R2<<2, R8, R10
@@ -745,7 +1697,7 @@ sweep580:
 	ADD R10, R8
 	MOVD 72(R0), R10
 
-sweep581:
+sweep628:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R3<<0, R11, R12
@@ -772,26 +1724,26 @@ sweep581:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep581
+	BNE sweep628
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep580
-	B sweep579
+	BNE sweep627
+	B sweep626
 
-sweep578:
+sweep625:
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep582:
+sweep629:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep583:
+sweep630:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R3<<0, R11, R12
@@ -829,15 +1781,15 @@ sweep583:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep583
+	BNE sweep630
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep582
+	BNE sweep629
 
-sweep579:
+sweep626:
 	MOVD 16(R0), R5
 	ADD R2<<2, R5, R6
 	ADD R1<<0, R6, R7
@@ -858,7 +1810,7 @@ sweep579:
 	VST1 V2.S[1], (R1)
 	FMOVS F2, (R0)
 
-sweep553:
+sweep600:
 	RET
 
 TEXT ·collect3Float32NEON(SB), NOSPLIT, $0-8
@@ -867,9 +1819,9 @@ TEXT ·collect3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep585:
+sweep632:
 	CMP $15, R1
-	BLE sweep586
+	BLE sweep633
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -887,12 +1839,12 @@ sweep585:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep587
+	BNE sweep634
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep589:
+sweep636:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -907,7 +1859,7 @@ sweep589:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep590:
+sweep637:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F21
 	ADD R2<<2, R6, R10
@@ -943,26 +1895,26 @@ sweep590:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep590
+	BNE sweep637
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep589
-	B sweep588
+	BNE sweep636
+	B sweep635
 
-sweep587:
+sweep634:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep591:
+sweep638:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep592:
+sweep639:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F13, F14)
 	FLDPQ 32(R9), (F15, F16)
@@ -1003,15 +1955,15 @@ sweep592:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep592
+	BNE sweep639
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep591
+	BNE sweep638
 
-sweep588:
+sweep635:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -1028,13 +1980,13 @@ sweep588:
 	FSTPQ (F11, F12), 32(R3)
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep585
+	B sweep632
 
-sweep586:
+sweep633:
 
-sweep593:
+sweep640:
 	CMP $7, R1
-	BLE sweep594
+	BLE sweep641
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1049,12 +2001,12 @@ sweep593:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep595
+	BNE sweep642
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep597:
+sweep644:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -1067,7 +2019,7 @@ sweep597:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep598:
+sweep645:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F11
 	ADD R2<<2, R6, R10
@@ -1089,26 +2041,26 @@ sweep598:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep598
+	BNE sweep645
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep597
-	B sweep596
+	BNE sweep644
+	B sweep643
 
-sweep595:
+sweep642:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep599:
+sweep646:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep600:
+sweep647:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F7, F8)
 	MOVD R6, R9
@@ -1136,15 +2088,15 @@ sweep600:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep600
+	BNE sweep647
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep599
+	BNE sweep646
 
-sweep596:
+sweep643:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FSTPQ (F1, F2), (R4)
@@ -1159,11 +2111,11 @@ sweep596:
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep594:
+sweep641:
 
-sweep601:
+sweep648:
 	CMP $3, R1
-	BLE sweep602
+	BLE sweep649
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -1178,12 +2130,12 @@ sweep601:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep603
+	BNE sweep650
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep605:
+sweep652:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<2, R6, R8
@@ -1196,7 +2148,7 @@ sweep605:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep606:
+sweep653:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F6
 	ADD R2<<2, R6, R9
@@ -1211,26 +2163,26 @@ sweep606:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep606
+	BNE sweep653
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep605
-	B sweep604
+	BNE sweep652
+	B sweep651
 
-sweep603:
+sweep650:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep607:
+sweep654:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep608:
+sweep655:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F4
 	MOVD R6, R9
@@ -1252,15 +2204,15 @@ sweep608:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep608
+	BNE sweep655
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep607
+	BNE sweep654
 
-sweep604:
+sweep651:
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ F1, (R4)
@@ -1275,9 +2227,9 @@ sweep604:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep602:
+sweep649:
 	CMP $0, R1
-	BEQ sweep584
+	BEQ sweep631
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1323,12 +2275,12 @@ sweep602:
 	MOVD 24(R0), R5
 	MOVD 40(R0), R6
 	CMP R6, R5
-	BNE sweep609
+	BNE sweep656
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep611:
+sweep658:
 	MOVD R5, R8
 	MOVD R6, R9
 	ADD R2<<2, R8, R10
@@ -1355,7 +2307,7 @@ sweep611:
 	ADD R10, R8
 	MOVD 72(R0), R10
 
-sweep612:
+sweep659:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F6
 	ADD R3<<0, R11, R12
@@ -1384,26 +2336,26 @@ sweep612:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep612
+	BNE sweep659
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep611
-	B sweep610
+	BNE sweep658
+	B sweep657
 
-sweep609:
+sweep656:
 	MOVD (R0), R5
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep613:
+sweep660:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep614:
+sweep661:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R3<<0, R11, R12
@@ -1453,15 +2405,15 @@ sweep614:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep614
+	BNE sweep661
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep613
+	BNE sweep660
 
-sweep610:
+sweep657:
 	MOVD 16(R0), R5
 	ADD R2<<2, R5, R6
 	ADD R1<<0, R6, R7
@@ -1492,7 +2444,7 @@ sweep610:
 	VST1 V3.S[1], (R1)
 	FMOVS F3, (R0)
 
-sweep584:
+sweep631:
 	RET
 
 TEXT ·scatter1Float32NEON(SB), NOSPLIT, $0-8
@@ -1501,9 +2453,9 @@ TEXT ·scatter1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep616:
+sweep663:
 	CMP $15, R1
-	BLE sweep617
+	BLE sweep664
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -1512,12 +2464,12 @@ sweep616:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep618:
+sweep665:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep619:
+sweep666:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	FLDPQ 32(R9), (F7, F8)
@@ -1540,22 +2492,22 @@ sweep619:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep619
+	BNE sweep666
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep618
+	BNE sweep665
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep616
+	B sweep663
 
-sweep617:
+sweep664:
 
-sweep620:
+sweep667:
 	CMP $7, R1
-	BLE sweep621
+	BLE sweep668
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FLDPQ (R3), (F1, F2)
@@ -1563,12 +2515,12 @@ sweep620:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep622:
+sweep669:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep623:
+sweep670:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F3, F4)
 	MOVD R6, R9
@@ -1584,21 +2536,21 @@ sweep623:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep623
+	BNE sweep670
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep622
+	BNE sweep669
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep621:
+sweep668:
 
-sweep624:
+sweep671:
 	CMP $3, R1
-	BLE sweep625
+	BLE sweep672
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R3
 	FMOVQ (R3), F1
@@ -1606,12 +2558,12 @@ sweep624:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep626:
+sweep673:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep627:
+sweep674:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -1624,19 +2576,19 @@ sweep627:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep627
+	BNE sweep674
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep626
+	BNE sweep673
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep625:
+sweep672:
 	CMP $0, R1
-	BEQ sweep615
+	BEQ sweep662
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1661,12 +2613,12 @@ sweep625:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep628:
+sweep675:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep629:
+sweep676:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R3<<0, R11, R12
@@ -1699,15 +2651,15 @@ sweep629:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep629
+	BNE sweep676
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep628
+	BNE sweep675
 
-sweep615:
+sweep662:
 	RET
 
 TEXT ·scatter2Float32NEON(SB), NOSPLIT, $0-8
@@ -1716,9 +2668,9 @@ TEXT ·scatter2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep631:
+sweep678:
 	CMP $15, R1
-	BLE sweep632
+	BLE sweep679
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1732,12 +2684,12 @@ sweep631:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep633:
+sweep680:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep634:
+sweep681:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F9, F10)
 	FLDPQ 32(R9), (F11, F12)
@@ -1775,22 +2727,22 @@ sweep634:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep634
+	BNE sweep681
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep633
+	BNE sweep680
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep631
+	B sweep678
 
-sweep632:
+sweep679:
 
-sweep635:
+sweep682:
 	CMP $7, R1
-	BLE sweep636
+	BLE sweep683
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -1802,12 +2754,12 @@ sweep635:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep637:
+sweep684:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep638:
+sweep685:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F5, F6)
 	MOVD R6, R9
@@ -1832,21 +2784,21 @@ sweep638:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep638
+	BNE sweep685
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep637
+	BNE sweep684
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep636:
+sweep683:
 
-sweep639:
+sweep686:
 	CMP $3, R1
-	BLE sweep640
+	BLE sweep687
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -1858,12 +2810,12 @@ sweep639:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep641:
+sweep688:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep642:
+sweep689:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -1882,19 +2834,19 @@ sweep642:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep642
+	BNE sweep689
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep641
+	BNE sweep688
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep640:
+sweep687:
 	CMP $0, R1
-	BEQ sweep630
+	BEQ sweep677
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -1930,12 +2882,12 @@ sweep640:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep643:
+sweep690:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep644:
+sweep691:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R3<<0, R11, R12
@@ -1987,15 +2939,15 @@ sweep644:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep644
+	BNE sweep691
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep643
+	BNE sweep690
 
-sweep630:
+sweep677:
 	RET
 
 TEXT ·scatter3Float32NEON(SB), NOSPLIT, $0-8
@@ -2004,9 +2956,9 @@ TEXT ·scatter3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep646:
+sweep693:
 	CMP $15, R1
-	BLE sweep647
+	BLE sweep694
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -2025,12 +2977,12 @@ sweep646:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep648:
+sweep695:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep649:
+sweep696:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F13, F14)
 	FLDPQ 32(R9), (F15, F16)
@@ -2083,22 +3035,22 @@ sweep649:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep649
+	BNE sweep696
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep648
+	BNE sweep695
 	ADD $16, R2, R2
 	ADD $-16, R1, R1
-	B sweep646
+	B sweep693
 
-sweep647:
+sweep694:
 
-sweep650:
+sweep697:
 	CMP $7, R1
-	BLE sweep651
+	BLE sweep698
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FLDPQ (R4), (F1, F2)
@@ -2114,12 +3066,12 @@ sweep650:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep652:
+sweep699:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep653:
+sweep700:
 	ADD R2<<2, R7, R9
 	FLDPQ (R9), (F7, F8)
 	MOVD R6, R9
@@ -2153,21 +3105,21 @@ sweep653:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep653
+	BNE sweep700
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep652
+	BNE sweep699
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
 
-sweep651:
+sweep698:
 
-sweep654:
+sweep701:
 	CMP $3, R1
-	BLE sweep655
+	BLE sweep702
 	MOVD 16(R0), R3
 	ADD R2<<2, R3, R4
 	FMOVQ (R4), F1
@@ -2183,12 +3135,12 @@ sweep654:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep656:
+sweep703:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep657:
+sweep704:
 	ADD R2<<2, R7, R9
 	FMOVQ (R9), F4
 	MOVD R6, R9
@@ -2213,19 +3165,19 @@ sweep657:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep657
+	BNE sweep704
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep656
+	BNE sweep703
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep655:
+sweep702:
 	CMP $0, R1
-	BEQ sweep645
+	BEQ sweep692
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -2272,12 +3224,12 @@ sweep655:
 	MOVD 8(R0), R6
 	MOVD 64(R0), R7
 
-sweep658:
+sweep705:
 	MOVD R5, R8
 	MOVD R6, R9
 	MOVD 72(R0), R10
 
-sweep659:
+sweep706:
 	ADD R2<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R3<<0, R11, R12
@@ -2348,15 +3300,15 @@ sweep659:
 	MOVD 32(R0), R11
 	ADD R11, R9
 	SUBS $1, R10
-	BNE sweep659
+	BNE sweep706
 	MOVD 48(R0), R8
 	ADD R8, R5
 	MOVD 56(R0), R8
 	ADD R8, R6
 	SUBS $1, R7
-	BNE sweep658
+	BNE sweep705
 
-sweep645:
+sweep692:
 	RET
 
 TEXT ·addRunFloat64NEON(SB), NOSPLIT, $0-8
@@ -2365,18 +3317,18 @@ TEXT ·addRunFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R2
 	MOVD 64(R0), R3
 
-sweep660:
+sweep707:
 	MOVD R1, R4
 	MOVD R2, R5
 	MOVD 72(R0), R6
 
-sweep661:
+sweep708:
 	MOVD 80(R0), R7
 	MOVD ZR, R8
 
-sweep663:
+sweep710:
 	CMP $7, R7
-	BLE sweep664
+	BLE sweep711
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -2395,13 +3347,13 @@ sweep663:
 	FSTPQ (F2, F3), 32(R9)
 	ADD $8, R8, R8
 	ADD $-8, R7, R7
-	B sweep663
+	B sweep710
 
-sweep664:
+sweep711:
 
-sweep665:
+sweep712:
 	CMP $3, R7
-	BLE sweep666
+	BLE sweep713
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -2414,11 +3366,11 @@ sweep665:
 	ADD $4, R8, R8
 	ADD $-4, R7, R7
 
-sweep666:
+sweep713:
 
-sweep667:
+sweep714:
 	CMP $1, R7
-	BLE sweep668
+	BLE sweep715
 	ADD R8<<3, R4, R9
 	FMOVQ (R9), F0
 	ADD R8<<3, R5, R10
@@ -2428,9 +3380,9 @@ sweep667:
 	ADD $2, R8, R8
 	ADD $-2, R7, R7
 
-sweep668:
+sweep715:
 	CMP $0, R7
-	BEQ sweep662
+	BEQ sweep709
 	VMOVI $0, V0.B16
 	ADD R8<<3, R4, R9
 	ADD R7<<3, R9, R9
@@ -2465,19 +3417,1049 @@ lane87:
 	SUBS $1, R7
 	BNE lane87
 
-sweep662:
+sweep709:
 	MOVD 24(R0), R7
 	ADD R7, R4
 	MOVD 32(R0), R7
 	ADD R7, R5
 	SUBS $1, R6
-	BNE sweep661
+	BNE sweep708
 	MOVD 48(R0), R4
 	ADD R4, R1
 	MOVD 56(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
-	BNE sweep660
+	BNE sweep707
+	RET
+
+TEXT ·collectSquareFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 80(R0), R1
+	MOVD ZR, R2
+
+sweep717:
+	CMP $3, R1
+	BLE sweep718
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FLDPQ (R5), (F0, F1)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FLDPQ (R5), (F2, F3)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FLDPQ (R4), (F4, F5)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FLDPQ (R5), (F6, F7)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FLDPQ (R5), (F8, F9)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FLDPQ (R4), (F10, F11)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FLDPQ (R4), (F12, F13)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FLDPQ (R4), (F14, F15)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R3
+	FLDPQ (R3), (F16, F17)
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep719:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R7, R8
+	FLDPQ (R8), (F18, F19)
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F20
+	WORD $0x4e74ce40 // fmla v0.2d, v18.2d, v20.2d
+	FMOVQ 16(R9), F20
+	WORD $0x4e74ce61 // fmla v1.2d, v19.2d, v20.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F20
+	WORD $0x4e74ce46 // fmla v6.2d, v18.2d, v20.2d
+	FMOVQ 16(R9), F20
+	WORD $0x4e74ce67 // fmla v7.2d, v19.2d, v20.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F20
+	WORD $0x4e74ce4c // fmla v12.2d, v18.2d, v20.2d
+	FMOVQ 16(R8), F20
+	WORD $0x4e74ce6d // fmla v13.2d, v19.2d, v20.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V18.B16, V20.B16
+	VMOV V19.B16, V21.B16
+	ADD R2<<3, R7, R8
+	FLDPQ (R8), (F18, F19)
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F22
+	WORD $0x4e76ce40 // fmla v0.2d, v18.2d, v22.2d
+	WORD $0x4e76ce82 // fmla v2.2d, v20.2d, v22.2d
+	FMOVQ 16(R9), F22
+	WORD $0x4e76ce61 // fmla v1.2d, v19.2d, v22.2d
+	WORD $0x4e76cea3 // fmla v3.2d, v21.2d, v22.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F22
+	WORD $0x4e76ce46 // fmla v6.2d, v18.2d, v22.2d
+	WORD $0x4e76ce88 // fmla v8.2d, v20.2d, v22.2d
+	FMOVQ 16(R9), F22
+	WORD $0x4e76ce67 // fmla v7.2d, v19.2d, v22.2d
+	WORD $0x4e76cea9 // fmla v9.2d, v21.2d, v22.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F22
+	WORD $0x4e76ce4c // fmla v12.2d, v18.2d, v22.2d
+	WORD $0x4e76ce8e // fmla v14.2d, v20.2d, v22.2d
+	FMOVQ 16(R8), F22
+	WORD $0x4e76ce6d // fmla v13.2d, v19.2d, v22.2d
+	WORD $0x4e76ceaf // fmla v15.2d, v21.2d, v22.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	MOVD 72(R0), R8
+	ADD $-2, R8, R8
+
+sweep720:
+	VMOV V20.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V18.B16, V20.B16
+	VMOV V19.B16, V21.B16
+	ADD R2<<3, R7, R9
+	FLDPQ (R9), (F18, F19)
+	MOVD R6, R9
+	ADD R2<<3, R9, R10
+	FMOVQ (R10), F24
+	WORD $0x4e78ce40 // fmla v0.2d, v18.2d, v24.2d
+	WORD $0x4e78ce82 // fmla v2.2d, v20.2d, v24.2d
+	WORD $0x4e78cec4 // fmla v4.2d, v22.2d, v24.2d
+	FMOVQ 16(R10), F24
+	WORD $0x4e78ce61 // fmla v1.2d, v19.2d, v24.2d
+	WORD $0x4e78cea3 // fmla v3.2d, v21.2d, v24.2d
+	WORD $0x4e78cee5 // fmla v5.2d, v23.2d, v24.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<3, R9, R10
+	FMOVQ (R10), F24
+	WORD $0x4e78ce46 // fmla v6.2d, v18.2d, v24.2d
+	WORD $0x4e78ce88 // fmla v8.2d, v20.2d, v24.2d
+	WORD $0x4e78ceca // fmla v10.2d, v22.2d, v24.2d
+	FMOVQ 16(R10), F24
+	WORD $0x4e78ce67 // fmla v7.2d, v19.2d, v24.2d
+	WORD $0x4e78cea9 // fmla v9.2d, v21.2d, v24.2d
+	WORD $0x4e78ceeb // fmla v11.2d, v23.2d, v24.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<3, R9, R9
+	FMOVQ (R9), F24
+	WORD $0x4e78ce4c // fmla v12.2d, v18.2d, v24.2d
+	WORD $0x4e78ce8e // fmla v14.2d, v20.2d, v24.2d
+	WORD $0x4e78ced0 // fmla v16.2d, v22.2d, v24.2d
+	FMOVQ 16(R9), F24
+	WORD $0x4e78ce6d // fmla v13.2d, v19.2d, v24.2d
+	WORD $0x4e78ceaf // fmla v15.2d, v21.2d, v24.2d
+	WORD $0x4e78cef1 // fmla v17.2d, v23.2d, v24.2d
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep720
+	VMOV V20.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V18.B16, V20.B16
+	VMOV V19.B16, V21.B16
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F18
+	WORD $0x4e72ce82 // fmla v2.2d, v20.2d, v18.2d
+	WORD $0x4e72cec4 // fmla v4.2d, v22.2d, v18.2d
+	FMOVQ 16(R9), F18
+	WORD $0x4e72cea3 // fmla v3.2d, v21.2d, v18.2d
+	WORD $0x4e72cee5 // fmla v5.2d, v23.2d, v18.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F18
+	WORD $0x4e72ce88 // fmla v8.2d, v20.2d, v18.2d
+	WORD $0x4e72ceca // fmla v10.2d, v22.2d, v18.2d
+	FMOVQ 16(R9), F18
+	WORD $0x4e72cea9 // fmla v9.2d, v21.2d, v18.2d
+	WORD $0x4e72ceeb // fmla v11.2d, v23.2d, v18.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F18
+	WORD $0x4e72ce8e // fmla v14.2d, v20.2d, v18.2d
+	WORD $0x4e72ced0 // fmla v16.2d, v22.2d, v18.2d
+	FMOVQ 16(R8), F18
+	WORD $0x4e72ceaf // fmla v15.2d, v21.2d, v18.2d
+	WORD $0x4e72cef1 // fmla v17.2d, v23.2d, v18.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V20.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F18
+	WORD $0x4e72cec4 // fmla v4.2d, v22.2d, v18.2d
+	FMOVQ 16(R9), F18
+	WORD $0x4e72cee5 // fmla v5.2d, v23.2d, v18.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F18
+	WORD $0x4e72ceca // fmla v10.2d, v22.2d, v18.2d
+	FMOVQ 16(R9), F18
+	WORD $0x4e72ceeb // fmla v11.2d, v23.2d, v18.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F18
+	WORD $0x4e72ced0 // fmla v16.2d, v22.2d, v18.2d
+	FMOVQ 16(R8), F18
+	WORD $0x4e72cef1 // fmla v17.2d, v23.2d, v18.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R6
+	ADD R6, R7
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep719
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FSTPQ (F0, F1), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FSTPQ (F2, F3), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FSTPQ (F4, F5), (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FSTPQ (F6, F7), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FSTPQ (F8, F9), (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FSTPQ (F10, F11), (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FSTPQ (F12, F13), (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FSTPQ (F14, F15), (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R3
+	FSTPQ (F16, F17), (R3)
+	ADD $4, R2, R2
+	ADD $-4, R1, R1
+	B sweep717
+
+sweep718:
+
+sweep721:
+	CMP $1, R1
+	BLE sweep722
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FMOVQ (R5), F0
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FMOVQ (R5), F1
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FMOVQ (R4), F2
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FMOVQ (R5), F3
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FMOVQ (R5), F4
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FMOVQ (R4), F5
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FMOVQ (R4), F6
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FMOVQ (R4), F7
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R3
+	FMOVQ (R3), F8
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep723:
+	MOVD R3, R6
+	MOVD R4, R7
+	ADD R2<<3, R7, R8
+	FMOVQ (R8), F9
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e6acd20 // fmla v0.2d, v9.2d, v10.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F10
+	WORD $0x4e6acd23 // fmla v3.2d, v9.2d, v10.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F10
+	WORD $0x4e6acd26 // fmla v6.2d, v9.2d, v10.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V9.B16, V10.B16
+	ADD R2<<3, R7, R8
+	FMOVQ (R8), F9
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F11
+	WORD $0x4e6bcd20 // fmla v0.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd41 // fmla v1.2d, v10.2d, v11.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F11
+	WORD $0x4e6bcd23 // fmla v3.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd44 // fmla v4.2d, v10.2d, v11.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F11
+	WORD $0x4e6bcd26 // fmla v6.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd47 // fmla v7.2d, v10.2d, v11.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	MOVD 72(R0), R8
+	ADD $-2, R8, R8
+
+sweep724:
+	VMOV V10.B16, V11.B16
+	VMOV V9.B16, V10.B16
+	ADD R2<<3, R7, R9
+	FMOVQ (R9), F9
+	MOVD R6, R9
+	ADD R2<<3, R9, R10
+	FMOVQ (R10), F12
+	WORD $0x4e6ccd20 // fmla v0.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd41 // fmla v1.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd62 // fmla v2.2d, v11.2d, v12.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<3, R9, R10
+	FMOVQ (R10), F12
+	WORD $0x4e6ccd23 // fmla v3.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd44 // fmla v4.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd65 // fmla v5.2d, v11.2d, v12.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	ADD R2<<3, R9, R9
+	FMOVQ (R9), F12
+	WORD $0x4e6ccd26 // fmla v6.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd47 // fmla v7.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd68 // fmla v8.2d, v11.2d, v12.2d
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep724
+	VMOV V10.B16, V11.B16
+	VMOV V9.B16, V10.B16
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F9
+	WORD $0x4e69cd41 // fmla v1.2d, v10.2d, v9.2d
+	WORD $0x4e69cd62 // fmla v2.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F9
+	WORD $0x4e69cd44 // fmla v4.2d, v10.2d, v9.2d
+	WORD $0x4e69cd65 // fmla v5.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F9
+	WORD $0x4e69cd47 // fmla v7.2d, v10.2d, v9.2d
+	WORD $0x4e69cd68 // fmla v8.2d, v11.2d, v9.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V10.B16, V11.B16
+	MOVD R6, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F9
+	WORD $0x4e69cd62 // fmla v2.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R9
+	FMOVQ (R9), F9
+	WORD $0x4e69cd65 // fmla v5.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	ADD R2<<3, R8, R8
+	FMOVQ (R8), F9
+	WORD $0x4e69cd68 // fmla v8.2d, v11.2d, v9.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R6
+	ADD R6, R7
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep723
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FMOVQ F0, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FMOVQ F1, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FMOVQ F2, (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	FMOVQ F3, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	FMOVQ F4, (R5)
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	FMOVQ F5, (R4)
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FMOVQ F6, (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	FMOVQ F7, (R4)
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R3
+	FMOVQ F8, (R3)
+	ADD $2, R2, R2
+	ADD $-2, R1, R1
+
+sweep722:
+	CMP $0, R1
+	BEQ sweep716
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	VMOVI $0, V0.B16
+	ADD R2<<3, R4, R5
+	ADD R1<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R1, R6
+
+lane489:
+	VLD1R (R5), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane489
+	MOVD 32(R0), R5
+	ADD R5, R4
+	VMOVI $0, V1.B16
+	ADD R2<<3, R4, R5
+	ADD R1<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R1, R6
+
+lane502:
+	VLD1R (R5), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane502
+	MOVD 32(R0), R5
+	ADD R5, R4
+	VMOVI $0, V2.B16
+	ADD R2<<3, R4, R4
+	ADD R1<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R1, R5
+
+lane515:
+	VLD1R (R4), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane515
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	VMOVI $0, V3.B16
+	ADD R2<<3, R4, R5
+	ADD R1<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R1, R6
+
+lane529:
+	VLD1R (R5), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane529
+	MOVD 32(R0), R5
+	ADD R5, R4
+	VMOVI $0, V4.B16
+	ADD R2<<3, R4, R5
+	ADD R1<<3, R5, R5
+	ADD $-8, R5, R5
+	MOVD R1, R6
+
+lane542:
+	VLD1R (R5), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R5, R5
+	SUBS $1, R6
+	BNE lane542
+	MOVD 32(R0), R5
+	ADD R5, R4
+	VMOVI $0, V5.B16
+	ADD R2<<3, R4, R4
+	ADD R1<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R1, R5
+
+lane555:
+	VLD1R (R4), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane555
+	MOVD 96(R0), R4
+	ADD R4, R3
+	VMOVI $0, V6.B16
+	ADD R2<<3, R3, R4
+	ADD R1<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R1, R5
+
+lane569:
+	VLD1R (R4), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane569
+	MOVD 32(R0), R4
+	ADD R4, R3
+	VMOVI $0, V7.B16
+	ADD R2<<3, R3, R4
+	ADD R1<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R1, R5
+
+lane582:
+	VLD1R (R4), [V8.D2]
+	WORD $0x6e074107 // ext v7.16b, v8.16b, v7.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane582
+	MOVD 32(R0), R4
+	ADD R4, R3
+	VMOVI $0, V8.B16
+	ADD R2<<3, R3, R3
+	ADD R1<<3, R3, R3
+	ADD $-8, R3, R3
+	MOVD R1, R4
+
+lane595:
+	VLD1R (R3), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R3, R3
+	SUBS $1, R4
+	BNE lane595
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 64(R0), R5
+
+sweep725:
+	MOVD R3, R6
+	MOVD R4, R7
+	VMOVI $0, V9.B16
+	ADD R2<<3, R7, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane612:
+	VLD1R (R8), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane612
+	MOVD R6, R8
+	VMOVI $0, V10.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane625:
+	VLD1R (R9), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane625
+	WORD $0x4e6acd20 // fmla v0.2d, v9.2d, v10.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V10.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane639:
+	VLD1R (R9), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane639
+	WORD $0x4e6acd23 // fmla v3.2d, v9.2d, v10.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V10.B16
+	ADD R2<<3, R8, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane653:
+	VLD1R (R8), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane653
+	WORD $0x4e6acd26 // fmla v6.2d, v9.2d, v10.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V9.B16, V10.B16
+	VMOVI $0, V11.B16
+	ADD R2<<3, R7, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane670:
+	VLD1R (R8), [V12.D2]
+	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane670
+	VMOV V11.B16, V9.B16
+	MOVD R6, R8
+	VMOVI $0, V11.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane683:
+	VLD1R (R9), [V12.D2]
+	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane683
+	WORD $0x4e6bcd20 // fmla v0.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd41 // fmla v1.2d, v10.2d, v11.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V11.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane698:
+	VLD1R (R9), [V12.D2]
+	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane698
+	WORD $0x4e6bcd23 // fmla v3.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd44 // fmla v4.2d, v10.2d, v11.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V11.B16
+	ADD R2<<3, R8, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane713:
+	VLD1R (R8), [V12.D2]
+	WORD $0x6e0b418b // ext v11.16b, v12.16b, v11.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane713
+	WORD $0x4e6bcd26 // fmla v6.2d, v9.2d, v11.2d
+	WORD $0x4e6bcd47 // fmla v7.2d, v10.2d, v11.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	MOVD 72(R0), R8
+	ADD $-2, R8, R8
+
+sweep726:
+	VMOV V10.B16, V11.B16
+	VMOV V9.B16, V10.B16
+	VMOVI $0, V12.B16
+	ADD R2<<3, R7, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane735:
+	VLD1R (R9), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane735
+	VMOV V12.B16, V9.B16
+	MOVD R6, R9
+	VMOVI $0, V12.B16
+	ADD R2<<3, R9, R10
+	ADD R1<<3, R10, R10
+	ADD $-8, R10, R10
+	MOVD R1, R11
+
+lane748:
+	VLD1R (R10), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R10, R10
+	SUBS $1, R11
+	BNE lane748
+	WORD $0x4e6ccd20 // fmla v0.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd41 // fmla v1.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd62 // fmla v2.2d, v11.2d, v12.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	VMOVI $0, V12.B16
+	ADD R2<<3, R9, R10
+	ADD R1<<3, R10, R10
+	ADD $-8, R10, R10
+	MOVD R1, R11
+
+lane764:
+	VLD1R (R10), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R10, R10
+	SUBS $1, R11
+	BNE lane764
+	WORD $0x4e6ccd23 // fmla v3.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd44 // fmla v4.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd65 // fmla v5.2d, v11.2d, v12.2d
+	MOVD 88(R0), R10
+	ADD R10, R9
+	VMOVI $0, V12.B16
+	ADD R2<<3, R9, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane780:
+	VLD1R (R9), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane780
+	WORD $0x4e6ccd26 // fmla v6.2d, v9.2d, v12.2d
+	WORD $0x4e6ccd47 // fmla v7.2d, v10.2d, v12.2d
+	WORD $0x4e6ccd68 // fmla v8.2d, v11.2d, v12.2d
+	MOVD 24(R0), R9
+	ADD R9, R6
+	MOVD 32(R0), R9
+	ADD R9, R7
+	SUBS $1, R8
+	BNE sweep726
+	VMOV V10.B16, V11.B16
+	VMOV V9.B16, V10.B16
+	MOVD R6, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane803:
+	VLD1R (R9), [V12.D2]
+	WORD $0x6e094189 // ext v9.16b, v12.16b, v9.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane803
+	WORD $0x4e69cd41 // fmla v1.2d, v10.2d, v9.2d
+	WORD $0x4e69cd62 // fmla v2.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane818:
+	VLD1R (R9), [V12.D2]
+	WORD $0x6e094189 // ext v9.16b, v12.16b, v9.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane818
+	WORD $0x4e69cd44 // fmla v4.2d, v10.2d, v9.2d
+	WORD $0x4e69cd65 // fmla v5.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane833:
+	VLD1R (R8), [V12.D2]
+	WORD $0x6e094189 // ext v9.16b, v12.16b, v9.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane833
+	WORD $0x4e69cd47 // fmla v7.2d, v10.2d, v9.2d
+	WORD $0x4e69cd68 // fmla v8.2d, v11.2d, v9.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R8
+	ADD R8, R7
+	VMOV V10.B16, V11.B16
+	MOVD R6, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane852:
+	VLD1R (R9), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane852
+	WORD $0x4e69cd62 // fmla v2.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R9
+	ADD R1<<3, R9, R9
+	ADD $-8, R9, R9
+	MOVD R1, R10
+
+lane866:
+	VLD1R (R9), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R9, R9
+	SUBS $1, R10
+	BNE lane866
+	WORD $0x4e69cd65 // fmla v5.2d, v11.2d, v9.2d
+	MOVD 88(R0), R9
+	ADD R9, R8
+	VMOVI $0, V9.B16
+	ADD R2<<3, R8, R8
+	ADD R1<<3, R8, R8
+	ADD $-8, R8, R8
+	MOVD R1, R9
+
+lane880:
+	VLD1R (R8), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R8, R8
+	SUBS $1, R9
+	BNE lane880
+	WORD $0x4e69cd68 // fmla v8.2d, v11.2d, v9.2d
+	MOVD 24(R0), R8
+	ADD R8, R6
+	MOVD 32(R0), R6
+	ADD R6, R7
+	MOVD 48(R0), R6
+	ADD R6, R3
+	MOVD 56(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE sweep725
+	MOVD 16(R0), R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	MOVD R1, R6
+
+lane904:
+	FMOVD F0, (R5)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane904
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	MOVD R1, R6
+
+lane915:
+	FMOVD F1, (R5)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane915
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	MOVD R1, R5
+
+lane926:
+	FMOVD F2, (R4)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R5
+	BNE lane926
+	MOVD 96(R0), R4
+	ADD R4, R3
+	MOVD R3, R4
+	ADD R2<<3, R4, R5
+	MOVD R1, R6
+
+lane938:
+	FMOVD F3, (R5)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane938
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R5
+	MOVD R1, R6
+
+lane949:
+	FMOVD F4, (R5)
+	WORD $0x6e044084 // ext v4.16b, v4.16b, v4.16b, #8
+	ADD $8, R5, R5
+	SUBS $1, R6
+	BNE lane949
+	MOVD 32(R0), R5
+	ADD R5, R4
+	ADD R2<<3, R4, R4
+	MOVD R1, R5
+
+lane960:
+	FMOVD F5, (R4)
+	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R5
+	BNE lane960
+	MOVD 96(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	MOVD R1, R5
+
+lane972:
+	FMOVD F6, (R4)
+	WORD $0x6e0640c6 // ext v6.16b, v6.16b, v6.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R5
+	BNE lane972
+	MOVD 32(R0), R4
+	ADD R4, R3
+	ADD R2<<3, R3, R4
+	MOVD R1, R5
+
+lane983:
+	FMOVD F7, (R4)
+	WORD $0x6e0740e7 // ext v7.16b, v7.16b, v7.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R5
+	BNE lane983
+	MOVD 32(R0), R0
+	ADD R0, R3
+	ADD R2<<3, R3, R0
+
+lane994:
+	FMOVD F8, (R0)
+	WORD $0x6e084108 // ext v8.16b, v8.16b, v8.16b, #8
+	ADD $8, R0, R0
+	SUBS $1, R1
+	BNE lane994
+
+sweep716:
 	RET
 
 TEXT ·collect1Float64NEON(SB), NOSPLIT, $0-8
@@ -2485,9 +4467,9 @@ TEXT ·collect1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep670:
+sweep728:
 	CMP $7, R1
-	BLE sweep671
+	BLE sweep729
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -2496,12 +4478,12 @@ sweep670:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep674:
+sweep732:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep675:
+sweep733:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	FLDPQ 32(R9), (F6, F7)
@@ -2520,26 +4502,26 @@ sweep675:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep675
+	BNE sweep733
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep674
+	BNE sweep732
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FSTPQ (F0, F1), (R3)
 	FSTPQ (F2, F3), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep670
+	B sweep728
 
-sweep671:
+sweep729:
 
-sweep676:
+sweep734:
 	CMP $3, R1
-	BLE sweep677
+	BLE sweep735
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -2547,12 +4529,12 @@ sweep676:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep680:
+sweep738:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep681:
+sweep739:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F2, F3)
 	MOVD R6, R9
@@ -2566,24 +4548,24 @@ sweep681:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep681
+	BNE sweep739
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep680
+	BNE sweep738
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FSTPQ (F0, F1), (R3)
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep677:
+sweep735:
 
-sweep682:
+sweep740:
 	CMP $1, R1
-	BLE sweep683
+	BLE sweep741
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F0
@@ -2591,12 +4573,12 @@ sweep682:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep686:
+sweep744:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep687:
+sweep745:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F1
 	MOVD R6, R9
@@ -2608,22 +4590,22 @@ sweep687:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep687
+	BNE sweep745
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep686
+	BNE sweep744
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ F0, (R3)
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep683:
+sweep741:
 	CMP $0, R1
-	BEQ sweep669
+	BEQ sweep727
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R3
@@ -2641,12 +4623,12 @@ lane141:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep690:
+sweep748:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep691:
+sweep749:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -2678,13 +4660,13 @@ lane172:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep691
+	BNE sweep749
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep690
+	BNE sweep748
 	MOVD 16(R0), R0
 	ADD R2<<3, R0, R0
 
@@ -2695,7 +4677,7 @@ lane197:
 	SUBS $1, R1
 	BNE lane197
 
-sweep669:
+sweep727:
 	RET
 
 TEXT ·collect2Float64NEON(SB), NOSPLIT, $0-8
@@ -2703,9 +4685,9 @@ TEXT ·collect2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep693:
+sweep751:
 	CMP $7, R1
-	BLE sweep694
+	BLE sweep752
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2718,12 +4700,12 @@ sweep693:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep695
+	BNE sweep753
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep697:
+sweep755:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -2733,7 +4715,7 @@ sweep697:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep698:
+sweep756:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F12
 	ADD R2<<3, R6, R10
@@ -2761,26 +4743,26 @@ sweep698:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep698
+	BNE sweep756
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep697
-	B sweep696
+	BNE sweep755
+	B sweep754
 
-sweep695:
+sweep753:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep699:
+sweep757:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep700:
+sweep758:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F8, F9)
 	FLDPQ 32(R9), (F10, F11)
@@ -2810,15 +4792,15 @@ sweep700:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep700
+	BNE sweep758
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep699
+	BNE sweep757
 
-sweep696:
+sweep754:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2830,13 +4812,13 @@ sweep696:
 	FSTPQ (F6, F7), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep693
+	B sweep751
 
-sweep694:
+sweep752:
 
-sweep701:
+sweep759:
 	CMP $3, R1
-	BLE sweep702
+	BLE sweep760
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -2847,12 +4829,12 @@ sweep701:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep703
+	BNE sweep761
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep705:
+sweep763:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -2861,7 +4843,7 @@ sweep705:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep706:
+sweep764:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F6
 	ADD R2<<3, R6, R10
@@ -2879,26 +4861,26 @@ sweep706:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep706
+	BNE sweep764
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep705
-	B sweep704
+	BNE sweep763
+	B sweep762
 
-sweep703:
+sweep761:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep707:
+sweep765:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep708:
+sweep766:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	MOVD R6, R9
@@ -2919,15 +4901,15 @@ sweep708:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep708
+	BNE sweep766
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep707
+	BNE sweep765
 
-sweep704:
+sweep762:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -2938,11 +4920,11 @@ sweep704:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep702:
+sweep760:
 
-sweep709:
+sweep767:
 	CMP $1, R1
-	BLE sweep710
+	BLE sweep768
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -2953,12 +4935,12 @@ sweep709:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep711
+	BNE sweep769
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep713:
+sweep771:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -2967,7 +4949,7 @@ sweep713:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep714:
+sweep772:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F3
 	ADD R2<<3, R6, R9
@@ -2980,26 +4962,26 @@ sweep714:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep714
+	BNE sweep772
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep713
-	B sweep712
+	BNE sweep771
+	B sweep770
 
-sweep711:
+sweep769:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep715:
+sweep773:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep716:
+sweep774:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -3016,15 +4998,15 @@ sweep716:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep716
+	BNE sweep774
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep715
+	BNE sweep773
 
-sweep712:
+sweep770:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ F0, (R4)
@@ -3035,9 +5017,9 @@ sweep712:
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep710:
+sweep768:
 	CMP $0, R1
-	BEQ sweep692
+	BEQ sweep750
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -3068,12 +5050,12 @@ lane338:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep717
+	BNE sweep775
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep719:
+sweep777:
 	MOVD R3, R6
 	MOVD R4, R7
 	VMOVI $0, V2.B16
@@ -3092,7 +5074,7 @@ lane359:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep720:
+sweep778:
 	VMOVI $0, V3.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3125,26 +5107,26 @@ lane385:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep720
+	BNE sweep778
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep719
-	B sweep718
+	BNE sweep777
+	B sweep776
 
-sweep717:
+sweep775:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep721:
+sweep779:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep722:
+sweep780:
 	VMOVI $0, V2.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3191,15 +5173,15 @@ lane447:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep722
+	BNE sweep780
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep721
+	BNE sweep779
 
-sweep718:
+sweep776:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	MOVD R1, R5
@@ -3221,7 +5203,7 @@ lane484:
 	SUBS $1, R1
 	BNE lane484
 
-sweep692:
+sweep750:
 	RET
 
 TEXT ·collect3Float64NEON(SB), NOSPLIT, $0-8
@@ -3229,9 +5211,9 @@ TEXT ·collect3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep724:
+sweep782:
 	CMP $7, R1
-	BLE sweep725
+	BLE sweep783
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3249,12 +5231,12 @@ sweep724:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep726
+	BNE sweep784
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep728:
+sweep786:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -3269,7 +5251,7 @@ sweep728:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep729:
+sweep787:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F20
 	ADD R2<<3, R6, R10
@@ -3305,26 +5287,26 @@ sweep729:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep729
+	BNE sweep787
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep728
-	B sweep727
+	BNE sweep786
+	B sweep785
 
-sweep726:
+sweep784:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep730:
+sweep788:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep731:
+sweep789:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F12, F13)
 	FLDPQ 32(R9), (F14, F15)
@@ -3365,15 +5347,15 @@ sweep731:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep731
+	BNE sweep789
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep730
+	BNE sweep788
 
-sweep727:
+sweep785:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -3390,13 +5372,13 @@ sweep727:
 	FSTPQ (F10, F11), 32(R3)
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep724
+	B sweep782
 
-sweep725:
+sweep783:
 
-sweep732:
+sweep790:
 	CMP $3, R1
-	BLE sweep733
+	BLE sweep791
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -3411,12 +5393,12 @@ sweep732:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep734
+	BNE sweep792
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep736:
+sweep794:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -3429,7 +5411,7 @@ sweep736:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep737:
+sweep795:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F10
 	ADD R2<<3, R6, R10
@@ -3451,26 +5433,26 @@ sweep737:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep737
+	BNE sweep795
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep736
-	B sweep735
+	BNE sweep794
+	B sweep793
 
-sweep734:
+sweep792:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep738:
+sweep796:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep739:
+sweep797:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F6, F7)
 	MOVD R6, R9
@@ -3498,15 +5480,15 @@ sweep739:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep739
+	BNE sweep797
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep738
+	BNE sweep796
 
-sweep735:
+sweep793:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FSTPQ (F0, F1), (R4)
@@ -3521,11 +5503,11 @@ sweep735:
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep733:
+sweep791:
 
-sweep740:
+sweep798:
 	CMP $1, R1
-	BLE sweep741
+	BLE sweep799
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -3540,12 +5522,12 @@ sweep740:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep742
+	BNE sweep800
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep744:
+sweep802:
 	MOVD R3, R6
 	MOVD R4, R7
 	ADD R2<<3, R6, R8
@@ -3558,7 +5540,7 @@ sweep744:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep745:
+sweep803:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F5
 	ADD R2<<3, R6, R9
@@ -3573,26 +5555,26 @@ sweep745:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep745
+	BNE sweep803
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep744
-	B sweep743
+	BNE sweep802
+	B sweep801
 
-sweep742:
+sweep800:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep746:
+sweep804:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep747:
+sweep805:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -3614,15 +5596,15 @@ sweep747:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep747
+	BNE sweep805
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep746
+	BNE sweep804
 
-sweep743:
+sweep801:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ F0, (R4)
@@ -3637,9 +5619,9 @@ sweep743:
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep741:
+sweep799:
 	CMP $0, R1
-	BEQ sweep723
+	BEQ sweep781
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -3684,12 +5666,12 @@ lane427:
 	MOVD 24(R0), R3
 	MOVD 40(R0), R4
 	CMP R4, R3
-	BNE sweep748
+	BNE sweep806
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep750:
+sweep808:
 	MOVD R3, R6
 	MOVD R4, R7
 	VMOVI $0, V3.B16
@@ -3722,7 +5704,7 @@ lane461:
 	ADD R8, R6
 	MOVD 72(R0), R8
 
-sweep751:
+sweep809:
 	VMOVI $0, V5.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3757,26 +5739,26 @@ lane487:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep751
+	BNE sweep809
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep750
-	B sweep749
+	BNE sweep808
+	B sweep807
 
-sweep748:
+sweep806:
 	MOVD (R0), R3
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep752:
+sweep810:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep753:
+sweep811:
 	VMOVI $0, V3.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -3838,15 +5820,15 @@ lane565:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep753
+	BNE sweep811
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep752
+	BNE sweep810
 
-sweep749:
+sweep807:
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	MOVD R1, R5
@@ -3879,7 +5861,7 @@ lane613:
 	SUBS $1, R1
 	BNE lane613
 
-sweep723:
+sweep781:
 	RET
 
 TEXT ·scatter1Float64NEON(SB), NOSPLIT, $0-8
@@ -3887,9 +5869,9 @@ TEXT ·scatter1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep755:
+sweep813:
 	CMP $7, R1
-	BLE sweep756
+	BLE sweep814
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -3898,12 +5880,12 @@ sweep755:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep757:
+sweep815:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep758:
+sweep816:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	FLDPQ 32(R9), (F6, F7)
@@ -3926,22 +5908,22 @@ sweep758:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep758
+	BNE sweep816
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep757
+	BNE sweep815
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep755
+	B sweep813
 
-sweep756:
+sweep814:
 
-sweep759:
+sweep817:
 	CMP $3, R1
-	BLE sweep760
+	BLE sweep818
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FLDPQ (R3), (F0, F1)
@@ -3949,12 +5931,12 @@ sweep759:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep761:
+sweep819:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep762:
+sweep820:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F2, F3)
 	MOVD R6, R9
@@ -3970,21 +5952,21 @@ sweep762:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep762
+	BNE sweep820
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep761
+	BNE sweep819
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep760:
+sweep818:
 
-sweep763:
+sweep821:
 	CMP $1, R1
-	BLE sweep764
+	BLE sweep822
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R3
 	FMOVQ (R3), F0
@@ -3992,12 +5974,12 @@ sweep763:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep765:
+sweep823:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep766:
+sweep824:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F1
 	MOVD R6, R9
@@ -4010,19 +5992,19 @@ sweep766:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep766
+	BNE sweep824
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep765
+	BNE sweep823
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep764:
+sweep822:
 	CMP $0, R1
-	BEQ sweep754
+	BEQ sweep812
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R3
@@ -4040,12 +6022,12 @@ lane135:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep767:
+sweep825:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep768:
+sweep826:
 	VMOVI $0, V1.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -4086,15 +6068,15 @@ lane177:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep768
+	BNE sweep826
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep767
+	BNE sweep825
 
-sweep754:
+sweep812:
 	RET
 
 TEXT ·scatter2Float64NEON(SB), NOSPLIT, $0-8
@@ -4102,9 +6084,9 @@ TEXT ·scatter2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep770:
+sweep828:
 	CMP $7, R1
-	BLE sweep771
+	BLE sweep829
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -4118,12 +6100,12 @@ sweep770:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep772:
+sweep830:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep773:
+sweep831:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F8, F9)
 	FLDPQ 32(R9), (F10, F11)
@@ -4161,22 +6143,22 @@ sweep773:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep773
+	BNE sweep831
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep772
+	BNE sweep830
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep770
+	B sweep828
 
-sweep771:
+sweep829:
 
-sweep774:
+sweep832:
 	CMP $3, R1
-	BLE sweep775
+	BLE sweep833
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -4188,12 +6170,12 @@ sweep774:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep776:
+sweep834:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep777:
+sweep835:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F4, F5)
 	MOVD R6, R9
@@ -4218,21 +6200,21 @@ sweep777:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep777
+	BNE sweep835
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep776
+	BNE sweep834
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep775:
+sweep833:
 
-sweep778:
+sweep836:
 	CMP $1, R1
-	BLE sweep779
+	BLE sweep837
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -4244,12 +6226,12 @@ sweep778:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep780:
+sweep838:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep781:
+sweep839:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F2
 	MOVD R6, R9
@@ -4268,19 +6250,19 @@ sweep781:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep781
+	BNE sweep839
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep780
+	BNE sweep838
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep779:
+sweep837:
 	CMP $0, R1
-	BEQ sweep769
+	BEQ sweep827
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -4312,12 +6294,12 @@ lane191:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep782:
+sweep840:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep783:
+sweep841:
 	VMOVI $0, V2.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -4382,15 +6364,15 @@ lane256:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep783
+	BNE sweep841
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep782
+	BNE sweep840
 
-sweep769:
+sweep827:
 	RET
 
 TEXT ·scatter3Float64NEON(SB), NOSPLIT, $0-8
@@ -4398,9 +6380,9 @@ TEXT ·scatter3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD 80(R0), R1
 	MOVD ZR, R2
 
-sweep785:
+sweep843:
 	CMP $7, R1
-	BLE sweep786
+	BLE sweep844
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -4419,12 +6401,12 @@ sweep785:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep787:
+sweep845:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep788:
+sweep846:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F12, F13)
 	FLDPQ 32(R9), (F14, F15)
@@ -4477,22 +6459,22 @@ sweep788:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep788
+	BNE sweep846
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep787
+	BNE sweep845
 	ADD $8, R2, R2
 	ADD $-8, R1, R1
-	B sweep785
+	B sweep843
 
-sweep786:
+sweep844:
 
-sweep789:
+sweep847:
 	CMP $3, R1
-	BLE sweep790
+	BLE sweep848
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FLDPQ (R4), (F0, F1)
@@ -4508,12 +6490,12 @@ sweep789:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep791:
+sweep849:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep792:
+sweep850:
 	ADD R2<<3, R7, R9
 	FLDPQ (R9), (F6, F7)
 	MOVD R6, R9
@@ -4547,21 +6529,21 @@ sweep792:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep792
+	BNE sweep850
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep791
+	BNE sweep849
 	ADD $4, R2, R2
 	ADD $-4, R1, R1
 
-sweep790:
+sweep848:
 
-sweep793:
+sweep851:
 	CMP $1, R1
-	BLE sweep794
+	BLE sweep852
 	MOVD 16(R0), R3
 	ADD R2<<3, R3, R4
 	FMOVQ (R4), F0
@@ -4577,12 +6559,12 @@ sweep793:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep795:
+sweep853:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep796:
+sweep854:
 	ADD R2<<3, R7, R9
 	FMOVQ (R9), F3
 	MOVD R6, R9
@@ -4607,19 +6589,19 @@ sweep796:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep796
+	BNE sweep854
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep795
+	BNE sweep853
 	ADD $2, R2, R2
 	ADD $-2, R1, R1
 
-sweep794:
+sweep852:
 	CMP $0, R1
-	BEQ sweep784
+	BEQ sweep842
 	MOVD 16(R0), R3
 	VMOVI $0, V0.B16
 	ADD R2<<3, R3, R4
@@ -4665,12 +6647,12 @@ lane247:
 	MOVD 8(R0), R4
 	MOVD 64(R0), R5
 
-sweep797:
+sweep855:
 	MOVD R3, R6
 	MOVD R4, R7
 	MOVD 72(R0), R8
 
-sweep798:
+sweep856:
 	VMOVI $0, V3.B16
 	ADD R2<<3, R7, R9
 	ADD R1<<3, R9, R9
@@ -4759,15 +6741,15 @@ lane335:
 	MOVD 32(R0), R9
 	ADD R9, R7
 	SUBS $1, R8
-	BNE sweep798
+	BNE sweep856
 	MOVD 48(R0), R6
 	ADD R6, R3
 	MOVD 56(R0), R6
 	ADD R6, R4
 	SUBS $1, R5
-	BNE sweep797
+	BNE sweep855
 
-sweep784:
+sweep842:
 	RET
 
 TEXT ·sparse1NEON(SB), NOSPLIT, $0-8
@@ -4777,11 +6759,11 @@ TEXT ·sparse1NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep799:
+sweep857:
 	VMOVI $0, V0.B16
 	MOVD 8(R1), R5
 
-sweep800:
+sweep858:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V1.S4]
@@ -4790,7 +6772,7 @@ sweep800:
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep800
+	BNE sweep858
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4799,7 +6781,7 @@ sweep800:
 	FMOVQ F0, (R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep799
+	BNE sweep857
 	RET
 
 TEXT ·sparse2NEON(SB), NOSPLIT, $0-8
@@ -4809,12 +6791,12 @@ TEXT ·sparse2NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep801:
+sweep859:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 8(R1), R5
 
-sweep802:
+sweep860:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V2.S4]
@@ -4825,7 +6807,7 @@ sweep802:
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep802
+	BNE sweep860
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4837,7 +6819,7 @@ sweep802:
 	FMOVQ F0, 16(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep801
+	BNE sweep859
 	RET
 
 TEXT ·sparse3NEON(SB), NOSPLIT, $0-8
@@ -4847,13 +6829,13 @@ TEXT ·sparse3NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep803:
+sweep861:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD 8(R1), R5
 
-sweep804:
+sweep862:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V3.S4]
@@ -4866,7 +6848,7 @@ sweep804:
 	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep804
+	BNE sweep862
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4881,7 +6863,7 @@ sweep804:
 	FMOVQ F0, 32(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep803
+	BNE sweep861
 	RET
 
 TEXT ·sparse4NEON(SB), NOSPLIT, $0-8
@@ -4891,14 +6873,14 @@ TEXT ·sparse4NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep805:
+sweep863:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD 8(R1), R5
 
-sweep806:
+sweep864:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V4.S4]
@@ -4913,7 +6895,7 @@ sweep806:
 	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep806
+	BNE sweep864
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4931,7 +6913,7 @@ sweep806:
 	FMOVQ F0, 48(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep805
+	BNE sweep863
 	RET
 
 TEXT ·sparse5NEON(SB), NOSPLIT, $0-8
@@ -4941,7 +6923,7 @@ TEXT ·sparse5NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep807:
+sweep865:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -4949,7 +6931,7 @@ sweep807:
 	VMOVI $0, V4.B16
 	MOVD 8(R1), R5
 
-sweep808:
+sweep866:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V5.S4]
@@ -4966,7 +6948,7 @@ sweep808:
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep808
+	BNE sweep866
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -4987,7 +6969,7 @@ sweep808:
 	FMOVQ F0, 64(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep807
+	BNE sweep865
 	RET
 
 TEXT ·sparse6NEON(SB), NOSPLIT, $0-8
@@ -4997,7 +6979,7 @@ TEXT ·sparse6NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep809:
+sweep867:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -5006,7 +6988,7 @@ sweep809:
 	VMOVI $0, V5.B16
 	MOVD 8(R1), R5
 
-sweep810:
+sweep868:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V6.S4]
@@ -5025,7 +7007,7 @@ sweep810:
 	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep810
+	BNE sweep868
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -5049,7 +7031,7 @@ sweep810:
 	FMOVQ F0, 80(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep809
+	BNE sweep867
 	RET
 
 TEXT ·sparse7NEON(SB), NOSPLIT, $0-8
@@ -5059,7 +7041,7 @@ TEXT ·sparse7NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep811:
+sweep869:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -5069,7 +7051,7 @@ sweep811:
 	VMOVI $0, V6.B16
 	MOVD 8(R1), R5
 
-sweep812:
+sweep870:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V7.S4]
@@ -5090,7 +7072,7 @@ sweep812:
 	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep812
+	BNE sweep870
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -5117,7 +7099,7 @@ sweep812:
 	FMOVQ F0, 96(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep811
+	BNE sweep869
 	RET
 
 TEXT ·sparse8NEON(SB), NOSPLIT, $0-8
@@ -5127,7 +7109,7 @@ TEXT ·sparse8NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 
-sweep813:
+sweep871:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -5138,7 +7120,7 @@ sweep813:
 	VMOVI $0, V7.B16
 	MOVD 8(R1), R5
 
-sweep814:
+sweep872:
 	MOVD (R2), R6
 	ADD $8, R2, R7
 	VLD1R (R7), [V8.S4]
@@ -5161,7 +7143,7 @@ sweep814:
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	ADD $16, R2
 	SUBS $1, R5
-	BNE sweep814
+	BNE sweep872
 	MOVD (R1), R5
 	MOVD (R0), R6
 	ADD R6, R5
@@ -5191,5 +7173,5 @@ sweep814:
 	FMOVQ F0, 112(R5)
 	ADD $16, R1
 	SUBS $1, R4
-	BNE sweep813
+	BNE sweep871
 	RET

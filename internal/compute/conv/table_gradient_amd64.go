@@ -11,7 +11,8 @@ var gradientSets = []*gradientKernels{
 	{
 		Features: cpu.AVX512,
 		float32s: tapKernels{
-			add: addRunFloat32AVX512,
+			add:    addRunFloat32AVX512,
+			square: collectSquareFloat32AVX512,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float32AVX512,
 				collect2Float32AVX512,
@@ -24,7 +25,8 @@ var gradientSets = []*gradientKernels{
 			},
 		},
 		float64s: tapKernels{
-			add: addRunFloat64AVX512,
+			add:    addRunFloat64AVX512,
+			square: collectSquareFloat64AVX512,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float64AVX512,
 				collect2Float64AVX512,
@@ -51,7 +53,8 @@ var gradientSets = []*gradientKernels{
 	{
 		Features: cpu.AVX2,
 		float32s: tapKernels{
-			add: addRunFloat32AVX2,
+			add:    addRunFloat32AVX2,
+			square: collectSquareFloat32AVX2,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float32AVX2,
 				collect2Float32AVX2,
@@ -64,7 +67,8 @@ var gradientSets = []*gradientKernels{
 			},
 		},
 		float64s: tapKernels{
-			add: addRunFloat64AVX2,
+			add:    addRunFloat64AVX2,
+			square: collectSquareFloat64AVX2,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float64AVX2,
 				collect2Float64AVX2,

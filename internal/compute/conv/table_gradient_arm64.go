@@ -11,7 +11,8 @@ var gradientSets = []*gradientKernels{
 	{
 		Features: cpu.NEON,
 		float32s: tapKernels{
-			add: addRunFloat32NEON,
+			add:    addRunFloat32NEON,
+			square: collectSquareFloat32NEON,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float32NEON,
 				collect2Float32NEON,
@@ -24,7 +25,8 @@ var gradientSets = []*gradientKernels{
 			},
 		},
 		float64s: tapKernels{
-			add: addRunFloat64NEON,
+			add:    addRunFloat64NEON,
+			square: collectSquareFloat64NEON,
 			collect: [maxTaps]func(*tapArgs){
 				collect1Float64NEON,
 				collect2Float64NEON,

@@ -23,8 +23,8 @@ func main() {
 	for _, a := range isa.All {
 		for _, t := range isa.Floats {
 			g := &gen{ISA: a.As(t), file: file}
-			sets[a] += fmt.Sprintf("%ss: tapKernels{\nadd: %s,\ncollect: [maxTaps]func(*tapArgs)%s,\nscatter: [maxTaps]func(*tapArgs)%s,\n},\n",
-				t.Go(), g.add(), list("maxTaps", g.collect), list("maxTaps", g.scatter))
+			sets[a] += fmt.Sprintf("%ss: tapKernels{\nadd: %s,\nsquare: %s,\ncollect: [maxTaps]func(*tapArgs)%s,\nscatter: [maxTaps]func(*tapArgs)%s,\n},\n",
+				t.Go(), g.add(), g.square(), list("maxTaps", g.collect), list("maxTaps", g.scatter))
 		}
 		g := &gen{ISA: a, file: file}
 		sets[a] += fmt.Sprintf("vector: %d,\nsparse: [maxVectors]func(*sparseArgs)%s,", a.Lanes, list("maxVectors", g.sparse))
@@ -148,6 +148,59 @@ func (g *gen) slide(p sweep.Part, w [][]isa.Vec) {
 					}
 				}
 			}
+		})
+	})
+}
+
+// square goes along the rows of x, and holds the pixels of dy whose windows have reached the current column.
+func (g *gen) square() string {
+	side := int(g.file.Const("maxTaps"))
+	return g.function("collectSquare"+g.Type.String(), "tapArgs", func() {
+		sweep.Over(g.ISA, g.args.At("channels"), g.Registers/16, func(p sweep.Part) {
+			w := make([][]isa.Vec, side*side)
+			eachWeight := func(body func(k int, at isa.Int)) {
+				g.eachTap(g.args.Load("w"), "wRowStep", side, func(r int, row isa.Int) {
+					g.eachTap(row, "dyStep", side, func(t int, at isa.Int) { body(r*side+t, at) })
+				})
+			}
+			eachWeight(func(k int, at isa.Int) { w[k] = p.LoadAll(at) })
+			g.eachRow(func(x, dy isa.Int) {
+				held := make([][]isa.Vec, side)
+				for t := range held {
+					held[t] = g.Vecs(p.Vectors)
+				}
+				column := func(first, last int) { // for those taps of a row
+					for t := last; t >= first; t-- {
+						for i := range p.Vectors {
+							if t > 0 {
+								g.Move(held[t][i], held[t-1][i])
+							} else {
+								g.Move(held[0][i], p.Operand(dy, i))
+							}
+						}
+					}
+					g.eachTap(x, "tapRowStep", side, func(r int, at isa.Int) {
+						for i := range p.Vectors {
+							pixel := p.Load(at, i)
+							for t := first; t <= last; t++ {
+								g.Apply(isa.Accumulate, w[r*side+t][i], held[t][i], pixel)
+							}
+						}
+					})
+					g.Add(x, g.args.At("xStep"))
+					g.Add(dy, g.args.At("dyStep"))
+				}
+				for t := range side - 1 {
+					column(0, t)
+				}
+				whole := g.args.Load("pixels")
+				g.SetAddress(whole, isa.Mem{Base: whole, Disp: 1 - side})
+				sweep.Repeat(g.ISA, whole, func() { column(0, side-1) })
+				for t := 1; t < side; t++ {
+					column(t, side-1)
+				}
+			})
+			eachWeight(func(k int, at isa.Int) { p.StoreAll(at, w[k]) })
 		})
 	})
 }
