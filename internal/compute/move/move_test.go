@@ -1,6 +1,7 @@
 package move
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -136,6 +137,28 @@ func TestScatter(t *testing.T) {
 	}
 }
 
+func TestWideRowsAreDividedAsNarrowOnesAre(t *testing.T) {
+	for _, width := range []int{vectorWidth, 5001} {
+		x, y, places := make([]int, width), make([]int, width), make([]int64, width)
+		for i := range x {
+			x[i], y[i], places[i] = i%256-128, []int{-1, 1, 2, -4, 64}[i%5], int64(i)
+		}
+		for dtype := dense.Float32; dtype <= dense.Uint64; dtype++ {
+			if !dtype.IsInteger() {
+				continue
+			}
+			got, want, by := dense.OfInts(dtype, x), dense.OfInts(dtype, x), dense.OfInts(dtype, y)
+			err := errors.Join(Scatter(Div, got, by, []int64{0}, width), Scatter(Div, want, by, places, 1))
+			if err != nil || !dense.Equal(got, want) {
+				t.Errorf("%s: got %s (%v), want %s", dtype, got, err, want)
+			}
+			if Flat(by, width-3, 2).Zero(); FirstZero(by) != width-3 {
+				t.Errorf("%s: the first zero is at %d, want %d", dtype, FirstZero(by), width-3)
+			}
+		}
+	}
+}
+
 func TestScatterOnSeveralThreads(t *testing.T) {
 	const width, n = 67, 3000
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
@@ -170,6 +193,7 @@ func TestScatterSpecialCases(t *testing.T) {
 		{Add, dense.Of([]int32{1, 2}), dense.Scalar[int32](5), dense.Of([]int32{6, 7}), status.OK},
 		{Add, dense.Of([]string{"a"}), dense.Of([]string{"b"}), dense.Of([]string{"ab"}), status.OK},
 		{Add, dense.Of([]bool{true, false}), dense.Of([]bool{false, true}), dense.Of([]bool{true, true}), status.OK},
+		{Sub, dense.Of([]bool{true, false}), dense.Of([]bool{true, true}), dense.Of([]bool{false, true}), status.OK},
 		{Max, dense.Of([]float64{1}), nan, dense.Of([]float64{1}), status.OK},
 		{MaxOrNew, dense.Of([]float64{1}), nan, nan, status.OK},
 		{Div, dense.Of([]int32{4, 4}), dense.Of([]int32{2, 0}), dense.Of([]int32{4, 4}), status.InvalidArgument},

@@ -10,8 +10,9 @@ import (
 // Update is the way that a scatter combines an element with a new value.
 type Update uint8
 
-// The updates. Adding joins strings, and is "or" for bools. Where either value is NaN, Min and Max keep the old one, as
-// TensorFlow's scatters do, and MinOrNew and MaxOrNew take the new one, as its segment reductions do.
+// The updates. Adding joins strings. For bools it is "or", and subtracting is "exclusive or". Where either value is NaN,
+// Min and Max keep the old one, as TensorFlow's scatters do, and MinOrNew and MaxOrNew take the new one, as its segment
+// reductions do.
 const (
 	Assign Update = iota
 	Add
@@ -62,15 +63,13 @@ func Scatter(how Update, dst, src dense.Tensor, rows []int64, width int) error {
 func checkUpdate(how Update, src dense.Tensor) error {
 	dtype := src.DType()
 	switch {
-	case how == Assign, how == Add && (dtype == dense.String || dtype == dense.Bool):
+	case how == Assign, how == Add && dtype == dense.String, how <= Sub && dtype == dense.Bool:
 	case dtype.IsBoxed(), dtype == dense.Bool && how < Min, dtype.IsComplex() && how >= Min:
 		name := [...]string{Add: "add", Sub: "subtract", Mul: "multiply", Div: "divide", Min: "order"}[min(how, Min)]
 		return status.Errorf(status.NotFound, "no kernel to %s elements of %s", name, dtype)
 	case how == Div && dtype.Storage().IsInteger():
-		for i := range src.Len() {
-			if src.Int(i) == 0 {
-				return status.Invalidf("integer division by zero, at element %d of the updates", i)
-			}
+		if i := FirstZero(src); i >= 0 {
+			return status.Invalidf("integer division by zero, at element %d of the updates", i)
 		}
 	}
 	return nil
@@ -103,6 +102,12 @@ func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
 		fold.ScatterHalves(how.Op(), dtype, dense.Data[uint16](dst), dense.Data[uint16](src)[from:], p)
 	case dtype == dense.Bool && how == Add:
 		scatterReals[uint8](fold.Max, dst, src, from, p)
+	case dtype == dense.Bool && how == Sub:
+		eachRow(dst, src, from, p, func(dst, src []uint8) {
+			for i, v := range src {
+				dst[i] ^= v
+			}
+		})
 	case dtype == dense.String:
 		eachRow(dst, src, from, p, func(dst, src []string) {
 			for i, v := range src {
@@ -114,6 +119,10 @@ func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
 		p.Width, p.Step = 2*p.Width, 2*p.Step
 		dst, src = dense.At(part, dst.Pointer(), nil, 2*dst.Len()), dense.At(part, src.Pointer(), nil, 2*src.Len())
 		scatter(how, dst, src, 2*from, p)
+	case dtype.IsComplex() && p.Width >= vectorWidth:
+		scaleComplexes(how, dst, src, from, p)
+	case how == Div && dtype.IsInteger() && p.Width >= vectorWidth:
+		divideIntegers(dst, src, from, p)
 	case dtype == dense.Complex64:
 		eachRow(dst, src, from, p, func(dst, src []complex64) { fold.Arithmetic(how.Op(), dst, src) })
 	case dtype == dense.Complex128:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
@@ -61,11 +62,11 @@ func linearInX(g *op.Backward, dz, x, y value) value {
 // dividing returns the loops of an integer op that refuses a divisor of zero.
 func dividing[N, W dense.Integer](f vmath.Zip[N, W, N, W]) loop.Loops {
 	loops := loop.Binary(f, 2)
-	return loop.Loops{loops[0].Checking(refuseZero[N]), loops[1].Checking(refuseZero[W])}
+	return loop.Loops{loops[0].Checking(refuseZero), loops[1].Checking(refuseZero)}
 }
 
-func refuseZero[T dense.Integer](y dense.Tensor) error {
-	if i := slices.Index(dense.Data[T](y), 0); i >= 0 {
+func refuseZero(y dense.Tensor) error {
+	if i := move.FirstZero(y); i >= 0 {
 		return status.Invalidf("integer division by zero: element %d of y is 0", i)
 	}
 	return nil

@@ -23,7 +23,7 @@ func init() {
 	define := func(name string, how move.Update, saves op.Saved, grad func(*op.Backward)) {
 		op.Define(name, op.Def{
 			Shape:  op.LikeInput(0),
-			Kernel: op.Always(func(c *op.Call) error { return ScatterNd(c, how, c.CopyOf(0, 0), c.In[1], c.In[2]) }),
+			Kernel: updating(how, func(c *op.Call) error { return ScatterNd(c, how, c.CopyOf(0, 0), c.In[1], c.In[2]) }),
 			Saves:  saves, Grad: grad,
 		})
 	}
@@ -46,7 +46,17 @@ func init() {
 	for name, how := range map[string]move.Update{
 		"InplaceUpdate": move.Assign, "InplaceAdd": move.Add, "InplaceSub": move.Sub,
 	} {
-		op.Define(name, op.Def{Shape: inplaceShape, Kernel: op.Always(func(c *op.Call) error { return inplace(c, how) })})
+		op.Define(name, op.Def{Shape: inplaceShape, Kernel: updating(how, func(c *op.Call) error { return inplace(c, how) })})
+	}
+}
+
+// updating is op.Always, except that bools can be subtracted only from a variable.
+func updating(how move.Update, kernel op.Kernel) func(*op.Node) (op.Kernel, error) {
+	return func(n *op.Node) (op.Kernel, error) {
+		if how == move.Sub && n.Type("T") == dense.Bool {
+			return nil, n.NoKernel("T")
+		}
+		return kernel, nil
 	}
 }
 
@@ -123,13 +133,16 @@ func inplaceShape(s *op.Infer) error {
 
 // inplace leaves its input alone, despite the names of its ops. Row numbers wrap around.
 func inplace(c *op.Call, how move.Update) error {
-	y := c.CopyOf(0, 0)
-	if y.Len() == 0 {
+	x := c.In[0]
+	if x.Len() == 0 {
+		c.SetOutput(0, x)
 		return nil
 	}
-	rows, n := op.Scratch[int64](c, c.In[1].Len()), int64(y.Dim(0))
+	rows, n, width := op.Scratch[int64](c, c.In[1].Len()), int64(x.Dim(0)), x.Len()/x.Dim(0)
 	for i, row := range dense.Data[int32](c.In[1]) {
-		rows[i] = (int64(row)%n + n) % n
+		if rows[i] = int64(row); uint64(row) >= uint64(n) {
+			rows[i] = (int64(row)%n + n) % n
+		}
 	}
-	return move.Scatter(how, y, c.In[2], rows, y.Len()/y.Dim(0))
+	return move.Scatter(how, c.CopyOf(0, 0), c.In[2], rows, width)
 }
