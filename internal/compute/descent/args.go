@@ -3,7 +3,9 @@ package descent
 // The generator in tools/asmgen/descent reads this file.
 
 // Number is what rules compute in.
-type Number interface{ float32 | float64 | complex128 }
+type Number interface {
+	float32 | float64 | complex64 | complex128
+}
 
 // A Step is what a rule works on: stretches of the weights and of their slots, none shorter than the gradient's, and its
 // settings. The slots are in the order of TensorFlow's ops.

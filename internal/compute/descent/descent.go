@@ -82,8 +82,10 @@ func (s *Step[T]) Apply(r Rule) {
 		run((*Step[float32])(p), (*stepFloat32)(p), r, kernels.float32s[r])
 	case float64:
 		run((*Step[float64])(p), (*stepFloat64)(p), r, kernels.float64s[r])
+	case complex64:
+		applyComplex((*Step[complex64])(p), r, &calculators64)
 	default:
-		applyAny(s, r)
+		applyComplex((*Step[complex128])(p), r, &calculators128)
 	}
 }
 

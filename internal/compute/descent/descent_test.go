@@ -2,11 +2,13 @@ package descent
 
 import (
 	"math"
+	"math/cmplx"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 func randomStep[T float](n int, place func([]T) []T) *Step[T] {
@@ -64,4 +66,38 @@ func TestAdamFlushesItsMoments(t *testing.T) {
 			t.Errorf("%s: got %v, %v and %v", kernels, s.W, s.A, s.B)
 		}
 	}
+}
+
+// On the real axis, with slots that keep every root real, a complex rule is the real one.
+func checkComplexRules[T anyComplex](t *testing.T) {
+	for r := Plain; !r.IsReal(); r++ {
+		for _, n := range []int{0, 1, 37, 2*complexBlock + 3} {
+			want := randomStep(n, func(values []float64) []float64 {
+				for i := range values {
+					values[i] = 0.1 + 0.3*rand.Float64()
+				}
+				return values
+			})
+			want.Rate += float64(n) / 1000 // which a calculator has not kept
+			of := func(x float64) T { return T(complex(x, 0)) }
+			all := func(x []float64) []T { return xslices.Map(x, of) }
+			got := Step[T]{
+				W: all(want.W), A: all(want.A), B: all(want.B), C: all(want.C), Grad: all(want.Grad),
+				Rate: of(want.Rate), Momentum: of(want.Momentum), Epsilon: of(want.Epsilon),
+				Decay1: of(want.Decay1), Decay2: of(want.Decay2), Keep1: of(want.Keep1), Keep2: of(want.Keep2),
+			}
+			got.Apply(r)
+			want.Apply(r)
+			near := func(z T, x float64) bool { return cmplx.Abs(complex128(z)-complex(x, 0)) < 1e-5 }
+			if !slices.EqualFunc(slices.Concat(got.W, got.A, got.B, got.C, got.Grad),
+				slices.Concat(want.W, want.A, want.B, want.C, want.Grad), near) {
+				t.Fatalf("rule %d on %d of %T gives\n%v, want\n%v", r, n, T(0), got, want)
+			}
+		}
+	}
+}
+
+func TestComplexRulesExtendTheRealOnes(t *testing.T) {
+	checkComplexRules[complex64](t)
+	checkComplexRules[complex128](t)
 }

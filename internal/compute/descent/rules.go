@@ -1,28 +1,15 @@
 package descent
 
-import (
-	"math"
-	"math/cmplx"
-)
+import "math"
 
 // These are the twins of the kernels.
 
 type float interface{ float32 | float64 }
 
-func sqrt[T Number](x T) T {
-	switch p := any(&x).(type) {
-	case *float32:
-		*p = float32(math.Sqrt(float64(*p)))
-	case *float64:
-		*p = math.Sqrt(*p)
-	case *complex128:
-		*p = cmplx.Sqrt(*p)
-	}
-	return x
-}
+func sqrt[T float](x T) T { return T(math.Sqrt(float64(x))) }
 
 // flush makes a subnormal float32 zero, as TensorFlow does. A dead unit's moments would stay so, and slow every step.
-func flush[T Number](x T) T {
+func flush[T float](x T) T {
 	if v, ok := any(x).(float32); ok && -0x1p-126 < v && v < 0x1p-126 {
 		return 0
 	}
@@ -41,7 +28,7 @@ func sign[T float](x T) T {
 // shrink moves x towards zero by a positive amount, and stops there.
 func shrink[T float](x, by T) T { return sign(x) * max(abs(x)-max(by, 0), 0) }
 
-func applyAny[T Number](s *Step[T], r Rule) {
+func applyAny[T float](s *Step[T], r Rule) {
 	w, a, b, c := s.W, s.A, s.B, s.C
 	for i, g := range s.Grad {
 		switch r {

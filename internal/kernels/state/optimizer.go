@@ -53,6 +53,8 @@ func (o optimizer) kernel(n *op.Node) (op.Kernel, error) {
 		return optimizerKernel[float64](n, rule), nil
 	case dtype.IsFloat():
 		return optimizerKernel[float32](n, rule), nil
+	case dtype == dense.Complex64 && !rule.IsReal() && !o.delicate:
+		return optimizerKernel[complex64](n, rule), nil
 	case dtype.IsComplex() && !rule.IsReal():
 		return optimizerKernel[complex128](n, rule), nil
 	}

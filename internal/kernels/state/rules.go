@@ -112,6 +112,8 @@ func narrow[T descent.Number](z complex128) (x T) {
 		*p = float32(real(z))
 	case *float64:
 		*p = real(z)
+	case *complex64:
+		*p = complex64(z)
 	case *complex128:
 		*p = z
 	}
