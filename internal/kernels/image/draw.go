@@ -26,7 +26,8 @@ func init() {
 				s.Set(0, images...)
 				return nil
 			},
-			Widen: op.Halves, Kernel: op.Always(drawBoxes), Grad: op.NoGradient, Saves: op.SavesNothing,
+			Kernel: op.ByType("T", op.Kernels{dense.Float32: drawBoxes[uint32], dense.Float16: drawBoxes[uint16]}),
+			Grad:   op.NoGradient, Saves: op.SavesNothing,
 		})
 	}
 }
@@ -37,7 +38,8 @@ var boxColors = []float32{
 	0.5, 0.5, 0, 1, 0.5, 0, 0, 1, 0, 0, 0.5, 1, 0, 1, 1, 1, 1, 0, 1, 1,
 }
 
-func drawBoxes(c *op.Call) error {
+// drawBoxes moves the channels of a pixel as their bits, of type T.
+func drawBoxes[T uint16 | uint32](c *op.Call) error {
 	out, forwarded := c.Forward(0, 0)
 	if !forwarded {
 		out = c.OutputLike(0, c.In[0])
@@ -49,27 +51,37 @@ func drawBoxes(c *op.Call) error {
 	} else if out.Dim(3) == 1 {
 		colors, stride = []float32{1}, 1
 	}
+	palette := dense.Data[T](c.Convert(dense.Of(colors), out.DType()))
 	height, width, channels, perImage := out.Dim(1), out.Dim(2), out.Dim(3), c.In[1].Dim(1)
 	pixel := func(v float32, n int) int { return max(-1, min(dense.Truncate[int](v*float32(n-1)), n)) }
 	for i := 0; out.Len() > 0 && i < c.In[1].Len()/4; i++ {
-		box, canvas := dense.Data[float32](c.In[1])[4*i:], dense.Data[float32](out.Row(i/perImage))
-		color := colors[i%perImage*stride%len(colors):][:channels]
+		box, canvas := dense.Data[float32](c.In[1])[4*i:], dense.Data[T](out)[i/perImage*height*width*channels:]
+		color := palette[i%perImage*stride%len(colors):][:channels]
 		top, left := pixel(box[0], height), pixel(box[1], width)
 		bottom, right := pixel(box[2], height), pixel(box[3], width)
 		if c.Check(); top > bottom || left > right {
 			continue
 		}
-		for _, side := range [][4]int{ // the rows and the columns that it runs between
-			{top, top, left, right}, {bottom, bottom, left, right}, {top, bottom, left, left}, {top, bottom, right, right},
-		} {
-			for y := max(side[0], 0); y <= min(side[1], height-1); y++ {
-				for x := max(side[2], 0); x <= min(side[3], width-1); x++ {
-					for ch, v := range color {
-						canvas[(y*width+x)*channels+ch] = v
-					}
-				}
+		x, y := max(left, 0), max(top, 0)
+		for _, row := range [...]int{top, bottom} {
+			if row >= 0 && row < height {
+				drawLine(canvas, color, (row*width+x)*channels, channels, min(right+1, width)-x)
+			}
+		}
+		for _, column := range [...]int{left, right} {
+			if column >= 0 && column < width {
+				drawLine(canvas, color, (y*width+column)*channels, width*channels, min(bottom+1, height)-y)
 			}
 		}
 	}
 	return nil
+}
+
+// drawLine paints n pixels that are step elements apart.
+func drawLine[T any](canvas, color []T, start, step, n int) {
+	for channel, v := range color {
+		for at, end := start+channel, start+n*step; at < end; at += step {
+			canvas[at] = v
+		}
+	}
 }

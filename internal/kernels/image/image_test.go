@@ -153,6 +153,15 @@ func TestSuppression(t *testing.T) {
 	optest.Close(t, combined[2], matrix(0, 1, 0), 0)
 }
 
+func TestSuppressionRoundsOverlapsToHalves(t *testing.T) {
+	// The overlap is 1/3, which is above the nearest float16.
+	boxes, scores := dense.Of([]float32{0, 0, 1, 3, 0, 0, 1, 1}, 2, 4), floats(0.9, 0.8)
+	limit, third := dense.Scalar(int32(2)), number(dense.ToF16(1.0/3).Float32())
+	optest.Close(t, optest.Run(t, "NonMaxSuppressionV2", nil, boxes, scores, limit, third)[0], ints(0), 0)
+	boxes, scores = boxes.As(dense.Float16), scores.As(dense.Float16)
+	optest.Close(t, optest.Run(t, "NonMaxSuppressionV2", nil, boxes, scores, limit, third)[0], ints(0, 1), 0)
+}
+
 func TestCodecOps(t *testing.T) {
 	picture := dense.Of([]uint8{0, 51, 255, 102}, 2, 2, 1)
 	png := optest.Run(t, "EncodePng", nil, picture)[0]

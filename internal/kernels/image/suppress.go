@@ -12,13 +12,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	for _, version := range []string{"", "V2", "V3", "V4", "V5", "WithOverlaps"} {
 		op.Define("NonMaxSuppression"+version, op.Def{
-			Shape: suppressionShape, Widen: op.Halves, Kernel: op.Always(nonMaxSuppression),
+			Shape: suppressionShape, Kernel: op.Always(nonMaxSuppression),
 			Grad: op.NoGradient, Saves: op.SavesNothing,
 		})
 	}
@@ -99,6 +100,21 @@ type suppression struct {
 	limit                int
 	maxOverlap, minScore float32
 	sigma                float32 // if positive, overlaps lower a box's score instead of removing it
+	half                 bool    // whether the scores are float16
+}
+
+// round gives x the precision of the scores. TensorFlow finds an overlap in float32, and goes on in theirs.
+func (s *suppression) round(x float32) float32 {
+	if s.half {
+		return dense.ToF16(x).Float32()
+	}
+	return x
+}
+
+// lowered returns what is left of a score after an overlap, for a positive sigma.
+func (s *suppression) lowered(score, overlap float32) float32 {
+	exponent := s.round(s.round(s.round(-0.5/s.sigma)*overlap) * overlap)
+	return s.round(score * s.round(float32(math.Exp(float64(exponent)))))
 }
 
 // overlaps measures boxes against those that have been selected.
@@ -166,8 +182,8 @@ func (s suppression) run(stop team.Stop, scores []float32, stride int, o overlap
 			if j < 0 {
 				break
 			}
-			if v := o.between(next.box, o.selected[int(next.compared)+j].box); s.sigma > 0 {
-				next.score *= float32(math.Exp(float64(-0.5 / s.sigma * v * v)))
+			if v := s.round(o.between(next.box, o.selected[int(next.compared)+j].box)); s.sigma > 0 {
+				next.score = s.lowered(next.score, v)
 			} else if v > s.maxOverlap {
 				next.score = s.minScore
 			}
@@ -221,13 +237,14 @@ func checkIOU(threshold float32) error {
 // nonMaxSuppression serves every version: each adds inputs and outputs to those of the one before.
 func nonMaxSuppression(c *op.Call) error {
 	s := suppression{limit: c.In[2].Int(0), maxOverlap: c.Node.Float("iou_threshold"), minScore: -math.MaxFloat32}
+	s.half = c.In[1].DType() == dense.Float16
 	for i, field := range []*float32{&s.maxOverlap, &s.minScore, &s.sigma}[:len(c.In)-3] {
-		*field = float32(c.In[3+i].Float(0))
+		*field = s.round(float32(c.In[3+i].Float(0)))
 	}
 	if s.limit < 0 || s.sigma < 0 {
 		return status.Invalidf("max_output_size (%d) and soft_nms_sigma (%v) cannot be negative", s.limit, s.sigma)
 	}
-	boxes, scores := dense.Data[float32](c.In[0]), dense.Data[float32](c.In[1])
+	boxes, scores := dense.Data[float32](c.Convert(c.In[0], dense.Float32)), dense.Data[float32](c.Convert(c.In[1], dense.Float32))
 	overlap := overlaps{corners: boxes, stride: c.In[0].Dim(1), matrix: c.Node.Op == withOverlaps}
 	if err := checkIOU(s.maxOverlap); err != nil && !overlap.matrix {
 		return err
@@ -242,9 +259,13 @@ func nonMaxSuppression(c *op.Call) error {
 	}
 	for i, chosen := range selected {
 		dense.Data[int32](c.Out[0])[i] = chosen.box
-		if len(c.Out) == 3 {
-			dense.Data[float32](c.Out[1])[i] = chosen.score
+	}
+	if len(c.Out) == 3 {
+		kept := op.Scratch[float32](c, len(selected))
+		for i, chosen := range selected {
+			kept[i] = chosen.score
 		}
+		dense.Convert(move.Flat(c.Out[1], 0, len(kept)), move.FlatOf(kept))
 	}
 	if last := len(c.Out) - 1; last > 0 {
 		dense.Data[int32](c.Output(last))[0] = int32(len(selected))
