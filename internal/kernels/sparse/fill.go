@@ -1,9 +1,12 @@
 package sparse
 
 import (
+	"bytes"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -18,11 +21,12 @@ func init() {
 			s.Set(1)
 			return nil
 		},
-		Widen: wide,
-		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: unfill[float32], dense.Float64: unfill[float64], dense.Complex128: unfill[complex128],
-			dense.Int64: unfill[int64], dense.Uint64: unfill[int64],
-		}),
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			if dtype := n.Type("T"); !dtype.IsFloat() && !dtype.IsInteger() && !dtype.IsComplex() {
+				return nil, n.NoKernel("T")
+			}
+			return unfill, nil
+		},
 	}
 	op.Define("SparseFillEmptyRowsGrad", grad)
 	op.Define("RaggedFillEmptyRowsGrad", grad)
@@ -110,21 +114,31 @@ func fillGrad(g *op.Backward) {
 	g.Set(3, grads[1])
 }
 
-func unfill[T dense.Number](c *op.Call) error {
-	grad, out := dense.Data[T](c.In[1]), dense.Data[T](c.Output(0))
-	used := make([]bool, len(grad))
-	for i, at := range dense.Data[int64](c.In[0]) {
-		if at < 0 || at >= int64(len(grad)) {
-			return status.Invalidf("reverse_index_map[%d] is %d, out of the range [0, %d)", i, at, len(grad))
-		}
-		out[i], used[at] = grad[at], true
+func unfill(c *op.Call) error {
+	from, grad := dense.Data[int64](c.In[0]), c.In[1]
+	if i := index.Outside(from, grad.Len()); i >= 0 {
+		return status.Invalidf("reverse_index_map[%d] is %d, out of the range [0, %d)", i, from[i], grad.Len())
 	}
-	var rest T
-	for i, v := range grad {
-		if !used[i] {
-			rest += v
-		}
+	move.GatherRows(c.Output(0), grad, from)
+	used := op.Scratch[uint8](c, grad.Len())
+	clear(used)
+	for _, at := range from {
+		used[at] = 1
 	}
-	dense.Data[T](c.Output(1))[0] = rest
-	return nil
+	filled := op.Scratch[int64](c, bytes.Count(used, []byte{0}))
+	for i, at := 0, -1; i < len(filled); i++ {
+		at += 1 + bytes.IndexByte(used[at+1:], 0)
+		filled[i] = int64(at)
+	}
+	terms := c.Temp(grad.DType(), len(filled))
+	move.GatherRows(terms, grad, filled)
+	if terms.DType().IsHalf() {
+		terms = c.Convert(terms, dense.Float32)
+	}
+	sum := c.Temp(terms.DType())
+	sum.Zero()
+	clear(filled) // every term goes to row 0
+	err := move.Scatter(move.Add, sum, terms, filled, 1)
+	dense.Convert(c.Output(1), sum)
+	return err
 }

@@ -258,18 +258,33 @@ func sliceGradShape(s *op.Infer) error {
 
 func sliceGrad(c *op.Call) error {
 	whole, part, start := pointsOf(c.In[1]), pointsOf(c.In[3]), dense.Data[int64](c.In[2])
-	out, shifted, next := c.ZeroOutput(0), make([]int64, whole.rank), 0
-	for i := 0; i < whole.n && next < part.n; i++ {
-		for axis, x := range whole.at(i) {
-			shifted[axis] = x - start[axis]
+	to := op.Scratch[int64](c, part.n)
+	for j, i := 0, 0; j < part.n; j, i = j+1, i+1 {
+		if i = whole.find(i, part.at(j), start); i == whole.n {
+			return status.Invalidf("index %v of the slice is not among those of the input", part.at(j))
 		}
-		if slices.Equal(shifted, part.at(next)) {
-			dense.Copy(out, i, c.In[0], next, 1)
-			next++
+		to[j] = int64(i)
+	}
+	return move.Scatter(move.Assign, c.ZeroOutput(0), c.In[0], to, 1)
+}
+
+// find returns the first position from i on whose index is the sum of at and shift, or p.n.
+func (p *points) find(i int, at, shift []int64) int {
+	if len(at) == 2 {
+		row, column, flat := at[0]+shift[0], at[1]+shift[1], p.flat
+		for 2*i < len(flat) && (flat[2*i]^row)|(flat[2*i+1]^column) != 0 {
+			i++
+		}
+		return i
+	}
+	for ; i < p.n; i++ {
+		var differs int64
+		for axis, x := range p.flat[i*len(at):][:len(at)] {
+			differs |= x ^ (at[axis] + shift[axis])
+		}
+		if differs == 0 {
+			break
 		}
 	}
-	if next < part.n {
-		return status.Invalidf("index %v of the slice is not among those of the input", part.at(next))
-	}
-	return nil
+	return i
 }

@@ -1,8 +1,8 @@
 package sparse
 
 import (
-	"math/cmplx"
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -46,11 +46,11 @@ func init() {
 	})
 	op.Define("SparseTensorDenseMatMul", op.Def{
 		Shape: matMulShape,
-		Widen: op.Halves | op.NarrowInts | op.Complexes,
+		Widen: op.Halves | op.NarrowInts,
 		Kernel: op.ByType("T", op.Kernels{
 			dense.Float32: matMul[float32], dense.Float64: matMul[float64],
 			dense.Int32: matMul[int32], dense.Int64: matMul[int64], dense.Uint32: matMul[int32],
-			dense.Complex128: complexMatMul,
+			dense.Complex64: complexMatMul[float32], dense.Complex128: complexMatMul[float64],
 		}),
 		Grad:  matMulGrad,
 		Saves: op.SavesInputs,
@@ -164,23 +164,25 @@ func matMul[T dense.Real](c *op.Call) error {
 	return nil
 }
 
-func complexMatMul(c *op.Call) error {
+// complexMatMul multiplies b by the real parts of a and by the imaginary ones, which are of type T, and joins the two.
+func complexMatMul[T dense.Float](c *op.Call) error {
+	parts := func(t dense.Tensor) []T { return unsafe.Slice((*T)(t.Pointer()), 2*t.Len()) }
+	sign := func(adjoint string) T { return T(1 - 2*holds(c.Node.Bool(adjoint))) }
 	to, from, table := factors(c)
-	out, b, width := dense.Data[complex128](c.ZeroOutput(0)), dense.Data[complex128](table), table.Dim(1)
-	if c.Node.Bool("adjoint_b") {
-		for i, v := range b {
-			b[i] = cmplx.Conj(v)
+	out, values, sorted := parts(c.Output(0)), parts(c.In[1]), team.Size() > 1 && slices.IsSorted(to)
+	turned, signA, signB := op.Scratch[T](c, len(out)), sign("adjoint_a"), sign("adjoint_b")
+	b := bagging[T]{table: parts(table), width: 2 * table.Dim(1), to: to, from: from, weights: op.Scratch[T](c, len(to))}
+	for part, sums := range [...][]T{out, turned} {
+		for i := range b.weights {
+			b.weights[i] = values[2*i+part]
 		}
+		b.out = sums
+		dense.ClearSlice(sums)
+		b.run(c, sorted)
 	}
-	meter, adjoint := c.Stop().Meter(), c.Node.Bool("adjoint_a")
-	for i, v := range dense.Data[complex128](c.In[1]) {
-		if meter.Add(width); adjoint {
-			v = cmplx.Conj(v)
-		}
-		sum := out[int(to[i])*width:][:width]
-		for j, w := range b[int(from[i])*width:][:width] {
-			sum[j] += v * w
-		}
+	for i := 0; i < len(out); i += 2 {
+		out[i] -= signA * signB * turned[i+1]
+		out[i+1] = signB*out[i+1] + signA*turned[i] + 0 // an empty sum is not -0
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -264,12 +264,12 @@ func editDistance(c *op.Call) error {
 	if dtype := c.Node.Type("T"); dtype.IsBoxed() && dtype != dense.String {
 		return c.Node.NoKernel("T")
 	}
-	out, shape, symbols := dense.Data[float32](c.ZeroOutput(0)), c.OutputDims(0), map[string]int{}
-	var sequences [2][]list[int]
+	out, shape, symbols := dense.Data[float32](c.ZeroOutput(0)), c.OutputDims(0), symbolsOf(c, c.In[1], c.In[4])
+	var sequences [2][]list[int64]
 	for side := range sequences {
 		t := input(c, 3*side, 3*side+1, 3*side+2)
 		t.checkBounds(append(slices.Clone(shape), math.MaxInt))
-		sequences[side] = lists(c, t, limit.Make[int](t.n), number(t.values, symbols), shape)
+		sequences[side] = lists(c, t, op.Scratch[int64](c, t.n), symbols[side], shape)
 	}
 	meter := c.Stop().Meter()
 	for at, both := range sideBySide(sequences[0], sequences[1]) {
@@ -280,36 +280,50 @@ func editDistance(c *op.Call) error {
 	return nil
 }
 
-// number returns, for each element of t, a number that only equal elements share.
-func number(t dense.Tensor, symbols map[string]int) []int {
-	numbers := make([]int, t.Len())
-	for i := range numbers {
-		var key string
-		if t.DType() == dense.String {
-			key = dense.Data[string](t)[i]
-		} else {
-			key = string(t.Row(i).Bytes())
+// symbolsOf returns, for each element of a and of b, a number that only elements with the same bytes share.
+func symbolsOf(c *op.Call, a, b dense.Tensor) (symbols [2][]int64) {
+	size, known := a.DType().Size(), map[string]int64{}
+	for side, t := range [...]dense.Tensor{a, b} {
+		if size <= 8 {
+			bits := [...]dense.DType{1: dense.Int8, 2: dense.Int16, 4: dense.Int32, 8: dense.Int64}[size]
+			symbols[side] = dense.Data[int64](c.Convert(dense.At(bits, t.Pointer(), t.Shape(), t.Len()), dense.Int64))
+			continue
 		}
-		if symbols[key] == 0 {
-			symbols[key] = len(symbols) + 1
+		symbols[side] = op.Scratch[int64](c, t.Len())
+		for i := range symbols[side] {
+			var key string
+			if t.DType() == dense.String {
+				key = dense.Data[string](t)[i]
+			} else {
+				key = unsafe.String(&t.Bytes()[i*size], size)
+			}
+			symbol, ok := known[key]
+			if !ok {
+				symbol = int64(len(known))
+				known[key] = symbol
+			}
+			symbols[side][i] = symbol
 		}
-		numbers[i] = symbols[key]
 	}
-	return numbers
+	return symbols
 }
 
-func levenshtein(meter *team.Meter, a, b []int) int {
-	costs := xslices.Iota(len(b) + 1) // of turning the part of a seen so far into each start of b
+func levenshtein(meter *team.Meter, a, b []int64) int {
+	costs := xslices.Iota(len(b) + 1)[1:] // of turning the part of a seen so far into each start of b
+	distance := len(b)
 	for i, x := range a {
-		meter.Add(len(costs))
-		diagonal := i
-		costs[0] = i + 1
-		for j, y := range b {
-			if x != y {
-				diagonal = 1 + min(diagonal, costs[j], costs[j+1])
-			}
-			diagonal, costs[j+1] = costs[j+1], diagonal
-		}
+		meter.Add(len(b) + 1)
+		distance = advance(costs, b, x, i)
 	}
-	return costs[len(b)]
+	return distance
+}
+
+// advance updates the costs for one more symbol x, after so many others, and returns the cost of the whole of b.
+func advance(costs []int, b []int64, x int64, seen int) int {
+	diagonal, left := seen, seen+1
+	for j, above := range costs[:len(b)] {
+		left = min(min(diagonal+holds(x != b[j]), above+1), left+1)
+		diagonal, costs[j] = above, left
+	}
+	return left
 }

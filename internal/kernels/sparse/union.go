@@ -133,15 +133,31 @@ func addGradShape(s *op.Infer) error {
 	return nil
 }
 
+// locate sets each of at to the position in q of that index of p, or to -1. Both are in row-major order.
+func (p points) locate(at []int64, q points) {
+	i := 0
+	for j := 0; i < len(at) && j < q.n; {
+		var before, after int // whether index i is, of index j
+		if p.rank == 2 {      // without a branch on which comes first, which is anybody's guess
+			a, b, c, d := p.flat[2*i], p.flat[2*i+1], q.flat[2*j], q.flat[2*j+1]
+			before, after = holds(a < c)|holds(a == c)&holds(b < d), holds(a > c)|holds(a == c)&holds(b > d)
+		} else {
+			order := p.compare(i, &q, j)
+			before, after = holds(order < 0), holds(order > 0)
+		}
+		at[i] = int64(j | -before)
+		i, j = i+1-after, j+1-before
+	}
+	for ; i < len(at); i++ {
+		at[i] = -1
+	}
+}
+
 func addGrad(c *op.Call) error {
 	for operand := range 2 {
 		own := pointsOf(c.In[1+operand])
 		from := op.Scratch[int64](c, own.n)
-		for i, j := range pairs(own, pointsOf(c.In[3])) {
-			if i >= 0 {
-				from[i] = int64(j)
-			}
-		}
+		own.locate(from, pointsOf(c.In[3]))
 		move.GatherRows(c.Output(operand), c.In[0], from)
 	}
 	return nil
