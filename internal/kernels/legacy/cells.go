@@ -54,14 +54,22 @@ func lstmShape(s *op.Infer) error {
 	return nil
 }
 
-// affine returns [x, h]·w + b.
-func affine(c *op.Call, x, h, w, b dense.Tensor) []float32 {
+// product returns [x, h]·w, which lasts until the pool is given it.
+func product(c *op.Call, x, h, w dense.Tensor) dense.Tensor {
 	joined := op.Must(op.Eval(c.Env, "ConcatV2", nil, x, h, dense.Scalar[int32](1)))[0]
-	y := floats(op.Must(op.Eval(c.Env, "MatMul", nil, joined, w))[0])
-	for at := 0; at < len(y); at += b.Len() {
-		vec.Add(y[at:at+b.Len()], y[at:at+b.Len()], floats(b))
+	defer c.Pool.Release(joined)
+	return op.Must(op.Eval(c.Env, "MatMul", nil, joined, w))[0]
+}
+
+// affine deals the columns of [x, h]·w + b out to the gates, an equal run to each.
+func affine(c *op.Call, x, h, w, b dense.Tensor, gates ...[]float32) {
+	y, units := product(c, x, h, w), b.Len()/len(gates)
+	defer c.Pool.Release(y)
+	for i, gate := range gates {
+		for at := 0; at < len(gate); at += units {
+			vec.Add(gate[at:at+units], floats(y)[at*len(gates)+i*units:], floats(b)[i*units:])
+		}
 	}
-	return y
 }
 
 func lstm(c *op.Call) error {
@@ -74,53 +82,47 @@ func lstm(c *op.Call) error {
 	}
 	var outputs [7]dense.Tensor
 	for i := range outputs {
-		outputs[i] = c.ZeroOutput(i).Reshape(slices.Concat(x.Shape()[:1], state.Shape()))
+		outputs[i] = c.Output(i).Reshape(slices.Concat(x.Shape()[:1], state.Shape()))
+		dense.ClearSlice(floats(outputs[i])[steps*state.Len():])
 	}
-	units := state.Dim(1)
+	spare := op.Scratch[float32](c, state.Len())
 	for t := 0; t < steps && state.Len() > 0; t++ {
 		c.Check()
-		gates := affine(c, x.Row(t), hidden, in[3], in[7])
-		for b := range state.Dim(0) {
-			var out [7][]float32
-			for i := range out {
-				out[i] = floats(outputs[i].Row(t).Row(b))
-			}
-			lstmRow(c.Node, out, gates[4*units*b:][:4*units], floats(state.Row(b)), in[4:7])
+		var out [7][]float32
+		for i := range out {
+			out[i] = floats(outputs[i].Row(t))
 		}
+		gates := [...][]float32{out[0], out[4], out[2], out[3]}
+		if c.Node.Op == "BlockLSTMV2" {
+			gates[1], gates[2] = gates[2], gates[1]
+		}
+		affine(c, x.Row(t), hidden, in[3], in[7], gates[:]...)
+		lstmStep(c.Node, out, floats(state), spare, in[4:7])
 		state, hidden = outputs[1].Row(t), outputs[6].Row(t)
 	}
 	return nil
 }
 
-// lstmRow computes one step of one example. The outputs are in the op's order, and start as zeros.
-func lstmRow(n *op.Node, out [7][]float32, gates, previous []float32, peepholes []dense.Tensor) {
+// lstmStep finishes one step. The outputs are in the op's order, and the gates hold what their activations take.
+func lstmStep(n *op.Node, out [7][]float32, previous, spare []float32, peepholes []dense.Tensor) {
 	input, state, forget, output, candidate, squashed, hidden := out[0], out[1], out[2], out[3], out[4], out[5], out[6]
-	order := [][]float32{input, candidate, forget, output}
-	if n.Op == "BlockLSTMV2" {
-		order = [][]float32{input, forget, candidate, output}
-	}
-	for i, gate := range order {
-		copy(gate, gates[i*len(gate):])
-	}
-	peeps := n.Bool("use_peephole")
-	open := func(gate, seen []float32, peephole int, bias float32) {
-		for j, weight := range floats(peepholes[peephole]) {
-			if gate[j] += bias; peeps {
-				gate[j] += seen[j] * weight
-			}
+	open := func(gate, seen []float32, peephole int) {
+		if n.Bool("use_peephole") {
+			vec.MulRow(spare, seen, floats(peepholes[peephole]))
+			vec.Add(gate, gate, spare)
 		}
 		vec.Sigmoid(gate, gate)
 	}
-	open(input, previous, 0, 0)
-	open(forget, previous, 1, n.Float("forget_bias"))
+	open(input, previous, 0)
+	vec.AddScalar(forget, forget, n.Float("forget_bias"))
+	open(forget, previous, 1)
 	vec.Tanh(candidate, candidate)
-	clip := n.Float("cell_clip")
-	for j := range state {
-		if state[j] = input[j]*candidate[j] + forget[j]*previous[j]; clip > 0 {
-			state[j] = max(-clip, min(state[j], clip))
-		}
+	vec.Mul(spare, forget, previous)
+	vec.MulAdd(state, input, candidate, spare)
+	if clip := n.Float("cell_clip"); clip > 0 {
+		vec.Activation{Kind: vec.KindClamp, Alpha: -clip, Beta: clip}.Apply(state, state)
 	}
-	open(output, state, 2, 0)
+	open(output, state, 2)
 	vec.Tanh(squashed, state)
 	vec.Mul(hidden, output, squashed)
 }
@@ -137,18 +139,15 @@ func gruShape(s *op.Infer) error {
 }
 
 func gru(c *op.Call) error {
-	x, previous, units := c.In[0], floats(c.In[1]), c.In[1].Dim(1)
+	x, previous := c.In[0], floats(c.In[1])
 	reset, update, candidate, hidden := floats(c.Output(0)), floats(c.Output(1)), floats(c.Output(2)), c.Output(3)
-	gates := affine(c, x, c.In[1], c.In[2], c.In[4])
-	vec.Sigmoid(gates, gates)
-	for b := range x.Dim(0) {
-		copy(reset[b*units:], gates[2*b*units:][:units])
-		copy(update[b*units:], gates[(2*b+1)*units:][:units])
-	}
+	affine(c, x, c.In[1], c.In[2], c.In[4], reset, update)
+	vec.Sigmoid(reset, reset)
+	vec.Sigmoid(update, update)
 	vec.Mul(floats(hidden), previous, reset)
-	vec.Tanh(candidate, affine(c, x, hidden, c.In[3], c.In[5]))
-	for i, u := range update {
-		floats(hidden)[i] = u*(previous[i]-candidate[i]) + candidate[i]
-	}
+	affine(c, x, hidden, c.In[3], c.In[5], candidate)
+	vec.Tanh(candidate, candidate)
+	vec.Sub(floats(hidden), previous, candidate)
+	vec.MulAdd(floats(hidden), update, floats(hidden), candidate)
 	return nil
 }
