@@ -2,8 +2,10 @@ package array
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -143,18 +145,23 @@ func viaWide[T dense.Element](c *op.Call, out dense.Tensor, compute func([]T)) {
 // progression sets dst[i] to start + i*delta, rounding after each step. The first block of dst holds its own indices
 // until the others have been made from it.
 func progression[T dense.Real](dst []T, start, delta T) {
-	const block = 512
+	const block = 1024
 	ramp := dst[:min(len(dst), block)]
 	for i := range ramp {
 		ramp[i] = T(i)
 	}
 	if len(dst) > block {
-		add, mul := vec.OpAdd.Kernel(dense.DTypeOf[T]()), vec.OpMul.Kernel(dense.DTypeOf[T]())
+		dtype, line := dense.DTypeOf[T](), [...]T{delta, start}
+		add, mul, mulAdd := vec.OpAdd.Kernel(dtype), vec.OpMul.Kernel(dtype), vec.OpMulAdd.Kernel(dtype)
 		for first := block; first < len(dst); first += block {
 			part := dst[first:min(first+block, len(dst))]
 			vec.WithScalar(add, part, ramp, T(first))
-			vec.WithScalar(mul, part, part, delta)
-			vec.WithScalar(add, part, part, start)
+			if at, line := unsafe.Pointer(&part[0]), scratch.OnStack(&line); mulAdd != nil {
+				mulAdd(at, at, unsafe.Pointer(&line[0]), unsafe.Pointer(&line[1]), len(part), 0b110)
+			} else {
+				vec.WithScalar(mul, part, part, delta)
+				vec.WithScalar(add, part, part, start)
+			}
 		}
 	}
 	for i, v := range ramp {

@@ -1,11 +1,14 @@
 package index
 
 import (
+	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -68,19 +71,51 @@ func unravelShape(s *op.Infer) error {
 }
 
 func unravel(c *op.Call) error {
-	flat, dims := c.In[0].Ints(), c.In[1].Ints()
+	flat, dims := Int64s(c, c.In[0]), c.In[1].Ints()
 	if len(flat) == 0 || slices.ContainsFunc(dims, func(d int) bool { return d < 1 }) {
 		return status.Invalidf("indices %s cannot be empty, and dims %v must be positive", c.In[0], dims)
 	}
-	out := make([]int, c.Output(0).Len())
-	for i, rest := range flat {
-		for axis := len(dims) - 1; axis >= 0; axis-- {
-			out[axis*len(flat)+i], rest = rest%dims[axis], rest/dims[axis]
+	size := 1 // of the array, unless no index is beyond it
+	for _, d := range dims {
+		if size > math.MaxInt/d {
+			size = -1
+			break
 		}
-		if rest != 0 || flat[i] < 0 {
-			return status.Invalidf("index %d is outside an array of shape %v", flat[i], dims)
+		size *= d
+	}
+	for _, at := range flat {
+		if uint64(at) >= min(uint64(size), 1<<63) {
+			return status.Invalidf("index %d is outside an array of shape %v", at, dims)
 		}
 	}
-	c.Out[0].SetInts(out)
+	if out := c.Output(0); out.DType() == dense.Int32 {
+		split(dense.Data[uint32](out), dense.Data[uint32](c.In[0]), dims, vmath.DivUint.Narrow)
+	} else {
+		split(dense.Data[uint64](out), dense.Data[uint64](c.In[0]), dims, vmath.DivUint.Wide)
+	}
 	return nil
+}
+
+// split sets each row of dst to one coordinate of the flat indices in an array.
+func split[T uint32 | uint64](dst, flat []T, dims []int, divide func(dst, x, y []T)) {
+	const block = 1024
+	sizes, buffer := scratch.Get[T](min(block, len(flat)))
+	defer buffer.Release()
+	if len(dims) > 0 {
+		dense.CopySlice(dst[len(dst)-len(flat):], flat)
+	}
+	for axis := len(dims) - 1; axis > 0; axis-- {
+		size := T(dims[axis])
+		for i := range sizes {
+			sizes[i] = size
+		}
+		for lo := 0; lo < len(flat); lo += block {
+			rest := dst[axis*len(flat)+lo:][:min(block, len(flat)-lo)]
+			quotients := dst[(axis-1)*len(flat)+lo:][:len(rest)]
+			divide(quotients, rest, sizes)
+			for i, q := range quotients {
+				rest[i] -= q * size
+			}
+		}
+	}
 }

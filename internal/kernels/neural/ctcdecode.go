@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/kernels/reduce"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -40,16 +41,17 @@ func decoderShape(s *op.Infer) error {
 
 // setPath makes the labels of each sequence the sparse tensor of the outputs for one path.
 func setPath(c *op.Call, path int, labels [][]int) {
-	var indices []int
-	longest, paths := 0, len(c.Out)/3
-	for b, l := range labels {
-		longest = max(longest, len(l))
-		for t := range l {
-			indices = append(indices, b, t)
-		}
+	total, longest, paths := 0, 0, len(c.Out)/3
+	for _, l := range labels {
+		total, longest = total+len(l), max(longest, len(l))
 	}
-	c.NewOutput(path, len(indices)/2, 2).SetInts(indices)
-	c.NewOutput(paths+path, len(indices)/2).SetInts(slices.Concat(labels...))
+	indices, values := dense.Data[int64](c.NewOutput(path, total, 2)), dense.Data[int64](c.NewOutput(paths+path, total))
+	for b, l := range labels {
+		for t, label := range l {
+			indices[2*t], indices[2*t+1], values[t] = int64(b), int64(t), int64(label)
+		}
+		indices, values = indices[2*len(l):], values[len(l):]
+	}
 	c.Output(2*paths + path).SetInts([]int{len(labels), longest})
 }
 
@@ -61,11 +63,20 @@ func greedyDecode[T dense.Float](c *op.Call) error {
 	}
 	blank = (blank + s.classes) % s.classes
 	labels, costs := make([][]int, len(s.lengths)), make([]float64, len(s.lengths))
+	longest := 0
+	for _, steps := range s.lengths {
+		longest = max(longest, steps)
+	}
+	best := op.Scratch[int64](c, longest*len(s.lengths))
+	c.For(len(best), team.Grain(s.classes), func(lo, hi int) {
+		reduce.ArgRows(fold.Max, best[lo:hi], all[lo*s.classes:hi*s.classes], s.classes)
+	})
 	for b, steps := range s.lengths {
 		previous := blank
+		labels[b] = make([]int, 0, steps)
 		for t := range steps {
 			logits := all[s.offset(t, b):][:s.classes]
-			class := fold.ArgRow(fold.Max, logits)
+			class := int(best[t*len(s.lengths)+b])
 			if logits[class] != logits[class] { // a NaN loses even to an infinity
 				class = max(0, slices.IndexFunc(logits, func(v T) bool { return v == v }))
 			}

@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -54,28 +54,40 @@ func intSteps[T int32 | int64](from, to, by T) float64 {
 // ranges takes the function that counts the steps of a range that is not empty.
 func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
 	return func(c *op.Call) error {
-		inputs := [...][]T{dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])}
-		argument := func(input, row int) T { return inputs[input][min(row, len(inputs[input])-1)] }
-		splits := limit.Make[int](c.OutputDims(0)[0])
+		starts, limits, deltas := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])
+		splits := op.Scratch[int64](c, c.OutputDims(0)[0])
+		splits[0] = 0
 		for row := range len(splits) - 1 {
-			start, limit, delta, n := argument(0, row), argument(1, row), argument(2, row), 0.0
+			start, limit, delta, n := argument(starts, row), argument(limits, row), argument(deltas, row), 0.0
 			if delta != 0 && limit != start && (delta > 0) == (limit > start) {
 				n = steps(start, limit, delta)
 			}
 			if delta == 0 || !(n+float64(splits[row]) <= math.MaxInt32) {
 				return status.Invalidf("range %d, %v to %v by %v, is endless or too long", row, start, limit, delta)
 			}
-			splits[row+1] = splits[row] + int(n)
+			splits[row+1] = splits[row] + int64(n)
 		}
-		out := dense.Data[T](c.NewOutput(1, splits[len(splits)-1]))
+		out := dense.Data[T](c.NewOutput(1, int(splits[len(splits)-1])))
 		for row := range len(splits) - 1 {
-			value, delta := argument(0, row), argument(2, row)
-			for i, out := 0, out[splits[row]:splits[row+1]]; i < len(out); i++ {
-				out[i] = value
-				value += delta
-			}
+			countUp(out[splits[row]:], int(splits[row+1]-splits[row]), argument(starts, row), argument(deltas, row))
 		}
-		rows.SetInts(c, 0, splits)
+		dense.Convert(c.Output(0), move.FlatOf(splits))
 		return nil
+	}
+}
+
+// argument returns a row's element of a vector, or a scalar.
+func argument[T any](values []T, row int) T { return values[min(row, len(values)-1)] }
+
+// countUp sets n elements of dst to a value and its running sums with delta. It may overwrite a few more.
+func countUp[T dense.Real](dst []T, n int, value, delta T) {
+	for ; n > 0 && len(dst) >= 4; dst, n = dst[4:], n-4 {
+		second := value + delta
+		third := second + delta
+		fourth := third + delta
+		dst[0], dst[1], dst[2], dst[3], value = value, second, third, fourth, fourth+delta
+	}
+	for i := range n {
+		dst[i], value = value, value+delta
 	}
 }

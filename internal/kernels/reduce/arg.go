@@ -54,7 +54,7 @@ func arg[T dense.Real](how fold.Op) op.Kernel {
 		_, n, inner := split(in.Shape(), op.Must(op.Axis(c.In[1].Int(0), in.Rank())))
 		x, dst := dense.Data[T](in), dense.Data[int64](indices)
 		if inner == 1 {
-			c.For(len(dst), team.Grain(n/2), func(lo, hi int) { argRows(how, dst[lo:hi], x[lo*n:], n) })
+			c.For(len(dst), team.Grain(n/2), func(lo, hi int) { ArgRows(how, dst[lo:hi], x[lo*n:], n) })
 		} else {
 			c.For(len(dst), max(team.Grain(n/2)&^63, 256), func(lo, hi int) {
 				for lo < hi {
@@ -71,7 +71,8 @@ func arg[T dense.Real](how fold.Op) op.Kernel {
 	}
 }
 
-func argRows[T dense.Real](how fold.Op, dst []int64, x []T, n int) {
+// ArgRows sets dst[i] to the [fold.ArgRow] of the n > 0 elements from x[i*n].
+func ArgRows[T dense.Real](how fold.Op, dst []int64, x []T, n int) {
 	const short = 128
 	if n <= short && len(dst) >= manyRows {
 		move.AsColumns(x, len(dst), n, func(lo, hi int, columns []T, stride int) {

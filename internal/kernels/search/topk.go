@@ -1,6 +1,7 @@
 package search
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"unsafe"
@@ -12,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/order"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -152,28 +154,33 @@ func inTopK(c *op.Call) error {
 	}
 	predictions, targets := dense.Data[float32](c.In[0]), index.Int64s(c, c.In[1])
 	c.For(len(targets), team.Grain(n), func(lo, hi int) {
+		marks, buffer := scratch.Get[byte](min(n, markedAtOnce))
+		defer buffer.Release()
 		for i := lo; i < hi; i++ {
 			if row := predictions[i*n:][:n]; uint64(targets[i]) < uint64(n) {
-				out[i] = fewerAbove(row, row[targets[i]], k)
+				out[i] = fewerAbove(row, &row[targets[i]], k, marks)
 			}
 		}
 	})
 	return nil
 }
 
-// fewerAbove reports whether a row is finite, and has fewer than k elements above a value.
-func fewerAbove(row []float32, value float32, k int) bool {
-	if len(row)/fold.ShortRow < k { // searches would go too short a way to repay their calls
+const markedAtOnce = 1024
+
+// fewerAbove reports whether a row is finite, and has fewer than k elements above a value. It overwrites marks.
+func fewerAbove(row []float32, value *float32, k int, marks []byte) bool {
+	if len(row) < 4*fold.ShortRow { // too short to repay the calls
 		finite := true
 		for _, v := range row {
-			finite, k = finite && v*0 == 0, k-count(v > value)
+			finite, k = finite && v*0 == 0, k-count(v > *value)
 		}
 		return finite && k > 0
 	}
-	for at := -1; k > 0; k-- {
-		if at += 1 + fold.Beyond(fold.Max, row[at+1:], value); at == len(row) {
-			return fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
-		}
+	less := vec.OpLess.Kernel(dense.Float32)
+	for at := 0; at < len(row) && k > 0; at += len(marks) {
+		n := min(len(marks), len(row)-at)
+		less(unsafe.Pointer(&marks[0]), unsafe.Pointer(value), unsafe.Pointer(&row[at]), nil, n, 1)
+		k -= bytes.Count(marks[:n], []byte{1})
 	}
-	return false
+	return k > 0 && fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
 }
