@@ -2,8 +2,10 @@ package sparse
 
 import (
 	"cmp"
+	"hash/maphash"
 	"iter"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 	"unsafe"
@@ -40,7 +42,7 @@ func init() {
 			return nil
 		},
 		Widen:  op.Ints,
-		Kernel: op.ByType("T", op.Kernels{dense.Int64: setSize[int64], dense.String: setSize[string]}),
+		Kernel: op.ByType("T", op.Kernels{dense.Int64: setSize(distinct[int64]), dense.String: setSize(unrepeated)}),
 		Grad:   op.NoGradient,
 	})
 	op.Define("EditDistance", op.Def{Shape: editDistanceShape, Kernel: op.Always(editDistance), Grad: op.NoGradient})
@@ -64,8 +66,21 @@ type list[T any] struct {
 func lists[T any](c *op.Call, t tensor, room, values []T, shape []int) (all []list[T]) {
 	count(shape) // positions must not overflow
 	places, strides := points{op.Scratch[int64](c, t.n), t.n, 1}, dense.Strides(shape)
-	for i := range places.flat {
-		places.flat[i] = int64(offset(t.at(i), strides))
+	clear(places.flat)
+	for axis, stride := range strides {
+		for i := range places.flat {
+			places.flat[i] += t.flat[i*t.rank+axis] * int64(stride)
+		}
+	}
+	if slices.IsSorted(places.flat) {
+		dense.CopySlice(room, values)
+		for start, end := 0, 0; start < t.n; start = end {
+			for end < t.n && places.flat[end] == places.flat[start] {
+				end++
+			}
+			all = append(all, list[T]{int(places.flat[start]), room[start:end]})
+		}
+		return all
 	}
 	for group := range places.groups {
 		for i, from := range group {
@@ -96,8 +111,9 @@ func sideBySide[T any](a, b []list[T]) iter.Seq2[int, [2][]T] {
 	}
 }
 
-// setsOf returns the sets of the dense or sparse tensor that starts at an input, sorted, and the shape that they form.
-func setsOf[T int64 | string](c *op.Call, first int, sparse bool) (sets []list[T], shape []int) {
+// setsOf returns the sets of the dense or sparse tensor that starts at an input, as reduce leaves them, and the shape
+// that they form.
+func setsOf[T int64 | string](c *op.Call, first int, sparse bool, reduce func([]T) []T) (sets []list[T], shape []int) {
 	if sparse {
 		t := bounded(c, first, first+1, first+2)
 		if c.Node.Bool("validate_indices") {
@@ -114,7 +130,7 @@ func setsOf[T int64 | string](c *op.Call, first int, sparse bool) (sets []list[T
 	}
 	c.For(len(sets), team.Grain(64*c.In[first].Len()/max(len(sets), 1)), func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			sets[i].values = distinct(sets[i].values)
+			sets[i].values = reduce(sets[i].values)
 		}
 	})
 	return sets, shape
@@ -138,13 +154,33 @@ func distinct[T cmp.Ordered](values []T) []T {
 	return slices.Compact(values)
 }
 
-func setSize[T int64 | string](c *op.Call) error {
-	sets, _ := setsOf[T](c, 0, true)
-	out := dense.Data[int32](c.ZeroOutput(0))
-	for _, set := range sets {
-		out[set.at] = int32(len(set.values))
+// unrepeated drops the strings that repeat, and leaves the others in their order.
+func unrepeated(values []string) []string {
+	slots, buffer := scratch.Get[int](4 << bits.Len(uint(len(values)))) // each is 0, or one more than a place in values
+	defer buffer.Release()
+	clear(slots)
+	seed, mask, n := maphash.MakeSeed(), uint64(len(slots)-1), 0
+	for _, v := range values {
+		at := maphash.String(seed, v) & mask
+		for slots[at] != 0 && values[slots[at]-1] != v {
+			at = (at + 1) & mask
+		}
+		if slots[at] == 0 {
+			values[n], slots[at], n = v, n+1, n+1
+		}
 	}
-	return nil
+	return values[:n]
+}
+
+func setSize[T int64 | string](reduce func([]T) []T) op.Kernel {
+	return func(c *op.Call) error {
+		sets, _ := setsOf(c, 0, true, reduce)
+		out := dense.Data[int32](c.ZeroOutput(0))
+		for _, set := range sets {
+			out[set.at] = int32(len(set.values))
+		}
+		return nil
+	}
 }
 
 func secondOperand(sparse [2]bool) int {
@@ -211,8 +247,8 @@ func appendKept[T cmp.Ordered](dst, a, b []T, keeps func(inA, inB bool) bool) []
 func setOperation[T int64 | string](sparse [2]bool) op.Kernel {
 	return func(c *op.Call) error {
 		keeps := op.Must(membership(c.Node.Str("set_operation")))
-		a, shape := setsOf[T](c, 0, sparse[0])
-		b, other := setsOf[T](c, secondOperand(sparse), sparse[1])
+		a, shape := setsOf(c, 0, sparse[0], distinct[T])
+		b, other := setsOf(c, secondOperand(sparse), sparse[1], distinct[T])
 		if !slices.Equal(shape, other) {
 			return status.Invalidf("the operands hold sets in the different shapes %v and %v", shape, other)
 		}
@@ -282,11 +318,14 @@ func editDistance(c *op.Call) error {
 
 // symbolsOf returns, for each element of a and of b, a number that only elements with the same bytes share.
 func symbolsOf(c *op.Call, a, b dense.Tensor) (symbols [2][]int64) {
-	size, known := a.DType().Size(), map[string]int64{}
+	size, known := a.DType().Size(), map[string]int64(nil)
+	if size > 8 {
+		known = make(map[string]int64, min(a.Len()+b.Len(), 1<<16))
+	}
 	for side, t := range [...]dense.Tensor{a, b} {
 		if size <= 8 {
-			bits := [...]dense.DType{1: dense.Int8, 2: dense.Int16, 4: dense.Int32, 8: dense.Int64}[size]
-			symbols[side] = dense.Data[int64](c.Convert(dense.At(bits, t.Pointer(), t.Shape(), t.Len()), dense.Int64))
+			word := [...]dense.DType{1: dense.Int8, 2: dense.Int16, 4: dense.Int32, 8: dense.Int64}[size]
+			symbols[side] = dense.Data[int64](c.Convert(dense.At(word, t.Pointer(), t.Shape(), t.Len()), dense.Int64))
 			continue
 		}
 		symbols[side] = op.Scratch[int64](c, t.Len())

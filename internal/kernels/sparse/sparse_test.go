@@ -102,6 +102,8 @@ func TestSetsAndCrosses(t *testing.T) {
 	}
 	optest.Table(t,
 		call("SetSize", nil, at, ints(4, 4, 5), shape).Gives(`[1 0 1]`),
+		call("SetSize", nil, at, dense.Of([]string{"a", "a", "a"}), shape).Gives(`[1 0 1]`),
+		call("SetSize", nil, at, dense.Of([]string{"a", "", ""}), shape).Gives(`[2 0 1]`),
 		call("DenseToSparseSetOperation", attrs{"set_operation": "b-a"},
 			dense.Of([]int32{1, 1, 1}, 3, 1), at, ints(1, 2, 3), shape).Gives(`[[0 0] [2 0]] [2 3] [3 1]`),
 		call("EditDistance", nil, at, values, shape, otherAt, vector(2.0, 5), shape).Gives(`[1 1 +Inf]`),
