@@ -96,6 +96,8 @@ func (j *scatterJob) run(lo, hi int) {
 // scatter updates dst with the rows of src from a flat index on.
 func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
 	switch dtype := dst.DType().Storage(); {
+	case how == Assign && dtype == dense.String && p.Width == 1:
+		assignEach(dense.Data[string](dst), dense.Data[string](src)[from:], p)
 	case how == Assign:
 		assign(dst, src, from, p)
 	case dtype.IsHalf():
@@ -149,6 +151,15 @@ func eachRow[T any](dst, src dense.Tensor, from int, p fold.Placement, update fu
 	for i, row := range p.Rows {
 		if at := int(row-p.First) * p.Width; row >= p.First && at < len(d) {
 			update(d[at:][:p.Width], s[i*p.Step:][:p.Width])
+		}
+	}
+}
+
+// assignEach is assign for rows of one string.
+func assignEach(dst, src []string, p fold.Placement) {
+	for i, row := range p.Rows {
+		if at := uint64(row - p.First); at < uint64(len(dst)) {
+			dst[at] = src[i*p.Step]
 		}
 	}
 }

@@ -48,6 +48,12 @@ func TestScatters(t *testing.T) {
 	)
 }
 
+func TestInplaceUpdateKeepsTheOtherWideRows(t *testing.T) {
+	target, rows := x(4, 100), x(3, 100)
+	want := optest.Run(t, "TensorScatterUpdate", nil, target, dense.Of([]int32{3, 1, 3}, 3, 1), rows)[0]
+	optest.Close(t, optest.Run(t, "InplaceUpdate", nil, target, dense.Of([]int32{-1, 1, 3}), rows)[0], want, 0)
+}
+
 func TestCoordinates(t *testing.T) {
 	optest.Table(t,
 		call("OneHot", op.Attrs{"axis": 0}, v(1, -1, 0), i(2), i(5), i(0)).Gives("[[0 0 5] [5 0 0]]"),
@@ -55,6 +61,8 @@ func TestCoordinates(t *testing.T) {
 		call("Where", nil, matrix(2, 0, 3, 1, 0)).Gives("[[0 1] [1 0]]"),
 		call("Where", nil, dense.Of([]complex64{0, 1i})).Gives("[[1]]"),
 		call("UnravelIndex", nil, v(5, 1), v(2, 3)).Gives("[[1 0] [2 1]]"),
+		call("UnravelIndex", nil, v(-1), v(2, 3)).Fails("index -1 is outside"),
+		call("UnravelIndex", nil, v(23, 6), v(2, 3, 4)).Gives("[[1 0] [2 1] [3 2]]"),
 		call("UnravelIndex", nil, v(6), v(2, 3)).Fails("index 6 is outside"),
 	)
 }

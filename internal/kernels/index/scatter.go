@@ -144,5 +144,22 @@ func inplace(c *op.Call, how move.Update) error {
 			rows[i] = (int64(row)%n + n) % n
 		}
 	}
-	return move.Scatter(how, c.CopyOf(0, 0), c.In[2], rows, width)
+	if how != move.Assign || 4*len(rows) < x.Dim(0) || width*x.DType().Size() < 256 {
+		return move.Scatter(how, c.CopyOf(0, 0), c.In[2], rows, width)
+	}
+	y, forwarded := c.Forward(0, 0)
+	if !forwarded { // many wide rows are about to be replaced, and need not be copied
+		y = c.OutputLike(0, x)
+		kept := op.Scratch[int64](c, x.Dim(0))
+		for i := range kept {
+			kept[i] = int64(i)
+		}
+		for _, row := range rows {
+			kept[row] = -1
+		}
+		if err := move.Scatter(how, y, x, kept, width); err != nil {
+			return err
+		}
+	}
+	return move.Scatter(how, y, c.In[2], rows, width)
 }
