@@ -53,27 +53,29 @@ func intSteps[T int32 | int64](from, to, by T) float64 {
 
 // ranges takes the function that counts the steps of a range that is not empty.
 func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
-	return func(c *op.Call) error {
-		starts, limits, deltas := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])
-		splits := op.Scratch[int64](c, c.OutputDims(0)[0])
-		splits[0] = 0
-		for row := range len(splits) - 1 {
-			start, limit, delta, n := argument(starts, row), argument(limits, row), argument(deltas, row), 0.0
-			if delta != 0 && limit != start && (delta > 0) == (limit > start) {
-				n = steps(start, limit, delta)
-			}
-			if delta == 0 || !(n+float64(splits[row]) <= math.MaxInt32) {
-				return status.Invalidf("range %d, %v to %v by %v, is endless or too long", row, start, limit, delta)
-			}
-			splits[row+1] = splits[row] + int64(n)
+	return func(c *op.Call) error { return fillRanges(c, steps) }
+}
+
+func fillRanges[T dense.Real](c *op.Call, steps func(start, limit, delta T) float64) error {
+	starts, limits, deltas := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])
+	splits := op.Scratch[int64](c, c.OutputDims(0)[0])
+	splits[0] = 0
+	for row := range len(splits) - 1 {
+		start, limit, delta, n := argument(starts, row), argument(limits, row), argument(deltas, row), 0.0
+		if delta != 0 && limit != start && (delta > 0) == (limit > start) {
+			n = steps(start, limit, delta)
 		}
-		out := dense.Data[T](c.NewOutput(1, int(splits[len(splits)-1])))
-		for row := range len(splits) - 1 {
-			countUp(out[splits[row]:], int(splits[row+1]-splits[row]), argument(starts, row), argument(deltas, row))
+		if delta == 0 || !(n+float64(splits[row]) <= math.MaxInt32) {
+			return status.Invalidf("range %d, %v to %v by %v, is endless or too long", row, start, limit, delta)
 		}
-		dense.Convert(c.Output(0), move.FlatOf(splits))
-		return nil
+		splits[row+1] = splits[row] + int64(n)
 	}
+	out := dense.Data[T](c.NewOutput(1, int(splits[len(splits)-1])))
+	for row := range len(splits) - 1 {
+		countUp(out[splits[row]:], int(splits[row+1]-splits[row]), argument(starts, row), argument(deltas, row))
+	}
+	dense.Convert(c.Output(0), move.FlatOf(splits))
+	return nil
 }
 
 // argument returns a row's element of a vector, or a scalar.
