@@ -1,6 +1,7 @@
 package search
 
 import (
+	"hash/maphash"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -18,7 +19,7 @@ func classify(c *op.Call, x dense.Tensor) []int64 {
 	ids := op.Scratch[int64](c, x.Len())
 	switch dtype := x.DType(); {
 	case dtype == dense.String:
-		numberByMap(c, ids, dense.Data[string](x))
+		numberStrings(c, ids, dense.Data[string](x))
 	case dtype.IsBoxed():
 		op.Fail(c.Node.NoKernel("T"))
 	case dtype.IsComplex():
@@ -40,6 +41,25 @@ func classify(c *op.Call, x dense.Tensor) []int64 {
 		}
 	}
 	return ids
+}
+
+// numberStrings numbers the hashes of x, and starts again with a map if two different strings share one.
+func numberStrings(c *op.Call, ids []int64, x []string) {
+	seed := maphash.MakeSeed()
+	for i, s := range x {
+		pace(c.Stop(), i)
+		ids[i] = int64(maphash.String(seed, s))
+	}
+	numberByHash(c, ids, ids)
+	firsts := op.Scratch[int64](c, len(x))[:0]
+	for i, id := range ids {
+		if pace(c.Stop(), i); id == int64(len(firsts)) {
+			firsts = append(firsts, int64(i))
+		} else if x[i] != x[firsts[id]] {
+			numberByMap(c, ids, x)
+			return
+		}
+	}
 }
 
 func numberByMap[T comparable](c *op.Call, ids []int64, x []T) {

@@ -65,7 +65,7 @@ func serializeRows(c *op.Call) error {
 	inner, shape := t.only(func(axis int) bool { return axis > 0 }), dense.OfInts(dense.Int64, t.shape[1:])
 	for row, end := 0, 0; row < t.shape[0]; row++ {
 		start := end
-		for end < t.n && t.at(end)[0] == int64(row) {
+		for end < t.n && t.flat[end*t.rank] == int64(row) {
 			end++
 		}
 		indices := dense.Of(inner.flat[start*inner.rank:end*inner.rank], end-start, inner.rank)

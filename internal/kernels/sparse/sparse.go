@@ -159,10 +159,10 @@ func (p points) only(keep func(axis int) bool) points {
 			axes = append(axes, axis)
 		}
 	}
-	q := points{make([]int64, 0, p.n*len(axes)), p.n, len(axes)}
-	for i := range p.n {
-		for _, axis := range axes {
-			q.flat = append(q.flat, p.at(i)[axis])
+	q := points{make([]int64, p.n*len(axes)), p.n, len(axes)}
+	for to, from := range axes {
+		for ; to < len(q.flat); to, from = to+q.rank, from+p.rank {
+			q.flat[to] = p.flat[from]
 		}
 	}
 	return q
