@@ -50,10 +50,10 @@ func init() {
 	}
 }
 
-// updating is op.Always, except that bools can be subtracted only from a variable.
+// updating is op.Always, except that it subtracts only numbers. Bools can be subtracted from a variable alone.
 func updating(how move.Update, kernel op.Kernel) func(*op.Node) (op.Kernel, error) {
 	return func(n *op.Node) (op.Kernel, error) {
-		if how == move.Sub && n.Type("T") == dense.Bool {
+		if dtype := n.Type("T"); how == move.Sub && (dtype == dense.Bool || dtype.IsBoxed()) {
 			return nil, n.NoKernel("T")
 		}
 		return kernel, nil
