@@ -13,6 +13,7 @@ var (
 	opAdd               = eager.Op{Name: "Add"}
 	opRealDiv           = eager.Op{Name: "RealDiv"}
 	opDiv               = eager.Op{Name: "Div"}
+	opClip              = eager.Op{Name: "ClipByValue"}
 	opComplexAbs        = eager.Op{Name: "ComplexAbs"}
 	opComplexAbs128     = eager.Op{Name: "ComplexAbs", Attrs: op.Attrs{"Tout": dense.Float64}}
 	opSelectV2          = eager.Op{Name: "SelectV2"}
@@ -171,6 +172,12 @@ func Where[A, B Operand](s *runnel.Scope, condition *runnel.Tensor, a A, b B) *r
 
 // Clip returns x, raised to low and lowered to high.
 func Clip[A, B, C Operand](s *runnel.Scope, x A, low B, high C) *runnel.Tensor {
+	if t, ok := any(&x).(**runnel.Tensor); ok && fusable(s, *t) {
+		from, to := examine(low), examine(high)
+		if a, b := from.quickly(dense.Float32), to.quickly(dense.Float32); a != nil && b != nil { // neither is NaN
+			return issue(s, &opClip, *t, (*runnel.Tensor)(a), (*runnel.Tensor)(b))
+		}
+	}
 	return Maximum(s, Minimum(s, x, high), low)
 }
 

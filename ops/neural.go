@@ -47,7 +47,7 @@ func Gelu[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
 	return Mul(s, Mul(s, 0.5, t), Add(s, 1, Erf(s, Div(s, t, math.Sqrt2))))
 }
 
-// fusable reports whether an activation of x can be the one op that the optimizer would make of its parts.
+// fusable reports whether a function of x can be one op in place of its parts.
 func fusable(s *runnel.Scope, x *runnel.Tensor) bool {
 	return x.DType() == runnel.Float32 && (*eager.Scope)(s).Immediate((*tensor.Handle)(x))
 }

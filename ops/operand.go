@@ -47,26 +47,26 @@ const (
 )
 
 func examine[A Operand](a A) operand {
-	switch v := any(a).(type) {
-	case *runnel.Tensor:
-		return operand{tensor: (*tensor.Handle)(v)}
-	case *runnel.Variable:
-		return operand{variable: (*eager.Variable)(v), kind: isVariable}
-	case int:
-		return operand{kind: isNumber, numberType: dense.Int64, integer: int64(v)}
-	case int32:
-		return operand{kind: isNumber, numberType: dense.Int32, integer: int64(v)}
-	case int64:
-		return operand{kind: isNumber, numberType: dense.Int64, integer: v}
-	case float32:
-		return operand{kind: isNumber, numberType: dense.Float32, real: float64(v)}
-	case float64:
-		return operand{kind: isNumber, numberType: dense.Float64, real: v}
-	case complex128:
-		return operand{kind: isNumber, numberType: dense.Complex128, real: real(v), imag: imag(v)}
+	switch v := any(&a).(type) { // a number itself in an interface would be allocated
+	case **runnel.Tensor:
+		return operand{tensor: (*tensor.Handle)(*v)}
+	case **runnel.Variable:
+		return operand{variable: (*eager.Variable)(*v), kind: isVariable}
+	case *int:
+		return operand{kind: isNumber, numberType: dense.Int64, integer: int64(*v)}
+	case *int32:
+		return operand{kind: isNumber, numberType: dense.Int32, integer: int64(*v)}
+	case *int64:
+		return operand{kind: isNumber, numberType: dense.Int64, integer: *v}
+	case *float32:
+		return operand{kind: isNumber, numberType: dense.Float32, real: float64(*v)}
+	case *float64:
+		return operand{kind: isNumber, numberType: dense.Float64, real: *v}
+	case *complex128:
+		return operand{kind: isNumber, numberType: dense.Complex128, real: real(*v), imag: imag(*v)}
 	}
 	x := operand{kind: isNumber, numberType: dense.Bool}
-	if any(a).(bool) {
+	if *any(&a).(*bool) {
 		x.integer = 1
 	}
 	return x
@@ -226,16 +226,16 @@ func issueMany(s *runnel.Scope, o *eager.Op, n int, in ...*runnel.Tensor) []*run
 
 // unary issues an op on an operand and any further tensors.
 func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor) *runnel.Tensor {
-	if t, ok := any(x).(*runnel.Tensor); ok {
-		return issue(s, o, append(append(make([]*runnel.Tensor, 0, 3), t), after...)...)
+	if t, ok := any(&x).(**runnel.Tensor); ok {
+		return issue(s, o, append(append(make([]*runnel.Tensor, 0, 3), *t), after...)...)
 	}
 	return apply(s, o, nil, []operand{examine(x)}, after...)
 }
 
 func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor {
-	if x, ok := any(a).(*runnel.Tensor); ok {
-		if y, ok := any(b).(*runnel.Tensor); ok {
-			return issue(s, o, x, y)
+	if x, ok := any(&a).(**runnel.Tensor); ok {
+		if y, ok := any(&b).(**runnel.Tensor); ok {
+			return issue(s, o, *x, *y)
 		}
 	}
 	return apply(s, o, nil, []operand{examine(a), examine(b)})
@@ -243,8 +243,8 @@ func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor
 
 // tensorOf returns an operand as a tensor that may be used more than once.
 func tensorOf[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
-	if t, ok := any(x).(*runnel.Tensor); ok {
-		return t
+	if t, ok := any(&x).(**runnel.Tensor); ok {
+		return *t
 	}
 	examined := examine(x)
 	return (*runnel.Tensor)(examined.resolve((*eager.Scope)(s), dense.Invalid))
@@ -279,7 +279,12 @@ func with(name string, attrs op.Attrs) *eager.Op { return &eager.Op{Name: name, 
 func ints(values ...int) *runnel.Tensor { return literal(values, []int{len(values)}) }
 
 // integer is ints for a scalar.
-func integer(value int) *runnel.Tensor { return literal([]int{value}, nil) }
+func integer(value int) *runnel.Tensor {
+	if int(int32(value)) == value {
+		return (*runnel.Tensor)(tensor.Int32(value))
+	}
+	return literal([]int{value}, nil)
+}
 
 func literal(values, shape []int) *runnel.Tensor { return (*runnel.Tensor)(tensor.Ints(values, shape)) }
 

@@ -179,3 +179,30 @@ func TestAttributesMayChangeFromCallToCall(t *testing.T) {
 		}
 	}
 }
+
+func TestClipIsTheMaximumOfTheMinimum(t *testing.T) {
+	s := runnel.New().Scope(t.Context())
+	negativeZero := math.Copysign(0, -1)
+	edges := []float64{math.NaN(), math.Inf(-1), -1, negativeZero, 0, 1, math.Inf(1)}
+	x := ops.Cast(s, runnel.FromSlice(edges), runnel.Float32)
+	for _, low := range edges {
+		for _, high := range edges {
+			got, want := ops.Clip(s, x, low, high), ops.Maximum(s, ops.Minimum(s, x, high), low)
+			if got.String() != want.String() {
+				t.Errorf("between %v and %v, got %v, want %v", low, high, got, want)
+			}
+		}
+	}
+}
+
+func TestLargeResultsKeepTheirShapes(t *testing.T) {
+	s := runnel.New().Scope(t.Context())
+	x := ops.Range(s, 0, 1200, 1)
+	for rows := 1; rows < 5; rows++ {
+		view, parts := ops.Reshape(s, x, rows, -1), ops.Split(s, x, 0, 2)
+		ops.Fill(s, 1, 5, 6, 7)
+		if got := fmt.Sprint(view.Shape(), parts[1].Shape()); got != fmt.Sprintf("[%d,%d] [600]", rows, 1200/rows) {
+			t.Errorf("with %d rows, the shapes became %s", rows, got)
+		}
+	}
+}

@@ -55,8 +55,12 @@ func SamePadding() WindowOption { return func(w *window) { w.same = true } }
 func windowed(
 	s *runnel.Scope, ops *eager.Variants[window], w window, options []WindowOption, in ...operand,
 ) *runnel.Tensor {
-	if err := status.Apply(&w, options); err != nil {
-		return runnel.Poison(err)
+	if len(options) > 0 {
+		changed := w // on the heap
+		if err := status.Apply(&changed, options); err != nil {
+			return runnel.Poison(err)
+		}
+		w = changed
 	}
 	return apply(s, ops.Of(w), nil, in)
 }

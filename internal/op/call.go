@@ -20,7 +20,7 @@ type Call struct {
 	Out  []dense.Tensor // after Run succeeds, the executor holds one reference to each
 
 	Pool  *dense.Pool // where outputs and temporaries come from; may be nil
-	Cell  *dense.Cell // optional room for the first small output; set to nil once used
+	Cell  *dense.Cell // optional room for small outputs and temporaries, and for shapes: see Node.IsTransient
 	Dying uint64      // bit i says that the executor releases input i right after the call
 	Known []Shape     // the final output shapes, if the executor has them: the shape function is then skipped
 	Dims  [][]int     // optional, one for each output: the shapes of the previous run, to reuse rather than allocate
@@ -45,10 +45,14 @@ func (c *Call) Run(kernel Kernel) (err error) {
 			c.releaseTemps()
 		}
 	}()
-	if c.shapes = c.Known; c.shapes == nil && c.Node.needsShapes() {
+	if c.Known != nil {
+		c.shapes = c.Known
+	} else if c.Node.needsShapes() {
 		if err := c.inferShapes(); err != nil {
 			return err
 		}
+	} else if c.shapes != nil {
+		c.shapes = nil
 	}
 	if len(c.In) > 0 && c.In[0].Len() == 0 && c.vastAndEmpty() {
 		kernel = emptyOutputs
@@ -67,8 +71,12 @@ func (c *Call) Run(kernel Kernel) (err error) {
 func (n *Node) needsShapes() bool { return n.Def != nil && !n.Def.SelfChecking && n.Def.Shape != nil }
 
 func (c *Call) inferShapes() error {
+	if known := c.Node.inferred.find(c.In); known != nil {
+		c.shapes = known.out
+		return nil
+	}
 	s := &c.infer
-	s.Node, s.in = c.Node, s.in[:0]
+	s.Node, s.in, s.valued = c.Node, s.in[:0], 0
 	for _, t := range c.In {
 		s.in = append(s.in, FactOf(t))
 	}
@@ -76,6 +84,9 @@ func (c *Call) inferShapes() error {
 	c.shapes = s.out
 	err := c.Node.Def.Shape(s)
 	clear(s.in)
+	if err == nil {
+		c.Node.inferred.note(c.In, s.valued, s.out)
+	}
 	return err
 }
 
@@ -125,16 +136,22 @@ func (c *Call) OutputLike(i int, t dense.Tensor) dense.Tensor { return c.Allocat
 // NewOutput allocates output i with a copy of the given dimensions.
 func (c *Call) NewOutput(i int, dims ...int) dense.Tensor {
 	if t, ok := c.Cell.New(c.Node.OutTypes[i], dims); ok {
-		c.Out[i], c.Cell = t, nil
+		c.Out[i] = t
 		return t
 	}
-	return c.Allocate(i, c.KeepDims(i, dims))
+	c.Out[i] = c.Pool.Claim(c.Node.OutTypes[i], c.KeepDims(i, dims))
+	return c.Out[i]
 }
 
 // KeepDims returns an immutable copy of dims for the shape of output i, without allocating if the shape recurs.
 func (c *Call) KeepDims(i int, dims []int) []int {
 	if c.Dims != nil && slices.Equal(c.Dims[i], dims) {
 		return c.Dims[i]
+	}
+	if c.Dims == nil {
+		if kept, ok := c.Cell.Dims(dims); ok {
+			return kept
+		}
 	}
 	kept := make([]int, len(dims))
 	copy(kept, dims)
@@ -148,9 +165,7 @@ func (c *Call) KeepDims(i int, dims []int) []int {
 func (c *Call) Allocate(i int, shape []int) dense.Tensor {
 	dtype := c.Node.OutTypes[i]
 	t, ok := c.Cell.New(dtype, shape)
-	if ok {
-		c.Cell = nil
-	} else {
+	if !ok {
 		t = c.Pool.Claim(dtype, shape)
 	}
 	c.Out[i] = t
@@ -191,6 +206,9 @@ func (c *Call) CopyOf(input, i int) dense.Tensor {
 
 // Temp returns an unfilled tensor that is released when the kernel returns. It keeps dims.
 func (c *Call) Temp(dtype dense.DType, dims ...int) dense.Tensor {
+	if t, ok := c.Cell.New(dtype, dims); ok {
+		return t
+	}
 	return c.Hold(c.Pool.Claim(dtype, dims))
 }
 
@@ -202,6 +220,9 @@ func (c *Call) Hold(t dense.Tensor) dense.Tensor {
 
 // Scratch returns n unfilled elements that last until the kernel returns.
 func Scratch[T dense.Element](c *Call, n int) []T {
+	if t, ok := c.Cell.New(dense.DTypeOf[T](), []int{n}); ok {
+		return dense.Data[T](t)
+	}
 	return dense.Data[T](c.Hold(c.Pool.Flat(dense.DTypeOf[T](), n)))
 }
 

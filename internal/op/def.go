@@ -59,6 +59,9 @@ type Def struct {
 	// reads a variable from one that writes it.
 	Effect Effect
 
+	// KeepsNothing says that the kernel, for all its effect, stores none of the tensors that it allocates.
+	KeepsNothing bool
+
 	// Widen names the dtypes that the kernel never sees, because they are converted on the way in and out.
 	Widen Widening
 

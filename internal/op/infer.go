@@ -25,12 +25,13 @@ func FactOf(t dense.Tensor) Fact { return Fact{Shape: Dims(t.Shape()...), Value:
 // of one that is not constant, ends the function early, and the outputs keep what has been set so far. So set what can
 // be known first (an output's rank, say), and use HasRank and HasValue only where there is more to gain. Before a
 // kernel, everything is known, and the function runs to its end. Outputs whose shapes depend on the data are simply
-// left with Unknown dimensions, or unset.
+// left with Unknown dimensions, or unset. The answer must follow from the node and the inputs alone: it is remembered.
 type Infer struct {
 	*Node
 	in      []Fact
 	out     []Shape
-	guessed bool // the function asked for something that was not known
+	valued  uint64 // bit i says that it asked for the value of input i
+	guessed bool   // the function asked for something that was not known
 }
 
 // tooLittleKnown is the panic that ends a shape function early.
@@ -109,7 +110,7 @@ func (s *Infer) Scalars(inputs ...int) {
 // HasValue reports whether the value of input i is known.
 func (s *Infer) HasValue(i int) bool {
 	known := s.in[i].Value.Valid()
-	s.guessed = s.guessed || !known
+	s.guessed, s.valued = s.guessed || !known, s.valued|1<<i
 	return known
 }
 

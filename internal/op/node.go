@@ -24,12 +24,14 @@ type Node struct {
 	once   sync.Once
 	kernel Kernel
 	err    error
+
+	inferred inferences
 }
 
-// IsTransient reports whether the op has one output, and its kernel can keep no reference to that. The output may then
-// be made in a Cell that is used again once the output has been copied from it.
+// IsTransient reports whether the kernel can keep no reference to its outputs or temporaries. They may then be made in
+// a Cell that is used again once the outputs have been copied from it.
 func (n *Node) IsTransient() bool {
-	return len(n.OutTypes) == 1 && !n.OutTypes[0].IsBoxed() && !n.IsEffect()
+	return !slices.ContainsFunc(n.OutTypes, dense.DType.IsBoxed) && (!n.IsEffect() || n.Def != nil && n.Def.KeepsNothing)
 }
 
 // maxListLength bounds what a count attribute may ask for, before any slice of that length is made.

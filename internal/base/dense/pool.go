@@ -193,20 +193,19 @@ func (p *Pool) Clear(t *Tensor) {
 
 // Export prepares a tensor to outlive the arena's run. One that is small, or much smaller than its buffer, is copied
 // out, so that the arena stays warm and the result holds no more memory than it needs. The copy goes into cell if that
-// is not nil and has room, which Export reports.
-func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
+// is not nil and has room.
+func (p *Pool) Export(t *Tensor, cell *Cell) {
 	b, size := t.buf, t.Len()*t.DType().Size()
 	if b == nil || b.class == notPooled || b.refs.Load() != 1 || (size >= countedFrom && int(b.class) <= classOf(size)+1) {
-		return false
+		return
 	}
-	moved, usedCell := cell.New(t.DType(), t.Shape())
-	if !usedCell {
+	moved, ok := cell.New(t.DType(), t.Shape())
+	if !ok {
 		moved = (*Pool)(nil).fill(*t, false)
 	}
 	CopySlice(moved.Bytes(), t.Bytes())
 	*t = moved
 	p.recycle(b)
-	return usedCell
 }
 
 // Trim leaves the largest free buffers to the collector until the arena holds at most limit bytes.
@@ -215,34 +214,4 @@ func (p *Pool) Trim(limit int) {
 		p.bytes -= len(p.free[c]) * classSize(c)
 		p.free[c] = nil
 	}
-}
-
-// CellBytes is the most bytes of elements that a Cell holds. Up to there, copying them costs less than counting
-// references to them.
-const CellBytes = 1 << 10
-
-// Cell is room for a small tensor's shape and elements, which is used again once they have been copied out.
-type Cell struct {
-	data [CellBytes / 8]uint64
-	dims [5]int
-}
-
-// New returns a tensor inside the cell, with a copy of shape, or false if it does not fit or c is nil. A cell serves
-// once.
-func (c *Cell) New(dtype DType, shape []int) (Tensor, bool) {
-	if c == nil || len(shape) > len(c.dims) || dtype.IsBoxed() {
-		return Tensor{}, false
-	}
-	n := 1
-	for i, d := range shape {
-		if uint(d) > CellBytes {
-			return Tensor{}, false
-		}
-		c.dims[i] = d
-		n *= d
-	}
-	if n*dtype.Size() > CellBytes {
-		return Tensor{}, false
-	}
-	return Tensor{data: unsafe.Pointer(&c.data)}.view(dtype, c.dims[:len(shape)], n), true
 }

@@ -88,7 +88,7 @@ func compile(g *graph.Graph, opts *Options) (*program, error) {
 	c.commit = commitPoint(c.program, opts)
 	if len(c.steps) > 0 && len(c.outputs) == 1 {
 		last := &c.steps[len(c.steps)-1]
-		last.exported = last.out == c.outputs[0] && !last.claimed && last.node.IsTransient()
+		last.exported = last.out == c.outputs[0] && !last.claimed && last.outs == 1 && last.node.IsTransient()
 	}
 	return c.program, nil
 }

@@ -113,7 +113,7 @@ func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
 	return f.Call(env, args, results, nil, nil)
 }
 
-// Call is Run with room for the first small result and with an observer, either of which may be nil.
+// Call is Run with room for small results and their shapes, and with an observer, either of which may be nil.
 func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.Cell, observe Observer) error {
 	p, err := f.programFor(env.Context, args)
 	if err != nil {

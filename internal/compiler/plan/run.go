@@ -37,7 +37,7 @@ type frame struct {
 	dead    []bool  // for each step
 	in      []dense.Tensor
 	call    op.Call
-	cell    *dense.Cell // the caller's room for a small result, in the outermost frame
+	cell    *dense.Cell // the caller's room for small results, in the outermost frame
 }
 
 // idleFrames is a program's frames that are not in use. A sync.Pool would keep a dropped program, and so its weights,
@@ -145,9 +145,7 @@ func (r *run) call(p *program, args, results []dense.Tensor, cell *dense.Cell) e
 		f.in[i] = dense.Tensor{} // clear would cost a call, and a barrier for the collector
 	}
 	for i := 0; i < len(results) && err == nil; i++ {
-		if r.arena.Export(&results[i], cell) {
-			cell = nil
-		}
+		r.arena.Export(&results[i], cell)
 	}
 	return err
 }

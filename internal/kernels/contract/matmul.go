@@ -142,15 +142,34 @@ func halfMatMulKernel(n *op.Node) op.Kernel {
 	}
 }
 
-// productGrads emits the gradients of the product of a and b, with flags that say which of them is transposed.
-func productGrads(g *op.Backward, name string, flags [2]string, a, b op.Value, set func(int, op.Value)) {
-	dy, ta, tb := g.Upstream(0), g.Bool(flags[0]), g.Bool(flags[1])
+// A productOp is a product with attributes that say which of its operands are transposed.
+type productOp struct {
+	name, flagA, flagB string
+	attrs              map[[2]bool]op.Attrs // for each choice, shared by every gradient
+}
+
+func newProductOp(name, flagA, flagB string) productOp {
+	p := productOp{name, flagA, flagB, map[[2]bool]op.Attrs{}}
+	for _, t := range [][2]bool{{false, false}, {false, true}, {true, false}, {true, true}} {
+		p.attrs[t] = op.Attrs{flagA: t[0], flagB: t[1]}
+	}
+	return p
+}
+
+var (
+	matMulOp      = newProductOp("MatMul", "transpose_a", "transpose_b")
+	batchMatMulOp = newProductOp("BatchMatMulV2", "adj_x", "adj_y")
+)
+
+// productGrads emits the gradients of the product of a and b.
+func productGrads(g *op.Backward, p productOp, a, b op.Value, set func(int, op.Value)) {
+	dy, ta, tb := g.Upstream(0), g.Bool(p.flagA), g.Bool(p.flagB)
 	emit := func(i int, swap bool, x, y op.Value, tx, ty bool) {
 		if swap { // the transpose of the product
 			x, y, tx, ty = y, x, !ty, !tx
 		}
 		if g.Wants(i) {
-			set(i, g.OpWith(name, op.Attrs{flags[0]: tx, flags[1]: ty}, x, y))
+			set(i, g.OpWith(p.name, p.attrs[[2]bool{tx, ty}], x, y))
 		}
 	}
 	emit(0, ta, dy, b, false, !tb)
@@ -164,7 +183,7 @@ func operands(g *op.Backward) (a, b op.Value) {
 
 func matMulGrad(g *op.Backward) {
 	a, b := operands(g)
-	productGrads(g, "MatMul", [2]string{"transpose_a", "transpose_b"}, g.Conj(a), g.Conj(b),
+	productGrads(g, matMulOp, g.Conj(a), g.Conj(b),
 		func(i int, v op.Value) { g.Set(i, g.Cast(v, g.InTypes[i])) })
 }
 
@@ -205,6 +224,6 @@ func batchMatMulGrad(g *op.Backward) {
 		e.grad(g)
 		return
 	}
-	productGrads(g, "BatchMatMulV2", [2]string{"adj_x", "adj_y"}, a, b,
+	productGrads(g, batchMatMulOp, a, b,
 		func(i int, v op.Value) { g.SetBroadcast(i, g.Cast(v, g.InTypes[i])) })
 }

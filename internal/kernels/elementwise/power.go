@@ -116,9 +116,6 @@ func gradOp(loops loop.Loops, grad loop.Gradient) loop.Op {
 			return nil
 		},
 		Align: loop.Alignment(func(in []dense.Tensor) []dense.Tensor {
-			if slices.Equal(in[0].Shape(), in[1].Shape()) {
-				return in
-			}
 			return []dense.Tensor{in[0], in[1].Reshape(in[0].Shape())}
 		}).Always,
 	}

@@ -137,7 +137,7 @@ func init() {
 
 // define registers an op through which no gradient flows.
 func define(name string, shape func(*op.Infer) error, kernel func(*op.Node) (op.Kernel, error)) {
-	op.Define(name, op.Def{Shape: shape, Kernel: kernel, Grad: op.NoGradient, Saves: op.SavesNothing})
+	op.Define(name, op.Def{Shape: shape, Kernel: kernel, Grad: op.NoGradient, Saves: op.SavesNothing, KeepsNothing: true})
 }
 
 // sampling is a Def.Kernel that hands a sampler the node's source.

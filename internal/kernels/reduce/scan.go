@@ -55,10 +55,11 @@ func scans(how fold.Op) func(*op.Node) (op.Kernel, error) {
 
 //go:noinline
 func realScan[T dense.Real](how fold.Op) op.Kernel {
+	running := func(dst, x []T, r fold.Run) { fold.Running(how, dst, x, r) }
 	return func(c *op.Call) error {
 		s := newScan(c, fold.Identity[T](how))
 		if s.inner > 1 || s.outer < manyRows {
-			return s.byColumns(c, func(dst, x []T, r fold.Run) { fold.Running(how, dst, x, r) })
+			return s.byColumns(c, running)
 		}
 		c.For(s.outer, max(team.Grain(s.n)&^(manyRows-1), manyRows), func(lo, hi int) { scanRows(c.Stop(), s, how, lo, hi) })
 		return nil
@@ -71,6 +72,9 @@ type scan[T any] struct {
 	outer, n, inner    int
 	identity           T
 	exclusive, reverse bool
+
+	stop    team.Stop
+	running func(dst, x []T, r fold.Run)
 }
 
 func newScan[T any](c *op.Call, identity T) *scan[T] {
@@ -84,33 +88,39 @@ func newScan[T any](c *op.Call, identity T) *scan[T] {
 
 // byColumns runs the scan with a function like [fold.Running].
 func (s *scan[T]) byColumns(c *op.Call, running func(dst, x []T, r fold.Run)) error {
+	s.stop, s.running = c.Stop(), running
+	s.stop.Run(s.outer*team.Tiles(s.inner, bandWidth), team.Grain(s.n*min(s.inner, bandWidth)), s)
+	return nil
+}
+
+// Do scans the bands of columns lo to hi, counted through the outer axis.
+func (s *scan[T]) Do(lo, hi int) {
 	first, step, bands := 0, s.inner, team.Tiles(s.inner, bandWidth)
 	if s.reverse {
 		first, step = (s.n-1)*s.inner, -s.inner
 	}
-	c.For(s.outer*bands, team.Grain(s.n*min(s.inner, bandWidth)), func(lo, hi int) {
-		for item := lo; item < hi; item++ {
-			column := item % bands * bandWidth
-			at, width := item/bands*s.n*s.inner+first+column, min(bandWidth, s.inner-column)
-			r := fold.Run{To: at + step, From: at + step, Width: width, Step: step}
-			if s.exclusive {
-				r.From = at
-				for i := range width {
-					s.dst[at+i] = s.identity
-				}
-			} else {
-				copy(s.dst[at:][:width], s.x[at:])
-			}
-			for left := s.n - 1; left > 0; left -= r.N {
-				if r.N = min(left, chunkLength/width); left < s.n-1 {
-					c.Check()
-				}
-				running(s.dst, s.x, r)
-				r.To, r.From = r.To+r.N*step, r.From+r.N*step
-			}
+	for outer, column := lo/bands, lo%bands*bandWidth; lo < hi; lo, column = lo+1, column+bandWidth {
+		if column >= s.inner {
+			outer, column = outer+1, 0
 		}
-	})
-	return nil
+		at, width := outer*s.n*s.inner+first+column, min(bandWidth, s.inner-column)
+		r := fold.Run{To: at + step, From: at + step, Width: width, Step: step}
+		if s.exclusive {
+			r.From = at
+			for i := range width {
+				s.dst[at+i] = s.identity
+			}
+		} else {
+			copy(s.dst[at:][:width], s.x[at:])
+		}
+		for left := s.n - 1; left > 0; left -= r.N {
+			if r.N = min(left, chunkLength/width); left < s.n-1 {
+				s.stop.Check()
+			}
+			s.running(s.dst, s.x, r)
+			r.To, r.From = r.To+r.N*step, r.From+r.N*step
+		}
+	}
 }
 
 // scanRows scans the rows lo to hi side by side in the lanes of vectors, by transposing them block by block.

@@ -18,7 +18,7 @@ func init() {
 	op.Define("ReadVariableOp", op.Def{Shape: unknownShapes, SelfChecking: true, Saves: op.SavesNothing,
 		Effect: op.Reads, Grad: func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
 		Kernel: op.Always(func(c *op.Call) error {
-			c.SetOutput(0, read(c, c.Node.OutTypes[0]))
+			c.Out[0] = op.Must(variables.Of(c, 0, c.Node.OutTypes[0]).Read())
 			return nil
 		})})
 	op.Define("VarIsInitializedOp", reader(op.ScalarOutputs, op.Always(func(c *op.Call) error {

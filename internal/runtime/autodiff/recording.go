@@ -157,7 +157,10 @@ func (r *Recording) seeds(
 // seedOf returns the gradient that starts from a target: cotangent i, or ones if there are none.
 func seedOf(s *eager.Scope, target *tensor.Handle, cotangents []*tensor.Handle, i int) *tensor.Handle {
 	if cotangents == nil {
-		return s.NoGrad().One(onesLike, target)
+		if !s.Immediate(target) {
+			s = s.NoGrad()
+		}
+		return s.One(onesLike, target)
 	}
 	seed := vjp.Check(cotangents[i], target)
 	if !s.Pin(seed) {

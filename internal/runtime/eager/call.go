@@ -88,7 +88,8 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*tenso
 	for i, h := range args {
 		tensors[i] = h.PlainValue()
 	}
-	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which Adopt copies
+	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which AdoptFrom copies
+	spare.cell.Reset()
 	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}
 	err := b.plan.Call(&env, tensors[:len(args)], out, spare.cell, nil)
 	tensor.UnpinAll(args)
@@ -98,7 +99,7 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*tenso
 		return append(dst, b.poison(err)...), err
 	}
 	for _, t := range out {
-		dst = append(dst, tensor.Adopt(t))
+		dst = append(dst, tensor.AdoptFrom(spare.cell, t))
 	}
 	frames.Put(spare)
 	return dst, nil

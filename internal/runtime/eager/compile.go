@@ -50,7 +50,7 @@ func (f *Function) bind(rt *Runtime) *binding {
 
 func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	rt.stats.plans.Add(1)
-	b := &binding{node: f.asNode(), epoch: epoch, function: f}
+	b := &binding{node: f.asNode(), epoch: epoch, function: f, transient: true} // a plan puts only results in a cell
 	options := plan.Options{Library: f.options.Library, Optimize: rt.OptimizeFor(f, "CPU"), Freeze: f.options.Freeze}
 	env := f.Environment(&op.Env{Context: context.Background(), Resources: &rt.resources})
 	if f.options.Resources != nil {

@@ -24,12 +24,8 @@ func (s *Scope) Run(o *Op, dst []*tensor.Handle, in ...*tensor.Handle) ([]*tenso
 func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
 	b := o.last(in)
 	if s.fast(b, in) && len(b.node.OutTypes) == 1 {
-		h, _, err := s.callKernel(b, in)
-		if err != nil {
-			out, _ := s.fail(b, Locate(err, b.node.Op, in))
-			return out[0]
-		}
-		return h
+		out, _ := s.runDirect(b, make([]*tensor.Handle, 0, 1), in)
+		return out[0]
 	}
 	if s.fastOnTape(b, in) && len(b.node.OutTypes) == 1 {
 		return s.runOnTape(b, in)

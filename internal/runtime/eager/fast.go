@@ -68,106 +68,92 @@ func (s *Scope) unwatched(b *binding, in []*tensor.Handle) bool {
 	return len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
 }
 
-func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handle, error) {
-	first, rest, err := s.callKernel(b, in)
-	switch {
-	case err != nil:
-		out, err := s.fail(b, Locate(err, b.node.Op, in))
-		return append(dst, out...), err
-	case first == nil:
-		return dst, nil
-	case rest == nil:
-		return append(dst, first), nil
-	}
-	return append(append(dst, first), rest...), nil
-}
-
 // frame is the state of one kernel call. Frames are reused, since whatever a kernel is given escapes to the heap.
 type frame struct {
-	call    op.Call
-	in, out []dense.Tensor
-	cell    *dense.Cell // apart from the frame, so that it is aligned and the collector need not scan it
+	call op.Call
+	cell *dense.Cell // apart from the frame, so that it is aligned and the collector need not scan it
 }
 
 var frames = sync.Pool{New: func() any { return &frame{cell: new(dense.Cell)} }}
 
-// prepare returns the call of a node, whose inputs the caller must fill in.
-func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
-	c := &f.call
-	if c.Node != n || c.Env != env {
-		f.resize(n, env)
+// prepare returns the call of a node, whose inputs the caller must fill in. The cell is the frame's own, or nil. It stores
+// only what differs: while the collector marks, each store of a pointer is work for it.
+func (f *frame) prepare(n *op.Node, env *op.Env, cell *dense.Cell) *op.Call {
+	if c := &f.call; c.Node != n || c.Env != env || c.Cell != cell {
+		f.change(n, env, cell)
 	}
-	return c
+	return &f.call
 }
 
-func (f *frame) resize(n *op.Node, env *op.Env) {
-	if len(n.InTypes) > len(f.in) || len(n.OutTypes) > len(f.out) {
-		f.in, f.out = make([]dense.Tensor, len(n.InTypes)+4), make([]dense.Tensor, len(n.OutTypes)+2)
-	}
+func (f *frame) change(n *op.Node, env *op.Env, cell *dense.Cell) {
 	c := &f.call
-	c.Node, c.Env, c.In, c.Out = n, env, f.in[:len(n.InTypes)], f.out[:len(n.OutTypes)]
+	if len(n.InTypes) > cap(c.In) || len(n.OutTypes) > cap(c.Out) {
+		c.In, c.Out = make([]dense.Tensor, len(n.InTypes)+4), make([]dense.Tensor, len(n.OutTypes)+2)
+	}
+	c.In = c.In[:len(n.InTypes)]
+	c.Out = c.Out[:len(n.OutTypes)]
+	if c.Node = n; c.Env != env || c.Cell != cell {
+		c.Env, c.Cell = env, cell
+	}
 }
 
-// recycle makes the frame idle, and lets go of all that it points at.
+// recycle makes the frame idle once its outputs are cleared, and lets go of all that it points at.
 func (f *frame) recycle() {
 	c := &f.call
 	clear(c.In)
-	clear(c.Out)
-	c.Node, c.Env, c.Cell, c.Dying = nil, nil, nil, 0
+	c.Node, c.Env, c.Dying = nil, nil, 0
 	frames.Put(f)
 }
 
-// callKernel returns the first output, if there is one, and the others.
-func (s *Scope) callKernel(b *binding, in []*tensor.Handle) (first *tensor.Handle, rest []*tensor.Handle, err error) {
+// runDirect calls the kernel, and appends the outputs to dst.
+func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	if s.cancellable && s.env.Context.Err() != nil {
-		return nil, nil, s.Err()
+		return s.failDirect(b, dst, in, s.Err())
 	}
 	f := frames.Get().(*frame)
-	c := f.prepare(b.node, &s.env)
-	small := b.transient // and every input is inline, and so needs no pin
+	var cell *dense.Cell
+	if b.transient {
+		cell = f.cell
+		cell.Reset()
+	}
+	c, pinned := f.prepare(b.node, &s.env, cell), false
 	for i, h := range in {
-		small = small && !h.NeedsPin()
-		if t := h.PlainValue(); c.In[i] != t { // while the collector marks, each store of a pointer is work for it
+		pinned = pinned || h.NeedsPin()
+		if t := h.PlainValue(); c.In[i] != t {
 			c.In[i] = t
 		}
 	}
-	if !small {
-		return s.callPinned(f, b, in)
+	if pinned && !tensor.PinAll(in, s.allowReleased) {
+		f.recycle()
+		return s.failDirect(b, dst, in, tensor.ErrReleased)
 	}
-	c.Cell = f.cell
 	if err := c.Run(b.kernel); err != nil {
+		if pinned {
+			tensor.UnpinAll(in)
+		}
 		f.recycle()
-		return nil, nil, err
+		return s.failDirect(b, dst, in, err)
 	}
-	first = tensor.Adopt(c.Out[0])
-	if c.Cell != nil {
-		f.recycle()
-	} else { // all that the frame points at is small
-		c.Out[0] = dense.Tensor{}
+	if len(c.Out) > 1 {
+		dst = slices.Grow(dst, len(c.Out))
+	}
+	small := !pinned && cell != nil && b.function == nil
+	for i, t := range c.Out {
+		h := tensor.AdoptFrom(cell, t)
+		dst, small, c.Out[i] = append(dst, h), small && !h.NeedsPin(), dense.Tensor{}
+	}
+	if small { // as is all that the frame points at
 		frames.Put(f)
+		return dst, nil
 	}
-	return first, nil, nil
+	if pinned {
+		tensor.UnpinAll(in)
+	}
+	f.recycle()
+	return dst, nil
 }
 
-// callPinned is the rest of callKernel for any op, once the frame has its inputs.
-func (s *Scope) callPinned(
-	f *frame, b *binding, in []*tensor.Handle,
-) (first *tensor.Handle, rest []*tensor.Handle, err error) {
-	if !tensor.PinAll(in, s.allowReleased) {
-		f.recycle()
-		return nil, nil, tensor.ErrReleased
-	}
-	c := &f.call
-	if b.transient {
-		c.Cell = f.cell
-	}
-	if err = c.Run(b.kernel); err == nil && len(c.Out) > 0 {
-		first = tensor.Adopt(c.Out[0])
-		for _, t := range c.Out[1:] {
-			rest = append(rest, tensor.Adopt(t))
-		}
-	}
-	tensor.UnpinAll(in)
-	f.recycle()
-	return first, rest, err
+func (s *Scope) failDirect(b *binding, dst, in []*tensor.Handle, err error) ([]*tensor.Handle, error) {
+	out, err := s.fail(b, Locate(err, b.node.Op, in))
+	return append(dst, out...), err
 }

@@ -124,7 +124,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*tensor.Handle, async b
 func (s *Scope) runNative(b *binding, d *Device, in, out []*tensor.Handle, async bool) error {
 	f := frames.Get().(*frame)
 	defer f.recycle()
-	c := f.prepare(b.node, &s.env)
+	c := f.prepare(b.node, &s.env, nil)
 	for i, h := range in {
 		t, err := h.Borrow(s.env.Context)
 		if err != nil {
@@ -145,6 +145,7 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*tensor.Handle, async
 	for i, h := range out {
 		h.Resolve(c.Out[i], nil)
 	}
+	clear(c.Out)
 	return nil
 }
 

@@ -1,9 +1,12 @@
 package eager
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -17,7 +20,7 @@ type Variants[K comparable] struct {
 	misses atomic.Uint32
 }
 
-type variant[K comparable] struct {
+type variant[K any] struct {
 	key K
 	op  Op
 }
@@ -39,20 +42,50 @@ func (vs *Variants[K]) Of(key K) *Op {
 	return &v.op
 }
 
-// bareOps holds the Op without attributes of each op that has been asked for by name.
-var bareOps sync.Map
+// named holds the recent Ops of each op that has been asked for by name.
+var named sync.Map
 
-// OpNamed returns an Op, which is one that has run before if there are no attributes.
+// recentOps are the Op without attributes, and the last few with simple ones.
+type recentOps struct {
+	bare   Op
+	kept   [4]atomic.Pointer[variant[[]attr]]
+	misses atomic.Uint32
+}
+
+type attr struct {
+	name  string
+	value any
+}
+
+// OpNamed returns an Op, which is likely to be one that has run before if its attributes are simple.
 func OpNamed(name string, attrs op.Attrs) *Op {
-	if len(attrs) > 0 {
-		return &Op{Name: name, Attrs: attrs}
+	found, ok := named.Load(name)
+	if !ok {
+		if op.Lookup(name) == nil { // functions' names have no bound
+			return &Op{Name: name, Attrs: attrs}
+		}
+		found, _ = named.LoadOrStore(name, &recentOps{bare: Op{Name: name}})
 	}
-	if o, ok := bareOps.Load(name); ok {
-		return o.(*Op)
+	recent := found.(*recentOps)
+	if len(attrs) == 0 {
+		return &recent.bare
 	}
-	o := &Op{Name: name}
-	if op.Lookup(name) != nil { // functions' names have no bound
-		bareOps.Store(name, o)
+	for i := range recent.kept {
+		if v := recent.kept[i].Load(); v != nil && len(v.key) == len(attrs) &&
+			!slices.ContainsFunc(v.key, func(a attr) bool { return a.value != attrs[a.name] }) {
+			return &v.op
+		}
 	}
-	return o
+	key := make([]attr, 0, 8)
+	for attrName, value := range attrs {
+		switch value.(type) {
+		case bool, int, dense.DType:
+			key = append(key, attr{attrName, value})
+		default:
+			return &Op{Name: name, Attrs: attrs}
+		}
+	}
+	v := &variant[[]attr]{slices.Clone(key), Op{Name: name, Attrs: maps.Clone(attrs)}}
+	recent.kept[(recent.misses.Add(1)-1)%uint32(len(recent.kept))].Store(v)
+	return &v.op
 }

@@ -92,9 +92,12 @@ func newBox(t dense.Tensor) *Handle {
 }
 
 // Adopt returns a handle that takes over the reference to t, or a copy of t if that is small and has no count.
-func Adopt(t dense.Tensor) *Handle {
+func Adopt(t dense.Tensor) *Handle { return AdoptFrom(nil, t) }
+
+// AdoptFrom is Adopt for a tensor that may be in a cell, or have its shape there. The handle refers to neither.
+func AdoptFrom(cell *dense.Cell, t dense.Tensor) *Handle {
 	if t.Counted() || !fitsInline(t.DType(), t.Len()) {
-		return newBox(t)
+		return newBox(cell.Detach(t))
 	}
 	h, room := newInline(t.DType(), t.Shape(), t.Len())
 	if size := t.Len() * t.DType().Size(); size == 4 {

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"slices"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -25,7 +27,8 @@ type Op struct {
 	Adjust func(*op.Def)
 }
 
-// An Alignment returns an op's inputs reshaped so that they broadcast as it means them to.
+// An Alignment returns an op's inputs reshaped so that they broadcast as it means them to. Inputs of one shape
+// need none.
 type Alignment func(in []dense.Tensor) []dense.Tensor
 
 // Always is an Op.Align for an op whose nodes all need a.
@@ -130,8 +133,13 @@ func (o *Op) kernel(n *op.Node) (op.Kernel, error) {
 	}
 	if o.Align != nil {
 		if align := o.Align(n); align != nil {
-			p := single(l, len(n.InTypes))
-			return func(c *op.Call) error { return p.run(c, align(c.In)) }, nil
+			p, direct := single(l, len(n.InTypes)), l.Kernel(len(n.InTypes))
+			return func(c *op.Call) error {
+				if !slices.ContainsFunc(c.In, func(t dense.Tensor) bool { return !slices.Equal(t.Shape(), c.In[0].Shape()) }) {
+					return direct(c)
+				}
+				return p.run(c, align(c.In))
+			}, nil
 		}
 	}
 	return l.Kernel(len(n.InTypes)), nil
