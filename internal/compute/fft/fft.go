@@ -18,7 +18,7 @@ func Rows[T Float](stop team.Stop, dst, x []T, count, n int, inverse bool, scale
 	key := planKey{k, complexRows, n, few(k, count)}
 	p, home := borrow(key, func() rowPlan[T] { return newRowPlan[T](stop, k, n, key.few) })
 	defer home.Put(p)
-	p.rows(stop, lines[T]{dst, 2 * n}, lines[T]{x, 2 * n}, count, direction[T]{inverse, scale})
+	p.Rows(stop, lines[T]{dst, 2 * n}, lines[T]{x, 2 * n}, count, direction[T]{inverse, scale})
 }
 
 // Columns replaces the columns of count matrices of n by width complex numbers with their transforms.
@@ -34,7 +34,7 @@ func Columns[T Float](stop team.Stop, data []T, count, n, width int, inverse boo
 	key := planKey{k, complexRows, n, few(k, count*width)}
 	p, home := borrow(key, func() rowPlan[T] { return newRowPlan[T](stop, k, n, key.few) })
 	defer home.Put(p)
-	eachGroup(stop, count*width, p.group(), 2*n, func(room lines[T], at, count int) {
+	eachGroup(stop, count*width, p.Group(), 2*n, func(room lines[T], at, count int) {
 		rows := pairs[T](first(room.data, 2*count*n), count*n)
 		column := func(i int) []pair[T] {
 			return pairs[T](first(data[2*(i/width*n*width+i%width):], 2*(n-1)*width+2), (n-1)*width+1)
@@ -44,7 +44,7 @@ func Columns[T Float](stop team.Stop, data []T, count, n, width int, inverse boo
 				rows[i*n+j] = x[j*width]
 			}
 		}
-		p.rows(stop, room, room, count, d)
+		p.Rows(stop, room, room, count, d)
 		for i := range count {
 			for j, x := 0, column(at+i); j < n; j++ {
 				x[j*width] = rows[i*n+j]

@@ -29,9 +29,9 @@ func newFolded[T Float](stop team.Stop, k *laneKernels, n int) *folded[T] {
 	}
 }
 
-func (f *folded[T]) group() int { return 1 }
+func (f *folded[T]) Group() int { return 1 }
 
-func (f *folded[T]) rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
+func (f *folded[T]) Rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
 	n := len(f.twiddles) / 2
 	stop.For(count, team.Grain(8*n), func(lo, hi int) {
 		matrix, buffer := scratch.Get[T](2 * n)
@@ -97,28 +97,28 @@ func newChirp[T Float](stop team.Stop, k *laneKernels, n int, few bool) *chirp[T
 		return 0
 	})}
 	newRowPlan[float64](stop, &kernels.float64, size, true).
-		rows(stop, filter, filter, 1, direction[float64]{false, 1 / float64(size)})
+		Rows(stop, filter, filter, 1, direction[float64]{false, 1 / float64(size)})
 	return &chirp[T]{
 		k, newRowPlan[T](stop, k, size, few), table[T](stop, n, wave),
 		table[T](stop, size, func(i int) complex128 { return complex(filter.data[2*i], filter.data[2*i+1]) }),
 	}
 }
 
-func (c *chirp[T]) group() int { return c.padded.group() }
+func (c *chirp[T]) Group() int { return c.padded.Group() }
 
 // The filter is symmetric, so its conjugate and the chirp's give the inverse.
-func (c *chirp[T]) rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
+func (c *chirp[T]) Rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
 	width := len(c.chirp)
-	eachGroup(stop, count, c.group(), len(c.filter), func(padded lines[T], at, count int) {
+	eachGroup(stop, count, c.Group(), len(c.filter), func(padded lines[T], at, count int) {
 		for i := range count {
 			multiply(c.laneKernels, padded.row(i)[:width], x.row(at+i), c.chirp, d.inverse)
 			clear(padded.row(i)[width:padded.stride])
 		}
-		c.padded.rows(stop, padded, padded, count, direction[T]{false, 1})
+		c.padded.Rows(stop, padded, padded, count, direction[T]{false, 1})
 		for i := range count {
 			multiply(c.laneKernels, padded.row(i)[:padded.stride], padded.row(i), c.filter, d.inverse)
 		}
-		c.padded.rows(stop, padded, padded, count, direction[T]{true, d.scale})
+		c.padded.Rows(stop, padded, padded, count, direction[T]{true, d.scale})
 		for i := range count {
 			multiply(c.laneKernels, dst.row(at + i)[:width], padded.row(i), c.chirp, d.inverse)
 		}

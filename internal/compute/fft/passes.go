@@ -59,7 +59,7 @@ func newPasses[T Float](stop team.Stop, k *laneKernels, n int) *passes[T] {
 
 func (p *passes[T]) elementBytes() int { return 2 * p.lanes * sizeOf[T]() }
 
-func (p *passes[T]) group() int { return p.lanes }
+func (p *passes[T]) Group() int { return p.lanes }
 
 // cachedBytes is the size of a group whose remaining passes are done before the next group's.
 const cachedBytes = 32 << 10
@@ -115,7 +115,7 @@ func (p *passes[T]) eachRows(stop team.Stop, count int, body func(w panels[T], a
 	})
 }
 
-func (p *passes[T]) rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
+func (p *passes[T]) Rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
 	p.eachRows(stop, count, func(w panels[T], at, count int) {
 		w.loadRows(x.from(at), count, 2*p.n, 1)
 		p.transform(&w, d)

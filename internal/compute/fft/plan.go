@@ -59,10 +59,10 @@ func table[T Float](stop team.Stop, n int, entry func(k int) complex128) []T {
 
 // A rowPlan transforms lines of neighbouring complex numbers of one length. Plans never change.
 type rowPlan[T Float] interface {
-	// rows transforms count lines. dst may be the same as x.
-	rows(stop team.Stop, dst, x lines[T], count int, d direction[T])
-	// group returns how many lines it likes to be given at a time.
-	group() int
+	// Rows transforms count lines. dst may be the same as x.
+	Rows(stop team.Stop, dst, x lines[T], count int, d direction[T])
+	// Group returns how many lines it likes to be given at a time.
+	Group() int
 }
 
 // direction says which transform is wanted, and what its results are multiplied by.

@@ -53,14 +53,14 @@ func (p *realPlan[T]) forward(stop team.Stop, dst, x lines[T], count int) {
 			w.storeRows(dst.from(at), count, p.n+1, 1)
 		})
 	case p.n%2 == 1:
-		eachGroup(stop, count, p.complex.group(), 2*p.n, func(whole lines[T], at, count int) {
+		eachGroup(stop, count, p.complex.Group(), 2*p.n, func(whole lines[T], at, count int) {
 			for i := range count {
 				line := whole.row(i)
 				for j, v := range x.row(at + i)[:p.n] {
 					line[2*j], line[2*j+1] = v, 0
 				}
 			}
-			p.complex.rows(stop, whole, whole, count, direction[T]{false, 1})
+			p.complex.Rows(stop, whole, whole, count, direction[T]{false, 1})
 			for i := range count {
 				copy(dst.row(at + i)[:p.n+1], whole.row(i))
 			}
@@ -73,7 +73,7 @@ func (p *realPlan[T]) forward(stop team.Stop, dst, x lines[T], count int) {
 			w.storeRows(dst.from(at), count, p.n+2, 1)
 		})
 	default:
-		p.complex.rows(stop, dst, x, count, halved)
+		p.complex.Rows(stop, dst, x, count, halved)
 		stop.For(count, team.Grain(4*p.n), func(lo, hi int) {
 			for i := lo; i < hi; i++ {
 				p.twist(kernelsOf[T](portable), dst.row(i), halved)
@@ -101,13 +101,13 @@ func (p *realPlan[T]) inverse(stop team.Stop, dst, x lines[T], count int, d dire
 			w.storeRows(dst.from(at), count, p.n, 2)
 		})
 	case p.n%2 == 1:
-		eachGroup(stop, count, p.complex.group(), 2*p.n, func(whole lines[T], at, count int) {
+		eachGroup(stop, count, p.complex.Group(), 2*p.n, func(whole lines[T], at, count int) {
 			for i := range count {
 				line := whole.row(i)[:2*p.n]
 				copy(line, x.row(at + i)[:p.n+1])
 				p.oneSided(line, 1)
 			}
-			p.complex.rows(stop, whole, whole, count, direction[T]{true, 2 * d.scale})
+			p.complex.Rows(stop, whole, whole, count, direction[T]{true, 2 * d.scale})
 			for i := range count {
 				line, out := whole.row(i), dst.row(at + i)[:p.n]
 				for j := range out {
@@ -123,12 +123,12 @@ func (p *realPlan[T]) inverse(stop team.Stop, dst, x lines[T], count int, d dire
 			w.storeRows(dst.from(at), count, p.n, 1)
 		})
 	default:
-		eachGroup(stop, count, p.complex.group(), p.n+2, func(twisted lines[T], at, count int) {
+		eachGroup(stop, count, p.complex.Group(), p.n+2, func(twisted lines[T], at, count int) {
 			for i := range count {
 				copy(twisted.row(i), x.row(at + i)[:p.n+2])
 				p.twist(kernelsOf[T](portable), twisted.row(i), d)
 			}
-			p.complex.rows(stop, dst.from(at), twisted, count, d)
+			p.complex.Rows(stop, dst.from(at), twisted, count, d)
 		})
 	}
 }

@@ -114,7 +114,7 @@ func update[T dense.Real](op Op, dst, x []T) {
 		}
 	case PairProd:
 		for i := 1; i < len(x); i += 2 {
-			dst[i-1], dst[i] = T(dst[i-1]*x[i-1])-T(dst[i]*x[i]), T(dst[i-1]*x[i])+T(dst[i]*x[i-1])
+			dst[i-1], dst[i] = T(dst[i-1]*x[i-1])-T(dst[i]*x[i]), T(dst[i-1]*x[i])+T(dst[i]*x[i-1]) // not fused
 		}
 	case Squares:
 		for i, v := range x {

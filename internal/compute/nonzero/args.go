@@ -6,8 +6,10 @@ import "unsafe"
 
 // The sizes of a call.
 const (
-	MinPanels, MaxPanels = 3, 6 // side by side, each two vectors wide
-	Unit, MaxLength      = 16, 64
+	MinPanels = 3 // side by side, each two vectors wide
+	MaxPanels = 6
+	Unit      = 16
+	MaxLength = 64
 )
 
 // Args asks for To = clamp((From + A·B)*Scale + Shift + Residual), on Count > 0 rows of float32. The terms of a sum are

@@ -58,11 +58,11 @@ func toHSV[T float](r, g, b T) (hue, saturation, value T) {
 	switch sixth := 1 / chroma * (1.0 / 6); {
 	case chroma == 0:
 	case r == value:
-		hue = T(sixth * (g - b))
+		hue = T(sixth * (g - b)) // not fused
 	case g == value:
-		hue = T(sixth*(b-r)) + 2.0/6
+		hue = T(sixth*(b-r)) + 2.0/6 // not fused
 	default:
-		hue = T(sixth*(r-g)) + 4.0/6
+		hue = T(sixth*(r-g)) + 4.0/6 // not fused
 	}
 	if hue < 0 {
 		hue++
@@ -72,11 +72,11 @@ func toHSV[T float](r, g, b T) (hue, saturation, value T) {
 
 // withHue returns the colour of a hue whose channels range from low to low+chroma.
 func withHue[T float](hue, low, chroma T) (r, g, b T) {
-	distance := func(sixth T) T { return T(math.Abs(float64(T(6*hue) - sixth))) }
-	level := func(v T) T { return low + T(chroma*max(0, min(v, 1))) }
+	distance := func(sixth T) T { return T(math.Abs(float64(T(6*hue) - sixth))) } // not fused
+	level := func(v T) T { return low + T(chroma*max(0, min(v, 1))) }             // not fused
 	return level(distance(3) - 1), level(2 - distance(2)), level(2 - distance(4))
 }
 
 func toRGB[T float](hue, saturation, value T) (r, g, b T) {
-	return withHue(hue, T((1-saturation)*value), saturation*value)
+	return withHue(hue, T((1-saturation)*value), saturation*value) // not fused
 }

@@ -149,7 +149,7 @@ func TestOpsEqualTheirTwins(t *testing.T) {
 				for _, set := range cpu.Runnable(opSets) {
 					if set.table[o][dtype] != nil {
 						checkOp(t, m, set, o, operands)
-					} else if o.twin(dtype) != nil && !(o == OpAbs && dtype.IsUnsigned()) {
+					} else if o.twin(dtype) != nil && (o != OpAbs || !dtype.IsUnsigned()) {
 						t.Errorf("%s lacks op %d for %s", set, o, dtype)
 					}
 				}
@@ -193,7 +193,7 @@ func TestDerivedOps(t *testing.T) {
 		for _, dtype := range realDTypes[:8] {
 			for _, kernel := range []Kernel{o.Kernel(dtype), o.PlainKernel(dtype)} {
 				if kernel == nil {
-					if !dtype.IsHalf() && !((o == OpNot || o == OpSign) && dtype.IsFloat()) {
+					if !dtype.IsHalf() && (o != OpNot && o != OpSign || !dtype.IsFloat()) {
 						t.Errorf("no op %d for %s", o, dtype)
 					}
 					continue

@@ -70,7 +70,7 @@ func sigmoidGrad[T dense.Real](dst, x, y []T) {
 
 func tanhGrad[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
-		dst[i] = (1 - T(v*v)) * y[i]
+		dst[i] = (1 - T(v*v)) * y[i] // not fused
 	}
 }
 
@@ -141,7 +141,7 @@ func addThree[T dense.Float](dst, x, y, z []T) {
 
 func mulAdd[T dense.Float](dst, x, y, z []T) {
 	for i, v := range x {
-		dst[i] = T(v*y[i]) + z[i]
+		dst[i] = T(v*y[i]) + z[i] // not fused
 	}
 }
 

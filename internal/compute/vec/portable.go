@@ -79,8 +79,6 @@ var portable = kernels{
 	layerNorm: layerNormPortable, lstmCell: lstmCellPortable,
 }
 
-// square's conversion keeps the compiler from fusing the product into a sum.
-func square(x float32) float32  { return float32(x * x) }
 func sqrt(x float32) float32    { return float32(math.Sqrt(float64(x))) }
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 

@@ -80,7 +80,7 @@ func leveler[T float](same, varying id, inputs int, twin func(dst, x, y []T, p *
 func RoundAway[T float](x T) T { return T(math.Round(float64(x))) }
 
 // RoundUp takes ties towards infinity. It does not fuse with a product that makes x.
-func RoundUp[T float](x T) T { return T(math.Floor(float64(T(x) + 0.5))) }
+func RoundUp[T float](x T) T { return T(math.Floor(float64(T(x) + 0.5))) } // not fused
 
 func roundEven[T float](x T) T { return T(math.RoundToEven(float64(x))) }
 
@@ -103,7 +103,7 @@ func rounding[T float](round func(T) T, divides bool) func(dst, x, _ []T, p *Par
 			if divides {
 				v = (v - p[2]) / p[3]
 			} else {
-				v = T((v - p[2]) * p[3])
+				v = T((v - p[2]) * p[3]) // not fused
 			}
 			dst[i] = clamp(round(v-p[4])-p[5], p[6], p[7]) * p[8]
 		}

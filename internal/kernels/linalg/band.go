@@ -94,7 +94,7 @@ func (b *band[T]) solveRows(x matrix[T]) {
 		for k, y := range row {
 			for j := from; j < to; j++ {
 				if j != i {
-					y -= T(b.at(i, j) * x.at(j, k))
+					y -= T(b.at(i, j) * x.at(j, k)) // not fused
 				}
 			}
 			row[k] = y / b.at(i, i)

@@ -105,7 +105,7 @@ func tridiagonalSolve[T number](p problem[T]) error {
 			main[i+1], upper[i+1] = main[i+1]-T(ratio*upper[i]), upper[i+1]-T(ratio*second[i]) // not fused
 			next := x.data[(i+1)*x.cols:][:x.cols]
 			for k, y := range x.data[i*x.cols:][:len(next)] {
-				next[k] -= T(ratio * y)
+				next[k] -= T(ratio * y) // not fused
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func solveUpper[T number](u, x matrix[T]) {
 		row, a, b, c := x.data[i*cols:][:cols], main[i], upper[i], second[i]
 		next, last := x.data[(i+1)*cols:][:len(row)], x.data[(i+2)*cols:][:len(row)]
 		for k, y := range row {
-			row[k] = (y - T(c*last[k]) - T(b*next[k])) / a
+			row[k] = (y - T(c*last[k]) - T(b*next[k])) / a // not fused
 		}
 	}
 }

@@ -41,7 +41,8 @@ func (l *list[T]) index(room func(n int) []uint64) {
 // locate is [order.Locate] for any list, with a row for each so many values. Without keys it probes as TensorFlow does.
 func locate[T dense.Real, I int32 | int64](c *op.Call, dst []I, l *list[T], values []T, each int, lower bool) {
 	c.For(len(dst), team.Grain(2*bits.Len(uint(l.n))), func(lo, hi int) {
-		for end := lo; lo < hi; lo = end {
+		var end int
+		for ; lo < hi; lo = end {
 			row := lo / each * l.n
 			if end = min(hi, (lo/each+1)*each); l.keys != nil {
 				order.Locate(dst[lo:end], l.keys[row:][:l.n], values[lo:end], lower)

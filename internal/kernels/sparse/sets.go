@@ -269,10 +269,7 @@ func setOperation[T int64 | string](sparse [2]bool) op.Kernel {
 			unravel(index, shape, result.at)
 			for i := range result.values {
 				index[len(shape)] = int64(i)
-				for axis, x := range index {
-					out[axis] = x
-				}
-				out = out[len(index):]
+				out = out[copy(out, index):]
 			}
 		}
 		rows.SetInts(c, 2, append(shape, longest))

@@ -20,11 +20,6 @@ func (g gen) stride(name string) isa.Int {
 	return r
 }
 
-// offset returns a new register that holds p+bytes.
-func (g gen) offset(p, bytes isa.Int) isa.Int {
-	return g.Address(isa.Mem{Base: p, Index: bytes, Scale: 1})
-}
-
 func (g gen) scalar(name string) value { return value{g.Broadcast(isa.Place(g.Param(name)))} }
 
 // returnScalar returns the first lane of v.

@@ -21,8 +21,6 @@ type gen struct {
 	table  *table
 }
 
-const minNormal = 0x1p-126
-
 var inf = float32(math.Inf(1))
 
 // as returns g with lanes of type t.
@@ -34,7 +32,6 @@ func (g gen) as(t isa.Type) gen {
 func (g gen) number(f float64) value   { return value{g.Number(f)} }
 func (g gen) pattern(b uint64) value   { return value{g.Pattern(b)} }
 func (g gen) constant(f float32) value { return value{g.Const(f)} }
-func (g gen) bits(b uint32) value      { return value{g.Bits(b)} }
 
 // each returns a bundle of n fresh registers, each set by emit.
 func (g gen) each(n int, emit func(i int, out isa.Vec)) value {
@@ -84,7 +81,6 @@ func (g gen) mul(a, b value) value { return g.op(isa.Mul, a, b) }
 func (g gen) div(a, b value) value { return g.op(isa.Div, a, b) }
 func (g gen) and(a, b value) value { return g.op(isa.And, a, b) }
 func (g gen) or(a, b value) value  { return g.op(isa.Or, a, b) }
-func (g gen) xor(a, b value) value { return g.op(isa.Xor, a, b) }
 
 // max and min return NaN where b is NaN.
 func (g gen) max(a, b value) value { return g.op(isa.Max, a, b) }
@@ -106,12 +102,6 @@ func (g gen) keepingNaN(f func(a, b value) value, a, b value) value {
 // clamp keeps a NaN in x.
 func (g gen) clamp(x, lo, hi value) value { return g.min(hi, g.max(lo, x)) }
 
-func (g gen) neg(x value) value {
-	if g.Type.IsFloat() {
-		return g.xor(x, g.pattern(g.Type.SignBit()))
-	}
-	return g.unaryOp(isa.Neg, x)
-}
 func (g gen) abs(x value) value {
 	if g.Type.IsFloat() {
 		return g.and(x, g.pattern(g.Type.SignBit()-1))

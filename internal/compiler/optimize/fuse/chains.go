@@ -310,7 +310,7 @@ func (c *chainer) reducingMembers(n *node) (count int) {
 func selectScalars(r *rewriter, n *node) []edge {
 	shape, in := n.Out(0).Shape(), slices.Clone(n.In)
 	isFull := func(e edge) bool { return e.Shape().Equal(shape) }
-	if !shape.Known() || n.OutTypes[0].IsBoxed() || n.Is("Select") && !(isFull(in[0]) && isFull(in[1]) && isFull(in[2])) {
+	if !shape.Known() || n.OutTypes[0].IsBoxed() || n.Is("Select") && (!isFull(in[0]) || !isFull(in[1]) || !isFull(in[2])) {
 		return nil
 	}
 	for i := 1; i < len(in); i++ {

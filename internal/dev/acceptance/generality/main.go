@@ -1,7 +1,5 @@
-// Command generality is the Runnel side of compare.py.
-//
-//	generality time MODEL     runs the model on MODEL/x.npy, writes MODEL/y.npy, and prints the median time in seconds
-//	generality scale MODEL    compares changing with fixed sequence lengths, and two callers with one
+// Command generality takes the model that encoder.py writes, and compares changing with fixed sequence lengths, and two
+// callers with one.
 package main
 
 import (
@@ -9,14 +7,12 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
@@ -36,25 +32,12 @@ func seconds(f func()) float64 {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: generality time|scale MODEL")
+	if len(os.Args) != 2 {
+		log.Fatal("usage: generality MODEL")
 	}
-	ctx, folder := context.Background(), os.Args[2]
-	model := must(savedmodel.Load(ctx, os.DirFS(folder)))
-	run := func(x *runnel.Tensor) float64 { return seconds(func() { must(model.Predict(ctx, x)).Release() }) }
-	if os.Args[1] == "scale" {
-		scale(run)
-		return
-	}
-	x := must(npy.Load(filepath.Join(folder, "x.npy")))
-	if err := npy.Save(filepath.Join(folder, "y.npy"), must(model.Predict(ctx, x))); err != nil {
-		log.Fatal(err)
-	}
-	var times []float64
-	for range 9 {
-		times = append(times, run(x))
-	}
-	fmt.Println(median(times))
+	ctx := context.Background()
+	model := must(savedmodel.Load(ctx, os.DirFS(os.Args[1])))
+	scale(func(x *runnel.Tensor) float64 { return seconds(func() { must(model.Predict(ctx, x)).Release() }) })
 }
 
 // scale measures in pairs that follow each other closely, so that a change in the machine's speed affects both.
