@@ -73,7 +73,7 @@ func greedyDecode[T dense.Float](c *op.Call) error {
 	})
 	for b, steps := range s.lengths {
 		previous := blank
-		labels[b] = make([]int, 0, steps)
+		labels[b] = make([]int, 0, max(steps, 0))
 		for t := range steps {
 			logits := all[s.offset(t, b):][:s.classes]
 			class := int(best[t*len(s.lengths)+b])
