@@ -1,6 +1,8 @@
 package random
 
 import (
+	"math"
+	"math/bits"
 	"sync"
 	"unsafe"
 
@@ -117,12 +119,20 @@ func boundedInts(c *op.Call, p philox, out dense.Tensor) error {
 			vmath.Bounded(view[uint32](dst), view[uint32](bits), nil, &bounds)
 			return
 		}
-		values := view[uint64](dst)
-		for i, w := range view[uint64](bits) {
-			values[i] = uint64(from) + w%uint64(to-from)
-		}
+		remainders(view[uint64](dst), view[uint64](bits), uint64(from), uint64(to-from))
 	})
 	return nil
+}
+
+// remainders sets dst[i] to from + words[i]%span. It multiplies by the reciprocal, which leaves a quotient at most one
+// short.
+func remainders(dst, words []uint64, from, span uint64) {
+	reciprocal := math.MaxUint64 / span
+	for i, w := range words {
+		quotient, _ := bits.Mul64(w, reciprocal)
+		r := w - quotient*span
+		dst[i] = from + min(r, r-span)
+	}
 }
 
 // units turns each block into a group of uniform numbers.
