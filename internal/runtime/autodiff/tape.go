@@ -25,17 +25,28 @@ type slotsOf struct{ latest, source slot }
 // tape lists the ops that depend on its sources. It holds no tensor itself: it knows them by ID, with zero for one
 // that cannot have a gradient, and each step keeps only what its own gradient needs. It is safe for concurrent use.
 type tape struct {
-	mu      sync.Mutex
-	slots   map[uint64]slotsOf
+	mu sync.Mutex
+	pages
+	origin  *pages // what the pool gave
 	count   slot
-	entries []entry
-	spare   []slot // room for entries' slots
 	stopped bool
 }
 
+// pages are the memory of a tape, which the next one reuses unless it is large.
+type pages struct {
+	slots   map[uint64]slotsOf
+	entries []entry
+	spare   []slot // room for entries' slots
+}
+
+const maxReusedSlots = 512
+
+var blankPages = sync.Pool{New: func() any { return &pages{slots: map[uint64]slotsOf{}} }}
+
 func (t *tape) track(id uint64) slot {
 	if t.slots == nil {
-		t.slots, t.entries = map[uint64]slotsOf{}, make([]entry, 0, 4)
+		t.origin = blankPages.Get().(*pages)
+		t.pages = *t.origin
 	}
 	t.count++
 	t.slots[id] = slotsOf{t.count, t.slots[id].source}
@@ -79,7 +90,7 @@ func (t *tape) Record(n *op.Node, in, out []*tensor.Handle) {
 	}
 	slots := t.spare[:0]
 	if need := len(in) + len(out); cap(slots) < need {
-		slots = make([]slot, 0, max(need, 16))
+		slots = make([]slot, 0, max(need, 64))
 	}
 	for _, h := range in {
 		slots = append(slots, t.slots[tapeID(h)].latest)
@@ -110,7 +121,15 @@ func (t *tape) Release() {
 	for _, e := range t.entries {
 		e.step.Release()
 	}
-	t.entries, t.slots = nil, nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.origin != nil && t.count <= maxReusedSlots {
+		clear(t.slots)
+		clear(t.entries)
+		t.origin.entries, t.origin.spare = t.entries[:0], t.spare
+		blankPages.Put(t.origin)
+	}
+	t.pages, t.origin = pages{}, nil
 }
 
 // Backward stops the tape, sends each seed back from its target, and returns the sum that reaches each source.
