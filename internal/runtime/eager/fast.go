@@ -139,7 +139,12 @@ func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handl
 	}
 	small := !pinned && cell != nil && b.function == nil
 	for i, t := range c.Out {
-		h := tensor.AdoptFrom(cell, t)
+		var h *tensor.Handle
+		if cell != nil {
+			h = tensor.AdoptFrom(cell, t)
+		} else { // such as a variable's value, which need not be copied
+			h = tensor.Wrap(t)
+		}
 		dst, small, c.Out[i] = append(dst, h), small && !h.NeedsPin(), dense.Tensor{}
 	}
 	if small { // as is all that the frame points at
