@@ -27,7 +27,7 @@ func (c *Cell) Dims(dims []int) ([]int, bool) {
 		return nil, false
 	}
 	kept := c.dims[c.axes:][:len(dims):len(dims)]
-	for i, d := range dims {
+	for i, d := range dims { //nolint:staticcheck // for a few words, a call of copy costs more
 		kept[i] = d
 	}
 	c.axes += len(dims)
