@@ -2,6 +2,9 @@
 
 It prints a line for each op and dtype, whose ratio is TensorFlow's time over Runnel's, and then lists the slowest. It
 also says where the answers differ. Run it with a Python that has TensorFlow, on a testee built from internal/testee.
+
+TensorFlow's times include the call from Python, and Runnel's are taken inside the testee. So the summary is given again
+with the time of an empty call taken from TensorFlow's.
 """
 
 import argparse
@@ -13,8 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "OPENBLAS_NUM_THREADS": "1"}
@@ -22,7 +25,7 @@ os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "OPENBLAS_NUM_THREADS": "1"}
 import numpy as np
 import tensorflow as tf
 from recipe import BOOK, Recipe
-from work import Json, Work, decode, prepare
+from work import Json, decode, prepare
 
 OPS = Path(__file__).parents[2] / "docs/reference/ops.md"
 SECONDS, FEWEST_RUNS, MOST_RUNS = 0.01, 3, 30  # for one engine on one row
@@ -36,10 +39,15 @@ class Row:
     theirs: float  # seconds
     ours: float
     remark: str
+    idle: float  # the part of theirs that an empty call takes
 
     @property
     def ratio(self) -> float:
         return self.theirs / self.ours
+
+    def without_call(self) -> "Row":
+        """A tenth stays, since for work that costs nothing the difference is only noise."""
+        return replace(self, theirs=max(self.theirs - self.idle, self.theirs / 10), idle=0)
 
     def __str__(self) -> str:
         return f"{self.name:58}{self.theirs * 1e6:10.1f} us{self.ours * 1e6:10.1f} us{self.ratio:8.2f}x  {self.remark}"
@@ -65,12 +73,12 @@ def swept(recipe: Recipe, attrs: dict[str, list[str]]) -> list[str]:
     return [d for d in dtypes if not d.startswith("q")] or dtypes
 
 
-def timed(work: Work) -> tuple[float, int]:
+def timed(run: Callable[[], object]) -> tuple[float, int]:
     """Returns TensorFlow's median time, and how many runs it took."""
     times: list[float] = []
     while len(times) < FEWEST_RUNS or (sum(times) < SECONDS and len(times) < MOST_RUNS):
         start = time.perf_counter()
-        work.run()
+        run()
         times.append(time.perf_counter() - start)
     return statistics.median(times), len(times)
 
@@ -120,10 +128,12 @@ def measure(testee: Testee, op: str, recipe: Recipe, dtype: str, name: str) -> R
             wants = tf.nest.flatten(work.run())
         except (tf.errors.OpError, TypeError, ValueError) as error:
             return " ".join(re.sub(r"\{\{.*?\}\}", "", str(error)).split())[:120]
-        theirs, runs = timed(work)
+        theirs, runs = timed(work.run)
+        idle, _ = timed(work.idle)
         gots, ours = testee.ask(work.request(), runs)
     remarks = [(i, difference(got, want)) for i, (got, want) in enumerate(zip(gots[: recipe.checked], wants))]
-    return Row(name, theirs, ours, "; ".join(f"output {i} {remark}" for i, remark in remarks if remark))
+    remarks += [(i, "is missing") for i in range(len(gots), len(wants))]
+    return Row(name, theirs, ours, "; ".join(f"output {i} {remark}" for i, remark in remarks if remark), idle)
 
 
 def sweep(options: argparse.Namespace, failures: list[str]) -> Iterator[Row]:
@@ -146,6 +156,11 @@ def sweep(options: argparse.Namespace, failures: list[str]) -> Iterator[Row]:
                     yield row
 
 
+def summary(rows: list[Row], floor: float) -> str:
+    mean, behind = statistics.geometric_mean(row.ratio for row in rows), sum(row.ratio < floor for row in rows)
+    return f"{len(rows)} rows, with a geometric mean of {mean:.2f}x; {behind} are under {floor}x"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("testee")
@@ -163,9 +178,11 @@ def main() -> int:
     rows = sorted(sweep(options, failures), key=lambda row: row.ratio)
     behind = [row for row in rows if row.ratio < options.floor]
     print("\nslowest:", *(rows[: max(10, len(behind))]), *failures, sep="\n")
+    if differing := [row for row in rows if row.remark]:
+        print("\nwith other answers:", *differing, sep="\n")
     if rows:
-        mean = statistics.geometric_mean(row.ratio for row in rows)
-        print(f"{len(rows)} rows, with a geometric mean of {mean:.2f}x; {len(behind)} are under {options.floor}x")
+        print(summary(rows, options.floor))
+        print("without the call from Python:", summary([row.without_call() for row in rows], options.floor))
     return int(bool(failures or behind or not rows))
 
 

@@ -19,6 +19,7 @@ type Json = dict[str, Any]
 class Work:
     run: Callable[[], Any]  # in TensorFlow
     request: Callable[[], Json]  # for the testee
+    idle: Callable[[], Any]  # enters TensorFlow as run does, and computes nothing
 
 
 def prepare(op: str, call: Call, folder: str) -> Work:
@@ -27,7 +28,8 @@ def prepare(op: str, call: Call, folder: str) -> Work:
     if any(arg.type in (tf.resource, tf.variant) for arg in [*definition.input_arg, *definition.output_arg]):
         return in_model(op, call, folder)
     tensors = tf.nest.map_structure(constant, list(call.inputs))
-    return Work(bind(op, tensors, call.attrs), lambda: op_request(op, tensors, call.attrs))
+    idle = bind("Identity", [tf.constant(0.0)], {})
+    return Work(bind(op, tensors, call.attrs), lambda: op_request(op, tensors, call.attrs), idle)
 
 
 def constant(array: np.ndarray) -> tf.Tensor:
@@ -88,12 +90,13 @@ def in_model(op: str, call: Call, folder: str) -> Work:
             outputs = state.sparse_read(tf.range(8)) if isinstance(state, tf.Variable) else state.size()
         return {f"y{i}": fetch(t) for i, t in enumerate(tf.nest.flatten(outputs))}
 
-    function = tf.function(body, autograph=False).get_concrete_function(
-        **{name: tf.TensorSpec(t.shape, t.dtype, name) for name, t in fed.items()}
-    )
+    specs = {name: tf.TensorSpec(t.shape, t.dtype, name) for name, t in fed.items()}
+    function = tf.function(body, autograph=False).get_concrete_function(**specs)
+    idle = tf.function(lambda **_: {"y0": tf.constant(0.0)}, autograph=False).get_concrete_function(**specs)
     tf.saved_model.save(module, folder, function)
     calls = [{"signature": "serving_default", "inputs": {name: encode(t) for name, t in fed.items()}}]
-    return Work(lambda: function(**fed), lambda: {"kind": "model", "path": folder, "tags": ["serve"], "calls": calls})
+    request = {"kind": "model", "path": folder, "tags": ["serve"], "calls": calls}
+    return Work(lambda: function(**fed), lambda: request, lambda: idle(**fed))
 
 
 def resource(value: object) -> tf.Variable | tf.lookup.experimental.MutableHashTable | None:

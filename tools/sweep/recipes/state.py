@@ -56,11 +56,17 @@ def lookup(t: str) -> Call:
     return Call(found, np.random.default_rng(1).choice(found.keys, 50000), -np.ones((), found.values.dtype))
 
 
+def removal(t: str) -> Call:
+    """Half of the keys stay, or every run after the first would meet an empty table."""
+    found = contents(t)
+    return Call(found, found.keys[::2])
+
+
 recipe("LookupTableFindV2", lookup, "Tin")
 recipe(
     "LookupTableImportV2 LookupTableInsertV2", lambda t: Call(contents(t), contents(t).keys, contents(t).values), "Tin"
 )
-recipe("LookupTableRemoveV2", lambda t: Call(contents(t), contents(t).keys), "Tin")
+recipe("LookupTableRemoveV2", removal, "Tin")
 recipe(
     "LookupTableExportV2",
     lambda t: Call(contents(t), Tkeys=t, Tvalues=contents(t).values.dtype.name),
