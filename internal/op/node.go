@@ -31,7 +31,10 @@ type Node struct {
 // IsTransient reports whether the kernel can keep no reference to its outputs or temporaries. They may then be made in
 // a Cell that is used again once the outputs have been copied from it.
 func (n *Node) IsTransient() bool {
-	return !slices.ContainsFunc(n.OutTypes, dense.DType.IsBoxed) && (!n.IsEffect() || n.Def != nil && n.Def.KeepsNothing)
+	if slices.ContainsFunc(n.OutTypes, dense.DType.IsBoxed) || n.Calls() { // a callee may store its arguments
+		return false
+	}
+	return !n.IsEffect() || n.Def != nil && n.Def.KeepsNothing
 }
 
 // maxListLength bounds what a count attribute may ask for, before any slice of that length is made.

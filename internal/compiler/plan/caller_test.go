@@ -86,6 +86,29 @@ func TestACancelledRunUndoesWhatACalleeWrote(t *testing.T) {
 	}
 }
 
+func TestACalleeMayKeepWhatAKernelGivesIt(t *testing.T) {
+	b, env, one := graphtest.New(t), op.NewEnv(t.Context()), []dense.DType{dense.Int32}
+	_, v := b.Variable(env, "v", dense.Of([]int32{0, 0}))
+	in := b.Input(dense.Int32, op.Unknown)
+	b.Define("f", edges{in}, func(b *graphtest.Builder, a edges) edges {
+		handle := b.Op("VarHandleOp", op.Attrs{"dtype": dense.Int32, "shape": []int{2}, "shared_name": "v"})
+		b.Targets = append(b.Targets, b.Node("AssignVariableOp", handle, a[0]))
+		return a
+	})
+	b.Outputs = edges{b.Op("BatchFunction", op.Attrs{
+		"f": op.Func{Name: "f"}, "Tin": one, "Tcaptured": []dense.DType{}, "Tout": one,
+		"num_batch_threads": 1, "batch_timeout_micros": 0, "max_batch_size": 2, "allowed_batch_sizes": []int{2},
+	}, in)}
+	cell := new(dense.Cell)
+	err := mustNew(t, b, Options{}).Call(env, []dense.Tensor{dense.Of([]int32{5})}, make([]dense.Tensor, 1), cell, nil)
+	cell.Reset()
+	next, _ := cell.New(dense.Int32, []int{2})
+	next.Zero()
+	if got := op.Must(v.Read()).String(); err != nil || got != "[5 5]" {
+		t.Errorf("got %v, and the variable is %s", err, got)
+	}
+}
+
 func TestACalleeHasAsManyThreadsAsItsCaller(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
 	b := graphtest.New(t)
