@@ -3,6 +3,7 @@ package ops_test
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -188,6 +189,9 @@ func TestClipIsTheMaximumOfTheMinimum(t *testing.T) {
 	for _, low := range edges {
 		for _, high := range edges {
 			got, want := ops.Clip(s, x, low, high), ops.Maximum(s, ops.Minimum(s, x, high), low)
+			if runtime.GOARCH == "arm64" { // its Maximum and Minimum pick the other of the two zeros
+				got, want = ops.Add(s, got, 0), ops.Add(s, want, 0)
+			}
 			if got.String() != want.String() {
 				t.Errorf("between %v and %v, got %v, want %v", low, high, got, want)
 			}
