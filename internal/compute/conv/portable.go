@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 func portableKernels() *kernelSet {
@@ -62,7 +63,7 @@ func spanPortable[T Number](a *spanArgs) {
 		}
 		if a.clamp != 0 {
 			for c, v := range y {
-				y[c] = min(max(v, T(a.lo)), T(a.hi))
+				y[c] = vec.Clamp(v, T(a.lo), T(a.hi))
 			}
 		}
 	}
@@ -148,7 +149,7 @@ func outputPortable(a *patchArgs, m gemm.Matrix[float32]) {
 				y += a.pixel(a.residual, i/m.Rows, i%m.Rows)[c]
 			}
 			if a.clamp != 0 {
-				y = min(max(y, a.lo), a.hi)
+				y = vec.Clamp(y, a.lo, a.hi)
 			}
 			pixel[c] = y
 		}
@@ -168,7 +169,7 @@ func gatherPortable(a *gatherArgs, steps int) {
 			if steps&gatherShift != 0 {
 				v += *float32At(a.shift, 4*c)
 			}
-			if v = float32(min(max(v, a.lo), a.hi) * a.share); steps&gatherAdd != 0 {
+			if v = float32(vec.Clamp(v, a.lo, a.hi) * a.share); steps&gatherAdd != 0 {
 				v += y[c]
 			}
 			y[c] = v

@@ -1,6 +1,10 @@
 package gemm
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+)
 
 // portablePanel is wide, so that the loop along a row of sums outweighs its setting up.
 const portablePanel = 32
@@ -82,7 +86,7 @@ func finishRow[T Number](t *tileArgs, sums []T, column, c int) {
 		}
 	}
 	for j := 0; t.clamp != 0 && j < len(floats); j++ {
-		floats[j] = min(max(floats[j], t.lo), t.hi)
+		floats[j] = vec.Clamp(floats[j], t.lo, t.hi)
 	}
 	copy(unsafe.Slice(at[T](t.c, c), len(sums)), sums)
 }

@@ -82,6 +82,17 @@ func bit(b bool) uint8 {
 	return 0
 }
 
+// Clamp raises x to lo and lowers it to hi. Unlike Go's max and min it keeps a zero's sign, as maximum and minimum do.
+func Clamp[T dense.Real](x, lo, hi T) T {
+	if x < lo {
+		x = lo
+	}
+	if x > hi {
+		x = hi
+	}
+	return x
+}
+
 // maximum and minimum give x where both are zeros, as x86's kernels and TensorFlow do.
 func maximum[T dense.Real](dst, x, y []T) {
 	for i, v := range x {

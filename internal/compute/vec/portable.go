@@ -43,7 +43,7 @@ var portable = kernels{
 	activations: [...]strided{
 		KindClamp: byRow(func(dst, x []float32, lo, hi float32) {
 			for i, v := range x {
-				dst[i] = min(max(v, lo), hi)
+				dst[i] = Clamp(v, lo, hi)
 			}
 		}),
 		KindLeakyRelu: byRow(func(dst, x []float32, slope, _ float32) {
