@@ -24661,13 +24661,172 @@ TEXT ·totalFloat32AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1294
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1296
+	PCALIGN $0x20
+
+loop1295:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS 32(DX)(DI*4), Y1
+	VMOVUPS 64(DX)(DI*4), Y2
+	VMOVUPS 96(DX)(DI*4), Y3
+	VMOVUPS (SI)(DI*4), Y4
+	VMOVUPS 32(SI)(DI*4), Y5
+	VMOVUPS 64(SI)(DI*4), Y6
+	VMOVUPS 96(SI)(DI*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*4), Y4
+	VMOVUPS 32(CX)(DI*4), Y5
+	VMOVUPS 64(CX)(DI*4), Y6
+	VMOVUPS 96(CX)(DI*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 64(AX)(DI*4)
+	VMOVUPS Y3, 96(AX)(DI*4)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1295
+
+end1296:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1298
+
+loop1297:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (SI)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop1297
+
+end1298:
+	SUBQ       DI, BX
+	JEQ        done1299
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       BX
+	VMOVUPS    32(R8)(BX*4), Y0
+	VMASKMOVPS (DX)(DI*4), Y0, Y1
+	VMASKMOVPS (SI)(DI*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS (CX)(DI*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+done1299:
+	JMP done1293
+
+other1294:
+	CMPQ    DX, $0x04
+	JNE     other1300
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1302
+	PCALIGN $0x20
+
+loop1301:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS 32(DX)(R8*4), Y1
+	VMOVUPS 64(DX)(R8*4), Y2
+	VMOVUPS 96(DX)(R8*4), Y3
+	VMOVUPS (SI)(R8*4), Y4
+	VMOVUPS 32(SI)(R8*4), Y5
+	VMOVUPS 64(SI)(R8*4), Y6
+	VMOVUPS 96(SI)(R8*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*4), Y4
+	VMOVUPS 32(DI)(R8*4), Y5
+	VMOVUPS 64(DI)(R8*4), Y6
+	VMOVUPS 96(DI)(R8*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*4), Y4
+	VMOVUPS 32(CX)(R8*4), Y5
+	VMOVUPS 64(CX)(R8*4), Y6
+	VMOVUPS 96(CX)(R8*4), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, 32(AX)(R8*4)
+	VMOVUPS Y2, 64(AX)(R8*4)
+	VMOVUPS Y3, 96(AX)(R8*4)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1301
+
+end1302:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1304
+
+loop1303:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (SI)(R8*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, R9
+	JLE     loop1303
+
+end1304:
+	SUBQ       R8, BX
+	JEQ        done1305
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       BX
+	VMOVUPS    32(R9)(BX*4), Y0
+	VMASKMOVPS (DX)(R8*4), Y0, Y1
+	VMASKMOVPS (SI)(R8*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS (DI)(R8*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS (CX)(R8*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(R8*4)
+
+done1305:
+	JMP done1293
+
+other1300:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1294
+	JGT     end1307
 	PCALIGN $0x20
 
-loop1293:
+loop1306:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -24676,7 +24835,7 @@ loop1293:
 	VMOVUPS 64(R10)(SI*4), Y2
 	VMOVUPS 96(R10)(SI*4), Y3
 
-repeat1295:
+repeat1308:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y4
@@ -24688,41 +24847,41 @@ repeat1295:
 	VADDPS  Y6, Y2, Y2
 	VADDPS  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1295
+	JNE     repeat1308
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, 32(AX)(SI*4)
 	VMOVUPS Y2, 64(AX)(SI*4)
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1293
+	JLE     loop1306
 
-end1294:
+end1307:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1297
+	JGT  end1310
 
-loop1296:
+loop1309:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y0
 
-repeat1298:
+repeat1311:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y1
 	VADDPS  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1298
+	JNE     repeat1311
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop1296
+	JLE     loop1309
 
-end1297:
+end1310:
 	SUBQ       SI, BX
-	JEQ        done1299
+	JEQ        done1312
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -24730,16 +24889,17 @@ end1297:
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*4), Y0, Y1
 
-repeat1300:
+repeat1313:
 	ADDQ       $0x08, CX
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*4), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	DECQ       DX
-	JNE        repeat1300
+	JNE        repeat1313
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done1299:
+done1312:
+done1293:
 	VZEROUPPER
 	RET
 
@@ -24750,13 +24910,172 @@ TEXT ·totalFloat64AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1315
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -16(BX), R8
+	CMPQ    DI, R8
+	JGT     end1317
+	PCALIGN $0x20
+
+loop1316:
+	VMOVUPS (DX)(DI*8), Y0
+	VMOVUPS 32(DX)(DI*8), Y1
+	VMOVUPS 64(DX)(DI*8), Y2
+	VMOVUPS 96(DX)(DI*8), Y3
+	VMOVUPS (SI)(DI*8), Y4
+	VMOVUPS 32(SI)(DI*8), Y5
+	VMOVUPS 64(SI)(DI*8), Y6
+	VMOVUPS 96(SI)(DI*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*8), Y4
+	VMOVUPS 32(CX)(DI*8), Y5
+	VMOVUPS 64(CX)(DI*8), Y6
+	VMOVUPS 96(CX)(DI*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*8)
+	VMOVUPS Y1, 32(AX)(DI*8)
+	VMOVUPS Y2, 64(AX)(DI*8)
+	VMOVUPS Y3, 96(AX)(DI*8)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop1316
+
+end1317:
+	LEAQ -4(BX), R8
+	CMPQ DI, R8
+	JGT  end1319
+
+loop1318:
+	VMOVUPS (DX)(DI*8), Y0
+	VMOVUPS (SI)(DI*8), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*8), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*8)
+	ADDQ    $0x04, DI
+	CMPQ    DI, R8
+	JLE     loop1318
+
+end1319:
+	SUBQ       DI, BX
+	JEQ        done1320
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       BX
+	VMOVUPS    32(R8)(BX*8), Y0
+	VMASKMOVPS (DX)(DI*8), Y0, Y1
+	VMASKMOVPS (SI)(DI*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS (CX)(DI*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*8)
+
+done1320:
+	JMP done1314
+
+other1315:
+	CMPQ    DX, $0x04
+	JNE     other1321
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end1323
+	PCALIGN $0x20
+
+loop1322:
+	VMOVUPS (DX)(R8*8), Y0
+	VMOVUPS 32(DX)(R8*8), Y1
+	VMOVUPS 64(DX)(R8*8), Y2
+	VMOVUPS 96(DX)(R8*8), Y3
+	VMOVUPS (SI)(R8*8), Y4
+	VMOVUPS 32(SI)(R8*8), Y5
+	VMOVUPS 64(SI)(R8*8), Y6
+	VMOVUPS 96(SI)(R8*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*8), Y4
+	VMOVUPS 32(DI)(R8*8), Y5
+	VMOVUPS 64(DI)(R8*8), Y6
+	VMOVUPS 96(DI)(R8*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*8), Y4
+	VMOVUPS 32(CX)(R8*8), Y5
+	VMOVUPS 64(CX)(R8*8), Y6
+	VMOVUPS 96(CX)(R8*8), Y7
+	VADDPD  Y4, Y0, Y0
+	VADDPD  Y5, Y1, Y1
+	VADDPD  Y6, Y2, Y2
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*8)
+	VMOVUPS Y1, 32(AX)(R8*8)
+	VMOVUPS Y2, 64(AX)(R8*8)
+	VMOVUPS Y3, 96(AX)(R8*8)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop1322
+
+end1323:
+	LEAQ -4(BX), R9
+	CMPQ R8, R9
+	JGT  end1325
+
+loop1324:
+	VMOVUPS (DX)(R8*8), Y0
+	VMOVUPS (SI)(R8*8), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*8), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*8), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*8)
+	ADDQ    $0x04, R8
+	CMPQ    R8, R9
+	JLE     loop1324
+
+end1325:
+	SUBQ       R8, BX
+	JEQ        done1326
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       BX
+	VMOVUPS    32(R9)(BX*8), Y0
+	VMASKMOVPS (DX)(R8*8), Y0, Y1
+	VMASKMOVPS (SI)(R8*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS (DI)(R8*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS (CX)(R8*8), Y0, Y2
+	VADDPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(R8*8)
+
+done1326:
+	JMP done1314
+
+other1321:
 	XORQ    SI, SI
 	LEAQ    -16(BX), DI
 	CMPQ    SI, DI
-	JGT     end1302
+	JGT     end1328
 	PCALIGN $0x20
 
-loop1301:
+loop1327:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -24765,7 +25084,7 @@ loop1301:
 	VMOVUPS 64(R10)(SI*8), Y2
 	VMOVUPS 96(R10)(SI*8), Y3
 
-repeat1303:
+repeat1329:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y4
@@ -24777,41 +25096,41 @@ repeat1303:
 	VADDPD  Y6, Y2, Y2
 	VADDPD  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1303
+	JNE     repeat1329
 	VMOVUPS Y0, (AX)(SI*8)
 	VMOVUPS Y1, 32(AX)(SI*8)
 	VMOVUPS Y2, 64(AX)(SI*8)
 	VMOVUPS Y3, 96(AX)(SI*8)
 	ADDQ    $0x10, SI
 	CMPQ    SI, DI
-	JLE     loop1301
+	JLE     loop1327
 
-end1302:
+end1328:
 	LEAQ -4(BX), DI
 	CMPQ SI, DI
-	JGT  end1305
+	JGT  end1331
 
-loop1304:
+loop1330:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y0
 
-repeat1306:
+repeat1332:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y1
 	VADDPD  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1306
+	JNE     repeat1332
 	VMOVUPS Y0, (AX)(SI*8)
 	ADDQ    $0x04, SI
 	CMPQ    SI, DI
-	JLE     loop1304
+	JLE     loop1330
 
-end1305:
+end1331:
 	SUBQ       SI, BX
-	JEQ        done1307
+	JEQ        done1333
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*8), Y0
@@ -24819,16 +25138,17 @@ end1305:
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*8), Y0, Y1
 
-repeat1308:
+repeat1334:
 	ADDQ       $0x08, CX
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*8), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	DECQ       DX
-	JNE        repeat1308
+	JNE        repeat1334
 	VMASKMOVPS Y1, Y0, (AX)(SI*8)
 
-done1307:
+done1333:
+done1314:
 	VZEROUPPER
 	RET
 
@@ -24839,13 +25159,311 @@ TEXT ·totalFloat16AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1336
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1338
+	PCALIGN $0x20
+
+loop1337:
+	VMOVUPS   (DX)(DI*2), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   16(DX)(DI*2), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   32(DX)(DI*2), X2
+	VCVTPH2PS X2, Y2
+	VMOVUPS   48(DX)(DI*2), X3
+	VCVTPH2PS X3, Y3
+	VMOVUPS   (SI)(DI*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(SI)(DI*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(SI)(DI*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(SI)(DI*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (CX)(DI*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(CX)(DI*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(CX)(DI*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(CX)(DI*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(DI*2)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(AX)(DI*2)
+	VCVTPS2PH $0x00, Y2, X0
+	VMOVUPS   X0, 32(AX)(DI*2)
+	VCVTPS2PH $0x00, Y3, X0
+	VMOVUPS   X0, 48(AX)(DI*2)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JLE       loop1337
+
+end1338:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1340
+
+loop1339:
+	VMOVUPS   (DX)(DI*2), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (SI)(DI*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (CX)(DI*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(DI*2)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JLE       loop1339
+
+end1340:
+	SUBQ    DI, BX
+	JEQ     done1341
+	LEAQ    tailMaskAVX2<>+0(SB), R8
+	MOVQ    BX, R9
+	NEGQ    R9
+	VMOVUPS 32(R8)(R9*4), Y0
+	LEAQ    (DX)(DI*2), DX
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane335:
+	VPBROADCASTW -2(DX)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane335
+	VCVTPH2PS    X0, Y0
+	LEAQ         (SI)(DI*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane336:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane336
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane337:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane337
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (AX)(DI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane338:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane338
+
+done1341:
+	JMP done1335
+
+other1336:
+	CMPQ    DX, $0x04
+	JNE     other1342
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1344
+	PCALIGN $0x20
+
+loop1343:
+	VMOVUPS   (DX)(R8*2), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   16(DX)(R8*2), X1
+	VCVTPH2PS X1, Y1
+	VMOVUPS   32(DX)(R8*2), X2
+	VCVTPH2PS X2, Y2
+	VMOVUPS   48(DX)(R8*2), X3
+	VCVTPH2PS X3, Y3
+	VMOVUPS   (SI)(R8*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(SI)(R8*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(SI)(R8*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(SI)(R8*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (DI)(R8*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(DI)(R8*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(DI)(R8*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(DI)(R8*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (CX)(R8*2), X4
+	VCVTPH2PS X4, Y4
+	VMOVUPS   16(CX)(R8*2), X5
+	VCVTPH2PS X5, Y5
+	VMOVUPS   32(CX)(R8*2), X6
+	VCVTPH2PS X6, Y6
+	VMOVUPS   48(CX)(R8*2), X7
+	VCVTPH2PS X7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(R8*2)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(AX)(R8*2)
+	VCVTPS2PH $0x00, Y2, X0
+	VMOVUPS   X0, 32(AX)(R8*2)
+	VCVTPS2PH $0x00, Y3, X0
+	VMOVUPS   X0, 48(AX)(R8*2)
+	ADDQ      $0x20, R8
+	CMPQ      R8, R9
+	JLE       loop1343
+
+end1344:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1346
+
+loop1345:
+	VMOVUPS   (DX)(R8*2), X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   (SI)(R8*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (DI)(R8*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (CX)(R8*2), X1
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)(R8*2)
+	ADDQ      $0x08, R8
+	CMPQ      R8, R9
+	JLE       loop1345
+
+end1346:
+	SUBQ    R8, BX
+	JEQ     done1347
+	LEAQ    tailMaskAVX2<>+0(SB), R9
+	MOVQ    BX, R10
+	NEGQ    R10
+	VMOVUPS 32(R9)(R10*4), Y0
+	LEAQ    (DX)(R8*2), DX
+	MOVQ    BX, R9
+	VXORPS  Y0, Y0, Y0
+
+lane339:
+	VPBROADCASTW -2(DX)(R9*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R9
+	JNE          lane339
+	VCVTPH2PS    X0, Y0
+	LEAQ         (SI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane340:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane340
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (DI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane341:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane341
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (CX)(R8*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane342:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane342
+	VCVTPH2PS    X1, Y1
+	VADDPS       Y1, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	LEAQ         (AX)(R8*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane343:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane343
+
+done1347:
+	JMP done1335
+
+other1342:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1310
+	JGT     end1349
 	PCALIGN $0x20
 
-loop1309:
+loop1348:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -24858,7 +25476,7 @@ loop1309:
 	VMOVUPS   48(R10)(SI*2), X3
 	VCVTPH2PS X3, Y3
 
-repeat1311:
+repeat1350:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), X4
@@ -24874,7 +25492,7 @@ repeat1311:
 	VADDPS    Y6, Y2, Y2
 	VADDPS    Y7, Y3, Y3
 	DECQ      R9
-	JNE       repeat1311
+	JNE       repeat1350
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (AX)(SI*2)
 	VCVTPS2PH $0x00, Y1, X0
@@ -24885,37 +25503,37 @@ repeat1311:
 	VMOVUPS   X0, 48(AX)(SI*2)
 	ADDQ      $0x20, SI
 	CMPQ      SI, DI
-	JLE       loop1309
+	JLE       loop1348
 
-end1310:
+end1349:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1313
+	JGT  end1352
 
-loop1312:
+loop1351:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), X0
 	VCVTPH2PS X0, Y0
 
-repeat1314:
+repeat1353:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), X1
 	VCVTPH2PS X1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      R9
-	JNE       repeat1314
+	JNE       repeat1353
 	VCVTPS2PH $0x00, Y0, X0
 	VMOVUPS   X0, (AX)(SI*2)
 	ADDQ      $0x08, SI
 	CMPQ      SI, DI
-	JLE       loop1312
+	JLE       loop1351
 
-end1313:
+end1352:
 	SUBQ    SI, BX
-	JEQ     done1315
+	JEQ     done1354
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    BX, R8
 	NEGQ    R8
@@ -24926,45 +25544,46 @@ end1313:
 	MOVQ    BX, R8
 	VXORPS  Y0, Y0, Y0
 
-lane335:
+lane344:
 	VPBROADCASTW -2(DI)(R8*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R8
-	JNE          lane335
+	JNE          lane344
 	VCVTPH2PS    X0, Y0
 
-repeat1316:
+repeat1355:
 	ADDQ   $0x08, CX
 	MOVQ   (CX), DI
 	LEAQ   (DI)(SI*2), DI
 	MOVQ   BX, R8
 	VXORPS Y1, Y1, Y1
 
-lane336:
+lane345:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane336
+	JNE          lane345
 	VCVTPH2PS    X1, Y1
 	VADDPS       Y1, Y0, Y0
 	DECQ         DX
-	JNE          repeat1316
+	JNE          repeat1355
 	VCVTPS2PH    $0x00, Y0, X0
 	LEAQ         (AX)(SI*2), AX
 	MOVQ         BX, CX
 	VMOVUPS      Y0, Y0
 
-lane337:
+lane346:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane337
+	JNE        lane346
 
-done1315:
+done1354:
+done1335:
 	VZEROUPPER
 	RET
 
@@ -24975,13 +25594,473 @@ TEXT ·totalBFloat16AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1357
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1359
+	PCALIGN $0x20
+
+loop1358:
+	VMOVUPS   (DX)(DI*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   16(DX)(DI*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   32(DX)(DI*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMOVUPS   48(DX)(DI*2), X3
+	VPMOVZXWD X3, Y3
+	VPSLLD    $0x10, Y3, Y3
+	VMOVUPS   (SI)(DI*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(SI)(DI*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(SI)(DI*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(SI)(DI*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (CX)(DI*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(CX)(DI*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(CX)(DI*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(CX)(DI*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VPSRLD    $0x10, Y0, Y4
+	VANDPS    splat00000001AVX2<>+0(SB), Y4, Y4
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y5
+	VPADDD    Y4, Y5, Y4
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y5
+	VORPS     splat7fc00000AVX2<>+0(SB), Y5, Y5
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y5, Y4, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(DI*2)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y4
+	VPADDD    Y0, Y4, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y4
+	VORPS     splat7fc00000AVX2<>+0(SB), Y4, Y4
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y4, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(AX)(DI*2)
+	VPSRLD    $0x10, Y2, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y2, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y2, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 32(AX)(DI*2)
+	VPSRLD    $0x10, Y3, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y3, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y3, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 48(AX)(DI*2)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JLE       loop1358
+
+end1359:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1361
+
+loop1360:
+	VMOVUPS   (DX)(DI*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (SI)(DI*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (CX)(DI*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(DI*2)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JLE       loop1360
+
+end1361:
+	SUBQ    DI, BX
+	JEQ     done1362
+	LEAQ    tailMaskAVX2<>+0(SB), R8
+	MOVQ    BX, R9
+	NEGQ    R9
+	VMOVUPS 32(R8)(R9*4), Y0
+	LEAQ    (DX)(DI*2), DX
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane347:
+	VPBROADCASTW -2(DX)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane347
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (SI)(DI*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane348:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane348
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane349:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane349
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (AX)(DI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane350:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane350
+
+done1362:
+	JMP done1356
+
+other1357:
+	CMPQ    DX, $0x04
+	JNE     other1363
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1365
+	PCALIGN $0x20
+
+loop1364:
+	VMOVUPS   (DX)(R8*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   16(DX)(R8*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   32(DX)(R8*2), X2
+	VPMOVZXWD X2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VMOVUPS   48(DX)(R8*2), X3
+	VPMOVZXWD X3, Y3
+	VPSLLD    $0x10, Y3, Y3
+	VMOVUPS   (SI)(R8*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(SI)(R8*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(SI)(R8*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(SI)(R8*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (DI)(R8*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(DI)(R8*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(DI)(R8*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(DI)(R8*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VMOVUPS   (CX)(R8*2), X4
+	VPMOVZXWD X4, Y4
+	VPSLLD    $0x10, Y4, Y4
+	VMOVUPS   16(CX)(R8*2), X5
+	VPMOVZXWD X5, Y5
+	VPSLLD    $0x10, Y5, Y5
+	VMOVUPS   32(CX)(R8*2), X6
+	VPMOVZXWD X6, Y6
+	VPSLLD    $0x10, Y6, Y6
+	VMOVUPS   48(CX)(R8*2), X7
+	VPMOVZXWD X7, Y7
+	VPSLLD    $0x10, Y7, Y7
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VPSRLD    $0x10, Y0, Y4
+	VANDPS    splat00000001AVX2<>+0(SB), Y4, Y4
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y5
+	VPADDD    Y4, Y5, Y4
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y5
+	VORPS     splat7fc00000AVX2<>+0(SB), Y5, Y5
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y5, Y4, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(R8*2)
+	VPSRLD    $0x10, Y1, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y1, Y4
+	VPADDD    Y0, Y4, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y1, Y4
+	VORPS     splat7fc00000AVX2<>+0(SB), Y4, Y4
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VBLENDVPS Y1, Y4, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 16(AX)(R8*2)
+	VPSRLD    $0x10, Y2, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y2, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y2, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 32(AX)(R8*2)
+	VPSRLD    $0x10, Y3, Y0
+	VANDPS    splat00000001AVX2<>+0(SB), Y0, Y0
+	VPADDD    splat00007fffAVX2<>+0(SB), Y3, Y1
+	VPADDD    Y0, Y1, Y0
+	VANDPS    splat80000000AVX2<>+0(SB), Y3, Y1
+	VORPS     splat7fc00000AVX2<>+0(SB), Y1, Y1
+	VCMPPS    $0x03, Y3, Y3, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, 48(AX)(R8*2)
+	ADDQ      $0x20, R8
+	CMPQ      R8, R9
+	JLE       loop1364
+
+end1365:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1367
+
+loop1366:
+	VMOVUPS   (DX)(R8*2), X0
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   (SI)(R8*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (DI)(R8*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVUPS   (CX)(R8*2), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VADDPS    Y1, Y0, Y0
+	VPSRLD    $0x10, Y0, Y1
+	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD    Y1, Y2, Y1
+	VANDPS    splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS     splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VBLENDVPS Y0, Y2, Y1, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSHUFB   narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVUPS   X0, (AX)(R8*2)
+	ADDQ      $0x08, R8
+	CMPQ      R8, R9
+	JLE       loop1366
+
+end1367:
+	SUBQ    R8, BX
+	JEQ     done1368
+	LEAQ    tailMaskAVX2<>+0(SB), R9
+	MOVQ    BX, R10
+	NEGQ    R10
+	VMOVUPS 32(R9)(R10*4), Y0
+	LEAQ    (DX)(R8*2), DX
+	MOVQ    BX, R9
+	VXORPS  Y0, Y0, Y0
+
+lane351:
+	VPBROADCASTW -2(DX)(R9*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R9
+	JNE          lane351
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	LEAQ         (SI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane352:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane352
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (DI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane353:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane353
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         (CX)(R8*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane354:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane354
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
+	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VANDPS       splat80000000AVX2<>+0(SB), Y0, Y2
+	VORPS        splat7fc00000AVX2<>+0(SB), Y2, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSHUFB      narrow4to2AVX2<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	LEAQ         (AX)(R8*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane355:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane355
+
+done1368:
+	JMP done1356
+
+other1363:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1318
+	JGT     end1370
 	PCALIGN $0x20
 
-loop1317:
+loop1369:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -24998,7 +26077,7 @@ loop1317:
 	VPMOVZXWD X3, Y3
 	VPSLLD    $0x10, Y3, Y3
 
-repeat1319:
+repeat1371:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), X4
@@ -25018,7 +26097,7 @@ repeat1319:
 	VADDPS    Y6, Y2, Y2
 	VADDPS    Y7, Y3, Y3
 	DECQ      R9
-	JNE       repeat1319
+	JNE       repeat1371
 	VPSRLD    $0x10, Y0, Y4
 	VANDPS    splat00000001AVX2<>+0(SB), Y4, Y4
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y5
@@ -25069,14 +26148,14 @@ repeat1319:
 	VMOVUPS   X0, 48(AX)(SI*2)
 	ADDQ      $0x20, SI
 	CMPQ      SI, DI
-	JLE       loop1317
+	JLE       loop1369
 
-end1318:
+end1370:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1321
+	JGT  end1373
 
-loop1320:
+loop1372:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -25084,7 +26163,7 @@ loop1320:
 	VPMOVZXWD X0, Y0
 	VPSLLD    $0x10, Y0, Y0
 
-repeat1322:
+repeat1374:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), X1
@@ -25092,7 +26171,7 @@ repeat1322:
 	VPSLLD    $0x10, Y1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      R9
-	JNE       repeat1322
+	JNE       repeat1374
 	VPSRLD    $0x10, Y0, Y1
 	VANDPS    splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD    splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -25107,11 +26186,11 @@ repeat1322:
 	VMOVUPS   X0, (AX)(SI*2)
 	ADDQ      $0x08, SI
 	CMPQ      SI, DI
-	JLE       loop1320
+	JLE       loop1372
 
-end1321:
+end1373:
 	SUBQ    SI, BX
-	JEQ     done1323
+	JEQ     done1375
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    BX, R8
 	NEGQ    R8
@@ -25122,33 +26201,33 @@ end1321:
 	MOVQ    BX, R8
 	VXORPS  Y0, Y0, Y0
 
-lane338:
+lane356:
 	VPBROADCASTW -2(DI)(R8*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R8
-	JNE          lane338
+	JNE          lane356
 	VPMOVZXWD    X0, Y0
 	VPSLLD       $0x10, Y0, Y0
 
-repeat1324:
+repeat1376:
 	ADDQ   $0x08, CX
 	MOVQ   (CX), DI
 	LEAQ   (DI)(SI*2), DI
 	MOVQ   BX, R8
 	VXORPS Y1, Y1, Y1
 
-lane339:
+lane357:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane339
+	JNE          lane357
 	VPMOVZXWD    X1, Y1
 	VPSLLD       $0x10, Y1, Y1
 	VADDPS       Y1, Y0, Y0
 	DECQ         DX
-	JNE          repeat1324
+	JNE          repeat1376
 	VPSRLD       $0x10, Y0, Y1
 	VANDPS       splat00000001AVX2<>+0(SB), Y1, Y1
 	VPADDD       splat00007fffAVX2<>+0(SB), Y0, Y2
@@ -25164,15 +26243,16 @@ lane339:
 	MOVQ         BX, CX
 	VMOVUPS      Y0, Y0
 
-lane340:
+lane358:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane340
+	JNE        lane358
 
-done1323:
+done1375:
+done1356:
 	VZEROUPPER
 	RET
 
@@ -25195,13 +26275,257 @@ TEXT ·totalInt8AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1378
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -128(BX), R8
+	CMPQ    DI, R8
+	JGT     end1380
+	PCALIGN $0x20
+
+loop1379:
+	VMOVUPS (DX)(DI*1), Y0
+	VMOVUPS 32(DX)(DI*1), Y1
+	VMOVUPS 64(DX)(DI*1), Y2
+	VMOVUPS 96(DX)(DI*1), Y3
+	VMOVUPS (SI)(DI*1), Y4
+	VMOVUPS 32(SI)(DI*1), Y5
+	VMOVUPS 64(SI)(DI*1), Y6
+	VMOVUPS 96(SI)(DI*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*1), Y4
+	VMOVUPS 32(CX)(DI*1), Y5
+	VMOVUPS 64(CX)(DI*1), Y6
+	VMOVUPS 96(CX)(DI*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*1)
+	VMOVUPS Y1, 32(AX)(DI*1)
+	VMOVUPS Y2, 64(AX)(DI*1)
+	VMOVUPS Y3, 96(AX)(DI*1)
+	ADDQ    $0x80, DI
+	CMPQ    DI, R8
+	JLE     loop1379
+
+end1380:
+	LEAQ -32(BX), R8
+	CMPQ DI, R8
+	JGT  end1382
+
+loop1381:
+	VMOVUPS (DX)(DI*1), Y0
+	VMOVUPS (SI)(DI*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1381
+
+end1382:
+	SUBQ    DI, BX
+	JEQ     done1383
+	LEAQ    tailMaskAVX2<>+0(SB), R8
+	MOVQ    BX, R9
+	NEGQ    R9
+	VMOVUPS 32(R8)(R9*1), Y0
+	LEAQ    (DX)(DI*1), DX
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane359:
+	VPBROADCASTB -1(DX)(R8*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane359
+	LEAQ         (SI)(DI*1), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane360:
+	VPBROADCASTB -1(DX)(SI*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane360
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (CX)(DI*1), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane361:
+	VPBROADCASTB -1(CX)(DX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane361
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (AX)(DI*1), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane362:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane362
+
+done1383:
+	JMP done1377
+
+other1378:
+	CMPQ    DX, $0x04
+	JNE     other1384
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -128(BX), R9
+	CMPQ    R8, R9
+	JGT     end1386
+	PCALIGN $0x20
+
+loop1385:
+	VMOVUPS (DX)(R8*1), Y0
+	VMOVUPS 32(DX)(R8*1), Y1
+	VMOVUPS 64(DX)(R8*1), Y2
+	VMOVUPS 96(DX)(R8*1), Y3
+	VMOVUPS (SI)(R8*1), Y4
+	VMOVUPS 32(SI)(R8*1), Y5
+	VMOVUPS 64(SI)(R8*1), Y6
+	VMOVUPS 96(SI)(R8*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*1), Y4
+	VMOVUPS 32(DI)(R8*1), Y5
+	VMOVUPS 64(DI)(R8*1), Y6
+	VMOVUPS 96(DI)(R8*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*1), Y4
+	VMOVUPS 32(CX)(R8*1), Y5
+	VMOVUPS 64(CX)(R8*1), Y6
+	VMOVUPS 96(CX)(R8*1), Y7
+	VPADDB  Y4, Y0, Y0
+	VPADDB  Y5, Y1, Y1
+	VPADDB  Y6, Y2, Y2
+	VPADDB  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 32(AX)(R8*1)
+	VMOVUPS Y2, 64(AX)(R8*1)
+	VMOVUPS Y3, 96(AX)(R8*1)
+	ADDQ    $0x80, R8
+	CMPQ    R8, R9
+	JLE     loop1385
+
+end1386:
+	LEAQ -32(BX), R9
+	CMPQ R8, R9
+	JGT  end1388
+
+loop1387:
+	VMOVUPS (DX)(R8*1), Y0
+	VMOVUPS (SI)(R8*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1387
+
+end1388:
+	SUBQ    R8, BX
+	JEQ     done1389
+	LEAQ    tailMaskAVX2<>+0(SB), R9
+	MOVQ    BX, R10
+	NEGQ    R10
+	VMOVUPS 32(R9)(R10*1), Y0
+	LEAQ    (DX)(R8*1), DX
+	MOVQ    BX, R9
+	VXORPS  Y0, Y0, Y0
+
+lane363:
+	VPBROADCASTB -1(DX)(R9*1), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0f, Y1, Y0, Y0
+	DECQ         R9
+	JNE          lane363
+	LEAQ         (SI)(R8*1), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane364:
+	VPBROADCASTB -1(DX)(SI*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane364
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (DI)(R8*1), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane365:
+	VPBROADCASTB -1(DX)(SI*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane365
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (CX)(R8*1), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane366:
+	VPBROADCASTB -1(CX)(DX*1), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0f, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane366
+	VPADDB       Y1, Y0, Y0
+	LEAQ         (AX)(R8*1), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane367:
+	VPEXTRB    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x01, Y0, Y1, Y0
+	ADDQ       $0x01, AX
+	DECQ       CX
+	JNE        lane367
+
+done1389:
+	JMP done1377
+
+other1384:
 	XORQ    SI, SI
 	LEAQ    -128(BX), DI
 	CMPQ    SI, DI
-	JGT     end1326
+	JGT     end1391
 	PCALIGN $0x20
 
-loop1325:
+loop1390:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -25210,7 +26534,7 @@ loop1325:
 	VMOVUPS 64(R10)(SI*1), Y2
 	VMOVUPS 96(R10)(SI*1), Y3
 
-repeat1327:
+repeat1392:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Y4
@@ -25222,41 +26546,41 @@ repeat1327:
 	VPADDB  Y6, Y2, Y2
 	VPADDB  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1327
+	JNE     repeat1392
 	VMOVUPS Y0, (AX)(SI*1)
 	VMOVUPS Y1, 32(AX)(SI*1)
 	VMOVUPS Y2, 64(AX)(SI*1)
 	VMOVUPS Y3, 96(AX)(SI*1)
 	ADDQ    $0x80, SI
 	CMPQ    SI, DI
-	JLE     loop1325
+	JLE     loop1390
 
-end1326:
+end1391:
 	LEAQ -32(BX), DI
 	CMPQ SI, DI
-	JGT  end1329
+	JGT  end1394
 
-loop1328:
+loop1393:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Y0
 
-repeat1330:
+repeat1395:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Y1
 	VPADDB  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1330
+	JNE     repeat1395
 	VMOVUPS Y0, (AX)(SI*1)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1328
+	JLE     loop1393
 
-end1329:
+end1394:
 	SUBQ    SI, BX
-	JEQ     done1331
+	JEQ     done1396
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    BX, R8
 	NEGQ    R8
@@ -25267,42 +26591,43 @@ end1329:
 	MOVQ    BX, R8
 	VXORPS  Y0, Y0, Y0
 
-lane341:
+lane368:
 	VPBROADCASTB -1(DI)(R8*1), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0f, Y1, Y0, Y0
 	DECQ         R8
-	JNE          lane341
+	JNE          lane368
 
-repeat1332:
+repeat1397:
 	ADDQ   $0x08, CX
 	MOVQ   (CX), DI
 	LEAQ   (DI)(SI*1), DI
 	MOVQ   BX, R8
 	VXORPS Y1, Y1, Y1
 
-lane342:
+lane369:
 	VPBROADCASTB -1(DI)(R8*1), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0f, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane342
+	JNE          lane369
 	VPADDB       Y1, Y0, Y0
 	DECQ         DX
-	JNE          repeat1332
+	JNE          repeat1397
 	LEAQ         (AX)(SI*1), AX
 	MOVQ         BX, CX
 	VMOVUPS      Y0, Y0
 
-lane343:
+lane370:
 	VPEXTRB    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x01, Y0, Y1, Y0
 	ADDQ       $0x01, AX
 	DECQ       CX
-	JNE        lane343
+	JNE        lane370
 
-done1331:
+done1396:
+done1377:
 	VZEROUPPER
 	RET
 
@@ -25313,13 +26638,257 @@ TEXT ·totalInt16AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1399
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end1401
+	PCALIGN $0x20
+
+loop1400:
+	VMOVUPS (DX)(DI*2), Y0
+	VMOVUPS 32(DX)(DI*2), Y1
+	VMOVUPS 64(DX)(DI*2), Y2
+	VMOVUPS 96(DX)(DI*2), Y3
+	VMOVUPS (SI)(DI*2), Y4
+	VMOVUPS 32(SI)(DI*2), Y5
+	VMOVUPS 64(SI)(DI*2), Y6
+	VMOVUPS 96(SI)(DI*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*2), Y4
+	VMOVUPS 32(CX)(DI*2), Y5
+	VMOVUPS 64(CX)(DI*2), Y6
+	VMOVUPS 96(CX)(DI*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*2)
+	VMOVUPS Y1, 32(AX)(DI*2)
+	VMOVUPS Y2, 64(AX)(DI*2)
+	VMOVUPS Y3, 96(AX)(DI*2)
+	ADDQ    $0x40, DI
+	CMPQ    DI, R8
+	JLE     loop1400
+
+end1401:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end1403
+
+loop1402:
+	VMOVUPS (DX)(DI*2), Y0
+	VMOVUPS (SI)(DI*2), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*2), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*2)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop1402
+
+end1403:
+	SUBQ    DI, BX
+	JEQ     done1404
+	LEAQ    tailMaskAVX2<>+0(SB), R8
+	MOVQ    BX, R9
+	NEGQ    R9
+	VMOVUPS 32(R8)(R9*2), Y0
+	LEAQ    (DX)(DI*2), DX
+	MOVQ    BX, R8
+	VXORPS  Y0, Y0, Y0
+
+lane371:
+	VPBROADCASTW -2(DX)(R8*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R8
+	JNE          lane371
+	LEAQ         (SI)(DI*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane372:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane372
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane373:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane373
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (AX)(DI*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane374:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane374
+
+done1404:
+	JMP done1398
+
+other1399:
+	CMPQ    DX, $0x04
+	JNE     other1405
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -64(BX), R9
+	CMPQ    R8, R9
+	JGT     end1407
+	PCALIGN $0x20
+
+loop1406:
+	VMOVUPS (DX)(R8*2), Y0
+	VMOVUPS 32(DX)(R8*2), Y1
+	VMOVUPS 64(DX)(R8*2), Y2
+	VMOVUPS 96(DX)(R8*2), Y3
+	VMOVUPS (SI)(R8*2), Y4
+	VMOVUPS 32(SI)(R8*2), Y5
+	VMOVUPS 64(SI)(R8*2), Y6
+	VMOVUPS 96(SI)(R8*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*2), Y4
+	VMOVUPS 32(DI)(R8*2), Y5
+	VMOVUPS 64(DI)(R8*2), Y6
+	VMOVUPS 96(DI)(R8*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*2), Y4
+	VMOVUPS 32(CX)(R8*2), Y5
+	VMOVUPS 64(CX)(R8*2), Y6
+	VMOVUPS 96(CX)(R8*2), Y7
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y5, Y1, Y1
+	VPADDW  Y6, Y2, Y2
+	VPADDW  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*2)
+	VMOVUPS Y1, 32(AX)(R8*2)
+	VMOVUPS Y2, 64(AX)(R8*2)
+	VMOVUPS Y3, 96(AX)(R8*2)
+	ADDQ    $0x40, R8
+	CMPQ    R8, R9
+	JLE     loop1406
+
+end1407:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end1409
+
+loop1408:
+	VMOVUPS (DX)(R8*2), Y0
+	VMOVUPS (SI)(R8*2), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*2), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*2), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*2)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop1408
+
+end1409:
+	SUBQ    R8, BX
+	JEQ     done1410
+	LEAQ    tailMaskAVX2<>+0(SB), R9
+	MOVQ    BX, R10
+	NEGQ    R10
+	VMOVUPS 32(R9)(R10*2), Y0
+	LEAQ    (DX)(R8*2), DX
+	MOVQ    BX, R9
+	VXORPS  Y0, Y0, Y0
+
+lane375:
+	VPBROADCASTW -2(DX)(R9*2), Y1
+	VINSERTI128  $0x01, X0, Y1, Y1
+	VPALIGNR     $0x0e, Y1, Y0, Y0
+	DECQ         R9
+	JNE          lane375
+	LEAQ         (SI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane376:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane376
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (DI)(R8*2), DX
+	MOVQ         BX, SI
+	VXORPS       Y1, Y1, Y1
+
+lane377:
+	VPBROADCASTW -2(DX)(SI*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         SI
+	JNE          lane377
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (CX)(R8*2), CX
+	MOVQ         BX, DX
+	VXORPS       Y1, Y1, Y1
+
+lane378:
+	VPBROADCASTW -2(CX)(DX*2), Y2
+	VINSERTI128  $0x01, X1, Y2, Y2
+	VPALIGNR     $0x0e, Y2, Y1, Y1
+	DECQ         DX
+	JNE          lane378
+	VPADDW       Y1, Y0, Y0
+	LEAQ         (AX)(R8*2), AX
+	MOVQ         BX, CX
+	VMOVUPS      Y0, Y0
+
+lane379:
+	VPEXTRW    $0x00, X0, (AX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VPALIGNR   $0x02, Y0, Y1, Y0
+	ADDQ       $0x02, AX
+	DECQ       CX
+	JNE        lane379
+
+done1410:
+	JMP done1398
+
+other1405:
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end1334
+	JGT     end1412
 	PCALIGN $0x20
 
-loop1333:
+loop1411:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -25328,7 +26897,7 @@ loop1333:
 	VMOVUPS 64(R10)(SI*2), Y2
 	VMOVUPS 96(R10)(SI*2), Y3
 
-repeat1335:
+repeat1413:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Y4
@@ -25340,41 +26909,41 @@ repeat1335:
 	VPADDW  Y6, Y2, Y2
 	VPADDW  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1335
+	JNE     repeat1413
 	VMOVUPS Y0, (AX)(SI*2)
 	VMOVUPS Y1, 32(AX)(SI*2)
 	VMOVUPS Y2, 64(AX)(SI*2)
 	VMOVUPS Y3, 96(AX)(SI*2)
 	ADDQ    $0x40, SI
 	CMPQ    SI, DI
-	JLE     loop1333
+	JLE     loop1411
 
-end1334:
+end1412:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end1337
+	JGT  end1415
 
-loop1336:
+loop1414:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Y0
 
-repeat1338:
+repeat1416:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Y1
 	VPADDW  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1338
+	JNE     repeat1416
 	VMOVUPS Y0, (AX)(SI*2)
 	ADDQ    $0x10, SI
 	CMPQ    SI, DI
-	JLE     loop1336
+	JLE     loop1414
 
-end1337:
+end1415:
 	SUBQ    SI, BX
-	JEQ     done1339
+	JEQ     done1417
 	LEAQ    tailMaskAVX2<>+0(SB), DI
 	MOVQ    BX, R8
 	NEGQ    R8
@@ -25385,42 +26954,43 @@ end1337:
 	MOVQ    BX, R8
 	VXORPS  Y0, Y0, Y0
 
-lane344:
+lane380:
 	VPBROADCASTW -2(DI)(R8*2), Y1
 	VINSERTI128  $0x01, X0, Y1, Y1
 	VPALIGNR     $0x0e, Y1, Y0, Y0
 	DECQ         R8
-	JNE          lane344
+	JNE          lane380
 
-repeat1340:
+repeat1418:
 	ADDQ   $0x08, CX
 	MOVQ   (CX), DI
 	LEAQ   (DI)(SI*2), DI
 	MOVQ   BX, R8
 	VXORPS Y1, Y1, Y1
 
-lane345:
+lane381:
 	VPBROADCASTW -2(DI)(R8*2), Y2
 	VINSERTI128  $0x01, X1, Y2, Y2
 	VPALIGNR     $0x0e, Y2, Y1, Y1
 	DECQ         R8
-	JNE          lane345
+	JNE          lane381
 	VPADDW       Y1, Y0, Y0
 	DECQ         DX
-	JNE          repeat1340
+	JNE          repeat1418
 	LEAQ         (AX)(SI*2), AX
 	MOVQ         BX, CX
 	VMOVUPS      Y0, Y0
 
-lane346:
+lane382:
 	VPEXTRW    $0x00, X0, (AX)
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VPALIGNR   $0x02, Y0, Y1, Y0
 	ADDQ       $0x02, AX
 	DECQ       CX
-	JNE        lane346
+	JNE        lane382
 
-done1339:
+done1417:
+done1398:
 	VZEROUPPER
 	RET
 
@@ -25431,13 +27001,172 @@ TEXT ·totalInt32AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1420
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1422
+	PCALIGN $0x20
+
+loop1421:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS 32(DX)(DI*4), Y1
+	VMOVUPS 64(DX)(DI*4), Y2
+	VMOVUPS 96(DX)(DI*4), Y3
+	VMOVUPS (SI)(DI*4), Y4
+	VMOVUPS 32(SI)(DI*4), Y5
+	VMOVUPS 64(SI)(DI*4), Y6
+	VMOVUPS 96(SI)(DI*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*4), Y4
+	VMOVUPS 32(CX)(DI*4), Y5
+	VMOVUPS 64(CX)(DI*4), Y6
+	VMOVUPS 96(CX)(DI*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 64(AX)(DI*4)
+	VMOVUPS Y3, 96(AX)(DI*4)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1421
+
+end1422:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1424
+
+loop1423:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (SI)(DI*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop1423
+
+end1424:
+	SUBQ       DI, BX
+	JEQ        done1425
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       BX
+	VMOVUPS    32(R8)(BX*4), Y0
+	VMASKMOVPS (DX)(DI*4), Y0, Y1
+	VMASKMOVPS (SI)(DI*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS (CX)(DI*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+done1425:
+	JMP done1419
+
+other1420:
+	CMPQ    DX, $0x04
+	JNE     other1426
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1428
+	PCALIGN $0x20
+
+loop1427:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS 32(DX)(R8*4), Y1
+	VMOVUPS 64(DX)(R8*4), Y2
+	VMOVUPS 96(DX)(R8*4), Y3
+	VMOVUPS (SI)(R8*4), Y4
+	VMOVUPS 32(SI)(R8*4), Y5
+	VMOVUPS 64(SI)(R8*4), Y6
+	VMOVUPS 96(SI)(R8*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*4), Y4
+	VMOVUPS 32(DI)(R8*4), Y5
+	VMOVUPS 64(DI)(R8*4), Y6
+	VMOVUPS 96(DI)(R8*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*4), Y4
+	VMOVUPS 32(CX)(R8*4), Y5
+	VMOVUPS 64(CX)(R8*4), Y6
+	VMOVUPS 96(CX)(R8*4), Y7
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y6, Y2, Y2
+	VPADDD  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, 32(AX)(R8*4)
+	VMOVUPS Y2, 64(AX)(R8*4)
+	VMOVUPS Y3, 96(AX)(R8*4)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1427
+
+end1428:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1430
+
+loop1429:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (SI)(R8*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*4), Y1
+	VPADDD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, R9
+	JLE     loop1429
+
+end1430:
+	SUBQ       R8, BX
+	JEQ        done1431
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       BX
+	VMOVUPS    32(R9)(BX*4), Y0
+	VMASKMOVPS (DX)(R8*4), Y0, Y1
+	VMASKMOVPS (SI)(R8*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS (DI)(R8*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS (CX)(R8*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(R8*4)
+
+done1431:
+	JMP done1419
+
+other1426:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1342
+	JGT     end1433
 	PCALIGN $0x20
 
-loop1341:
+loop1432:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -25446,7 +27175,7 @@ loop1341:
 	VMOVUPS 64(R10)(SI*4), Y2
 	VMOVUPS 96(R10)(SI*4), Y3
 
-repeat1343:
+repeat1434:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y4
@@ -25458,41 +27187,41 @@ repeat1343:
 	VPADDD  Y6, Y2, Y2
 	VPADDD  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1343
+	JNE     repeat1434
 	VMOVUPS Y0, (AX)(SI*4)
 	VMOVUPS Y1, 32(AX)(SI*4)
 	VMOVUPS Y2, 64(AX)(SI*4)
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1341
+	JLE     loop1432
 
-end1342:
+end1433:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1345
+	JGT  end1436
 
-loop1344:
+loop1435:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y0
 
-repeat1346:
+repeat1437:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Y1
 	VPADDD  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1346
+	JNE     repeat1437
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop1344
+	JLE     loop1435
 
-end1345:
+end1436:
 	SUBQ       SI, BX
-	JEQ        done1347
+	JEQ        done1438
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -25500,16 +27229,17 @@ end1345:
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*4), Y0, Y1
 
-repeat1348:
+repeat1439:
 	ADDQ       $0x08, CX
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*4), Y0, Y2
 	VPADDD     Y2, Y1, Y1
 	DECQ       DX
-	JNE        repeat1348
+	JNE        repeat1439
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done1347:
+done1438:
+done1419:
 	VZEROUPPER
 	RET
 
@@ -25520,13 +27250,172 @@ TEXT ·totalInt64AVX2(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1441
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -16(BX), R8
+	CMPQ    DI, R8
+	JGT     end1443
+	PCALIGN $0x20
+
+loop1442:
+	VMOVUPS (DX)(DI*8), Y0
+	VMOVUPS 32(DX)(DI*8), Y1
+	VMOVUPS 64(DX)(DI*8), Y2
+	VMOVUPS 96(DX)(DI*8), Y3
+	VMOVUPS (SI)(DI*8), Y4
+	VMOVUPS 32(SI)(DI*8), Y5
+	VMOVUPS 64(SI)(DI*8), Y6
+	VMOVUPS 96(SI)(DI*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VMOVUPS (CX)(DI*8), Y4
+	VMOVUPS 32(CX)(DI*8), Y5
+	VMOVUPS 64(CX)(DI*8), Y6
+	VMOVUPS 96(CX)(DI*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*8)
+	VMOVUPS Y1, 32(AX)(DI*8)
+	VMOVUPS Y2, 64(AX)(DI*8)
+	VMOVUPS Y3, 96(AX)(DI*8)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop1442
+
+end1443:
+	LEAQ -4(BX), R8
+	CMPQ DI, R8
+	JGT  end1445
+
+loop1444:
+	VMOVUPS (DX)(DI*8), Y0
+	VMOVUPS (SI)(DI*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*8)
+	ADDQ    $0x04, DI
+	CMPQ    DI, R8
+	JLE     loop1444
+
+end1445:
+	SUBQ       DI, BX
+	JEQ        done1446
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       BX
+	VMOVUPS    32(R8)(BX*8), Y0
+	VMASKMOVPS (DX)(DI*8), Y0, Y1
+	VMASKMOVPS (SI)(DI*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS (CX)(DI*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*8)
+
+done1446:
+	JMP done1440
+
+other1441:
+	CMPQ    DX, $0x04
+	JNE     other1447
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -16(BX), R9
+	CMPQ    R8, R9
+	JGT     end1449
+	PCALIGN $0x20
+
+loop1448:
+	VMOVUPS (DX)(R8*8), Y0
+	VMOVUPS 32(DX)(R8*8), Y1
+	VMOVUPS 64(DX)(R8*8), Y2
+	VMOVUPS 96(DX)(R8*8), Y3
+	VMOVUPS (SI)(R8*8), Y4
+	VMOVUPS 32(SI)(R8*8), Y5
+	VMOVUPS 64(SI)(R8*8), Y6
+	VMOVUPS 96(SI)(R8*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VMOVUPS (DI)(R8*8), Y4
+	VMOVUPS 32(DI)(R8*8), Y5
+	VMOVUPS 64(DI)(R8*8), Y6
+	VMOVUPS 96(DI)(R8*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VMOVUPS (CX)(R8*8), Y4
+	VMOVUPS 32(CX)(R8*8), Y5
+	VMOVUPS 64(CX)(R8*8), Y6
+	VMOVUPS 96(CX)(R8*8), Y7
+	VPADDQ  Y4, Y0, Y0
+	VPADDQ  Y5, Y1, Y1
+	VPADDQ  Y6, Y2, Y2
+	VPADDQ  Y7, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*8)
+	VMOVUPS Y1, 32(AX)(R8*8)
+	VMOVUPS Y2, 64(AX)(R8*8)
+	VMOVUPS Y3, 96(AX)(R8*8)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop1448
+
+end1449:
+	LEAQ -4(BX), R9
+	CMPQ R8, R9
+	JGT  end1451
+
+loop1450:
+	VMOVUPS (DX)(R8*8), Y0
+	VMOVUPS (SI)(R8*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS (DI)(R8*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS (CX)(R8*8), Y1
+	VPADDQ  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*8)
+	ADDQ    $0x04, R8
+	CMPQ    R8, R9
+	JLE     loop1450
+
+end1451:
+	SUBQ       R8, BX
+	JEQ        done1452
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       BX
+	VMOVUPS    32(R9)(BX*8), Y0
+	VMASKMOVPS (DX)(R8*8), Y0, Y1
+	VMASKMOVPS (SI)(R8*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS (DI)(R8*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS (CX)(R8*8), Y0, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(R8*8)
+
+done1452:
+	JMP done1440
+
+other1447:
 	XORQ    SI, SI
 	LEAQ    -16(BX), DI
 	CMPQ    SI, DI
-	JGT     end1350
+	JGT     end1454
 	PCALIGN $0x20
 
-loop1349:
+loop1453:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -25535,7 +27424,7 @@ loop1349:
 	VMOVUPS 64(R10)(SI*8), Y2
 	VMOVUPS 96(R10)(SI*8), Y3
 
-repeat1351:
+repeat1455:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y4
@@ -25547,41 +27436,41 @@ repeat1351:
 	VPADDQ  Y6, Y2, Y2
 	VPADDQ  Y7, Y3, Y3
 	DECQ    R9
-	JNE     repeat1351
+	JNE     repeat1455
 	VMOVUPS Y0, (AX)(SI*8)
 	VMOVUPS Y1, 32(AX)(SI*8)
 	VMOVUPS Y2, 64(AX)(SI*8)
 	VMOVUPS Y3, 96(AX)(SI*8)
 	ADDQ    $0x10, SI
 	CMPQ    SI, DI
-	JLE     loop1349
+	JLE     loop1453
 
-end1350:
+end1454:
 	LEAQ -4(BX), DI
 	CMPQ SI, DI
-	JGT  end1353
+	JGT  end1457
 
-loop1352:
+loop1456:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y0
 
-repeat1354:
+repeat1458:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Y1
 	VPADDQ  Y1, Y0, Y0
 	DECQ    R9
-	JNE     repeat1354
+	JNE     repeat1458
 	VMOVUPS Y0, (AX)(SI*8)
 	ADDQ    $0x04, SI
 	CMPQ    SI, DI
-	JLE     loop1352
+	JLE     loop1456
 
-end1353:
+end1457:
 	SUBQ       SI, BX
-	JEQ        done1355
+	JEQ        done1459
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*8), Y0
@@ -25589,16 +27478,17 @@ end1353:
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*8), Y0, Y1
 
-repeat1356:
+repeat1460:
 	ADDQ       $0x08, CX
 	MOVQ       (CX), BX
 	VMASKMOVPS (BX)(SI*8), Y0, Y2
 	VPADDQ     Y2, Y1, Y1
 	DECQ       DX
-	JNE        repeat1356
+	JNE        repeat1460
 	VMASKMOVPS Y1, Y0, (AX)(SI*8)
 
-done1355:
+done1459:
+done1440:
 	VZEROUPPER
 	RET
 
@@ -46407,13 +48297,172 @@ TEXT ·totalFloat32AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1294
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end1296
+	PCALIGN $0x20
+
+loop1295:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS 64(DX)(DI*4), Z1
+	VMOVUPS 128(DX)(DI*4), Z2
+	VMOVUPS 192(DX)(DI*4), Z3
+	VMOVUPS (SI)(DI*4), Z4
+	VMOVUPS 64(SI)(DI*4), Z5
+	VMOVUPS 128(SI)(DI*4), Z6
+	VMOVUPS 192(SI)(DI*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS (CX)(DI*4), Z4
+	VMOVUPS 64(CX)(DI*4), Z5
+	VMOVUPS 128(CX)(DI*4), Z6
+	VMOVUPS 192(CX)(DI*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, 64(AX)(DI*4)
+	VMOVUPS Z2, 128(AX)(DI*4)
+	VMOVUPS Z3, 192(AX)(DI*4)
+	ADDQ    $0x40, DI
+	CMPQ    DI, R8
+	JLE     loop1295
+
+end1296:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end1298
+
+loop1297:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (SI)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop1297
+
+end1298:
+	SUBQ      DI, BX
+	JEQ       done1299
+	MOVL      $-1, R8
+	BZHIL     BX, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (SI)(DI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (CX)(DI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(DI*4)
+
+done1299:
+	JMP done1293
+
+other1294:
+	CMPQ    DX, $0x04
+	JNE     other1300
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -64(BX), R9
+	CMPQ    R8, R9
+	JGT     end1302
+	PCALIGN $0x20
+
+loop1301:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS 64(DX)(R8*4), Z1
+	VMOVUPS 128(DX)(R8*4), Z2
+	VMOVUPS 192(DX)(R8*4), Z3
+	VMOVUPS (SI)(R8*4), Z4
+	VMOVUPS 64(SI)(R8*4), Z5
+	VMOVUPS 128(SI)(R8*4), Z6
+	VMOVUPS 192(SI)(R8*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS (DI)(R8*4), Z4
+	VMOVUPS 64(DI)(R8*4), Z5
+	VMOVUPS 128(DI)(R8*4), Z6
+	VMOVUPS 192(DI)(R8*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS (CX)(R8*4), Z4
+	VMOVUPS 64(CX)(R8*4), Z5
+	VMOVUPS 128(CX)(R8*4), Z6
+	VMOVUPS 192(CX)(R8*4), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, 64(AX)(R8*4)
+	VMOVUPS Z2, 128(AX)(R8*4)
+	VMOVUPS Z3, 192(AX)(R8*4)
+	ADDQ    $0x40, R8
+	CMPQ    R8, R9
+	JLE     loop1301
+
+end1302:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end1304
+
+loop1303:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (SI)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop1303
+
+end1304:
+	SUBQ      R8, BX
+	JEQ       done1305
+	MOVL      $-1, R9
+	BZHIL     BX, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(R8*4), K1, Z0
+	VMOVUPS.Z (SI)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (DI)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (CX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(R8*4)
+
+done1305:
+	JMP done1293
+
+other1300:
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end1294
+	JGT     end1307
 	PCALIGN $0x20
 
-loop1293:
+loop1306:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -46422,7 +48471,7 @@ loop1293:
 	VMOVUPS 128(R10)(SI*4), Z2
 	VMOVUPS 192(R10)(SI*4), Z3
 
-repeat1295:
+repeat1308:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z4
@@ -46434,41 +48483,41 @@ repeat1295:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 	DECQ    R9
-	JNE     repeat1295
+	JNE     repeat1308
 	VMOVUPS Z0, (AX)(SI*4)
 	VMOVUPS Z1, 64(AX)(SI*4)
 	VMOVUPS Z2, 128(AX)(SI*4)
 	VMOVUPS Z3, 192(AX)(SI*4)
 	ADDQ    $0x40, SI
 	CMPQ    SI, DI
-	JLE     loop1293
+	JLE     loop1306
 
-end1294:
+end1307:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end1297
+	JGT  end1310
 
-loop1296:
+loop1309:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z0
 
-repeat1298:
+repeat1311:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z1
 	VADDPS  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1298
+	JNE     repeat1311
 	VMOVUPS Z0, (AX)(SI*4)
 	ADDQ    $0x10, SI
 	CMPQ    SI, DI
-	JLE     loop1296
+	JLE     loop1309
 
-end1297:
+end1310:
 	SUBQ      SI, BX
-	JEQ       done1299
+	JEQ       done1312
 	MOVL      $-1, DI
 	BZHIL     BX, DI, DI
 	KMOVW     DI, K1
@@ -46476,16 +48525,17 @@ end1297:
 	MOVQ      (CX), BX
 	VMOVUPS.Z (BX)(SI*4), K1, Z0
 
-repeat1300:
+repeat1313:
 	ADDQ      $0x08, CX
 	MOVQ      (CX), BX
 	VMOVUPS.Z (BX)(SI*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	DECQ      DX
-	JNE       repeat1300
+	JNE       repeat1313
 	VMOVUPS   Z0, K1, (AX)(SI*4)
 
-done1299:
+done1312:
+done1293:
 	VZEROUPPER
 	RET
 
@@ -46496,13 +48546,172 @@ TEXT ·totalFloat64AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1315
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1317
+	PCALIGN $0x20
+
+loop1316:
+	VMOVUPS (DX)(DI*8), Z0
+	VMOVUPS 64(DX)(DI*8), Z1
+	VMOVUPS 128(DX)(DI*8), Z2
+	VMOVUPS 192(DX)(DI*8), Z3
+	VMOVUPS (SI)(DI*8), Z4
+	VMOVUPS 64(SI)(DI*8), Z5
+	VMOVUPS 128(SI)(DI*8), Z6
+	VMOVUPS 192(SI)(DI*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS (CX)(DI*8), Z4
+	VMOVUPS 64(CX)(DI*8), Z5
+	VMOVUPS 128(CX)(DI*8), Z6
+	VMOVUPS 192(CX)(DI*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(DI*8)
+	VMOVUPS Z1, 64(AX)(DI*8)
+	VMOVUPS Z2, 128(AX)(DI*8)
+	VMOVUPS Z3, 192(AX)(DI*8)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1316
+
+end1317:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1319
+
+loop1318:
+	VMOVUPS (DX)(DI*8), Z0
+	VMOVUPS (SI)(DI*8), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*8), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*8)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop1318
+
+end1319:
+	SUBQ      DI, BX
+	JEQ       done1320
+	MOVL      $-1, R8
+	BZHIL     BX, R8, R8
+	KMOVW     R8, K1
+	VMOVUPD.Z (DX)(DI*8), K1, Z0
+	VMOVUPD.Z (SI)(DI*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD.Z (CX)(DI*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)(DI*8)
+
+done1320:
+	JMP done1314
+
+other1315:
+	CMPQ    DX, $0x04
+	JNE     other1321
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1323
+	PCALIGN $0x20
+
+loop1322:
+	VMOVUPS (DX)(R8*8), Z0
+	VMOVUPS 64(DX)(R8*8), Z1
+	VMOVUPS 128(DX)(R8*8), Z2
+	VMOVUPS 192(DX)(R8*8), Z3
+	VMOVUPS (SI)(R8*8), Z4
+	VMOVUPS 64(SI)(R8*8), Z5
+	VMOVUPS 128(SI)(R8*8), Z6
+	VMOVUPS 192(SI)(R8*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS (DI)(R8*8), Z4
+	VMOVUPS 64(DI)(R8*8), Z5
+	VMOVUPS 128(DI)(R8*8), Z6
+	VMOVUPS 192(DI)(R8*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS (CX)(R8*8), Z4
+	VMOVUPS 64(CX)(R8*8), Z5
+	VMOVUPS 128(CX)(R8*8), Z6
+	VMOVUPS 192(CX)(R8*8), Z7
+	VADDPD  Z4, Z0, Z0
+	VADDPD  Z5, Z1, Z1
+	VADDPD  Z6, Z2, Z2
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*8)
+	VMOVUPS Z1, 64(AX)(R8*8)
+	VMOVUPS Z2, 128(AX)(R8*8)
+	VMOVUPS Z3, 192(AX)(R8*8)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1322
+
+end1323:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1325
+
+loop1324:
+	VMOVUPS (DX)(R8*8), Z0
+	VMOVUPS (SI)(R8*8), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*8), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*8), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*8)
+	ADDQ    $0x08, R8
+	CMPQ    R8, R9
+	JLE     loop1324
+
+end1325:
+	SUBQ      R8, BX
+	JEQ       done1326
+	MOVL      $-1, R9
+	BZHIL     BX, R9, R9
+	KMOVW     R9, K1
+	VMOVUPD.Z (DX)(R8*8), K1, Z0
+	VMOVUPD.Z (SI)(R8*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD.Z (DI)(R8*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD.Z (CX)(R8*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)(R8*8)
+
+done1326:
+	JMP done1314
+
+other1321:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1302
+	JGT     end1328
 	PCALIGN $0x20
 
-loop1301:
+loop1327:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -46511,7 +48720,7 @@ loop1301:
 	VMOVUPS 128(R10)(SI*8), Z2
 	VMOVUPS 192(R10)(SI*8), Z3
 
-repeat1303:
+repeat1329:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z4
@@ -46523,41 +48732,41 @@ repeat1303:
 	VADDPD  Z6, Z2, Z2
 	VADDPD  Z7, Z3, Z3
 	DECQ    R9
-	JNE     repeat1303
+	JNE     repeat1329
 	VMOVUPS Z0, (AX)(SI*8)
 	VMOVUPS Z1, 64(AX)(SI*8)
 	VMOVUPS Z2, 128(AX)(SI*8)
 	VMOVUPS Z3, 192(AX)(SI*8)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1301
+	JLE     loop1327
 
-end1302:
+end1328:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1305
+	JGT  end1331
 
-loop1304:
+loop1330:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z0
 
-repeat1306:
+repeat1332:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z1
 	VADDPD  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1306
+	JNE     repeat1332
 	VMOVUPS Z0, (AX)(SI*8)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop1304
+	JLE     loop1330
 
-end1305:
+end1331:
 	SUBQ      SI, BX
-	JEQ       done1307
+	JEQ       done1333
 	MOVL      $-1, DI
 	BZHIL     BX, DI, DI
 	KMOVW     DI, K1
@@ -46565,16 +48774,17 @@ end1305:
 	MOVQ      (CX), BX
 	VMOVUPD.Z (BX)(SI*8), K1, Z0
 
-repeat1308:
+repeat1334:
 	ADDQ      $0x08, CX
 	MOVQ      (CX), BX
 	VMOVUPD.Z (BX)(SI*8), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	DECQ      DX
-	JNE       repeat1308
+	JNE       repeat1334
 	VMOVUPD   Z0, K1, (AX)(SI*8)
 
-done1307:
+done1333:
+done1314:
 	VZEROUPPER
 	RET
 
@@ -46585,13 +48795,226 @@ TEXT ·totalFloat16AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1336
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end1338
+	PCALIGN $0x20
+
+loop1337:
+	VMOVUPS   (DX)(DI*2), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(DX)(DI*2), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   64(DX)(DI*2), Y2
+	VCVTPH2PS Y2, Z2
+	VMOVUPS   96(DX)(DI*2), Y3
+	VCVTPH2PS Y3, Z3
+	VMOVUPS   (SI)(DI*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(SI)(DI*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(SI)(DI*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(SI)(DI*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VMOVUPS   (CX)(DI*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(CX)(DI*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(CX)(DI*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(CX)(DI*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(DI*2)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(AX)(DI*2)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 64(AX)(DI*2)
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, 96(AX)(DI*2)
+	ADDQ      $0x40, DI
+	CMPQ      DI, R8
+	JLE       loop1337
+
+end1338:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end1340
+
+loop1339:
+	VMOVUPS   (DX)(DI*2), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (SI)(DI*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   (CX)(DI*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(DI*2)
+	ADDQ      $0x10, DI
+	CMPQ      DI, R8
+	JLE       loop1339
+
+end1340:
+	SUBQ        DI, BX
+	JEQ         done1341
+	MOVL        $-1, R8
+	BZHIL       BX, R8, R8
+	KMOVW       R8, K1
+	VMOVDQU16.Z (DX)(DI*2), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (SI)(DI*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(DI*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(DI*2)
+
+done1341:
+	JMP done1335
+
+other1336:
+	CMPQ    DX, $0x04
+	JNE     other1342
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -64(BX), R9
+	CMPQ    R8, R9
+	JGT     end1344
+	PCALIGN $0x20
+
+loop1343:
+	VMOVUPS   (DX)(R8*2), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   32(DX)(R8*2), Y1
+	VCVTPH2PS Y1, Z1
+	VMOVUPS   64(DX)(R8*2), Y2
+	VCVTPH2PS Y2, Z2
+	VMOVUPS   96(DX)(R8*2), Y3
+	VCVTPH2PS Y3, Z3
+	VMOVUPS   (SI)(R8*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(SI)(R8*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(SI)(R8*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(SI)(R8*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VMOVUPS   (DI)(R8*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(DI)(R8*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(DI)(R8*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(DI)(R8*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VMOVUPS   (CX)(R8*2), Y4
+	VCVTPH2PS Y4, Z4
+	VMOVUPS   32(CX)(R8*2), Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS   64(CX)(R8*2), Y6
+	VCVTPH2PS Y6, Z6
+	VMOVUPS   96(CX)(R8*2), Y7
+	VCVTPH2PS Y7, Z7
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(R8*2)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(AX)(R8*2)
+	VCVTPS2PH $0x00, Z2, Y0
+	VMOVUPS   Y0, 64(AX)(R8*2)
+	VCVTPS2PH $0x00, Z3, Y0
+	VMOVUPS   Y0, 96(AX)(R8*2)
+	ADDQ      $0x40, R8
+	CMPQ      R8, R9
+	JLE       loop1343
+
+end1344:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end1346
+
+loop1345:
+	VMOVUPS   (DX)(R8*2), Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   (SI)(R8*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   (DI)(R8*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   (CX)(R8*2), Y1
+	VCVTPH2PS Y1, Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)(R8*2)
+	ADDQ      $0x10, R8
+	CMPQ      R8, R9
+	JLE       loop1345
+
+end1346:
+	SUBQ        R8, BX
+	JEQ         done1347
+	MOVL        $-1, R9
+	BZHIL       BX, R9, R9
+	KMOVW       R9, K1
+	VMOVDQU16.Z (DX)(R8*2), K1, Z0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (SI)(R8*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (DI)(R8*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*2), K1, Z1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(R8*2)
+
+done1347:
+	JMP done1335
+
+other1342:
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end1310
+	JGT     end1349
 	PCALIGN $0x20
 
-loop1309:
+loop1348:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -46604,7 +49027,7 @@ loop1309:
 	VMOVUPS   96(R10)(SI*2), Y3
 	VCVTPH2PS Y3, Z3
 
-repeat1311:
+repeat1350:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), Y4
@@ -46620,7 +49043,7 @@ repeat1311:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 	DECQ      R9
-	JNE       repeat1311
+	JNE       repeat1350
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVUPS   Y0, (AX)(SI*2)
 	VCVTPS2PH $0x00, Z1, Y0
@@ -46631,37 +49054,37 @@ repeat1311:
 	VMOVUPS   Y0, 96(AX)(SI*2)
 	ADDQ      $0x40, SI
 	CMPQ      SI, DI
-	JLE       loop1309
+	JLE       loop1348
 
-end1310:
+end1349:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end1313
+	JGT  end1352
 
-loop1312:
+loop1351:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), Y0
 	VCVTPH2PS Y0, Z0
 
-repeat1314:
+repeat1353:
 	ADDQ      $0x08, R8
 	MOVQ      (R8), R10
 	VMOVUPS   (R10)(SI*2), Y1
 	VCVTPH2PS Y1, Z1
 	VADDPS    Z1, Z0, Z0
 	DECQ      R9
-	JNE       repeat1314
+	JNE       repeat1353
 	VCVTPS2PH $0x00, Z0, Y0
 	VMOVUPS   Y0, (AX)(SI*2)
 	ADDQ      $0x10, SI
 	CMPQ      SI, DI
-	JLE       loop1312
+	JLE       loop1351
 
-end1313:
+end1352:
 	SUBQ        SI, BX
-	JEQ         done1315
+	JEQ         done1354
 	MOVL        $-1, DI
 	BZHIL       BX, DI, DI
 	KMOVW       DI, K1
@@ -46670,18 +49093,19 @@ end1313:
 	VMOVDQU16.Z (BX)(SI*2), K1, Z0
 	VCVTPH2PS   Y0, Z0
 
-repeat1316:
+repeat1355:
 	ADDQ        $0x08, CX
 	MOVQ        (CX), BX
 	VMOVDQU16.Z (BX)(SI*2), K1, Z1
 	VCVTPH2PS   Y1, Z1
 	VADDPS      Z1, Z0, Z0
 	DECQ        DX
-	JNE         repeat1316
+	JNE         repeat1355
 	VCVTPS2PH   $0x00, Z0, Y0
 	VMOVDQU16   Z0, K1, (AX)(SI*2)
 
-done1315:
+done1354:
+done1335:
 	VZEROUPPER
 	RET
 
@@ -46692,13 +49116,400 @@ TEXT ·totalBFloat16AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1357
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end1359
+	PCALIGN $0x20
+
+loop1358:
+	VMOVUPS     (DX)(DI*2), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(DX)(DI*2), Y7
+	VPMOVZXWD   Y7, Z7
+	VPSLLD      $0x10, Z7, Z7
+	VMOVUPS     64(DX)(DI*2), Y8
+	VPMOVZXWD   Y8, Z8
+	VPSLLD      $0x10, Z8, Z8
+	VMOVUPS     96(DX)(DI*2), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VMOVUPS     (SI)(DI*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(SI)(DI*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(SI)(DI*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(SI)(DI*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VMOVUPS     (CX)(DI*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(CX)(DI*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(CX)(DI*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(CX)(DI*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VPSRLD      $0x10, Z0, Z10
+	VANDPS.BCST word00000001<>+0(SB), Z10, Z10
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z11
+	VPADDD      Z10, Z11, Z10
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z11
+	VORPS.BCST  word7fc00000<>+0(SB), Z11, Z11
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z11, Z10, K1, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(DI*2)
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z10
+	VPADDD      Z0, Z10, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z10
+	VORPS.BCST  word7fc00000<>+0(SB), Z10, Z10
+	VCMPPS      $0x03, Z7, Z7, K1
+	VPMOVM2D    K1, Z7
+	VPMOVD2M    Z7, K1
+	VBLENDMPS   Z10, Z0, K1, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(AX)(DI*2)
+	VPSRLD      $0x10, Z8, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z8, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z8, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z8, Z8, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 64(AX)(DI*2)
+	VPSRLD      $0x10, Z9, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z9, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z9, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z9, Z9, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 96(AX)(DI*2)
+	ADDQ        $0x40, DI
+	CMPQ        DI, R8
+	JLE         loop1358
+
+end1359:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end1361
+
+loop1360:
+	VMOVUPS     (DX)(DI*2), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (SI)(DI*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     (CX)(DI*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z2, Z1, K1, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(DI*2)
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JLE         loop1360
+
+end1361:
+	SUBQ        DI, BX
+	JEQ         done1362
+	MOVL        $-1, R8
+	BZHIL       BX, R8, R8
+	KMOVW       R8, K1
+	VMOVDQU16.Z (DX)(DI*2), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (SI)(DI*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(DI*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z2, Z1, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(DI*2)
+
+done1362:
+	JMP done1356
+
+other1357:
+	CMPQ    DX, $0x04
+	JNE     other1363
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -64(BX), R9
+	CMPQ    R8, R9
+	JGT     end1365
+	PCALIGN $0x20
+
+loop1364:
+	VMOVUPS     (DX)(R8*2), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     32(DX)(R8*2), Y7
+	VPMOVZXWD   Y7, Z7
+	VPSLLD      $0x10, Z7, Z7
+	VMOVUPS     64(DX)(R8*2), Y8
+	VPMOVZXWD   Y8, Z8
+	VPSLLD      $0x10, Z8, Z8
+	VMOVUPS     96(DX)(R8*2), Y9
+	VPMOVZXWD   Y9, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VMOVUPS     (SI)(R8*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(SI)(R8*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(SI)(R8*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(SI)(R8*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VMOVUPS     (DI)(R8*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(DI)(R8*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(DI)(R8*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(DI)(R8*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VMOVUPS     (CX)(R8*2), Y10
+	VPMOVZXWD   Y10, Z10
+	VPSLLD      $0x10, Z10, Z10
+	VMOVUPS     32(CX)(R8*2), Y11
+	VPMOVZXWD   Y11, Z11
+	VPSLLD      $0x10, Z11, Z11
+	VMOVUPS     64(CX)(R8*2), Y12
+	VPMOVZXWD   Y12, Z12
+	VPSLLD      $0x10, Z12, Z12
+	VMOVUPS     96(CX)(R8*2), Y13
+	VPMOVZXWD   Y13, Z13
+	VPSLLD      $0x10, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VPSRLD      $0x10, Z0, Z10
+	VANDPS.BCST word00000001<>+0(SB), Z10, Z10
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z11
+	VPADDD      Z10, Z11, Z10
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z11
+	VORPS.BCST  word7fc00000<>+0(SB), Z11, Z11
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z11, Z10, K1, Z1
+	VPSRLD      $0x10, Z1, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(R8*2)
+	VPSRLD      $0x10, Z7, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z7, Z10
+	VPADDD      Z0, Z10, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z7, Z10
+	VORPS.BCST  word7fc00000<>+0(SB), Z10, Z10
+	VCMPPS      $0x03, Z7, Z7, K1
+	VPMOVM2D    K1, Z7
+	VPMOVD2M    Z7, K1
+	VBLENDMPS   Z10, Z0, K1, Z2
+	VPSRLD      $0x10, Z2, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 32(AX)(R8*2)
+	VPSRLD      $0x10, Z8, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z8, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z8, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z8, Z8, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z3
+	VPSRLD      $0x10, Z3, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 64(AX)(R8*2)
+	VPSRLD      $0x10, Z9, Z0
+	VANDPS.BCST word00000001<>+0(SB), Z0, Z0
+	VPADDD.BCST word00007fff<>+0(SB), Z9, Z7
+	VPADDD      Z0, Z7, Z0
+	VANDPS.BCST word80000000<>+0(SB), Z9, Z7
+	VORPS.BCST  word7fc00000<>+0(SB), Z7, Z7
+	VCMPPS      $0x03, Z9, Z9, K1
+	VPMOVM2D    K1, Z8
+	VPMOVD2M    Z8, K1
+	VBLENDMPS   Z7, Z0, K1, Z4
+	VPSRLD      $0x10, Z4, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, 96(AX)(R8*2)
+	ADDQ        $0x40, R8
+	CMPQ        R8, R9
+	JLE         loop1364
+
+end1365:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end1367
+
+loop1366:
+	VMOVUPS     (DX)(R8*2), Y0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVUPS     (SI)(R8*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     (DI)(R8*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     (CX)(R8*2), Y1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K1
+	VPMOVM2D    K1, Z0
+	VPMOVD2M    Z0, K1
+	VBLENDMPS   Z2, Z1, K1, Z5
+	VPSRLD      $0x10, Z5, Z0
+	VPMOVDW     Z0, Y0
+	VMOVUPS     Y0, (AX)(R8*2)
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JLE         loop1366
+
+end1367:
+	SUBQ        R8, BX
+	JEQ         done1368
+	MOVL        $-1, R9
+	BZHIL       BX, R9, R9
+	KMOVW       R9, K1
+	VMOVDQU16.Z (DX)(R8*2), K1, Z0
+	VPMOVZXWD   Y0, Z0
+	VPSLLD      $0x10, Z0, Z0
+	VMOVDQU16.Z (SI)(R8*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (DI)(R8*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*2), K1, Z1
+	VPMOVZXWD   Y1, Z1
+	VPSLLD      $0x10, Z1, Z1
+	VADDPS      Z1, Z0, Z0
+	VPSRLD      $0x10, Z0, Z1
+	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
+	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
+	VPADDD      Z1, Z2, Z1
+	VANDPS.BCST word80000000<>+0(SB), Z0, Z2
+	VORPS.BCST  word7fc00000<>+0(SB), Z2, Z2
+	VCMPPS      $0x03, Z0, Z0, K2
+	VPMOVM2D    K2, Z0
+	VPMOVD2M    Z0, K2
+	VBLENDMPS   Z2, Z1, K2, Z6
+	VPSRLD      $0x10, Z6, Z0
+	VPMOVDW     Z0, Y0
+	VMOVDQU16   Z0, K1, (AX)(R8*2)
+
+done1368:
+	JMP done1356
+
+other1363:
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end1318
+	JGT     end1370
 	PCALIGN $0x20
 
-loop1317:
+loop1369:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -46715,7 +49526,7 @@ loop1317:
 	VPMOVZXWD Y9, Z9
 	VPSLLD    $0x10, Z9, Z9
 
-repeat1319:
+repeat1371:
 	ADDQ        $0x08, R8
 	MOVQ        (R8), R10
 	VMOVUPS     (R10)(SI*2), Y10
@@ -46735,7 +49546,7 @@ repeat1319:
 	VADDPS      Z12, Z8, Z8
 	VADDPS      Z13, Z9, Z9
 	DECQ        R9
-	JNE         repeat1319
+	JNE         repeat1371
 	VPSRLD      $0x10, Z0, Z10
 	VANDPS.BCST word00000001<>+0(SB), Z10, Z10
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z11
@@ -46790,14 +49601,14 @@ repeat1319:
 	VMOVUPS     Y0, 96(AX)(SI*2)
 	ADDQ        $0x40, SI
 	CMPQ        SI, DI
-	JLE         loop1317
+	JLE         loop1369
 
-end1318:
+end1370:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end1321
+	JGT  end1373
 
-loop1320:
+loop1372:
 	MOVQ      CX, R8
 	LEAQ      -1(DX), R9
 	MOVQ      (R8), R10
@@ -46805,7 +49616,7 @@ loop1320:
 	VPMOVZXWD Y0, Z0
 	VPSLLD    $0x10, Z0, Z0
 
-repeat1322:
+repeat1374:
 	ADDQ        $0x08, R8
 	MOVQ        (R8), R10
 	VMOVUPS     (R10)(SI*2), Y1
@@ -46813,7 +49624,7 @@ repeat1322:
 	VPSLLD      $0x10, Z1, Z1
 	VADDPS      Z1, Z0, Z0
 	DECQ        R9
-	JNE         repeat1322
+	JNE         repeat1374
 	VPSRLD      $0x10, Z0, Z1
 	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
@@ -46829,11 +49640,11 @@ repeat1322:
 	VMOVUPS     Y0, (AX)(SI*2)
 	ADDQ        $0x10, SI
 	CMPQ        SI, DI
-	JLE         loop1320
+	JLE         loop1372
 
-end1321:
+end1373:
 	SUBQ        SI, BX
-	JEQ         done1323
+	JEQ         done1375
 	MOVL        $-1, DI
 	BZHIL       BX, DI, DI
 	KMOVW       DI, K1
@@ -46843,7 +49654,7 @@ end1321:
 	VPMOVZXWD   Y0, Z0
 	VPSLLD      $0x10, Z0, Z0
 
-repeat1324:
+repeat1376:
 	ADDQ        $0x08, CX
 	MOVQ        (CX), BX
 	VMOVDQU16.Z (BX)(SI*2), K1, Z1
@@ -46851,7 +49662,7 @@ repeat1324:
 	VPSLLD      $0x10, Z1, Z1
 	VADDPS      Z1, Z0, Z0
 	DECQ        DX
-	JNE         repeat1324
+	JNE         repeat1376
 	VPSRLD      $0x10, Z0, Z1
 	VANDPS.BCST word00000001<>+0(SB), Z1, Z1
 	VPADDD.BCST word00007fff<>+0(SB), Z0, Z2
@@ -46866,7 +49677,8 @@ repeat1324:
 	VPMOVDW     Z0, Y0
 	VMOVDQU16   Z0, K1, (AX)(SI*2)
 
-done1323:
+done1375:
+done1356:
 	VZEROUPPER
 	RET
 
@@ -46883,20 +49695,151 @@ TEXT ·totalInt8AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1378
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -128(BX), R8
+	CMPQ    DI, R8
+	JGT     end1380
+	PCALIGN $0x20
+
+loop1379:
+	VMOVUPS (DX)(DI*1), Z0
+	VMOVUPS 64(DX)(DI*1), Z1
+	VMOVUPS (SI)(DI*1), Z2
+	VMOVUPS 64(SI)(DI*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS (CX)(DI*1), Z2
+	VMOVUPS 64(CX)(DI*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS Z0, (AX)(DI*1)
+	VMOVUPS Z1, 64(AX)(DI*1)
+	ADDQ    $0x80, DI
+	CMPQ    DI, R8
+	JLE     loop1379
+
+end1380:
+	LEAQ -64(BX), R8
+	CMPQ DI, R8
+	JGT  end1382
+
+loop1381:
+	VMOVUPS (DX)(DI*1), Z0
+	VMOVUPS (SI)(DI*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*1)
+	ADDQ    $0x40, DI
+	CMPQ    DI, R8
+	JLE     loop1381
+
+end1382:
+	SUBQ       DI, BX
+	JEQ        done1383
+	MOVQ       $-1, R8
+	BZHIQ      BX, R8, R8
+	KMOVQ      R8, K1
+	VMOVDQU8.Z (DX)(DI*1), K1, Z0
+	VMOVDQU8.Z (SI)(DI*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8.Z (CX)(DI*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (AX)(DI*1)
+
+done1383:
+	JMP done1377
+
+other1378:
+	CMPQ    DX, $0x04
+	JNE     other1384
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -128(BX), R9
+	CMPQ    R8, R9
+	JGT     end1386
+	PCALIGN $0x20
+
+loop1385:
+	VMOVUPS (DX)(R8*1), Z0
+	VMOVUPS 64(DX)(R8*1), Z1
+	VMOVUPS (SI)(R8*1), Z2
+	VMOVUPS 64(SI)(R8*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS (DI)(R8*1), Z2
+	VMOVUPS 64(DI)(R8*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS (CX)(R8*1), Z2
+	VMOVUPS 64(CX)(R8*1), Z3
+	VPADDB  Z2, Z0, Z0
+	VPADDB  Z3, Z1, Z1
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 64(AX)(R8*1)
+	ADDQ    $0x80, R8
+	CMPQ    R8, R9
+	JLE     loop1385
+
+end1386:
+	LEAQ -64(BX), R9
+	CMPQ R8, R9
+	JGT  end1388
+
+loop1387:
+	VMOVUPS (DX)(R8*1), Z0
+	VMOVUPS (SI)(R8*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VPADDB  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, R9
+	JLE     loop1387
+
+end1388:
+	SUBQ       R8, BX
+	JEQ        done1389
+	MOVQ       $-1, R9
+	BZHIQ      BX, R9, R9
+	KMOVQ      R9, K1
+	VMOVDQU8.Z (DX)(R8*1), K1, Z0
+	VMOVDQU8.Z (SI)(R8*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8.Z (DI)(R8*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8.Z (CX)(R8*1), K1, Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVDQU8   Z0, K1, (AX)(R8*1)
+
+done1389:
+	JMP done1377
+
+other1384:
 	XORQ    SI, SI
 	LEAQ    -128(BX), DI
 	CMPQ    SI, DI
-	JGT     end1326
+	JGT     end1391
 	PCALIGN $0x20
 
-loop1325:
+loop1390:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Z0
 	VMOVUPS 64(R10)(SI*1), Z1
 
-repeat1327:
+repeat1392:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Z2
@@ -46904,39 +49847,39 @@ repeat1327:
 	VPADDB  Z2, Z0, Z0
 	VPADDB  Z3, Z1, Z1
 	DECQ    R9
-	JNE     repeat1327
+	JNE     repeat1392
 	VMOVUPS Z0, (AX)(SI*1)
 	VMOVUPS Z1, 64(AX)(SI*1)
 	ADDQ    $0x80, SI
 	CMPQ    SI, DI
-	JLE     loop1325
+	JLE     loop1390
 
-end1326:
+end1391:
 	LEAQ -64(BX), DI
 	CMPQ SI, DI
-	JGT  end1329
+	JGT  end1394
 
-loop1328:
+loop1393:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Z0
 
-repeat1330:
+repeat1395:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*1), Z1
 	VPADDB  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1330
+	JNE     repeat1395
 	VMOVUPS Z0, (AX)(SI*1)
 	ADDQ    $0x40, SI
 	CMPQ    SI, DI
-	JLE     loop1328
+	JLE     loop1393
 
-end1329:
+end1394:
 	SUBQ       SI, BX
-	JEQ        done1331
+	JEQ        done1396
 	MOVQ       $-1, DI
 	BZHIQ      BX, DI, DI
 	KMOVQ      DI, K1
@@ -46944,16 +49887,17 @@ end1329:
 	MOVQ       (CX), BX
 	VMOVDQU8.Z (BX)(SI*1), K1, Z0
 
-repeat1332:
+repeat1397:
 	ADDQ       $0x08, CX
 	MOVQ       (CX), BX
 	VMOVDQU8.Z (BX)(SI*1), K1, Z1
 	VPADDB     Z1, Z0, Z0
 	DECQ       DX
-	JNE        repeat1332
+	JNE        repeat1397
 	VMOVDQU8   Z0, K1, (AX)(SI*1)
 
-done1331:
+done1396:
+done1377:
 	VZEROUPPER
 	RET
 
@@ -46964,13 +49908,172 @@ TEXT ·totalInt16AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1399
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -128(BX), R8
+	CMPQ    DI, R8
+	JGT     end1401
+	PCALIGN $0x20
+
+loop1400:
+	VMOVUPS (DX)(DI*2), Z0
+	VMOVUPS 64(DX)(DI*2), Z1
+	VMOVUPS 128(DX)(DI*2), Z2
+	VMOVUPS 192(DX)(DI*2), Z3
+	VMOVUPS (SI)(DI*2), Z4
+	VMOVUPS 64(SI)(DI*2), Z5
+	VMOVUPS 128(SI)(DI*2), Z6
+	VMOVUPS 192(SI)(DI*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS (CX)(DI*2), Z4
+	VMOVUPS 64(CX)(DI*2), Z5
+	VMOVUPS 128(CX)(DI*2), Z6
+	VMOVUPS 192(CX)(DI*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(DI*2)
+	VMOVUPS Z1, 64(AX)(DI*2)
+	VMOVUPS Z2, 128(AX)(DI*2)
+	VMOVUPS Z3, 192(AX)(DI*2)
+	ADDQ    $0x80, DI
+	CMPQ    DI, R8
+	JLE     loop1400
+
+end1401:
+	LEAQ -32(BX), R8
+	CMPQ DI, R8
+	JGT  end1403
+
+loop1402:
+	VMOVUPS (DX)(DI*2), Z0
+	VMOVUPS (SI)(DI*2), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*2), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*2)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1402
+
+end1403:
+	SUBQ        DI, BX
+	JEQ         done1404
+	MOVQ        $-1, R8
+	BZHIQ       BX, R8, R8
+	KMOVQ       R8, K1
+	VMOVDQU16.Z (DX)(DI*2), K1, Z0
+	VMOVDQU16.Z (SI)(DI*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(DI*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (AX)(DI*2)
+
+done1404:
+	JMP done1398
+
+other1399:
+	CMPQ    DX, $0x04
+	JNE     other1405
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -128(BX), R9
+	CMPQ    R8, R9
+	JGT     end1407
+	PCALIGN $0x20
+
+loop1406:
+	VMOVUPS (DX)(R8*2), Z0
+	VMOVUPS 64(DX)(R8*2), Z1
+	VMOVUPS 128(DX)(R8*2), Z2
+	VMOVUPS 192(DX)(R8*2), Z3
+	VMOVUPS (SI)(R8*2), Z4
+	VMOVUPS 64(SI)(R8*2), Z5
+	VMOVUPS 128(SI)(R8*2), Z6
+	VMOVUPS 192(SI)(R8*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS (DI)(R8*2), Z4
+	VMOVUPS 64(DI)(R8*2), Z5
+	VMOVUPS 128(DI)(R8*2), Z6
+	VMOVUPS 192(DI)(R8*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS (CX)(R8*2), Z4
+	VMOVUPS 64(CX)(R8*2), Z5
+	VMOVUPS 128(CX)(R8*2), Z6
+	VMOVUPS 192(CX)(R8*2), Z7
+	VPADDW  Z4, Z0, Z0
+	VPADDW  Z5, Z1, Z1
+	VPADDW  Z6, Z2, Z2
+	VPADDW  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*2)
+	VMOVUPS Z1, 64(AX)(R8*2)
+	VMOVUPS Z2, 128(AX)(R8*2)
+	VMOVUPS Z3, 192(AX)(R8*2)
+	ADDQ    $0x80, R8
+	CMPQ    R8, R9
+	JLE     loop1406
+
+end1407:
+	LEAQ -32(BX), R9
+	CMPQ R8, R9
+	JGT  end1409
+
+loop1408:
+	VMOVUPS (DX)(R8*2), Z0
+	VMOVUPS (SI)(R8*2), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*2), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*2), Z1
+	VPADDW  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*2)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1408
+
+end1409:
+	SUBQ        R8, BX
+	JEQ         done1410
+	MOVQ        $-1, R9
+	BZHIQ       BX, R9, R9
+	KMOVQ       R9, K1
+	VMOVDQU16.Z (DX)(R8*2), K1, Z0
+	VMOVDQU16.Z (SI)(R8*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16.Z (DI)(R8*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16.Z (CX)(R8*2), K1, Z1
+	VPADDW      Z1, Z0, Z0
+	VMOVDQU16   Z0, K1, (AX)(R8*2)
+
+done1410:
+	JMP done1398
+
+other1405:
 	XORQ    SI, SI
 	LEAQ    -128(BX), DI
 	CMPQ    SI, DI
-	JGT     end1334
+	JGT     end1412
 	PCALIGN $0x20
 
-loop1333:
+loop1411:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -46979,7 +50082,7 @@ loop1333:
 	VMOVUPS 128(R10)(SI*2), Z2
 	VMOVUPS 192(R10)(SI*2), Z3
 
-repeat1335:
+repeat1413:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Z4
@@ -46991,41 +50094,41 @@ repeat1335:
 	VPADDW  Z6, Z2, Z2
 	VPADDW  Z7, Z3, Z3
 	DECQ    R9
-	JNE     repeat1335
+	JNE     repeat1413
 	VMOVUPS Z0, (AX)(SI*2)
 	VMOVUPS Z1, 64(AX)(SI*2)
 	VMOVUPS Z2, 128(AX)(SI*2)
 	VMOVUPS Z3, 192(AX)(SI*2)
 	ADDQ    $0x80, SI
 	CMPQ    SI, DI
-	JLE     loop1333
+	JLE     loop1411
 
-end1334:
+end1412:
 	LEAQ -32(BX), DI
 	CMPQ SI, DI
-	JGT  end1337
+	JGT  end1415
 
-loop1336:
+loop1414:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Z0
 
-repeat1338:
+repeat1416:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*2), Z1
 	VPADDW  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1338
+	JNE     repeat1416
 	VMOVUPS Z0, (AX)(SI*2)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1336
+	JLE     loop1414
 
-end1337:
+end1415:
 	SUBQ        SI, BX
-	JEQ         done1339
+	JEQ         done1417
 	MOVQ        $-1, DI
 	BZHIQ       BX, DI, DI
 	KMOVQ       DI, K1
@@ -47033,16 +50136,17 @@ end1337:
 	MOVQ        (CX), BX
 	VMOVDQU16.Z (BX)(SI*2), K1, Z0
 
-repeat1340:
+repeat1418:
 	ADDQ        $0x08, CX
 	MOVQ        (CX), BX
 	VMOVDQU16.Z (BX)(SI*2), K1, Z1
 	VPADDW      Z1, Z0, Z0
 	DECQ        DX
-	JNE         repeat1340
+	JNE         repeat1418
 	VMOVDQU16   Z0, K1, (AX)(SI*2)
 
-done1339:
+done1417:
+done1398:
 	VZEROUPPER
 	RET
 
@@ -47053,13 +50157,172 @@ TEXT ·totalInt32AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1420
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end1422
+	PCALIGN $0x20
+
+loop1421:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS 64(DX)(DI*4), Z1
+	VMOVUPS 128(DX)(DI*4), Z2
+	VMOVUPS 192(DX)(DI*4), Z3
+	VMOVUPS (SI)(DI*4), Z4
+	VMOVUPS 64(SI)(DI*4), Z5
+	VMOVUPS 128(SI)(DI*4), Z6
+	VMOVUPS 192(SI)(DI*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS (CX)(DI*4), Z4
+	VMOVUPS 64(CX)(DI*4), Z5
+	VMOVUPS 128(CX)(DI*4), Z6
+	VMOVUPS 192(CX)(DI*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, 64(AX)(DI*4)
+	VMOVUPS Z2, 128(AX)(DI*4)
+	VMOVUPS Z3, 192(AX)(DI*4)
+	ADDQ    $0x40, DI
+	CMPQ    DI, R8
+	JLE     loop1421
+
+end1422:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end1424
+
+loop1423:
+	VMOVUPS (DX)(DI*4), Z0
+	VMOVUPS (SI)(DI*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop1423
+
+end1424:
+	SUBQ      DI, BX
+	JEQ       done1425
+	MOVL      $-1, R8
+	BZHIL     BX, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (SI)(DI*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS.Z (CX)(DI*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(DI*4)
+
+done1425:
+	JMP done1419
+
+other1420:
+	CMPQ    DX, $0x04
+	JNE     other1426
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -64(BX), R9
+	CMPQ    R8, R9
+	JGT     end1428
+	PCALIGN $0x20
+
+loop1427:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS 64(DX)(R8*4), Z1
+	VMOVUPS 128(DX)(R8*4), Z2
+	VMOVUPS 192(DX)(R8*4), Z3
+	VMOVUPS (SI)(R8*4), Z4
+	VMOVUPS 64(SI)(R8*4), Z5
+	VMOVUPS 128(SI)(R8*4), Z6
+	VMOVUPS 192(SI)(R8*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS (DI)(R8*4), Z4
+	VMOVUPS 64(DI)(R8*4), Z5
+	VMOVUPS 128(DI)(R8*4), Z6
+	VMOVUPS 192(DI)(R8*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS (CX)(R8*4), Z4
+	VMOVUPS 64(CX)(R8*4), Z5
+	VMOVUPS 128(CX)(R8*4), Z6
+	VMOVUPS 192(CX)(R8*4), Z7
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z5, Z1, Z1
+	VPADDD  Z6, Z2, Z2
+	VPADDD  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, 64(AX)(R8*4)
+	VMOVUPS Z2, 128(AX)(R8*4)
+	VMOVUPS Z3, 192(AX)(R8*4)
+	ADDQ    $0x40, R8
+	CMPQ    R8, R9
+	JLE     loop1427
+
+end1428:
+	LEAQ -16(BX), R9
+	CMPQ R8, R9
+	JGT  end1430
+
+loop1429:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (SI)(R8*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*4), Z1
+	VPADDD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop1429
+
+end1430:
+	SUBQ      R8, BX
+	JEQ       done1431
+	MOVL      $-1, R9
+	BZHIL     BX, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(R8*4), K1, Z0
+	VMOVUPS.Z (SI)(R8*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS.Z (DI)(R8*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS.Z (CX)(R8*4), K1, Z1
+	VPADDD    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(R8*4)
+
+done1431:
+	JMP done1419
+
+other1426:
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end1342
+	JGT     end1433
 	PCALIGN $0x20
 
-loop1341:
+loop1432:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -47068,7 +50331,7 @@ loop1341:
 	VMOVUPS 128(R10)(SI*4), Z2
 	VMOVUPS 192(R10)(SI*4), Z3
 
-repeat1343:
+repeat1434:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z4
@@ -47080,41 +50343,41 @@ repeat1343:
 	VPADDD  Z6, Z2, Z2
 	VPADDD  Z7, Z3, Z3
 	DECQ    R9
-	JNE     repeat1343
+	JNE     repeat1434
 	VMOVUPS Z0, (AX)(SI*4)
 	VMOVUPS Z1, 64(AX)(SI*4)
 	VMOVUPS Z2, 128(AX)(SI*4)
 	VMOVUPS Z3, 192(AX)(SI*4)
 	ADDQ    $0x40, SI
 	CMPQ    SI, DI
-	JLE     loop1341
+	JLE     loop1432
 
-end1342:
+end1433:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end1345
+	JGT  end1436
 
-loop1344:
+loop1435:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z0
 
-repeat1346:
+repeat1437:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*4), Z1
 	VPADDD  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1346
+	JNE     repeat1437
 	VMOVUPS Z0, (AX)(SI*4)
 	ADDQ    $0x10, SI
 	CMPQ    SI, DI
-	JLE     loop1344
+	JLE     loop1435
 
-end1345:
+end1436:
 	SUBQ      SI, BX
-	JEQ       done1347
+	JEQ       done1438
 	MOVL      $-1, DI
 	BZHIL     BX, DI, DI
 	KMOVW     DI, K1
@@ -47122,16 +50385,17 @@ end1345:
 	MOVQ      (CX), BX
 	VMOVUPS.Z (BX)(SI*4), K1, Z0
 
-repeat1348:
+repeat1439:
 	ADDQ      $0x08, CX
 	MOVQ      (CX), BX
 	VMOVUPS.Z (BX)(SI*4), K1, Z1
 	VPADDD    Z1, Z0, Z0
 	DECQ      DX
-	JNE       repeat1348
+	JNE       repeat1439
 	VMOVUPS   Z0, K1, (AX)(SI*4)
 
-done1347:
+done1438:
+done1419:
 	VZEROUPPER
 	RET
 
@@ -47142,13 +50406,172 @@ TEXT ·totalInt64AVX512(SB), NOSPLIT, $0-32
 	MOVQ    terms+8(FP), CX
 	MOVQ    count+16(FP), DX
 	MOVQ    n+24(FP), BX
+	CMPQ    DX, $0x03
+	JNE     other1441
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), CX
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JGT     end1443
+	PCALIGN $0x20
+
+loop1442:
+	VMOVUPS (DX)(DI*8), Z0
+	VMOVUPS 64(DX)(DI*8), Z1
+	VMOVUPS 128(DX)(DI*8), Z2
+	VMOVUPS 192(DX)(DI*8), Z3
+	VMOVUPS (SI)(DI*8), Z4
+	VMOVUPS 64(SI)(DI*8), Z5
+	VMOVUPS 128(SI)(DI*8), Z6
+	VMOVUPS 192(SI)(DI*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS (CX)(DI*8), Z4
+	VMOVUPS 64(CX)(DI*8), Z5
+	VMOVUPS 128(CX)(DI*8), Z6
+	VMOVUPS 192(CX)(DI*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(DI*8)
+	VMOVUPS Z1, 64(AX)(DI*8)
+	VMOVUPS Z2, 128(AX)(DI*8)
+	VMOVUPS Z3, 192(AX)(DI*8)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop1442
+
+end1443:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JGT  end1445
+
+loop1444:
+	VMOVUPS (DX)(DI*8), Z0
+	VMOVUPS (SI)(DI*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*8)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop1444
+
+end1445:
+	SUBQ      DI, BX
+	JEQ       done1446
+	MOVL      $-1, R8
+	BZHIL     BX, R8, R8
+	KMOVW     R8, K1
+	VMOVUPD.Z (DX)(DI*8), K1, Z0
+	VMOVUPD.Z (SI)(DI*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD.Z (CX)(DI*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)(DI*8)
+
+done1446:
+	JMP done1440
+
+other1441:
+	CMPQ    DX, $0x04
+	JNE     other1447
+	MOVQ    (CX), DX
+	MOVQ    8(CX), SI
+	MOVQ    16(CX), DI
+	MOVQ    24(CX), CX
+	XORQ    R8, R8
+	LEAQ    -32(BX), R9
+	CMPQ    R8, R9
+	JGT     end1449
+	PCALIGN $0x20
+
+loop1448:
+	VMOVUPS (DX)(R8*8), Z0
+	VMOVUPS 64(DX)(R8*8), Z1
+	VMOVUPS 128(DX)(R8*8), Z2
+	VMOVUPS 192(DX)(R8*8), Z3
+	VMOVUPS (SI)(R8*8), Z4
+	VMOVUPS 64(SI)(R8*8), Z5
+	VMOVUPS 128(SI)(R8*8), Z6
+	VMOVUPS 192(SI)(R8*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS (DI)(R8*8), Z4
+	VMOVUPS 64(DI)(R8*8), Z5
+	VMOVUPS 128(DI)(R8*8), Z6
+	VMOVUPS 192(DI)(R8*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS (CX)(R8*8), Z4
+	VMOVUPS 64(CX)(R8*8), Z5
+	VMOVUPS 128(CX)(R8*8), Z6
+	VMOVUPS 192(CX)(R8*8), Z7
+	VPADDQ  Z4, Z0, Z0
+	VPADDQ  Z5, Z1, Z1
+	VPADDQ  Z6, Z2, Z2
+	VPADDQ  Z7, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*8)
+	VMOVUPS Z1, 64(AX)(R8*8)
+	VMOVUPS Z2, 128(AX)(R8*8)
+	VMOVUPS Z3, 192(AX)(R8*8)
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
+	JLE     loop1448
+
+end1449:
+	LEAQ -8(BX), R9
+	CMPQ R8, R9
+	JGT  end1451
+
+loop1450:
+	VMOVUPS (DX)(R8*8), Z0
+	VMOVUPS (SI)(R8*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS (DI)(R8*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS (CX)(R8*8), Z1
+	VPADDQ  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*8)
+	ADDQ    $0x08, R8
+	CMPQ    R8, R9
+	JLE     loop1450
+
+end1451:
+	SUBQ      R8, BX
+	JEQ       done1452
+	MOVL      $-1, R9
+	BZHIL     BX, R9, R9
+	KMOVW     R9, K1
+	VMOVUPD.Z (DX)(R8*8), K1, Z0
+	VMOVUPD.Z (SI)(R8*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD.Z (DI)(R8*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD.Z (CX)(R8*8), K1, Z1
+	VPADDQ    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)(R8*8)
+
+done1452:
+	JMP done1440
+
+other1447:
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end1350
+	JGT     end1454
 	PCALIGN $0x20
 
-loop1349:
+loop1453:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
@@ -47157,7 +50580,7 @@ loop1349:
 	VMOVUPS 128(R10)(SI*8), Z2
 	VMOVUPS 192(R10)(SI*8), Z3
 
-repeat1351:
+repeat1455:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z4
@@ -47169,41 +50592,41 @@ repeat1351:
 	VPADDQ  Z6, Z2, Z2
 	VPADDQ  Z7, Z3, Z3
 	DECQ    R9
-	JNE     repeat1351
+	JNE     repeat1455
 	VMOVUPS Z0, (AX)(SI*8)
 	VMOVUPS Z1, 64(AX)(SI*8)
 	VMOVUPS Z2, 128(AX)(SI*8)
 	VMOVUPS Z3, 192(AX)(SI*8)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop1349
+	JLE     loop1453
 
-end1350:
+end1454:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end1353
+	JGT  end1457
 
-loop1352:
+loop1456:
 	MOVQ    CX, R8
 	LEAQ    -1(DX), R9
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z0
 
-repeat1354:
+repeat1458:
 	ADDQ    $0x08, R8
 	MOVQ    (R8), R10
 	VMOVUPS (R10)(SI*8), Z1
 	VPADDQ  Z1, Z0, Z0
 	DECQ    R9
-	JNE     repeat1354
+	JNE     repeat1458
 	VMOVUPS Z0, (AX)(SI*8)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop1352
+	JLE     loop1456
 
-end1353:
+end1457:
 	SUBQ      SI, BX
-	JEQ       done1355
+	JEQ       done1459
 	MOVL      $-1, DI
 	BZHIL     BX, DI, DI
 	KMOVW     DI, K1
@@ -47211,15 +50634,16 @@ end1353:
 	MOVQ      (CX), BX
 	VMOVUPD.Z (BX)(SI*8), K1, Z0
 
-repeat1356:
+repeat1460:
 	ADDQ      $0x08, CX
 	MOVQ      (CX), BX
 	VMOVUPD.Z (BX)(SI*8), K1, Z1
 	VPADDQ    Z1, Z0, Z0
 	DECQ      DX
-	JNE       repeat1356
+	JNE       repeat1460
 	VMOVUPD   Z0, K1, (AX)(SI*8)
 
-done1355:
+done1459:
+done1440:
 	VZEROUPPER
 	RET

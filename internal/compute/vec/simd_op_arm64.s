@@ -23421,13 +23421,258 @@ TEXT ·totalFloat32NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1294
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-16, R3, R8
+	CMP R8, R7
+	BGT end1296
+	PCALIGN $16
+
+loop1295:
+	ADD R7<<2, R4, R9
+	FLDPQ (R9), (F1, F2)
+	FLDPQ 32(R9), (F3, F4)
+	ADD R7<<2, R5, R9
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R7<<2, R6, R9
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R7<<2, R0, R9
+	FSTPQ (F1, F2), (R9)
+	FSTPQ (F3, F4), 32(R9)
+	ADD $16, R7
+	CMP R8, R7
+	BLE loop1295
+
+end1296:
+	ADD $-4, R3, R8
+	CMP R8, R7
+	BGT end1298
+
+loop1297:
+	ADD R7<<2, R4, R9
+	FMOVQ (R9), F1
+	ADD R7<<2, R5, R9
+	FMOVQ (R9), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R7<<2, R6, R9
+	FMOVQ (R9), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R7<<2, R0, R9
+	FMOVQ F1, (R9)
+	ADD $4, R7
+	CMP R8, R7
+	BLE loop1297
+
+end1298:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1299
+	VDUP R8, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R8, R8
+	LSL $2, R8
+	MOVD $4, R9
+	CMP R9, R8
+	CSEL LT, R8, R9, R9
+	MOVD $8, R10
+	CMP R10, R8
+	CSEL LT, R8, R10, R10
+	ADD R7<<2, R4, R4
+	FMOVS (R4), F2
+	ADD R9<<0, R4, R11
+	VLD1 (R11), V2.S[1]
+	ADD R10<<0, R4, R11
+	VLD1 (R11), V2.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	ADD R7<<2, R5, R4
+	FMOVS (R4), F3
+	ADD R9<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R6, R4
+	FMOVS (R4), F3
+	ADD R9<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R7<<2, R0, R4
+	ADD R8<<0, R4, R5
+	VST1 V2.S[3], (R5)
+	ADD R10<<0, R4, R5
+	VST1 V2.S[2], (R5)
+	ADD R9<<0, R4, R5
+	VST1 V2.S[1], (R5)
+	FMOVS F2, (R4)
+
+done1299:
+	B done1293
+
+other1294:
+	CMP $4, R2
+	BNE other1300
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-16, R3, R9
+	CMP R9, R8
+	BGT end1302
+	PCALIGN $16
+
+loop1301:
+	ADD R8<<2, R4, R10
+	FLDPQ (R10), (F1, F2)
+	FLDPQ 32(R10), (F3, F4)
+	ADD R8<<2, R5, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R6, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R7, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R0, R10
+	FSTPQ (F1, F2), (R10)
+	FSTPQ (F3, F4), 32(R10)
+	ADD $16, R8
+	CMP R9, R8
+	BLE loop1301
+
+end1302:
+	ADD $-4, R3, R9
+	CMP R9, R8
+	BGT end1304
+
+loop1303:
+	ADD R8<<2, R4, R10
+	FMOVQ (R10), F1
+	ADD R8<<2, R5, R10
+	FMOVQ (R10), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R6, R10
+	FMOVQ (R10), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R7, R10
+	FMOVQ (R10), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R0, R10
+	FMOVQ F1, (R10)
+	ADD $4, R8
+	CMP R9, R8
+	BLE loop1303
+
+end1304:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1305
+	VDUP R9, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R9, R9
+	LSL $2, R9
+	MOVD $4, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	MOVD $8, R11
+	CMP R11, R9
+	CSEL LT, R9, R11, R11
+	ADD R8<<2, R4, R4
+	FMOVS (R4), F2
+	ADD R10<<0, R4, R12
+	VLD1 (R12), V2.S[1]
+	ADD R11<<0, R4, R12
+	VLD1 (R12), V2.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	ADD R8<<2, R5, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R6, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R7, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R8<<2, R0, R4
+	ADD R9<<0, R4, R5
+	VST1 V2.S[3], (R5)
+	ADD R11<<0, R4, R5
+	VST1 V2.S[2], (R5)
+	ADD R10<<0, R4, R5
+	VST1 V2.S[1], (R5)
+	FMOVS F2, (R4)
+
+done1305:
+	B done1293
+
+other1300:
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end1294
+	BGT end1307
 	PCALIGN $16
 
-loop1293:
+loop1306:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23435,7 +23680,7 @@ loop1293:
 	FLDPQ (R8), (F1, F2)
 	FLDPQ 32(R8), (F3, F4)
 
-repeat1295:
+repeat1308:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
@@ -23446,43 +23691,43 @@ repeat1295:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	SUBS $1, R7
-	BNE repeat1295
+	BNE repeat1308
 	ADD R4<<2, R0, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop1293
+	BLE loop1306
 
-end1294:
+end1307:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end1297
+	BGT end1310
 
-loop1296:
+loop1309:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
 	FMOVQ (R8), F1
 
-repeat1298:
+repeat1311:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	SUBS $1, R7
-	BNE repeat1298
+	BNE repeat1311
 	ADD R4<<2, R0, R6
 	FMOVQ F1, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop1296
+	BLE loop1309
 
-end1297:
+end1310:
 	SUBS R4, R3
-	BEQ done1299
+	BEQ done1312
 	VDUP R3, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R3, R3
@@ -23505,7 +23750,7 @@ end1297:
 	VLD1 (R7), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 
-repeat1300:
+repeat1313:
 	ADD $8, R1
 	MOVD (R1), R7
 	ADD R4<<2, R7, R7
@@ -23519,7 +23764,7 @@ repeat1300:
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	SUBS $1, R2
-	BNE repeat1300
+	BNE repeat1313
 	ADD R4<<2, R0, R0
 	ADD R3<<0, R0, R1
 	VST1 V1.S[3], (R1)
@@ -23529,7 +23774,9 @@ repeat1300:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done1299:
+done1312:
+
+done1293:
 	RET
 
 TEXT ·totalFloat64NEON(SB), NOSPLIT, $0-32
@@ -23537,13 +23784,259 @@ TEXT ·totalFloat64NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1315
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-8, R3, R8
+	CMP R8, R7
+	BGT end1317
+	PCALIGN $16
+
+loop1316:
+	ADD R7<<3, R4, R9
+	FLDPQ (R9), (F0, F1)
+	FLDPQ 32(R9), (F2, F3)
+	ADD R7<<3, R5, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	ADD R7<<3, R6, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	ADD R7<<3, R0, R9
+	FSTPQ (F0, F1), (R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD $8, R7
+	CMP R8, R7
+	BLE loop1316
+
+end1317:
+	ADD $-2, R3, R8
+	CMP R8, R7
+	BGT end1319
+
+loop1318:
+	ADD R7<<3, R4, R9
+	FMOVQ (R9), F0
+	ADD R7<<3, R5, R9
+	FMOVQ (R9), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R6, R9
+	FMOVQ (R9), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R0, R9
+	FMOVQ F0, (R9)
+	ADD $2, R7
+	CMP R8, R7
+	BLE loop1318
+
+end1319:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1320
+	VMOVI $0, V0.B16
+	ADD R7<<3, R4, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R9
+
+lane62:
+	VLD1R (R4), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R9
+	BNE lane62
+	VMOVI $0, V1.B16
+	ADD R7<<3, R5, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R5
+
+lane73:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane73
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R7<<3, R6, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R5
+
+lane85:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane85
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R0, R4
+
+lane96:
+	FMOVD F0, (R4)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R8
+	BNE lane96
+
+done1320:
+	B done1314
+
+other1315:
+	CMP $4, R2
+	BNE other1321
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-8, R3, R9
+	CMP R9, R8
+	BGT end1323
+	PCALIGN $16
+
+loop1322:
+	ADD R8<<3, R4, R10
+	FLDPQ (R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	ADD R8<<3, R5, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R6, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R7, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R0, R10
+	FSTPQ (F0, F1), (R10)
+	FSTPQ (F2, F3), 32(R10)
+	ADD $8, R8
+	CMP R9, R8
+	BLE loop1322
+
+end1323:
+	ADD $-2, R3, R9
+	CMP R9, R8
+	BGT end1325
+
+loop1324:
+	ADD R8<<3, R4, R10
+	FMOVQ (R10), F0
+	ADD R8<<3, R5, R10
+	FMOVQ (R10), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R6, R10
+	FMOVQ (R10), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R7, R10
+	FMOVQ (R10), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R0, R10
+	FMOVQ F0, (R10)
+	ADD $2, R8
+	CMP R9, R8
+	BLE loop1324
+
+end1325:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1326
+	VMOVI $0, V0.B16
+	ADD R8<<3, R4, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R10
+
+lane176:
+	VLD1R (R4), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R10
+	BNE lane176
+	VMOVI $0, V1.B16
+	ADD R8<<3, R5, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane187:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane187
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R8<<3, R6, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane199:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane199
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R8<<3, R7, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane211:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane211
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R0, R4
+
+lane222:
+	FMOVD F0, (R4)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R9
+	BNE lane222
+
+done1326:
+	B done1314
+
+other1321:
 	MOVD ZR, R4
 	ADD $-8, R3, R5
 	CMP R5, R4
-	BGT end1302
+	BGT end1328
 	PCALIGN $16
 
-loop1301:
+loop1327:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23551,7 +24044,7 @@ loop1301:
 	FLDPQ (R8), (F0, F1)
 	FLDPQ 32(R8), (F2, F3)
 
-repeat1303:
+repeat1329:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
@@ -23562,43 +24055,43 @@ repeat1303:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	SUBS $1, R7
-	BNE repeat1303
+	BNE repeat1329
 	ADD R4<<3, R0, R6
 	FSTPQ (F0, F1), (R6)
 	FSTPQ (F2, F3), 32(R6)
 	ADD $8, R4
 	CMP R5, R4
-	BLE loop1301
+	BLE loop1327
 
-end1302:
+end1328:
 	ADD $-2, R3, R5
 	CMP R5, R4
-	BGT end1305
+	BGT end1331
 
-loop1304:
+loop1330:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
 	FMOVQ (R8), F0
 
-repeat1306:
+repeat1332:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
 	FMOVQ (R8), F1
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	SUBS $1, R7
-	BNE repeat1306
+	BNE repeat1332
 	ADD R4<<3, R0, R6
 	FMOVQ F0, (R6)
 	ADD $2, R4
 	CMP R5, R4
-	BLE loop1304
+	BLE loop1330
 
-end1305:
+end1331:
 	SUBS R4, R3
-	BEQ done1307
+	BEQ done1333
 	ADD $-1, R2, R2
 	MOVD (R1), R5
 	VMOVI $0, V0.B16
@@ -23607,14 +24100,14 @@ end1305:
 	ADD $-8, R5, R5
 	MOVD R3, R6
 
-lane66:
+lane295:
 	VLD1R (R5), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane66
+	BNE lane295
 
-repeat1308:
+repeat1334:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V1.B16
@@ -23623,25 +24116,27 @@ repeat1308:
 	ADD $-8, R5, R5
 	MOVD R3, R6
 
-lane80:
+lane309:
 	VLD1R (R5), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane80
+	BNE lane309
 	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
 	SUBS $1, R2
-	BNE repeat1308
+	BNE repeat1334
 	ADD R4<<3, R0, R0
 
-lane93:
+lane322:
 	FMOVD F0, (R0)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R3
-	BNE lane93
+	BNE lane322
 
-done1307:
+done1333:
+
+done1314:
 	RET
 
 TEXT ·totalFloat16NEON(SB), NOSPLIT, $0-32
@@ -23650,13 +24145,353 @@ TEXT ·totalFloat16NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1336
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-16, R3, R8
+	CMP R8, R7
+	BGT end1338
+	PCALIGN $16
+
+loop1337:
+	ADD R7<<1, R4, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVD 16(R9), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	FMOVD 24(R9), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	ADD R7<<1, R5, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R9), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R7<<1, R6, R9
+	FMOVD (R9), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R9), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R7<<1, R0, R9
+	FMOVD F1, (R9)
+	WORD $0x0e216841 // fcvtn v1.4h, v2.4s
+	FMOVD F1, 8(R9)
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	FMOVD F1, 16(R9)
+	WORD $0x0e216881 // fcvtn v1.4h, v4.4s
+	FMOVD F1, 24(R9)
+	ADD $16, R7
+	CMP R8, R7
+	BLE loop1337
+
+end1338:
+	ADD $-4, R3, R8
+	CMP R8, R7
+	BGT end1340
+
+loop1339:
+	ADD R7<<1, R4, R9
+	FMOVD (R9), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	ADD R7<<1, R5, R9
+	FMOVD (R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R7<<1, R6, R9
+	FMOVD (R9), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R7<<1, R0, R9
+	FMOVD F1, (R9)
+	ADD $4, R7
+	CMP R8, R7
+	BLE loop1339
+
+end1340:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1341
+	VDUP R8, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R8, R9
+	LSL $2, R9
+	MOVD $4, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	MOVD $8, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	VMOVI $0, V1.B16
+	ADD R7<<1, R4, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R9
+
+lane101:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R9
+	BNE lane101
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VMOVI $0, V2.B16
+	ADD R7<<1, R5, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane113:
+	VLD1R (R4), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane113
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	VMOVI $0, V2.B16
+	ADD R7<<1, R6, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane126:
+	VLD1R (R4), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane126
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R7<<1, R0, R4
+
+lane139:
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R8
+	BNE lane139
+
+done1341:
+	B done1335
+
+other1336:
+	CMP $4, R2
+	BNE other1342
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-16, R3, R9
+	CMP R9, R8
+	BGT end1344
+	PCALIGN $16
+
+loop1343:
+	ADD R8<<1, R4, R10
+	FMOVD (R10), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVD 8(R10), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	FMOVD 16(R10), F3
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	FMOVD 24(R10), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	ADD R8<<1, R5, R10
+	FMOVD (R10), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R10), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R10), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R10), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R8<<1, R6, R10
+	FMOVD (R10), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R10), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R10), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R10), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R8<<1, R7, R10
+	FMOVD (R10), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R10), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R10), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R10), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R8<<1, R0, R10
+	FMOVD F1, (R10)
+	WORD $0x0e216841 // fcvtn v1.4h, v2.4s
+	FMOVD F1, 8(R10)
+	WORD $0x0e216861 // fcvtn v1.4h, v3.4s
+	FMOVD F1, 16(R10)
+	WORD $0x0e216881 // fcvtn v1.4h, v4.4s
+	FMOVD F1, 24(R10)
+	ADD $16, R8
+	CMP R9, R8
+	BLE loop1343
+
+end1344:
+	ADD $-4, R3, R9
+	CMP R9, R8
+	BGT end1346
+
+loop1345:
+	ADD R8<<1, R4, R10
+	FMOVD (R10), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	ADD R8<<1, R5, R10
+	FMOVD (R10), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R8<<1, R6, R10
+	FMOVD (R10), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R8<<1, R7, R10
+	FMOVD (R10), F2
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R8<<1, R0, R10
+	FMOVD F1, (R10)
+	ADD $4, R8
+	CMP R9, R8
+	BLE loop1345
+
+end1346:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1347
+	VDUP R9, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R9, R10
+	LSL $2, R10
+	MOVD $4, R11
+	CMP R11, R10
+	CSEL LT, R10, R11, R11
+	MOVD $8, R11
+	CMP R11, R10
+	CSEL LT, R10, R11, R11
+	VMOVI $0, V1.B16
+	ADD R8<<1, R4, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R10
+
+lane266:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R10
+	BNE lane266
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VMOVI $0, V2.B16
+	ADD R8<<1, R5, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane278:
+	VLD1R (R4), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane278
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	VMOVI $0, V2.B16
+	ADD R8<<1, R6, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane291:
+	VLD1R (R4), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane291
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	VMOVI $0, V2.B16
+	ADD R8<<1, R7, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane304:
+	VLD1R (R4), [V3.H8]
+	WORD $0x6e027062 // ext v2.16b, v3.16b, v2.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane304
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
+	ADD R8<<1, R0, R4
+
+lane317:
+	VMOV V1.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e011021 // ext v1.16b, v1.16b, v1.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R9
+	BNE lane317
+
+done1347:
+	B done1335
+
+other1342:
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end1310
+	BGT end1349
 	PCALIGN $16
 
-loop1309:
+loop1348:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23670,7 +24505,7 @@ loop1309:
 	FMOVD 24(R8), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 
-repeat1311:
+repeat1350:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
@@ -23687,7 +24522,7 @@ repeat1311:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	SUBS $1, R7
-	BNE repeat1311
+	BNE repeat1350
 	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
 	ADD R4<<1, R0, R6
 	FMOVD F1, (R6)
@@ -23699,14 +24534,14 @@ repeat1311:
 	FMOVD F1, 24(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop1309
+	BLE loop1348
 
-end1310:
+end1349:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end1313
+	BGT end1352
 
-loop1312:
+loop1351:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23714,7 +24549,7 @@ loop1312:
 	FMOVD (R8), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 
-repeat1314:
+repeat1353:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
@@ -23722,17 +24557,17 @@ repeat1314:
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	SUBS $1, R7
-	BNE repeat1314
+	BNE repeat1353
 	WORD $0x0e216821 // fcvtn v1.4h, v1.4s
 	ADD R4<<1, R0, R6
 	FMOVD F1, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop1312
+	BLE loop1351
 
-end1313:
+end1352:
 	SUBS R4, R3
-	BEQ done1315
+	BEQ done1354
 	VDUP R3, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R3, R5
@@ -23751,15 +24586,15 @@ end1313:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane98:
+lane423:
 	VLD1R (R5), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane98
+	BNE lane423
 	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
 
-repeat1316:
+repeat1355:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V1.B16
@@ -23768,28 +24603,30 @@ repeat1316:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane113:
+lane438:
 	VLD1R (R5), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane113
+	BNE lane438
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	SUBS $1, R2
-	BNE repeat1316
+	BNE repeat1355
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	ADD R4<<1, R0, R0
 
-lane128:
+lane453:
 	VMOV V0.H[0], R1
 	MOVH R1, (R0)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R0, R0
 	SUBS $1, R3
-	BNE lane128
+	BNE lane453
 
-done1315:
+done1354:
+
+done1335:
 	RET
 
 TEXT ·totalBFloat16NEON(SB), NOSPLIT, $0-32
@@ -23802,13 +24639,515 @@ TEXT ·totalBFloat16NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1357
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-16, R3, R8
+	CMP R8, R7
+	BGT end1359
+	PCALIGN $16
+
+loop1358:
+	ADD R7<<1, R4, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	FMOVD 16(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	FMOVD 24(R9), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	ADD R7<<1, R5, R9
+	FMOVD (R9), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R9), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R9), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R9), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	ADD R7<<1, R6, R9
+	FMOVD (R9), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R9), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R9), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R9), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x6f3004a9 // ushr v9.4s, v5.4s, #16
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4ea184aa // add v10.4s, v5.4s, v1.4s
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x4e221caa // and v10.16b, v5.16b, v2.16b
+	WORD $0x4ea31d4a // orr v10.16b, v10.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e691d45 // bsl v5.16b, v10.16b, v9.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R7<<1, R0, R9
+	FMOVD F5, (R9)
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184c9 // add v9.4s, v6.4s, v1.4s
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4e221cc9 // and v9.16b, v6.16b, v2.16b
+	WORD $0x4ea31d29 // orr v9.16b, v9.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 8(R9)
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 16(R9)
+	WORD $0x6f300505 // ushr v5.4s, v8.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18506 // add v6.4s, v8.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221d06 // and v6.16b, v8.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e28e507 // fcmeq v7.4s, v8.4s, v8.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 24(R9)
+	ADD $16, R7
+	CMP R8, R7
+	BLE loop1358
+
+end1359:
+	ADD $-4, R3, R8
+	CMP R8, R7
+	BGT end1361
+
+loop1360:
+	ADD R7<<1, R4, R9
+	FMOVD (R9), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	ADD R7<<1, R5, R9
+	FMOVD (R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD R7<<1, R6, R9
+	FMOVD (R9), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R7<<1, R0, R9
+	FMOVD F5, (R9)
+	ADD $4, R7
+	CMP R8, R7
+	BLE loop1360
+
+end1361:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1362
+	VDUP R8, V5.S4
+	WORD $0x4ea434a5 // cmgt v5.4s, v5.4s, v4.4s
+	ADD $-1, R8, R9
+	LSL $2, R9
+	MOVD $4, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	MOVD $8, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	VMOVI $0, V5.B16
+	ADD R7<<1, R4, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R9
+
+lane196:
+	VLD1R (R4), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R9
+	BNE lane196
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VMOVI $0, V6.B16
+	ADD R7<<1, R5, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane209:
+	VLD1R (R4), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane209
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VMOVI $0, V6.B16
+	ADD R7<<1, R6, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane223:
+	VLD1R (R4), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane223
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R7<<1, R0, R4
+
+lane253:
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e0510a5 // ext v5.16b, v5.16b, v5.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R8
+	BNE lane253
+
+done1362:
+	B done1356
+
+other1357:
+	CMP $4, R2
+	BNE other1363
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-16, R3, R9
+	CMP R9, R8
+	BGT end1365
+	PCALIGN $16
+
+loop1364:
+	ADD R8<<1, R4, R10
+	FMOVD (R10), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVD 8(R10), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	FMOVD 16(R10), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	FMOVD 24(R10), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	ADD R8<<1, R5, R10
+	FMOVD (R10), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R10), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R10), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R10), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	ADD R8<<1, R6, R10
+	FMOVD (R10), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R10), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R10), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R10), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	ADD R8<<1, R7, R10
+	FMOVD (R10), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVD 8(R10), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	FMOVD 16(R10), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	FMOVD 24(R10), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f30558c // shl v12.4s, v12.4s, #16
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x6f3004a9 // ushr v9.4s, v5.4s, #16
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4ea184aa // add v10.4s, v5.4s, v1.4s
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x4e221caa // and v10.16b, v5.16b, v2.16b
+	WORD $0x4ea31d4a // orr v10.16b, v10.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e691d45 // bsl v5.16b, v10.16b, v9.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R8<<1, R0, R10
+	FMOVD F5, (R10)
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184c9 // add v9.4s, v6.4s, v1.4s
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4e221cc9 // and v9.16b, v6.16b, v2.16b
+	WORD $0x4ea31d29 // orr v9.16b, v9.16b, v3.16b
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x6e2058c6 // mvn v6.16b, v6.16b
+	WORD $0x6e651d26 // bsl v6.16b, v9.16b, v5.16b
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 8(R10)
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 16(R10)
+	WORD $0x6f300505 // ushr v5.4s, v8.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea18506 // add v6.4s, v8.4s, v1.4s
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e221d06 // and v6.16b, v8.16b, v2.16b
+	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
+	WORD $0x4e28e507 // fcmeq v7.4s, v8.4s, v8.4s
+	WORD $0x6e2058e7 // mvn v7.16b, v7.16b
+	WORD $0x6e651cc7 // bsl v7.16b, v6.16b, v5.16b
+	WORD $0x6f3004e5 // ushr v5.4s, v7.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 24(R10)
+	ADD $16, R8
+	CMP R9, R8
+	BLE loop1364
+
+end1365:
+	ADD $-4, R3, R9
+	CMP R9, R8
+	BGT end1367
+
+loop1366:
+	ADD R8<<1, R4, R10
+	FMOVD (R10), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	ADD R8<<1, R5, R10
+	FMOVD (R10), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD R8<<1, R6, R10
+	FMOVD (R10), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	ADD R8<<1, R7, R10
+	FMOVD (R10), F6
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R8<<1, R0, R10
+	FMOVD F5, (R10)
+	ADD $4, R8
+	CMP R9, R8
+	BLE loop1366
+
+end1367:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1368
+	VDUP R9, V5.S4
+	WORD $0x4ea434a5 // cmgt v5.4s, v5.4s, v4.4s
+	ADD $-1, R9, R10
+	LSL $2, R10
+	MOVD $4, R11
+	CMP R11, R10
+	CSEL LT, R10, R11, R11
+	MOVD $8, R11
+	CMP R11, R10
+	CSEL LT, R10, R11, R11
+	VMOVI $0, V5.B16
+	ADD R8<<1, R4, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R10
+
+lane480:
+	VLD1R (R4), [V6.H8]
+	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R10
+	BNE lane480
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	VMOVI $0, V6.B16
+	ADD R8<<1, R5, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane493:
+	VLD1R (R4), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane493
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VMOVI $0, V6.B16
+	ADD R8<<1, R6, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane507:
+	VLD1R (R4), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane507
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VMOVI $0, V6.B16
+	ADD R8<<1, R7, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane521:
+	VLD1R (R4), [V7.H8]
+	WORD $0x6e0670e6 // ext v6.16b, v7.16b, v6.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane521
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e221ca7 // and v7.16b, v5.16b, v2.16b
+	WORD $0x4ea31ce7 // orr v7.16b, v7.16b, v3.16b
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x6e661ce5 // bsl v5.16b, v7.16b, v6.16b
+	WORD $0x6f3004a5 // ushr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	ADD R8<<1, R0, R4
+
+lane551:
+	VMOV V5.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e0510a5 // ext v5.16b, v5.16b, v5.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R9
+	BNE lane551
+
+done1368:
+	B done1356
+
+other1363:
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end1318
+	BGT end1370
 	PCALIGN $16
 
-loop1317:
+loop1369:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23826,7 +25165,7 @@ loop1317:
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
 	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
 
-repeat1319:
+repeat1371:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
@@ -23847,7 +25186,7 @@ repeat1319:
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	SUBS $1, R7
-	BNE repeat1319
+	BNE repeat1371
 	WORD $0x6f3004a9 // ushr v9.4s, v5.4s, #16
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
 	WORD $0x4ea184aa // add v10.4s, v5.4s, v1.4s
@@ -23899,14 +25238,14 @@ repeat1319:
 	FMOVD F5, 24(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop1317
+	BLE loop1369
 
-end1318:
+end1370:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end1321
+	BGT end1373
 
-loop1320:
+loop1372:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -23915,7 +25254,7 @@ loop1320:
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 
-repeat1322:
+repeat1374:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
@@ -23924,7 +25263,7 @@ repeat1322:
 	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	SUBS $1, R7
-	BNE repeat1322
+	BNE repeat1374
 	WORD $0x6f3004a6 // ushr v6.4s, v5.4s, #16
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
 	WORD $0x4ea184a7 // add v7.4s, v5.4s, v1.4s
@@ -23940,11 +25279,11 @@ repeat1322:
 	FMOVD F5, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop1320
+	BLE loop1372
 
-end1321:
+end1373:
 	SUBS R4, R3
-	BEQ done1323
+	BEQ done1375
 	VDUP R3, V5.S4
 	WORD $0x4ea434a4 // cmgt v4.4s, v5.4s, v4.4s
 	ADD $-1, R3, R5
@@ -23963,16 +25302,16 @@ end1321:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane188:
+lane747:
 	VLD1R (R5), [V5.H8]
 	WORD $0x6e0470a4 // ext v4.16b, v5.16b, v4.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane188
+	BNE lane747
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
 
-repeat1324:
+repeat1376:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V5.B16
@@ -23981,17 +25320,17 @@ repeat1324:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane204:
+lane763:
 	VLD1R (R5), [V6.H8]
 	WORD $0x6e0570c5 // ext v5.16b, v6.16b, v5.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane204
+	BNE lane763
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	SUBS $1, R2
-	BNE repeat1324
+	BNE repeat1376
 	WORD $0x6f300485 // ushr v5.4s, v4.4s, #16
 	WORD $0x4e201ca0 // and v0.16b, v5.16b, v0.16b
 	WORD $0x4ea18481 // add v1.4s, v4.4s, v1.4s
@@ -24005,15 +25344,17 @@ lane204:
 	WORD $0x0e612800 // xtn v0.4h, v0.4s
 	ADD R4<<1, R0, R0
 
-lane236:
+lane795:
 	VMOV V0.H[0], R1
 	MOVH R1, (R0)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R0, R0
 	SUBS $1, R3
-	BNE lane236
+	BNE lane795
 
-done1323:
+done1375:
+
+done1356:
 	RET
 
 TEXT ·totalInt8NEON(SB), NOSPLIT, $0-32
@@ -24021,13 +25362,252 @@ TEXT ·totalInt8NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1378
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-64, R3, R8
+	CMP R8, R7
+	BGT end1380
+	PCALIGN $16
+
+loop1379:
+	ADD R7<<0, R4, R9
+	FLDPQ (R9), (F0, F1)
+	FLDPQ 32(R9), (F2, F3)
+	ADD R7<<0, R5, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	ADD R7<<0, R6, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	ADD R7<<0, R0, R9
+	FSTPQ (F0, F1), (R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD $64, R7
+	CMP R8, R7
+	BLE loop1379
+
+end1380:
+	ADD $-16, R3, R8
+	CMP R8, R7
+	BGT end1382
+
+loop1381:
+	WORD $0x3ce76880 // ldr q0, [x4,x7]
+	WORD $0x3ce768a1 // ldr q1, [x5,x7]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ce768c1 // ldr q1, [x6,x7]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ca76800 // str q0, [x0,x7]
+	ADD $16, R7
+	CMP R8, R7
+	BLE loop1381
+
+end1382:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1383
+	VMOVI $0, V0.B16
+	ADD R7<<0, R4, R4
+	ADD R8<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R8, R9
+
+lane58:
+	VLD1R (R4), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R9
+	BNE lane58
+	VMOVI $0, V1.B16
+	ADD R7<<0, R5, R4
+	ADD R8<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R8, R5
+
+lane69:
+	VLD1R (R4), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R5
+	BNE lane69
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOVI $0, V1.B16
+	ADD R7<<0, R6, R4
+	ADD R8<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R8, R5
+
+lane81:
+	VLD1R (R4), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R5
+	BNE lane81
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	ADD R7<<0, R0, R4
+
+lane92:
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R4, R4
+	SUBS $1, R8
+	BNE lane92
+
+done1383:
+	B done1377
+
+other1378:
+	CMP $4, R2
+	BNE other1384
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-64, R3, R9
+	CMP R9, R8
+	BGT end1386
+	PCALIGN $16
+
+loop1385:
+	ADD R8<<0, R4, R10
+	FLDPQ (R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	ADD R8<<0, R5, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	ADD R8<<0, R6, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	ADD R8<<0, R7, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e248400 // add v0.16b, v0.16b, v4.16b
+	WORD $0x4e258421 // add v1.16b, v1.16b, v5.16b
+	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
+	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
+	ADD R8<<0, R0, R10
+	FSTPQ (F0, F1), (R10)
+	FSTPQ (F2, F3), 32(R10)
+	ADD $64, R8
+	CMP R9, R8
+	BLE loop1385
+
+end1386:
+	ADD $-16, R3, R9
+	CMP R9, R8
+	BGT end1388
+
+loop1387:
+	WORD $0x3ce86880 // ldr q0, [x4,x8]
+	WORD $0x3ce868a1 // ldr q1, [x5,x8]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ce868c1 // ldr q1, [x6,x8]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ce868e1 // ldr q1, [x7,x8]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x3ca86800 // str q0, [x0,x8]
+	ADD $16, R8
+	CMP R9, R8
+	BLE loop1387
+
+end1388:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1389
+	VMOVI $0, V0.B16
+	ADD R8<<0, R4, R4
+	ADD R9<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R9, R10
+
+lane168:
+	VLD1R (R4), [V1.B16]
+	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R10
+	BNE lane168
+	VMOVI $0, V1.B16
+	ADD R8<<0, R5, R4
+	ADD R9<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R9, R5
+
+lane179:
+	VLD1R (R4), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R5
+	BNE lane179
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOVI $0, V1.B16
+	ADD R8<<0, R6, R4
+	ADD R9<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R9, R5
+
+lane191:
+	VLD1R (R4), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R5
+	BNE lane191
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	VMOVI $0, V1.B16
+	ADD R8<<0, R7, R4
+	ADD R9<<0, R4, R4
+	ADD $-1, R4, R4
+	MOVD R9, R5
+
+lane203:
+	VLD1R (R4), [V2.B16]
+	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
+	ADD $-1, R4, R4
+	SUBS $1, R5
+	BNE lane203
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	ADD R8<<0, R0, R4
+
+lane214:
+	VMOV V0.B[0], R5
+	MOVB R5, (R4)
+	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
+	ADD $1, R4, R4
+	SUBS $1, R9
+	BNE lane214
+
+done1389:
+	B done1377
+
+other1384:
 	MOVD ZR, R4
 	ADD $-64, R3, R5
 	CMP R5, R4
-	BGT end1326
+	BGT end1391
 	PCALIGN $16
 
-loop1325:
+loop1390:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -24035,7 +25615,7 @@ loop1325:
 	FLDPQ (R8), (F0, F1)
 	FLDPQ 32(R8), (F2, F3)
 
-repeat1327:
+repeat1392:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<0, R8, R8
@@ -24046,40 +25626,40 @@ repeat1327:
 	WORD $0x4e268442 // add v2.16b, v2.16b, v6.16b
 	WORD $0x4e278463 // add v3.16b, v3.16b, v7.16b
 	SUBS $1, R7
-	BNE repeat1327
+	BNE repeat1392
 	ADD R4<<0, R0, R6
 	FSTPQ (F0, F1), (R6)
 	FSTPQ (F2, F3), 32(R6)
 	ADD $64, R4
 	CMP R5, R4
-	BLE loop1325
+	BLE loop1390
 
-end1326:
+end1391:
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end1329
+	BGT end1394
 
-loop1328:
+loop1393:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	WORD $0x3ce46900 // ldr q0, [x8,x4]
 
-repeat1330:
+repeat1395:
 	ADD $8, R6
 	MOVD (R6), R8
 	WORD $0x3ce46901 // ldr q1, [x8,x4]
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	SUBS $1, R7
-	BNE repeat1330
+	BNE repeat1395
 	WORD $0x3ca46800 // str q0, [x0,x4]
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop1328
+	BLE loop1393
 
-end1329:
+end1394:
 	SUBS R4, R3
-	BEQ done1331
+	BEQ done1396
 	ADD $-1, R2, R2
 	MOVD (R1), R5
 	VMOVI $0, V0.B16
@@ -24088,14 +25668,14 @@ end1329:
 	ADD $-1, R5, R5
 	MOVD R3, R6
 
-lane63:
+lane285:
 	VLD1R (R5), [V1.B16]
 	WORD $0x6e007820 // ext v0.16b, v1.16b, v0.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R6
-	BNE lane63
+	BNE lane285
 
-repeat1332:
+repeat1397:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V1.B16
@@ -24104,26 +25684,28 @@ repeat1332:
 	ADD $-1, R5, R5
 	MOVD R3, R6
 
-lane77:
+lane299:
 	VLD1R (R5), [V2.B16]
 	WORD $0x6e017841 // ext v1.16b, v2.16b, v1.16b, #15
 	ADD $-1, R5, R5
 	SUBS $1, R6
-	BNE lane77
+	BNE lane299
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	SUBS $1, R2
-	BNE repeat1332
+	BNE repeat1397
 	ADD R4<<0, R0, R0
 
-lane90:
+lane312:
 	VMOV V0.B[0], R1
 	MOVB R1, (R0)
 	WORD $0x6e000800 // ext v0.16b, v0.16b, v0.16b, #1
 	ADD $1, R0, R0
 	SUBS $1, R3
-	BNE lane90
+	BNE lane312
 
-done1331:
+done1396:
+
+done1377:
 	RET
 
 TEXT ·totalInt16NEON(SB), NOSPLIT, $0-32
@@ -24131,13 +25713,261 @@ TEXT ·totalInt16NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1399
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-32, R3, R8
+	CMP R8, R7
+	BGT end1401
+	PCALIGN $16
+
+loop1400:
+	ADD R7<<1, R4, R9
+	FLDPQ (R9), (F0, F1)
+	FLDPQ 32(R9), (F2, F3)
+	ADD R7<<1, R5, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	ADD R7<<1, R6, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	ADD R7<<1, R0, R9
+	FSTPQ (F0, F1), (R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD $32, R7
+	CMP R8, R7
+	BLE loop1400
+
+end1401:
+	ADD $-8, R3, R8
+	CMP R8, R7
+	BGT end1403
+
+loop1402:
+	ADD R7<<1, R4, R9
+	FMOVQ (R9), F0
+	ADD R7<<1, R5, R9
+	FMOVQ (R9), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R7<<1, R6, R9
+	FMOVQ (R9), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R7<<1, R0, R9
+	FMOVQ F0, (R9)
+	ADD $8, R7
+	CMP R8, R7
+	BLE loop1402
+
+end1403:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1404
+	VMOVI $0, V0.B16
+	ADD R7<<1, R4, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R9
+
+lane62:
+	VLD1R (R4), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R9
+	BNE lane62
+	VMOVI $0, V1.B16
+	ADD R7<<1, R5, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane73:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane73
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOVI $0, V1.B16
+	ADD R7<<1, R6, R4
+	ADD R8<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R8, R5
+
+lane85:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane85
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R7<<1, R0, R4
+
+lane96:
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R8
+	BNE lane96
+
+done1404:
+	B done1398
+
+other1399:
+	CMP $4, R2
+	BNE other1405
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-32, R3, R9
+	CMP R9, R8
+	BGT end1407
+	PCALIGN $16
+
+loop1406:
+	ADD R8<<1, R4, R10
+	FLDPQ (R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	ADD R8<<1, R5, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	ADD R8<<1, R6, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	ADD R8<<1, R7, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4e648400 // add v0.8h, v0.8h, v4.8h
+	WORD $0x4e658421 // add v1.8h, v1.8h, v5.8h
+	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
+	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
+	ADD R8<<1, R0, R10
+	FSTPQ (F0, F1), (R10)
+	FSTPQ (F2, F3), 32(R10)
+	ADD $32, R8
+	CMP R9, R8
+	BLE loop1406
+
+end1407:
+	ADD $-8, R3, R9
+	CMP R9, R8
+	BGT end1409
+
+loop1408:
+	ADD R8<<1, R4, R10
+	FMOVQ (R10), F0
+	ADD R8<<1, R5, R10
+	FMOVQ (R10), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R8<<1, R6, R10
+	FMOVQ (R10), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R8<<1, R7, R10
+	FMOVQ (R10), F1
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R8<<1, R0, R10
+	FMOVQ F0, (R10)
+	ADD $8, R8
+	CMP R9, R8
+	BLE loop1408
+
+end1409:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1410
+	VMOVI $0, V0.B16
+	ADD R8<<1, R4, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R10
+
+lane177:
+	VLD1R (R4), [V1.H8]
+	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R10
+	BNE lane177
+	VMOVI $0, V1.B16
+	ADD R8<<1, R5, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane188:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane188
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOVI $0, V1.B16
+	ADD R8<<1, R6, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane200:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane200
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	VMOVI $0, V1.B16
+	ADD R8<<1, R7, R4
+	ADD R9<<1, R4, R4
+	ADD $-2, R4, R4
+	MOVD R9, R5
+
+lane212:
+	VLD1R (R4), [V2.H8]
+	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
+	ADD $-2, R4, R4
+	SUBS $1, R5
+	BNE lane212
+	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
+	ADD R8<<1, R0, R4
+
+lane223:
+	VMOV V0.H[0], R5
+	MOVH R5, (R4)
+	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
+	ADD $2, R4, R4
+	SUBS $1, R9
+	BNE lane223
+
+done1410:
+	B done1398
+
+other1405:
 	MOVD ZR, R4
 	ADD $-32, R3, R5
 	CMP R5, R4
-	BGT end1334
+	BGT end1412
 	PCALIGN $16
 
-loop1333:
+loop1411:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -24145,7 +25975,7 @@ loop1333:
 	FLDPQ (R8), (F0, F1)
 	FLDPQ 32(R8), (F2, F3)
 
-repeat1335:
+repeat1413:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
@@ -24156,43 +25986,43 @@ repeat1335:
 	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
 	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
 	SUBS $1, R7
-	BNE repeat1335
+	BNE repeat1413
 	ADD R4<<1, R0, R6
 	FSTPQ (F0, F1), (R6)
 	FSTPQ (F2, F3), 32(R6)
 	ADD $32, R4
 	CMP R5, R4
-	BLE loop1333
+	BLE loop1411
 
-end1334:
+end1412:
 	ADD $-8, R3, R5
 	CMP R5, R4
-	BGT end1337
+	BGT end1415
 
-loop1336:
+loop1414:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
 	FMOVQ (R8), F0
 
-repeat1338:
+repeat1416:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<1, R8, R8
 	FMOVQ (R8), F1
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	SUBS $1, R7
-	BNE repeat1338
+	BNE repeat1416
 	ADD R4<<1, R0, R6
 	FMOVQ F0, (R6)
 	ADD $8, R4
 	CMP R5, R4
-	BLE loop1336
+	BLE loop1414
 
-end1337:
+end1415:
 	SUBS R4, R3
-	BEQ done1339
+	BEQ done1417
 	ADD $-1, R2, R2
 	MOVD (R1), R5
 	VMOVI $0, V0.B16
@@ -24201,14 +26031,14 @@ end1337:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane66:
+lane297:
 	VLD1R (R5), [V1.H8]
 	WORD $0x6e007020 // ext v0.16b, v1.16b, v0.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane66
+	BNE lane297
 
-repeat1340:
+repeat1418:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V1.B16
@@ -24217,26 +26047,28 @@ repeat1340:
 	ADD $-2, R5, R5
 	MOVD R3, R6
 
-lane80:
+lane311:
 	VLD1R (R5), [V2.H8]
 	WORD $0x6e017041 // ext v1.16b, v2.16b, v1.16b, #14
 	ADD $-2, R5, R5
 	SUBS $1, R6
-	BNE lane80
+	BNE lane311
 	WORD $0x4e618400 // add v0.8h, v0.8h, v1.8h
 	SUBS $1, R2
-	BNE repeat1340
+	BNE repeat1418
 	ADD R4<<1, R0, R0
 
-lane93:
+lane324:
 	VMOV V0.H[0], R1
 	MOVH R1, (R0)
 	WORD $0x6e001000 // ext v0.16b, v0.16b, v0.16b, #2
 	ADD $2, R0, R0
 	SUBS $1, R3
-	BNE lane93
+	BNE lane324
 
-done1339:
+done1417:
+
+done1398:
 	RET
 
 TEXT ·totalInt32NEON(SB), NOSPLIT, $0-32
@@ -24245,13 +26077,258 @@ TEXT ·totalInt32NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1420
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-16, R3, R8
+	CMP R8, R7
+	BGT end1422
+	PCALIGN $16
+
+loop1421:
+	ADD R7<<2, R4, R9
+	FLDPQ (R9), (F1, F2)
+	FLDPQ 32(R9), (F3, F4)
+	ADD R7<<2, R5, R9
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD R7<<2, R6, R9
+	FLDPQ (R9), (F5, F6)
+	FLDPQ 32(R9), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD R7<<2, R0, R9
+	FSTPQ (F1, F2), (R9)
+	FSTPQ (F3, F4), 32(R9)
+	ADD $16, R7
+	CMP R8, R7
+	BLE loop1421
+
+end1422:
+	ADD $-4, R3, R8
+	CMP R8, R7
+	BGT end1424
+
+loop1423:
+	ADD R7<<2, R4, R9
+	FMOVQ (R9), F1
+	ADD R7<<2, R5, R9
+	FMOVQ (R9), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R7<<2, R6, R9
+	FMOVQ (R9), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R7<<2, R0, R9
+	FMOVQ F1, (R9)
+	ADD $4, R7
+	CMP R8, R7
+	BLE loop1423
+
+end1424:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1425
+	VDUP R8, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R8, R8
+	LSL $2, R8
+	MOVD $4, R9
+	CMP R9, R8
+	CSEL LT, R8, R9, R9
+	MOVD $8, R10
+	CMP R10, R8
+	CSEL LT, R8, R10, R10
+	ADD R7<<2, R4, R4
+	FMOVS (R4), F2
+	ADD R9<<0, R4, R11
+	VLD1 (R11), V2.S[1]
+	ADD R10<<0, R4, R11
+	VLD1 (R11), V2.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	ADD R7<<2, R5, R4
+	FMOVS (R4), F3
+	ADD R9<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R6, R4
+	FMOVS (R4), F3
+	ADD R9<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R8<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	ADD R7<<2, R0, R4
+	ADD R8<<0, R4, R5
+	VST1 V2.S[3], (R5)
+	ADD R10<<0, R4, R5
+	VST1 V2.S[2], (R5)
+	ADD R9<<0, R4, R5
+	VST1 V2.S[1], (R5)
+	FMOVS F2, (R4)
+
+done1425:
+	B done1419
+
+other1420:
+	CMP $4, R2
+	BNE other1426
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-16, R3, R9
+	CMP R9, R8
+	BGT end1428
+	PCALIGN $16
+
+loop1427:
+	ADD R8<<2, R4, R10
+	FLDPQ (R10), (F1, F2)
+	FLDPQ 32(R10), (F3, F4)
+	ADD R8<<2, R5, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R6, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R7, R10
+	FLDPQ (R10), (F5, F6)
+	FLDPQ 32(R10), (F7, F8)
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R0, R10
+	FSTPQ (F1, F2), (R10)
+	FSTPQ (F3, F4), 32(R10)
+	ADD $16, R8
+	CMP R9, R8
+	BLE loop1427
+
+end1428:
+	ADD $-4, R3, R9
+	CMP R9, R8
+	BGT end1430
+
+loop1429:
+	ADD R8<<2, R4, R10
+	FMOVQ (R10), F1
+	ADD R8<<2, R5, R10
+	FMOVQ (R10), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R6, R10
+	FMOVQ (R10), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R7, R10
+	FMOVQ (R10), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R0, R10
+	FMOVQ F1, (R10)
+	ADD $4, R8
+	CMP R9, R8
+	BLE loop1429
+
+end1430:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1431
+	VDUP R9, V1.S4
+	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
+	ADD $-1, R9, R9
+	LSL $2, R9
+	MOVD $4, R10
+	CMP R10, R9
+	CSEL LT, R9, R10, R10
+	MOVD $8, R11
+	CMP R11, R9
+	CSEL LT, R9, R11, R11
+	ADD R8<<2, R4, R4
+	FMOVS (R4), F2
+	ADD R10<<0, R4, R12
+	VLD1 (R12), V2.S[1]
+	ADD R11<<0, R4, R12
+	VLD1 (R12), V2.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V2.S[3]
+	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
+	ADD R8<<2, R5, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R6, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R7, R4
+	FMOVS (R4), F3
+	ADD R10<<0, R4, R5
+	VLD1 (R5), V3.S[1]
+	ADD R11<<0, R4, R5
+	VLD1 (R5), V3.S[2]
+	ADD R9<<0, R4, R4
+	VLD1 (R4), V3.S[3]
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	ADD R8<<2, R0, R4
+	ADD R9<<0, R4, R5
+	VST1 V2.S[3], (R5)
+	ADD R11<<0, R4, R5
+	VST1 V2.S[2], (R5)
+	ADD R10<<0, R4, R5
+	VST1 V2.S[1], (R5)
+	FMOVS F2, (R4)
+
+done1431:
+	B done1419
+
+other1426:
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end1342
+	BGT end1433
 	PCALIGN $16
 
-loop1341:
+loop1432:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -24259,7 +26336,7 @@ loop1341:
 	FLDPQ (R8), (F1, F2)
 	FLDPQ 32(R8), (F3, F4)
 
-repeat1343:
+repeat1434:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
@@ -24270,43 +26347,43 @@ repeat1343:
 	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
 	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
 	SUBS $1, R7
-	BNE repeat1343
+	BNE repeat1434
 	ADD R4<<2, R0, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop1341
+	BLE loop1432
 
-end1342:
+end1433:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end1345
+	BGT end1436
 
-loop1344:
+loop1435:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
 	FMOVQ (R8), F1
 
-repeat1346:
+repeat1437:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<2, R8, R8
 	FMOVQ (R8), F2
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	SUBS $1, R7
-	BNE repeat1346
+	BNE repeat1437
 	ADD R4<<2, R0, R6
 	FMOVQ F1, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop1344
+	BLE loop1435
 
-end1345:
+end1436:
 	SUBS R4, R3
-	BEQ done1347
+	BEQ done1438
 	VDUP R3, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R3, R3
@@ -24329,7 +26406,7 @@ end1345:
 	VLD1 (R7), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 
-repeat1348:
+repeat1439:
 	ADD $8, R1
 	MOVD (R1), R7
 	ADD R4<<2, R7, R7
@@ -24343,7 +26420,7 @@ repeat1348:
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	SUBS $1, R2
-	BNE repeat1348
+	BNE repeat1439
 	ADD R4<<2, R0, R0
 	ADD R3<<0, R0, R1
 	VST1 V1.S[3], (R1)
@@ -24353,7 +26430,9 @@ repeat1348:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done1347:
+done1438:
+
+done1419:
 	RET
 
 TEXT ·totalInt64NEON(SB), NOSPLIT, $0-32
@@ -24361,13 +26440,259 @@ TEXT ·totalInt64NEON(SB), NOSPLIT, $0-32
 	MOVD terms+8(FP), R1
 	MOVD count+16(FP), R2
 	MOVD n+24(FP), R3
+	CMP $3, R2
+	BNE other1441
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD ZR, R7
+	ADD $-8, R3, R8
+	CMP R8, R7
+	BGT end1443
+	PCALIGN $16
+
+loop1442:
+	ADD R7<<3, R4, R9
+	FLDPQ (R9), (F0, F1)
+	FLDPQ 32(R9), (F2, F3)
+	ADD R7<<3, R5, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	ADD R7<<3, R6, R9
+	FLDPQ (R9), (F4, F5)
+	FLDPQ 32(R9), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	ADD R7<<3, R0, R9
+	FSTPQ (F0, F1), (R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD $8, R7
+	CMP R8, R7
+	BLE loop1442
+
+end1443:
+	ADD $-2, R3, R8
+	CMP R8, R7
+	BGT end1445
+
+loop1444:
+	ADD R7<<3, R4, R9
+	FMOVQ (R9), F0
+	ADD R7<<3, R5, R9
+	FMOVQ (R9), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R6, R9
+	FMOVQ (R9), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R0, R9
+	FMOVQ F0, (R9)
+	ADD $2, R7
+	CMP R8, R7
+	BLE loop1444
+
+end1445:
+	MOVD R3, R8
+	SUBS R7, R8
+	BEQ done1446
+	VMOVI $0, V0.B16
+	ADD R7<<3, R4, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R9
+
+lane62:
+	VLD1R (R4), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R9
+	BNE lane62
+	VMOVI $0, V1.B16
+	ADD R7<<3, R5, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R5
+
+lane73:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane73
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R7<<3, R6, R4
+	ADD R8<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R8, R5
+
+lane85:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane85
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R7<<3, R0, R4
+
+lane96:
+	FMOVD F0, (R4)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R8
+	BNE lane96
+
+done1446:
+	B done1440
+
+other1441:
+	CMP $4, R2
+	BNE other1447
+	MOVD (R1), R4
+	MOVD 8(R1), R5
+	MOVD 16(R1), R6
+	MOVD 24(R1), R7
+	MOVD ZR, R8
+	ADD $-8, R3, R9
+	CMP R9, R8
+	BGT end1449
+	PCALIGN $16
+
+loop1448:
+	ADD R8<<3, R4, R10
+	FLDPQ (R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	ADD R8<<3, R5, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R6, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R7, R10
+	FLDPQ (R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	WORD $0x4ee48400 // add v0.2d, v0.2d, v4.2d
+	WORD $0x4ee58421 // add v1.2d, v1.2d, v5.2d
+	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
+	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
+	ADD R8<<3, R0, R10
+	FSTPQ (F0, F1), (R10)
+	FSTPQ (F2, F3), 32(R10)
+	ADD $8, R8
+	CMP R9, R8
+	BLE loop1448
+
+end1449:
+	ADD $-2, R3, R9
+	CMP R9, R8
+	BGT end1451
+
+loop1450:
+	ADD R8<<3, R4, R10
+	FMOVQ (R10), F0
+	ADD R8<<3, R5, R10
+	FMOVQ (R10), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R6, R10
+	FMOVQ (R10), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R7, R10
+	FMOVQ (R10), F1
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R0, R10
+	FMOVQ F0, (R10)
+	ADD $2, R8
+	CMP R9, R8
+	BLE loop1450
+
+end1451:
+	MOVD R3, R9
+	SUBS R8, R9
+	BEQ done1452
+	VMOVI $0, V0.B16
+	ADD R8<<3, R4, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R10
+
+lane176:
+	VLD1R (R4), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R10
+	BNE lane176
+	VMOVI $0, V1.B16
+	ADD R8<<3, R5, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane187:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane187
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R8<<3, R6, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane199:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane199
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	VMOVI $0, V1.B16
+	ADD R8<<3, R7, R4
+	ADD R9<<3, R4, R4
+	ADD $-8, R4, R4
+	MOVD R9, R5
+
+lane211:
+	VLD1R (R4), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R4, R4
+	SUBS $1, R5
+	BNE lane211
+	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
+	ADD R8<<3, R0, R4
+
+lane222:
+	FMOVD F0, (R4)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R4, R4
+	SUBS $1, R9
+	BNE lane222
+
+done1452:
+	B done1440
+
+other1447:
 	MOVD ZR, R4
 	ADD $-8, R3, R5
 	CMP R5, R4
-	BGT end1350
+	BGT end1454
 	PCALIGN $16
 
-loop1349:
+loop1453:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
@@ -24375,7 +26700,7 @@ loop1349:
 	FLDPQ (R8), (F0, F1)
 	FLDPQ 32(R8), (F2, F3)
 
-repeat1351:
+repeat1455:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
@@ -24386,43 +26711,43 @@ repeat1351:
 	WORD $0x4ee68442 // add v2.2d, v2.2d, v6.2d
 	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
 	SUBS $1, R7
-	BNE repeat1351
+	BNE repeat1455
 	ADD R4<<3, R0, R6
 	FSTPQ (F0, F1), (R6)
 	FSTPQ (F2, F3), 32(R6)
 	ADD $8, R4
 	CMP R5, R4
-	BLE loop1349
+	BLE loop1453
 
-end1350:
+end1454:
 	ADD $-2, R3, R5
 	CMP R5, R4
-	BGT end1353
+	BGT end1457
 
-loop1352:
+loop1456:
 	MOVD R1, R6
 	ADD $-1, R2, R7
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
 	FMOVQ (R8), F0
 
-repeat1354:
+repeat1458:
 	ADD $8, R6
 	MOVD (R6), R8
 	ADD R4<<3, R8, R8
 	FMOVQ (R8), F1
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	SUBS $1, R7
-	BNE repeat1354
+	BNE repeat1458
 	ADD R4<<3, R0, R6
 	FMOVQ F0, (R6)
 	ADD $2, R4
 	CMP R5, R4
-	BLE loop1352
+	BLE loop1456
 
-end1353:
+end1457:
 	SUBS R4, R3
-	BEQ done1355
+	BEQ done1459
 	ADD $-1, R2, R2
 	MOVD (R1), R5
 	VMOVI $0, V0.B16
@@ -24431,14 +26756,14 @@ end1353:
 	ADD $-8, R5, R5
 	MOVD R3, R6
 
-lane66:
+lane295:
 	VLD1R (R5), [V1.D2]
 	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane66
+	BNE lane295
 
-repeat1356:
+repeat1460:
 	ADD $8, R1
 	MOVD (R1), R5
 	VMOVI $0, V1.B16
@@ -24447,23 +26772,25 @@ repeat1356:
 	ADD $-8, R5, R5
 	MOVD R3, R6
 
-lane80:
+lane309:
 	VLD1R (R5), [V2.D2]
 	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
 	ADD $-8, R5, R5
 	SUBS $1, R6
-	BNE lane80
+	BNE lane309
 	WORD $0x4ee18400 // add v0.2d, v0.2d, v1.2d
 	SUBS $1, R2
-	BNE repeat1356
+	BNE repeat1460
 	ADD R4<<3, R0, R0
 
-lane93:
+lane322:
 	FMOVD F0, (R0)
 	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
 	ADD $8, R0, R0
 	SUBS $1, R3
-	BNE lane93
+	BNE lane322
 
-done1355:
+done1459:
+
+done1440:
 	RET

@@ -270,7 +270,27 @@ func (g gen) total(name string, t isa.Type) {
 	}
 	g.ISA.Begin(name, "(dst pointer, terms *pointer, count, n int)")
 	dst, terms, count := g.word("dst", 0), g.word("terms", 1), g.integer("count")
-	g.sweep(g.integer("n"), min(wide, 128/g.Lanes), func(c cursor) {
+	n, bundle, done := g.integer("n"), min(wide, 128/g.Lanes), g.newLabel("done")
+	// A few terms get loads of their own, whose strides the processor's prefetcher can follow.
+	for few := 3; few <= 4; few++ {
+		other := g.newLabel("other")
+		g.Compare(count, isa.Imm(few))
+		g.Jump(isa.NotEqual, other)
+		bases := make([]isa.Int, few)
+		for i := range bases {
+			bases[i] = g.Copy(isa.Mem{Base: terms, Disp: 8 * i})
+		}
+		g.sweep(n, bundle, func(c cursor) {
+			sums := c.loadAs(t, bases[0])
+			for _, base := range bases[1:] {
+				g.into(isa.Add, sums, sums, c.loadAs(t, base))
+			}
+			c.storeAs(t, dst, sums)
+		})
+		g.Jump(isa.Always, done)
+		g.Label(other)
+	}
+	g.sweep(n, bundle, func(c cursor) {
 		next, left := g.Copy(terms), g.Address(isa.Mem{Base: count, Disp: -1})
 		sums := c.loadAs(t, g.Copy(isa.Mem{Base: next}))
 		g.repeat(left, func() {
@@ -279,5 +299,6 @@ func (g gen) total(name string, t isa.Type) {
 		})
 		c.storeAs(t, dst, sums)
 	})
+	g.Label(done)
 	g.Return()
 }
