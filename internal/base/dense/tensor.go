@@ -79,6 +79,9 @@ func Data[T any](t Tensor) []T {
 	return unsafe.Slice((*T)(t.data), t.Len())
 }
 
+// SizeOf returns the bytes that an element of type T takes.
+func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
 // Bytes returns the memory of a tensor whose dtype is not boxed.
 func (t Tensor) Bytes() []byte {
 	if t.DType().IsBoxed() {

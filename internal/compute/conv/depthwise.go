@@ -3,6 +3,7 @@ package conv
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -27,7 +28,7 @@ const (
 
 // newSpanner returns the spanner for a window, and false if the window has no kernel of its own.
 func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
-	s := spanner{pixelBytes: channels * gemm.SizeOf[T]()}
+	s := spanner{pixelBytes: channels * dense.SizeOf[T]()}
 	table, whole := &kernels.spans, s.pixelBytes-s.pixelBytes%(4*kernels.lanes)
 	switch any(T(0)).(type) {
 	case float32:

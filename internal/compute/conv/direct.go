@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -81,7 +82,7 @@ func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packe
 	}
 	for lo := 0; lo < s.Batch; lo += chunk {
 		part, padded, buffer := images(stop, s, x, lo, min(lo+chunk, s.Batch))
-		windows, tables := part.windows(gemm.SizeOf[T]())
+		windows, tables := part.windows(dense.SizeOf[T]())
 		for g := range s.Groups {
 			rows, first := part.Batch*s.outPixels(), g*s.OutChannels/s.Groups
 			p := gemm.Product[T]{

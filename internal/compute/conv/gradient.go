@@ -3,6 +3,7 @@ package conv
 import (
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -155,7 +156,7 @@ func directFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T, lo,
 	var windows gemm.Windows
 	pixels, along := part.Batch*s.outPixels(), s.InChannels
 	if !part.pointwise() {
-		starts, within := part.steps(gemm.SizeOf[T]())
+		starts, within := part.steps(dense.SizeOf[T]())
 		var rowBuffer, runBuffer *scratch.Buffer
 		windows.Rows, rowBuffer = offsets(within[:]...)
 		defer rowBuffer.Release()
@@ -212,7 +213,7 @@ const minAddedChannels = 5
 
 // addWindows adds one group's gradients of the windows of the output pixels [lo, hi) to the inputs that they cover.
 func addWindows[T Number](s *Shape, dx, windows []T, lo, hi int) {
-	w, channels, size, most := &s.Width, s.InChannels/s.Groups, gemm.SizeOf[T](), 1
+	w, channels, size, most := &s.Width, s.InChannels/s.Groups, dense.SizeOf[T](), 1
 	few := channels < minAddedChannels
 	if s.Groups == 1 && w.Dilation == 1 && !few { // a row of the window is contiguous
 		most = w.Window

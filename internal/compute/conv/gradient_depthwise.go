@@ -3,6 +3,7 @@ package conv
 import (
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -35,7 +36,7 @@ func (s *Shape) bandRows() int {
 // band covers the taps that read image n, for its rows [top, bottom) of dy.
 func (d *depthwiseGradient[T]) band(stop team.Stop, n, top, bottom int) {
 	h, w, channels := &d.Height, &d.Width, d.OutChannels
-	pixel, piece := channels*gemm.SizeOf[T](), max(16, gradientBand/channels)
+	pixel, piece := channels*dense.SizeOf[T](), max(16, gradientBand/channels)
 	a := tapArgs{
 		xStep: w.Stride * pixel, xRowStep: h.Stride * w.In * pixel, tapStep: w.Dilation * pixel,
 		dyStep: pixel, dyRowStep: w.Out * pixel, channels: channels,
@@ -69,7 +70,7 @@ func depthwiseFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) 
 	var square func(*tapArgs)
 	rows := s.bandRows()
 	if min(s.Height.Window, s.Width.Window) >= maxTaps && s.Width.Stride == s.Width.Dilation &&
-		s.OutChannels*gemm.SizeOf[T]() <= maxSquareVectors*gradients.vector*4 {
+		s.OutChannels*dense.SizeOf[T]() <= maxSquareVectors*gradients.vector*4 {
 		square, rows = tapKernelsOf[T]().square, min(s.Height.Out, max(rows, squareRows))
 	}
 	bands, chunk := ints.CeilDiv(s.Height.Out, rows), team.Grain(rows*s.Width.Out*s.OutChannels*s.taps()/16)

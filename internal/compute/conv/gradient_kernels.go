@@ -3,6 +3,7 @@ package conv
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/cpu"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 )
@@ -54,7 +55,7 @@ func portableGradientKernels(vector int) *gradientKernels {
 func portableTapKernels[T Number]() (k tapKernels) {
 	each := func(taps int, f func(x, dy, w []T)) func(*tapArgs) {
 		return func(a *tapArgs) {
-			size := a.channels * gemm.SizeOf[T]()
+			size := a.channels * dense.SizeOf[T]()
 			for i := range a.rows * a.pixels {
 				row, p := i/a.pixels, i%a.pixels
 				for t := range taps {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
@@ -31,7 +32,7 @@ func portableKernels() *kernelSet {
 
 // numbers returns the n bytes at an offset from p.
 func numbers[T Number](p unsafe.Pointer, offset, n int) []T {
-	return unsafe.Slice((*T)(unsafe.Add(p, offset)), n/gemm.SizeOf[T]())
+	return unsafe.Slice((*T)(unsafe.Add(p, offset)), n/dense.SizeOf[T]())
 }
 
 // spanPortable is the twin of every depthwise kernel.

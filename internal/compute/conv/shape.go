@@ -8,6 +8,7 @@ package conv
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -99,7 +100,7 @@ func images[T Number](stop team.Stop, s *Shape, x []T, lo, hi int) (Shape, []T, 
 	}
 	padded, buffer := scratch.Get[T](to.Batch * to.inSize())
 	rows, rowSize := to.Batch*to.Depth.In*to.Height.In, to.Width.In*to.InChannels
-	args := padArgs{from, bytesOf(padded), bytesOf(x), s.InChannels * gemm.SizeOf[T]()}
+	args := padArgs{from, bytesOf(padded), bytesOf(x), s.InChannels * dense.SizeOf[T]()}
 	padLoop.Run(stop, rows, team.Grain(rowSize), args)
 	return to, padded, buffer
 }
@@ -126,7 +127,7 @@ var padLoop = team.Loop[padArgs]{Body: func(a *padArgs, lo, hi int) {
 }}
 
 func bytesOf[T Number](s []T) []byte {
-	return unsafe.Slice((*byte)(pointer(s)), len(s)*gemm.SizeOf[T]())
+	return unsafe.Slice((*byte)(pointer(s)), len(s)*dense.SizeOf[T]())
 }
 
 func pointer[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }

@@ -6,6 +6,7 @@ package factor
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/compute/cpu"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -51,7 +52,7 @@ func Substitute[T Number](x, t gemm.Matrix[T], part Triangle) {
 	if x.Rows > MaxOrder {
 		panic("factor: too many rows to substitute in")
 	}
-	last, size := x.Rows-1, gemm.SizeOf[T]()
+	last, size := x.Rows-1, dense.SizeOf[T]()
 	lastRow, corner := x.Data[last*x.RowStride : len(x.Data) : len(x.Data)][:x.Cols], &t.Data[last*(t.RowStride+t.ColStride)]
 	a := substituteArgs{
 		x: unsafe.Pointer(&x.Data[0]), triangle: unsafe.Pointer(&t.Data[0]), rows: x.Rows, cols: x.Cols,

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -24,7 +25,7 @@ func random[T Float](r *rand.Rand, n int) []T {
 func checkLine[T Float](t *testing.T, what string, got []T, stride, count int, x []complex128, sign float64) {
 	t.Helper()
 	n, within := len(x), 3e-6
-	if sizeOf[T]() == 8 {
+	if dense.SizeOf[T]() == 8 {
 		within = 1e-13
 	}
 	for k := count - 1; k >= 0; k -= 1 + k/3 {

@@ -3,6 +3,7 @@ package fft
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/cpu"
 )
 
@@ -33,10 +34,8 @@ var (
 	kernels    = kernelSets[0]
 )
 
-func sizeOf[T Float]() int { return int(unsafe.Sizeof(T(0))) }
-
 func kernelsOf[T Float](set *kernelSet) *laneKernels {
-	if sizeOf[T]() == 4 {
+	if dense.SizeOf[T]() == 4 {
 		return &set.float32
 	}
 	return &set.float64

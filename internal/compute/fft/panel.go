@@ -1,6 +1,9 @@
 package fft
 
-import "github.com/runnel-ml/runnel/internal/base/scratch"
+import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+)
 
 // panels are the two panels that a transform works in: it reads x and leaves its result in y.
 type panels[T Float] struct {
@@ -77,7 +80,7 @@ func transposeNumbers[T Float](dst, x lines[T], rows, columns int) {
 // transposeSquares transposes a matrix of lanes by length numbers if wide, and otherwise one of length by lanes. The
 // last square may overlap the one before it.
 func (p *panels[T]) transposeSquares(dst, x lines[T], length int, wide bool) {
-	size, side := sizeOf[T](), p.lanes
+	size, side := dense.SizeOf[T](), p.lanes
 	dstStep, xStep := 1, x.stride
 	if wide {
 		dstStep, xStep = dst.stride, 1
@@ -123,6 +126,6 @@ func (p *panels[T]) storeColumns(dst lines[T], count, n int) {
 func (p *panels[T]) moveElements(kernel func(*moveArgs), dst, x lines[T], n int) {
 	kernel(scratch.OnStack(&moveArgs{
 		dst: first(dst.data, (n-1)*dst.stride+2*p.lanes), x: first(x.data, (n-1)*x.stride+2*p.lanes),
-		dstStep: dst.stride * sizeOf[T](), xStep: x.stride * sizeOf[T](), count: n,
+		dstStep: dst.stride * dense.SizeOf[T](), xStep: x.stride * dense.SizeOf[T](), count: n,
 	}))
 }

@@ -4,6 +4,7 @@ import (
 	"math/cmplx"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -57,7 +58,7 @@ func newPasses[T Float](stop team.Stop, k *laneKernels, n int) *passes[T] {
 	return p
 }
 
-func (p *passes[T]) elementBytes() int { return 2 * p.lanes * sizeOf[T]() }
+func (p *passes[T]) elementBytes() int { return 2 * p.lanes * dense.SizeOf[T]() }
 
 func (p *passes[T]) Group() int { return p.lanes }
 
@@ -86,9 +87,9 @@ func (p *passes[T]) innerPasses(x []T, steps []pass[T]) {
 		s := &steps[i]
 		part := 2 * p.lanes * s.part
 		s.run(&p.inner, passArgs{
-			x: first(x, 1), groups: len(x) / (s.radix * part), step: part * sizeOf[T](), twiddles: first(s.twiddles, 1),
+			x: first(x, 1), groups: len(x) / (s.radix * part), step: part * dense.SizeOf[T](), twiddles: first(s.twiddles, 1),
 		})
-		if len(x)*sizeOf[T]() > cachedBytes {
+		if len(x)*dense.SizeOf[T]() > cachedBytes {
 			for ; len(x) > 0; x = x[part:] {
 				p.innerPasses(x[:part], steps[i+1:])
 			}

@@ -3,6 +3,8 @@ package fft
 import (
 	"math/cmplx"
 	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // portableKernels have one lane, so their panel is an ordinary line of complex numbers.
@@ -69,7 +71,7 @@ func butterfly[T Float](x, room []complex128, roots []pair[T]) {
 func innerPortable[T Float](a *passArgs) {
 	var room [2 * largestRadix]complex128
 	radix := a.radix
-	part := a.step / (2 * sizeOf[T]())
+	part := a.step / (2 * dense.SizeOf[T]())
 	x, roots := pairs[T](a.x, a.groups*radix*part), pairs[T](a.roots, a.half*a.half)
 	twiddles, v := pairs[T](a.twiddles, (part-1)*(radix-1)), room[:radix]
 	for ; len(x) > 0; x = x[radix*part:] {
@@ -95,7 +97,7 @@ func lastPortable[T Float](a *passArgs) {
 	v := room[:radix]
 	for group, place := range unsafe.Slice((*int)(a.places), a.groups) {
 		for i := range v {
-			v[i] = x[place/(2*sizeOf[T]())+i].wide()
+			v[i] = x[place/(2*dense.SizeOf[T]())+i].wide()
 		}
 		butterfly(v, room[largestRadix:], roots)
 		for i, z := range v {
@@ -107,7 +109,7 @@ func lastPortable[T Float](a *passArgs) {
 func twistPortable[T Float](a *twistArgs) {
 	low := pairs[T](a.low, a.count)
 	for k, u := range pairs[T](a.factors, a.count) {
-		high := (*pair[T])(unsafe.Add(a.high, -2*k*sizeOf[T]()))
+		high := (*pair[T])(unsafe.Add(a.high, -2*k*dense.SizeOf[T]()))
 		sum, gap := pair[T]{low[k].re + high.re, low[k].im - high.im}, pair[T]{low[k].re - high.re, low[k].im + high.im}
 		re, im := gap.re*u.re-gap.im*u.im, gap.re*u.im+gap.im*u.re
 		low[k], *high = pair[T]{sum.re + re, sum.im + im}, pair[T]{sum.re - re, im - sum.im}

@@ -55,7 +55,7 @@ func Identity[T dense.Real](op Op) T {
 	}
 	least := uint64(0)
 	if kindOf[T]() < kindUint8 {
-		least = 1 << (8*sizeOf[T]() - 1)
+		least = 1 << (8*dense.SizeOf[T]() - 1)
 	}
 	if op == Max {
 		return T(least)
@@ -94,8 +94,6 @@ func kindOf[T dense.Real]() kind {
 	}
 	return kindUint8 + size/2 - size/8
 }
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // first returns the address of x[0], after checking that x has n > 0 elements.
 func first[T any](x []T, n int) *byte {

@@ -76,7 +76,7 @@ func (c trial[T]) same(what string, got, want []T) {
 
 func checkType[T dense.Real](t *testing.T, m *guardtest.Memory) {
 	c := trial[T]{T: t, memory: m, random: m.Rand()}
-	for n := 1; n*sizeOf[T]() < 600; n += 1 + n/70*6 {
+	for n := 1; n*dense.SizeOf[T]() < 600; n += 1 + n/70*6 {
 		for c.op = range ops {
 			m.Reset()
 			if c.op <= Squares {

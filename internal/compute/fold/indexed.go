@@ -15,9 +15,9 @@ func Bag[T dense.Real](dst, table []T, stride int, rows []int64, weights []T) {
 		one := T(1)
 		weight, step := (*byte)(unsafe.Pointer(scratch.OnStack(&one))), 0
 		if weights != nil {
-			weight, step = first(weights, len(rows)), sizeOf[T]()
+			weight, step = first(weights, len(rows)), dense.SizeOf[T]()
 		}
-		k(first(dst, width), first(table, width), &rows[0], weight, step, len(rows), width, stride*sizeOf[T]())
+		k(first(dst, width), first(table, width), &rows[0], weight, step, len(rows), width, stride*dense.SizeOf[T]())
 		return
 	}
 	for i, row := range rows {
@@ -77,7 +77,7 @@ func scatter[T any](k scatterKernel, table, x []T, p Placement, update func(dst,
 	if len(table) == 0 || len(p.Rows) == 0 {
 		return
 	}
-	size, limit, n := sizeOf[T](), len(table)/p.Width, len(p.Rows)
+	size, limit, n := dense.SizeOf[T](), len(table)/p.Width, len(p.Rows)
 	if k != nil && p.Width <= maxCall {
 		k(first(table, 1), first(x, (n-1)*p.Step+p.Width), &p.Rows[0], p.Step*size, n, p.Width, p.Width*size,
 			int(p.First), limit)

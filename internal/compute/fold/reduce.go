@@ -91,7 +91,7 @@ func Accumulate[T dense.Real](op Op, dst, x []T, n, stride int) {
 }
 
 func combineRows[T dense.Real](op Op, dst, seed, x []T, n, stride int) {
-	k, width, step := active.columns.find(op, kindOf[T]()), len(dst), stride*sizeOf[T]()
+	k, width, step := active.columns.find(op, kindOf[T]()), len(dst), stride*dense.SizeOf[T]()
 	if k == nil || n == 0 || width == 0 {
 		copy(dst, seed[:width])
 		for r := range n {
@@ -132,7 +132,7 @@ func Running[T dense.Real](op Op, dst, x []T, r Run) {
 	case k == nil || r.Width == 1:
 		RunningArithmetic(op, dst, x, r)
 	default:
-		span, step := (r.N-1)*r.Step, r.Step*sizeOf[T]()
+		span, step := (r.N-1)*r.Step, r.Step*dense.SizeOf[T]()
 		_, _ = dst[r.To+span:][r.Width-1], x[r.From+span:][r.Width-1]
 		for done, together := 0, rowsTogether(r.N, max(step, -step)); done < r.N; done += together {
 			to, from := r.To+done*r.Step, r.From+done*r.Step

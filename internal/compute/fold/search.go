@@ -13,7 +13,7 @@ import (
 func Beyond[T dense.Real](op Op, x []T, value T) int {
 	i := 0
 	if k := active.skip.find(op, kindOf[T]()); k != nil && len(x) >= ShortRow {
-		i = k(first(x, len(x)), (*byte)(unsafe.Pointer(scratch.OnStack(&value))), len(x)*sizeOf[T]()) / sizeOf[T]()
+		i = k(first(x, len(x)), (*byte)(unsafe.Pointer(scratch.OnStack(&value))), len(x)*dense.SizeOf[T]()) / dense.SizeOf[T]()
 	}
 	if op == Max {
 		for ; i < len(x) && (x[i] <= value || isNaN(x[i]) || isNaN(value)); i++ {
@@ -99,7 +99,7 @@ func ArgColumns[T dense.Real](op Op, dst []int64, x []T, n, stride int) {
 
 //go:noinline
 func argBlock[T dense.Real](op Op, dst []int64, x []T, n, stride int) {
-	k, size := active.argColumns.find(op, kindOf[T]()), sizeOf[T]()
+	k, size := active.argColumns.find(op, kindOf[T]()), dense.SizeOf[T]()
 	if k == nil {
 		for i := range dst {
 			dst[i] = int64(argPlain(op, x[i:], n, stride))

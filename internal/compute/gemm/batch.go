@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
@@ -30,7 +31,7 @@ func (p *Product[T]) RunBatch(batch Batch) {
 	}
 	seek(batch.Count - 1)
 	q.check(d.kernelSet)
-	chunk, each := max(1, batchBytes/SizeOf[T]()/(m*k+k*n+m*n)), 0
+	chunk, each := max(1, batchBytes/dense.SizeOf[T]()/(m*k+k*n+m*n)), 0
 	if p.Packed == nil && (!p.B.hasContiguousRows() || batch.B == 0 && d.endsAtPage(&p.B)) {
 		each = k * ints.RoundUp(n, d.lanes)
 	}
@@ -55,7 +56,7 @@ func (p *Product[T]) RunBatch(batch Batch) {
 func (d *driver[T]) sameTiles(p *Product[T], batch Batch) {
 	var t tileArgs
 	var rows [tileRows]int
-	size, panel, b := SizeOf[T](), d.panel(), d.operandOf(p, 0, 0)
+	size, panel, b := dense.SizeOf[T](), d.panel(), d.operandOf(p, 0, 0)
 	for i := range rows {
 		rows[i] = size * i * p.A.RowStride
 	}

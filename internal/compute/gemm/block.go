@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -26,17 +27,17 @@ type operand struct {
 }
 
 func (d *driver[T]) packedOperand(panels []T, rows int) operand {
-	step := SizeOf[T]() * d.panel()
+	step := dense.SizeOf[T]() * d.panel()
 	return operand{data: unsafe.Pointer(&panels[0]), step: step, panelStep: step * rows}
 }
 
 // operandOf returns the part of p's right operand that begins at row top and column left.
 func (d *driver[T]) operandOf(p *Product[T], top, left int) operand {
 	if p.Packed == nil {
-		data, size := &p.B.Data[top*p.B.RowStride+left], SizeOf[T]()
+		data, size := &p.B.Data[top*p.B.RowStride+left], dense.SizeOf[T]()
 		return operand{data: unsafe.Pointer(data), step: size * p.B.RowStride, panelStep: size * d.panel()}
 	}
-	size, rows := SizeOf[T](), p.Packed.rows
+	size, rows := dense.SizeOf[T](), p.Packed.rows
 	step := size * d.panel()
 	return operand{
 		data: unsafe.Add(p.Packed.data, size*left*rows+top*step), step: step, panelStep: step * rows,
@@ -56,7 +57,7 @@ type chain[T Number] struct {
 func (d *driver[T]) block(p *Product[T], b *operand, c *chain[T], top, bottom, left, right, from, to int) {
 	var t tileArgs
 	var evenRows [tileRows]int
-	size := SizeOf[T]()
+	size := dense.SizeOf[T]()
 	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, size*p.C.RowStride, b.panelStep
 	rowStep, tableStep := 0, 0
 	if w := &p.Windows; w.Rows != nil {
@@ -179,7 +180,7 @@ func (d *driver[T]) oneRow(p *Product[T]) {
 	var t tileArgs
 	var rows [tileRows]int
 	for i := range rows {
-		rows[i] = SizeOf[T]() * i * p.A.RowStride
+		rows[i] = dense.SizeOf[T]() * i * p.A.RowStride
 	}
 	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), b.data, unsafe.Pointer(&p.C.Data[0])
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
@@ -187,9 +188,9 @@ func (d *driver[T]) oneRow(p *Product[T]) {
 	if t.width > d.panel() {
 		t.width = panels * d.panel()
 		t.count, t.panelStep, t.bNext = p.C.Cols>>bits.TrailingZeros(uint(t.width)), b.panelStep, panels*b.panelStep
-		t.cNext, t.biasNext = SizeOf[T]()*t.width, SizeOf[T]()*t.width
+		t.cNext, t.biasNext = dense.SizeOf[T]()*t.width, dense.SizeOf[T]()*t.width
 	}
-	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, b.step, SizeOf[T]()*p.C.RowStride
+	t.aStep, t.bStep, t.cStep = dense.SizeOf[T]()*p.A.ColStride, b.step, dense.SizeOf[T]()*p.C.RowStride
 	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
 	t.subtract, t.ahead = flag(p.Subtract), uintptr(t.b)
 	if p.Activation.Kind == vec.KindClamp {

@@ -7,6 +7,7 @@ package gemm
 import (
 	"fmt"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
@@ -93,7 +94,7 @@ func (p *Product[T]) check(kernels *kernelSet) {
 		ok = ok && p.B.Rows == k && p.B.Cols == n && p.B.extent() <= len(p.B.Data)
 	}
 	if w := p.Windows; w.Rows != nil && k > 0 {
-		last := (w.Rows[m-1]+w.Runs[len(w.Runs)-1])/SizeOf[T]() + (k/len(w.Runs)-1)*p.A.ColStride
+		last := (w.Rows[m-1]+w.Runs[len(w.Runs)-1])/dense.SizeOf[T]() + (k/len(w.Runs)-1)*p.A.ColStride
 		ok = ok && k%len(w.Runs) == 0 && last < len(p.A.Data)
 	} else {
 		ok = ok && p.A.extent() <= len(p.A.Data)

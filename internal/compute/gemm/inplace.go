@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
 
@@ -18,7 +19,7 @@ func PackInPlace[T Number](memory []T, rows, cols int) *Packed {
 	if rows*padded == 0 {
 		return p
 	}
-	band := min(rows, max(1, blockOfB/SizeOf[T]()/cols))
+	band := min(rows, max(1, blockOfB/dense.SizeOf[T]()/cols))
 	for rows%band != 0 {
 		band--
 	}

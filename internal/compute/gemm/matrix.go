@@ -1,8 +1,6 @@
 package gemm
 
 import (
-	"unsafe"
-
 	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -15,9 +13,6 @@ type Number interface {
 
 // Element is what a matrix holds: a Number, or the bits of a half.
 type Element interface{ Number | uint16 }
-
-// SizeOf returns the size of a T in bytes.
-func SizeOf[T Number]() int { return int(unsafe.Sizeof(T(0))) }
 
 // Matrix is a view whose element (i, j) is Data[i*RowStride+j*ColStride]. Strides are not negative.
 type Matrix[T Element] struct {

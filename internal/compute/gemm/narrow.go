@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -41,7 +42,7 @@ func (d *driver[T]) runNarrow(p *Product[T]) {
 	strided := p.Packed == nil && !p.B.hasContiguousRows()
 	memory, buffer := scratch.Get[T](size + flag(strided)*k*n)
 	defer buffer.Release()
-	b := operand{data: unsafe.Pointer(unsafe.SliceData(memory[size:])), step: SizeOf[T]() * n}
+	b := operand{data: unsafe.Pointer(unsafe.SliceData(memory[size:])), step: dense.SizeOf[T]() * n}
 	if strided {
 		Copy(memory[size:], n, p.B)
 	} else {
@@ -66,7 +67,7 @@ func (p *narrowProduct[T]) rows(lo, hi int) { narrowRows(p.kernels, &p.Product, 
 func narrowRows[T Number](kernels *kernelSet, p *Product[T], quads []T, top, bottom int) {
 	var t tileArgs
 	var evenRows [tileRows]int
-	size, vectors := SizeOf[T](), ints.CeilDiv(p.C.Cols, quad)
+	size, vectors := dense.SizeOf[T](), ints.CeilDiv(p.C.Cols, quad)
 	if w := &p.Windows; w.Rows != nil {
 		t.a, t.runs, t.runCount, t.rowsNext = unsafe.Pointer(&p.A.Data[0]), &w.Runs[0], len(w.Runs), tileRows*wordSize
 		t.runLength = p.A.Cols / len(w.Runs) / quad

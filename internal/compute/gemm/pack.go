@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -25,7 +26,7 @@ func panelsOf[T Number](p *Packed) []T {
 }
 
 func endOf[T Number](memory []T) uintptr {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) + uintptr(len(memory)*SizeOf[T]())
+	return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) + uintptr(len(memory)*dense.SizeOf[T]())
 }
 
 // PackedLen returns how many numbers a packed matrix occupies.
@@ -71,7 +72,7 @@ func (a *packing[T]) rows(lo, hi int) {
 
 // pack copies b to panels in dst. No kernel reads the unused columns of the last panel, so they are left as they are.
 func pack[T Number](kernels *kernelSet, dst []T, b Matrix[T]) {
-	panel, size, done := kernels.panel(), SizeOf[T](), 0
+	panel, size, done := kernels.panel(), dense.SizeOf[T](), 0
 	if b.ColStride == 1 && b.Cols >= panel {
 		done = b.Cols / panel * panel
 		kernels.pack(scratch.OnStack(&packArgs{

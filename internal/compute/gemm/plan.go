@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -85,7 +86,7 @@ func (d *driver[T]) runSmall(p *Product[T]) {
 func (d *driver[T]) endsAtPage(b *Matrix[T]) bool {
 	const page = 4096
 	spare := -b.Cols & (d.lanes - 1)
-	return int(uintptr(unsafe.Pointer(&b.Data[b.extent()-1]))%page)+spare*SizeOf[T]() >= page
+	return int(uintptr(unsafe.Pointer(&b.Data[b.extent()-1]))%page)+spare*dense.SizeOf[T]() >= page
 }
 
 // runTransposed computes the transpose of a narrow C, so that vectors run along the contiguous columns of A.
@@ -101,7 +102,7 @@ func (d *driver[T]) runTransposed(p *Product[T]) {
 func (d *driver[T]) runBlocked(p *Product[T]) {
 	l := plan[T]{Product: *p, driver: d, threads: 1}
 	// A transposed A whose columns lie far apart would be read one cache line at a time, for every panel again.
-	if p.Windows.Rows == nil && min(p.A.ColStride-1, p.C.Cols) >= 4*d.panel() && p.A.extent() > smallB/SizeOf[T]() {
+	if p.Windows.Rows == nil && min(p.A.ColStride-1, p.C.Cols) >= 4*d.panel() && p.A.extent() > smallB/dense.SizeOf[T]() {
 		data, buffer := scratch.Get[T](p.A.Rows * p.A.Cols)
 		defer buffer.Release()
 		l.A = RowMajor(data, p.A.Rows, p.A.Cols)
@@ -120,7 +121,7 @@ func (d *driver[T]) runBlocked(p *Product[T]) {
 
 func (l *plan[T]) cut() {
 	m, k, n, panel := l.C.Rows, l.A.Cols, l.C.Cols, l.driver.panel()
-	ofA, ofB, ofC, small := blockOfA/SizeOf[T](), blockOfB/SizeOf[T](), blockOfC/SizeOf[T](), smallB/SizeOf[T]()
+	ofA, ofB, ofC, small := blockOfA/dense.SizeOf[T](), blockOfB/dense.SizeOf[T](), blockOfC/dense.SizeOf[T](), smallB/dense.SizeOf[T]()
 	inPlace := l.B.ColStride == 1 || n == 1
 	streamed := l.Packed == nil && inPlace && m <= 2*tileRows && l.B.RowStride > 4*panel && l.B.extent() > 8*small
 	inPlace = inPlace && (m <= 2*tileRows ||

@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
@@ -24,7 +25,7 @@ func at[T any](p unsafe.Pointer, offset int) *T { return (*T)(unsafe.Add(p, offs
 
 // tilePortable is the twin of every tile kernel.
 func tilePortable[T Number](t *tileArgs) {
-	size := SizeOf[T]()
+	size := dense.SizeOf[T]()
 	var buffer [portablePanel]T
 	for n := range t.count {
 		for i := range t.height {
@@ -92,7 +93,7 @@ func finishRow[T Number](t *tileArgs, sums []T, column, c int) {
 }
 
 func packPortable[T Number](a *packArgs) {
-	size := portablePanel * SizeOf[T]()
+	size := portablePanel * dense.SizeOf[T]()
 	for i := range a.rows {
 		for j := range a.panels {
 			*at[[portablePanel]T](a.dst, j*a.panelStep+i*size) = *at[[portablePanel]T](a.src, i*a.srcStep+j*size)

@@ -42,7 +42,7 @@ func halfTwin[H any](k kind, widen func(H) float32, narrow func(float32) H) func
 			for c := range y {
 				top, sum := floor, float32(0)
 				for _, t := range a.window() {
-					v := widen(*element[H](a.x, p*a.xStep+c*sizeOf[H]()+t.x))
+					v := widen(*element[H](a.x, p*a.xStep+c*dense.SizeOf[H]()+t.x))
 					if sum += v; v > top {
 						top = v
 					}

@@ -6,6 +6,7 @@ package pool
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
@@ -97,7 +98,7 @@ func Argmax[T Number](stop team.Stop, s *Shape, y []T, indices []int64, x []T, i
 			in %= size
 		}
 		for c, t := range which {
-			indices[out+c] = int64(in + c + taps[t].x/sizeOf[T]())
+			indices[out+c] = int64(in + c + taps[t].x/dense.SizeOf[T]())
 		}
 	}
 	j.forward()
@@ -117,7 +118,7 @@ func DilateInputGradient[T Number](stop team.Stop, s *Shape, dx, x, w, dy []T) {
 	j.x, j.dx, j.w = image(s, x), image(s, dx), filter(s, w)
 	j.found = func(in, out, _ int, which []int32, taps []tap) {
 		for c, t := range which {
-			dx[in+c+taps[t].x/sizeOf[T]()] += dy[out+c]
+			dx[in+c+taps[t].x/dense.SizeOf[T]()] += dy[out+c]
 		}
 	}
 	j.backward()
@@ -130,15 +131,13 @@ func DilateFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, w, dy []T) 
 	j.x, j.w = image(s, x), filter(s, w)
 	j.found = func(_, out, channel int, which []int32, taps []tap) {
 		for c, t := range which {
-			dw[channel+c+taps[t].w/sizeOf[T]()] += dy[out+c]
+			dw[channel+c+taps[t].w/dense.SizeOf[T]()] += dy[out+c]
 		}
 	}
 	if s.OutSize() > 0 {
 		j.rows(0, s.Images*j.rowsInImage())
 	}
 }
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // image, result and filter check the length of an operand, which kernels do not.
 
@@ -150,5 +149,5 @@ func filter[T any](s *Shape, w []T) []byte {
 }
 
 func bytesOf[T any](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*sizeOf[T]())
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*dense.SizeOf[T]())
 }

@@ -30,10 +30,10 @@ func same[T Number](a, b []T) bool {
 
 func checkKernels[T Number](t *testing.T, m *guardtest.Memory, set *kernelSet) {
 	for k, kernel := range kernelsOf[T](set) {
-		for channels := 1; kernel != nil && channels <= 8*64/sizeOf[T](); channels++ {
+		for channels := 1; kernel != nil && channels <= 8*64/dense.SizeOf[T](); channels++ {
 			run := func(kernel func(*runArgs)) ([]T, []int32) {
 				m.Reset()
-				r, size, count := rand.New(rand.NewPCG(1, uint64(channels))), channels*sizeOf[T](), 2
+				r, size, count := rand.New(rand.NewPCG(1, uint64(channels))), channels*dense.SizeOf[T](), 2
 				if kind(k) >= kindArgmax {
 					count = 1
 				}

@@ -3,6 +3,8 @@ package pool
 import (
 	"math"
 	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 func twins[T Number]() kernels {
@@ -15,7 +17,7 @@ func twins[T Number]() kernels {
 
 // lowest returns the least finite value of T.
 func lowest[T Number]() T {
-	floor := -math.Ldexp(1, 8*sizeOf[T]()-1)
+	floor := -math.Ldexp(1, 8*dense.SizeOf[T]()-1)
 	switch any(T(0)).(type) {
 	case float32:
 		floor = -math.MaxFloat32
@@ -96,7 +98,7 @@ func meanPortable[T Number](a *runArgs) {
 func spreadPortable[T Number](a *runArgs) {
 	for p := range a.count {
 		for c, v := range pixel[T](a, a.dy, p*a.yStep) {
-			share, at := v/T(a.divisor), p*a.xStep+c*sizeOf[T]()
+			share, at := v/T(a.divisor), p*a.xStep+c*dense.SizeOf[T]()
 			for _, t := range a.window() {
 				*element[T](a.dx, at+t.x) += share
 			}
@@ -119,7 +121,7 @@ func greatest[T Number](a *runArgs, at int) (best int, top T) {
 func routePortable[T Number](a *runArgs) {
 	for p := range a.count {
 		for c, v := range pixel[T](a, a.dy, p*a.yStep) {
-			at := p*a.xStep + c*sizeOf[T]()
+			at := p*a.xStep + c*dense.SizeOf[T]()
 			best, _ := greatest[T](a, at)
 			*element[T](a.dx, at+a.window()[best].x) += v
 		}
@@ -149,7 +151,7 @@ func pickPortable[T Number](a *runArgs) {
 		clear(dy)
 		for c, top := range pixel[T](a, a.y, p*a.yStep) {
 			for _, t := range a.window() {
-				if at := p*a.xStep + c*sizeOf[T]() + t.x; *element[T](a.x, at) == top {
+				if at := p*a.xStep + c*dense.SizeOf[T]() + t.x; *element[T](a.x, at) == top {
 					dy[c] = *element[T](a.dx, at)
 					break
 				}
@@ -162,7 +164,7 @@ func pickPortable[T Number](a *runArgs) {
 func argmaxPortable[T Number](a *runArgs) {
 	y, which := pixel[T](a, a.y, 0), pixel[int32](a, a.which, 0)
 	for c := range y {
-		best, top := greatest[T](a, c*sizeOf[T]())
+		best, top := greatest[T](a, c*dense.SizeOf[T]())
 		y[c], which[c] = top, int32(best)
 	}
 }
@@ -171,7 +173,7 @@ func argmaxPortable[T Number](a *runArgs) {
 func dilateArgmaxPortable[T Number](a *runArgs) {
 	floor, which := lowest[T](), pixel[int32](a, a.which, 0)
 	for c := range which {
-		top, best, at := floor, 0, c*sizeOf[T]()
+		top, best, at := floor, 0, c*dense.SizeOf[T]()
 		for i, t := range a.window() {
 			if v := *element[T](a.x, at+t.x) + *element[T](a.w, at+t.w); v > top {
 				top, best = v, i

@@ -3,6 +3,7 @@ package pool
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -62,7 +63,7 @@ type job struct {
 }
 
 func newJob[T Number](stop team.Stop, s *Shape, k kind) job {
-	return jobOf(stop, s, kernelOf[T](k), sizeOf[T]())
+	return jobOf(stop, s, kernelOf[T](k), dense.SizeOf[T]())
 }
 
 func jobOf(stop team.Stop, s *Shape, kernel func(*runArgs), size int) job {

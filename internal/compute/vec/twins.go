@@ -120,8 +120,6 @@ func integerTwin[T dense.Integer](o Op) Kernel {
 
 func elements[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }
 
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
-
 // These are not inlined, so that all their callers share one closure.
 
 //go:noinline
@@ -130,7 +128,7 @@ func twinOf1[D, T any](f func(dst []D, x []T)) (k Kernel) {
 		if scalars == 0 || n == 1 {
 			f(elements[D](dst, n), elements[T](x, n))
 		} else {
-			spreading(k, dst, [3]unsafe.Pointer{x}, n, scalars, sizeOf[D](), sizeOf[T]())
+			spreading(k, dst, [3]unsafe.Pointer{x}, n, scalars, dense.SizeOf[D](), dense.SizeOf[T]())
 		}
 	}
 }
@@ -141,7 +139,7 @@ func twinOf2[D, T any](f func(dst []D, x, y []T)) (k Kernel) {
 		if scalars == 0 || n == 1 {
 			f(elements[D](dst, n), elements[T](x, n), elements[T](y, n))
 		} else {
-			spreading(k, dst, [3]unsafe.Pointer{x, y}, n, scalars, sizeOf[D](), sizeOf[T](), sizeOf[T]())
+			spreading(k, dst, [3]unsafe.Pointer{x, y}, n, scalars, dense.SizeOf[D](), dense.SizeOf[T](), dense.SizeOf[T]())
 		}
 	}
 }
@@ -152,7 +150,7 @@ func twinOf3[D, X, T any](f func(dst []D, x []X, y, z []T)) (k Kernel) {
 		if scalars == 0 || n == 1 {
 			f(elements[D](dst, n), elements[X](x, n), elements[T](y, n), elements[T](z, n))
 		} else {
-			spreading(k, dst, [3]unsafe.Pointer{x, y, z}, n, scalars, sizeOf[D](), sizeOf[X](), sizeOf[T](), sizeOf[T]())
+			spreading(k, dst, [3]unsafe.Pointer{x, y, z}, n, scalars, dense.SizeOf[D](), dense.SizeOf[X](), dense.SizeOf[T](), dense.SizeOf[T]())
 		}
 	}
 }

@@ -6,11 +6,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 func benchmark[T float](b *testing.B, name string, f func(dst, x, y []T)) {
 	for _, n := range []int{2048, 1 << 20} {
-		b.Run(fmt.Sprint(name, "/", 8*sizeOf[T](), "/", n), func(b *testing.B) {
+		b.Run(fmt.Sprint(name, "/", 8*dense.SizeOf[T](), "/", n), func(b *testing.B) {
 			dst, x := make([]T, n), make([]T, 2*n)
 			for i := range x {
 				x[i] = T(rand.Float64())

@@ -2,6 +2,8 @@ package vmath
 
 import (
 	"math/cmplx"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 type (
@@ -117,7 +119,7 @@ func conj[Z anyComplex](dst, x []Z) {
 
 // product rounds each step in the width of Z, which Go's own does not.
 func product[Z anyComplex](x, y Z) Z {
-	if sizeOf[Z]() == 8 {
+	if dense.SizeOf[Z]() == 8 {
 		z, w := complex64(x), complex64(y)
 		return Z(complex(float32(real(z)*real(w))-float32(imag(z)*imag(w)),
 			float32(real(z)*imag(w))+float32(imag(z)*real(w))))

@@ -1,6 +1,10 @@
 package vmath
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+)
 
 type (
 	float interface{ float32 | float64 }
@@ -30,7 +34,7 @@ const exactly, nearly = true, false
 //go:noinline
 func define1[T, U any](i id, exact bool, twin func(dst []U, x []T)) func(dst []U, x []T) {
 	f := &functions[i]
-	*f = function{i, [3]int{sizeOf[U](), sizeOf[T]()}, func(o operands, n int) {
+	*f = function{i, [3]int{dense.SizeOf[U](), dense.SizeOf[T]()}, func(o operands, n int) {
 		twin(slice[U](o.dst, n), slice[T](o.x, n))
 	}, exact}
 	return func(dst []U, x []T) {
@@ -45,7 +49,7 @@ func define1[T, U any](i id, exact bool, twin func(dst []U, x []T)) func(dst []U
 //go:noinline
 func define2[T, U any](i id, exact bool, twin func(dst []U, x, y []T)) func(dst []U, x, y []T) {
 	f := &functions[i]
-	*f = function{i, [3]int{sizeOf[U](), sizeOf[T](), sizeOf[T]()}, func(o operands, n int) {
+	*f = function{i, [3]int{dense.SizeOf[U](), dense.SizeOf[T](), dense.SizeOf[T]()}, func(o operands, n int) {
 		twin(slice[U](o.dst, n), slice[T](o.x, n), slice[T](o.y, n))
 	}, exact}
 	return func(dst []U, x, y []T) {
@@ -63,7 +67,7 @@ func define2[T, U any](i id, exact bool, twin func(dst []U, x, y []T)) func(dst 
 //go:noinline
 func defineWith[T, U, P any](i id, inputs int, twin func(dst []U, x, y []T, p *P)) func(dst []U, x, y []T, p *P) {
 	f := &functions[i]
-	*f = function{i, [3]int{sizeOf[U](), sizeOf[T](), (inputs - 1) * sizeOf[T]()}, func(o operands, n int) {
+	*f = function{i, [3]int{dense.SizeOf[U](), dense.SizeOf[T](), (inputs - 1) * dense.SizeOf[T]()}, func(o operands, n int) {
 		twin(slice[U](o.dst, n), slice[T](o.x, n), slice[T](o.y, (inputs-1)*n), (*P)(o.parameters))
 	}, exactly}
 	return func(dst []U, x, y []T, p *P) {

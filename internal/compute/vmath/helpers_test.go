@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 var (
@@ -34,7 +36,7 @@ func awkward[T float](r *rand.Rand, n int) []T {
 		case 0:
 			x[i] = T(specials[r.IntN(len(specials))])
 		case 1:
-			if x[i] = T(math.Float64frombits(r.Uint64())); sizeOf[T]() == 4 {
+			if x[i] = T(math.Float64frombits(r.Uint64())); dense.SizeOf[T]() == 4 {
 				x[i] = T(math.Float32frombits(r.Uint32()))
 			}
 		case 2:
@@ -65,14 +67,14 @@ func ulps[T float](got, want T, floor float64) float64 {
 		return 0
 	}
 	bits, least := 24, 0x1p-126
-	if sizeOf[T]() == 8 {
+	if dense.SizeOf[T]() == 8 {
 		bits, least = 53, 0x1p-1022
 	}
 	_, exponent := math.Frexp(max(math.Abs(w), floor, least))
 	return math.Ldexp(math.Abs(g-w), bits-exponent)
 }
 
-func bytesOf[T any](x []T) []byte { return slice[byte](address(x, 0), len(x)*sizeOf[T]()) }
+func bytesOf[T any](x []T) []byte { return slice[byte](address(x, 0), len(x)*dense.SizeOf[T]()) }
 
 // compare holds each set to the twin by the given error, which it checks for the worst element. It also checks that
 // pieces of any length, computed in place where the types allow, give the same bits as the whole.

@@ -133,5 +133,3 @@ func slice[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n)
 func address[T any](x []T, n int) unsafe.Pointer {
 	return unsafe.Pointer(unsafe.SliceData(x[:len(x):len(x)][:n]))
 }
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 func TestFillFollowsTheStream(t *testing.T) {
@@ -23,11 +25,13 @@ func TestFillFollowsTheStream(t *testing.T) {
 	}
 }
 
-func viewAs[T any](words []uint32) []T { return slice[T](address(words, 0), 4*len(words)/sizeOf[T]()) }
+func viewAs[T any](words []uint32) []T {
+	return slice[T](address(words, 0), 4*len(words)/dense.SizeOf[T]())
+}
 
 func normalError[T float](_ int, got, want [2]T) float64 {
 	for i, v := range want {
-		if sizeOf[T]() == 4 && (-2 < v && v < 2) != (-2 < got[i] && got[i] < 2) {
+		if dense.SizeOf[T]() == 4 && (-2 < v && v < 2) != (-2 < got[i] && got[i] < 2) {
 			return inf
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 const samples = 30000
@@ -232,10 +234,10 @@ func testDivision[T integer](t *testing.T, f func(dst, x, y []T)) {
 	t.Helper()
 	r := rand.New(rand.NewPCG(2, 2))
 	draw := func() T {
-		if top := T(1) << r.IntN(8*sizeOf[T]()); r.IntN(4) == 0 {
+		if top := T(1) << r.IntN(8*dense.SizeOf[T]()); r.IntN(4) == 0 {
 			return top*T(2*r.IntN(2)-1) + T(r.IntN(3)-1)
 		}
-		return T(r.Uint64()) >> r.IntN(8*sizeOf[T]())
+		return T(r.Uint64()) >> r.IntN(8*dense.SizeOf[T]())
 	}
 	x, y := make([]T, samples), make([]T, samples)
 	for i := range x {

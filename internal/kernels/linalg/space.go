@@ -1,10 +1,10 @@
 package linalg
 
 import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/compute/gemm"
 )
 
 // An arena hands out scratch memory with arbitrary values, and takes all of it back at once.
@@ -67,7 +67,7 @@ func (s *space[T]) release() {
 // aligned, and a column spreads over the sets of the cache.
 func (s *space[T]) empty(rows, cols int) matrix[T] {
 	stride := cols
-	if line := 64 / gemm.SizeOf[T](); cols > 4*line {
+	if line := 64 / dense.SizeOf[T](); cols > 4*line {
 		stride = ints.RoundUp(cols, line) | line
 	}
 	return matrix[T]{s.numbers.take(rows * stride), rows, cols, stride, s}

@@ -20,7 +20,7 @@ type Loops[T any] struct {
 
 // RealLoops returns the loops of a reduction, also for kernels that reduce as they go.
 func RealLoops[T dense.Real](how fold.Op) Loops[T] {
-	short := max(fold.ShortRow, 32/sizeOf[T]())
+	short := max(fold.ShortRow, 32/dense.SizeOf[T]())
 	return Loops[T]{
 		Identity: fold.Identity[T](how),
 		Rows: func(dst, x []T, n int) {
@@ -35,8 +35,6 @@ func RealLoops[T dense.Real](how fold.Op) Loops[T] {
 		Columns: func(dst, x []T, n, stride int) { fold.Columns(how, dst, x, n, stride) },
 	}
 }
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // manyRows is the fewest short rows that repay transposing them.
 const manyRows = 32

@@ -126,7 +126,7 @@ func (s *scan[T]) Do(lo, hi int) {
 // scanRows scans the rows lo to hi side by side in the lanes of vectors, by transposing them block by block.
 func scanRows[T dense.Real](stop team.Stop, s *scan[T], how fold.Op, lo, hi int) {
 	block := min(s.n, 128)
-	lanes := max(manyRows, 64/sizeOf[T]()) * (128/block | 1)
+	lanes := max(manyRows, 64/dense.SizeOf[T]()) * (128/block | 1)
 	// The totals so far are in the row before a block, or the one after it.
 	columns, buffer := scratch.Get[T]((block + 2) * lanes)
 	defer buffer.Release()

@@ -16,8 +16,20 @@ type Variants[K comparable] struct {
 	Name  string
 	Attrs func(K) op.Attrs
 
-	kept   [8]atomic.Pointer[variant[K]]
-	misses atomic.Uint32
+	ring[K]
+}
+
+// ring holds the last few variants that were added.
+type ring[K any] struct {
+	kept  [8]atomic.Pointer[variant[K]]
+	added atomic.Uint32
+}
+
+// add makes an Op in place of the oldest.
+func (r *ring[K]) add(key K, name string, attrs op.Attrs) *Op {
+	v := &variant[K]{key, Op{Name: name, Attrs: attrs}}
+	r.kept[(r.added.Add(1)-1)%uint32(len(r.kept))].Store(v)
+	return &v.op
 }
 
 type variant[K any] struct {
@@ -37,9 +49,7 @@ func (vs *Variants[K]) Of(key K) *Op {
 			return &v.op
 		}
 	}
-	v := &variant[K]{key, Op{Name: vs.Name, Attrs: vs.Attrs(key)}}
-	vs.kept[(vs.misses.Add(1)-1)%uint32(len(vs.kept))].Store(v)
-	return &v.op
+	return vs.add(key, vs.Name, vs.Attrs(key))
 }
 
 // named holds the recent Ops of each op that has been asked for by name.
@@ -47,9 +57,8 @@ var named sync.Map
 
 // recentOps are the Op without attributes, and the last few with simple ones.
 type recentOps struct {
-	bare   Op
-	kept   [4]atomic.Pointer[variant[[]attr]]
-	misses atomic.Uint32
+	bare Op
+	ring[[]attr]
 }
 
 type attr struct {
@@ -85,7 +94,5 @@ func OpNamed(name string, attrs op.Attrs) *Op {
 			return &Op{Name: name, Attrs: attrs}
 		}
 	}
-	v := &variant[[]attr]{slices.Clone(key), Op{Name: name, Attrs: maps.Clone(attrs)}}
-	recent.kept[(recent.misses.Add(1)-1)%uint32(len(recent.kept))].Store(v)
-	return &v.op
+	return recent.add(slices.Clone(key), name, maps.Clone(attrs))
 }
